@@ -1,0 +1,1 @@
+"""How a cell's text becomes a number, a date, a category or tokens."""

@@ -1,0 +1,1 @@
+"""Feature columns: from a row's values to a model's inputs."""

@@ -1,0 +1,1 @@
+"""One pass over the training rows that settles the schema."""

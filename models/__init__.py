@@ -1,0 +1,1 @@
+"""Encoded arrays in, predictions out."""

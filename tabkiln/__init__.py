@@ -1,0 +1,32 @@
+"""Tabular AutoML: from CSV files to one SavedModel that takes raw rows."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tabkiln._shadowing import refuse_shadowed_packages
+
+refuse_shadowed_packages()
+
+if TYPE_CHECKING:
+    from trainer.estimator import Estimator
+    from trainer.export.model import load
+    from utils.errors import InputError
+
+__all__ = ["Estimator", "InputError", "load"]
+
+_HOMES = {
+    "Estimator": "trainer.estimator",
+    "InputError": "utils.errors",
+    "load": "trainer.export.model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import each public name on first use, so that the command starts quickly."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tabkiln' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

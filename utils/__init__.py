@@ -1,0 +1,1 @@
+"""Storage, errors, progress, options, metrics, optimizers and schedules."""

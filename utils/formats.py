@@ -1,0 +1,37 @@
+"""The version stamp that every stored file carries."""
+
+import json
+from typing import Any
+
+from utils import storage
+from utils.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+def stamped(content: dict[str, Any]) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, **content}
+
+
+def unstamped(content: Any, path: str) -> dict[str, Any]:
+    """The content without its stamp. Refuses files of other programs and of later releases."""
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"{path} was not written by tabkiln: it has no format_version.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format_version {version}, but this tabkiln reads up to "
+            f"{FORMAT_VERSION}. Upgrade tabkiln."
+        )
+    return {key: value for key, value in content.items() if key != "format_version"}
+
+
+def write_stamped(path: str, content: dict[str, Any]) -> None:
+    storage.write_json(path, stamped(content))
+
+
+def read_stamped(path: str) -> dict[str, Any]:
+    try:
+        return unstamped(json.loads(storage.read_text(path)), path)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from error

@@ -1,0 +1,84 @@
+"""The base of every options class: one declaration serves flags, config files and keywords."""
+
+import os
+import re
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from utils.errors import InputError, suggestion
+
+_SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+def option(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default=default, description=description, **limits)
+
+
+def one_of(choices: Collection[str]) -> Callable[[Any], Any]:
+    """A validator that takes any of the choices, in any case."""
+    spellings = {choice.lower(): choice for choice in choices}
+
+    def validate(value: Any) -> Any:
+        if str(value).lower() not in spellings:
+            raise ValueError(suggestion(str(value), choices))
+        return spellings[str(value).lower()]
+
+    return validate
+
+
+def _text(value: Any) -> Any:
+    """Labels and column names may arrive as numbers from YAML or Python, and paths as objects."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _byte_count(value: Any) -> Any:
+    size = re.fullmatch(r"([\d.]+) ?([kmg]i?)?b?", str(value).lower())
+    return int(float(size[1]) * _SIZE_UNITS[size[2] or ""]) if size else value
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
+ByteCount = Annotated[int, BeforeValidator(_byte_count)]
+
+
+class Options(BaseModel):
+    """Validated, unchangeable settings. A field's description is its help text."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def flags(cls) -> dict[str, Any]:
+        """Each field's declaration under its public name."""
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
+
+    @classmethod
+    def parse(cls, given: dict[str, Any]) -> Self:
+        """Build from raw values, where None and the word `None` mean unset."""
+        for name in given.keys() - cls.flags().keys():
+            raise InputError(f"there is no option {name!r}. {suggestion(name, cls.flags())}")
+        chosen = {name: value for name, value in given.items() if not _is_unset(value)}
+        try:
+            return cls.model_validate(chosen)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "It must")
+            if problem["loc"]:
+                reason = f"--{problem['loc'][0]} cannot be {problem['input']!r}. {reason}"
+            raise InputError(reason if reason.endswith((".", "?")) else f"{reason}.") from None
+
+    def changed(self) -> set[str]:
+        """The fields that differ from their defaults."""
+        fields = type(self).model_fields
+        return {name for name, field in fields.items() if getattr(self, name) != field.default}
+
+
+def _is_unset(value: Any) -> bool:
+    return value is None or (isinstance(value, str | list) and value in ("None", ["None"]))

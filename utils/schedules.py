@@ -1,0 +1,26 @@
+"""Learning-rate schedules, as the factor that multiplies the base rate at each step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A straight rise from zero over `warmup_steps`, then the named shape until `total_steps`."""
+
+    shape: str
+    total_steps: int
+    warmup_steps: int = 0
+
+    def factors(self, steps: NDArray[np.int64]) -> NDArray[np.float64]:
+        decay_steps = max(1, self.total_steps - self.warmup_steps)
+        progress = np.clip((steps - self.warmup_steps) / decay_steps, 0, 1)
+        decayed = {
+            "constant": np.ones_like(progress),
+            "exponential": 0.9 ** (steps / 2500),
+            "linear": 1 - progress,
+            "cosine": (1 + np.cos(np.pi * progress)) / 2,
+        }[self.shape]
+        return decayed * np.where(steps < self.warmup_steps, steps / max(1, self.warmup_steps), 1)

@@ -1,0 +1,156 @@
+"""Local paths and fsspec URLs behind one interface. Nothing half-written is ever visible."""
+
+import json
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import fsspec
+
+from utils.errors import InputError
+
+
+def is_local(path: str) -> bool:
+    return "://" not in path or path.startswith("file://")
+
+
+def locate(path: str) -> tuple[Any, str]:
+    """The file system of a path, and the path as that file system spells it."""
+    try:
+        return fsspec.core.url_to_fs(path)
+    except (ImportError, ValueError) as error:
+        raise InputError(f"cannot open {path}: {error}") from error
+
+
+def join(folder: str, *names: str) -> str:
+    return "/".join([folder.rstrip("/"), *names])
+
+
+def exists(path: str) -> bool:
+    filesystem, inner = locate(path)
+    return filesystem.exists(inner)
+
+
+def children(folder: str) -> list[str]:
+    """The names directly inside a folder; none if there is no such folder."""
+    filesystem, inner = locate(folder)
+    filesystem.invalidate_cache(inner)
+    if not filesystem.isdir(inner):
+        return []
+    paths = filesystem.ls(inner, detail=False)
+    return sorted(path.rstrip("/").rsplit("/", 1)[-1] for path in paths)
+
+
+def remove(path: str) -> None:
+    filesystem, inner = locate(path)
+    with suppress(FileNotFoundError):
+        filesystem.rm_file(inner)
+
+
+def open_binary(path: str) -> IO[bytes]:
+    filesystem, inner = locate(path)
+    try:
+        return filesystem.open(inner, "rb")
+    except FileNotFoundError as error:
+        raise InputError(f"{path}: no such file.") from error
+    except (IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}.") from error
+
+
+def read_text(path: str) -> str:
+    """A small text file, in any of the encodings that editors save."""
+    with open_binary(path) as file:
+        content = file.read()
+    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return content.decode("utf-16", errors="replace")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace")
+
+
+def make_folder(folder: str) -> None:
+    """Create a local folder with its parents. Buckets need no folders."""
+    if not is_local(folder):
+        return
+    try:
+        os.makedirs(locate(folder)[1], exist_ok=True)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"cannot create the folder {folder}: {error.strerror}.") from error
+
+
+@contextmanager
+def writing(path: str) -> Iterator[IO[bytes]]:
+    """Write a file aside, and put it in place only if the block ends without an error."""
+    filesystem, inner = locate(path)
+    if not is_local(path):
+        with tempfile.NamedTemporaryFile() as staged:
+            yield staged
+            staged.flush()
+            filesystem.put_file(staged.name, inner)
+        return
+    if os.path.isdir(inner):
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if os.path.exists(inner) and not os.path.isfile(inner):
+        with open(inner, "wb") as device:  # A pipe or /dev/null must not be replaced.
+            yield device
+        return
+    final = Path(inner).resolve()
+    make_folder(str(final.parent))
+    aside = final.with_name(f".{final.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with aside.open("xb") as file:
+            yield file
+        aside.replace(final)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+@contextmanager
+def staging_folder(parent: str) -> Iterator[Path]:
+    """An empty local folder that `publish_folder` can move into `parent`."""
+    make_folder(parent)
+    beside = locate(parent)[1] if is_local(parent) else tempfile.gettempdir()
+    staged = Path(beside, f".{uuid.uuid4().hex[:8]}.partial")
+    staged.mkdir()
+    try:
+        yield staged
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)
+
+
+def publish_folder(staged: Path, destination: str, *, marker: str) -> None:
+    """Rename a local folder into place; in a bucket, upload the `marker` file last."""
+    filesystem, inner = locate(destination)
+    if is_local(destination):
+        staged.rename(inner)
+        return
+    files = [path.relative_to(staged).as_posix() for path in staged.rglob("*") if path.is_file()]
+    for name in sorted(files, key=lambda name: name == marker):
+        filesystem.put_file(str(staged / name), join(inner, name))
+
+
+@contextmanager
+def local_folder(folder: str) -> Iterator[str]:
+    """The folder itself if it is local, else a temporary copy."""
+    filesystem, inner = locate(folder)
+    if is_local(folder):
+        yield inner
+        return
+    with tempfile.TemporaryDirectory() as copy:
+        for path in filesystem.find(inner):
+            target = Path(copy, os.path.relpath(path, inner))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            filesystem.get_file(path, str(target))
+        yield copy
+
+
+def write_json(path: str, content: Any) -> None:
+    with writing(path) as file:
+        text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
+        file.write(text.encode() + b"\n")

@@ -1,0 +1,50 @@
+"""TensorFlow and Keras, imported quietly and sized to the container.
+
+Import them from here, and only in modules that load late: this takes seconds.
+"""
+
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from utils.log import logger
+from utils.resources import usable_cores
+
+__all__ = ["keras", "tf"]
+
+
+@contextmanager
+def _native_output_as_debug() -> Iterator[None]:
+    """TensorFlow's C++ start-up writes to descriptor 2 before it reads its log level."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as captured:
+        os.dup2(captured.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
+            captured.seek(0)
+            logger.debug(captured.read().decode(errors="replace").rstrip())
+
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+os.environ["KERAS_BACKEND"] = "tensorflow"
+
+with _native_output_as_debug():
+    import keras
+    import tensorflow as tf
+
+    # A program that already runs TensorFlow keeps the thread pools it has.
+    with suppress(RuntimeError):
+        tf.config.threading.set_intra_op_parallelism_threads(usable_cores())
+        tf.config.threading.set_inter_op_parallelism_threads(usable_cores())
+    tf.config.list_logical_devices()
+
+tf.get_logger().setLevel(logging.ERROR)
+logging.getLogger("absl").setLevel(logging.ERROR)
