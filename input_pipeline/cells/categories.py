@@ -1,0 +1,22 @@
+"""Categories. Spellings that mean the same thing share one canonical form."""
+
+from typing import Any, Literal
+
+from input_pipeline.cells.missing import USUAL_MARKERS
+from input_pipeline.ops import Ops
+
+Style = Literal["plain", "boolean", "code"]
+
+TRUE = r"(?i:true|t|yes|y|wahr|vrai|1(?:[.,]0+)?)"
+FALSE = r"(?i:false|f|no|n|falsch|faux|0(?:[.,]0+)?)"
+
+
+def canonical(ops: Ops, text: Any, style: Style) -> Any:
+    """Booleans become true or false, and a numeric code loses the `.0` that a float gave it."""
+    if style == "plain":
+        return ops.replace(text, r"\r\n?", "\n")
+    text = ops.replace(text, f"^{USUAL_MARKERS}$", "")
+    if style == "boolean":
+        return ops.replace(ops.replace(text, f"^{TRUE}$", "true"), f"^{FALSE}$", "false")
+    text = ops.replace(text, r"^([+-]?\d+),(\d+)$", r"\1.\2")
+    return ops.replace(text, r"^([+-]?\d+)(?:\.0*|(\.\d*[1-9])0*)$", r"\1\2")

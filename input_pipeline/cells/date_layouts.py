@@ -1,0 +1,64 @@
+"""Spellings of a date, each as a pattern and a rewrite into year-month-day order."""
+
+import re
+
+Layout = tuple[str, str]
+
+MONTHS = (
+    "jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?",
+    "aug(?:ust)?", "sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?",
+)  # fmt: skip
+
+_YEAR = r"(\d{4}|\d\d)"
+_DAY = r"(\d\d?)(?:st|nd|rd|th)?"
+_NAME = rf"({'|'.join(MONTHS)})\.?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_REST = r"([ t,].*)?"
+
+NUMERIC = rf"(\d\d?)[-/.](\d\d?)[-/.]{_YEAR}{_REST}"
+DAY_FIRST: Layout = (NUMERIC, r"\3-\2-\1\4")
+MONTH_FIRST: Layout = (NUMERIC, r"\3-\1-\2\4")
+ONE_WAY: tuple[Layout, ...] = (
+    (rf"(\d{{4}})[/.](\d\d?)[/.](\d\d?){_REST}", r"\1-\2-\3\4"),
+    (rf"{_WEEKDAY}{_DAY}\.?[-/ ]?{_NAME},?[-/ ]?{_YEAR}{_REST}", r"\3-\2-\1\4"),
+    (rf"{_WEEKDAY}{_NAME}[-/ ]{_DAY},?[-/ ]{_YEAR}{_REST}", r"\3-\1-\2\4"),
+    (rf"{_NAME}[- ](\d{{4}})", r"\2-\1-1"),
+    (r"(\d{4})-(\d\d)", r"\1-\2-1"),
+)
+
+# Each directive's place among year, month, day, hour, minute, second, half-day and zone.
+_DIRECTIVES = {
+    "%Y": (0, r"(\d{4})"),
+    "%y": (0, r"(\d\d)"),
+    "%m": (1, r"(\d\d?)"),
+    "%b": (1, _NAME),
+    "%B": (1, _NAME),
+    "%d": (2, r"(\d\d?)"),
+    "%H": (3, r"(\d\d?)"),
+    "%I": (3, r"(\d\d?)"),
+    "%M": (4, r"(\d\d)"),
+    "%S": (5, r"(\d\d)"),
+    "%p": (6, "([ap]m)"),
+    "%z": (7, r"(z|[+-]\d\d:?\d\d)"),
+}
+_UNUSED = {"%f": r"\d+", "%a": "[a-z]+", "%A": "[a-z]+", "%%": "%"}
+
+
+def layout_of_format(date_format: str) -> Layout:
+    """The layout of a `strptime` format. One without a time of day still takes one."""
+    pattern, groups = "", dict[int, str]()
+    for piece in re.findall("%.|.", date_format):
+        if piece in _DIRECTIVES and _DIRECTIVES[piece][0] not in groups:
+            groups[_DIRECTIVES[piece][0]] = f"\\{len(groups) + 1}"
+            pattern += _DIRECTIVES[piece][1]
+        elif piece.startswith("%") and piece not in _UNUSED:
+            raise ValueError(f"Use each of {' '.join(_DIRECTIVES)} at most once, and %f or %a.")
+        else:
+            pattern += _UNUSED.get(piece) or re.escape(piece.lower())
+    if not {0, 1} <= groups.keys():
+        raise ValueError("It needs a year and a month, as in %d/%m/%Y.")
+    date = "-".join(groups.get(place, "1") for place in range(3))
+    if 3 not in groups:
+        return pattern + _REST, f"{date}\\{len(groups) + 1}"
+    clock = ":".join(groups.get(place, "00") for place in range(3, 6))
+    return pattern, f"{date} {clock}{groups.get(6, '')}{groups.get(7, '')}"

@@ -1,0 +1,82 @@
+"""Dates as seconds since 1970 in UTC, and the calendar arithmetic both ways."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.cells import date_layouts
+from input_pipeline.cells.date_layouts import Layout
+from input_pipeline.ops import Ops
+
+DAY = 86400.0
+
+_CLOCK = (
+    r"(?:(?:,? +|t)(\d\d?):(\d\d)(?::(\d\d(?:\.\d{1,9})?))? ?(?:([ap])\.?m\.?)?"
+    r" ?(?:z|utc|gmt)?(?:([+-]\d\d):?(\d\d)?)?)?"
+)
+_ISO = r"(?i)(\d{4})-(\d\d?)-(\d\d?)" + _CLOCK
+_REWRITTEN = r"(\d{4}|\d\d)-(\d\d?)-(\d\d?)" + _CLOCK
+
+
+def read_dates(ops: Ops, text: Any, *, day_first: bool, date_format: str | None = None) -> Any:
+    """NaN where unreadable. `day_first` decides only cells that read two ways."""
+    orders = [date_layouts.DAY_FIRST, date_layouts.MONTH_FIRST][:: 1 if day_first else -1]
+    given = [date_layouts.layout_of_format(date_format)] if date_format else []
+
+    def read_rest(rest: Any) -> Any:
+        seconds = read_layouts(ops, rest, [*given, orders[0], *date_layouts.ONE_WAY])
+        if date_format:
+            return seconds
+        return ops.where(ops.is_nan(seconds), read_layouts(ops, rest, orders[1:]), seconds)
+
+    seconds = _read_ordered(ops, text, _ISO)
+    return ops.patch(seconds, ops.is_nan(seconds) & (ops.length(text) > 0), text, read_rest)
+
+
+def read_layouts(ops: Ops, text: Any, layouts: Sequence[Layout]) -> Any:
+    """Read by the first layout that fits. A mark keeps later layouts off a rewritten cell."""
+    text = ops.lower(text)
+    for pattern, rewrite in layouts:
+        text = ops.replace(text, f"^{pattern}$", "=" + rewrite)
+    for number, name in enumerate(date_layouts.MONTHS, start=1):
+        text = ops.replace(text, f"-{name}-", f"-{number}-")
+    return _read_ordered(ops, text, "=" + _REWRITTEN)
+
+
+def _read_ordered(ops: Ops, text: Any, pattern: str) -> Any:
+    fits = ops.matches(text, pattern)
+    parts = ops.replace(text, f"^{pattern}$", r"\1 \2 \3 0\4 0\5 0\6 0\7 \8.0 0\9")
+    parts = ops.text_or(fits, parts, "0 0 0 0 0 0 0 0 0")
+    parts = ops.replace(ops.replace(parts, "[aA]", "1"), "[pP]", "2")
+    year, month, day, hour, minute, second, half, zone, zone_minutes = ops.fields(parts, 9)
+    year = year + ops.where(year < 69, 2000.0, ops.where(year < 100, 1900.0, 0.0))
+    first = _days(ops, year, month)
+    real = (month >= 1) & (month <= 12) & (day >= 1) & (day <= _days(ops, year, month + 1) - first)
+    real = real & (hour <= 24) & (minute < 60) & (second < 61)
+    hour = ops.where((half > 0) & (hour <= 12), hour % 12 + 12 * (half - 1), hour)
+    minutes = (hour - zone) * 60 + minute - ops.where(zone < 0, -zone_minutes, zone_minutes)
+    return ops.where(real, (first + day - 1) * DAY + minutes * 60 + second, np.nan)
+
+
+def _days(ops: Ops, year: Any, month: Any) -> Any:
+    """Days from 1970 to the first of a month, in years that start in March."""
+    year = year + ops.floor((month - 3) / 12)
+    leap_days = ops.floor(year / 4) - ops.floor(year / 100) + ops.floor(year / 400)
+    return 365 * year + leap_days + ops.floor((153 * ((month + 9) % 12) + 2) / 5) - 719468
+
+
+def calendar(ops: Ops, seconds: Any) -> dict[str, Any]:
+    """Calendar parts, each counted from zero. The weekday starts on Monday."""
+    days = ops.floor(seconds / DAY)
+    of_era = (days + 719468) % 146097
+    leap_days = ops.floor(of_era / 1460) - ops.floor(of_era / 36524) + ops.floor(of_era / 146096)
+    year = ops.floor((of_era - leap_days) / 365)
+    since_march = of_era - (365 * year + ops.floor(year / 4) - ops.floor(year / 100))
+    month = ops.floor((5 * since_march + 2) / 153)
+    return {
+        "month": (month + 2) % 12,
+        "day": since_march - ops.floor((153 * month + 2) / 5),
+        "weekday": (days + 3) % 7,
+        "hour": (seconds - days * DAY) / 3600,
+    }

@@ -1,0 +1,74 @@
+"""Numbers as people write them: either decimal mark, thousands marks, currency and percent."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.ops import Ops
+
+LARGEST = 1e100  # Anything beyond counts as infinite, which keeps squares finite.
+
+_EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
+_SPACE = "[ \u00a0\u202f\u2009]"
+_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł|Kč)"
+_UNIT = rf"{_SPACE}?(?:{_CURRENCY}|%){_SPACE}?"
+
+# Older TensorFlow releases parse at most 31 characters, so longer numbers are shortened first.
+_PLAIN = rf"[+-]?(?:\d{{1,24}}|\d{{1,6}}\.\d{{0,18}}|\d{{1,16}}\.\d{{0,8}}|\.\d{{1,20}}){_EXPONENT}"
+_GROUPED_BY_SPACE = rf"\d{{1,3}}(?:(?:{_SPACE}|['’])\d{{3}})+"
+_FORMS = {
+    ".": rf"(?:\d+|[1-9]\d{{0,2}}(?:,\d\d)*(?:,\d{{3}})+|{_GROUPED_BY_SPACE})(?:\.\d*)?|\.\d+",
+    ",": rf"(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+|{_GROUPED_BY_SPACE})(?:,\d+)?|,\d+",
+}
+
+INFINITE = r"(?i)[+-]?(?:inf|infinity|∞)"
+ZERO_PADDED = r"0\d+"
+
+
+def _dressed(digits: str) -> str:
+    """A pattern for these digits with any sign, unit or accountant's parentheses."""
+    amount = rf"[+\-−]?(?:{_UNIT})?[\-−]?(?:{digits}){_EXPONENT}(?:{_UNIT})?"
+    return rf"{amount}|(?:{_UNIT})?\({amount}\)|(?:{digits})-"
+
+
+WRITTEN_WITH = {mark: _dressed(form) for mark, form in _FORMS.items()}
+TWO_WAYS = _dressed(r"[1-9]\d{0,2}[.,]\d{3}")
+
+
+def read_numbers(ops: Ops, text: Any, decimal: str) -> Any:
+    """Float64, NaN where unreadable. `decimal` decides only cells that read two ways."""
+    plain = ops.matches(text, _PLAIN if decimal == "." else r"[+-]?\d{1,24}")
+    numbers = ops.to_number(ops.text_or(plain, text, "nan"))
+    dressed = ~plain & (ops.length(text) > 0)
+    return ops.patch(numbers, dressed, text, lambda rest: _read_dressed(ops, rest, decimal))
+
+
+def _read_dressed(ops: Ops, text: Any, decimal: str) -> Any:
+    other = "," if decimal == "." else "."
+    preferred = ops.matches(text, WRITTEN_WITH[decimal])
+    otherwise = ~preferred & ops.matches(text, WRITTEN_WITH[other])
+    bare = ops.replace(text, rf"{_UNIT}|{_SPACE}|['’()]|-$", "")
+    bare = ops.replace(bare, r"^[+\-−]+", "")
+    size = ops.where(
+        preferred,
+        _read_bare(ops, ops.text_or(preferred, bare, "nan"), decimal),
+        _read_bare(ops, ops.text_or(otherwise, bare, "nan"), other),
+    )
+    return ops.where(ops.matches(text, r"[^\d]*[\-−(].*|.*-"), -size, size)
+
+
+def _read_bare(ops: Ops, text: Any, decimal: str) -> Any:
+    text = ops.replace(text, "," if decimal == "." else r"\.", "")
+    text = ops.replace(text, ",", ".")
+    shortened = ops.replace(text, r"^([\d.]{26})\d+", r"\1")
+    # Cutting digits is harmless after the mark. Longer whole parts are codes, not amounts.
+    return ops.to_number(ops.text_or(~ops.matches(text, r"\d{26}.*"), shortened, "nan"))
+
+
+def usable(ops: Ops, numbers: Any, markers: Sequence[float]) -> Any:
+    """NaN in place of infinities and of the numbers that the user calls missing."""
+    kept = ops.abs(numbers) < LARGEST
+    for marker in markers:
+        kept = kept & (numbers != marker)
+    return ops.where(kept, numbers, np.nan)

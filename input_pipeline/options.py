@@ -1,0 +1,108 @@
+"""Options for reading files and for giving their columns kinds and roles."""
+
+import ast
+import codecs
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from input_pipeline.cells.date_layouts import layout_of_format
+from utils.options import ByteCount, Options, Text, Texts, one_of, option
+
+Kind = Literal["numeric", "categorical", "datetime", "text", "ignored"]
+
+_KINDS = {
+    "numeric": r"numeric|u?(int|float)\d*|double",
+    "categorical": r"categorical|category|object|str|string|bool|boolean",
+    "datetime": r"datetime(64.*)?|date",
+    "text": "text",
+    "ignored": "ignored",
+}
+
+
+def _delimiter(value: str) -> str:
+    value = "\t" if value.lower() in ("tab", "\\t") else value
+    if len(value) != 1 or not value.isascii() or value in '"\r\n' or value.isalnum():
+        raise ValueError("Give one punctuation mark, a space, or the word tab.")
+    return value
+
+
+def _encoding(value: str) -> str:
+    try:
+        "".encode(value)
+    except LookupError:
+        raise ValueError("Give an encoding such as utf-8, cp1251 or shift_jis.") from None
+    return codecs.lookup(value).name
+
+
+def _date_format(value: str) -> str:
+    layout_of_format(value)
+    return value
+
+
+def _kind(column: Any, spelling: Any) -> str:
+    name = getattr(spelling, "__name__", str(spelling)).lower()
+    for kind, pattern in _KINDS.items():
+        if re.fullmatch(pattern, name):
+            return kind
+    raise ValueError(f"Give {column!r} one of float, int, object, {', '.join(_KINDS)}.")
+
+
+def _kinds(value: Any) -> dict[str, str]:
+    try:
+        declared = dict((ast.literal_eval(value) if isinstance(value, str) else value).items())
+    except (AttributeError, SyntaxError, ValueError):
+        raise ValueError("""Give a dict, such as "{'age': 'float', 'zip': 'object'}".""") from None
+    return {str(column): _kind(column, spelling) for column, spelling in declared.items()}
+
+
+class ReadOptions(Options):
+    """Reading"""
+
+    column_names: Text | None = option(
+        None, "A text file with one column name a line, for data without a header."
+    )
+    na_values: Texts = option((), "More markers of a missing cell.")
+    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = option(
+        None, "What separates cells. Default: detected for each file."
+    )
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = option(
+        None, "The files' text encoding. Default: UTF-8, UTF-16 or Windows-1252, as detected."
+    )
+    decimal: Annotated[str, BeforeValidator(one_of([".", ","]))] | None = option(
+        None, "The decimal mark, '.' or ','. Default: detected for each file."
+    )
+    date_format: Annotated[str, AfterValidator(_date_format)] | None = option(
+        None, "How dates are written, such as %d/%m/%Y. ISO 8601 is always read."
+    )
+    on_bad_rows: Annotated[str, BeforeValidator(one_of(["error", "skip"]))] = option(
+        "error", "What to do with a row of the wrong length: error or skip."
+    )
+    block_size: ByteCount = option(8_000_000, "Bytes of text that one Dask task parses.", ge=64)
+
+
+class ColumnOptions(Options):
+    """Columns"""
+
+    target_var: Text | None = option(None, "The column to predict.")
+    data_type: Annotated[dict[str, Kind], BeforeValidator(_kinds)] = option(
+        {},
+        "Kinds for some columns, as a dict: float, int, object (categorical), datetime, text "
+        "or ignored.",
+    )
+    to_drop: Texts = option((), "Columns to leave out of the model and of its inputs.")
+    schema_path: Text | None = Field(
+        None,
+        alias="schema",
+        description="An earlier job's schema.json, whose kinds and input names are kept.",
+    )
+    key_column: Text | None = option(None, "A column that comes back beside each prediction.")
+    weight_column: Text | None = option(None, "Each row's weight in the loss and the metrics.")
+    group_column: Text | None = option(
+        None, "Rows that share this value stay on one side of every validation split."
+    )
+    time_column: Text | None = option(None, "Dates or numbers: the newest rows validate.")
+    split_column: Text | None = option(
+        None, "A column that says train, validation or test for each row."
+    )
