@@ -1,0 +1,195 @@
+"""From a column's summary to its kind, formats and statistics."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from input_pipeline.cells.categories import FALSE, TRUE, Style, canonical
+from input_pipeline.cells.missing import USUAL_MARKERS
+from input_pipeline.ops import ARRAYS
+from input_pipeline.options import Kind
+from input_pipeline.profile.sketches import Spread
+from input_pipeline.profile.summary import Summary
+from input_pipeline.reading.block import Conventions
+from input_pipeline.reading.conventions import MOSTLY
+from input_pipeline.schema import LARGEST_VOCABULARY, Column
+from utils.errors import InputError
+
+_QUANTILES = 129
+_ROWS_TO_JUDGE_IDENTIFIERS = 20
+_IDENTIFIER_NAME = (
+    r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row.?n(um|o).*|unnamed: 0)|.*[a-z]I[Dd]"
+)
+
+
+@dataclass
+class Judge:
+    """Decides about one column. `notices` collects what the user should hear of it."""
+
+    name: str
+    summary: Summary
+    rows: int
+    conventions: Conventions
+    delimiter: str
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def _filled(self) -> int:
+        return self.rows - self.summary.tallies["marked"]
+
+    def is_mostly(self, kind: Kind, share: float = MOSTLY) -> bool:
+        """Whether the filled cells read as `numeric`, or as `datetime`."""
+        unread = self.summary.tallies[f"not {kind}"]
+        return self._filled - unread >= share * self._filled and self._filled > unread
+
+    def inferred(self) -> Column:
+        column = self.as_kind(self._likeliest_kind())
+        reason = self._why_useless(column)
+        if reason is None:
+            return column
+        self.notices = [f"left out the column {self.name!r}: {reason}."]
+        return self.ignored(reason)
+
+    def ignored(self, reason: str) -> Column:
+        missing = self.summary.tallies["marked"]
+        return Column(
+            name=self.name, kind="ignored", reason=reason, missing=missing, distinct=self._distinct
+        )
+
+    def as_kind(self, kind: Kind) -> Column:
+        if kind == "numeric":
+            comma = self._reading(kind)
+            return self._measured(kind, self.summary.numbers[comma], decimal=".,"[comma])
+        if kind == "datetime":
+            day_first = self._reading(kind)
+            return self._measured(kind, self.summary.dates[day_first], day_first=day_first)
+        if kind == "categorical":
+            return self._categorical()
+        empty = self.summary.tallies["empty"]
+        words = round(self.summary.tallies["words"] / max(1, self.rows - empty), 2)
+        return Column(
+            name=self.name, kind="text", missing=empty, distinct=self._distinct, words=words
+        )
+
+    @property
+    def _distinct(self) -> int:
+        commonest = self.summary.commonest
+        estimate = min(self.summary.distinct.count, self.rows)
+        return len(commonest.counts) if commonest.complete else estimate
+
+    def _likeliest_kind(self) -> Kind:
+        tallies = self.summary.tallies
+        if self.is_mostly("datetime"):
+            return "datetime"
+        if self.is_mostly("numeric"):
+            return "categorical" if tallies["padded"] > 0.005 * self._filled else "numeric"
+        varied = self._distinct > 30 and self._distinct > min(self._filled / 3, LARGEST_VOCABULARY)
+        if varied and tallies["words"] >= 1.8 * self._filled:
+            return "text"
+        if self.is_mostly("numeric", 0.5) and self._distinct > 30:
+            self.notices.append(
+                f"the column {self.name!r} is read as categories, since it holds text such as "
+                f"{self.summary.examples['not numeric']} among its numbers. To read numbers, "
+                "pass --na_values or --data_type."
+            )
+        return "categorical"
+
+    def _why_useless(self, column: Column) -> str | None:
+        present = self.rows - column.missing - column.invalid
+        if not present or not self._filled:
+            return "it is empty"
+        if column.distinct == 1 and present == self.rows:
+            return "it is constant"
+        unique = column.distinct > 0.95 * present and present >= _ROWS_TO_JUDGE_IDENTIFIERS
+        numbered = column.whole and re.fullmatch(_IDENTIFIER_NAME, self.name)
+        if unique and (numbered if column.kind == "numeric" else column.kind == "categorical"):
+            return "it is an identifier, different in nearly every row"
+        return None
+
+    def _measured(self, kind: Kind, spread: Spread, **formats: Any) -> Column:
+        tallies, examples = self.summary.tallies, self.summary.examples
+        faults = [f"not {kind}"] + ["infinite"] * (kind == "numeric")
+        invalid = sum(tallies[fault] for fault in faults)
+        if invalid:
+            first = next(examples[fault] for fault in faults if tallies[fault])
+            self.notices.append(
+                f"{invalid:,} cell(s) of the {kind} column {self.name!r} cannot be read and count "
+                f"as missing, such as {first}."
+            )
+        exact = len(set(spread.points)) == len(spread.points) < 4000
+        return Column(
+            name=self.name,
+            kind=kind,
+            missing=self.rows - spread.count - invalid,
+            invalid=invalid,
+            distinct=len(spread.points) if exact else min(self._distinct, spread.count),
+            mean=spread.mean,
+            std=spread.std,
+            quantiles=spread.quantiles(_QUANTILES),
+            whole=spread.whole,
+            **formats,
+        )
+
+    def _reading(self, kind: Kind) -> bool:
+        """False for a decimal point or month first; True for a decimal comma or day first."""
+        tallies, examples = self.summary.tallies, self.summary.examples
+        numeric = kind == "numeric"
+        fix = "--decimal '.' or ','" if numeric else "--date_format, such as '%d/%m/%Y'"
+        shown = [tallies[f"{kind} {reading}"] for reading in (0, 1)]
+        # A few cells in the other convention are slips. More put the two-way cells in doubt.
+        torn = tallies[f"{kind} open"] and min(shown) > max(shown) / 20
+        misled = tallies[f"{kind} led"] and tallies[f"{kind} against"] > sum(shown) / 20
+        undecided = tallies[f"{kind} open"] and not any(shown)
+        doubt = examples.get(f"{kind} open") or examples.get(f"{kind} led")
+        if numeric and undecided and doubt and self.delimiter != ";":
+            undecided = "," in doubt.text and self.delimiter != ","
+        if torn or misled or undecided:
+            raise InputError(
+                f"in the column {self.name!r}, {doubt} can be read two ways, and the other cells "
+                f"do not settle which. Pass {fix}."
+            )
+        if not tallies[f"{kind} open"]:
+            if numeric and self.conventions.decimal:
+                return self.conventions.decimal == ","
+            if not numeric and self.conventions.day_first is not None:
+                return self.conventions.day_first
+        return shown[1] > shown[0]
+
+    def _categorical(self) -> Column:
+        commonest, style = self.summary.commonest, self._style()
+        forms = canonical(ARRAYS, commonest.texts, style).to_pylist()
+        spellings: dict[str, str] = {}
+        totals = Counter[str]()
+        for form, text, count in zip(
+            forms, commonest.texts.to_pylist(), commonest.counts.tolist(), strict=True
+        ):
+            if form:
+                totals[spellings.setdefault(form, text)] += count
+        ranked = sorted(totals.items(), key=lambda pair: (-pair[1], pair[0]))[:LARGEST_VOCABULARY]
+        return Column(
+            name=self.name,
+            kind="categorical",
+            missing=self.summary.tallies["empty" if style == "plain" else "marked"],
+            distinct=len(totals) if commonest.complete else max(len(totals), self._distinct),
+            style=style,
+            vocabulary=[text for text, _ in ranked],
+            counts=[count for _, count in ranked],
+        )
+
+    def _style(self) -> Style:
+        texts = self.summary.commonest.texts
+        true, false = ARRAYS.matches(texts, TRUE), ARRAYS.matches(texts, FALSE)
+        if (
+            (true | false | ARRAYS.matches(texts, USUAL_MARKERS)).all()
+            and true.any()
+            and false.any()
+        ):
+            # One spelling for each side, case aside: a column of t, y and n is three categories.
+            words = {
+                re.sub(r"[.,]0+$", "", text.lower())
+                for text in texts.filter(true | false).to_pylist()
+            }
+            if len(words) == 2 or all(len(word) > 1 or word.isdigit() for word in words):
+                return "boolean"
+        return "code" if self.is_mostly("numeric") else "plain"

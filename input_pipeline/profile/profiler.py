@@ -1,0 +1,138 @@
+"""Profiling a table into a schema."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from input_pipeline.options import ColumnOptions, Kind, ReadOptions
+from input_pipeline.profile.kinds import Judge
+from input_pipeline.profile.summary import Summary, summarise
+from input_pipeline.reading.block import Conventions
+from input_pipeline.reading.table import Table
+from input_pipeline.schema import Column, Role, Schema, aliases
+from utils.errors import InputError, listing
+
+_MOST_INFERRED_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Profile:
+    schema: Schema
+    notices: list[str]
+
+
+def profile(
+    table: Table, reading: ReadOptions, options: ColumnOptions, target_kind: Kind | None = None
+) -> Profile:
+    """The target is `numeric` or `categorical`: as given, else as its cells suggest."""
+    table.require_same_columns()
+    roles = _roles(table, options)
+    earlier = Schema.read(options.schema_path) if options.schema_path else None
+    kept = {column.name: column for column in earlier.inputs} if earlier else {}
+    kinds: dict[str, Kind] = {name: column.kind for name, column in kept.items()}
+    kinds |= options.data_type
+    if options.target_var and target_kind:
+        kinds[options.target_var] = target_kind
+
+    counted = {options.target_var or "", *(name for name in kinds if kinds[name] == "categorical")}
+    rows, conventions, summaries = _survey(table, reading, counted)
+    notices = table.notices() + (_changes(earlier, table, options) if earlier else [])
+    inputs = [name for name in table.names if roles[name] in ("feature", "key")]
+    names = aliases(inputs, {name: column.alias or name for name, column in kept.items()})
+    columns = []
+    for name in table.names:
+        judge = Judge(name, summaries[name], rows, conventions, table.delimiter)
+        column = _column(judge, roles[name], kinds.get(name), options)
+        if name in kept and column.kind == "ignored" and name not in options.data_type:
+            column = column.model_copy(update={"reason": kept[name].reason})
+        columns.append(column.model_copy(update={"role": roles[name], "alias": names.get(name)}))
+        notices += judge.notices
+    schema = Schema(
+        rows=rows,
+        columns=columns,
+        delimiter=table.delimiter,
+        headerless=table.headerless,
+        na_values=list(reading.na_values),
+        date_format=reading.date_format,
+    )
+    return Profile(schema, notices)
+
+
+def _roles(table: Table, options: ColumnOptions) -> dict[str, Role]:
+    for flag in ("target_var", "key_column", "weight_column", "group_column", "time_column"):
+        if name := getattr(options, flag):
+            table.require([name], f"for --{flag}")
+    table.require([options.split_column] if options.split_column else [], "for --split_column")
+    table.require(options.data_type, "for --data_type")
+    dropped = [
+        name
+        for given in options.to_drop
+        for name in (given.split() if _is_several(given, table.names) else [given])
+    ]
+    table.require(dropped, "for --to_drop")
+    roles: dict[str | None, Role] = {
+        options.key_column: "key",
+        options.target_var: "target",
+        options.weight_column: "weight",
+        options.split_column: "split",
+    }
+    if clash := [name for name in dropped if name in roles]:
+        raise InputError(f"--to_drop names {clash[0]!r}, which is the {roles[clash[0]]} column.")
+    return {
+        name: roles.get(name, "dropped" if name in dropped else "feature") for name in table.names
+    }
+
+
+def _is_several(given: str, names: list[str]) -> bool:
+    return given not in names and any(piece in names for piece in given.split())
+
+
+def _survey(
+    table: Table, reading: ReadOptions, counted: set[str]
+) -> tuple[int, Conventions, dict[str, Summary]]:
+    blocks = table.map(partial(summarise, options=reading, counted=counted))
+    first = next(blocks, None)
+    if first is None:
+        raise InputError(f"{table.name} has a header but no rows.")
+    rows, conventions, summaries = first
+    for more_rows, _, more in blocks:
+        rows += more_rows
+        summaries = {name: summary + more[name] for name, summary in summaries.items()}
+    return rows, conventions, summaries
+
+
+def _column(judge: Judge, role: Role, kind: Kind | None, options: ColumnOptions) -> Column:
+    if judge.name == options.time_column:
+        kind = kind or ("datetime" if judge.is_mostly("datetime") else "numeric")
+    elif role in ("key", "split", "dropped") or kind == "ignored":
+        return judge.ignored("it was left out by request" if role != "key" else "it is the key")
+    elif role == "weight":
+        kind = "numeric"
+    elif role == "target" and kind not in ("numeric", "categorical"):
+        kind = _target_kind(judge)
+    if kind is None:
+        return judge.inferred()
+    unread = judge.summary.examples.get(f"not {kind}")
+    if unread and not judge.is_mostly(kind, 0.5):
+        needs = "numbers" if kind == "numeric" else "dates"
+        fix = "--task_type or --name" if role == "target" else "--data_type or --na_values"
+        raise InputError(
+            f"the column {judge.name!r} must hold {needs}, but most cells are like {unread}. "
+            f"Check {fix if kind == 'numeric' else '--date_format'}."
+        )
+    return judge.as_kind(kind)
+
+
+def _target_kind(judge: Judge) -> Kind:
+    if not judge.is_mostly("numeric"):
+        return "categorical"
+    spread = judge.summary.numbers[0]
+    values = len(spread.points)
+    few = values <= min(_MOST_INFERRED_CLASSES, spread.count / 5)
+    return "categorical" if values <= 2 or (spread.whole and few) else "numeric"
+
+
+def _changes(earlier: Schema, table: Table, options: ColumnOptions) -> list[str]:
+    new = [name for name in table.names if name not in (*earlier.names, *options.to_drop)]
+    gone = [column.name for column in earlier.inputs if column.name not in table.names]
+    notices = [f"{listing(new)}: not in --schema, so clients must now send it too."] * bool(new)
+    return notices + [f"{listing(gone)}: in --schema, but no longer an input."] * bool(gone)

@@ -1,0 +1,167 @@
+"""What a block shows about a column, under every reading that may later be chosen."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from input_pipeline.cells import date_layouts, numbers
+from input_pipeline.cells.dates import read_dates
+from input_pipeline.cells.missing import USUAL_MARKERS, without_markers
+from input_pipeline.ops import ARRAYS
+from input_pipeline.options import ReadOptions
+from input_pipeline.profile.sketches import COUNTED_TEXTS, Commonest, Distinct, Spread
+from input_pipeline.reading.block import Block, Cells
+from input_pipeline.reading.conventions import MOSTLY, date_readings, decimal_readings
+from input_pipeline.values import numeric_markers
+
+_COUNTED_NUMBERS = 1000  # Plain numbers need a vocabulary only when they are few.
+
+
+@dataclass(frozen=True)
+class Example:
+    text: str
+    place: Callable[[], str]
+
+    def __str__(self) -> str:
+        return f"{self.text[:60]!r} ({self.place()})"
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`numbers` and `dates` hold two readings: point and comma, month first and day first.
+
+    `tallies` counts cells by trait, and `examples` keeps the first cell of some traits:
+    `not numeric` and `not datetime` cannot be read; `numeric 0` needs the first reading and
+    `numeric 1` the second; `numeric open` reads two ways in a file that shows no convention;
+    `numeric against` contradicts its file's convention, and `numeric led` follows it.
+    """
+
+    tallies: Counter[str]
+    examples: dict[str, Example]
+    commonest: Commonest
+    distinct: Distinct
+    numbers: tuple[Spread, Spread]
+    dates: tuple[Spread, Spread]
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            self.tallies + other.tallies,
+            other.examples | self.examples,
+            self.commonest + other.commonest,
+            self.distinct + other.distinct,
+            _added(self.numbers, other.numbers),
+            _added(self.dates, other.dates),
+        )
+
+
+def _added(these: tuple[Spread, Spread], those: tuple[Spread, Spread]) -> tuple[Spread, Spread]:
+    first = these[0] + those[0]
+    return first, first if these[0] is these[1] and those[0] is those[1] else these[1] + those[1]
+
+
+def summarise(block: Block, *, options: ReadOptions, counted: Collection[str]) -> list[Any]:
+    """The rows, the conventions and each column's summary. `counted` need full vocabularies."""
+    columns = {
+        name: _Survey(block, cells, options).summary(name in counted)
+        for name, cells in block.columns.items()
+    }
+    return [block.rows, block.conventions, columns]
+
+
+class _Survey:
+    def __init__(self, block: Block, cells: Cells, options: ReadOptions) -> None:
+        self._block, self._cells, self._options = block, cells, options
+        self._texts = without_markers(ARRAYS, cells.texts, options.na_values)
+        self._counts = cells.counts()
+        self._tallies = Counter[str]()
+        self._examples: dict[str, Example] = {}
+
+    def summary(self, counted: bool) -> Summary:
+        empty = ARRAYS.length(self._texts) == 0
+        self._tally("empty", empty)
+        read, number_spreads = self._numbers()
+        words = np.isnan(read)
+        marked = words & ARRAYS.matches(self._texts, USUAL_MARKERS)
+        self._tally("marked", marked)
+        self._tally("not numeric", words & ~marked, example=True)
+        seconds, date_spreads = self._dates(words & ~marked)
+        self._tally("not datetime", np.isnan(seconds) & ~marked, example=True)
+        self._tally("padded", ARRAYS.matches(self._texts, numbers.ZERO_PADDED))
+        spaces = pc.count_substring(self._texts, " ").to_numpy()
+        unspaced = pc.utf8_length(self._texts).to_numpy() * pc.match_substring_regex(
+            self._texts, r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+        ).to_numpy(zero_copy_only=False)
+        self._tallies["words"] = int(
+            self._counts @ (np.maximum(spaces + 1, unspaced // 2) * ~empty)
+        )
+
+        keys = ARRAYS.patch(read.view(np.int64), words, self._texts, ARRAYS.fingerprint)
+        plain_numbers = self._tallies["not numeric"] <= (1 - MOSTLY) * self._block.rows
+        few = plain_numbers and not counted and not self._tallies["padded"]
+        return Summary(
+            self._tallies,
+            self._examples,
+            Commonest.of(
+                self._texts, self._counts * ~empty, _COUNTED_NUMBERS if few else COUNTED_TEXTS
+            ),
+            Distinct.of(keys[(self._counts > 0) & ~marked]),
+            number_spreads,
+            date_spreads,
+        )
+
+    def _numbers(self) -> tuple[Any, tuple[Spread, Spread]]:
+        hint = self._block.conventions.decimal
+        readings = [numbers.read_numbers(ARRAYS, self._texts, hint or ".")]
+        if not np.isnan(readings[0]).all():
+            point, comma = decimal_readings(self._texts)
+            two_ways = ARRAYS.matches(self._texts, numbers.TWO_WAYS)
+            self._weigh("numeric", point, comma, two_ways, None if hint is None else hint == ",")
+            if hint is None and two_ways.any():
+                readings.append(numbers.read_numbers(ARRAYS, self._texts, ","))
+        read = np.where(ARRAYS.matches(self._texts, numbers.INFINITE), np.inf, readings[0])
+        self._tally("infinite", np.abs(read) >= numbers.LARGEST, example=True)
+        markers = numeric_markers(self._options.na_values)
+        return read, self._spreads([numbers.usable(ARRAYS, each, markers) for each in readings])
+
+    def _dates(self, candidates: Any) -> tuple[Any, tuple[Spread, Spread]]:
+        hint, date_format = self._block.conventions.day_first, self._options.date_format
+        candidates = (candidates | bool(date_format)) & ARRAYS.matches(
+            self._texts, r".{0,24}\d\d.{0,40}"
+        )
+
+        def read(day_first: bool) -> Any:
+            reader = partial(read_dates, ARRAYS, day_first=day_first, date_format=date_format)
+            return ARRAYS.patch(np.full(len(candidates), np.nan), candidates, self._texts, reader)
+
+        readings = [read(bool(hint))]
+        if not date_format and ARRAYS.matches(self._texts, date_layouts.NUMERIC).any():
+            by_month, by_day = date_readings(self._texts)
+            two_ways = np.abs(by_month - by_day) > 0
+            self._weigh("datetime", ~np.isnan(by_month), ~np.isnan(by_day), two_ways, hint)
+            if hint is None:
+                readings.append(read(True))
+        return readings[0], self._spreads(readings)
+
+    def _weigh(self, kind: str, first: Any, second: Any, two_ways: Any, hint: bool | None) -> None:
+        only = (first & ~second, second & ~first)
+        for reading in (0, 1):
+            self._tally(f"{kind} {reading}", only[reading], example=True)
+        self._tally(f"{kind} {'open' if hint is None else 'led'}", two_ways, example=True)
+        if hint is not None:
+            self._tally(f"{kind} against", only[not hint], example=True)
+
+    def _spreads(self, readings: list[Any]) -> tuple[Spread, Spread]:
+        spreads = [Spread.of(reading, self._counts) for reading in readings]
+        return spreads[0], spreads[-1]
+
+    def _tally(self, trait: str, texts: Any, *, example: bool = False) -> None:
+        self._tallies[trait] = int(self._counts[texts].sum())
+        if example and self._tallies[trait]:
+            row = int(np.argmax(texts[self._cells.codes]))
+            text = self._texts[int(self._cells.codes[row])].as_py()
+            self._examples[trait] = Example(text, partial(self._block.place, row))

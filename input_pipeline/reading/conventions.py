@@ -1,0 +1,51 @@
+"""Evidence for a decimal mark and for the order of day and month."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.cells import date_layouts, numbers
+from input_pipeline.cells.dates import read_layouts
+from input_pipeline.cells.missing import USUAL_MARKERS
+from input_pipeline.ops import ARRAYS
+from input_pipeline.reading.block import Cells, Conventions
+
+MOSTLY = 0.9  # The share of filled cells that must be numbers, or dates, for a column to be so.
+
+
+def decimal_readings(texts: Any) -> tuple[Any, Any]:
+    """Which texts are numbers with a decimal point, and which with a decimal comma."""
+    point, comma = (ARRAYS.matches(texts, numbers.WRITTEN_WITH[mark]) for mark in ".,")
+    return point, comma
+
+
+def date_readings(texts: Any) -> tuple[Any, Any]:
+    """The seconds of each all-numeric date, read month first and read day first."""
+    fits, unread = ARRAYS.matches(texts, f"(?i){date_layouts.NUMERIC}"), np.full(len(texts), np.nan)
+
+    def read(layout: date_layouts.Layout) -> Any:
+        return ARRAYS.patch(unread, fits, texts, lambda some: read_layouts(ARRAYS, some, [layout]))
+
+    return read(date_layouts.MONTH_FIRST), read(date_layouts.DAY_FIRST)
+
+
+def detect(columns: Iterable[Cells]) -> Conventions:
+    """What a file's first rows show, where all its columns agree."""
+    marks, orders = set(), set()
+    for cells in columns:
+        counts = cells.counts() * ~ARRAYS.matches(cells.texts, USUAL_MARKERS)
+        marks |= _shown(counts, *decimal_readings(cells.texts))
+        orders |= _shown(counts, *(~np.isnan(read) for read in date_readings(cells.texts)))
+    return Conventions(
+        decimal=".,"[marks.pop()] if len(marks) == 1 else None,
+        day_first=bool(orders.pop()) if len(orders) == 1 else None,
+    )
+
+
+def _shown(counts: Any, first: Any, second: Any) -> set[int]:
+    """Which of two readings some cell needs, in a column that they mostly cover."""
+    if counts[first | second].sum() < MOSTLY * counts.sum():
+        return set()
+    only = (first & ~second, second & ~first)
+    return {index for index in (0, 1) if counts[only[index]].any()}

@@ -1,0 +1,171 @@
+"""One CSV file as a series of tasks that each parse a block."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading import conventions
+from input_pipeline.reading.block import Block, Cells, Conventions
+from input_pipeline.reading.decoding import TextStream
+from input_pipeline.reading.header import Header, Record, find_header, records
+from input_pipeline.reading.records import LONGEST_RECORD, pieces
+from utils.errors import InputError
+
+_SAMPLE_BYTES = 1 << 18
+
+
+class CsvFile:
+    """`names` is empty for a file with nothing in it."""
+
+    def __init__(self, path: str, options: ReadOptions, names: Sequence[str] | None) -> None:
+        self.name = path
+        self._stream = TextStream(path, options.encoding)
+        self._options = options
+        self._header = find_header(self._start(), options.delimiter, names)
+        self.names = self._header.names if self._header else []
+        self.delimiter = self._header.delimiter if self._header else ","
+
+    def notices(self) -> list[str]:
+        found = []
+        if self._header and self._header.titles:
+            found.append(f"{self.name}: took line {self._header.lines} as the header.")
+        if self._stream.encoding == "cp1252" and not self._options.encoding:
+            found.append(f"{self.name}: read as Windows-1252. If it is not, pass --encoding.")
+        return found
+
+    def tasks(self) -> Iterator[Callable[[], Block]]:
+        if self._header is None:
+            return
+        parser = _Parser(self.name, self._header, Conventions(), skip_bad_rows=True)
+        # The sample has one size, so that --block_size cannot change how a file is read.
+        for piece, line in islice(self._pieces(self._header, _SAMPLE_BYTES), 1):
+            found = conventions.detect(parser.parse(piece, line).columns.values())
+            found = replace(found, decimal=self._options.decimal or found.decimal)
+            parser = _Parser(self.name, self._header, found, self._options.on_bad_rows == "skip")
+        for piece, line in self._pieces(self._header, self._options.block_size):
+            yield partial(parser.parse, piece, line)
+
+    def _pieces(self, header: Header, size: int) -> Iterator[tuple[bytes, int]]:
+        return pieces(
+            self._stream,
+            path=self.name,
+            delimiter=header.delimiter,
+            size=size,
+            skip_lines=header.lines,
+        )
+
+    def _start(self) -> str:
+        start = b""
+        for chunk in self._stream:
+            start += chunk
+            enough = len(start) >= _SAMPLE_BYTES and start.count(b"\n") > 20
+            if enough or len(start) > LONGEST_RECORD // 2:
+                break
+        return start[: start.rfind(b"\n") + 1 or None].decode(errors="ignore")
+
+
+@dataclass(frozen=True)
+class _Parser:
+    """Arrow parses a regular block. Python's `csv` takes the others, and finds line numbers."""
+
+    path: str
+    header: Header
+    conventions: Conventions
+    skip_bad_rows: bool
+
+    def parse(self, piece: bytes, line: int) -> Block:
+        skipped: list[str] = []
+        columns = self._by_arrow(piece)
+        if columns is None:
+            rows = [record.cells for record in self._rows(piece, line, skipped)]
+            by_column = zip(*rows, strict=True) if rows else [()] * len(self.header.names)
+            columns = [Cells.of(pa.array(cells, pa.string())) for cells in by_column]
+        empty = _rows_equal(columns, [""] * len(columns))
+        kept = ~empty & ~_rows_equal(columns, self._repeated_header())
+        if not kept.all():
+            columns = [Cells(cells.texts, cells.codes[kept]) for cells in columns]
+        count = int(kept.sum())
+        line_for_line = piece.count(b"\n") == count
+        return Block(
+            columns=dict(zip(self.header.names, columns, strict=True)),
+            rows=count,
+            conventions=self.conventions,
+            place=partial(self._place, None if line_for_line else piece, line),
+            skipped=skipped,
+            empty_rows=int(empty.sum()),
+        )
+
+    def _repeated_header(self) -> list[str]:
+        """What a later header looks like, in files joined end to end."""
+        return (self.header.cells + [""] * len(self.header.names))[: len(self.header.names)]
+
+    def _by_arrow(self, piece: bytes) -> list[Cells] | None:
+        delimiter, quoted = self.header.delimiter, b'"' in piece
+        padded_quote = f'(?:^|[\n{re.escape(delimiter)}]) +"'.encode()
+        if quoted and delimiter != " " and b' "' in piece and re.search(padded_quote, piece):
+            return None
+        names = self.header.names
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(piece),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, use_threads=False, block_size=len(piece) + 1
+                ),
+                pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string())),
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return [Cells.of(column) for column in table.columns] if len(table) else None
+
+    def _rows(self, piece: bytes, line: int, skipped: list[str]) -> Iterator[Record]:
+        width = len(self.header.names)
+        for record in records(piece.decode(), self.header.delimiter, line):
+            if len(record.cells) == width:
+                yield record
+            elif any(record.cells) and record.cells != self.header.cells:
+                place = f"{self.path}, line {record.first_line}"
+                if not self.skip_bad_rows:
+                    raise self._wrong_length(place, len(record.cells))
+                skipped.append(place)
+
+    def _wrong_length(self, place: str, count: int) -> InputError:
+        width = len(self.header.names)
+        cause = (
+            f"A {self.header.delimiter!r} inside a value needs quotes."
+            if count > width
+            else "A missing value still needs its empty cell."
+        )
+        return InputError(
+            f"{place}: {count} cell{'s' * (count != 1)}, but there are {width} column names. "
+            f"{cause} To leave such rows out, pass --on_bad_rows skip."
+        )
+
+    def _place(self, piece: bytes | None, line: int, row: int) -> str:
+        if piece is None:
+            return f"{self.path}, line {line + row}"
+        rows = (
+            record
+            for record in self._rows(piece, line, [])
+            if any(record.cells) and record.cells != self._repeated_header()
+        )
+        return f"{self.path}, line {next(islice(rows, row, None)).first_line}"
+
+
+def _rows_equal(columns: Sequence[Cells], texts: Sequence[str]) -> np.ndarray:
+    equal = np.ones(len(columns[0].codes), bool)
+    for cells, text in zip(columns, texts, strict=True):
+        equal &= cells.equal(text)
+        if not equal.any():
+            break
+    return equal

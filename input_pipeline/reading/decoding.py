@@ -1,0 +1,121 @@
+"""A file's bytes as a stream of UTF-8 with `\\n` line ends, whatever it was saved as."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import IO, Any
+
+import pyarrow as pa
+
+from utils import storage
+from utils.errors import InputError
+
+_CHUNK = 1 << 18
+_DAMAGED = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error, OSError)
+
+
+class TextStream:
+    """Iterates over chunks. After a pass, `encoding` is what the file turned out to be."""
+
+    def __init__(self, path: str, encoding: str | None) -> None:
+        self.path = path
+        self.encoding = encoding
+        self._guessing = encoding is None
+
+    def __iter__(self) -> Iterator[bytes]:
+        held = b""
+        for chunk in self._decoded():
+            chunk = held + chunk
+            held = b"\r" if chunk.endswith(b"\r") else b""
+            if b"\r" in chunk:
+                chunk = chunk.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            yield chunk
+        yield b"\n"
+
+    def _decoded(self) -> Iterator[bytes]:
+        decoder, line = None, 1
+        for chunk in _decompressed(self.path):
+            if decoder is None:
+                self.encoding = self.encoding or _first_guess(chunk)
+                decoder = codecs.getincrementaldecoder(self.encoding)()
+            if not (self.encoding == "utf-8" and chunk.isascii() and not decoder.getstate()[0]):
+                chunk, decoder = self._recoded(chunk, decoder, line)
+            if b"\0" in chunk:
+                line += chunk[: chunk.index(b"\0")].count(b"\n")
+                raise InputError(
+                    f"{self.path}, line {line}: not text. Give a CSV or Parquet file, "
+                    "or name its --encoding."
+                )
+            line += chunk.count(b"\n")
+            yield chunk
+
+    def _recoded(self, chunk: bytes, decoder: Any, line: int) -> tuple[bytes, Any]:
+        try:
+            text = decoder.decode(chunk, final=not chunk)
+        except UnicodeError as error:
+            whole, start = getattr(error, "object", chunk), getattr(error, "start", 0)
+            if self._guessing and self.encoding == "utf-8" and whole[:start].isascii():
+                self.encoding = "cp1252"
+                return self._recoded(whole, codecs.getincrementaldecoder("cp1252")(), line)
+            line += whole[:start].count(b"\n")
+            raise InputError(
+                f"{self.path}, line {line}: not {self.encoding} text. Name the file's "
+                "--encoding, or save it as UTF-8."
+            ) from None
+        self._guessing &= text.isascii()
+        return text.replace("\ufeff", "").encode(), decoder
+
+
+def _first_guess(start: bytes) -> str:
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    for name, zeros in (("utf-16-le", start[1:200:2]), ("utf-16-be", start[0:200:2])):
+        if zeros.count(0) > 0.7 * len(zeros):
+            return name
+    return "utf-8"
+
+
+def _decompressed(path: str) -> Iterator[bytes]:
+    """Chunks, the last of them empty. Compression is known by content, not by the name."""
+    with ExitStack() as stack:
+        file = stack.enter_context(storage.open_binary(path))
+        if not file.seekable():
+            raise InputError(f"{path} is a pipe, but it is read twice. Save it to a file first.")
+        try:
+            plain = stack.enter_context(_opened(file, path))
+            while chunk := plain.read(_CHUNK):
+                yield chunk
+        except _DAMAGED as error:
+            raise InputError(f"{path} is damaged or cut short: {error}") from error
+    yield b""
+
+
+def _opened(file: IO[bytes], path: str) -> Any:
+    magic = file.read(10)
+    file.seek(0)
+    if magic.startswith(b"\x1f\x8b"):
+        return gzip.open(file)
+    if re.match(rb"BZh\d1AY&SY", magic):
+        return bz2.open(file)
+    if magic.startswith(b"\xfd7zXZ"):
+        return lzma.open(file)
+    if magic.startswith(b"\x28\xb5\x2f\xfd"):
+        return pa.CompressedInputStream(file, "zstd")
+    if not magic.startswith(b"PK\x03\x04"):
+        return file
+    archive = zipfile.ZipFile(file)
+    names = [name for name in archive.namelist() if not re.search(r"(^|/)[._]|/$", name)]
+    if len(names) != 1:
+        raise InputError(
+            f"{path} is a workbook or an archive of {len(names)} files. "
+            "Save the table as CSV, or unpack the archive."
+        )
+    return archive.open(names[0])

@@ -1,0 +1,68 @@
+"""Cutting a stream of CSV text into pieces that hold whole records."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from utils.errors import InputError
+
+LONGEST_RECORD = 16_000_000
+
+
+def padding_before_quote(delimiter: str) -> str:
+    """A pattern for what may stand between a delimiter and an opening quote."""
+    return "" if delimiter == " " else " *"
+
+
+def _whole_records(delimiter: str) -> re.Pattern[bytes]:
+    """Text may follow a closing quote, as in `"Big" deal`, unless the quotes span lines.
+
+    That rule tells a line break in a cell from two stray quotes that would swallow rows.
+    """
+    opening, end = padding_before_quote(delimiter) + '"', re.escape(delimiter)
+    one_line = rf'{opening}(?:[^"\n]++|"")*+"[^{end}\n]*+'
+    many_lines = rf'{opening}(?:[^"]++|"")*+" *?(?=[{end}\n])'
+    cell = rf"(?>(?!{opening})[^{end}\n]*+|{one_line}|{many_lines})"
+    return re.compile(rf"(?:{cell}(?:{end}{cell})*+\n)*+".encode())
+
+
+def pieces(
+    chunks: Iterable[bytes], *, path: str, delimiter: str, size: int, skip_lines: int
+) -> Iterator[tuple[bytes, int]]:
+    """Runs of whole records of about `size` bytes, each with the number of its first line."""
+    records, buffer, line = _whole_records(delimiter), bytearray(), 1
+
+    def cut(limit: int) -> bytes:
+        end = buffer.rfind(b"\n", 0, limit) + 1
+        if buffer.find(b'"', 0, end) >= 0 and (whole := records.match(buffer, 0, end)):
+            end = whole.end()
+        piece = bytes(buffer[:end])
+        del buffer[:end]
+        return piece
+
+    wanted = size
+    for chunk in chunks:
+        buffer += chunk
+        while line <= skip_lines and b"\n" in buffer:
+            del buffer[: buffer.index(b"\n") + 1]
+            line += 1
+        while line > skip_lines and len(buffer) >= wanted:
+            if piece := cut(wanted):
+                yield piece, line
+                line, wanted = line + piece.count(b"\n"), size
+            elif wanted > LONGEST_RECORD:
+                raise _unfinished(path, line, b'"' in buffer)
+            else:
+                wanted *= 2
+    if piece := cut(len(buffer)):
+        yield piece, line
+    if buffer:
+        raise _unfinished(path, line + piece.count(b"\n"), quoted=True)
+
+
+def _unfinished(path: str, line: int, quoted: bool) -> InputError:
+    if not quoted:
+        return InputError(f"{path}, line {line}: a row may hold {LONGEST_RECORD:,} bytes at most.")
+    return InputError(
+        f"{path}, line {line}: a quote opens a cell and is never properly closed. "
+        'Close it, and write a quote inside a quoted cell twice ("").'
+    )

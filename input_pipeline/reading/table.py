@@ -1,0 +1,148 @@
+"""Rows from any number of files, or from a frame, processed block by block on Dask."""
+
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar
+
+import dask
+
+from input_pipeline.cells.missing import PADDING
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading import paths
+from input_pipeline.reading.block import Block
+from input_pipeline.reading.csv_file import CsvFile
+from input_pipeline.reading.typed import Frame, ParquetFile, is_parquet
+from utils import storage
+from utils.errors import InputError, listing, suggestion
+from utils.resources import usable_cores
+
+Result = TypeVar("Result")
+Source = CsvFile | ParquetFile | Frame
+
+
+class Table:
+    """`data` is a path, several paths, a pandas frame or a Dask frame.
+
+    `usual_names` are a headerless training file's columns. A CSV file whose first row holds none
+    of them is taken to have no header either, with or without the `target` cell.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        options: ReadOptions,
+        *,
+        usual_names: Sequence[str] = (),
+        target: str | None = None,
+    ) -> None:
+        self.headerless = options.column_names is not None
+        self.skipped: list[str] = []
+        self.empty_rows = 0
+        if hasattr(data, "columns") and hasattr(data, "iloc"):
+            sources: list[Source] = [Frame(data, options.decimal)]
+        else:
+            given = _names_in(options.column_names) if options.column_names else None
+            files = paths.expand(_arguments(data))
+            sources = [_open(path, options, given, usual_names, target) for path in files]
+        self.sources = [source for source in sources if source.names]
+        if not self.sources:
+            raise InputError(f"{sources[0].name} is empty.")
+        self.name, self.names = self.sources[0].name, self.sources[0].names
+        self.delimiter = self.sources[0].delimiter
+
+    def require_same_columns(self) -> None:
+        for source in self.sources[1:]:
+            extra = [name for name in source.names if name not in self.names]
+            absent = [name for name in self.names if name not in source.names]
+            differences = [f"has {listing(extra)}"] * bool(extra)
+            differences += [f"lacks {listing(absent)}"] * bool(absent)
+            if differences:
+                raise InputError(
+                    f"{source.name} {' and '.join(differences)}, unlike {self.name}. "
+                    "All files need the same columns, in any order."
+                )
+
+    def require(self, names: Collection[str], purpose: str) -> None:
+        for source in self.sources:
+            if absent := [name for name in names if name not in source.names]:
+                others = [name for name in source.names if name not in names] or source.names
+                raise InputError(
+                    f"{source.name} has no column {listing(absent)} {purpose}. "
+                    + _advice(absent[0], others)
+                )
+
+    def map(self, function: Callable[[Block], Result]) -> Iterator[Result]:
+        """Each block's result, in order. Only one block for each core is in memory at a time."""
+        self.skipped, self.empty_rows = [], 0
+        tasks = (task for source in self.sources for task in source.tasks())
+        cores = usable_cores()
+        while wave := list(islice(tasks, cores)):
+            # A partial hides the block from Dask, which would hash and search its contents.
+            calls = [dask.delayed(partial(_run, task, function), name=None)() for task in wave]
+            for results, skipped, empty_rows in dask.compute(
+                *calls, scheduler="threads", num_workers=cores
+            ):
+                self.skipped += skipped
+                self.empty_rows += empty_rows
+                yield from results
+
+    def notices(self) -> list[str]:
+        """What the last pass decided or left out."""
+        found = [notice for source in self.sources for notice in source.notices()][:5]
+        if self.skipped:
+            found.append(
+                f"left out {len(self.skipped):,} row(s) of the wrong length, the first at "
+                f"{self.skipped[0]}."
+            )
+        if self.empty_rows:
+            found.append(f"left out {self.empty_rows:,} row(s) whose cells are all empty.")
+        return found
+
+
+def _run(
+    task: Callable[[], Block], function: Callable[[Block], Result]
+) -> tuple[list[Result], list[str], int]:
+    block = task()
+    return [function(block)] if block.rows else [], block.skipped, block.empty_rows
+
+
+def _arguments(data: Any) -> list[str]:
+    listed = data if isinstance(data, list | tuple) else [data]
+    if not listed or not all(isinstance(path, str | os.PathLike) for path in listed):
+        raise InputError(
+            f"the data is a {type(data).__name__}. Give a path, a list of paths, a pandas frame "
+            "or a Dask frame."
+        )
+    return [os.fspath(path) for path in listed]
+
+
+def _names_in(path: str) -> list[str]:
+    names = [line.strip(PADDING) for line in storage.read_text(path).splitlines()]
+    if not any(names):
+        raise InputError(f"{path} is empty. --column_names needs one name a line.")
+    return [name for name in names if name]
+
+
+def _open(
+    path: str,
+    options: ReadOptions,
+    given: Sequence[str] | None,
+    usual_names: Sequence[str],
+    target: str | None,
+) -> Source:
+    if is_parquet(path):
+        return ParquetFile(path, options.decimal)
+    file = CsvFile(path, options, given)
+    if given or not usual_names or set(file.names) & set(usual_names):
+        return file
+    unlabelled = [name for name in usual_names if name != target]
+    return CsvFile(path, options, unlabelled if len(file.names) == len(unlabelled) else usual_names)
+
+
+def _advice(name: str, known: Sequence[str]) -> str:
+    numbers = sum(cell.lstrip("-").replace(".", "").isdigit() for cell in known)
+    if numbers * 4 > len(known):
+        return "Its first row looks like data: if it has no header, pass --column_names."
+    return suggestion(name, known)

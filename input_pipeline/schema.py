@@ -1,0 +1,118 @@
+"""What training settled about each column. Everything later only applies it."""
+
+import keyword
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from input_pipeline.cells.categories import Style
+from input_pipeline.options import Kind
+from utils.errors import InputError
+from utils.formats import read_stamped
+
+LARGEST_VOCABULARY = 10_000
+
+Role = Literal["feature", "key", "target", "weight", "split", "dropped"]
+
+
+class Column(BaseModel):
+    """Dates are in seconds since 1970. `quantiles` are evenly spaced from least to greatest.
+
+    `vocabulary` holds the commonest spelling of each of the commonest categories.
+    """
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    name: str
+    kind: Kind
+    role: Role = "feature"
+    alias: str | None = None
+    reason: str | None = None
+    missing: int = 0
+    invalid: int = 0
+    distinct: int = 0
+    mean: float = 0
+    std: float = 0
+    quantiles: list[float] = []
+    whole: bool = False
+    decimal: str = "."
+    day_first: bool = False
+    style: Style = "plain"
+    vocabulary: list[str] = []
+    counts: list[int] = []
+    words: float = 0
+
+
+class Schema(BaseModel):
+    """`columns` are all of the first training file's, in its order."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    rows: int
+    columns: list[Column]
+    delimiter: str = ","
+    headerless: bool = False
+    na_values: list[str] = []
+    date_format: str | None = None
+
+    @classmethod
+    def read(cls, path: str) -> Self:
+        try:
+            return cls.model_validate(read_stamped(path))
+        except ValidationError:
+            raise InputError(f"{path} is not a job's schema.json.") from None
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def inputs(self) -> list[Column]:
+        """What the export takes, whether the model uses it or not."""
+        return [column for column in self.columns if column.role in ("feature", "key")]
+
+    def features(self, *kinds: Kind) -> list[Column]:
+        """The columns that the model uses, or those of them with these kinds."""
+        wanted = kinds or ("numeric", "datetime", "categorical", "text")
+        return [column for column in self.inputs if column.kind in wanted]
+
+    def with_role(self, role: Role) -> Column | None:
+        return next((column for column in self.columns if column.role == role), None)
+
+    def named(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+
+def aliases(names: Sequence[str], kept: Mapping[str, str]) -> dict[str, str]:
+    """A signature input for each column: its own name wherever TensorFlow can save that."""
+    chosen = {name: kept[name] for name in names if name in kept}
+    taken = {_as_saved(alias) for alias in kept.values()}
+    for name in sorted(names, key=lambda name: (not _is_allowed(name), name != _as_saved(name))):
+        if name in chosen:
+            continue
+        plain = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
+        alias = base = next(
+            option for option in (name, plain, f"column_{plain}".rstrip("_")) if _is_allowed(option)
+        )
+        copy = 1
+        while _as_saved(alias) in taken:
+            copy += 1
+            alias = f"{base}_{copy}"
+        chosen[name] = alias
+        taken.add(_as_saved(alias))
+    return chosen
+
+
+def _is_allowed(name: str) -> bool:
+    reserved = keyword.iskeyword(name) or name == "self"
+    return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_./-]*", name)) and not reserved
+
+
+def _as_saved(name: str) -> str:
+    """TensorFlow folds names like this inside a SavedModel, where they must not collide."""
+    return re.sub(r"[^a-z0-9]", "_", name.lower())
