@@ -1,0 +1,123 @@
+"""Applying a schema to blocks of cells, and counting what could not be used."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from input_pipeline.cells.missing import USUAL_MARKERS, without_markers
+from input_pipeline.labels import MISSING, UNSEEN, Target
+from input_pipeline.ops import ARRAYS
+from input_pipeline.profile.summary import Example
+from input_pipeline.reading.block import Block
+from input_pipeline.schema import Column, Schema
+from input_pipeline.values import Values, gather_values, numeric_markers, read_cells
+from utils.errors import InputError, listing
+
+
+@dataclass
+class Faults:
+    """How many cells had each kind of fault in each column, and the first of them."""
+
+    counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    examples: dict[tuple[str, str], Example] = field(default_factory=dict)
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.counts + other.counts, other.examples | self.examples)
+
+    def notices(self, *kinds: str) -> list[str]:
+        wording = {
+            "unlabelled": "left out {count:,} row(s) with no usable {name!r}, such as {first}.",
+            "unseen": "left out {count:,} row(s) whose {name!r} training never saw, "
+            "such as {first}.",
+            "unreadable": "{count:,} cell(s) of {name!r} cannot be read and count as missing, "
+            "such as {first}.",
+        }
+        return [
+            wording[kind].format(count=count, name=name, first=self.examples[kind, name])
+            for (kind, name), count in self.counts.items()
+            if kind in (kinds or wording)
+        ]
+
+    def nothing_labelled(self, source: str, target: Target) -> InputError:
+        for (kind, _), example in self.examples.items():
+            if kind == "unseen":
+                return InputError(
+                    f"no label in {source} is one that training saw. It has {example}, where "
+                    f"training has {listing(target.classes)}. Spell the labels alike."
+                )
+        return InputError(f"{source} has no row with a label.")
+
+
+class BlockReader:
+    """Reads one block's columns by the schema, under the conventions of the block's own file."""
+
+    def __init__(self, block: Block, schema: Schema) -> None:
+        self.block, self.schema = block, schema
+        self.faults = Faults()
+
+    def values(self) -> Values:
+        return gather_values(self.schema, self.block.rows, self.read)
+
+    def read(self, column: Column) -> Any:
+        """Each row's value."""
+        cells, shown = self.block.columns[column.name], self.block.conventions
+        formats = {"decimal": shown.decimal, "day_first": shown.day_first}
+        column = column.model_copy(update={k: v for k, v in formats.items() if v is not None})
+        values = read_cells(ARRAYS, cells.texts, column, self.schema)
+        if column.kind in ("numeric", "datetime") and column.role == "feature":
+            self._count_unreadable(column, np.isnan(values))
+        return values.take(cells.codes)
+
+    def labels(self, target: Target) -> tuple[Any, Any]:
+        """Each row's label, and whether it has one."""
+        column = self.schema.with_role("target")
+        if column is None:
+            return np.zeros(self.block.rows), np.ones(self.block.rows, bool)
+        labels = self.read(column)
+        if target.task == "regression":
+            self._count("unlabelled", column.name, np.isnan(labels))
+            return labels, ~np.isnan(labels)
+        ids = target.class_ids(column, labels)
+        self._count("unlabelled", column.name, ids == MISSING)
+        self._count("unseen", column.name, ids == UNSEEN)
+        return ids, ids >= 0
+
+    def weights(self, labelled: Any) -> Any:
+        """None unless the schema and the block both have a weight column."""
+        column = self.schema.with_role("weight")
+        if column is None or column.name not in self.block.columns:
+            return None
+        weights = self.read(column)
+        self.refuse(column.name, labelled & ~(weights >= 0), "Give each row a weight of 0 or more.")
+        return weights
+
+    def refuse(self, name: str, rows: Any, fix: str) -> None:
+        if rows.any():
+            row = int(rows.argmax())
+            place, cell = self.block.place(row), self._cell(name, row)
+            raise InputError(f"{place}: the column {name!r} holds {cell!r}. {fix}")
+
+    def _count_unreadable(self, column: Column, unread: Any) -> None:
+        cells = self.block.columns[column.name]
+        texts = without_markers(ARRAYS, cells.texts, self.schema.na_values)
+        unread = unread & ~ARRAYS.matches(texts, USUAL_MARKERS)
+        if unread.any() and numeric_markers(self.schema.na_values):
+            unmarked = self.schema.model_copy(update={"na_values": []})
+            unread &= np.isnan(read_cells(ARRAYS, texts, column, unmarked))
+        if unread.any():
+            self._count("unreadable", column.name, unread[cells.codes])
+
+    def _count(self, kind: str, name: str, rows: Any) -> None:
+        if rows.any():
+            row = int(rows.argmax())
+            self.faults.counts[kind, name] = int(rows.sum())
+            self.faults.examples[kind, name] = Example(
+                self._cell(name, row), partial(self.block.place, row)
+            )
+
+    def _cell(self, name: str, row: int) -> str:
+        cells = self.block.columns[name]
+        return cells.texts[int(cells.codes[row])].as_py()

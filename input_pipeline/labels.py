@@ -1,0 +1,103 @@
+"""The target: its task, its classes, and each row's label."""
+
+import re
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from input_pipeline.cells.categories import FALSE, TRUE
+from input_pipeline.schema import LARGEST_VOCABULARY, Column, Schema
+from input_pipeline.values import category_keys
+from utils.errors import InputError, suggestion
+from utils.log import notice
+
+Task = Literal["classification", "regression", "clustering"]
+
+MISSING, UNSEEN = -1, -2
+
+
+class Target(BaseModel):
+    """With `merged`, every label but the last class belongs to the first."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    task: Task
+    classes: list[str] = []
+    merged: bool = False
+
+    def class_ids(self, column: Column, keys: Any) -> Any:
+        """Each row's class from its category value, or `MISSING` or `UNSEEN`."""
+        known = category_keys(column, self.classes)
+        if self.merged:
+            ids = (keys == known[-1]).astype(np.int64)
+        else:
+            order = np.argsort(known)
+            nearest = order[np.minimum(np.searchsorted(known[order], keys), len(known) - 1)]
+            ids = np.where(known[nearest] == keys, nearest, UNSEEN)
+        return np.where(keys == category_keys(column, [""])[0], MISSING, ids)
+
+
+def settle_target(schema: Schema, condition: str | None, n_classes: int | None) -> Target:
+    column = schema.with_role("target")
+    if column is None:
+        return Target(task="clustering")
+    if not column.distinct:
+        raise InputError(f"the target {column.name!r} is empty in every row.")
+    if column.distinct == 1:
+        only = column.vocabulary[0] if column.vocabulary else column.mean
+        raise InputError(f"the target {column.name!r} is always {only!r}: nothing can be learned.")
+    if column.kind == "numeric":
+        return Target(task="regression")
+    if condition is None and (
+        column.distinct > LARGEST_VOCABULARY or column.distinct > max(50, 0.5 * sum(column.counts))
+    ):
+        raise InputError(
+            f"the target {column.name!r} has {column.distinct:,} classes in "
+            f"{schema.rows:,} rows. At most {LARGEST_VOCABULARY:,} are allowed, with two rows "
+            "each on average. For amounts, pass --task_type regression."
+        )
+    target = _with_positive(column, condition) if condition else _in_order(column)
+    if n_classes not in (None, len(target.classes)):
+        raise InputError(
+            f"--n_classes is {n_classes}, but the target {column.name!r} has "
+            f"{len(target.classes)} classes. Correct the flag or leave it out."
+        )
+    return target
+
+
+def _with_positive(column: Column, condition: str) -> Target:
+    matching = category_keys(column, column.vocabulary) == category_keys(
+        column, [condition.strip()]
+    )
+    if not matching.any():
+        raise InputError(
+            f"--condition {condition!r} is not a label of {column.name!r}. "
+            + suggestion(condition, column.vocabulary)
+        )
+    positive = column.vocabulary[int(matching.argmax())]
+    others = [label for label in column.vocabulary if label != positive]
+    negative = others[0] if len(others) == 1 else f"not {positive}"
+    return Target(task="classification", classes=[negative, positive], merged=len(others) > 1)
+
+
+def _in_order(column: Column) -> Target:
+    classes = sorted(column.vocabulary, key=_numbers_first)
+    if len(classes) == 2:
+        usual = [label for label in classes if re.fullmatch(TRUE, label)]
+        positive = column.vocabulary[-1]
+        if len(usual) == 1 and (len(usual[0]) > 1 or usual == ["1"] or _has_false(classes)):
+            positive = usual[0]
+        else:
+            notice(f"the positive class is {positive!r}, the rarer. --condition chooses another.")
+        classes.sort(key=lambda label: label == positive)
+    return Target(task="classification", classes=classes)
+
+
+def _has_false(classes: list[str]) -> bool:
+    return any(re.fullmatch(FALSE, label) for label in classes)
+
+
+def _numbers_first(label: str) -> tuple[float, str]:
+    is_number = re.fullmatch(r"[+-]?\d+([.,]\d*)?", label)
+    return (float(label.replace(",", ".")) if is_number else np.inf, label)

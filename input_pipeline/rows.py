@@ -1,0 +1,50 @@
+"""Labelled rows in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from input_pipeline.values import Values
+
+TRAIN, VALIDATION, TEST = range(3)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The optional arrays come from the weight, group, time and split columns."""
+
+    values: Values
+    labels: Any
+    weights: Any = None
+    groups: Any = None
+    times: Any = None
+    parts: Any = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Any) -> Self:
+        """By positions."""
+        present = {
+            name: array for name in self._names() if (array := getattr(self, name)) is not None
+        }
+        return replace(self, **{name: array.take(rows) for name, array in present.items()})
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """An optional array survives only if every part has it."""
+        arrays = {name: [getattr(part, name) for part in parts] for name in cls._names()[1:]}
+        return cls(
+            Values.joined([part.values for part in parts]),
+            **{
+                name: np.concatenate(pieces)
+                for name, pieces in arrays.items()
+                if all(piece is not None for piece in pieces)
+            },
+        )
+
+    @classmethod
+    def _names(cls) -> list[str]:
+        return [field.name for field in fields(cls)]
