@@ -18,13 +18,17 @@ MISSING, UNSEEN = -1, -2
 
 
 class Target(BaseModel):
-    """With `merged`, every label but the last class belongs to the first."""
+    """With `merged`, every label but the last class belongs to the first.
+
+    `dtype` is set when the labels came from a frame's column of numbers or booleans.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     task: Task
     classes: list[str] = []
     merged: bool = False
+    dtype: Literal["bool", "int64", "float64"] | None = None
 
     def class_ids(self, column: Column, keys: Any) -> Any:
         """Each row's class from its category value, or `MISSING` or `UNSEEN`."""

@@ -25,6 +25,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def relative_weights(self) -> Any:
+        """Weights with a mean of 1, so that their unit changes nothing. None without any."""
+        return None if self.weights is None else self.weights / self.weights.mean()
+
     def take(self, rows: Any) -> Self:
         """By positions."""
         present = {

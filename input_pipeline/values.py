@@ -1,8 +1,8 @@
 """A row's cells as values: the first stage of encoding, shared by every model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +35,12 @@ class Values:
     def take(self, rows: Any) -> Self:
         texts = [text.take(rows) for text in self.texts]
         return type(self)(self.numbers[rows], self.categories[rows], texts)
+
+    def in_parts(self, rows: int) -> Iterator[Self]:
+        for start in range(0, len(self), rows):
+            part = slice(start, start + rows)
+            texts = [text[part] for text in self.texts]
+            yield type(self)(self.numbers[part], self.categories[part], texts)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -72,6 +78,13 @@ def rule_of(column: Column) -> tuple[Any, ...]:
 def category_keys(column: Column, spellings: Sequence[str]) -> Any:
     """The values that these categories have."""
     return ARRAYS.fingerprint(canonical(ARRAYS, pa.array(spellings, pa.string()), column.style))
+
+
+def iso_dates(seconds: Any, unit: Literal["s", "us"]) -> Any:
+    """ISO 8601 texts, empty where the time is missing."""
+    seconds = np.asarray(seconds, np.float64)
+    ticks = np.rint(np.nan_to_num(seconds) * (1e6 if unit == "us" else 1)).astype(np.int64)
+    return np.where(np.isnan(seconds), "", np.datetime_as_string(ticks.view(f"datetime64[{unit}]")))
 
 
 def gather_values(schema: Schema, rows: int, read: Callable[[Column], Any]) -> Values:

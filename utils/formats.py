@@ -1,12 +1,20 @@
 """The version stamp that every stored file carries."""
 
+import io
 import json
+import zipfile
 from typing import Any
+
+import numpy as np
 
 from utils import storage
 from utils.errors import InputError
 
 FORMAT_VERSION = 1
+
+
+class Damaged(Exception):
+    """A file of arrays was cut short or altered."""
 
 
 def stamped(content: dict[str, Any]) -> dict[str, Any]:
@@ -35,3 +43,22 @@ def read_stamped(path: str) -> dict[str, Any]:
         return unstamped(json.loads(storage.read_text(path)), path)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from error
+
+
+def write_arrays(path: str, facts: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """An `.npz` file, with the stamped facts as JSON text in the array `facts`."""
+    text = np.frombuffer(json.dumps(stamped(facts)).encode(), np.uint8)
+    with storage.writing(path) as file:
+        np.savez(file, allow_pickle=False, facts=text, **arrays)
+
+
+def read_arrays(path: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    with storage.open_binary(path) as file:
+        content = io.BytesIO(file.read())
+    try:
+        with np.load(content, allow_pickle=False) as stored:
+            arrays = dict(stored)
+        facts = json.loads(arrays.pop("facts").tobytes())
+    except (zipfile.BadZipFile, EOFError, KeyError, OSError, ValueError) as error:
+        raise Damaged(path) from error
+    return unstamped(facts, path), arrays

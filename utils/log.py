@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tqdm import tqdm
 
@@ -24,6 +26,16 @@ logger.propagate = False
 def notice(message: str) -> None:
     """Tell the user of a decision made for them, or of something odd in their data."""
     logger.warning(message)
+
+
+@contextmanager
+def logging_level(name: str) -> Iterator[None]:
+    earlier = logger.level
+    logger.setLevel(name)
+    try:
+        yield
+    finally:
+        logger.setLevel(earlier)
 
 
 class Progress:

@@ -1,6 +1,6 @@
 """The scores that `evaluate` reports and that training selects by."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 SMALLEST_PROBABILITY = 1e-7
-SILHOUETTE_ROWS = 5000  # Its cost grows with the square of the rows.
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def _log_loss(rows: Scored) -> float:
     return rows.mean(-np.log(np.maximum(of_label, SMALLEST_PROBABILITY)))
 
 
-def _class_totals(rows: Scored) -> tuple[Array, Array, Array]:
+def class_totals(rows: Scored) -> tuple[Array, Array, Array]:
     """For each class, the weight of its rows, of the rows given to it, and of those in both."""
     assert rows.decisions is not None
     weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
@@ -47,13 +46,13 @@ def _class_totals(rows: Scored) -> tuple[Array, Array, Array]:
     )
 
 
-def _balanced_accuracy(rows: Scored) -> float:
-    actual, _, right = _class_totals(rows)
+def recall_of(actual: Array, given: Array, right: Array) -> float:
+    """The mean over the classes that occur."""
     return float(np.mean(right[actual > 0] / actual[actual > 0]))
 
 
-def _f1(rows: Scored) -> float:
-    actual, given, right = _class_totals(rows)
+def f1_of(actual: Array, given: Array, right: Array) -> float:
+    """That of the positive of two classes, else the mean."""
     scores = 2 * right / np.maximum(actual + given, np.finfo(float).tiny)
     return float(scores[1] if len(scores) == 2 else scores[actual + given > 0].mean())
 
@@ -90,8 +89,8 @@ def _inertia(rows: Scored) -> float:
 METRICS: dict[str, Callable[[Scored], float]] = {
     "log_loss": _log_loss,
     "accuracy": lambda rows: rows.mean(rows.labels == rows.decisions),
-    "balanced_accuracy": _balanced_accuracy,
-    "f1": _f1,
+    "balanced_accuracy": lambda rows: recall_of(*class_totals(rows)),
+    "f1": lambda rows: f1_of(*class_totals(rows)),
     "auc": _ranking("roc_auc_score"),
     "average_precision": _ranking("average_precision_score"),
     "rmse": _rmse,
@@ -101,41 +100,3 @@ METRICS: dict[str, Callable[[Scored], float]] = {
     "inertia": _inertia,
 }
 LOWER_IS_BETTER = frozenset({"log_loss", "rmse", "mae", "rmsle", "inertia"})
-
-
-def _report(rows: Scored, names: Sequence[str]) -> dict[str, Any]:
-    """A score that these rows leave undefined, such as AUC with one class, is None."""
-    scores = {name: float(METRICS[name](rows)) for name in names}
-    return {"rows": len(rows.estimates)} | {
-        name: score if np.isfinite(score) else None for name, score in scores.items()
-    }
-
-
-def classification_report(rows: Scored, classes: Sequence[str]) -> dict[str, Any]:
-    names = ["log_loss", "accuracy", "balanced_accuracy", "f1"]
-    if len(classes) == 2:
-        names += ["auc", "average_precision"]
-    actual, given, right = _class_totals(rows)
-    counts = np.bincount(rows.labels, minlength=len(classes))
-    per_class = {
-        name: {
-            "count": int(counts[index]),
-            "precision": float(right[index] / given[index]) if given[index] else None,
-            "recall": float(right[index] / actual[index]) if actual[index] else None,
-        }
-        for index, name in enumerate(classes)
-    }
-    return _report(rows, names) | {"per_class": per_class}
-
-
-def regression_report(rows: Scored) -> dict[str, Any]:
-    return _report(rows, ["rmse", "mae", "r2"] + (["rmsle"] if rows.labels.min() >= 0 else []))
-
-
-def clustering_report(rows: Scored, points: Array, clusters: Array) -> dict[str, Any]:
-    """The silhouette is that of a sample: encoded `points` and the `clusters` they fell in."""
-    from sklearn.metrics import silhouette_score
-
-    defined = 1 < len(np.unique(clusters)) < len(clusters)
-    silhouette = float(silhouette_score(points, clusters)) if defined else None
-    return _report(rows, ["inertia"]) | {"silhouette": silhouette}

@@ -3,15 +3,29 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Self
 
 from utils.log import logger
 
 
 class Stopwatch:
-    """Adds up the seconds spent in each named stage."""
+    """Adds up the seconds spent in each named stage of a job."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
+        self._began = time.monotonic()
+
+    @classmethod
+    def since_process_start(cls) -> Self:
+        """Start-up keeps one core busy, so the processor time so far tells how long it took."""
+        stopwatch = cls()
+        stopwatch.seconds["start"] = time.process_time()
+        stopwatch._began -= stopwatch.seconds["start"]
+        return stopwatch
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:

@@ -14,6 +14,8 @@ import fsspec
 
 from utils.errors import InputError
 
+PARTIAL = r"\.[0-9a-f]{8}\.partial"  # How the name of a file ends while it is being written.
+
 
 def is_local(path: str) -> bool:
     return "://" not in path or path.startswith("file://")
@@ -25,6 +27,11 @@ def locate(path: str) -> tuple[Any, str]:
         return fsspec.core.url_to_fs(path)
     except (ImportError, ValueError) as error:
         raise InputError(f"cannot open {path}: {error}") from error
+
+
+def absolute(path: str) -> str:
+    """One spelling for a place, whatever the working folder."""
+    return os.path.realpath(locate(path)[1]) if is_local(path) else path.rstrip("/")
 
 
 def join(folder: str, *names: str) -> str:
@@ -112,12 +119,17 @@ def writing(path: str) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def staging_folder(parent: str) -> Iterator[Path]:
-    """An empty local folder that `publish_folder` can move into `parent`."""
+def staging_folder(parent: str, owner: str | None = None) -> Iterator[Path]:
+    """An empty local folder that `publish_folder` can move into `parent`.
+
+    An `owner` gets the same folder each time, and so clears what it left when it was killed.
+    """
     make_folder(parent)
     beside = locate(parent)[1] if is_local(parent) else tempfile.gettempdir()
-    staged = Path(beside, f".{uuid.uuid4().hex[:8]}.partial")
-    staged.mkdir()
+    token = uuid.uuid5(uuid.NAMESPACE_URL, owner) if owner else uuid.uuid4()
+    staged = Path(beside, f".{token.hex[:8]}.partial")
+    shutil.rmtree(staged, ignore_errors=True)
+    staged.mkdir(mode=0o777 if is_local(parent) else 0o700)
     try:
         yield staged
     finally:

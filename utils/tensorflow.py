@@ -3,6 +3,7 @@
 Import them from here, and only in modules that load late: this takes seconds.
 """
 
+import errno
 import logging
 import os
 import sys
@@ -13,7 +14,7 @@ from contextlib import contextmanager, suppress
 from utils.log import logger
 from utils.resources import usable_cores
 
-__all__ = ["keras", "tf"]
+__all__ = ["as_os_errors", "keras", "tf"]
 
 
 @contextmanager
@@ -48,3 +49,15 @@ with _native_output_as_debug():
 
 tf.get_logger().setLevel(logging.ERROR)
 logging.getLogger("absl").setLevel(logging.ERROR)
+
+
+@contextmanager
+def as_os_errors(path: str) -> Iterator[None]:
+    """TensorFlow reports a full disk as an error of its own, with a page of graph context."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if os.strerror(number) in error.message:
+                raise OSError(number, os.strerror(number), path) from error
+        raise

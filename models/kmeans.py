@@ -1,0 +1,66 @@
+"""Mini-batch k-means (Sculley, 2010) from the best of several k-means++ starts."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import KMeans
+
+from input_pipeline.features.encoder import Needs
+from input_pipeline.ops import ARRAYS
+from models.learner import Batch, Learner, Setting
+from utils.errors import InputError
+from utils.tensorflow import tf
+
+_SEEDING_ROWS = 10_000
+_MEMORY = 0.995  # Old batches fade, so that the centres of the first steps leave no trace.
+
+
+class MiniBatchKMeans:
+    """Each centre is the running mean of the rows that fell to it."""
+
+    rate = 1.0
+
+    def __init__(self, centres: Any, counts: Any) -> None:
+        self._centres = tf.Variable(centres, dtype=tf.float32, trainable=False)
+        self._counts = tf.Variable(counts, dtype=tf.float32, trainable=False)
+        self.weights, self.state = [self._centres], [self._counts]
+
+    def step(self, batch: Batch, rate_factor: Any) -> Any:
+        points, squares = batch["numeric"], self._squares(batch["numeric"])
+        members = tf.one_hot(tf.argmin(squares, axis=1), self._centres.shape[0])
+        if "weights" in batch:
+            members *= batch["weights"][:, None]
+        arrived = tf.reduce_sum(members, axis=0)
+        counts = self._counts.assign(self._counts * _MEMORY + arrived)
+        pull = tf.matmul(members, points, transpose_a=True) - arrived[:, None] * self._centres
+        self._centres.assign_add(tf.math.divide_no_nan(pull, counts[:, None]))
+        return tf.reduce_mean(tf.reduce_sum(members * squares, axis=1))
+
+    def estimates(self, batch: Batch) -> Any:
+        """In float64, since the expanded square cancels badly near a centre."""
+        squares = self._squares(tf.cast(batch["numeric"], tf.float64))
+        return tf.cast(tf.sqrt(squares), tf.float32)
+
+    def _squares(self, points: Any) -> Any:
+        centres = tf.cast(self._centres, points.dtype)
+        lengths = tf.reduce_sum(points**2, 1, keepdims=True) + tf.reduce_sum(centres**2, 1)
+        return tf.maximum(lengths - 2 * tf.matmul(points, centres, transpose_b=True), 0)
+
+
+def needs(task: str) -> Needs:
+    return Needs(flat_text=True, flat_categories=True)
+
+
+def build(setting: Setting) -> Learner:
+    clusters = setting.options.num_clusters
+    order = np.random.default_rng(setting.seed).permutation(len(setting.rows))
+    rows = setting.rows.take(order[: max(_SEEDING_ROWS, 10 * clusters)])
+    points = setting.encoder(ARRAYS, rows.values)["numeric"]
+    if (distinct := len(np.unique(points, axis=0))) < clusters:
+        raise InputError(
+            f"--num_clusters is {clusters}, but only {distinct} training rows differ. Lower it."
+        )
+    start = KMeans(clusters, init="k-means++", n_init=10, max_iter=10, random_state=setting.seed)
+    start.fit(points, sample_weight=rows.relative_weights)
+    counts = np.bincount(start.labels_, rows.relative_weights, clusters)
+    return MiniBatchKMeans(start.cluster_centers_, counts.astype(np.float32))

@@ -1,0 +1,90 @@
+"""Flags, generated from the options classes."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn, get_origin
+
+from trainer.commands.main import COMMANDS
+from utils.errors import InputError, suggestion
+from utils.options import Options
+
+_ALIASES = {"column_names": ["--column_name"]}
+_BOOLEANS = ("true", "false", "none")
+
+
+class Parser(argparse.ArgumentParser):
+    """Collects each given flag's raw text. The options classes then validate it."""
+
+    def __init__(self, command: str, groups: Sequence[type[Options]], usage: str) -> None:
+        super().__init__(
+            prog=f"tabkiln {command}",
+            usage=f"%(prog)s {usage}",
+            description=COMMANDS[command],
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,
+        )
+        self._switches: set[str] = set()
+        self._lists: set[str] = set()
+        for options in groups:
+            group = self.add_argument_group(options.__doc__)
+            for name, field in options.flags().items():
+                spellings = [f"--{name}", *_ALIASES.get(name, [])]
+                text = described(field).replace("%", "%%")
+                if field.annotation is bool:
+                    self._switches.add(spellings[0])
+                    group.add_argument(*spellings, help=text, metavar="[True|False]")
+                elif get_origin(field.annotation) is tuple:
+                    self._lists.add(spellings[0])
+                    group.add_argument(
+                        *spellings, help=text, metavar="X", nargs="+", action="extend"
+                    )
+                else:
+                    group.add_argument(*spellings, help=text, metavar="X")
+
+    def read(self, arguments: Sequence[str]) -> dict[str, Any]:
+        given, extra = self.parse_known_intermixed_args(self._spelled(arguments))
+        if extra and extra[0].startswith("--"):
+            flag = extra[0].partition("=")[0]
+            raise InputError(
+                f"there is no flag {flag}. {suggestion(flag, self._option_string_actions)}"
+            )
+        if extra:
+            self.error(f"{extra[0]!r} belongs to no flag")
+        return vars(given)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message.removeprefix('argument ')}. See '{self.prog} --help'.")
+
+    def _spelled(self, arguments: Sequence[str]) -> list[str]:
+        """With underscores, a value on every switch, and dashed values tied to their flag."""
+        spelled: list[str] = []
+        for argument in arguments:
+            last = spelled[-1] if spelled else ""
+            flag = last.partition("=")[0]
+            if re.match(r"--[A-Za-z]", argument):
+                name, equals, value = argument[2:].partition("=")
+                spelled.append(f"--{name.replace('-', '_')}{equals}{value}")
+            elif last in self._switches:
+                spelled[-1:] = (
+                    [f"{last}={argument}"] if argument.lower() in _BOOLEANS else [last, argument]
+                )
+            elif last in self._option_string_actions and argument[:1] == "-" and argument != "-h":
+                spelled[-1] = f"{last}={argument}"
+            elif flag in self._lists and "=" in last and self._takes_no_paths():
+                spelled.append(f"{flag}={argument}")
+            else:
+                spelled.append(argument)
+        return [f"{each}=True" if each in self._switches else each for each in spelled]
+
+    def _takes_no_paths(self) -> bool:
+        return not self._get_positional_actions()
+
+
+def described(field: Any) -> str:
+    """A flag's help text, with its default."""
+    default = field.default
+    if isinstance(default, tuple):
+        default = " ".join(map(str, default))
+    unset = default is None or default is False or default in ("", {})
+    return field.description if unset else f"{field.description} Default: {default}."

@@ -1,0 +1,84 @@
+"""The command line: choosing a command, and turning its end into an exit status."""
+
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import NoReturn
+
+from utils.errors import InputError, suggestion
+
+COMMANDS = {
+    "train": "Profile, train, evaluate and export.",
+    "demo": "Train on a built-in table, then show a few predictions.",
+    "profile": "Show a table's rows, column kinds and statistics.",
+    "predict": "Write an export's predictions, in input order.",
+    "evaluate": "Score an export on labelled rows.",
+}
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, as an exception, so that temporary files are removed on the way out."""
+
+
+def main(arguments: Sequence[str]) -> int:
+    try:
+        _dispatch(arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interruption:
+        print("interrupted", file=sys.stderr)
+        return 128 + (signal.SIGTERM if isinstance(interruption, _Terminated) else signal.SIGINT)
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"error: {place}{error.strerror or error}.", file=sys.stderr)
+        return 1
+    return 0
+
+
+def run_and_exit(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Leaves without Python's teardown, which takes seconds once TensorFlow is loaded."""
+
+    def terminate(*_: object) -> None:
+        raise _Terminated
+
+    signal.signal(signal.SIGTERM, terminate)
+    try:
+        status = main(sys.argv[1:] if arguments is None else arguments)
+    except SystemExit as leaving:  # After --help.
+        status = leaving.code if isinstance(leaving.code, int) else 1
+    except Exception:
+        traceback.print_exc()
+        status = 1
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status)
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    if not arguments:
+        raise InputError(f"name a command.\n\n{_help()}")
+    command = arguments[0]
+    if command in ("-h", "--help", "help"):
+        print(_help())
+    elif command == "--version":
+        from importlib.metadata import version
+
+        print(f"tabkiln {version('tabkiln')}")
+    elif command in COMMANDS:
+        import_module(f"trainer.commands.{command}").run(arguments[1:])
+    else:
+        raise InputError(f"there is no command {command!r}. {suggestion(command, COMMANDS)}")
+
+
+def _help() -> str:
+    listed = "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
+    return f"usage: tabkiln COMMAND ...\n\n{listed}\n\n'tabkiln COMMAND --help' lists its flags."

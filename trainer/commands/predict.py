@@ -1,0 +1,57 @@
+"""`tabkiln predict`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from input_pipeline.options import ReadOptions
+from trainer.commands.flags import Parser
+from utils.errors import InputError
+from utils.options import Options, Text, option
+
+
+class Output(Options):
+    """Output"""
+
+    output: Text | None = option(
+        None, "A .csv, .jsonl or .parquet file. Default: CSV on standard output."
+    )
+    escape_formulas: bool = option(
+        True, "In CSV, put an apostrophe before text that a spreadsheet would run as a formula."
+    )
+
+
+class _Options(Output, ReadOptions):
+    pass
+
+
+def read_arguments(
+    command: str, output: type[Options], arguments: Sequence[str]
+) -> tuple[str, list[str], dict[str, Any]]:
+    """The export, the files and the flags of a command that runs a model."""
+    parser = Parser(command, [output, ReadOptions], "MODEL PATH... [FLAGS]")
+    parser.add_argument("model", metavar="MODEL", help="A SavedModel folder, or an export folder.")
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="Files, folders or globs.")
+    flags = parser.read(arguments)
+
+    from input_pipeline.reading.paths import expand
+    from trainer.export.versions import find_export
+
+    return find_export(flags.pop("model")), expand(flags.pop("paths")), flags
+
+
+def run(arguments: Sequence[str]) -> None:
+    model, files, flags = read_arguments("predict", Output, arguments)
+    options = _Options.parse(flags)
+
+    from trainer.scoring.writers import output_format, write_tables
+    from utils.storage import absolute
+
+    output_format(options.output)
+    if options.output and absolute(options.output) in map(absolute, files):
+        raise InputError(f"--output {options.output} is also an input. Name another file.")
+
+    from trainer.export.saved import SavedExport
+    from trainer.scoring.batch import predictions
+
+    tables = predictions(SavedExport(model), files, options)
+    write_tables(tables, options.output, escape_formulas=options.escape_formulas)

@@ -1,0 +1,31 @@
+"""Results as text for a terminal."""
+
+from collections.abc import Iterable
+from typing import Any
+
+_MOST_CLASSES_SHOWN = 30
+
+
+def shown(value: Any) -> str:
+    """Control characters in users' text are escaped, so that they cannot drive the terminal."""
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.6g}" if abs(value) < 1e6 else f"{value:.12g}"
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
+
+
+def aligned(rows: Iterable[Iterable[Any]], indent: str = "") -> str:
+    cells = [[shown(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join(indent + line for line in lines)
+
+
+def metrics_text(report: dict[str, Any]) -> str:
+    text = aligned([pair for pair in report.items() if not isinstance(pair[1], dict)], "  ")
+    classes = report.get("per_class", {})
+    if not 0 < len(classes) <= _MOST_CLASSES_SHOWN:
+        return text
+    rows = [[label, *scores.values()] for label, scores in classes.items()]
+    return f"{text}\n\n{aligned([['class', 'count', 'precision', 'recall'], *rows], '  ')}\n"

@@ -1,0 +1,53 @@
+"""`--config`: options from a YAML or JSON file."""
+
+import json
+import os
+from typing import Any
+
+import yaml
+
+from utils import storage
+from utils.errors import InputError
+from utils.formats import unstamped
+
+ALIASES = {"column_name": "column_names"}
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as written, null aside. Otherwise the label `yes` would become True."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+def with_config(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags, on top of the options in the file that their `config` names."""
+    flags = _named(flags)
+    path = flags.pop("config", None)
+    return flags if path in (None, "None") else _named(_read(os.fspath(path))) | flags
+
+
+def _named(options: dict[Any, Any]) -> dict[str, Any]:
+    spelled = {str(key).lstrip("-").replace("-", "_"): value for key, value in options.items()}
+    return {ALIASES.get(name, name): value for name, value in spelled.items()}
+
+
+def _read(path: str) -> dict[Any, Any]:
+    text = storage.read_text(path)
+    try:
+        content = json.loads(text) if path.endswith(".json") else yaml.load(text, _TextLoader)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
+    except yaml.YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise InputError(f"{place}: not valid YAML: {problem}.") from None
+    if not isinstance(content, dict | None):
+        raise InputError(f"{path} must map options to values, as in 'target_var: income'.")
+    if content and "format_version" in content:  # A job's own config.json.
+        return {
+            k: v for k, v in unstamped(content, path).items() if k not in ("data_digest", "job_dir")
+        }
+    return content or {}

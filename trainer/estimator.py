@@ -1,0 +1,77 @@
+"""Training from Python."""
+
+import os
+from typing import TYPE_CHECKING, Any, Self
+
+from input_pipeline.options import ReadOptions
+from trainer.config_file import with_config
+from trainer.export.versions import find_export
+from trainer.job import run_job
+from trainer.options import TrainOptions
+from utils import storage
+from utils.errors import InputError
+from utils.stopwatch import Stopwatch
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from trainer.export.model import Model
+
+
+class Estimator:
+    """Takes the flags of `tabkiln train` as keywords.
+
+    Data is a path, several paths, a pandas frame or a Dask frame.
+    """
+
+    def __init__(self, **flags: Any) -> None:
+        self._options = TrainOptions.parse(with_config(flags))
+        self._export: str | None = None
+        self._model: Model | None = None
+
+    def train(self, data: Any = None, eval_data: Any = None) -> Self:
+        """Run the whole job, export included. The default data is that of the path keywords."""
+        options = self._options
+        if data is None and not options.train_csv_path:
+            raise InputError("there is nothing to train on. Pass data to train().")
+        if eval_data is not None and options.split_column:
+            raise InputError("Give eval_data or split_column, not both.")
+        source = options.train_csv_path if data is None else data
+        eval_source = (options.eval_csv_path or None) if eval_data is None else eval_data
+        export = run_job(options, source, eval_source, Stopwatch()).export
+        self._export, self._model = storage.absolute(export), None
+        return self
+
+    def evaluate(self, data: Any) -> dict[str, Any]:
+        """The object of `tabkiln evaluate --json`."""
+        return self._loaded().evaluate(data, **self._reading())
+
+    def predict(self, data: Any) -> "pd.DataFrame":
+        """The columns of `tabkiln predict`."""
+        return self._loaded().predict(data, **self._reading())
+
+    def export_saved_model(self, export_dir: str | os.PathLike[str]) -> str:
+        """Publish the trained model as the next version in a folder, and return its path."""
+        from trainer.export.publish import copy_export
+
+        return copy_export(self._trained(), os.fspath(export_dir))
+
+    def _trained(self) -> str:
+        """The export of the last `train`, or else the one that the job folder holds."""
+        folder = self._options.job_dir
+        if self._export is None and folder and storage.exists(storage.join(folder, "metrics.json")):
+            self._export = find_export(self._options.export_dir or folder)
+        if self._export is None:
+            raise InputError("this Estimator has no model yet. Call train() first.")
+        return self._export
+
+    def _loaded(self) -> "Model":
+        from trainer.export.model import load
+
+        self._model = self._model or load(self._trained())
+        return self._model
+
+    def _reading(self) -> dict[str, Any]:
+        """The export itself remembers the names of a headerless file's columns."""
+        names = ReadOptions.model_fields.keys() - {"column_names"}
+        return {name: getattr(self._options, name) for name in names}

@@ -1,0 +1,44 @@
+"""An export, for use from Python."""
+
+import os
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from input_pipeline.options import ReadOptions
+from trainer.export.saved import SavedExport
+from trainer.scoring import batch
+
+
+class Model:
+    """`data` is a path, several paths, a pandas frame or a Dask frame.
+
+    Keywords are the reading flags, such as `delimiter`.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._export = SavedExport(path)
+
+    def predict(self, data: Any, **reading: Any) -> pd.DataFrame:
+        """The columns of `tabkiln predict`. A pandas frame keeps its index and its keys."""
+        tables = batch.predictions(self._export, data, ReadOptions.parse(reading))
+        answers = pa.concat_tables(tables).to_pandas()
+        if dtype := self._export.target.dtype:
+            labels = answers["prediction"]
+            answers["prediction"] = labels == "True" if dtype == "bool" else labels.astype(dtype)
+        if isinstance(data, pd.DataFrame):
+            answers.index = data.index
+            key = self._export.schema.with_role("key")
+            if key and key.name in data:
+                answers[answers.columns[0]] = data[key.name].array
+        return answers
+
+    def evaluate(self, data: Any, **reading: Any) -> dict[str, Any]:
+        """The object of `tabkiln evaluate --json`."""
+        return batch.evaluate(self._export, data, ReadOptions.parse(reading))
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a SavedModel folder, or the newest version in an export folder."""
+    return Model(os.fspath(path))

@@ -1,0 +1,85 @@
+"""A loaded export, and blocks of cells as requests to it."""
+
+import uuid
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.block_reader import BlockReader
+from input_pipeline.cells.missing import without_markers
+from input_pipeline.ops import ARRAYS
+from input_pipeline.reading.block import Cells
+from input_pipeline.values import iso_dates
+from trainer.export.description import Description
+from trainer.export.versions import find_export
+from utils import storage
+from utils.errors import InputError
+from utils.tensorflow import tf
+
+Arrays = dict[str, Any]
+
+_ROWS_A_CALL = 4096
+_OUTPUTS_A_CALL = 1_000_000
+
+
+class SavedExport:
+    def __init__(self, path: str) -> None:
+        self.path = find_export(path)
+        description = Description.read(self.path)
+        self.schema, self.target = description.schema, description.target
+        self._identity = uuid.uuid4().hex
+        with storage.local_folder(self.path) as folder:
+            try:
+                self._module = tf.saved_model.load(folder)
+            except (OSError, RuntimeError, ValueError, tf.errors.OpError) as error:
+                reason = str(error).splitlines()[0]
+                raise InputError(f"{self.path} is damaged. Copy it again. ({reason})") from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A Dask worker loads the export from its path, once."""
+        return _loaded_once, (storage.absolute(self.path), self._identity)
+
+    def run(self, signature: str, inputs: Arrays, wanted: tuple[str, ...] | None = None) -> Arrays:
+        """The `wanted` outputs, or all of them."""
+        function, parts = self._module.signatures[signature], []
+        size = min(_ROWS_A_CALL, _OUTPUTS_A_CALL // max(1, len(self.target.classes)))
+        for start in range(0, len(next(iter(inputs.values()))), size):
+            outputs = function(**_tensors(inputs, slice(start, start + size)))
+            parts.append({name: outputs[name].numpy() for name in wanted or outputs})
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def points(self, inputs: Arrays, rows: Any) -> Any:
+        """Where some rows of a `json` request lie in a clustering model's space."""
+        return self._module.points(_tensors(inputs, rows)).numpy()
+
+
+def json_request(reader: BlockReader) -> Arrays:
+    """Numbers and dates are read here, since each file may spell them in its own way."""
+    request, markers = {}, reader.schema.na_values
+    for column in reader.schema.inputs:
+        if column.kind == "numeric":
+            array = reader.read(column)
+        elif column.kind == "datetime":
+            distinct, places = np.unique(reader.read(column), return_inverse=True)
+            array = iso_dates(distinct, "us").astype(bytes).astype(object)[places]
+        elif column.kind == "ignored":
+            array = np.full(reader.block.rows, b"", object)
+        else:
+            cells = reader.block.columns[column.name]
+            array = as_bytes(Cells(without_markers(ARRAYS, cells.texts, markers), cells.codes))
+        request[str(column.alias)] = array
+    return request
+
+
+def as_bytes(cells: Cells) -> Any:
+    return cells.texts.cast("binary").to_numpy(zero_copy_only=False)[cells.codes]
+
+
+def _tensors(inputs: Arrays, rows: Any) -> Arrays:
+    return {name: tf.constant(array[rows]) for name, array in inputs.items()}
+
+
+@lru_cache(maxsize=1)
+def _loaded_once(path: str, identity: str) -> SavedExport:
+    return SavedExport(path)

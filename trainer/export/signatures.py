@@ -1,0 +1,155 @@
+"""The exported graph: four ways in, one model, and the answers of its head."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.cells.missing import trimmed
+from input_pipeline.cells.numbers import usable
+from input_pipeline.graph_ops import GraphOps
+from input_pipeline.schema import Column, Schema
+from input_pipeline.values import Values, numeric_markers, read_cells, rule_of
+from models.predictor import Network, Predictor
+from trainer.export.csv_lines import split_lines
+from utils.tensorflow import tf
+
+Tensors = dict[str, Any]
+
+
+def line_columns(schema: Schema, *, labelled: bool) -> list[Column]:
+    """The cells of a line for `csv_labelled`, or for `csv`."""
+    return [column for column in schema.columns if labelled or column.role != "target"]
+
+
+def save(predictor: Predictor, schema: Schema, export_format: str, folder: str) -> None:
+    graph = _Graph(predictor, schema)
+    signatures = {
+        "json": graph.traced(graph.from_json, graph.specs(typed=True)),
+        "strings": graph.traced(graph.from_strings, graph.specs(typed=False)),
+        "csv": graph.from_lines(labelled=False),
+        "csv_labelled": graph.from_lines(labelled=True),
+    }
+    signatures["serving_default"] = signatures[export_format.lower()]
+    module = tf.Module()
+    if predictor.head.task == "clustering":
+        module.points = graph.traced(graph.points, graph.specs(typed=True))
+    module.stored = list(signatures["json"].variables)
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, folder, signatures, options)
+
+
+class _Graph:
+    """Reading and answering are each traced once, and shared by the signatures."""
+
+    def __init__(self, predictor: Predictor, schema: Schema) -> None:
+        self._predictor, self._schema, self._ops = predictor, schema, GraphOps()
+        self._numeric = schema.features("numeric")
+        self._others = schema.features("datetime", "categorical", "text")
+        self._key = schema.with_role("key")
+        self._parse, self._read, self._answer = (
+            tf.function(part, autograph=False)
+            for part in (self._numbers_of, self._values_of, self._answers_of)
+        )
+
+    def specs(self, *, typed: bool) -> Tensors:
+        def spec(column: Column) -> Any:
+            dtype = tf.float64 if typed and column.kind == "numeric" else tf.string
+            return tf.TensorSpec([None], dtype, column.alias)
+
+        return {str(column.alias): spec(column) for column in self._schema.inputs}
+
+    def traced(self, function: Callable[[Tensors], Any], specs: Tensors) -> Any:
+        def signature(inputs: Tensors) -> Any:
+            return function(inputs)
+
+        return tf.function(signature, autograph=False).get_concrete_function(specs)
+
+    def from_json(self, inputs: Tensors) -> Tensors:
+        return self._keyed(self._answer(*self._typed(inputs)), inputs)
+
+    def points(self, inputs: Tensors) -> Any:
+        assert isinstance(self._predictor, Network)
+        return self._predictor.points(self._ops, Values(*self._typed(inputs)))
+
+    def from_strings(self, inputs: Tensors) -> Tensors:
+        numbers = self._parse(self._stacked(inputs, self._numeric, tf.string))
+        others = self._stacked(inputs, self._others, tf.string)
+        return self._keyed(self._answer(*self._read(numbers, others)), inputs)
+
+    def from_lines(self, *, labelled: bool) -> Any:
+        names = [column.name for column in line_columns(self._schema, labelled=labelled)]
+        places = {name: place for place, name in enumerate(names)}
+
+        def answer(inputs: Tensors) -> Tensors:
+            cells = split_lines(inputs["csv_row"], self._schema.delimiter, len(names))
+            numeric, others = (
+                self._ops.columns(cells, [places[column.name] for column in columns])
+                for columns in (self._numeric, self._others)
+            )
+            answers = self._answer(*self._read(self._parse(numeric), others))
+            if not self._key:
+                return answers
+            return answers | {"key": trimmed(self._ops, cells[:, places[self._key.name]])}
+
+        return self.traced(answer, {"csv_row": tf.TensorSpec([None], tf.string, "csv_row")})
+
+    def _typed(self, inputs: Tensors) -> Any:
+        numbers = self._stacked(inputs, self._numeric, tf.float64)
+        numbers = usable(self._ops, numbers, numeric_markers(self._schema.na_values))
+        return self._read(numbers, self._stacked(inputs, self._others, tf.string))
+
+    def _stacked(self, inputs: Tensors, columns: Sequence[Column], dtype: Any) -> Any:
+        if columns:
+            return tf.stack([inputs[str(column.alias)] for column in columns], axis=1)
+        return tf.zeros([tf.size(inputs[str(self._schema.features()[0].alias)]), 0], dtype)
+
+    def _keyed(self, answers: Tensors, inputs: Tensors) -> Tensors:
+        return (
+            answers | {"key": tf.identity(inputs[str(self._key.alias)])} if self._key else answers
+        )
+
+    def _numbers_of(self, cells: Any) -> Any:
+        return self._by_rule(cells, self._numeric, self._numeric, tf.float64)
+
+    def _values_of(self, numeric: Any, others: Any) -> tuple[Any, Any, list[Any]]:
+        """The fields of `Values`, from the numeric columns' numbers and the others' cells."""
+        schema = self._schema
+        dates, categories = schema.features("datetime"), schema.features("categorical")
+        numbers = numeric
+        if dates:
+            numbers = tf.concat(
+                [numeric, self._by_rule(others, self._others, dates, tf.float64)], 1
+            )
+            names = [column.name for column in self._numeric + dates]
+            order = [names.index(each.name) for each in schema.features("numeric", "datetime")]
+            numbers = self._ops.columns(numbers, order)
+        texts = self._by_rule(others, self._others, schema.features("text"), tf.string)
+        keys = self._by_rule(others, self._others, categories, tf.int64)
+        return numbers, keys, tf.unstack(texts, axis=1) if texts.shape[1] else []
+
+    def _by_rule(
+        self, cells: Any, present: Sequence[Column], wanted: Sequence[Column], dtype: Any
+    ) -> Any:
+        """The values of the `wanted` among the `present` columns, with one set of ops a rule."""
+        if not wanted:
+            return tf.zeros([tf.shape(cells)[0], 0], dtype)
+        places = {column.name: place for place, column in enumerate(present)}
+        groups = defaultdict(list)
+        for index, column in enumerate(wanted):
+            groups[rule_of(column)].append(index)
+        parts = []
+        for group in groups.values():
+            text = self._ops.columns(cells, [places[wanted[index].name] for index in group])
+            parts.append(
+                read_cells(self._ops, trimmed(self._ops, text), wanted[group[0]], self._schema)
+            )
+        if len(parts) > 1:
+            order = np.argsort(np.concatenate(list(groups.values()))).tolist()
+            parts = [self._ops.columns(tf.concat(parts, 1), order)]
+        return tf.ensure_shape(parts[0], [None, len(wanted)])
+
+    def _answers_of(self, numbers: Any, categories: Any, texts: list[Any]) -> Tensors:
+        estimates = self._predictor.graph(self._ops, Values(numbers, categories, texts))
+        return self._predictor.head.answers(estimates)

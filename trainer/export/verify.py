@@ -1,0 +1,66 @@
+"""The check that an export gives the trained model's answers through every signature."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from input_pipeline.block_reader import BlockReader
+from input_pipeline.reading.block import Block, Cells, Conventions
+from input_pipeline.reading.table import Table
+from models.predictor import Predictor
+from trainer.export.description import csv_line
+from trainer.export.saved import SavedExport, as_bytes, json_request
+from trainer.export.signatures import line_columns
+
+ESTIMATES = {
+    "classification": "probabilities",
+    "regression": "predictions",
+    "clustering": "all_distances",
+}
+_ROWS = 128
+_TOLERANCE = 2e-3  # Of a probability, or of the target's deviation.
+
+
+def sample_block(table: Table) -> Block:
+    """Real rows from all over the first block, then a row of empty cells and one of unseen."""
+    return next(table.map(_sampled))
+
+
+def _sampled(block: Block) -> Block:
+    rows = np.unique(np.linspace(0, block.rows - 1, _ROWS).astype(int))
+    columns = {
+        name: Cells.of(pa.array([*cells.texts.take(cells.codes[rows]).to_pylist(), "", '"un"seen']))
+        for name, cells in block.columns.items()
+    }
+    # Without the file's own conventions, cells are read by the stored rules, as the graph does.
+    return replace(block, columns=columns, rows=len(rows) + 2, conventions=Conventions())
+
+
+def verify(export: SavedExport, predictor: Predictor, block: Block) -> None:
+    schema = export.schema
+    reader = BlockReader(block, schema)
+    expected = predictor.predict(reader.values())
+    requests = {
+        "json": json_request(reader),
+        "strings": {str(each.alias): as_bytes(block.columns[each.name]) for each in schema.inputs},
+        "csv": {"csv_row": _lines(export, block, labelled=False)},
+        "csv_labelled": {"csv_row": _lines(export, block, labelled=True)},
+    }
+    target, output = schema.with_role("target"), ESTIMATES[export.target.task]
+    scale = target.std if target and target.kind == "numeric" else 1.0
+    for signature, request in requests.items():
+        given = export.run(signature, request, (output,))[output]
+        if not np.allclose(given, expected, rtol=1e-5, atol=_TOLERANCE * scale):
+            raise RuntimeError(
+                f"The {signature} signature differs from the trained model by "
+                f"{np.abs(given - expected).max():g}, so nothing was exported."
+            )
+
+
+def _lines(export: SavedExport, block: Block, *, labelled: bool) -> Any:
+    columns = line_columns(export.schema, labelled=labelled)
+    cells = (block.columns[column.name].by_row().to_pylist() for column in columns)
+    lines = [csv_line(list(row), export.schema.delimiter) for row in zip(*cells, strict=True)]
+    return np.array([line.encode() for line in lines], object)

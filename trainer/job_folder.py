@@ -1,0 +1,154 @@
+"""The job folder: what it holds, and whether a run may go on in it."""
+
+import fcntl
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from typing import Any
+
+from input_pipeline.schema import Schema
+from models.options import ModelOptions
+from trainer.options import TrainOptions
+from utils import storage
+from utils.errors import InputError
+from utils.formats import read_stamped, write_stamped
+
+# A run that differs in one of these trains another model. The data's digest covers the columns.
+_DEFINING = (
+    *(ModelOptions.model_fields.keys() - {"n_classes", "task_type"}),
+    *("batch_size", "lr_schedule", "lr_rate_decay", "warmup_steps", "seed", "metric"),
+)
+_BUDGETS = ("num_epochs", "train_steps")
+_OUTPUTS = ("test_csv_path", "export_dir", "export_format")
+
+_RESULTS = r"(metrics|leaderboard)\.json"
+_OWN_FILES = {
+    "": rf"schema\.json|{_RESULTS}",
+    "checkpoints": r"(step|trial)-\d+(\.kept)?\.npz",
+    "logs": r"events\.out\.tfevents\.\d+\.tabkiln",
+}
+
+
+class JobFolder:
+    """Nothing is created until `begin`, so a run that fails on its input leaves no trace."""
+
+    def __init__(self, options: TrainOptions, stack: ExitStack) -> None:
+        """`stack` holds the folder's lock."""
+        self._options, self._stack = options, stack
+        self._settings = options.model_dump(mode="json", by_alias=True)
+        self._locked = False
+        self.path = options.job_dir or ""
+        self._earlier: dict[str, Any] | None = None
+        if self.path and storage.exists(self.path):
+            self._lock()
+
+    def file(self, *names: str) -> str:
+        return storage.join(self.path, *names)
+
+    @property
+    def exports(self) -> str:
+        return self._options.export_dir or self.file("export")
+
+    def finished(self, digest: str) -> dict[str, Any] | None:
+        """The metrics of an earlier run that did all that is asked now."""
+        if self._earlier is None:
+            return None
+        if self._earlier["data_digest"] != digest:
+            raise self._another_job("on different data")
+        if not storage.exists(self.file("metrics.json")):
+            return None
+        metrics = read_stamped(self.file("metrics.json"))
+        same = all(self._earlier.get(flag) == self._settings[flag] for flag in _OUTPUTS)
+        exported = storage.exists(storage.join(self.exports, str(metrics["version"])))
+        return metrics if same and exported and not self._budget_raised() else None
+
+    def begin(self, schema: Schema, digest: str) -> Schema:
+        """Claim the folder. Returns the schema to train by: the stored one when going on."""
+        self.path = self.path or _new_folder()
+        storage.make_folder(self.path)
+        self._lock()
+        storage.make_folder(self.exports)
+        for folder, pattern in _OWN_FILES.items():
+            stale = pattern if self._earlier is None else _RESULTS
+            self._remove(folder, rf"{stale}|\.({pattern}|config\.json){storage.PARTIAL}")
+        write_stamped(self.file("config.json"), {"data_digest": digest, **self._settings})
+        if storage.exists(self.file("schema.json")):
+            return Schema.read(self.file("schema.json"))
+        write_stamped(self.file("schema.json"), schema.stored())
+        return schema
+
+    def _lock(self) -> None:
+        if self._locked:
+            return
+        self._locked = True
+        if storage.is_local(self.path):
+            self._stack.enter_context(_exclusive(self.path))
+        names = storage.children(self.path)
+        if "config.json" in names:
+            stored = read_stamped(self.file("config.json"))
+            if "data_digest" not in stored:
+                raise InputError(f"{self.file('config.json')} is not a job's. Change --job-dir.")
+            self._earlier = None if self._options.overwrite else stored
+            self._require_same_model()
+        elif foreign := [name for name in names if re.fullmatch(_OWN_FILES[""], name)]:
+            raise InputError(f"{self.file(foreign[0])} is not a job's. Change --job-dir.")
+
+    def _require_same_model(self) -> None:
+        for flag in sorted(_DEFINING):
+            now = self._settings[flag]
+            if self._earlier and (before := self._earlier.get(flag, now)) != now:
+                raise self._another_job(f"with --{flag} {before}, not {now}")
+
+    def _another_job(self, difference: str) -> InputError:
+        return InputError(
+            f"{self.path} holds a job {difference}. Choose another --job-dir, or pass "
+            "--overwrite to start afresh."
+        )
+
+    def _budget_raised(self) -> bool:
+        pairs = [((self._earlier or {}).get(flag), self._settings[flag]) for flag in _BUDGETS]
+        return any(
+            now != before and (None in (before, now) or now > before) for before, now in pairs
+        )
+
+    def _remove(self, folder: str, pattern: str) -> None:
+        for name in storage.children(self.file(folder)):
+            if re.fullmatch(pattern, name):
+                storage.remove(storage.join(self.file(folder), name))
+
+
+def _new_folder() -> str:
+    storage.make_folder("jobs")
+    stamp = time.strftime("jobs/%Y%m%d-%H%M%S")
+    for copy in count(1):
+        path = stamp if copy == 1 else f"{stamp}-{copy}"
+        try:
+            os.mkdir(path)
+        except FileExistsError:
+            continue
+        break
+    return path
+
+
+@contextmanager
+def _exclusive(folder: str) -> Iterator[None]:
+    """Locks the folder itself, so that no lock file is left and a killed run frees it."""
+    inner = storage.locate(folder)[1]
+    if not os.path.isdir(inner):
+        raise InputError(f"--job-dir {folder} is a file. Name a folder.")
+    descriptor = os.open(inner, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"another run is using {folder}. Wait for it, or choose another --job-dir."
+            ) from None
+        except OSError:  # Some network file systems have no locks.
+            pass
+        yield
+    finally:
+        os.close(descriptor)

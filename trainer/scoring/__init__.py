@@ -1,0 +1,1 @@
+"""Running an export over tables: predictions and their scores."""

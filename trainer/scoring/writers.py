@@ -1,0 +1,91 @@
+"""Tables of answers as CSV, JSON Lines or Parquet."""
+
+import gzip
+import json
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from utils import storage
+from utils.errors import InputError
+from utils.log import notice
+
+# A sign before a plain number, or alone, is harmless.
+_FORMULA = r"^[=@\t\r]|^[+\-].*[^\d\s.,%+\-eE]|^[+\-][eE]|^[+\-].*[\d.][+\-]"
+_FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+_MISLEADING = (".json", ".xls", ".xlsx", ".tsv", ".zip", ".bz2", ".xz", ".zst", ".parquet.gz")
+
+
+def output_format(path: str | None) -> str:
+    """Judged by the name's ending. CSV and JSON Lines may add `.gz`."""
+    name = (path or "").lower()
+    if name.endswith(_MISLEADING):
+        raise InputError(f"--output {path}: end the name with .csv, .jsonl or .parquet.")
+    endings = (kind for end, kind in _FORMATS.items() if name.removesuffix(".gz").endswith(end))
+    return next(endings, "csv")
+
+
+def write_tables(tables: Iterable[Any], path: str | None, *, escape_formulas: bool) -> None:
+    """To standard output without a path. A file appears only once it is whole."""
+    kind = output_format(path)
+    with ExitStack() as stack:
+        file: Any = stack.enter_context(storage.writing(path)) if path else sys.stdout.buffer
+        if path and path.lower().endswith(".gz"):
+            file = stack.enter_context(gzip.GzipFile("", "wb", 6, file))
+        if kind == "parquet":
+            _write_parquet(tables, file)
+        elif kind == "jsonl":
+            _write_json_lines(tables, file)
+        else:
+            _write_csv(tables, file, escape_formulas)
+
+
+def _write_parquet(tables: Iterable[Any], file: IO[bytes]) -> None:
+    import pyarrow.parquet
+
+    with ExitStack() as stack:
+        writer = None
+        for table in tables:
+            writer = writer or stack.enter_context(
+                pyarrow.parquet.ParquetWriter(file, table.schema)
+            )
+            writer.write_table(table)
+
+
+def _write_json_lines(tables: Iterable[Any], file: IO[bytes]) -> None:
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    for table in tables:
+        for batch in table.to_batches(10_000):
+            file.write("".join(encode(row) + "\n" for row in batch.to_pylist()).encode())
+
+
+def _write_csv(tables: Iterable[Any], file: IO[bytes], escape_formulas: bool) -> None:
+    """Arrow's own writer would quote every text cell."""
+    escaped = 0
+
+    def cells(column: Any) -> Any:
+        nonlocal escaped
+        if not pa.types.is_string(column.type):
+            return column.cast(pa.string())
+        if escape_formulas:
+            formulas = pc.match_substring_regex(column, "(?s)" + _FORMULA)
+            escaped += pc.sum(formulas, min_count=0).as_py()
+            column = pc.if_else(formulas, pc.binary_join_element_wise("'", column, ""), column)
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
+        return pc.if_else(pc.match_substring_regex(column, '[",\r\n]'), quoted, column)
+
+    for index, table in enumerate(tables):
+        if not index:
+            file.write(",".join(cells(pa.array(table.column_names)).to_pylist()).encode() + b"\n")
+        if len(table):
+            lines = pc.binary_join_element_wise(*map(cells, table.columns), ",")
+            file.write("\n".join(lines.to_pylist()).encode() + b"\n")
+    if escaped:
+        notice(
+            f"{escaped:,} cell(s) got a leading apostrophe, so that a spreadsheet does not run "
+            "them as formulas. --escape_formulas False leaves them as they are."
+        )

@@ -1,0 +1,91 @@
+"""Training one network: build it, encode its rows, and run the loop."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.features.encoder import Encoder
+from input_pipeline.ops import ARRAYS
+from input_pipeline.rows import Rows
+from models.heads import head_for
+from models.learner import Setting
+from models.predictor import Network
+from trainer.data import Data
+from trainer.job_folder import JobFolder
+from trainer.options import TrainOptions
+from trainer.training.feed import Arrays, Feed, InMemory
+from trainer.training.loop import Loop
+from trainer.training.outcome import Outcome, evaluate_blocks
+from trainer.training.plan import Plan
+from utils.log import logger, notice
+from utils.metrics import METRICS
+from utils.stopwatch import Stopwatch
+from utils.tensorflow import keras, tf
+
+_BUFFER_BYTES = 32_000_000
+
+
+def train_network(
+    options: TrainOptions, data: Data, folder: JobFolder, clock: Stopwatch
+) -> Outcome:
+    with clock.stage("encode"):
+        train, validation = data.split(options.seed)
+        validation = _capped(validation, options)
+        network = build_network(options, data, train)
+        epochs = InMemory(training_arrays(network, train), options.seed)
+        encoded = network.encoder(ARRAYS, validation.values)
+    metric = _metric(options, network, validation)
+
+    def score() -> float:
+        return METRICS[metric](network.head.scored(validation, network.estimates(encoded)))
+
+    plan = Plan.of(options, epochs.rows)
+    device = "a GPU" if tf.config.list_logical_devices("GPU") else "the CPU"
+    logger.info(
+        f"training {options.name} on {device}: {epochs.rows:,} rows, {len(validation):,} more for "
+        f"validation, up to {plan.steps:,} steps"
+    )
+    batch_bytes = 4 * plan.batch_size * (2 + sum(network.encoder.widths.values()))
+    longest = math.ceil(plan.steps / len(plan.evaluations))
+    batches = max(1, min(options.buffer_size, longest, _BUFFER_BYTES // batch_bytes))
+    with clock.stage("train"):
+        feed = Feed(epochs, plan.batch_size, batches)
+        facts = Loop(network.learner, feed, plan, options, metric, score, folder.path).run()
+    with clock.stage("evaluate"):
+        return Outcome(network, evaluate_blocks(network, data.target, [validation]), facts)
+
+
+def build_network(options: TrainOptions, data: Data, train: Rows) -> Network:
+    family, head = options.family.load(), head_for(data.schema, data.target)
+    encoder = Encoder(data.schema, family.needs(head.task))
+    keras.utils.set_random_seed(options.seed)
+    if tf.config.list_logical_devices("GPU"):
+        tf.config.experimental.enable_op_determinism()
+    learner = family.build(Setting(options, encoder, head, train, options.seed))
+    return Network(encoder, learner, head)
+
+
+def training_arrays(network: Network, rows: Rows) -> Arrays:
+    arrays: dict[str, Any] = network.encoder(ARRAYS, rows.values)
+    arrays["targets"] = network.head.targets(rows.labels)
+    if rows.weights is not None:
+        arrays["weights"] = rows.relative_weights.astype(np.float32)
+    return arrays
+
+
+def _capped(validation: Rows, options: TrainOptions) -> Rows:
+    """A cap takes rows at random, since the file may be sorted."""
+    if options.eval_steps is None:
+        return validation
+    order = np.random.default_rng(options.seed).permutation(len(validation))
+    return validation.take(np.sort(order[: options.eval_steps * options.batch_size]))
+
+
+def _metric(options: TrainOptions, network: Network, validation: Rows) -> str:
+    usual = network.head.metric
+    needs_variety = options.metric in ("auc", "average_precision", "r2")
+    if needs_variety and len(np.unique(validation.labels)) < 2:
+        notice(f"the validation rows have one label, so {usual} stands in for {options.metric}.")
+        return usual
+    return options.metric or usual

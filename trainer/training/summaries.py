@@ -1,0 +1,40 @@
+"""Scalars for TensorBoard, in one event file for each run."""
+
+import io
+import time
+
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from utils import storage
+from utils.tensorflow import tf
+
+_SECONDS_BETWEEN_WRITES = 10
+
+
+class Summaries:
+    """Events gather in memory and the file is replaced whole, which also works in a bucket."""
+
+    def __init__(self, folder: str, first_step: int = 0) -> None:
+        self._path = storage.join(folder, f"events.out.tfevents.{time.time_ns()}.tabkiln")
+        self._bytes = io.BytesIO()
+        self._records = RecordWriter(self._bytes)
+        self._written = time.monotonic()
+        self._record(file_version="brain.Event:2")
+        # This tells TensorBoard to drop what a killed run logged after its last checkpoint.
+        restart = tf.compat.v1.SessionLog(status=tf.compat.v1.SessionLog.START)
+        self._record(step=first_step + 1, session_log=restart)
+
+    def add(self, step: int, scalars: dict[str, float]) -> None:
+        values = [{"tag": tag, "simple_value": value} for tag, value in scalars.items()]
+        self._record(step=step, summary={"value": values})
+        if time.monotonic() - self._written > _SECONDS_BETWEEN_WRITES:
+            self.write()
+
+    def write(self) -> None:
+        with storage.writing(self._path) as file:
+            file.write(self._bytes.getvalue())
+        self._written = time.monotonic()
+
+    def _record(self, **fields: object) -> None:
+        event = tf.compat.v1.Event(wall_time=time.time(), **fields)
+        self._records.write(event.SerializeToString())
