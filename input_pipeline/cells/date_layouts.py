@@ -22,9 +22,14 @@ ONE_WAY: tuple[Layout, ...] = (
     (rf"(\d{{4}})[/.](\d\d?)[/.](\d\d?){_REST}", r"\1-\2-\3\4"),
     (rf"{_WEEKDAY}{_DAY}\.?[-/ ]?{_NAME},?[-/ ]?{_YEAR}{_REST}", r"\3-\2-\1\4"),
     (rf"{_WEEKDAY}{_NAME}[-/ ]{_DAY},?[-/ ]{_YEAR}{_REST}", r"\3-\1-\2\4"),
+    (rf"{_DAY}{_NAME}{_YEAR}:(.*)", r"\3-\2-\1 \4"),
+    (rf"{_WEEKDAY}{_NAME} +{_DAY} ([\d:]+(?: utc| gmt)?) (\d{{4}})", r"\4-\1-\2 \3"),
     (rf"{_NAME}[- ](\d{{4}})", r"\2-\1-1"),
     (r"(\d{4})-(\d\d)", r"\1-\2-1"),
+    (r"(\d\d?)/(\d{4})", r"\2-\1-1"),
 )
+# True of every date in these layouts, and much quicker to test.
+POSSIBLE = r"(?i).*(?:\d[-/.]\d|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*"
 
 # Each directive's place among year, month, day, hour, minute, second, half-day and zone.
 _DIRECTIVES = {

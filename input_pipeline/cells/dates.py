@@ -10,13 +10,13 @@ from input_pipeline.cells.date_layouts import Layout
 from input_pipeline.ops import Ops
 
 DAY = 86400.0
+_EARLIEST, _END = -62135596800.0, 253402300800.0  # The years 1 to 9999.
 
 _CLOCK = (
-    r"(?:(?:,? +|t)(\d\d?):(\d\d)(?::(\d\d(?:\.\d{1,9})?))? ?(?:([ap])\.?m\.?)?"
+    r"(?:(?:,? +|t)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d{1,9})?))? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([+-]\d\d):?(\d\d)?)?)?"
 )
-_ISO = r"(?i)(\d{4})-(\d\d?)-(\d\d?)" + _CLOCK
-_REWRITTEN = r"(\d{4}|\d\d)-(\d\d?)-(\d\d?)" + _CLOCK
+_ORDERED = r"(\d{4})-(\d\d?)-(\d\d?)" + _CLOCK
 
 
 def read_dates(ops: Ops, text: Any, *, day_first: bool, date_format: str | None = None) -> Any:
@@ -30,7 +30,7 @@ def read_dates(ops: Ops, text: Any, *, day_first: bool, date_format: str | None 
             return seconds
         return ops.where(ops.is_nan(seconds), read_layouts(ops, rest, orders[1:]), seconds)
 
-    seconds = _read_ordered(ops, text, _ISO)
+    seconds = _read_ordered(ops, text, "(?i)" + _ORDERED)
     return ops.patch(seconds, ops.is_nan(seconds) & (ops.length(text) > 0), text, read_rest)
 
 
@@ -41,22 +41,25 @@ def read_layouts(ops: Ops, text: Any, layouts: Sequence[Layout]) -> Any:
         text = ops.replace(text, f"^{pattern}$", "=" + rewrite)
     for number, name in enumerate(date_layouts.MONTHS, start=1):
         text = ops.replace(text, f"-{name}-", f"-{number}-")
-    return _read_ordered(ops, text, "=" + _REWRITTEN)
+    text = ops.replace(text, r"^=([0-5]\d|6[0-8])-", r"=20\1-")
+    text = ops.replace(text, r"^=(\d\d)-", r"=19\1-")
+    return _read_ordered(ops, text, "=" + _ORDERED)
 
 
 def _read_ordered(ops: Ops, text: Any, pattern: str) -> Any:
     fits = ops.matches(text, pattern)
     parts = ops.replace(text, f"^{pattern}$", r"\1 \2 \3 0\4 0\5 0\6 0\7 \8.0 0\9")
     parts = ops.text_or(fits, parts, "0 0 0 0 0 0 0 0 0")
-    parts = ops.replace(ops.replace(parts, "[aA]", "1"), "[pP]", "2")
+    for written, number in (("[aA]", "1"), ("[pP]", "2"), (",", ".")):
+        parts = ops.replace(parts, written, number)
     year, month, day, hour, minute, second, half, zone, zone_minutes = ops.fields(parts, 9)
-    year = year + ops.where(year < 69, 2000.0, ops.where(year < 100, 1900.0, 0.0))
     first = _days(ops, year, month)
     real = (month >= 1) & (month <= 12) & (day >= 1) & (day <= _days(ops, year, month + 1) - first)
     real = real & (hour <= 24) & (minute < 60) & (second < 61)
     hour = ops.where((half > 0) & (hour <= 12), hour % 12 + 12 * (half - 1), hour)
     minutes = (hour - zone) * 60 + minute - ops.where(zone < 0, -zone_minutes, zone_minutes)
-    return ops.where(real, (first + day - 1) * DAY + minutes * 60 + second, np.nan)
+    seconds = (first + day - 1) * DAY + minutes * 60 + second
+    return ops.where(real & (seconds >= _EARLIEST) & (seconds < _END), seconds, np.nan)
 
 
 def _days(ops: Ops, year: Any, month: Any) -> Any:

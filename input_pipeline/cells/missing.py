@@ -6,7 +6,7 @@ from typing import Any
 
 from input_pipeline.ops import Ops
 
-PADDING = " \t\r\n\u00a0\u202f\u200b\ufeff"
+PADDING = " \t\r\n\x1a\u00a0\u202f\u200b\ufeff"
 
 # Missing among numbers, dates and booleans. Among text they are values: NA is also Namibia.
 USUAL_MARKERS = (

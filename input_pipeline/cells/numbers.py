@@ -12,7 +12,9 @@ LARGEST = 1e100  # Anything beyond counts as infinite, which keeps squares finit
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
 _SPACE = "[ \u00a0\u202f\u2009]"
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł|Kč)"
-_UNIT = rf"{_SPACE}?(?:{_CURRENCY}|%){_SPACE}?"
+_UNIT = rf"{_SPACE}*(?:{_CURRENCY}|%){_SPACE}*"
+_NIL = rf"^(?:{_UNIT}-|-{_UNIT})$"  # Zero, as a spreadsheet's accounting format shows it.
+POSSIBLE = rf"(?:[^A-Za-z:/]|\d[eE]|\.[eE]|{_CURRENCY})+"  # Spares most words the full patterns.
 
 # Older TensorFlow releases parse at most 31 characters, so longer numbers are shortened first.
 _PLAIN = rf"[+-]?(?:\d{{1,24}}|\d{{1,6}}\.\d{{0,18}}|\d{{1,16}}\.\d{{0,8}}|\.\d{{1,20}}){_EXPONENT}"
@@ -23,7 +25,6 @@ _FORMS = {
 }
 
 INFINITE = r"(?i)[+-]?(?:inf|infinity|∞)"
-ZERO_PADDED = r"0\d+"
 
 
 def _dressed(digits: str) -> str:
@@ -40,11 +41,12 @@ def read_numbers(ops: Ops, text: Any, decimal: str) -> Any:
     """Float64, NaN where unreadable. `decimal` decides only cells that read two ways."""
     plain = ops.matches(text, _PLAIN if decimal == "." else r"[+-]?\d{1,24}")
     numbers = ops.to_number(ops.text_or(plain, text, "nan"))
-    dressed = ~plain & (ops.length(text) > 0)
+    dressed = ~plain & ops.matches(text, POSSIBLE)
     return ops.patch(numbers, dressed, text, lambda rest: _read_dressed(ops, rest, decimal))
 
 
 def _read_dressed(ops: Ops, text: Any, decimal: str) -> Any:
+    text = ops.replace(text, _NIL, "0")
     other = "," if decimal == "." else "."
     preferred = ops.matches(text, WRITTEN_WITH[decimal])
     otherwise = ~preferred & ops.matches(text, WRITTEN_WITH[other])

@@ -1,6 +1,7 @@
 """From a column's summary to its kind, formats and statistics."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +17,7 @@ from input_pipeline.reading.conventions import MOSTLY
 from input_pipeline.schema import LARGEST_VOCABULARY, Column
 from utils.errors import InputError
 
-_QUANTILES = 129
+_QUANTILES = 513
 _ROWS_TO_JUDGE_IDENTIFIERS = 20
 _IDENTIFIER_NAME = (
     r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row.?n(um|o).*|unnamed: 0)|.*[a-z]I[Dd]"
@@ -32,6 +33,7 @@ class Judge:
     rows: int
     conventions: Conventions
     delimiter: str
+    given_decimal: str | None = None
     notices: list[str] = field(default_factory=list)
 
     @property
@@ -44,7 +46,14 @@ class Judge:
         return self._filled - unread >= share * self._filled and self._filled > unread
 
     def inferred(self) -> Column:
-        column = self.as_kind(self._likeliest_kind())
+        kind = self._likeliest_kind()
+        if kind != "datetime" and self.summary.tallies["other format"] > self._filled / 2:
+            raise InputError(
+                f"the column {self.name!r} holds dates such as "
+                f"{self.summary.examples['other format']}, which --date_format does not fit. "
+                "Correct it, or give the column another kind with --data_type."
+            )
+        column = self.as_kind(kind)
         reason = self._why_useless(column)
         if reason is None:
             return column
@@ -135,6 +144,8 @@ class Judge:
         """False for a decimal point or month first; True for a decimal comma or day first."""
         tallies, examples = self.summary.tallies, self.summary.examples
         numeric = kind == "numeric"
+        if numeric and self.given_decimal:
+            return self.given_decimal == ","
         fix = "--decimal '.' or ','" if numeric else "--date_format, such as '%d/%m/%Y'"
         shown = [tallies[f"{kind} {reading}"] for reading in (0, 1)]
         # A few cells in the other convention are slips. More put the two-way cells in doubt.
@@ -147,7 +158,7 @@ class Judge:
         if torn or misled or undecided:
             raise InputError(
                 f"in the column {self.name!r}, {doubt} can be read two ways, and the other cells "
-                f"do not settle which. Pass {fix}."
+                f"do not settle which. Pass {fix}. If these are codes, say so with --data_type."
             )
         if not tallies[f"{kind} open"]:
             if numeric and self.conventions.decimal:
@@ -167,6 +178,7 @@ class Judge:
             if form:
                 totals[spellings.setdefault(form, text)] += count
         ranked = sorted(totals.items(), key=lambda pair: (-pair[1], pair[0]))[:LARGEST_VOCABULARY]
+        self._note_lookalikes([text for text, _ in ranked])
         return Column(
             name=self.name,
             kind="categorical",
@@ -176,6 +188,17 @@ class Judge:
             vocabulary=[text for text, _ in ranked],
             counts=[count for _, count in ranked],
         )
+
+    def _note_lookalikes(self, vocabulary: list[str]) -> None:
+        firsts: dict[str, str] = {}
+        for text in vocabulary:
+            folded = unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
+            if len(folded) > 1 and firsts.setdefault(folded, text) != text:
+                self.notices.append(
+                    f"the column {self.name!r} holds both {firsts[folded]!a} and {text!a}, "
+                    "which count as different categories."
+                )
+                return
 
     def _style(self) -> Style:
         texts = self.summary.commonest.texts

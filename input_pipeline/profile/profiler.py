@@ -36,11 +36,12 @@ def profile(
     counted = {options.target_var or "", *(name for name in kinds if kinds[name] == "categorical")}
     rows, conventions, summaries = _survey(table, reading, counted)
     notices = table.notices() + (_changes(earlier, table, options) if earlier else [])
+    notices += _totals(summaries)
     inputs = [name for name in table.names if roles[name] in ("feature", "key")]
     names = aliases(inputs, {name: column.alias or name for name, column in kept.items()})
     columns = []
     for name in table.names:
-        judge = Judge(name, summaries[name], rows, conventions, table.delimiter)
+        judge = Judge(name, summaries[name], rows, conventions, table.delimiter, reading.decimal)
         column = _column(judge, roles[name], kinds.get(name), options)
         if name in kept and column.kind == "ignored" and name not in options.data_type:
             column = column.model_copy(update={"reason": kept[name].reason})
@@ -129,6 +130,14 @@ def _target_kind(judge: Judge) -> Kind:
     values = len(spread.points)
     few = values <= min(_MOST_INFERRED_CLASSES, spread.count / 5)
     return "categorical" if values <= 2 or (spread.whole and few) else "numeric"
+
+
+def _totals(summaries: dict[str, Summary]) -> list[str]:
+    labels = [each.examples["total"] for each in summaries.values() if "total" in each.examples]
+    return [
+        f"{label} may label a row of totals, which is read as data. If so, delete the row."
+        for label in labels[:1]
+    ]
 
 
 def _changes(earlier: Schema, table: Table, options: ColumnOptions) -> list[str]:

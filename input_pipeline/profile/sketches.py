@@ -63,8 +63,10 @@ class Spread:
 
 def _thinned(values: Any, weights: Any) -> tuple[Any, Any]:
     """Sorted points. Beyond the bound, each run of equal weight is kept as its middle value."""
-    points, places = np.unique(values, return_inverse=True)
-    weights = np.bincount(places, weights)
+    order = np.argsort(values, kind="stable")  # Quick on the two sorted runs of a merge.
+    values = values[order]
+    starts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
+    points, weights = values[starts], np.add.reduceat(weights[order], starts)
     if len(points) <= _POINTS:
         return points, weights
     reached = np.cumsum(weights)

@@ -16,10 +16,13 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ReadOptions
 from input_pipeline.profile.sketches import COUNTED_TEXTS, Commonest, Distinct, Spread
 from input_pipeline.reading.block import Block, Cells
-from input_pipeline.reading.conventions import MOSTLY, date_readings, decimal_readings
+from input_pipeline.reading.conventions import MOSTLY, date_readings
 from input_pipeline.values import numeric_markers
 
 _COUNTED_NUMBERS = 1000  # Plain numbers need a vocabulary only when they are few.
+_LONGEST_DATE = 80
+_TOTAL = r"(?i)(?:grand )?totals?:?|sum|summe|gesamt"
+_UNSPACED_SCRIPT = r"(?s).*[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}].*"
 
 
 @dataclass(frozen=True)
@@ -73,32 +76,35 @@ def summarise(block: Block, *, options: ReadOptions, counted: Collection[str]) -
     return [block.rows, block.conventions, columns]
 
 
+def _flags(booleans: Any) -> Any:
+    return booleans.to_numpy(zero_copy_only=False)
+
+
 class _Survey:
     def __init__(self, block: Block, cells: Cells, options: ReadOptions) -> None:
         self._block, self._cells, self._options = block, cells, options
         self._texts = without_markers(ARRAYS, cells.texts, options.na_values)
+        self._lengths = ARRAYS.length(self._texts)
         self._counts = cells.counts()
         self._tallies = Counter[str]()
         self._examples: dict[str, Example] = {}
 
     def summary(self, counted: bool) -> Summary:
-        empty = ARRAYS.length(self._texts) == 0
+        """Each rule runs only on the texts that it could apply to, which is what makes it fast."""
+        empty = self._lengths == 0
         self._tally("empty", empty)
-        read, number_spreads = self._numbers()
+        digits = _flags(pc.ascii_is_decimal(self._texts))
+        read, number_spreads = self._numbers(digits, ~digits & ~empty)
         words = np.isnan(read)
-        marked = words & ARRAYS.matches(self._texts, USUAL_MARKERS)
+        marked = empty | self._matching(words & ~empty, USUAL_MARKERS)
         self._tally("marked", marked)
         self._tally("not numeric", words & ~marked, example=True)
         seconds, date_spreads = self._dates(words & ~marked)
         self._tally("not datetime", np.isnan(seconds) & ~marked, example=True)
-        self._tally("padded", ARRAYS.matches(self._texts, numbers.ZERO_PADDED))
-        spaces = pc.count_substring(self._texts, " ").to_numpy()
-        unspaced = pc.utf8_length(self._texts).to_numpy() * pc.match_substring_regex(
-            self._texts, r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
-        ).to_numpy(zero_copy_only=False)
-        self._tallies["words"] = int(
-            self._counts @ (np.maximum(spaces + 1, unspaced // 2) * ~empty)
-        )
+        noughts = digits & _flags(pc.starts_with(self._texts, "0"))
+        self._tally("padded", noughts & (self._lengths > 1))
+        self._count_words(empty)
+        self._count_totals(words & ~marked & np.isnan(seconds))
 
         keys = ARRAYS.patch(read.view(np.int64), words, self._texts, ARRAYS.fingerprint)
         plain_numbers = self._tallies["not numeric"] <= (1 - MOSTLY) * self._block.rows
@@ -114,37 +120,78 @@ class _Survey:
             date_spreads,
         )
 
-    def _numbers(self) -> tuple[Any, tuple[Spread, Spread]]:
+    def _matching(self, among: Any, pattern: str) -> Any:
+        none = np.zeros(len(among), bool)
+        return ARRAYS.patch(none, among, self._texts, partial(ARRAYS.matches, pattern=pattern))
+
+    def _read(self, among: Any, reader: Callable[[Any], Any]) -> Any:
+        return ARRAYS.patch(np.full(len(among), np.nan), among, self._texts, reader)
+
+    def _count_words(self, empty: Any) -> None:
+        words = pc.count_substring(self._texts, " ").to_numpy() + 1
+        unspaced = self._matching(~_flags(pc.string_is_ascii(self._texts)), _UNSPACED_SCRIPT)
+        if unspaced.any():
+            words = np.maximum(words, pc.utf8_length(self._texts).to_numpy() * unspaced // 2)
+        self._tallies["words"] = int(self._counts @ (words * ~empty))
+
+    def _count_totals(self, words: Any) -> None:
+        """A label such as Total, in the block's last row and in no other."""
+        last = self._cells.codes[-1]
+        if words[last] and self._counts[last] == 1 and self._block.rows > 2:
+            self._tally(
+                "total", self._matching(np.arange(len(words)) == last, _TOTAL), example=True
+            )
+
+    def _numbers(self, digits: Any, others: Any) -> tuple[Any, tuple[Spread, Spread]]:
         hint = self._block.conventions.decimal
-        readings = [numbers.read_numbers(ARRAYS, self._texts, hint or ".")]
-        if not np.isnan(readings[0]).all():
-            point, comma = decimal_readings(self._texts)
-            two_ways = ARRAYS.matches(self._texts, numbers.TWO_WAYS)
+
+        short = digits & (self._lengths < 20)
+        simple = short | self._matching(others, r"-?\d{1,19}")
+        whole = self._read(simple, ARRAYS.to_number)
+        rest = self._matching((digits | others) & ~simple, numbers.POSSIBLE)
+
+        def reading(decimal: str) -> Any:
+            reader = partial(numbers.read_numbers, ARRAYS, decimal=decimal)
+            return ARRAYS.patch(whole, rest, self._texts, reader)
+
+        readings = [reading(hint or ".")]
+        marks = self._matching(rest & ~np.isnan(readings[0]), ".*[.,].*")
+        if marks.any():
+            point, comma = (self._matching(marks, numbers.WRITTEN_WITH[mark]) for mark in ".,")
+            two_ways = self._matching(point & comma, numbers.TWO_WAYS)
             self._weigh("numeric", point, comma, two_ways, None if hint is None else hint == ",")
             if hint is None and two_ways.any():
-                readings.append(numbers.read_numbers(ARRAYS, self._texts, ","))
-        read = np.where(ARRAYS.matches(self._texts, numbers.INFINITE), np.inf, readings[0])
+                readings.append(reading(","))
+        infinite = self._matching(others & np.isnan(readings[0]), numbers.INFINITE)
+        read = np.where(infinite, np.inf, readings[0])
         self._tally("infinite", np.abs(read) >= numbers.LARGEST, example=True)
-        markers = numeric_markers(self._options.na_values)
+        markers = numeric_markers(self._options.na_values) if self._options.na_values else []
         return read, self._spreads([numbers.usable(ARRAYS, each, markers) for each in readings])
 
-    def _dates(self, candidates: Any) -> tuple[Any, tuple[Spread, Spread]]:
+    def _dates(self, words: Any) -> tuple[Any, tuple[Spread, Spread]]:
         hint, date_format = self._block.conventions.day_first, self._options.date_format
-        candidates = (candidates | bool(date_format)) & ARRAYS.matches(
-            self._texts, r".{0,24}\d\d.{0,40}"
-        )
+        if date_format:
+            candidates = self._matching(np.ones_like(words), r".{0,24}\d\d.{0,40}")
+        else:
+            candidates = self._matching(
+                words & (self._lengths <= _LONGEST_DATE), date_layouts.POSSIBLE
+            )
+            candidates = self._matching(candidates, r".*\d\d.*")
 
-        def read(day_first: bool) -> Any:
+        def reading(day_first: bool) -> Any:
             reader = partial(read_dates, ARRAYS, day_first=day_first, date_format=date_format)
-            return ARRAYS.patch(np.full(len(candidates), np.nan), candidates, self._texts, reader)
+            return self._read(candidates, reader)
 
-        readings = [read(bool(hint))]
-        if not date_format and ARRAYS.matches(self._texts, date_layouts.NUMERIC).any():
+        readings = [reading(bool(hint))]
+        in_doubt = self._matching(candidates, f"(?i){date_layouts.NUMERIC}")
+        if date_format:
+            self._tally("other format", in_doubt & np.isnan(readings[0]), example=True)
+        elif in_doubt.any():
             by_month, by_day = date_readings(self._texts)
             two_ways = np.abs(by_month - by_day) > 0
             self._weigh("datetime", ~np.isnan(by_month), ~np.isnan(by_day), two_ways, hint)
             if hint is None:
-                readings.append(read(True))
+                readings.append(reading(True))
         return readings[0], self._spreads(readings)
 
     def _weigh(self, kind: str, first: Any, second: Any, two_ways: Any, hint: bool | None) -> None:
@@ -162,6 +209,7 @@ class _Survey:
     def _tally(self, trait: str, texts: Any, *, example: bool = False) -> None:
         self._tallies[trait] = int(self._counts[texts].sum())
         if example and self._tallies[trait]:
-            row = int(np.argmax(texts[self._cells.codes]))
+            near = texts[self._cells.codes[:256]]  # A common trait needs no search of every row.
+            row = int(np.argmax(near if near.any() else texts[self._cells.codes]))
             text = self._texts[int(self._cells.codes[row])].as_py()
             self._examples[trait] = Example(text, partial(self._block.place, row))

@@ -38,7 +38,8 @@ class Cells:
         return self.texts.take(self.codes)
 
     def equal(self, text: str) -> NDArray[np.bool_]:
-        return pc.equal(self.texts, text).to_numpy(zero_copy_only=False)[self.codes]
+        same = pc.equal(self.texts, text).to_numpy(zero_copy_only=False)
+        return same[self.codes] if same.any() else np.zeros(len(self.codes), bool)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from input_pipeline.cells import date_layouts, numbers
 from input_pipeline.cells.dates import read_layouts
@@ -34,6 +35,8 @@ def detect(columns: Iterable[Cells]) -> Conventions:
     """What a file's first rows show, where all its columns agree."""
     marks, orders = set(), set()
     for cells in columns:
+        if pc.all(pc.ascii_is_decimal(cells.texts)).as_py():
+            continue
         counts = cells.counts() * ~ARRAYS.matches(cells.texts, USUAL_MARKERS)
         marks |= _shown(counts, *decimal_readings(cells.texts))
         orders |= _shown(counts, *(~np.isnan(read) for read in date_readings(cells.texts)))

@@ -8,17 +8,23 @@ from itertools import islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import conventions
 from input_pipeline.reading.block import Block, Cells, Conventions
-from input_pipeline.reading.decoding import TextStream
-from input_pipeline.reading.header import Header, Record, find_header, records
-from input_pipeline.reading.records import LONGEST_RECORD, pieces
+from input_pipeline.reading.decoding import TextStream, count_lines
+from input_pipeline.reading.header import Header, Record, find_header, looks_like_data, records
+from input_pipeline.reading.records import LONGEST_RECORD, pieces, too_long
 from utils.errors import InputError
 
 _SAMPLE_BYTES = 1 << 18
+_OTHER_FORMATS = {
+    "JSON": r'\[?\s*\{\s*"[^"\n]*"\s*:',
+    "HTML or XML": r"(?i)<(!doctype|html|\?xml)\b",
+    "a Git LFS pointer": r"version https://git-lfs",
+}
 
 
 class CsvFile:
@@ -28,7 +34,11 @@ class CsvFile:
         self.name = path
         self._stream = TextStream(path, options.encoding)
         self._options = options
-        self._header = find_header(self._start(), options.delimiter, names)
+        start = self._start()
+        self._header = find_header(start, options.delimiter, names)
+        if self._header and not names:
+            self._check_header(self._header, start)
+        self._doubtful = bool(self._header and not names and looks_like_data(self._header.cells))
         self.names = self._header.names if self._header else []
         self.delimiter = self._header.delimiter if self._header else ","
 
@@ -36,6 +46,10 @@ class CsvFile:
         found = []
         if self._header and self._header.titles:
             found.append(f"{self.name}: took line {self._header.lines} as the header.")
+        if self._doubtful:
+            found.append(
+                f"{self.name}: its header looks like data. If it has none, pass --column_names."
+            )
         if self._stream.encoding == "cp1252" and not self._options.encoding:
             found.append(f"{self.name}: read as Windows-1252. If it is not, pass --encoding.")
         return found
@@ -62,13 +76,31 @@ class CsvFile:
         )
 
     def _start(self) -> str:
-        start = b""
+        start = bytearray()
         for chunk in self._stream:
             start += chunk
+            if len(start) > LONGEST_RECORD and b"\n" not in start:
+                raise too_long(self.name, 1)
             enough = len(start) >= _SAMPLE_BYTES and start.count(b"\n") > 20
-            if enough or len(start) > LONGEST_RECORD // 2:
+            if enough or len(start) > LONGEST_RECORD:
                 break
-        return start[: start.rfind(b"\n") + 1 or None].decode(errors="ignore")
+        return start[: start.rfind(b"\n") + 1].decode()
+
+    def _check_header(self, header: Header, start: str) -> None:
+        for name, pattern in _OTHER_FORMATS.items():
+            if re.match(pattern, start.lstrip()):
+                raise InputError(f"{self.name} is {name}, not a table. Give CSV or Parquet.")
+        # Rows are checked for unclosed quotes as they are cut. This checks the lines above them.
+        top = "\n".join(start.split("\n", header.lines)[: header.lines]) + "\n"
+        list(
+            pieces(
+                [top.encode()],
+                path=self.name,
+                delimiter=header.delimiter,
+                size=LONGEST_RECORD,
+                skip_lines=0,
+            )
+        )
 
 
 @dataclass(frozen=True)
@@ -88,23 +120,52 @@ class _Parser:
             by_column = zip(*rows, strict=True) if rows else [()] * len(self.header.names)
             columns = [Cells.of(pa.array(cells, pa.string())) for cells in by_column]
         empty = _rows_equal(columns, [""] * len(columns))
-        kept = ~empty & ~_rows_equal(columns, self._repeated_header())
+        kept = ~empty
+        for cells in self._repeats():
+            kept &= ~_rows_equal(columns, cells)
         if not kept.all():
-            columns = [Cells(cells.texts, cells.codes[kept]) for cells in columns]
+            columns = [Cells(column.texts, column.codes[kept]) for column in columns]
         count = int(kept.sum())
-        line_for_line = piece.count(b"\n") == count
+        place = partial(self._place, None if count_lines(piece) == count else piece, line)
+        self._refuse_reordered_header(columns, place)
         return Block(
             columns=dict(zip(self.header.names, columns, strict=True)),
             rows=count,
             conventions=self.conventions,
-            place=partial(self._place, None if line_for_line else piece, line),
+            place=place,
             skipped=skipped,
             empty_rows=int(empty.sum()),
         )
 
-    def _repeated_header(self) -> list[str]:
-        """What a later header looks like, in files joined end to end."""
-        return (self.header.cells + [""] * len(self.header.names))[: len(self.header.names)]
+    def _repeats(self) -> list[list[str]]:
+        """The rows that come again where files were joined end to end."""
+        header = self.header
+        hint = f"sep={header.delimiter}".split(header.delimiter)
+        tops = [header.cells, *header.titles, hint]
+        if len(header.names) == 1 and len(header.names[0]) == 1:
+            return []  # A lone column called y may well hold y and n.
+        return [self._widened(cells) for cells in tops]
+
+    def _widened(self, cells: list[str]) -> list[str]:
+        width = len(self.header.names)
+        return (cells + [""] * width)[:width]
+
+    def _refuse_reordered_header(self, columns: list[Cells], place: Callable[[int], str]) -> None:
+        names = self._widened(self.header.cells)
+        if len(names) == 1 or looks_like_data(names) or not all(names):
+            return
+        rows, known = np.arange(len(columns[0].codes)), pa.array(names)
+        for cells in columns:
+            is_name = pc.is_in(cells.texts, known).to_numpy(zero_copy_only=False)
+            if not is_name.any():
+                return
+            rows = rows[is_name[cells.codes[rows]]]
+        for row in rows.tolist():
+            if sorted(cells.texts[cells.codes[row]].as_py() for cells in columns) == sorted(names):
+                raise InputError(
+                    f"{place(row)}: the header again, in another order. "
+                    "Give the joined files one by one, and each is read under its own header."
+                )
 
     def _by_arrow(self, piece: bytes) -> list[Cells] | None:
         delimiter, quoted = self.header.delimiter, b'"' in piece
@@ -129,11 +190,11 @@ class _Parser:
         return [Cells.of(column) for column in table.columns] if len(table) else None
 
     def _rows(self, piece: bytes, line: int, skipped: list[str]) -> Iterator[Record]:
-        width = len(self.header.names)
+        width, repeats = len(self.header.names), self._repeats()
         for record in records(piece.decode(), self.header.delimiter, line):
             if len(record.cells) == width:
                 yield record
-            elif any(record.cells) and record.cells != self.header.cells:
+            elif any(record.cells) and self._widened(record.cells) not in repeats:
                 place = f"{self.path}, line {record.first_line}"
                 if not self.skip_bad_rows:
                     raise self._wrong_length(place, len(record.cells))
@@ -146,18 +207,22 @@ class _Parser:
             if count > width
             else "A missing value still needs its empty cell."
         )
+        if width == 1:
+            cause += " If the file has one column, pass a --delimiter that it does not hold."
+        names = "is 1 column name" if width == 1 else f"are {width} column names"
         return InputError(
-            f"{place}: {count} cell{'s' * (count != 1)}, but there are {width} column names. "
+            f"{place}: {count} cell{'s' * (count != 1)}, but there {names}. "
             f"{cause} To leave such rows out, pass --on_bad_rows skip."
         )
 
     def _place(self, piece: bytes | None, line: int, row: int) -> str:
         if piece is None:
             return f"{self.path}, line {line + row}"
+        repeats = self._repeats()
         rows = (
             record
             for record in self._rows(piece, line, [])
-            if any(record.cells) and record.cells != self._repeated_header()
+            if any(record.cells) and record.cells not in repeats
         )
         return f"{self.path}, line {next(islice(rows, row, None)).first_line}"
 

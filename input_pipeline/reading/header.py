@@ -5,16 +5,15 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
-from input_pipeline.cells.missing import PADDING
-from input_pipeline.reading.records import LONGEST_RECORD
+from input_pipeline.cells.missing import PADDING, USUAL_MARKERS
 
 _DELIMITERS = ";\t|,"  # In a tie the comma loses, since it also stands in numbers and prose.
 _SAMPLE_RECORDS = 200
 
-csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
+csv.field_size_limit(2**31 - 1)  # Rows have a limit of their own, with a better message.
 
 
 @dataclass(frozen=True)
@@ -26,13 +25,16 @@ class Record:
 
 @dataclass(frozen=True)
 class Header:
-    """`cells` is the header as written. Rows start after `lines` lines."""
+    """`cells` is the header as written. Rows start after `lines` lines.
+
+    `titles` are the records above it.
+    """
 
     delimiter: str
     names: list[str]
     cells: list[str]
     lines: int
-    titles: int = 0
+    titles: list[list[str]] = field(default_factory=list)
 
 
 def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[Record]:
@@ -61,22 +63,31 @@ def find_header(
     if names:
         return Header(delimiter, unique_names(names), list(names), skipped)
     width = _usual_width(sample)
-    index = next((index for index in range(len(sample)) if _is_header(sample[index:], width)), 0)
-    header = sample[index]
-    fitted = _fitted(header.cells, [row.cells for row in sample[index + 1 :]], width)
-    return Header(delimiter, unique_names(fitted), header.cells, header.last_line, index)
+    rows = [record.cells for record in sample]
+    index = _header_index(rows, width)
+    fitted = _fitted(rows[index], rows[index + 1 :], width, quoted=text.startswith('"'))
+    return Header(
+        delimiter, unique_names(fitted), rows[index], sample[index].last_line, rows[:index]
+    )
+
+
+def looks_like_data(cells: Sequence[str]) -> bool:
+    """Whether a row holds numbers, other than the years or positions that name columns."""
+    numbers = [cell for cell in cells if _is_number(cell)]
+    if len(numbers) > 1 and numbers == [str(position) for position in range(len(numbers))]:
+        return False
+    return not all(re.fullmatch(r"(19|20)\d\d", number) for number in numbers)
 
 
 def unique_names(cells: Sequence[str]) -> list[str]:
     """Blank and repeated names as pandas would call them: `Unnamed: 0`, `a.1`."""
     names: dict[str, None] = {}
-    written = set(cells)
+    written, copies = set(cells), Counter[str]()
     for index, cell in enumerate(cells):
         name = base = cell or f"Unnamed: {index}"
-        copy = 0
-        while name in names or (copy and name in written):
-            copy += 1
-            name = f"{base}.{copy}"
+        while name in names or (name != base and name in written):
+            copies[base] += 1
+            name = f"{base}.{copies[base]}"
         names[name] = None
     return list(names)
 
@@ -92,7 +103,7 @@ def _usual_width(sample: Sequence[Record]) -> int:
 
 def _likeliest_delimiter(text: str) -> str:
     """The one that gives the most records an equal number of cells, above one."""
-    fits = {}
+    fits: dict[str, tuple[float, int]] = {}
     for delimiter in _DELIMITERS + " ":
         sample = _sample(text, delimiter)
         widths = Counter(len(record.cells) for record in sample)
@@ -103,11 +114,39 @@ def _likeliest_delimiter(text: str) -> str:
     return max(fits, key=fits.__getitem__, default=",")
 
 
-def _is_header(rest: Sequence[Record], width: int) -> bool:
-    """Whether the first record is a header. A title has few cells, or leaves most empty."""
-    cells = rest[0].cells
-    if len(cells) < width and len(rest) > 1 and _is_all_names(rest[1].cells, width):
-        return not any(_is_number(cell) for record in rest[2:] for cell in record.cells) and (
+def _header_index(rows: Sequence[list[str]], width: int) -> int:
+    """The header's place below any titles. A row of data is never chosen over a title."""
+    named = next((i for i, row in enumerate(rows) if _is_all_names(row, width)), None)
+    if named is not None and _heads_numbers(rows[: named + 1], rows[named + 1 :], width):
+        return named
+    index = next((index for index in range(len(rows)) if _is_header(rows[index:], width)), 0)
+    return index - 1 if index and looks_like_data(rows[index]) else index
+
+
+def _heads_numbers(above: Sequence[list[str]], below: Sequence[list[str]], width: int) -> bool:
+    """Whether a column of numbers starts just here, under titles rather than under data."""
+
+    def filled(rows: Sequence[list[str]], column: int) -> list[str]:
+        return [row[column] for row in rows if column < len(row) and not _is_missing(row[column])]
+
+    for column in range(width):
+        if not any(map(_is_number, filled(above, column))):
+            cells = filled(below, column)
+            if cells and all(map(_is_number, cells)):
+                return not any(_is_short_of_one(row, width) for row in above)
+    return False
+
+
+def _is_short_of_one(cells: Sequence[str], width: int) -> bool:
+    """Whether these could be the names of all columns but an unnamed one."""
+    return sum(map(bool, cells)) == width - 1 > 2 and not any(map(_is_number, cells))
+
+
+def _is_header(rest: Sequence[list[str]], width: int) -> bool:
+    """Whether the first row is a header. A title has few cells, or leaves most empty."""
+    cells = rest[0]
+    if len(cells) < width and len(rest) > 1 and _is_all_names(rest[1], width):
+        return not any(_is_number(cell) for row in rest[2:] for cell in row) and (
             len(cells) > 1 and len(cells) == width - 1
         )
     if len(cells) < max(width - 1, min(width, 2)):
@@ -116,20 +155,30 @@ def _is_header(rest: Sequence[Record], width: int) -> bool:
 
 
 def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[+-]?[\d.,]+", cell))
+    return bool(re.fullmatch(r"[+-]?[.,]?\d[\d.,]*", cell))
+
+
+def _is_missing(cell: str) -> bool:
+    return bool(re.fullmatch(USUAL_MARKERS, cell))
 
 
 def _is_all_names(cells: Sequence[str], width: int) -> bool:
-    return len(cells) == width and all(cells[1:]) and not any(map(_is_number, cells))
+    if len(cells) != width or cells[0].startswith("# "):
+        return False
+    return not any(map(_is_missing, cells[1:])) and not any(map(_is_number, cells))
 
 
-def _fitted(names: list[str], rows: Sequence[list[str]], width: int) -> list[str]:
+def _fitted(names: list[str], rows: Sequence[list[str]], width: int, *, quoted: bool) -> list[str]:
     """The header, allowing for a trailing delimiter on one side, and for R's row names."""
     if len(names) > width and not any(names[width:]):
         return names[:width]
+    rows = [row for row in rows if row != names]
     if len(names) == width - 1 and all(len(row) == width for row in rows):
         if not any(row[-1] for row in rows):
             return [*names, ""]
-        if len({row[0] for row in rows}) == len(rows) and all(row[0].isdigit() for row in rows):
+        firsts = [row[0] for row in rows]
+        if quoted and len(set(firsts)) == len(firsts):
+            return ["", *names]
+        if width > 2 and firsts == [str(number + 1) for number in range(len(rows))]:
             return ["", *names]
     return names

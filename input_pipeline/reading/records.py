@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from input_pipeline.reading.decoding import count_lines
 from utils.errors import InputError
 
 LONGEST_RECORD = 16_000_000
@@ -35,7 +36,7 @@ def pieces(
         end = buffer.rfind(b"\n", 0, limit) + 1
         if buffer.find(b'"', 0, end) >= 0 and (whole := records.match(buffer, 0, end)):
             end = whole.end()
-        piece = bytes(buffer[:end])
+        piece = bytes(memoryview(buffer)[:end])
         del buffer[:end]
         return piece
 
@@ -48,20 +49,24 @@ def pieces(
         while line > skip_lines and len(buffer) >= wanted:
             if piece := cut(wanted):
                 yield piece, line
-                line, wanted = line + piece.count(b"\n"), size
-            elif wanted > LONGEST_RECORD:
-                raise _unfinished(path, line, b'"' in buffer)
+                line, wanted = line + count_lines(piece), size
+            elif wanted >= LONGEST_RECORD:
+                raise (
+                    unclosed_quote(path, line) if b"\n" in buffer[:wanted] else too_long(path, line)
+                )
             else:
-                wanted *= 2
+                wanted = min(2 * wanted, LONGEST_RECORD)
     if piece := cut(len(buffer)):
         yield piece, line
     if buffer:
-        raise _unfinished(path, line + piece.count(b"\n"), quoted=True)
+        raise unclosed_quote(path, line + count_lines(piece))
 
 
-def _unfinished(path: str, line: int, quoted: bool) -> InputError:
-    if not quoted:
-        return InputError(f"{path}, line {line}: a row may hold {LONGEST_RECORD:,} bytes at most.")
+def too_long(path: str, line: int) -> InputError:
+    return InputError(f"{path}, line {line}: a row may hold {LONGEST_RECORD:,} bytes at most.")
+
+
+def unclosed_quote(path: str, line: int) -> InputError:
     return InputError(
         f"{path}, line {line}: a quote opens a cell and is never properly closed. "
         'Close it, and write a quote inside a quoted cell twice ("").'

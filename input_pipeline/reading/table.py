@@ -21,6 +21,8 @@ from utils.resources import usable_cores
 Result = TypeVar("Result")
 Source = CsvFile | ParquetFile | Frame
 
+MOST_COLUMNS = 10_000
+
 
 class Table:
     """`data` is a path, several paths, a pandas frame or a Dask frame.
@@ -49,13 +51,20 @@ class Table:
         self.sources = [source for source in sources if source.names]
         if not self.sources:
             raise InputError(f"{sources[0].name} is empty.")
+        for source in self.sources:
+            if len(source.names) > MOST_COLUMNS:
+                raise InputError(
+                    f"{source.name} has {len(source.names):,} columns, and at most "
+                    f"{MOST_COLUMNS:,} are allowed. Keep fewer, or check its line ends."
+                )
         self.name, self.names = self.sources[0].name, self.sources[0].names
         self.delimiter = self.sources[0].delimiter
 
     def require_same_columns(self) -> None:
         for source in self.sources[1:]:
-            extra = [name for name in source.names if name not in self.names]
-            absent = [name for name in self.names if name not in source.names]
+            odd = set(source.names) ^ set(self.names)
+            extra = [name for name in source.names if name in odd]
+            absent = [name for name in self.names if name in odd]
             differences = [f"has {listing(extra)}"] * bool(extra)
             differences += [f"lacks {listing(absent)}"] * bool(absent)
             if differences:
