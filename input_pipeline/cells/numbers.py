@@ -14,7 +14,7 @@ _SPACE = "[ \u00a0\u202f\u2009]"
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł|Kč)"
 _UNIT = rf"{_SPACE}*(?:{_CURRENCY}|%){_SPACE}*"
 _NIL = rf"^(?:{_UNIT}-|-{_UNIT})$"  # Zero, as a spreadsheet's accounting format shows it.
-POSSIBLE = rf"(?:[^A-Za-z:/]|\d[eE]|\.[eE]|{_CURRENCY})+"  # Spares most words the full patterns.
+POSSIBLE = rf"(?:[^A-Za-z:/]|[eE][+-]?\d|{_CURRENCY})+"  # Spares most words the full patterns.
 
 # Older TensorFlow releases parse at most 31 characters, so longer numbers are shortened first.
 _PLAIN = rf"[+-]?(?:\d{{1,24}}|\d{{1,6}}\.\d{{0,18}}|\d{{1,16}}\.\d{{0,8}}|\.\d{{1,20}}){_EXPONENT}"

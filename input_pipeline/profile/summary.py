@@ -20,6 +20,7 @@ from input_pipeline.reading.conventions import MOSTLY, date_readings
 from input_pipeline.values import numeric_markers
 
 _COUNTED_NUMBERS = 1000  # Plain numbers need a vocabulary only when they are few.
+_LONGEST_MARKER = 16  # In bytes, of a missing or infinite value.
 _LONGEST_DATE = 80
 _TOTAL = r"(?i)(?:grand )?totals?:?|sum|summe|gesamt"
 _UNSPACED_SCRIPT = r"(?s).*[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}].*"
@@ -85,6 +86,7 @@ class _Survey:
         self._block, self._cells, self._options = block, cells, options
         self._texts = without_markers(ARRAYS, cells.texts, options.na_values)
         self._lengths = ARRAYS.length(self._texts)
+        self._brief = self._lengths <= _LONGEST_MARKER
         self._counts = cells.counts()
         self._tallies = Counter[str]()
         self._examples: dict[str, Example] = {}
@@ -96,7 +98,7 @@ class _Survey:
         digits = _flags(pc.ascii_is_decimal(self._texts))
         read, number_spreads = self._numbers(digits, ~digits & ~empty)
         words = np.isnan(read)
-        marked = empty | self._matching(words & ~empty, USUAL_MARKERS)
+        marked = empty | self._matching(words & ~empty & self._brief, USUAL_MARKERS)
         self._tally("marked", marked)
         self._tally("not numeric", words & ~marked, example=True)
         seconds, date_spreads = self._dates(words & ~marked)
@@ -162,7 +164,7 @@ class _Survey:
             self._weigh("numeric", point, comma, two_ways, None if hint is None else hint == ",")
             if hint is None and two_ways.any():
                 readings.append(reading(","))
-        infinite = self._matching(others & np.isnan(readings[0]), numbers.INFINITE)
+        infinite = self._matching(others & self._brief & np.isnan(readings[0]), numbers.INFINITE)
         read = np.where(infinite, np.inf, readings[0])
         self._tally("infinite", np.abs(read) >= numbers.LARGEST, example=True)
         markers = numeric_markers(self._options.na_values) if self._options.na_values else []
