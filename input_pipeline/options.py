@@ -93,7 +93,7 @@ class ColumnOptions(Options):
     )
     to_drop: Texts = option((), "Columns to leave out of the model and of its inputs.")
     schema_path: Text | None = Field(
-        None,
+        default=None,
         alias="schema",
         description="An earlier job's schema.json, whose kinds and input names are kept.",
     )

@@ -68,7 +68,7 @@ def _read(reader: RowReader, block: Block) -> tuple[Rows, Faults]:
     if name := options.split_column:
         column = block.columns[name]
         named = np.stack([ARRAYS.matches(column.texts, f"(?i){part}") for part in _PARTS])
-        unknown = ~named.any(axis=0)[column.codes]
+        unknown = named.sum(axis=0)[column.codes] == 0
         cells.refuse(name, labelled & unknown, "Write train, validation or test.")
         rows = replace(rows, parts=named.argmax(axis=0).astype(np.int8)[column.codes])
     if rows.weights is not None:

@@ -30,7 +30,7 @@ class Features:
         return {"numeric": self.numeric, "categorical": self.categorical}
 
 
-class _Adapter(keras.layers.Layer):
+class Adapter(keras.layers.Layer):
     def __init__(self, model: Any, units: int) -> None:
         super().__init__()
         self.model, self._units = model, units
@@ -64,7 +64,7 @@ def build(setting: Setting) -> Learner:
     if not model.trainable_variables:
         raise InputError(f"{name} has no weights to train.")
     optimizer = setting.optimizer(setting.options.deep_opt, model.trainable_variables)
-    return GradientLearner(head, [(_Adapter(model, head.units), optimizer)])
+    return GradientLearner(head, [(Adapter(model, head.units), optimizer)])
 
 
 def find_function(name: str) -> Callable[..., Any]:

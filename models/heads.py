@@ -58,7 +58,7 @@ class Classification:
         }
 
     def _leaned(self, estimates: Any) -> Any:
-        return estimates if self.leaning is None else estimates * np.float32(self.leaning)
+        return estimates if self.leaning is None else estimates * np.array(self.leaning, "f4")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from models.registry import CUSTOM
 from trainer.data import Data, load_data
@@ -12,6 +12,9 @@ from utils import storage
 from utils.formats import write_stamped
 from utils.log import logger, logging_level, notice
 from utils.stopwatch import Stopwatch
+
+if TYPE_CHECKING:
+    from trainer.training.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,19 @@ def run_job(options: TrainOptions, source: Any, eval_source: Any, clock: Stopwat
         return Result(folder.path, storage.join(folder.exports, str(metrics["version"])), metrics)
 
 
+def train_model(options: TrainOptions, data: Data, job: JobFolder, clock: Stopwatch) -> "Outcome":
+    from trainer.training.network import train_network
+
+    return train_network(options, data, job, clock)
+
+
 def _train_and_export(
     options: TrainOptions, data: Data, folder: JobFolder, clock: Stopwatch
 ) -> dict[str, Any]:
     with clock.stage("load TensorFlow"):
         from trainer.export.publish import export_model
-        from trainer.training.network import train_network
         from trainer.training.outcome import evaluate_blocks
-    outcome = train_network(options, data, folder, clock)
+    outcome = train_model(options, data, folder, clock)
     metrics = {"eval": outcome.validation}
     if data.test is not None:
         with clock.stage("test"):

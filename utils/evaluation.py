@@ -20,7 +20,7 @@ class Evaluation:
         self._sums: dict[str, Any] = defaultdict(float)
         self._mean = self._variation = 0.0
         self._ranked = np.empty((0, 2))
-        self._ranked_weights = np.empty(0)
+        self._ranked_weights: Any = np.empty(0)
         self._sample: list[Any] = []
 
     @staticmethod

@@ -137,10 +137,9 @@ class Optimizer:
         self.trained = list(variables)
         self.rate = rate
         factory = _OPTIMIZERS[name][0]
-        if isinstance(factory, type) and issubclass(factory, _Proximal):
-            self._keras, self._l1, self._l2 = factory(rate, l1, l2), 0.0, 0.0
-        else:
-            self._keras, self._l1, self._l2 = factory(rate), l1, l2
+        proximal = isinstance(factory, type) and issubclass(factory, _Proximal)
+        self._keras = factory(rate, l1, l2) if proximal else factory(rate)
+        self._l1, self._l2 = (0.0, 0.0) if proximal else (l1, l2)
         self._keras.build(self.trained)
 
     @property

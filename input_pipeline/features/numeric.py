@@ -34,14 +34,19 @@ class Numeric:
 
 
 class Bucketized:
-    """Ids of quantile buckets, closed on the right. 0 is missing."""
+    """Ids of quantile buckets, closed on the right. 0 is missing.
+
+    A value that fills most rows takes one bucket, and leaves the others to the rest.
+    """
 
     def __init__(self, columns: Sequence[Column], buckets: int) -> None:
         self._edges = np.full((len(columns), buckets), np.inf)
         self.sizes = []
         for row, column in zip(self._edges, columns, strict=True):
-            places = np.linspace(0, len(column.quantiles) - 1, buckets + 1).astype(int)[:-1]
-            edges = np.unique(np.take(column.quantiles, places)) if column.quantiles else []
+            distinct = np.unique(column.quantiles)[:-1]
+            edges = distinct[
+                np.unique(np.arange(buckets) * len(distinct) // buckets)[: len(distinct)]
+            ]
             row[: len(edges)] = edges
             self.sizes.append(len(edges) + 2)
 

@@ -57,7 +57,7 @@ def _open(export: SavedExport, data: Any, options: ReadOptions, *, labelled: boo
     schema = export.schema
     target = schema.with_role("target")
     usual = schema.names if schema.headerless else ()
-    table = Table(data, options, usual_names=usual, target=target and target.name)
+    table = Table(data, options, usual_names=usual, target=target.name if target else None)
     require_columns(table, schema, labelled=labelled)
     return table
 

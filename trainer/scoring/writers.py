@@ -14,8 +14,8 @@ from utils import storage
 from utils.errors import InputError
 from utils.log import notice
 
-# A sign before a plain number, or alone, is harmless.
-_FORMULA = r"^[=@\t\r]|^[+\-].*[^\d\s.,%+\-eE]|^[+\-][eE]|^[+\-].*[\d.][+\-]"
+_FORMULA = r"^[=@+\-\t\r]"
+_HARMLESS = r"^[+\-]+$|^[+\-][\d.,]+([eE][+\-]?\d+)?%?$"
 _FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 _MISLEADING = (".json", ".xls", ".xlsx", ".tsv", ".zip", ".bz2", ".xz", ".zst", ".parquet.gz")
 
@@ -72,7 +72,8 @@ def _write_csv(tables: Iterable[Any], file: IO[bytes], escape_formulas: bool) ->
         if not pa.types.is_string(column.type):
             return column.cast(pa.string())
         if escape_formulas:
-            formulas = pc.match_substring_regex(column, "(?s)" + _FORMULA)
+            risky, harmless = (pc.match_substring_regex(column, x) for x in (_FORMULA, _HARMLESS))
+            formulas = pc.and_not(risky, harmless)
             escaped += pc.sum(formulas, min_count=0).as_py()
             column = pc.if_else(formulas, pc.binary_join_element_wise("'", column, ""), column)
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")

@@ -1,0 +1,72 @@
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import count
+
+import pytest
+
+from trainer.commands.main import main
+from trainer.data import load_data
+from trainer.job_folder import JobFolder
+from trainer.options import TrainOptions
+from utils.stopwatch import Stopwatch
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command line in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Ran(status, *capsys.readouterr())
+
+    return run
+
+
+@dataclass
+class Fitted:
+    outcome: object
+    data: object
+    options: TrainOptions
+    folder: JobFolder
+
+    def predict(self, frame):
+        """The trained model's own estimates, with no export."""
+        from input_pipeline.block_reader import BlockReader
+        from input_pipeline.reading.table import Table
+
+        (values,) = Table(frame, self.options).map(
+            lambda block: BlockReader(block, self.data.schema).values()
+        )
+        return self.outcome.predictor.predict(values)
+
+
+@pytest.fixture(scope="session")
+def fit(tmp_path_factory):
+    """Trains without exporting, which is quicker."""
+    numbers = count()
+
+    def train(source, eval_source=None, **flags):
+        from trainer.job import train_model
+
+        job_dir = tmp_path_factory.mktemp(f"job{next(numbers)}")
+        options = TrainOptions.parse({"target_var": "y", "job_dir": job_dir} | flags)
+        with ExitStack() as stack:
+            clock, folder = Stopwatch(), JobFolder(options, stack)
+            data = load_data(options, source, eval_source, clock)
+            folder.begin(data.schema, data.digest)
+            return Fitted(train_model(options, data, folder, clock), data, options, folder)
+
+    return train

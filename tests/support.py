@@ -1,0 +1,69 @@
+"""Tables with known rules, and short ways to train on them."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "tabkiln"]
+EXAMPLE = f"{ROOT}/examples/custom_model.py:build"
+TARGETS = ["churn", "tier", "amount"]
+
+
+def mixed(rows=400, seed=0):
+    """A column of every kind, with gaps. Each target follows `size`, `colour` and `note`."""
+    random = np.random.default_rng(seed)
+    size = random.normal(50, 10, rows).round(2)
+    colour = random.choice(["red", "green", 'dark, "blue"'], rows)
+    angry = random.random(rows) < 0.3
+    words = random.choice(["the", "order", "came", "late", "today", "box", "was", "big"], (rows, 5))
+    signal = (size - 50) / 10 + 1.5 * (colour == "red") + 2 * angry - 1
+    days = pd.Timestamp("2021-01-01") + pd.to_timedelta(random.integers(0, 9000, rows), "h")
+    return pd.DataFrame(
+        {
+            "ticket": [f"T{seed}-{row}" for row in range(rows)],
+            "size [cm]": size,
+            "colour": colour,
+            "age": np.where(random.random(rows) < 0.1, np.nan, random.integers(18, 70, rows)),
+            "shop": [f"s{number}" for number in random.integers(0, 90, rows)],
+            "seen": days.strftime("%Y-%m-%d %H:%M"),
+            "note": [" ".join(some) + " refund" * int(a) for some, a in zip(words, angry, strict=True)],
+            "churn": np.where(signal > 0, "yes", "no"),
+            "tier": np.array(["low", "mid, ß", "top"])[np.digitize(signal, [-0.7, 0.8])],
+            "amount": (1000 + 100 * signal + random.normal(0, 5, rows)).round(1),
+        }
+    )
+
+
+def for_target(frame, target):
+    return frame.drop(columns=[name for name in TARGETS if name != target])
+
+
+def line(rows=300, seed=0):
+    """y = 3a - 2b + 1, and whether that is above 1."""
+    frame = pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, 2)), columns=["a", "b"])
+    return frame.assign(y=3 * frame.a - 2 * frame.b + 1).round(6)
+
+
+def signs(rows=300, seed=0):
+    frame = line(rows, seed)
+    return frame.assign(y=np.where(frame.y > 1, "yes", "no"))
+
+
+def saved(frame, path):
+    frame.to_csv(path, index=False)
+    return str(path)
+
+
+def stored(path):
+    return json.loads(Path(path).read_text())
+
+
+def process(*arguments, **keywords):
+    """The real command, in a process of its own."""
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, **keywords)

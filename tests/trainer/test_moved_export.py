@@ -1,0 +1,98 @@
+"""Every family's export, moved and run by stock TensorFlow, gives the trained model's answers.
+
+STOCK_PYTHON may name the interpreter of another TensorFlow release.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support import EXAMPLE, for_target, mixed, saved, stored
+from trainer.export.publish import export_model
+
+STEPS = {"train_steps": 60}
+JOBS = {
+    "linearclassifier": ("churn", STEPS),
+    "linearregressor": ("amount", STEPS),
+    "dnnclassifier": ("tier", STEPS | {"batch_norm": True, "dropout": 0.2}),
+    "dnnregressor": ("amount", STEPS | {"export_format": "CSV"}),
+    "combinedclassifier": ("tier", STEPS),
+    "polynomialregressor": ("amount", STEPS | {"degree": 3}),
+    "kmeanscluster": (None, STEPS | {"num_clusters": 3}),
+    EXAMPLE: ("churn", STEPS),
+}
+SIGNATURES = ["json", "strings", "csv", "csv_labelled", "serving_default"]
+
+
+def awkward_rows(target):
+    rows = for_target(mixed(12, seed=1), target)
+    rows.loc[0, ["size [cm]", "colour", "age", "shop", "seen", "note"]] = None
+    rows.loc[1, ["colour", "shop", "note"]] = ["mauve", "new shop", 'Ünseen "words",\nhere']
+    return rows
+
+
+def requests_for(rows, target, aliases, default):
+    texts = rows.astype(object).where(rows.notna(), "").astype(str)
+
+    def lines(frame):
+        written = (frame[i : i + 1].to_csv(index=False, header=False) for i in range(len(frame)))
+        return {"csv_row": [text.removesuffix("\n") for text in written]}
+
+    typed = {name: rows if name in ("size [cm]", "age") else texts for name in aliases}
+    requests = {
+        "json": {alias: typed[name][name].tolist() for name, alias in aliases.items()},
+        "strings": {alias: texts[name].tolist() for name, alias in aliases.items()},
+        "csv": lines(rows.drop(columns=[target] if target else [])),
+        "csv_labelled": lines(rows),
+    }
+    return requests | {"serving_default": requests[default.lower()]}
+
+
+@pytest.fixture(scope="module")
+def answered(fit, tmp_path_factory):
+    folder, jobs, expected = tmp_path_factory.mktemp("moved"), [], []
+    for number, (name, (target, flags)) in enumerate(JOBS.items()):
+        path = saved(for_target(mixed(), target), folder / "train.csv")
+        fitted = fit(path, name=name, target_var=target, key_column="ticket", **flags)
+        version = export_model(
+            fitted.outcome.predictor, fitted.data, fitted.options, {}, fitted.folder
+        )
+        export = shutil.move(f"{fitted.folder.exports}/{version}", folder / str(number))
+        shutil.rmtree(fitted.folder.path)
+        rows, aliases = awkward_rows(target), stored(export / "assets.extra/model.json")["inputs"]
+        requests = requests_for(rows, target, aliases, fitted.options.export_format)
+        jobs.append({"export": str(export), "requests": requests})
+        expected.append(fitted.predict(rows))
+    (folder / "requests.json").write_text(json.dumps(jobs))
+    script = Path(__file__).with_name("stock_tensorflow.py")
+    command = [os.environ.get("STOCK_PYTHON", sys.executable), script, "requests.json"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return dict(zip(JOBS, zip(expected, json.loads(done.stdout), strict=True), strict=True))
+
+
+@pytest.mark.parametrize("name", JOBS, ids=lambda name: Path(name).name)
+def test_every_signature_gives_the_trained_answers(answered, name):
+    expected, answers = answered[name]
+    assert len(np.unique(expected.round(4), axis=0)) > 3
+    for signature in SIGNATURES:
+        outputs = answers[signature]
+        assert outputs.pop("key") == [f"T1-{row}" for row in range(12)]
+        if JOBS[name][0] == "amount":
+            assert list(outputs) == ["predictions"]
+            np.testing.assert_allclose(outputs["predictions"], expected, rtol=1e-5)
+        elif JOBS[name][0]:
+            classes = ["no", "yes"] if JOBS[name][0] == "churn" else ["low", "mid, ß", "top"]
+            np.testing.assert_allclose(outputs["probabilities"], expected, atol=1e-4)
+            assert outputs["class_ids"] == expected.argmax(axis=1).tolist()
+            assert outputs["classes"] == [classes[index] for index in outputs["class_ids"]]
+            assert outputs["all_classes"] == [classes] * 12
+        else:
+            np.testing.assert_allclose(outputs["all_distances"], expected, atol=1e-4)
+            assert outputs["cluster_index"] == expected.argmin(axis=1).tolist()
