@@ -17,8 +17,10 @@ class GraphOps(Ops):
 
     abs = staticmethod(tf.abs)
     cos = staticmethod(tf.cos)
+    exp = staticmethod(tf.exp)
     floor = staticmethod(tf.floor)
     is_nan = staticmethod(tf.math.is_nan)
+    log = staticmethod(tf.math.log)
     log1p = staticmethod(tf.math.log1p)
     maximum = staticmethod(tf.maximum)
     minimum = staticmethod(tf.minimum)
@@ -80,6 +82,20 @@ class GraphOps(Ops):
         split = tf.raw_ops.StringSplit(input=text, delimiter=" ", skip_empty=True)
         return split.values, split.indices[:, 0]
 
+    def octets(self, text: Any) -> tuple[Any, Any]:
+        joined = tf.cast(tf.io.decode_raw(tf.strings.reduce_join(text), tf.uint8), tf.int64)
+        starts = tf.cumsum(self.length(text))
+        size = tf.size(joined, tf.int64)
+        return joined, tf.cumsum(
+            tf.math.unsorted_segment_sum(tf.ones_like(starts), starts, size + 1)
+        )[:-1]
+
+    def distinct(self, values: Any) -> Any:
+        return tf.unique(values).y
+
+    def sum_by_row(self, values: Any, rows: Any, text: Any) -> Any:
+        return tf.math.unsorted_segment_sum(values, rows, tf.size(text))
+
     def padded(self, ids: Any, rows: Any, text: Any, width: int) -> Any:
         count = tf.size(text, tf.int64)
         ragged = tf.RaggedTensor.from_value_rowids(ids, rows, count, validate=False)
@@ -104,6 +120,9 @@ class GraphOps(Ops):
 
     def join(self, parts: Sequence[Any], axis: int = 1) -> Any:
         return tf.concat(list(parts), axis=axis)
+
+    def total(self, values: Any, axis: int = 1) -> Any:
+        return tf.reduce_sum(values, axis=axis)
 
     def rank(self, ordered: Any, values: Any) -> Any:
         ordered = tf.reshape(self.stored(ordered), [1, -1])

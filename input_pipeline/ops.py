@@ -20,8 +20,10 @@ class Ops:
 
     abs: Any = staticmethod(np.abs)
     cos: Any = staticmethod(np.cos)
+    exp: Any = staticmethod(np.exp)
     floor: Any = staticmethod(np.floor)
     is_nan: Any = staticmethod(np.isnan)
+    log: Any = staticmethod(np.log)
     log1p: Any = staticmethod(np.log1p)
     maximum: Any = staticmethod(np.maximum)
     minimum: Any = staticmethod(np.minimum)
@@ -73,6 +75,20 @@ class Ops:
         rows = pc.list_parent_indices(lists).filter(filled)
         return lists.flatten().filter(filled), rows.to_numpy().astype(np.int64)
 
+    def octets(self, text: Any) -> tuple[Any, Any]:
+        """All UTF-8 bytes as int64, and the row of each."""
+        joined = np.frombuffer(b"".join(text.cast(pa.binary()).to_pylist()), np.uint8)
+        return joined.astype(np.int64), np.repeat(np.arange(len(text)), self.length(text))
+
+    def distinct(self, values: Any) -> Any:
+        """In any order."""
+        return pc.unique(pa.array(values)).to_numpy()
+
+    def sum_by_row(self, values: Any, rows: Any, text: Any) -> Any:
+        """For each row of `text`, the sum of its float32 `[n, width]` values."""
+        sums = [np.bincount(rows, column, len(text)) for column in values.T]
+        return np.stack(sums, axis=1).astype(np.float32)
+
     def padded(self, ids: Any, rows: Any, text: Any, width: int) -> Any:
         """The first `width` ids of each row of `text`, then zeros."""
         places = np.arange(len(rows)) - np.searchsorted(rows, rows)
@@ -99,6 +115,9 @@ class Ops:
 
     def join(self, parts: Sequence[Any], axis: int = 1) -> Any:
         return np.concatenate(parts, axis=axis)
+
+    def total(self, values: Any, axis: int = 1) -> Any:
+        return values.sum(axis=axis)
 
     def rank(self, ordered: Any, values: Any) -> Any:
         """How many of the `ordered` are below each value."""

@@ -50,6 +50,16 @@ class Rows:
             },
         )
 
+    def followed_by(self, other: Self) -> Self:
+        """Keeps these rows' weights and groups, even where the others have none."""
+        if self.weights is None:
+            other = replace(other, weights=None)
+        elif other.weights is None:
+            other = replace(other, weights=np.full(len(other), self.weights.mean()))
+        if other.groups is None:
+            other = replace(other, groups=np.zeros(len(other), np.int64))
+        return self.joined([self, other])
+
     @classmethod
     def _names(cls) -> list[str]:
         return [field.name for field in fields(cls)]

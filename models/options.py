@@ -30,7 +30,7 @@ class ModelOptions(Options):
     """Model"""
 
     name: Annotated[str, BeforeValidator(family_name)] = option(
-        "dnnclassifier",
+        "auto",
         "auto, boostedtrees, realmlp, kmeanscluster; linear, dnn, combined or polynomial followed "
         "by classifier or regressor; or FILE.py:FUNCTION for your own Keras model.",
     )

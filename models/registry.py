@@ -14,7 +14,10 @@ _POLYNOMIAL = ("degree", "poly_opt", *_GRADIENTS)
 
 @dataclass(frozen=True)
 class Family:
-    """`module` has `needs(task)` and `build(setting)`. `flags` are those only some families use."""
+    """`flags` are those that only some families use.
+
+    A network's `module` has `needs(task)` and `build(setting)`.
+    """
 
     module: str
     task: str | None
@@ -24,7 +27,11 @@ class Family:
         return import_module(f"models.{self.module}")
 
 
+SEARCH = Family("ensemble", None, ("time_limit", "max_trials", "max_latency_ms"))
 FAMILIES = {
+    "auto": SEARCH,
+    "boostedtrees": SEARCH,
+    "realmlp": SEARCH,
     "linearclassifier": Family("linear", "classification", _LINEAR),
     "linearregressor": Family("linear", "regression", _LINEAR),
     "dnnclassifier": Family("dnn", "classification", _DEEP + _GRADIENTS),

@@ -31,7 +31,9 @@ def mixed(rows=400, seed=0):
             "age": np.where(random.random(rows) < 0.1, np.nan, random.integers(18, 70, rows)),
             "shop": [f"s{number}" for number in random.integers(0, 90, rows)],
             "seen": days.strftime("%Y-%m-%d %H:%M"),
-            "note": [" ".join(some) + " refund" * int(a) for some, a in zip(words, angry, strict=True)],
+            "note": [
+                " ".join(some) + " refund" * int(a) for some, a in zip(words, angry, strict=True)
+            ],
             "churn": np.where(signal > 0, "yes", "no"),
             "tier": np.array(["low", "mid, ß", "top"])[np.digitize(signal, [-0.7, 0.8])],
             "amount": (1000 + 100 * signal + random.normal(0, 5, rows)).round(1),

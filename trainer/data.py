@@ -8,6 +8,7 @@ import numpy as np
 
 from input_pipeline.digest import Digest
 from input_pipeline.labels import Target, settle_target
+from input_pipeline.leaks import leaking_columns
 from input_pipeline.options import Kind
 from input_pipeline.profile.profiler import profile
 from input_pipeline.reading.table import Table
@@ -33,6 +34,7 @@ class Data:
     rows: Rows
     validation: Rows | None
     test: Rows | Table | None
+    test_rows: int
     digest: str
 
     def split(self, seed: int) -> tuple[Rows, Rows]:
@@ -62,17 +64,28 @@ def load_data(options: TrainOptions, source: Any, eval_source: Any, clock: Stopw
         target = target.model_copy(update={"dtype": _label_dtype(source, options, target)})
     with clock.stage("read"):
         rows = RowReader(schema, target, options).load(table)
-        validation, test = None, test_table
+        validation, marked, test_rows = None, None, 0
         if validation_table:
             validation = RowReader(schema, target).load(validation_table)
         if test_table:
-            for _ in RowReader(schema, target).blocks(test_table):
-                pass
+            test_rows = sum(map(len, RowReader(schema, target).blocks(test_table)))
         digest = Digest(schema, target).add(rows).add(validation).text()
-        if rows.parts is None:
-            return Data(table, schema, target, rows, validation, test, digest)
-        rows, validation, marked = _by_split_column(rows, options)
-        return Data(table, schema, target, rows, validation, test or marked, digest)
+        if rows.parts is not None:
+            rows, validation, marked = _by_split_column(rows, options)
+        _warn_of_leaks(schema, target, rows)
+        test_rows += len(marked or ())
+        return Data(
+            table, schema, target, rows, validation, test_table or marked, test_rows, digest
+        )
+
+
+def _warn_of_leaks(schema: Schema, target: Target, rows: Rows) -> None:
+    if target.task != "clustering":
+        for name in leaking_columns(schema, rows, classifies=bool(target.classes)):
+            notice(
+                f"the column {name!r} alone predicts the target almost perfectly. If it is not "
+                "known when a prediction is needed, leave it out with --to_drop."
+            )
 
 
 def _settle(table: Table, options: TrainOptions) -> tuple[Schema, Target]:

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from models.registry import CUSTOM
+from models.registry import CUSTOM, SEARCH
 from trainer.data import Data, load_data
 from trainer.job_folder import JobFolder
 from trainer.options import TrainOptions
@@ -44,6 +44,11 @@ def run_job(options: TrainOptions, source: Any, eval_source: Any, clock: Stopwat
 
 
 def train_model(options: TrainOptions, data: Data, job: JobFolder, clock: Stopwatch) -> "Outcome":
+    if options.family is SEARCH:
+        with clock.stage("load the search"):
+            from trainer.search.automl import search_models
+        return search_models(options, data, job, clock)
+
     from trainer.training.network import train_network
 
     return train_network(options, data, job, clock)

@@ -21,8 +21,8 @@ _DEFINING = (
     *(ModelOptions.model_fields.keys() - {"n_classes", "task_type"}),
     *("batch_size", "lr_schedule", "lr_rate_decay", "warmup_steps", "seed", "metric"),
 )
-_BUDGETS = ("num_epochs", "train_steps")
-_OUTPUTS = ("test_csv_path", "export_dir", "export_format")
+_BUDGETS = ("num_epochs", "train_steps", "time_limit", "max_trials")
+_OUTPUTS = ("test_csv_path", "export_dir", "export_format", "max_latency_ms")
 
 _RESULTS = r"(metrics|leaderboard)\.json"
 _OWN_FILES = {

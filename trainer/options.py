@@ -66,6 +66,20 @@ class LoopOptions(Options):
     )
 
 
+class SearchOptions(Options):
+    """Search (auto, boostedtrees and realmlp)"""
+
+    time_limit: float | None = option(
+        None, "Seconds from start-up to the published export. Default: by the data's size.", gt=0
+    )
+    max_trials: int | None = option(
+        None, "The most candidates. Without --time_limit, the seed then decides the model.", ge=1
+    )
+    max_latency_ms: float | None = option(
+        None, "The longest that one CSV line may take through the export, on this machine.", gt=0
+    )
+
+
 class JobOptions(Options):
     """Job and export"""
 
@@ -84,10 +98,20 @@ class JobOptions(Options):
     )
 
 
-GROUPS = (DataOptions, ColumnOptions, ModelOptions, LoopOptions, JobOptions, ReadOptions)
+GROUPS = (
+    DataOptions,
+    ColumnOptions,
+    ModelOptions,
+    SearchOptions,
+    LoopOptions,
+    JobOptions,
+    ReadOptions,
+)
 
 
-class TrainOptions(DataOptions, ColumnOptions, ModelOptions, LoopOptions, JobOptions, ReadOptions):
+class TrainOptions(
+    DataOptions, ColumnOptions, ModelOptions, SearchOptions, LoopOptions, JobOptions, ReadOptions
+):
     """Training"""
 
     @property
@@ -105,6 +129,8 @@ class TrainOptions(DataOptions, ColumnOptions, ModelOptions, LoopOptions, JobOpt
         """The flags that were given, but cannot affect this model."""
         families = [*registry.FAMILIES.values(), registry.CUSTOM]
         idle = {flag for family in families for flag in family.flags} - set(self.family.flags)
+        if self.family is registry.SEARCH:
+            idle |= LoopOptions.model_fields.keys()
         if task != "classification":
             idle |= {"n_classes"}
         if not self.early_stopping:

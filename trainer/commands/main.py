@@ -1,5 +1,6 @@
 """The command line: choosing a command, and turning its end into an exit status."""
 
+import gc
 import os
 import signal
 import sys
@@ -50,6 +51,7 @@ def run_and_exit(arguments: Sequence[str] | None = None) -> NoReturn:
         raise _Terminated
 
     signal.signal(signal.SIGTERM, terminate)
+    gc.set_threshold(200_000)  # By default, collections are a third of TensorFlow's import time.
     try:
         status = main(sys.argv[1:] if arguments is None else arguments)
     except SystemExit as leaving:  # After --help.

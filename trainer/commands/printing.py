@@ -29,3 +29,20 @@ def metrics_text(report: dict[str, Any]) -> str:
         return text
     rows = [[label, *scores.values()] for label, scores in classes.items()]
     return f"{text}\n\n{aligned([['class', 'count', 'precision', 'recall'], *rows], '  ')}\n"
+
+
+def leaderboard_text(board: dict[str, Any]) -> str:
+    """The ensemble's members first."""
+    rows = [
+        [
+            each["trial"],
+            each["name"],
+            each["error"] or each["score"],
+            each["seconds"],
+            round(each["weight"], 2),
+        ]
+        for each in sorted(board["candidates"], key=lambda each: -each["weight"])
+    ]
+    heading = ["trial", "candidate", board["metric"], "seconds", "weight"]
+    whole = ["", "ensemble", board["ensemble"], "", ""]
+    return f"leaderboard:\n{aligned([heading, whole, *rows], '  ')}\n"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from trainer.commands.flags import Parser
-from trainer.commands.printing import metrics_text
+from trainer.commands.printing import leaderboard_text, metrics_text
 from trainer.config_file import with_config
 from trainer.options import GROUPS, TrainOptions
 from utils.errors import InputError
@@ -31,7 +31,11 @@ def train(options: TrainOptions) -> "Result":
     clock = Stopwatch.since_process_start()
     with clock.stage("start"):
         from trainer.job import run_job
+        from utils import storage
+        from utils.formats import read_stamped
     result = run_job(options, options.train_csv_path, options.eval_csv_path or None, clock)
+    if "trials" in result.metrics["training"]:
+        print(leaderboard_text(read_stamped(storage.join(result.job_dir, "leaderboard.json"))))
     for part, title in (("eval", "validation"), ("test", "test")):
         if part in result.metrics:
             print(f"{title}:\n{metrics_text(result.metrics[part])}")

@@ -47,8 +47,12 @@ class Description:
         """Medians and commonest categories: no training row."""
         if export_format == "JSON":
             return {str(column.alias): _typical(column) for column in self.schema.inputs}
-        cells = [_as_cell(column) for column in self.schema.columns if column.role != "target"]
-        return {"csv_row": csv_line(cells, self.schema.delimiter)}
+        return {"csv_row": sample_line(self.schema)}
+
+
+def sample_line(schema: Schema) -> str:
+    cells = [_as_cell(column) for column in schema.columns if column.role != "target"]
+    return csv_line(cells, schema.delimiter)
 
 
 def csv_line(cells: list[str], delimiter: str) -> str:

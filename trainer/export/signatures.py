@@ -24,7 +24,7 @@ def line_columns(schema: Schema, *, labelled: bool) -> list[Column]:
 
 
 def save(predictor: Predictor, schema: Schema, export_format: str, folder: str) -> None:
-    graph = _Graph(predictor, schema)
+    graph = Graph(predictor, schema)
     signatures = {
         "json": graph.traced(graph.from_json, graph.specs(typed=True)),
         "strings": graph.traced(graph.from_strings, graph.specs(typed=False)),
@@ -40,7 +40,7 @@ def save(predictor: Predictor, schema: Schema, export_format: str, folder: str) 
     tf.saved_model.save(module, folder, signatures, options)
 
 
-class _Graph:
+class Graph:
     """Reading and answering are each traced once, and shared by the signatures."""
 
     def __init__(self, predictor: Predictor, schema: Schema) -> None:

@@ -16,9 +16,9 @@ from trainer.job_folder import JobFolder
 from trainer.options import TrainOptions
 from trainer.training.feed import Arrays, Feed, InMemory
 from trainer.training.loop import Loop
-from trainer.training.outcome import Outcome, evaluate_blocks
+from trainer.training.outcome import Outcome, evaluate_blocks, selection_metric
 from trainer.training.plan import Plan
-from utils.log import logger, notice
+from utils.log import logger
 from utils.metrics import METRICS
 from utils.stopwatch import Stopwatch
 from utils.tensorflow import keras, tf
@@ -35,7 +35,7 @@ def train_network(
         network = build_network(options, data, train)
         epochs = InMemory(training_arrays(network, train), options.seed)
         encoded = network.encoder(ARRAYS, validation.values)
-    metric = _metric(options, network, validation)
+    metric = selection_metric(options, network.head, validation)
 
     def score() -> float:
         return METRICS[metric](network.head.scored(validation, network.estimates(encoded)))
@@ -80,12 +80,3 @@ def _capped(validation: Rows, options: TrainOptions) -> Rows:
         return validation
     order = np.random.default_rng(options.seed).permutation(len(validation))
     return validation.take(np.sort(order[: options.eval_steps * options.batch_size]))
-
-
-def _metric(options: TrainOptions, network: Network, validation: Rows) -> str:
-    usual = network.head.metric
-    needs_variety = options.metric in ("auc", "average_precision", "r2")
-    if needs_variety and len(np.unique(validation.labels)) < 2:
-        notice(f"the validation rows have one label, so {usual} stands in for {options.metric}.")
-        return usual
-    return options.metric or usual

@@ -4,11 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from input_pipeline.labels import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
+from models.heads import Head
 from models.predictor import Network, Predictor
+from trainer.options import TrainOptions
 from utils.evaluation import Evaluation
+from utils.log import notice
 
 
 @dataclass(frozen=True)
@@ -29,3 +34,12 @@ def evaluate_blocks(predictor: Predictor, target: Target, blocks: Iterable[Rows]
             points = predictor.points(ARRAYS, rows.values.take(evaluation.sampled(len(rows))))
         evaluation.add(scored, points)
     return evaluation.report()
+
+
+def selection_metric(options: TrainOptions, head: Head, validation: Rows) -> str:
+    usual = head.metric
+    needs_variety = options.metric in ("auc", "average_precision", "r2")
+    if needs_variety and len(np.unique(validation.labels)) < 2:
+        notice(f"the validation rows have one label, so {usual} stands in for {options.metric}.")
+        return usual
+    return options.metric or usual

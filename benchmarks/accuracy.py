@@ -1,0 +1,89 @@
+"""`--name auto` beside AutoGluon on a data folder's `accuracy` tables.
+
+python -m benchmarks.accuracy DATA_FOLDER [--tables NAME...] [--peer_python PYTHON]
+
+AutoGluon's results are read from the folder's `peers.jsonl`, unless --peer_python names an
+interpreter that has it: then it runs again, right after each of our runs.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import tabkiln
+from benchmarks.serving import export_speed
+from benchmarks.tables import Table, print_heading, print_row, tables, train
+
+PRESETS = ("medium", "best_v150")
+
+
+def ours(table: Table, job: Path, seconds: float) -> dict[str, float]:
+    found, took = train(table, job, "--task_type", table.task, "--time_limit", seconds)
+    export = job / "export" / str(found["version"])
+    scores = tabkiln.load(export).evaluate(table.test)
+    error = scores["rmse" if table.task == "regression" else "log_loss"]
+    return {"error": error, "seconds": took, **export_speed(export, table)}
+
+
+def theirs(table: Table, preset: str, options: argparse.Namespace) -> dict[str, Any]:
+    if options.peer_python and preset in options.rerun:
+        script = Path(__file__).with_name("autogluon_peer.py")
+        given = [table.train, table.test, table.target, table.task, preset, str(options.time_limit)]
+        output = subprocess.check_output([options.peer_python, script, *given], text=True)
+        return json.loads(output.splitlines()[-1])
+    stored = map(json.loads, (options.data / "peers.jsonl").read_text().splitlines())
+    return next(
+        run for run in stored if (run["peer"], run["name"]) == (f"autogluon:{preset}", table.name)
+    )
+
+
+def summarise(runs: list[list[dict[str, Any]]]) -> None:
+    ratio = statistics.geometric_mean(own["error"] / medium["error"] for own, medium, _ in runs)
+    wins = sum(own["error"] < min(peer["error"] for peer in peers) for own, *peers in runs)
+    print(f"\nError over AutoGluon medium's, geometric mean: {ratio:.3f}.")
+    print(f"Lower than both presets on {wins} of {len(runs)} tables.")
+    print(f"Longest run: {max(run[0]['seconds'] for run in runs):.1f} s.")
+    for index, name in enumerate(("tabkiln", *PRESETS)):
+        row, batch = (
+            statistics.median(run[index][key] for run in runs) for key in ("row_ms", "rows_per_s")
+        )
+        print(f"{name}, medians: {row:.2f} ms for one row, {batch:,.0f} rows a second.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--tables", nargs="+")
+    parser.add_argument("--time_limit", type=float, default=60)
+    parser.add_argument("--peer_python")
+    parser.add_argument("--rerun", nargs="+", choices=PRESETS, default=PRESETS)
+    parser.add_argument("--keep", type=Path, help="A new folder to keep the jobs in.")
+    options = parser.parse_args()
+    known, runs = tables(options.data), []
+    names = options.tables or [name for name in known if known[name].suite == "accuracy"]
+    print_heading(
+        ["Table", "tabkiln", *PRESETS, "Over medium", "Run, s", "Line, ms", "Rows/s", "MB"]
+    )
+    for table in map(known.__getitem__, names):
+        with tempfile.TemporaryDirectory() as scratch:
+            own = ours(table, Path(options.keep or scratch, table.name), options.time_limit)
+        run = [own, *(theirs(table, preset, options) for preset in PRESETS)]
+        runs.append(run)
+        print_row(
+            table.name,
+            *(f"{each['error']:.{4 if own['error'] < 1e4 else 5}g}" for each in run),
+            f"{own['error'] / run[1]['error']:.3f}",
+            f"{own['seconds']:.0f}",
+            f"{own['row_ms']:.2f}",
+            f"{own['rows_per_s']:,.0f}",
+            f"{own['megabytes']:.0f}",
+        )
+    summarise(runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""Gradient-boosted trees, by LightGBM. All folds grow in step and stop together."""
+
+import math
+import time
+from functools import cached_property
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from input_pipeline.graph_ops import GraphOps
+from input_pipeline.splits import Fold
+from models.members.matrices import features_for
+from models.members.problem import Allowance, Inputs, Problem, Recipe, Trained, in_parallel
+from models.members.scales import logits_of, scale_for
+from models.trees.masks import GROUP_BYTES, Masks, mask_bytes
+from models.trees.parsing import Trees
+from utils.resources import usable_cores
+
+_MOST_TREES = 9000  # Over all folds and classes. It bounds the export's size and latency.
+_FEWEST_ROUNDS = 60
+_USUAL_TRAVEL = 25  # Rate times rounds, at which a table of some size has about converged.
+_HIGHEST_RATE = 0.25
+
+
+class _Grower:
+    """One fold's booster."""
+
+    def __init__(self, recipe: Recipe, problem: Problem, fold: Fold, targets: Any) -> None:
+        features, units = features_for(recipe, problem), problem.head.units
+        objective = "multiclass" if units > 1 else "binary"
+        settings = {
+            "objective": "regression" if problem.head.task == "regression" else objective,
+            "num_class": units,
+            "min_data_in_leaf": int(np.clip(len(fold.train) // 100, 1, 20)),
+            "min_data_in_bin": 1 if len(fold.train) < 1000 else 3,
+            "min_data_per_group": int(np.clip(len(fold.train) // 50, 1, 100)),
+            "bagging_freq": 1,
+            "seed": (problem.seed + 1000 * recipe.seed + int(fold.validation[:1].sum())) % 2**31,
+            "num_threads": max(1, usable_cores() // len(problem.folds)),
+            "deterministic": True,
+            "force_col_wise": True,
+            "feature_pre_filter": False,
+            "metric": "None",
+            "verbose": -1,
+        } | {name: value for name, value in recipe.settings.items() if name != "rounds"}
+        matrix, categorical = features.of_fold(fold), list(range(len(features.sizes)))
+
+        def dataset(rows: Any, reference: Any = None) -> Any:
+            weights = None if problem.weights is None else problem.weights[rows]
+            named = {"categorical_feature": categorical, "params": settings, "weight": weights}
+            return lightgbm.Dataset(matrix[rows], targets[rows], reference, **named)
+
+        training = dataset(fold.train)
+        self.booster = lightgbm.Booster(settings, training)
+        if len(fold.validation):
+            self.booster.add_valid(dataset(fold.validation, training), "validation")
+        self._problem, self.rounds = problem, 0
+
+    def grow(self, rounds: int, allowance: Allowance) -> Any:
+        """The validation rows' outputs after growing to `rounds`; None if time ran out first."""
+        # LightGBM keeps a log level for each thread, and only parsing settings changes it.
+        lightgbm.Dataset(np.zeros((1, 1)), params={"verbose": -1}).construct()
+        while self.rounds < rounds:
+            if allowance.left < 0:
+                return None
+            self.booster.update()
+            self.rounds += 1
+        found = [np.empty((0, self._problem.head.units), np.float32)]
+
+        def keep(estimates: Any, _: Any) -> tuple[str, float, bool]:
+            if self._problem.head.task == "regression":
+                found[0] = estimates.astype(np.float32)[:, None]
+            else:
+                both = np.c_[1 - estimates, estimates] if estimates.ndim == 1 else estimates
+                found[0] = logits_of(both)
+            return "", 0, False
+
+        self.booster.eval_valid(keep)
+        return found[0]
+
+
+def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
+    """Raises the rate when time or size allows few rounds. The first round is always grown."""
+    scale, units = scale_for(problem, recipe.log), problem.head.units
+    features_for(recipe, problem)
+    growers = in_parallel(lambda fold: _Grower(recipe, problem, fold, scale.targets), problem.folds)
+    stride, rate = max(1, 12 // units), recipe.settings["learning_rate"]
+    most = recipe.settings.get("rounds") or max(
+        _FEWEST_ROUNDS, _MOST_TREES // (len(growers) * units)
+    )
+
+    def grown(rounds: int, limit: Allowance) -> Any:
+        parts = in_parallel(lambda grower: grower.grow(rounds, limit), growers)
+        return None if any(part is None for part in parts) else np.concatenate(parts)
+
+    began = time.monotonic()
+    best, rounds, least = grown(1, Allowance()), 1, math.inf
+    best_rounds, cut_short = 1, False
+    while rounds < most and (rounds - best_rounds) * rate < 1.5 + 0.1 * best_rounds * rate:
+        if len(best) and rounds <= 1 + stride:
+            affordable = min(most, rounds * max(allowance.left, 1e-3) / (time.monotonic() - began))
+            travel = _USUAL_TRAVEL * min(1, len(problem.rows) / 10_000) ** 0.5
+            rate = max(recipe.settings["learning_rate"], min(travel / affordable, _HIGHEST_RATE))
+            for grower in growers:
+                grower.booster.reset_parameter({"learning_rate": rate})
+        rounds = min(most, rounds + stride)
+        if cut_short := (outputs := grown(rounds, allowance)) is None:
+            break
+        loss = scale.loss(outputs) if len(outputs) else -rounds
+        if loss < least:
+            best, best_rounds, least = outputs, rounds, loss
+
+    texts = in_parallel(lambda grower: grower.booster.model_to_string(best_rounds), growers)
+    used = np.count_nonzero(
+        sum(each.booster.feature_importance("split", best_rounds) for each in growers)
+    )
+    trees, leaves = best_rounds * units * len(growers), recipe.settings["num_leaves"]
+    return Trained(
+        {str(fold): np.frombuffer(text.encode(), np.uint8) for fold, text in enumerate(texts)},
+        best,
+        {"rounds": best_rounds, "learning_rate": rate},
+        microseconds=trees * (0.002 + 0.00005 * int(used) * mask_bytes(leaves)),
+        size=trees * leaves * GROUP_BYTES // 2,
+        cut_short=cut_short,
+    )
+
+
+class Model:
+    """LightGBM itself predicts on arrays, so each export is checked against it."""
+
+    def __init__(self, recipe: Recipe, problem: Problem, arrays: dict[str, Any]) -> None:
+        self._features, self._units = features_for(recipe, problem), problem.head.units
+        self._texts = [text.tobytes().decode() for text in arrays.values()]
+
+    def __call__(self, inputs: Inputs) -> Any:
+        matrix = inputs[self._features]
+        if isinstance(inputs.ops, GraphOps):
+            return self._masks(inputs.ops, matrix)
+        cores = usable_cores()
+        outputs = [
+            each.predict(matrix, raw_score=True, num_threads=cores) for each in self._boosters
+        ]
+        return np.mean(outputs, axis=0).reshape(-1, self._units).astype(np.float32)
+
+    @cached_property
+    def _masks(self) -> Masks:
+        return Masks(Trees(self._texts), self._units, 1 / len(self._texts))
+
+    @cached_property
+    def _boosters(self) -> list[Any]:
+        return [lightgbm.Booster(model_str=text) for text in self._texts]

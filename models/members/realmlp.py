@@ -1,0 +1,172 @@
+"""RealMLP on all folds at once, with its schedule fitted to the time."""
+
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.graph_ops import GraphOps
+from input_pipeline.ops import ARRAYS
+from models.chunks import in_chunks
+from models.members.matrices import features_for
+from models.members.problem import Allowance, Inputs, Problem, Recipe, Trained
+from models.members.realmlp_network import Network, Scaler, Weights
+from models.members.realmlp_steps import STEPS_A_CALL, Steps
+from models.members.scales import scale_for
+from utils.tensorflow import tf
+
+_BATCH = 256
+_ROWS_A_CALL = 512
+_SCALER_ROWS = 20_000
+_EVALUATIONS = 30
+_VALLEYS = (2, 6, 14)  # The evaluations at which the rate's first three cycles end.
+_HOPELESS = 1.5  # A loss this many times the best candidate's, after two cycles, ends the run.
+
+
+def _scaler(recipe: Recipe, problem: Problem, matrix: Any) -> Scaler:
+    rows = problem.fitting[:: 1 + len(problem.fitting) // _SCALER_ROWS]
+    return Scaler(matrix[rows], features_for(recipe, problem).sizes)
+
+
+def _schedules(progress: Any, settings: dict[str, Any]) -> Any:
+    """Four cycles of the rate, each twice as long as the last. The rest fades from half-way."""
+    rate = settings["rate"] * (1 - np.cos(2 * np.pi * np.log2(1 + 15 * progress))) / 2
+    fading = (1 + np.cos(np.pi * (np.maximum(1, 2 * progress) - 1))) / 2
+    return np.stack([rate, settings["dropout"] * fading, settings["decay"] * fading])
+
+
+def _batches(rows: Any, size: int, random: np.random.Generator) -> Iterator[Any]:
+    while True:
+        order = random.permutation(rows)
+        yield from order[: len(order) // size * size].reshape(-1, size)
+
+
+class _Run:
+    def __init__(self, recipe: Recipe, problem: Problem) -> None:
+        self._settings, self._problem = recipe.settings, problem
+        self._steps, self.scale = problem.shared(Steps), scale_for(problem, recipe.log)
+        features, folds = features_for(recipe, problem), problem.folds
+        self.scaler = _scaler(recipe, problem, features.of_fold(folds[0]))
+        distinct = folds if recipe.generated else folds[:1]
+        encoded = [self.scaler(ARRAYS, features.of_fold(fold)) for fold in distinct]
+        self._numbers, self._ids = (np.stack(parts) for parts in zip(*encoded, strict=True))
+        self._own = np.arange(len(folds))[:, None] % len(distinct)
+
+        random = np.random.default_rng([problem.seed, recipe.seed])
+        self._seed = int(random.integers(2**31))
+        fewest = min(len(fold.train) for fold in folds)
+        self._size = min(_BATCH, fewest)
+        self._streams = [_batches(fold.train, self._size, random) for fold in folds]
+        self.most_steps = max(4 * _EVALUATIONS, self._settings["epochs"] * fewest // self._size)
+        sample = self._at(np.stack([random.choice(fold.train, 1000) for fold in folds]))
+        network, units = self._steps.network, problem.head.units
+        self._state = self._steps.start(
+            network.initial(self.scaler, *sample, self._settings, units, random)
+        )
+        self.step = 0
+
+    @property
+    def weights(self) -> Weights:
+        return self._state[0]
+
+    def advance(self, progress: Any) -> None:
+        """One step at each of these points of the schedule."""
+        rows = np.zeros((STEPS_A_CALL, len(self._streams), self._size), np.int64)
+        rows[: len(progress)] = [[next(stream) for stream in self._streams] for _ in progress]
+        weights = self._problem.weights
+        weights = np.ones(rows.shape) if weights is None else weights[rows]
+        batches = (*self._at(rows), self.scale.targets[rows], weights.astype(np.float32))
+        steps = self.step + np.arange(len(progress))
+        schedules = _schedules(progress, self._settings)
+        self._state = self._steps(self._state, batches, steps, schedules, self._seed)
+        self.step += len(progress)
+
+    def validation_outputs(self) -> Any:
+        rows = [fold.validation for fold in self._problem.folds]
+        longest, parts = max(map(len, rows)), []
+        padded = np.stack([np.resize(own, longest) for own in rows])
+        for start in range(0, longest, _ROWS_A_CALL):
+            inputs = self._at(padded[:, start : start + _ROWS_A_CALL])
+            parts.append(self._steps.network(self.weights, *inputs).numpy())
+        if not parts:
+            return np.empty((0, self._problem.head.units), np.float32)
+        by_fold = zip(np.concatenate(parts, axis=1), rows, strict=True)
+        return np.concatenate([outputs[: len(own)] for outputs, own in by_fold])
+
+    def _at(self, rows: Any) -> tuple[Any, Any]:
+        return self._numbers[self._own, rows], self._ids[self._own, rows]
+
+
+def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
+    """Keeps the best evaluation's weights, and stops after a cycle that brought no gain."""
+    run = _Run(recipe, problem)
+    run.advance(np.zeros(1))  # This compiles, and so must not count as the usual pace.
+    began, progress, cut_short = time.monotonic(), 0.0, False
+    best: tuple[float, int, Weights, Any] = (math.inf, 0, {}, None)
+    for evaluation in range(1, recipe.settings.get("evaluations", _EVALUATIONS) + 1):
+        goal = evaluation / _EVALUATIONS
+        while progress < goal - 1e-9:
+            pace = (time.monotonic() - began) / run.step
+            by_clock = (1 - progress) * pace / max(allowance.left, 1e-9)
+            stride = max(1 / run.most_steps, by_clock)
+            cut_short = by_clock > 1 / run.most_steps
+            count = min(STEPS_A_CALL, math.ceil((goal - progress) / stride - 1e-6), 2 * run.step)
+            run.advance(np.minimum(progress + stride * np.arange(count), goal))
+            progress = min(goal, progress + stride * count)
+        outputs = run.validation_outputs()
+        loss = (
+            run.scale.loss(outputs, run.scale.best_gain(outputs)) if len(outputs) else -evaluation
+        )
+        if loss < best[0]:
+            best = (loss, evaluation, run.weights, outputs)
+        if evaluation in _VALLEYS[1:]:
+            stalled = best[1] <= _VALLEYS[_VALLEYS.index(evaluation) - 1]
+            if stalled or best[0] > _HOPELESS * allowance.rival:
+                cut_short = False
+                break
+        if allowance.left < 0:
+            break
+    if not best[2]:
+        raise FloatingPointError("its loss is NaN")
+    arrays = {name: tensor.numpy() for name, tensor in best[2].items()}
+    products = sum(array.size for name, array in arrays.items() if name.startswith("matrix"))
+    epochs = recipe.settings["epochs"] * run.step / (run.most_steps * progress)
+    return Trained(
+        arrays,
+        best[3],
+        {"evaluations": best[1], "epochs": max(1, round(epochs))},
+        microseconds=1.5e-5 * products,
+        size=sum(array.nbytes for array in arrays.values()),
+        cut_short=cut_short,
+    )
+
+
+class Model:
+    def __init__(self, recipe: Recipe, problem: Problem, arrays: dict[str, Any]) -> None:
+        self._features, self._arrays = features_for(recipe, problem), arrays
+        self._scaler = _scaler(recipe, problem, self._features.of_fold(problem.folds[0]))
+        self._network, self._units = Network(problem.head.task == "regression"), problem.head.units
+
+    def __call__(self, inputs: Inputs) -> Any:
+        ops, matrix = inputs.ops, inputs[self._features]
+        if not isinstance(ops, GraphOps):
+            encoded = self._scaler(ops, matrix)
+            weights = {name: tf.constant(array) for name, array in self._arrays.items()}
+            parts = (
+                slice(start, start + _ROWS_A_CALL) for start in range(0, len(matrix), _ROWS_A_CALL)
+            )
+            return np.concatenate([self._mean(weights, encoded, part) for part in parts])
+        encoded = self._scaler(ops, tf.ensure_shape(matrix, [None, self._features.width]))
+        weights = {
+            name: tf.convert_to_tensor(ops.stored(array)) for name, array in self._arrays.items()
+        }
+        return in_chunks(
+            lambda part: self._mean(weights, encoded, part), tf.shape(matrix)[0], 128, self._units
+        )
+
+    def _mean(self, weights: Weights, encoded: tuple[Any, Any], part: slice) -> Any:
+        folds = weights["scale"].shape[0]
+        numbers, ids = (tf.tile(each[None, part], [folds, 1, 1]) for each in encoded)
+        return tf.reduce_mean(self._network(weights, numbers, ids), axis=0)

@@ -1,0 +1,159 @@
+"""RealMLP's layers (Holzmüller, Grinsztajn and Steinwart, 2024). Arrays have a fold axis first."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.features.categorical import offsets
+from input_pipeline.ops import Ops
+from utils.tensorflow import tf
+
+Weights = dict[str, Any]
+
+LAYERS = 4  # The output layer is the last.
+_WAVES, _WAVE_OUTPUTS, _EMBEDDING, _MOST_ONE_HOT = 16, 3, 8, 9
+_MOST_WAVED = 48
+
+
+class Scaler:
+    """From a feature matrix to float32 numbers and the ids of the categories to embed.
+
+    Numbers become (x - median) / IQR, softly clipped to 3. The first `waved` get periodic
+    features. Indicators for missing values and one-hot categories follow them.
+    """
+
+    def __init__(self, matrix: Any, sizes: list[int]) -> None:
+        self._first, numbers = len(sizes), matrix[:, len(sizes) :]
+        missing = np.isnan(numbers)
+        filled = np.where(missing.all(axis=0), 0, numbers)
+        low, lower, self._medians, upper, high = np.nanquantile(
+            filled, [0, 0.25, 0.5, 0.75, 1], 0
+        ).reshape(5, -1)
+        spread = np.where(upper > lower, upper - lower, (high - low) / 2)
+        self._scales = 1 / np.where(spread > 0, spread, np.inf)
+        self._gappy = np.flatnonzero(missing.any(axis=0))[:_MOST_WAVED].tolist()
+        small = [(i, size) for i, size in enumerate(sizes) if size <= _MOST_ONE_HOT]
+        hot = [
+            (i, level)
+            for i, size in small
+            for level in range(size)
+            if (matrix[:, i] == level).any()
+        ]
+        self._hot_columns, self._hot_levels = (
+            [i for i, _ in hot],
+            np.array([n for _, n in hot], float),
+        )
+        self._embedded = [i for i, size in enumerate(sizes) if size > _MOST_ONE_HOT]
+        self._offsets = offsets([sizes[i] for i in self._embedded])
+        self.levels = sum(sizes[i] for i in self._embedded)
+        self.waved = min(numbers.shape[1], _MOST_WAVED)
+
+    def __call__(self, ops: Ops, matrix: Any) -> tuple[Any, Any]:
+        numbers = matrix[:, self._first :]
+        missing = ops.is_nan(numbers)
+        scaled = ops.where(missing, 0.0, (numbers - self._medians) * self._scales)
+        scaled = ops.cast(ops.minimum(ops.maximum(scaled, -1e6), 1e6), "float32")
+        parts = [scaled / ops.sqrt(1 + scaled * scaled / 9)]
+        if self._gappy:
+            parts.append(ops.cast(ops.columns(missing, self._gappy), "float32"))
+        if self._hot_columns:
+            hot = ops.columns(matrix, self._hot_columns) == self._hot_levels
+            parts.append(ops.cast(hot, "float32"))
+        return ops.join(parts), ops.cast(
+            ops.columns(matrix, self._embedded), "int32"
+        ) + self._offsets
+
+
+@dataclass(frozen=True)
+class Network:
+    """Three hidden layers Wx / sqrt(fan in) + b, each with x + a (f(x) - x) for a learned a.
+
+    f is SELU, or Mish for regression.
+    """
+
+    mish: bool
+
+    def inputs(self, weights: Weights, numbers: Any, ids: Any) -> Any:
+        """`numbers` and `ids` are `[folds, rows, columns]`."""
+        folds, parts = weights["scale"].shape[0], [numbers]
+        if "frequency" in weights:
+            waved = weights["frequency"].shape[1]
+            columns = tf.transpose(numbers[:, :, :waved], [0, 2, 1])[:, :, None]
+            turns = columns * weights["frequency"] + weights["phase"]
+            # A cubic stands in for the cosine: within 0.02 of it, and several times faster.
+            away = 2 * tf.abs(turns - tf.stop_gradient(tf.floor(turns + 0.5)))
+            mixed = (
+                tf.matmul(weights["mix"], 1 + away * away * (4 * away - 6)) + weights["mix_bias"]
+            )
+            parts.append(
+                tf.transpose(tf.reshape(mixed, [folds, waved * _WAVE_OUTPUTS, -1]), [0, 2, 1])
+            )
+        if "embedding" in weights:
+            levels = weights["embedding"].shape[1]
+            table = tf.reshape(weights["embedding"], [-1, _EMBEDDING])
+            vectors = tf.gather(table, ids + levels * np.arange(folds, dtype="i4")[:, None, None])
+            parts.append(tf.reshape(vectors, [folds, -1, ids.shape[2] * _EMBEDDING]))
+        return tf.concat(parts, axis=2) * weights["scale"]
+
+    def activation(self, sums: Any, share: Any) -> Any:
+        if not self.mish:
+            return sums + share * (tf.nn.selu(sums) - sums)
+        power = tf.exp(tf.minimum(sums, 20.0))
+        return sums - share * sums * 2 / (power * (power + 2) + 2)
+
+    def __call__(
+        self,
+        weights: Weights,
+        numbers: Any,
+        ids: Any,
+        drop: Callable[[Any, int], Any] | None = None,
+    ) -> Any:
+        hidden = self.inputs(weights, numbers, ids)
+        for layer in range(LAYERS):
+            matrix = weights[f"matrix {layer}"]
+            hidden = tf.matmul(hidden, matrix) * matrix.shape[1] ** -0.5 + weights[f"bias {layer}"]
+            if layer < LAYERS - 1:
+                hidden = self.activation(hidden, weights[f"share {layer}"])
+                hidden = drop(hidden, layer) if drop else hidden
+        return hidden
+
+    def initial(
+        self,
+        scaler: Scaler,
+        numbers: Any,
+        ids: Any,
+        settings: dict[str, Any],
+        units: int,
+        seed: Any,
+    ) -> Weights:
+        """Each layer starts with unit variance on the given rows, and with its kinks among them."""
+        random, (folds, rows, width) = np.random.default_rng(seed), numbers.shape
+        width += scaler.waved * _WAVE_OUTPUTS + ids.shape[2] * _EMBEDDING
+        weights = {"scale": np.ones((folds, 1, width))}
+        if waved := scaler.waved:
+            weights["frequency"] = random.normal(
+                0, settings["frequency"], (folds, waved, _WAVES, 1)
+            )
+            weights["phase"] = random.uniform(-0.5, 0.5, (folds, waved, _WAVES, 1))
+            weights["mix"] = random.uniform(-0.25, 0.25, (folds, waved, _WAVE_OUTPUTS, _WAVES))
+            weights["mix_bias"] = random.uniform(-0.25, 0.25, (folds, waved, _WAVE_OUTPUTS, 1))
+        if scaler.levels:
+            weights["embedding"] = random.normal(0, 0.3, (folds, scaler.levels, _EMBEDDING))
+        weights = {name: array.astype(np.float32) for name, array in weights.items()}
+        hidden = self.inputs(weights, numbers, ids).numpy()
+        for layer, size in enumerate([settings["width"]] * (LAYERS - 1) + [units]):
+            matrix = random.standard_normal((folds, hidden.shape[2], size), np.float32)
+            sums = hidden @ matrix * hidden.shape[2] ** -0.5
+            spread = sums.std(axis=1, keepdims=True) + 1e-2
+            chosen = np.take_along_axis(
+                sums / spread, random.integers(rows, size=(folds, 5, size)), 1
+            )
+            shares = random.dirichlet(np.ones(5), (folds, size)).transpose(0, 2, 1)
+            bias = -(chosen * shares).sum(axis=1, keepdims=True).astype(np.float32)
+            weights |= {f"matrix {layer}": matrix / spread, f"bias {layer}": bias}
+            if layer < LAYERS - 1:
+                weights[f"share {layer}"] = np.ones_like(bias)
+                hidden = self.activation(sums / spread + bias, 1.0).numpy()
+        return weights

@@ -1,0 +1,86 @@
+"""From labels to what a member learns, and from its outputs back to estimates."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from input_pipeline.ops import ARRAYS, Ops
+from models.heads import Classification
+from models.members.problem import Problem
+from utils.metrics import METRICS
+
+_LARGEST_LOGIT = 80.0
+
+
+def probabilities(ops: Ops, logits: Any) -> Any:
+    """One logit stands for two classes."""
+    if logits.shape[1] == 1:
+        logits = logits * np.array([-0.5, 0.5], np.float32)
+    odds = ops.exp(ops.minimum(ops.maximum(logits, -_LARGEST_LOGIT), _LARGEST_LOGIT))
+    return odds / ops.total(odds)[:, None]
+
+
+def logits_of(chances: Any) -> Any:
+    logs = np.log(np.maximum(chances, 1e-30)).astype(np.float32)
+    return logs[:, 1:] - logs[:, :1] if logs.shape[1] == 2 else logs
+
+
+class ClassScale:
+    """A member's `gain` is the inverse of its temperature."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self.targets = problem, problem.rows.labels.astype(np.int32)
+
+    def estimates(self, ops: Ops, outputs: Any, gain: float = 1) -> Any:
+        return probabilities(ops, outputs * gain)
+
+    def loss(self, outputs: Any, gain: float = 1) -> float:
+        estimates = self.estimates(ARRAYS, outputs, gain)
+        return METRICS["log_loss"](self._problem.head.scored(self._problem.scored, estimates))
+
+    def best_gain(self, outputs: Any) -> float:
+        """A prior toward 1 keeps a few separable rows from making the model sure of everything."""
+
+        def cost(log_gain: float) -> float:
+            return self.loss(outputs, float(np.exp(log_gain))) + 4 * log_gain**2 / len(outputs)
+
+        return float(np.exp(minimize_scalar(cost, bounds=(-1.5, 1.5), options={"xatol": 0.01}).x))
+
+
+class AmountScale:
+    """Standardised targets or their logarithms. `gain` undoes the bias of exponentiating."""
+
+    def __init__(self, problem: Problem, log: bool) -> None:
+        self._problem, self._log = problem, log
+        labels = problem.rows.labels
+        amounts = np.log(np.maximum(labels, labels[problem.fitting].min())) if log else labels
+        known = amounts[problem.fitting]
+        self._mean, self._std = float(known.mean()), float(known.std() or 1)
+        self.targets = ((amounts - self._mean) / self._std).astype(np.float32)
+        self._highest = float(known.max()) + 0.5
+
+    def estimates(self, ops: Ops, outputs: Any, gain: float = 1) -> Any:
+        amounts = ops.cast(outputs[:, 0], "float64") * self._std + self._mean
+        if not self._log:
+            return amounts
+        return ops.exp(ops.minimum(amounts, np.array(self._highest))) * gain
+
+    def loss(self, outputs: Any, gain: float = 1) -> float:
+        estimates = self.estimates(ARRAYS, outputs, gain)
+        return METRICS["rmse"](self._problem.head.scored(self._problem.scored, estimates))
+
+    def best_gain(self, outputs: Any) -> float:
+        if not self._log:
+            return 1.0
+        rows, estimates = self._problem.scored, self.estimates(ARRAYS, outputs)
+        means = (np.average(each, weights=rows.weights) for each in (rows.labels, estimates))
+        return float(next(means) / next(means))
+
+
+Scale = ClassScale | AmountScale
+
+
+def scale_for(problem: Problem, log: bool) -> Scale:
+    classifies = isinstance(problem.head, Classification)
+    return ClassScale(problem) if classifies else AmountScale(problem, log)

@@ -1,0 +1,1 @@
+"""Trained trees as stock TensorFlow ops."""

@@ -1,0 +1,1 @@
+"""The search for the best ensemble within a budget."""

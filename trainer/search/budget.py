@@ -1,0 +1,49 @@
+"""How much of a search is left."""
+
+import math
+from collections.abc import Sequence
+
+from trainer.data import Data
+from trainer.options import TrainOptions
+from trainer.search.trials import Trial
+from utils.log import notice
+from utils.stopwatch import Stopwatch
+
+_SHORTEST_TRIAL = 1.0
+
+
+class Budget:
+    """A resumed search is charged for the trials that it already has."""
+
+    def __init__(
+        self, options: TrainOptions, data: Data, clock: Stopwatch, earlier: Sequence[Trial]
+    ) -> None:
+        self._clock, self._data = clock, data
+        self._most_trials = options.max_trials or math.inf
+        self.limit = options.time_limit or math.inf
+        if not (options.time_limit or options.max_trials):
+            cells = len(data.rows) * len(data.schema.features())
+            self.limit = min(1800, 10 * round(max(3, (cells / 3000) ** 0.5)))
+            notice(
+                f"searching for up to {self.limit} s, judging by the data's size. "
+                "--time_limit changes that."
+            )
+        self._spent_before = sum(trial.seconds for trial in earlier)
+        # Loading TensorFlow is the one fixed piece of work that shows how fast this machine is.
+        self._slowness = min(3.0, max(1.0, clock.seconds.get("load TensorFlow", 0) / 4))
+
+    @property
+    def left(self) -> float:
+        """Seconds until the export must be published."""
+        return self.limit - self._spent_before - self._clock.elapsed
+
+    def for_finishing(self, members: Sequence[Trial]) -> float:
+        """What scoring the test rows and exporting an ensemble like this one would take."""
+        data = self._data
+        building = 1.2 + 0.006 * len(data.schema.inputs) + 0.3 * (len(members) + 1)
+        building += 2e-8 * sum(member.size for member in members)
+        microseconds = 20 + 3 * sum(member.microseconds for member in members)
+        return self._slowness * (building + 1e-6 * microseconds * data.test_rows)
+
+    def allows(self, trials: int, seconds: float) -> bool:
+        return trials < self._most_trials and seconds >= _SHORTEST_TRIAL

@@ -1,0 +1,45 @@
+"""The last two choices for a classifier: its temperature, and how it decides."""
+
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.rows import Rows
+from utils.metrics import METRICS, Scored
+
+_BY_DECISION = ("accuracy", "balanced_accuracy", "f1")
+_THRESHOLDS = 200
+
+
+def best_leaning(rows: Rows, chances: Any, metric: str) -> tuple[float, ...] | None:
+    """What to multiply the probabilities by before taking the largest. None changes nothing."""
+    if metric not in _BY_DECISION:
+        return None
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    if chances.shape[1] == 2:
+        threshold = _best_threshold(rows.labels, chances[:, 1], weights, metric)
+        return threshold, 1 - threshold
+    shares = np.bincount(rows.labels, weights, chances.shape[1]) / weights.mean() + 1
+
+    def score(leaning: Any) -> float:
+        decisions = (chances * leaning).argmax(axis=1)
+        return METRICS[metric](Scored(rows.labels, chances, decisions, rows.weights))
+
+    return tuple(max((shares**-power for power in np.linspace(0, 1.25, 11)), key=score).tolist())
+
+
+def _best_threshold(labels: Any, chances: Any, weights: Any, metric: str) -> float:
+    """Tries a grid that is even in the logit. Of equal thresholds, the nearest to one half wins."""
+    grid = 1 / (1 + np.exp(-np.linspace(-8, 8, _THRESHOLDS + 1)))
+    places = np.searchsorted(grid, chances)
+    below = [np.cumsum(np.bincount(places, weights * (labels == c), len(grid) + 1)) for c in (0, 1)]
+    negatives, positives = (max(counts[-1], 1e-12) for counts in below)
+    rejected, missed = (counts[:-1] for counts in below)
+    found = positives - missed
+    scores = {
+        "accuracy": rejected + found,
+        "balanced_accuracy": rejected / negatives + found / positives,
+        "f1": found / (found + positives + negatives - rejected),
+    }[metric]
+    best = np.flatnonzero(scores >= scores.max() * (1 - 1e-9))
+    return float(grid[best[np.abs(grid[best] - 0.5).argmin()]])

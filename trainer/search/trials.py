@@ -1,0 +1,116 @@
+"""Running a candidate, and keeping it in the job folder.
+
+Only its validation estimates stay in memory. The model itself is read back if it is chosen.
+"""
+
+import gc
+import math
+import time
+from dataclasses import asdict, dataclass, field
+from importlib import import_module
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.ops import ARRAYS
+from models.ensemble import Part
+from models.members.problem import Allowance, OutOfTime, Problem, Recipe
+from models.members.scales import scale_for
+from utils import storage
+from utils.formats import Damaged, read_arrays, write_arrays
+from utils.log import logger, notice
+
+
+@dataclass
+class Trial:
+    """`loss` is log loss or RMSE. A trial with an `error` has no model and no estimates."""
+
+    number: int
+    recipe: Recipe
+    seconds: float = 0
+    error: str | None = None
+    loss: float | None = None
+    gain: float = 1
+    settings: dict[str, Any] = field(default_factory=dict)
+    microseconds: float = 0
+    size: int = 0
+    cut_short: bool = False
+    estimates: Any = None
+
+    @property
+    def title(self) -> str:
+        traits = ["generated features"] * self.recipe.generated + ["log target"] * self.recipe.log
+        return ", ".join([self.recipe.name, *traits])
+
+
+def member_module(recipe: Recipe) -> Any:
+    """It has `fit(recipe, problem, allowance)` and `Model(recipe, problem, arrays)`."""
+    return import_module(f"models.members.{recipe.kind}")
+
+
+class Trials:
+    def __init__(self, problem: Problem, folder: str) -> None:
+        self._problem, self._folder = problem, folder
+        self.all: list[Trial] = []
+        for number in count(1):
+            if not storage.exists(self._path(number)):
+                break
+            try:
+                facts, arrays = read_arrays(self._path(number))
+            except Damaged:
+                notice(f"{self._path(number)} is damaged, so the search goes on from before it.")
+                break
+            self._add(Trial(**facts | {"recipe": Recipe(**facts["recipe"])}), arrays)
+        if self.all:
+            logger.info(f"resumed from trial {len(self.all)}")
+
+    @property
+    def finished(self) -> list[Trial]:
+        return [trial for trial in self.all if trial.error is None]
+
+    def run(self, recipe: Recipe, seconds: float) -> Trial:
+        trial, began = Trial(len(self.all) + 1, recipe), time.monotonic()
+        rival = min((each.loss or 0 for each in self.finished), default=math.inf)
+        try:
+            arrays = self._fit(trial, Allowance(began + seconds, rival))
+        except OutOfTime:
+            trial.error, arrays = "ran out of time", {}
+        except Exception as error:
+            logger.debug("the candidate's traceback:", exc_info=True)
+            reason = (str(error).strip().splitlines() or [""])[0]
+            trial.error, arrays = f"{type(error).__name__}: {reason}", {}
+            notice(
+                f"trial {trial.number} ({trial.title}) failed; the search goes on. {trial.error}"
+            )
+        gc.collect(1)  # Whatever the candidate left in cycles.
+        trial.seconds = round(time.monotonic() - began, 2)
+        write_arrays(self._path(trial.number), asdict(trial), arrays)
+        self._add(trial, arrays)
+        return trial
+
+    def part(self, trial: Trial, weight: float) -> Part:
+        arrays = read_arrays(self._path(trial.number))[1]
+        del arrays["outputs"]
+        model = member_module(trial.recipe).Model(trial.recipe, self._problem, arrays)
+        return Part(model, scale_for(self._problem, trial.recipe.log), trial.gain, weight)
+
+    def _fit(self, trial: Trial, allowance: Allowance) -> dict[str, Any]:
+        trained = member_module(trial.recipe).fit(trial.recipe, self._problem, allowance)
+        if not np.isfinite(trained.outputs).all():
+            raise FloatingPointError("its outputs are not finite")
+        scale = scale_for(self._problem, trial.recipe.log)
+        trial.gain = scale.best_gain(trained.outputs)
+        trial.loss = scale.loss(trained.outputs, trial.gain)
+        trial.settings, trial.cut_short = trained.settings, bool(trained.cut_short)
+        trial.microseconds, trial.size = float(trained.microseconds), int(trained.size)
+        return trained.arrays | {"outputs": trained.outputs}
+
+    def _add(self, trial: Trial, arrays: dict[str, Any]) -> None:
+        if trial.error is None:
+            scale = scale_for(self._problem, trial.recipe.log)
+            trial.estimates = scale.estimates(ARRAYS, arrays["outputs"], trial.gain)
+        self.all.append(trial)
+
+    def _path(self, number: int) -> str:
+        return storage.join(self._folder, f"trial-{number:04}.npz")
