@@ -18,6 +18,7 @@ setup(
     install_requires=[
         "cityhash>=0.4.10",
         "dask[dataframe]>=2025.1",
+        "distributed>=2025.1",
         "fsspec>=2025.1",
         "gcsfs>=2025.1",
         "keras>=3.12",
@@ -32,10 +33,20 @@ setup(
         "scipy>=1.13",
         "tensorboard>=2.20",
         "tensorflow>=2.22",
+        "threadpoolctl>=3.5",
         "tqdm>=4.66",
     ],
     extras_require={
-        "dev": ["build", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
+        "dev": [
+            "gcp-storage-emulator",
+            "import-linter",
+            "mypy",
+            "psutil",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "types-PyYAML",
+        ],
     },
     entry_points={"console_scripts": ["tabkiln = tabkiln.__main__:main"]},
 )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from hashlib import sha256
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -20,15 +20,13 @@ class Digest:
         self._hashes: dict[str, Any] = defaultdict(sha256)
         self._hashes["schema"].update(repr((columns, target.task, target.classes)).encode())
 
-    def add(self, rows: Rows | None) -> Self:
-        if rows is not None:
-            values = rows.values
-            arrays = vars(rows) | {"numbers": values.numbers, "categories": values.categories}
-            arrays |= {f"text {i}": ARRAYS.fingerprint(text) for i, text in enumerate(values.texts)}
-            for name, array in arrays.items():
-                if isinstance(array, np.ndarray):
-                    self._hashes[name].update(array.tobytes())
-        return self
+    def add(self, rows: Rows) -> None:
+        values = rows.values
+        arrays = vars(rows) | {"numbers": values.numbers, "categories": values.categories}
+        arrays |= {f"text {i}": ARRAYS.fingerprint(text) for i, text in enumerate(values.texts)}
+        for name, array in arrays.items():
+            if isinstance(array, np.ndarray):
+                self._hashes[name].update(np.ascontiguousarray(array).data)
 
     def text(self) -> str:
         parts = (self._hashes[name].digest() for name in sorted(self._hashes))

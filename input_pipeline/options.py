@@ -80,6 +80,12 @@ class ReadOptions(Options):
         "error", "What to do with a row of the wrong length: error or skip."
     )
     block_size: ByteCount = option(8_000_000, "Bytes of text that one Dask task parses.", ge=64)
+    memory_limit: ByteCount | None = option(
+        None, "The most memory to use, such as 2GB. Default: 80% of the container's.", ge=10**6
+    )
+    dask_scheduler: Text | None = option(
+        None, "A Dask cluster's address, such as tcp://host:8786. Default: this machine's cores."
+    )
 
 
 class ColumnOptions(Options):

@@ -1,8 +1,9 @@
 """Loading labelled rows from a table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from utils.log import notice
 
+Result = TypeVar("Result")
+
 _PARTS = ("train|training", "val|valid|validate|validation|eval|dev", "test|testing")
 
 
@@ -27,9 +30,6 @@ class RowReader:
     schema: Schema
     target: Target
     options: ColumnOptions | None = None
-
-    def load(self, table: Table) -> Rows:
-        return Rows.joined(list(self.blocks(table)))
 
     def blocks(self, table: Table, *, quiet: bool = False) -> Iterator[Rows]:
         require_columns(table, self.schema, labelled=True)
@@ -44,6 +44,10 @@ class RowReader:
             news = faults.notices("unlabelled") if self.options else faults.notices()
             for message in news if self.options else table.notices() + news:
                 notice(message)
+
+    def map(self, table: Table, function: Callable[[Rows], Result]) -> Iterator[Result]:
+        """The function of each block's rows, computed where the block is parsed."""
+        return table.map(partial(_applied, self, function))
 
 
 def require_columns(table: Table, schema: Schema, *, labelled: bool) -> None:
@@ -74,3 +78,7 @@ def _read(reader: RowReader, block: Block) -> tuple[Rows, Faults]:
     if rows.weights is not None:
         labelled = labelled & (rows.weights > 0)
     return rows if labelled.all() else rows.take(np.flatnonzero(labelled)), cells.faults
+
+
+def _applied(reader: RowReader, function: Callable[[Rows], Any], block: Block) -> Any:
+    return function(_read(reader, block)[0])

@@ -13,7 +13,10 @@ TRAIN, VALIDATION, TEST = range(3)
 
 @dataclass(frozen=True)
 class Rows:
-    """The optional arrays come from the weight, group, time and split columns."""
+    """`weights` to `parts` come from the weight, group, time and split columns.
+
+    `places` are a sample's positions among all rows.
+    """
 
     values: Values
     labels: Any
@@ -21,6 +24,7 @@ class Rows:
     groups: Any = None
     times: Any = None
     parts: Any = None
+    places: Any = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -36,6 +40,12 @@ class Rows:
             name: array for name in self._names() if (array := getattr(self, name)) is not None
         }
         return replace(self, **{name: array.take(rows) for name, array in present.items()})
+
+    def in_part(self, part: int) -> Self:
+        """Without a split column, every row is for training."""
+        if self.parts is None:
+            return self if part == TRAIN else self.take(np.arange(0))
+        return self.take(np.flatnonzero(self.parts == part))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

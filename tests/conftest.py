@@ -66,7 +66,7 @@ def fit(tmp_path_factory):
         with ExitStack() as stack:
             clock, folder = Stopwatch(), JobFolder(options, stack)
             data = load_data(options, source, eval_source, clock)
-            folder.begin(data.schema, data.digest)
+            folder.begin(data)
             return Fitted(train_model(options, data, folder, clock), data, options, folder)
 
     return train

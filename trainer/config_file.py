@@ -47,7 +47,5 @@ def _read(path: str) -> dict[Any, Any]:
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must map options to values, as in 'target_var: income'.")
     if content and "format_version" in content:  # A job's own config.json.
-        return {
-            k: v for k, v in unstamped(content, path).items() if k not in ("data_digest", "job_dir")
-        }
+        return {k: v for k, v in unstamped(content, path).items() if k not in ("data", "job_dir")}
     return content or {}

@@ -31,13 +31,13 @@ def run_job(options: TrainOptions, source: Any, eval_source: Any, clock: Stopwat
         folder = JobFolder(options, stack)
         if options.family is CUSTOM:
             CUSTOM.load().find_function(options.name)
-        data = load_data(options, source, eval_source, clock)
+        data = load_data(options, source, eval_source, clock, folder.capacity)
         for flag in options.without_effect(data.target.task):
             notice(f"--{flag} has no effect on this {options.name} job.")
         if metrics := folder.finished(data.digest):
             logger.info(f"{folder.path} has already finished. --overwrite trains it afresh.")
         else:
-            data = replace(data, schema=folder.begin(data.schema, data.digest))
+            data = replace(data, schema=folder.begin(data))
             metrics = _train_and_export(options, data, folder, clock)
             write_stamped(folder.file("metrics.json"), metrics)
         return Result(folder.path, storage.join(folder.exports, str(metrics["version"])), metrics)
@@ -62,7 +62,7 @@ def _train_and_export(
         from trainer.training.outcome import evaluate_blocks
     outcome = train_model(options, data, folder, clock)
     metrics = {"eval": outcome.validation}
-    if data.test is not None:
+    if data.test_rows:
         with clock.stage("test"):
             metrics["test"] = evaluate_blocks(outcome.predictor, data.target, data.test_blocks())
     with clock.stage("export"):

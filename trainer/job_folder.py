@@ -6,11 +6,14 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from itertools import count
 from typing import Any
 
 from input_pipeline.schema import Schema
 from models.options import ModelOptions
+from trainer.capacity import Capacity
+from trainer.data import Data
 from trainer.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
@@ -52,11 +55,16 @@ class JobFolder:
     def exports(self) -> str:
         return self._options.export_dir or self.file("export")
 
+    @property
+    def capacity(self) -> Capacity | None:
+        """That of the run that this one goes on from."""
+        return Capacity(**self._earlier["data"]["capacity"]) if self._earlier else None
+
     def finished(self, digest: str) -> dict[str, Any] | None:
         """The metrics of an earlier run that did all that is asked now."""
         if self._earlier is None:
             return None
-        if self._earlier["data_digest"] != digest:
+        if self._earlier["data"]["digest"] != digest:
             raise self._another_job("on different data")
         if not storage.exists(self.file("metrics.json")):
             return None
@@ -65,7 +73,7 @@ class JobFolder:
         exported = storage.exists(storage.join(self.exports, str(metrics["version"])))
         return metrics if same and exported and not self._budget_raised() else None
 
-    def begin(self, schema: Schema, digest: str) -> Schema:
+    def begin(self, data: Data) -> Schema:
         """Claim the folder. Returns the schema to train by: the stored one when going on."""
         self.path = self.path or _new_folder()
         storage.make_folder(self.path)
@@ -74,11 +82,12 @@ class JobFolder:
         for folder, pattern in _OWN_FILES.items():
             stale = pattern if self._earlier is None else _RESULTS
             self._remove(folder, rf"{stale}|\.({pattern}|config\.json){storage.PARTIAL}")
-        write_stamped(self.file("config.json"), {"data_digest": digest, **self._settings})
+        facts = {"digest": data.digest, "capacity": asdict(data.capacity)}
+        write_stamped(self.file("config.json"), {"data": facts, **self._settings})
         if storage.exists(self.file("schema.json")):
             return Schema.read(self.file("schema.json"))
-        write_stamped(self.file("schema.json"), schema.stored())
-        return schema
+        write_stamped(self.file("schema.json"), data.schema.stored())
+        return data.schema
 
     def _lock(self) -> None:
         if self._locked:
@@ -89,7 +98,7 @@ class JobFolder:
         names = storage.children(self.path)
         if "config.json" in names:
             stored = read_stamped(self.file("config.json"))
-            if "data_digest" not in stored:
+            if "data" not in stored:
                 raise InputError(f"{self.file('config.json')} is not a job's. Change --job-dir.")
             self._earlier = None if self._options.overwrite else stored
             self._require_same_model()

@@ -1,7 +1,11 @@
 """The error for faults in the user's input, and help with wording it."""
 
-from collections.abc import Collection, Iterable
+import errno
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class InputError(ValueError):
@@ -22,3 +26,14 @@ def suggestion(name: str, known: Collection[str]) -> str:
     if nearest:
         return f"Did you mean {folded[nearest[0]]!r}?"
     return f"Choose from {listing(known, limit=20)}."
+
+
+@contextmanager
+def naming_full_disk(path: str) -> Iterator[None]:
+    """A failed write does not say which file it was for."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in FULL_DISK:
+            error.filename = path
+        raise

@@ -12,7 +12,8 @@ from typing import IO, Any
 
 import fsspec
 
-from utils.errors import InputError
+from utils.errors import InputError, naming_full_disk
+from utils.remote import Remote
 
 PARTIAL = r"\.[0-9a-f]{8}\.partial"  # How the name of a file ends while it is being written.
 
@@ -23,10 +24,18 @@ def is_local(path: str) -> bool:
 
 def locate(path: str) -> tuple[Any, str]:
     """The file system of a path, and the path as that file system spells it."""
-    try:
-        return fsspec.core.url_to_fs(path)
-    except (ImportError, ValueError) as error:
-        raise InputError(f"cannot open {path}: {error}") from error
+    if is_local(path):
+        filesystem = fsspec.filesystem("file")
+        return filesystem, filesystem._strip_protocol(path)
+    remote = Remote(path)
+    return remote, remote.path
+
+
+def missing(path: str, problem: str) -> InputError:
+    """The error for a path where nothing is, unless its whole bucket is missing."""
+    if not is_local(path):
+        Remote(path).require_bucket()
+    return InputError(f"{path}{problem}")
 
 
 def absolute(path: str) -> str:
@@ -62,9 +71,9 @@ def remove(path: str) -> None:
 def open_binary(path: str) -> IO[bytes]:
     filesystem, inner = locate(path)
     try:
-        return filesystem.open(inner, "rb")
+        return open(inner, "rb") if is_local(path) else filesystem.open_whole()
     except FileNotFoundError as error:
-        raise InputError(f"{path}: no such file.") from error
+        raise missing(path, ": no such file.") from error
     except (IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}.") from error
 
@@ -82,8 +91,9 @@ def read_text(path: str) -> str:
 
 
 def make_folder(folder: str) -> None:
-    """Create a local folder with its parents. Buckets need no folders."""
+    """Create a local folder with its parents. A bucket needs no folders, but must exist."""
     if not is_local(folder):
+        Remote(folder).require_bucket()
         return
     try:
         os.makedirs(locate(folder)[1], exist_ok=True)
@@ -96,10 +106,14 @@ def writing(path: str) -> Iterator[IO[bytes]]:
     """Write a file aside, and put it in place only if the block ends without an error."""
     filesystem, inner = locate(path)
     if not is_local(path):
-        with tempfile.NamedTemporaryFile() as staged:
+        with tempfile.TemporaryFile() as staged:
             yield staged
             staged.flush()
-            filesystem.put_file(staged.name, inner)
+            staged.seek(0)
+            try:
+                filesystem.put_file(f"/dev/fd/{staged.fileno()}", inner)
+            except FileNotFoundError as error:
+                raise missing(path, " cannot be written.") from error
         return
     if os.path.isdir(inner):
         raise InputError(f"{path} is a folder. Name a file to write.")
@@ -111,7 +125,7 @@ def writing(path: str) -> Iterator[IO[bytes]]:
     make_folder(str(final.parent))
     aside = final.with_name(f".{final.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        with aside.open("xb") as file:
+        with naming_full_disk(path), aside.open("xb") as file:
             yield file
         aside.replace(final)
     finally:
@@ -158,7 +172,8 @@ def local_folder(folder: str) -> Iterator[str]:
         for path in filesystem.find(inner):
             target = Path(copy, os.path.relpath(path, inner))
             target.parent.mkdir(parents=True, exist_ok=True)
-            filesystem.get_file(path, str(target))
+            with open_binary(filesystem.unstrip_protocol(path)) as source:
+                target.write_bytes(source.read())
         yield copy
 
 

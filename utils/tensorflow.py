@@ -3,7 +3,6 @@
 Import them from here, and only in modules that load late: this takes seconds.
 """
 
-import errno
 import logging
 import os
 import sys
@@ -11,6 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from utils.errors import FULL_DISK
 from utils.log import logger
 from utils.resources import usable_cores
 
@@ -57,7 +57,7 @@ def as_os_errors(path: str) -> Iterator[None]:
     try:
         yield
     except tf.errors.OpError as error:
-        for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        for number in FULL_DISK:
             if os.strerror(number) in error.message:
                 raise OSError(number, os.strerror(number), path) from error
         raise

@@ -1,6 +1,6 @@
 """The feature columns that a schema calls for, as the arrays that networks train on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from input_pipeline.features.categorical import Categorical, Crossed, one_hot
 from input_pipeline.features.numeric import Bucketized, Datetime, Numeric
 from input_pipeline.features.text import Tokens
-from input_pipeline.ops import Ops
+from input_pipeline.ops import ARRAYS, Ops
+from input_pipeline.rows import TRAIN, Rows
 from input_pipeline.schema import Schema
 from input_pipeline.values import Values
 
@@ -89,3 +90,9 @@ class Encoder:
             "wide": ops.cast(ops.join([none, *wide]), "int32"),
             "tokens": none if needs.flat_text else tokens,
         }
+
+
+def encoded_rows(encoder: Encoder, rows: Rows) -> tuple[Rows, dict[str, Any]]:
+    """A block's training rows, now without their values, and their arrays."""
+    rows = rows.in_part(TRAIN)
+    return replace(rows, values=rows.values.take(np.arange(0))), encoder(ARRAYS, rows.values)

@@ -100,6 +100,8 @@ def _decompressed(path: str) -> Iterator[bytes]:
             while chunk := plain.read(_CHUNK):
                 yield chunk
         except _DAMAGED as error:
+            if getattr(error, "errno", None):  # The disk or the network failed, not the file.
+                raise
             raise InputError(f"{path} is damaged or cut short: {error}") from error
     yield b""
 

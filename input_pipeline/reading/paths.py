@@ -4,7 +4,8 @@ import glob
 from collections.abc import Sequence
 
 from utils import storage
-from utils.errors import InputError
+
+_NOTHING = ": no such file, and no files match or lie under it."
 
 
 def expand(arguments: Sequence[str]) -> list[str]:
@@ -14,10 +15,10 @@ def expand(arguments: Sequence[str]) -> list[str]:
         found = _files(argument)
         pieces = [] if found else [(piece, _files(piece)) for piece in argument.split()]
         if not found and not any(matched for _, matched in pieces):
-            raise InputError(f"{argument}: no such file, and no files match or lie under it.")
+            raise storage.missing(argument, _NOTHING)
         for piece, matched in pieces:
             if not matched:
-                raise InputError(f"{piece}: no such file, and no files match or lie under it.")
+                raise storage.missing(piece, _NOTHING)
             found += matched
         files += found
     return files

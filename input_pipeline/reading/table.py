@@ -3,20 +3,16 @@
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any, TypeVar
-
-import dask
 
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.options import ReadOptions
-from input_pipeline.reading import paths
+from input_pipeline.reading import paths, workers
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.csv_file import CsvFile
 from input_pipeline.reading.typed import Frame, ParquetFile, is_parquet
 from utils import storage
 from utils.errors import InputError, listing, suggestion
-from utils.resources import usable_cores
 
 Result = TypeVar("Result")
 Source = CsvFile | ParquetFile | Frame
@@ -40,10 +36,10 @@ class Table:
         target: str | None = None,
     ) -> None:
         self.headerless = options.column_names is not None
-        self.skipped: list[str] = []
-        self.empty_rows = 0
+        self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
+        self._options = options = workers.fitted(options)
         if hasattr(data, "columns") and hasattr(data, "iloc"):
-            sources: list[Source] = [Frame(data, options.decimal)]
+            sources: list[Source] = [Frame(data, options)]
         else:
             given = _names_in(options.column_names) if options.column_names else None
             files = paths.expand(_arguments(data))
@@ -83,27 +79,22 @@ class Table:
                 )
 
     def map(self, function: Callable[[Block], Result]) -> Iterator[Result]:
-        """Each block's result, in order. Only one block for each core is in memory at a time."""
-        self.skipped, self.empty_rows = [], 0
-        tasks = (task for source in self.sources for task in source.tasks())
-        cores = usable_cores()
-        while wave := list(islice(tasks, cores)):
-            # A partial hides the block from Dask, which would hash and search its contents.
-            calls = [dask.delayed(partial(_run, task, function), name=None)() for task in wave]
-            for results, skipped, empty_rows in dask.compute(
-                *calls, scheduler="threads", num_workers=cores
-            ):
-                self.skipped += skipped
-                self.empty_rows += empty_rows
-                yield from results
+        """Each block's result, in order. Only a few blocks are in memory at a time."""
+        self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
+        tasks = (partial(_run, task, function) for each in self.sources for task in each.tasks())
+        for results, skipped, empty_rows in workers.in_order(tasks, self._options):
+            self.first_skipped = self.first_skipped or "".join(skipped[:1])
+            self.skipped += len(skipped)
+            self.empty_rows += empty_rows
+            yield from results
 
     def notices(self) -> list[str]:
         """What the last pass decided or left out."""
         found = [notice for source in self.sources for notice in source.notices()][:5]
         if self.skipped:
             found.append(
-                f"left out {len(self.skipped):,} row(s) of the wrong length, the first at "
-                f"{self.skipped[0]}."
+                f"left out {self.skipped:,} row(s) of the wrong length, the first at "
+                f"{self.first_skipped}."
             )
         if self.empty_rows:
             found.append(f"left out {self.empty_rows:,} row(s) whose cells are all empty.")
@@ -142,7 +133,7 @@ def _open(
     target: str | None,
 ) -> Source:
     if is_parquet(path):
-        return ParquetFile(path, options.decimal)
+        return ParquetFile(path, options)
     file = CsvFile(path, options, given)
     if given or not usual_names or set(file.names) & set(usual_names):
         return file

@@ -8,23 +8,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from input_pipeline.cells.missing import PADDING
+from input_pipeline.options import ReadOptions
 from input_pipeline.reading import conventions
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.reading.header import unique_names
 from utils import storage
 from utils.errors import InputError
 
-_BLOCK_CELLS = 2_000_000
+_BYTES_A_CELL = 6  # As text, roughly.
 
 
 class _TypedSource:
     delimiter = ","
 
-    def __init__(self, name: str, columns: list[Any], decimal: str | None) -> None:
+    def __init__(self, name: str, columns: list[Any], options: ReadOptions) -> None:
         self.name = name
         self.names = unique_names([str(column).strip(PADDING) for column in columns])
-        self._block_rows = max(1, _BLOCK_CELLS // max(1, len(columns)))
-        self._decimal = decimal
+        self._block_rows = max(1, options.block_size // _BYTES_A_CELL // max(1, len(columns)))
+        self._decimal = options.decimal
 
     def notices(self) -> list[str]:
         return []
@@ -44,7 +45,7 @@ class _TypedSource:
 
 
 class ParquetFile(_TypedSource):
-    def __init__(self, path: str, decimal: str | None) -> None:
+    def __init__(self, path: str, options: ReadOptions) -> None:
         import pyarrow.parquet
 
         with storage.open_binary(path) as file:
@@ -53,13 +54,13 @@ class ParquetFile(_TypedSource):
             except (pa.ArrowInvalid, OSError) as error:
                 raise InputError(f"{path} is damaged or cut short: {error}") from error
         self._stored = [name for name in stored if not name.startswith(("__index_", "__null_dask"))]
-        super().__init__(path, self._stored, decimal)
+        super().__init__(path, self._stored, options)
 
     def _batches(self) -> Iterator[list[Any]]:
         import pyarrow.parquet
 
         with storage.open_binary(self.name) as file:
-            batches = pyarrow.parquet.ParquetFile(file).iter_batches
+            batches = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 18).iter_batches
             try:
                 for batch in batches(self._block_rows, columns=self._stored):
                     yield batch.columns
@@ -70,8 +71,8 @@ class ParquetFile(_TypedSource):
 class Frame(_TypedSource):
     """A pandas or Dask frame."""
 
-    def __init__(self, frame: Any, decimal: str | None) -> None:
-        super().__init__("the data frame", list(frame.columns), decimal)
+    def __init__(self, frame: Any, options: ReadOptions) -> None:
+        super().__init__("the data frame", list(frame.columns), options)
         self._frame = frame
 
     def _batches(self) -> Iterator[list[Any]]:

@@ -13,7 +13,8 @@ from input_pipeline.splits import Fold
 from models.members.matrices import features_for
 from models.members.problem import Allowance, Inputs, Problem, Recipe, Trained, in_parallel
 from models.members.scales import logits_of, scale_for
-from models.trees.masks import GROUP_BYTES, Masks, mask_bytes
+from models.trees.compiled import CompiledTrees
+from models.trees.masks import GROUP_BYTES
 from models.trees.parsing import Trees
 from utils.resources import usable_cores
 
@@ -35,6 +36,7 @@ class _Grower:
             "min_data_in_leaf": int(np.clip(len(fold.train) // 100, 1, 20)),
             "min_data_in_bin": 1 if len(fold.train) < 1000 else 3,
             "min_data_per_group": int(np.clip(len(fold.train) // 50, 1, 100)),
+            "max_depth": 14,
             "bagging_freq": 1,
             "seed": (problem.seed + 1000 * recipe.seed + int(fold.validation[:1].sum())) % 2**31,
             "num_threads": max(1, usable_cores() // len(problem.folds)),
@@ -83,7 +85,7 @@ class _Grower:
 def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
     """Raises the rate when time or size allows few rounds. The first round is always grown."""
     scale, units = scale_for(problem, recipe.log), problem.head.units
-    features_for(recipe, problem)
+    features = features_for(recipe, problem)
     growers = in_parallel(lambda fold: _Grower(recipe, problem, fold, scale.targets), problem.folds)
     stride, rate = max(1, 12 // units), recipe.settings["learning_rate"]
     most = recipe.settings.get("rounds") or max(
@@ -112,15 +114,12 @@ def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
             best, best_rounds, least = outputs, rounds, loss
 
     texts = in_parallel(lambda grower: grower.booster.model_to_string(best_rounds), growers)
-    used = np.count_nonzero(
-        sum(each.booster.feature_importance("split", best_rounds) for each in growers)
-    )
     trees, leaves = best_rounds * units * len(growers), recipe.settings["num_leaves"]
     return Trained(
         {str(fold): np.frombuffer(text.encode(), np.uint8) for fold, text in enumerate(texts)},
         best,
         {"rounds": best_rounds, "learning_rate": rate},
-        microseconds=trees * (0.002 + 0.00005 * int(used) * mask_bytes(leaves)),
+        microseconds=trees * (0.005 + 0.0001 * leaves) + 0.05 * features.width,
         size=trees * leaves * GROUP_BYTES // 2,
         cut_short=cut_short,
     )
@@ -136,7 +135,7 @@ class Model:
     def __call__(self, inputs: Inputs) -> Any:
         matrix = inputs[self._features]
         if isinstance(inputs.ops, GraphOps):
-            return self._masks(inputs.ops, matrix)
+            return self._compiled(inputs.ops, matrix)
         cores = usable_cores()
         outputs = [
             each.predict(matrix, raw_score=True, num_threads=cores) for each in self._boosters
@@ -144,8 +143,8 @@ class Model:
         return np.mean(outputs, axis=0).reshape(-1, self._units).astype(np.float32)
 
     @cached_property
-    def _masks(self) -> Masks:
-        return Masks(Trees(self._texts), self._units, 1 / len(self._texts))
+    def _compiled(self) -> CompiledTrees:
+        return CompiledTrees(Trees(self._texts), self._units, 1 / len(self._texts))
 
     @cached_property
     def _boosters(self) -> list[Any]:

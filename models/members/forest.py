@@ -24,7 +24,6 @@ _TREES = 360  # Over all folds.
 _DEEPEST = 28
 _MOST_ROWS = 30_000
 _MOST_NODES = 1_500_000
-_MOST_CLASSES = 50
 _FLOOR = 0.003  # Spread over the classes, since no tree's vote proves a class impossible.
 
 
@@ -40,10 +39,6 @@ def _outputs(ops: Ops, means: Any) -> Any:
         return means
     logs = ops.log(means + _FLOOR / classes)
     return logs[:, 1:] - logs[:, :1] if classes == 2 else logs
-
-
-def suits(problem: Problem) -> bool:
-    return problem.head.units <= _MOST_CLASSES
 
 
 def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
@@ -103,7 +98,7 @@ def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
         stored,
         _outputs(ARRAYS, np.concatenate(sums) * (folds / len(trees))),
         {"trees": len(trees)},
-        microseconds=0.005 * len(trees) * depth,
+        microseconds=0.022 * len(trees) * depth,
         size=sum(array.nbytes for array in stored.values()),
         cut_short=allowance.left <= took,
     )

@@ -18,6 +18,7 @@ from models.members.scales import scale_for
 from utils.resources import usable_cores
 
 _MOST_LEVELS = 250
+_MANY = 100
 _STRONGEST_NUMBERS = 6
 _MOST_SINGLES = 24
 _MOST_CROSSES = 60
@@ -74,10 +75,16 @@ class Coded:
         columns = problem.schema.features("categorical") + [numbers[i] for i in self._whole]
         places = [*range(len(plain.sizes)), *(len(plain.sizes) + i for i in self._whole)]
         order = np.argsort(-problem.shared(strengths)[places], kind="stable").tolist()
-        usable = [i for i in order if columns[i].distinct <= len(problem.rows) / 2]
+        values, first = problem.rows.values.numbers[problem.fitting], len(plain.sizes)
+        usable = [
+            i
+            for i in order
+            if columns[i].distinct <= len(problem.rows) / 2
+            and (i < first or _may_be_codes(values[:, self._whole[i - first]]))
+        ]
         singles = [(i,) for i in usable if columns[i].distinct > 2][:_MOST_SINGLES]
         # Crosses pay where columns are codes with many values, which trees cannot split well.
-        many = sum(columns[i].distinct > 100 for i in usable[:8]) >= 4
+        many = sum(columns[i].distinct > _MANY for i in usable[:8]) >= 4
         crosses = list(combinations(usable[: 9 if many else 6], 2))
         crosses += list(combinations(usable[:6], 3)) if many else []
         self.singles, self.many = len(singles), many
@@ -92,6 +99,12 @@ class Coded:
     def _keys(self, inputs: Inputs) -> Any:
         whole = inputs.ops.columns(inputs.values.numbers, self._whole)
         return base_keys(inputs.ops, inputs.values.categories, whole)
+
+
+def _may_be_codes(numbers: Any) -> bool:
+    """Neighbouring amounts are about equally common. Neighbouring codes are not."""
+    counts = np.unique(numbers, return_counts=True)[1]
+    return len(counts) <= _MANY or np.mean(np.diff(counts) ** 2 / (counts[1:] + counts[:-1])) > 2
 
 
 class Texts:

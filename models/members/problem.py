@@ -93,6 +93,7 @@ class Problem:
     rows: Rows
     folds: list[Fold]
     seed: int
+    lean: bool = False  # No room for generated features.
     _shared: dict[Any, Any] = field(default_factory=dict)
 
     @cached_property

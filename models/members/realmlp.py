@@ -20,9 +20,11 @@ from utils.tensorflow import tf
 _BATCH = 256
 _ROWS_A_CALL = 512
 _SCALER_ROWS = 20_000
-_EVALUATIONS = 30
-_VALLEYS = (2, 6, 14)  # The evaluations at which the rate's first three cycles end.
-_HOPELESS = 1.5  # A loss this many times the best candidate's, after two cycles, ends the run.
+_FEWEST_STEPS = 120
+_VALLEYS = (1 / 15, 3 / 15, 7 / 15)  # Where the rate's first three cycles end.
+_EVALUATIONS = (1 / 30, *_VALLEYS, 13 / 15, 1.0)
+# A loss this many times the best candidate's, at a valley, ends the run.
+_HOPELESS = {_VALLEYS[1]: 1.6, _VALLEYS[2]: 1.2}
 
 
 def _scaler(recipe: Recipe, problem: Problem, matrix: Any) -> Scaler:
@@ -59,7 +61,7 @@ class _Run:
         fewest = min(len(fold.train) for fold in folds)
         self._size = min(_BATCH, fewest)
         self._streams = [_batches(fold.train, self._size, random) for fold in folds]
-        self.most_steps = max(4 * _EVALUATIONS, self._settings["epochs"] * fewest // self._size)
+        self.most_steps = max(_FEWEST_STEPS, self._settings["epochs"] * fewest // self._size)
         sample = self._at(np.stack([random.choice(fold.train, 1000) for fold in folds]))
         network, units = self._steps.network, problem.head.units
         self._state = self._steps.start(
@@ -103,30 +105,25 @@ def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
     """Keeps the best evaluation's weights, and stops after a cycle that brought no gain."""
     run = _Run(recipe, problem)
     run.advance(np.zeros(1))  # This compiles, and so must not count as the usual pace.
-    began, progress, cut_short = time.monotonic(), 0.0, False
-    best: tuple[float, int, Weights, Any] = (math.inf, 0, {}, None)
-    for evaluation in range(1, recipe.settings.get("evaluations", _EVALUATIONS) + 1):
-        goal = evaluation / _EVALUATIONS
-        while progress < goal - 1e-9:
-            pace = (time.monotonic() - began) / run.step
-            by_clock = (1 - progress) * pace / max(allowance.left, 1e-9)
-            stride = max(1 / run.most_steps, by_clock)
-            cut_short = by_clock > 1 / run.most_steps
-            count = min(STEPS_A_CALL, math.ceil((goal - progress) / stride - 1e-6), 2 * run.step)
-            run.advance(np.minimum(progress + stride * np.arange(count), goal))
-            progress = min(goal, progress + stride * count)
-        outputs = run.validation_outputs()
-        loss = (
-            run.scale.loss(outputs, run.scale.best_gain(outputs)) if len(outputs) else -evaluation
-        )
+    progress, cut_short, training, validating = 0.0, False, 0.0, 0.0
+    best: tuple[float, float, Weights, Any] = (math.inf, 0, {}, None)
+    goals = [goal for goal in _EVALUATIONS if goal <= recipe.settings.get("stop", 1)]
+    for done, goal in enumerate(goals):
+        while progress < goal:
+            began, left = time.monotonic(), allowance.left - validating * (len(goals) - done)
+            by_clock = (1 - progress) * training / run.step / max(left, 1e-9)
+            stride, cut_short = max(1 / run.most_steps, by_clock), by_clock > 1 / run.most_steps
+            count = min(STEPS_A_CALL, math.ceil((goal - progress) / stride), 2 * run.step)
+            run.advance(progress + stride * np.arange(count))
+            progress = min(goal, progress + stride * count + 1e-12)
+            training += time.monotonic() - began
+        began, outputs = time.monotonic(), run.validation_outputs()
+        loss = run.scale.loss(outputs, run.scale.best_gain(outputs)) if len(outputs) else -goal
+        validating = time.monotonic() - began
         if loss < best[0]:
-            best = (loss, evaluation, run.weights, outputs)
-        if evaluation in _VALLEYS[1:]:
-            stalled = best[1] <= _VALLEYS[_VALLEYS.index(evaluation) - 1]
-            if stalled or best[0] > _HOPELESS * allowance.rival:
-                cut_short = False
-                break
-        if allowance.left < 0:
+            best = (loss, goal, run.weights, outputs)
+        stalled = best[1] < goal or best[0] > _HOPELESS.get(goal, math.inf) * allowance.rival
+        if (goal in _HOPELESS and stalled) or allowance.left < 0:
             break
     if not best[2]:
         raise FloatingPointError("its loss is NaN")
@@ -136,8 +133,8 @@ def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
     return Trained(
         arrays,
         best[3],
-        {"evaluations": best[1], "epochs": max(1, round(epochs))},
-        microseconds=1.5e-5 * products,
+        {"stop": best[1], "epochs": max(1, round(epochs))},
+        microseconds=1.2e-5 * products + 0.002 * len(problem.folds) * recipe.settings["width"],
         size=sum(array.nbytes for array in arrays.values()),
         cut_short=cut_short,
     )

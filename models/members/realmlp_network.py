@@ -133,11 +133,12 @@ class Network:
         width += scaler.waved * _WAVE_OUTPUTS + ids.shape[2] * _EMBEDDING
         weights = {"scale": np.ones((folds, 1, width))}
         if waved := scaler.waved:
-            weights["frequency"] = random.normal(
-                0, settings["frequency"], (folds, waved, _WAVES, 1)
-            )
+            # The paper draws all frequencies at 0.1. A range of them also finds fine detail.
+            spreads = np.geomspace(0.1, settings["frequency"], _WAVES)[:, None]
+            weights["frequency"] = random.normal(0, spreads, (folds, waved, _WAVES, 1))
             weights["phase"] = random.uniform(-0.5, 0.5, (folds, waved, _WAVES, 1))
             weights["mix"] = random.uniform(-0.25, 0.25, (folds, waved, _WAVE_OUTPUTS, _WAVES))
+            weights["mix"] /= 1 + spreads.T**2
             weights["mix_bias"] = random.uniform(-0.25, 0.25, (folds, waved, _WAVE_OUTPUTS, 1))
         if scaler.levels:
             weights["embedding"] = random.normal(0, 0.3, (folds, scaler.levels, _EMBEDDING))

@@ -14,7 +14,8 @@ class Trees:
     """One entry for each split in `tree`, `feature`, `threshold` and `missing_left`.
 
     A split's left side holds the `left_count` leaves from `left_start` on. `categories` maps each
-    categorical split to the ids that go left. `values` is `[trees, most leaves]`.
+    categorical split to the ids that go left. Nodes are numbered splits first, then leaves,
+    in `children` and `depth`. `values` is `[trees, leaves]`, padded to a power of two.
     """
 
     def __init__(self, models: Sequence[str]) -> None:
@@ -36,31 +37,30 @@ class Trees:
         self.categories = dict(zip(splits, _category_sets(text), strict=True))
 
         children = np.stack([numbers(f"{side}_child", np.int64) for side in ("left", "right")])
-        places = self._order_leaves(leaves, children)
-        self.values = np.zeros((len(leaves), leaves.max()))
-        self.values[np.repeat(np.arange(len(leaves)), leaves), places] = numbers(
-            "leaf_value", float
-        )
-
-    def _order_leaves(self, leaves: Any, children: Any) -> Any:
-        """Each leaf's place in its tree. A split always comes before its children."""
-        splits = len(self.tree)
         first_leaf = (np.cumsum(leaves) - leaves)[self.tree]
-        first_split = first_leaf - self.tree
-        left, right = np.where(
-            children < 0, splits + first_leaf + ~children, first_split + children
+        first_split, count = first_leaf - self.tree, len(self.tree)
+        self.children = np.where(
+            children < 0, count + first_leaf + ~children, first_split + children
         )
-        own_number = np.arange(splits) - first_split
-        by_number = [np.flatnonzero(own_number == number) for number in range(leaves.max() - 1)]
-        counts = np.ones(splits + leaves.sum(), np.int64)
-        starts = np.zeros_like(counts)
+        self.leaf_tree = np.repeat(np.arange(len(leaves)), leaves)
+        self._descend(np.arange(count) - first_split)
+        self.values = np.zeros((len(leaves), 1 << int(leaves.max() - 1).bit_length()))
+        self.values[self.leaf_tree, self.leaf_place] = numbers("leaf_value", np.float64)
+
+    def _descend(self, own_number: Any) -> None:
+        """Within its tree, a split's `own_number` is always below its children's."""
+        splits, (left, right) = len(self.tree), self.children
+        by_number = [np.flatnonzero(own_number == number) for number in np.unique(own_number)]
+        counts = np.ones(splits + len(self.leaf_tree), np.int64)
+        starts, self.depth = np.zeros_like(counts), np.zeros_like(counts)
         for nodes in reversed(by_number):
             counts[nodes] = counts[left[nodes]] + counts[right[nodes]]
         for nodes in by_number:
             starts[left[nodes]] = starts[nodes]
             starts[right[nodes]] = starts[nodes] + counts[left[nodes]]
+            self.depth[self.children[:, nodes]] = self.depth[nodes] + 1
         self.left_start, self.left_count = starts[:splits], counts[left]
-        return starts[splits:]
+        self.leaf_place = starts[splits:]
 
 
 def _category_sets(text: str) -> list[Any]:

@@ -72,7 +72,7 @@ def test_refusals(labels, condition, n_classes, message):
 def test_a_rare_class_stays_and_unlabelled_rows_go(capsys):
     labels = ["a", "", "b", "a", "c", "b", ""]
     schema = schema_of(labels)
-    rows = RowReader(schema, settle_target(schema, None, None)).load(table(labels))
+    (rows,) = RowReader(schema, settle_target(schema, None, None)).blocks(table(labels))
     assert rows.labels.tolist() == [0, 1, 0, 2, 1]
     assert "left out 2 row(s) with no usable 'y'" in capsys.readouterr().err
 
@@ -80,4 +80,6 @@ def test_a_rare_class_stays_and_unlabelled_rows_go(capsys):
 def test_labels_spelled_another_way_are_shown_in_both_spellings():
     schema = schema_of(["low", "high"])
     with pytest.raises(InputError, match=r"It has 'low\.'.* training has .*'low'"):
-        RowReader(schema, settle_target(schema, "high", None)).load(table(["low.", "high."]))
+        list(
+            RowReader(schema, settle_target(schema, "high", None)).blocks(table(["low.", "high."]))
+        )

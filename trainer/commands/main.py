@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
-from utils.errors import InputError, suggestion
+from utils.errors import FULL_DISK, InputError, suggestion
 
 COMMANDS = {
     "train": "Profile, train, evaluate and export.",
@@ -39,7 +39,8 @@ def main(arguments: Sequence[str]) -> int:
         return 128 + signal.SIGPIPE
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        print(f"error: {place}{error.strerror or error}.", file=sys.stderr)
+        fix = " Free some space and run the same command again." * (error.errno in FULL_DISK)
+        print(f"error: {place}{error.strerror or error}.{fix}", file=sys.stderr)
         return 1
     return 0
 

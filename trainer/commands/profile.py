@@ -42,7 +42,7 @@ def run(arguments: Sequence[str]) -> None:
     for message in found.notices:
         notice(message)
     if options.as_json:
-        counts = {"rows": found.schema.rows, "skipped_rows": len(table.skipped)}
+        counts = {"rows": found.schema.rows, "skipped_rows": table.skipped}
         print(json.dumps(counts | {"notices": found.notices, "columns": columns}, indent=1))
     else:
         facts = ("name", "kind", "missing", "invalid", "distinct")

@@ -42,6 +42,7 @@ def verify(export: SavedExport, predictor: Predictor, block: Block) -> None:
     schema = export.schema
     reader = BlockReader(block, schema)
     expected = predictor.predict(reader.values())
+    expected = np.concatenate([expected[:1], expected])
     requests = {
         "json": json_request(reader),
         "strings": {str(each.alias): as_bytes(block.columns[each.name]) for each in schema.inputs},
@@ -51,7 +52,11 @@ def verify(export: SavedExport, predictor: Predictor, block: Block) -> None:
     target, output = schema.with_role("target"), ESTIMATES[export.target.task]
     scale = target.std if target and target.kind == "numeric" else 1.0
     for signature, request in requests.items():
-        given = export.run(signature, request, (output,))[output]
+        # Trees take another path for a single row, so the first also goes alone.
+        alone = {name: array[:1] for name, array in request.items()}
+        given = np.concatenate(
+            [export.run(signature, each, (output,))[output] for each in (alone, request)]
+        )
         if not np.allclose(given, expected, rtol=1e-5, atol=_TOLERANCE * scale):
             raise RuntimeError(
                 f"The {signature} signature differs from the trained model by "

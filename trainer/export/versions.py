@@ -29,4 +29,4 @@ def find_export(path: str) -> str:
                 raise InputError(f"{candidate} has no assets.extra/model.json: it is not ours.")
             return candidate
     state = "holds no export" if storage.exists(path) else "does not exist"
-    raise InputError(f"{path} {state}. Name a job's export folder, or one version in it.")
+    raise storage.missing(path, f" {state}. Name a job's export folder, or one version in it.")

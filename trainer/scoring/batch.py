@@ -19,6 +19,7 @@ from utils.evaluation import Evaluation
 from utils.log import notice
 from utils.metrics import Scored
 
+_CLASSES_A_BLOCK = 4
 _DECISIONS = {"classification": ("class_ids",), "regression": (), "clustering": ("cluster_index",)}
 
 
@@ -57,6 +58,9 @@ def _open(export: SavedExport, data: Any, options: ReadOptions, *, labelled: boo
     schema = export.schema
     target = schema.with_role("target")
     usual = schema.names if schema.headerless else ()
+    if len(export.target.classes) > _CLASSES_A_BLOCK:  # Their probabilities outweigh the text.
+        size = options.block_size * _CLASSES_A_BLOCK // len(export.target.classes)
+        options = options.model_copy(update={"block_size": max(64, size)})
     table = Table(data, options, usual_names=usual, target=target.name if target else None)
     require_columns(table, schema, labelled=labelled)
     return table

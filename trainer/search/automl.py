@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from input_pipeline.ops import ARRAYS
 from input_pipeline.splits import Fold, folds, holdout
@@ -33,7 +34,8 @@ _FOLDS_UP_TO = {3000: 8, 20_000: 6, 100_000: 4}  # Even numbers share out well b
 
 
 def search_models(options: TrainOptions, data: Data, job: JobFolder, clock: Stopwatch) -> Outcome:
-    with clock.stage("search"):
+    # Folds run side by side, so NumPy's own threads would only get in their way.
+    with clock.stage("search"), threadpool_limits(1, "blas"):
         problem = _problem(options, data)
         metric = selection_metric(options, problem.head, problem.scored)
         trials = Trials(problem, job.file("checkpoints"))
@@ -64,6 +66,7 @@ def search_models(options: TrainOptions, data: Data, job: JobFolder, clock: Stop
     write_stamped(job.file("leaderboard.json"), board)
     _summarise(board, job)
     facts: dict[str, Any] = {
+        "rows": len(data.rows),
         "trials": len(trials.all),
         "folds": len(problem.folds),
         "refitted": refits,
@@ -85,9 +88,14 @@ def _problem(options: TrainOptions, data: Data) -> Problem:
         chosen = folds(rows, count, **splitting)
     else:
         chosen = [holdout(rows, **splitting)]
+    if len(data.rows) < data.training_rows:
+        notice(
+            f"the search uses {len(data.rows):,} of the {data.training_rows:,} rows, drawn evenly: "
+            "as many as fit --memory_limit and --time_limit."
+        )
     how = f"{len(chosen)} folds" if len(chosen) > 1 else f"{len(chosen[0].validation):,} of them"
     logger.info(f"searching on {len(rows):,} rows, validating on {how}")
-    return Problem(data.schema, head, rows, chosen, options.seed)
+    return Problem(data.schema, head, rows, chosen, options.seed, data.capacity.lean)
 
 
 def _weights(

@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from models.members import forest
 from models.members.matrices import Coded
 from models.members.problem import Problem, Recipe
 
-_KINDS = {"boostedtrees": ("boosting",), "realmlp": ("realmlp",)}
+_KINDS = {
+    "auto": {"boosting", "ridge", "forest", "realmlp"},
+    "boostedtrees": {"boosting"},
+    "realmlp": {"realmlp"},
+}
+_MOST_FOREST_CLASSES = 50
 
 
 @dataclass(frozen=True)
@@ -32,87 +36,80 @@ class Line:
             seed=number,
         )
 
+    def plain(self) -> "Line":
+        variants = tuple(changes | {"generated": False} for changes in self.variants)
+        return Line(replace(self.recipe, generated=False), self.share, variants)
+
 
 def lines(name: str, problem: Problem) -> list[Line]:
     """Cheap ones first."""
-    regression, text = problem.head.task == "regression", bool(problem.rows.values.texts)
-    coded = problem.shared(Coded).many
-    boosted = {
-        "learning_rate": 0.04,
-        "num_leaves": 32,
-        "bagging_fraction": 0.75,
-        "feature_fraction": 0.7,
-    }
-    randomised = boosted | {"extra_trees": True, "feature_fraction": 0.4, "bagging_fraction": 1.0}
-    shallow = boosted | {"learning_rate": 0.08, "num_leaves": 5, "feature_fraction": 0.5}
-    network = {"rate": 0.2 if regression else 0.04, "dropout": 0.15, "decay": 0.02}
-    network |= {"frequency": 0.1, "width": 256, "epochs": 256}
+    # Plain columns say little of a text, or of codes with many values.
+    text = bool(problem.rows.values.texts)
+    opaque = text or (not problem.lean and problem.shared(Coded).many)
     every = [
-        Line(
-            Recipe("boosted trees", "boosting", boosted, generated=text),
-            0.08,
-            (
-                {"generated": True, "feature_fraction": 0.3, "num_leaves": 16, "lambda_l2": 5},
-                {
-                    "learning_rate": 0.02,
-                    "num_leaves": 64,
-                    "min_data_in_leaf": 5,
-                    "feature_fraction": 0.5,
-                },
-                {"learning_rate": 0.02, "num_leaves": 16, "max_bin": 1023, "feature_fraction": 0.4},
-            ),
-        ),
-        Line(Recipe("linear", "ridge", generated=coded), 0.2 if text or coded else 0.03, ()),
-        Line(
-            Recipe("shallow trees", "boosting", shallow, generated=text),
-            0.05,
-            (
-                {"num_leaves": 3, "max_bin": 1023, "learning_rate": 0.1},
-                {
-                    "num_leaves": 8,
-                    "learning_rate": 0.04,
-                    "feature_fraction": 0.3,
-                    "generated": True,
-                },
-                {"num_leaves": 4, "extra_trees": True, "min_data_in_leaf": 5},
-            ),
-        ),
-        Line(
-            Recipe(
-                "forest",
-                "forest",
-                {"columns": 0.7 if regression else 0.4, "leaf_rows": 1},
-                text or coded,
-            ),
-            0.06,
-            ({"generated": True, "columns": 0.2}, {"columns": 0.8, "leaf_rows": 3}),
-        ),
-        Line(
-            Recipe("random boosted trees", "boosting", randomised, generated=True),
-            0.22,
-            (
-                {
-                    "num_leaves": 16,
-                    "learning_rate": 0.03,
-                    "min_data_in_leaf": 5,
-                    "feature_fraction": 0.25,
-                },
-                {"num_leaves": 64, "min_data_in_leaf": 3, "feature_fraction": 0.6},
-                {"generated": False, "feature_fraction": 0.8, "min_data_in_leaf": 5},
-            ),
-        ),
-        Line(
-            Recipe("RealMLP", "realmlp", network, generated=text or coded),
-            1.0,
-            (
-                {"frequency": 1.0, "dropout": 0.3, "epochs": 64},
-                {"rate": network["rate"] / 2, "frequency": 0.05, "dropout": 0.05},
-                {"generated": True, "dropout": 0.3, "decay": 0.05, "epochs": 32},
-            ),
-        ),
+        _boosted(text),
+        Line(Recipe("linear", "ridge", generated=opaque and not text), 0.1 if opaque else 0.03, ()),
+        _forest(problem, opaque),
+        _shallow(text),
+        _randomised(),
+        _network(problem, opaque),
     ]
-    suited = [line for line in every if line.recipe.kind != "forest" or forest.suits(problem)]
-    return [line for line in suited if name == "auto" or line.recipe.kind in _KINDS[name]]
+    kinds = _KINDS[name] - ({"forest"} if problem.head.units > _MOST_FOREST_CLASSES else set())
+    if problem.lean:
+        return [line.plain() for line in every if line.recipe.kind in kinds - {"ridge"}]
+    return [line for line in every if line.recipe.kind in kinds]
+
+
+def _trees(rate: float, leaves: int, columns: float, **more: Any) -> dict[str, Any]:
+    return {"learning_rate": rate, "num_leaves": leaves, "feature_fraction": columns, **more}
+
+
+def _boosted(generated: bool) -> Line:
+    settings = _trees(0.04, 32, 0.7, bagging_fraction=0.75)
+    variants = (
+        _trees(0.04, 16, 0.3, lambda_l2=5, generated=True),
+        _trees(0.03, 64, 0.5, min_data_in_leaf=5),
+        _trees(0.02, 16, 0.4, max_bin=1023),
+    )
+    return Line(Recipe("boosted trees", "boosting", settings, generated), 0.08, variants)
+
+
+def _shallow(generated: bool) -> Line:
+    settings = _trees(0.08, 5, 0.5, bagging_fraction=0.75)
+    variants = (
+        _trees(0.1, 3, 0.5, max_bin=1023),
+        _trees(0.04, 8, 0.3, generated=True),
+        _trees(0.08, 4, 0.5, extra_trees=True, min_data_in_leaf=5),
+    )
+    return Line(Recipe("shallow trees", "boosting", settings, generated), 0.05, variants)
+
+
+def _randomised() -> Line:
+    settings = _trees(0.04, 32, 0.4, extra_trees=True)
+    variants = (
+        _trees(0.03, 16, 0.25, min_data_in_leaf=5),
+        _trees(0.04, 64, 0.6, min_data_in_leaf=3),
+        _trees(0.04, 32, 0.8, min_data_in_leaf=5, generated=False),
+    )
+    return Line(Recipe("random boosted trees", "boosting", settings, generated=True), 0.2, variants)
+
+
+def _forest(problem: Problem, generated: bool) -> Line:
+    settings = {"columns": 0.7 if problem.head.task == "regression" else 0.4, "leaf_rows": 1}
+    variants = ({"generated": True, "columns": 0.2}, {"columns": 0.8, "leaf_rows": 3})
+    return Line(Recipe("forest", "forest", settings, generated), 0.05, variants)
+
+
+def _network(problem: Problem, generated: bool) -> Line:
+    rate = 0.2 if problem.head.task == "regression" else 0.04
+    width = 256 if problem.head.units > 8 else 128 if len(problem.rows) < 10_000 else 192
+    settings = {"rate": rate, "dropout": 0.15, "decay": 0.02, "frequency": 20, "width": width}
+    variants = (
+        {"frequency": 1, "dropout": 0.3, "epochs": 32},
+        {"rate": rate / 2, "frequency": 5, "dropout": 0.05, "epochs": 128},
+        {"generated": True, "dropout": 0.3, "decay": 0.05, "epochs": 16},
+    )
+    return Line(Recipe("RealMLP", "realmlp", settings | {"epochs": 256}, generated), 0.8, variants)
 
 
 def may_take_logarithm(problem: Problem) -> bool:

@@ -1,6 +1,6 @@
 """Which candidate runs next, and for how long."""
 
-from collections import Counter
+import math
 from dataclasses import replace
 
 from models.members.problem import Problem, Recipe
@@ -11,8 +11,11 @@ from trainer.search.selection import choose, objective_for
 from trainer.search.trials import Trial, Trials
 from utils.log import logger
 
+Planned = tuple[Recipe, float]  # A candidate, and the seconds that it may take.
+
 _REFIT_COST = 1.2  # Of a member's first run.
-_PATIENCE = 12  # A timed search ends early after this many variants in a row go unused.
+_PATIENCE = 12  # A timed search ends early after this many candidates in a row go unused.
+_OUTCLASSED = 1.12  # A kind whose best loss is this far above the best gets no more lines.
 
 
 class Search:
@@ -24,22 +27,19 @@ class Search:
         self._problem, self._trials, self._budget, self._refits = problem, trials, budget, refits
         self._objective = objective_for(problem, problem.head.metric)
         self._lines = lines(name, problem)
-        self._opening = [(line.recipe, line.share) for line in self._lines]
-        if may_take_logarithm(problem):
-            recipe, share = self._opening[0]
-            self._opening[:1] = [(recipe, min(share, 0.5)), (replace(recipe, log=True), share)]
-        self._boost = 1 if name == "auto" else 4
+        self._tries_logarithm = may_take_logarithm(problem)
+        # With fewer lines, each may take more of the time.
+        self._stretch = max(1, 1 / sum(line.share for line in self._lines))
 
     def run(self, latency: Latency | None) -> None:
+        """Goes past the budget only while there is no model at all."""
         trials = self._trials
         while True:
             weights = choose(trials.finished, self._objective) if trials.finished else {}
             seconds = self._seconds([trials.all[number - 1] for number in weights])
-            opening = len(trials.all) < len(self._opening)
-            needed = opening and not weights
-            if not (needed or self._budget.allows(len(trials.all), seconds)):
+            if weights and not self._budget.allows(len(trials.all), seconds):
                 return
-            planned = self._opener(seconds) if opening else self._variant(weights, seconds)
+            planned = self._opener(seconds) or self._variant(weights, seconds)
             if planned is None:
                 return
             trial = trials.run(*planned)
@@ -55,47 +55,54 @@ class Search:
             return seconds
         return (seconds - _REFIT_COST * sum(each.seconds for each in members)) / (1 + _REFIT_COST)
 
-    def _opener(self, seconds: float) -> tuple[Recipe, float]:
-        done = self._trials.all
-        recipe, share = self._opening[len(done)]
-        if len(done) > 1 and self._opening[1][0].log:
-            recipe = replace(recipe, log=self._logarithm_is_better())
-        return recipe, seconds * min(1, share * self._boost)
+    def _opener(self, seconds: float) -> Planned | None:
+        """The first line runs twice if the target's logarithm is worth a try."""
+        done = len(self._trials.all)
+        if self._tries_logarithm and done < 2:
+            line = self._lines[0]
+            share = min(line.share * self._stretch, (done + 1) / 2)
+            return replace(line.recipe, log=bool(done)), seconds * share
+        for line in self._lines:
+            if not self._of(line) and not self._is_outclassed(line.recipe.kind):
+                recipe = replace(line.recipe, log=self._logarithm_is_better())
+                return recipe, seconds * min(1, line.share * self._stretch)
+        return None
+
+    def _variant(self, weights: dict[int, float], seconds: float) -> Planned | None:
+        """From the line with the most weight in the ensemble for the trials it has had."""
+        timed = self._budget.limit < math.inf
+        if not weights or (timed and len(self._trials.all) - max(weights) >= _PATIENCE):
+            return None
+
+        def quickest(line: Line) -> float:
+            return min((trial.seconds for trial in self._of(line)), default=math.inf)
+
+        def promise(line: Line) -> float:
+            earned = sum(weights.get(trial.number, 0) for trial in self._of(line))
+            return (earned + 0.1) / len(self._of(line))
+
+        affordable = [
+            line for line in self._lines if line.variants and quickest(line) < 5 * seconds
+        ]
+        if not affordable:
+            return None
+        line = max(affordable, key=promise)
+        number = len(self._of(line))
+        recipe = line.variant(number)
+        if self._tries_logarithm:  # Both scales take turns, for diversity.
+            recipe = replace(recipe, log=self._logarithm_is_better() != (number % 2 == 1))
+        return recipe, min(seconds, max(seconds / 2, 1.5 * quickest(line)))
+
+    def _of(self, line: Line) -> list[Trial]:
+        return [trial for trial in self._trials.all if trial.recipe.name == line.recipe.name]
+
+    def _is_outclassed(self, kind: str) -> bool:
+        losses = [(trial.recipe.kind, trial.loss or 0) for trial in self._trials.finished]
+        own = [loss for its_kind, loss in losses if its_kind == kind]
+        return bool(own) and min(own) > _OUTCLASSED * min(loss for _, loss in losses)
 
     def _logarithm_is_better(self) -> bool:
+        if not self._tries_logarithm:
+            return False
         plain, log = self._trials.all[:2]
         return log.loss is not None and (plain.loss is None or log.loss < plain.loss)
-
-    def _variant(self, weights: dict[int, float], seconds: float) -> tuple[Recipe, float] | None:
-        """From the line with the most weight in the ensemble for the trials it has had."""
-        trials = self._trials.all
-        if not weights or (
-            self._budget.limit < float("inf") and len(trials) - max(weights) >= _PATIENCE
-        ):
-            return None
-        tried, earned = Counter(trial.recipe.name for trial in trials), dict[str, float]()
-        for number, weight in weights.items():
-            name = trials[number - 1].recipe.name
-            earned[name] = earned.get(name, 0) + weight
-        quickest = {line.recipe.name: self._quickest(line) for line in self._lines}
-        open_lines = [
-            line
-            for line in self._lines
-            if line.variants and quickest[line.recipe.name] < 2 * seconds
-        ]
-        if not open_lines:
-            return None
-        line = max(
-            open_lines,
-            key=lambda line: (earned.get(line.recipe.name, 0) + 0.1) / tried[line.recipe.name],
-        )
-        number = tried[line.recipe.name]
-        recipe = line.variant(number)
-        if len(self._opening) > 1 and self._opening[1][0].log:  # Alternate, for diversity.
-            recipe = replace(recipe, log=self._logarithm_is_better() != (number % 2 == 1))
-        return recipe, min(seconds, max(seconds / 2, 1.5 * quickest[line.recipe.name]))
-
-    def _quickest(self, line: Line) -> float:
-        return min(
-            each.seconds for each in self._trials.all if each.recipe.name == line.recipe.name
-        )

@@ -13,8 +13,10 @@ from utils.metrics import LOWER_IS_BETTER, METRICS, SMALLEST_PROBABILITY, Scored
 
 _STEPS = 25
 _MOST_BYTES = 70_000_000
-_PRICE = 4e-5  # The share of the error that a member must save for each microsecond a row.
-_PRICE_OF_A_MEMBER = 10  # In microseconds: it also lengthens the graph and the export.
+# The share of the error that an ensemble must save for each microsecond a row: little up to the
+# usual cost, and more beyond it. A member also lengthens the graph, which counts as a few more.
+_PRICE, _PRICE_BEYOND, _USUAL_MICROSECONDS = 4e-5, 2e-4, 28
+_PRICE_OF_A_MEMBER = 5 * _PRICE
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,10 @@ def choose(
         heavy = len(members) > 1 and sum(member.size for member in members) > _MOST_BYTES
         if heavy or not fits(members):
             return np.inf
-        cost = sum(member.microseconds + _PRICE_OF_A_MEMBER for member in members)
-        return (objective.error(total / len(numbers)) + 1e-12) * (1 + _PRICE * cost)
+        cost = sum(member.microseconds for member in members)
+        price = _PRICE * cost + _PRICE_BEYOND * max(0, cost - _USUAL_MICROSECONDS)
+        price += _PRICE_OF_A_MEMBER * len(members)
+        return (objective.error(total / len(numbers)) + 1e-12) * (1 + price)
 
     picks: list[int] = []
     total, best, least = 0, picks, np.inf

@@ -1,12 +1,11 @@
 """Training one network: build it, encode its rows, and run the loop."""
 
 import math
-from typing import Any
+from contextlib import ExitStack
 
 import numpy as np
 
 from input_pipeline.features.encoder import Encoder
-from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from models.heads import head_for
 from models.learner import Setting
@@ -14,7 +13,8 @@ from models.predictor import Network
 from trainer.data import Data
 from trainer.job_folder import JobFolder
 from trainer.options import TrainOptions
-from trainer.training.feed import Arrays, Feed, InMemory
+from trainer.training.encoding import encoded, training_epochs
+from trainer.training.feed import Feed
 from trainer.training.loop import Loop
 from trainer.training.outcome import Outcome, evaluate_blocks, selection_metric
 from trainer.training.plan import Plan
@@ -29,31 +29,32 @@ _BUFFER_BYTES = 32_000_000
 def train_network(
     options: TrainOptions, data: Data, folder: JobFolder, clock: Stopwatch
 ) -> Outcome:
-    with clock.stage("encode"):
-        train, validation = data.split(options.seed)
-        validation = _capped(validation, options)
-        network = build_network(options, data, train)
-        epochs = InMemory(training_arrays(network, train), options.seed)
-        encoded = network.encoder(ARRAYS, validation.values)
-    metric = selection_metric(options, network.head, validation)
+    with ExitStack() as stack:
+        with clock.stage("encode"):
+            train, validation = data.split()
+            network = build_network(options, data, train)
+            epochs = stack.enter_context(
+                training_epochs(network, data, train, validation, folder.path)
+            )
+            validation = _capped(validation, options)
+            inputs = encoded(network, validation)
+        metric = selection_metric(options, network.head, validation)
 
-    def score() -> float:
-        return METRICS[metric](network.head.scored(validation, network.estimates(encoded)))
+        def score() -> float:
+            return METRICS[metric](network.head.scored(validation, network.estimates(inputs)))
 
-    plan = Plan.of(options, epochs.rows)
-    device = "a GPU" if tf.config.list_logical_devices("GPU") else "the CPU"
-    logger.info(
-        f"training {options.name} on {device}: {epochs.rows:,} rows, {len(validation):,} more for "
-        f"validation, up to {plan.steps:,} steps"
-    )
-    batch_bytes = 4 * plan.batch_size * (2 + sum(network.encoder.widths.values()))
-    longest = math.ceil(plan.steps / len(plan.evaluations))
-    batches = max(1, min(options.buffer_size, longest, _BUFFER_BYTES // batch_bytes))
-    with clock.stage("train"):
-        feed = Feed(epochs, plan.batch_size, batches)
-        facts = Loop(network.learner, feed, plan, options, metric, score, folder.path).run()
+        plan = Plan.of(options, epochs.rows)
+        device = "a GPU" if tf.config.list_logical_devices("GPU") else "the CPU"
+        logger.info(
+            f"training {options.name} on {device}: {epochs.rows:,} rows, {len(validation):,} more "
+            f"for validation, up to {plan.steps:,} steps"
+        )
+        with clock.stage("train"):
+            feed = Feed(epochs, plan.batch_size, _batches_a_call(options, network, plan))
+            facts = Loop(network.learner, feed, plan, options, metric, score, folder.path).run()
     with clock.stage("evaluate"):
-        return Outcome(network, evaluate_blocks(network, data.target, [validation]), facts)
+        report = evaluate_blocks(network, data.target, [validation])
+    return Outcome(network, report, facts | {"rows": epochs.rows})
 
 
 def build_network(options: TrainOptions, data: Data, train: Rows) -> Network:
@@ -66,12 +67,10 @@ def build_network(options: TrainOptions, data: Data, train: Rows) -> Network:
     return Network(encoder, learner, head)
 
 
-def training_arrays(network: Network, rows: Rows) -> Arrays:
-    arrays: dict[str, Any] = network.encoder(ARRAYS, rows.values)
-    arrays["targets"] = network.head.targets(rows.labels)
-    if rows.weights is not None:
-        arrays["weights"] = rows.relative_weights.astype(np.float32)
-    return arrays
+def _batches_a_call(options: TrainOptions, network: Network, plan: Plan) -> int:
+    batch_bytes = 4 * plan.batch_size * (2 + sum(network.encoder.widths.values()))
+    between_evaluations = math.ceil(plan.steps / len(plan.evaluations))
+    return max(1, min(options.buffer_size, between_evaluations, _BUFFER_BYTES // batch_bytes))
 
 
 def _capped(validation: Rows, options: TrainOptions) -> Rows:

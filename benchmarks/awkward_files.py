@@ -1,0 +1,88 @@
+"""Check a folder of awkward files against its `expected.json`, from profile to export.
+
+python -m benchmarks.awkward_files CASES_FOLDER
+
+Each accepted file also trains on the target `y`, and its own lines must score the same through
+the `csv_labelled` signature as through `predict`.
+"""
+
+import argparse
+import glob
+import json
+import math
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tabkiln
+from benchmarks.tables import COMMAND
+from input_pipeline.reading.decoding import TextStream
+from input_pipeline.reading.header import records
+from trainer.export.saved import SavedExport
+
+
+def profile_faults(case: dict[str, Any], path: str) -> list[str]:
+    command = [*COMMAND, "profile", path, "--json", *case["args"]]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if "refusal_names" in case:
+        unsaid = [word for word in case["refusal_names"] if word not in done.stderr]
+        return unsaid if done.returncode == 2 else ["not refused"]
+    found = json.loads(done.stdout)
+    columns = {column["name"]: column for column in found["columns"]}
+    triples = [(key, found[key], case[key]) for key in ("rows", "skipped_rows") if key in case]
+    for name, facts in case.get("columns", {}).items():
+        triples += [(f"{name} {key}", columns[name][key], facts[key]) for key in facts]
+    return [
+        f"{label} is {value}, not {right}"
+        for label, value, right in triples
+        if not (value == right or (isinstance(right, float) and math.isclose(value, right)))
+    ]
+
+
+def own_lines(path: str, export: SavedExport) -> Any:
+    """The text of each row below the header, exactly as the file has it."""
+    text = b"".join(TextStream(path, None)).decode()
+    lines, schema = text.split("\n"), export.schema
+    rows = [row for row in records(text, schema.delimiter) if len(row.cells) == len(schema.names)]
+    rows = [row for row in rows if any(row.cells)]
+    header = next(index for index, row in enumerate(rows) if "y" in row.cells)
+    kept = ["\n".join(lines[row.first_line - 1 : row.last_line]) for row in rows[header + 1 :]]
+    return np.array([line.encode() for line in kept], object)
+
+
+def model_faults(case: dict[str, Any], path: str, job: str) -> list[str]:
+    reading = dict(zip((flag[2:] for flag in case["args"][::2]), case["args"][1::2], strict=True))
+    flags = {"target_var": "y", "job_dir": job, "max_trials": 5, "logging_level": "ERROR"}
+    estimator = tabkiln.Estimator(**flags, **reading).train(path)
+    first, export = sorted(glob.glob(path))[0], SavedExport(job)
+    predicted = estimator.predict(first)
+    outputs = export.run("csv_labelled", {"csv_row": own_lines(first, export)})
+    if "predictions" in outputs:
+        return [] if np.allclose(outputs["predictions"], predicted.prediction) else ["lines differ"]
+    same = np.allclose(outputs["probabilities"], predicted.filter(like="probability_"), atol=1e-6)
+    faults = [] if same else ["lines differ"]
+    if "accuracy 1" in case["why"] and estimator.evaluate(path)["accuracy"] < 1:
+        faults.append("accuracy is below 1")
+    return faults
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", type=Path)
+    folder, failed = parser.parse_args().cases, False
+    for case in json.loads((folder / "expected.json").read_text()):
+        path = str(folder / case["path"])
+        faults = profile_faults(case, path)
+        if "refusal_names" not in case:
+            with tempfile.TemporaryDirectory() as job:
+                faults += model_faults(case, path, job)
+        print(f"{case['path']}: {'; '.join(faults) or 'holds'}", flush=True)
+        failed |= bool(faults)
+    raise SystemExit(failed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Running block tasks in order: on this machine's cores, or on a Dask cluster."""
+
+import errno
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import dask
+from dask.threaded import ContextAwareThreadPoolExecutor
+
+from input_pipeline.options import ReadOptions
+from utils.errors import InputError
+from utils.resources import bytes_for_data, usable_cores
+
+Result = TypeVar("Result")
+
+_EXPANSION = 40  # The most memory that a task needs, for each byte of its text.
+_SMALLEST_BLOCK = 16_000
+_SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER = 10, 60
+
+
+def fitted(options: ReadOptions) -> ReadOptions:
+    """With blocks small enough for two to be in work within the memory limit."""
+    most = max(_SMALLEST_BLOCK, bytes_for_data(options.memory_limit) // (2 * _EXPANSION))
+    return options.model_copy(update={"block_size": min(options.block_size, most)})
+
+
+def in_order(tasks: Iterable[Callable[[], Result]], options: ReadOptions) -> Iterator[Result]:
+    """Takes up tasks only as fast as their results are used."""
+    most = max(1, bytes_for_data(options.memory_limit) // (_EXPANSION * options.block_size))
+    with _cluster(options.dask_scheduler) if options.dask_scheduler else _threads(most) as pool:
+        submit, width = pool
+        waiting: deque[Callable[[], Result]] = deque()
+        try:
+            for task in tasks:
+                waiting.append(submit(task))
+                if len(waiting) > min(width, 4 * most):
+                    yield waiting.popleft()()
+        except InputError:
+            for result in waiting:  # A fault in an earlier block is the one to report.
+                result()
+            raise
+        while waiting:
+            yield waiting.popleft()()
+
+
+@contextmanager
+def _threads(most: int) -> Iterator[tuple[Callable[..., Any], int]]:
+    count = min(usable_cores(), most)
+    pool = ContextAwareThreadPoolExecutor(count)
+    try:
+        yield lambda task: pool.submit(task).result, count
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[tuple[Callable[..., Any], int]]:
+    """A task carries its block's bytes, so the scheduler can rerun it when a worker dies."""
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"--dask_scheduler {address} does not answer ({error}). Give its address as "
+            "tcp://HOST:PORT."
+        ) from error
+
+    def submit(task: Callable[[], Any]) -> Callable[[], Any]:
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            future = client.submit(task, pure=False)
+
+        def result() -> Any:
+            while True:
+                try:
+                    return future.result(timeout=_SECONDS_FOR_A_WORKER)
+                except TimeoutError:
+                    if future.done():
+                        raise
+                    if not client.nthreads():
+                        raise OSError(errno.EIO, "the cluster has no workers", address) from None
+
+        return result
+
+    with client:
+        yield submit, 2 * max(1, sum(client.nthreads().values()))

@@ -1,0 +1,115 @@
+"""The leaves of many rows at once, with one bit for each row.
+
+A set of rows is a few 64-bit words. Each node's set is its parent's AND its split's, so a whole
+level of every tree takes two gathers, however many features there are.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.graph_ops import GraphOps
+from models.trees.bins import Bins
+from models.trees.parsing import Trees
+from utils.tensorflow import tf
+
+_LOWEST_BIT_OF_EACH_BYTE = 0x0101010101010101
+
+
+class Slices:
+    def __init__(self, trees: Trees, bins: Bins) -> None:
+        self._bins = int(bins.starts[-1])
+        self._ranges, tests = _tests(trees, bins)
+        self._tests = int(tests.max()) + 1
+        # A level's sets are those of its splits' left children, then those of the right ones.
+        place = np.zeros(len(trees.depth), np.int64)
+        offset, steps = np.zeros_like(place), []
+        self._levels = [0]
+        for depth in range(trees.depth.max()):
+            splits = np.flatnonzero(trees.depth[: len(tests)] == depth)
+            children = trees.children[:, splits].ravel()
+            steps.append(np.stack([place[splits], tests[splits]]))
+            place[children], offset[children] = np.arange(len(children)), 1 + 2 * self._levels[-1]
+            self._levels.append(self._levels[-1] + len(splits))
+        self._steps = np.concatenate(steps, axis=1).astype(np.int32)
+        # Set 0 is empty, and stands for the leaves that a tree lacks.
+        self._leaves = np.zeros(trees.values.shape[::-1], np.int32)
+        self._leaves[trees.leaf_place, trees.leaf_tree] = (offset + place)[len(tests) :]
+
+    def __call__(self, ops: GraphOps, bins: Any, answer: Callable[[Any], Any]) -> Any:
+        """Joins `answer` of the uint8 `[trees, rows]` leaf places of each eighth of the rows."""
+        rows = tf.shape(bins)[1]
+        words = (rows + 63) // 64
+        digits = _digits(
+            ops.take(self._reach(ops, self._going_left(ops, bins, words)), ops.stored(self._leaves))
+        )
+
+        def of_eighth(bit: Any) -> Any:
+            own = tf.bitwise.bitwise_and(
+                tf.bitwise.right_shift(digits, bit), _LOWEST_BIT_OF_EACH_BYTE
+            )
+            places = reduce(lambda high, low: high * 2 + low, tf.unstack(own))
+            return answer(tf.reshape(tf.bitcast(places, tf.uint8), [places.shape[0], -1]))
+
+        eighths = tf.map_fn(
+            of_eighth,
+            tf.range(8, dtype=tf.int64),
+            fn_output_signature=tf.float32,
+            parallel_iterations=2,
+        )
+        return tf.reshape(eighths, [64 * words, -1])[:rows]
+
+    def _going_left(self, ops: GraphOps, bins: Any, words: Any) -> Any:
+        """The set of each distinct test. Bins' sets never overlap, so sums stand in for unions."""
+        row = tf.range(tf.shape(bins)[1])
+        position = tf.cast(row % 8 * 8 + row // (8 * words), tf.int64)
+        bits = tf.broadcast_to(
+            tf.bitwise.left_shift(tf.ones_like(position), position), tf.shape(bins)
+        )
+        cells = (bins + 1) * words + row // 8 % words
+        by_bin = tf.math.unsorted_segment_sum(bits, cells, (self._bins + 1) * words)
+        below = tf.cumsum(tf.reshape(by_bin, [self._bins + 1, words]))
+        first, end, test = tf.unstack(ops.stored(self._ranges))
+        within = tf.gather(below, end) - tf.gather(below, first)
+        return tf.math.unsorted_segment_sum(within, test, self._tests)
+
+    def _reach(self, ops: GraphOps, going_left: Any) -> Any:
+        """The sets of all nodes, level after level."""
+        levels = [tf.zeros_like(going_left[:1])]
+        parents, tests = (
+            tf.split(part, np.diff(self._levels)) for part in tf.unstack(ops.stored(self._steps))
+        )
+        sets = tf.bitwise.invert(levels[0])
+        for own_parents, own_tests in zip(parents, tests, strict=True):
+            arriving = tf.gather(sets, own_parents)
+            left = tf.bitwise.bitwise_and(arriving, tf.gather(going_left, own_tests))
+            sets = tf.concat([left, tf.bitwise.bitwise_xor(arriving, left)], 0)
+            levels.append(sets)
+        return tf.concat(levels, 0)
+
+
+def _digits(leaves: Any) -> Any:
+    """From the sets of `[leaves, trees]` to those of each binary digit of a leaf's place."""
+    digits = []
+    while leaves.shape[0] > 1:
+        lower, upper = tf.split(leaves, 2)
+        digits.append(tf.reduce_sum(upper, axis=0))
+        leaves = tf.bitwise.bitwise_or(lower, upper)
+    return tf.stack(digits)
+
+
+def _tests(trees: Trees, bins: Bins) -> tuple[Any, Any]:
+    """The ranges of bins that go left, as rows of first, end and test; and each split's test."""
+    start = bins.starts[np.searchsorted(bins.features, trees.feature)].astype(np.int64)
+    keys = 2 * (start + bins.left + 1) + trees.missing_left
+    sets: dict[tuple[int, ...], int] = {}
+    for split, ids in trees.categories.items():
+        keys[split] = ~sets.setdefault(tuple((start[split] + ids + 2).tolist()), len(sets))
+    distinct, examples, tests = np.unique(keys, return_index=True, return_inverse=True)
+    numeric = np.flatnonzero(distinct >= 0)
+    firsts = (start + ~trees.missing_left)[examples[numeric]]
+    members = np.array([(b, b + 1, len(sets) - 1 - n) for own, n in sets.items() for b in own])
+    ranges = np.r_[np.c_[firsts, distinct[numeric] // 2, numeric], members.reshape(-1, 3)]
+    return ranges.T.astype(np.int32), tests

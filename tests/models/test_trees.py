@@ -1,0 +1,92 @@
+import lightgbm
+import numpy as np
+import pytest
+from sklearn.ensemble import ExtraTreesRegressor
+
+from input_pipeline.graph_ops import GraphOps
+from input_pipeline.ops import ARRAYS
+from models.trees.compiled import CompiledTrees
+from models.trees.parsing import Trees
+from models.trees.walking import node_arrays, walk
+from utils.tensorflow import tf
+
+
+def in_graph(function, matrix, rows_a_call=10**6):
+    spec = tf.TensorSpec([None, matrix.shape[1]], matrix.dtype)
+    ops = GraphOps()
+    traced = tf.function(lambda rows: function(ops, rows), [spec], autograph=False)
+    parts = np.split(matrix, range(rows_a_call, len(matrix), rows_a_call))
+    return np.concatenate([traced(part) for part in [*parts, matrix[:0]]])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_compiled_trees_give_lightgbms_own_answers(seed):
+    random = np.random.default_rng(seed)
+    width, units = int(random.integers(3, 12)), [1, 1, 3, 5][seed % 4]
+    matrix = random.normal(size=(1500, width)) * 10.0 ** random.integers(-3, 9, width)
+    matrix[:, 0] = random.integers(0, random.choice([3, 40, 100]), 1500)
+    matrix[:, 1] = random.integers(-2, 3, 1500)
+    signal = np.sin(matrix[:, 0] * 7) + (matrix[:, 1:] / matrix[:, 1:].std(0)).sum(axis=1)
+    gaps = random.random(matrix.shape) < 0.1 * (random.random(width) < 0.5)
+    matrix[gaps], signal = np.nan, signal + 2 * gaps.any(axis=1)
+    settings = {"num_leaves": [2, 8, 16, 31, 32, 64][seed % 6], "min_data_in_leaf": 2}
+    settings |= {"min_data_per_group": 5, "extra_trees": seed % 5 == 0, "verbose": -1}
+    if units > 1:
+        settings |= {"objective": "multiclass", "num_class": units}
+        signal = np.floor(signal) % units
+    dataset = lightgbm.Dataset(matrix, signal, categorical_feature=[0])
+    boosters = [
+        lightgbm.train(settings | {"seed": n}, dataset, rounds) for n, rounds in ((0, 30), (0, 7))
+    ]
+    trees = Trees([booster.model_to_string() for booster in boosters])
+
+    probes = matrix.copy()
+    probes[:100, 0] = random.integers(0, 200, 100)
+    probes[100:200, 1] = random.choice([0, 1e-35, -1e-35, -1.0000000180025095e-35, 2e-35], 100)
+    probes[200:300][random.random((100, width)) < 0.4] = np.nan
+    written = boosters[0].trees_to_dataframe().query("decision_type == '<='")[:400]
+    for row, split in enumerate(written.itertuples()):
+        column = int(split.split_feature.removeprefix("Column_"))
+        beside = [
+            np.nextafter(split.threshold, -np.inf),
+            split.threshold,
+            np.nextafter(split.threshold, np.inf),
+        ]
+        probes[300 + 3 * row : 303 + 3 * row, column] = beside
+    expected = sum(booster.predict(probes, raw_score=True) for booster in boosters)
+    for rows_a_call in (50, 1500):  # Masks answer the first, and bit slices the second.
+        compiled = in_graph(CompiledTrees(trees, units), probes, rows_a_call)
+        np.testing.assert_allclose(compiled, expected.reshape(-1, units), atol=1e-4)
+
+
+def test_trees_without_a_split_give_their_constant():
+    dataset = lightgbm.Dataset(
+        np.arange(6.0)[:, None], np.arange(6), params={"feature_pre_filter": False}
+    )
+    booster = lightgbm.train({"verbose": -1}, dataset, 3)
+    compiled = CompiledTrees(Trees([booster.model_to_string()]), 1)
+    assert in_graph(compiled, np.array([[1.0], [np.nan]])).tolist() == [[2.5], [2.5]]
+
+
+def test_walking_gives_scikit_learns_answers_even_on_a_threshold():
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(3000, 5)).astype(np.float32)
+    forest = ExtraTreesRegressor(20, random_state=0).fit(matrix[:500], matrix[:500, :2] ** 2)
+    trees = [each.tree_ for each in forest.estimators_]
+    for row, tree in enumerate(trees):
+        matrix[row, tree.feature[0]] = tree.threshold[0]
+    nodes = node_arrays(
+        [
+            {
+                "feature": t.feature,
+                "threshold": t.threshold,
+                "right": t.children_right,
+                "value": t.value[:, :, 0],
+            }
+            for t in trees
+        ]
+    )
+    depth, expected = max(tree.max_depth for tree in trees), forest.predict(matrix)
+    np.testing.assert_allclose(walk(ARRAYS, nodes, depth, matrix), expected, atol=1e-5)
+    compiled = in_graph(lambda ops, rows: walk(ops, nodes, depth, rows), matrix)
+    np.testing.assert_allclose(compiled, expected, atol=1e-5)

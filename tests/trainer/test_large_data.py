@@ -1,0 +1,105 @@
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from input_pipeline.rows import Rows
+from input_pipeline.sampling import Sample
+from input_pipeline.values import Values
+from tests.support import saved, signs, stored
+from trainer.training.feed import Feed
+from trainer.training.shards import OnDisk
+
+SMALL = {"memory_limit": "20MB", "name": "dnnclassifier", "hidden_units": 16, "num_epochs": 1}
+
+
+def labelled(labels):
+    count = len(labels)
+    return Rows(Values(np.zeros((count, 1)), np.zeros((count, 0), int), []), np.array(labels))
+
+
+def test_a_sample_is_even_keeps_rare_classes_and_ignores_block_ends():
+    labels = [0] * 5000 + [1] * 4999 + [2]
+    found = []
+    for size in (137, 4000):
+        sample = Sample(500, seed=0, classes=True)
+        for start in range(0, len(labels), size):
+            sample.add(labelled(labels[start : start + size]))
+        found.append(sample.rows())
+    assert found[0].places.tolist() == found[1].places.tolist() == sorted(found[0].places)
+    assert len(found[0]) == 500
+    assert np.bincount(found[0].labels) == pytest.approx([250, 250, 1], rel=0.15)
+
+
+def test_shards_give_every_row_once_an_epoch_from_all_over_the_file():
+    parts = np.split(np.arange(5000), [0, 3, *range(200, 5000, 200)])
+    blocks = (
+        {"targets": part, "twice": np.c_[part, part], "none": np.zeros((len(part), 0))}
+        for part in parts
+    )
+    with tempfile.TemporaryFile() as file:
+        feed = Feed(OnDisk(blocks, file, chunk_bytes=6000, seed=0), batch_size=100, batches=100)
+        read = {name: array.copy() for name, array in feed.read(0, 100).items()}
+        assert feed.read(37, 1)["targets"][0].tolist() == read["targets"][37].tolist()
+    first, second = read["targets"].reshape(2, 5000).tolist()
+    assert sorted(first) == sorted(second) == list(range(5000))
+    assert first != second
+    assert np.array_equal(read["twice"][:, :, 1], read["targets"])
+    assert np.abs(read["targets"].mean(axis=1) - 2500).max() < 600
+
+
+def test_a_sorted_file_streams_as_well_as_a_shuffled_one(fit, capsys):
+    rows = signs(30_000)
+    shuffled, by_label = (
+        fit(
+            saved(frame, "rows.csv"),
+            signs(500, seed=1),
+            lr_schedule="constant",
+            early_stopping=False,
+            **SMALL,
+        )
+        for frame in (rows, rows.sort_values("y"))
+    )
+    assert "30,000 rows do not fit in memory" in capsys.readouterr().err
+    assert by_label.outcome.facts["rows"] == 30_000 > 10 * len(by_label.data.rows)
+    assert (
+        by_label.outcome.validation["log_loss"]
+        < 1.2 * shuffled.outcome.validation["log_loss"]
+        < 0.2
+    )
+    assert sorted(os.listdir(by_label.folder.path)) == [
+        "checkpoints",
+        "config.json",
+        "export",
+        "logs",
+        "schema.json",
+    ]
+
+
+@pytest.mark.parametrize("by", [None, "group_column", "time_column"])
+def test_validation_rows_stay_out_of_the_stream(fit, by):
+    rows = signs(10_000).assign(stamp=np.arange(10_000) // 100)
+    fitted = fit(saved(rows, "rows.csv"), **SMALL, **({by: "stamp"} if by else {}))
+    _, validation = fitted.data.split()
+    held_out = 100 * rows.stamp[validation.places].nunique() if by else len(validation)
+    assert fitted.outcome.facts["rows"] == 10_000 - held_out < 10_000
+
+
+def test_a_streamed_job_resumes_exactly(command):
+    arguments = ["train", "--train_csv_path", saved(signs(10_000), "rows.csv"), "--target_var", "y"]
+    arguments += [f"--{name}={value}" for name, value in SMALL.items()]
+    arguments += ["--job-dir", "job", "--save_checkpoints_steps", 50]
+    command(*arguments)
+    expected = stored("job/metrics.json")
+    for path in (max(Path("job/checkpoints").iterdir()), Path("job/metrics.json")):
+        path.unlink()
+    assert "resumed from step 50" in command(*arguments).err
+    assert stored("job/metrics.json")["eval"] == expected["eval"]
+
+
+def test_trees_say_how_many_rows_they_use(fit, capsys):
+    fitted = fit(signs(20_000), memory_limit="20MB", name="boostedtrees", max_trials=3)
+    assert f"uses {len(fitted.data.rows):,} of the 20,000 rows" in capsys.readouterr().err
+    assert fitted.outcome.validation["accuracy"] > 0.95

@@ -1,0 +1,129 @@
+import os
+import random
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from tabkiln import load
+from tests.support import COMMAND, process, saved, signs, stored
+
+MODEL = "--target_var y --name dnnclassifier --hidden_units 8 --dropout 0.1 --early_stopping False"
+LONG = "--train_steps 60000 --save_checkpoints_steps 2000"
+
+
+def flags(text="--train_steps 40", job="job"):
+    return ["train", "--train_csv_path", "rows.csv", "--job-dir", job, *f"{MODEL} {text}".split()]
+
+
+@pytest.fixture(autouse=True)
+def rows(_in_an_empty_folder):
+    saved(signs(), "rows.csv")
+
+
+def started(arguments):
+    return subprocess.Popen(
+        [*COMMAND, *arguments], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
+    )
+
+
+def until(run, words):
+    seen = []
+    for text in run.stderr:
+        seen.append(text)
+        if words in text:
+            return "".join(seen)
+    raise AssertionError("".join(seen))
+
+
+def hidden_files():
+    return [str(path) for path in Path().rglob(".*")]
+
+
+def test_signals_and_kills_change_nothing(command):
+    for number in (signal.SIGTERM, signal.SIGINT):
+        with started(flags("--train_steps 60000 --log_step_count_steps 100")) as run:
+            until(run, "validation log_loss")
+            assert "another run is using job" in command(*flags()).err
+            run.send_signal(number)
+            assert run.wait() == 128 + number
+            assert "Traceback" not in run.stderr.read()
+    assert len(os.listdir("job/checkpoints")) == 2
+    for words in ("resumed from step", "training ended"):
+        with started(flags(LONG)) as run:
+            until(run, words)
+            time.sleep(random.Random(words).random() * 0.5)
+            run.kill()
+        assert all(load(path) for path in Path("job/export").glob("[0-9]*"))
+    assert command(*flags(LONG)).status == command(*flags(LONG, "calm")).status == 0
+    assert load("job").predict("rows.csv").equals(load("calm").predict("rows.csv"))
+    assert hidden_files() == []
+
+
+def test_a_torn_checkpoint_falls_back_to_the_one_before(command):
+    arguments = flags("--train_steps 40 --save_checkpoints_steps 15 --early_stopping True")
+    command(*arguments)
+    expected, last = stored("job/metrics.json"), Path("job/checkpoints/step-000000040.npz")
+    last.write_bytes(last.read_bytes()[:-200])
+    Path("job/metrics.json").unlink()
+    ran = command(*arguments)
+    assert "step-000000040.npz is damaged" in ran.err
+    assert "resumed from step 30" in ran.err
+    assert stored("job/metrics.json")["eval"] == expected["eval"]
+
+
+def test_a_finished_job_stays_finished_until_its_budget_rises(command):
+    command(*flags())
+    again = command(*flags())
+    assert (again.status, len(os.listdir("job/export"))) == (0, 1)
+    assert "has already finished" in again.err
+    assert "resumed from step 40" in command(*flags("--train_steps 60")).err
+    assert stored("job/metrics.json")["training"]["steps"] == 60
+
+
+def test_another_model_or_other_data_needs_overwrite_which_spares_exports(command):
+    command(*flags())
+    Path("job/checkpoints/notes.txt").write_text("mine")
+    ran = command(*flags("--train_steps 40 --seed 1"))
+    assert (ran.status, "with --seed 0, not 1" in ran.err) == (2, True)
+    saved(signs()[::-1], "rows.csv")
+    ran = command(*flags())
+    assert (ran.status, "on different data" in ran.err) == (2, True)
+    assert "resumed" not in command(*flags("--train_steps 20 --overwrite")).err
+    assert sorted(os.listdir("job/checkpoints")) == ["notes.txt", "step-000000020.npz"]
+    assert len(os.listdir("job/export")) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("config.json", '{"format_version": 99}', "has format_version 99"),
+        ("config.json", '{"theme": "dark"}', "was not written by tabkiln"),
+        ("metrics.json", "{}", "is not a job's"),
+    ],
+)
+def test_files_of_others_and_of_later_releases_are_left_alone(command, name, content, message):
+    Path("job").mkdir()
+    Path("job", name).write_text(content)
+    assert message in command(*flags("--overwrite")).err
+    assert Path("job", name).read_text() == content
+
+
+@pytest.mark.parametrize("room", [3000, 40_000])
+def test_a_full_disk_is_named_and_harms_no_export(command, room):
+    """A limit on file size acts as a full disk: for a checkpoint, then for the export."""
+    command(*flags())
+    before = load("job").predict("rows.csv")
+    done = process(
+        *flags("--train_steps 60"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+    )
+    assert done.returncode == 1
+    assert "Free some space" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert hidden_files() == []
+    assert load("job").predict("rows.csv").equals(before)
+    assert command(*flags("--train_steps 60")).status == 0

@@ -1,0 +1,191 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from input_pipeline.rows import Rows
+from models.members import ridge
+from models.members.problem import Recipe
+from tabkiln import Estimator
+from tests.support import line, saved, signs, stored
+from trainer.options import TrainOptions
+from trainer.search.budget import Budget
+from trainer.search.calibration import best_leaning
+from trainer.search.selection import Objective, choose
+from trainer.search.trials import Trial
+from utils.stopwatch import Stopwatch
+
+TREES = {"name": "boostedtrees", "max_trials": 1}
+DISTANCE = Objective(lambda estimates: estimates, lambda mean: 1 + float(np.abs(mean).sum()))
+
+
+def trials(*estimates, **facts):
+    recipe = Recipe("any", "ridge")
+    return [
+        Trial(n + 1, recipe, estimates=np.array(each), **facts) for n, each in enumerate(estimates)
+    ]
+
+
+def board(fitted):
+    return stored(fitted.folder.file("leaderboard.json"))
+
+
+def test_greedy_selection_finds_the_weights_that_cancel():
+    assert choose(trials([1.0], [-3.0], [50.0]), DISTANCE) == {1: 0.75, 2: 0.25}
+
+
+def test_selection_respects_size_cost_and_a_refusal():
+    assert choose(trials([1.0], [-3.0], size=10**8), DISTANCE) == {1: 1}
+    assert choose(trials([0.001], [-0.003], microseconds=1000), DISTANCE) == {1: 1}
+    assert choose(trials([1.0], [-3.0]), DISTANCE, lambda members: len(members) == 1) == {1: 1}
+
+
+def test_the_threshold_is_the_best_cut():
+    chances = np.array([0.05, 0.1, 0.2, 0.3, 0.4])
+    rows, both = Rows(None, np.array([0, 0, 1, 1, 1])), np.c_[1 - chances, chances]
+    assert 0.1 <= best_leaning(rows, both, "f1")[0] < 0.2
+    assert best_leaning(rows, both, "auc") is None
+
+
+def test_the_default_is_a_search_that_prints_and_stores_its_leaderboard(command):
+    path = saved(signs(), "rows.csv")
+    ran = command(
+        "train",
+        "--train_csv_path",
+        path,
+        "--target_var",
+        "y",
+        "--max_trials",
+        3,
+        "--job-dir",
+        "job",
+        "--batch_size",
+        5,
+    )
+    assert "--batch_size has no effect" in ran.err
+    candidates = stored("job/leaderboard.json")["candidates"]
+    assert [each["name"] for each in candidates] == ["boosted trees", "linear", "forest"]
+    assert sum(each["weight"] for each in candidates) == pytest.approx(1)
+    assert candidates[1]["weight"] > 0.5
+    assert stored("job/metrics.json")["eval"]["rows"] == 300
+    assert ran.out.startswith("leaderboard:") and "forest" in ran.out
+
+
+def test_trials_with_a_seed_repeat(fit):
+    rows = line(120).assign(y=lambda frame: frame.y**2)
+    first, again, other = (fit(rows, max_trials=8, seed=seed) for seed in (1, 1, 2))
+    assert len(board(first)["candidates"]) == 8
+    assert np.array_equal(first.predict(rows), again.predict(rows))
+    assert not np.allclose(first.predict(rows), other.predict(rows))
+
+
+def test_a_failing_candidate_is_reported_and_the_search_goes_on(fit, monkeypatch, capsys):
+    monkeypatch.setattr(ridge, "fit", lambda *_: 1 / 0)
+    _, failed, later = board(fit(signs(), max_trials=3))["candidates"]
+    assert (failed["error"], failed["weight"]) == ("ZeroDivisionError: division by zero", 0)
+    assert later["score"] < 0.4
+    assert "trial 2 (linear) failed" in capsys.readouterr().err
+
+
+def test_a_skewed_positive_target_tries_its_logarithm(fit):
+    fitted = fit(line().assign(y=lambda frame: np.exp(frame.y / 3)), max_trials=3)
+    names = [each["name"] for each in board(fitted)["candidates"]]
+    assert names[:2] == ["boosted trees", "boosted trees, log target"]
+
+
+def test_a_tuned_threshold_goes_into_the_export():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": random.integers(0, 2, 2000) + 0.5})
+    rows["y"] = (random.random(2000) < np.where(rows.a > 1, 0.3, 0.01)).astype(int)
+    estimator = Estimator(target_var="y", metric="f1", job_dir="job", **TREES).train(rows)
+    answers = estimator.predict(pd.DataFrame({"a": [0.5, 1.5]}))
+    assert answers.prediction.tolist() == [0, 1]
+    assert answers.probability_1[1] == pytest.approx(0.3, abs=0.05)
+    assert stored("job/metrics.json")["training"]["threshold"] < 0.3
+
+
+def test_groups_stay_on_one_side(fit):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"patient": np.repeat([f"p{n}" for n in range(60)], 10)})
+    rows["y"] = np.repeat(random.normal(size=60), 10)
+    assert fit(rows, **TREES).outcome.validation["r2"] > 0.8
+    assert fit(rows, group_column="patient", **TREES).outcome.validation["r2"] < 0.1
+
+
+@pytest.mark.parametrize("flags", [{"max_trials": 4}, {"name": "realmlp", "max_trials": 1}])
+def test_time_validates_on_the_future_then_refits(fit, flags):
+    rows = line(400).assign(day=np.arange(400), kind=["old"] * 320 + ["new"] * 80)
+    rows["y"] += 5 * (rows.kind == "new")
+    fitted = fit(rows.sample(frac=1, random_state=0), time_column="day", **flags)
+    assert fitted.outcome.validation["rows"] == 80
+    assert fitted.outcome.validation["rmse"] > 3
+    assert abs(np.mean(fitted.predict(rows[320:]) - rows.y[320:])) < 2
+
+
+def test_the_split_column_is_obeyed():
+    rows = line().assign(part=["train"] * 200 + ["Validation"] * 70 + ["test"] * 30)
+    rows.loc[270:, "y"] += 100
+    Estimator(target_var="y", split_column="part", job_dir="job", max_trials=2).train(rows)
+    scores = stored("job/metrics.json")
+    assert (scores["eval"]["rows"], scores["test"]["rows"]) == (70, 30)
+    assert scores["eval"]["rmse"] < 0.5
+    assert scores["test"]["mae"] == pytest.approx(100, abs=0.5)
+
+
+def test_weights_weigh_the_loss_and_the_metrics(fit):
+    rows = pd.DataFrame({"a": [0, 0, 1, 1] * 50, "y": [0.5, 10.5] * 100, "w": [9, 1] * 100})
+    fitted = fit(rows, weight_column="w", max_trials=4)
+    assert all(each["score"] == pytest.approx(3, abs=0.1) for each in board(fitted)["candidates"])
+    assert fitted.predict(rows[:1]) == pytest.approx([1.5], abs=0.2)
+
+
+@pytest.mark.parametrize("make", [line, signs])
+def test_only_a_column_that_gives_the_target_away_is_warned_of(fit, capsys, make):
+    fit(make().assign(copy=lambda frame: frame.y).sort_values("y"), **TREES)
+    warnings = [text for text in capsys.readouterr().err.splitlines() if "alone predicts" in text]
+    assert len(warnings) == 1
+    assert "'copy'" in warnings[0]
+
+
+def test_a_latency_that_nothing_meets_leaves_one_member(fit, capsys):
+    rows = line().assign(y=lambda frame: frame.y + 4 * (frame.a > 0))
+    free, tight = (fit(rows, max_trials=3, max_latency_ms=limit) for limit in (1e4, 1e-6))
+    assert (len(free.outcome.predictor.parts) > 1, len(tight.outcome.predictor.parts)) == (True, 1)
+    assert "no candidate answers within --max_latency_ms 1e-06" in capsys.readouterr().err
+
+
+def test_a_spent_time_limit_still_gives_one_model(fit):
+    assert len(board(fit(signs(), time_limit=0.001))["candidates"]) == 1
+
+
+def test_without_a_limit_one_is_chosen_and_said(fit, capsys):
+    data = fit(signs(), **TREES).data
+    assert Budget(TrainOptions(target_var="y"), data, Stopwatch(), []).limit == 30
+    assert "searching for up to 30 s" in capsys.readouterr().err
+
+
+def test_a_search_goes_on_from_its_finished_trials(command, fit):
+    flags = [
+        "--train_csv_path",
+        saved(signs(), "rows.csv"),
+        "--target_var",
+        "y",
+        "--job-dir",
+        "job",
+    ]
+    command("train", *flags, "--max_trials", 3)
+    Path("job/checkpoints/trial-0003.npz").write_bytes(b"PK torn")
+    ran = command("train", *flags, "--max_trials", 4)
+    assert "resumed from trial 2" in ran.err
+    assert "trial 2," not in ran.err
+    undisturbed = fit("rows.csv", max_trials=4).outcome.validation
+    assert stored("job/metrics.json")["eval"] == undisturbed
+
+
+@pytest.mark.parametrize("rows", [6, 41])
+def test_tiny_tables_and_a_class_of_one_row_survive(fit, rows):
+    frame = pd.DataFrame({"a": np.arange(rows) % 2 + 0.5, "y": [*("pq" * 20)[: rows - 1], "r"]})
+    fitted = fit(frame, max_trials=5)
+    assert [each["error"] for each in board(fitted)["candidates"]] == [None] * 5
+    assert fitted.predict(frame).shape == (rows, 3)

@@ -1,0 +1,71 @@
+"""A network's training rows as arrays: in memory, or streamed from disk when they do not fit."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.features.encoder import encoded_rows
+from input_pipeline.ops import ARRAYS
+from input_pipeline.row_reader import RowReader
+from input_pipeline.rows import Rows
+from models.predictor import Network
+from trainer.data import Data
+from trainer.training.feed import Arrays, Epochs, InMemory
+from trainer.training.shards import OnDisk
+from utils import storage
+from utils.errors import naming_full_disk
+from utils.log import logger
+
+_ROWS_A_PART = 32_768
+_BYTES_A_CHUNK_ROW = 100  # A chunk's size follows the capacity, so it is the same on resuming.
+_LARGEST_CHUNK = 128_000_000
+
+
+def encoded(network: Network, rows: Rows) -> Arrays:
+    parts = [network.encoder(ARRAYS, part) for part in rows.values.in_parts(_ROWS_A_PART)]
+    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+
+
+@contextmanager
+def training_epochs(
+    network: Network, data: Data, train: Rows, validation: Rows, job_dir: str
+) -> Iterator[Epochs]:
+    def labelled(rows: Rows, arrays: Arrays) -> Arrays:
+        arrays["targets"] = network.head.targets(rows.labels)
+        if rows.weights is not None:
+            arrays["weights"] = (rows.weights / mean_weight).astype(np.float32)
+        return arrays
+
+    mean_weight = 1 if train.weights is None else train.weights.mean()
+    if len(data.rows) == data.training_rows:
+        yield InMemory(labelled(train, encoded(network, train)), data.options.seed)
+        return
+
+    def blocks() -> Iterator[Arrays]:
+        reader, offered = RowReader(data.schema, data.target, data.options), 0
+        for rows, arrays in reader.map(data.table, partial(encoded_rows, network.encoder)):
+            places, offered = offered + np.arange(len(rows)), offered + len(rows)
+            kept = slice(None) if data.validation else ~_held_out(rows, places, validation)
+            yield {name: array[kept] for name, array in labelled(rows, arrays).items()}
+
+    # The file has no name, so even a killed run leaves nothing behind.
+    folder = storage.absolute(job_dir) if storage.is_local(job_dir) else tempfile.gettempdir()
+    logger.info(f"{data.training_rows:,} rows do not fit in memory, so they stream from disk")
+    with tempfile.TemporaryFile(dir=folder) as file:
+        chunk_bytes = min(_LARGEST_CHUNK, _BYTES_A_CHUNK_ROW * data.capacity.rows)
+        with naming_full_disk(folder):
+            epochs = OnDisk(blocks(), file, chunk_bytes, data.options.seed)
+        yield epochs
+
+
+def _held_out(rows: Rows, places: Any, validation: Rows) -> Any:
+    """Extends the split of the rows in memory to all rows."""
+    if rows.times is not None:
+        return rows.times >= validation.times.min()
+    if rows.groups is not None:
+        return np.isin(rows.groups, validation.groups)
+    return np.isin(places, validation.places)

@@ -1,0 +1,123 @@
+"""Buckets and other URLs: clear errors, and reads that are never silently short."""
+
+import errno
+import io
+import logging
+import os
+from collections.abc import Callable
+from typing import IO, Any
+
+import fsspec
+
+from utils.errors import InputError
+
+_READ_AHEAD = 4_000_000
+_GOOGLE = ("gs://", "gcs://")
+
+logging.getLogger("gcsfs").setLevel(logging.CRITICAL)  # It logs a traceback for every refusal.
+
+
+class Remote:
+    """An fsspec file system whose failures name the URL and the fix. `path` is its own spelling."""
+
+    def __init__(self, url: str) -> None:
+        self._url, settings = url, dict[str, Any]()
+        if url.startswith(_GOOGLE):
+            settings["use_listings_cache"] = False
+            if os.environ.get("STORAGE_EMULATOR_HOST"):  # No credentials are sought for it.
+                os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
+                settings |= {"token": "anon", "endpoint_url": _emulator()}
+        try:
+            self._filesystem, self.path = fsspec.core.url_to_fs(url, **settings)
+        except (ImportError, ValueError) as error:
+            raise InputError(f"cannot open {url}: {error}") from error
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        def guarded(*arguments: Any, **keywords: Any) -> Any:
+            try:
+                return getattr(self._filesystem, name)(*arguments, **keywords)
+            except (FileNotFoundError, IsADirectoryError):
+                raise
+            except Exception as error:
+                raise self._explained(error) from error
+
+        return guarded
+
+    def require_bucket(self) -> None:
+        if not self._url.startswith(_GOOGLE):
+            return
+        bucket = self.path.partition("/")[0]
+        try:
+            self.call("GET", "b/{}/o", bucket, prefix=self.path.partition("/")[2], maxResults=1)
+        except FileNotFoundError:
+            raise InputError(
+                f"{self._url}: there is no bucket {bucket!r}. Check its name, or create it."
+            ) from None
+
+    def open_whole(self) -> IO[bytes]:
+        facts = self.info(self.path)
+        if facts["type"] == "directory":
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if facts.get("contentEncoding") == "gzip":
+            raise InputError(
+                f"{self._url} is stored with Content-Encoding: gzip, so it cannot be read in "
+                "parts. Run 'gcloud storage objects update --clear-content-encoding' on it."
+            )
+        if facts.get("size") is None:
+            raise InputError(f"{self._url} does not state its size. Download it first.")
+        return io.BufferedReader(_Ranges(self, self._url, int(facts["size"])), _READ_AHEAD)
+
+    def _explained(self, error: Exception) -> Exception:
+        status = getattr(error, "code", None) or getattr(error, "status", None)
+        reason = " ".join(str(error).split())[:200] or type(error).__name__
+        by_library = type(error).__module__.startswith("google.auth")
+        forbidden = isinstance(error, PermissionError) or reason.startswith("Forbidden")
+        if str(status) in ("401", "403") or forbidden or by_library:
+            return InputError(
+                f"{self._url}: access was refused ({reason}). Check your credentials and their "
+                "rights. For gs://, run 'gcloud auth application-default login'."
+            )
+        return OSError(errno.EIO, reason, self._url)
+
+
+class _Ranges(io.RawIOBase):
+    """Every read must bring exactly the bytes that the object's size promises."""
+
+    def __init__(self, remote: Remote, url: str, size: int) -> None:
+        self._remote, self._url, self._size, self._at = remote, url, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
+
+    def readall(self) -> bytes:
+        return self._fetch(self._size)
+
+    def readinto(self, buffer: Any) -> int:
+        content = self._fetch(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
+    def _fetch(self, most: int) -> bytes:
+        end = min(self._at + most, self._size)
+        if end <= self._at:
+            return b""
+        content = self._remote.cat_file(self._remote.path, start=self._at, end=end)
+        if len(content) == self._size:  # A server may ignore the range.
+            content = content[self._at : end]
+        if len(content) != end - self._at:
+            reason = f"got {len(content):,} bytes where {end - self._at:,} were due. Try again"
+            raise OSError(errno.EIO, reason, self._url)
+        self._at = end
+        return content
+
+
+def _emulator() -> str:
+    host = os.environ["STORAGE_EMULATOR_HOST"]
+    return host if "://" in host else f"http://{host}"
