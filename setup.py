@@ -43,6 +43,7 @@ setup(
             "mypy",
             "psutil",
             "pytest",
+            "pytest-timeout",
             "pytest-xdist",
             "ruff",
             "types-PyYAML",

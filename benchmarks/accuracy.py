@@ -3,7 +3,8 @@
 python -m benchmarks.accuracy DATA_FOLDER [--tables NAME...] [--peer_python PYTHON]
 
 AutoGluon's results are read from the folder's `peers.jsonl`, unless --peer_python names an
-interpreter that has it: then it runs again, right after each of our runs.
+interpreter that has it: then it runs again, right after each of our runs. --rerun and --rerun_on
+narrow that to some presets and tables.
 """
 
 import argparse
@@ -30,11 +31,15 @@ def ours(table: Table, job: Path, seconds: float) -> dict[str, float]:
 
 
 def theirs(table: Table, preset: str, options: argparse.Namespace) -> dict[str, Any]:
-    if options.peer_python and preset in options.rerun:
+    if (
+        options.peer_python
+        and preset in options.rerun
+        and table.name in (options.rerun_on or [table.name])
+    ):
         script = Path(__file__).with_name("autogluon_peer.py")
         given = [table.train, table.test, table.target, table.task, preset, str(options.time_limit)]
-        output = subprocess.check_output([options.peer_python, script, *given], text=True)
-        return json.loads(output.splitlines()[-1])
+        output = subprocess.check_output([options.peer_python, script, *map(str, given)], text=True)
+        return json.loads(output.splitlines()[-1]) | {"rerun": f"{preset} on {table.name}"}
     stored = map(json.loads, (options.data / "peers.jsonl").read_text().splitlines())
     return next(
         run for run in stored if (run["peer"], run["name"]) == (f"autogluon:{preset}", table.name)
@@ -52,6 +57,12 @@ def summarise(runs: list[list[dict[str, Any]]]) -> None:
             statistics.median(run[index][key] for run in runs) for key in ("row_ms", "rows_per_s")
         )
         print(f"{name}, medians: {row:.2f} ms for one row, {batch:,.0f} rows a second.")
+    for own, *peers in runs:
+        for peer in (peer for peer in peers if "rerun" in peer):
+            speeds = (
+                f"{run['row_ms']:.2f} ms, {run['rows_per_s']:,.0f} rows/s" for run in (own, peer)
+            )
+            print("Side by side with {}: {} against {}.".format(peer["rerun"], *speeds))
 
 
 def main() -> None:
@@ -61,6 +72,7 @@ def main() -> None:
     parser.add_argument("--time_limit", type=float, default=60)
     parser.add_argument("--peer_python")
     parser.add_argument("--rerun", nargs="+", choices=PRESETS, default=PRESETS)
+    parser.add_argument("--rerun_on", nargs="+", metavar="TABLE")
     parser.add_argument("--keep", type=Path, help="A new folder to keep the jobs in.")
     options = parser.parse_args()
     known, runs = tables(options.data), []

@@ -32,7 +32,9 @@ def profile_faults(case: dict[str, Any], path: str) -> list[str]:
         return unsaid if done.returncode == 2 else ["not refused"]
     found = json.loads(done.stdout)
     columns = {column["name"]: column for column in found["columns"]}
-    triples = [(key, found[key], case[key]) for key in ("rows", "skipped_rows") if key in case]
+    triples: list[Any] = [
+        (key, found[key], case[key]) for key in ("rows", "skipped_rows") if key in case
+    ]
     for name, facts in case.get("columns", {}).items():
         triples += [(f"{name} {key}", columns[name][key], facts[key]) for key in facts]
     return [

@@ -48,7 +48,7 @@ class Faults:
                     f"no label in {source} is one that training saw. It has {example}, where "
                     f"training has {listing(target.classes)}. Spell the labels alike."
                 )
-        return InputError(f"{source} has no row with a label.")
+        return InputError(f"{source} has no row with a label, or none of those has any weight.")
 
 
 class BlockReader:

@@ -24,17 +24,11 @@ class GraphOps(Ops):
     log1p = staticmethod(tf.math.log1p)
     maximum = staticmethod(tf.maximum)
     minimum = staticmethod(tf.minimum)
-    sign = staticmethod(tf.sign)
     sin = staticmethod(tf.sin)
     sqrt = staticmethod(tf.sqrt)
 
     def __init__(self) -> None:
         self._tables: dict[int, tuple[Any, Any]] = {}
-
-    @property
-    def variables(self) -> list[Any]:
-        """What the SavedModel must track."""
-        return [variable for _, variable in self._tables.values()]
 
     def stored(self, table: Any) -> Any:
         """A NumPy array as the graph should hold it."""

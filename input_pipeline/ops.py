@@ -27,7 +27,6 @@ class Ops:
     log1p: Any = staticmethod(np.log1p)
     maximum: Any = staticmethod(np.maximum)
     minimum: Any = staticmethod(np.minimum)
-    sign: Any = staticmethod(np.sign)
     sin: Any = staticmethod(np.sin)
     sqrt: Any = staticmethod(np.sqrt)
 

@@ -12,6 +12,7 @@ from input_pipeline.cells.categories import canonical
 from input_pipeline.labels import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ColumnOptions
+from input_pipeline.parts import UNNAMED, parts_of
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
 from input_pipeline.rows import Rows
@@ -19,8 +20,6 @@ from input_pipeline.schema import Schema
 from utils.log import notice
 
 Result = TypeVar("Result")
-
-_PARTS = ("train|training", "val|valid|validate|validation|eval|dev", "test|testing")
 
 
 @dataclass(frozen=True)
@@ -41,13 +40,13 @@ class RowReader:
             raise faults.nothing_labelled(table.name, self.target)
         if not quiet:
             # The profile has already reported a training table's other oddities.
-            news = faults.notices("unlabelled") if self.options else faults.notices()
+            news = faults.notices("unlabelled", "unseen") if self.options else faults.notices()
             for message in news if self.options else table.notices() + news:
                 notice(message)
 
-    def map(self, table: Table, function: Callable[[Rows], Result]) -> Iterator[Result]:
+    def map(self, table: Table, function: Callable[[Rows], Result], size: int) -> Iterator[Result]:
         """The function of each block's rows, computed where the block is parsed."""
-        return table.map(partial(_applied, self, function))
+        return table.map(partial(_applied, self, function), size)
 
 
 def require_columns(table: Table, schema: Schema, *, labelled: bool) -> None:
@@ -70,11 +69,9 @@ def _read(reader: RowReader, block: Block) -> tuple[Rows, Faults]:
         cells.refuse(name, labelled & np.isnan(times), "--time_column needs a time in every row.")
         rows = replace(rows, times=times)
     if name := options.split_column:
-        column = block.columns[name]
-        named = np.stack([ARRAYS.matches(column.texts, f"(?i){part}") for part in _PARTS])
-        unknown = named.sum(axis=0)[column.codes] == 0
-        cells.refuse(name, labelled & unknown, "Write train, validation or test.")
-        rows = replace(rows, parts=named.argmax(axis=0).astype(np.int8)[column.codes])
+        parts = parts_of(block.columns[name])
+        cells.refuse(name, labelled & (parts == UNNAMED), "Write train, validation or test.")
+        rows = replace(rows, parts=parts)
     if rows.weights is not None:
         labelled = labelled & (rows.weights > 0)
     return rows if labelled.all() else rows.take(np.flatnonzero(labelled)), cells.faults

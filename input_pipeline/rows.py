@@ -1,6 +1,6 @@
 """Labelled rows in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -41,7 +41,11 @@ class Rows:
         }
         return replace(self, **{name: array.take(rows) for name, array in present.items()})
 
-    def in_part(self, part: int) -> Self:
+    def in_parts(self, most: int) -> Iterator[Self]:
+        for start in range(0, len(self), most):
+            yield self.take(np.arange(start, min(start + most, len(self))))
+
+    def marked(self, part: int) -> Self:
         """Without a split column, every row is for training."""
         if self.parts is None:
             return self if part == TRAIN else self.take(np.arange(0))

@@ -1,4 +1,4 @@
-"""Which rows validate. Every split keeps groups whole, and keeps each class in training."""
+"""Which rows validate. Unless time decides, groups stay whole and each class stays in training."""
 
 from dataclasses import dataclass
 from typing import Any

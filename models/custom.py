@@ -19,7 +19,7 @@ from utils.tensorflow import keras, tf
 
 @dataclass(frozen=True)
 class Features:
-    """What a user's function builds on. Either input may have width 0."""
+    """What a user's function builds on. `categorical` may have width 0."""
 
     numeric: Any
     categorical: Any
@@ -38,6 +38,8 @@ class Adapter(keras.layers.Layer):
 
     def call(self, batch: Batch, training: bool = False) -> Any:
         inputs = {name: batch[name] for name in ("numeric", "categorical")}
+        if inputs["numeric"].shape[1] == 0:  # oneDNN aborts the process on a product of width 0.
+            inputs["numeric"] = tf.zeros([tf.shape(batch["numeric"])[0], 1])
         outputs = tf.cast(self.model(inputs, training=training), tf.float32)
         return tf.reshape(outputs, [-1, self._units])
 
@@ -49,7 +51,7 @@ def needs(task: str) -> Needs:
 def build(setting: Setting) -> Learner:
     name, encoder, head = setting.options.name, setting.encoder, setting.supervised
     features = Features(
-        keras.Input((encoder.numeric_width,), name="numeric"),
+        keras.Input((max(1, encoder.numeric_width),), name="numeric"),
         keras.Input((len(encoder.category_sizes),), dtype="int32", name="categorical"),
         list(encoder.category_sizes),
     )

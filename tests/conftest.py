@@ -1,3 +1,4 @@
+import gc
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
@@ -9,6 +10,8 @@ from trainer.data import load_data
 from trainer.job_folder import JobFolder
 from trainer.options import TrainOptions
 from utils.stopwatch import Stopwatch
+
+gc.set_threshold(200_000)  # As the command does. Tracing graphs is then much quicker.
 
 
 @dataclass

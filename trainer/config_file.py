@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from trainer.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
 from utils.formats import unstamped
@@ -46,6 +47,13 @@ def _read(path: str) -> dict[Any, Any]:
         raise InputError(f"{place}: not valid YAML: {problem}.") from None
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must map options to values, as in 'target_var: income'.")
-    if content and "format_version" in content:  # A job's own config.json.
-        return {k: v for k, v in unstamped(content, path).items() if k not in ("data", "job_dir")}
+    if content and "format_version" in content:
+        return _choices_of_a_job(unstamped(content, path))
     return content or {}
+
+
+def _choices_of_a_job(config: dict[str, Any]) -> dict[str, Any]:
+    """What a job's `config.json` sets apart from the defaults, without its own folder's affairs."""
+    usual = TrainOptions.model_construct().model_dump(mode="json", by_alias=True)
+    chosen = {name: value for name, value in config.items() if usual.get(name, value) != value}
+    return {name: value for name, value in chosen.items() if name not in ("job_dir", "overwrite")}

@@ -40,6 +40,7 @@ class Data:
     training_rows: int
     test_rows: int
     digest: str
+    test_digest: str
 
     def split(self) -> tuple[Rows, Rows]:
         """Training rows, and validation rows."""
@@ -52,7 +53,7 @@ class Data:
         if self.test_table:
             return RowReader(self.schema, self.target).blocks(self.test_table, quiet=True)
         blocks = RowReader(self.schema, self.target, self.options).blocks(self.table, quiet=True)
-        return (rows.in_part(TEST) for rows in blocks)
+        return (rows.marked(TEST) for rows in blocks)
 
 
 def load_data(
@@ -74,29 +75,30 @@ def load_data(
             for other in (eval_source, options.test_csv_path or None)
         )
         schema, target = settle(table, options, getattr(source, "dtypes", {}))
-        capacity = capacity or capacity_for(options, schema, target)
+        capacity = _kept(capacity, capacity_for(options, schema, target), options, schema)
     with clock.stage("read"):
-        digest, test_rows = Digest(schema, target), 0
+        digest, test_digest, test_rows = Digest(schema, target), Digest(schema, target), 0
         training = Sample(capacity.rows, options.seed, classes=bool(target.classes))
         validating = Sample(capacity.rows // 3, options.seed, classes=False)
         for rows in RowReader(schema, target, options).blocks(table):
             digest.add(rows)
-            training.add(rows.in_part(TRAIN))
+            training.add(rows.marked(TRAIN))
             if rows.parts is not None:
-                validating.add(rows.in_part(VALIDATION))
+                validating.add(rows.marked(VALIDATION))
                 test_rows += int(np.sum(rows.parts == TEST))
         if test_rows and test_table:
             raise InputError("--split_column marks test rows, so leave --test_csv_path out.")
         for rows in RowReader(schema, target).blocks(validation_table) if validation_table else ():
             digest.add(rows)
             validating.add(rows)
-        if test_table:
-            test_rows = sum(map(len, RowReader(schema, target).blocks(test_table)))
+        for rows in RowReader(schema, target).blocks(test_table) if test_table else ():
+            test_digest.add(rows)
+            test_rows += len(rows)
         kept, validation = training.rows(), validating.rows()
     if kept is None:
         raise InputError(f"no labelled row has 'train' in the column {options.split_column!r}.")
-    if validation and len(validation) < validating.offered:
-        notice(f"validating on {len(validation):,} of {validating.offered:,} rows, as many as fit.")
+    if validation:
+        _check_validation(options, validation, validating.offered)
     _warn_of_leaks(schema, target, kept)
     return Data(
         options=options,
@@ -110,7 +112,29 @@ def load_data(
         training_rows=training.offered,
         test_rows=test_rows,
         digest=digest.text(),
+        test_digest=test_digest.text(),
     )
+
+
+def _kept(
+    earlier: Capacity | None, now: Capacity, options: TrainOptions, schema: Schema
+) -> Capacity:
+    if earlier and options.memory_limit and min(earlier.rows, schema.rows) > now.rows:
+        raise InputError(
+            f"{options.job_dir} holds a job that keeps more rows in memory than these limits "
+            "allow. Raise --memory_limit, or pass --overwrite to start afresh."
+        )
+    return earlier or now
+
+
+def _check_validation(options: TrainOptions, validation: Rows, offered: int) -> None:
+    if options.metric == "rmsle" and validation.labels.min() < 0:
+        raise InputError("--metric rmsle needs validation labels that are never negative.")
+    if len(validation) < offered:
+        notice(f"validating on {len(validation):,} of {offered:,} rows, as many as fit.")
+    for flag in ("time_column", "group_column"):
+        if getattr(options, flag):
+            notice(f"the validation rows are given, so --{flag} does not choose them.")
 
 
 def _warn_of_leaks(schema: Schema, target: Target, rows: Rows) -> None:

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from input_pipeline.options import ReadOptions
 from trainer.config_file import with_config
-from trainer.export.versions import find_export
 from trainer.job import run_job
 from trainer.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
+from utils.formats import read_stamped
 from utils.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
@@ -60,7 +60,9 @@ class Estimator:
         """The export of the last `train`, or else the one that the job folder holds."""
         folder = self._options.job_dir
         if self._export is None and folder and storage.exists(storage.join(folder, "metrics.json")):
-            self._export = find_export(self._options.export_dir or folder)
+            version = read_stamped(storage.join(folder, "metrics.json"))["version"]
+            exports = self._options.export_dir or storage.join(folder, "export")
+            self._export = storage.join(exports, str(version))
         if self._export is None:
             raise InputError("this Estimator has no model yet. Call train() first.")
         return self._export

@@ -11,6 +11,7 @@ from trainer.options import TrainOptions
 from utils import storage
 from utils.formats import write_stamped
 from utils.log import logger, logging_level, notice
+from utils.resources import LIBRARY_BYTES
 from utils.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
@@ -29,12 +30,17 @@ def run_job(options: TrainOptions, source: Any, eval_source: Any, clock: Stopwat
     with ExitStack() as stack:
         stack.enter_context(logging_level(options.logging_level))
         folder = JobFolder(options, stack)
+        if (options.memory_limit or LIBRARY_BYTES) < LIBRARY_BYTES:
+            notice(
+                f"TensorFlow alone needs about {LIBRARY_BYTES / 1e9:g} GB, so this --memory_limit "
+                "bounds only the data."
+            )
         if options.family is CUSTOM:
             CUSTOM.load().find_function(options.name)
         data = load_data(options, source, eval_source, clock, folder.capacity)
         for flag in options.without_effect(data.target.task):
             notice(f"--{flag} has no effect on this {options.name} job.")
-        if metrics := folder.finished(data.digest):
+        if metrics := folder.finished(data):
             logger.info(f"{folder.path} has already finished. --overwrite trains it afresh.")
         else:
             data = replace(data, schema=folder.begin(data))

@@ -22,10 +22,10 @@ from utils.formats import read_stamped, write_stamped
 # A run that differs in one of these trains another model. The data's digest covers the columns.
 _DEFINING = (
     *(ModelOptions.model_fields.keys() - {"n_classes", "task_type"}),
-    *("batch_size", "lr_schedule", "lr_rate_decay", "warmup_steps", "seed", "metric"),
+    *("batch_size", "lr_schedule", "lr_rate_decay", "warmup_steps", "seed", "metric", "eval_steps"),
 )
 _BUDGETS = ("num_epochs", "train_steps", "time_limit", "max_trials")
-_OUTPUTS = ("test_csv_path", "export_dir", "export_format", "max_latency_ms")
+_ENDINGS = ("early_stopping", "patience", "export_dir", "export_format", "max_latency_ms")
 
 _RESULTS = r"(metrics|leaderboard)\.json"
 _OWN_FILES = {
@@ -36,7 +36,7 @@ _OWN_FILES = {
 
 
 class JobFolder:
-    """Nothing is created until `begin`, so a run that fails on its input leaves no trace."""
+    """Nothing is created until `begin`, so a fault in the files leaves no trace."""
 
     def __init__(self, options: TrainOptions, stack: ExitStack) -> None:
         """`stack` holds the folder's lock."""
@@ -60,16 +60,17 @@ class JobFolder:
         """That of the run that this one goes on from."""
         return Capacity(**self._earlier["data"]["capacity"]) if self._earlier else None
 
-    def finished(self, digest: str) -> dict[str, Any] | None:
+    def finished(self, data: Data) -> dict[str, Any] | None:
         """The metrics of an earlier run that did all that is asked now."""
         if self._earlier is None:
             return None
-        if self._earlier["data"]["digest"] != digest:
+        if self._earlier["data"]["digest"] != data.digest:
             raise self._another_job("on different data")
         if not storage.exists(self.file("metrics.json")):
             return None
         metrics = read_stamped(self.file("metrics.json"))
-        same = all(self._earlier.get(flag) == self._settings[flag] for flag in _OUTPUTS)
+        same = all(self._earlier.get(flag) == self._settings[flag] for flag in _ENDINGS)
+        same = same and self._earlier["data"]["test_digest"] == data.test_digest
         exported = storage.exists(storage.join(self.exports, str(metrics["version"])))
         return metrics if same and exported and not self._budget_raised() else None
 
@@ -82,7 +83,11 @@ class JobFolder:
         for folder, pattern in _OWN_FILES.items():
             stale = pattern if self._earlier is None else _RESULTS
             self._remove(folder, rf"{stale}|\.({pattern}|config\.json){storage.PARTIAL}")
-        facts = {"digest": data.digest, "capacity": asdict(data.capacity)}
+        facts = {
+            "digest": data.digest,
+            "test_digest": data.test_digest,
+            "capacity": asdict(data.capacity),
+        }
         write_stamped(self.file("config.json"), {"data": facts, **self._settings})
         if storage.exists(self.file("schema.json")):
             return Schema.read(self.file("schema.json"))
@@ -100,7 +105,12 @@ class JobFolder:
             stored = read_stamped(self.file("config.json"))
             if "data" not in stored:
                 raise InputError(f"{self.file('config.json')} is not a job's. Change --job-dir.")
-            self._earlier = None if self._options.overwrite else stored
+            # A run that failed before its first checkpoint has nothing to go on from.
+            saved = storage.children(self.file("checkpoints"))
+            begun = "metrics.json" in names or any(
+                re.fullmatch(_OWN_FILES["checkpoints"], n) for n in saved
+            )
+            self._earlier = stored if begun and not self._options.overwrite else None
             self._require_same_model()
         elif foreign := [name for name in names if re.fullmatch(_OWN_FILES[""], name)]:
             raise InputError(f"{self.file(foreign[0])} is not a job's. Change --job-dir.")

@@ -74,11 +74,6 @@ class Options(BaseModel):
                 reason = f"--{problem['loc'][0]} cannot be {problem['input']!r}. {reason}"
             raise InputError(reason if reason.endswith((".", "?")) else f"{reason}.") from None
 
-    def changed(self) -> set[str]:
-        """The fields that differ from their defaults."""
-        fields = type(self).model_fields
-        return {name for name, field in fields.items() if getattr(self, name) != field.default}
-
 
 def _is_unset(value: Any) -> bool:
     return value is None or (isinstance(value, str | list) and value in ("None", ["None"]))

@@ -94,5 +94,5 @@ class Encoder:
 
 def encoded_rows(encoder: Encoder, rows: Rows) -> tuple[Rows, dict[str, Any]]:
     """A block's training rows, now without their values, and their arrays."""
-    rows = rows.in_part(TRAIN)
+    rows = rows.marked(TRAIN)
     return replace(rows, values=rows.values.take(np.arange(0))), encoder(ARRAYS, rows.values)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from input_pipeline.options import ColumnOptions, Kind, ReadOptions
+from input_pipeline.parts import training_part
 from input_pipeline.profile.kinds import Judge
 from input_pipeline.profile.summary import Summary, summarise
-from input_pipeline.reading.block import Conventions
+from input_pipeline.reading.block import Block, Conventions
 from input_pipeline.reading.table import Table
 from input_pipeline.schema import Column, Role, Schema, aliases
 from utils.errors import InputError, listing
@@ -34,7 +36,7 @@ def profile(
         kinds[options.target_var] = target_kind
 
     counted = {options.target_var or "", *(name for name in kinds if kinds[name] == "categorical")}
-    rows, conventions, summaries = _survey(table, reading, counted)
+    rows, conventions, summaries = _survey(table, reading, counted, options.split_column)
     notices = table.notices() + (_changes(earlier, table, options) if earlier else [])
     notices += _totals(summaries)
     inputs = [name for name in table.names if roles[name] in ("feature", "key")]
@@ -88,10 +90,12 @@ def _is_several(given: str, names: list[str]) -> bool:
 
 
 def _survey(
-    table: Table, reading: ReadOptions, counted: set[str]
+    table: Table, reading: ReadOptions, counted: set[str], split_column: str | None
 ) -> tuple[int, Conventions, dict[str, Summary]]:
-    blocks = table.map(partial(summarise, options=reading, counted=counted))
+    blocks = filter(None, table.map(partial(_summarised, reading, counted, split_column)))
     first = next(blocks, None)
+    if first is None and split_column:
+        raise InputError(f"no row has 'train' in the column {split_column!r}.")
     if first is None:
         raise InputError(f"{table.name} has a header but no rows.")
     rows, conventions, summaries = first
@@ -99,6 +103,13 @@ def _survey(
         rows += more_rows
         summaries = {name: summary + more[name] for name, summary in summaries.items()}
     return rows, conventions, summaries
+
+
+def _summarised(
+    reading: ReadOptions, counted: set[str], split_column: str | None, block: Block
+) -> list[Any] | None:
+    block = training_part(block, split_column) if split_column else block
+    return summarise(block, options=reading, counted=counted) if block.rows else None
 
 
 def _column(judge: Judge, role: Role, kind: Kind | None, options: ColumnOptions) -> Column:

@@ -54,7 +54,7 @@ class CsvFile:
             found.append(f"{self.name}: read as Windows-1252. If it is not, pass --encoding.")
         return found
 
-    def tasks(self) -> Iterator[Callable[[], Block]]:
+    def tasks(self, size: int) -> Iterator[Callable[[], Block]]:
         if self._header is None:
             return
         parser = _Parser(self.name, self._header, Conventions(), skip_bad_rows=True)
@@ -63,7 +63,7 @@ class CsvFile:
             found = conventions.detect(parser.parse(piece, line).columns.values())
             found = replace(found, decimal=self._options.decimal or found.decimal)
             parser = _Parser(self.name, self._header, found, self._options.on_bad_rows == "skip")
-        for piece, line in self._pieces(self._header, self._options.block_size):
+        for piece, line in self._pieces(self._header, size):
             yield partial(parser.parse, piece, line)
 
     def _pieces(self, header: Header, size: int) -> Iterator[tuple[bytes, int]]:

@@ -39,7 +39,7 @@ class Table:
         self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
         self._options = options = workers.fitted(options)
         if hasattr(data, "columns") and hasattr(data, "iloc"):
-            sources: list[Source] = [Frame(data, options)]
+            sources: list[Source] = [Frame(data, options.decimal)]
         else:
             given = _names_in(options.column_names) if options.column_names else None
             files = paths.expand(_arguments(data))
@@ -78,10 +78,13 @@ class Table:
                     + _advice(absent[0], others)
                 )
 
-    def map(self, function: Callable[[Block], Result]) -> Iterator[Result]:
-        """Each block's result, in order. Only a few blocks are in memory at a time."""
+    def map(self, function: Callable[[Block], Result], size: int | None = None) -> Iterator[Result]:
+        """Each block's result, in order, with few in memory at a time. `size` is a block's."""
+        size = size or self._options.block_size
         self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
-        tasks = (partial(_run, task, function) for each in self.sources for task in each.tasks())
+        tasks = (
+            partial(_run, task, function) for each in self.sources for task in each.tasks(size)
+        )
         for results, skipped, empty_rows in workers.in_order(tasks, self._options):
             self.first_skipped = self.first_skipped or "".join(skipped[:1])
             self.skipped += len(skipped)
@@ -133,7 +136,7 @@ def _open(
     target: str | None,
 ) -> Source:
     if is_parquet(path):
-        return ParquetFile(path, options)
+        return ParquetFile(path, options.decimal)
     file = CsvFile(path, options, given)
     if given or not usual_names or set(file.names) & set(usual_names):
         return file

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from input_pipeline.cells.missing import PADDING
-from input_pipeline.options import ReadOptions
 from input_pipeline.reading import conventions
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.reading.header import unique_names
@@ -21,18 +20,17 @@ _BYTES_A_CELL = 6  # As text, roughly.
 class _TypedSource:
     delimiter = ","
 
-    def __init__(self, name: str, columns: list[Any], options: ReadOptions) -> None:
+    def __init__(self, name: str, columns: list[Any], decimal: str | None) -> None:
         self.name = name
         self.names = unique_names([str(column).strip(PADDING) for column in columns])
-        self._block_rows = max(1, options.block_size // _BYTES_A_CELL // max(1, len(columns)))
-        self._decimal = options.decimal
+        self._decimal = decimal
 
     def notices(self) -> list[str]:
         return []
 
-    def tasks(self) -> Iterator[Callable[[], Block]]:
+    def tasks(self, size: int) -> Iterator[Callable[[], Block]]:
         first, found = 0, None
-        for columns in self._batches():
+        for columns in self._batches(max(1, size // _BYTES_A_CELL // len(self.names))):
             if found is None:
                 written = [Cells.of(column[:5000]) for column in columns if _is_text(column)]
                 shown = conventions.detect(written)
@@ -40,12 +38,12 @@ class _TypedSource:
             yield partial(_block, self.name, self.names, columns, first, found)
             first += len(columns[0])
 
-    def _batches(self) -> Iterator[list[Any]]:
+    def _batches(self, count: int) -> Iterator[list[Any]]:
         raise NotImplementedError
 
 
 class ParquetFile(_TypedSource):
-    def __init__(self, path: str, options: ReadOptions) -> None:
+    def __init__(self, path: str, decimal: str | None) -> None:
         import pyarrow.parquet
 
         with storage.open_binary(path) as file:
@@ -54,15 +52,15 @@ class ParquetFile(_TypedSource):
             except (pa.ArrowInvalid, OSError) as error:
                 raise InputError(f"{path} is damaged or cut short: {error}") from error
         self._stored = [name for name in stored if not name.startswith(("__index_", "__null_dask"))]
-        super().__init__(path, self._stored, options)
+        super().__init__(path, self._stored, decimal)
 
-    def _batches(self) -> Iterator[list[Any]]:
+    def _batches(self, count: int) -> Iterator[list[Any]]:
         import pyarrow.parquet
 
         with storage.open_binary(self.name) as file:
             batches = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 18).iter_batches
             try:
-                for batch in batches(self._block_rows, columns=self._stored):
+                for batch in batches(count, columns=self._stored):
                     yield batch.columns
             except (pa.ArrowInvalid, OSError) as error:
                 raise InputError(f"{self.name} is damaged or cut short: {error}") from error
@@ -71,16 +69,16 @@ class ParquetFile(_TypedSource):
 class Frame(_TypedSource):
     """A pandas or Dask frame."""
 
-    def __init__(self, frame: Any, options: ReadOptions) -> None:
-        super().__init__("the data frame", list(frame.columns), options)
+    def __init__(self, frame: Any, decimal: str | None) -> None:
+        super().__init__("the data frame", list(frame.columns), decimal)
         self._frame = frame
 
-    def _batches(self) -> Iterator[list[Any]]:
+    def _batches(self, count: int) -> Iterator[list[Any]]:
         lazy = hasattr(self._frame, "to_delayed")
         for part in self._frame.to_delayed() if lazy else [self._frame]:
             frame = part.compute() if lazy else part
-            for start in range(0, len(frame), self._block_rows):
-                rows = frame.iloc[start : start + self._block_rows]
+            for start in range(0, len(frame), count):
+                rows = frame.iloc[start : start + count]
                 yield [_arrow(series) for _, series in rows.items()]
 
 

@@ -1,8 +1,10 @@
 """Running block tasks in order: on this machine's cores, or on a Dask cluster."""
 
+import asyncio
 import errno
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -58,13 +60,20 @@ def _threads(most: int) -> Iterator[tuple[Callable[..., Any], int]]:
 @contextmanager
 def _cluster(address: str) -> Iterator[tuple[Callable[..., Any], int]]:
     """A task carries its block's bytes, so the scheduler can rerun it when a worker dies."""
-    from distributed import Client
+    from distributed import Client, Security, rpc
+
+    async def greet() -> None:
+        """A client would wait for ever on a port that is open but is no scheduler's."""
+        async with rpc(address, connection_args=Security().get_connection_args("client")) as peer:
+            await asyncio.wait_for(peer.identity(), _SECONDS_TO_CONNECT)
 
     try:
+        with ThreadPoolExecutor(1) as aside:  # The caller may have an event loop of its own.
+            aside.submit(asyncio.run, greet()).result()
         client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"--dask_scheduler {address} does not answer ({error}). Give its address as "
+            f"--dask_scheduler {address} does not answer ({error!r}). Give its address as "
             "tcp://HOST:PORT."
         ) from error
 

@@ -18,10 +18,12 @@ from models.trees.masks import GROUP_BYTES
 from models.trees.parsing import Trees
 from utils.resources import usable_cores
 
-_MOST_TREES = 9000  # Over all folds and classes. It bounds the export's size and latency.
+# Over all folds and classes, to bound the export's size and latency. Many classes get more.
+_USUAL_TREES, _MOST_TREES = 4800, 30_000
 _FEWEST_ROUNDS = 60
 _USUAL_TRAVEL = 25  # Rate times rounds, at which a table of some size has about converged.
 _HIGHEST_RATE = 0.25
+_PRICE = 2e-4  # The share of the loss that more rounds must save for each microsecond a row.
 
 
 class _Grower:
@@ -88,9 +90,11 @@ def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
     features = features_for(recipe, problem)
     growers = in_parallel(lambda fold: _Grower(recipe, problem, fold, scale.targets), problem.folds)
     stride, rate = max(1, 12 // units), recipe.settings["learning_rate"]
-    most = recipe.settings.get("rounds") or max(
-        _FEWEST_ROUNDS, _MOST_TREES // (len(growers) * units)
-    )
+    trees_a_round = len(growers) * units
+    leaves = recipe.settings["num_leaves"]
+    microseconds_a_round = trees_a_round * (0.002 + 0.0002 * leaves)
+    fewest = min(_FEWEST_ROUNDS, 1 + _MOST_TREES // trees_a_round)
+    most = recipe.settings.get("rounds") or max(fewest, _USUAL_TREES // trees_a_round)
 
     def grown(rounds: int, limit: Allowance) -> Any:
         parts = in_parallel(lambda grower: grower.grow(rounds, limit), growers)
@@ -110,17 +114,17 @@ def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
         if cut_short := (outputs := grown(rounds, allowance)) is None:
             break
         loss = scale.loss(outputs) if len(outputs) else -rounds
+        loss *= 1 + _PRICE * rounds * microseconds_a_round
         if loss < least:
             best, best_rounds, least = outputs, rounds, loss
 
     texts = in_parallel(lambda grower: grower.booster.model_to_string(best_rounds), growers)
-    trees, leaves = best_rounds * units * len(growers), recipe.settings["num_leaves"]
     return Trained(
         {str(fold): np.frombuffer(text.encode(), np.uint8) for fold, text in enumerate(texts)},
         best,
         {"rounds": best_rounds, "learning_rate": rate},
-        microseconds=trees * (0.005 + 0.0001 * leaves) + 0.05 * features.width,
-        size=trees * leaves * GROUP_BYTES // 2,
+        microseconds=best_rounds * microseconds_a_round + 0.05 * features.width,
+        size=best_rounds * trees_a_round * leaves * GROUP_BYTES * 3 // 4,
         cut_short=cut_short,
     )
 

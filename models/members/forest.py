@@ -45,9 +45,8 @@ def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
     features, targets = features_for(recipe, problem), scale_for(problem, recipe.log).targets
     classifies = problem.head.task == "classification"
     width = max(2, problem.head.units) if classifies else 1
-    medians = np.ma.median(
-        np.ma.masked_invalid(features.of_fold(problem.folds[0])[problem.fitting[:5000]]), 0
-    ).filled(0)
+    sample = features.of_fold(problem.folds[0])[problem.fitting[:: 1 + len(targets) // 5000]]
+    medians = np.nanmedian(np.where(np.isnan(sample).all(axis=0), 0, sample), axis=0)
     matrices = in_parallel(
         lambda fold: _narrowed(ARRAYS, features.of_fold(fold), medians), problem.folds
     )
@@ -55,7 +54,7 @@ def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
     leaf_rows = max(recipe.settings["leaf_rows"], rows_a_tree * _TREES // (2 * _MOST_NODES))
 
     def grow(number: int) -> tuple[dict[str, Any], Any, int]:
-        fold, matrix = (each[number % len(matrices)] for each in (problem.folds, matrices))
+        fold, matrix = problem.folds[number % len(matrices)], matrices[number % len(matrices)]
         random = np.random.default_rng([problem.seed, recipe.seed, number])
         rows = random.permutation(fold.train)[:rows_a_tree]
         model = (ExtraTreeClassifier if classifies else ExtraTreeRegressor)(

@@ -85,7 +85,7 @@ class Coded:
         singles = [(i,) for i in usable if columns[i].distinct > 2][:_MOST_SINGLES]
         # Crosses pay where columns are codes with many values, which trees cannot split well.
         many = sum(columns[i].distinct > _MANY for i in usable[:8]) >= 4
-        crosses = list(combinations(usable[: 9 if many else 6], 2))
+        crosses: list[tuple[int, ...]] = list(combinations(usable[: 9 if many else 6], 2))
         crosses += list(combinations(usable[:6], 3)) if many else []
         self.singles, self.many = len(singles), many
         keys = self._keys(Inputs(ARRAYS, problem.rows.values))
@@ -197,9 +197,9 @@ def _centred_targets(problem: Problem) -> Any:
 
 
 def _inner_folds(problem: Problem) -> Any:
-    """Groups stay whole, so that a group's own code is as new in training as it will be later."""
+    """Where later rows will be of new groups, a group's own code must be new in training too."""
     rows, random = problem.rows, np.random.default_rng(problem.seed)
-    if rows.groups is None:
+    if rows.groups is None or rows.times is not None:
         return random.permutation(len(rows)) % _INNER_FOLDS
     groups, places = np.unique(rows.groups, return_inverse=True)
     return (random.permutation(len(groups)) % _INNER_FOLDS)[places]

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -93,6 +93,7 @@ class Problem:
     rows: Rows
     folds: list[Fold]
     seed: int
+    metric: str
     lean: bool = False  # No room for generated features.
     _shared: dict[Any, Any] = field(default_factory=dict)
 
@@ -109,6 +110,9 @@ class Problem:
     @cached_property
     def weights(self) -> Any:
         return self.rows.relative_weights
+
+    def with_folds(self, folds: list[Fold]) -> "Problem":
+        return replace(self, folds=folds, _shared={})
 
     def shared(self, features: Callable[["Problem"], Result]) -> Result:
         """The one instance of a feature set."""

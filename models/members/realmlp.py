@@ -55,6 +55,9 @@ class _Run:
         encoded = [self.scaler(ARRAYS, features.of_fold(fold)) for fold in distinct]
         self._numbers, self._ids = (np.stack(parts) for parts in zip(*encoded, strict=True))
         self._own = np.arange(len(folds))[:, None] % len(distinct)
+        weights = np.ones(len(problem.rows)) if problem.weights is None else problem.weights
+        arrays = self._numbers, self._ids, self.scale.targets, weights.astype(np.float32)
+        self._resident = tuple(map(tf.constant, arrays))
 
         random = np.random.default_rng([problem.seed, recipe.seed])
         self._seed = int(random.integers(2**31))
@@ -75,14 +78,11 @@ class _Run:
 
     def advance(self, progress: Any) -> None:
         """One step at each of these points of the schedule."""
-        rows = np.zeros((STEPS_A_CALL, len(self._streams), self._size), np.int64)
+        rows = np.zeros((STEPS_A_CALL, len(self._streams), self._size), np.int32)
         rows[: len(progress)] = [[next(stream) for stream in self._streams] for _ in progress]
-        weights = self._problem.weights
-        weights = np.ones(rows.shape) if weights is None else weights[rows]
-        batches = (*self._at(rows), self.scale.targets[rows], weights.astype(np.float32))
         steps = self.step + np.arange(len(progress))
         schedules = _schedules(progress, self._settings)
-        self._state = self._steps(self._state, batches, steps, schedules, self._seed)
+        self._state = self._steps(self._state, self._resident, rows, steps, schedules, self._seed)
         self.step += len(progress)
 
     def validation_outputs(self) -> Any:

@@ -28,8 +28,11 @@ class Steps:
         zeros = {name: tf.zeros(array.shape) for name, array in weights.items()}
         return {name: tf.constant(array) for name, array in weights.items()}, zeros, zeros
 
-    def __call__(self, state: Any, batches: Any, steps: Any, schedules: Any, seed: int) -> Any:
-        """`batches` are `[STEPS_A_CALL, folds, rows, ...]`. `schedules` has three rows: the rate,
+    def __call__(
+        self, state: Any, data: Any, rows: Any, steps: Any, schedules: Any, seed: int
+    ) -> Any:
+        """`data` is numbers, ids, targets and weights. The first two have a set of rows for each
+        fold, or one for all. `rows` is `[STEPS_A_CALL, folds, batch]`. `schedules` has the rate,
         the dropout and the weight decay of each of the `steps`.
         """
         unbiasing = np.sqrt(1 - _SECOND_DECAY ** (steps + 1.0)) / (
@@ -38,11 +41,17 @@ class Steps:
         table = np.zeros((STEPS_A_CALL, 4), np.float32)
         table[: len(steps)] = np.c_[schedules.T, unbiasing]
         salts = np.random.default_rng([seed, steps[0]]).integers(2**30, size=(STEPS_A_CALL, 3))
-        return self._run(state, batches, table, salts.astype("i4"), np.array(len(steps), "i4"))
+        return self._run(state, data, rows, table, salts.astype("i4"), np.array(len(steps), "i4"))
 
-    def _steps(self, state: Any, batches: Any, table: Any, salts: Any, count: Any) -> Any:
+    def _steps(self, state: Any, data: Any, rows: Any, table: Any, salts: Any, count: Any) -> Any:
         def step(index: Any, state: Any) -> tuple[Any, Any]:
-            numbers, ids, targets, row_weights = (part[index] for part in batches)
+            numbers, ids = (
+                tf.gather(part[0], rows[index])
+                if part.shape[0] == 1
+                else tf.gather(part, rows[index], batch_dims=1)
+                for part in data[:2]
+            )
+            targets, row_weights = (tf.gather(part, rows[index]) for part in data[2:])
             rate, dropout, decay, unbiasing = tf.unstack(table[index])
             weights, firsts, seconds = (dict(part) for part in state)
             with tf.GradientTape() as tape:

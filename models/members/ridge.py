@@ -43,7 +43,7 @@ class _Design:
         self._offsets = offsets(categories + buckets)
         self._first_code = sum(categories + buckets)
         counts = [sum(categories), sum(buckets), self._coded.size if self._coded else 0]
-        self.id_scales = np.repeat(np.float32([1, _BUCKET_SCALE, _CROSS_SCALE]), counts)
+        self.id_scales = np.repeat(np.array([1, _BUCKET_SCALE, _CROSS_SCALE], "f4"), counts)
 
     def dense_and_ids(self, inputs: Inputs) -> tuple[Any, Any]:
         ops, values = inputs.ops, inputs.values
@@ -150,7 +150,9 @@ class Model:
     def __call__(self, inputs: Inputs) -> Any:
         ops, arrays = inputs.ops, self._arrays
         dense, ids = self._design.dense_and_ids(inputs)
-        total = dense @ arrays["dense"] + arrays["bias"]
+        total = arrays["bias"]
+        if len(arrays["dense"]):  # oneDNN aborts the process on a product of width 0.
+            total = dense @ arrays["dense"] + total
         if len(arrays["ids"]):
-            total += ops.total(ops.take(arrays["ids"], ids))
+            total = ops.total(ops.take(arrays["ids"], ids)) + total
         return sum(self._design.texts.products(inputs, self._of_texts), total)

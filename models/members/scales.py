@@ -53,6 +53,7 @@ class AmountScale:
 
     def __init__(self, problem: Problem, log: bool) -> None:
         self._problem, self._log = problem, log
+        self._metric = problem.metric if problem.metric in ("mae", "rmsle") else "rmse"
         labels = problem.rows.labels
         amounts = np.log(np.maximum(labels, labels[problem.fitting].min())) if log else labels
         known = amounts[problem.fitting]
@@ -68,10 +69,10 @@ class AmountScale:
 
     def loss(self, outputs: Any, gain: float = 1) -> float:
         estimates = self.estimates(ARRAYS, outputs, gain)
-        return METRICS["rmse"](self._problem.head.scored(self._problem.scored, estimates))
+        return METRICS[self._metric](self._problem.head.scored(self._problem.scored, estimates))
 
     def best_gain(self, outputs: Any) -> float:
-        if not self._log:
+        if not self._log or self._metric != "rmse":
             return 1.0
         rows, estimates = self._problem.scored, self.estimates(ARRAYS, outputs)
         means = (np.average(each, weights=rows.weights) for each in (rows.labels, estimates))

@@ -19,7 +19,9 @@ _LOWEST_BIT_OF_EACH_BYTE = 0x0101010101010101
 
 
 class Slices:
-    def __init__(self, trees: Trees, bins: Bins) -> None:
+    """The trees in each column of `members` share a byte, the first in its highest bits."""
+
+    def __init__(self, trees: Trees, bins: Bins, members: Any) -> None:
         self._bins = int(bins.starts[-1])
         self._ranges, tests = _tests(trees, bins)
         self._tests = int(tests.max()) + 1
@@ -35,11 +37,12 @@ class Slices:
             self._levels.append(self._levels[-1] + len(splits))
         self._steps = np.concatenate(steps, axis=1).astype(np.int32)
         # Set 0 is empty, and stands for the leaves that a tree lacks.
-        self._leaves = np.zeros(trees.values.shape[::-1], np.int32)
-        self._leaves[trees.leaf_place, trees.leaf_tree] = (offset + place)[len(tests) :]
+        leaves = np.zeros((trees.values.shape[1], len(trees.values) + 1), np.int32)
+        leaves[trees.leaf_place, trees.leaf_tree] = (offset + place)[len(tests) :]
+        self._leaves = leaves[:, members]
 
     def __call__(self, ops: GraphOps, bins: Any, answer: Callable[[Any], Any]) -> Any:
-        """Joins `answer` of the uint8 `[trees, rows]` leaf places of each eighth of the rows."""
+        """Joins `answer` of the uint8 `[packs, rows]` leaf places of each eighth of the rows."""
         rows = tf.shape(bins)[1]
         words = (rows + 63) // 64
         digits = _digits(
@@ -91,13 +94,13 @@ class Slices:
 
 
 def _digits(leaves: Any) -> Any:
-    """From the sets of `[leaves, trees]` to those of each binary digit of a leaf's place."""
+    """From the sets of `[leaves, pack, packs]` to those of each binary digit of a pack's byte."""
     digits = []
     while leaves.shape[0] > 1:
         lower, upper = tf.split(leaves, 2)
         digits.append(tf.reduce_sum(upper, axis=0))
         leaves = tf.bitwise.bitwise_or(lower, upper)
-    return tf.stack(digits)
+    return tf.stack([own for tree in zip(*map(tf.unstack, digits), strict=True) for own in tree])
 
 
 def _tests(trees: Trees, bins: Bins) -> tuple[Any, Any]:

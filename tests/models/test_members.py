@@ -27,7 +27,8 @@ from utils.tensorflow import tf
 def problem_of(frame, target, **flags):
     data = load_data(TrainOptions.parse({"target_var": target, **flags}), frame, None, Stopwatch())
     chosen = folds(data.rows, 2, stratify=bool(data.target.classes), seed=0)
-    return Problem(data.schema, head_for(data.schema, data.target), data.rows, chosen, 0)
+    head = head_for(data.schema, data.target)
+    return Problem(data.schema, head, data.rows, chosen, 0, head.metric)
 
 
 def in_graph(member, values):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tabkiln import Estimator, InputError, load
-from tests.support import for_target, mixed, saved, signs, stored
+from tests.support import EXAMPLE, for_target, mixed, saved, signs, stored
 from trainer.export import publish
 from trainer.export.csv_lines import split_lines
 from trainer.export.description import csv_line
@@ -113,3 +113,26 @@ def test_schema_keeps_kinds_and_input_names():
         "zip_code",
     )
     assert columns["zip_code"]["alias"] == "zip_code_2"
+
+
+@pytest.mark.parametrize("column", ["colour", "note", "seen"])
+@pytest.mark.parametrize("name", ["ensemble", "combinedclassifier", EXAMPLE], ids=lambda x: x[-8:])
+def test_a_table_of_one_kind_exports(fit, monkeypatch, name, column):
+    """The ensemble is made to hold a member of every kind."""
+    flags = {"name": name, "train_steps": 5}
+    if name == "ensemble":
+        flags = {"max_trials": 6}
+        monkeypatch.setattr("trainer.search.search._OUTCLASSED", np.inf)
+        monkeypatch.setattr(
+            "trainer.search.selection.choose",
+            lambda trials, _: {
+                each.number: 1 / len(trials) for each in trials if each.number not in (1, 4)
+            },
+        )
+    rows = mixed(120)[[column, "churn"]]
+    fitted = fit(rows, target_var="churn", **flags)
+    predictor = fitted.outcome.predictor
+    assert name != "ensemble" or len(predictor.parts) == 4
+    publish.export_model(predictor, fitted.data, fitted.options, {}, fitted.folder)
+    answers = load(fitted.folder.exports).predict(rows)
+    np.testing.assert_allclose(answers.probability_yes, fitted.predict(rows)[:, 1], atol=1e-4)

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import process, saved, signs
+from tests.support import ROOT, process, saved, signs
+from trainer.commands import reference
 from trainer.commands.train import read_flags
 from trainer.options import TrainOptions
 
@@ -122,3 +123,7 @@ def test_tensorflow_loads_late(arguments, monkeypatch):
     assert done.returncode == 0
     assert "utils.errors" in done.stderr
     assert "tensorflow" not in done.stderr
+
+
+def test_the_reference_page_is_current():
+    assert (ROOT / "docs/flags.md").read_text() == reference.page()

@@ -95,7 +95,8 @@ def test_a_streamed_job_resumes_exactly(command):
     expected = stored("job/metrics.json")
     for path in (max(Path("job/checkpoints").iterdir()), Path("job/metrics.json")):
         path.unlink()
-    assert "resumed from step 50" in command(*arguments).err
+    assert "Raise --memory_limit" in command(*arguments, "--memory_limit", "2MB").err
+    assert "resumed from step 50" in command(*arguments, "--block_size", 999).err
     assert stored("job/metrics.json")["eval"] == expected["eval"]
 
 

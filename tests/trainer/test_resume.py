@@ -127,3 +127,23 @@ def test_a_full_disk_is_named_and_harms_no_export(command, room):
     assert hidden_files() == []
     assert load("job").predict("rows.csv").equals(before)
     assert command(*flags("--train_steps 60")).status == 0
+
+
+def test_a_run_that_saved_nothing_does_not_bind_its_folder(command):
+    diverging = "--train_steps 400 --deep_opt gradientdescent --learning_rate 1e30"
+    assert "NaN" in command(*flags(diverging)).err
+    assert command(*flags()).status == 0
+
+
+def test_a_jobs_config_repeats_it_but_not_its_overwrite(command):
+    command(*flags("--train_steps 40 --overwrite"))
+    again = ["train", "--config", "job/config.json", "--job-dir", "copy"]
+    assert "no effect" not in command(*again).err
+    assert stored("copy/metrics.json")["eval"] == stored("job/metrics.json")["eval"]
+    assert "has already finished" in command(*again).err
+
+
+def test_changed_test_rows_are_scored_again(command):
+    for count in (10, 20):
+        command(*flags(f"--train_steps 40 --test_csv_path {saved(signs(count, 1), 'test.csv')}"))
+        assert stored("job/metrics.json")["test"]["rows"] == count

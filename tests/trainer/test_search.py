@@ -10,10 +10,11 @@ from models.members.problem import Recipe
 from tabkiln import Estimator
 from tests.support import line, saved, signs, stored
 from trainer.options import TrainOptions
+from trainer.search import automl
 from trainer.search.budget import Budget
 from trainer.search.calibration import best_leaning
 from trainer.search.selection import Objective, choose
-from trainer.search.trials import Trial
+from trainer.search.trials import Trial, Trials
 from utils.stopwatch import Stopwatch
 
 TREES = {"name": "boostedtrees", "max_trials": 1}
@@ -107,8 +108,8 @@ def test_a_tuned_threshold_goes_into_the_export():
 
 def test_groups_stay_on_one_side(fit):
     random = np.random.default_rng(0)
-    rows = pd.DataFrame({"patient": np.repeat([f"p{n}" for n in range(60)], 10)})
-    rows["y"] = np.repeat(random.normal(size=60), 10)
+    rows = pd.DataFrame({"patient": np.repeat([f"p{n}" for n in range(30)], 30)})
+    rows["y"] = np.repeat(random.normal(size=30), 30)
     assert fit(rows, **TREES).outcome.validation["r2"] > 0.8
     assert fit(rows, group_column="patient", **TREES).outcome.validation["r2"] < 0.1
 
@@ -135,8 +136,10 @@ def test_the_split_column_is_obeyed():
 
 def test_weights_weigh_the_loss_and_the_metrics(fit):
     rows = pd.DataFrame({"a": [0, 0, 1, 1] * 50, "y": [0.5, 10.5] * 100, "w": [9, 1] * 100})
-    fitted = fit(rows, weight_column="w", max_trials=4)
-    assert all(each["score"] == pytest.approx(3, abs=0.1) for each in board(fitted)["candidates"])
+    fitted = fit(rows, weight_column="w", task_type="regression", max_trials=4)
+    assert [each["score"] for each in board(fitted)["candidates"]] == pytest.approx(
+        [3] * 4, abs=0.1
+    )
     assert fitted.predict(rows[:1]) == pytest.approx([1.5], abs=0.2)
 
 
@@ -155,8 +158,9 @@ def test_a_latency_that_nothing_meets_leaves_one_member(fit, capsys):
     assert "no candidate answers within --max_latency_ms 1e-06" in capsys.readouterr().err
 
 
-def test_a_spent_time_limit_still_gives_one_model(fit):
+def test_a_spent_time_limit_still_gives_one_model(fit, capsys):
     assert len(board(fit(signs(), time_limit=0.001))["candidates"]) == 1
+    assert "the model is weak" in capsys.readouterr().err
 
 
 def test_without_a_limit_one_is_chosen_and_said(fit, capsys):
@@ -189,3 +193,20 @@ def test_tiny_tables_and_a_class_of_one_row_survive(fit, rows):
     fitted = fit(frame, max_trials=5)
     assert [each["error"] for each in board(fitted)["candidates"]] == [None] * 5
     assert fitted.predict(frame).shape == (rows, 3)
+
+
+def test_only_training_rows_settle_the_schema(fit, capsys):
+    rows = signs().assign(part=["train"] * 250 + ["val"] * 50)
+    rows.loc[299, ["a", "y"]] = [1000, "maybe"]
+    data = fit(rows, split_column="part", **TREES).data
+    assert data.schema.named("a").mean == pytest.approx(rows.a[:250].mean())
+    assert data.target.classes == ["no", "yes"]
+    assert "1 row(s) whose 'y' training never saw, such as 'maybe'" in capsys.readouterr().err
+
+
+def test_only_a_few_trials_of_a_line_stay_in_memory(fit):
+    fitted = fit(line(40), name="boostedtrees", max_trials=17)
+    problem = automl._problem(fitted.options, fitted.data)
+    kept = Trials(problem, fitted.folder.file("checkpoints"))
+    assert len(kept.all) == 17
+    assert len(kept.finished) <= 15

@@ -51,7 +51,3 @@ def test_spellings(name, given, value):
 def test_refusals(given, message):
     with pytest.raises(InputError, match=message):
         Settings.parse(given)
-
-
-def test_changed_names_what_differs_from_the_defaults():
-    assert Settings.parse({"steps": 5, "fast": True}).changed() == {"fast"}

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NoReturn, get_origin
 
 from trainer.commands.main import COMMANDS
+from trainer.config_file import ALIASES
 from utils.errors import InputError, suggestion
 from utils.options import Options
 
-_ALIASES = {"column_names": ["--column_name"]}
 _BOOLEANS = ("true", "false", "none")
 
 
@@ -29,7 +29,7 @@ class Parser(argparse.ArgumentParser):
         for options in groups:
             group = self.add_argument_group(options.__doc__)
             for name, field in options.flags().items():
-                spellings = [f"--{name}", *_ALIASES.get(name, [])]
+                spellings = [f"--{name}", *(f"--{old}" for old in ALIASES if ALIASES[old] == name)]
                 text = described(field).replace("%", "%%")
                 if field.annotation is bool:
                     self._switches.add(spellings[0])

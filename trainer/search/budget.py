@@ -40,10 +40,12 @@ class Budget:
     def for_finishing(self, members: Sequence[Trial]) -> float:
         """What scoring the test rows and exporting an ensemble like this one would take."""
         data = self._data
-        building = 1.2 + 0.006 * len(data.schema.inputs) + 0.3 * (len(members) + 1)
+        boosted = sum(member.recipe.kind == "boosting" for member in members)
+        building = 2.0 + 0.006 * len(data.schema.inputs) + 0.3 * len(members) + 0.7 * boosted
         building += 2e-8 * sum(member.size for member in members)
         microseconds = 20 + 3 * sum(member.microseconds for member in members)
-        return self._slowness * (building + 1e-6 * microseconds * data.test_rows)
+        rereading = self._clock.seconds["read"] if data.test_rows else 0
+        return self._slowness * (building + 1e-6 * microseconds * data.test_rows) + rereading
 
     def allows(self, trials: int, seconds: float) -> bool:
         return trials < self._most_trials and seconds >= _SHORTEST_TRIAL

@@ -65,31 +65,31 @@ def _trees(rate: float, leaves: int, columns: float, **more: Any) -> dict[str, A
 
 
 def _boosted(generated: bool) -> Line:
-    settings = _trees(0.04, 32, 0.7, bagging_fraction=0.75)
+    settings = _trees(0.05, 32, 0.7, bagging_fraction=0.75)
     variants = (
-        _trees(0.04, 16, 0.3, lambda_l2=5, generated=True),
-        _trees(0.03, 64, 0.5, min_data_in_leaf=5),
-        _trees(0.02, 16, 0.4, max_bin=1023),
+        _trees(0.07, 16, 0.3, lambda_l2=5, generated=True),
+        _trees(0.05, 64, 0.5, min_data_in_leaf=5),
+        _trees(0.05, 16, 0.4, max_bin=1023),
     )
     return Line(Recipe("boosted trees", "boosting", settings, generated), 0.08, variants)
 
 
 def _shallow(generated: bool) -> Line:
-    settings = _trees(0.08, 5, 0.5, bagging_fraction=0.75)
+    settings = _trees(0.1, 4, 0.5, bagging_fraction=0.75)
     variants = (
         _trees(0.1, 3, 0.5, max_bin=1023),
-        _trees(0.04, 8, 0.3, generated=True),
+        _trees(0.06, 8, 0.3, generated=True),
         _trees(0.08, 4, 0.5, extra_trees=True, min_data_in_leaf=5),
     )
     return Line(Recipe("shallow trees", "boosting", settings, generated), 0.05, variants)
 
 
 def _randomised() -> Line:
-    settings = _trees(0.04, 32, 0.4, extra_trees=True)
+    settings = _trees(0.06, 32, 0.4, extra_trees=True)
     variants = (
-        _trees(0.03, 16, 0.25, min_data_in_leaf=5),
-        _trees(0.04, 64, 0.6, min_data_in_leaf=3),
-        _trees(0.04, 32, 0.8, min_data_in_leaf=5, generated=False),
+        _trees(0.06, 16, 0.25, min_data_in_leaf=5),
+        _trees(0.06, 64, 0.6, min_data_in_leaf=3),
+        _trees(0.06, 32, 0.8, min_data_in_leaf=5, generated=False),
     )
     return Line(Recipe("random boosted trees", "boosting", settings, generated=True), 0.2, variants)
 
@@ -113,8 +113,10 @@ def _network(problem: Problem, generated: bool) -> Line:
 
 
 def may_take_logarithm(problem: Problem) -> bool:
-    """Whether the target is positive and skewed."""
+    """Whether the target is positive, and either skewed or scored by its logarithm."""
     labels = problem.rows.labels[problem.fitting]
     if problem.head.task != "regression" or labels.min() <= 0 or not labels.std():
         return False
-    return bool(np.mean(((labels - labels.mean()) / labels.std()) ** 3) > 1)
+    return problem.metric == "rmsle" or bool(
+        np.mean(((labels - labels.mean()) / labels.std()) ** 3) > 1
+    )

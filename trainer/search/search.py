@@ -5,15 +5,14 @@ from dataclasses import replace
 
 from models.members.problem import Problem, Recipe
 from trainer.search.budget import Budget
-from trainer.search.latency import Latency
 from trainer.search.portfolio import Line, lines, may_take_logarithm
-from trainer.search.selection import choose, objective_for
+from trainer.search.selection import Selector
 from trainer.search.trials import Trial, Trials
 from utils.log import logger
 
 Planned = tuple[Recipe, float]  # A candidate, and the seconds that it may take.
 
-_REFIT_COST = 1.2  # Of a member's first run.
+_REFIT_COST = 1.5  # Of a member's first run.
 _PATIENCE = 12  # A timed search ends early after this many candidates in a row go unused.
 _OUTCLASSED = 1.12  # A kind whose best loss is this far above the best gets no more lines.
 
@@ -25,28 +24,26 @@ class Search:
         self, name: str, problem: Problem, trials: Trials, budget: Budget, *, refits: bool
     ) -> None:
         self._problem, self._trials, self._budget, self._refits = problem, trials, budget, refits
-        self._objective = objective_for(problem, problem.head.metric)
         self._lines = lines(name, problem)
         self._tries_logarithm = may_take_logarithm(problem)
         # With fewer lines, each may take more of the time.
         self._stretch = max(1, 1 / sum(line.share for line in self._lines))
 
-    def run(self, latency: Latency | None) -> None:
+    def run(self, selector: Selector) -> None:
         """Goes past the budget only while there is no model at all."""
         trials = self._trials
         while True:
-            weights = choose(trials.finished, self._objective) if trials.finished else {}
-            seconds = self._seconds([trials.all[number - 1] for number in weights])
+            weights = selector.weights(trials.finished) if trials.finished else {}
+            selecting = selector.seconds(trials.finished) if weights else 0
+            seconds = self._seconds([trials.all[number - 1] for number in weights]) - selecting
             if weights and not self._budget.allows(len(trials.all), seconds):
                 return
             planned = self._opener(seconds) or self._variant(weights, seconds)
             if planned is None:
                 return
             trial = trials.run(*planned)
-            outcome = trial.error or f"{self._problem.head.metric} {trial.loss:.6g}"
+            outcome = trial.error or f"{self._problem.metric} {trial.score:.6g}"
             logger.info(f"trial {trial.number}, {trial.title}: {outcome} in {trial.seconds:.1f} s")
-            if latency and trial.error is None:
-                latency.alone(trial)
 
     def _seconds(self, members: list[Trial]) -> float:
         """What the next trial may take, leaving enough to finish."""
@@ -74,16 +71,19 @@ class Search:
         if not weights or (timed and len(self._trials.all) - max(weights) >= _PATIENCE):
             return None
 
-        def quickest(line: Line) -> float:
-            return min((trial.seconds for trial in self._of(line)), default=math.inf)
+        def usual(line: Line) -> float:
+            """The seconds of its first trial, or of a quicker one that ran its course."""
+            first, *later = self._of(line)
+            return min(
+                trial.seconds for trial in [first, *later] if trial is first or not trial.cut_short
+            )
 
         def promise(line: Line) -> float:
             earned = sum(weights.get(trial.number, 0) for trial in self._of(line))
             return (earned + 0.1) / len(self._of(line))
 
-        affordable = [
-            line for line in self._lines if line.variants and quickest(line) < 5 * seconds
-        ]
+        tried = [line for line in self._lines if line.variants and self._of(line)]
+        affordable = [line for line in tried if usual(line) < 4 * seconds]
         if not affordable:
             return None
         line = max(affordable, key=promise)
@@ -91,7 +91,7 @@ class Search:
         recipe = line.variant(number)
         if self._tries_logarithm:  # Both scales take turns, for diversity.
             recipe = replace(recipe, log=self._logarithm_is_better() != (number % 2 == 1))
-        return recipe, min(seconds, max(seconds / 2, 1.5 * quickest(line)))
+        return recipe, min(seconds, max(seconds / 2, 1.5 * usual(line)))
 
     def _of(self, line: Line) -> list[Trial]:
         return [trial for trial in self._trials.all if trial.recipe.name == line.recipe.name]

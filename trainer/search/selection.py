@@ -1,5 +1,6 @@
 """Greedy ensemble selection (Caruana and others, 2004) on out-of-fold estimates."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,14 +9,16 @@ import numpy as np
 
 from models.members.problem import Problem
 from trainer.search.calibration import best_leaning
+from trainer.search.latency import Latency
 from trainer.search.trials import Trial
+from utils.log import notice
 from utils.metrics import LOWER_IS_BETTER, METRICS, SMALLEST_PROBABILITY, Scored
 
 _STEPS = 25
 _MOST_BYTES = 70_000_000
 # The share of the error that an ensemble must save for each microsecond a row: little up to the
 # usual cost, and more beyond it. A member also lengthens the graph, which counts as a few more.
-_PRICE, _PRICE_BEYOND, _USUAL_MICROSECONDS = 4e-5, 2e-4, 28
+_PRICE, _PRICE_BEYOND, _USUAL_MICROSECONDS = 4e-5, 3e-4, 25
 _PRICE_OF_A_MEMBER = 5 * _PRICE
 
 
@@ -47,6 +50,35 @@ def objective_for(problem: Problem, metric: str) -> Objective:
         return 1 - METRICS[metric](scored) + 0.1 * METRICS["log_loss"](scored)
 
     return Objective(lambda estimates: estimates, error)
+
+
+class Selector:
+    """While the search runs, log loss stands in for the classification metrics, which are slow."""
+
+    def __init__(self, problem: Problem, latency: Latency | None) -> None:
+        self._latency, self._final = latency, objective_for(problem, problem.metric)
+        classifies = problem.head.task == "classification"
+        self._quick = objective_for(problem, "log_loss") if classifies else self._final
+
+    def weights(self, trials: Sequence[Trial], *, final: bool = False) -> dict[int, float]:
+        objective, latency = self._final if final else self._quick, self._latency
+        if latency is None:
+            return choose(trials, objective)
+        if quick := [trial for trial in trials if latency.fits([trial])]:
+            return choose(quick, objective, latency.fits)
+        quickest = min(trials, key=latency.alone)
+        if final:
+            notice(
+                f"no candidate answers within --max_latency_ms {latency.limit:g}, so the quickest "
+                f"is exported. It takes {latency.alone(quickest):.2f} ms."
+            )
+        return {quickest.number: 1.0}
+
+    def seconds(self, trials: Sequence[Trial]) -> float:
+        """The most that the final selection would take with one more trial."""
+        reduced, began = self._final.reduced(trials[0].estimates), time.monotonic()
+        self._final.error(reduced)
+        return (time.monotonic() - began) * _STEPS * (len(trials) + 1)
 
 
 def choose(

@@ -1,6 +1,7 @@
 """Running a candidate, and keeping it in the job folder.
 
-Only its validation estimates stay in memory. The model itself is read back if it is chosen.
+Only the validation estimates of each line's best few stay in memory. A model is read back if it
+is chosen.
 """
 
 import gc
@@ -20,17 +21,24 @@ from models.members.scales import scale_for
 from utils import storage
 from utils.formats import Damaged, read_arrays, write_arrays
 from utils.log import logger, notice
+from utils.metrics import METRICS
+
+_KEPT_OF_A_LINE = 5
 
 
 @dataclass
 class Trial:
-    """`loss` is log loss or RMSE. A trial with an `error` has no model and no estimates."""
+    """`loss` is what its training stopped by, and `score` is `--metric`.
+
+    A trial with an `error` has no model and no estimates.
+    """
 
     number: int
     recipe: Recipe
     seconds: float = 0
     error: str | None = None
     loss: float | None = None
+    score: float | None = None
     gain: float = 1
     settings: dict[str, Any] = field(default_factory=dict)
     microseconds: float = 0
@@ -61,13 +69,15 @@ class Trials:
             except Damaged:
                 notice(f"{self._path(number)} is damaged, so the search goes on from before it.")
                 break
-            self._add(Trial(**facts | {"recipe": Recipe(**facts["recipe"])}), arrays)
+            facts["recipe"] = Recipe(**facts["recipe"])
+            self._add(Trial(**facts), arrays)
         if self.all:
             logger.info(f"resumed from trial {len(self.all)}")
 
     @property
     def finished(self) -> list[Trial]:
-        return [trial for trial in self.all if trial.error is None]
+        """Those that may still join the ensemble."""
+        return [trial for trial in self.all if trial.estimates is not None]
 
     def run(self, recipe: Recipe, seconds: float) -> Trial:
         trial, began = Trial(len(self.all) + 1, recipe), time.monotonic()
@@ -102,6 +112,9 @@ class Trials:
         scale = scale_for(self._problem, trial.recipe.log)
         trial.gain = scale.best_gain(trained.outputs)
         trial.loss = scale.loss(trained.outputs, trial.gain)
+        estimates = scale.estimates(ARRAYS, trained.outputs, trial.gain)
+        scored = self._problem.head.scored(self._problem.scored, estimates)
+        trial.score = float(METRICS[self._problem.metric](scored))
         trial.settings, trial.cut_short = trained.settings, bool(trained.cut_short)
         trial.microseconds, trial.size = float(trained.microseconds), int(trained.size)
         return trained.arrays | {"outputs": trained.outputs}
@@ -111,6 +124,9 @@ class Trials:
             scale = scale_for(self._problem, trial.recipe.log)
             trial.estimates = scale.estimates(ARRAYS, arrays["outputs"], trial.gain)
         self.all.append(trial)
+        own = [each for each in self.finished if each.recipe.name == trial.recipe.name]
+        if len(own) > _KEPT_OF_A_LINE:
+            max(own, key=lambda each: each.loss or 0).estimates = None
 
     def _path(self, number: int) -> str:
         return storage.join(self._folder, f"trial-{number:04}.npz")

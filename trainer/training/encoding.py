@@ -21,8 +21,9 @@ from utils.errors import naming_full_disk
 from utils.log import logger
 
 _ROWS_A_PART = 32_768
-_BYTES_A_CHUNK_ROW = 100  # A chunk's size follows the capacity, so it is the same on resuming.
-_LARGEST_CHUNK = 128_000_000
+# Blocks and chunks set the order of the rows. They follow the capacity, which a resumed job keeps.
+_BYTES_A_CHUNK_ROW = 100
+_LARGEST_BLOCK, _LARGEST_CHUNK = 8_000_000, 128_000_000
 
 
 def encoded(network: Network, rows: Rows) -> Arrays:
@@ -47,7 +48,8 @@ def training_epochs(
 
     def blocks() -> Iterator[Arrays]:
         reader, offered = RowReader(data.schema, data.target, data.options), 0
-        for rows, arrays in reader.map(data.table, partial(encoded_rows, network.encoder)):
+        size = min(_LARGEST_BLOCK, data.capacity.rows * len(data.schema.columns))
+        for rows, arrays in reader.map(data.table, partial(encoded_rows, network.encoder), size):
             places, offered = offered + np.arange(len(rows)), offered + len(rows)
             kept = slice(None) if data.validation else ~_held_out(rows, places, validation)
             yield {name: array[kept] for name, array in labelled(rows, arrays).items()}

@@ -18,7 +18,7 @@ from trainer.training.feed import Feed
 from trainer.training.loop import Loop
 from trainer.training.outcome import Outcome, evaluate_blocks, selection_metric
 from trainer.training.plan import Plan
-from utils.log import logger
+from utils.log import logger, notice
 from utils.metrics import METRICS
 from utils.stopwatch import Stopwatch
 from utils.tensorflow import keras, tf
@@ -32,13 +32,15 @@ def train_network(
     with ExitStack() as stack:
         with clock.stage("encode"):
             train, validation = data.split()
+            if data.validation is None and train.times is not None:
+                notice("the newest rows only validate this network. --name auto also learns them.")
             network = build_network(options, data, train)
             epochs = stack.enter_context(
                 training_epochs(network, data, train, validation, folder.path)
             )
             validation = _capped(validation, options)
             inputs = encoded(network, validation)
-        metric = selection_metric(options, network.head, validation)
+        metric = selection_metric(options, network.head, validation.labels)
 
         def score() -> float:
             return METRICS[metric](network.head.scored(validation, network.estimates(inputs)))

@@ -15,6 +15,8 @@ from trainer.options import TrainOptions
 from utils.evaluation import Evaluation
 from utils.log import notice
 
+_ESTIMATES_A_PART = 4_000_000
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -27,7 +29,8 @@ class Outcome:
 
 def evaluate_blocks(predictor: Predictor, target: Target, blocks: Iterable[Rows]) -> dict[str, Any]:
     evaluation = Evaluation(target.task, target.classes)
-    for rows in filter(len, blocks):
+    most = max(1, _ESTIMATES_A_PART // max(1, len(target.classes)))
+    for rows in (part for block in blocks for part in block.in_parts(most)):
         scored = predictor.head.scored(rows, predictor.predict(rows.values))
         points = None
         if target.task == "clustering" and isinstance(predictor, Network):
@@ -36,10 +39,10 @@ def evaluate_blocks(predictor: Predictor, target: Target, blocks: Iterable[Rows]
     return evaluation.report()
 
 
-def selection_metric(options: TrainOptions, head: Head, validation: Rows) -> str:
+def selection_metric(options: TrainOptions, head: Head, validation_labels: Any) -> str:
     usual = head.metric
     needs_variety = options.metric in ("auc", "average_precision", "r2")
-    if needs_variety and len(np.unique(validation.labels)) < 2:
+    if needs_variety and len(np.unique(validation_labels)) < 2:
         notice(f"the validation rows have one label, so {usual} stands in for {options.metric}.")
         return usual
     return options.metric or usual
