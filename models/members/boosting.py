@@ -9,7 +9,6 @@ import lightgbm
 import numpy as np
 
 from input_pipeline.graph_ops import GraphOps
-from input_pipeline.splits import Fold
 from models.members.matrices import features_for
 from models.members.problem import Allowance, Inputs, Problem, Recipe, Trained, in_parallel
 from models.members.scales import logits_of, scale_for
@@ -19,46 +18,62 @@ from models.trees.parsing import Trees
 from utils.resources import usable_cores
 
 # Over all folds and classes, to bound the export's size and latency. Many classes get more.
-_USUAL_TREES, _MOST_TREES = 4800, 30_000
+_USUAL_TREES, _MOST_TREES = 4000, 30_000
 _FEWEST_ROUNDS = 60
-_USUAL_TRAVEL = 25  # Rate times rounds, at which a table of some size has about converged.
+# Rate times rounds, at which a table of some size has about converged.
+_USUAL_TRAVEL = {"classification": 15, "regression": 25}
 _HIGHEST_RATE = 0.25
 _PRICE = 2e-4  # The share of the loss that more rounds must save for each microsecond a row.
 
 
+def _settings(recipe: Recipe, problem: Problem) -> dict[str, Any]:
+    units, rows = problem.head.units, len(problem.folds[0].train)
+    objective = "multiclass" if units > 1 else "binary"
+    return {
+        "objective": "regression" if problem.head.task == "regression" else objective,
+        "num_class": units,
+        "min_data_in_leaf": int(np.clip(rows // 100, 1, 20)),
+        "min_data_in_bin": 1 if rows < 1000 else 3,
+        "min_data_per_group": int(np.clip(rows // 50, 1, 100)),
+        "max_depth": 14,
+        "bagging_freq": 1,
+        "num_threads": max(1, usable_cores() // len(problem.folds)),
+        "deterministic": True,
+        "force_col_wise": True,
+        "feature_pre_filter": False,
+        "metric": "None",
+        "verbose": -1,
+    } | {name: value for name, value in recipe.settings.items() if name != "rounds"}
+
+
 class _Grower:
-    """One fold's booster."""
+    """One fold's booster. All folds take the bins of the `first`, so their splits coincide."""
 
-    def __init__(self, recipe: Recipe, problem: Problem, fold: Fold, targets: Any) -> None:
-        features, units = features_for(recipe, problem), problem.head.units
-        objective = "multiclass" if units > 1 else "binary"
-        settings = {
-            "objective": "regression" if problem.head.task == "regression" else objective,
-            "num_class": units,
-            "min_data_in_leaf": int(np.clip(len(fold.train) // 100, 1, 20)),
-            "min_data_in_bin": 1 if len(fold.train) < 1000 else 3,
-            "min_data_per_group": int(np.clip(len(fold.train) // 50, 1, 100)),
-            "max_depth": 14,
-            "bagging_freq": 1,
-            "seed": (problem.seed + 1000 * recipe.seed + int(fold.validation[:1].sum())) % 2**31,
-            "num_threads": max(1, usable_cores() // len(problem.folds)),
-            "deterministic": True,
-            "force_col_wise": True,
-            "feature_pre_filter": False,
-            "metric": "None",
-            "verbose": -1,
-        } | {name: value for name, value in recipe.settings.items() if name != "rounds"}
-        matrix, categorical = features.of_fold(fold), list(range(len(features.sizes)))
+    def __init__(
+        self, recipe: Recipe, problem: Problem, number: int, first: "_Grower | None"
+    ) -> None:
+        features, fold = features_for(recipe, problem), problem.folds[number]
+        settings = _settings(recipe, problem)
+        matrix, targets = features.of_fold(fold), scale_for(problem, recipe.log).targets
 
-        def dataset(rows: Any, reference: Any = None) -> Any:
-            weights = None if problem.weights is None else problem.weights[rows]
-            named = {"categorical_feature": categorical, "params": settings, "weight": weights}
-            return lightgbm.Dataset(matrix[rows], targets[rows], reference, **named)
+        def dataset(rows: Any, reference: Any) -> Any:
+            return lightgbm.Dataset(
+                matrix[rows],
+                targets[rows],
+                reference,
+                weight=None if problem.weights is None else problem.weights[rows],
+                categorical_feature=list(range(len(features.sizes))),
+                params=settings,
+            )
 
-        training = dataset(fold.train)
-        self.booster = lightgbm.Booster(settings, training)
+        self.training: Any = dataset(fold.train, first and first.training).construct()
+        seeds = np.random.default_rng([problem.seed, recipe.seed, number]).integers(2**30, size=3)
+        names = ("bagging_seed", "feature_fraction_seed", "extra_seed")
+        self.booster = lightgbm.Booster(
+            settings | dict(zip(names, seeds.tolist(), strict=True)), self.training
+        )
         if len(fold.validation):
-            self.booster.add_valid(dataset(fold.validation, training), "validation")
+            self.booster.add_valid(dataset(fold.validation, self.training), "validation")
         self._problem, self.rounds = problem, 0
 
     def grow(self, rounds: int, allowance: Allowance) -> Any:
@@ -88,11 +103,13 @@ def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
     """Raises the rate when time or size allows few rounds. The first round is always grown."""
     scale, units = scale_for(problem, recipe.log), problem.head.units
     features = features_for(recipe, problem)
-    growers = in_parallel(lambda fold: _Grower(recipe, problem, fold, scale.targets), problem.folds)
+    first = _Grower(recipe, problem, 0, None)
+    others = range(1, len(problem.folds))
+    growers = [first, *in_parallel(lambda number: _Grower(recipe, problem, number, first), others)]
     stride, rate = max(1, 12 // units), recipe.settings["learning_rate"]
     trees_a_round = len(growers) * units
     leaves = recipe.settings["num_leaves"]
-    microseconds_a_round = trees_a_round * (0.002 + 0.0002 * leaves)
+    microseconds_a_round = trees_a_round * (0.003 + 0.00016 * leaves)
     fewest = min(_FEWEST_ROUNDS, 1 + _MOST_TREES // trees_a_round)
     most = recipe.settings.get("rounds") or max(fewest, _USUAL_TREES // trees_a_round)
 
@@ -106,7 +123,7 @@ def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
     while rounds < most and (rounds - best_rounds) * rate < 1.5 + 0.1 * best_rounds * rate:
         if len(best) and rounds <= 1 + stride:
             affordable = min(most, rounds * max(allowance.left, 1e-3) / (time.monotonic() - began))
-            travel = _USUAL_TRAVEL * min(1, len(problem.rows) / 10_000) ** 0.5
+            travel = _USUAL_TRAVEL[problem.head.task] * min(1, len(problem.rows) / 10_000) ** 0.5
             rate = max(recipe.settings["learning_rate"], min(travel / affordable, _HIGHEST_RATE))
             for grower in growers:
                 grower.booster.reset_parameter({"learning_rate": rate})

@@ -12,7 +12,7 @@ from input_pipeline.ops import ARRAYS
 from models.chunks import in_chunks
 from models.members.matrices import features_for
 from models.members.problem import Allowance, Inputs, Problem, Recipe, Trained
-from models.members.realmlp_network import Network, Scaler, Weights
+from models.members.realmlp_network import Network, Scaler, Weights, folded
 from models.members.realmlp_steps import STEPS_A_CALL, Steps
 from models.members.scales import scale_for
 from utils.tensorflow import tf
@@ -74,7 +74,7 @@ class _Run:
 
     @property
     def weights(self) -> Weights:
-        return self._state[0]
+        return folded(self._state[0])
 
     def advance(self, progress: Any) -> None:
         """One step at each of these points of the schedule."""
@@ -87,11 +87,11 @@ class _Run:
 
     def validation_outputs(self) -> Any:
         rows = [fold.validation for fold in self._problem.folds]
-        longest, parts = max(map(len, rows)), []
+        longest, weights, parts = max(map(len, rows)), self.weights, []
         padded = np.stack([np.resize(own, longest) for own in rows])
         for start in range(0, longest, _ROWS_A_CALL):
             inputs = self._at(padded[:, start : start + _ROWS_A_CALL])
-            parts.append(self._steps.network(self.weights, *inputs).numpy())
+            parts.append(self._steps.network(weights, *inputs).numpy())
         if not parts:
             return np.empty((0, self._problem.head.units), np.float32)
         by_fold = zip(np.concatenate(parts, axis=1), rows, strict=True)
@@ -134,7 +134,7 @@ def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
         arrays,
         best[3],
         {"stop": best[1], "epochs": max(1, round(epochs))},
-        microseconds=1.2e-5 * products + 0.002 * len(problem.folds) * recipe.settings["width"],
+        microseconds=1.5e-5 * products + 0.005 * len(problem.folds) * recipe.settings["width"],
         size=sum(array.nbytes for array in arrays.values()),
         cut_short=cut_short,
     )
@@ -164,6 +164,6 @@ class Model:
         )
 
     def _mean(self, weights: Weights, encoded: tuple[Any, Any], part: slice) -> Any:
-        folds = weights["scale"].shape[0]
+        folds = weights["bias 0"].shape[0]
         numbers, ids = (tf.tile(each[None, part], [folds, 1, 1]) for each in encoded)
         return tf.reduce_mean(self._network(weights, numbers, ids), axis=0)

@@ -70,38 +70,11 @@ class Scaler:
 class Network:
     """Three hidden layers Wx / sqrt(fan in) + b, each with x + a (f(x) - x) for a learned a.
 
-    f is SELU, or Mish for regression.
+    f is SELU, or Mish for regression. Inside, rows are the last axis: TensorFlow broadcasts
+    much faster along it.
     """
 
     mish: bool
-
-    def inputs(self, weights: Weights, numbers: Any, ids: Any) -> Any:
-        """`numbers` and `ids` are `[folds, rows, columns]`."""
-        folds, parts = weights["scale"].shape[0], [numbers]
-        if "frequency" in weights:
-            waved = weights["frequency"].shape[1]
-            columns = tf.transpose(numbers[:, :, :waved], [0, 2, 1])[:, :, None]
-            turns = columns * weights["frequency"] + weights["phase"]
-            # A cubic stands in for the cosine: within 0.02 of it, and several times faster.
-            away = 2 * tf.abs(turns - tf.stop_gradient(tf.floor(turns + 0.5)))
-            mixed = (
-                tf.matmul(weights["mix"], 1 + away * away * (4 * away - 6)) + weights["mix_bias"]
-            )
-            parts.append(
-                tf.transpose(tf.reshape(mixed, [folds, waved * _WAVE_OUTPUTS, -1]), [0, 2, 1])
-            )
-        if "embedding" in weights:
-            levels = weights["embedding"].shape[1]
-            table = tf.reshape(weights["embedding"], [-1, _EMBEDDING])
-            vectors = tf.gather(table, ids + levels * np.arange(folds, dtype="i4")[:, None, None])
-            parts.append(tf.reshape(vectors, [folds, -1, ids.shape[2] * _EMBEDDING]))
-        return tf.concat(parts, axis=2) * weights["scale"]
-
-    def activation(self, sums: Any, share: Any) -> Any:
-        if not self.mish:
-            return sums + share * (tf.nn.selu(sums) - sums)
-        power = tf.exp(tf.minimum(sums, 20.0))
-        return sums - share * sums * 2 / (power * (power + 2) + 2)
 
     def __call__(
         self,
@@ -110,14 +83,37 @@ class Network:
         ids: Any,
         drop: Callable[[Any, int], Any] | None = None,
     ) -> Any:
-        hidden = self.inputs(weights, numbers, ids)
+        """From `folded` weights and `[folds, rows, columns]` inputs to `[folds, rows, units]`."""
+        hidden = self._inputs(weights, numbers, ids)
         for layer in range(LAYERS):
-            matrix = weights[f"matrix {layer}"]
-            hidden = tf.matmul(hidden, matrix) * matrix.shape[1] ** -0.5 + weights[f"bias {layer}"]
+            hidden = tf.matmul(weights[f"matrix {layer}"], hidden) + weights[f"bias {layer}"]
             if layer < LAYERS - 1:
-                hidden = self.activation(hidden, weights[f"share {layer}"])
+                hidden = self._activation(hidden, weights[f"share {layer}"], training=bool(drop))
                 hidden = drop(hidden, layer) if drop else hidden
-        return hidden
+        return tf.transpose(hidden, [0, 2, 1])
+
+    def _inputs(self, weights: Weights, numbers: Any, ids: Any) -> Any:
+        folds, parts = numbers.shape[0], [tf.transpose(numbers, [0, 2, 1])]
+        if "frequency" in weights:
+            waved = weights["frequency"].shape[1]
+            turns = parts[0][:, :waved, None] * weights["frequency"] + weights["phase"]
+            # A cubic stands in for the cosine: within 0.02 of it, and several times faster.
+            away = tf.abs(turns - tf.stop_gradient(tf.math.rint(turns)))
+            waves = tf.square(away) * (away * 32 - 24) + 1
+            mixed = tf.matmul(weights["mix"], waves) + weights["mix_bias"]
+            parts.append(tf.reshape(mixed, [folds, waved * _WAVE_OUTPUTS, -1]))
+        if "embedding" in weights:
+            firsts = weights["embedding"].shape[1] * np.arange(folds, dtype="i4")[:, None, None]
+            vectors = tf.gather(tf.reshape(weights["embedding"], [-1, _EMBEDDING]), ids + firsts)
+            vectors = tf.reshape(vectors, [folds, -1, ids.shape[2] * _EMBEDDING])
+            parts.append(tf.transpose(vectors, [0, 2, 1]))
+        return tf.concat(parts, axis=1)
+
+    def _activation(self, sums: Any, share: Any, *, training: bool = False) -> Any:
+        if not self.mish:
+            return sums + share * (tf.nn.selu(sums) - sums)
+        power = tf.exp(tf.minimum(sums, 20.0) if training else sums)  # Only gradients overflow.
+        return sums - 2 * share * (sums / (tf.math.squared_difference(power, -1.0) + 1))
 
     def initial(
         self,
@@ -129,32 +125,42 @@ class Network:
         seed: Any,
     ) -> Weights:
         """Each layer starts with unit variance on the given rows, and with its kinks among them."""
-        random, (folds, rows, width) = np.random.default_rng(seed), numbers.shape
-        width += scaler.waved * _WAVE_OUTPUTS + ids.shape[2] * _EMBEDDING
-        weights = {"scale": np.ones((folds, 1, width))}
+        random, (folds, rows, _) = np.random.default_rng(seed), numbers.shape
+        weights: Weights = {}
         if waved := scaler.waved:
             # The paper draws all frequencies at 0.1. A range of them also finds fine detail.
-            spreads = np.geomspace(0.1, settings["frequency"], _WAVES)[:, None]
-            weights["frequency"] = random.normal(0, spreads, (folds, waved, _WAVES, 1))
+            spreads = np.geomspace(0.1, settings["frequency"], _WAVES)
+            mix = random.uniform(-0.25, 0.25, (folds, waved, _WAVE_OUTPUTS, _WAVES))
+            weights["frequency"] = random.normal(0, spreads[:, None], (folds, waved, _WAVES, 1))
             weights["phase"] = random.uniform(-0.5, 0.5, (folds, waved, _WAVES, 1))
-            weights["mix"] = random.uniform(-0.25, 0.25, (folds, waved, _WAVE_OUTPUTS, _WAVES))
-            weights["mix"] /= 1 + spreads.T**2
+            weights["mix"] = mix / (1 + spreads**2)
             weights["mix_bias"] = random.uniform(-0.25, 0.25, (folds, waved, _WAVE_OUTPUTS, 1))
         if scaler.levels:
             weights["embedding"] = random.normal(0, 0.3, (folds, scaler.levels, _EMBEDDING))
         weights = {name: array.astype(np.float32) for name, array in weights.items()}
-        hidden = self.inputs(weights, numbers, ids).numpy()
+        hidden = self._inputs(weights, numbers, ids).numpy()
+        weights["scale"] = np.ones((folds, 1, hidden.shape[1]), np.float32)
         for layer, size in enumerate([settings["width"]] * (LAYERS - 1) + [units]):
-            matrix = random.standard_normal((folds, hidden.shape[2], size), np.float32)
-            sums = hidden @ matrix * hidden.shape[2] ** -0.5
-            spread = sums.std(axis=1, keepdims=True) + 1e-2
-            chosen = np.take_along_axis(
-                sums / spread, random.integers(rows, size=(folds, 5, size)), 1
+            matrix = random.standard_normal((folds, size, hidden.shape[1]), np.float32)
+            sums = matrix @ hidden * hidden.shape[1] ** -0.5
+            spread = sums.std(axis=2, keepdims=True) + 1e-2
+            some = np.take_along_axis(
+                sums / spread, random.integers(rows, size=(folds, size, 5)), 2
             )
-            shares = random.dirichlet(np.ones(5), (folds, size)).transpose(0, 2, 1)
-            bias = -(chosen * shares).sum(axis=1, keepdims=True).astype(np.float32)
+            shares = random.dirichlet(np.ones(5), (folds, size))
+            bias = -(some * shares).sum(axis=2, keepdims=True).astype(np.float32)
             weights |= {f"matrix {layer}": matrix / spread, f"bias {layer}": bias}
             if layer < LAYERS - 1:
                 weights[f"share {layer}"] = np.ones_like(bias)
-                hidden = self.activation(sums / spread + bias, 1.0).numpy()
+                hidden = self._activation(tf.constant(sums / spread + bias), 1.0).numpy()
         return weights
+
+
+def folded(weights: Weights) -> Weights:
+    """With the inputs' scale and each layer's 1 / sqrt(fan in) inside its matrix."""
+    weights = {
+        name: array * array.shape[2] ** -0.5 if name.startswith("matrix") else array
+        for name, array in weights.items()
+    }
+    weights["matrix 0"] = weights["matrix 0"] * weights.pop("scale")
+    return weights

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from models.members.problem import Problem
-from models.members.realmlp_network import Network, Weights
+from models.members.realmlp_network import Network, Weights, folded
 from utils.tensorflow import tf
 
 STEPS_A_CALL = 32
@@ -57,7 +57,7 @@ class Steps:
             with tf.GradientTape() as tape:
                 tape.watch(weights)
                 outputs = self.network(
-                    weights,
+                    folded(weights),
                     numbers,
                     ids,
                     lambda x, layer: _dropped(x, dropout, salts[index, layer]),

@@ -1,6 +1,5 @@
 """LightGBM's trees as stock ops: masks for a few rows, and bit slices for many."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -58,17 +57,16 @@ class CompiledTrees:
     def __call__(self, ops: GraphOps, matrix: Any) -> Any:
         """Float32 `[rows, units]` from float64 `[rows, features]`."""
         rows = tf.shape(matrix)[0]
-        answer, answer_packed = partial(self._single, ops), partial(self._packed, ops)
         if self._bins is None:
-            return answer(tf.zeros([1, rows], tf.uint8))
+            return self._single(ops, tf.zeros([1, rows], tf.uint8))
         bins = self._bins(ops, matrix)
 
         def of_part(part: slice) -> Any:
-            return tf.reshape(self._slices(ops, bins[:, part], answer_packed), [-1, self._units])
+            return self._packed(ops, self._slices(ops, bins[:, part]))
 
         outputs = tf.cond(
             rows <= max(1, _CELLS_WORTH_SLICING // (len(self._bins.features) + 10)),
-            lambda: answer(self._masks(ops, bins)),
+            lambda: self._single(ops, self._masks(ops, bins)),
             lambda: in_chunks(of_part, rows, _ROWS_A_CHUNK, self._units),
         )
         return tf.ensure_shape(outputs, [None, self._units])

@@ -4,7 +4,6 @@ A set of rows is a few 64-bit words. Each node's set is its parent's AND its spl
 level of every tree takes two gathers, however many features there are.
 """
 
-from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -41,28 +40,19 @@ class Slices:
         leaves[trees.leaf_place, trees.leaf_tree] = (offset + place)[len(tests) :]
         self._leaves = leaves[:, members]
 
-    def __call__(self, ops: GraphOps, bins: Any, answer: Callable[[Any], Any]) -> Any:
-        """Joins `answer` of the uint8 `[packs, rows]` leaf places of each eighth of the rows."""
+    def __call__(self, ops: GraphOps, bins: Any) -> Any:
+        """Leaf places, as uint8 `[packs, rows]`."""
         rows = tf.shape(bins)[1]
-        words = (rows + 63) // 64
-        digits = _digits(
-            ops.take(self._reach(ops, self._going_left(ops, bins, words)), ops.stored(self._leaves))
-        )
-
-        def of_eighth(bit: Any) -> Any:
-            own = tf.bitwise.bitwise_and(
-                tf.bitwise.right_shift(digits, bit), _LOWEST_BIT_OF_EACH_BYTE
-            )
-            places = reduce(lambda high, low: high * 2 + low, tf.unstack(own))
-            return answer(tf.reshape(tf.bitcast(places, tf.uint8), [places.shape[0], -1]))
-
-        eighths = tf.map_fn(
-            of_eighth,
-            tf.range(8, dtype=tf.int64),
-            fn_output_signature=tf.float32,
-            parallel_iterations=2,
-        )
-        return tf.reshape(eighths, [64 * words, -1])[:rows]
+        sets = self._reach(ops, self._going_left(ops, bins, (rows + 63) // 64))
+        digits = _digits(tf.gather(sets, ops.stored(self._leaves)))
+        # Each of a byte's eight bits belongs to another eighth of the rows.
+        eighths = []
+        for bit in range(8):
+            own = tf.bitwise.right_shift(digits, bit) if bit else digits
+            own = tf.bitwise.bitwise_and(own, _LOWEST_BIT_OF_EACH_BYTE)
+            eighths.append(reduce(lambda high, low: tf.add_n([high, high, low]), tf.unstack(own)))
+        places = tf.bitcast(tf.concat(eighths, axis=1), tf.uint8)
+        return tf.reshape(places, [self._leaves.shape[-1], -1])[:, :rows]
 
     def _going_left(self, ops: GraphOps, bins: Any, words: Any) -> Any:
         """The set of each distinct test. Bins' sets never overlap, so sums stand in for unions."""
@@ -71,9 +61,10 @@ class Slices:
         bits = tf.broadcast_to(
             tf.bitwise.left_shift(tf.ones_like(position), position), tf.shape(bins)
         )
-        cells = (bins + 1) * words + row // 8 % words
-        by_bin = tf.math.unsorted_segment_sum(bits, cells, (self._bins + 1) * words)
-        below = tf.cumsum(tf.reshape(by_bin, [self._bins + 1, words]))
+        cells = bins + (1 + row // 8 % words * (self._bins + 1))
+        by_bin = tf.math.unsorted_segment_sum(bits, cells, words * (self._bins + 1))
+        # A running sum is far quicker along the last axis.
+        below = tf.transpose(tf.cumsum(tf.reshape(by_bin, [words, self._bins + 1]), axis=1))
         first, end, test = tf.unstack(ops.stored(self._ranges))
         within = tf.gather(below, end) - tf.gather(below, first)
         return tf.math.unsorted_segment_sum(within, test, self._tests)
@@ -98,7 +89,7 @@ def _digits(leaves: Any) -> Any:
     digits = []
     while leaves.shape[0] > 1:
         lower, upper = tf.split(leaves, 2)
-        digits.append(tf.reduce_sum(upper, axis=0))
+        digits.append(tf.add_n(tf.unstack(upper)))
         leaves = tf.bitwise.bitwise_or(lower, upper)
     return tf.stack([own for tree in zip(*map(tf.unstack, digits), strict=True) for own in tree])
 

@@ -41,7 +41,7 @@ class Budget:
         """What scoring the test rows and exporting an ensemble like this one would take."""
         data = self._data
         boosted = sum(member.recipe.kind == "boosting" for member in members)
-        building = 2.0 + 0.006 * len(data.schema.inputs) + 0.3 * len(members) + 0.7 * boosted
+        building = 2.7 + 0.006 * len(data.schema.inputs) + 0.3 * len(members) + 0.7 * boosted
         building += 2e-8 * sum(member.size for member in members)
         microseconds = 20 + 3 * sum(member.microseconds for member in members)
         rereading = self._clock.seconds["read"] if data.test_rows else 0

@@ -18,7 +18,7 @@ _STEPS = 25
 _MOST_BYTES = 70_000_000
 # The share of the error that an ensemble must save for each microsecond a row: little up to the
 # usual cost, and more beyond it. A member also lengthens the graph, which counts as a few more.
-_PRICE, _PRICE_BEYOND, _USUAL_MICROSECONDS = 4e-5, 3e-4, 25
+_PRICE, _PRICE_BEYOND, _USUAL_MICROSECONDS = 4e-5, 3e-4, 28
 _PRICE_OF_A_MEMBER = 5 * _PRICE
 
 
