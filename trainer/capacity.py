@@ -10,6 +10,7 @@ from trainer.options import TrainOptions
 from utils.resources import bytes_for_data
 
 _FEWEST_ROWS = 1000
+_SEARCH_BYTES = 350_000_000  # For compiling RealMLP and exporting an ensemble, on any table.
 _BYTES_A_SECOND = 20_000_000  # A search cannot digest more than this for each second it has.
 
 
@@ -34,6 +35,7 @@ def capacity_for(options: TrainOptions, schema: Schema, target: Target) -> Capac
         return Capacity(
             max(_FEWEST_ROWS, int(room / (40 * columns + 30 * words + 12 * encoded + 200)))
         )
+    room = max(room - _SEARCH_BYTES, room // 3)
     if options.time_limit:
         room = min(room, int(options.time_limit * _BYTES_A_SECOND))
     outputs = max(1, len(target.classes))

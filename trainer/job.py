@@ -4,6 +4,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import pyarrow
+
 from models.registry import CUSTOM, SEARCH
 from trainer.data import Data, load_data
 from trainer.job_folder import JobFolder
@@ -11,7 +13,7 @@ from trainer.options import TrainOptions
 from utils import storage
 from utils.formats import write_stamped
 from utils.log import logger, logging_level, notice
-from utils.resources import LIBRARY_BYTES
+from utils.resources import LIBRARY_BYTES, release_memory
 from utils.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
@@ -66,7 +68,9 @@ def _train_and_export(
     with clock.stage("load TensorFlow"):
         from trainer.export.publish import export_model
         from trainer.training.outcome import evaluate_blocks
+    pyarrow.default_memory_pool().release_unused()
     outcome = train_model(options, data, folder, clock)
+    release_memory()
     metrics = {"eval": outcome.validation}
     if data.test_rows:
         with clock.stage("test"):

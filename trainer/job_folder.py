@@ -25,6 +25,7 @@ _DEFINING = (
     *("batch_size", "lr_schedule", "lr_rate_decay", "warmup_steps", "seed", "metric", "eval_steps"),
 )
 _BUDGETS = ("num_epochs", "train_steps", "time_limit", "max_trials")
+# A finished job that differs in one of these goes on, and exports again.
 _ENDINGS = ("early_stopping", "patience", "export_dir", "export_format", "max_latency_ms")
 
 _RESULTS = r"(metrics|leaderboard)\.json"
@@ -105,15 +106,16 @@ class JobFolder:
             stored = read_stamped(self.file("config.json"))
             if "data" not in stored:
                 raise InputError(f"{self.file('config.json')} is not a job's. Change --job-dir.")
-            # A run that failed before its first checkpoint has nothing to go on from.
-            saved = storage.children(self.file("checkpoints"))
-            begun = "metrics.json" in names or any(
-                re.fullmatch(_OWN_FILES["checkpoints"], n) for n in saved
-            )
-            self._earlier = stored if begun and not self._options.overwrite else None
+            self._earlier = stored if self._has_work() and not self._options.overwrite else None
             self._require_same_model()
         elif foreign := [name for name in names if re.fullmatch(_OWN_FILES[""], name)]:
             raise InputError(f"{self.file(foreign[0])} is not a job's. Change --job-dir.")
+
+    def _has_work(self) -> bool:
+        """A run that failed before its first checkpoint has nothing to go on from."""
+        names = storage.children(self.file("checkpoints"))
+        saved = any(re.fullmatch(_OWN_FILES["checkpoints"], name) for name in names)
+        return saved or storage.exists(self.file("metrics.json"))
 
     def _require_same_model(self) -> None:
         for flag in sorted(_DEFINING):

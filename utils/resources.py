@@ -1,5 +1,7 @@
 """What this process may use of the machine."""
 
+import ctypes
+import gc
 import os
 from contextlib import suppress
 from functools import cache
@@ -27,3 +29,10 @@ def bytes_for_data(memory_limit: int | None) -> int:
                 limits.append(int(Path(path).read_text()))
         memory_limit = int(0.8 * min(limits))
     return max(memory_limit - LIBRARY_BYTES, memory_limit // 20)
+
+
+def release_memory() -> None:
+    """Hand freed memory back to the system, which glibc seldom does of its own accord."""
+    gc.collect(1)
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)

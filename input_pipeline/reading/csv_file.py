@@ -33,7 +33,7 @@ class CsvFile:
     def __init__(self, path: str, options: ReadOptions, names: Sequence[str] | None) -> None:
         self.name = path
         self._stream = TextStream(path, options.encoding)
-        self._options = options
+        self._options, self._named = options, bool(names)
         start = self._start()
         self._header = find_header(start, options.delimiter, names)
         if self._header and not names:
@@ -44,7 +44,9 @@ class CsvFile:
 
     def notices(self) -> list[str]:
         found = []
-        if self._header and self._header.titles:
+        if self._header and self._header.titles and self._named:
+            found.append(f"{self.name}: left out the title that ends on line {self._header.lines}.")
+        elif self._header and self._header.titles:
             found.append(f"{self.name}: took line {self._header.lines} as the header.")
         if self._doubtful:
             found.append(

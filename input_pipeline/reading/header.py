@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
 
 from input_pipeline.cells.missing import PADDING, USUAL_MARKERS
 
@@ -61,7 +61,11 @@ def find_header(
     if not sample:
         return None
     if names:
-        return Header(delimiter, unique_names(names), list(names), skipped)
+        # Only a lone cell above the rows of a wider table can be told from a short row.
+        titles = list(takewhile(lambda record: len(record.cells) == 1, sample))
+        titles = titles if len(names) > 2 and len(titles) < len(sample) else []
+        lines = titles[-1].last_line if titles else skipped
+        return Header(delimiter, unique_names(names), list(names), lines, [t.cells for t in titles])
     width = _usual_width(sample)
     rows = [record.cells for record in sample]
     index = _header_index(rows, width)

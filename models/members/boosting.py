@@ -130,8 +130,8 @@ def fit(recipe: Recipe, problem: Problem, allowance: Allowance) -> Trained:
         rounds = min(most, rounds + stride)
         if cut_short := (outputs := grown(rounds, allowance)) is None:
             break
-        loss = scale.loss(outputs) if len(outputs) else -rounds
-        loss *= 1 + _PRICE * rounds * microseconds_a_round
+        price = 1 + _PRICE * rounds * microseconds_a_round
+        loss = scale.loss(outputs) * price if len(outputs) else -rounds  # A refit keeps them all.
         if loss < least:
             best, best_rounds, least = outputs, rounds, loss
 

@@ -217,6 +217,13 @@ def test_data_without_a_header(save):
     assert "pass --column_names" in Table(path, ReadOptions()).notices()[0]
 
 
+def test_a_title_above_data_without_a_header(save):
+    options = ReadOptions(column_names=save("a\nb\ny\n", "names.txt"))
+    table = Table(save("|Cross validator\n1, 2, x\n3, 4, z\n"), options)
+    assert columns_of(table) == {"a": ["1", "3"], "b": ["2", "4"], "y": ["x", "z"]}
+    assert "left out the title that ends on line 1" in table.notices()[0]
+
+
 def test_shards_are_read_under_their_own_headers(save, tmp_path):
     paths = [save("a,b\n1,2\n", "in/1.csv"), save("b;a\n4;3\n".encode("utf-16"), "in/2.csv")]
     save("done", "in/_SUCCESS")

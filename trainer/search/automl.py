@@ -28,7 +28,7 @@ from utils.evaluation import Evaluation
 from utils.log import logger, notice
 from utils.stopwatch import Stopwatch
 
-_STARVED = 5  # Seconds.
+_STARVED_SECONDS = 5
 _MOST_CLASSES_IN_FOLDS = 50
 _FOLDS_UP_TO = {3000: 8, 20_000: 6, 100_000: 4}  # Even numbers share out well between cores.
 
@@ -45,7 +45,8 @@ def search_models(options: TrainOptions, data: Data, job: JobFolder, clock: Stop
         Search(options.name, problem, trials, budget, refits=refits).run(selector)
     if not trials.finished:
         raise RuntimeError(f"Every candidate failed. The first: {trials.all[0].error}")
-    if all(trial.cut_short for trial in trials.finished) and clock.seconds["search"] < _STARVED:
+    brief = clock.seconds["search"] < _STARVED_SECONDS
+    if brief and all(trial.cut_short for trial in trials.finished):
         notice("--time_limit left hardly any time to train, so the model is weak. Raise it.")
     with clock.stage("select"):
         weights, metric = selector.weights(trials.finished, final=True), problem.metric
@@ -94,7 +95,6 @@ def _problem(options: TrainOptions, data: Data) -> Problem:
         )
     how = f"{len(chosen)} folds" if len(chosen) > 1 else f"{len(chosen[0].validation):,} of them"
     logger.info(f"searching on {len(rows):,} rows, validating on {how}")
-    metric = selection_metric(
-        options, head, rows.labels[np.concatenate([f.validation for f in chosen])]
-    )
+    validating = np.concatenate([fold.validation for fold in chosen])
+    metric = selection_metric(options, head, rows.labels[validating])
     return Problem(data.schema, head, rows, chosen, options.seed, metric, data.capacity.lean)

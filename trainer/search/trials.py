@@ -4,7 +4,6 @@ Only the validation estimates of each line's best few stay in memory. A model is
 is chosen.
 """
 
-import gc
 import math
 import time
 from dataclasses import asdict, dataclass, field
@@ -22,6 +21,7 @@ from utils import storage
 from utils.formats import Damaged, read_arrays, write_arrays
 from utils.log import logger, notice
 from utils.metrics import METRICS
+from utils.resources import release_memory
 
 _KEPT_OF_A_LINE = 5
 
@@ -93,7 +93,7 @@ class Trials:
             notice(
                 f"trial {trial.number} ({trial.title}) failed; the search goes on. {trial.error}"
             )
-        gc.collect(1)  # Whatever the candidate left in cycles.
+        release_memory()
         trial.seconds = round(time.monotonic() - began, 2)
         write_arrays(self._path(trial.number), asdict(trial), arrays)
         self._add(trial, arrays)
