@@ -16,7 +16,7 @@ def run(arguments: Sequence[str]) -> None:
     flags = {"train_csv_path": path, "target_var": "species", "na_values": "NA"}
     flags |= read_flags("demo", "[FLAGS]", arguments)
     if not flags.keys() & {"name", "task_type", "time_limit", "max_trials"}:
-        flags["max_trials"] = _TRIALS
+        flags["max_trials"] = str(_TRIALS)
     result = train(TrainOptions.parse(flags))
 
     import pandas as pd
