@@ -72,18 +72,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     known = tables(parser.parse_args().data)
-    print_heading(["Table", "Model", "Test metric", "tabkiln", "scikit-learn", "Job, s"])
+    print_heading(["Table", "Model", "Test metric", "tabkiln", "scikit-learn"])
     with tempfile.TemporaryDirectory() as scratch:
         for key, name, metric in RUNS:
             table, job = known[key], Path(scratch, key + name)
-            scores, seconds = train(table, job, "--name", name, "--test_csv_path", table.test)
+            scores, _ = train(table, job, "--name", name, "--test_csv_path", table.test)
             ours, theirs = scores["test"][metric], peer_score(table, name, metric)
-            print_row(key, name, metric, f"{ours:.4g}", f"{theirs:.4g}", f"{seconds:.0f}")
+            print_row(key, name, metric, f"{ours:.4g}", f"{theirs:.4g}")
         for key in ("adult", "letter"):
             ours, theirs = inertias(known[key], Path(scratch, key))
-            print_row(
-                key, "kmeanscluster", "training inertia", f"{ours:,.0f}", f"{theirs:,.0f}", ""
-            )
+            print_row(key, "kmeanscluster", "training inertia", f"{ours:,.0f}", f"{theirs:,.0f}")
 
 
 if __name__ == "__main__":

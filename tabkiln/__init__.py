@@ -10,7 +10,6 @@ refuse_shadowed_packages()
 if TYPE_CHECKING:
     from trainer.estimator import Estimator
     from trainer.export.model import load
-
     from utils.errors import InputError
 
 __all__ = ["Estimator", "InputError", "load"]
