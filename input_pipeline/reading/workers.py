@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NoReturn, TypeVar
 
 import dask
 from dask.threaded import ContextAwareThreadPoolExecutor
@@ -34,17 +35,24 @@ def in_order(tasks: Iterable[Callable[[], Result]], options: ReadOptions) -> Ite
     with _cluster(options.dask_scheduler) if options.dask_scheduler else _threads(most) as pool:
         submit, width = pool
         waiting: deque[Callable[[], Result]] = deque()
-        try:
-            for task in tasks:
-                waiting.append(submit(task))
-                if len(waiting) > min(width, 4 * most):
-                    yield waiting.popleft()()
-        except InputError:
-            for result in waiting:  # A fault in an earlier block is the one to report.
-                result()
-            raise
+        for task in _with_fault_in_turn(tasks):
+            waiting.append(submit(task))
+            if len(waiting) > min(width, 4 * most):
+                yield waiting.popleft()()
         while waiting:
             yield waiting.popleft()()
+
+
+def _with_fault_in_turn(tasks: Iterable[Callable[[], Result]]) -> Iterator[Callable[[], Result]]:
+    """A fault in cutting a file becomes its last task, so that earlier faults are seen first."""
+    try:
+        yield from tasks
+    except InputError as error:
+        yield partial(_fail, error)
+
+
+def _fail(error: InputError) -> NoReturn:
+    raise error
 
 
 @contextmanager

@@ -1,0 +1,27 @@
+from functools import partial
+
+import pytest
+
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading.workers import in_order
+from utils.errors import InputError
+
+
+def fail(message):
+    raise InputError(message)
+
+
+def test_the_first_of_several_faulty_blocks_is_reported():
+    tasks = [partial(fail, f"block {number}") for number in range(200)]
+    with pytest.raises(InputError, match=r"^block 0$"):
+        list(in_order(tasks, ReadOptions()))
+
+
+@pytest.mark.parametrize(("first", "message"), [(int, "cutting"), (partial(fail, "row"), "row")])
+def test_a_fault_in_cutting_the_file_comes_after_those_of_earlier_blocks(first, message):
+    def tasks():
+        yield first
+        fail("cutting")
+
+    with pytest.raises(InputError, match=message):
+        list(in_order(tasks(), ReadOptions()))
