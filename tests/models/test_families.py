@@ -58,6 +58,12 @@ def test_each_part_gets_its_own_optimizer(fit):
     assert [type(each._keras).__name__ for each in learner._optimizers] == ["AdagradDA", "RMSprop"]
 
 
+def test_poly_opt_chooses_the_polynomials_optimizer(fit):
+    fitted = fit(signs(), name="polynomialclassifier", poly_opt="rmsprop", train_steps=1)
+    (optimizer,) = fitted.outcome.predictor.learner._optimizers
+    assert type(optimizer._keras).__name__ == "RMSprop"
+
+
 def test_l1_zeroes_a_useless_weight_and_l2_shrinks_the_others(fit):
     rows = line().assign(noise=np.random.default_rng(1).normal(size=300))
     flags = {"name": "linearregressor", "lin_opt": "proximaladagrad", "early_stopping": False}

@@ -103,6 +103,13 @@ def test_warm_up_and_schedule_reach_the_optimizer(fit):
     assert errors[0] > errors[1] > errors[2]
 
 
+def test_buffer_size_bounds_the_batches_read_ahead(fit, monkeypatch):
+    counts, read = [], Feed.read
+    monkeypatch.setattr(Feed, "read", lambda *given: counts.append(given[2]) or read(*given))
+    fit(line(), train_steps=10, eval_times=1, buffer_size=4, **LINEAR)
+    assert counts == [4, 4, 2]
+
+
 def test_eval_freq_leaves_only_the_last_evaluation(fit):
     fitted = fit(line(), train_steps=100, eval_freq=3600, **LINEAR)
     assert list(scalars(fitted, "eval/rmse")) == [100]
