@@ -103,6 +103,9 @@ class Ops:
     def where(self, condition: Any, chosen: Any, other: Any) -> Any:
         return np.where(condition, chosen, other)
 
+    def clip(self, values: Any, bound: float) -> Any:
+        return self.minimum(self.maximum(values, -bound), bound)
+
     def cast(self, values: Any, dtype: str) -> Any:
         return values.astype(dtype, copy=False)
 

@@ -1,6 +1,5 @@
 """`--config`: options from a YAML or JSON file."""
 
-import json
 import os
 from typing import Any
 
@@ -9,7 +8,7 @@ import yaml
 from trainer.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
-from utils.formats import unstamped
+from utils.formats import read_json, unstamped
 
 ALIASES = {"column_name": "column_names"}
 
@@ -36,20 +35,21 @@ def _named(options: dict[Any, Any]) -> dict[str, Any]:
 
 
 def _read(path: str) -> dict[Any, Any]:
-    text = storage.read_text(path)
-    try:
-        content = json.loads(text) if path.endswith(".json") else yaml.load(text, _TextLoader)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
-    except yaml.YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-        place = f"{path}, line {mark.line + 1}" if mark else path
-        raise InputError(f"{place}: not valid YAML: {problem}.") from None
+    content = read_json(path) if path.endswith(".json") else _read_yaml(path)
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must map options to values, as in 'target_var: income'.")
     if content and "format_version" in content:
         return _choices_of_a_job(unstamped(content, path))
     return content or {}
+
+
+def _read_yaml(path: str) -> Any:
+    try:
+        return yaml.load(storage.read_text(path), _TextLoader)
+    except yaml.YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise InputError(f"{place}: not valid YAML: {problem}.") from None
 
 
 def _choices_of_a_job(config: dict[str, Any]) -> dict[str, Any]:

@@ -39,8 +39,12 @@ def write_stamped(path: str, content: dict[str, Any]) -> None:
 
 
 def read_stamped(path: str) -> dict[str, Any]:
+    return unstamped(read_json(path), path)
+
+
+def read_json(path: str) -> Any:
     try:
-        return unstamped(json.loads(storage.read_text(path)), path)
+        return json.loads(storage.read_text(path))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from error
 

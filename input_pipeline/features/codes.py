@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.features.categorical import Lookup
+from input_pipeline.features.categorical import Lookup, offsets
 from input_pipeline.ops import ARRAYS, Ops
 
 _PRIME = 2**31 - 1  # Keys below it multiply within int64.
@@ -14,7 +14,7 @@ _MOST_CODES = 50_000
 
 def base_keys(ops: Ops, categories: Any, numbers: Any) -> Any:
     """A key for each category, then for each number as a whole number."""
-    bounded = ops.minimum(ops.maximum(ops.where(ops.is_nan(numbers), -4e18, numbers), -4e18), 4e18)
+    bounded = ops.clip(ops.where(ops.is_nan(numbers), -4e18, numbers), 4e18)
     return ops.join([categories, ops.cast(bounded, "int64")]) % _PRIME
 
 
@@ -35,7 +35,7 @@ class Codes:
             known.append(distinct[np.argsort(-counts, kind="stable")[:_MOST_CODES]])
         self._lookup = Lookup(known)
         self.sizes = [len(own) + 1 for own in known]
-        self.starts = np.cumsum([0, *self.sizes])[:-1].astype(np.int32)
+        self.starts = offsets(self.sizes)
         self._shifts = np.arange(len(known), dtype=np.int32)
 
     def __call__(self, ops: Ops, keys: Any) -> Any:

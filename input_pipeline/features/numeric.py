@@ -29,7 +29,7 @@ class Numeric:
     def __call__(self, ops: Ops, numbers: Any) -> Any:
         missing = ops.is_nan(numbers)
         scaled = ops.where(missing, 0.0, (numbers - self._means) * self._scales)
-        scaled = ops.cast(ops.minimum(ops.maximum(scaled, -self._clip), self._clip), "float32")
+        scaled = ops.cast(ops.clip(scaled, self._clip), "float32")
         return ops.join([scaled, ops.cast(ops.columns(missing, self._gappy), "float32")])
 
 

@@ -30,7 +30,7 @@ _FLOOR = 0.003  # Spread over the classes, since no tree's vote proves a class i
 def _narrowed(ops: Ops, matrix: Any, medians: Any) -> Any:
     """Centred before it becomes float32, with the median for a missing value."""
     centred = ops.where(ops.is_nan(matrix), 0.0, matrix - medians)
-    return ops.cast(ops.minimum(ops.maximum(centred, -1e30), 1e30), "float32")
+    return ops.cast(ops.clip(centred, 1e30), "float32")
 
 
 def _outputs(ops: Ops, means: Any) -> Any:

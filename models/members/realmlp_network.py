@@ -54,7 +54,7 @@ class Scaler:
         numbers = matrix[:, self._first :]
         missing = ops.is_nan(numbers)
         scaled = ops.where(missing, 0.0, (numbers - self._medians) * self._scales)
-        scaled = ops.cast(ops.minimum(ops.maximum(scaled, -1e6), 1e6), "float32")
+        scaled = ops.cast(ops.clip(scaled, 1e6), "float32")
         parts = [scaled / ops.sqrt(1 + scaled * scaled / 9)]
         if self._gappy:
             parts.append(ops.cast(ops.columns(missing, self._gappy), "float32"))

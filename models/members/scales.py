@@ -17,7 +17,7 @@ def probabilities(ops: Ops, logits: Any) -> Any:
     """One logit stands for two classes."""
     if logits.shape[1] == 1:
         logits = logits * np.array([-0.5, 0.5], np.float32)
-    odds = ops.exp(ops.minimum(ops.maximum(logits, -_LARGEST_LOGIT), _LARGEST_LOGIT))
+    odds = ops.exp(ops.clip(logits, _LARGEST_LOGIT))
     return odds / ops.total(odds)[:, None]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from input_pipeline.features.categorical import offsets
 from input_pipeline.graph_ops import GraphOps
 from input_pipeline.ops import Ops
 from models.chunks import in_chunks
@@ -19,7 +20,7 @@ def node_arrays(trees: Sequence[Any]) -> dict[str, Any]:
     A left child follows its parent. A leaf always goes right, to itself.
     """
     sizes = [len(tree["value"]) for tree in trees]
-    roots = np.cumsum([0, *sizes])[:-1]
+    roots = offsets(sizes)
     joined = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
     leaf = joined["right"] < 0
     threshold = joined["threshold"].astype(np.float32)
@@ -32,7 +33,7 @@ def node_arrays(trees: Sequence[Any]) -> dict[str, Any]:
     answer = np.zeros(len(leaf), np.int32)
     answer[leaf] = places
     return {
-        "roots": roots.astype(np.int32),
+        "roots": roots,
         "feature": np.where(leaf, 0, joined["feature"]).astype(np.int32),
         "threshold": np.where(leaf, np.float32(-np.inf), threshold),
         "right": right.astype(np.int32),

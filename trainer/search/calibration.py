@@ -1,4 +1,4 @@
-"""The last two choices for a classifier: its temperature, and how it decides."""
+"""How a classifier decides, tuned for the metric."""
 
 from typing import Any
 
