@@ -1,0 +1,180 @@
+"""What a release stored gives the same answers, and training goes on from it.
+
+These tests use only the public surface, so that they hold across any change of the internals.
+"""
+
+import io
+import json
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tabkiln
+from tests.release.archives import EVERY_RELEASE, unpack
+from tests.support import stored
+
+pytestmark = EVERY_RELEASE
+
+FINISHED = ["search", "network", "kmeans", "window"]
+SAME_MODEL = 1e-5  # Only the CPU's rounding differs.
+SAME_TRAINING = 1e-3  # That rounding, after some more steps.
+
+
+@pytest.fixture
+def release(archive, tmp_path, monkeypatch):
+    """What the release answered. Its files are in the working folder."""
+    unpack(archive, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return stored("stored.json")
+
+
+def succeeded(ran):
+    assert ran.status == 0, ran.err
+    return ran
+
+
+def assert_answers(answers, name, tolerance):
+    expected = pd.read_csv(f"answers/{name}.csv")
+    pd.testing.assert_frame_equal(
+        answers, expected, check_dtype=False, rtol=tolerance, atol=tolerance
+    )
+
+
+def assert_scores(scores, expected):
+    """A later release may report more."""
+    for name, value in expected.items():
+        if isinstance(value, dict):
+            assert_scores(scores[name], value)
+        elif value is None:
+            assert scores[name] is None, name
+        else:
+            assert scores[name] == pytest.approx(value, rel=SAME_MODEL, abs=SAME_MODEL), name
+
+
+def newest_export(job):
+    return Path(job, "export", str(stored(f"{job}/metrics.json")["version"]))
+
+
+def tensors(export):
+    """The name, type and shape of each signature's inputs and outputs."""
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    (graph,) = SavedModel.FromString((export / "saved_model.pb").read_bytes()).meta_graphs
+    return {
+        (name, side, key, tensor.dtype, *(axis.size for axis in tensor.tensor_shape.dim))
+        for name in ("serving_default", "json", "strings", "csv", "csv_labelled")
+        for side in ("inputs", "outputs")
+        for key, tensor in getattr(graph.signature_def[name], side).items()
+    }
+
+
+def assert_clients_keep_working(export, released):
+    now, before = tensors(export), tensors(released)
+    assert before <= now
+    assert not [tensor for tensor in now - before if tensor[1] == "inputs"]
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_an_export_gives_the_same_answers(release, name):
+    job, model = release["jobs"][name], tabkiln.load(f"jobs/{name}")
+    assert_answers(model.predict(job["new"]), f"{name}-predict", SAME_MODEL)
+    assert_scores(model.evaluate(job["new"]), job["evaluate"])
+    # A contribution is a small difference of large scores, so rounding weighs more.
+    assert_answers(model.explain(job["few"]), f"{name}-explain", 10 * SAME_MODEL)
+
+
+def test_the_commands_give_the_same_answers(release, command):
+    job = release["jobs"]["network"]
+    for verb, rows in (("predict", job["new"]), ("explain", job["few"])):
+        written = succeeded(command(verb, "jobs/network", rows)).out
+        assert_answers(pd.read_csv(io.StringIO(written)), f"network-{verb}", SAME_MODEL)
+    scores = succeeded(command("evaluate", "jobs/network", job["new"], "--json")).out
+    assert_scores(json.loads(scores), job["evaluate"])
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_a_finished_job_stays_finished(release, command, name):
+    folder = f"jobs/{name}"
+    exports, metrics = os.listdir(f"{folder}/export"), stored(f"{folder}/metrics.json")
+    succeeded(command(*release["jobs"][name]["arguments"], "--job-dir", folder))
+    assert os.listdir(f"{folder}/export") == exports
+    assert stored(f"{folder}/metrics.json") == metrics
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["network", "window"])
+def test_an_unfinished_network_ends_as_if_undisturbed(release, command, name):
+    job, folder = release["jobs"][name], f"jobs/{name}-unfinished"
+    ran = succeeded(command(*job["arguments"], "--job-dir", folder))
+    assert f"resumed from step {job['interrupted_at']}" in ran.err
+    assert_answers(tabkiln.load(folder).predict(job["new"]), f"{name}-predict", SAME_TRAINING)
+    assert_clients_keep_working(newest_export(folder), newest_export(f"jobs/{name}"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("state", ["unfinished", "raised"])
+def test_a_search_goes_on_exactly_or_says_that_it_trains_again(release, command, state):
+    """A stored trial must never be paired with features that are now computed differently."""
+    job, released = release["jobs"]["search"], newest_export("jobs/search")
+    folder, arguments, undisturbed = {
+        "unfinished": ("jobs/search-unfinished", job["arguments"], "search-predict"),
+        "raised": ("jobs/search", release["raised"]["arguments"], "raised-predict"),
+    }[state]
+    ran = succeeded(command(*arguments, "--job-dir", folder))
+    trials = int(arguments[arguments.index("--max_trials") + 1])
+    assert stored(f"{folder}/metrics.json")["training"]["trials"] == trials
+    assert newest_export(folder) != released
+    assert_clients_keep_working(newest_export(folder), released)
+
+    model = tabkiln.load(folder)
+    assert model.evaluate(job["new"])["log_loss"] < 1.15 * job["evaluate"]["log_loss"]
+    if "trained again" not in ran.err:
+        assert_answers(model.predict(job["new"]), undisturbed, SAME_TRAINING)
+
+
+def assert_steps(session, expected, *, scheduled):
+    rows, losses, rates = pd.read_csv("data/customers.csv"), [], []
+    before = session.eval_step("data/customers-new.csv")
+    assert before == pytest.approx(expected["eval_before"], rel=SAME_MODEL)
+    for step in range(len(expected["losses"])):
+        rates.append(session.learning_rate)
+        losses.append(session.train_step(rows[32 * step : 32 * (step + 1)]))
+        session.optimizer_step()
+        session.reset_grad()
+        if scheduled:
+            session.scheduler_step()
+    assert rates == pytest.approx(expected["rates"])
+    assert losses == pytest.approx(expected["losses"], rel=SAME_TRAINING)
+    after = session.eval_step("data/customers-new.csv")
+    assert after == pytest.approx(expected["eval_after"], rel=SAME_TRAINING)
+
+
+@pytest.mark.slow
+def test_a_session_goes_on_from_its_checkpoint_and_exports(release):
+    with tabkiln.TrainingSession.open("jobs/session") as session:
+        assert_steps(session, release["sessions"]["session"], scheduled=True)
+        model = tabkiln.load(session.export_saved_model("exported"))
+    assert_answers(model.predict("data/customers-new.csv"), "session-predict", SAME_TRAINING)
+
+
+def test_a_session_goes_on_from_a_finished_network(release):
+    with tabkiln.TrainingSession.open("jobs/network") as session:
+        assert_steps(session, release["sessions"]["network"], scheduled=False)
+
+
+def test_pickled_wrappers_give_the_same_answers(release):
+    classifier, regressor = pickle.loads(Path("wrappers.pickle").read_bytes())
+    assert isinstance(classifier, tabkiln.TabularClassifier)
+    assert isinstance(regressor, tabkiln.TabularRegressor)
+    expected, rows = release["wrappers"], pd.read_csv("data/wrappers.csv")
+    frame, array = rows[expected["columns"]], rows[expected["numbers"]].to_numpy()
+    assert classifier.get_params().items() >= expected["parameters"].items()
+    assert classifier.predict(frame).tolist() == expected["classes"]
+    probabilities = classifier.predict_proba(frame)
+    np.testing.assert_allclose(probabilities, expected["probabilities"], atol=SAME_MODEL)
+    np.testing.assert_allclose(regressor.predict(array), expected["predictions"], rtol=SAME_MODEL)
+    assert Path(regressor.export_saved_model("exported"), "saved_model.pb").exists()
