@@ -1,5 +1,6 @@
 """Local paths and fsspec URLs behind one interface. Nothing half-written is ever visible."""
 
+import codecs
 import json
 import os
 import shutil
@@ -83,12 +84,26 @@ def read_text(path: str) -> str:
     """A small text file, in any of the encodings that editors save."""
     with open_binary(path) as file:
         content = file.read()
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
+    *likelier, last = likely_encodings(content)
+    for encoding in likelier:
+        with suppress(UnicodeDecodeError):
+            return content.decode(encoding).removeprefix("\ufeff")
+    return content.decode(last, errors="replace")
+
+
+def likely_encodings(start: bytes) -> list[str]:
+    """The encodings to try, in order, for a text that begins with these bytes.
+
+    Statistical detectors misread short Windows-1252 files, and need the whole of a long one.
+    """
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return ["utf-32"]
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return ["utf-16"]
+    for name, zeros in (("utf-16-le", start[1:200:2]), ("utf-16-be", start[0:200:2])):
+        if zeros.count(0) > 0.7 * len(zeros):
+            return [name]
+    return ["utf-8", "cp1252"]
 
 
 def make_folder(folder: str) -> None:

@@ -46,7 +46,7 @@ class TextStream:
     def __init__(self, path: str, encoding: str | None) -> None:
         self.path = path
         self.encoding = encoding
-        self._guessing = encoding is None
+        self._fallbacks: list[str] = []  # Open only while all the text so far is ASCII.
 
     def __iter__(self) -> Iterator[bytes]:
         held = b""
@@ -62,7 +62,8 @@ class TextStream:
         decoder, line = None, 1
         for chunk in _decompressed(self.path):
             if decoder is None:
-                self.encoding = self.encoding or _first_guess(chunk)
+                if self.encoding is None:
+                    self.encoding, *self._fallbacks = storage.likely_encodings(chunk)
                 decoder = codecs.getincrementaldecoder(self.encoding)()
             if not (self.encoding == "utf-8" and chunk.isascii() and not decoder.getstate()[0]):
                 chunk, decoder = self._recoded(chunk, decoder, line)
@@ -80,27 +81,17 @@ class TextStream:
             text = decoder.decode(chunk, final=not chunk)
         except UnicodeError as error:
             whole, start = getattr(error, "object", chunk), getattr(error, "start", 0)
-            if self._guessing and self.encoding == "utf-8" and whole[:start].isascii():
-                self.encoding = "cp1252"
-                return self._recoded(whole, codecs.getincrementaldecoder("cp1252")(), line)
+            if self._fallbacks and whole[:start].isascii():
+                self.encoding = self._fallbacks.pop(0)
+                return self._recoded(whole, codecs.getincrementaldecoder(self.encoding)(), line)
             line += whole[:start].count(b"\n")
             raise InputError(
                 f"{self.path}, line {line}: not {self.encoding} text. Name the file's "
                 "--encoding, or save it as UTF-8."
             ) from None
-        self._guessing &= text.isascii()
+        if not text.isascii():
+            self._fallbacks = []
         return text.replace("\ufeff", "").encode(), decoder
-
-
-def _first_guess(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    for name, zeros in (("utf-16-le", start[1:200:2]), ("utf-16-be", start[0:200:2])):
-        if zeros.count(0) > 0.7 * len(zeros):
-            return name
-    return "utf-8"
 
 
 def _decompressed(path: str) -> Iterator[bytes]:

@@ -28,10 +28,16 @@ def test_a_folder_appears_only_when_published(tmp_path):
     assert (tmp_path / "1" / "model").read_text() == "whole"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_text_as_editors_save_it(tmp_path, encoding):
     (tmp_path / "a.txt").write_text("größe", encoding)
     assert storage.read_text(str(tmp_path / "a.txt")) == "größe"
+
+
+@pytest.mark.parametrize("text", ["", "t,u\n20°C,µg\n", "£5", "CAFÉ’s café"])
+def test_short_windows_1252_is_not_taken_for_another_encoding(tmp_path, text):
+    (tmp_path / "a.txt").write_text(text, "cp1252")
+    assert storage.read_text(str(tmp_path / "a.txt")) == text
 
 
 def test_what_is_absent_is_empty_and_can_be_removed(tmp_path):
