@@ -1,5 +1,7 @@
 """The two files in an export's `assets.extra`: what the model is, and a request that works."""
 
+import csv
+import io
 import platform
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
@@ -74,11 +76,10 @@ def sample_line(schema: Schema) -> str:
 
 
 def csv_line(cells: list[str], delimiter: str) -> str:
-    special = {delimiter, '"', "\n", "\r"}
-    quoted = (
-        '"' + cell.replace('"', '""') + '"' if special & set(cell) else cell for cell in cells
-    )
-    return delimiter.join(quoted)
+    """The cells as one CSV record, without a line end."""
+    line = io.StringIO()
+    csv.writer(line, delimiter=delimiter).writerow(cells)
+    return line.getvalue().removesuffix("\r\n")
 
 
 def _typical(column: Column) -> float | str:

@@ -64,7 +64,10 @@ def _write_json_lines(tables: Iterable[Any], file: IO[bytes]) -> None:
 
 
 def _write_csv(tables: Iterable[Any], file: IO[bytes], escape_formulas: bool) -> None:
-    """Arrow's own writer would quote every text cell."""
+    """Write the tables as one CSV file, quoting only the cells that need it.
+
+    Arrow's writer quotes every text cell. The `csv` module is slower, and leaves a lone CR bare.
+    """
     escaped = 0
 
     def cells(column: Any) -> Any:
