@@ -47,6 +47,7 @@ def _listed(value: Any) -> Any:
 
 
 def _byte_count(value: Any) -> Any:
+    """The bytes in a size. Pydantic's `ByteSize` refuses 512Mi, and reads 100,000 as 100."""
     size = re.fullmatch(r"([\d.]+) ?([kmg]i?)?b?", str(value).lower())
     return int(float(size[1]) * _SIZE_UNITS[size[2] or ""]) if size else value
 

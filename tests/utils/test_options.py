@@ -29,6 +29,7 @@ class Settings(Options):
         ("paths", ["None"], ()),
         ("size", "2GB", 2 * 10**9),
         ("size", "1.5 KiB", 1536),
+        ("size", "512Mi", 2**29),
         ("solver", "ADAGRADDA", "adagradDA"),
     ],
 )
@@ -44,6 +45,7 @@ def test_spellings(name, given, value):
         ({"steps": "1.5"}, "--steps cannot be '1.5'"),
         ({"rate": "nan"}, "--rate cannot be 'nan'"),
         ({"size": "lots"}, "--size cannot be 'lots'"),
+        ({"size": "100,000"}, "--size cannot be '100,000'"),
         ({"solver": "adan"}, "Did you mean 'adam'"),
         ({"solver": "x"}, "Choose from 'adam', 'adagradDA'"),
     ],
