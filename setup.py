@@ -23,6 +23,7 @@ setup(
         "fsspec>=2025.1",
         "gcsfs>=2025.1",
         "jinja2>=3.1",
+        "joblib>=1.4",
         "keras>=3.12",
         "lightgbm>=4.6",
         "matplotlib>=3.9",

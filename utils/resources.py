@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from dask.system import cpu_count
+from joblib import cpu_count
 
 LIBRARY_BYTES = 1_200_000_000  # Python, TensorFlow and its compiler, before any data.
 
@@ -17,7 +17,7 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 @cache
 def usable_cores() -> int:
     """The cores allowed by the affinity mask and the container's quota, not the host's count."""
-    return max(1, int(cpu_count()))
+    return cpu_count()
 
 
 def bytes_for_data(memory_limit: int | None) -> int:

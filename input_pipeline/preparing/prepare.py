@@ -1,4 +1,4 @@
-"""Filtering shards by label: Dask parses and chooses, and the rows are copied as they stand."""
+"""Filtering shards by label: workers parse and choose, and the rows are copied as they stand."""
 
 import posixpath
 import re

@@ -1,4 +1,4 @@
-"""Rows from any number of files, or from a frame, processed block by block on Dask."""
+"""Rows from any number of files, or from a frame, processed block by block."""
 
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence

@@ -6,17 +6,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import partial
-from typing import Any, NoReturn, TypeVar
-
-import dask
-from dask.threaded import ContextAwareThreadPoolExecutor
+from typing import NoReturn, TypeVar
 
 from input_pipeline.options import ReadOptions
 from utils.errors import InputError
 from utils.resources import bytes_for_data, usable_cores
 
 Result = TypeVar("Result")
+Submit = Callable[[Callable[[], Result]], Callable[[], Result]]  # Returns the wait for a result.
 
 _EXPANSION = 40  # The most memory that a task needs, for each byte of its text.
 _SMALLEST_BLOCK = 16_000
@@ -56,19 +55,25 @@ def _fail(error: InputError) -> NoReturn:
 
 
 @contextmanager
-def _threads(most: int) -> Iterator[tuple[Callable[..., Any], int]]:
+def _threads(most: int) -> Iterator[tuple[Submit[Result], int]]:
     count = min(usable_cores(), most)
-    pool = ContextAwareThreadPoolExecutor(count)
+    pool = ThreadPoolExecutor(count)
     try:
-        yield lambda task: pool.submit(task).result, count
+        yield lambda task: pool.submit(copy_context().run, task).result, count
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[tuple[Callable[..., Any], int]]:
+def _cluster(address: str) -> Iterator[tuple[Submit[Result], int]]:
     """A task carries its block's bytes, so the scheduler can rerun it when a worker dies."""
-    from distributed import Client, Security, rpc
+    try:
+        import dask
+        from distributed import Client, Security, rpc
+    except ImportError as error:
+        raise InputError(
+            "--dask_scheduler needs Dask. Run: pip install 'dask[distributed]'"
+        ) from error
 
     async def greet() -> None:
         """A client would wait for ever on a port that is open but is no scheduler's."""
@@ -85,11 +90,11 @@ def _cluster(address: str) -> Iterator[tuple[Callable[..., Any], int]]:
             "tcp://HOST:PORT."
         ) from error
 
-    def submit(task: Callable[[], Any]) -> Callable[[], Any]:
+    def submit(task: Callable[[], Result]) -> Callable[[], Result]:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
             future = client.submit(task, pure=False)
 
-        def result() -> Any:
+        def result() -> Result:
             while True:
                 try:
                     return future.result(timeout=_SECONDS_FOR_A_WORKER)

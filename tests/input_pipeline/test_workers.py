@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -25,3 +27,15 @@ def test_a_fault_in_cutting_the_file_comes_after_those_of_earlier_blocks(first, 
 
     with pytest.raises(InputError, match=message):
         list(in_order(tasks(), ReadOptions()))
+
+
+def test_reading_imports_no_heavy_library():
+    script = "import sys, input_pipeline.reading.table; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"dask", "distributed", "pandas", "scipy", "sklearn"} & set(loaded)
+
+
+def test_a_scheduler_without_dask_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(InputError, match=r"pip install 'dask\[distributed\]'"):
+        list(in_order([int], ReadOptions(dask_scheduler="tcp://127.0.0.1:1")))
