@@ -18,15 +18,15 @@ from input_pipeline.schema import LARGEST_VOCABULARY, Column
 from utils.errors import InputError
 
 _QUANTILES = 513
-_ROWS_TO_JUDGE_IDENTIFIERS = 20
+_FEWEST_IDENTIFIER_ROWS = 20
 _IDENTIFIER_NAME = (
     r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row.?n(um|o).*|unnamed: 0)|.*[a-z]I[Dd]"
 )
 
 
 @dataclass
-class Judge:
-    """Decides about one column. `notices` collects what the user should hear of it."""
+class KindInference:
+    """Infers one column's kind, formats and statistics. `notices` collects what to report."""
 
     name: str
     summary: Summary
@@ -46,7 +46,7 @@ class Judge:
         return self._filled - unread >= share * self._filled and self._filled > unread
 
     def inferred(self) -> Column:
-        kind = self._likeliest_kind()
+        kind = self.infer_column_kind()
         if kind != "datetime" and self.summary.tallies["other format"] > self._filled / 2:
             raise InputError(
                 f"the column {self.name!r} holds dates such as "
@@ -87,7 +87,8 @@ class Judge:
         estimate = min(self.summary.distinct.count, self.rows)
         return len(commonest.counts) if commonest.complete else estimate
 
-    def _likeliest_kind(self) -> Kind:
+    def infer_column_kind(self) -> Kind:
+        """The kind that the cells suggest."""
         tallies = self.summary.tallies
         if self.is_mostly("datetime"):
             return "datetime"
@@ -110,7 +111,7 @@ class Judge:
             return "it is empty"
         if column.distinct == 1 and present == self.rows:
             return "it is constant"
-        unique = column.distinct > 0.95 * present and present >= _ROWS_TO_JUDGE_IDENTIFIERS
+        unique = column.distinct > 0.95 * present and present >= _FEWEST_IDENTIFIER_ROWS
         numbered = column.whole and re.fullmatch(_IDENTIFIER_NAME, self.name)
         if unique and (numbered if column.kind == "numeric" else column.kind == "categorical"):
             return "it is an identifier, different in nearly every row"

@@ -9,7 +9,7 @@ import numpy as np
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.options import ColumnOptions, Kind, ReadOptions
 from input_pipeline.parts import parts_of
-from input_pipeline.profile.kinds import Judge
+from input_pipeline.profile.kinds import KindInference
 from input_pipeline.profile.summary import Summary, summarise
 from input_pipeline.reading.block import Block, Conventions
 from input_pipeline.reading.table import Table
@@ -56,12 +56,14 @@ def profile(
     names = aliases(inputs, {name: column.alias or name for name, column in kept.items()})
     columns = []
     for name in table.names:
-        judge = Judge(name, summaries[name], rows, conventions, table.delimiter, reading.decimal)
-        column = _column(judge, roles[name], kinds.get(name), options)
+        inference = KindInference(
+            name, summaries[name], rows, conventions, table.delimiter, reading.decimal
+        )
+        column = _column(inference, roles[name], kinds.get(name), options)
         if name in kept and column.kind == "ignored" and name not in options.data_type:
             column = column.model_copy(update={"reason": kept[name].reason})
         columns.append(column.model_copy(update={"role": roles[name], "alias": names.get(name)}))
-        notices += judge.notices
+        notices += inference.notices
     schema = Schema(
         rows=rows,
         columns=columns,
@@ -142,35 +144,39 @@ class _Survey:
         return found, matched
 
 
-def _column(judge: Judge, role: Role, kind: Kind | None, options: ColumnOptions) -> Column:
-    if judge.name == options.time_column:
+def _column(
+    inference: KindInference, role: Role, kind: Kind | None, options: ColumnOptions
+) -> Column:
+    if inference.name == options.time_column:
         if kind not in ("numeric", "datetime"):
-            refusal = f"--time_column must have an order, so {judge.name!r} is not read as {kind}."
-            judge.notices += [refusal] * bool(kind)
-            kind = "datetime" if judge.is_mostly("datetime") else "numeric"
+            refusal = (
+                f"--time_column must have an order, so {inference.name!r} is not read as {kind}."
+            )
+            inference.notices += [refusal] * bool(kind)
+            kind = "datetime" if inference.is_mostly("datetime") else "numeric"
     elif role in ("key", "split", "dropped") or kind == "ignored":
-        return judge.ignored("it was left out by request" if role != "key" else "it is the key")
+        return inference.ignored("it was left out by request" if role != "key" else "it is the key")
     elif role == "weight":
         kind = "numeric"
     elif role == "target" and kind not in ("numeric", "categorical"):
-        kind = _target_kind(judge)
+        kind = _target_kind(inference)
     if kind is None:
-        return judge.inferred()
-    unread = judge.summary.examples.get(f"not {kind}")
-    if unread and not judge.is_mostly(kind, 0.5):
+        return inference.inferred()
+    unread = inference.summary.examples.get(f"not {kind}")
+    if unread and not inference.is_mostly(kind, 0.5):
         needs = "numbers" if kind == "numeric" else "dates"
         fix = "--task_type or --name" if role == "target" else "--data_type or --na_values"
         raise InputError(
-            f"the column {judge.name!r} must hold {needs}, but most cells are like {unread}. "
+            f"the column {inference.name!r} must hold {needs}, but most cells are like {unread}. "
             f"Check {fix if kind == 'numeric' else '--date_format'}."
         )
-    return judge.as_kind(kind)
+    return inference.as_kind(kind)
 
 
-def _target_kind(judge: Judge) -> Kind:
-    if not judge.is_mostly("numeric"):
+def _target_kind(inference: KindInference) -> Kind:
+    if not inference.is_mostly("numeric"):
         return "categorical"
-    spread = judge.summary.numbers[0]
+    spread = inference.summary.numbers[0]
     values = len(spread.points)
     few = values <= min(_MOST_INFERRED_CLASSES, spread.count / 5)
     return "categorical" if values <= 2 or (spread.whole and few) else "numeric"
