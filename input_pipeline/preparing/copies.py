@@ -14,12 +14,14 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from input_pipeline.reading.csv_file import CsvFile
 from input_pipeline.reading.decoding import compression_of, decompressing
 from utils import storage
 
-Choice = tuple[Any, Any]  # Whether each row of a block is kept, and its first and last line.
+# Whether each row of a block is kept, and for CSV its first and last line.
+Choice = tuple[NDArray[np.bool_], NDArray[np.int64] | None]
 
 _OPENERS: dict[str | None, Any] = {
     None: open,
@@ -41,6 +43,7 @@ def copy_csv(source: CsvFile, choices: Iterable[Choice], copy: Path) -> None:
     ):
         output.writelines(islice(lines, read := source.header_lines))
         for kept, spans in choices:
+            assert spans is not None
             count = spans[-1, 1] - read
             starts, ends = (
                 np.bincount(spans[kept, side] - read - 1 + side, minlength=count + 1)

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from input_pipeline.labels import numbers_first
 
@@ -30,7 +30,7 @@ class Draw:
             chosen[: wanted[label]] = True
             random.shuffle(chosen)
 
-    def next(self, labels: list[str], codes: Any) -> Any:
+    def next(self, labels: list[str], codes: NDArray[np.int32]) -> NDArray[np.bool_]:
         """Whether each of the following rows is kept."""
         kept, order = np.zeros(len(codes), bool), np.argsort(codes, kind="stable")
         ends = np.bincount(codes, minlength=len(labels)).cumsum()

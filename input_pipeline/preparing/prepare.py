@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from input_pipeline.cells.categories import plain_numbers
 from input_pipeline.cells.missing import without_markers
@@ -42,9 +43,9 @@ class _Labelled:
 
     source: int
     labels: Cells
-    allowed: Any
+    allowed: NDArray[np.bool_]
     matched: set[str]
-    spans: Any
+    spans: NDArray[np.int64] | None
 
 
 def prepare(paths: list[str], options: PrepareOptions) -> tuple[Tally, Tally]:
@@ -125,11 +126,11 @@ def _labelled(options: PrepareOptions, chosen: LabelFilter, block: Block) -> _La
     forms = plain_numbers(ARRAYS, without_markers(ARRAYS, cells.texts, options.na_values))
     distinct = pc.dictionary_encode(forms)
     labels = Cells(distinct.dictionary, distinct.indices.to_numpy()[cells.codes])
-    spans = block.spans and block.spans()
+    spans = block.spans() if block.spans else None
     return _Labelled(block.source, labels, chosen.kept(cells), chosen.matched(cells), spans)
 
 
-def _counts(labels: Cells, rows: Any) -> Counter[str]:
+def _counts(labels: Cells, rows: NDArray[np.bool_] | slice) -> Counter[str]:
     counts = Cells(labels.texts, labels.codes[rows]).counts().tolist()
     return Counter(dict(zip(labels.texts.to_pylist(), counts, strict=True)))
 

@@ -1,7 +1,7 @@
 """Summaries of bounded size that merge with `+`."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -61,7 +61,9 @@ class Spread:
         return self.points[places].tolist()
 
 
-def _thinned(values: Any, weights: Any) -> tuple[Any, Any]:
+def _thinned(
+    values: NDArray[np.float64], weights: NDArray[np.float64]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Sorted points. Beyond the bound, each run of equal weight is kept as its middle value."""
     order = np.argsort(values, kind="stable")  # Quick on the two sorted runs of a merge.
     values = values[order]
@@ -99,7 +101,7 @@ class Distinct:
         return round((_HASHES - 1) * 2.0**64 / float(self.hashes[-1]))
 
 
-def _smallest(hashes: Any) -> Any:
+def _smallest(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
     ordered = np.sort(hashes)
     return ordered[np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]][:_HASHES].copy()
 
@@ -108,12 +110,18 @@ def _smallest(hashes: Any) -> Any:
 class Commonest:
     """Texts by falling count. `complete` says that none was ever cut off."""
 
-    texts: Any
+    texts: pa.StringArray
     counts: NDArray[np.int64]
     complete: bool
 
     @classmethod
-    def of(cls, texts: Any, counts: Any, limit: int = COUNTED_TEXTS, complete: bool = True) -> Self:
+    def of(
+        cls,
+        texts: pa.StringArray,
+        counts: NDArray[np.int64],
+        limit: int = COUNTED_TEXTS,
+        complete: bool = True,
+    ) -> Self:
         distinct = pc.dictionary_encode(texts)
         texts = distinct.dictionary
         totals = np.bincount(distinct.indices.to_numpy(), counts, len(texts)).astype(np.int64)

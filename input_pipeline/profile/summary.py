@@ -7,7 +7,9 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from input_pipeline.cells import date_layouts, numbers
 from input_pipeline.cells.dates import read_dates
@@ -18,6 +20,9 @@ from input_pipeline.profile.sketches import COUNTED_TEXTS, Commonest, Distinct, 
 from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.conventions import MOSTLY, date_readings
 from input_pipeline.values import numeric_markers
+
+Mask = NDArray[np.bool_]  # One for each distinct text of a column.
+Values = NDArray[np.float64]  # Likewise, with NaN for a text that cannot be read.
 
 _COUNTED_NUMBERS = 1000  # Plain numbers need a vocabulary only when they are few.
 _LONGEST_MARKER = 16  # In bytes, of a missing or infinite value.
@@ -77,7 +82,7 @@ def summarise(block: Block, *, options: ReadOptions, counted: Collection[str]) -
     return [block.rows, block.conventions, columns]
 
 
-def _flags(booleans: Any) -> Any:
+def _flags(booleans: pa.BooleanArray) -> Mask:
     return booleans.to_numpy(zero_copy_only=False)
 
 
@@ -122,21 +127,21 @@ class _Survey:
             date_spreads,
         )
 
-    def _matching(self, among: Any, pattern: str) -> Any:
+    def _matching(self, among: Mask, pattern: str) -> Mask:
         none = np.zeros(len(among), bool)
         return ARRAYS.patch(none, among, self._texts, partial(ARRAYS.matches, pattern=pattern))
 
-    def _read(self, among: Any, reader: Callable[[Any], Any]) -> Any:
+    def _read(self, among: Mask, reader: Callable[[pa.StringArray], Values]) -> Values:
         return ARRAYS.patch(np.full(len(among), np.nan), among, self._texts, reader)
 
-    def _count_words(self, empty: Any) -> None:
+    def _count_words(self, empty: Mask) -> None:
         words = pc.count_substring(self._texts, " ").to_numpy() + 1
         unspaced = self._matching(~_flags(pc.string_is_ascii(self._texts)), _UNSPACED_SCRIPT)
         if unspaced.any():
             words = np.maximum(words, pc.utf8_length(self._texts).to_numpy() * unspaced // 2)
         self._tallies["words"] = int(self._counts @ (words * ~empty))
 
-    def _count_totals(self, words: Any) -> None:
+    def _count_totals(self, words: Mask) -> None:
         """A label such as Total, in the block's last row and in no other."""
         last = self._cells.codes[-1]
         if words[last] and self._counts[last] == 1 and self._block.rows > 2:
@@ -144,7 +149,7 @@ class _Survey:
                 "total", self._matching(np.arange(len(words)) == last, _TOTAL), example=True
             )
 
-    def _numbers(self, digits: Any, others: Any) -> tuple[Any, tuple[Spread, Spread]]:
+    def _numbers(self, digits: Mask, others: Mask) -> tuple[Values, tuple[Spread, Spread]]:
         hint = self._block.conventions.decimal
 
         short = digits & (self._lengths < 20)
@@ -152,7 +157,7 @@ class _Survey:
         whole = self._read(simple, ARRAYS.to_number)
         rest = self._matching((digits | others) & ~simple, numbers.POSSIBLE)
 
-        def reading(decimal: str) -> Any:
+        def reading(decimal: str) -> Values:
             reader = partial(numbers.read_numbers, ARRAYS, decimal=decimal)
             return ARRAYS.patch(whole, rest, self._texts, reader)
 
@@ -170,7 +175,7 @@ class _Survey:
         markers = numeric_markers(self._options.na_values) if self._options.na_values else []
         return read, self._spreads([numbers.usable(ARRAYS, each, markers) for each in readings])
 
-    def _dates(self, words: Any) -> tuple[Any, tuple[Spread, Spread]]:
+    def _dates(self, words: Mask) -> tuple[Values, tuple[Spread, Spread]]:
         hint, date_format = self._block.conventions.day_first, self._options.date_format
         if date_format:
             candidates = self._matching(np.ones_like(words), r".{0,24}\d\d.{0,40}")
@@ -180,7 +185,7 @@ class _Survey:
             )
             candidates = self._matching(candidates, r".*\d\d.*")
 
-        def reading(day_first: bool) -> Any:
+        def reading(day_first: bool) -> Values:
             reader = partial(read_dates, ARRAYS, day_first=day_first, date_format=date_format)
             return self._read(candidates, reader)
 
@@ -196,7 +201,9 @@ class _Survey:
                 readings.append(reading(True))
         return readings[0], self._spreads(readings)
 
-    def _weigh(self, kind: str, first: Any, second: Any, two_ways: Any, hint: bool | None) -> None:
+    def _weigh(
+        self, kind: str, first: Mask, second: Mask, two_ways: Mask, hint: bool | None
+    ) -> None:
         only = (first & ~second, second & ~first)
         for reading in (0, 1):
             self._tally(f"{kind} {reading}", only[reading], example=True)
@@ -204,11 +211,11 @@ class _Survey:
         if hint is not None:
             self._tally(f"{kind} against", only[not hint], example=True)
 
-    def _spreads(self, readings: list[Any]) -> tuple[Spread, Spread]:
+    def _spreads(self, readings: list[Values]) -> tuple[Spread, Spread]:
         spreads = [Spread.of(reading, self._counts) for reading in readings]
         return spreads[0], spreads[-1]
 
-    def _tally(self, trait: str, texts: Any, *, example: bool = False) -> None:
+    def _tally(self, trait: str, texts: Mask, *, example: bool = False) -> None:
         self._tallies[trait] = int(self._counts[texts].sum())
         if example and self._tallies[trait]:
             near = texts[self._cells.codes[:256]]  # A common trait needs no search of every row.

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,11 +19,11 @@ class Cells:
     Rules run on `texts`, so each distinct value is converted once.
     """
 
-    texts: Any
+    texts: pa.StringArray
     codes: NDArray[np.int32]
 
     @classmethod
-    def of(cls, column: Any) -> "Cells":
+    def of(cls, column: pa.Array | pa.ChunkedArray) -> "Cells":
         """From an Arrow column of strings, dictionary-encoded or not."""
         if not pa.types.is_dictionary(column.type):
             column = pc.dictionary_encode(column.fill_null(""))
@@ -35,7 +34,7 @@ class Cells:
     def counts(self) -> NDArray[np.int64]:
         return np.bincount(self.codes, minlength=len(self.texts))
 
-    def by_row(self) -> Any:
+    def by_row(self) -> pa.StringArray:
         return self.texts.take(self.codes)
 
     def equal(self, text: str) -> NDArray[np.bool_]:
@@ -65,7 +64,7 @@ class Block:
     place: Callable[[int], str]
     skipped: list[str] = field(default_factory=list)
     empty_rows: int = 0
-    spans: Callable[[], Any] | None = None
+    spans: Callable[[], NDArray[np.int64]] | None = None
     number: int = 0
     source: int = 0
 
@@ -76,5 +75,5 @@ class Block:
         return replace(self, columns=columns, rows=len(rows), place=place, spans=None)
 
 
-def _place_of(place: Callable[[int], str], rows: Any, row: int) -> str:
+def _place_of(place: Callable[[int], str], rows: NDArray[np.intp], row: int) -> str:
     return place(int(rows[row]))

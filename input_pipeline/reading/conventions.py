@@ -1,10 +1,11 @@
 """Evidence for a decimal mark and for the order of day and month."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from input_pipeline.cells import date_layouts, numbers
 from input_pipeline.cells.dates import read_layouts
@@ -15,17 +16,17 @@ from input_pipeline.reading.block import Cells, Conventions
 MOSTLY = 0.9  # The share of filled cells that must be numbers, or dates, for a column to be so.
 
 
-def decimal_readings(texts: Any) -> tuple[Any, Any]:
+def decimal_readings(texts: pa.StringArray) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which texts are numbers with a decimal point, and which with a decimal comma."""
     point, comma = (ARRAYS.matches(texts, numbers.WRITTEN_WITH[mark]) for mark in ".,")
     return point, comma
 
 
-def date_readings(texts: Any) -> tuple[Any, Any]:
+def date_readings(texts: pa.StringArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The seconds of each all-numeric date, read month first and read day first."""
     fits, unread = ARRAYS.matches(texts, f"(?i){date_layouts.NUMERIC}"), np.full(len(texts), np.nan)
 
-    def read(layout: date_layouts.Layout) -> Any:
+    def read(layout: date_layouts.Layout) -> NDArray[np.float64]:
         return ARRAYS.patch(unread, fits, texts, lambda some: read_layouts(ARRAYS, some, [layout]))
 
     return read(date_layouts.MONTH_FIRST), read(date_layouts.DAY_FIRST)
@@ -46,7 +47,9 @@ def detect(columns: Iterable[Cells]) -> Conventions:
     )
 
 
-def _shown(counts: Any, first: Any, second: Any) -> set[int]:
+def _shown(
+    counts: NDArray[np.int64], first: NDArray[np.bool_], second: NDArray[np.bool_]
+) -> set[int]:
     """Which of two readings some cell needs, in a column that they mostly cover."""
     if counts[first | second].sum() < MOSTLY * counts.sum():
         return set()

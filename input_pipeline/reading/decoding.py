@@ -76,7 +76,9 @@ class TextStream:
             line += count_lines(chunk)
             yield chunk
 
-    def _recoded(self, chunk: bytes, decoder: Any, line: int) -> tuple[bytes, Any]:
+    def _recoded(
+        self, chunk: bytes, decoder: codecs.IncrementalDecoder, line: int
+    ) -> tuple[bytes, codecs.IncrementalDecoder]:
         try:
             text = decoder.decode(chunk, final=not chunk)
         except UnicodeError as error:
@@ -117,7 +119,7 @@ def compression_of(file: IO[bytes]) -> str | None:
     return next((name for name, start in _MAGIC.items() if re.match(start, magic)), None)
 
 
-def decompressing(file: IO[bytes], path: str) -> Any:
+def decompressing(file: IO[bytes], path: str) -> IO[bytes]:
     compression = compression_of(file)
     if compression == "workbook":
         raise InputError(f"{path} is a workbook. Save the table as CSV.")

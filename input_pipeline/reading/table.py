@@ -11,11 +11,12 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading import paths, workers
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.csv_file import CsvFile
-from input_pipeline.reading.typed import Frame, ParquetFile, is_parquet
+from input_pipeline.reading.typed import DataFrame, Frame, ParquetFile, is_parquet
 from utils import storage
 from utils.errors import InputError, listing, suggestion
 
 Result = TypeVar("Result")
+Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | DataFrame
 Source = CsvFile | ParquetFile | Frame
 
 MOST_COLUMNS = 10_000
@@ -30,7 +31,7 @@ class Table:
 
     def __init__(
         self,
-        data: Any,
+        data: Data,
         options: ReadOptions,
         *,
         usual_names: Sequence[str] = (),
@@ -112,8 +113,8 @@ def _run(
     return [function(block)] if block.rows else [], block.skipped, block.empty_rows
 
 
-def _arguments(data: Any) -> list[str]:
-    listed = data if isinstance(data, list | tuple) else [data]
+def _arguments(data: Data) -> list[str]:
+    listed: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
     if not listed or not all(isinstance(path, str | os.PathLike) for path in listed):
         raise InputError(
             f"the data is a {type(data).__name__}. Give a path, a list of paths, a pandas frame "

@@ -1,8 +1,8 @@
 """Parquet files and data frames. Their typed cells become text, and so follow the same rules."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,13 +14,26 @@ from input_pipeline.reading.header import unique_names
 from utils import storage
 from utils.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _BYTES_A_CELL = 6  # As text, roughly.
+
+
+class DataFrame(Protocol):
+    """A pandas or Dask frame."""
+
+    @property
+    def columns(self) -> Any: ...
+
+    @property
+    def iloc(self) -> Any: ...
 
 
 class _TypedSource:
     delimiter = ","
 
-    def __init__(self, name: str, columns: list[Any], decimal: str | None) -> None:
+    def __init__(self, name: str, columns: list[Hashable], decimal: str | None) -> None:
         self.name = name
         self.names = unique_names([str(column).strip(PADDING) for column in columns])
         self._decimal = decimal
@@ -38,7 +51,7 @@ class _TypedSource:
             yield partial(_block, self.name, self.names, columns, first, found)
             first += len(columns[0])
 
-    def _batches(self, count: int) -> Iterator[list[Any]]:
+    def _batches(self, count: int) -> Iterator[list[pa.Array]]:
         raise NotImplementedError
 
 
@@ -54,7 +67,7 @@ class ParquetFile(_TypedSource):
         self._stored = [name for name in stored if not name.startswith(("__index_", "__null_dask"))]
         super().__init__(path, self._stored, decimal)
 
-    def _batches(self, count: int) -> Iterator[list[Any]]:
+    def _batches(self, count: int) -> Iterator[list[pa.Array]]:
         import pyarrow.parquet
 
         with storage.open_binary(self.name) as file:
@@ -73,7 +86,7 @@ class Frame(_TypedSource):
         super().__init__("the data frame", list(frame.columns), decimal)
         self._frame = frame
 
-    def _batches(self, count: int) -> Iterator[list[Any]]:
+    def _batches(self, count: int) -> Iterator[list[pa.Array]]:
         lazy = hasattr(self._frame, "to_delayed")
         for part in self._frame.to_delayed() if lazy else [self._frame]:
             frame = part.compute() if lazy else part
@@ -87,7 +100,7 @@ def is_parquet(path: str) -> bool:
         return file.seekable() and file.read(5) == b"PAR1\x15"
 
 
-def _arrow(series: Any) -> Any:
+def _arrow(series: "pd.Series") -> pa.Array:
     try:
         column = pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # Objects of mixed types.
@@ -97,11 +110,11 @@ def _arrow(series: Any) -> Any:
     return column
 
 
-def _is_text(column: Any) -> bool:
+def _is_text(column: pa.Array) -> bool:
     return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
 
 
-def _text(column: Any, decimal: str | None) -> Any:
+def _text(column: pa.Array, decimal: str | None) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_boolean(column.type):
@@ -113,7 +126,7 @@ def _text(column: Any, decimal: str | None) -> Any:
 
 
 def _block(
-    source: str, names: list[str], columns: list[Any], first: int, found: Conventions
+    source: str, names: list[str], columns: list[pa.Array], first: int, found: Conventions
 ) -> Block:
     cells = {}
     for name, column in zip(names, columns, strict=True):

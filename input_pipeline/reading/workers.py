@@ -8,14 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
-from typing import NoReturn, TypeVar
+from typing import NoReturn, Protocol, TypeVar
 
 from input_pipeline.options import ReadOptions
 from utils.errors import InputError
 from utils.resources import bytes_for_data, usable_cores
 
 Result = TypeVar("Result")
-Submit = Callable[[Callable[[], Result]], Callable[[], Result]]  # Returns the wait for a result.
+
+
+class _Submit(Protocol):
+    def __call__(self, task: Callable[[], Result]) -> Callable[[], Result]:
+        """Start a task, and return the function that waits for its result."""
+
 
 _EXPANSION = 40  # The most memory that a task needs, for each byte of its text.
 _SMALLEST_BLOCK = 16_000
@@ -55,7 +60,7 @@ def _fail(error: InputError) -> NoReturn:
 
 
 @contextmanager
-def _threads(most: int) -> Iterator[tuple[Submit[Result], int]]:
+def _threads(most: int) -> Iterator[tuple[_Submit, int]]:
     count = min(usable_cores(), most)
     pool = ThreadPoolExecutor(count)
     try:
@@ -65,7 +70,7 @@ def _threads(most: int) -> Iterator[tuple[Submit[Result], int]]:
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[tuple[Submit[Result], int]]:
+def _cluster(address: str) -> Iterator[tuple[_Submit, int]]:
     """A task carries its block's bytes, so the scheduler can rerun it when a worker dies."""
     try:
         import dask

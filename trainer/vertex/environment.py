@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-from typing import Any
 
 from trainer.distribution.cluster import Cluster
 from trainer.host import Host
@@ -16,7 +15,7 @@ _DATA = {
 }
 
 
-def with_vertex(flags: dict[str, Any]) -> tuple[dict[str, Any], Host]:
+def with_vertex(flags: dict[str, object]) -> tuple[dict[str, object], Host]:
     """Flags win over the variables. Outside Vertex AI nothing changes."""
     flags = {name: value for name, value in flags.items() if not is_unset(value)}
     trial = Cluster.of_environment().trial
@@ -38,7 +37,7 @@ def _variable(name: str) -> str | None:
     return os.environ.get(name) or None
 
 
-def _data_flags(flags: dict[str, Any]) -> dict[str, str]:
+def _data_flags(flags: dict[str, object]) -> dict[str, str]:
     wanted = ["train_csv_path"] if "split_column" in flags else _DATA
     found = {flag: uri for flag in wanted if flag not in flags and (uri := _variable(_DATA[flag]))}
     kind = _variable("AIP_DATA_FORMAT") or "csv"
@@ -61,7 +60,7 @@ class _Tuner:
         self._service, self._order = HyperTune(), ("log_loss", "rmse", "inertia", metric)
         self._service.trial_id = trial or 0
 
-    def __call__(self, step: int, report: dict[str, Any]) -> None:
+    def __call__(self, step: int, report: dict[str, object]) -> None:
         scores = {name: score for name, score in report.items() if isinstance(score, float)}
         ranks = {name: rank for rank, name in enumerate(self._order)}
         for name in sorted(scores, key=lambda name: ranks.get(name, -1)):

@@ -3,12 +3,13 @@
 import json
 import re
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from trainer.distribution.cluster import Cluster
 from trainer.options import TrainOptions
 from trainer.vertex import requests
 from trainer.vertex.options import Connection, JobOptions
+from trainer.vertex.requests import Json
 from trainer.vertex.staging import Staging
 from utils import storage
 from utils.errors import InputError
@@ -23,8 +24,8 @@ _ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
 
 
 def submit(
-    options: JobOptions, training: TrainOptions, configured: set[str], study: dict[str, Any] | None
-) -> tuple["Service", dict[str, Any]] | None:
+    options: JobOptions, training: TrainOptions, configured: set[str], study: Json | None
+) -> tuple["Service", Json] | None:
     """`configured` names the training options that `--config` gave. A dry run returns None."""
     mirrors = (options.accelerator_count or 1) > 1 and options.replicas == 1
     if mirrors and not training.distribute_strategy and not training.searches:
@@ -59,7 +60,7 @@ def _warn_of_waste(options: JobOptions, training: TrainOptions) -> None:
         notice(f"--{flag} has no effect on this {training.name} job.")
 
 
-def find(name: str, connection: Connection) -> tuple["Service", dict[str, Any]]:
+def find(name: str, connection: Connection) -> tuple["Service", Json]:
     whole = re.fullmatch(_NAME, name)
     if not (whole or re.fullmatch(r"[\w-]+", name)):
         raise InputError(f"{name!r} names no job. Give the name that submit printed, or its id.")
@@ -71,7 +72,7 @@ def find(name: str, connection: Connection) -> tuple["Service", dict[str, Any]]:
     return service, service.job(name)
 
 
-def awaited(service: "Service", job: dict[str, Any]) -> dict[str, Any]:
+def awaited(service: "Service", job: Json) -> Json:
     logger.info("waiting for the job. Ctrl-C stops the waiting, not the job.")
     pauses = iter(SECONDS_BETWEEN_LOOKS)
     while state(job) not in _ENDED:
@@ -82,11 +83,11 @@ def awaited(service: "Service", job: dict[str, Any]) -> dict[str, Any]:
     return job
 
 
-def state(job: dict[str, Any]) -> str:
+def state(job: Json) -> str:
     return str(job.get("state", "")).removeprefix("JOB_STATE_")
 
 
-def summary(job: dict[str, Any]) -> dict[str, Any]:
+def summary(job: Json) -> Json:
     spec = job.get("jobSpec") or job.get("trialJobSpec") or {}
     folder = spec.get("baseOutputDirectory", {}).get("outputUriPrefix")
     facts = {"job": job["name"], "state": state(job), "output": folder}
@@ -109,7 +110,7 @@ def summary(job: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in facts.items() if value is not None}
 
 
-def _best_trial(job: dict[str, Any]) -> dict[str, Any] | None:
+def _best_trial(job: Json) -> Json | None:
     scored = [
         each for each in job.get("trials", []) if each.get("finalMeasurement", {}).get("metrics")
     ]

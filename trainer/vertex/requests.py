@@ -4,16 +4,17 @@ from typing import Any
 
 from trainer.vertex.options import DeployOptions, JobOptions, Machines
 
-Request = dict[str, Any]
+Json = dict[str, Any]  # An object of the REST API.
+Request = Json
 
 _MODULE = "trainer.task"
 
 
 def job(
-    options: JobOptions, arguments: list[str], package: str | None, study: dict[str, Any] | None
+    options: JobOptions, arguments: list[str], package: str | None, study: Json | None
 ) -> Request:
     """A tuning job if there is a `study`, else a custom job."""
-    program: dict[str, Any] = {
+    program: Json = {
         "containerSpec": {
             "imageUri": options.image,
             "command": ["python", "-m", _MODULE],
@@ -88,8 +89,8 @@ def deployment(options: DeployOptions, model: str, endpoint: str) -> Request:
     }
 
 
-def _machine(options: Machines) -> dict[str, Any]:
-    machine: dict[str, Any] = {"machineType": options.machine_type}
+def _machine(options: Machines) -> Json:
+    machine: Json = {"machineType": options.machine_type}
     if options.accelerator_type:
         machine["acceleratorType"] = options.accelerator_type
         machine["acceleratorCount"] = options.accelerator_count or 1

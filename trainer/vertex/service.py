@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from trainer.vertex.requests import Request
+from trainer.vertex.requests import Json, Request
 from utils.errors import InputError, suggestion
 
 try:
@@ -48,22 +48,22 @@ class Service:
     def __init__(self, parent: str, api_endpoint: str | None) -> None:
         self._parent = parent
         self._address = api_endpoint or f"https://{parent.split('/')[3]}-aiplatform.googleapis.com"
-        settings: dict[str, Any] = {
+        settings: dict[str, object] = {
             "transport": "rest",
             "client_options": {"api_endpoint": self._address},
         }
         if self._address.startswith("http://"):
             settings["credentials"] = AnonymousCredentials()
         with self._explained():
-            self._jobs: Any = sdk.JobServiceClient(**settings)
-            self._models: Any = sdk.ModelServiceClient(**settings)
-            self._endpoints: Any = sdk.EndpointServiceClient(**settings)
+            self._jobs = sdk.JobServiceClient(**settings)
+            self._models = sdk.ModelServiceClient(**settings)
+            self._endpoints = sdk.EndpointServiceClient(**settings)
 
-    def create_job(self, request: Request) -> dict[str, Any]:
+    def create_job(self, request: Request) -> Json:
         kind = "custom_job" if "customJob" in request else "hyperparameter_tuning_job"
         return _plain(self._call(self._jobs, f"create_{kind}", request))
 
-    def job(self, name: str) -> dict[str, Any]:
+    def job(self, name: str) -> Json:
         """By its full name, or by an id of either kind of job."""
         names = [name] if "/" in name else [f"{self._parent}/{kind}/{name}" for kind in _KINDS]
         try:
@@ -88,7 +88,7 @@ class Service:
     def deploy_model(self, request: Request) -> None:
         self._awaited(self._endpoints, "deploy_model", request)
 
-    def _job(self, name: str) -> dict[str, Any]:
+    def _job(self, name: str) -> Json:
         method = f"get_{_KINDS[name.split('/')[-2]]}"
         return _plain(self._call(self._jobs, method, {"name": name}))
 
@@ -136,5 +136,5 @@ def require_accelerator(name: str | None) -> None:
         raise InputError(f"there is no --accelerator_type {name}. {suggestion(name, known)}")
 
 
-def _plain(reply: Any) -> dict[str, Any]:
+def _plain(reply: Any) -> Json:
     return json.loads(type(reply).to_json(reply, use_integers_for_enums=False))

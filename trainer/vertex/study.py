@@ -23,7 +23,7 @@ _TUNABLE = sorted(
 )
 
 
-def study_spec(space: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
+def study_spec(space: Sequence[str], flags: dict[str, object]) -> dict[str, object]:
     """`flags` are the fixed training flags. Each value is checked as a trial would get it."""
     if not space:
         raise InputError(f"--search_space is required. {_FORMS}")
@@ -50,7 +50,7 @@ def study_spec(space: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _parameter(entry: str, trials: list[dict[str, Any]]) -> dict[str, Any]:
+def _parameter(entry: str, trials: list[dict[str, object]]) -> dict[str, object]:
     name, _, text = entry.partition("=")
     name = name.replace("-", "_")
     if name not in _TUNABLE:
@@ -78,7 +78,7 @@ def _parameter(entry: str, trials: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _checked(name: str, text: str, trials: list[dict[str, Any]]) -> Any:
+def _checked(name: str, text: str, trials: list[dict[str, object]]) -> Any:
     """`trials` are the fixed flags, with each model that is searched."""
     options, *_ = every = [TrainOptions.parse(flags | {name: text}) for flags in trials]
     if all(name in each.without_effect(each.task or "classification") for each in every):
