@@ -1,22 +1,25 @@
 """Training from Python."""
 
 import os
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from input_pipeline.options import ReadOptions
+from input_pipeline.reading.table import Data
 from trainer.config_file import with_config
 from trainer.job import run_job
 from trainer.job_folder import JobFolder
+from trainer.keywords import TrainKeywords
 from trainer.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
 from utils.formats import read_stamped
+from utils.options import lists_keywords
 from utils.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from trainer.export.model import Model
+    from trainer.export.model import Metrics, Model
     from trainer.session.session import TrainingSession
 
 
@@ -26,32 +29,33 @@ class Estimator:
     Data is a path, several paths, a pandas frame or a Dask frame.
     """
 
-    def __init__(self, **flags: Any) -> None:
-        self._options = TrainOptions.parse(with_config(flags))
+    @lists_keywords
+    def __init__(self, **flags: Unpack[TrainKeywords]) -> None:
+        self._options = TrainOptions.parse(with_config(dict(flags)))
         self._export: str | None = None
         self._model: Model | None = None
 
-    def train(self, data: Any = None, eval_data: Any = None) -> Self:
+    def train(self, data: Data | None = None, eval_data: Data | None = None) -> Self:
         """Run the whole job, export included. The default data is that of the path keywords."""
         result = run_job(self._options, *self._sources(data, eval_data), Stopwatch())
         self._export, self._model = storage.absolute(result.export) if result else None, None
         return self
 
-    def session(self, data: Any = None, eval_data: Any = None) -> "TrainingSession":
+    def session(self, data: Data | None = None, eval_data: Data | None = None) -> "TrainingSession":
         """Settle the columns on this data, and leave the training steps to the caller."""
         from trainer.session.session import start_session
 
         return start_session(self._options, *self._sources(data, eval_data))
 
-    def evaluate(self, data: Any) -> dict[str, Any]:
+    def evaluate(self, data: Data) -> "Metrics":
         """The object of `tabkiln evaluate --json`."""
         return self._loaded().evaluate(data, **self._reading())
 
-    def predict(self, data: Any) -> "pd.DataFrame":
+    def predict(self, data: Data) -> "pd.DataFrame":
         """The columns of `tabkiln predict`."""
         return self._loaded().predict(data, **self._reading())
 
-    def explain(self, data: Any) -> "pd.DataFrame":
+    def explain(self, data: Data) -> "pd.DataFrame":
         """The columns of `tabkiln explain`."""
         return self._loaded().explain(data, **self._reading())
 

@@ -2,11 +2,12 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
@@ -14,8 +15,12 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from input_pipeline.cells.categories import plain_numbers
 from input_pipeline.ops import ARRAYS
 from trainer.estimator import Estimator
+from trainer.keywords import TrainKeywords
 from utils import storage
 from utils.errors import InputError
+from utils.options import lists_keywords
+
+MatrixLike: TypeAlias = Any  # As in scikit-learn: any frame, array, sparse matrix or list of rows.
 
 _SUPPLIED = ("target_var", "task_type", "weight_column", "train_csv_path", "condition")
 
@@ -25,14 +30,16 @@ class _Tabular(BaseEstimator):
 
     _task: str
 
-    def __init__(self, **flags: Any) -> None:
-        self._flags = flags
+    @lists_keywords
+    def __init__(self, **flags: Unpack[TrainKeywords]) -> None:
+        self._flags: dict[str, Any] = dict(flags)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return dict(self._flags)
 
-    def set_params(self, **flags: Any) -> Self:
-        self._flags = self._flags | flags
+    @lists_keywords
+    def set_params(self, **flags: Unpack[TrainKeywords]) -> Self:
+        self._flags = self._flags | dict(flags)
         return self
 
     def export_saved_model(self, export_dir: str | Path) -> str:
@@ -47,7 +54,7 @@ class _Tabular(BaseEstimator):
             raise InputError(f"{type(self).__name__} takes no {flag}: fit's arguments give that.")
         check_consistent_length(X, labels, sample_weight)
         frame = _frame(X)
-        own = {
+        own: dict[str, Any] = {
             "target_var": _free_name(str(label_name or "target"), frame),
             "task_type": self._task,
         }
@@ -56,7 +63,7 @@ class _Tabular(BaseEstimator):
             own["weight_column"] = _free_name("sample_weight", rows)
             rows[own["weight_column"]] = np.asarray(sample_weight)
         with tempfile.TemporaryDirectory() as job:
-            usual = {"job_dir": job, "overwrite": True, "logging_level": "WARN"}
+            usual: dict[str, Any] = {"job_dir": job, "overwrite": True, "logging_level": "WARN"}
             given = {name: value for name, value in self._flags.items() if value is not None}
             estimator = Estimator(**usual | given | own).train(rows)
             with storage.local_folder(estimator._trained()) as export:
@@ -107,7 +114,7 @@ class TabularClassifier(ClassifierMixin, _Tabular):
 
     _task = "classification"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         check_classification_targets(labels := column_or_1d(y, warn=True))
         classes, ids = np.unique(labels, return_inverse=True)
         texts = np.array([str(label).strip() for label in classes], object)
@@ -119,11 +126,11 @@ class TabularClassifier(ClassifierMixin, _Tabular):
         self.classes_, self._texts = classes, list(texts)
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: MatrixLike) -> NDArray[Any]:
         given = self._predictions(X)["prediction"]
         return self.classes_[pd.Index(self._texts).get_indexer(given)]
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: MatrixLike) -> NDArray[np.float64]:
         """In the order of `classes_`."""
         answers = self._predictions(X)
         names = [f"probability_{text}" for text in self._texts]
@@ -136,10 +143,10 @@ class TabularRegressor(RegressorMixin, _Tabular):
 
     _task = "regression"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         return self._fit(X, column_or_1d(y, warn=True), getattr(y, "name", None), sample_weight)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: MatrixLike) -> NDArray[np.float64]:
         return self._predictions(X)["prediction"].to_numpy(np.float64)
 
 

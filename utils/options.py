@@ -1,13 +1,16 @@
 """The base of every options class: one declaration serves flags, config files and keywords."""
 
+import inspect
 import os
 import re
-from collections.abc import Callable, Collection
-from typing import Annotated, Any, Self
+from collections.abc import Callable, Collection, Mapping
+from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from utils.errors import InputError, suggestion
+
+Function = TypeVar("Function", bound=Callable[..., object])
 
 _SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
@@ -68,7 +71,7 @@ class Options(BaseModel):
         return {field.alias or name: field for name, field in cls.model_fields.items()}
 
     @classmethod
-    def parse(cls, given: dict[str, Any]) -> Self:
+    def parse(cls, given: Mapping[str, object]) -> Self:
         """Build from raw values, where None and the word `None` mean unset."""
         for name in given.keys() - cls.flags().keys():
             raise InputError(f"there is no option {name!r}. {suggestion(name, cls.flags())}")
@@ -85,3 +88,17 @@ class Options(BaseModel):
 
 def is_unset(value: Any) -> bool:
     return value is None or (isinstance(value, str | list) and value in ("None", ["None"]))
+
+
+def lists_keywords(function: Function) -> Function:
+    """Spell out a function's `**keywords: Unpack[...]` for `help`, `inspect` and notebooks."""
+    signature = inspect.signature(function)
+    *named, rest = signature.parameters.values()
+    keywords = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in get_args(rest.annotation)[0].__annotations__.items()
+    ]
+    other_spellings = rest.replace(annotation=rest.empty)
+    listed = signature.replace(parameters=[*named, *keywords, other_spellings])
+    vars(function)["__signature__"] = listed
+    return function

@@ -1,12 +1,16 @@
+import inspect
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import tabkiln
+from input_pipeline.options import ReadOptions
 from tests.support import ROOT, process, saved, signs
-from trainer.commands import reference
+from trainer.commands import keywords, reference
 from trainer.commands.train import read_flags
 from trainer.config_file import with_config
+from trainer.export.model import Model
 from trainer.options import TrainOptions
 
 
@@ -131,6 +135,17 @@ def test_tensorflow_loads_late(arguments, monkeypatch):
 
 def test_the_reference_page_is_current():
     assert (ROOT / "docs/flags.md").read_text() == reference.page()
+
+
+def test_the_keywords_module_is_current():
+    assert (ROOT / "trainer/keywords.py").read_text() == keywords.module()
+
+
+def test_signatures_list_the_keywords():
+    for trainer in (tabkiln.Estimator, tabkiln.TabularClassifier, tabkiln.TabularRegressor):
+        assert {*TrainOptions.flags(), "config"} < {*inspect.signature(trainer).parameters}
+    for method in (Model.predict, Model.explain, Model.evaluate):
+        assert {"data", *ReadOptions.flags()} < {*inspect.signature(method).parameters}
 
 
 def test_numpy_values_are_taken_as_pythons():

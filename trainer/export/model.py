@@ -2,14 +2,19 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
+from input_pipeline.reading.table import Data
 from trainer.export.saved import SavedExport
+from trainer.keywords import ReadKeywords
 from trainer.scoring import batch, shapley
+from utils.options import lists_keywords
+
+Metrics = dict[str, Any]  # Numbers by name, and nested objects for classes and clusters.
 
 
 class Model:
@@ -21,21 +26,24 @@ class Model:
     def __init__(self, path: str) -> None:
         self._export = SavedExport(path)
 
-    def predict(self, data: Any, **reading: Any) -> pd.DataFrame:
+    @lists_keywords
+    def predict(self, data: Data, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
         """The columns of `tabkiln predict`. A pandas frame keeps its index and its keys."""
         tables = batch.predictions(self._export, data, ReadOptions.parse(reading))
         return self._frame(tables, data, "prediction")
 
-    def explain(self, data: Any, **reading: Any) -> pd.DataFrame:
+    @lists_keywords
+    def explain(self, data: Data, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
         """The columns of `tabkiln explain`."""
         tables = shapley.explanations(self._export, data, ReadOptions.parse(reading))
         return self._frame(tables, data, "explained_class")
 
-    def evaluate(self, data: Any, **reading: Any) -> dict[str, Any]:
+    @lists_keywords
+    def evaluate(self, data: Data, **reading: Unpack[ReadKeywords]) -> Metrics:
         """The object of `tabkiln evaluate --json`."""
         return batch.evaluate(self._export, data, ReadOptions.parse(reading))
 
-    def _frame(self, tables: Iterable[Any], data: Any, labels: str) -> pd.DataFrame:
+    def _frame(self, tables: Iterable[pa.Table], data: Data, labels: str) -> pd.DataFrame:
         answers = pa.concat_tables(tables).to_pandas()
         if dtype := self._export.target.dtype:
             texts = answers[labels]
