@@ -14,7 +14,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=PACKAGES + [f"{name}.*" for name in PACKAGES]),
-    package_data={"tabkiln": ["py.typed"], "trainer.report": ["page.html"]},
+    package_data={"tabkiln": ["py.typed"], "": ["*.html"]},
     install_requires=[
         "cityhash>=0.4.10",
         "cloudml-hypertune>=0.1.0.dev6",

@@ -57,7 +57,12 @@ def own_lines(path: str, export: SavedExport) -> Any:
 
 def model_faults(case: dict[str, Any], path: str, job: str) -> list[str]:
     reading = dict(zip((flag[2:] for flag in case["args"][::2]), case["args"][1::2], strict=True))
-    flags = {"target_var": "y", "job_dir": job, "max_trials": 5, "logging_level": "ERROR"}
+    flags: dict[str, Any] = {
+        "target_var": "y",
+        "job_dir": job,
+        "max_trials": 5,
+        "logging_level": "ERROR",
+    }
     estimator = tabkiln.Estimator(**flags, **reading).train(path)
     first, export = sorted(glob.glob(path))[0], SavedExport(job)
     predicted = estimator.predict(first)

@@ -15,13 +15,11 @@ from sklearn.cluster import KMeans
 import tabkiln
 from benchmarks.tables import Table, print_heading, print_row, tables, train
 from input_pipeline.block_reader import BlockReader
-from input_pipeline.features.encoder import Encoder
-from input_pipeline.ops import ARRAYS
+from input_pipeline.features.encoder import Encoder, Needs
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Table as Reader
 from input_pipeline.schema import Schema
 from input_pipeline.values import Values
-from models import kmeans
 
 RUNS = (
     ("adult", "linearclassifier", "auc"),
@@ -62,8 +60,8 @@ def inertias(table: Table, job: Path) -> tuple[float, float]:
     train(table, job, "--name", "kmeanscluster")
     schema = Schema.read(str(job / "schema.json"))
     blocks = Reader(table.train, ReadOptions()).map(lambda rows: BlockReader(rows, schema).values())
-    encoder = Encoder(schema, kmeans.needs("clustering"))
-    points = encoder(ARRAYS, Values.joined(list(blocks)))["numeric"]
+    encoder = Encoder.of(schema, Needs(flat_text=True, flat_categories=True))
+    points = encoder.arrays(Values.joined(list(blocks)))["numeric"]
     theirs = KMeans(8, n_init=10, random_state=0).fit(points).inertia_
     return tabkiln.load(job).evaluate(table.train)["inertia"], theirs
 

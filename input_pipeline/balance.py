@@ -1,11 +1,11 @@
 """`--class_balance reweight` and `resample`: how much more each class counts in training."""
 
-from typing import Any
-
 import numpy as np
 
+from utils.arrays import Array
 
-def balancing_factors(totals: Any) -> list[float]:
+
+def balancing_factors(totals: Array) -> list[float]:
     """Raises the rarer classes to one level: the commonest's, unless that would more than double
     the whole. No class is lowered, so resampling loses no row.
     """
@@ -15,7 +15,7 @@ def balancing_factors(totals: Any) -> list[float]:
     return np.maximum(1, np.interp(2 * totals.sum(), wholes, ordered) / totals).tolist()
 
 
-def resampled(labels: Any, factors: Any, random: np.random.Generator) -> Any:
+def resampled(labels: Array, factors: list[float], random: np.random.Generator) -> Array:
     """Row positions, each as often as its class's factor says, on average."""
     repeats = np.asarray(factors)[labels] + random.random(len(labels))
     return np.repeat(np.arange(len(labels)), repeats.astype(np.int64))

@@ -90,7 +90,7 @@ class BlockReader:
         wanted = LabelFilter(target.keep_labels, target.drop_labels).kept(cells)
         self._count("filtered", column.name, ~wanted)
         labels = self.read(column)
-        if target.task == "regression":
+        if column.kind == "numeric":
             self._count("unlabelled", column.name, wanted & np.isnan(labels))
             return np.where(wanted, labels, np.nan), wanted & ~np.isnan(labels)
         ids = target.class_ids(column, labels)

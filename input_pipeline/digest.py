@@ -21,8 +21,9 @@ class Digest:
         self._hashes["schema"].update(repr((columns, target.task, target.classes)).encode())
 
     def add(self, rows: Rows) -> None:
-        values = rows.values
+        values = rows.values.whole()
         arrays = vars(rows) | {"numbers": values.numbers, "categories": values.categories}
+        arrays["parts"] = arrays.pop("marks")  # The names set the order of stored digests.
         arrays |= {f"text {i}": ARRAYS.fingerprint(text) for i, text in enumerate(values.texts)}
         for name, array in arrays.items():
             if isinstance(array, np.ndarray):

@@ -1,7 +1,7 @@
 """The target: its task, its classes, and each row's label."""
 
 import re
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -9,11 +9,9 @@ from pydantic import BaseModel, ConfigDict
 from input_pipeline.cells.categories import FALSE, TRUE
 from input_pipeline.schema import LARGEST_VOCABULARY, Column, Schema
 from input_pipeline.values import category_keys
+from utils.arrays import Array
 from utils.errors import InputError, suggestion
-from utils.evaluation import SHOTS, Evaluation
 from utils.log import notice
-
-Task = Literal["classification", "regression", "clustering"]
 
 MISSING, UNSEEN = -1, -2
 
@@ -28,7 +26,7 @@ class Target(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    task: Task
+    task: str
     classes: list[str] = []
     merged: bool = False
     dtype: Literal["bool", "int64", "float64"] | None = None
@@ -39,16 +37,7 @@ class Target(BaseModel):
     keep_labels: tuple[str, ...] = ()
     drop_labels: tuple[str, ...] = ()
 
-    def evaluation(self) -> Evaluation:
-        few, many = self.shot_bounds
-        shots = [SHOTS[(count <= many) + (count < few)] for count in self.counts]
-        return Evaluation(self.task, self.classes, shots)
-
-    def class_weights(self, labels: Any) -> Any:
-        """The rows' `factors`, scaled so that those of the training rows average 1."""
-        return (np.array(self.factors) / np.dot(self.factors, self.shares))[labels]
-
-    def class_ids(self, column: Column, keys: Any) -> Any:
+    def class_ids(self, column: Column, keys: Array) -> Array:
         """Each row's class from its category value, or `MISSING` or `UNSEEN`."""
         known = category_keys(column, self.classes)
         if self.merged:

@@ -79,7 +79,7 @@ class ReadOptions(Options):
     on_bad_rows: Annotated[str, BeforeValidator(one_of(["error", "skip"]))] = option(
         "error", "What to do with a row of the wrong length: error or skip."
     )
-    block_size: ByteCount = option(8_000_000, "Bytes of text that one Dask task parses.", ge=64)
+    block_size: ByteCount = option(8_000_000, "Bytes of text that one task parses.", ge=64)
     memory_limit: ByteCount | None = option(
         None, "The most memory to use, such as 2GB. Default: 80% of the container's.", ge=10**6
     )

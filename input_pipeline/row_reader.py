@@ -12,11 +12,11 @@ from input_pipeline.cells.categories import canonical
 from input_pipeline.labels import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ColumnOptions
-from input_pipeline.parts import UNNAMED, parts_of
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
+from input_pipeline.split_column import UNNAMED, marks_of
 from utils.log import notice
 
 Result = TypeVar("Result")
@@ -62,7 +62,7 @@ def require_columns(table: Table, schema: Schema, *, labelled: bool) -> None:
 
 
 def guides(cells: BlockReader, options: ColumnOptions, wanted: Any = True) -> dict[str, Any]:
-    """The `groups`, `times` and `parts` that the options name, checked in the `wanted` rows."""
+    """The `groups`, `times` and `marks` that the options name, checked in the `wanted` rows."""
     found, block = {}, cells.block
     if name := options.group_column:
         column = block.columns[name]
@@ -71,20 +71,21 @@ def guides(cells: BlockReader, options: ColumnOptions, wanted: Any = True) -> di
         found["times"] = times = cells.read(cells.schema.named(name))
         cells.refuse(name, wanted & np.isnan(times), "--time_column needs a time in every row.")
     if name := options.split_column:
-        found["parts"] = parts = parts_of(block.columns[name])
-        cells.refuse(name, wanted & (parts == UNNAMED), "Write train, validation or test.")
+        found["marks"] = marks = marks_of(block.columns[name])
+        cells.refuse(name, wanted & (marks == UNNAMED), "Write train, validation or test.")
     return found
 
 
 def _read(reader: RowReader, block: Block) -> tuple[Rows, Faults]:
-    """For windows every row stays, since one without a label is still history."""
+    """Where examples span several rows every row stays, since one without a label is history."""
     cells, schema = BlockReader(block, reader.schema), reader.schema
+    history = bool(schema.example_shape)
     labels, labelled = cells.labels(reader.target)
-    found = guides(cells, reader.options or schema.guide_columns, bool(schema.window) | labelled)
+    found = guides(cells, reader.options or schema.guide_columns, history | labelled)
     rows = Rows(cells.values(), labels, cells.weights(labelled), **found)
     if rows.weights is not None:
         labelled = labelled & (rows.weights > 0)
-    whole = schema.window or labelled.all()
+    whole = history or labelled.all()
     return rows if whole else rows.take(np.flatnonzero(labelled)), cells.faults
 
 

@@ -2,56 +2,57 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-TRAIN, VALIDATION, TEST = range(3)
+from input_pipeline.values import Examples
+from utils.arrays import Array
+
+# Rows in the gap before validation wait for a refit.
+TRAIN, VALIDATION, TEST, GAP = range(4)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """`values` are `Values` or `Windows`. `weights` to `parts` come from the weight, group, time
-    and split columns.
+    """Examples with their labels: int64 class ids, or float64 amounts.
 
-    `places` are a sample's positions among all rows.
+    `weights` to `marks` come from the weight, group, time and split columns. `places` are a
+    sample's positions among all rows.
     """
 
-    values: Any
-    labels: Any
-    weights: Any = None
-    groups: Any = None
-    times: Any = None
-    parts: Any = None
-    places: Any = None
+    values: Examples
+    labels: Array
+    weights: Array | None = None
+    groups: Array | None = None
+    times: Array | None = None
+    marks: Array | None = None
+    places: Array | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @property
-    def relative_weights(self) -> Any:
+    def relative_weights(self) -> Array | None:
         """Weights with a mean of 1, so that their unit changes nothing. None without any."""
         return None if self.weights is None else self.weights / self.weights.mean()
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: Array) -> Self:
         """By positions."""
         present = {
             name: array for name in self._names() if (array := getattr(self, name)) is not None
         }
         return replace(self, **{name: array.take(rows) for name, array in present.items()})
 
-    def whole(self) -> Self:
-        return replace(self, values=self.values.whole())
-
-    def in_parts(self, most: int) -> Iterator[Self]:
+    def batches(self, most: int) -> Iterator[Self]:
         for start in range(0, len(self), most):
             yield self.take(np.arange(start, min(start + most, len(self))))
 
-    def marked(self, part: int) -> Self:
-        """Without a split column, every row is for training."""
-        if self.parts is None:
-            return self if part == TRAIN else self.take(np.arange(0))
-        return self.take(np.flatnonzero(self.parts == part))
+    def marked(self, *marks: int) -> Self:
+        """The rows with one of these marks. Without any, every row is for training."""
+        if self.marks is None:
+            return self if TRAIN in marks else self.take(np.arange(0))
+        return self.take(np.flatnonzero(np.isin(self.marks, marks)))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -67,13 +68,14 @@ class Rows:
         )
 
     def followed_by(self, other: Self) -> Self:
-        """Keeps these rows' weights and groups, even where the others have none."""
+        """Both sets of rows. What only these have is kept, and filled in for the others."""
         if self.weights is None:
             other = replace(other, weights=None)
         elif other.weights is None:
             other = replace(other, weights=np.full(len(other), self.weights.mean()))
         if other.groups is None:
             other = replace(other, groups=np.zeros(len(other), np.int64))
+        other = replace(other, marks=np.full(len(other), VALIDATION))
         return self.joined([self, other])
 
     @classmethod

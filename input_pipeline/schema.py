@@ -1,6 +1,7 @@
 """What training settled about each column. Everything later only applies it."""
 
 import keyword
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
@@ -20,7 +21,9 @@ Role = Literal["feature", "key", "target", "weight", "split", "dropped"]
 class Column(BaseModel):
     """Dates are in seconds since 1970. `quantiles` are evenly spaced from least to greatest.
 
-    `vocabulary` holds the commonest spelling of each of the commonest categories.
+    `vocabulary` holds the commonest spelling of each of the commonest categories. Where
+    there are more, `rare` holds the next ones. `alphabet` holds the characters that a text is
+    split into, the space first. Format version 1 had neither.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -42,7 +45,14 @@ class Column(BaseModel):
     style: Style = "plain"
     vocabulary: list[str] = []
     counts: list[int] = []
+    rare: list[str] | None = None
     words: float = 0
+    alphabet: str | None = None
+
+    @property
+    def spellings(self) -> list[str]:
+        """Every category that a model can tell from an unseen one, the missing one included."""
+        return [*self.vocabulary, *(self.rare or []), ""]
 
 
 class Window(BaseModel):
@@ -98,9 +108,32 @@ class Schema(BaseModel):
         return ColumnOptions(**self.window.model_dump(include=names) if self.window else {})
 
     @property
+    def example_shape(self) -> tuple[int, ...]:
+        """The axes of each of an export's inputs, after the batch."""
+        return (self.window.size,) if self.window else ()
+
+    @property
+    def example_rows(self) -> int:
+        """How many of a table's rows make one example."""
+        return math.prod(self.example_shape)
+
+    @property
+    def span(self) -> int:
+        """How many rows an example covers with its label. Closer examples overlap."""
+        return self.window.size + self.window.horizon if self.window else 1
+
+    @property
     def forecasts(self) -> bool:
-        """A window that ends before its label holds the target's past."""
-        return bool(self.window and self.window.horizon)
+        """Whether the label lies ahead, so that the target's own past is an input."""
+        return self.span > self.example_rows
+
+    @property
+    def past_target(self) -> tuple[Column, int]:
+        """A forecast's target, and its place among the categories or among the numbers."""
+        column = self.with_role("target")
+        assert column
+        kinds: Any = ["categorical"] if column.kind == "categorical" else ["numeric", "datetime"]
+        return column, self.features(*kinds).index(column)
 
     def features(self, *kinds: Kind) -> list[Column]:
         """The columns that the model uses, or those of them with these kinds."""

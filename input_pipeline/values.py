@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Generic, Literal, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,50 +12,91 @@ from input_pipeline.cells.dates import read_dates
 from input_pipeline.cells.missing import PADDING, without_markers
 from input_pipeline.cells.numbers import read_numbers, usable
 from input_pipeline.cells.tokens import normalised
-from input_pipeline.ops import ARRAYS, Ops
+from input_pipeline.ops import ARRAYS, CellOps
 from input_pipeline.schema import Column, Schema
+from utils.arrays import Array, Arrays, T
+
+_ROWS_A_BATCH = 32_768
+UNSEEN_CATEGORY = -1  # No fingerprint is negative.
+Encode = Callable[["Values"], Arrays]
 
 
 @dataclass(frozen=True)
-class Values:
-    """Arrays in training and tensors in the export, with columns in the schema's order.
+class Values(Generic[T]):
+    """A batch of examples as some back end's tensors, with columns in the schema's order.
 
     `numbers` is float64 `[rows, numeric and datetime columns]`, NaN where missing. `categories`
     is int64 `[rows, categorical columns]`, the fingerprints of canonical forms. `texts` has one
     normalised string array for each text column.
+
+    Where a transform made each example of several rows, `sequence` holds those: its numbers and
+    categories are `[examples, rows, columns]`, oldest first.
     """
 
-    numbers: Any
-    categories: Any
+    numbers: T
+    categories: T
     texts: list[Any]
+    sequence: "Values[T] | None" = None
 
-    def __len__(self) -> int:
+    def __len__(self: "Values") -> int:
         return len(self.numbers)
 
-    def take(self, rows: Any) -> Self:
+    def take(self: "Values", rows: Array) -> "Values":
         texts = [text.take(rows) for text in self.texts]
-        return type(self)(self.numbers[rows], self.categories[rows], texts)
+        return Values(self.numbers[rows], self.categories[rows], texts)
 
-    def in_parts(self, rows: int) -> Iterator[Self]:
+    def batches(self: "Values", rows: int) -> Iterator["Values"]:
         for start in range(0, len(self), rows):
             part = slice(start, start + rows)
-            texts = [text[part] for text in self.texts]
-            yield type(self)(self.numbers[part], self.categories[part], texts)
+            yield Values(self.numbers[part], self.categories[part], [x[part] for x in self.texts])
 
     def whole(self) -> Self:
-        """This and `newest` matter for `Windows`, which stand in for values."""
         return self
 
-    def newest(self) -> Self:
-        return self
+    newest = source_rows = whole
 
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(
+    def gatherer(self: "Values", encode: Encode) -> Callable[[Array], Arrays]:
+        arrays = encoded(self, encode)
+        return lambda rows: {name: array.take(rows, axis=0) for name, array in arrays.items()}
+
+    @staticmethod
+    def joined(parts: Sequence["Values"]) -> "Values":
+        return Values(
             np.concatenate([part.numbers for part in parts]),
             np.concatenate([part.categories for part in parts]),
             [pa.concat_arrays(texts) for texts in zip(*(p.texts for p in parts), strict=True)],
         )
+
+
+class Examples(Protocol):
+    """Examples in memory: `Values` themselves, or what makes them only as they are used."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: Array) -> "Examples": ...
+
+    def batches(self, rows: int) -> Iterator[Values]: ...
+
+    def whole(self) -> Values:
+        """All of them at once."""
+
+    def newest(self) -> Values:
+        """The newest of the table's rows in each example."""
+
+    def source_rows(self) -> Values:
+        """The table's rows that each example is made of, end to end."""
+
+    def gatherer(self, encode: Encode) -> Callable[[Array], Arrays]:
+        """A function that gives the encoded arrays of the examples at any positions."""
+
+    @staticmethod
+    def joined(parts: Sequence[Any]) -> "Examples": ...
+
+
+def encoded(examples: Examples, encode: Encode) -> Arrays:
+    """The encoded arrays of all examples, made a batch at a time."""
+    parts = [encode(batch) for batch in examples.batches(_ROWS_A_BATCH)]
+    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 
 def numeric_markers(na_values: Sequence[str]) -> list[float]:
@@ -64,7 +105,7 @@ def numeric_markers(na_values: Sequence[str]) -> list[float]:
     return [float(number) for number in read_numbers(ARRAYS, texts, ".") if not np.isnan(number)]
 
 
-def read_cells(ops: Ops, text: Any, column: Column, schema: Schema) -> Any:
+def read_cells(ops: CellOps[T], text: T, column: Column, schema: Schema) -> T:
     """The values of trimmed cells, by the stored rules of their column."""
     text = without_markers(ops, text, schema.na_values)
     if column.kind == "numeric":
@@ -77,28 +118,28 @@ def read_cells(ops: Ops, text: Any, column: Column, schema: Schema) -> Any:
     return ops.fingerprint(canonical(ops, text, column.style))
 
 
-def rule_of(column: Column) -> tuple[Any, ...]:
+def rule_of(column: Column) -> tuple[object, ...]:
     """Columns with equal rules can be read by one set of ops."""
     return column.kind, column.decimal, column.day_first, column.style
 
 
-def category_keys(column: Column, spellings: Sequence[str]) -> Any:
+def category_keys(column: Column, spellings: Sequence[str]) -> Array:
     """The values that these categories have."""
     return ARRAYS.fingerprint(canonical(ARRAYS, pa.array(spellings, pa.string()), column.style))
 
 
-def iso_dates(seconds: Any, unit: Literal["s", "us"]) -> Any:
+def iso_dates(seconds: Array | list[float], unit: Literal["s", "us"]) -> Array:
     """ISO 8601 texts, empty where the time is missing."""
     seconds = np.asarray(seconds, np.float64)
     ticks = np.rint(np.nan_to_num(seconds) * (1e6 if unit == "us" else 1)).astype(np.int64)
     return np.where(np.isnan(seconds), "", np.datetime_as_string(ticks.view(f"datetime64[{unit}]")))
 
 
-def gather_values(schema: Schema, rows: int, read: Callable[[Column], Any]) -> Values:
+def gather_values(schema: Schema, rows: int, read: Callable[[Column], Array]) -> Values:
     """Values from one array for each of the schema's features."""
 
-    def matrix(columns: list[Column], dtype: type) -> Any:
-        table: Any = np.empty((rows, len(columns)), dtype)
+    def matrix(columns: list[Column], dtype: type) -> Array:
+        table: Array = np.empty((rows, len(columns)), dtype)
         for index, column in enumerate(columns):
             table[:, index] = read(column)
         return table

@@ -1,15 +1,15 @@
 """Options that choose a model and shape it."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, PositiveInt, model_validator
 
+from models.heads.registry import TASKS
 from models.registry import family_name
 from utils.options import Options, Text, one_of, option
 
-_TASKS = ("classification", "regression", "clustering")
-_ACTIVATIONS = (
+ACTIVATIONS = (
     "relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "silu", "swish", "mish",
     "tanh", "sigmoid", "softplus", "softsign", "linear",
 )  # fmt: skip
@@ -21,7 +21,7 @@ OPTIMIZERS = (
 _OptimizerName = Annotated[str, BeforeValidator(one_of(OPTIMIZERS))]
 
 
-def _widths(value: Any) -> list[str]:
+def _widths(value: object) -> list[str]:
     """Takes 64, "64 32", "64,32", "[64, 32]" and lists of any of them."""
     return re.findall(r"[^\s,'\[\]()]+", str(value))
 
@@ -34,7 +34,7 @@ class ModelOptions(Options):
         "auto, boostedtrees, realmlp, mixer, kmeanscluster; linear, dnn, combined or polynomial "
         "followed by classifier or regressor; or FILE.py:FUNCTION for your own Keras model.",
     )
-    task_type: Annotated[str, BeforeValidator(one_of(_TASKS))] | None = option(
+    task_type: Annotated[str, BeforeValidator(one_of(TASKS))] | None = option(
         None, "classification, regression or clustering. Default: from --name, else the target."
     )
     condition: Text | None = option(
@@ -48,8 +48,8 @@ class ModelOptions(Options):
     num_layers: int | None = option(
         None, "The number of hidden layers. Default: 2, or one for each of --hidden_units.", ge=1
     )
-    activation_fn: Annotated[str, BeforeValidator(one_of(_ACTIVATIONS))] = option(
-        "relu", f"The hidden layers' activation: {', '.join(_ACTIVATIONS)}."
+    activation_fn: Annotated[str, BeforeValidator(one_of(ACTIVATIONS))] = option(
+        "relu", f"The hidden layers' activation: {', '.join(ACTIVATIONS)}."
     )
     dropout: float = option(0.0, "The share of hidden units dropped in training.", ge=0, lt=1)
     batch_norm: bool = option(False, "Normalise each hidden layer over the batch.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 from utils.errors import suggestion
 
@@ -17,18 +17,18 @@ _POLYNOMIAL = ("degree", "poly_opt", *_GRADIENTS)
 class Family:
     """`flags` are those that only some families use.
 
-    A network's `module` has `needs(task)` and `build(setting)`.
+    A network's `module` has `build(blueprint)`.
     """
 
     module: str
     task: str | None
     flags: tuple[str, ...]
 
-    def load(self) -> Any:
-        return import_module(f"models.{self.module}")
+    def load(self) -> ModuleType:
+        return import_module(f"models.networks.{self.module}")
 
 
-SEARCH = Family("ensemble", None, ("time_limit", "max_trials", "max_latency_ms"))
+SEARCH = Family("", None, ("time_limit", "max_trials", "max_latency_ms", "candidates"))
 FAMILIES = {
     "auto": SEARCH,
     "boostedtrees": SEARCH,
@@ -48,7 +48,7 @@ CUSTOM = Family("custom", None, ("deep_opt", *_GRADIENTS))
 _SPELLINGS = {"dnnregresssor": "dnnregressor"}
 
 
-def family_name(given: Any) -> str:
+def family_name(given: object) -> str:
     name = str(given)
     if ":" in name:
         return name

@@ -9,8 +9,8 @@ refuse_shadowed_packages()
 
 if TYPE_CHECKING:
     from trainer.estimator import Estimator
-    from trainer.export.model import load
     from trainer.scikit import TabularClassifier, TabularRegressor
+    from trainer.scoring.loaded import load
     from trainer.session.session import TrainingSession
     from utils.errors import InputError
 
@@ -29,7 +29,7 @@ _HOMES = {
     "TabularClassifier": "trainer.scikit",
     "TabularRegressor": "trainer.scikit",
     "TrainingSession": "trainer.session.session",
-    "load": "trainer.export.model",
+    "load": "trainer.scoring.loaded",
 }
 
 

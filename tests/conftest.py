@@ -4,15 +4,18 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
 
-import numpy as np
 import pytest
 
+from input_pipeline.block_reader import BlockReader
+from input_pipeline.ops import ARRAYS
+from input_pipeline.reading.table import Table
+from input_pipeline.values import Values
 from tests.support import free_ports
 from trainer.commands.main import main
-from trainer.job_folder import JobFolder
+from trainer.job.folder import JobFolder
+from trainer.job.options import TrainOptions
+from trainer.job.run import Run
 from trainer.loading.data import load_data
-from trainer.options import TrainOptions
-from trainer.run import Run
 from utils.stopwatch import Stopwatch
 
 gc.set_threshold(200_000)  # As the command does. Tracing graphs is then much quicker.
@@ -29,14 +32,6 @@ class Ran:
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture(autouse=True, scope="session")
-def _fewer_trees():
-    """The tests' tables have little noise, so boosting would always grow all that it may."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("models.members.boosting._USUAL_TREES", 1000)
-        yield
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -72,17 +67,14 @@ class Fitted:
 
     def predict(self, frame, windows=None):
         """The trained model's own estimates, with no export. `windows` has each one's rows."""
-        from input_pipeline.block_reader import BlockReader
-        from input_pipeline.ops import ARRAYS
-        from input_pipeline.reading.table import Table
-        from input_pipeline.windows.gathered import gathered
-        from input_pipeline.windows.views import view_of
 
-        schema = self.data.schema
-        blocks = Table(frame, self.options).map(lambda block: BlockReader(block, schema).values())
-        if windows is not None:
-            blocks = [view_of(schema)(ARRAYS, gathered(values, windows)) for values in blocks]
-        return np.concatenate([self.outcome.model.predict(values) for values in blocks])
+        return self.answers(frame, windows)[self.outcome.model.head.estimates]
+
+    def answers(self, frame, windows=None):
+        model = self.outcome.model
+        blocks = Table(frame, self.options).map(lambda x: BlockReader(x, model.schema).values())
+        values = Values.joined(list(blocks))
+        return model.answers(ARRAYS, values if windows is None else values.take(windows.ravel()))
 
     def export(self):
         from trainer.export.description import Description
@@ -90,7 +82,9 @@ class Fitted:
         from trainer.export.verify import sample_block
 
         data, default = self.data, self.options.export_format.lower()
-        description = Description(data.schema, data.target, self.options.name, default, {})
+        description = Description(
+            self.outcome.model.schema, data.target, self.options.name, default, {}
+        )
         block = sample_block(data.tables.training)
         version, _ = export_model(self.outcome.model, description, block, self.folder.exports)
         return f"{self.folder.exports}/{version}"
@@ -102,7 +96,7 @@ def fit(tmp_path_factory):
     numbers = count()
 
     def train(source, eval_source=None, **flags):
-        from trainer.job import train_model
+        from trainer.pipeline import train_model
 
         job_dir = tmp_path_factory.mktemp(f"job{next(numbers)}")
         options = TrainOptions.parse({"target_var": "y", "job_dir": job_dir} | flags)

@@ -13,6 +13,11 @@ import httpx
 import numpy as np
 import pandas as pd
 
+from trainer.fitting.outcome import fold_data
+from trainer.job.options import TrainOptions
+from trainer.loading.data import load_data
+from utils.stopwatch import Stopwatch
+
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "tabkiln"]
 EXAMPLE = f"{ROOT}/examples/custom_model.py:build"
@@ -59,6 +64,15 @@ def line(rows=300, seed=0):
 def signs(rows=300, seed=0):
     frame = line(rows, seed)
     return frame.assign(y=np.where(frame.y > 1, "yes", "no"))
+
+
+def loaded(source, **flags):
+    """A job's data, read and split."""
+    return load_data(TrainOptions.parse({"target_var": "y"} | flags), source, None, Stopwatch())
+
+
+def fold_data_of(source, **flags):
+    return fold_data(loaded(source, **flags))
 
 
 def saved(frame, path):

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
-from trainer.config_file import with_config
-from trainer.job import run_job
-from trainer.job_folder import JobFolder
-from trainer.keywords import TrainKeywords
-from trainer.options import TrainOptions
+from trainer.job.config_file import with_config
+from trainer.job.folder import JobFolder
+from trainer.job.keywords import TrainKeywords
+from trainer.job.options import TrainOptions
+from trainer.pipeline import run_job
 from utils import storage
 from utils.errors import InputError
 from utils.formats import read_stamped
@@ -19,7 +19,7 @@ from utils.stopwatch import Stopwatch
 if TYPE_CHECKING:
     import pandas as pd
 
-    from trainer.export.model import Metrics, Model
+    from trainer.scoring.loaded import Metrics, Model
     from trainer.session.session import TrainingSession
 
 
@@ -85,7 +85,7 @@ class Estimator:
         return self._export
 
     def _loaded(self) -> "Model":
-        from trainer.export.model import load
+        from trainer.scoring.loaded import load
 
         self._model = self._model or load(self._trained())
         return self._model

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from input_pipeline.cells.categories import plain_numbers
 from input_pipeline.ops import ARRAYS
 from trainer.estimator import Estimator
-from trainer.keywords import TrainKeywords
+from trainer.job.keywords import TrainKeywords
 from utils import storage
 from utils.errors import InputError
 from utils.options import lists_keywords
@@ -77,7 +77,7 @@ class _Tabular(BaseEstimator):
         return self
 
     def _predictions(self, X: Any) -> pd.DataFrame:
-        from trainer.export.model import load
+        from trainer.scoring.loaded import load
 
         check_is_fitted(self)
         frame = _frame(X)
@@ -118,7 +118,7 @@ class TabularClassifier(ClassifierMixin, _Tabular):
         check_classification_targets(labels := column_or_1d(y, warn=True))
         classes, ids = np.unique(labels, return_inverse=True)
         texts = np.array([str(label).strip() for label in classes], object)
-        if len({*plain_numbers(ARRAYS, pa.array(texts)).to_pylist(), ""}) <= len(texts):
+        if len({*plain_numbers(ARRAYS, pa.array(texts)).tolist(), ""}) <= len(texts):
             raise InputError(
                 "the labels must be filled, and differ beyond padding and trailing zeros."
             )

@@ -77,8 +77,9 @@ def logging_level(name: str) -> Iterator[None]:
 class Progress:
     """A bar on a terminal, and log lines anywhere else."""
 
-    def __init__(self, total: int, done: int) -> None:
-        shown = sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)
+    def __init__(self, total: int, done: int, *, shown: bool = True) -> None:
+        self._level = logging.INFO if shown else logging.DEBUG
+        shown = shown and sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)
         self._bar = tqdm(total=total, initial=done, unit="step", leave=False, disable=not shown)
 
     def advance(self, steps: int) -> None:
@@ -86,7 +87,7 @@ class Progress:
 
     def report(self, line: str) -> None:
         if self._bar.disable:
-            logger.info(line)
+            logger.log(self._level, line)
         else:
             self._bar.set_postfix_str(line, refresh=False)
 

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -17,7 +18,7 @@ from utils.errors import FULL_DISK
 from utils.log import logger
 from utils.resources import usable_cores
 
-__all__ = ["as_os_errors", "tf"]
+__all__ = ["as_os_errors", "graph_function", "imported_graph", "tf"]
 
 
 @contextmanager
@@ -81,3 +82,21 @@ def as_os_errors(path: str) -> Iterator[None]:
             if os.strerror(number) in error.message:
                 raise OSError(number, os.strerror(number), path) from error
         raise
+
+
+def imported_graph(graph: bytes, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
+    """The `outputs` of a serialised `GraphDef`, as part of the graph that is being traced."""
+    definition = tf.compat.v1.GraphDef.FromString(graph)
+    present = {node.name for node in definition.node}
+    feeds = {f"{name}:0": tensor for name, tensor in inputs.items() if name in present}
+    return tf.graph_util.import_graph_def(definition, feeds, ["outputs:0"])[0]
+
+
+@lru_cache(maxsize=16)
+def graph_function(graph: bytes, specs: tuple[tuple[str, str, int], ...]) -> Any:
+    """`imported_graph` as a function of matrices with these names, types and widths."""
+    return tf.function(
+        lambda *given: imported_graph(graph, {x[0]: t for x, t in zip(specs, given, strict=True)}),
+        [tf.TensorSpec([None, width], dtype) for _, dtype, width in specs],
+        autograph=False,
+    )

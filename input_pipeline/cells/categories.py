@@ -1,9 +1,10 @@
 """Categories. Spellings that mean the same thing share one canonical form."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from input_pipeline.cells.missing import USUAL_MARKERS
-from input_pipeline.ops import Ops
+from input_pipeline.ops import CellOps
+from utils.arrays import T
 
 Style = Literal["plain", "boolean", "code"]
 
@@ -11,7 +12,7 @@ TRUE = r"(?i:true|t|yes|y|wahr|vrai|1(?:[.,]0+)?)"
 FALSE = r"(?i:false|f|no|n|falsch|faux|0(?:[.,]0+)?)"
 
 
-def canonical(ops: Ops, text: Any, style: Style) -> Any:
+def canonical(ops: CellOps[T], text: T, style: Style) -> T:
     """Booleans become true or false, and a numeric code loses the `.0` that a float gave it."""
     if style == "plain":
         return ops.replace(text, r"\r\n?", "\n")
@@ -21,7 +22,7 @@ def canonical(ops: Ops, text: Any, style: Style) -> Any:
     return plain_numbers(ops, text)
 
 
-def plain_numbers(ops: Ops, text: Any) -> Any:
+def plain_numbers(ops: CellOps[T], text: T) -> T:
     """Texts that are numbers get a decimal point and no trailing zeros. Others stay as they are."""
     text = ops.replace(text, r"^([+-]?\d+),(\d+)$", r"\1.\2")
     return ops.replace(text, r"^([+-]?\d+)(?:\.0*|(\.\d*[1-9])0*)$", r"\1\2")

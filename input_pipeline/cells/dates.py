@@ -1,13 +1,13 @@
 """Dates as seconds since 1970 in UTC, and the calendar arithmetic both ways."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from input_pipeline.cells import date_layouts
 from input_pipeline.cells.date_layouts import Layout
-from input_pipeline.ops import Ops
+from input_pipeline.ops import CellOps, Ops
+from utils.arrays import T
 
 DAY = 86400.0
 _EARLIEST, _END = -62135596800.0, 253402300800.0  # The years 1 to 9999.
@@ -19,12 +19,12 @@ _CLOCK = (
 _ORDERED = r"(\d{4})-(\d\d?)-(\d\d?)" + _CLOCK
 
 
-def read_dates(ops: Ops, text: Any, *, day_first: bool, date_format: str | None = None) -> Any:
+def read_dates(ops: CellOps[T], text: T, *, day_first: bool, date_format: str | None = None) -> T:
     """NaN where unreadable. `day_first` decides only cells that read two ways."""
     orders = [date_layouts.DAY_FIRST, date_layouts.MONTH_FIRST][:: 1 if day_first else -1]
     given = [date_layouts.layout_of_format(date_format)] if date_format else []
 
-    def read_rest(rest: Any) -> Any:
+    def read_rest(rest: T) -> T:
         seconds = read_layouts(ops, rest, [*given, orders[0], *date_layouts.ONE_WAY])
         if date_format:
             return seconds
@@ -34,7 +34,7 @@ def read_dates(ops: Ops, text: Any, *, day_first: bool, date_format: str | None 
     return ops.patch(seconds, ops.is_nan(seconds) & (ops.length(text) > 0), text, read_rest)
 
 
-def read_layouts(ops: Ops, text: Any, layouts: Sequence[Layout]) -> Any:
+def read_layouts(ops: CellOps[T], text: T, layouts: Sequence[Layout]) -> T:
     """Read by the first layout that fits. A mark keeps later layouts off a rewritten cell."""
     text = ops.lower(text)
     for pattern, rewrite in layouts:
@@ -46,7 +46,7 @@ def read_layouts(ops: Ops, text: Any, layouts: Sequence[Layout]) -> Any:
     return _read_ordered(ops, text, "=" + _ORDERED)
 
 
-def _read_ordered(ops: Ops, text: Any, pattern: str) -> Any:
+def _read_ordered(ops: CellOps[T], text: T, pattern: str) -> T:
     fits = ops.matches(text, pattern)
     parts = ops.replace(text, f"^{pattern}$", r"\1 \2 \3 0\4 0\5 0\6 0\7 \8.0 0\9")
     parts = ops.text_or(fits, parts, "0 0 0 0 0 0 0 0 0")
@@ -62,14 +62,14 @@ def _read_ordered(ops: Ops, text: Any, pattern: str) -> Any:
     return ops.where(real & (seconds >= _EARLIEST) & (seconds < _END), seconds, np.nan)
 
 
-def _days(ops: Ops, year: Any, month: Any) -> Any:
+def _days(ops: Ops[T], year: T, month: T) -> T:
     """Days from 1970 to the first of a month, in years that start in March."""
     year = year + ops.floor((month - 3) / 12)
     leap_days = ops.floor(year / 4) - ops.floor(year / 100) + ops.floor(year / 400)
     return 365 * year + leap_days + ops.floor((153 * ((month + 9) % 12) + 2) / 5) - 719468
 
 
-def calendar(ops: Ops, seconds: Any) -> dict[str, Any]:
+def calendar(ops: Ops[T], seconds: T) -> dict[str, T]:
     """Calendar parts, each counted from zero. The weekday starts on Monday."""
     days = ops.floor(seconds / DAY)
     of_era = (days + 719468) % 146097

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
-from input_pipeline.ops import Ops
+from input_pipeline.ops import CellOps
+from utils.arrays import T
 
 PADDING = " \t\r\n\x1a\u00a0\u202f\u200b\ufeff"
 
@@ -20,11 +20,11 @@ def literal(text: str) -> str:
     return re.sub(r"[\\.^$|?*+()\[\]{}]", r"\\\g<0>", text)
 
 
-def trimmed(ops: Ops, text: Any) -> Any:
+def trimmed(ops: CellOps[T], text: T) -> T:
     return ops.replace(text, f"^[{PADDING}]+|[{PADDING}]+$", "")
 
 
-def without_markers(ops: Ops, text: Any, markers: Sequence[str]) -> Any:
+def without_markers(ops: CellOps[T], text: T, markers: Sequence[str]) -> T:
     """Trimmed text, with the user's missing markers emptied."""
     if not markers:
         return text

@@ -1,13 +1,13 @@
 """Numbers as people write them: either decimal mark, thousands marks, currency and percent."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from input_pipeline.ops import Ops
+from input_pipeline.ops import CellOps, Ops
+from utils.arrays import T
 
-LARGEST = 1e100  # Anything beyond counts as infinite, which keeps squares finite.
+LARGEST = 1e100  # Tthing beyond counts as infinite, which keeps squares finite.
 
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
 _SPACE = "[ \u00a0\u202f\u2009]"
@@ -37,7 +37,7 @@ WRITTEN_WITH = {mark: _dressed(form) for mark, form in _FORMS.items()}
 TWO_WAYS = _dressed(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
-def read_numbers(ops: Ops, text: Any, decimal: str) -> Any:
+def read_numbers(ops: CellOps[T], text: T, decimal: str) -> T:
     """Float64, NaN where unreadable. `decimal` decides only cells that read two ways."""
     plain = ops.matches(text, _PLAIN if decimal == "." else r"[+-]?\d{1,24}")
     numbers = ops.to_number(ops.text_or(plain, text, "nan"))
@@ -45,7 +45,7 @@ def read_numbers(ops: Ops, text: Any, decimal: str) -> Any:
     return ops.patch(numbers, dressed, text, lambda rest: _read_dressed(ops, rest, decimal))
 
 
-def _read_dressed(ops: Ops, text: Any, decimal: str) -> Any:
+def _read_dressed(ops: CellOps[T], text: T, decimal: str) -> T:
     text = ops.replace(text, _NIL, "0")
     other = "," if decimal == "." else "."
     preferred = ops.matches(text, WRITTEN_WITH[decimal])
@@ -60,7 +60,7 @@ def _read_dressed(ops: Ops, text: Any, decimal: str) -> Any:
     return ops.where(ops.matches(text, r"[^\d]*[\-−(].*|.*-"), -size, size)
 
 
-def _read_bare(ops: Ops, text: Any, decimal: str) -> Any:
+def _read_bare(ops: CellOps[T], text: T, decimal: str) -> T:
     text = ops.replace(text, "," if decimal == "." else r"\.", "")
     text = ops.replace(text, ",", ".")
     shortened = ops.replace(text, r"^([\d.]{26})\d+", r"\1")
@@ -68,7 +68,7 @@ def _read_bare(ops: Ops, text: Any, decimal: str) -> Any:
     return ops.to_number(ops.text_or(~ops.matches(text, r"\d{26}.*"), shortened, "nan"))
 
 
-def usable(ops: Ops, numbers: Any, markers: Sequence[float]) -> Any:
+def usable(ops: Ops[T], numbers: T, markers: Sequence[float]) -> T:
     """NaN in place of infinities and of the numbers that the user calls missing."""
     kept = ops.abs(numbers) < LARGEST
     for marker in markers:

@@ -1,22 +1,24 @@
 """Free text as tokens."""
 
-from typing import Any
+from input_pipeline.ops import CellOps
+from utils.arrays import T
 
-from input_pipeline.ops import Ops
-
-_FIRST_CHARACTERS = r"(?s)^(.{1000}).+$"  # Bounds the work that one cell can cause.
-_OWN_TOKEN = r"([^\pL\pM\pN\s]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"
+MOST_CHARACTERS = 1000  # Bounds the work that one cell can cause.
+OWN_TOKEN = r"([^\pL\pM\pN\s]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"
 
 
-def normalised(ops: Ops, text: Any) -> Any:
+def normalised(ops: CellOps[T], text: T) -> T:
     """The start of the text in lower case, with single spaces."""
-    text = ops.replace(text, _FIRST_CHARACTERS, r"\1")
+    text = ops.replace(text, rf"(?s)^(.{{{MOST_CHARACTERS}}}).+$", r"\1")
     # Arrow and TensorFlow lower these two letters differently.
     text = ops.replace(ops.replace(text, "[Σς]", "σ"), "İ", "i")
     return ops.replace(ops.lower(text), r"[\s\pZ\pC]+", " ")
 
 
-def tokens(ops: Ops, text: Any) -> tuple[Any, Any]:
-    """The fingerprint and the row of each word or symbol in normalised text."""
-    words, rows = ops.words(ops.replace(text, _OWN_TOKEN, r" \1 "))
+def fingerprinted_tokens(ops: CellOps[T], text: T) -> tuple[T, T]:
+    """The fingerprint and the row of each word or symbol in normalised text.
+
+    Only networks of format version 1, whose columns have no alphabet, still split text this way.
+    """
+    words, rows = ops.words(ops.replace(text, OWN_TOKEN, r" \1 "))
     return ops.fingerprint(words), rows

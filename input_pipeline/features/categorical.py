@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from itertools import combinations, islice
-from typing import Any
+from typing import Self
 
 import numpy as np
 
-from input_pipeline.ops import FINGERPRINTS, Ops
+from input_pipeline.ops import FINGERPRINTS, CellOps, Ops, Unsupported
 from input_pipeline.schema import Column
-from input_pipeline.values import category_keys
+from input_pipeline.values import UNSEEN_CATEGORY, category_keys
+from utils.arrays import Array, T
+from utils.frozen import Frozen
 
 _ROWS_TO_DROP_SINGLES = 1000
 _HASH_BUCKETS = 4096
@@ -17,86 +19,111 @@ _CROSS_BUCKETS = 1009
 _PRIME = 1_000_003
 
 
-class Lookup:
-    """Finds each column's keys in a table of its own, by one search for all columns.
+class Lookup(Frozen):
+    """Finds each column's keys in a table of its own, by one search for all columns."""
 
-    Gives positions in the columns' keys laid end to end, counted from 1. 0 is not found.
+    salts: Array
+    keys: Array
+    ids: Array
+
+    @classmethod
+    def of(cls, keys: Sequence[Array], ids: Sequence[Array]) -> Self:
+        """The lookup that gives each column's `ids` for its `keys`, and 0 for any other key."""
+        # Keys are below 2**61, so a salt for each column keeps equal keys apart within int64.
+        salts = np.random.default_rng(0).integers(FINGERPRINTS, size=len(keys))
+        salted = [own + salt for own, salt in zip(keys, salts, strict=True)]
+        every, firsts = np.unique(np.concatenate([*salted, [2**62]]), return_index=True)
+        return cls(salts, every, np.concatenate([*ids, [0]]).astype(np.int32)[firsts])
+
+    def __call__(self, ops: Ops[T], keys: T) -> T:
+        return ops.lookup(self.keys, self.ids, keys + self.salts)
+
+
+class KnownCategories(Frozen):
+    """Makes all categories that the schema does not spell one and the same.
+
+    A back end without fingerprints cannot tell them apart, so no model may.
     """
 
-    def __init__(self, keys: Sequence[Any]) -> None:
-        # Keys are below 2**61, so a salt for each column keeps equal keys apart within int64.
-        self._salts = np.random.default_rng(0).integers(FINGERPRINTS, size=len(keys))
-        salted = [own + salt for own, salt in zip(keys, self._salts, strict=True)]
-        every = np.concatenate([*salted, [np.iinfo(np.int64).max]]).astype(np.int64)
-        order = np.argsort(every)
-        self._keys, self._positions = every[order], (order + 1).astype(np.int32)
+    lookup: Lookup
 
-    def __call__(self, ops: Ops, keys: Any) -> Any:
-        salted = keys + self._salts
-        places = ops.rank(self._keys, salted)
-        found = ops.take(self._keys, places) == salted
-        return ops.where(found, ops.take(self._positions, places), 0)
+    @classmethod
+    def of(cls, columns: Sequence[Column]) -> Self:
+        keys = [category_keys(column, column.spellings) for column in columns]
+        return cls(Lookup.of(keys, [np.ones(len(own)) for own in keys]))
+
+    def __call__(self, ops: Ops[T], categories: T) -> T:
+        return ops.where(self.lookup(ops, categories) > 0, categories, UNSEEN_CATEGORY)
 
 
-class Categorical:
+class Categorical(Frozen):
     """A vocabulary's ids. 0 is unknown; missing has an id of its own if training had any.
 
     Categories seen once in a table of some size stay unknown, which also trains that slot. Where
-    the vocabulary was capped, the rest are hashed into further ids.
+    the vocabulary was capped, the rarer ones are hashed into further ids. A column of format
+    version 1 does not list those, so it hashes all others into ids from its `hash_starts` on.
     """
 
-    def __init__(self, columns: Sequence[Column], most: int | None = None) -> None:
-        keys, hashed = [], []
+    lookup: Lookup
+    sizes: list[int]
+    hash_starts: Array
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], most: int | None = None) -> Self:
+        keys, ids, sizes, hash_starts = [], [], [], []
         for column in columns:
             least = 2 if sum(column.counts) >= _ROWS_TO_DROP_SINGLES else 1
             known = column.vocabulary[: sum(count >= least for count in column.counts)][:most]
-            keys.append(category_keys(column, known + [""] * bool(column.missing)))
-            hashed.append(column.distinct > len(column.vocabulary) and most is None)
-        self._lookup = Lookup(keys)
-        self._ids = np.concatenate([[0], *(np.arange(len(own)) + 1 for own in keys)]).astype("i4")
-        self._hashed = Hashed([len(own) + 1 for own in keys], hashed) if any(hashed) else None
-        self.sizes = [len(k) + 1 + _HASH_BUCKETS * h for k, h in zip(keys, hashed, strict=True)]
+            known += [""] * bool(column.missing)
+            capped = column.distinct > len(column.vocabulary) and most is None
+            keys.append(own := category_keys(column, known + column.spellings[:-1] * capped))
+            ids.append(own % _HASH_BUCKETS + len(known) + 1)
+            ids[-1][: len(known)] = np.arange(len(known)) + 1
+            sizes.append(len(known) + 1 + _HASH_BUCKETS * capped)
+            hash_starts.append((len(known) + 1) * (capped and column.rare is None))
+        return cls(Lookup.of(keys, ids), sizes, np.array(hash_starts, np.int32))
 
-    def __call__(self, ops: Ops, categories: Any) -> Any:
-        ids = ops.take(self._ids, self._lookup(ops, categories))
-        return ops.where(ids == 0, self._hashed(ops, categories), ids) if self._hashed else ids
-
-
-class Hashed:
-    """Bucket ids from `starts` on for the chosen columns, and 0 for the others."""
-
-    def __init__(self, starts: Sequence[int], chosen: Sequence[bool]) -> None:
-        self._starts = np.array(starts, np.int32)
-        self._chosen = np.array(chosen, np.int32)
-
-    def __call__(self, ops: Ops, categories: Any) -> Any:
-        return (ops.cast(categories % _HASH_BUCKETS, "int32") + self._starts) * self._chosen
+    def __call__(self, ops: Ops[T], categories: T) -> T:
+        ids = self.lookup(ops, categories)
+        if not self.hash_starts.any():
+            return ids
+        if not isinstance(ops, CellOps):
+            raise Unsupported("its job was begun by a release that hashed rare categories")
+        hashed = ops.cast(categories % _HASH_BUCKETS, "int32") + self.hash_starts
+        return ops.where((ids == 0) & (self.hash_starts > 0), hashed, ids)
 
 
-class Crossed:
+class Crossed(Frozen):
     """An id for each pair of ids, smallest pairs of columns first. Large pairs are hashed."""
 
-    def __init__(self, sizes: Sequence[int]) -> None:
+    left: list[int]
+    right: list[int]
+    strides: Array
+    sizes: list[int]
+
+    @classmethod
+    def of(cls, sizes: Sequence[int]) -> Self:
         smallest = islice(np.argsort(sizes, kind="stable").tolist(), _MOST_CROSSES)
         pairs = sorted(combinations(smallest, 2), key=lambda pair: sizes[pair[0]] * sizes[pair[1]])
-        self._left = [left for left, _ in pairs[:_MOST_CROSSES]]
-        self._right = [right for _, right in pairs[:_MOST_CROSSES]]
-        lefts, rights = (np.array(sizes, np.int64)[side] for side in (self._left, self._right))
-        self._strides = np.where(lefts * rights <= _CROSS_BUCKETS, rights, _PRIME)
-        self._sizes = np.minimum(lefts * rights, _CROSS_BUCKETS)
-        self.sizes: list[int] = self._sizes.tolist()
+        left, right = ([pair[side] for pair in pairs[:_MOST_CROSSES]] for side in (0, 1))
+        lefts, rights = (np.array(sizes, np.int64)[side] for side in (left, right))
+        strides = np.where(lefts * rights <= _CROSS_BUCKETS, rights, _PRIME)
+        return cls(left, right, strides, np.minimum(lefts * rights, _CROSS_BUCKETS).tolist())
 
-    def __call__(self, ops: Ops, ids: Any) -> Any:
+    def __call__(self, ops: Ops[T], ids: T) -> T:
         ids = ops.cast(ids, "int64")
-        paired = ops.columns(ids, self._left) * self._strides + ops.columns(ids, self._right)
-        return ops.cast(paired % self._sizes, "int32")
+        paired = ops.columns(ids, self.left) * self.strides + ops.columns(ids, self.right)
+        return ops.cast(paired % np.array(self.sizes, np.int64), "int32")
 
 
-def one_hot(ops: Ops, ids: Any, sizes: Sequence[int]) -> Any:
-    """Float32 `[rows, sum(sizes)]`."""
-    return ops.tally(ids + offsets(sizes), max(1, sum(sizes)))[:, : sum(sizes)]
+def tally(ops: Ops[T], ids: T, size: int) -> T:
+    """Float32 `[rows, size]`: how often each id stands in each row of `ids`."""
+    rows = ops.count(ids)
+    flat = ops.reshape(ops.cast(ids, "int64") + ops.arange(rows)[:, None] * size, [-1])
+    ones = ops.cast(flat >= 0, "float32")
+    return ops.reshape(ops.segment_sum(ones, flat, rows * size), [rows, size])
 
 
-def offsets(sizes: Sequence[int]) -> Any:
+def offsets(sizes: Sequence[int]) -> Array:
     """Where each column's ids start in a table shared by all."""
     return np.cumsum([0, *sizes])[:-1].astype(np.int32)

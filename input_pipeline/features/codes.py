@@ -1,49 +1,61 @@
 """Categories, whole numbers and their crosses, all as codes."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
-from input_pipeline.features.categorical import Lookup, offsets
-from input_pipeline.ops import ARRAYS, Ops
+from input_pipeline.features.categorical import KnownCategories, Lookup, offsets
+from input_pipeline.nodes import Inputs, Node
+from input_pipeline.ops import ARRAYS
+from input_pipeline.values import Values
+from utils.arrays import T
 
 _PRIME = 2**31 - 1  # Keys below it multiply within int64.
 _MOST_CODES = 50_000
 
 
-def base_keys(ops: Ops, categories: Any, numbers: Any) -> Any:
-    """A key for each category, then for each number as a whole number."""
-    bounded = ops.clip(ops.where(ops.is_nan(numbers), -4e18, numbers), 4e18)
-    return ops.join([categories, ops.cast(bounded, "int64")]) % _PRIME
+class Codes(Node):
+    """An id in one shared table for each combination of up to three base columns.
 
-
-class Codes:
-    """For each combination of up to three base columns, an id in one shared table.
-
-    Each combination has `sizes` ids from `starts` on. The first is for all unseen values.
+    The base columns are the categories, then the `whole` numbers. `members` lists each
+    combination's first column, then each one's second, and so on. Each combination has `sizes`
+    ids, the first for all unseen values.
     """
 
-    def __init__(self, keys: Any, combinations: Sequence[tuple[int, ...]]) -> None:
-        """`keys` are the `base_keys` of the training rows."""
+    known: KnownCategories
+    whole: list[int]
+    members: list[list[int]]
+    lookup: Lookup
+    sizes: list[int]
+
+    @classmethod
+    def of(
+        cls,
+        training: Values,
+        known: KnownCategories,
+        whole: list[int],
+        combinations: Sequence[tuple[int, ...]],
+    ) -> Self:
         longest = max(map(len, combinations), default=1)
-        padded = [(*own, *own[-1:] * (longest - len(own))) for own in combinations]
-        self._places = [[own[place] for own in padded] for place in range(longest)]
-        known = []
-        for column in self._combined(ARRAYS, keys).T:
+        members = [[own[min(i, len(own) - 1)] for own in combinations] for i in range(longest)]
+        codes, keys = cls(known, whole, members, known.lookup, []), []
+        for column in codes._keys(Inputs(ARRAYS, training)).T:
             distinct, counts = np.unique(column, return_counts=True)
-            known.append(distinct[np.argsort(-counts, kind="stable")[:_MOST_CODES]])
-        self._lookup = Lookup(known)
-        self.sizes = [len(own) + 1 for own in known]
-        self.starts = offsets(self.sizes)
-        self._shifts = np.arange(len(known), dtype=np.int32)
+            keys.append(distinct[np.argsort(-counts, kind="stable")[:_MOST_CODES]])
+        lookup = Lookup.of(keys, [np.arange(len(own)) + 1 for own in keys])
+        return replace(codes, lookup=lookup, sizes=[len(own) + 1 for own in keys])
 
-    def __call__(self, ops: Ops, keys: Any) -> Any:
-        found = self._lookup(ops, self._combined(ops, keys))
-        return ops.maximum(found + self._shifts, self.starts)
+    def __call__(self, inputs: Inputs[T]) -> T:
+        return self.lookup(inputs.ops, self._keys(inputs)) + offsets(self.sizes)
 
-    def _combined(self, ops: Ops, keys: Any) -> Any:
-        combined = ops.columns(keys, self._places[0])
-        for columns in self._places[1:]:
+    def _keys(self, inputs: Inputs[T]) -> T:
+        ops, values = inputs.ops, inputs.values
+        numbers = ops.columns(values.numbers, self.whole)
+        numbers = ops.cast(ops.clip(ops.where(ops.is_nan(numbers), -4e18, numbers), 4e18), "int64")
+        keys = ops.concatenate([self.known(ops, values.categories), numbers]) % _PRIME
+        combined = ops.columns(keys, self.members[0])
+        for columns in self.members[1:]:
             combined = (combined * 1_103_515_245 + ops.columns(keys, columns)) % _PRIME
         return combined

@@ -1,82 +1,95 @@
 """Weighted word and character n-grams of free text."""
 
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import scipy.sparse
 
-from input_pipeline.cells.tokens import tokens
+from input_pipeline.features.text import Characters
+from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS, Ops
+from input_pipeline.values import Values
+from utils.arrays import Array, T
+from utils.frozen import Frozen
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _BUCKETS = 524_287
+_MIXER, _MODULUS = 1_103_515_245, 2**31 - 1
 _LONGEST = 5
-_MOST_BYTES_FOR_CHARACTERS = 8_000_000
+_MOST_BYTES_FOR_RUNS = 8_000_000
 _MOST_KEPT = 100_000
-_ROWS_A_PART = 2000
+_ROWS_A_BATCH = 2000
 
 
-def text_shape(ops: Ops, text: Any) -> Any:
-    """Float64 `[rows, 4]`: the bytes in all, and those of digits, spaces and symbols."""
-    whole = ops.length(text)
-    kinds = ("[0-9]+", " ", r"[^\pL\pN ]+")
-    counts = [whole, *(whole - ops.length(ops.replace(text, kind, "")) for kind in kinds)]
-    return ops.cast(ops.join([count[:, None] for count in counts]), "float64")
-
-
-class Ngrams:
-    """Words, word pairs, and runs of 2 to 5 bytes in which all digits are alike.
+class Ngrams(Frozen):
+    """Words, word pairs and, with `runs`, runs of 2 to 5 characters in which all digits are alike.
 
     Each n-gram of a text counts once, by its inverse document frequency, and the row has length 1.
-    Those in fewer than two training texts are left out, as id 0 with weight 0.
+    `ids` maps each hash bucket to a row of `weights`. Those in fewer than two training texts are
+    left out, as id 0 with weight 0.
     """
 
-    def __init__(self, text: Any) -> None:
-        self._characters = ARRAYS.length(text).sum() <= _MOST_BYTES_FOR_CHARACTERS
+    characters: Characters
+    runs: bool
+    ids: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, characters: Characters, training: Values) -> Self:
+        runs = ARRAYS.length(training.texts[characters.index]).sum() <= _MOST_BYTES_FOR_RUNS
+        ngrams = cls(characters, bool(runs), np.zeros(_BUCKETS, np.int32), np.zeros(0))
         counts = np.zeros(_BUCKETS, np.int64)
-        for part in _parts(text):
-            counts += np.bincount(self._buckets(ARRAYS, part)[0], minlength=_BUCKETS)
+        for batch in training.batches(_ROWS_A_BATCH):
+            counts += np.bincount(ngrams._buckets(Inputs(ARRAYS, batch))[0], minlength=_BUCKETS)
         counts[0] = 0
         kept = np.argsort(-counts, kind="stable")[: min(_MOST_KEPT, np.sum(counts > 1))]
-        self._ids = np.zeros(_BUCKETS, np.int32)
-        self._ids[kept] = np.arange(len(kept)) + 1
-        self._weights = np.r_[0, 1 + np.log(len(text) / counts[kept])].astype(np.float32)[:, None]
-        self.size = len(self._weights)
+        ngrams.ids[kept] = np.arange(len(kept)) + 1
+        weights = np.r_[0, 1 + np.log(len(training) / counts[kept])]
+        return replace(ngrams, weights=weights.astype(np.float32))
 
-    def __call__(self, ops: Ops, text: Any) -> tuple[Any, Any, Any]:
-        """The id, the row and the `[n, 1]` weight of every n-gram."""
-        buckets, rows = self._buckets(ops, text)
-        ids = ops.take(self._ids, buckets)
-        weights = ops.take(self._weights, ids)
-        lengths = ops.sqrt(ops.maximum(ops.sum_by_row(weights * weights, rows, text), 1.0))
-        return ids, rows, weights / ops.take(lengths, rows)
+    def __call__(self, inputs: Inputs[T]) -> tuple[T, T, T]:
+        """The id, the row and the weight of every n-gram."""
+        ops, (buckets, rows) = inputs.ops, self._buckets(inputs)
+        ids = ops.take(self.ids, buckets)
+        weights = ops.take(self.weights, ids)
+        squares = ops.segment_sum(weights * weights, rows, ops.count(inputs.values.numbers))
+        return ids, rows, weights / ops.take(ops.sqrt(ops.maximum(squares, 1.0)), rows)
 
-    def matrix(self, text: Any) -> Any:
+    def product(self, inputs: Inputs[T], table: Array) -> T:
+        """Each row's weighted n-grams times a float32 `[ids, width]` table."""
+        ops, (ids, rows, weights) = inputs.ops, inputs.shared(self)
+        terms = ops.take(table, ids) * weights[:, None]
+        return ops.segment_sum(terms, rows, ops.count(inputs.values.numbers), table.shape[1])
+
+    def matrix(self, values: Values) -> "csr_array":
+        """Sparse `[rows, ids]` weights."""
+        from scipy.sparse import csr_array, vstack
+
         blocks = []
-        for part in _parts(text):
-            ids, rows, weights = self(ARRAYS, part)
-            entries = weights[ids > 0, 0], (rows[ids > 0].astype(np.int32), ids[ids > 0])
-            blocks.append(scipy.sparse.csr_array(entries, (len(part), self.size)))
-        return scipy.sparse.vstack(blocks, "csr")
+        for batch in values.batches(_ROWS_A_BATCH):
+            ids, rows, weights = self(Inputs(ARRAYS, batch))
+            entries = weights[ids > 0], (rows[ids > 0].astype(np.int32), ids[ids > 0])
+            blocks.append(csr_array(entries, (len(batch), len(self.weights))))
+        return vstack(blocks, "csr")
 
-    def _buckets(self, ops: Ops, text: Any) -> tuple[Any, Any]:
-        keys, rows = tokens(ops, text)
-        keys = keys % 2**40
+    def _buckets(self, inputs: Inputs[T]) -> tuple[T, T]:
+        ops, (keys, rows) = inputs.ops, self.characters.tokens(inputs)
         found = [(keys, rows), _longer(ops, keys * 65_599, keys, rows, 2)]
-        if self._characters:
-            octets, rows = ops.octets(ops.replace(ops.replace(text, "[0-9]", "0"), "^|$", " "))
-            runs = octets
+        if self.runs:
+            ids, rows = inputs.shared(self.characters)
+            digits = self.characters.traits[:, 1] > 0
+            runs = ids = ops.take(np.where(digits, 2, np.arange(len(digits)) + 1), ids)
             for length in range(2, _LONGEST + 1):
-                runs, own_rows = _longer(ops, runs * 257, octets, rows, length)
+                runs, own_rows = _longer(ops, runs * _MIXER % _MODULUS, ids, rows, length)
                 found.append((runs, own_rows))
-        pairs = ops.distinct(ops.join([own * _BUCKETS + key % _BUCKETS for key, own in found], 0))
+        keys, rows = (ops.concatenate(each, 0) for each in zip(*found, strict=True))
+        pairs = ops.unique(rows * _BUCKETS + keys % _BUCKETS)
         return pairs % _BUCKETS, pairs // _BUCKETS
 
 
-def _longer(ops: Ops, shifted: Any, items: Any, rows: Any, length: int) -> tuple[Any, Any]:
-    """Adds the next item to each run. One that would cross into another row gets the key 0."""
+def _longer(ops: Ops[T], shifted: T, items: T, rows: T, length: int) -> tuple[T, T]:
+    """Each run with the next item added, and its row. One that crosses rows gets the key 0."""
     own = rows[: 1 - length]
     return ops.where(own == rows[length - 1 :], shifted[:-1] + items[length - 1 :], 0), own
-
-
-def _parts(text: Any) -> list[Any]:
-    return [text[start : start + _ROWS_A_PART] for start in range(0, len(text), _ROWS_A_PART)]

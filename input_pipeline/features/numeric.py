@@ -1,87 +1,106 @@
 """Feature columns over numbers and dates. Each serves all its source columns at once."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from input_pipeline.cells.dates import DAY, calendar
 from input_pipeline.ops import Ops
 from input_pipeline.schema import Column
+from utils.arrays import Array, T
+from utils.frozen import Frozen
 
 _PERIODS = {"month": 12, "day": 31, "weekday": 7, "hour": 24}
 _LEAST_SPAN = {"month": 45 * DAY, "day": 45 * DAY, "weekday": 7 * DAY, "hour": 0}
 
 
-class Numeric:
+class Numeric(Frozen):
     """(x - mean) / std in float64, clipped; 0 where missing, with an indicator if training had any.
 
     For a date this is the elapsed time.
     """
 
-    def __init__(self, columns: Sequence[Column], clip: float) -> None:
-        self._means = np.array([column.mean for column in columns])
-        self._scales = np.array([1 / (column.std or 1) for column in columns])
-        self._gappy = [i for i, column in enumerate(columns) if column.missing or column.invalid]
-        self._clip = clip
-        self.width = len(columns) + len(self._gappy)
+    means: Array
+    scales: Array
+    gappy: list[int]
+    clip: float
 
-    def __call__(self, ops: Ops, numbers: Any) -> Any:
+    @classmethod
+    def of(cls, columns: Sequence[Column], clip: float) -> Self:
+        means = np.array([column.mean for column in columns], np.float64)
+        scales = np.array([1 / (column.std or 1) for column in columns], np.float64)
+        gappy = [i for i, column in enumerate(columns) if column.missing or column.invalid]
+        return cls(means, scales, gappy, clip)
+
+    @property
+    def width(self) -> int:
+        return len(self.means) + len(self.gappy)
+
+    def __call__(self, ops: Ops[T], numbers: T) -> T:
         missing = ops.is_nan(numbers)
-        scaled = ops.where(missing, 0.0, (numbers - self._means) * self._scales)
-        scaled = ops.cast(ops.clip(scaled, self._clip), "float32")
-        return ops.join([scaled, ops.cast(ops.columns(missing, self._gappy), "float32")])
+        scaled = ops.where(missing, 0.0, (numbers - self.means) * self.scales)
+        scaled = ops.cast(ops.clip(scaled, self.clip), "float32")
+        return ops.concatenate([scaled, ops.cast(ops.columns(missing, self.gappy), "float32")])
 
 
-class Bucketized:
+class Bucketized(Frozen):
     """Ids of quantile buckets, closed on the right. 0 is missing.
 
     A value that fills most rows takes one bucket, and leaves the others to the rest.
     """
 
-    def __init__(self, columns: Sequence[Column], buckets: int) -> None:
-        self._edges = np.full((len(columns), buckets), np.inf)
-        self.sizes = []
-        for row, column in zip(self._edges, columns, strict=True):
-            distinct = np.unique(column.quantiles)[:-1]
-            edges = distinct[
-                np.unique(np.arange(buckets) * len(distinct) // buckets)[: len(distinct)]
-            ]
-            row[: len(edges)] = edges
-            self.sizes.append(len(edges) + 2)
+    edges: Array
+    sizes: list[int]
 
-    def __call__(self, ops: Ops, numbers: Any) -> Any:
+    @classmethod
+    def of(cls, columns: Sequence[Column], buckets: int) -> Self:
+        table, sizes = np.full((len(columns), buckets), np.inf), []
+        for row, column in zip(table, columns, strict=True):
+            distinct = np.unique(column.quantiles)[:-1]
+            places = np.unique(np.arange(buckets) * len(distinct) // buckets)[: len(distinct)]
+            row[: len(places)] = distinct[places]
+            sizes.append(len(places) + 2)
+        return cls(table, sizes)
+
+    def __call__(self, ops: Ops[T], numbers: T) -> T:
         missing = ops.is_nan(numbers)
-        ranks = ops.rank_by_column(self._edges, ops.where(missing, 0.0, numbers))
+        ranks = ops.rank_by_column(self.edges, ops.where(missing, 0.0, numbers))
         return ops.where(missing, 0, ranks + 1)
 
 
-class Datetime:
+class Datetime(Frozen):
     """Month, day of the month, weekday and hour, where the training dates span enough of them."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    dates: list[int]
+    kept: list[int]
+    periods: Array
+
+    @classmethod
+    def of(cls, columns: Sequence[Column]) -> Self:
         """`columns` are all the numeric and datetime ones."""
-        self._dates = [i for i, column in enumerate(columns) if column.kind == "datetime"]
-        parts = [(part, index) for part in _PERIODS for index in self._dates]
-        self._kept = [i for i, (part, at) in enumerate(parts) if _varies(part, columns[at])]
-        self._periods = np.array([_PERIODS[parts[i][0]] for i in self._kept], np.float64)
-        self.sizes = [int(period) + 1 for period in self._periods]
+        dates = [i for i, column in enumerate(columns) if column.kind == "datetime"]
+        parts = [(part, index) for part in _PERIODS for index in dates]
+        kept = [i for i, (part, at) in enumerate(parts) if _varies(part, columns[at])]
+        return cls(dates, kept, np.array([_PERIODS[parts[i][0]] for i in kept], np.float64))
 
-    def parts(self, ops: Ops, numbers: Any) -> Any:
-        """Float64, NaN where missing."""
-        if not self._kept:
-            return ops.columns(numbers, [])
-        parts = calendar(ops, ops.columns(numbers, self._dates))
-        return ops.columns(ops.join([parts[part] for part in _PERIODS]), self._kept)
+    @property
+    def sizes(self) -> list[int]:
+        return [int(period) + 1 for period in self.periods]
 
-    def ids(self, ops: Ops, parts: Any) -> Any:
+    def parts(self, ops: Ops[T], numbers: T) -> T:
+        """Float64 `[rows, parts]`, NaN where missing."""
+        parts = calendar(ops, ops.columns(numbers, self.dates))
+        return ops.columns(ops.concatenate([parts[part] for part in _PERIODS]), self.kept)
+
+    def ids(self, ops: Ops[T], parts: T) -> T:
         return ops.cast(ops.where(ops.is_nan(parts), 0.0, ops.floor(parts) + 1), "int32")
 
-    def waves(self, ops: Ops, parts: Any) -> Any:
+    def waves(self, ops: Ops[T], parts: T) -> T:
         """A sine and a cosine of each part, so that December lies beside January."""
-        angles = parts * (2 * np.pi / self._periods)
-        waves = ops.join([ops.sin(angles), ops.cos(angles)])
-        return ops.cast(ops.where(ops.is_nan(waves), 0.0, waves), "float32")
+        angles = ops.cast(parts * (2 * np.pi / self.periods), "float32")
+        waves = ops.concatenate([ops.sin(angles), ops.cos(angles)])
+        return ops.where(ops.is_nan(waves), 0.0, waves)
 
 
 def _varies(part: str, column: Column) -> bool:

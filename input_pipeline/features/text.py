@@ -1,32 +1,116 @@
-"""The feature column over free text."""
+"""Free text as characters and as tokens, by integer arithmetic that every back end has."""
 
+import string
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
-from input_pipeline.cells.tokens import tokens
-from input_pipeline.ops import Ops
+from input_pipeline.cells.tokens import MOST_CHARACTERS, OWN_TOKEN, fingerprinted_tokens, normalised
+from input_pipeline.nodes import Inputs
+from input_pipeline.ops import ARRAYS, CellOps, Ops, Unsupported
 from input_pipeline.schema import Column
+from utils.arrays import Array, T
+from utils.frozen import Frozen
 
+_LARGEST_ALPHABET = 4096
 _MOST_TOKENS = 128
+_PRIME = 2**31 - 1
+_POWERS = np.array([pow(48_271, place + 1, _PRIME) for place in range(MOST_CHARACTERS)])
+_ASCII = " " + string.digits + string.ascii_lowercase + string.punctuation
 
 
-class Tokens:
-    """Hashed ids of each text's first tokens, side by side. 0 is padding.
+def alphabet_of(texts: pa.Array) -> str:
+    """The space and the rest of ASCII, then the commonest other characters of these texts."""
+    others: pa.Array = ARRAYS.replace(normalised(ARRAYS, texts), "[ -~]+", "")
+    counts = Counter("".join(others.to_pylist()))
+    commonest = sorted(counts, key=lambda character: (-counts[character], character))
+    return _ASCII + "".join(sorted(commonest[: _LARGEST_ALPHABET - len(_ASCII)]))
 
-    Each column has `buckets` ids of its own, and `widths` places.
+
+class Characters(Frozen):
+    """The characters of text column `index`. Those outside the alphabet count as spaces.
+
+    For each character, `alone` says whether it is a token by itself, and `traits` whether it is a
+    character at all, a digit, a space and a symbol.
     """
 
-    def __init__(self, columns: Sequence[Column], buckets: int) -> None:
-        self._buckets = buckets
-        self.widths = [int(np.clip(4 * column.words, 8, _MOST_TOKENS)) for column in columns]
-        self.size = 1 + buckets * len(columns)
+    index: int
+    alphabet: str
+    alone: Array
+    traits: Array
 
-    def __call__(self, ops: Ops, texts: Sequence[Any]) -> list[Any]:
-        tables = []
-        for index, (text, width) in enumerate(zip(texts, self.widths, strict=True)):
-            keys, rows = tokens(ops, text)
-            ids = ops.cast(keys % self._buckets, "int32") + (1 + index * self._buckets)
-            tables.append(ops.padded(ids, rows, text, width))
+    @classmethod
+    def of(cls, index: int, column: Column) -> Self:
+        letters = pa.array(list(alphabet := column.alphabet or _ASCII))
+        traits = [ARRAYS.matches(letters, kind) for kind in (".", "[0-9]", " ", r"[^\pL\pN ]")]
+        alone = ARRAYS.matches(letters, OWN_TOKEN) | traits[2]
+        return cls(index, alphabet, alone.astype(np.int64), np.stack(traits, 1).astype(np.float32))
+
+    def __call__(self, inputs: Inputs[T]) -> tuple[T, T]:
+        """Each character's id and row. A row starts and ends with one space, whose id is 0."""
+        ops = inputs.ops
+        ids, rows = ops.characters(inputs.values.texts[self.index], self.alphabet)
+        starts = rows > ops.concatenate([rows[:1] - 1, rows[:-1]], 0)
+        kept = ops.flatnonzero((ids + _previous(ops, ids) > 0) | starts)
+        return ops.take(ids, kept), ops.take(rows, kept)
+
+    def shape(self, inputs: Inputs[T]) -> T:
+        """Float32 `[rows, 4]`: how many characters have each of the `traits`."""
+        ops, (ids, rows) = inputs.ops, inputs.shared(self)
+        count = ops.count(inputs.values.numbers)
+        return ops.segment_sum(ops.take(self.traits, ids), rows, count, self.traits.shape[1])
+
+    def tokens(self, inputs: Inputs[T]) -> tuple[T, T]:
+        """A polynomial hash below 2**31 of each word or symbol, and its row."""
+        ops, (ids, rows) = inputs.ops, inputs.shared(self)
+        alone, letters = ops.take(self.alone, ids), ops.flatnonzero(ids > 0)
+        begins = ops.take(alone + _previous(ops, alone), letters) > 0
+        starts = ops.take(letters, ops.flatnonzero(begins))
+        token = ops.cumsum(ops.cast(begins, "int64")) - 1
+        terms = ops.take(ids, letters) * ops.take(_POWERS, letters - ops.take(starts, token))
+        return ops.segment_sum(terms, token, ops.count(starts)) % _PRIME, ops.take(rows, starts)
+
+
+class Tokens(Frozen):
+    """Hashed ids of each text's first tokens, side by side. 0 is padding.
+
+    Each column has `buckets` ids of its own, and `widths` places. A column of format version 1 has
+    no `characters`.
+    """
+
+    characters: list[Characters | None]
+    widths: list[int]
+    buckets: int
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], buckets: int) -> Self:
+        characters = [Characters.of(i, x) if x.alphabet else None for i, x in enumerate(columns)]
+        widths = [int(np.clip(4 * column.words, 8, _MOST_TOKENS)) for column in columns]
+        return cls(characters, widths, buckets)
+
+    @property
+    def size(self) -> int:
+        return 1 + self.buckets * len(self.widths)
+
+    def __call__(self, inputs: Inputs[T]) -> list[T]:
+        ops, tables = inputs.ops, []
+        for index, (characters, width) in enumerate(zip(self.characters, self.widths, strict=True)):
+            if characters:
+                keys, rows = characters.tokens(inputs)
+            elif isinstance(ops, CellOps):
+                keys, rows = fingerprinted_tokens(ops, inputs.values.texts[index])
+            else:
+                raise Unsupported("its job was begun by a release that split text another way")
+            ids = ops.cast(keys % self.buckets, "int32") + (1 + index * self.buckets)
+            counts = ops.segment_sum(0 * rows + 1, rows, ops.count(inputs.values.numbers))[:, None]
+            places = ops.cumsum(counts[:, 0])[:, None] - counts + np.arange(1, width + 1)
+            padded = ops.concatenate([np.zeros(1, np.int32), ids], 0)
+            tables.append(ops.take(padded, ops.where(counts > np.arange(width), places, 0)))
         return tables
+
+
+def _previous(ops: Ops[T], values: T) -> T:
+    return ops.concatenate([values[:1], values[:-1]], 0)

@@ -8,6 +8,7 @@ from typing import Any
 
 from input_pipeline.cells.categories import FALSE, TRUE, Style, canonical
 from input_pipeline.cells.missing import USUAL_MARKERS
+from input_pipeline.features.text import alphabet_of
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import Kind
 from input_pipeline.profile.sketches import Spread
@@ -78,7 +79,12 @@ class KindInference:
         empty = self.summary.tallies["empty"]
         words = round(self.summary.tallies["words"] / max(1, self.rows - empty), 2)
         return Column(
-            name=self.name, kind="text", missing=empty, distinct=self._distinct, words=words
+            name=self.name,
+            kind="text",
+            missing=empty,
+            distinct=self._distinct,
+            words=words,
+            alphabet=alphabet_of(self.summary.commonest.texts),
         )
 
     @property
@@ -170,7 +176,7 @@ class KindInference:
 
     def _categorical(self) -> Column:
         commonest, style = self.summary.commonest, self._style()
-        forms = canonical(ARRAYS, commonest.texts, style).to_pylist()
+        forms = canonical(ARRAYS, commonest.texts, style).tolist()
         spellings: dict[str, str] = {}
         totals = Counter[str]()
         for form, text, count in zip(
@@ -178,7 +184,8 @@ class KindInference:
         ):
             if form:
                 totals[spellings.setdefault(form, text)] += count
-        ranked = sorted(totals.items(), key=lambda pair: (-pair[1], pair[0]))[:LARGEST_VOCABULARY]
+        ranked = sorted(totals.items(), key=lambda pair: (-pair[1], pair[0]))
+        ranked, rare = ranked[:LARGEST_VOCABULARY], ranked[LARGEST_VOCABULARY:]
         self._note_merged(spellings, forms, commonest.texts.to_pylist())
         self._note_lookalikes([text for text, _ in ranked])
         return Column(
@@ -189,6 +196,7 @@ class KindInference:
             style=style,
             vocabulary=[text for text, _ in ranked],
             counts=[count for _, count in ranked],
+            rare=[text for text, _ in rare] if rare or not commonest.complete else None,
         )
 
     def _note_merged(self, spellings: dict[str, str], forms: list[str], texts: list[str]) -> None:

@@ -8,13 +8,13 @@ import numpy as np
 
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.options import ColumnOptions, Kind, ReadOptions
-from input_pipeline.parts import parts_of
 from input_pipeline.profile.kinds import KindInference
 from input_pipeline.profile.summary import Summary, summarise
 from input_pipeline.reading.block import Block, Conventions
 from input_pipeline.reading.table import Table
 from input_pipeline.rows import TRAIN
 from input_pipeline.schema import Column, Role, Schema, aliases
+from input_pipeline.split_column import marks_of
 from utils.errors import InputError, listing
 
 _MOST_INFERRED_CLASSES = 20
@@ -33,10 +33,12 @@ def profile(
     target_kind: Kind | None = None,
     labels: LabelFilter | None = None,
     chosen: Callable[[Block], Any] | None = None,
+    group_kind: Kind | None = None,
 ) -> Profile:
     """The target is `numeric` or `categorical`: as given, else as its cells suggest.
 
-    Only training rows count: those that the split column, `labels` and `chosen` all allow.
+    Only training rows count: those that the split column, `labels` and `chosen` all allow. A group
+    is never a quantity, unless `--schema` or a job that goes on, by its `group_kind`, says so.
     """
     table.require_same_columns()
     roles = column_roles(table, options)
@@ -47,7 +49,13 @@ def profile(
     if options.target_var and target_kind:
         kinds[options.target_var] = target_kind
 
-    counted = {options.target_var or "", *(name for name in kinds if kinds[name] == "categorical")}
+    if (group := options.group_column) in kept and group not in options.data_type:
+        group_kind = kept[group].kind
+    counted = {
+        options.target_var or "",
+        group or "",
+        *(name for name in kinds if kinds[name] == "categorical"),
+    }
     survey = _Survey(reading, options, counted, labels or LabelFilter(), chosen)
     rows, conventions, summaries, unmatched = survey.of(table)
     notices = table.notices() + (_changes(earlier, table, options) if earlier else [])
@@ -60,6 +68,8 @@ def profile(
             name, summaries[name], rows, conventions, table.delimiter, reading.decimal
         )
         column = _column(inference, roles[name], kinds.get(name), options)
+        if name == group != options.time_column and column.kind in ("numeric", "datetime"):
+            column = _as_group(inference, column, group_kind)
         if name in kept and column.kind == "ignored" and name not in options.data_type:
             column = column.model_copy(update={"reason": kept[name].reason})
         columns.append(column.model_copy(update={"role": roles[name], "alias": names.get(name)}))
@@ -135,7 +145,7 @@ class _Survey:
     def _summarised(self, block: Block) -> tuple[list[Any] | None, set[str]]:
         masks, matched = [self.chosen(block)] if self.chosen else [], set[str]()
         if self.options.split_column:
-            masks.append(parts_of(block.columns[self.options.split_column]) == TRAIN)
+            masks.append(marks_of(block.columns[self.options.split_column]) == TRAIN)
         if self.labels:
             cells = block.columns[str(self.options.target_var)]
             masks, matched = [*masks, self.labels.kept(cells)], self.labels.matched(cells)
@@ -171,6 +181,19 @@ def _column(
             f"Check {fix if kind == 'numeric' else '--date_format'}."
         )
     return inference.as_kind(kind)
+
+
+def _as_group(inference: KindInference, column: Column, earlier: Kind | None) -> Column:
+    if column.role != "feature":
+        return column
+    if earlier != column.kind:
+        inference.notices.clear()
+        return inference.as_kind("categorical")
+    inference.notices.append(
+        f"the group {column.name!r} stays {column.kind}, as in the earlier job, so models take it "
+        f"for a quantity. In a new job, --data_type \"{{{column.name!r}: 'object'}}\" mends that."
+    )
+    return column
 
 
 def _target_kind(inference: KindInference) -> Kind:

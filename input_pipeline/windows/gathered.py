@@ -1,77 +1,59 @@
-"""Windows that stand in for `Values`, and are gathered from the rows only as they are used."""
+"""Windows in memory, which are gathered from the table's rows only as they are used."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from input_pipeline.ops import ARRAYS
-from input_pipeline.rows import Rows
-from input_pipeline.schema import Schema
-from input_pipeline.values import Values
-from input_pipeline.windows.history import History
-from input_pipeline.windows.views import View, view_of
+from input_pipeline.values import Encode, Values, encoded
+from utils.arrays import Array, Arrays
 
-_CELLS_A_PART = 500_000
+_CELLS_A_BATCH = 500_000
 
 
 @dataclass(frozen=True)
 class Windows:
-    """`ends` are places in the `history` of the `rows`. Each window is full."""
+    """`Examples` of the `size` rows up to each of the `ends`. Learners see their `view`."""
 
     rows: Values
-    history: History
-    ends: Any
+    ends: Array
     size: int
-    view: View
+    view: Callable[[Values], Values]
 
     def __len__(self) -> int:
         return len(self.ends)
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: Array) -> Self:
         return replace(self, ends=self.ends[rows])
 
-    def raw_parts(self, rows: int) -> Iterator[Values]:
-        """As a view takes them."""
+    def batches(self, rows: int) -> Iterator[Values]:
         cells = self.size * (1 + self.rows.numbers.shape[1] + self.rows.categories.shape[1])
-        most = max(1, min(rows, _CELLS_A_PART // cells))
+        most = max(1, min(rows, _CELLS_A_BATCH // cells))
         for start in range(0, len(self), most):
-            yield gathered(self.rows, self.history.rows(self.ends[start : start + most], self.size))
-
-    def in_parts(self, rows: int) -> Iterator[Values]:
-        return (self.view(ARRAYS, part) for part in self.raw_parts(rows))
+            places = self._places(self.ends[start : start + most])
+            texts = [text.take(places[:, -1]) for text in self.rows.texts]
+            yield self.view(Values(self.rows.numbers[places], self.rows.categories[places], texts))
 
     def whole(self) -> Values:
-        return Values.joined(list(self.in_parts(len(self))))
+        return Values.joined([replace(each, sequence=None) for each in self.batches(len(self))])
 
     def newest(self) -> Values:
-        return self.rows.take(self.history.order[self.ends])
+        return self.rows.take(self.ends)
 
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        """Of the same rows."""
-        return replace(parts[0], ends=np.concatenate([part.ends for part in parts]))
+    def source_rows(self) -> Values:
+        return self.rows.take(self._places(self.ends).ravel())
 
+    def gatherer(self, encode: Encode) -> Callable[[Array], Arrays]:
+        return lambda rows: encoded(self.take(rows), encode)
 
-def gathered(values: Values, rows: Any) -> Values:
-    texts = [text.take(rows[:, -1]) for text in values.texts]
-    return Values(values.numbers[rows], values.categories[rows], texts)
+    @staticmethod
+    def joined(parts: Sequence["Windows"]) -> "Windows":
+        tables = {id(part.rows): part.rows for part in parts}
+        starts = dict(zip(tables, np.cumsum([0, *map(len, tables.values())]), strict=False))
+        rows = Values.joined(list(tables.values())) if len(tables) > 1 else parts[0].rows
+        ends = np.concatenate([part.ends + starts[id(part.rows)] for part in parts])
+        return replace(parts[0], rows=rows, ends=ends)
 
-
-def labelled_windows(series: Rows, schema: Schema) -> Rows:
-    """Each full window with a label. `series` holds every row, with a label or not.
-
-    All else about an example is that of its label's row. Examples come in the order of time.
-    """
-    assert schema.window
-    usable = series.labels >= 0 if series.labels.dtype.kind == "i" else ~np.isnan(series.labels)
-    if series.weights is not None:
-        usable &= series.weights > 0
-    history = History(len(series), series.groups, series.times)
-    ends, rows = history.examples(schema.window.size, schema.window.horizon, usable)
-    times = np.arange(len(series)) if series.times is None else series.times
-    order = np.lexsort([rows, times[rows]])
-    every = Windows(series.values, history, history.places(), schema.window.size, view_of(schema))
-    examples = replace(series, values=every, times=times).take(rows[order])
-    return replace(examples, values=replace(every, ends=ends[order]))
+    def _places(self, ends: Array) -> Array:
+        return ends[:, None] - np.arange(self.size)[::-1]

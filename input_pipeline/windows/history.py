@@ -1,14 +1,14 @@
 """Which rows come before which. A window is only ever a set of row numbers."""
 
-from typing import Any
-
 import numpy as np
+
+from utils.arrays import Array
 
 
 class History:
     """Rows by group, then by time, then as they stand. A place is a position in that order."""
 
-    def __init__(self, count: int, groups: Any = None, times: Any = None) -> None:
+    def __init__(self, count: int, groups: Array | None = None, times: Array | None = None) -> None:
         places = np.arange(count)
         self.order = np.lexsort([places, *(each for each in (times, groups) if each is not None)])
         firsts = np.zeros(count, np.int64)
@@ -17,7 +17,7 @@ class History:
             firsts[changes] = changes
         self.ages = places - np.maximum.accumulate(firsts)
 
-    def rows(self, ends: Any, size: int) -> Any:
+    def rows(self, ends: Array, size: int) -> Array:
         """`[windows, size]` rows, oldest first, for the windows that end at these places.
 
         Where a window starts before its group does, the row is -1.
@@ -26,13 +26,12 @@ class History:
         present = back <= self.ages[ends, None]
         return np.where(present, self.order[(ends[:, None] - back) * present], -1)
 
-    def places(self) -> Any:
-        """Each row's."""
+    def places(self) -> Array:
+        """Each row's place."""
         return np.argsort(self.order)
 
-    def examples(self, size: int, horizon: int, labelled: Any = None) -> tuple[Any, Any]:
+    def examples(self, size: int, horizon: int, labelled: Array) -> tuple[Array, Array]:
         """The place where each full window ends, and the row of its label."""
         places = np.flatnonzero(self.ages >= size - 1 + horizon)
-        if labelled is not None:
-            places = places[labelled[self.order[places]]]
+        places = places[labelled[self.order[places]]]
         return places - horizon, self.order[places]

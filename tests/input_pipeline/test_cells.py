@@ -10,7 +10,7 @@ from input_pipeline.cells.categories import canonical
 from input_pipeline.cells.date_layouts import layout_of_format
 from input_pipeline.cells.dates import calendar, read_dates
 from input_pipeline.cells.numbers import read_numbers
-from input_pipeline.cells.tokens import normalised, tokens
+from input_pipeline.cells.tokens import fingerprinted_tokens, normalised
 from input_pipeline.ops import ARRAYS
 
 
@@ -106,7 +106,9 @@ def test_canonical_categories(style, texts, forms):
 
 
 def test_tokens_are_words_symbols_and_ideographs():
-    keys, rows = tokens(ARRAYS, normalised(ARRAYS, pa.array(["Win\t£5!", "", "東京"])))
+    keys, rows = fingerprinted_tokens(
+        ARRAYS, normalised(ARRAYS, pa.array(["Win\t£5!", "", "東京"]))
+    )
     expected = ARRAYS.fingerprint(pa.array(["win", "£", "5", "!", "東", "京"]))
     assert keys.tolist() == expected.tolist()
     assert rows.tolist() == [0, 0, 0, 0, 2, 2]

@@ -8,13 +8,14 @@ import pyarrow as pa
 import pytest
 
 from input_pipeline.features.encoder import Encoder, Needs
-from input_pipeline.graph_ops import GraphOps
+from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ColumnOptions, ReadOptions
 from input_pipeline.profile.profiler import profile
 from input_pipeline.reading.table import Table
 from input_pipeline.schema import Column, Schema
 from input_pipeline.values import Values, gather_values, read_cells
+from models.backends.tensorflow.ops import GraphOps
 from utils.tensorflow import tf
 
 SEEDS = [
@@ -90,11 +91,11 @@ def test_encoder(needs, kept):
         return read_cells(ARRAYS, pa.array(cells), column, schema)
 
     values = gather_values(schema, rows + len(odd), read)
-    encoder, ops = Encoder(schema, needs), GraphOps()
-    graph = tf.function(lambda *arrays: encoder(ops, Values(*arrays)), autograph=False)
+    encoder, ops = Encoder.of(schema, needs), GraphOps()
+    graph = tf.function(lambda *arrays: encoder(Inputs(ops, Values(*arrays))), autograph=False)
     texts = [tf.constant(text.to_pylist()) for text in values.texts]
     found = graph(tf.constant(values.numbers), tf.constant(values.categories), texts)
-    for name, expected in encoder(ARRAYS, values).items():
+    for name, expected in encoder.arrays(values).items():
         assert expected.shape == (len(values), encoder.widths[name])
         assert np.isfinite(expected).all()
         np.testing.assert_allclose(found[name].numpy(), expected, atol=1e-6, strict=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from input_pipeline.rows import Rows
-from input_pipeline.splits import folds, holdout
+from input_pipeline.splits.plan import SplitPlan, SplitRules
 from utils.errors import InputError
 
 
@@ -12,49 +12,58 @@ def rows_of(labels, **arrays):
     return Rows(None, np.array(labels), **{name: np.array(each) for name, each in arrays.items()})
 
 
+def holdout(rows, seed):
+    (fold,) = SplitPlan.of(rows, SplitRules(seed)).folds
+    return fold
+
+
+def folds(rows, seed):
+    return SplitPlan.of(rows, SplitRules(seed, cross_validates=True)).folds
+
+
 @pytest.mark.parametrize(("count", "held"), [(100, 20), (20_000, 2000), (1_000_000, 50_000)])
 def test_the_size_of_a_holdout(count, held):
-    fold = holdout(rows_of(np.arange(count) % 2), stratify=True, seed=0)
+    fold = holdout(rows_of(np.arange(count) % 2), seed=0)
     assert (len(fold.train), len(fold.validation)) == (count - held, held)
 
 
 def test_folds_are_stratified_and_validate_each_row_once():
-    rows = rows_of([0] * 40 + [1] * 10)
-    found = folds(rows, 5, stratify=True, seed=0)
-    assert sorted(np.concatenate([fold.validation for fold in found])) == list(range(50))
+    rows = rows_of([0] * 64 + [1] * 16)
+    found = folds(rows, seed=0)
+    assert sorted(np.concatenate([fold.validation for fold in found])) == list(range(80))
     for fold in found:
-        assert sorted([*fold.train, *fold.validation]) == list(range(50))
+        assert sorted([*fold.train, *fold.validation]) == list(range(80))
         assert np.bincount(rows.labels[fold.validation]).tolist() == [8, 2]
 
 
 def test_amounts_validate_across_their_range():
-    fold = holdout(rows_of(np.arange(100.0)), stratify=False, seed=0)
+    fold = holdout(rows_of(np.arange(100.0)), seed=0)
     assert np.bincount(fold.validation // 20).tolist() == [4] * 5
 
 
 def test_the_seed_decides():
     rows = rows_of([0, 1] * 50)
-    first, again, other = (holdout(rows, stratify=True, seed=seed) for seed in (1, 1, 2))
+    first, again, other = (holdout(rows, seed=seed) for seed in (1, 1, 2))
     assert first.validation.tolist() == again.validation.tolist() != other.validation.tolist()
 
 
 @pytest.mark.parametrize("arrays", [{}, {"groups": np.arange(41) // 4}])
 def test_a_class_with_one_row_always_trains(arrays):
-    for fold in folds(rows_of([0, 1] * 20 + [2], **arrays), 5, stratify=True, seed=0):
+    for fold in folds(rows_of([0, 1] * 20 + [2], **arrays), seed=0):
         assert 40 in fold.train
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_groups_stay_whole(seed):
     groups = np.random.default_rng(seed).integers(12, size=200)
-    for fold in folds(rows_of([0, 1] * 100, groups=groups), 4, stratify=True, seed=seed):
+    for fold in folds(rows_of([0, 1] * 100, groups=groups), seed=seed):
         assert len(fold.validation)
         assert not set(groups[fold.train]) & set(groups[fold.validation])
 
 
 def test_the_newest_rows_validate_and_ties_stay_together():
     rows = rows_of([0, 1] * 5, times=[9, 1, 9, 2, 3, 4, 9, 5, 6, 7], groups=[0] * 10)
-    assert holdout(rows, stratify=True, seed=0).validation.tolist() == [0, 2, 6]
+    assert holdout(rows, seed=0).validation.tolist() == [0, 2, 6]
 
 
 @pytest.mark.parametrize(
@@ -67,4 +76,30 @@ def test_the_newest_rows_validate_and_ties_stay_together():
 )
 def test_refusals(rows, message):
     with pytest.raises(InputError, match=message):
-        holdout(rows, stratify=True, seed=0)
+        holdout(rows, seed=0)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_grouped_splits_are_stratified(seed):
+    groups = np.repeat(np.arange(300), np.random.default_rng(seed).integers(1, 9, 300))
+    rows = rows_of((groups % 75 == 7).astype(int), groups=groups)
+    fold = holdout(rows, seed)
+    assert len(set(groups[fold.validation][rows.labels[fold.validation] == 1])) == 1
+    assert len(fold.validation) / len(rows) == pytest.approx(0.2, abs=0.01)
+    assert sum(rows.labels[each.validation].any() for each in folds(rows, seed)) == 4
+
+
+def test_no_label_chooses_the_features_of_a_fold_that_it_validates():
+    plan = SplitPlan.of(rows_of([0, 1] * 40), SplitRules(cross_validates=True))
+    assert [len(rows) for rows in plan.choosers] == [40, 40]
+    for number, fold in enumerate(plan.folds):
+        assert set(plan.choosers[number % 2]) <= set(fold.train)
+
+
+@pytest.mark.parametrize(
+    ("groups", "expected"),
+    [({}, [3] * 4 + [1] * 2), ({"groups": [0, 0, 0, 1, 2, 2]}, [1, 1, 1, 3, 0, 0])],
+)
+def test_a_row_counts_neither_itself_nor_its_group(groups, expected):
+    plan = SplitPlan.of(rows_of(np.arange(6.0), **groups), SplitRules(cross_validates=True))
+    assert plan.counts_of_others(np.array([[0, 0, 0, 0, 1, 1]]).T).ravel().tolist() == expected

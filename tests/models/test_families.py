@@ -6,8 +6,20 @@ import pytest
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
+from input_pipeline.nodes import Inputs
+from input_pipeline.ops import ARRAYS
+from models.options import ACTIVATIONS
 from tabkiln import InputError
-from tests.support import EXAMPLE, for_target, line, mixed, signs
+from tests.support import EXAMPLE, fold_data_of, for_target, line, mixed, signs
+from trainer.fitting.loop.learner import built_networks
+from trainer.job.distribution.team import Team
+from trainer.job.options import TrainOptions
+
+
+def built(name, frame=None, **flags):
+    flags |= {"target_var": "y", "name": name}
+    data = fold_data_of(signs() if frame is None else frame, **flags)
+    return built_networks(name, TrainOptions.parse(flags), data, data.head, Team())[0]
 
 
 @pytest.mark.parametrize("family", ["linear", "dnn", "combined", "polynomial", EXAMPLE])
@@ -44,23 +56,22 @@ def test_the_wide_part_learns_a_cross_that_a_linear_model_cannot(fit):
     assert fit(rows, name="linearclassifier").outcome.validation["log_loss"] > 0.6
 
 
-def test_the_deep_flags_shape_the_network(fit):
+def test_the_deep_flags_shape_the_network():
     flags = {"hidden_units": "8,4", "batch_norm": True, "dropout": 0.25, "activation_fn": "tanh"}
-    learner = fit(signs(), name="dnnclassifier", train_steps=1, **flags).outcome.predictor.learner
-    dense, norm, activation, dropout, *rest = learner._layers[0].stack.layers
+    network = built("dnnclassifier", **flags)
+    dense, norm, activation, dropout, *rest = network.layers[0].stack.layers
     assert (dense.units, rest[0].units, dropout.rate) == (8, 4, 0.25)
     assert (type(norm).__name__, activation.activation.__name__) == ("BatchNormalization", "tanh")
 
 
-def test_each_part_gets_its_own_optimizer(fit):
-    flags = {"lin_opt": "adagradDA", "deep_opt": "rmsprop", "train_steps": 1}
-    learner = fit(signs(), name="combinedclassifier", **flags).outcome.predictor.learner
-    assert [type(each._keras).__name__ for each in learner._optimizers] == ["AdagradDA", "RMSprop"]
+def test_each_part_gets_its_own_optimizer():
+    flags = {"lin_opt": "adagradDA", "deep_opt": "rmsprop"}
+    network = built("combinedclassifier", **flags)
+    assert [type(each._keras).__name__ for each in network.optimizers] == ["AdagradDA", "RMSprop"]
 
 
-def test_poly_opt_chooses_the_polynomials_optimizer(fit):
-    fitted = fit(signs(), name="polynomialclassifier", poly_opt="rmsprop", train_steps=1)
-    (optimizer,) = fitted.outcome.predictor.learner._optimizers
+def test_poly_opt_chooses_the_polynomials_optimizer():
+    (optimizer,) = built("polynomialclassifier", poly_opt="rmsprop").optimizers
     assert type(optimizer._keras).__name__ == "RMSprop"
 
 
@@ -128,3 +139,26 @@ def test_a_users_model_may_be_a_module_and_may_regularise(fit):
     fitted = fit(line(), name="own_module:build", learning_rate=0.02, early_stopping=False)
     origin, along_a = fitted.predict(pd.DataFrame({"a": [0, 1], "b": 0}))
     assert along_a - origin == pytest.approx(1.5, abs=0.25)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        *[("dnnclassifier", {"activation_fn": each, "batch_norm": True}) for each in ACTIVATIONS],
+        ("combinedclassifier", {"dropout": 0.5}),
+        ("polynomialclassifier", {"degree": 3}),
+        ("polynomialclassifier", {"degree": 1}),
+        ("mixer", {"window": 4, "hidden_units": "5,6", "activation_fn": "gelu"}),
+        (EXAMPLE, {}),
+    ],
+)
+def test_a_frozen_network_gives_the_outputs_of_keras(name, flags):
+    frame = for_target(mixed(200), "tier").rename(columns={"tier": "y"})
+    network, random = built(name, frame, **flags), np.random.default_rng(0)
+    for weight in (each for each in network.weights if each.dtype == "float32"):
+        least = 0.5 if "variance" in weight.name else -0.3
+        weight.assign(random.uniform(least, least + 0.6, weight.shape))
+    values = next(fold_data_of(frame, name=name, **flags).plan.rows.values.batches(50))
+    expected = network.outputs(network.encoder.arrays(values)).numpy()
+    assert expected.std(axis=0).min() > 1e-3
+    np.testing.assert_allclose(network.frozen()(Inputs(ARRAYS, values)), expected, 1e-4, 1e-4)

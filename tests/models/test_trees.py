@@ -3,24 +3,25 @@ import numpy as np
 import pytest
 from sklearn.ensemble import ExtraTreesRegressor
 
-from input_pipeline.graph_ops import GraphOps
 from input_pipeline.ops import ARRAYS
-from models.trees.compiled import CompiledTrees
-from models.trees.parsing import Trees
-from models.trees.walking import node_arrays, walk
+from models.backends.tensorflow.ops import GraphOps
+from models.learners.forest import mean_of_trees
+from models.learners.lightgbm_text import parsed_trees
 from utils.tensorflow import tf
 
 
-def in_graph(function, matrix, rows_a_call=10**6):
-    spec = tf.TensorSpec([None, matrix.shape[1]], matrix.dtype)
-    ops = GraphOps()
-    traced = tf.function(lambda rows: function(ops, rows), [spec], autograph=False)
-    parts = np.split(matrix, range(rows_a_call, len(matrix), rows_a_call))
-    return np.concatenate([traced(part) for part in [*parts, matrix[:0]]])
+def by_back_end(trees, matrix):
+    """TensorFlow answers 50 rows a call by masks, and all at once by bit slices."""
+    ops, spec = GraphOps(exports=True), tf.TensorSpec([None, matrix.shape[1]], matrix.dtype)
+    traced = tf.function(lambda rows: ops.trees(trees, rows), [spec], autograph=False)
+    few = np.split(matrix, range(0, len(matrix), 50))
+    yield np.concatenate([traced(rows) for rows in few])
+    yield traced(matrix).numpy()
+    yield np.concatenate([ARRAYS.trees(trees, rows) for rows in (matrix[:0], matrix)])
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_compiled_trees_give_lightgbms_own_answers(seed):
+@pytest.mark.parametrize("seed", range(14))
+def test_every_back_end_gives_lightgbms_own_answers(seed):
     random = np.random.default_rng(seed)
     width, units = int(random.integers(3, 12)), [1, 1, 3, 5][seed % 4]
     matrix = random.normal(size=(1500, width)) * 10.0 ** random.integers(-3, 9, width)
@@ -29,7 +30,7 @@ def test_compiled_trees_give_lightgbms_own_answers(seed):
     signal = np.sin(matrix[:, 0] * 7) + (matrix[:, 1:] / matrix[:, 1:].std(0)).sum(axis=1)
     gaps = random.random(matrix.shape) < 0.1 * (random.random(width) < 0.5)
     matrix[gaps], signal = np.nan, signal + 2 * gaps.any(axis=1)
-    settings = {"num_leaves": [2, 8, 16, 31, 32, 64][seed % 6], "min_data_in_leaf": 2}
+    settings = {"num_leaves": [2, 8, 16, 31, 32, 64, 300][seed % 7], "min_data_in_leaf": 2}
     settings |= {"min_data_per_group": 5, "extra_trees": seed % 5 == 0, "verbose": -1}
     if units > 1:
         settings |= {"objective": "multiclass", "num_class": units}
@@ -38,7 +39,7 @@ def test_compiled_trees_give_lightgbms_own_answers(seed):
     boosters = [
         lightgbm.train(settings | {"seed": n}, dataset, rounds) for n, rounds in ((0, 30), (0, 7))
     ]
-    trees = Trees([booster.model_to_string() for booster in boosters])
+    trees = parsed_trees([x.model_to_string() for x in boosters], [np.arange(width)] * 2, units)
 
     probes = matrix.copy()
     probes[:100, 0] = random.integers(0, 200, 100)
@@ -54,9 +55,8 @@ def test_compiled_trees_give_lightgbms_own_answers(seed):
         ]
         probes[300 + 3 * row : 303 + 3 * row, column] = beside
     expected = sum(booster.predict(probes, raw_score=True) for booster in boosters)
-    for rows_a_call in (50, 1500):  # Masks answer the first, and bit slices the second.
-        compiled = in_graph(CompiledTrees(trees, units), probes, rows_a_call)
-        np.testing.assert_allclose(compiled, expected.reshape(-1, units), atol=1e-4)
+    for found in by_back_end(trees, probes):
+        np.testing.assert_allclose(found, expected.reshape(-1, units) / 2, atol=1e-4)
 
 
 def test_trees_without_a_split_give_their_constant():
@@ -64,29 +64,22 @@ def test_trees_without_a_split_give_their_constant():
         np.arange(6.0)[:, None], np.arange(6), params={"feature_pre_filter": False}
     )
     booster = lightgbm.train({"verbose": -1}, dataset, 3)
-    compiled = CompiledTrees(Trees([booster.model_to_string()]), 1)
-    assert in_graph(compiled, np.array([[1.0], [np.nan]])).tolist() == [[2.5], [2.5]]
+    trees = parsed_trees([booster.model_to_string()], [np.arange(1)], 1)
+    for found in by_back_end(trees, np.array([[1.0], [np.nan]])):
+        assert found.tolist() == [[2.5], [2.5]]
 
 
-def test_walking_gives_scikit_learns_answers_even_on_a_threshold():
+def test_forests_give_scikit_learns_answers_even_on_a_threshold():
     random = np.random.default_rng(0)
     matrix = random.normal(size=(3000, 5)).astype(np.float32)
     forest = ExtraTreesRegressor(20, random_state=0).fit(matrix[:500], matrix[:500, :2] ** 2)
     trees = [each.tree_ for each in forest.estimators_]
     for row, tree in enumerate(trees):
         matrix[row, tree.feature[0]] = tree.threshold[0]
-    nodes = node_arrays(
-        [
-            {
-                "feature": t.feature,
-                "threshold": t.threshold,
-                "right": t.children_right,
-                "value": t.value[:, :, 0],
-            }
-            for t in trees
-        ]
-    )
-    depth, expected = max(tree.max_depth for tree in trees), forest.predict(matrix)
-    np.testing.assert_allclose(walk(ARRAYS, nodes, depth, matrix), expected, atol=1e-5)
-    compiled = in_graph(lambda ops, rows: walk(ops, nodes, depth, rows), matrix)
-    np.testing.assert_allclose(compiled, expected, atol=1e-5)
+    arrays = [
+        {"feature": t.feature, "threshold": t.threshold, "value": t.value[:, :, 0]}
+        | {"children": np.c_[t.children_left, t.children_right]}
+        for t in trees
+    ]
+    for found in by_back_end(mean_of_trees(arrays), matrix):
+        np.testing.assert_allclose(found, forest.predict(matrix), atol=1e-5)

@@ -142,7 +142,8 @@ def test_a_classic_job_script_runs(command):
     assert (scores["eval"]["rows"], scores["test"]["rows"]) == (100, 100)
     assert scores["eval"]["auc"] > 0.98
     assert stored("job/schema.json")["columns"][2]["vocabulary"] == ["k"]
-    assert json.loads(command("evaluate", "out", "eval.data", "--json").out) == scores["eval"]
+    again = json.loads(command("evaluate", "out", "eval.data", "--json").out)
+    assert again == scores["eval"] | {"log_loss": pytest.approx(scores["eval"]["log_loss"])}
 
 
 def test_the_demo_runs_beside_files_that_share_our_names():

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from models.backends.tensorflow.ops import GraphOps
 from tabkiln import Estimator, InputError, load
 from tests.support import EXAMPLE, for_target, mixed, saved, signs, stored
 from trainer.export.csv_lines import split_lines
@@ -82,9 +83,7 @@ def test_the_sample_request_works_and_the_description_is_whole(export_format):
 
 def test_an_export_that_differs_from_the_model_is_not_published(fit, monkeypatch):
     fitted = fit(signs(), name="linearclassifier", train_steps=50)
-    network = fitted.outcome.predictor
-    graph = network.graph
-    monkeypatch.setattr(network, "graph", lambda *arguments: graph(*arguments)[:, ::-1])
+    monkeypatch.setattr(GraphOps, "activation", lambda _, name, x: tf.nn.softmax(-x))
     with pytest.raises(RuntimeError, match="differs from the trained model"):
         fitted.export()
     assert list(Path(fitted.folder.exports).iterdir()) == []
@@ -122,17 +121,16 @@ def test_a_table_of_one_kind_exports(fit, monkeypatch, name, column):
     flags = {"name": name, "train_steps": 5}
     if name == "ensemble":
         flags = {"max_trials": 6}
-        monkeypatch.setattr("trainer.search.search._OUTCLASSED", np.inf)
+        monkeypatch.setattr("trainer.fitting.search.search._OUTCLASSED", np.inf)
         monkeypatch.setattr(
-            "trainer.search.selection.choose",
+            "trainer.fitting.search.selection.choose",
             lambda trials, _: {
                 each.number: 1 / len(trials) for each in trials if each.number not in (1, 4)
             },
         )
     rows = mixed(120)[[column, "churn"]]
     fitted = fit(rows, target_var="churn", **flags)
-    predictor = fitted.outcome.predictor
-    assert name != "ensemble" or len(predictor.parts) == 4
+    assert name != "ensemble" or len(fitted.outcome.model.body.probabilities.members) == 4
     fitted.export()
     answers = load(fitted.folder.exports).predict(rows)
     np.testing.assert_allclose(answers.probability_yes, fitted.predict(rows)[:, 1], atol=1e-4)

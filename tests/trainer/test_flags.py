@@ -9,9 +9,9 @@ from input_pipeline.options import ReadOptions
 from tests.support import ROOT, process, saved, signs
 from trainer.commands import keywords, reference
 from trainer.commands.train import read_flags
-from trainer.config_file import with_config
-from trainer.export.model import Model
-from trainer.options import TrainOptions
+from trainer.job.config_file import with_config
+from trainer.job.options import TrainOptions
+from trainer.scoring.loaded import Model
 
 
 def parsed(text, *more):
@@ -138,7 +138,7 @@ def test_the_reference_page_is_current():
 
 
 def test_the_keywords_module_is_current():
-    assert (ROOT / "trainer/keywords.py").read_text() == keywords.module()
+    assert (ROOT / "trainer/job/keywords.py").read_text() == keywords.module()
 
 
 def test_signatures_list_the_keywords():

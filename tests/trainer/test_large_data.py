@@ -9,8 +9,8 @@ from input_pipeline.rows import Rows
 from input_pipeline.sampling import Sample
 from input_pipeline.values import Values
 from tests.support import saved, signs, stored
-from trainer.training.feed import Feed
-from trainer.training.shards import OnDisk
+from trainer.fitting.loop.feed import Feed
+from trainer.fitting.loop.shards import OnDisk
 
 SMALL = {"memory_limit": "20MB", "name": "dnnclassifier", "hidden_units": 16, "num_epochs": 1}
 
@@ -63,7 +63,7 @@ def test_a_sorted_file_streams_as_well_as_a_shuffled_one(fit, capsys):
         for frame in (rows, rows.sort_values("y"))
     )
     assert "30,000 rows do not fit in memory" in capsys.readouterr().err
-    assert by_label.outcome.facts["rows"] == 30_000 > 10 * len(by_label.data.rows)
+    assert by_label.outcome.facts["rows"] == 30_000 > 10 * by_label.data.held_rows
     assert (
         by_label.outcome.validation["log_loss"]
         < 1.2 * shuffled.outcome.validation["log_loss"]
@@ -82,7 +82,7 @@ def test_a_sorted_file_streams_as_well_as_a_shuffled_one(fit, capsys):
 def test_validation_rows_stay_out_of_the_stream(fit, by):
     rows = signs(10_000).assign(stamp=np.arange(10_000) // 100)
     fitted = fit(saved(rows, "rows.csv"), **SMALL, **({by: "stamp"} if by else {}))
-    _, validation = fitted.data.split()
+    validation = fitted.data.plan.validation
     held_out = 100 * rows.stamp[validation.places].nunique() if by else len(validation)
     assert fitted.outcome.facts["rows"] == 10_000 - held_out < 10_000
 
@@ -102,5 +102,5 @@ def test_a_streamed_job_resumes_exactly(command):
 
 def test_trees_say_how_many_rows_they_use(fit, capsys):
     fitted = fit(signs(20_000), memory_limit="20MB", name="boostedtrees", max_trials=3)
-    assert f"uses {len(fitted.data.rows):,} of the 20,000 rows" in capsys.readouterr().err
+    assert f"uses {fitted.data.held_rows:,} of the 20,000 rows" in capsys.readouterr().err
     assert fitted.outcome.validation["accuracy"] > 0.95

@@ -10,9 +10,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tabkiln import InputError
 from tests.support import COMMAND, line, saved, signs
-from trainer.options import LoopOptions
-from trainer.training.feed import Feed, InMemory
-from trainer.training.plan import Plan
+from trainer.fitting.loop.feed import Feed, InMemory
+from trainer.fitting.loop.plan import StepPlan
+from trainer.job.options import LoopOptions
 
 LINEAR = {"name": "linearregressor", "early_stopping": False}
 
@@ -40,12 +40,16 @@ def checkpoints(fitted):
     ],
 )
 def test_training_ends_at_the_first_limit(flags, steps, limit):
-    plan = Plan.of(LoopOptions(batch_size=100, **flags), rows=1000)
+    plan = StepPlan.of(LoopOptions(batch_size=100, **flags), rows=1000)
     assert (plan.steps, plan.limit, plan.evaluations[-1]) == (steps, limit, steps)
 
 
 def test_each_epoch_holds_every_row_once_in_a_new_order():
-    feed = Feed(InMemory({"targets": np.arange(10)}, seed=0), batch_size=4, batches=5)
+    feed = Feed(
+        InMemory({"targets": np.arange(10)}, 0, np.arange(10), lambda rows: {}),
+        batch_size=4,
+        batches=5,
+    )
     first, second = feed.read(0, 5)["targets"].reshape(2, 10).tolist()
     assert sorted(first) == sorted(second) == list(range(10))
     assert first != second

@@ -20,7 +20,9 @@ def skewed(rows=3000, seed=0, shares=SHARES):
 
 
 def balanced_accuracy(fitted, rows):
-    decisions = (fitted.predict(rows) * (fitted.outcome.model.head.leaning or 1)).argmax(axis=1)
+    decisions = (fitted.predict(rows) * (fitted.outcome.model.head.decision_weights or 1)).argmax(
+        axis=1
+    )
     return (np.array(fitted.data.target.classes)[decisions] == rows.y).groupby(rows.y).mean().mean()
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from tabkiln import load
 from tests.support import COMMAND, free_ports, saved, signs, stored
-from trainer.distribution.cluster import Cluster
+from trainer.job.distribution.cluster import Cluster
 
 FLAGS = ["--train_csv_path=../rows.csv", "--target_var=y", "--job-dir=job"]
 NETWORK = ["--name=combinedclassifier", "--hidden_units=8"]

@@ -5,24 +5,24 @@ import pandas as pd
 import pytest
 
 from input_pipeline.rows import Rows
-from models.members import ridge
-from models.members.problem import Recipe
+from models.heads.base import SelectionError
+from models.heads.classification.decisions import best_weights
+from models.learners.ridge import Ridge
 from tabkiln import Estimator
-from tests.support import line, saved, signs, stored
-from trainer.calibration.decisions import best_leaning
-from trainer.options import TrainOptions
-from trainer.search import automl
-from trainer.search.budget import Budget
-from trainer.search.selection import Objective, choose
-from trainer.search.trials import Trial, Trials
+from tests.support import for_target, line, loaded, mixed, process, saved, signs, stored
+from trainer.fitting.outcome import fold_data
+from trainer.fitting.search.budget import Budget
+from trainer.fitting.search.portfolio import Hyperparameters
+from trainer.fitting.search.selection import choose
+from trainer.fitting.search.trials import Trial, Trials
 from utils.stopwatch import Stopwatch
 
 TREES = {"name": "boostedtrees", "max_trials": 1}
-DISTANCE = Objective(lambda estimates: estimates, lambda mean: 1 + float(np.abs(mean).sum()))
+DISTANCE = SelectionError(lambda mean: 1 + float(np.abs(mean).sum()))
 
 
 def trials(*estimates, **facts):
-    recipe = Recipe("any", "ridge")
+    recipe = Hyperparameters("any")
     return [
         Trial(n + 1, recipe, estimates=np.array(each), **facts) for n, each in enumerate(estimates)
     ]
@@ -43,10 +43,10 @@ def test_selection_respects_size_cost_and_a_refusal():
 
 
 def test_the_threshold_is_the_best_cut():
-    chances = np.array([0.05, 0.1, 0.2, 0.3, 0.4])
-    rows, both = Rows(None, np.array([0, 0, 1, 1, 1])), np.c_[1 - chances, chances]
-    assert 0.1 <= best_leaning(rows, both, "f1")[0] < 0.2
-    assert best_leaning(rows, both, "auc") is None
+    probabilities = np.array([0.05, 0.1, 0.2, 0.3, 0.4])
+    rows, both = Rows(None, np.array([0, 0, 1, 1, 1])), np.c_[1 - probabilities, probabilities]
+    assert 0.1 <= best_weights(rows, both, "f1")[0] < 0.2
+    assert best_weights(rows, both, "auc") is None
 
 
 def test_the_default_is_a_search_that_prints_and_stores_its_leaderboard(command):
@@ -82,7 +82,7 @@ def test_trials_with_a_seed_repeat(fit):
 
 
 def test_a_failing_candidate_is_reported_and_the_search_goes_on(fit, monkeypatch, capsys):
-    monkeypatch.setattr(ridge, "fit", lambda *_: 1 / 0)
+    monkeypatch.setattr(Ridge, "start", lambda *_: 1 / 0)
     _, failed, later = board(fit(signs(), max_trials=3))["candidates"]
     assert (failed["error"], failed["weight"]) == ("ZeroDivisionError: division by zero", 0)
     assert later["score"] < 0.4
@@ -154,7 +154,10 @@ def test_only_a_column_that_gives_the_target_away_is_warned_of(fit, capsys, make
 def test_a_latency_that_nothing_meets_leaves_one_member(fit, capsys):
     rows = line().assign(y=lambda frame: frame.y + 4 * (frame.a > 0))
     free, tight = (fit(rows, max_trials=3, max_latency_ms=limit) for limit in (1e4, 1e-6))
-    assert (len(free.outcome.predictor.parts) > 1, len(tight.outcome.predictor.parts)) == (True, 1)
+    assert (len(free.outcome.model.body.members) > 1, len(tight.outcome.model.body.members)) == (
+        True,
+        1,
+    )
     assert "no candidate answers within --max_latency_ms 1e-06" in capsys.readouterr().err
 
 
@@ -163,9 +166,8 @@ def test_a_spent_time_limit_still_gives_one_model(fit, capsys):
     assert "the model is weak" in capsys.readouterr().err
 
 
-def test_without_a_limit_one_is_chosen_and_said(fit, capsys):
-    data = fit(signs(), **TREES).data
-    assert Budget(TrainOptions(target_var="y"), data, Stopwatch(), []).limit == 30
+def test_without_a_limit_one_is_chosen_and_said(capsys):
+    assert Budget(loaded(signs()), Stopwatch(), []).limit == 30
     assert "searching for up to 30 s" in capsys.readouterr().err
 
 
@@ -204,9 +206,22 @@ def test_only_training_rows_settle_the_schema(fit, capsys):
     assert "1 row(s) whose 'y' training never saw, such as 'maybe'" in capsys.readouterr().err
 
 
-def test_only_a_few_trials_of_a_line_stay_in_memory(fit):
+def test_only_a_few_trials_of_a_family_stay_in_memory(fit):
     fitted = fit(line(40), name="boostedtrees", max_trials=17)
-    problem = automl._problem(fitted.options, fitted.data)
-    kept = Trials(problem, fitted.folder.file("checkpoints"))
+    kept = Trials(fold_data(fitted.data), fitted.folder.file("checkpoints"))
     assert len(kept.all) == 17
     assert len(kept.finished) <= 15
+
+
+@pytest.mark.slow
+def test_a_real_time_limit_bounds_the_trials():
+    """The whole command, with nothing overridden."""
+    rows = saved(for_target(mixed(3000), "tier"), "rows.csv")
+    flags = "--train_csv_path", rows, "--target_var", "tier", "--job-dir", "job"
+    done = process("train", *flags, "--time_limit", 30)
+    assert done.returncode == 0, done.stderr
+    metrics, candidates = stored("job/metrics.json"), stored("job/leaderboard.json")["candidates"]
+    assert metrics["eval"]["accuracy"] > 0.95
+    assert len(candidates) > 2
+    assert not [x for x in candidates if x["error"] not in (None, "ran out of time")]
+    assert sum(each["seconds"] for each in candidates) < 30

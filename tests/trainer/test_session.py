@@ -15,7 +15,7 @@ def linear(**flags):
 
 
 def weights(session):
-    return np.concatenate([np.ravel(each.numpy()) for each in session._learner.weights])
+    return np.concatenate([np.ravel(each.numpy()) for each in session._network.weights])
 
 
 def step(session, *batches):

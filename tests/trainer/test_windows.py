@@ -8,15 +8,13 @@ import pytest
 from input_pipeline.ops import ARRAYS
 from input_pipeline.values import Values
 from input_pipeline.windows.history import History
-from input_pipeline.windows.views import Lags
+from input_pipeline.windows.lags import Lags
 from tabkiln import Estimator, InputError, load
+from tests import support
 from tests.support import saved, stored
 from trainer.export.saved import SavedExport
-from trainer.loading.data import load_data
-from trainer.options import TrainOptions
 from trainer.serving.csv_bodies import from_csv
 from trainer.serving.requests import Decoder
-from utils.stopwatch import Stopwatch
 
 ORDERED = {"time_column": "at", "group_column": "machine"}
 
@@ -42,15 +40,18 @@ def counting(rows=100):
 
 
 def loaded(source, **flags):
-    options = TrainOptions.parse({"target_var": "y", "name": "linearregressor"} | flags)
-    return load_data(options, source, None, Stopwatch())
+    return support.loaded(source, **{"name": "linearregressor"} | flags)
+
+
+def split(data):
+    return data.plan.rows.take(data.plan.training), data.plan.validation
 
 
 def test_history_keeps_to_groups_and_time():
     history = History(5, groups=np.array([7, 3, 7, 3, 7]), times=np.array([9, 1, 2, 1, 5]))
     windows = history.rows(history.places(), 3)
     assert windows.tolist() == [[2, 4, 0], [-1, -1, 1], [-1, -1, 2], [-1, 1, 3], [-1, 2, 4]]
-    ends, labels = history.examples(2, 1)
+    ends, labels = history.examples(2, 1, np.ones(5, bool))
     assert (history.rows(ends, 2).tolist(), labels.tolist()) == ([[2, 4]], [0])
 
 
@@ -58,16 +59,18 @@ def test_history_keeps_to_groups_and_time():
 def test_100_rows_hold_86_windows_split_in_time_order(flags):
     rows = counting().sample(frac=1, random_state=0) if "time_column" in flags else counting()
     data = loaded(saved(rows, "rows.csv"), window=10, horizon=5, **flags)
-    train, validation = data.split()
-    assert [*train.labels, *validation.labels] == [10 * row for row in range(14, 100)]
-    assert (len(train), len(validation)) == (57, 29)
+    train, validation = split(data)
+    assert data.plan.rows.labels.tolist() == [10 * row for row in range(14, 100)]
+    # The first validation window ends at row 66, so no later label may train.
+    assert (train.labels.max(), validation.labels.min(), len(validation)) == (650, 710, 29)
     assert train.values.newest().numbers[0].tolist() == [9.5, 90]
     # Row 71 is the first validation label, and no statistic has seen it.
     assert [data.schema.named(name).quantiles[-1] for name in "xy"] == [70.5, 700]
 
 
 def test_lags_and_summaries_of_one_window():
-    lags = Lags(loaded(counting(), window=4).schema)
+    schema = loaded(counting(), window=4).schema
+    lags = Lags(schema, schema.window)
     window = Values(np.array([[[np.nan], [1], [4], [7]]]), np.zeros((1, 4, 0), int), [])
     newest_and_lags, mean_spread_ends, changes = (
         [7, 4, 1, np.nan],
@@ -177,7 +180,7 @@ def test_text_and_clusters_work_in_windows(fit):
 def test_a_split_column_must_follow_time():
     parts = ["train"] * 60 + ["validation"] * 20 + ["test"] * 20
     data = loaded(counting().assign(part=parts), window=5, split_column="part")
-    assert (len(data.rows), len(data.validation), data.test_rows) == (56, 20, 20)
+    assert (data.held_rows, len(data.plan.validation), data.test_rows) == (56, 20, 20)
     with pytest.raises(InputError, match="train, then validation, then test"):
         loaded(counting().assign(part=parts[::-1]), window=5, split_column="part")
 
@@ -199,14 +202,14 @@ def test_faults_are_named(flags, message):
 def test_a_time_column_keeps_its_order_whatever_its_declared_kind(kind, capsys):
     rows = counting().assign(day=pd.date_range("2024-01-01", periods=100).astype(str))[::-1]
     data = loaded(rows, time_column="day", data_type={"day": kind})
-    assert data.split()[1].labels.min() == 800
+    assert data.plan.validation.labels.min() == 800
     assert "must have an order" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("cell", [None, -1])
 def test_the_newest_labels_validate_however_long_the_tail_without_any(cell):
     rows = counting(300).assign(y=lambda frame: frame.y.where(frame.x < 150, cell))
-    train, validation = loaded(rows, window=3, drop_labels=-1).split()
+    train, validation = split(loaded(rows, window=3, drop_labels=-1))
     assert (len(train), len(validation), validation.labels.max()) == (99, 49, 1490)
 
 
@@ -226,6 +229,6 @@ def test_a_served_window_repeats_a_single_value_and_must_be_oldest_first(forecas
 
 def test_validation_rows_of_one_class_sharpen_nothing(fit, capsys):
     rows = planted(300).assign(y=lambda frame: frame.y.where(frame.index < 150, "down"))
-    ensemble = fit(rows, window=5, horizon=1, max_trials=1, **ORDERED).outcome.predictor
-    assert ensemble.gain == ensemble.parts[0].gain == 1
+    ensemble = fit(rows, window=5, horizon=1, max_trials=1, **ORDERED).outcome.model.body
+    assert ensemble.temperature == ensemble.probabilities.members[0].head.temperature == 1
     assert "the validation rows have one label" in capsys.readouterr().err

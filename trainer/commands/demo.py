@@ -5,8 +5,8 @@ from importlib.metadata import distribution
 
 from trainer.commands.printing import aligned
 from trainer.commands.train import read_flags, train
-from trainer.config_file import with_config
-from trainer.options import TrainOptions
+from trainer.job.config_file import with_config
+from trainer.job.options import TrainOptions
 
 _TRIALS = 6
 _SHOWN_EVERY = 60
@@ -23,7 +23,7 @@ def run(arguments: Sequence[str]) -> None:
 
     import pandas as pd
 
-    from trainer.export.model import load
+    from trainer.scoring.loaded import load
 
     rows = pd.read_csv(path).iloc[::_SHOWN_EVERY]
     answers = load(result.export).predict(rows)

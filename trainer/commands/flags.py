@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn, get_origin
 
 from trainer.commands.main import COMMANDS
-from trainer.config_file import ALIASES
+from trainer.job.config_file import ALIASES
 from utils.errors import InputError, suggestion
 from utils.options import Options
 

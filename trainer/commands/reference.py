@@ -6,7 +6,7 @@ from input_pipeline.preparing.options import Preparing
 from trainer.commands.flags import described
 from trainer.commands.predict import Output
 from trainer.commands.serve import ServeOptions
-from trainer.options import GROUPS
+from trainer.job.options import GROUPS
 from trainer.vertex.options import Connection, Deploying, Machines, Packaging, Tuning, Waiting
 from utils.options import Options
 

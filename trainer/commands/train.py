@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from trainer.commands.flags import Parser
 from trainer.commands.printing import leaderboard_text, metrics_text
-from trainer.config_file import with_config
-from trainer.host import Host
-from trainer.options import GROUPS, TrainOptions
+from trainer.job.config_file import with_config
+from trainer.job.host import Host
+from trainer.job.options import GROUPS, TrainOptions
 from trainer.vertex.environment import with_vertex
 from utils.errors import InputError
 from utils.log import show
@@ -15,7 +15,7 @@ from utils.options import Options
 from utils.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
-    from trainer.job import Result
+    from trainer.pipeline import Result
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -42,7 +42,7 @@ def read_flags(
 def train(options: TrainOptions, host: Host | None = None) -> "Result | None":
     clock = Stopwatch.since_process_start()
     with clock.stage("start"):
-        from trainer.job import run_job
+        from trainer.pipeline import run_job
         from utils import storage
         from utils.formats import read_stamped
     result = run_job(options, options.train_csv_path, options.eval_csv_path or None, clock, host)

@@ -9,7 +9,7 @@ from trainer.commands.flags import Parser
 from trainer.commands.printing import shown
 from trainer.commands.profile import Report
 from trainer.commands.train import checked, read_flags
-from trainer.config_file import with_config
+from trainer.job.config_file import with_config
 from trainer.vertex.options import (
     Connection,
     Deploying,

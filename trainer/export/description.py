@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Self
 
+import numpy as np
+
 from input_pipeline.labels import Target
 from input_pipeline.schema import Column, Schema
 from input_pipeline.values import iso_dates
@@ -66,8 +68,8 @@ def sample_instance(schema: Schema, *, by_alias: bool) -> dict[str, Any]:
 
 
 def repeated(schema: Schema, value: Any) -> Any:
-    """For each row of a window, if the model takes windows."""
-    return [value] * schema.window.size if schema.window else value
+    """The value for each row of an example."""
+    return np.full(schema.example_shape, value, object).tolist()
 
 
 def sample_line(schema: Schema) -> str:

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from input_pipeline.reading.block import Block
-from models.calibrated import Calibrated
+from models.model import Model
 from trainer.export import signatures
 from trainer.export.description import Description
 from trainer.export.saved import SavedExport
@@ -15,7 +15,7 @@ from utils.tensorflow import as_os_errors
 
 
 def export_model(
-    model: Calibrated, description: Description, block: Block, folder: str, owner: str | None = None
+    model: Model, description: Description, block: Block, folder: str, owner: str | None = None
 ) -> tuple[int, SavedExport]:
     """The new version, and the export as it was checked on the rows of `block`.
 
@@ -23,7 +23,7 @@ def export_model(
     """
     with storage.staging_folder(folder, owner) as staged:
         with as_os_errors(str(staged)):
-            signatures.save(model, description.schema, description.serving_default, str(staged))
+            signatures.save(model, description.serving_default, str(staged))
         description.write(str(staged))
         verify(export := SavedExport(str(staged)), model, block)
         return _publish(staged, folder), export

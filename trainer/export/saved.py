@@ -12,19 +12,14 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Cells
 from input_pipeline.schema import Column
 from input_pipeline.values import iso_dates
+from models.heads.registry import head_for
 from trainer.export.description import Description
 from trainer.export.versions import find_export
 from utils import storage
+from utils.arrays import Arrays
 from utils.errors import InputError
 from utils.tensorflow import tf
 
-Arrays = dict[str, Any]
-
-ESTIMATES = {
-    "classification": "probabilities",
-    "regression": "predictions",
-    "clustering": "all_distances",
-}
 _ROWS_A_CALL = 4096
 _OUTPUTS_A_CALL = 1_000_000
 
@@ -34,6 +29,7 @@ class SavedExport:
         self.path = find_export(path)
         description = Description.read(self.path)
         self.schema, self.target = description.schema, description.target
+        self.head = head_for(self.schema, self.target)
         self._identity = uuid.uuid4().hex
         with storage.local_folder(self.path) as folder:
             try:
@@ -49,18 +45,20 @@ class SavedExport:
     def run(self, signature: str, inputs: Arrays, wanted: tuple[str, ...] | None = None) -> Arrays:
         """The `wanted` outputs, or all of them."""
         function, parts = self._module.signatures[signature], []
-        most = _ROWS_A_CALL
-        if self.schema.window:
-            most = min(most, 1 + 16 * _ROWS_A_CALL // self.schema.window.size)
-        size = min(most, _OUTPUTS_A_CALL // max(1, len(self.target.classes)))
+        most = min(_ROWS_A_CALL, 1 + 16 * _ROWS_A_CALL // self.schema.example_rows)
+        size = min(most, _OUTPUTS_A_CALL // self.head.answer_width)
         for start in range(0, count_rows(inputs), size):
             outputs = function(**_tensors(inputs, slice(start, start + size)))
             parts.append({name: outputs[name].numpy() for name in wanted or outputs})
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
+    def answers(self, inputs: Arrays) -> Arrays:
+        """The head's numeric answers for a `json` request."""
+        return self.run("json", inputs, self.head.answer_names)
+
     def estimates(self, inputs: Arrays) -> Any:
         """Float64 `[rows, outputs]` for a `json` request: probabilities, an amount or distances."""
-        name = ESTIMATES[self.target.task]
+        name = self.head.estimates
         estimates = self.run("json", inputs, (name,))[name]
         return estimates.reshape(len(estimates), -1).astype(np.float64)
 
@@ -71,8 +69,9 @@ class SavedExport:
         return {spec.name: spec for spec in inputs}, function.structured_outputs
 
     def points(self, inputs: Arrays, rows: Any) -> Any:
-        """Where some rows of a `json` request lie in a clustering model's space."""
-        return self._module.points(_tensors(inputs, rows)).numpy()
+        """Some rows of a `json` request in the model's embedding. None if it has none."""
+        function = getattr(self._module, "points", None)
+        return function and function(_tensors(inputs, rows)).numpy()
 
 
 def count_rows(inputs: Arrays) -> int:

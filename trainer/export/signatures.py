@@ -8,20 +8,18 @@ import numpy as np
 
 from input_pipeline.cells.missing import trimmed
 from input_pipeline.cells.numbers import usable
-from input_pipeline.graph_ops import GraphOps
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Column
 from input_pipeline.values import Values, numeric_markers, read_cells, rule_of
-from input_pipeline.windows.views import view_of
-from models.calibrated import Calibrated
-from models.predictor import Network
+from models.backends.tensorflow.ops import GraphOps
+from models.model import Model
 from trainer.export.csv_lines import split_lines
 from utils.tensorflow import tf
 
 Tensors = dict[str, Any]
 
 
-def save(model: Calibrated, schema: Schema, serving_default: str, folder: str) -> None:
-    graph = Graph(model, schema)
+def save(model: Model, serving_default: str, folder: str) -> None:
+    graph = Graph(model)
     signatures = {
         "json": graph.traced(graph.from_json, graph.specs(typed=True)),
         "strings": graph.traced(graph.from_strings, graph.specs(typed=False)),
@@ -30,7 +28,7 @@ def save(model: Calibrated, schema: Schema, serving_default: str, folder: str) -
     }
     signatures["serving_default"] = signatures[serving_default]
     module = tf.Module()
-    if model.head.task == "clustering":
+    if model.body.embedding:
         module.points = graph.traced(graph.points, graph.specs(typed=True))
     module.stored = list(signatures["json"].variables)
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
@@ -40,12 +38,13 @@ def save(model: Calibrated, schema: Schema, serving_default: str, folder: str) -
 class Graph:
     """Reading and answering are each traced once, and shared by the signatures.
 
-    The rows of windows are read end to end, and meet again before the model.
+    The rows of examples are read end to end.
     """
 
-    def __init__(self, model: Calibrated, schema: Schema) -> None:
-        self._model, self._schema, self._ops = model, schema, GraphOps()
-        self._shape = [None, schema.window.size] if schema.window else [None]
+    def __init__(self, model: Model) -> None:
+        self._model, self._schema, self._ops = model, model.schema, GraphOps(exports=True)
+        schema = model.schema
+        self._shape = [None, *schema.example_shape]
         self._numeric = schema.features("numeric")
         self._others = schema.features("datetime", "categorical", "text")
         self._key = schema.with_role("key")
@@ -63,23 +62,21 @@ class Graph:
 
     def traced(self, function: Callable[[Tensors], Any], specs: Tensors) -> Any:
         def signature(inputs: Tensors) -> Any:
-            if not self._schema.window:
-                return function(inputs)
-            size = self._schema.window.size
+            size = self._schema.example_rows
             checked = {name: tf.ensure_shape(each, self._shape) for name, each in inputs.items()}
             outputs = function({name: tf.reshape(each, [-1]) for name, each in checked.items()})
             if self._key and isinstance(outputs, dict):
                 outputs["key"] = outputs["key"][size - 1 :: size]
             return outputs
 
-        return tf.function(signature, autograph=False).get_concrete_function(specs)
+        flat = signature if self._schema.example_shape else lambda inputs: function(inputs)
+        return tf.function(flat, autograph=False).get_concrete_function(specs)
 
     def from_json(self, inputs: Tensors) -> Tensors:
         return self._keyed(self._answer(*self._typed(inputs)), inputs)
 
     def points(self, inputs: Tensors) -> Any:
-        assert isinstance(self._model.predictor, Network)
-        return self._model.predictor.points(self._ops, self._viewed(*self._typed(inputs)))
+        return self._model.points(self._ops, Values(*self._typed(inputs)))
 
     def from_strings(self, inputs: Tensors) -> Tensors:
         numbers = self._parse(self._stacked(inputs, self._numeric, tf.string))
@@ -159,17 +156,4 @@ class Graph:
         return tf.ensure_shape(parts[0], [None, len(wanted)])
 
     def _answers_of(self, numbers: Any, categories: Any, texts: list[Any]) -> Tensors:
-        return self._model.answers(self._ops, self._viewed(numbers, categories, texts))
-
-    def _viewed(self, numbers: Any, categories: Any, texts: list[Any]) -> Values:
-        schema = self._schema
-        if not schema.window:
-            return Values(numbers, categories, texts)
-        size = schema.window.size
-        count = tf.shape(numbers)[0] // size
-        windows = Values(
-            tf.reshape(numbers, [count, size, len(schema.features("numeric", "datetime"))]),
-            tf.reshape(categories, [count, size, len(schema.features("categorical"))]),
-            [text[size - 1 :: size] for text in texts],
-        )
-        return view_of(schema)(self._ops, windows)
+        return self._model.answers(self._ops, Values(numbers, categories, texts))

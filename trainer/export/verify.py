@@ -11,13 +11,11 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.reading.table import Table
 from input_pipeline.schema import Schema
-from input_pipeline.windows.gathered import gathered
-from input_pipeline.windows.views import view_of
-from models.calibrated import Calibrated
+from models.model import Model
 from trainer.export.description import csv_line, typical_cell
-from trainer.export.saved import ESTIMATES, SavedExport, as_bytes, json_request
+from trainer.export.saved import SavedExport, as_bytes, json_request
 
-_ROWS, _ROWS_IN_WINDOWS = 128, 4000
+_ROWS, _ROWS_IN_EXAMPLES = 128, 4000
 _TOLERANCE = 2e-3  # Of a probability, or of the target's deviation.
 
 
@@ -42,15 +40,14 @@ def _sampled(block: Block) -> Block:
     return replace(block, columns=columns, rows=len(rows) + 2, conventions=Conventions())
 
 
-def verify(export: SavedExport, model: Calibrated, block: Block) -> None:
+def verify(export: SavedExport, model: Model, block: Block) -> None:
     schema = export.schema
     reader = BlockReader(block, schema)
-    values, rows = reader.values(), np.arange(block.rows)
-    if schema.window:
-        ends = rows[-max(3, _ROWS_IN_WINDOWS // schema.window.size) :]
-        rows = (ends[:, None] - np.arange(schema.window.size)[::-1]) % block.rows
-        values = view_of(schema)(ARRAYS, gathered(values, rows))
-    expected = model.predict(values)
+    ends = np.arange(block.rows)[-max(3, _ROWS_IN_EXAMPLES // schema.example_rows) :]
+    rows = (ends[:, None] - np.arange(schema.example_rows)[::-1]) % block.rows
+    output, scale = model.head.estimates, model.head.answer_scale
+    expected = model.answers(ARRAYS, reader.values().take(rows.ravel()))[output]
+    rows = rows.reshape(-1, *schema.example_shape)
     expected = np.concatenate([expected[:1], expected])
     requests = {
         "json": json_request(reader),
@@ -58,8 +55,6 @@ def verify(export: SavedExport, model: Calibrated, block: Block) -> None:
         "csv": {"csv_row": _lines(export, block, labelled=False)},
         "csv_labelled": {"csv_row": _lines(export, block, labelled=True)},
     }
-    target, output = schema.with_role("target"), ESTIMATES[export.target.task]
-    scale = target.std if target and target.kind == "numeric" else 1.0
     for signature, by_row in requests.items():
         request = {name: array[rows] for name, array in by_row.items()}
         # Trees take another path for a single row, so the first also goes alone.

@@ -1,26 +1,27 @@
-"""A job's rows, read and checked."""
+"""A job's rows, read, checked and split."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from input_pipeline.balance import balancing_factors
 from input_pipeline.labels import Target
 from input_pipeline.leaks import leaking_columns
-from input_pipeline.row_reader import RowReader
-from input_pipeline.rows import TEST, Rows
+from input_pipeline.reading.table import Data as Source
+from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from input_pipeline.splits import holdout
-from input_pipeline.windows.views import model_schema
+from input_pipeline.splits.plan import REVISION, SplitPlan, SplitRules
+from models.heads.registry import head_for
+from trainer.job.folder import Earlier
+from trainer.job.options import TrainOptions
 from trainer.loading.capacity import Capacity, capacity_for
-from trainer.loading.parts import Parts, Tables, read_rows
-from trainer.loading.settling import settle
-from trainer.loading.windows import read_windows, settle_windows, with_summaries
-from trainer.options import TrainOptions
+from trainer.loading.settling import Settler
+from trainer.loading.splits import Splits, Tables
+from trainer.loading.windows import read_windows
 from utils.errors import InputError
+from utils.frozen import Description
 from utils.log import notice
 from utils.stopwatch import Stopwatch
 
@@ -29,130 +30,134 @@ _SKEWED = 10
 
 @dataclass(frozen=True)
 class Data:
-    """`rows` are as many of the `training_rows` as fit. `validation` is None while it is still
-    to be split from them. `by_time` says that the newest rows validate, by our choice.
+    """The `plan` holds `held_rows` of the `training_rows`: as many as fit.
 
-    `digest` identifies all rows but those of test files.
+    `schema` has the statistics that a validated model may know, and `refit_schema` those for one
+    that learns the validation rows too. `facts` are what the job folder keeps of the data.
     """
 
     options: TrainOptions
     tables: Tables
     schema: Schema
+    refit_schema: Schema
     target: Target
     capacity: Capacity
-    rows: Rows
-    validation: Rows | None
-    by_time: bool
+    plan: SplitPlan
+    held_rows: int
     training_rows: int
     test_rows: int
-    test_windows: list[Rows]
-    digest: str
-    test_digest: str
+    test_blocks: Callable[[], Iterable[Rows]]
+    facts: Description
 
-    @cached_property
-    def model_schema(self) -> Schema:
-        return model_schema(self.schema)
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        """What the job folder keeps of the data."""
-        return {
-            "digest": self.digest,
-            "test_digest": self.test_digest,
-            "capacity": asdict(self.capacity),
-            "target": self.target.model_dump(mode="json"),
-        }
-
-    def split(self) -> tuple[Rows, Rows]:
-        """Training rows, and validation rows."""
-        if self.validation is not None:
-            return self.rows, self.validation
-        fold = holdout(self.rows, stratify=bool(self.target.classes), seed=self.options.seed)
-        return self.rows.take(fold.train), self.rows.take(fold.validation)
-
-    def test_blocks(self) -> Iterable[Rows]:
-        if self.schema.window:
-            return self.test_windows
-        if self.tables.test:
-            return RowReader(self.schema, self.target).blocks(self.tables.test, quiet=True)
-        reader = RowReader(self.schema, self.target, self.options)
-        return (rows.marked(TEST) for rows in reader.blocks(self.tables.training, quiet=True))
+    def with_schema(self, stored: Schema) -> Self:
+        """The data under the schema that its job began with."""
+        same = self.refit_schema is self.schema
+        return replace(self, schema=stored, refit_schema=stored if same else self.refit_schema)
 
 
 def load_data(
     options: TrainOptions,
-    source: Any,
-    eval_source: Any,
+    source: Source,
+    eval_source: Source | None,
     clock: Stopwatch,
-    capacity: Capacity | None = None,
+    earlier: Earlier | None = None,
+    *,
+    comparable: bool = False,
 ) -> Data:
     """Reads every table once before training starts, so that a fault in any costs no training.
 
-    A job that goes on passes its earlier `capacity`, and so gets the same rows.
+    A job that goes on passes what it settled `earlier`, and so gets the same rows and split.
     """
-    dtypes, cut = getattr(source, "dtypes", {}), None
+    revision = earlier.revision if earlier and not options.searches else REVISION
+    rules = SplitRules(options.seed, options.searches, comparable, revision)
+
+    def capacity(schema: Schema, target: Target) -> Capacity:
+        return capacity_for(
+            options, schema, target, Capacity(**earlier.capacity) if earlier else None
+        )
+
     with clock.stage("profile"):
         tables = Tables.open(options, source, eval_source)
-        if options.window:
-            schema, target, cut = settle_windows(options, tables, dtypes)
-        else:
-            schema, target = settle(tables.training, options, dtypes)
+    settler = Settler(tables.training, options, getattr(source, "dtypes", {}), earlier, clock)
+    splits = (read_windows if options.window else _read_rows)(settler, tables, rules, capacity)
+    if not splits.training.offered:
+        raise InputError(f"no labelled row has 'train' in the column {options.split_column!r}.")
     with clock.stage("read"):
-        if options.window:
-            parts = read_windows(options, tables, schema, target, cut)
-            schema = with_summaries(schema, parts.training.rows())
-            capacity = _capacity(capacity, options, schema, target)
-            if options.searches:  # A network gathers its windows batch by batch.
-                parts.shrink(capacity.rows)
-        else:
-            capacity = _capacity(capacity, options, schema, target)
-            parts = read_rows(options, tables, schema, target, capacity.rows)
-        if not parts.training.offered:
-            raise InputError(f"no labelled row has 'train' in the column {options.split_column!r}.")
-        rows = parts.training.rows()
-        validation = parts.validation.rows() if parts.validation.offered else None
-    if validation:
-        _check_validation(options, validation, parts.validation.offered)
-    _warn_of_leaks(schema, target, rows)
+        held_rows, plan = _planned(splits, rules)
+        schema = splits.schema if splits.by_time else plan.statistics(splits.schema)
+    target = _with_shares(
+        splits, options, plan if schema is not splits.schema and revision > 1 else None
+    )
+    head_for(schema, target).check(options, splits.schema)
+    if schema.with_role("target") and not schema.forecasts:
+        _warn_of_leaks(schema, plan.rows)
+    facts = {
+        "digest": splits.digest.text(),
+        "test_digest": splits.test_digest.text(),
+        "capacity": asdict(splits.capacity),
+        "target": target.model_dump(mode="json"),
+        "split_revision": revision,
+    }
     return Data(
         options=options,
         tables=tables,
         schema=schema,
-        target=_with_shares(target, parts, options) if target.classes else target,
-        capacity=capacity,
-        rows=rows,
-        validation=validation,
-        by_time=bool(cut) or (validation is None and rows.times is not None),
-        training_rows=parts.training.offered,
-        test_rows=parts.test_rows,
-        test_windows=parts.test_windows,
-        digest=parts.digest.text(),
-        test_digest=parts.test_digest.text(),
+        refit_schema=splits.schema if plan.refits else schema,
+        target=target,
+        capacity=splits.capacity,
+        plan=plan,
+        held_rows=held_rows,
+        training_rows=splits.training.offered,
+        test_rows=splits.test_rows,
+        test_blocks=splits.test_blocks,
+        facts=facts,
     )
 
 
-def _capacity(
-    earlier: Capacity | None, options: TrainOptions, schema: Schema, target: Target
-) -> Capacity:
-    now = capacity_for(options, model_schema(schema), target)
-    if earlier and options.memory_limit and min(earlier.rows, schema.rows) > now.rows:
-        raise InputError(
-            f"{options.job_dir} holds a job that keeps more rows in memory than these limits "
-            "allow. Raise --memory_limit, or pass --overwrite to start afresh."
-        )
-    return earlier or now
+def _read_rows(
+    settler: Settler,
+    tables: Tables,
+    rules: SplitRules,
+    capacity_of: Callable[[Schema, Target], Capacity],
+) -> Splits:
+    schema, target = settler.settle()
+    with settler.clock.stage("read"):
+        splits = Splits(schema, target, capacity_of(schema, target), rules.split_seed)
+        splits.read(settler.options, tables)
+    for flag in ("time_column", "group_column"):
+        if getattr(settler.options, flag) and splits.validation.offered:
+            notice(f"the validation rows are given, so --{flag} does not choose them.")
+    return splits
 
 
-def _with_shares(target: Target, parts: Parts, options: TrainOptions) -> Target:
-    counts, totals = parts.counts, parts.totals
+def _planned(splits: Splits, rules: SplitRules) -> tuple[int, SplitPlan]:
+    """How many of the training table's rows are in memory, and their plan."""
+    rows, offered = splits.training.rows(), splits.validation.offered
+    if not offered:
+        return len(rows), SplitPlan.of(rows, rules)
+    if len(validation := splits.validation.rows()) < offered:
+        notice(f"validating on {len(validation):,} of {offered:,} rows, as many as fit.")
+    return len(rows), SplitPlan.given(rows, validation, rules, by_time=splits.by_time)
+
+
+def _with_shares(splits: Splits, options: TrainOptions, without: SplitPlan | None) -> Target:
+    """The target with its classes' counts, shares and factors. The last two may leave out the
+    validation rows of a plan.
+    """
+    target, counts, totals = splits.target, splits.counts, splits.totals
+    if not target.classes:
+        return target
     if options.class_balance == "none" and counts.max() >= _SKEWED * max(1, counts.min()):
         notice(
             f"the classes are skewed: {target.classes[counts.argmax()]!r} has {counts.max():,} "
             f"rows and {target.classes[counts.argmin()]!r} has {counts.min():,}. If the rare ones "
             "matter, try --class_balance adjust, reweight or resample."
         )
+    if rows := without and without.validation:
+        counts = counts - np.bincount(rows.labels, minlength=len(counts))
+        totals = totals - np.bincount(rows.labels, rows.weights, len(counts))
     totals = np.where(counts > 0, totals, totals.sum() / counts.sum() / 2)
-    update = {"counts": counts.tolist(), "shares": (totals / totals.sum()).tolist()}
+    update = {"counts": splits.counts.tolist(), "shares": (totals / totals.sum()).tolist()}
     if options.class_balance in ("reweight", "resample"):
         update["factors"] = balancing_factors(
             totals if options.class_balance == "reweight" else counts
@@ -160,21 +165,8 @@ def _with_shares(target: Target, parts: Parts, options: TrainOptions) -> Target:
     return target.model_copy(update=update)
 
 
-def _check_validation(options: TrainOptions, validation: Rows, offered: int) -> None:
-    if options.metric == "rmsle" and validation.labels.min() < 0:
-        raise InputError("--metric rmsle needs validation labels that are never negative.")
-    if len(validation) < offered:
-        notice(f"validating on {len(validation):,} of {offered:,} rows, as many as fit.")
-    for flag in ("time_column", "group_column"):
-        if getattr(options, flag) and not options.window:
-            notice(f"the validation rows are given, so --{flag} does not choose them.")
-
-
-def _warn_of_leaks(schema: Schema, target: Target, rows: Rows) -> None:
-    if target.task == "clustering" or (schema.window and schema.window.horizon):
-        return
-    rows = replace(rows, values=rows.values.newest())
-    for name in leaking_columns(schema, rows, classifies=bool(target.classes)):
+def _warn_of_leaks(schema: Schema, rows: Rows) -> None:
+    for name in leaking_columns(schema, rows):
         notice(
             f"the column {name!r} alone predicts the target almost perfectly. If it is not "
             "known when a prediction is needed, leave it out with --to_drop."

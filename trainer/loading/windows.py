@@ -1,32 +1,35 @@
 """`--window`: splitting ordered rows by time, before any statistic is taken of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from input_pipeline.block_reader import BlockReader
+from input_pipeline.digest import Digest
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.labels import Target
-from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
 from input_pipeline.row_reader import RowReader, guides
 from input_pipeline.rows import TEST, TRAIN, VALIDATION, Rows
-from input_pipeline.schema import Schema, Window, aliases
-from input_pipeline.splits import holdout_start
+from input_pipeline.schema import Column, Schema, Window, aliases
+from input_pipeline.splits.folds import holdout_start, marks_by_time
+from input_pipeline.splits.plan import SplitRules
+from input_pipeline.transform import transform_of
 from input_pipeline.values import category_keys
-from input_pipeline.windows.gathered import labelled_windows
 from input_pipeline.windows.history import History
-from input_pipeline.windows.views import Lags, described
-from trainer.loading.parts import Parts, Tables
-from trainer.loading.settling import profiled, settle
-from trainer.options import TrainOptions
+from input_pipeline.windows.lags import Lags, described
+from trainer.job.options import TrainOptions
+from trainer.loading.capacity import Capacity
+from trainer.loading.settling import Settler
+from trainer.loading.splits import Splits, Tables
+from utils.arrays import Array, Arrays
 from utils.errors import InputError
 from utils.log import notice
 
-_SUMMARISED_WINDOWS = 10_000
+_SUMMARISED = 10_000
 
 
 @dataclass(frozen=True)
@@ -38,22 +41,26 @@ class Cut:
     time_column: str | None
     first_rows: dict[int, int]
 
-    def __call__(self, block: Block) -> Any:
+    def __call__(self, block: Block) -> Array:
         if self.time_column:
             times = BlockReader(block, self.schema).read(self.schema.named(self.time_column))
             return times < self.start
         return self.first_rows[block.number] + np.arange(block.rows) < self.start
 
 
-def settle_windows(
-    options: TrainOptions, tables: Tables, dtypes: Any
-) -> tuple[Schema, Target, Cut | None]:
+def read_windows(
+    settler: Settler,
+    tables: Tables,
+    rules: SplitRules,
+    capacity_of: Callable[[Schema, Target], Capacity],
+) -> Splits:
     """A first profile, of all rows, gives only the times' format and the classes."""
-    whole = profiled(tables.training, options).schema
+    options, whole = settler.options, settler.profile().schema
     if options.horizon and (options.keep_labels or options.drop_labels):
         notice("labels that are left out still stand in the target's past. --na_values hides them.")
-    cut = _cut(options, tables, whole)
-    schema, target = settle(tables.training, options, dtypes, cut, whole.with_role("target"))
+    with settler.clock.stage("profile"):
+        cut = _cut(options, tables, whole, rules)
+    schema, target = settler.settle(cut, whole.with_role("target"))
     window = Window(
         size=options.window or 1,
         horizon=options.horizon,
@@ -61,7 +68,18 @@ def settle_windows(
         group_column=options.group_column,
         side_by_side=options.name == "mixer",
     )
-    return _with_window(schema, window), target, cut
+    with settler.clock.stage("read"):
+        splits = Splits(_with_window(schema, window), target, Capacity(2**62), rules.split_seed)
+        _read(splits, options, tables, cut, options.horizon * (rules.revision > 1))
+        summaries = _summaries(Lags(splits.schema, window), splits.training.rows())
+        splits.schema = _with_window(
+            splits.schema, window.model_copy(update={"summaries": summaries})
+        )
+        splits.capacity, splits.by_time = capacity_of(splits.schema, target), bool(cut)
+        if options.searches:  # A network gathers its windows batch by batch.
+            splits.training.capacity = splits.capacity.rows
+            splits.validation.capacity = splits.capacity.rows // 3
+    return splits
 
 
 def _with_window(schema: Schema, window: Window) -> Schema:
@@ -73,29 +91,31 @@ def _with_window(schema: Schema, window: Window) -> Schema:
     return schema.model_copy(update={"columns": columns})
 
 
-def _cut(options: TrainOptions, tables: Tables, schema: Schema) -> Cut | None:
+def _cut(options: TrainOptions, tables: Tables, schema: Schema, rules: SplitRules) -> Cut | None:
     """None where the user has chosen the validation rows."""
     numbers, sizes, found = zip(
         *tables.training.map(partial(_guides, schema, options)), strict=True
     )
     arrays = {name: np.concatenate([each[name] for each in found]) for name in found[0]}
     history = History(sum(sizes), arrays.get("groups"), arrays.get("times"))
-    parts = arrays.get("parts", np.full(sum(sizes), TRAIN))
-    _check_order(history, parts, arrays.get("times"))
-    usable = (parts == TRAIN) & arrays.get("labelled", True)
+    marks = arrays.get("marks", np.full(sum(sizes), TRAIN))
+    _check_order(history, marks, arrays.get("times"))
+    usable = (marks == TRAIN) & arrays.get("labelled", True)
     _, rows = history.examples(options.window or 1, options.horizon, usable)
-    given = tables.validation or (parts == VALIDATION).any()
+    given = tables.validation or (marks == VALIDATION).any()
     if len(rows) < (1 if given else 2):
         raise _too_short(tables.training.name, options)
     if given:
         return None
     first_rows = dict(zip(numbers, np.cumsum([0, *sizes]).tolist(), strict=False))
-    times = arrays["times"][rows] if options.time_column else rows
-    start = holdout_start(times, (options.window or 1) + options.horizon)
+    span = (options.window or 1) + options.horizon
+    if rules.comparable:
+        rows, span = np.flatnonzero(usable), 0
+    start = holdout_start(arrays["times"][rows] if options.time_column else rows, span)
     return Cut(start, schema, options.time_column, first_rows)
 
 
-def _guides(schema: Schema, options: TrainOptions, block: Block) -> tuple[int, int, dict[str, Any]]:
+def _guides(schema: Schema, options: TrainOptions, block: Block) -> tuple[int, int, Arrays]:
     found = guides(reader := BlockReader(block, schema), options)
     if column := schema.with_role("target"):
         labels = reader.read(column)
@@ -109,16 +129,16 @@ def _guides(schema: Schema, options: TrainOptions, block: Block) -> tuple[int, i
     return block.number, block.rows, found
 
 
-def _check_order(history: History, parts: Any, times: Any) -> None:
+def _check_order(history: History, marks: Array, times: Array | None) -> None:
     following = history.ages[1:] > 0
-    if (np.diff(parts[history.order])[following] < 0).any():
+    if (np.diff(marks[history.order])[following] < 0).any():
         raise InputError(
             "with --window, --split_column must say train, then validation, then test in the order "
             "of time. Otherwise training would see later rows. Correct it or leave it out."
         )
     if times is None:
         return
-    if times[parts == TRAIN].max(initial=-np.inf) > times[parts != TRAIN].min(initial=np.inf):
+    if times[marks == TRAIN].max(initial=-np.inf) > times[marks != TRAIN].min(initial=np.inf):
         notice("some training rows are later than rows of another split, so scores may flatter.")
     if np.mean(np.r_[np.diff(times[history.order])[following] == 0, 0]) > 0.3:
         notice("many rows share a time. If they are of different series, pass --group_column.")
@@ -133,50 +153,39 @@ def _too_short(name: str, options: TrainOptions) -> InputError:
     )
 
 
-def with_summaries(schema: Schema, training: Rows) -> Schema:
-    assert schema.window
-    if schema.window.side_by_side:
-        return schema
-    lags, step = Lags(schema), 1 + len(training) // _SUMMARISED_WINDOWS
-    sample = training.values.take(np.arange(0, len(training), step))
-    parts = [lags.summaries(ARRAYS, part) for part in sample.raw_parts(len(sample))]
-    columns = described(np.concatenate([ARRAYS.join(each) for each in parts])) if parts[0] else []
-    return schema.model_copy(
-        update={"window": schema.window.model_copy(update={"summaries": columns})}
-    )
+def _summaries(lags: Lags, training: Rows) -> list[Column]:
+    sample = training.values.take(np.arange(0, len(training), 1 + len(training) // _SUMMARISED))
+    first = len(lags.schema.features("numeric", "datetime"))
+    return described(sample.whole().numbers[:, first:])
 
 
-def read_windows(
-    options: TrainOptions, tables: Tables, schema: Schema, target: Target, cut: Cut | None
-) -> Parts:
+def _read(splits: Splits, options: TrainOptions, tables: Tables, cut: Cut | None, gap: int) -> None:
     """Each table is a series of its own, and is held in memory once."""
-    parts = Parts.empty(schema, target, 2**62, options.seed)
+    schema, target, transform = splits.schema, splits.target, transform_of(splits.schema)
 
-    def windows(table: Table, reader: RowReader, digest: Any) -> Rows:
+    def windows(table: Table, reader: RowReader, digest: Digest) -> tuple[Rows, Array]:
         digest.add(series := Rows.joined(list(reader.blocks(table))))
-        if not len(found := labelled_windows(series, schema)):
+        found = transform.labelled(series, table.name)
+        if not len(found) or found.times is None:
             raise _too_short(table.name, options)
-        return found
+        return found, found.times
 
-    rows = windows(tables.training, RowReader(schema, target, options), parts.digest)
+    rows, times = windows(tables.training, RowReader(schema, target, options), splits.digest)
     if cut:
-        marks = np.full(len(rows), TRAIN) if rows.parts is None else rows.parts
-        rows = replace(rows, parts=np.maximum(marks, VALIDATION * (rows.times >= cut.start)))
-    parts.add(rows)
-    if not (parts.training.offered and (parts.validation.offered or tables.validation)):
+        rows = replace(rows, marks=marks_by_time(rows, times >= cut.start, gap))
+    splits.add(rows)
+    if not (splits.training.offered and (splits.validation.offered or tables.validation)):
         raise _too_short(tables.training.name, options)
-    parts.require_one_test(tables)
-    parts.test_windows, newest = [rows.marked(TEST)], rows.times.max()
+    splits.require_one_test(tables)
+    test, newest = rows.marked(TEST), times.max()
     for table in filter(None, (tables.validation, tables.test)):
-        is_test = table is tables.test
-        rows = windows(
-            table, RowReader(schema, target), parts.test_digest if is_test else parts.digest
-        )
-        if options.time_column and rows.times.min() < newest:
+        digest = splits.test_digest if table is tables.test else splits.digest
+        rows, times = windows(table, RowReader(schema, target), digest)
+        if options.time_column and times.min() < newest:
             notice(f"{table.name} starts before the earlier rows end, so its score may flatter.")
-        newest = max(newest, rows.times.max())
-        if is_test:
-            parts.test_windows, parts.test_rows = [rows], len(rows)
+        newest = max(newest, times.max())
+        if table is tables.test:
+            test, splits.test_rows = rows, len(rows)
         else:
-            parts.validation.add(rows)
-    return parts
+            splits.validation.add(rows)
+    splits.test_blocks = lambda: [test]

@@ -1,5 +1,6 @@
 """Gathering what the report shows, and writing it."""
 
+import inspect
 import json
 import shlex
 from pathlib import Path
@@ -12,12 +13,11 @@ from input_pipeline.schema import Column
 from input_pipeline.values import iso_dates
 from trainer.export.description import sample_instance
 from trainer.export.saved import SavedExport
-from trainer.job_folder import JobFolder
+from trainer.fitting.outcome import Outcome
+from trainer.job.folder import JobFolder
 from trainer.loading.data import Data
-from trainer.report import charts, tasks
 from trainer.report.importance import importance
-from trainer.training.outcome import Outcome
-from utils import storage
+from utils import charts, storage
 from utils.formats import read_stamped
 from utils.metrics import LOWER_IS_BETTER
 
@@ -30,28 +30,28 @@ def write_report(
     metrics: dict[str, Any],
     notices: list[str],
 ) -> None:
-    schema, target = data.schema, data.target
+    schema, head = outcome.model.schema, outcome.model.head
     board = read_stamped(folder.file("leaderboard.json")) if data.options.searches else None
-    sizes, tried = importance(export, data.tables.training)
-    if target.task == "classification":
-        results = tasks.classification(outcome.scored, target.classes)
-    elif target.task == "regression":
-        results = tasks.regression(outcome.scored)
-    else:
-        results = tasks.clustering(outcome.scored, outcome.held_out, schema, list(sizes))
+    sizes, tried = importance(export, data.plan.rows)
     metric = outcome.facts["metric"]
     request = json.dumps(
         {"instances": [sample_instance(schema, by_alias=False)]}, ensure_ascii=False
     )
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FileSystemLoader(
+            [Path(x).parent for x in (__file__, inspect.getfile(type(head)))]
+        ),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"number": _number, "values": _values, "shell": shlex.quote}
-    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
-    page = template.render(
+    page = environment.get_template("page.html").render(
         options=data.options,
         schema=schema,
-        target=target,
+        target=data.target,
+        baselines=head.baseline_titles,
         metrics=metrics,
         metric=metric,
         lower_is_better=LOWER_IS_BETTER,
@@ -60,7 +60,7 @@ def write_report(
         board=board,
         importance=sizes,
         tried=tried,
-        results=results,
+        results=head.results(outcome.scored, outcome.held_out, schema, list(sizes)),
         export=storage.absolute(storage.join(folder.exports, str(metrics["version"]))),
         request=request,
     )

@@ -2,82 +2,58 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
-from trainer.export.saved import ESTIMATES, SavedExport
+from input_pipeline.reading.table import Data
+from models.heads.evaluation import Report, sampled
+from models.heads.registry import head_for
+from trainer.export.saved import SavedExport
 from trainer.scoring.references import reference_rows
 from trainer.scoring.requests import Request, over_requests
-from utils.evaluation import Evaluation
+from utils.arrays import Array, Arrays
 from utils.metrics import Scored
 
-DECISIONS = {"classification": "class_ids", "clustering": "cluster_index"}
-_BOUNDS = ("lower", "upper")
 
-
-def predictions(export: SavedExport, data: Any, options: ReadOptions) -> Iterator[Any]:
-    names = [f"probability_{label}" for label in export.target.classes]
-    names = ["prediction", *(_BOUNDS if export.target.task == "regression" else names)]
-    return answer_tables(export, data, options, names, partial(_predicted, export))
+def predictions(export: SavedExport, data: Data, options: ReadOptions) -> Iterator[pa.Table]:
+    return answer_tables(export, data, options, partial(_predicted, export))
 
 
 def answer_tables(
-    export: SavedExport,
-    data: Any,
-    options: ReadOptions,
-    names: list[str],
-    columns_of: Callable[[Request], list[Any]],
-) -> Iterator[Any]:
+    export: SavedExport, data: Data, options: ReadOptions, columns_of: Callable[[Arrays], Arrays]
+) -> Iterator[pa.Table]:
     """Arrow tables in input order, the key first. There is always one, if only for its types."""
-    if key := export.schema.with_role("key"):
-        names = [f"{key.name}_key" if key.name in names else key.name, *names]
-    empty = True
-    for table in over_requests(export, data, options, partial(_table, names, columns_of)):
+    key, empty = export.schema.with_role("key"), True
+    table_of = partial(_table, key.name if key else None, columns_of)
+    for table in over_requests(export, data, options, table_of):
         empty = False
         yield table
     if empty:
-        some = Request(reference_rows(export.schema, 1), keys=pa.array([""]) if key else None)
-        yield _table(names, columns_of, some)[:0]
+        yield table_of(Request(reference_rows(export.schema, 1), keys=pa.array([""])))[:0]
 
 
 def evaluate(
-    export: SavedExport, data: Any, options: ReadOptions, shot_bounds: tuple[int, ...] = ()
-) -> dict[str, Any]:
-    target = export.target
-    evaluation = target.model_copy(
-        update={"shot_bounds": shot_bounds or target.shot_bounds}
-    ).evaluation()
+    export: SavedExport, data: Data, options: ReadOptions, shot_bounds: tuple[int, ...] = ()
+) -> Report:
+    target = export.target.model_copy(update={"shot_bounds": shot_bounds} if shot_bounds else {})
+    evaluation = head_for(export.schema, target).evaluation()
     for scored in over_requests(export, data, options, partial(_scored, export), labelled=True):
         evaluation.add(*scored)
     return evaluation.report()
 
 
-def _table(names: list[str], columns_of: Callable[[Request], list[Any]], request: Request) -> Any:
-    keys = [] if request.keys is None else [request.keys]
-    return pa.table([*keys, *columns_of(request)], names=names)
+def _table(key: str | None, columns_of: Callable[[Arrays], Arrays], request: Request) -> pa.Table:
+    columns = columns_of(request.inputs)
+    keys = {f"{key}_key" if key in columns else key: request.keys} if key else {}
+    return pa.table(keys | columns)
 
 
-def _run(export: SavedExport, request: Request) -> tuple[Any, Any, Any]:
-    """Each row's estimates, and its decision or its bounds."""
-    task = export.target.task
-    names = ESTIMATES[task], *(_BOUNDS if task == "regression" else [DECISIONS[task]])
-    estimates, *rest = export.run("json", request.inputs, names).values()
-    return (estimates, None, tuple(rest)) if task == "regression" else (estimates, rest[0], None)
+def _predicted(export: SavedExport, inputs: Arrays) -> Arrays:
+    return export.head.prediction_columns(export.answers(inputs))
 
 
-def _predicted(export: SavedExport, request: Request) -> list[Any]:
-    estimates, decisions, bounds = _run(export, request)
-    if export.target.classes:
-        return [pa.array(export.target.classes).take(decisions), *np.ascontiguousarray(estimates.T)]
-    return [estimates, *bounds] if bounds else [decisions]
-
-
-def _scored(export: SavedExport, request: Request) -> tuple[Scored, Any]:
-    labels, points = request.about["labels"], None
-    if export.target.task == "clustering":
-        points = export.points(request.inputs, Evaluation.sampled(len(labels)))
-    estimates, decisions, bounds = _run(export, request)
-    return Scored(labels, estimates, decisions, request.about.get("weights"), bounds), points
+def _scored(export: SavedExport, request: Request) -> tuple[Scored, Array | None]:
+    labels, weights = request.about["labels"], request.about.get("weights")
+    scored = export.head.scored_answers(labels, weights, export.answers(request.inputs))
+    return scored, export.points(request.inputs, sampled(len(labels)))

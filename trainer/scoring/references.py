@@ -1,46 +1,73 @@
-"""The rows that explanations compare with, made from the stored statistics of each column."""
+"""Requests that come from no file: from the stored statistics of each column, or from values."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from input_pipeline.schema import Column, Schema
-from input_pipeline.values import iso_dates
-from trainer.export.saved import Arrays
+from input_pipeline.values import Examples, category_keys, iso_dates
+from utils.arrays import Array, Arrays
 
 
 def reference_rows(schema: Schema, count: int) -> Arrays:
-    """Inputs of the `json` signature. Each column is shuffled on its own, and is constant over a
-    window.
+    """Inputs of the `json` signature. Each column is shuffled on its own, and is constant within an
+    example.
     """
     random, rows = np.random.default_rng(0), {}
     for column in schema.inputs:
         values = random.permutation(_values(column, count, schema.rows))
-        size = schema.window and schema.window.size
-        rows[str(column.alias)] = np.repeat(values[:, None], size, axis=1) if size else values
+        rows[str(column.alias)] = values.repeat(schema.example_rows).reshape(
+            -1, *schema.example_shape
+        )
     return rows
 
 
-def _values(column: Column, count: int, rows: int) -> Any:
+def request_for(schema: Schema, examples: Examples) -> Arrays:
+    """Inputs of the `json` signature that read as these examples."""
+    values, rows = examples.source_rows(), reference_rows(schema, len(examples))
+    found = [
+        _numbers(*each)
+        for each in zip(schema.features("numeric", "datetime"), values.numbers.T, strict=True)
+    ]
+    for column, keys in zip(schema.features("categorical"), values.categories.T, strict=True):
+        spellings = dict(
+            zip(category_keys(column, column.spellings).tolist(), column.spellings, strict=True)
+        )
+        found.append(_texts([spellings.get(key, "an unseen category") for key in keys.tolist()]))
+    found += [_texts(text.to_pylist()) for text in values.texts]
+    columns = [
+        x
+        for kinds in (("numeric", "datetime"), ["categorical"], ["text"])
+        for x in schema.features(*kinds)
+    ]
+    shape = (-1, *schema.example_shape)
+    return rows | {str(x.alias): own.reshape(shape) for x, own in zip(columns, found, strict=True)}
+
+
+def _texts(texts: Sequence[str]) -> Array:
+    return np.array([text.encode() for text in texts], object)
+
+
+def _numbers(column: Column, numbers: Array) -> Array:
+    return numbers if column.kind == "numeric" else _texts(iso_dates(numbers, "us").tolist())
+
+
+def _values(column: Column, count: int, rows: int) -> Array:
     """Spread as in training, missing values included. A text is compared with no text."""
     if column.kind == "categorical":
         totals = np.cumsum([*column.counts, column.missing])
         places = np.searchsorted(totals, _middles(count) * totals[-1])
-        return np.array([x.encode() for x in (*column.vocabulary, "")], object)[places]
+        return _texts([*column.vocabulary, ""])[places]
     if column.kind not in ("numeric", "datetime"):
         return np.full(count, b"", object)
     numbers = np.full(count, np.nan)
     present = count - round(count * (column.missing + column.invalid) / rows)
     if present and column.quantiles:
         numbers[:present] = _with_mean(column, present)
-    return (
-        numbers
-        if column.kind == "numeric"
-        else iso_dates(numbers, "us").astype(bytes).astype(object)
-    )
+    return _numbers(column, numbers)
 
 
-def _with_mean(column: Column, count: int) -> Any:
+def _with_mean(column: Column, count: int) -> Array:
     """Quantiles. The outermost stands in for the tail, so that their mean is the column's."""
     numbers = np.quantile(column.quantiles, _middles(count), method="nearest")
     short = count * column.mean - numbers.sum()
@@ -48,5 +75,5 @@ def _with_mean(column: Column, count: int) -> Any:
     return numbers
 
 
-def _middles(count: int) -> Any:
+def _middles(count: int) -> Array:
     return (np.arange(count) + 0.5) / count

@@ -1,4 +1,4 @@
-"""A table as requests to an export: block by block, or as windows over all its rows."""
+"""A table as requests to an export: block by block, or all at once if examples span rows."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -14,18 +14,18 @@ from input_pipeline.block_reader import BlockReader, Faults
 from input_pipeline.labels import Target
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.block import Block
-from input_pipeline.reading.table import Table
+from input_pipeline.reading.table import Data, Table
 from input_pipeline.row_reader import guides, require_columns
-from input_pipeline.schema import Schema, Window
-from input_pipeline.windows.history import History
-from trainer.export.saved import Arrays, SavedExport, count_rows, json_request
-from utils.errors import InputError
+from input_pipeline.schema import Schema
+from input_pipeline.transform import Transform, transform_of
+from trainer.export.saved import SavedExport, count_rows, json_request
+from utils.arrays import Array, Arrays
 from utils.log import notice
 
 Result = TypeVar("Result")
 
-_CLASSES_A_BLOCK = 4
-_CELLS_A_PART = 1_000_000
+_ANSWERS_A_ROW = 4
+_CELLS_A_BATCH = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,9 @@ class Request:
 
     inputs: Arrays
     about: Arrays = field(default_factory=dict)
-    keys: Any = None
+    keys: pa.Array | None = None
 
-    def take(self, rows: Any) -> "Request":
+    def take(self, rows: Array) -> "Request":
         inputs, about = (
             {k: v[rows] for k, v in each.items()} for each in (self.inputs, self.about)
         )
@@ -57,10 +57,10 @@ def request_of(reader: BlockReader, target: Target | None = None) -> Request:
     return Request(json_request(reader), about, cells.by_row() if cells else None)
 
 
-def windows_over(
-    requests: Sequence[Request], window: Window, outputs: int = 1
+def examples_over(
+    requests: Sequence[Request], transform: Transform, source: str, outputs: int = 1
 ) -> Iterator[Request]:
-    """One for each row, in order, with absent history missing. Or each full one with a label."""
+    """The examples that consecutive rows make, with absent history missing."""
     if not requests:
         return
     first, count = requests[0], sum(count_rows(each.inputs) for each in requests)
@@ -71,49 +71,41 @@ def windows_over(
     shared = set.intersection(*(set(each.about) for each in requests))
     about = {name: np.concatenate([each.about[name] for each in requests]) for name in shared}
     keys = None if first.keys is None else pa.concat_arrays([each.keys for each in requests])
-    history = History(count, about.get("groups"), about.get("times"))
-    ends, own = history.places(), np.arange(count)
-    if "usable" in about:
-        ends, own = history.examples(window.size, window.horizon, about["usable"])
-    most = max(1, _CELLS_A_PART // (window.size * len(inputs) + outputs))
-    for start in range(0, len(ends), most):
-        rows = history.rows(ends[start : start + most], window.size)
-        facts = Request({}, about, keys).take(own[start : start + most])
+    most = _CELLS_A_BATCH // (transform.schema.example_rows * len(inputs) + outputs)
+    for rows, own in transform.arranged(count, about, source, max(1, most)):
+        facts = Request({}, about, keys).take(own)
         yield replace(facts, inputs={name: array[rows] for name, array in inputs.items()})
 
 
-def _missing(like: Any) -> Any:
+def _missing(like: Array) -> Array:
     return np.array([b"" if like.dtype == object else np.nan], like.dtype)
 
 
 def over_requests(
     export: SavedExport,
-    data: Any,
+    data: Data,
     options: ReadOptions,
     function: Callable[[Request], Result],
     *,
     labelled: bool = False,
 ) -> Iterator[Result]:
     """The function's results in input order, then notices. `labelled` takes only such rows."""
-    schema, window = _schema(export, options), export.schema.window
+    schema, transform = _schema(export, options), transform_of(export.schema)
     table, target = _open(export, data, options, labelled), export.target if labelled else None
-    read = partial(_read, schema, target, None if window else function)
+    read = partial(_read, schema, target, function if transform.rowwise else None)
     # Many classes' probabilities outweigh the text.
-    size = table.block_size * _CLASSES_A_BLOCK // max(_CLASSES_A_BLOCK, len(export.target.classes))
-    faults, gaps, held, empty = Faults(), Counter[Any](), [], True
+    size = table.block_size * _ANSWERS_A_ROW // max(_ANSWERS_A_ROW, export.head.answer_width)
+    faults, gaps, held, empty = Faults(), Counter[tuple[str, str]](), [], True
     for results, found, more in table.map(read, max(64, size)):
         faults, gaps = faults + found, gaps + more
-        if window:
+        if not transform.rowwise:
             held += results
         elif results:
             empty = False
             yield from results
-    for request in windows_over(held, window, len(export.target.classes)) if window else ():
+    for request in examples_over(held, transform, table.name, export.head.answer_width):
         empty = False
         yield function(request)
-    if labelled and empty and window and any(each.about["usable"].any() for each in held):
-        rows = window.size + window.horizon
-        raise InputError(f"{table.name} has no labelled window: each needs {rows:,} rows in a row.")
     if labelled and empty:
         raise faults.nothing_labelled(table.name, export.target)
     for message in table.notices() + faults.notices() + drift.notices(schema, gaps):
@@ -122,7 +114,7 @@ def over_requests(
 
 def _read(
     schema: Schema, target: Target | None, function: Callable[[Request], Any] | None, block: Block
-) -> tuple[list[Any], Faults, Counter[Any]]:
+) -> tuple[list[Any], Faults, Counter[tuple[str, str]]]:
     reader = BlockReader(block, schema)
     request = request_of(reader, target)
     results = [request]
@@ -132,7 +124,7 @@ def _read(
     return results, reader.faults, drift.count_gaps(reader)
 
 
-def _open(export: SavedExport, data: Any, options: ReadOptions, labelled: bool) -> Table:
+def _open(export: SavedExport, data: Data, options: ReadOptions, labelled: bool) -> Table:
     schema = export.schema
     target, key = schema.with_role("target"), schema.with_role("key")
     usual = schema.names if schema.headerless else ()

@@ -8,16 +8,16 @@ All rows share the same walks, so a row's explanation does not depend on its nei
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
-from trainer.export.saved import Arrays, SavedExport, count_rows
-from trainer.scoring.batch import DECISIONS, answer_tables
+from input_pipeline.reading.table import Data
+from trainer.export.saved import SavedExport, count_rows
+from trainer.scoring.batch import answer_tables
 from trainer.scoring.references import reference_rows
-from trainer.scoring.requests import Request
+from utils.arrays import Array, Arrays
 
 _REFERENCES = 16
 _STEPS_A_PART, _CELLS_A_CALL = 200_000, 1_000_000
@@ -25,12 +25,12 @@ _STEPS_A_PART, _CELLS_A_CALL = 200_000, 1_000_000
 
 @dataclass(frozen=True)
 class Explained:
-    """`classes` is None in regression. `contributions` is `[rows, input columns]`."""
+    """`classes` is None where a row has one estimate. `contributions` is `[rows, inputs]`."""
 
-    classes: Any
-    baselines: Any
-    scores: Any
-    contributions: Any
+    classes: Array | None
+    baselines: Array
+    scores: Array
+    contributions: Array
 
 
 class Explainer:
@@ -47,14 +47,11 @@ class Explainer:
         self._starts = np.tile(np.arange(_REFERENCES), 2)
 
     def __call__(self, inputs: Arrays) -> Explained:
-        target, count = self._export.target, count_rows(inputs)
-        estimates, chosen = (
-            self._export.estimates(inputs),
-            np.full(count, int(len(target.classes) == 2)),
+        head, answers, count = self._export.head, self._export.answers(inputs), count_rows(inputs)
+        estimates, (chosen, classes) = (
+            answers[head.estimates].reshape(count, -1).astype(np.float64),
+            head.explained(answers),
         )
-        if target.task != "regression" and len(target.classes) != 2:
-            name = DECISIONS[target.task]
-            chosen = self._export.run("json", inputs, (name,))[name]
         scores, starts = estimates[np.arange(count), chosen], self._of_references[:, chosen].T
         contributions = np.zeros((count, len(self._export.schema.inputs)))
         most = max(1, _STEPS_A_PART // self._orders.size)
@@ -63,11 +60,9 @@ class Explainer:
             contributions[part, self._places] = self._walked(
                 rows, chosen[part], starts[part], scores[part]
             )
-        classes = np.array(target.classes, object)[chosen] if target.classes else chosen
-        classes = None if target.task == "regression" else classes
         return Explained(classes, starts.mean(axis=1), scores, contributions)
 
-    def _walked(self, rows: Arrays, chosen: Any, starts: Any, scores: Any) -> Any:
+    def _walked(self, rows: Arrays, chosen: Array, starts: Array, scores: Array) -> Array:
         """Steps that change no cell, and each walk's last, need no call of the model."""
         differs = np.stack([_differs(rows[x], self._references[x]) for x in self._used], axis=2)
         changes = np.take_along_axis(differs[:, self._starts], self._orders[None], axis=2)
@@ -85,7 +80,7 @@ class Explainer:
         gains = np.diff(np.take_along_axis(along, done, axis=2), axis=2, prepend=along[:, :, :1])
         return np.take_along_axis(gains, self._ranks[None], axis=2).mean(axis=1)
 
-    def _mixed(self, rows: Arrays, row: Any, walk: Any, step: Any) -> Arrays:
+    def _mixed(self, rows: Arrays, row: Array, walk: Array, step: Array) -> Arrays:
         """The rows as they stand after these steps of these walks."""
         mixed = {name: array[row] for name, array in rows.items() if name not in self._used}
         others = count_rows(rows) + self._starts[walk]
@@ -95,20 +90,20 @@ class Explainer:
         return mixed
 
 
-def _differs(values: Any, references: Any) -> Any:
+def _differs(values: Array, references: Array) -> Array:
     """`[rows, references]`. Two NaNs are alike."""
     own, other = values[:, None], references[None]
     differs = (own != other) & ((own == own) | (other == other))
     return differs.reshape(len(values), len(references), -1).any(axis=2)
 
 
-def explanations(export: SavedExport, data: Any, options: ReadOptions) -> Iterator[Any]:
-    names = ["explained_class"] * (export.target.task != "regression") + ["baseline", "score"]
-    names += [f"contribution_{column.name}" for column in export.schema.inputs]
-    return answer_tables(export, data, options, names, partial(_columns, Explainer(export)))
+def explanations(export: SavedExport, data: Data, options: ReadOptions) -> Iterator[pa.Table]:
+    names = [f"contribution_{column.name}" for column in export.schema.inputs]
+    return answer_tables(export, data, options, partial(_columns, Explainer(export), names))
 
 
-def _columns(explainer: Explainer, request: Request) -> list[Any]:
-    found = explainer(request.inputs)
-    classes = [] if found.classes is None else [pa.array(found.classes)]
-    return [*classes, found.baselines, found.scores, *np.ascontiguousarray(found.contributions.T)]
+def _columns(explainer: Explainer, names: list[str], inputs: Arrays) -> Arrays:
+    found = explainer(inputs)
+    columns = {} if found.classes is None else {"explained_class": found.classes}
+    columns |= {"baseline": found.baselines, "score": found.scores}
+    return columns | dict(zip(names, np.ascontiguousarray(found.contributions.T), strict=True))

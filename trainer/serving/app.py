@@ -16,12 +16,12 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from swagger_ui_bundle import swagger_ui_path
 
-from trainer.export.saved import Arrays
 from trainer.serving import descriptions
 from trainer.serving.batcher import Batcher
 from trainer.serving.csv_bodies import from_csv
 from trainer.serving.requests import TooLarge, require_signature
 from trainer.serving.versions import Served, Versions
+from utils.arrays import Arrays
 from utils.errors import InputError
 
 Result = TypeVar("Result")
@@ -76,8 +76,8 @@ class _Api:
 
     async def predict(self, request: Request) -> Response:
         served = self._served(request)
-        window, classes = served.export.schema.window, len(served.export.target.classes)
-        most = min(_MOST_INSTANCES, _MOST_OUTPUTS // max(1, classes, window.size if window else 1))
+        widest = max(served.export.head.answer_width, served.export.schema.example_rows)
+        most = min(_MOST_INSTANCES, _MOST_OUTPUTS // widest)
         inputs, by_column = await self._inputs(request, served, most)
         rows = await self._batcher.answers(served.export, inputs)
         content: Any = {"predictions": rows}

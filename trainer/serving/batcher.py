@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from trainer.export.saved import Arrays, SavedExport, count_rows
+from trainer.export.saved import SavedExport, count_rows
+from utils.arrays import Arrays
 
 _MOST_ROWS = 512
 Answers = list[dict[str, Any]]

@@ -20,11 +20,11 @@ from input_pipeline.reading.decoding import TextStream, compression_of
 from input_pipeline.reading.header import records
 from input_pipeline.reading.records import is_whole
 from input_pipeline.schema import Schema
-from trainer.export.saved import Arrays
-from trainer.scoring.requests import request_of, windows_over
+from trainer.scoring.requests import examples_over, request_of
 from trainer.serving.requests import Decoder, require_few
 from trainer.serving.values import refuse_unreadable
 from utils import storage
+from utils.arrays import Arrays
 from utils.errors import InputError
 
 _BLOCK = 500_000
@@ -86,7 +86,7 @@ def _as_file(body: bytes) -> Iterator[str]:
 
 
 def _inputs(decoder: Decoder, blocks: Iterable[Block], most: int) -> Arrays:
-    """As in `predict`, a window ends at each row."""
+    """As in `predict`, each row gets an answer."""
     schema, requests, rows = decoder.schema, [], 0
     for block in blocks:
         require_few(rows := rows + block.rows, most)
@@ -94,9 +94,8 @@ def _inputs(decoder: Decoder, blocks: Iterable[Block], most: int) -> Arrays:
         filled = replace(block, columns=dict.fromkeys(schema.names, empty) | block.columns)
         requests.append(request_of(reader := BlockReader(filled, schema)))
         refuse_unreadable(reader)
-    if schema.window:
-        requests = list(windows_over(requests, schema.window))
-    parts = [decoder.blank(0), *(request.inputs for request in requests)]
+    examples = examples_over(requests, decoder.transform, "the body")
+    parts = [decoder.blank(0), *(request.inputs for request in examples)]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 

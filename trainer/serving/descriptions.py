@@ -79,7 +79,7 @@ def openapi(served: Served) -> dict[str, Any]:
 
 def _posted(served: Served, summary: str, answer: dict[str, Any]) -> dict[str, Any]:
     schema = served.export.schema
-    shaped: Any = _list if schema.window else dict
+    shaped: Any = _list if schema.example_shape else dict
     by_name = _object({column.name: shaped(_input(column)) for column in schema.inputs})
     instance = {"anyOf": [by_name, _list({}), {"type": "string", "description": "A CSV line."}]}
     signature = {"type": "string", "enum": list(SIGNATURES)}

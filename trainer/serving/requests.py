@@ -7,8 +7,9 @@ from typing import Any
 from input_pipeline.reading.header import records
 from input_pipeline.reading.records import is_whole
 from input_pipeline.schema import Schema
-from trainer.export.saved import Arrays
+from input_pipeline.transform import transform_of
 from trainer.serving.values import column_input
+from utils.arrays import Arrays
 from utils.errors import InputError, listing, suggestion
 
 SIGNATURES = ("serving_default", "json", "strings", "csv", "csv_labelled")
@@ -33,7 +34,7 @@ def require_few(instances: int, most: int) -> None:
 class Decoder:
     def __init__(self, schema: Schema) -> None:
         self.schema, self._inputs = schema, schema.inputs
-        self._size = schema.window.size if schema.window else 1
+        self._size, self.transform = schema.example_rows, transform_of(schema)
         self._time_column = schema.guide_columns.time_column
         self._keys = [(column.name, column.alias) for column in self._inputs]
         self._known = {key for pair in self._keys for key in pair}
@@ -57,7 +58,7 @@ class Decoder:
         if not isinstance(instances, list):
             raise InputError('"instances" must be a list, with an entry for each row.')
         require_few(len(instances), most)
-        read = self._window if self.schema.window else self._alone
+        read = self._window if self.schema.example_shape else self._alone
         rows = [
             row for i, each in enumerate(instances) for row in read(each, signature, _instance(i))
         ]
@@ -71,7 +72,7 @@ class Decoder:
         def place(row: int) -> str:
             return _instance(row // self._size)
 
-        shape = (-1, self._size) if self.schema.window else (-1,)
+        shape = (-1, *self.schema.example_shape)
         columns = (
             column_input(self.schema, column, [row[i] for row in rows], place).reshape(shape)
             for i, column in enumerate(self._inputs)

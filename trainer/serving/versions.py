@@ -6,12 +6,13 @@ import threading
 import time
 from typing import Any
 
-from trainer.export.saved import Arrays, SavedExport, count_rows
+from trainer.export.saved import SavedExport, count_rows
 from trainer.export.versions import find_export
 from trainer.scoring.shapley import Explainer
 from trainer.serving.batcher import plain
 from trainer.serving.requests import Decoder
 from utils import storage
+from utils.arrays import Arrays
 from utils.log import logger, notice
 from utils.resources import release_memory
 
@@ -38,7 +39,7 @@ class Served:
         columns: dict[str, Any] = {}
         if key:
             keys = inputs[str(key.alias)]
-            columns["key"] = plain(keys[:, -1] if schema.window else keys)
+            columns["key"] = plain(keys.reshape(len(keys), -1)[:, -1])
         if found.classes is not None:
             columns["explained_class"] = found.classes.tolist()
         columns |= {"baseline": found.baselines.tolist(), "score": found.scores.tolist()}

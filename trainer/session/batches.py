@@ -10,7 +10,7 @@ from input_pipeline.reading.table import Table
 from input_pipeline.row_reader import RowReader
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from input_pipeline.windows.gathered import labelled_windows
+from input_pipeline.transform import transform_of
 from utils.errors import InputError
 
 
@@ -28,9 +28,6 @@ def read_batch(batch: Any, schema: Schema, target: Target, options: ReadOptions)
     local = options.model_copy(update={"column_names": None, "dask_scheduler": None})
     table = Table(batch, local, usual_names=usual)
     rows = Rows.joined(list(RowReader(schema, target).blocks(table)))
-    if not schema.window:
-        return rows
-    if not len(rows := labelled_windows(rows, schema)):
-        needed = schema.window.size + schema.window.horizon
-        raise InputError(f"the batch has no labelled window: each needs {needed:,} rows in a row.")
+    if not len(rows := transform_of(schema).labelled(rows, "the batch")):
+        raise InputError("the batch has no row with a label, or none of those has any weight.")
     return rows

@@ -2,30 +2,35 @@
 
 import os
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
 
+from input_pipeline.reading.table import Data as Source
 from input_pipeline.rows import Rows
-from input_pipeline.windows.views import model_schema
-from models.calibrated import Calibrated, Calibration
-from models.learner import GradientLearner
-from trainer.calibration.calibrate import calibrate
+from input_pipeline.values import Values, encoded
+from models.heads.base import Head
+from models.heads.evaluation import Report
+from models.heads.registry import head_for
+from models.model import Model
+from models.networks.network import Blueprint, GradientNetwork, batch_specs
+from models.nodes.ensemble import Linked
 from trainer.export.description import Description
 from trainer.export.publish import export_model
 from trainer.export.verify import typical_block
-from trainer.job_folder import JobFolder
+from trainer.fitting.loop.encoding import label_arrays
+from trainer.fitting.loop.learner import build_network
+from trainer.fitting.loop.plan import StepPlan
+from trainer.fitting.outcome import report_of
+from trainer.job.folder import JobFolder
+from trainer.job.options import TrainOptions
 from trainer.loading.data import load_data
-from trainer.options import TrainOptions
 from trainer.session.batches import read_batch
 from trainer.session.rates import Rate
 from trainer.session.stored import Job, Snapshot
-from trainer.training.encoding import encoded, labels_of
-from trainer.training.network import build_network
-from trainer.training.outcome import report_of
-from trainer.training.plan import Plan
 from utils import storage
+from utils.arrays import Arrays
 from utils.errors import InputError
 from utils.log import logging_level, notice
 from utils.schedules import Schedule
@@ -42,19 +47,24 @@ class TrainingSession:
     """
 
     def __init__(self, job: Job, train: Rows, held_out: Rows | None) -> None:
-        self._job, self._target, self._held_out = job, job.target, held_out
-        self._network = build_network(job.options, model_schema(job.schema), self._target, train)
-        assert isinstance(self._network.learner, GradientLearner)
-        self._learner = learner = self._network.learner
-        targets = tf.int32 if self._target.classes else tf.float32
-        labels = {"targets": tf.TensorSpec([None], targets), "weights": tf.TensorSpec([None])}
-        self._gradients, self._loss = (
-            tf.function(function, [self._network.specs | labels], autograph=False)
-            for function in (learner.gradients, lambda batch: learner.loss(batch, training=False))
+        options, head = job.options, head_for(job.schema, job.target)
+        network = build_network(
+            Blueprint(options.name, options, job.schema, head, train, options.seed)
         )
-        self._apply = tf.function(learner.apply, autograph=False)
-        self._rate, self._sums, self._rows = Rate(learner.rate), list[Any](), 0
-        self._calibration: Calibration | None = None
+        assert isinstance(network, GradientNetwork)
+        self._job, self._held_out, self._network, self._head = job, held_out, network, head
+        self._calibrated: Head | None = None
+        targets = tf.TensorSpec([None], head.targets(train.labels).dtype)
+        specs = batch_specs(network.encoder) | {
+            "targets": targets,
+            "weights": tf.TensorSpec([None]),
+        }
+        self._gradients, self._loss = (
+            tf.function(function, [specs], autograph=False)
+            for function in (network.gradients, lambda batch: network.loss(batch, training=False))
+        )
+        self._apply = tf.function(network.apply, autograph=False)
+        self._rate, self._sums, self._rows = Rate(network.rate), list[tf.Tensor](), 0
         self._changed = self._closed = False
 
     @classmethod
@@ -62,7 +72,7 @@ class TrainingSession:
         """Go on from a job folder: its session's checkpoint, or else the model that it trained."""
         job = Job.read(storage.absolute(os.fspath(job_dir)))
         _require_network(job.options)
-        session = cls(job, Rows(None, np.zeros(0, np.int64)), None)
+        session = cls(job, Rows(Values(np.zeros(0), np.zeros(0), []), np.zeros(0, np.int64)), None)
         if not session._restored():
             raise InputError(f"{job_dir} has no checkpoint yet. Let its training run first.")
         return session
@@ -86,7 +96,7 @@ class TrainingSession:
         """Apply the mean gradient of all rows since `reset_grad`. The gradients stay held."""
         self._require_open()
         if self._rows:
-            factor = tf.constant(self._rate.now / self._learner.rate, tf.float32)
+            factor = tf.constant(self._rate.now / self._network.rate, tf.float32)
             self._apply([total / self._rows for total in self._sums], factor)
             self._changed = True
 
@@ -134,12 +144,12 @@ class TrainingSession:
         self._require_open()
         if self._held_out:
             self._calibrate(self._held_out)
-        snapshot = Snapshot([each.numpy() for each in self._learner.weights])
+        snapshot = Snapshot([each.numpy() for each in self._network.weights])
         snapshot.facts["changed"] = self._changed
-        if self._calibration:
-            snapshot.facts["calibration"] = self._calibration.model_dump()
+        if self._calibrated:
+            snapshot.facts["calibration"] = self._calibrated.calibration
         if optimizer_state:
-            snapshot.optimizer = [each.numpy() for each in self._learner.state]
+            snapshot.optimizer = [each.numpy() for each in self._network.state]
             snapshot.gradients = [each.numpy() for each in self._sums]
             snapshot.facts |= {"rate": asdict(self._rate), "rows": self._rows}
         return self._job.save(snapshot, None if job_dir is None else os.fspath(job_dir))
@@ -154,14 +164,18 @@ class TrainingSession:
         options, schema = self._job.options, self._job.schema
         rows = self._held_out if eval_data is None else self._read(eval_data)
         metrics = {"eval": self._calibrate(rows)} if rows else {}
-        if self._calibration is None and self._target.task == "regression":
+        if self._calibrated is None and self._head.needs_calibration:
             raise InputError("this job has no intervals yet. Pass eval_data to fit them on.")
-        if self._changed and self._calibration not in (None, Calibration()):
+        if (
+            self._changed
+            and self._calibrated
+            and self._calibrated.calibration != self._head.calibration
+        ):
             notice("the intervals or decisions are of earlier weights. eval_data fits them anew.")
         default, folder = options.export_format.lower(), os.fspath(export_dir)
         version, _ = export_model(
-            Calibrated(self._network, schema, self._calibration),
-            Description(schema, self._target, options.name, default, metrics),
+            self._model(),
+            Description(schema, self._job.target, options.name, default, metrics),
             typical_block(schema),
             folder,
         )
@@ -185,27 +199,31 @@ class TrainingSession:
     def _read(self, batch: Any) -> Rows:
         self._require_open()
         with logging_level(self._job.options.logging_level):
-            return read_batch(batch, self._job.schema, self._target, self._job.options)
+            return read_batch(batch, self._job.schema, self._job.target, self._job.options)
 
-    def _arrays(self, rows: Rows) -> dict[str, Any]:
+    def _arrays(self, rows: Rows) -> Arrays:
         """The user chooses the rows, so `resample` weighs them as `reweight` does."""
         weight = self._job.schema.with_role("weight")
-        labels = labels_of(self._network.head, rows, weight.mean if weight else 1, self._target)
-        return encoded(self._network, rows.values) | {"weights": np.ones(len(rows), "f4")} | labels
+        labels = label_arrays(self._head, rows, weight.mean if weight else 1, weighs_classes=True)
+        inputs = encoded(rows.values, self._network.encoder.arrays)
+        return inputs | {"weights": np.ones(len(rows), "f4")} | labels
 
-    def _calibrate(self, rows: Rows) -> dict[str, Any]:
-        """Returns the rows' report."""
-        options, schema = self._job.options, self._job.schema
-        estimates = self._network.predict(rows.values)
-        self._calibration = calibrate(options, schema, self._target, rows, estimates)
-        self._changed = False
-        model = Calibrated(self._network, schema, self._calibration)
-        return report_of(self._target, model.scored(rows, estimates))
+    def _model(self) -> Model:
+        body = Linked(self._network.frozen(), self._head)
+        return Model(self._job.schema, self._calibrated or self._head, body)
+
+    def _calibrate(self, rows: Rows) -> Report:
+        """Calibrate the present weights on these rows, and return the rows' report."""
+        model = self._model()
+        estimates = model.estimates(rows.values)
+        head = self._head.calibrated(self._job.options, model.schema, rows, estimates)
+        self._calibrated, self._changed = head, False
+        return report_of(head, replace(model, head=head).scored(rows, estimates))
 
     def _restored(self) -> bool:
-        if not (snapshot := self._job.snapshot(len(self._learner.weights))):
+        if not (snapshot := self._job.snapshot(len(self._network.weights))):
             return False
-        variables = self._learner.weights + self._learner.state * bool(snapshot.optimizer)
+        variables = self._network.weights + self._network.state * bool(snapshot.optimizer)
         arrays, facts = snapshot.weights + snapshot.optimizer, snapshot.facts
         if [tuple(each.shape) for each in variables] != [array.shape for array in arrays]:
             raise InputError(f"the checkpoint in {self._job.options.job_dir} is of another model.")
@@ -217,28 +235,31 @@ class TrainingSession:
                 **rate | {"schedule": rate["schedule"] and Schedule(**rate["schedule"])}
             )
         if "calibration" in facts:
-            self._calibration = Calibration.model_validate(facts["calibration"])
+            self._calibrated = self._head.with_calibration(self._job.schema, facts["calibration"])
         self._changed = facts.get("changed", False)
         return True
 
 
-def start_session(options: TrainOptions, source: Any, eval_source: Any) -> TrainingSession:
+def start_session(
+    options: TrainOptions, source: Source, eval_source: Source | None
+) -> TrainingSession:
     """The data settles the schema and the validation rows. Work in the job folder goes on."""
     _require_network(options)
     with ExitStack() as stack:
         stack.enter_context(logging_level(options.logging_level))
         folder = JobFolder(options)
         folder.open(stack)
-        data = load_data(options, source, eval_source, Stopwatch(), folder.capacity)
+        data = load_data(options, source, eval_source, Stopwatch(), folder.earlier)
         goes_on = folder.goes_on(data.facts)
     schema = Job.read(folder.path).schema if goes_on else data.schema
-    session = TrainingSession(Job(options, schema, data.facts), *data.split())
+    train = data.plan.rows.take(data.plan.training)
+    session = TrainingSession(Job(options, schema, data.facts), train, data.plan.validation)
     if (
         options.lr_schedule not in (None, "constant")
         or options.lr_rate_decay
         or options.warmup_steps
     ):
-        session._rate.schedule = Plan.of(options, data.training_rows).schedule
+        session._rate.schedule = StepPlan.of(options, data.training_rows).schedule
         notice("the learning rate follows a schedule, which only scheduler_step() advances.")
     if options.accumulate_steps > 1:
         notice("accumulate_steps has no effect on a session. Call train_step that often instead.")
@@ -248,7 +269,7 @@ def start_session(options: TrainOptions, source: Any, eval_source: Any) -> Train
 
 
 def _require_network(options: TrainOptions) -> None:
-    if options.searches or options.task == "clustering":
+    if options.searches or not options.has_target:
         raise InputError(
             f"a TrainingSession follows gradients, and {options.name} has none. Name a network, "
             "such as dnnclassifier or linearregressor."

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from input_pipeline.labels import Target
 from input_pipeline.schema import Schema
-from trainer.job_folder import JobFolder
-from trainer.options import TrainOptions
-from trainer.training.checkpoints import Checkpoints
+from trainer.fitting.loop.checkpoints import Checkpoints
+from trainer.job.folder import JobFolder
+from trainer.job.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
 from utils.formats import Damaged, read_arrays, read_stamped, write_arrays

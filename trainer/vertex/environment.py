@@ -3,8 +3,8 @@
 import os
 import posixpath
 
-from trainer.distribution.cluster import Cluster
-from trainer.host import Host
+from trainer.job.distribution.cluster import Cluster
+from trainer.job.host import Host
 from utils.errors import InputError
 from utils.options import is_unset
 
@@ -30,7 +30,7 @@ def with_vertex(flags: dict[str, object]) -> tuple[dict[str, object], Host]:
     model = None if "export_dir" in flags else _variable("AIP_MODEL_DIR")
     tuned = trial or _variable("CLOUD_ML_HP_METRIC_FILE")
     tuner = _Tuner(trial, str(flags.get("metric")).lower()) if tuned else None
-    return _data_flags(flags) | flags, Host(checkpoints, logs, model, tuner)
+    return _data_flags(flags) | flags, Host(checkpoints, logs, model, tuner, bool(trial))
 
 
 def _variable(name: str) -> str | None:

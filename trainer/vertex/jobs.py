@@ -5,8 +5,8 @@ import re
 import time
 from typing import TYPE_CHECKING
 
-from trainer.distribution.cluster import Cluster
-from trainer.options import TrainOptions
+from trainer.job.distribution.cluster import Cluster
+from trainer.job.options import TrainOptions
 from trainer.vertex import requests
 from trainer.vertex.options import Connection, JobOptions
 from trainer.vertex.requests import Json
@@ -56,7 +56,7 @@ def _warn_of_waste(options: JobOptions, training: TrainOptions) -> None:
         notice(f"--name {training.name} gains little from a GPU: its trees train on the CPU.")
     if training.overwrite:
         notice("with --overwrite, a job that is preempted starts afresh. Prefer a new --job-dir.")
-    for flag in training.without_effect(training.task or "classification"):
+    for flag in training.without_effect(training.task):
         notice(f"--{flag} has no effect on this {training.name} job.")
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from input_pipeline.profile.profiler import column_roles
 from input_pipeline.reading.paths import expand
 from input_pipeline.reading.table import Table
-from trainer.options import TrainOptions
+from trainer.job.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
 from utils.log import logger
@@ -89,15 +89,18 @@ class Staging:
             return [self._table(path, flag, i) for i, path in enumerate(_apart(value))]
         if flag in _FILES:
             return self.file(value, flag)
-        if flag == "name" and ":" in value:
-            source, _, function = value.rpartition(":")
-            module = f"{source.replace('.', '/')}.py"
-            if source.endswith(".py") or os.path.isfile(module):
-                path = source if source.endswith(".py") else module
-                if is_here(path) and function not in re.findall(r"\w+", storage.read_text(path)):
-                    raise InputError(f"{path} has no function {function!r}. Correct --name.")
-                return f"{self.file(path, 'model')}:{function}"
-        return value
+        if flag == "candidates":
+            return [self._model(name, f"candidate-{i}", flag) for i, name in enumerate(value)]
+        return self._model(value, "model", flag) if flag == "name" else value
+
+    def _model(self, name: str, folder: str, flag: str) -> str:
+        source, _, function = name.rpartition(":")
+        path = source if source.endswith(".py") else f"{source.replace('.', '/')}.py"
+        if not (source.endswith(".py") or (source and os.path.isfile(path))):
+            return name
+        if is_here(path) and function not in re.findall(r"\w+", storage.read_text(path)):
+            raise InputError(f"{path} has no function {function!r}. Correct --{flag}.")
+        return f"{self.file(path, folder)}:{function}"
 
     def _table(self, path: str, flag: str, number: int) -> str:
         """Numbers keep the files in order, and apart where their names are alike."""

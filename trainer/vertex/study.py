@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from models.heads.registry import TASKS
 from models.options import ModelOptions
-from trainer.options import METRICS_BY_TASK, LoopOptions, SearchOptions, TrainOptions
+from trainer.job.options import LoopOptions, SearchOptions, TrainOptions
 from trainer.vertex.staging import is_here
 from utils.errors import InputError, suggestion
 from utils.metrics import LOWER_IS_BETTER
@@ -19,7 +20,7 @@ _TUNABLE = sorted(
         "class_balance",
         "window",
     }
-    - {"task_type", "condition", "n_classes"}
+    - {"task_type", "condition", "n_classes", "candidates"}
 )
 
 
@@ -40,7 +41,7 @@ def study_spec(space: Sequence[str], flags: dict[str, object]) -> dict[str, obje
     options = TrainOptions.parse(trials[0])
     if not options.task:
         raise InputError("tuning needs a score to aim for. Pass --metric or --task_type.")
-    metric = options.metric or METRICS_BY_TASK[options.task][0]
+    metric = options.metric or TASKS[options.task].metrics[0]
     return {
         "metrics": [
             {"metricId": metric, "goal": "MINIMIZE" if metric in LOWER_IS_BETTER else "MAXIMIZE"}
@@ -81,7 +82,7 @@ def _parameter(entry: str, trials: list[dict[str, object]]) -> dict[str, object]
 def _checked(name: str, text: str, trials: list[dict[str, object]]) -> Any:
     """`trials` are the fixed flags, with each model that is searched."""
     options, *_ = every = [TrainOptions.parse(flags | {name: text}) for flags in trials]
-    if all(name in each.without_effect(each.task or "classification") for each in every):
+    if all(name in each.without_effect(each.task) for each in every):
         raise InputError(f"--search_space varies --{name}, which has no effect on {options.name}.")
     value = getattr(options, name)
     return value[0] if isinstance(value, tuple) else value

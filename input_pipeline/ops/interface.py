@@ -1,0 +1,132 @@
+"""What a back end provides. Each rule and node is written once against it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Generic
+
+import numpy as np
+
+from input_pipeline.ops.trees import Trees
+from utils.arrays import Array, Operand, T
+
+FINGERPRINTS = 2**61
+
+
+class Unsupported(Exception):
+    """A back end cannot run this model. The message says which part."""
+
+
+class Ops(ABC, Generic[T]):
+    """The operations of a model. Those without a docstring do as NumPy's of the same name."""
+
+    abs: Callable[[T], T]
+    cos: Callable[[T], T]
+    exp: Callable[[T], T]
+    floor: Callable[[T], T]
+    is_nan: Callable[[T], T]
+    log: Callable[[T], T]
+    rint: Callable[[T], T]
+    sin: Callable[[T], T]
+    sqrt: Callable[[T], T]
+    cumsum: Callable[[T], T]
+    flatnonzero: Callable[[T], T]
+    unique: Callable[[T], T]  # In any order.
+    arange: Callable[[int | T], T]
+    count: Callable[[T], int | T]  # The length of the first axis, perhaps only when it runs.
+    maximum: Callable[[T, Operand], T]
+    minimum: Callable[[T, Operand], T]
+    matmul: Callable[[Operand, Operand], T]
+    where: Callable[[T, Operand, Operand], T]
+    cast: Callable[[T, str], T]
+    reshape: Callable[[T, Sequence[int | T]], T]
+    transpose: Callable[[T, Sequence[int]], T]
+
+    @abstractmethod
+    def take(self, values: T | Array, indices: T | Array, axis: int = 0) -> T: ...
+
+    @abstractmethod
+    def concatenate(self, parts: Sequence[T | Array], axis: int = 1) -> T: ...
+
+    @abstractmethod
+    def sum(self, values: T, axis: int = 1) -> T: ...
+
+    @abstractmethod
+    def max(self, values: T, axis: int = 1) -> T: ...
+
+    @abstractmethod
+    def argmax(self, values: T) -> T:
+        """The first place of each row's largest value, as int64."""
+
+    @abstractmethod
+    def activation(self, name: str, values: T) -> T:
+        """A Keras activation by its name. `softmax` and `log_softmax` run along the last axis."""
+
+    @abstractmethod
+    def segment_sum(self, values: T, segments: T, count: int | T, width: int | None = None) -> T:
+        """The sum of the `[n]` or `[n, width]` values in each of `count` segments."""
+
+    @abstractmethod
+    def lookup(self, keys: Array, values: Array, queries: T) -> T:
+        """The int32 value of each int64 query among the rising `keys`, and 0 if it is absent."""
+
+    @abstractmethod
+    def rank_by_column(self, edges: Array, values: T) -> T:
+        """How many edges in its column's rising row of `edges` lie below each value, as int32."""
+
+    @abstractmethod
+    def characters(self, text: T, alphabet: str) -> tuple[T, T]:
+        """The place in `alphabet` of each character of normalised texts, and its row, as int64.
+
+        Any other character gets 0. So does one more before and after each text.
+        """
+
+    @abstractmethod
+    def trees(self, trees: Trees, matrix: T) -> T:
+        """Float32 `[rows, outputs]`: the sums of the leaves that the matrix's rows reach."""
+
+    @abstractmethod
+    def tensorflow_graph(self, graph: bytes, inputs: dict[str, T], width: int) -> T:
+        """Float32 `[rows, width]`: the `outputs` of a serialised `GraphDef` without variables."""
+
+    def in_chunks(self, function: Callable[[T], T], values: T, rows: int, width: int) -> T:
+        """`function`, which gives float32 `[rows, width]`, on about `rows` rows at a time."""
+        return function(values)
+
+    def clip(self, values: T, bound: float) -> T:
+        return self.minimum(self.maximum(values, -bound), bound)
+
+    def columns(self, values: T, indices: Sequence[int] | Array) -> T:
+        return self.take(values, np.asarray(indices, np.int32), axis=1)
+
+
+class CellOps(Ops[T]):
+    """The further operations that read raw cells. Patterns are RE2."""
+
+    lower: Callable[[T], T]
+    to_number: Callable[[T], T]
+    replace: Callable[[T, str, str], T]  # Text, pattern, rewrite.
+    text_or: Callable[[T, T, str], T]  # Where to keep the text, the text, and a default.
+
+    @abstractmethod
+    def matches(self, text: T, pattern: str) -> T:
+        """Whether the pattern matches the whole text."""
+
+    @abstractmethod
+    def length(self, text: T) -> T:
+        """The UTF-8 bytes in each text, as int64."""
+
+    @abstractmethod
+    def fields(self, text: T, count: int) -> list[T]:
+        """The `count` space-separated numbers in each text, one array for each position."""
+
+    @abstractmethod
+    def fingerprint(self, text: T) -> T:
+        """FarmHash's Fingerprint64, modulo `FINGERPRINTS`."""
+
+    @abstractmethod
+    def patch(self, numbers: T, where: T, text: T, read: Callable[[T], T]) -> T:
+        """`numbers`, with `read` of the text in the marked places. Runs only on those."""
+
+    @abstractmethod
+    def words(self, text: T) -> tuple[T, T]:
+        """All space-separated words, and the row of each."""

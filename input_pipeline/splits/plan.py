@@ -1,0 +1,176 @@
+"""The one owner of the split. Whatever is fitted on labels, counts or time takes its rows from it.
+
+A validation row is treated as a row at serving time would be: its group is unseen, and its future
+unknown.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+
+from input_pipeline.rows import GAP, Rows
+from input_pipeline.schema import Schema
+from input_pipeline.splits.folds import Fold, fold_numbers, holdout_share, holdout_start
+from input_pipeline.splits.statistics import without_validation
+from input_pipeline.values import UNSEEN_CATEGORY
+from utils.arrays import Array
+from utils.errors import InputError
+
+REVISION = 2
+_FOLDS_UP_TO = {3000: 8, 20_000: 6, 100_000: 4}  # Even numbers share out well between cores.
+_MOST_CLASSES_IN_FOLDS = 50
+_INNER_FOLDS = 8
+
+
+@dataclass(frozen=True)
+class SplitRules:
+    """What a job asks of its split.
+
+    A job that `cross_validates` can also refit. A `comparable` split is the same whatever the
+    model, its seed and its window. A network that goes on keeps the `revision` of the rules that
+    it began with: revision 1 neither stratified groups nor left a gap before windows' validation.
+    """
+
+    seed: int = 0
+    cross_validates: bool = False
+    comparable: bool = False
+    revision: int = REVISION
+
+    @property
+    def split_seed(self) -> int:
+        return 0 if self.comparable else self.seed
+
+
+@dataclass(frozen=True, eq=False)
+class SplitPlan:
+    """A job's training and validation `rows`, and their `folds`.
+
+    `by` says what chose the validation rows. If it `refits`, the chosen models learn those too in
+    the end. `originals` gives, for each row, its own position or that of the row that it copies.
+    """
+
+    rows: Rows
+    folds: list[Fold]
+    by: Literal["chance", "group", "time", "user"]
+    refits: bool = False
+    originals: Array | None = None
+
+    @classmethod
+    def of(cls, rows: Rows, rules: SplitRules) -> Self:
+        """The newest rows validate if they have times. Otherwise it is folds, or one holdout."""
+        if rows.times is not None:
+            earlier = rows.times < holdout_start(rows.times)
+            fold = Fold(np.flatnonzero(earlier), np.flatnonzero(~earlier))
+            return cls(rows, [fold], "time", rules.cross_validates)
+        count = next((count for most, count in _FOLDS_UP_TO.items() if len(rows) <= most), 0)
+        many = rows.labels.dtype.kind == "i" and rows.labels.max() >= _MOST_CLASSES_IN_FOLDS
+        held_out = many or not count or rules.comparable or not rules.cross_validates
+        count = round(1 / holdout_share(len(rows))) if held_out else count
+        numbers = fold_numbers(rows, count, rules.split_seed, stratify_groups=rules.revision > 1)
+        used = np.unique(numbers[numbers >= 0])[: 1 if held_out else None]
+        folds = [Fold(np.flatnonzero(numbers != n), np.flatnonzero(numbers == n)) for n in used]
+        if not folds or not len(folds[0].train):
+            raise InputError(
+                f"{len(rows)} labelled row(s) are too few to set any aside for validation. "
+                "Give more rows, or --eval_csv_path."
+            )
+        refits = rules.comparable and rules.cross_validates
+        return cls(rows, folds, "chance" if rows.groups is None else "group", refits)
+
+    @classmethod
+    def given(cls, rows: Rows, validation: Rows, rules: SplitRules, *, by_time: bool) -> Self:
+        """The plan for validation rows that are already set apart."""
+        train = np.arange(len(rows)) if rows.marks is None else np.flatnonzero(rows.marks != GAP)
+        fold = Fold(train, len(rows) + np.arange(len(validation)))
+        refits = by_time and rules.cross_validates
+        return cls(rows.followed_by(validation), [fold], "time" if by_time else "user", refits)
+
+    @cached_property
+    def training(self) -> Array:
+        """The positions of the rows that some fold trains on."""
+        return np.unique(np.concatenate([fold.train for fold in self.folds]))
+
+    @cached_property
+    def validation(self) -> Rows:
+        """The validation rows, fold after fold."""
+        return self.rows.take(np.concatenate([fold.validation for fold in self.folds]))
+
+    @cached_property
+    def choosers(self) -> list[Array]:
+        """Rows whose labels may choose features: set i for the folds i, i + n and so on, of n sets.
+
+        None of them validates those folds. Two sets bound what serving must compute.
+        """
+        sides = (self.folds[side::2] for side in range(min(2, len(self.folds))))
+        counts = ((np.bincount(np.concatenate([x.train for x in own])), len(own)) for own in sides)
+        return [np.flatnonzero(count == folds) for count, folds in counts]
+
+    def for_refit(self) -> Self:
+        """One fold that trains on every row."""
+        return replace(self, folds=[Fold(np.arange(len(self.rows)), np.arange(0))])
+
+    def statistics(self, schema: Schema) -> Schema:
+        """The schema of all rows, less what a holdout's new groups or later times put into it."""
+        if self.by not in ("group", "time") or len(self.folds) > 1:
+            return schema
+        return without_validation(schema, self.rows.take(self.training), self.validation)
+
+    def as_served(self) -> Self:
+        """The plan in which a category that a fold never trains on is unseen where it validates.
+
+        Folds share one vocabulary, whose order would otherwise give away counts. A row that must
+        change validates as a copy.
+        """
+        if len(self.folds) == 1:
+            return self
+        values, numbers = self.rows.values.whole(), np.full(len(self.rows), -1)
+        for number, fold in enumerate(self.folds):
+            numbers[fold.validation] = number
+        unseen = np.zeros(values.categories.shape, bool)
+        for index, keys in enumerate(values.categories.T):
+            _, firsts, ids = np.unique(keys, return_index=True, return_inverse=True)
+            unseen[:, index] = np.bincount(ids, numbers != numbers[firsts][ids])[ids] == 0
+        changed = np.flatnonzero(unseen.any(axis=1) & (numbers >= 0))
+        originals, places = np.r_[: len(numbers), changed], np.arange(len(numbers))
+        rows, places[changed] = self.rows.take(originals), len(numbers) + np.arange(len(changed))
+        rows.values.whole().categories[len(numbers) :][unseen[changed]] = UNSEEN_CATEGORY
+        folds = [Fold(fold.train, places[fold.validation]) for fold in self.folds]
+        return replace(self, rows=rows, folds=folds, originals=originals)
+
+    def inner_folds(self, seed: int) -> Array:
+        """A number for each row, for statistics that must not rest on its own label or group's."""
+        units = self._units
+        return (np.random.default_rng(seed).permutation(units.max() + 1) % _INNER_FOLDS)[units]
+
+    def counts_of_others(self, ids: Array) -> Array:
+        """How many training rows share each of these ids, apart from a row's own self or group."""
+        units, trains = self._units, np.zeros(len(ids))
+        trains[self.training] = 1
+        counts = np.bincount(ids[self.training].ravel(), minlength=ids.max(initial=0) + 1)[ids]
+        if units.max() + 1 >= len(self.training):
+            return np.maximum(0, counts - np.bincount(units, trains)[units, None])
+        for column, own in zip(counts.T, ids.T, strict=True):
+            pairs = np.unique(units * (own.max() + 1) + own, return_inverse=True)[1]
+            column -= np.bincount(pairs, trains).astype(np.int64)[pairs]
+        return counts
+
+    def holds_out(self, rows: Rows, places: Array) -> Array:
+        """Whether each of the table's rows at these places validates, in memory or not."""
+        held_out = self.validation
+        if self.by == "user":
+            return np.zeros(len(rows), bool)
+        if rows.times is not None and held_out.times is not None:
+            return rows.times >= held_out.times.min()
+        if rows.groups is not None and held_out.groups is not None:
+            return np.isin(rows.groups, held_out.groups)
+        assert held_out.places is not None
+        return np.isin(places, held_out.places)
+
+    @cached_property
+    def _units(self) -> Array:
+        """Numbers that rows share if they are new together: a group's rows, or a row's copies."""
+        if self.rows.groups is not None and self.by != "time":
+            return np.unique(self.rows.groups, return_inverse=True)[1]
+        return np.arange(len(self.rows)) if self.originals is None else self.originals

@@ -1,0 +1,54 @@
+"""A schema's statistics, taken again without the validation rows."""
+
+import numpy as np
+
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Column, Schema
+from input_pipeline.values import category_keys
+from utils.arrays import Array
+
+
+def without_validation(schema: Schema, training: Rows, validation: Rows) -> Schema:
+    """The schema as if the validation rows were unknown. Kinds, formats and classes stay."""
+    values, held_out = training.values.newest(), validation.values.newest()
+    rows = schema.rows - len(validation)
+    numbers = list(zip(schema.features("numeric", "datetime"), values.numbers.T, strict=True))
+    if (target := schema.with_role("target")) and target.kind == "numeric":
+        numbers.append((target, training.labels))
+    columns = {x.name: measured(x, own, len(x.quantiles), rows) for x, own in numbers}
+    for column, keys in zip(schema.features("categorical"), held_out.categories.T, strict=True):
+        columns[column.name] = _uncounted(column, keys)
+    changed = [columns.get(column.name, column) for column in schema.columns]
+    return schema.model_copy(update={"rows": rows, "columns": changed})
+
+
+def measured(column: Column, numbers: Array, quantiles: int, rows: int | None = None) -> Column:
+    """The column with the statistics of these numbers, which stand for `rows` rows."""
+    known = numbers[~np.isnan(numbers)]
+    some = known if len(known) else np.zeros(1)
+    gaps = -((len(known) - len(numbers)) * (rows or len(numbers)) // len(numbers))
+    statistics = {
+        "missing": gaps - min(gaps, column.invalid),
+        "invalid": min(gaps, column.invalid),
+        "distinct": len(np.unique(known)),
+        "mean": float(some.mean()),
+        "std": float(some.std()),
+        "quantiles": np.quantile(some, np.linspace(0, 1, quantiles), method="nearest").tolist(),
+    }
+    return column.model_copy(update=statistics)
+
+
+def _uncounted(column: Column, keys: Array) -> Column:
+    """The column without the rows that hold these categories."""
+    known, keys = category_keys(column, [*column.vocabulary, ""]), np.sort(keys)
+    held_out = np.searchsorted(keys, known, "right") - np.searchsorted(keys, known)
+    *counts, missing = np.maximum(0, [*column.counts, column.missing] - held_out).tolist()
+    pairs = zip(column.vocabulary, counts, strict=True)
+    ranked = sorted((pair for pair in pairs if pair[1]), key=lambda pair: (-pair[1], pair[0]))
+    statistics = {
+        "vocabulary": [text for text, _ in ranked],
+        "counts": [count for _, count in ranked],
+        "missing": missing,
+        "distinct": column.distinct - len(counts) + len(ranked),
+    }
+    return column.model_copy(update=statistics)

@@ -1,0 +1,108 @@
+"""Transforms from a table of rows to a table of examples. Learners know only the examples."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from input_pipeline.ops import ARRAYS, Ops
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema, Window
+from input_pipeline.values import Values
+from input_pipeline.windows.gathered import Windows
+from input_pipeline.windows.history import History
+from input_pipeline.windows.lags import Lags
+from utils.arrays import Array, Arrays, T
+from utils.errors import InputError
+
+Arrangement = Iterator[tuple[Array, Array]]
+
+
+class Transform:
+    """Each row is an example. `schema` has the examples' columns.
+
+    A transform that is `rowwise` can take a table block by block. Others need all of it.
+    """
+
+    rowwise = True
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+
+    def __call__(self, ops: Ops[T], rows: Values[T]) -> Values[T]:
+        """The examples whose rows lie end to end in `rows`."""
+        return rows
+
+    def labelled(self, rows: Rows, source: str) -> Rows:
+        """The examples to train on or to score, from the rows of the table named `source`."""
+        return rows
+
+    def arranged(self, count: int, about: Arrays, source: str, most: int) -> Arrangement:
+        """Batches of `most` examples among `count` rows: their rows, and the row that each answers.
+
+        There is one for each row, or with `about["usable"]` for each such row that can be scored.
+        Absent history is row -1.
+        """
+        rows = np.flatnonzero(about["usable"]) if "usable" in about else np.arange(count)
+        return ((rows[batch], rows[batch]) for batch in _batches(len(rows), most))
+
+
+class WindowTransform(Transform):
+    """Each example is the last rows of a series, and its label may lie ahead of them."""
+
+    rowwise = False
+
+    def __init__(self, schema: Schema, window: Window) -> None:
+        self._window, self._lags = window, Lags(schema, window)
+        self.schema = self._lags.schema
+        self._widths = (
+            len(schema.features("numeric", "datetime")),
+            len(schema.features("categorical")),
+        )
+
+    def __call__(self, ops: Ops[T], rows: Values[T]) -> Values[T]:
+        size, tables = self._window.size, (rows.numbers, rows.categories)
+        numbers, categories = (
+            ops.reshape(table, [ops.count(table) // size, size, width])
+            for table, width in zip(tables, self._widths, strict=True)
+        )
+        texts = [text[size - 1 :: size] for text in rows.texts]
+        return self._lags(ops, Values(numbers, categories, texts))
+
+    def labelled(self, rows: Rows, source: str) -> Rows:
+        """Each full window with a label, in the order of time. All else is its label's row's."""
+        usable = rows.labels >= 0 if rows.labels.dtype.kind == "i" else ~np.isnan(rows.labels)
+        if rows.weights is not None:
+            usable &= rows.weights > 0
+        history = History(len(rows), rows.groups, rows.times)
+        ends, own = self._full(history, usable, source)
+        times = np.arange(len(rows)) if rows.times is None else rows.times
+        order = np.lexsort([own, times[own]])
+        ordered, view = rows.values.whole().take(history.order), partial(self._lags, ARRAYS)
+        every = Windows(ordered, history.places(), self._window.size, view)
+        examples = replace(rows, values=every, times=times).take(own[order])
+        return replace(examples, values=replace(every, ends=ends[order]))
+
+    def arranged(self, count: int, about: Arrays, source: str, most: int) -> Arrangement:
+        history = History(count, about.get("groups"), about.get("times"))
+        ends, own = history.places(), np.arange(count)
+        if "usable" in about:
+            ends, own = self._full(history, about["usable"], source)
+        for batch in _batches(len(ends), most):
+            yield history.rows(ends[batch], self._window.size), own[batch]
+
+    def _full(self, history: History, usable: Array, source: str) -> tuple[Array, Array]:
+        ends, own = history.examples(self._window.size, self._window.horizon, usable)
+        if usable.any() and not len(ends):
+            rows = self._window.size + self._window.horizon
+            raise InputError(f"{source} has no labelled window: each needs {rows:,} rows in a row.")
+        return ends, own
+
+
+def _batches(count: int, most: int) -> list[slice]:
+    return [slice(start, start + most) for start in range(0, count, most)]
+
+
+def transform_of(schema: Schema) -> Transform:
+    return WindowTransform(schema, schema.window) if schema.window else Transform(schema)

@@ -1,0 +1,1 @@
+"""The back ends that a model is exported through. Each implements `Ops`."""

@@ -1,0 +1,1 @@
+"""`Ops` as stock TensorFlow, for training networks and for the SavedModel."""

@@ -1,0 +1,245 @@
+"""What a head provides: labels, loss, link, metrics, calibration, outputs and the report's part."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+
+from input_pipeline.nodes import Inputs, Node
+from input_pipeline.ops import ARRAYS, Ops
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
+from models.heads.evaluation import Evaluation
+from utils.arrays import Array, Arrays, T
+from utils.frozen import Description, Frozen
+from utils.log import notice
+from utils.metrics import LOWER_IS_BETTER, METRICS, Scored
+
+Scorer = Callable[[Rows], Scored]
+
+
+class Goals(Protocol):
+    """The options that say what a job aims for."""
+
+    @property
+    def metric(self) -> str | None: ...
+
+    @property
+    def class_balance(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class SelectionError:
+    """What an ensemble is chosen by: `error` of the mean of its members' `reduced` estimates.
+
+    It is zero for a perfect model.
+    """
+
+    error: Callable[[Array], float]
+    reduced: Callable[[Array], Array] = np.asarray
+
+
+class Head(Frozen):
+    """A task. A learner gives `units` outputs, the link makes estimates of them, and calibration
+    makes answers of those.
+
+    `estimates` names the answer that holds the estimates.
+    """
+
+    metric: ClassVar[str]
+    estimates: ClassVar[str]
+    baseline_titles: ClassVar[dict[str, str]]
+    needs_calibration: ClassVar[bool] = False
+
+    def targets(self, labels: Array) -> Array:
+        """What learners are given for these labels."""
+        return labels.astype(np.float32)
+
+    def link(self, ops: Ops[T], outputs: T) -> T:
+        return outputs
+
+    @property
+    def class_factors(self) -> list[float]:
+        """How much more each class counts in training. Empty if all rows count alike."""
+        return []
+
+    def class_weights(self, labels: Array) -> Array:
+        """The rows' `class_factors`, scaled so that those of the training rows average 1."""
+        return np.ones(len(labels))
+
+    def check(self, goals: Goals, schema: Schema) -> None:
+        """Refuse goals that this target rules out."""
+
+    def selection_metric(self, goals: Goals, validation: Rows) -> str:
+        """The metric to select by on these rows."""
+        return goals.metric or self.metric
+
+    def scored(self, rows: Rows, estimates: Array) -> Scored:
+        raise NotImplementedError
+
+    def score(self, metric: str, rows: Rows, estimates: Array) -> float:
+        return float(METRICS[metric](self.scored(rows, estimates)))
+
+    def evaluation(self) -> Evaluation:
+        raise NotImplementedError
+
+    def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
+        """Trivial models by name, which show how much a real one adds."""
+        raise NotImplementedError
+
+    def calibrated(self, goals: Goals, schema: Schema, rows: Rows, estimates: Array) -> Self:
+        """The head with its answers settled on rows that the model did not learn."""
+        return self
+
+    @property
+    def calibration(self) -> Description:
+        """What `calibrated` settled, as `calibration.json` holds it."""
+        return {}
+
+    def with_calibration(self, schema: Schema, calibration: Description) -> Self:
+        return self
+
+    @property
+    def calibration_facts(self) -> dict[str, float]:
+        """What `metrics.json` says of the calibration."""
+        return {}
+
+    def answers(self, inputs: Inputs[T], estimates: T) -> dict[str, T]:
+        """The export's numeric outputs."""
+        raise NotImplementedError
+
+    def text_answers(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
+        """Its other outputs."""
+        return {}
+
+    @property
+    def answer_names(self) -> tuple[str, ...]:
+        """The keys of `answers`, that of the estimates first."""
+        raise NotImplementedError
+
+    @property
+    def answer_width(self) -> int:
+        """About how many numbers answer one row."""
+        return 1
+
+    @property
+    def answer_scale(self) -> float:
+        """The size of a usual estimate's variation."""
+        return 1.0
+
+    def scored_answers(self, labels: Array, weights: Array | None, answers: Arrays) -> Scored:
+        estimates, decisions = (answers[name] for name in self.answer_names)
+        return Scored(labels, estimates, decisions, weights)
+
+    def prediction_columns(self, answers: Arrays) -> Arrays:
+        """The columns that `predict` writes."""
+        raise NotImplementedError
+
+    def explained(self, answers: Arrays) -> tuple[Array, Array | None]:
+        """Which of each row's estimates to explain, and its name if there are several."""
+        raise NotImplementedError
+
+    def effect(self, changes: Array) -> Array:
+        """One size for the absolute changes of a row's estimates, which are the last axis."""
+        return changes.mean(axis=-1)
+
+    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Any:
+        """What the `report.html` beside the head shows. `ranking` has the columns by importance."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What learners should know of a loss, in place of which task it is."""
+
+    boosting_objective: str
+    rate_times_rounds: float  # At which boosting on a table of some size has about converged.
+    forest_criterion: str
+    forest_columns: float
+    realmlp_rate: float
+    realmlp_activation: str
+    curvature: float  # A typical second derivative of the loss.
+    extrapolates: bool  # A linear model should stay a line beyond the training range.
+
+
+class Supervised(Head):
+    """A head with labels to learn. `span` is how many neighbouring examples count as one."""
+
+    span: int
+
+    @property
+    def units(self) -> int:
+        return 1
+
+    @property
+    def tuning(self) -> Tuning:
+        raise NotImplementedError
+
+    def loss(self, ops: Ops[T], outputs: T, targets: T) -> T:
+        """Each row's loss. The outputs have a last axis of `units`, which the targets lack."""
+        raise NotImplementedError
+
+    def gradient(self, outputs: Array, targets: Array) -> Array:
+        """The slope of each row's loss in its outputs."""
+        raise NotImplementedError
+
+    def prior(self, rows: Rows) -> Array:
+        """The outputs of a model that knows only the labels."""
+        return np.zeros(self.units, np.float32)
+
+    def outputs_of(self, ops: Ops[T], means: T, floor: float = 1e-30) -> T:
+        """Outputs from `[rows, units]` expected targets. No class's share falls below `floor`."""
+        return means
+
+    def centred_targets(self, labels: Array, training: Array) -> Array:
+        """A few columns, each with mean 0 over the `training` rows, to take target means of."""
+        raise NotImplementedError
+
+    def starting_point(self, schema: Schema, rows: Rows, weights: Array) -> Node:
+        """The outputs that the target's last value alone suggests, where that is an input."""
+        raise NotImplementedError
+
+    def variants(self, labels: Array, metric: str) -> list[Self]:
+        """The heads that a search should try on these training labels, the plainest first."""
+        return [self]
+
+    def refitted(self, labels: Array) -> Self:
+        """This variant, for other training labels."""
+        return self
+
+    @property
+    def traits(self) -> list[str]:
+        """What sets this variant apart, in a leaderboard."""
+        return []
+
+    def stopping_loss(self, rows: Rows, outputs: Array) -> float:
+        """What a learner stops by. Lower is better."""
+        return self.score(self.metric, rows, self.link(ARRAYS, outputs))
+
+    def corrected(self, rows: Rows, outputs: Array) -> Self:
+        """The head whose link removes what is systematically wrong in these held-out outputs."""
+        return self
+
+    def corrected_ensemble(self, node: Node, rows: Rows, estimates: Array) -> tuple[Node, Array]:
+        """The same for a mean of members' estimates: the node, and its held-out estimates."""
+        return node, estimates
+
+    def selection_error(self, metric: str, rows: Rows, *, final: bool) -> SelectionError:
+        """The error to choose members by. Until the `final` choice, a quicker one may stand in."""
+        if metric in LOWER_IS_BETTER:
+            return SelectionError(lambda estimates: self.score(metric, rows, estimates))
+        return SelectionError(lambda estimates: 1 - self.score(metric, rows, estimates))
+
+    def selection_metric(self, goals: Goals, validation: Rows) -> str:
+        metric = goals.metric or self.metric
+        if len(np.unique(validation.labels)) > 1:
+            return metric
+        notice(
+            "the validation rows have one label, so their scores say little, and the model may be "
+            "too sure. Choose others with --eval_csv_path or --split_column."
+        )
+        if metric not in ("auc", "average_precision", "r2"):
+            return metric
+        notice(f"{metric} needs several labels, so {self.metric} stands in for it.")
+        return self.metric

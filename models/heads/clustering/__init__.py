@@ -1,0 +1,1 @@
+"""Grouping rows without a target."""

@@ -1,0 +1,41 @@
+"""The tasks by name, and the choice of a job's head. Reading this imports no head."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from input_pipeline.options import Kind
+
+if TYPE_CHECKING:
+    from input_pipeline.labels import Target
+    from input_pipeline.schema import Schema
+    from models.heads.base import Head
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is known of a task before any data is read. Its package has the head.
+
+    The first of the `metrics` is the default. A task without a `target_kind` has no target.
+    `flags` affect no other task.
+    """
+
+    metrics: tuple[str, ...]
+    target_kind: Kind | None
+    flags: tuple[str, ...] = ()
+    default_model: str = "auto"
+
+
+TASKS = {
+    "classification": Task(
+        ("log_loss", "accuracy", "balanced_accuracy", "f1", "auc", "average_precision"),
+        "categorical",
+        ("condition", "n_classes", "class_balance", "shot_bounds"),
+    ),
+    "regression": Task(("rmse", "mae", "r2", "rmsle"), "numeric"),
+    "clustering": Task(("inertia",), None, default_model="kmeanscluster"),
+}
+
+
+def head_for(schema: "Schema", target: "Target") -> "Head":
+    return import_module(f"models.heads.{target.task}.head").head_of(schema, target)

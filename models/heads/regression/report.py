@@ -1,0 +1,20 @@
+"""What the report shows of a regression's validation rows."""
+
+import numpy as np
+
+from utils import charts
+from utils.metrics import Scored
+
+_MOST_POINTS = 1200
+
+
+def charts_of(scored: Scored) -> list[charts.Chart]:
+    some = np.random.default_rng(0).permutation(len(scored.labels))[:_MOST_POINTS]
+    residuals, predicted = scored.labels - scored.estimates, scored.estimates[some]
+    caption = f"{len(some):,} rows. On the dashed line, a prediction is exact."
+    actual, errors = (predicted, scored.labels[some]), (predicted, residuals[some])
+    return [
+        charts.scatter("Predicted against actual", caption, "predicted", "actual", actual, 1),
+        charts.scatter("Residuals", "Actual less predicted.", "predicted", "residual", errors, 0),
+        charts.histogram("Sizes of residuals", "All validation rows.", "residual", residuals),
+    ]

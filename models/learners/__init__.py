@@ -1,0 +1,1 @@
+"""The families that the search trains, behind one contract."""

@@ -1,1 +1,0 @@
-"""Models that train on every fold at once, and that an ensemble can hold."""

@@ -1,0 +1,70 @@
+"""A fitted model: a value that needs neither its training rows nor TensorFlow."""
+
+import pkgutil
+from importlib import import_module
+from typing import Any, Self
+
+import numpy as np
+
+import models.nodes
+from input_pipeline.nodes import Inputs, Node
+from input_pipeline.ops import ARRAYS, Ops
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
+from input_pipeline.transform import transform_of
+from input_pipeline.values import Examples, Values
+from models.heads.base import Head
+from models.heads.registry import TASKS
+from utils.arrays import Array, Arrays, T
+from utils.formats import read_arrays, write_arrays
+from utils.frozen import Description, Frozen, described, restored
+from utils.metrics import Scored
+
+_ROWS_A_BATCH = 8192
+
+
+class Model(Frozen):
+    """The `schema` reads a table, the `body` gives estimates, and the `head` makes answers."""
+
+    schema: Schema
+    head: Head
+    body: Node
+
+    def answers(self, ops: Ops[T], rows: Values[T]) -> dict[str, T]:
+        """The export's outputs, for the examples whose rows lie end to end in `rows`."""
+        inputs = Inputs(ops, transform_of(self.schema)(ops, rows))
+        answers = self.head.answers(inputs, inputs[self.body])
+        return answers | self.head.text_answers(ops, answers)
+
+    def points(self, ops: Ops[T], rows: Values[T]) -> T:
+        """The same examples in the body's embedding."""
+        assert self.body.embedding
+        return self.body.embedding(Inputs(ops, transform_of(self.schema)(ops, rows)))
+
+    def estimates(self, examples: Examples, ops: Ops = ARRAYS) -> Array:
+        """The body's estimates, before calibration."""
+        batches = examples.batches(_ROWS_A_BATCH)
+        return np.concatenate([self.body(Inputs(ops, batch)) for batch in batches])
+
+    def scored(self, rows: Rows, estimates: Array) -> Scored:
+        """The rows with the answers that these estimates give."""
+        answers = self.head.answers(Inputs(ARRAYS, rows.values.newest()), estimates)
+        return self.head.scored_answers(rows.labels, rows.weights, answers)
+
+    def save(self, path: str) -> None:
+        description, arrays = described(self)
+        write_arrays(path, {"model": description}, arrays)
+
+    @classmethod
+    def load(cls, path: str) -> Self:
+        facts, arrays = read_arrays(path)
+        return restored_value(facts["model"], arrays, {})
+
+
+def restored_value(description: Description, arrays: Arrays, shared: dict[str, Frozen]) -> Any:
+    """`restored`, once every head and node is defined."""
+    for task in TASKS:
+        import_module(f"models.heads.{task}.head")
+    for module in pkgutil.iter_modules(models.nodes.__path__, "models.nodes."):
+        import_module(module.name)
+    return restored(description, arrays, shared)

@@ -1,0 +1,1 @@
+"""Networks as they train, in Keras. Each hands back plain nodes."""

@@ -1,0 +1,121 @@
+"""What the training loop steps, and the usual way to step: gradients and optimizers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from input_pipeline.features.encoder import Encoder, Encoding, Needs
+from input_pipeline.nodes import Node
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
+from input_pipeline.transform import transform_of
+from models.backends.tensorflow.ops import GraphOps
+from models.heads.base import Head, Supervised
+from models.nodes.ensemble import WeightedSum
+from models.options import ModelOptions
+from utils.optimizers import Optimizer, default_rate
+from utils.tensorflow import keras, tf
+
+# The encoder's arrays. In training also `targets`, and perhaps `weights`.
+Batch = dict[str, tf.Tensor]
+
+
+class Network(Protocol):
+    """`weights` make the predictions. `state` is all else that a checkpoint must hold."""
+
+    encoder: Encoding
+    weights: list[tf.Variable]
+    state: list[tf.Variable]
+    rate: float
+
+    def gradients(self, batch: Batch) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """The loss and what to learn from it: means over the rows, so batches can be merged."""
+
+    def apply(self, gradients: Sequence[tf.Tensor], rate_factor: tf.Tensor) -> None: ...
+
+    def outputs(self, batch: Batch) -> tf.Tensor: ...
+
+    def frozen(self) -> Node:
+        """The node that gives the outputs of the present weights."""
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What a family builds its network from. `rows` are the training rows, or a sample of them."""
+
+    name: str
+    options: ModelOptions
+    source: Schema
+    head: Head
+    rows: Rows
+    seed: int
+
+    @property
+    def supervised(self) -> Supervised:
+        assert isinstance(self.head, Supervised)
+        return self.head
+
+    def encoder(self, needs: Needs) -> Encoder:
+        return Encoder.of(transform_of(self.source).schema, needs)
+
+    def network(
+        self, encoder: Encoding, *parts: tuple[keras.layers.Layer, str], linear: bool = False
+    ) -> "GradientNetwork":
+        """The sum of these layers, each with the optimizer of that name."""
+
+        def optimizer(layer: keras.layers.Layer, name: str) -> Optimizer:
+            rate = self.options.learning_rate or default_rate(name, linear=linear)
+            l1, l2 = self.options.l1, self.options.l2
+            return Optimizer(name, layer.trainable_variables, rate=rate, l1=l1, l2=l2)
+
+        layers, optimizers = [layer for layer, _ in parts], [optimizer(*part) for part in parts]
+        return GradientNetwork(encoder, self.supervised, layers, optimizers)
+
+
+class GradientNetwork:
+    """The outputs are the sum of Keras layers, each with an optimizer and a method `frozen`."""
+
+    def __init__(
+        self,
+        encoder: Encoding,
+        head: Supervised,
+        layers: Sequence[keras.layers.Layer],
+        optimizers: Sequence[Optimizer],
+    ) -> None:
+        self.encoder, self._head, self.layers, self.optimizers = encoder, head, layers, optimizers
+        self.weights = [variable for layer in layers for variable in layer.variables]
+        self.state = [variable for optimizer in optimizers for variable in optimizer.state]
+        self.rate = optimizers[-1].rate
+
+    def gradients(self, batch: Batch) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        with tf.GradientTape() as tape:
+            loss = self.loss(batch, training=True)
+            # A user's layers may declare regularisers.
+            penalised = sum((each for layer in self.layers for each in layer.losses), loss)
+        trained = [each.value for optimizer in self.optimizers for each in optimizer.trained]
+        gradients = tape.gradient(penalised, trained, unconnected_gradients="zero")
+        return loss, [tf.convert_to_tensor(each) for each in gradients]  # Sparse is slower in XLA.
+
+    def apply(self, gradients: Sequence[tf.Tensor], rate_factor: tf.Tensor) -> None:
+        remaining = iter(gradients)
+        for optimizer in self.optimizers:
+            optimizer.apply([next(remaining) for _ in optimizer.trained], rate_factor)
+
+    def loss(self, batch: Batch, *, training: bool) -> tf.Tensor:
+        outputs = self.outputs(batch, training=training)
+        losses = self._head.loss(GraphOps(), outputs, batch["targets"])
+        return tf.reduce_mean(losses * batch["weights"] if "weights" in batch else losses)
+
+    def outputs(self, batch: Batch, *, training: bool = False) -> tf.Tensor:
+        features = {name: batch[name] for name in self.encoder.widths}
+        return tf.add_n([layer(features, training=training) for layer in self.layers])
+
+    def frozen(self) -> Node:
+        return WeightedSum([layer.frozen() for layer in self.layers], [1] * len(self.layers))
+
+
+def batch_specs(encoder: Encoding) -> dict[str, tf.TensorSpec]:
+    return {
+        name: tf.TensorSpec([None, width], tf.float32 if name == "numeric" else tf.int32, name)
+        for name, width in encoder.widths.items()
+    }

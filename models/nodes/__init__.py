@@ -1,0 +1,1 @@
+"""What is learned, as frozen values that any back end runs."""

@@ -1,0 +1,59 @@
+"""The two feature matrices of trees and RealMLP: float64, with NaN for missing."""
+
+from input_pipeline.features.categorical import Categorical
+from input_pipeline.features.codes import Codes
+from input_pipeline.features.generated import Arithmetic
+from input_pipeline.features.ngrams import Ngrams
+from input_pipeline.features.numeric import Datetime
+from input_pipeline.features.text import Characters
+from input_pipeline.nodes import Inputs, Node
+from utils.arrays import Array, T
+
+
+class PlainFeatures(Node):
+    """Category ids, then numbers times their `factors`, the shapes of texts, and calendar parts."""
+
+    categorical: Categorical
+    factors: Array
+    texts: list[Characters]
+    datetime: Datetime
+
+    def __call__(self, inputs: Inputs[T]) -> T:
+        ops, values = inputs.ops, inputs.values
+        parts = [values.numbers if self.factors.all() else values.numbers * self.factors]
+        parts += [ops.cast(text.shape(inputs), "float64") for text in self.texts]
+        if self.datetime.sizes:
+            parts.append(self.datetime.parts(ops, values.numbers))
+        if self.categorical.sizes:
+            parts.insert(0, ops.cast(self.categorical(ops, values.categories), "float64"))
+        return ops.concatenate(parts)
+
+
+class GeneratedFeatures(Node):
+    """The plain columns, then arithmetic, counts of codes, their target means, and texts' scores.
+
+    `counts` and `code_means` have a row for each id of the `codes`. Only the combinations in
+    `counted` get a count. `text_means` has a table for each text's `ngrams`.
+    """
+
+    plain: PlainFeatures
+    arithmetic: Arithmetic
+    codes: Codes
+    counted: list[int]
+    counts: Array
+    code_means: Array
+    ngrams: list[Ngrams]
+    text_means: list[Array]
+
+    def __call__(self, inputs: Inputs[T]) -> T:
+        ops, parts, learned = inputs.ops, [inputs[self.plain]], []
+        if self.arithmetic.left:
+            parts.append(self.arithmetic(ops, inputs.values.numbers))
+        if self.codes.sizes:
+            ids, width = inputs[self.codes], len(self.codes.sizes) * self.code_means.shape[1]
+            learned.append(ops.take(self.counts, ops.columns(ids, self.counted)))
+            learned.append(ops.reshape(ops.take(self.code_means, ids), [-1, width]))
+        learned += [x.product(inputs, y) for x, y in zip(self.ngrams, self.text_means, strict=True)]
+        if learned:
+            parts.append(ops.cast(ops.concatenate(learned), "float64"))
+        return ops.concatenate(parts)

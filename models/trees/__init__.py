@@ -1,1 +1,0 @@
-"""Trained trees as stock TensorFlow ops."""

@@ -1,0 +1,206 @@
+"""The learner contract, and the features that learners share."""
+
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from input_pipeline.features.generated import Arithmetic
+from input_pipeline.features.ngrams import Ngrams
+from input_pipeline.features.text import Characters, alphabet_of
+from input_pipeline.nodes import Inputs
+from input_pipeline.ops import ARRAYS
+from input_pipeline.schema import Column
+from input_pipeline.splits.folds import Fold
+from input_pipeline.values import Values
+from models.backends.tensorflow.ops import GraphOps
+from models.learners.contract import OutOfTime, TimeBudget
+from models.learners.feature_choice import FeatureChoice
+from models.learners.matrices import GeneratedMatrices
+from tests.support import EXAMPLE, fold_data_of, for_target, line, mixed, saved
+from trainer.fitting.search.portfolio import own_families, requested_families
+from trainer.job.options import TrainOptions
+from utils.tensorflow import tf
+
+FAMILIES = ["boosted trees", "linear", "forest", "RealMLP"]
+
+
+def two_folds(frame, target):
+    data = fold_data_of(frame, target_var=target)
+    return replace(data, plan=replace(data.plan, folds=data.folds[:2]))
+
+
+def learner_of(name, data):
+    options = TrainOptions(target_var="y", candidates="dnnclassifier", train_steps=200)
+    family = next(
+        x for x in own_families(options, data) + requested_families(options) if x.name == name
+    )
+    shorter = {"RealMLP": {"epochs": 60, "width": 32}, "forest": {"trees": 48}}.get(name, {})
+    return family.learner(family.settings | shorter, True)
+
+
+def in_graph(node, values):
+    ops, texts = GraphOps(exports=True), [tf.constant(text.to_pylist()) for text in values.texts]
+    arguments = tf.constant(values.numbers), tf.constant(values.categories), texts
+    specs = tf.nest.map_structure(lambda t: tf.TensorSpec([None, *t.shape[1:]], t.dtype), arguments)
+    traced = tf.function(lambda *parts: node(Inputs(ops, Values(*parts))), specs, autograph=False)
+    return traced(*arguments).numpy()
+
+
+def texts_of(*texts):
+    values = Values(np.zeros((len(texts), 0)), np.zeros((len(texts), 0), int), [pa.array(texts)])
+    column = Column(name="text", kind="text", alphabet=alphabet_of(values.texts[0]))
+    return values, Characters.of(0, column)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize(("target", "most"), [("churn", 0.45), ("tier", 0.75), ("amount", 75)])
+def test_each_learner_learns_and_its_graph_agrees(name, target, most):
+    """A constant would score 0.68, 1.07 and 150."""
+    data = two_folds(for_target(mixed(600), target), target)
+    head, rows = data.head, data.plan.validation
+    if target == "amount":
+        head = head.variants(data.labels, "rmsle")[1]
+    training = learner_of(name, data).start(data, head, 0)
+    outputs = training.advance(TimeBudget()).outputs
+    head, node = head.corrected(rows, outputs), training.model()
+    assert head.score(head.metric, rows, head.link(ARRAYS, outputs)) < most
+
+    new = fold_data_of(for_target(mixed(400, seed=1), target), target_var=target).plan.rows
+    expected = node(Inputs(ARRAYS, new.values))
+    np.testing.assert_allclose(in_graph(node, new.values), expected, atol=2e-4)
+    assert head.score(head.metric, new, head.link(ARRAYS, expected)) < most
+
+
+@pytest.mark.parametrize("name", ["boosted trees", "linear", "forest", "dnnclassifier"])
+def test_a_training_that_ran_out_of_time_goes_on(name):
+    data = two_folds(for_target(mixed(300), "churn"), "churn")
+    whole, sliced = (learner_of(name, data).start(data, data.head, 0) for _ in "12")
+    try:
+        assert sliced.advance(TimeBudget(time.monotonic())).cut_short
+    except OutOfTime:
+        assert name in ("linear", "forest")
+    first, second = (each.advance(TimeBudget()) for each in (whole, sliced))
+    assert not second.cut_short
+    losses = [data.head.stopping_loss(data.plan.validation, x.outputs) for x in (first, second)]
+    assert losses[1] == pytest.approx(losses[0], abs=0.03)
+
+
+def test_a_model_loads_and_answers_without_its_rows_or_any_learner(fit):
+    rows = for_target(mixed(200), "amount")
+    fitted = fit(rows, target_var="amount", max_trials=5, candidates="dnnregressor", train_steps=50)
+    fitted.outcome.model.save("model.npz")
+    script = (
+        "import sys, numpy\n"
+        "from input_pipeline.block_reader import BlockReader\n"
+        "from input_pipeline.ops import ARRAYS\n"
+        "from input_pipeline.options import ReadOptions\n"
+        "from input_pipeline.reading.table import Table\n"
+        "from models.model import Model\n"
+        "model = Model.load('model.npz')\n"
+        "(block,) = Table(sys.argv[1], ReadOptions()).map(lambda block: block)\n"
+        "values = BlockReader(block, model.schema).values()\n"
+        "numpy.savez('answers', **model.answers(ARRAYS, values))\n"
+        "assert not {'tensorflow', 'keras', 'lightgbm', 'sklearn'} & set(sys.modules)\n"
+    )
+    subprocess.run([sys.executable, "-c", script, saved(rows, "rows.csv")], check=True)
+    for name, expected in fitted.answers("rows.csv").items():
+        np.testing.assert_allclose(np.load("answers.npz")[name], expected, rtol=1e-6)
+
+
+def test_a_users_model_runs_once_loaded_without_its_source(fit):
+    fitted = fit(line(), name=EXAMPLE, train_steps=20)
+    fitted.outcome.model.save("model.npz")
+    again, rows = type(fitted.outcome.model).load("model.npz"), fitted.data.plan.validation
+    np.testing.assert_allclose(again.estimates(rows.values), fitted.outcome.scored.estimates, 1e-5)
+
+
+def test_no_validation_label_reaches_a_folds_features_or_their_choice():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.integers(0, 9, (300, 12))).add_prefix("x")
+    data = fold_data_of(frame.assign(y=random.integers(0, 2, 300)))
+    fold = data.folds[0]
+
+    def after_flipping(rows):
+        labels = data.labels.copy()
+        labels[rows] = random.permutation(labels[rows])
+        changed = replace(
+            data, plan=replace(data.plan, rows=replace(data.plan.rows, labels=labels))
+        )
+        return changed.shared(GeneratedMatrices).of_fold(0)
+
+    before = after_flipping([])
+    np.testing.assert_array_equal(after_flipping(fold.validation), before)
+    assert not np.allclose(after_flipping(fold.train), before, atol=1e-3, equal_nan=True)
+    choice = data.shared(FeatureChoice)
+    assert choice.own_pairs[0] != choice.own_pairs[1]
+
+
+def test_no_label_reaches_its_own_row():
+    data = fold_data_of(for_target(mixed(), "churn"), target_var="churn")
+    matrices, row = data.shared(GeneratedMatrices), data.folds[0].train[0]
+    before = matrices.of_fold(0)
+    for means in matrices._of_codes + matrices._of_texts:
+        means._weighted[row, 0] += 1
+    np.testing.assert_allclose(matrices.of_fold(0)[row], before[row], atol=1e-5)
+    assert not np.allclose(matrices.of_fold(0), before, atol=1e-3, equal_nan=True)
+
+
+def test_served_features_lie_in_the_columns_that_each_fold_trained_on():
+    """A row is served as it validates, where the fold trains on all the rows that serving knows."""
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.integers(0, 9, (400, 12))).add_prefix("x")
+    data = fold_data_of(frame.assign(y=random.choice(list("abc"), 400), note=mixed().note))
+    train, validation = np.split(np.arange(400), [300])
+    plan = replace(data.plan, folds=[Fold(train, validation)] * 2)
+    vars(plan)["choosers"] = np.split(train, 2)
+    matrices = replace(data, plan=plan).shared(GeneratedMatrices)
+    served = matrices.node(Inputs(ARRAYS, data.values))[validation]
+    assert len(matrices.columns(0)) == len(matrices.columns(1)) < served.shape[1] == matrices.width
+    for fold in (0, 1):
+        own = served[:, matrices.columns(fold)]
+        np.testing.assert_allclose(matrices.of_fold(fold)[validation], own, atol=1e-5)
+
+
+def test_target_means_find_a_signal_in_a_cross_of_integer_codes():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.integers(0, 12, (3000, 2)) * 37, columns=["a", "b"])
+    data = fold_data_of(frame.assign(y=random.normal(size=(500, 500))[frame.a, frame.b]))
+    rows = data.folds[0].validation
+    cross = data.shared(GeneratedMatrices).of_fold(0)[rows, -2]
+    assert np.corrcoef(cross, data.labels[rows])[0, 1] > 0.98
+
+
+def test_arithmetic():
+    made = Arithmetic([0], [2])(ARRAYS, np.array([[6.0, 9, 3], [1, 9, 0]]))
+    np.testing.assert_array_equal(made, [[9, 3, 18, 2], [1, 1, 0, np.nan]])
+
+
+def test_tokens_are_words_and_symbols():
+    values, characters = texts_of("win £5! win", "", "東京 niw")
+    keys, rows = characters.tokens(Inputs(ARRAYS, values))
+    assert rows.tolist() == [0] * 5 + [2] * 3
+    assert keys[0] == keys[4] and len(set(keys)) == 7
+    assert characters.shape(Inputs(ARRAYS, values)).tolist() == [
+        [13, 1, 4, 2],
+        [1, 0, 1, 0],
+        [8, 0, 3, 0],
+    ]
+
+
+def test_ngrams_see_spelling_and_never_span_rows():
+    values, characters = texts_of(*["win 100 now", "winner", "", "see you", "a", "win 250 now"] * 2)
+    ngrams = Ngrams.of(characters, values)
+    matrix = ngrams.matrix(values).toarray()
+    np.testing.assert_allclose((matrix**2).sum(axis=1)[[0, 1, 3]], 1, rtol=1e-5)
+    likeness = matrix @ matrix[0]
+    assert likeness[5] > 0.8 > likeness[1] > likeness[3]
+    for row in range(6):
+        np.testing.assert_allclose(
+            ngrams.matrix(values.take([row])).toarray()[0], matrix[row], 1e-6
+        )

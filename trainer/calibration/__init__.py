@@ -1,1 +1,0 @@
-"""What is settled on held-out rows after training: decisions, corrections and intervals."""

@@ -1,0 +1,57 @@
+"""`--max_latency_ms`: which sets of members answer one CSV line quickly enough."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from input_pipeline.nodes import Inputs, Node
+from models.learners.fold_data import FoldData
+from models.model import Model
+from models.nodes.ensemble import Linked
+from trainer.export.description import repeated, sample_line
+from trainer.export.signatures import Graph
+from trainer.fitting.search.trials import Trial
+from utils.arrays import T
+from utils.tensorflow import tf
+
+_CALLS = 40
+
+
+class Idle(Node):
+    """Outputs that cost nothing, yet depend on the values, so that reading those is not pruned."""
+
+    units: int
+
+    def __call__(self, inputs: Inputs[T]) -> T:
+        values = inputs.values
+        sizes = [tf.size(part) for part in (values.numbers, values.categories, *values.texts)]
+        return tf.fill([1, self.units], tf.cast(sum(sizes), tf.float32))
+
+
+class Latency:
+    """Each member is timed alone. Their sum errs high, since members share their features."""
+
+    def __init__(self, data: FoldData, member: Callable[[Trial], Node], limit: float) -> None:
+        self._data, self._member, self.limit = data, member, limit
+        self._alone: dict[int, float] = {}
+        self._reading = self._milliseconds(Linked(Idle(data.supervised.units), data.head))
+
+    def alone(self, trial: Trial) -> float:
+        if trial.number not in self._alone:
+            self._alone[trial.number] = self._milliseconds(self._member(trial))
+        return self._alone[trial.number]
+
+    def fits(self, members: list[Trial]) -> bool:
+        own = sum(max(0, self.alone(member) - self._reading) for member in members)
+        return self._reading + own <= self.limit
+
+    def _milliseconds(self, body: Node) -> float:
+        schema, times = self._data.source, []
+        signature = Graph(Model(schema, self._data.head, body)).from_lines(labelled=False)
+        request = {"csv_row": tf.constant([repeated(schema, sample_line(schema))])}
+        for _ in range(_CALLS):
+            began = time.perf_counter()
+            signature(request)
+            times.append(time.perf_counter() - began)
+        return 1000 * float(np.median(times))

@@ -1,0 +1,43 @@
+"""Training the chosen members again on all rows, the validation rows included."""
+
+import time
+from dataclasses import replace
+
+from input_pipeline.schema import Schema
+from models.heads.base import Supervised
+from models.learners.contract import OutOfTime, TimeBudget
+from models.learners.fold_data import FoldData
+from models.nodes.ensemble import Linked
+from trainer.fitting.search.budget import Budget
+from trainer.fitting.search.search import Search
+from trainer.fitting.search.trials import Trial
+from utils.log import logger, notice
+
+
+def refitted(
+    members: list[Linked],
+    chosen: list[Trial],
+    search: Search,
+    data: FoldData,
+    schema: Schema,
+    budget: Budget,
+) -> list[Linked]:
+    """Each trains for as long as validation found best, in its share of the time left."""
+    logger.info("refitting the ensemble on all rows, the newest included")
+    whole, members = replace(data, source=schema, plan=data.plan.for_refit()), list(members)
+    for index, trial in enumerate(chosen):
+        recipe = replace(trial.recipe, settings=trial.recipe.settings | trial.settings)
+        share = (trial.seconds + 1) / sum(later.seconds + 1 for later in chosen[index:])
+        seconds = share * (budget.left - budget.for_finishing(chosen))
+        deadline, validated = time.monotonic() + seconds, members[index].head
+        assert isinstance(validated, Supervised)
+        head = validated.refitted(whole.labels)
+        try:
+            training = search.learner(recipe).start(whole, head, recipe.seed)
+            if training.advance(TimeBudget(deadline)).cut_short and seconds < trial.seconds:
+                raise OutOfTime
+        except OutOfTime:
+            notice(f"there was no time to refit trial {trial.number}, so it lacks the newest rows.")
+        else:
+            members[index] = Linked(training.model(), head)
+    return members

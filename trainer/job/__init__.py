@@ -1,0 +1,1 @@
+"""A job's plumbing: its options, its folder, its host and its replicas."""

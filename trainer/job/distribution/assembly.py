@@ -1,0 +1,29 @@
+"""Choosing the team that a job's options and cluster call for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from trainer.job.distribution.cluster import Cluster
+from trainer.job.distribution.team import Team
+from trainer.job.options import TrainOptions
+from utils.log import notice
+
+
+@contextmanager
+def team_for(options: TrainOptions, cluster: Cluster) -> Iterator[Team]:
+    reason, asked = cluster.why_alone(options), options.distribute_strategy
+    if reason:
+        notice(f"{reason}, so the chief trains alone and the other replicas exit.")
+    if len(cluster.addresses) > 1 and not reason:
+        from trainer.job.distribution.strategies import connected
+
+        with connected(cluster) as team:
+            yield team
+    elif asked and not options.searches:
+        from trainer.job.distribution.strategies import mirrored
+
+        if asked == "multi_worker":
+            notice("TF_CONFIG names no other worker, so this machine trains alone.")
+        yield mirrored()
+    else:
+        yield Team()

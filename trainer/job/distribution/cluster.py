@@ -1,0 +1,69 @@
+"""`TF_CONFIG`: which replicas a job has, and what this one is for."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Self
+
+from trainer.job.options import TrainOptions
+from utils.errors import InputError
+
+_TYPES = ("chief", "master", "worker", "ps", "evaluator")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """`addresses` are those of the replicas that can train, the chief's first.
+
+    `place` is this replica's among them, and None for a `ps` or an `evaluator`.
+    """
+
+    addresses: list[str] = field(default_factory=list)
+    place: int | None = 0
+    kind: str = "chief"
+    trial: str | None = None
+
+    @classmethod
+    def of_environment(cls) -> Self:
+        try:
+            config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+            pools, task = config.get("cluster") or {}, config.get("task") or {}
+            kind, index = task.get("type", "chief"), int(task.get("index", 0))
+            chiefs = pools.get("chief") or pools.get("master") or []
+            addresses = [*chiefs, *pools.get("worker", [])]
+        except (AttributeError, TypeError, ValueError) as error:
+            raise InputError(
+                f'TF_CONFIG is not a JSON object with "cluster" and "task": {error}.'
+            ) from None
+        if kind not in _TYPES:
+            raise InputError(f"TF_CONFIG has the task type {kind!r}. Use {', '.join(_TYPES)}.")
+        trial = str(task.get("trial") or os.environ.get("CLOUD_ML_TRIAL_ID") or "") or None
+        if kind in ("ps", "evaluator"):
+            return cls(addresses, None, kind, trial)
+        if not addresses:
+            return cls(trial=trial)
+        own = pools.get("worker", []) if kind == "worker" else chiefs
+        if not 0 <= index < len(own):
+            raise InputError(f"TF_CONFIG's task is {kind} {index}, which its cluster lacks.")
+        if not all(isinstance(each, str) and ":" in each for each in addresses):
+            raise InputError("TF_CONFIG's cluster must list each replica as HOST:PORT.")
+        return cls(addresses, index + len(chiefs) * (kind == "worker"), kind, trial)
+
+    def why_alone(self, options: TrainOptions) -> str | None:
+        """Why the chief of several replicas trains without the others."""
+        if len(self.addresses) < 2:
+            return None
+        if options.searches:
+            return f"--name {options.name} runs on one machine"
+        if options.distribute_strategy == "mirrored":
+            return "--distribute_strategy mirrored uses one machine"
+        return None
+
+    def why_idle(self, options: TrainOptions) -> str | None:
+        """Why this replica has nothing to do."""
+        if self.place is None:
+            return {
+                "ps": "every worker holds the whole model",
+                "evaluator": "the chief evaluates",
+            }[self.kind]
+        return self.why_alone(options) if self.place else None

@@ -1,0 +1,146 @@
+"""Teams on `tf.distribute`.
+
+A strategy only carries the sums. Each device has a learner of its own in plain variables, so steps
+still compile with XLA, and checkpoints and exports are the same as after training alone.
+"""
+
+import errno
+import signal
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from trainer.job.distribution.cluster import Cluster
+from trainer.job.distribution.team import Team
+from utils.errors import InputError
+from utils.formats import packed, unpacked
+from utils.log import logger, notice
+from utils.tensorflow import tf
+
+SECONDS_TO_ASSEMBLE = 1200  # Machines of one job can start many minutes apart.
+_LOST = (
+    tf.errors.AbortedError,
+    tf.errors.CancelledError,
+    tf.errors.DeadlineExceededError,
+    tf.errors.UnavailableError,
+)
+
+
+class _OnDevices(Team):
+    def __init__(self, strategy: Any) -> None:
+        self._strategy, self.devices = strategy, tuple(strategy.extended.worker_devices)
+
+    def mean(self, tensors: list[Any]) -> Any:
+        return self._sum(tensors) / self.replicas
+
+    def _sum(self, tensors: list[Any]) -> Any:
+        spread = self._strategy.experimental_distribute_values_from_function(
+            lambda replica: tensors[replica.replica_id_in_sync_group % len(tensors)]
+        )
+        return self._strategy.reduce("sum", spread, axis=None)
+
+
+class _OnMachines(_OnDevices):
+    def __init__(self, strategy: Any, place: int, size: int) -> None:
+        super().__init__(strategy)
+        self.place, self.size = place, size
+        self._total = tf.function(self._over_members, autograph=False)
+
+    def gathered(self, *numbers: float) -> Any:
+        table = np.zeros((self.size, len(numbers)))
+        table[self.place] = numbers
+        return self._total(table).numpy()
+
+    def shared(self, facts: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, Any], list[Any]]:
+        content = packed(facts, {str(index): array for index, array in enumerate(arrays)})
+        length = int(self.gathered(len(content))[0, 0])
+        words = np.zeros(-(-length // 4))  # Float64 holds each 32-bit word exactly.
+        if self.is_chief:
+            words[:] = np.frombuffer(content.ljust(4 * len(words)), "<u4")
+        facts, found = unpacked(self._total(words).numpy().astype("<u4").tobytes()[:length], "")
+        return facts, list(found.values())
+
+    def _over_members(self, tensor: Any) -> Any:
+        return self._sum([tensor] + [tf.zeros_like(tensor)] * (len(self.devices) - 1))
+
+
+def mirrored() -> Team:
+    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+    if len(devices) > 1:
+        return _OnDevices(tf.distribute.MirroredStrategy([device.name for device in devices]))
+    notice("this machine has one device, so there is nothing to mirror.")
+    return Team()
+
+
+@contextmanager
+def connected(cluster: Cluster) -> Iterator[Team]:
+    """Members leave together, so a worker exits 0 only if the chief has exported."""
+    assert cluster.place is not None
+    size = len(cluster.addresses)
+    logger.info(f"replica {cluster.place + 1} of {size} is waiting for the others")
+    try:
+        team = _OnMachines(_assembled(cluster), cluster.place, size)
+        if len(set(team.gathered(len(team.devices))[:, 0])) > 1:
+            raise InputError("the workers have different numbers of GPUs. Make them alike.")
+        yield team
+        if not team.is_chief:
+            team.gathered(0)
+    except _LOST as error:
+        logger.debug(error.message)
+        raise OSError(
+            errno.ECONNABORTED,
+            "another replica stopped; its log says why. Start all again to resume",
+        ) from error
+    with suppress(tf.errors.OpError):  # The work is done, whoever leaves first.
+        for _ in range(1 + team.is_chief):
+            team.gathered(0)
+
+
+def _assembled(cluster: Cluster) -> Any:
+    """TensorFlow would wait for an absent replica for an hour, deaf to signals."""
+    resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
+        tf.train.ClusterSpec({"worker": cluster.addresses}),
+        task_type="worker",
+        task_id=cluster.place,
+        num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU"))},
+        rpc_layer="grpc",
+    )
+    strategy = Future[Any]()
+
+    def connect() -> None:
+        try:
+            strategy.set_result(tf.distribute.MultiWorkerMirroredStrategy(resolver))
+        except Exception as error:
+            strategy.set_exception(error)
+
+    threading.Thread(target=connect, daemon=True).start()
+    for _ in range(SECONDS_TO_ASSEMBLE):
+        try:
+            return strategy.result(timeout=1)
+        except TimeoutError:
+            continue
+        except RuntimeError as error:
+            raise InputError(
+                "TensorFlow is already running in this process, so it cannot join TF_CONFIG's "
+                "cluster. Train before using TensorFlow, or use the tabkiln command."
+            ) from error
+        except tf.errors.UnknownError as error:
+            address = cluster.addresses[resolver.task_id]
+            raise OSError(
+                errno.EADDRINUSE, "cannot listen here, as TF_CONFIG asks", address
+            ) from error
+        finally:
+            _reclaim_sigterm()
+    raise OSError(
+        errno.ETIMEDOUT, f"not all of TF_CONFIG's replicas started within {SECONDS_TO_ASSEMBLE} s"
+    )
+
+
+def _reclaim_sigterm() -> None:
+    """TensorFlow's server installs a handler that only takes note of it."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))

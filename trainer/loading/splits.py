@@ -1,0 +1,86 @@
+"""A job's tables, and the training, validation and test rows that are read from them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from input_pipeline.digest import Digest
+from input_pipeline.labels import Target
+from input_pipeline.reading.table import Data as Source
+from input_pipeline.reading.table import Table
+from input_pipeline.row_reader import RowReader
+from input_pipeline.rows import GAP, TEST, TRAIN, VALIDATION, Rows
+from input_pipeline.sampling import Sample
+from input_pipeline.schema import Schema
+from trainer.job.options import TrainOptions
+from trainer.loading.capacity import Capacity
+from utils.errors import InputError
+
+
+@dataclass(frozen=True)
+class Tables:
+    training: Table
+    validation: Table | None
+    test: Table | None
+
+    @classmethod
+    def open(cls, options: TrainOptions, source: Source, eval_source: Source | None) -> Self:
+        table = Table(source, options)
+        usual = table.names if table.headerless else ()
+        validation, test = (
+            None if other is None else Table(other, options, usual_names=usual)
+            for other in (eval_source, options.test_csv_path or None)
+        )
+        return cls(table, validation, test)
+
+
+class Splits:
+    """Collects as many rows as fit. `counts` and `totals` are each class's rows and weight.
+
+    `by_time` says that the validation rows are the newest, by our choice.
+    """
+
+    def __init__(self, schema: Schema, target: Target, capacity: Capacity, seed: int) -> None:
+        self.schema, self.target, self.capacity = schema, target, capacity
+        self.training = Sample(capacity.rows, seed, classes=bool(target.classes))
+        self.validation = Sample(capacity.rows // 3, seed, classes=False)
+        self.digest, self.test_digest = Digest(schema, target), Digest(schema, target)
+        self.counts, self.totals = np.zeros(len(target.classes), int), np.zeros(len(target.classes))
+        self.test_rows, self.by_time = 0, False
+        self.test_blocks: Callable[[], Iterable[Rows]] = list
+
+    def add(self, rows: Rows) -> None:
+        """Take rows of the training table, which may be marked for validation or the test."""
+        self.training.add(own := rows.marked(TRAIN, GAP))
+        if classes := len(self.counts):
+            self.counts += np.bincount(own.labels, minlength=classes)
+            self.totals += np.bincount(own.labels, own.weights, classes)
+        if rows.marks is not None:
+            self.validation.add(rows.marked(VALIDATION))
+            self.test_rows += int(np.sum(rows.marks == TEST))
+
+    def require_one_test(self, tables: Tables) -> None:
+        if self.test_rows and tables.test:
+            raise InputError("--split_column marks test rows, so leave --test_csv_path out.")
+
+    def read(self, options: TrainOptions, tables: Tables) -> None:
+        """Take every table's rows. The test rows are only counted, and read again when needed."""
+        guided, plain = (RowReader(self.schema, self.target, each) for each in (options, None))
+        for rows in guided.blocks(tables.training):
+            self.digest.add(rows)
+            self.add(rows)
+        self.require_one_test(tables)
+        for rows in plain.blocks(tables.validation) if tables.validation else ():
+            self.digest.add(rows)
+            self.validation.add(rows)
+        for rows in plain.blocks(tables.test) if tables.test else ():
+            self.test_digest.add(rows)
+            self.test_rows += len(rows)
+        self.test_blocks = (
+            partial(plain.blocks, tables.test, quiet=True)
+            if tables.test
+            else lambda: (rows.marked(TEST) for rows in guided.blocks(tables.training, quiet=True))
+        )

@@ -1,0 +1,152 @@
+"""One job, from the user's tables to the published export."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow
+
+from input_pipeline.reading.table import Data as Source
+from input_pipeline.schema import Schema
+from models.registry import CUSTOM, family
+from trainer.export.versions import MARKER
+from trainer.job.distribution.assembly import team_for
+from trainer.job.distribution.cluster import Cluster
+from trainer.job.folder import Earlier, JobFolder
+from trainer.job.host import Host
+from trainer.job.options import TrainOptions
+from trainer.job.run import Run
+from trainer.loading.data import Data, load_data
+from utils import storage
+from utils.errors import InputError
+from utils.formats import write_stamped
+from utils.log import collected_notices, logger, logging_level, notice
+from utils.resources import LIBRARY_BYTES, release_memory
+from utils.stopwatch import Stopwatch
+
+if TYPE_CHECKING:
+    from trainer.fitting.outcome import Outcome
+
+
+@dataclass(frozen=True)
+class Result:
+    job_dir: str
+    export: str
+    metrics: dict[str, Any]
+
+
+def run_job(
+    options: TrainOptions,
+    source: Source,
+    eval_source: Source | None,
+    clock: Stopwatch,
+    host: Host | None = None,
+) -> Result | None:
+    """The sources are whatever `Table` takes. Of several replicas, only the chief has a result."""
+    with ExitStack() as stack:
+        stack.enter_context(logging_level(options.logging_level))
+        notices = stack.enter_context(collected_notices())
+        cluster, host = Cluster.of_environment(), host or Host()
+        if reason := cluster.why_idle(options):
+            notice(f"this {cluster.kind} replica has nothing to do, since {reason}.")
+            return None
+        if (options.memory_limit or LIBRARY_BYTES) < LIBRARY_BYTES:
+            notice(
+                f"TensorFlow alone needs about {LIBRARY_BYTES / 1e9:g} GB, so this --memory_limit "
+                "bounds only the data."
+            )
+        team = stack.enter_context(team_for(options, cluster))
+        run = Run(JobFolder(options, host), clock, team, host, notices)
+        if team.is_chief:
+            run.folder.open(stack)
+        for name in (name for name in options.networks if family(name) is CUSTOM):
+            CUSTOM.load().find_function(name)
+        read = partial(load_data, options, source, eval_source, clock, comparable=host.is_trial)
+        data = read(run.folder.earlier)
+        for flag in options.without_effect(data.target.task):
+            notice(f"--{flag} has no effect on this {options.name} job.")
+        if team.is_chief:
+            return _lead(data, run)
+        _follow(data, read, run)
+        return None
+
+
+def train_model(data: Data, run: Run) -> "Outcome":
+    if data.options.searches:
+        with run.clock.stage("load the search"):
+            from trainer.fitting.search.automl import search_models
+        return search_models(data, run)
+    from trainer.fitting.named import train_network
+
+    return train_network(data, run)
+
+
+def _lead(data: Data, run: Run) -> Result:
+    folder, host = run.folder, run.host
+    if host.model:
+        storage.make_folder(host.model)
+    if not (metrics := folder.finished(data.facts)):
+        data = data.with_schema(folder.begin(data.facts, data.schema))
+    brief = {"data": data.facts, "schema": data.schema.stored(), "finished": bool(metrics)}
+    run.team.shared(brief, [])
+    if metrics:
+        logger.info(f"{folder.path} has already finished. --overwrite trains it afresh.")
+    else:
+        metrics = _train_and_export(data, run)
+        write_stamped(folder.file("metrics.json"), metrics)
+    export = storage.join(folder.exports, str(metrics["version"]))
+    if host.model:
+        with storage.local_folder(export) as local:
+            storage.copy_folder(Path(local), host.model, marker=MARKER)
+    if host.tuner:
+        training = metrics["training"]
+        host.tuner(1 + training.get("steps", training.get("trials")), metrics["eval"])
+    return Result(folder.path, export, metrics)
+
+
+def _follow(data: Data, read: Callable[[Earlier], Data], run: Run) -> None:
+    """A worker must split the rows as the chief does, or it would learn the validation rows."""
+    brief, _ = run.team.shared({}, [])
+    if brief["finished"]:
+        return
+    facts, schema = brief["data"], Schema.model_validate(brief["schema"])
+    if any(facts[key] != data.facts[key] for key in ("capacity", "split_revision")):
+        data = read(Earlier.of(facts, schema))
+    if facts["digest"] != data.facts["digest"]:
+        raise InputError("this worker read other rows than the chief. Give all the same files.")
+    train_model(data.with_schema(schema), run)
+
+
+def _train_and_export(data: Data, run: Run) -> dict[str, Any]:
+    clock, folder, options = run.clock, run.folder, data.options
+    with clock.stage("load TensorFlow"):
+        from trainer.export.description import Description
+        from trainer.export.publish import export_model
+        from trainer.export.verify import sample_block
+        from trainer.fitting.scores import scores_of
+        from trainer.report.page import write_report
+
+    pyarrow.default_memory_pool().release_unused()
+    outcome = train_model(data, run)
+    write_stamped(folder.file("calibration.json"), outcome.model.head.calibration)
+    release_memory()
+    with clock.stage("test" if data.test_rows else "evaluate"):
+        metrics = scores_of(outcome, data)
+    with clock.stage("export"):
+        default, block = options.export_format.lower(), sample_block(data.tables.training)
+        description = Description(outcome.model.schema, data.target, options.name, default, metrics)
+        owner = storage.absolute(folder.path)
+        version, export = export_model(outcome.model, description, block, folder.exports, owner)
+    metrics |= {"training": outcome.facts, "version": version}
+    with clock.stage("report"):
+        try:
+            write_report(folder, data, outcome, export, metrics, run.notices)
+        except OSError:
+            raise
+        except Exception as error:  # The export is already published, so the job has succeeded.
+            logger.debug("the report's traceback:", exc_info=True)
+            notice(f"the model is exported, but report.html failed: {error!r}")
+    return metrics | {"seconds": clock.seconds}

@@ -1,0 +1,61 @@
+"""An export, for use from Python."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, Unpack
+
+import pandas as pd
+import pyarrow as pa
+
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading.table import Data
+from trainer.export.saved import SavedExport
+from trainer.job.keywords import ReadKeywords
+from trainer.scoring import batch, shapley
+from utils.options import lists_keywords
+
+Metrics = dict[str, Any]  # Numbers by name, and nested objects for classes and clusters.
+
+
+class Model:
+    """`data` is a path, several paths, a pandas frame or a Dask frame.
+
+    Keywords are the reading flags, such as `delimiter`.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._export = SavedExport(path)
+
+    @lists_keywords
+    def predict(self, data: Data, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
+        """The columns of `tabkiln predict`. A pandas frame keeps its index and its keys."""
+        tables = batch.predictions(self._export, data, ReadOptions.parse(reading))
+        return self._frame(tables, data, "prediction")
+
+    @lists_keywords
+    def explain(self, data: Data, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
+        """The columns of `tabkiln explain`."""
+        tables = shapley.explanations(self._export, data, ReadOptions.parse(reading))
+        return self._frame(tables, data, "explained_class")
+
+    @lists_keywords
+    def evaluate(self, data: Data, **reading: Unpack[ReadKeywords]) -> Metrics:
+        """The object of `tabkiln evaluate --json`."""
+        return batch.evaluate(self._export, data, ReadOptions.parse(reading))
+
+    def _frame(self, tables: Iterable[pa.Table], data: Data, labels: str) -> pd.DataFrame:
+        answers = pa.concat_tables(tables).to_pandas()
+        if dtype := self._export.target.dtype:
+            texts = answers[labels]
+            answers[labels] = texts == "True" if dtype == "bool" else texts.astype(dtype)
+        if isinstance(data, pd.DataFrame):
+            answers.index = data.index
+            key = self._export.schema.with_role("key")
+            if key and key.name in data:
+                answers[answers.columns[0]] = data[key.name].array
+        return answers
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a SavedModel folder, or the newest version in an export folder."""
+    return Model(os.fspath(path))
