@@ -2,22 +2,31 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+NODE_RUNTIME := $(VENV)/node_modules/onnxruntime-node
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test lint sdist
+.PHONY: install demo test test-quick lint sdist
 
 install: $(READY)
 
 # In compat mode the checkout is an ordinary path entry, so a stray models/ folder cannot hide ours.
-$(READY): setup.py
+$(READY): setup.py requirements-scoring.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[dev,vertex]' --config-settings editable_mode=compat
 	touch $@
 
+# Its install script only fetches GPU libraries.
+$(NODE_RUNTIME): | $(READY)
+	npm install --silent --no-save --ignore-scripts --prefix $(VENV) onnxruntime-node
+
 demo: $(READY)
 	$(BIN)/tabkiln demo
 
-test: $(READY)
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+test: $(READY) $(NODE_RUNTIME)
+	$(PYTEST)
+
+test-quick: $(READY)
+	$(PYTEST) -m 'not slow'
 
 lint: $(READY)
 	$(BIN)/ruff check .

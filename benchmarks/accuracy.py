@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import tabkiln
-from benchmarks.serving import export_speed
+from benchmarks.serving import onnx_speed
 from benchmarks.tables import Table, print_heading, print_row, tables, train
 
 PRESETS = ("medium", "best_v150")
@@ -32,7 +32,8 @@ def ours(table: Table, job: Path, seconds: float) -> dict[str, Any]:
         **scores,
         "error": error,
         "seconds": took,
-        **export_speed(export, table),
+        "megabytes": (export / "assets.extra/model.onnx").stat().st_size / 1e6,
+        **onnx_speed(export, table),
     }
 
 
@@ -93,7 +94,7 @@ def main() -> None:
     known, runs = tables(options.data), []
     names = options.tables or [name for name in known if known[name].suite == "accuracy"]
     print_heading(
-        ["Table", "tabkiln", *PRESETS, "Over medium", "Run, s", "Line, ms", "Rows/s", "MB"]
+        ["Table", "tabkiln", *PRESETS, "Over medium", "Run, s", "Row, ms", "Rows/s", "ONNX, MB"]
     )
     for table in map(known.__getitem__, names):
         with tempfile.TemporaryDirectory() as scratch:

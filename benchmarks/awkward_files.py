@@ -21,7 +21,10 @@ import tabkiln
 from benchmarks.tables import COMMAND
 from input_pipeline.reading.decoding import TextStream
 from input_pipeline.reading.header import records
-from trainer.export.saved import SavedExport
+from input_pipeline.schema import Schema
+from trainer.export.opening import open_export
+from utils.arrays import Array
+from utils.tensorflow import tf
 
 
 def profile_faults(case: dict[str, Any], path: str) -> list[str]:
@@ -44,10 +47,10 @@ def profile_faults(case: dict[str, Any], path: str) -> list[str]:
     ]
 
 
-def own_lines(path: str, export: SavedExport) -> Any:
+def own_lines(path: str, schema: Schema) -> Array:
     """The text of each row below the header, exactly as the file has it."""
     text = b"".join(TextStream(path, None)).decode()
-    lines, schema = text.split("\n"), export.schema
+    lines = text.split("\n")
     rows = [row for row in records(text, schema.delimiter) if len(row.cells) == len(schema.names)]
     rows = [row for row in rows if any(row.cells)]
     header = next(index for index, row in enumerate(rows) if "y" in row.cells)
@@ -64,9 +67,10 @@ def model_faults(case: dict[str, Any], path: str, job: str) -> list[str]:
         "logging_level": "ERROR",
     }
     estimator = tabkiln.Estimator(**flags, **reading).train(path)
-    first, export = sorted(glob.glob(path))[0], SavedExport(job)
+    first, export = sorted(glob.glob(path))[0], open_export(job)
     predicted = estimator.predict(first)
-    outputs = export.run("csv_labelled", {"csv_row": own_lines(first, export)})
+    module = tf.saved_model.load(export.path)
+    outputs = module.signatures["csv_labelled"](csv_row=own_lines(first, export.schema))
     if "predictions" in outputs:
         return [] if np.allclose(outputs["predictions"], predicted.prediction) else ["lines differ"]
     same = np.allclose(outputs["probabilities"], predicted.filter(like="probability_"), atol=1e-6)

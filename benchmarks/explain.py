@@ -11,19 +11,20 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import shap
 
 from benchmarks.tables import COMMAND, print_heading, print_row
-from trainer.export.saved import SavedExport
+from trainer.export.export import Export
+from trainer.export.opening import open_export
+from utils.arrays import Array
 
 _ROWS = 1000
 
 
-def ours(export: str, rows: pd.DataFrame) -> tuple[Any, float]:
+def ours(export: str, rows: pd.DataFrame) -> tuple[Array, float]:
     with tempfile.TemporaryDirectory() as scratch:
         given, output = Path(scratch, "rows.csv"), Path(scratch, "why.csv")
         rows.to_csv(given, index=False)
@@ -33,20 +34,23 @@ def ours(export: str, rows: pd.DataFrame) -> tuple[Any, float]:
         return pd.read_csv(output).filter(like="contribution_").to_numpy(), seconds
 
 
-def theirs(export: SavedExport, rows: pd.DataFrame) -> tuple[Any, float]:
+def theirs(export: Export, rows: pd.DataFrame) -> tuple[Array, float]:
     """SHAP takes numbers, so each cell is its place among the column's values."""
     columns = export.schema.inputs
+    cells = (
+        pd.to_numeric(rows[x.name], "coerce").astype(float) if x.kind == "numeric" else rows[x.name]
+        for x in columns
+    )
     codes, values = zip(
-        *(pd.factorize(rows[each.name].to_numpy()) for each in columns), strict=True
+        *(pd.factorize(each.to_numpy(), use_na_sentinel=False) for each in cells), strict=True
     )
 
-    def score(table: Any) -> Any:
-        inputs = {
+    def score(table: Array) -> Array:
+        request = {
             str(column.alias): values[index][table[:, index].astype(int)]
             for index, column in enumerate(columns)
         }
-        answers = export.run("strings", inputs)
-        return answers["probabilities"][:, -1] if export.target.classes else answers["predictions"]
+        return export.estimates(request)[:, -1]
 
     table, calls = np.column_stack(codes).astype(float), 2 * len(columns) + 1
     explainer = shap.PermutationExplainer(score, table[:16], seed=0)
@@ -63,7 +67,7 @@ def main() -> None:
     rows = pd.read_csv(options.rows, nrows=_ROWS, dtype=str, keep_default_na=False)
     (own, seconds), (other, peer) = (
         ours(options.export, rows),
-        theirs(SavedExport(options.export), rows),
+        theirs(open_export(options.export), rows),
     )
     print_heading(["Explainer", f"Seconds for {len(rows):,} rows"])
     print_row("`tabkiln explain`, the whole command", f"{seconds:.1f}")

@@ -69,8 +69,10 @@ def peer(export: str) -> None:
 
 
 @contextmanager
-def running(command: list[str]) -> Iterator[tuple[str, psutil.Process]]:
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+def running(
+    command: list[str], checkout: Path | None = None
+) -> Iterator[tuple[str, psutil.Process]]:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=checkout) as server:
         try:
             assert server.stderr
             address = re.findall(r"http://[\d.:]+", server.stderr.readline())[0]
@@ -84,9 +86,13 @@ def start_load(address: str, script: Path, clients: int, seconds: int) -> subpro
     return subprocess.Popen([*command, f"{address}/predict"], stdout=subprocess.PIPE, text=True)
 
 
-def print_result(name: str, clients: int, load: subprocess.Popen[str]) -> None:
+def load_result(load: subprocess.Popen[str]) -> list[str]:
     rate, median, tail, failed = map(float, load.communicate()[0].split("RESULT")[1].split())
-    print_row(name, clients, f"{rate:,.0f}", f"{median:.1f}", f"{tail:.0f}", f"{failed:.0f}")
+    return [f"{rate:,.0f}", f"{median:.1f}", f"{tail:.0f}", f"{failed:.0f}"]
+
+
+def print_result(name: str, clients: int, load: subprocess.Popen[str]) -> None:
+    print_row(name, clients, *load_result(load))
 
 
 def write_script(export: Path, rows: Path, folder: Path) -> Path:

@@ -1,7 +1,8 @@
-"""How quickly stock TensorFlow runs an export."""
+"""How quickly stock TensorFlow and ONNX Runtime run an export."""
 
 import time
 from collections.abc import Callable
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,14 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.tables import Table
+from input_pipeline.block_reader import BlockReader
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading.table import Table as Reader
+from trainer.export.export import count_rows, rows_of
+from trainer.export.opening import open_export
+from trainer.export.requests import json_request
+
+_SINGLE_ROWS = 200
 
 
 def median_seconds(call: Callable[[], Any], times: int) -> float:
@@ -22,7 +31,7 @@ def median_seconds(call: Callable[[], Any], times: int) -> float:
     return float(np.median(spans))
 
 
-def export_speed(export: Path, table: Table) -> dict[str, float]:
+def saved_model_speed(export: Path, table: Table) -> dict[str, float]:
     """One CSV line, and the whole test file in one call, through `csv_labelled`."""
     from utils.tensorflow import tf
 
@@ -32,13 +41,21 @@ def export_speed(export: Path, table: Table) -> dict[str, float]:
         for text in rows.to_csv(index=False, header=False, lineterminator="\n\0").split("\0")[:-1]
     ]
     model = tf.saved_model.load(str(export))
-    signature, one, every = (
-        model.signatures["csv_labelled"],
-        tf.constant(lines[:1]),
-        tf.constant(lines),
-    )
+    signature, every = model.signatures["csv_labelled"], tf.constant(lines)
+    ones = cycle([tf.constant([line]) for line in lines[:_SINGLE_ROWS]])
     return {
-        "row_ms": 1000 * median_seconds(lambda: signature(csv_row=one), 200),
+        "row_ms": 1000 * median_seconds(lambda: signature(csv_row=next(ones)), _SINGLE_ROWS),
         "rows_per_s": len(lines) / median_seconds(lambda: signature(csv_row=every), 3),
-        "megabytes": sum(path.stat().st_size for path in export.rglob("*") if path.is_file()) / 1e6,
+    }
+
+
+def onnx_speed(export: Path, table: Table) -> dict[str, float]:
+    """One row, and the whole test file, through the ONNX file as `predict` and `serve` run it."""
+    opened = open_export(str(export))
+    blocks = Reader(table.test, ReadOptions(block_size=10**8))
+    (every,) = blocks.map(lambda block: json_request(BlockReader(block, opened.schema)))
+    ones = cycle([rows_of(every, slice(x, x + 1)) for x in range(_SINGLE_ROWS)])
+    return {
+        "row_ms": 1000 * median_seconds(lambda: opened.outputs(next(ones)), _SINGLE_ROWS),
+        "rows_per_s": count_rows(every) / median_seconds(lambda: opened.outputs(every), 3),
     }

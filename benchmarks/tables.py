@@ -40,8 +40,10 @@ def tables(folder: Path) -> dict[str, Table]:
     }
 
 
-def train(table: Table, job: Path, *flags: object) -> tuple[dict[str, Any], float]:
-    """The job's metrics, and the seconds that its process took."""
+def train(
+    table: Table, job: Path, *flags: object, checkout: Path | None = None
+) -> tuple[dict[str, Any], float]:
+    """The job's metrics, and the seconds that its process took. Another `checkout` may run it."""
     given = [
         "--train_csv_path",
         table.train,
@@ -52,7 +54,9 @@ def train(table: Table, job: Path, *flags: object) -> tuple[dict[str, Any], floa
         *flags,
     ]
     began = time.monotonic()
-    done = subprocess.run([*COMMAND, "train", *map(str, given)], capture_output=True, text=True)
+    done = subprocess.run(
+        [*COMMAND, "train", *map(str, given)], capture_output=True, text=True, cwd=checkout
+    )
     seconds = time.monotonic() - began
     if done.returncode:
         raise RuntimeError(done.stderr)

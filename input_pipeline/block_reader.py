@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from input_pipeline.profile.summary import Example
 from input_pipeline.reading.block import Block
 from input_pipeline.schema import Column, Schema
 from input_pipeline.values import Values, gather_values, numeric_markers, read_cells
+from utils.arrays import Array
 from utils.errors import InputError, listing
 
 
@@ -59,16 +60,16 @@ class BlockReader:
     def __init__(self, block: Block, schema: Schema) -> None:
         self.block, self.schema = block, schema
         self.faults = Faults()
-        self._distinct: dict[str, Any] = {}
+        self._distinct: dict[str, Array] = {}
 
     def values(self) -> Values:
         return gather_values(self.schema, self.block.rows, self.read)
 
-    def read(self, column: Column) -> Any:
+    def read(self, column: Column) -> Array:
         """Each row's value."""
         return self.distinct(column).take(self.block.columns[column.name].codes)
 
-    def distinct(self, column: Column) -> Any:
+    def distinct(self, column: Column) -> Array:
         """The value of each of the column's distinct texts."""
         if column.name in self._distinct:
             return self._distinct[column.name]
@@ -81,7 +82,7 @@ class BlockReader:
         self._distinct[column.name] = values
         return values
 
-    def labels(self, target: Target) -> tuple[Any, Any]:
+    def labels(self, target: Target) -> tuple[Array, Array]:
         """Each row's label, and whether it has one."""
         column = self.schema.with_role("target")
         if column is None:
@@ -98,7 +99,7 @@ class BlockReader:
         self._count("unseen", column.name, wanted & (ids == UNSEEN))
         return np.where(wanted, ids, MISSING), wanted & (ids >= 0)
 
-    def weights(self, labelled: Any) -> Any:
+    def weights(self, labelled: Array) -> Array | None:
         """None unless the schema and the block both have a weight column."""
         column = self.schema.with_role("weight")
         if column is None or column.name not in self.block.columns:
@@ -107,13 +108,13 @@ class BlockReader:
         self.refuse(column.name, labelled & ~(weights >= 0), "Give each row a weight of 0 or more.")
         return weights
 
-    def refuse(self, name: str, rows: Any, fix: str) -> None:
+    def refuse(self, name: str, rows: Array, fix: str) -> None:
         if rows.any():
             row = int(rows.argmax())
             place, cell = self.block.place(row), self._cell(name, row)
             raise InputError(f"{place}: the column {name!r} holds {cell!r}. {fix}")
 
-    def _count_unreadable(self, column: Column, unread: Any) -> None:
+    def _count_unreadable(self, column: Column, unread: Array) -> None:
         cells = self.block.columns[column.name]
         texts = without_markers(ARRAYS, cells.texts, self.schema.na_values)
         unread = unread & ~ARRAYS.matches(texts, USUAL_MARKERS)
@@ -123,7 +124,7 @@ class BlockReader:
         if unread.any():
             self._count("unreadable", column.name, unread[cells.codes])
 
-    def _count(self, kind: str, name: str, rows: Any) -> None:
+    def _count(self, kind: str, name: str, rows: Array) -> None:
         if rows.any():
             row = int(rows.argmax())
             self.faults.counts[kind, name] = int(rows.sum())

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ from input_pipeline.cells.categories import plain_numbers
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Cells
+from utils.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class LabelFilter:
     def __bool__(self) -> bool:
         return bool(self.keep or self.drop)
 
-    def kept(self, cells: Cells) -> Any:
+    def kept(self, cells: Cells) -> Array:
         if not self:
             return np.ones(len(cells.codes), bool)
         forms = plain_numbers(ARRAYS, cells.texts)
@@ -48,9 +48,9 @@ class LabelFilter:
         ]
 
 
-def _forms(labels: Sequence[str]) -> Any:
+def _forms(labels: Sequence[str]) -> pa.Array:
     return plain_numbers(ARRAYS, pa.array([label.strip(PADDING) for label in labels], pa.string()))
 
 
-def _among(texts: Any, others: Any) -> Any:
+def _among(texts: pa.Array, others: pa.Array) -> Array:
     return pc.is_in(texts, others).to_numpy(zero_copy_only=False)

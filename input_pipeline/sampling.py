@@ -2,11 +2,11 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from input_pipeline.rows import Rows
+from utils.arrays import Array
 
 _KEPT_OF_EACH_CLASS = 2
 _STREAM = 7919
@@ -23,7 +23,7 @@ class Sample:
         self.capacity, self._random = capacity, np.random.default_rng([seed, _STREAM])
         self._seen_of_class = Counter[int]() if classes else None
         self._parts: list[Rows] = []
-        self._keys: list[Any] = []
+        self._keys: list[Array] = []
         self._highest_key = 1.0
         self.offered = 0
 
@@ -51,7 +51,7 @@ class Sample:
             rows, keys = rows.take(kept), keys[kept]
         self._parts, self._keys = [rows], [keys]
 
-    def _first_of_their_class(self, labels: Any) -> list[int]:
+    def _first_of_their_class(self, labels: Array) -> list[int]:
         if (seen := self._seen_of_class) is None:
             return []
         firsts = []

@@ -1,5 +1,6 @@
 """A row's cells as values: the first stage of encoding, shared by every model."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, Protocol, Self
@@ -118,9 +119,13 @@ def read_cells(ops: CellOps[T], text: T, column: Column, schema: Schema) -> T:
     return ops.fingerprint(canonical(ops, text, column.style))
 
 
-def rule_of(column: Column) -> tuple[object, ...]:
-    """Columns with equal rules can be read by one set of ops."""
-    return column.kind, column.decimal, column.day_first, column.style
+def by_rule(columns: Sequence[Column]) -> tuple[list[list[Column]], Array]:
+    """Groups of columns that one set of ops can read, and each column's place among the groups'."""
+    groups = defaultdict(list)
+    for index, column in enumerate(columns):
+        groups[column.kind, column.decimal, column.day_first, column.style].append(index)
+    order = np.argsort([index for group in groups.values() for index in group])
+    return [[columns[index] for index in group] for group in groups.values()], order
 
 
 def category_keys(column: Column, spellings: Sequence[str]) -> Array:

@@ -3,7 +3,9 @@ import os
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from input_pipeline.block_reader import BlockReader
@@ -12,6 +14,9 @@ from input_pipeline.reading.table import Table
 from input_pipeline.values import Values
 from tests.support import free_ports
 from trainer.commands.main import main
+from trainer.export.description import Description
+from trainer.export.publish import export_model
+from trainer.export.versions import MARKER
 from trainer.job.folder import JobFolder
 from trainer.job.options import TrainOptions
 from trainer.job.run import Run
@@ -76,23 +81,37 @@ class Fitted:
         values = Values.joined(list(blocks))
         return model.answers(ARRAYS, values if windows is None else values.take(windows.ravel()))
 
+    @property
+    def description(self):
+        options, schema = self.options, self.outcome.model.schema
+        return Description(
+            schema, self.data.target, options.name, options.export_format.lower(), {}
+        )
+
     def export(self):
-        from trainer.export.description import Description
-        from trainer.export.publish import export_model
         from trainer.export.verify import sample_block
 
-        data, default = self.data, self.options.export_format.lower()
-        description = Description(
-            self.outcome.model.schema, data.target, self.options.name, default, {}
-        )
-        block = sample_block(data.tables.training)
-        version, _ = export_model(self.outcome.model, description, block, self.folder.exports)
-        return f"{self.folder.exports}/{version}"
+        block, folder = sample_block(self.data.tables.training), self.folder.exports
+        return f"{folder}/{export_model(self.outcome.model, self.description, block, folder)[0]}"
+
+    def runnable(self):
+        """A folder that scores with the model, at a tenth of the cost of an export."""
+        from trainer.export.writing import write_onnx
+
+        folder, model = Path(self.folder.file("runnable")), self.outcome.model
+        self.description.write(str(folder))
+        (folder / MARKER).touch()
+        rows = self.outcome.held_out.values.take(np.arange(1)).source_rows()
+        write_onnx(model, self.description, model.answers(ARRAYS, rows), folder)
+        return str(folder)
 
 
 @pytest.fixture(scope="session")
 def fit(tmp_path_factory):
-    """Trains without exporting, which is quicker."""
+    """Trains without exporting, which is quicker, and with fewer trees than a real job.
+
+    The tests' tables have little noise, so boosting would always grow all that it may.
+    """
     numbers = count()
 
     def train(source, eval_source=None, **flags):
@@ -101,6 +120,8 @@ def fit(tmp_path_factory):
         job_dir = tmp_path_factory.mktemp(f"job{next(numbers)}")
         options = TrainOptions.parse({"target_var": "y", "job_dir": job_dir} | flags)
         with ExitStack() as stack:
+            patch = stack.enter_context(pytest.MonkeyPatch.context())
+            patch.setattr("models.learners.boosting._USUAL_TREES", 1000)
             run = Run(JobFolder(options), Stopwatch())
             run.folder.open(stack)
             data = load_data(options, source, eval_source, run.clock)

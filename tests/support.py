@@ -7,11 +7,13 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from importlib.metadata import distribution
 from pathlib import Path
 
 import httpx
 import numpy as np
 import pandas as pd
+from packaging.requirements import Requirement
 
 from trainer.fitting.outcome import fold_data
 from trainer.job.options import TrainOptions
@@ -88,6 +90,28 @@ def process(*arguments, **keywords):
     """The real command, in a process of its own."""
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, **keywords)
+
+
+def choose_all(trials, _):
+    """In place of selection, so that an ensemble holds every candidate."""
+    return {each.number: 1 / len(trials) for each in trials}
+
+
+def only(requirements, folder):
+    """Variables with which `python -S` finds these installed packages, theirs, and no others."""
+    folder.mkdir()
+    wanted, seen = [Requirement(each) for each in requirements], set()
+    while wanted:
+        if (key := ((need := wanted.pop()).name, frozenset(need.extras))) in seen:
+            continue
+        seen.add(key)
+        package, extras = distribution(need.name), [{"extra": x} for x in need.extras or [""]]
+        for name in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
+            if not (folder / name).exists():
+                (folder / name).symlink_to(package.locate_file(name))
+        needs = map(Requirement, package.requires or [])
+        wanted += [x for x in needs if not x.marker or any(map(x.marker.evaluate, extras))]
+    return os.environ | {"PYTHONPATH": str(folder)}
 
 
 def free_ports(count):

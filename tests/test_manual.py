@@ -18,6 +18,7 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text())
 
 
+@pytest.mark.slow
 def test_the_examples_run(capsys):
     installing, *scripts = blocks("README.md", "sh")
     assert installing.startswith("make install")  # The tests need that done.
@@ -35,7 +36,15 @@ def test_the_examples_run(capsys):
         for code in blocks(page, "python"):
             exec(code.replace("VERSION", version), {})
     printed = capsys.readouterr().out
-    assert all(each in printed for each in ("upper", "jobs/steps/export/", "Gentoo"))
+    assert all(
+        each in printed for each in ("upper", "jobs/steps/export/", "b'Gentoo'", "['Gentoo']")
+    )
+
+    (script,) = blocks("docs/export.md", "js")
+    Path("example.cjs").write_text(script.replace("VERSION", version))
+    modules = {"NODE_PATH": f"{sys.prefix}/node_modules"}  # Where `make test` installs the runtime.
+    done = subprocess.run(["node", "example.cjs"], env=os.environ | modules, capture_output=True)
+    assert b"[ 'Gentoo' ]" in done.stdout, done.stderr.decode()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,14 +4,22 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow
 
 from input_pipeline.reading.table import Data as Source
 from input_pipeline.schema import Schema
+from models.heads.evaluation import Report
+from models.model import Model
 from models.registry import CUSTOM, family
+from trainer.export.checksums import damaged_file
+from trainer.export.description import Description
+from trainer.export.export import Export
+from trainer.export.opening import open_export
+from trainer.export.publish import export_model
 from trainer.export.versions import MARKER
 from trainer.job.distribution.assembly import team_for
 from trainer.job.distribution.cluster import Cluster
@@ -21,8 +29,8 @@ from trainer.job.options import TrainOptions
 from trainer.job.run import Run
 from trainer.loading.data import Data, load_data
 from utils import storage
-from utils.errors import InputError
-from utils.formats import write_stamped
+from utils.errors import InputError, require_trainer
+from utils.formats import Damaged, write_stamped
 from utils.log import collected_notices, logger, logging_level, notice
 from utils.resources import LIBRARY_BYTES, release_memory
 from utils.stopwatch import Stopwatch
@@ -35,7 +43,7 @@ if TYPE_CHECKING:
 class Result:
     job_dir: str
     export: str
-    metrics: dict[str, Any]
+    metrics: Report
 
 
 def run_job(
@@ -46,6 +54,7 @@ def run_job(
     host: Host | None = None,
 ) -> Result | None:
     """The sources are whatever `Table` takes. Of several replicas, only the chief has a result."""
+    require_trainer("training")
     with ExitStack() as stack:
         stack.enter_context(logging_level(options.logging_level))
         notices = stack.enter_context(collected_notices())
@@ -88,7 +97,11 @@ def _lead(data: Data, run: Run) -> Result:
     folder, host = run.folder, run.host
     if host.model:
         storage.make_folder(host.model)
-    if not (metrics := folder.finished(data.facts)):
+    metrics = folder.finished(data.facts)
+    if metrics and not _is_whole(export := storage.join(folder.exports, str(metrics["version"]))):
+        notice(f"{export} is damaged or gone, so it is exported again.")
+        metrics = _export_again(data, folder, metrics)
+    if not metrics:
         data = data.with_schema(folder.begin(data.facts, data.schema))
     brief = {"data": data.facts, "schema": data.schema.stored(), "finished": bool(metrics)}
     run.team.shared(brief, [])
@@ -120,12 +133,47 @@ def _follow(data: Data, read: Callable[[Earlier], Data], run: Run) -> None:
     train_model(data.with_schema(schema), run)
 
 
-def _train_and_export(data: Data, run: Run) -> dict[str, Any]:
-    clock, folder, options = run.clock, run.folder, data.options
+def _is_whole(export: str) -> bool:
+    with storage.local_folder(export) as local:
+        if damaged_file(local, absent_too=True):
+            return False
+        try:
+            return bool(open_export(local))
+        except InputError:
+            return False
+
+
+def _export_again(data: Data, folder: JobFolder, metrics: Report) -> Report | None:
+    """Write the finished job's version anew. None if only its checkpoints can give the model."""
+    if not storage.exists(folder.model):
+        return None
+    try:
+        model = Model.load(folder.model)
+    except Damaged:
+        return None
+    scores: Report = {key: metrics[key] for key in ("eval", "test", "baselines") if key in metrics}
+    _export(model, data, folder, scores, metrics["version"])
+    return metrics
+
+
+def _export(
+    model: Model, data: Data, folder: JobFolder, scores: Report, version: int | None = None
+) -> tuple[int, Export]:
+    from trainer.export.verify import sample_block
+
+    options, block = data.options, sample_block(data.tables.training)
+    description = Description(
+        model.schema, data.target, options.name, options.export_format.lower(), scores
+    )
+    return export_model(
+        model, description, block, folder.exports, storage.absolute(folder.path), version
+    )
+
+
+def _train_and_export(data: Data, run: Run) -> Report:
+    clock, folder = run.clock, run.folder
     with clock.stage("load TensorFlow"):
-        from trainer.export.description import Description
-        from trainer.export.publish import export_model
-        from trainer.export.verify import sample_block
+        import_module("trainer.export.writing")
         from trainer.fitting.scores import scores_of
         from trainer.report.page import write_report
 
@@ -136,10 +184,8 @@ def _train_and_export(data: Data, run: Run) -> dict[str, Any]:
     with clock.stage("test" if data.test_rows else "evaluate"):
         metrics = scores_of(outcome, data)
     with clock.stage("export"):
-        default, block = options.export_format.lower(), sample_block(data.tables.training)
-        description = Description(outcome.model.schema, data.target, options.name, default, metrics)
-        owner = storage.absolute(folder.path)
-        version, export = export_model(outcome.model, description, block, folder.exports, owner)
+        outcome.model.save(folder.model)
+        version, export = _export(outcome.model, data, folder, metrics)
     metrics |= {"training": outcome.facts, "version": version}
     with clock.stage("report"):
         try:

@@ -134,8 +134,8 @@ class TabularClassifier(ClassifierMixin, _Tabular):
         """In the order of `classes_`."""
         answers = self._predictions(X)
         names = [f"probability_{text}" for text in self._texts]
-        chances = answers.reindex(columns=names, fill_value=0).to_numpy(np.float64)
-        return chances / chances.sum(axis=1, keepdims=True)
+        probabilities = answers.reindex(columns=names, fill_value=0).to_numpy(np.float64)
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
 
 
 class TabularRegressor(RegressorMixin, _Tabular):

@@ -4,12 +4,24 @@ import errno
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class InputError(ValueError):
     """The data or the options are at fault. The message names the place and the fix."""
+
+
+def require_trainer(
+    purpose: str, needs: Iterable[str] = ("tensorflow", "lightgbm", "onnx")
+) -> None:
+    """Refuse on an install that only scores."""
+    if absent := [name for name in needs if not find_spec(name)]:
+        raise InputError(
+            f"{purpose} needs {' and '.join(absent)}, which this install lacks. For the whole "
+            "trainer, run 'pip install .' in tabkiln's checkout."
+        )
 
 
 def listing(names: Iterable[str], limit: int = 8) -> str:

@@ -17,6 +17,10 @@ class Damaged(Exception):
     """A file of arrays was cut short or altered."""
 
 
+class NotJson(InputError):
+    """A file is not valid JSON."""
+
+
 def stamped(content: dict[str, Any]) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, **content}
 
@@ -46,7 +50,7 @@ def read_json(path: str) -> Any:
     try:
         return json.loads(storage.read_text(path))
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from error
+        raise NotJson(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from error
 
 
 def write_arrays(path: str, facts: dict[str, Any], arrays: dict[str, Any]) -> None:

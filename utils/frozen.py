@@ -1,6 +1,7 @@
 """Frozen values, which save to JSON and arrays and load without running any stored code."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from hashlib import sha1
 from typing import Any, ClassVar, dataclass_transform
@@ -80,6 +81,16 @@ def restored(description: Description, arrays: Arrays, shared: dict[str, Frozen]
         return shared[content]
 
     return built(description["root"])
+
+
+def parts(value: object) -> Iterator[Frozen]:
+    """The frozen values inside a value, itself included."""
+    if isinstance(value, Frozen):
+        yield value
+        value = [getattr(value, each.name) for each in _fields(value)]
+    if isinstance(value, list):
+        for each in value:
+            yield from parts(each)
 
 
 def _fields(value: Any) -> tuple[Any, ...]:

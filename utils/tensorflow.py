@@ -14,7 +14,7 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
-from utils.errors import FULL_DISK
+from utils.errors import FULL_DISK, require_trainer
 from utils.log import logger
 from utils.resources import usable_cores
 
@@ -49,6 +49,7 @@ def _without_keras() -> Iterator[None]:
             del modules["keras"]
 
 
+require_trainer("this", ["tensorflow"])
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 os.environ["KERAS_BACKEND"] = "tensorflow"

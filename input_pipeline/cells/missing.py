@@ -28,5 +28,8 @@ def without_markers(ops: CellOps[T], text: T, markers: Sequence[str]) -> T:
     """Trimmed text, with the user's missing markers emptied."""
     if not markers:
         return text
-    pattern = "|".join(literal(marker.strip(PADDING)) for marker in markers)
-    return ops.text_or(~ops.matches(text, pattern), text, "")
+    return ops.text_or(~ops.matches(text, marker_pattern(markers)), text, "")
+
+
+def marker_pattern(markers: Sequence[str]) -> str:
+    return "|".join(literal(marker.strip(PADDING)) for marker in markers)

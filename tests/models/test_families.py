@@ -10,6 +10,7 @@ from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS
 from models.options import ACTIVATIONS
 from tabkiln import InputError
+from tests.models.back_ends import assert_back_ends_agree, awkward
 from tests.support import EXAMPLE, fold_data_of, for_target, line, mixed, signs
 from trainer.fitting.loop.learner import built_networks
 from trainer.job.distribution.team import Team
@@ -162,3 +163,5 @@ def test_a_frozen_network_gives_the_outputs_of_keras(name, flags):
     expected = network.outputs(network.encoder.arrays(values)).numpy()
     assert expected.std(axis=0).min() > 1e-3
     np.testing.assert_allclose(network.frozen()(Inputs(ARRAYS, values)), expected, 1e-4, 1e-4)
+    if name not in ("mixer", "dnnclassifier") or flags.get("activation_fn") == "relu":
+        assert_back_ends_agree(network.frozen(), awkward(values))

@@ -18,14 +18,13 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.schema import Column
 from input_pipeline.splits.folds import Fold
 from input_pipeline.values import Values
-from models.backends.tensorflow.ops import GraphOps
 from models.learners.contract import OutOfTime, TimeBudget
 from models.learners.feature_choice import FeatureChoice
 from models.learners.matrices import GeneratedMatrices
+from tests.models.back_ends import assert_back_ends_agree, awkward
 from tests.support import EXAMPLE, fold_data_of, for_target, line, mixed, saved
 from trainer.fitting.search.portfolio import own_families, requested_families
 from trainer.job.options import TrainOptions
-from utils.tensorflow import tf
 
 FAMILIES = ["boosted trees", "linear", "forest", "RealMLP"]
 
@@ -44,14 +43,6 @@ def learner_of(name, data):
     return family.learner(family.settings | shorter, True)
 
 
-def in_graph(node, values):
-    ops, texts = GraphOps(exports=True), [tf.constant(text.to_pylist()) for text in values.texts]
-    arguments = tf.constant(values.numbers), tf.constant(values.categories), texts
-    specs = tf.nest.map_structure(lambda t: tf.TensorSpec([None, *t.shape[1:]], t.dtype), arguments)
-    traced = tf.function(lambda *parts: node(Inputs(ops, Values(*parts))), specs, autograph=False)
-    return traced(*arguments).numpy()
-
-
 def texts_of(*texts):
     values = Values(np.zeros((len(texts), 0)), np.zeros((len(texts), 0), int), [pa.array(texts)])
     column = Column(name="text", kind="text", alphabet=alphabet_of(values.texts[0]))
@@ -60,7 +51,7 @@ def texts_of(*texts):
 
 @pytest.mark.parametrize("name", FAMILIES)
 @pytest.mark.parametrize(("target", "most"), [("churn", 0.45), ("tier", 0.75), ("amount", 75)])
-def test_each_learner_learns_and_its_graph_agrees(name, target, most):
+def test_each_learner_learns_and_every_back_end_agrees(name, target, most):
     """A constant would score 0.68, 1.07 and 150."""
     data = two_folds(for_target(mixed(600), target), target)
     head, rows = data.head, data.plan.validation
@@ -73,7 +64,7 @@ def test_each_learner_learns_and_its_graph_agrees(name, target, most):
 
     new = fold_data_of(for_target(mixed(400, seed=1), target), target_var=target).plan.rows
     expected = node(Inputs(ARRAYS, new.values))
-    np.testing.assert_allclose(in_graph(node, new.values), expected, atol=2e-4)
+    assert_back_ends_agree(node, awkward(new.values))
     assert head.score(head.metric, new, head.link(ARRAYS, expected)) < most
 
 

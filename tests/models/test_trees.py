@@ -4,9 +4,11 @@ import pytest
 from sklearn.ensemble import ExtraTreesRegressor
 
 from input_pipeline.ops import ARRAYS
+from models.backends.onnx.quick_trees import QuickTreeOps
 from models.backends.tensorflow.ops import GraphOps
 from models.learners.forest import mean_of_trees
 from models.learners.lightgbm_text import parsed_trees
+from tests.models.back_ends import in_onnx
 from utils.tensorflow import tf
 
 
@@ -17,6 +19,9 @@ def by_back_end(trees, matrix):
     few = np.split(matrix, range(0, len(matrix), 50))
     yield np.concatenate([traced(rows) for rows in few])
     yield traced(matrix).numpy()
+    portable = in_onnx(lambda ops, rows: ops.trees(trees, rows), matrix)
+    yield np.concatenate([portable(rows) for rows in (matrix[:0], matrix[:1], matrix[1:])])
+    yield QuickTreeOps().trees(trees, matrix)
     yield np.concatenate([ARRAYS.trees(trees, rows) for rows in (matrix[:0], matrix)])
 
 

@@ -6,7 +6,7 @@ from tests.support import for_target, mixed, saved
 @pytest.fixture(scope="module")
 def export(fit):
     rows = for_target(mixed(), "churn")
-    return fit(rows, target_var="churn", name="linearclassifier", train_steps=5).export()
+    return fit(rows, target_var="churn", name="linearclassifier", train_steps=5).runnable()
 
 
 @pytest.fixture

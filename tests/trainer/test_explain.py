@@ -7,7 +7,7 @@ import pytest
 
 from tabkiln import load
 from tests.support import for_target, line, mixed, saved, server
-from trainer.export.saved import SavedExport
+from trainer.export.opening import open_export
 from trainer.scoring.references import reference_rows
 from trainer.scoring.shapley import Explainer
 
@@ -23,13 +23,13 @@ def assert_adds_up(frame):
 @pytest.fixture(scope="module")
 def tiers(fit):
     rows = for_target(mixed(), "tier").assign(same="x")
-    return fit(rows, target_var="tier", key_column="ticket", max_trials=2).export()
+    return fit(rows, target_var="tier", key_column="ticket", max_trials=2).runnable()
 
 
 def test_a_linear_model_gets_its_exact_values(fit):
     rows = line(2000).assign(skewed=np.exp(line(2000, seed=1).a), same=1)
     rows["y"] += 2 * rows.skewed
-    model = load(fit(rows, name="linearregressor", train_steps=600).export())
+    model = load(fit(rows, name="linearregressor", train_steps=600).runnable())
     some, names = rows[:50], ["a", "b", "skewed"]
     predicted = model.predict(some).prediction
     slopes = pd.Series(
@@ -51,12 +51,12 @@ def test_a_linear_model_gets_its_exact_values(fit):
 def test_sampled_values_are_near_those_of_every_order(fit):
     rows = pd.DataFrame(np.random.default_rng(0).random((1500, 3)), columns=list("abc"))
     rows["y"] = 4 * rows.a * rows.b + rows.c
-    export = SavedExport(fit(rows, name="boostedtrees", max_trials=1).export())
+    export = open_export(fit(rows, name="boostedtrees", max_trials=1).runnable())
     references, row = reference_rows(export.schema, 16), {"a": 0.9, "b": 0.2, "c": 0.7}
 
     def worth(known):
         inputs = references | {name: np.full(16, row[name]) for name in known}
-        return export.run("json", inputs)["predictions"].mean()
+        return export.outputs(inputs)["predictions"].mean()
 
     exact = dict.fromkeys(row, 0)
     for order in permutations(row):
@@ -104,7 +104,7 @@ def test_the_command_and_the_server_agree(command, tiers):
 
 def test_of_two_classes_the_positive_is_explained(fit):
     rows = line().assign(y=lambda frame: frame.y > 1)
-    model = load(fit(rows, name="linearclassifier", train_steps=200).export())
+    model = load(fit(rows, name="linearclassifier", train_steps=200).runnable())
     found = model.explain(rows)
     assert found.explained_class.tolist() == [True] * len(rows)
     np.testing.assert_allclose(found.score, model.predict(rows).probability_True, atol=1e-6)
@@ -113,7 +113,7 @@ def test_of_two_classes_the_positive_is_explained(fit):
 
 def test_a_cluster_is_explained_by_the_distance_to_it(fit):
     rows = pd.DataFrame({"a": [0, 0.1, 10, 10.1] * 20})
-    model = load(fit(rows, name="kmeanscluster", target_var=None, num_clusters=2).export())
+    model = load(fit(rows, name="kmeanscluster", target_var=None, num_clusters=2).runnable())
     found = model.explain(rows[:4])
     assert found.explained_class.tolist() == model.predict(rows[:4]).prediction.tolist()
     np.testing.assert_allclose(found.score, 0.01, atol=0.005)
@@ -122,7 +122,7 @@ def test_a_cluster_is_explained_by_the_distance_to_it(fit):
 
 def test_a_windows_column_is_explained_as_a_whole(fit):
     rows = line(400).assign(y=lambda frame: 3 * frame.a.shift(2))
-    found = load(fit(rows, name="linearregressor", window=3, train_steps=600).export()).explain(
+    found = load(fit(rows, name="linearregressor", window=3, train_steps=600).runnable()).explain(
         rows
     )
     assert len(found) == len(rows)

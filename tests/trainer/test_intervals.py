@@ -17,7 +17,7 @@ def noisy(rows, seed):
     "flags", [{"name": "linearregressor", "train_steps": 200}, {"max_trials": 2}], ids=str
 )
 def test_intervals_cover_nine_in_ten_and_are_wider_where_it_is_noisy(fit, flags):
-    model, rows = load(fit(noisy(8000, 0), **flags).export()), noisy(8000, 1)
+    model, rows = load(fit(noisy(8000, 0), **flags).runnable()), noisy(8000, 1)
     found = model.predict(rows)
     assert list(found) == ["prediction", "lower", "upper"]
     covered, widths = rows.y.between(found.lower, found.upper), found.upper - found.lower
@@ -31,6 +31,6 @@ def test_intervals_cover_nine_in_ten_and_are_wider_where_it_is_noisy(fit, flags)
 
 def test_an_amount_that_is_never_negative_has_no_negative_bound(fit):
     rows = noisy(600, 0).assign(y=lambda frame: frame.y.abs())
-    found = load(fit(rows, name="linearregressor", train_steps=200).export()).predict(rows)
+    found = load(fit(rows, name="linearregressor", train_steps=200).runnable()).predict(rows)
     assert found.lower[found.prediction >= 0].min() == 0
     assert found.prediction.between(found.lower, found.upper).all()

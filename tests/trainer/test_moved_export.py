@@ -1,4 +1,5 @@
 """Every family's export, moved and run by stock TensorFlow, gives the trained model's answers.
+So does its ONNX file, where there is nothing but ONNX Runtime.
 
 STOCK_PYTHON may name the interpreter of another TensorFlow release.
 """
@@ -13,7 +14,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import EXAMPLE, for_target, mixed, saved, stored
+from tests.support import EXAMPLE, choose_all, for_target, mixed, only, saved, stored
+
+pytestmark = pytest.mark.slow
 
 STEPS = {"train_steps": 60}
 JOBS = {
@@ -26,9 +29,9 @@ JOBS = {
     "kmeanscluster": (None, STEPS | {"num_clusters": 3}),
     EXAMPLE: ("churn", STEPS),
     "mixer": ("tier", STEPS | {"window": 3}),
-    "boostedtrees": ("tier", {"max_trials": 2}),
+    "boostedtrees": ("churn", {"max_trials": 2}),
     "realmlp": ("amount", {"max_trials": 1, "time_limit": 8}),
-    "auto": ("churn", {"max_trials": 3}),
+    "auto": ("tier", {"max_trials": 3, "window": 3}),
 }
 SIGNATURES = ["json", "strings", "csv", "csv_labelled", "serving_default"]
 WINDOWS = np.maximum(0, np.arange(12)[:, None] + [-2, -1, 0])  # One ends at each awkward row.
@@ -70,7 +73,9 @@ def answered(fit, tmp_path_factory):
     folder, jobs, expected = tmp_path_factory.mktemp("moved"), [], []
     for number, (name, (target, flags)) in enumerate(JOBS.items()):
         path = saved(for_target(mixed(), target), folder / "train.csv")
-        fitted = fit(path, name=name, target_var=target, key_column="ticket", **flags)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("trainer.fitting.search.selection.choose", choose_all)
+            fitted = fit(path, name=name, target_var=target, key_column="ticket", **flags)
         export = shutil.move(fitted.export(), folder / str(number))
         shutil.rmtree(fitted.folder.path)
         rows, aliases = awkward_rows(target), stored(export / "assets.extra/model.json")["inputs"]
@@ -85,15 +90,31 @@ def answered(fit, tmp_path_factory):
     command = [os.environ.get("STOCK_PYTHON", sys.executable), script, "requests.json"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return dict(zip(JOBS, zip(expected, json.loads(done.stdout), strict=True), strict=True))
+    command = [sys.executable, "-S", script.with_name("stock_onnx.py"), "requests.json"]
+    alone = only(["onnxruntime"], folder / "runtime")
+    portable = subprocess.run(command, cwd=folder, env=alone, capture_output=True, text=True)
+    assert portable.returncode == 0, portable.stderr
+    answers = zip(expected, json.loads(done.stdout), json.loads(portable.stdout), strict=True)
+    return dict(zip(JOBS, answers, strict=True))
+
+
+@pytest.mark.parametrize("name", JOBS, ids=lambda name: Path(name).name)
+def test_the_onnx_file_gives_the_saved_models_answers(answered, name):
+    _, answers, portable = answered[name]
+    assert portable.keys() == answers["json"].keys()
+    for output, expected in answers["json"].items():
+        if np.array(expected).dtype.kind == "f":
+            np.testing.assert_allclose(portable[output], expected, rtol=1e-5, atol=1e-5)
+        else:
+            assert portable[output] == expected
 
 
 @pytest.mark.parametrize("name", JOBS, ids=lambda name: Path(name).name)
 def test_every_signature_gives_the_trained_answers(answered, name):
-    expected, answers = answered[name]
+    expected, answers, _ = answered[name]
     assert len(np.unique(expected.round(4), axis=0)) > 3
     for signature in SIGNATURES:
-        outputs = answers[signature]
+        outputs = dict(answers[signature])
         assert outputs.pop("key") == [f"T1-{row}" for row in range(12)]
         if JOBS[name][0] == "amount":
             assert set(outputs) == {"predictions", "lower", "upper"}

@@ -171,7 +171,7 @@ def test_without_a_limit_one_is_chosen_and_said(capsys):
     assert "searching for up to 30 s" in capsys.readouterr().err
 
 
-def test_a_search_goes_on_from_its_finished_trials(command, fit):
+def test_a_search_goes_on_from_its_finished_trials(command):
     flags = [
         "--train_csv_path",
         saved(signs(), "rows.csv"),
@@ -185,8 +185,8 @@ def test_a_search_goes_on_from_its_finished_trials(command, fit):
     ran = command("train", *flags, "--max_trials", 4)
     assert "resumed from trial 2" in ran.err
     assert "trial 2," not in ran.err
-    undisturbed = fit("rows.csv", max_trials=4).outcome.validation
-    assert stored("job/metrics.json")["eval"] == undisturbed
+    command("train", *flags[:-1], "undisturbed", "--max_trials", 4)
+    assert stored("job/metrics.json")["eval"] == stored("undisturbed/metrics.json")["eval"]
 
 
 @pytest.mark.parametrize("rows", [6, 41])

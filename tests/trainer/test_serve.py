@@ -16,10 +16,12 @@ from openapi_spec_validator import validate
 
 from tabkiln import Estimator, load
 from tests.support import for_target, line, mixed, server, stored
-from trainer.export.saved import SavedExport
+from trainer.export.opening import open_export
 from trainer.serving.batcher import Batcher
+from trainer.serving.descriptions import metadata
 from trainer.serving.requests import Decoder
 from trainer.serving.versions import Served
+from utils.tensorflow import tf
 
 ROUTE = "/v1/models/any:predict"
 ROW = {
@@ -178,9 +180,9 @@ def test_status_metadata_and_openapi(client, export):
 
 
 def test_concurrent_requests_share_a_call_and_a_failure_stays_with_its_request(export):
-    saved, sizes = SavedExport(str(export)), []
-    run, decoder = saved.run, Decoder(saved.schema)
-    saved.run = lambda name, inputs: sizes.append(len(inputs["age"])) or run(name, inputs)
+    saved, sizes = open_export(str(export)), []
+    run, decoder = saved.outputs, Decoder(saved.schema)
+    saved.outputs = lambda inputs: sizes.append(len(inputs["age"])) or run(inputs)
     bodies = (json.dumps({"instances": [ROW | {"ticket": n}]}) for n in range(6))
     requests = [decoder.from_json(body, 1)[0] for body in bodies]
 
@@ -191,7 +193,7 @@ def test_concurrent_requests_share_a_call_and_a_failure_stays_with_its_request(e
 
     assert [rows[0]["key"] for rows in asyncio.run(together())] == list("012345")
     assert sizes == [6]
-    requests[2]["age"] = np.array([b"no number"], object)
+    requests[2]["age"] = np.array(["no number"], object)
     failed = [isinstance(each, Exception) for each in asyncio.run(together())]
     assert failed == [False, False, True, False, False, False]
 
@@ -240,7 +242,18 @@ def test_a_new_version_drops_no_request_and_a_damaged_one_is_passed_over(export)
 def test_metadata_names_inputs_as_requests_must():
     rows = line().rename(columns={"a": "Net-Worth"})
     Estimator(target_var="y", name="linearregressor", train_steps=1, job_dir="job").train(rows)
-    assert set(SavedExport("job").specs("json")[0]) == {"Net-Worth", "b"}
+    served = Served("job")
+    described = metadata(served, "model")["metadata"]["signature_def"]["signature_def"]
+    assert set(described["json"]["inputs"]) == {"Net-Worth", "b"}
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        real = tf.compat.v1.saved_model.load(session, ["serve"], served.export.path).signature_def
+    for name, signature in described.items():
+        for side in ("inputs", "outputs"):
+            expected = {
+                x: y.DESCRIPTOR.fields_by_name["dtype"].enum_type.values_by_number[y.dtype].name
+                for x, y in getattr(real[name], side).items()
+            }
+            assert {x: y["dtype"] for x, y in signature[side].items()} == expected
 
 
 def test_a_port_in_use_and_an_absent_model_are_named(command, export):

@@ -12,9 +12,11 @@ from input_pipeline.windows.lags import Lags
 from tabkiln import Estimator, InputError, load
 from tests import support
 from tests.support import saved, stored
-from trainer.export.saved import SavedExport
+from trainer.export.opening import open_export
+from trainer.export.versions import find_export
 from trainer.serving.csv_bodies import from_csv
 from trainer.serving.requests import Decoder
+from utils.tensorflow import tf
 
 ORDERED = {"time_column": "at", "group_column": "machine"}
 
@@ -106,7 +108,7 @@ def test_a_signal_three_rows_back_needs_the_window(fit, flags):
     rows = saved(planted().sample(frac=1, random_state=0), "rows.csv")
     fitted = fit(rows, window=5, block_size=5000, **ORDERED, **flags)
     assert fitted.outcome.validation["accuracy"] > 0.92
-    assert load(fitted.export()).evaluate(planted(seed=1))["accuracy"] > 0.92
+    assert load(fitted.runnable()).evaluate(planted(seed=1))["accuracy"] > 0.92
     without = {"window": 3} if flags.get("name") == "mixer" else {}
     assert fit(rows, **without, **ORDERED, **flags).outcome.validation["accuracy"] < 0.62
 
@@ -125,11 +127,13 @@ def test_the_export_takes_raw_windows_and_predict_answers_every_row(forecaster):
     answers = load(forecaster).predict(rows)
     shuffled = load(forecaster).predict(rows.sample(frac=1, random_state=0), block_size=200)
     pd.testing.assert_frame_equal(shuffled.sort_index(), answers, atol=1e-6)
-    own, export = rows[rows.machine == "a"], SavedExport(str(forecaster))
+    own, export = rows[rows.machine == "a"], open_export(str(forecaster))
     lines = own.to_csv(index=False, header=False).splitlines()
     windows = np.array([[",,,,,"] * 2 + lines[:2], lines[3:7]], object)
-    outputs = export.run("csv", {"csv_row": windows})
-    assert [key.decode() for key in outputs["key"]] == own.id.iloc[[1, 6]].tolist()
+    outputs = tf.saved_model.load(find_export(str(forecaster))).signatures["csv"](
+        csv_row=tf.constant(windows)
+    )
+    assert [key.decode() for key in outputs["key"].numpy()] == own.id.iloc[[1, 6]].tolist()
     expected = answers.loc[own.index[[1, 6]]].iloc[:, 2:]
     np.testing.assert_allclose(outputs["probabilities"], expected, atol=1e-6)
 
@@ -138,11 +142,11 @@ def test_the_export_takes_raw_windows_and_predict_answers_every_row(forecaster):
     sample = stored(next(forecaster.glob("export/*/assets.extra/sample_request.json")))
     inputs, _ = decoder.from_json(json.dumps({"instances": forms + sample["instances"]}), 9)
     np.testing.assert_allclose(
-        export.run("json", inputs)["probabilities"][:4], [expected.iloc[0]] * 4, atol=1e-6
+        export.outputs(inputs)["probabilities"][:4], [expected.iloc[0]] * 4, atol=1e-6
     )
     inputs = from_csv(decoder, rows.to_csv(index=False).encode(), None, "csv", 99)
     np.testing.assert_allclose(
-        export.run("json", inputs)["probabilities"], answers.iloc[:, 2:], atol=1e-6
+        export.outputs(inputs)["probabilities"], answers.iloc[:, 2:], atol=1e-6
     )
 
 
@@ -159,14 +163,14 @@ def test_the_last_value_is_a_baseline(forecaster):
 def test_a_series_is_forecast_from_its_own_past(fit):
     wave = pd.DataFrame({"y": np.sin(np.arange(400) / 3).round(4)})
     fitted = fit(wave, name="linearregressor", window=6, horizon=2, train_steps=600)
-    assert load(fitted.export()).evaluate(wave)["r2"] > 0.99
+    assert load(fitted.runnable()).evaluate(wave)["r2"] > 0.99
 
 
 def test_trees_follow_a_series_beyond_its_range_in_training(fit):
     steps = np.random.default_rng(0).normal(1, 1, 1200)
     walk = pd.DataFrame({"y": steps.cumsum(), "at": np.arange(1200) / 2})
     flags = {"window": 3, "horizon": 1, "time_column": "at", "max_trials": 1}
-    export = fit(walk[:600], name="boostedtrees", **flags).export()
+    export = fit(walk[:600], name="boostedtrees", **flags).runnable()
     assert load(export).evaluate(walk[600:])["rmse"] < 1.2  # The last value's is 1.41.
 
 
@@ -220,9 +224,9 @@ def test_training_that_is_later_than_another_groups_validation_gets_a_notice(cap
 
 
 def test_a_served_window_repeats_a_single_value_and_must_be_oldest_first(forecaster):
-    decoder, days = Decoder(SavedExport(str(forecaster)).schema), ["2024-01-01", "2024-01-02"]
+    decoder, days = Decoder(open_export(str(forecaster)).schema), ["2024-01-01", "2024-01-02"]
     inputs, _ = decoder.from_json(json.dumps({"instances": [{"at": days, "machine": "a"}]}), 9)
-    assert inputs["machine"].tolist() == [[b"", b"", b"a", b"a"]]
+    assert inputs["machine"].tolist() == [["", "", "a", "a"]]
     with pytest.raises(InputError, match="instance 1, column 'at': the times fall"):
         decoder.from_json(json.dumps({"instances": [{"at": days}, {"at": days[::-1]}]}), 9)
 

@@ -18,8 +18,8 @@ def run(arguments: Sequence[str]) -> None:
     model, files, flags = read_arguments("evaluate", [Report, ShotOptions], arguments)
     options = _Options.parse(flags)
 
-    from trainer.export.saved import SavedExport
+    from trainer.export.opening import open_export
     from trainer.scoring.batch import evaluate
 
-    report = evaluate(SavedExport(model), files, options, options.shot_bounds)
+    report = evaluate(open_export(model), files, options, options.shot_bounds)
     print(json.dumps(report, indent=1) if options.as_json else metrics_text(report))

@@ -36,7 +36,8 @@ def read_arguments(
     from input_pipeline.reading.paths import expand
     from trainer.export.versions import find_export
 
-    return find_export(flags.pop("model")), expand(flags.pop("paths")), flags
+    find_export(model := flags.pop("model"))
+    return model, expand(flags.pop("paths")), flags
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -55,10 +56,10 @@ def write_answers(command: str, arguments: Sequence[str]) -> None:
     if options.output and absolute(options.output) in map(absolute, files):
         raise InputError(f"--output {options.output} is also an input. Name another file.")
 
-    from trainer.export.saved import SavedExport
+    from trainer.export.opening import open_export
     from trainer.scoring.batch import predictions
     from trainer.scoring.shapley import explanations
 
     answers = explanations if command == "explain" else predictions
-    tables = answers(SavedExport(model), files, options)
+    tables = answers(open_export(model), files, options)
     write_tables(tables, options.output, escape_formulas=options.escape_formulas)

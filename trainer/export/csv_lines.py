@@ -3,8 +3,6 @@
 `tf.io.decode_csv` will not do: it rejects a quote in an unquoted cell and padding before a quote.
 """
 
-from typing import Any
-
 from input_pipeline.cells.missing import literal
 from input_pipeline.reading.records import padding_before_quote
 from utils.tensorflow import tf
@@ -12,12 +10,12 @@ from utils.tensorflow import tf
 _BETWEEN = "\x1f\x1e\x1d\x1f"  # Marks the end of a cell. No real text holds it.
 
 
-def split_lines(lines: Any, delimiter: str, width: int) -> Any:
+def split_lines(lines: tf.Tensor, delimiter: str, width: int) -> tf.Tensor:
     """`[lines, width]` cells, not yet trimmed. A line with another number of cells is an error."""
     mark, opening = literal(delimiter), padding_before_quote(delimiter) + '"'
     inside = '(?:[^"]|"")*'
 
-    def cells_of(text: Any, separator: str) -> Any:
+    def cells_of(text: tf.Tensor, separator: str) -> tf.Tensor:
         pieces = tf.raw_ops.StringSplitV2(input=text, sep=separator)
         counts = tf.math.bincount(tf.cast(pieces.indices[:, 0], tf.int32), minlength=tf.size(text))
         wrong = tf.argmax(tf.concat([tf.cast(counts != width, tf.int32), [0]], 0))
@@ -25,7 +23,7 @@ def split_lines(lines: Any, delimiter: str, width: int) -> Any:
         with tf.control_dependencies([tf.Assert(tf.reduce_all(counts == width), message)]):
             return tf.reshape(pieces.values, [-1, width])
 
-    def quoted() -> Any:
+    def quoted() -> tf.Tensor:
         cell = f'({opening}{inside}"[^{mark}]*|[^{mark}]*){mark}'
         marked = tf.strings.regex_replace(lines + delimiter, cell, r"\1" + _BETWEEN)
         cells = cells_of(tf.strings.regex_replace(marked, _BETWEEN + "$", ""), _BETWEEN)

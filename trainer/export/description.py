@@ -1,4 +1,4 @@
-"""The two files in an export's `assets.extra`: what the model is, and a request that works."""
+"""What an export says of itself: what the model is, and a request that works."""
 
 import csv
 import io
@@ -12,11 +12,20 @@ import numpy as np
 from input_pipeline.labels import Target
 from input_pipeline.schema import Column, Schema
 from input_pipeline.values import iso_dates
+from trainer.export.versions import DESCRIPTION_FILE
 from utils import storage
 from utils.formats import read_stamped, write_stamped
 
-_FOLDER = "assets.extra"
-_LIBRARIES = ("tabkiln", "tensorflow", "keras", "lightgbm", "numpy", "pyarrow")
+_LIBRARIES = (
+    "tabkiln",
+    "tensorflow",
+    "keras",
+    "lightgbm",
+    "onnx",
+    "onnxruntime",
+    "numpy",
+    "pyarrow",
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ class Description:
 
     @classmethod
     def read(cls, export: str) -> Self:
-        stored = read_stamped(storage.join(export, _FOLDER, "model.json"))
+        stored = read_stamped(storage.join(export, DESCRIPTION_FILE))
         target = Target.model_validate({x: stored[x] for x in Target.model_fields if x in stored})
         rest = stored["name"], stored["serving_default"], stored["metrics"]
         return cls(Schema.model_validate(stored["schema"]), target, *rest)
@@ -46,12 +55,12 @@ class Description:
             "versions": {"python": platform.python_version(), **_installed()},
             "schema": self.schema.stored(),
         }
-        write_stamped(storage.join(export, _FOLDER, "model.json"), content)
+        write_stamped(storage.join(export, DESCRIPTION_FILE), content)
         request = {
             "signature_name": "serving_default",
             "instances": [self._instance()],
         }
-        storage.write_json(storage.join(export, _FOLDER, "sample_request.json"), request)
+        storage.write_json(storage.join(export, "assets.extra", "sample_request.json"), request)
 
     def _instance(self) -> dict[str, Any]:
         if self.serving_default == "json":

@@ -2,31 +2,38 @@
 
 import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from input_pipeline.reading.block import Block
-from models.model import Model
-from trainer.export import signatures
-from trainer.export.description import Description
-from trainer.export.saved import SavedExport
-from trainer.export.verify import verify
+from trainer.export.export import Export
 from trainer.export.versions import MARKER, next_version
 from utils import storage
-from utils.tensorflow import as_os_errors
+
+if TYPE_CHECKING:
+    from input_pipeline.reading.block import Block
+    from models.model import Model
+    from trainer.export.description import Description
 
 
 def export_model(
-    model: Model, description: Description, block: Block, folder: str, owner: str | None = None
-) -> tuple[int, SavedExport]:
+    model: "Model",
+    description: "Description",
+    block: "Block",
+    folder: str,
+    owner: str | None = None,
+    version: int | None = None,
+) -> tuple[int, Export]:
     """The new version, and the export as it was checked on the rows of `block`.
 
-    An `owner` clears what it left half written before.
+    An `owner` clears what it left half written before. A given `version` is written over.
     """
+    from trainer.export.writing import write_checked
+
     with storage.staging_folder(folder, owner) as staged:
-        with as_os_errors(str(staged)):
-            signatures.save(model, description.serving_default, str(staged))
-        description.write(str(staged))
-        verify(export := SavedExport(str(staged)), model, block)
-        return _publish(staged, folder), export
+        export = write_checked(model, description, block, staged)
+        if version is None:
+            return _publish(staged, folder), export
+        storage.copy_folder(staged, storage.join(folder, str(version)), marker=MARKER)
+        return version, export
 
 
 def copy_export(export: str, folder: str) -> str:

@@ -1,21 +1,22 @@
 """The exported graph: four ways in, one model, and the answers of its head."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
+from typing import TypeAlias
 
 from input_pipeline.cells.missing import trimmed
 from input_pipeline.cells.numbers import usable
 from input_pipeline.schema import Column
-from input_pipeline.values import Values, numeric_markers, read_cells, rule_of
+from input_pipeline.values import Values, by_rule, numeric_markers, read_cells
 from models.backends.tensorflow.ops import GraphOps
 from models.model import Model
 from trainer.export.csv_lines import split_lines
 from utils.tensorflow import tf
 
-Tensors = dict[str, Any]
+Tensors = dict[str, tf.Tensor]
+Specs = dict[str, tf.TensorSpec]
+Outputs: TypeAlias = "Tensors | tf.Tensor"
+Fields = tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]  # Those of `Values`.
+Function: TypeAlias = tf.types.experimental.ConcreteFunction
 
 
 def save(model: Model, serving_default: str, folder: str) -> None:
@@ -53,15 +54,15 @@ class Graph:
             for part in (self._numbers_of, self._values_of, self._answers_of)
         )
 
-    def specs(self, *, typed: bool) -> Tensors:
-        def spec(column: Column) -> Any:
+    def specs(self, *, typed: bool) -> Specs:
+        def spec(column: Column) -> tf.TensorSpec:
             dtype = tf.float64 if typed and column.kind == "numeric" else tf.string
             return tf.TensorSpec(self._shape, dtype, column.alias)
 
         return {str(column.alias): spec(column) for column in self._schema.inputs}
 
-    def traced(self, function: Callable[[Tensors], Any], specs: Tensors) -> Any:
-        def signature(inputs: Tensors) -> Any:
+    def traced(self, function: Callable[[Tensors], Outputs], specs: Specs) -> Function:
+        def signature(inputs: Tensors) -> Outputs:
             size = self._schema.example_rows
             checked = {name: tf.ensure_shape(each, self._shape) for name, each in inputs.items()}
             outputs = function({name: tf.reshape(each, [-1]) for name, each in checked.items()})
@@ -75,7 +76,7 @@ class Graph:
     def from_json(self, inputs: Tensors) -> Tensors:
         return self._keyed(self._answer(*self._typed(inputs)), inputs)
 
-    def points(self, inputs: Tensors) -> Any:
+    def points(self, inputs: Tensors) -> tf.Tensor:
         return self._model.points(self._ops, Values(*self._typed(inputs)))
 
     def from_strings(self, inputs: Tensors) -> Tensors:
@@ -83,7 +84,7 @@ class Graph:
         others = self._stacked(inputs, self._others, tf.string)
         return self._keyed(self._answer(*self._read(numbers, others)), inputs)
 
-    def from_lines(self, *, labelled: bool) -> Any:
+    def from_lines(self, *, labelled: bool) -> Function:
         names = [column.name for column in self._schema.line_columns(labelled=labelled)]
         places = {name: place for place, name in enumerate(names)}
 
@@ -100,12 +101,12 @@ class Graph:
 
         return self.traced(answer, {"csv_row": tf.TensorSpec(self._shape, tf.string, "csv_row")})
 
-    def _typed(self, inputs: Tensors) -> Any:
+    def _typed(self, inputs: Tensors) -> Fields:
         numbers = self._stacked(inputs, self._numeric, tf.float64)
         numbers = usable(self._ops, numbers, numeric_markers(self._schema.na_values))
         return self._read(numbers, self._stacked(inputs, self._others, tf.string))
 
-    def _stacked(self, inputs: Tensors, columns: Sequence[Column], dtype: Any) -> Any:
+    def _stacked(self, inputs: Tensors, columns: Sequence[Column], dtype: tf.DType) -> tf.Tensor:
         if columns:
             return tf.stack([inputs[str(column.alias)] for column in columns], axis=1)
         return tf.zeros([tf.size(inputs[str(self._schema.features()[0].alias)]), 0], dtype)
@@ -115,10 +116,10 @@ class Graph:
             answers | {"key": tf.identity(inputs[str(self._key.alias)])} if self._key else answers
         )
 
-    def _numbers_of(self, cells: Any) -> Any:
+    def _numbers_of(self, cells: tf.Tensor) -> tf.Tensor:
         return self._by_rule(cells, self._numeric, self._numeric, tf.float64)
 
-    def _values_of(self, numeric: Any, others: Any) -> tuple[Any, Any, list[Any]]:
+    def _values_of(self, numeric: tf.Tensor, others: tf.Tensor) -> Fields:
         """The fields of `Values`, from the numeric columns' numbers and the others' cells."""
         schema = self._schema
         dates, categories = schema.features("datetime"), schema.features("categorical")
@@ -135,25 +136,21 @@ class Graph:
         return numbers, keys, tf.unstack(texts, axis=1) if texts.shape[1] else []
 
     def _by_rule(
-        self, cells: Any, present: Sequence[Column], wanted: Sequence[Column], dtype: Any
-    ) -> Any:
+        self, cells: tf.Tensor, present: Sequence[Column], wanted: Sequence[Column], dtype: tf.DType
+    ) -> tf.Tensor:
         """The values of the `wanted` among the `present` columns, with one set of ops a rule."""
         if not wanted:
             return tf.zeros([tf.shape(cells)[0], 0], dtype)
         places = {column.name: place for place, column in enumerate(present)}
-        groups = defaultdict(list)
-        for index, column in enumerate(wanted):
-            groups[rule_of(column)].append(index)
-        parts = []
-        for group in groups.values():
-            text = self._ops.columns(cells, [places[wanted[index].name] for index in group])
-            parts.append(
-                read_cells(self._ops, trimmed(self._ops, text), wanted[group[0]], self._schema)
-            )
+        (groups, order), parts = by_rule(wanted), []
+        for group in groups:
+            text = trimmed(self._ops, self._ops.columns(cells, [places[x.name] for x in group]))
+            parts.append(read_cells(self._ops, text, group[0], self._schema))
         if len(parts) > 1:
-            order = np.argsort(np.concatenate(list(groups.values()))).tolist()
             parts = [self._ops.columns(tf.concat(parts, 1), order)]
         return tf.ensure_shape(parts[0], [None, len(wanted)])
 
-    def _answers_of(self, numbers: Any, categories: Any, texts: list[Any]) -> Tensors:
+    def _answers_of(
+        self, numbers: tf.Tensor, categories: tf.Tensor, texts: list[tf.Tensor]
+    ) -> Tensors:
         return self._model.answers(self._ops, Values(numbers, categories, texts))

@@ -1,7 +1,6 @@
-"""The check that an export gives the trained model's answers through every signature."""
+"""The check that an export gives the trained model's answers, in both forms."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +11,13 @@ from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.reading.table import Table
 from input_pipeline.schema import Schema
 from models.model import Model
+from models.nodes.networks import KerasGraph
 from trainer.export.description import csv_line, typical_cell
-from trainer.export.saved import SavedExport, as_bytes, json_request
+from trainer.export.export import Export, rows_of
+from trainer.export.requests import as_strings, json_request
+from utils.arrays import Array, Arrays
+from utils.frozen import parts
+from utils.tensorflow import tf
 
 _ROWS, _ROWS_IN_EXAMPLES = 128, 4000
 _TOLERANCE = 2e-3  # Of a probability, or of the target's deviation.
@@ -40,37 +44,74 @@ def _sampled(block: Block) -> Block:
     return replace(block, columns=columns, rows=len(rows) + 2, conventions=Conventions())
 
 
-def verify(export: SavedExport, model: Model, block: Block) -> None:
-    schema = export.schema
-    reader = BlockReader(block, schema)
-    ends = np.arange(block.rows)[-max(3, _ROWS_IN_EXAMPLES // schema.example_rows) :]
-    rows = (ends[:, None] - np.arange(schema.example_rows)[::-1]) % block.rows
-    output, scale = model.head.estimates, model.head.answer_scale
-    expected = model.answers(ARRAYS, reader.values().take(rows.ravel()))[output]
-    rows = rows.reshape(-1, *schema.example_shape)
-    expected = np.concatenate([expected[:1], expected])
-    requests = {
-        "json": json_request(reader),
-        "strings": {str(each.alias): as_bytes(block.columns[each.name]) for each in schema.inputs},
-        "csv": {"csv_row": _lines(export, block, labelled=False)},
-        "csv_labelled": {"csv_row": _lines(export, block, labelled=True)},
-    }
-    for signature, by_row in requests.items():
-        request = {name: array[rows] for name, array in by_row.items()}
-        # Trees take another path for a single row, so the first also goes alone.
-        alone = {name: array[:1] for name, array in request.items()}
-        given = np.concatenate(
-            [export.run(signature, each, (output,))[output] for each in (alone, request)]
+class Check:
+    """The trained model's `expected` answers for a block's rows, and the same rows as requests."""
+
+    def __init__(self, model: Model, block: Block) -> None:
+        schema, reader = model.schema, BlockReader(block, model.schema)
+        ends = np.arange(block.rows)[-max(3, _ROWS_IN_EXAMPLES // schema.example_rows) :]
+        rows = (ends[:, None] - np.arange(schema.example_rows)[::-1]) % block.rows
+        self._head, self.expected = (
+            model.head,
+            model.answers(ARRAYS, reader.values().take(rows.ravel())),
         )
-        if not np.allclose(given, expected, rtol=1e-5, atol=_TOLERANCE * scale):
-            raise RuntimeError(
-                f"The {signature} signature differs from the trained model by "
-                f"{np.abs(given - expected).max():g}, so nothing was exported."
+        self.has_foreign_graph = any(isinstance(each, KerasGraph) for each in parts(model))
+        by_row = {
+            "json": json_request(reader),
+            "strings": {str(x.alias): as_strings(block.columns[x.name]) for x in schema.inputs},
+            "csv": {"csv_row": _lines(schema, block, labelled=False)},
+            "csv_labelled": {"csv_row": _lines(schema, block, labelled=True)},
+        }
+        rows = rows.reshape(-1, *schema.example_shape)
+        self._requests = {name: rows_of(request, rows) for name, request in by_row.items()}
+
+    def saved_model(self, folder: str) -> Arrays:
+        """Check every signature in TensorFlow Serving's loader, and give the `json` answers."""
+        names, config = self._head.answer_names, tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+        # Optimising takes longer than two runs do, and a call that is not inlined always does it.
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        config.graph_options.optimizer_options.do_function_inlining = True
+        config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+        with tf.compat.v1.Session(graph=tf.Graph(), config=config) as session:
+            signatures = tf.compat.v1.saved_model.load(session, ["serve"], folder).signature_def
+            feeds = {
+                signatures[signature].inputs[name].name: array
+                for signature, request in self._requests.items()
+                for name, array in request.items()
+            }
+            wanted = {x: {y: signatures[x].outputs[y].name for y in names} for x in self._requests}
+            # Trees take another path for a single row, so the first also goes alone.
+            for rows in (slice(1), slice(None)):
+                answers = session.run(wanted, rows_of(feeds, rows))
+                for signature, given in answers.items():
+                    self._require_alike(
+                        given,
+                        rows_of(self.expected, rows),
+                        f"The {signature} signature differs from the trained model",
+                    )
+        return answers["json"]
+
+    def onnx(self, export: Export, of_saved_model: Arrays) -> None:
+        given = export.answers(self._requests["json"])
+        self._require_alike(given, of_saved_model, "The ONNX file differs from the SavedModel")
+
+    def _require_alike(self, given: Arrays, expected: Arrays, fault: str) -> None:
+        """Decisions and intervals jump where estimates barely differ, so a few of those may."""
+        for name in self._head.answer_names:
+            alike = np.isclose(
+                given[name], expected[name], 1e-5, _TOLERANCE * self._head.answer_scale
             )
+            if not (
+                alike.all()
+                if name == self._head.estimates
+                else np.sum(~alike) <= 2 + len(alike) / 4
+            ):
+                largest = np.abs(given[name] - expected[name]).max()
+                raise RuntimeError(f"{fault} by {largest:g} in {name}, so it is not exported.")
 
 
-def _lines(export: SavedExport, block: Block, *, labelled: bool) -> Any:
-    columns = export.schema.line_columns(labelled=labelled)
-    cells = (block.columns[column.name].by_row().to_pylist() for column in columns)
-    lines = [csv_line(list(row), export.schema.delimiter) for row in zip(*cells, strict=True)]
-    return np.array([line.encode() for line in lines], object)
+def _lines(schema: Schema, block: Block, *, labelled: bool) -> Array:
+    cells = (as_strings(block.columns[x.name]) for x in schema.line_columns(labelled=labelled))
+    return np.array(
+        [csv_line(list(row), schema.delimiter) for row in zip(*cells, strict=True)], object
+    )

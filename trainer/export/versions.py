@@ -1,11 +1,14 @@
 """The numbered versions in an export folder."""
 
 import time
+from collections.abc import Iterator
 
 from utils import storage
 from utils.errors import InputError
 
 MARKER = "saved_model.pb"  # Uploaded last, so a version that has it is whole.
+DESCRIPTION_FILE = "assets.extra/model.json"
+ONNX_FILE, POINTS_FILE = "assets.extra/model.onnx", "assets.extra/points.onnx"
 
 
 def _numbers(folder: str) -> list[int]:
@@ -18,15 +21,22 @@ def next_version(folder: str) -> int:
     return max([int(time.time()), *(number + 1 for number in _numbers(folder))])
 
 
-def find_export(path: str) -> str:
-    """A SavedModel itself, or the newest whole version in an export folder or a job folder."""
-    candidates = [path]
+def find_exports(path: str) -> Iterator[str]:
+    """A SavedModel itself, or the versions in an export folder or a job folder, newest first."""
+    candidates, found = [path], False
     for folder in (path, storage.join(path, "export")):
         candidates += [storage.join(folder, str(number)) for number in reversed(_numbers(folder))]
     for candidate in candidates:
         if storage.exists(storage.join(candidate, MARKER)):
-            if not storage.exists(storage.join(candidate, "assets.extra", "model.json")):
-                raise InputError(f"{candidate} has no assets.extra/model.json: it is not ours.")
-            return candidate
-    state = "holds no export" if storage.exists(path) else "does not exist"
-    raise storage.missing(path, f" {state}. Name a job's export folder, or one version in it.")
+            if not storage.exists(storage.join(candidate, DESCRIPTION_FILE)):
+                raise InputError(f"{candidate} has no {DESCRIPTION_FILE}: it is not ours.")
+            found = True
+            yield candidate
+    if not found:
+        state = "holds no export" if storage.exists(path) else "does not exist"
+        raise storage.missing(path, f" {state}. Name a job's export folder, or one version in it.")
+
+
+def find_export(path: str) -> str:
+    """The newest of those."""
+    return next(find_exports(path))

@@ -1,6 +1,6 @@
 """A job's scores: on validation and test rows, and beside the baselines."""
 
-from input_pipeline.ops import ARRAYS, Ops
+from models.backends.onnx.quick_trees import QuickTreeOps
 from models.heads.evaluation import Report
 from trainer.fitting.outcome import Outcome, points_of, report_of
 from trainer.loading.data import Data
@@ -8,14 +8,14 @@ from trainer.loading.data import Data
 _ESTIMATES_A_BATCH = 4_000_000
 
 
-def scores_of(outcome: Outcome, data: Data, ops: Ops = ARRAYS) -> Report:
+def scores_of(outcome: Outcome, data: Data) -> Report:
     model, head, plan = outcome.model, outcome.model.head, data.plan
     baselines = head.baselines(data.schema, plan.rows.take(plan.training), model.body)
     scores = {"eval": outcome.validation}
     beside = {name: {"eval": report_of(head, x(outcome.held_out))} for name, x in baselines.items()}
     if data.test_rows:
         own, others = head.evaluation(), {name: head.evaluation() for name in baselines}
-        most = max(1, _ESTIMATES_A_BATCH // head.answer_width)
+        ops, most = QuickTreeOps(), max(1, _ESTIMATES_A_BATCH // head.answer_width)
         for rows in (batch for block in data.test_blocks() for batch in block.batches(most)):
             own.add(
                 model.scored(rows, model.estimates(rows.values, ops)), points_of(model.body, rows)

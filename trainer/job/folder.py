@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, Self
+from typing import Self
 
 from input_pipeline.options import Kind
 from input_pipeline.schema import Schema
@@ -18,6 +18,7 @@ from trainer.job.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
 from utils.formats import read_stamped, write_stamped
+from utils.frozen import Description
 
 # A run that differs in one of these trains another model. The data's digest covers the columns.
 _DEFINING = (
@@ -36,7 +37,7 @@ _ENDINGS = (
     "shot_bounds",
 )
 
-_RESULTS = r"(metrics|leaderboard|calibration)\.json|report\.html"
+_RESULTS = r"(metrics|leaderboard|calibration)\.json|report\.html|model\.npz"
 _OWN_FILES = rf"schema\.json|{_RESULTS}"
 _CHECKPOINTS = r"(step|trial)-\d+(\.kept)?\.npz|session\.npz"
 _EVENTS = r"events\.out\.tfevents\.\d+\.tabkiln"
@@ -48,12 +49,12 @@ class Earlier:
     rules, and its columns' kinds.
     """
 
-    capacity: dict[str, Any]
+    capacity: Description
     revision: int
     kinds: dict[str, Kind]
 
     @classmethod
-    def of(cls, facts: dict[str, Any], schema: Schema | None) -> Self:
+    def of(cls, facts: Description, schema: Schema | None) -> Self:
         kinds = {column.name: column.kind for column in schema.columns} if schema else {}
         return cls(facts["capacity"], facts.get("split_revision", 1), kinds)
 
@@ -66,7 +67,7 @@ class JobFolder:
         self._settings = options.model_dump(mode="json", by_alias=True)
         self._locked = False
         self.path = options.job_dir or ""
-        self._earlier: dict[str, Any] | None = None
+        self._earlier: Description | None = None
 
     def open(self, stack: ExitStack) -> None:
         """Look at what an earlier run left. `stack` holds the folder's lock."""
@@ -80,6 +81,10 @@ class JobFolder:
     @property
     def checkpoints(self) -> str:
         return self._host.checkpoints or self.file("checkpoints")
+
+    @property
+    def model(self) -> str:
+        return self.file("model.npz")
 
     @property
     def logs(self) -> str:
@@ -99,13 +104,13 @@ class JobFolder:
             self._earlier["data"], Schema.read(path) if storage.exists(path) else None
         )
 
-    def goes_on(self, facts: dict[str, Any]) -> bool:
+    def goes_on(self, facts: Description) -> bool:
         """Whether the folder has earlier work. That must be on the data with these `facts`."""
         if self._earlier and self._earlier["data"]["digest"] != facts["digest"]:
             raise self._another_job("on different data")
         return self._earlier is not None
 
-    def finished(self, facts: dict[str, Any]) -> dict[str, Any] | None:
+    def finished(self, facts: Description) -> Description | None:
         """The metrics of an earlier run that did all that is asked now."""
         if not (
             self.goes_on(facts) and self._earlier and storage.exists(self.file("metrics.json"))
@@ -114,10 +119,9 @@ class JobFolder:
         metrics = read_stamped(self.file("metrics.json"))
         same = all(self._earlier.get(flag) == self._settings[flag] for flag in _ENDINGS)
         same = same and self._earlier["data"]["test_digest"] == facts["test_digest"]
-        exported = storage.exists(storage.join(self.exports, str(metrics["version"])))
-        return metrics if same and exported and not self._budget_raised() else None
+        return metrics if same and not self._budget_raised() else None
 
-    def begin(self, facts: dict[str, Any], schema: Schema) -> Schema:
+    def begin(self, facts: Description, schema: Schema) -> Schema:
         """Claim the folder. Returns the schema to train by: the stored one when going on."""
         self.path = self.path or _new_folder()
         storage.make_folder(self.path)

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from input_pipeline.rows import Rows
-from trainer.export.saved import SavedExport, count_rows
+from trainer.export.export import Export, count_rows
 from trainer.scoring.references import reference_rows, request_for
 from utils.arrays import Array, Arrays
 
@@ -13,7 +13,7 @@ _MOST_COLUMNS = 1000  # The work grows with their square.
 _SECONDS, _MOST_ROWS, _ANSWERS_A_ROUND = 0.6, 1000, 2000
 
 
-def importance(export: SavedExport, rows: Rows) -> tuple[dict[str, float], int]:
+def importance(export: Export, rows: Rows) -> tuple[dict[str, float], int]:
     """Each column's mean effect, largest first, and how many rows this rests on.
 
     They are drawn from all the `rows`, for as long as `_SECONDS` allow. A few rows are each
@@ -35,7 +35,7 @@ def importance(export: SavedExport, rows: Rows) -> tuple[dict[str, float], int]:
     )
 
 
-def _effects(export: SavedExport, own: Arrays, others: Arrays) -> Array:
+def _effects(export: Export, own: Arrays, others: Arrays) -> Array:
     """Each column's effect, summed over the rows."""
     aliases = [column.alias for column in export.schema.features()]
     swapped = np.array([None, *aliases], object)[:, None]

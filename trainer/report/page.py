@@ -12,7 +12,7 @@ import numpy as np
 from input_pipeline.schema import Column
 from input_pipeline.values import iso_dates
 from trainer.export.description import sample_instance
-from trainer.export.saved import SavedExport
+from trainer.export.export import Export
 from trainer.fitting.outcome import Outcome
 from trainer.job.folder import JobFolder
 from trainer.loading.data import Data
@@ -26,7 +26,7 @@ def write_report(
     folder: JobFolder,
     data: Data,
     outcome: Outcome,
-    export: SavedExport,
+    export: Export,
     metrics: dict[str, Any],
     notices: list[str],
 ) -> None:

@@ -9,19 +9,19 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
 from models.heads.evaluation import Report, sampled
 from models.heads.registry import head_for
-from trainer.export.saved import SavedExport
+from trainer.export.export import Export
 from trainer.scoring.references import reference_rows
 from trainer.scoring.requests import Request, over_requests
 from utils.arrays import Array, Arrays
 from utils.metrics import Scored
 
 
-def predictions(export: SavedExport, data: Data, options: ReadOptions) -> Iterator[pa.Table]:
+def predictions(export: Export, data: Data, options: ReadOptions) -> Iterator[pa.Table]:
     return answer_tables(export, data, options, partial(_predicted, export))
 
 
 def answer_tables(
-    export: SavedExport, data: Data, options: ReadOptions, columns_of: Callable[[Arrays], Arrays]
+    export: Export, data: Data, options: ReadOptions, columns_of: Callable[[Arrays], Arrays]
 ) -> Iterator[pa.Table]:
     """Arrow tables in input order, the key first. There is always one, if only for its types."""
     key, empty = export.schema.with_role("key"), True
@@ -34,7 +34,7 @@ def answer_tables(
 
 
 def evaluate(
-    export: SavedExport, data: Data, options: ReadOptions, shot_bounds: tuple[int, ...] = ()
+    export: Export, data: Data, options: ReadOptions, shot_bounds: tuple[int, ...] = ()
 ) -> Report:
     target = export.target.model_copy(update={"shot_bounds": shot_bounds} if shot_bounds else {})
     evaluation = head_for(export.schema, target).evaluation()
@@ -49,11 +49,11 @@ def _table(key: str | None, columns_of: Callable[[Arrays], Arrays], request: Req
     return pa.table(keys | columns)
 
 
-def _predicted(export: SavedExport, inputs: Arrays) -> Arrays:
+def _predicted(export: Export, inputs: Arrays) -> Arrays:
     return export.head.prediction_columns(export.answers(inputs))
 
 
-def _scored(export: SavedExport, request: Request) -> tuple[Scored, Array | None]:
+def _scored(export: Export, request: Request) -> tuple[Scored, Array | None]:
     labels, weights = request.about["labels"], request.about.get("weights")
     scored = export.head.scored_answers(labels, weights, export.answers(request.inputs))
     return scored, export.points(request.inputs, sampled(len(labels)))

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
-from trainer.export.saved import SavedExport
+from trainer.export.opening import open_export
 from trainer.job.keywords import ReadKeywords
 from trainer.scoring import batch, shapley
 from utils.options import lists_keywords
@@ -24,7 +24,7 @@ class Model:
     """
 
     def __init__(self, path: str) -> None:
-        self._export = SavedExport(path)
+        self._export = open_export(path)
 
     @lists_keywords
     def predict(self, data: Data, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:

@@ -45,7 +45,7 @@ def request_for(schema: Schema, examples: Examples) -> Arrays:
 
 
 def _texts(texts: Sequence[str]) -> Array:
-    return np.array([text.encode() for text in texts], object)
+    return np.array(texts, object)
 
 
 def _numbers(column: Column, numbers: Array) -> Array:
@@ -59,7 +59,7 @@ def _values(column: Column, count: int, rows: int) -> Array:
         places = np.searchsorted(totals, _middles(count) * totals[-1])
         return _texts([*column.vocabulary, ""])[places]
     if column.kind not in ("numeric", "datetime"):
-        return np.full(count, b"", object)
+        return np.full(count, "", object)
     numbers = np.full(count, np.nan)
     present = count - round(count * (column.missing + column.invalid) / rows)
     if present and column.quantiles:

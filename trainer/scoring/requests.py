@@ -18,7 +18,8 @@ from input_pipeline.reading.table import Data, Table
 from input_pipeline.row_reader import guides, require_columns
 from input_pipeline.schema import Schema
 from input_pipeline.transform import Transform, transform_of
-from trainer.export.saved import SavedExport, count_rows, json_request
+from trainer.export.export import Export, count_rows
+from trainer.export.requests import json_request
 from utils.arrays import Array, Arrays
 from utils.log import notice
 
@@ -78,11 +79,11 @@ def examples_over(
 
 
 def _missing(like: Array) -> Array:
-    return np.array([b"" if like.dtype == object else np.nan], like.dtype)
+    return np.array(["" if like.dtype == object else np.nan], like.dtype)
 
 
 def over_requests(
-    export: SavedExport,
+    export: Export,
     data: Data,
     options: ReadOptions,
     function: Callable[[Request], Result],
@@ -124,7 +125,7 @@ def _read(
     return results, reader.faults, drift.count_gaps(reader)
 
 
-def _open(export: SavedExport, data: Data, options: ReadOptions, labelled: bool) -> Table:
+def _open(export: Export, data: Data, options: ReadOptions, labelled: bool) -> Table:
     schema = export.schema
     target, key = schema.with_role("target"), schema.with_role("key")
     usual = schema.names if schema.headerless else ()
@@ -135,7 +136,7 @@ def _open(export: SavedExport, data: Data, options: ReadOptions, labelled: bool)
     return table
 
 
-def _schema(export: SavedExport, options: ReadOptions) -> Schema:
+def _schema(export: Export, options: ReadOptions) -> Schema:
     """The stored rules, with what the user says of these files."""
     schema = export.schema
     markers = [*schema.na_values, *options.na_values]

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
-from trainer.export.saved import SavedExport, count_rows
+from trainer.export.export import Export, count_rows
 from trainer.scoring.batch import answer_tables
 from trainer.scoring.references import reference_rows
 from utils.arrays import Array, Arrays
@@ -34,7 +34,7 @@ class Explained:
 
 
 class Explainer:
-    def __init__(self, export: SavedExport) -> None:
+    def __init__(self, export: Export) -> None:
         self._export, schema = export, export.schema
         self._used = [str(column.alias) for column in schema.features()]
         self._places = [i for i, each in enumerate(schema.inputs) if each.alias in self._used]
@@ -97,7 +97,7 @@ def _differs(values: Array, references: Array) -> Array:
     return differs.reshape(len(values), len(references), -1).any(axis=2)
 
 
-def explanations(export: SavedExport, data: Data, options: ReadOptions) -> Iterator[pa.Table]:
+def explanations(export: Export, data: Data, options: ReadOptions) -> Iterator[pa.Table]:
     names = [f"contribution_{column.name}" for column in export.schema.inputs]
     return answer_tables(export, data, options, partial(_columns, Explainer(export), names))
 

@@ -29,7 +29,7 @@ def output_format(path: str | None) -> str:
     return next(endings, "csv")
 
 
-def write_tables(tables: Iterable[Any], path: str | None, *, escape_formulas: bool) -> None:
+def write_tables(tables: Iterable[pa.Table], path: str | None, *, escape_formulas: bool) -> None:
     """To standard output without a path. A file appears only once it is whole."""
     kind = output_format(path)
     with ExitStack() as stack:
@@ -44,7 +44,7 @@ def write_tables(tables: Iterable[Any], path: str | None, *, escape_formulas: bo
             _write_csv(tables, file, escape_formulas)
 
 
-def _write_parquet(tables: Iterable[Any], file: IO[bytes]) -> None:
+def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
     import pyarrow.parquet
 
     with ExitStack() as stack:
@@ -56,21 +56,21 @@ def _write_parquet(tables: Iterable[Any], file: IO[bytes]) -> None:
             writer.write_table(table)
 
 
-def _write_json_lines(tables: Iterable[Any], file: IO[bytes]) -> None:
+def _write_json_lines(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
     encode = json.JSONEncoder(ensure_ascii=False).encode
     for table in tables:
         for batch in table.to_batches(10_000):
             file.write("".join(encode(row) + "\n" for row in batch.to_pylist()).encode())
 
 
-def _write_csv(tables: Iterable[Any], file: IO[bytes], escape_formulas: bool) -> None:
+def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], escape_formulas: bool) -> None:
     """Write the tables as one CSV file, quoting only the cells that need it.
 
     Arrow's writer quotes every text cell. The `csv` module is slower, and leaves a lone CR bare.
     """
     escaped = 0
 
-    def cells(column: Any) -> Any:
+    def cells(column: pa.Array) -> pa.Array:
         nonlocal escaped
         if not pa.types.is_string(column.type):
             return column.cast(pa.string())

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from trainer.export.saved import SavedExport, count_rows
-from utils.arrays import Arrays
+from input_pipeline.schema import Schema
+from trainer.export.export import Export, count_rows
+from utils.arrays import Array, Arrays
 
 _MOST_ROWS = 512
 Answers = list[dict[str, Any]]
@@ -18,7 +19,7 @@ Answers = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class _Waiting:
-    export: SavedExport
+    export: Export
     inputs: Arrays
     answers: asyncio.Future[Answers]
 
@@ -31,7 +32,7 @@ class Batcher:
         self._thread = ThreadPoolExecutor(1)
         self._running: asyncio.Task[None] | None = None
 
-    async def answers(self, export: SavedExport, inputs: Arrays) -> Answers:
+    async def answers(self, export: Export, inputs: Arrays) -> Answers:
         """An object for each row. A large request runs apart, so that it holds up no other."""
         if count_rows(inputs) > _MOST_ROWS:
             return await asyncio.to_thread(_answers, export, [inputs])
@@ -68,24 +69,30 @@ class Batcher:
                 request.answers.set_result(own)
 
 
-def _answers(export: SavedExport, requests: list[Arrays]) -> Answers:
+def _answers(export: Export, requests: list[Arrays]) -> Answers:
     inputs = {name: np.concatenate([each[name] for each in requests]) for name in requests[0]}
     if not count_rows(inputs):
         return []
-    outputs = export.run("json", inputs)
+    outputs = served_outputs(export, inputs)
     names = sorted(outputs)
     columns = (plain(outputs[name]) for name in names)
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def plain(array: Any) -> list[Any]:
+def served_outputs(export: Export, inputs: Arrays) -> Arrays:
+    """The outputs of the `json` signature."""
+    return export.outputs(inputs) | keys_of(export.schema, inputs)
+
+
+def keys_of(schema: Schema, inputs: Arrays) -> Arrays:
+    """The `key` of each example's newest row, if the model has one."""
+    key = schema.with_role("key")
+    return {"key": inputs[str(key.alias)].reshape(-1, schema.example_rows)[:, -1]} if key else {}
+
+
+def plain(array: Array) -> list[Any]:
     """As JSON can hold it. A key is NaN if it is also a numeric time, and is missing."""
-    if array.dtype == object:
-        return _DECODE(array).tolist()
-    if (missing := array != array).any():
+    if array.dtype.kind == "f" and (missing := np.isnan(array)).any():
         array = array.astype(object)
         array[missing] = None
     return array.tolist()
-
-
-_DECODE = np.frompyfunc(bytes.decode, 1, 1)

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from input_pipeline.schema import Column
 from trainer.export.description import sample_instance, sample_line
 from trainer.serving.requests import SIGNATURES
 from trainer.serving.versions import Served
+from utils.arrays import Array
 
 PAGE = """<!doctype html>
 <html lang="en">
@@ -29,12 +32,15 @@ def status(served: Served) -> dict[str, Any]:
 
 
 def metadata(served: Served, name: str) -> dict[str, Any]:
-    def tensors(specs: dict[str, Any]) -> dict[str, Any]:
-        return {key: _tensor(key, spec) for key, spec in specs.items()}
-
-    signatures = {}
+    schema, signatures = served.export.schema, {}
+    typed, lines = served.decoder.blank(1), np.full((1, *schema.example_shape), "", object)
+    requests = {"json": typed, "strings": dict.fromkeys(typed, lines)}
     for signature in SIGNATURES:
-        inputs, outputs = map(tensors, served.export.specs(signature))
+        own = served.export.serving_default if signature == "serving_default" else signature
+        given, answers = requests.get(own, {"csv_row": lines}), served.example
+        if "key" in answers and own != "json":
+            answers = answers | {"key": lines.reshape(-1)}
+        inputs, outputs = ({x: _tensor(x, y) for x, y in each.items()} for each in (given, answers))
         method = "tensorflow/serving/predict"
         signatures[signature] = {"inputs": inputs, "outputs": outputs, "method_name": method}
     return {
@@ -43,8 +49,8 @@ def metadata(served: Served, name: str) -> dict[str, Any]:
     }
 
 
-def _tensor(name: str, spec: Any) -> dict[str, Any]:
-    sizes = [{"size": str(-1 if size is None else size), "name": ""} for size in spec.shape]
+def _tensor(name: str, spec: Array) -> dict[str, Any]:
+    sizes = [{"size": str(size), "name": ""} for size in (-1, *spec.shape[1:])]
     return {
         "dtype": _DTYPES.get(spec.dtype.name, "DT_STRING"),
         "tensor_shape": {"dim": sizes, "unknown_rank": False},
@@ -53,7 +59,7 @@ def _tensor(name: str, spec: Any) -> dict[str, Any]:
 
 
 def openapi(served: Served) -> dict[str, Any]:
-    outputs = served.export.specs("json")[1]
+    outputs = served.example
     prediction = _object({name: _output(outputs[name]) for name in sorted(outputs)})
     predict = _posted(served, "Predict", _object({"predictions": _list(prediction)}))
     number = {"type": "number"}
@@ -113,7 +119,7 @@ def _input(column: Column) -> dict[str, Any]:
     return {"type": kind, "nullable": True, "description": column.kind}
 
 
-def _output(spec: Any) -> dict[str, Any]:
+def _output(spec: Array) -> dict[str, Any]:
     one = {"type": _TYPES.get(spec.dtype.name, "string")}
     return _list(one) if len(spec.shape) > 1 else one
 

@@ -175,7 +175,7 @@ def _instance(index: int) -> str:
 
 def _require_order(times: Any, name: str) -> None:
     """Times are numbers, or ISO 8601 texts that are empty where missing."""
-    times = times.astype(bytes).astype("datetime64[us]") if times.dtype == object else times
+    times = times.astype("datetime64[us]") if times.dtype == object else times
     falls = (times[:, 1:] < times[:, :-1]).any(axis=1)
     if falls.any():
         place = _instance(int(falls.argmax()))

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from input_pipeline.block_reader import BlockReader
+from input_pipeline.cells.missing import PADDING
 from input_pipeline.cells.numbers import LARGEST
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.schema import Column, Schema
-from trainer.export.saved import json_input
+from trainer.export.requests import json_input
 from utils.errors import InputError
 
 Place = Callable[[int], str]
@@ -28,13 +29,13 @@ _ISO = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{
 
 def column_input(schema: Schema, column: Column, values: list[Any], place: Place) -> Any:
     """Common spellings are read here, and all others by the file reader's rules."""
-    read = _READERS.get(column.kind, _bytes)
+    read = _READERS.get(column.kind, _text if column.role == "key" else _trimmed)
     cells, unusual = [], {}
     for row, value in enumerate(values):
         try:
             cells.append(cell := read(column, value))
             if cell is None:
-                unusual[row] = _bytes(column, value)
+                unusual[row] = _text(column, value)
         except (TypeError, ValueError) as error:
             reason = "it is not valid UTF-8" if isinstance(error, UnicodeError) else error
             raise InputError(f"{place(row)}, column {column.name!r}: {reason}.") from None
@@ -69,32 +70,36 @@ def _number(column: Column, value: Any) -> float | None:
     )
 
 
-def _date(column: Column, value: Any) -> bytes | None:
+def _date(column: Column, value: Any) -> str | None:
     if value is None:
-        return b""
+        return ""
     if not (isinstance(value, str) and _ISO.fullmatch(value)):
         return None
     try:
         datetime.fromisoformat(value)
     except ValueError:
         return None
-    return value.encode()
+    return value
 
 
-def _bytes(column: Column, value: Any) -> bytes:
+def _text(column: Column, value: Any) -> str:
     """As the cell would stand in a file."""
     if isinstance(value, str):
-        return value.encode()
+        return value.encode().decode()  # This refuses half a surrogate pair.
     if value is None or value != value:
-        return b""
+        return ""
     if isinstance(value, bool):
         word = str(value).lower()
-        return next((x for x in column.vocabulary[:100] if x.lower() == word), word).encode()
+        return next((x for x in column.vocabulary[:100] if x.lower() == word), word)
     if isinstance(value, int | float):
-        return repr(value).removesuffix(".0").encode()
+        return repr(value).removesuffix(".0")
     if isinstance(value, dict) and list(value) == ["b64"]:  # TensorFlow Serving's form for bytes.
-        return base64.b64decode(value["b64"], validate=True).decode().encode()
+        return base64.b64decode(value["b64"], validate=True).decode()
     raise ValueError("give one number, string, boolean or null, not a list or an object")
+
+
+def _trimmed(column: Column, value: Any) -> str:
+    return _text(column, value).strip(PADDING)
 
 
 _READERS = {"numeric": _number, "datetime": _date}

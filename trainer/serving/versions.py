@@ -6,10 +6,11 @@ import threading
 import time
 from typing import Any
 
-from trainer.export.saved import SavedExport, count_rows
+from trainer.export.export import count_rows
+from trainer.export.opening import open_export
 from trainer.export.versions import find_export
 from trainer.scoring.shapley import Explainer
-from trainer.serving.batcher import plain
+from trainer.serving.batcher import keys_of, plain, served_outputs
 from trainer.serving.requests import Decoder
 from utils import storage
 from utils.arrays import Arrays
@@ -21,25 +22,25 @@ _LONGEST_PAUSE = 30
 
 
 class Served:
-    """A loaded export that has already answered once, so that no client waits for its set-up."""
+    """A loaded export that has already answered once, so that no client waits for its set-up.
+
+    `example` holds the outputs of that call.
+    """
 
     def __init__(self, path: str) -> None:
-        self.export = SavedExport(path)
+        self.export = open_export(path)
         self.decoder = Decoder(self.export.schema)
         name = posixpath.basename(self.export.path.rstrip("/"))
         self.version = name if name.isascii() and name.isdigit() else "1"
-        self.export.run("json", self.decoder.blank(1))
+        self.example = served_outputs(self.export, self.decoder.blank(1))
         self._explainer = Explainer(self.export)
 
     def explained(self, inputs: Arrays) -> list[dict[str, Any]]:
         if not count_rows(inputs):
             return []
         found, schema = self._explainer(inputs), self.export.schema
-        names, key = [column.name for column in schema.inputs], schema.with_role("key")
-        columns: dict[str, Any] = {}
-        if key:
-            keys = inputs[str(key.alias)]
-            columns["key"] = plain(keys.reshape(len(keys), -1)[:, -1])
+        names = [column.name for column in schema.inputs]
+        columns = {name: plain(keys) for name, keys in keys_of(schema, inputs).items()}
         if found.classes is not None:
             columns["explained_class"] = found.classes.tolist()
         columns |= {"baseline": found.baselines.tolist(), "score": found.scores.tolist()}

@@ -3,7 +3,9 @@
 import json
 from pathlib import Path
 
+from trainer.export.checksums import damaged_file
 from trainer.export.description import Description
+from trainer.export.opening import DamagedExport
 from trainer.export.versions import find_export
 from trainer.vertex import requests
 from trainer.vertex.options import DeployOptions
@@ -22,6 +24,8 @@ def deploy(path: str, options: DeployOptions) -> None:
         Description.read(path)
     if storage.is_local(path):
         local, path = Path(storage.absolute(path)), storage.join(options.folder, "model")
+        if name := damaged_file(str(local)):
+            raise DamagedExport(str(local), f"{name} differs from what was written")
         staging = Staging(path)
         for file in sorted(each for each in local.rglob("*") if each.is_file()):
             staging.add(str(file), file.relative_to(local).as_posix())

@@ -45,8 +45,11 @@ class GraphOps(CellOps[tf.Tensor]):
         if not (self._exports and isinstance(table, np.ndarray)) or table.size <= _LARGEST_CONSTANT:
             return table
         if (key := (table.dtype, table.shape, hash(table.tobytes()))) not in self._tables:
+            # A function that makes a tf.Variable is traced twice. With this class it is not.
+            from tensorflow.python.ops.resource_variable_ops import ResourceVariable
+
             with tf.init_scope():
-                self._tables[key] = tf.Variable(table, trainable=False)
+                self._tables[key] = ResourceVariable(table, trainable=False)
         return self._tables[key]
 
     def flatnonzero(self, marks: tf.Tensor) -> tf.Tensor:

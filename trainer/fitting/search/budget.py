@@ -29,7 +29,7 @@ class Budget:
             )
         self._spent_before = sum(trial.seconds for trial in earlier)
         # Loading TensorFlow is the one fixed piece of work that shows how fast this machine is.
-        self._slowness = min(3.0, max(1.0, clock.seconds.get("load TensorFlow", 0) / 3.2))
+        self._slowness = min(3.0, max(1.0, clock.seconds.get("load TensorFlow", 0) / 3.5))
 
     @property
     def left(self) -> float:
@@ -41,9 +41,9 @@ class Budget:
         data = self._data
         boosted = sum("rounds" in member.settings for member in members)
         building = (
-            _REPORT + 2.7 + 0.006 * len(data.schema.inputs) + 0.3 * len(members) + 0.7 * boosted
+            _REPORT + 1.6 + 0.004 * len(data.schema.inputs) + 0.15 * len(members) + 0.35 * boosted
         )
-        building += 2e-8 * sum(member.size for member in members)
+        building += 7e-8 * sum(member.size for member in members)
         microseconds = 20 + 3 * sum(member.microseconds for member in members)
         rereading = self._clock.seconds["read"] if data.test_rows else 0
         return self._slowness * (building + 1e-6 * microseconds * data.test_rows) + rereading

@@ -1,0 +1,1 @@
+"""`Ops` as an ONNX graph that needs only ONNX Runtime."""

@@ -1,0 +1,41 @@
+"""A user's model, converted from its TensorFlow graph by tf2onnx."""
+
+import logging
+from typing import Any
+
+from onnx import ModelProto
+
+from input_pipeline.ops import Unsupported
+
+_OPSET = 18  # The newest that tf2onnx writes. Its operators mean the same in ours.
+
+
+def converted(graph: bytes, inputs: list[str]) -> ModelProto:
+    from utils.tensorflow import tf
+
+    logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
+    try:
+        from tf2onnx.convert import from_graph_def
+
+        definition = tf.compat.v1.GraphDef.FromString(graph)
+        _rewrite_erfc(definition)
+        names = [f"{node.name}:0" for node in definition.node if node.name in inputs]
+        model, _ = from_graph_def(
+            definition, input_names=names, output_names=["outputs:0"], opset=_OPSET
+        )
+    except Exception as error:
+        raise Unsupported(f"tf2onnx cannot convert the Keras model ({error!r})") from error
+    return model
+
+
+def _rewrite_erfc(definition: Any) -> None:
+    """Keras's GELU uses Erfc, which ONNX lacks. It is 1 - Erf."""
+    from utils.tensorflow import tf
+
+    for node in [node for node in definition.node if node.op == "Erfc"]:
+        dtype = node.attr["T"].type
+        erf = definition.node.add(name=f"{node.name}/erf", op="Erf", input=node.input)
+        one = definition.node.add(name=f"{node.name}/one", op="Const")
+        erf.attr["T"].type = one.attr["dtype"].type = dtype
+        one.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(1, dtype))
+        node.op, node.input[:] = "Sub", [one.name, erf.name]

@@ -1,0 +1,146 @@
+"""The operations as ONNX nodes."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from input_pipeline.ops import Ops
+from input_pipeline.ops.trees import Trees
+from models.backends.onnx.graph import Graph, OnnxTensor, onnx_type
+from models.backends.onnx.keras_graph import converted
+from models.backends.onnx.text import characters
+from models.backends.onnx.trees import leaf_sums, search_trees
+from utils.arrays import Array, Operand
+
+_ACTIVATIONS = {
+    "linear": "Identity", "relu": "Relu", "elu": "Elu", "selu": "Selu", "gelu": "Gelu",
+    "tanh": "Tanh", "sigmoid": "Sigmoid", "softplus": "Softplus", "softsign": "Softsign",
+    "softmax": "Softmax", "log_softmax": "LogSoftmax",
+}  # fmt: skip
+
+
+class OnnxOps(Ops[OnnxTensor]):
+    """Text is a tensor of trimmed strings, which `characters` normalises. A count is `[1]`."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, node = graph, graph.node
+        self.abs, self.cos, self.exp = (partial(node, name) for name in ("Abs", "Cos", "Exp"))
+        self.floor, self.log, self.rint = (partial(node, x) for x in ("Floor", "Log", "Round"))
+        self.sin, self.sqrt = partial(node, "Sin"), partial(node, "Sqrt")
+        self.is_nan = partial(node, "IsNaN", dtype=bool)
+        self.count = partial(node, "Shape", end=1, dtype=np.int64, rank=1)
+
+    def cumsum(self, values: OnnxTensor) -> OnnxTensor:
+        return self.graph.node("CumSum", values, 0)
+
+    def flatnonzero(self, marks: OnnxTensor) -> OnnxTensor:
+        return self.reshape(self.graph.node("NonZero", marks, dtype=np.int64, rank=2), [-1])
+
+    def unique(self, values: OnnxTensor) -> OnnxTensor:
+        """By sorting, which is several times quicker than the runtime's Unique."""
+        padded = self.concatenate([values, np.array([-1])], 0)
+        ordered = self.graph.node("TopK", padded, self.count(padded), outputs=2)
+        return self.take(ordered, self.flatnonzero(ordered[:-1] > ordered[1:]))
+
+    def arange(self, count: int | OnnxTensor) -> OnnxTensor:
+        return self.graph.node("Range", 0, self.reshape(self.graph.tensor(count), []), 1, rank=1)
+
+    def maximum(self, values: OnnxTensor, other: Operand) -> OnnxTensor:
+        return values.combined("Max", other)
+
+    def minimum(self, values: OnnxTensor, other: Operand) -> OnnxTensor:
+        return values.combined("Min", other)
+
+    def matmul(self, left: Operand, right: Operand) -> OnnxTensor:
+        return self.graph.tensor(left).combined("MatMul", right)
+
+    def where(self, condition: OnnxTensor, chosen: Operand, other: Operand) -> OnnxTensor:
+        dtype = next((x.dtype for x in (chosen, other) if isinstance(x, OnnxTensor)), np.float64)
+        sides = [self.graph.tensor(side, dtype) for side in (chosen, other)]
+        rank = max(each.rank for each in (condition, *sides))
+        return self.graph.node("Where", condition, *sides, dtype=dtype, rank=rank)
+
+    def cast(self, values: OnnxTensor, dtype: str) -> OnnxTensor:
+        if values.dtype == dtype:
+            return values
+        return self.graph.node("Cast", values, to=onnx_type(dtype), dtype=dtype)
+
+    def reshape(self, values: OnnxTensor, shape: Sequence[int | OnnxTensor]) -> OnnxTensor:
+        sizes: Operand = [x if isinstance(x, OnnxTensor) else np.array([x]) for x in shape]
+        known = not any(isinstance(size, OnnxTensor) for size in shape)
+        sizes = np.array(shape, np.int64) if known else self.concatenate(sizes, 0)
+        return self.graph.node("Reshape", values, sizes, allowzero=1, rank=len(shape))
+
+    def transpose(self, values: OnnxTensor, order: Sequence[int]) -> OnnxTensor:
+        return self.graph.node("Transpose", values, perm=list(order))
+
+    def take(self, values: Operand, indices: Operand, axis: int = 0) -> OnnxTensor:
+        values, indices = self.graph.tensor(values), self.graph.tensor(indices)
+        return self.graph.node(
+            "Gather", values, indices, axis=axis, rank=values.rank + indices.rank - 1
+        )
+
+    def concatenate(self, parts: Sequence[Operand], axis: int = 1) -> OnnxTensor:
+        if len(parts) == 1:
+            return self.graph.tensor(parts[0])
+        return self.graph.node("Concat", *parts, axis=axis)
+
+    def sum(self, values: OnnxTensor, axis: int = 1) -> OnnxTensor:
+        return self.graph.node("ReduceSum", values, [axis], keepdims=0, rank=values.rank - 1)
+
+    def max(self, values: OnnxTensor, axis: int = 1) -> OnnxTensor:
+        return self.graph.node("ReduceMax", values, [axis], keepdims=0, rank=values.rank - 1)
+
+    def argmax(self, values: OnnxTensor) -> OnnxTensor:
+        return self.graph.node("ArgMax", values, axis=1, keepdims=0, dtype=np.int64, rank=1)
+
+    def activation(self, name: str, values: OnnxTensor) -> OnnxTensor:
+        match name:
+            case "relu6":
+                return self.minimum(self.maximum(values, 0), 6)
+            case "leaky_relu":
+                return self.graph.node("LeakyRelu", values, alpha=0.2)
+            case "silu":
+                return values * self.activation("sigmoid", values)
+            case "mish":
+                return values * self.activation("tanh", self.activation("softplus", values))
+        return self.graph.node(_ACTIVATIONS[name], values)
+
+    def segment_sum(
+        self,
+        values: OnnxTensor,
+        segments: OnnxTensor,
+        count: int | OnnxTensor,
+        width: int | None = None,
+    ) -> OnnxTensor:
+        shape = self.graph.tensor(count if isinstance(count, OnnxTensor) else [count])
+        if width:
+            shape = self.concatenate([shape, np.array([width])], 0)
+            segments = self.graph.node("Expand", segments[:, None], [1, width])
+        zero = np.zeros(1, values.dtype)
+        sums = self.graph.node(
+            "ConstantOfShape", shape, value_=zero, dtype=zero.dtype, rank=values.rank
+        )
+        return self.graph.node("ScatterElements", sums, segments, values, reduction="add")
+
+    def lookup(self, keys: Array, values: Array, queries: OnnxTensor) -> OnnxTensor:
+        return self.cast(queries.mapped(keys, values.astype(np.int64), 0), "int32")
+
+    def rank_by_column(self, edges: Array, values: OnnxTensor) -> OnnxTensor:
+        return self.cast(
+            leaf_sums(self, search_trees(edges), values) if len(edges) else values, "int32"
+        )
+
+    def characters(self, text: OnnxTensor, alphabet: str) -> tuple[OnnxTensor, OnnxTensor]:
+        return characters(self, text, alphabet)
+
+    def trees(self, trees: Trees, matrix: OnnxTensor) -> OnnxTensor:
+        return self.cast(leaf_sums(self, trees, matrix), "float32")
+
+    def tensorflow_graph(
+        self, graph: bytes, inputs: dict[str, OnnxTensor], width: int
+    ) -> OnnxTensor:
+        return self.graph.inline(
+            converted(graph, list(inputs)), {f"{x}:0": y for x, y in inputs.items()}, 2
+        )

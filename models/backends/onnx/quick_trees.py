@@ -1,0 +1,30 @@
+"""The NumPy back end with ONNX Runtime's trees, for scoring many rows before there is an export."""
+
+import onnxruntime
+
+from input_pipeline.ops.arrays import ArrayOps
+from input_pipeline.ops.trees import Trees
+from models.backends.onnx.graph import Graph
+from models.backends.onnx.ops import OnnxOps
+from models.backends.onnx.runtime import session
+from utils.arrays import Array
+
+_STEPS_A_SPLIT = 100  # Loading a split into the runtime takes as long as so many steps in NumPy.
+
+
+class QuickTreeOps(ArrayOps):
+    def __init__(self) -> None:
+        super().__init__()
+        self._sessions: dict[Trees, onnxruntime.InferenceSession] = {}
+
+    def trees(self, trees: Trees, matrix: Array) -> Array:
+        if trees not in self._sessions:
+            steps = len(matrix) * len(trees.roots) * len(trees.levels)
+            if steps <= _STEPS_A_SPLIT * len(trees.feature):
+                return super().trees(trees, matrix)
+            graph = Graph()
+            given = graph.input("matrix", matrix.dtype.type, ["rows", matrix.shape[1]])
+            sums = OnnxOps(graph).trees(trees, given)
+            model = graph.model({"sums": (sums, ["rows", trees.outputs])})
+            self._sessions[trees] = session(model.SerializeToString())
+        return self._sessions[trees].run(None, {"matrix": matrix})[0]

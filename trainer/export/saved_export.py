@@ -1,0 +1,31 @@
+"""An export that runs through TensorFlow, since it has no ONNX file."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trainer.export.description import Description
+from trainer.export.export import Export, rows_of
+from utils.arrays import Array, Arrays
+from utils.tensorflow import tf
+
+_DECODE = np.frompyfunc(bytes.decode, 1, 1)
+
+
+class SavedExport(Export):
+    def __init__(self, path: str, folder: str, description: Description) -> None:
+        super().__init__(path, folder, description)
+        self._module = tf.saved_model.load(folder)
+
+    def points(self, request: Arrays, rows: Array) -> Array | None:
+        function = getattr(self._module, "points", None)
+        return function(_tensors(rows_of(request, rows))).numpy() if function else None
+
+    def _call(self, request: Arrays, wanted: Sequence[str] | None) -> Arrays:
+        outputs = self._module.signatures["json"](**_tensors(request))
+        arrays = {name: outputs[name].numpy() for name in wanted or outputs.keys() - {"key"}}
+        return {name: _DECODE(x) if x.dtype == object else x for name, x in arrays.items()}
+
+
+def _tensors(request: Arrays) -> dict[str, tf.Tensor]:
+    return {x: tf.constant(y, tf.string if y.dtype == object else None) for x, y in request.items()}
