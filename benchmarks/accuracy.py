@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import tabkiln
-from benchmarks.serving import onnx_speed
+from benchmarks.serving import onnx_speed, saved_model_speed
 from benchmarks.tables import Table, print_heading, print_row, tables, train
 
 PRESETS = ("medium", "best_v150")
@@ -34,6 +34,7 @@ def ours(table: Table, job: Path, seconds: float) -> dict[str, Any]:
         "seconds": took,
         "megabytes": (export / "assets.extra/model.onnx").stat().st_size / 1e6,
         **onnx_speed(export, table),
+        "saved_model": saved_model_speed(export, table),
     }
 
 
@@ -59,10 +60,10 @@ def summarise(runs: list[list[dict[str, Any]]]) -> None:
     print(f"\nError over AutoGluon medium's, geometric mean: {ratio:.3f}.")
     print(f"Lower than both presets on {wins} of {len(runs)} tables.")
     print(f"Longest run: {max(run[0]['seconds'] for run in runs):.1f} s.")
-    for index, name in enumerate(("tabkiln", *PRESETS)):
-        row, batch = (
-            statistics.median(run[index][key] for run in runs) for key in ("row_ms", "rows_per_s")
-        )
+    by_name = dict(zip(("tabkiln", *PRESETS), zip(*runs, strict=True), strict=True))
+    by_name["Its SavedModel"] = tuple(own["saved_model"] for own, *_ in runs)
+    for name, found in by_name.items():
+        row, batch = (statistics.median(x[key] for x in found) for key in ("row_ms", "rows_per_s"))
         print(f"{name}, medians: {row:.2f} ms for one row, {batch:,.0f} rows a second.")
     for own, *peers in runs:
         for peer in (peer for peer in peers if "rerun" in peer):
@@ -93,9 +94,8 @@ def main() -> None:
     options = parser.parse_args()
     known, runs = tables(options.data), []
     names = options.tables or [name for name in known if known[name].suite == "accuracy"]
-    print_heading(
-        ["Table", "tabkiln", *PRESETS, "Over medium", "Run, s", "Row, ms", "Rows/s", "ONNX, MB"]
-    )
+    speeds = ["Row, ms", "Rows/s", "MB", "SavedModel: row, ms", "Rows/s"]
+    print_heading(["Table", "tabkiln", *PRESETS, "Over medium", "Run, s", *speeds])
     for table in map(known.__getitem__, names):
         with tempfile.TemporaryDirectory() as scratch:
             own = ours(table, Path(options.keep or scratch, table.name), options.time_limit)
@@ -109,6 +109,8 @@ def main() -> None:
             f"{own['row_ms']:.2f}",
             f"{own['rows_per_s']:,.0f}",
             f"{own['megabytes']:.0f}",
+            f"{own['saved_model']['row_ms']:.2f}",
+            f"{own['saved_model']['rows_per_s']:,.0f}",
         )
     summarise(runs)
     print_coverage([own for own, *_ in runs])

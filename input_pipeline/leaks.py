@@ -17,7 +17,7 @@ def leaking_columns(schema: Schema, rows: Rows) -> list[str]:
     # Shuffled, so that a file sorted by its label does not make neighbours of equal cells agree.
     sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]
     labels, values = rows.labels[sample], rows.values.take(sample).newest()
-    discrete = labels.dtype.kind == "i"
+    discrete = rows.discrete
 
     def errors(ordered: Array) -> Array:
         return np.diff(ordered) != 0 if discrete else np.diff(ordered) ** 2

@@ -33,6 +33,11 @@ class Rows:
         return len(self.labels)
 
     @property
+    def discrete(self) -> bool:
+        """Whether the labels are ids, which have no order."""
+        return self.labels.dtype.kind == "i"
+
+    @property
     def relative_weights(self) -> Array | None:
         """Weights with a mean of 1, so that their unit changes nothing. None without any."""
         return None if self.weights is None else self.weights / self.weights.mean()

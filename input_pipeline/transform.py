@@ -72,7 +72,7 @@ class WindowTransform(Transform):
 
     def labelled(self, rows: Rows, source: str) -> Rows:
         """Each full window with a label, in the order of time. All else is its label's row's."""
-        usable = rows.labels >= 0 if rows.labels.dtype.kind == "i" else ~np.isnan(rows.labels)
+        usable = rows.labels >= 0 if rows.discrete else ~np.isnan(rows.labels)
         if rows.weights is not None:
             usable &= rows.weights > 0
         history = History(len(rows), rows.groups, rows.times)

@@ -60,8 +60,9 @@ class Categorical(Frozen):
     """A vocabulary's ids. 0 is unknown; missing has an id of its own if training had any.
 
     Categories seen once in a table of some size stay unknown, which also trains that slot. Where
-    the vocabulary was capped, the rarer ones are hashed into further ids. A column of format
-    version 1 does not list those, so it hashes all others into ids from its `hash_starts` on.
+    the vocabulary was capped, the rarer ones are hashed into further ids, and the rarest tenth stay
+    unknown. A column of format version 1 does not list those, so it hashes all others into ids
+    from its `hash_starts` on.
     """
 
     lookup: Lookup
@@ -76,7 +77,8 @@ class Categorical(Frozen):
             known = column.vocabulary[: sum(count >= least for count in column.counts)][:most]
             known += [""] * bool(column.missing)
             capped = column.distinct > len(column.vocabulary) and most is None
-            keys.append(own := category_keys(column, known + column.spellings[:-1] * capped))
+            hashed = column.spellings[: len(column.spellings) * 9 // 10] * capped
+            keys.append(own := category_keys(column, known + hashed))
             ids.append(own % _HASH_BUCKETS + len(known) + 1)
             ids[-1][: len(known)] = np.arange(len(known)) + 1
             sizes.append(len(known) + 1 + _HASH_BUCKETS * capped)

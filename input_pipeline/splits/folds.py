@@ -59,7 +59,7 @@ def fold_numbers(rows: Rows, count: int, seed: int, *, stratify_groups: bool = T
 
     Folds are stratified by class, or by the rank of the amount.
     """
-    random, discrete = np.random.default_rng(seed), rows.labels.dtype.kind == "i"
+    random, discrete = np.random.default_rng(seed), rows.discrete
     if rows.groups is None:
         strata = rows.labels if discrete else np.argsort(np.argsort(rows.labels)) // (4 * count)
         numbers = np.empty(len(rows), np.int64)

@@ -65,7 +65,7 @@ class SplitPlan:
             fold = Fold(np.flatnonzero(earlier), np.flatnonzero(~earlier))
             return cls(rows, [fold], "time", rules.cross_validates)
         count = next((count for most, count in _FOLDS_UP_TO.items() if len(rows) <= most), 0)
-        many = rows.labels.dtype.kind == "i" and rows.labels.max() >= _MOST_CLASSES_IN_FOLDS
+        many = rows.discrete and rows.labels.max() >= _MOST_CLASSES_IN_FOLDS
         held_out = many or not count or rules.comparable or not rules.cross_validates
         count = round(1 / holdout_share(len(rows))) if held_out else count
         numbers = fold_numbers(rows, count, rules.split_seed, stratify_groups=rules.revision > 1)
@@ -149,7 +149,7 @@ class SplitPlan:
         units, trains = self._units, np.zeros(len(ids))
         trains[self.training] = 1
         counts = np.bincount(ids[self.training].ravel(), minlength=ids.max(initial=0) + 1)[ids]
-        if units.max() + 1 >= len(self.training):
+        if self.rows.groups is None or self.by == "time":
             return np.maximum(0, counts - np.bincount(units, trains)[units, None])
         for column, own in zip(counts.T, ids.T, strict=True):
             pairs = np.unique(units * (own.max() + 1) + own, return_inverse=True)[1]

@@ -1,5 +1,7 @@
 """A schema's statistics, taken again without the validation rows."""
 
+from itertools import compress
+
 import numpy as np
 
 from input_pipeline.rows import Rows
@@ -16,8 +18,10 @@ def without_validation(schema: Schema, training: Rows, validation: Rows) -> Sche
     if (target := schema.with_role("target")) and target.kind == "numeric":
         numbers.append((target, training.labels))
     columns = {x.name: measured(x, own, len(x.quantiles), rows) for x, own in numbers}
-    for column, keys in zip(schema.features("categorical"), held_out.categories.T, strict=True):
-        columns[column.name] = _uncounted(column, keys)
+    for index, column in enumerate(schema.features("categorical")):
+        keys = held_out.categories[:, index]
+        new = np.setdiff1d(keys, values.categories[:, index])
+        columns[column.name] = _uncounted(column, keys, new)
     changed = [columns.get(column.name, column) for column in schema.columns]
     return schema.model_copy(update={"rows": rows, "columns": changed})
 
@@ -38,17 +42,25 @@ def measured(column: Column, numbers: Array, quantiles: int, rows: int | None = 
     return column.model_copy(update=statistics)
 
 
-def _uncounted(column: Column, keys: Array) -> Column:
-    """The column without the rows that hold these categories."""
+def _uncounted(column: Column, keys: Array, new: Array) -> Column:
+    """The column without the rows that hold these categories.
+
+    The `new` ones go altogether, since rows that are not in memory may hold them too.
+    """
     known, keys = category_keys(column, [*column.vocabulary, ""]), np.sort(keys)
     held_out = np.searchsorted(keys, known, "right") - np.searchsorted(keys, known)
-    *counts, missing = np.maximum(0, [*column.counts, column.missing] - held_out).tolist()
+    left = np.maximum(0, [*column.counts, column.missing] - held_out)
+    *counts, missing = np.where(np.isin(known, new), 0, left).tolist()
+    rare = column.rare and list(
+        compress(column.rare, ~np.isin(category_keys(column, column.rare), new))
+    )
     pairs = zip(column.vocabulary, counts, strict=True)
     ranked = sorted((pair for pair in pairs if pair[1]), key=lambda pair: (-pair[1], pair[0]))
     statistics = {
         "vocabulary": [text for text, _ in ranked],
         "counts": [count for _, count in ranked],
+        "rare": rare,
         "missing": missing,
-        "distinct": column.distinct - len(counts) + len(ranked),
+        "distinct": column.distinct - len(column.spellings) + len(ranked) + len(rare or []) + 1,
     }
     return column.model_copy(update=statistics)

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from input_pipeline.rows import Rows
+from input_pipeline.schema import Column, Schema
 from input_pipeline.splits.plan import SplitPlan, SplitRules
+from input_pipeline.splits.statistics import without_validation
+from input_pipeline.values import Values, category_keys
 from utils.errors import InputError
 
 
@@ -103,3 +106,24 @@ def test_no_label_chooses_the_features_of_a_fold_that_it_validates():
 def test_a_row_counts_neither_itself_nor_its_group(groups, expected):
     plan = SplitPlan.of(rows_of(np.arange(6.0), **groups), SplitRules(cross_validates=True))
     assert plan.counts_of_others(np.array([[0, 0, 0, 0, 1, 1]]).T).ravel().tolist() == expected
+
+
+def test_a_group_is_not_counted_where_most_groups_are_single_rows():
+    plan = SplitPlan.of(rows_of(np.arange(100.0), groups=[0] * 4 + [*range(96)]), SplitRules())
+    ids, trains = np.arange(100) % 5, np.isin(np.arange(100), plan.training)
+    groups = plan.rows.groups
+    expected = [np.sum(trains & (ids == ids[x]) & (groups != groups[x])) for x in range(100)]
+    assert plan.counts_of_others(ids[:, None]).ravel().tolist() == expected
+
+
+def test_a_held_out_group_leaves_the_vocabulary_even_if_the_rows_are_a_sample():
+    counted = {"vocabulary": ["a", "b"], "counts": [90, 50], "rare": ["c", "d"], "distinct": 4}
+    column = Column(name="g", kind="categorical", **counted)
+
+    def rows(*groups):
+        values = Values(np.zeros((2, 0)), category_keys(column, groups)[:, None], [])
+        return Rows(values, np.zeros(2))
+
+    schema = without_validation(Schema(columns=[column], rows=150), rows("b", "d"), rows("a", "c"))
+    found = schema.named("g")
+    assert (found.vocabulary, found.counts, found.rare, found.distinct) == (["b"], [50], ["d"], 2)

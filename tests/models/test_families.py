@@ -23,6 +23,7 @@ def built(name, frame=None, **flags):
     return built_networks(name, TrainOptions.parse(flags), data, data.head, Team())[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["linear", "dnn", "combined", "polynomial", EXAMPLE])
 @pytest.mark.parametrize(
     ("target", "metric", "least"),
@@ -41,6 +42,7 @@ def test_a_linear_regressor_finds_the_line_and_extrapolates(fit):
     assert fitted.predict(far) == pytest.approx([1, 301, -199], rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("degree", "learned"), [(2, False), (3, True)])
 def test_a_product_of_three_columns_needs_degree_three(fit, degree, learned):
     rows = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (1500, 3)), columns=list("abc"))
@@ -142,6 +144,7 @@ def test_a_users_model_may_be_a_module_and_may_regularise(fit):
     assert along_a - origin == pytest.approx(1.5, abs=0.25)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "flags"),
     [

@@ -49,6 +49,7 @@ def texts_of(*texts):
     return values, Characters.of(0, column)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES)
 @pytest.mark.parametrize(("target", "most"), [("churn", 0.45), ("tier", 0.75), ("amount", 75)])
 def test_each_learner_learns_and_every_back_end_agrees(name, target, most):
@@ -68,6 +69,7 @@ def test_each_learner_learns_and_every_back_end_agrees(name, target, most):
     assert head.score(head.metric, new, head.link(ARRAYS, expected)) < most
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["boosted trees", "linear", "forest", "dnnclassifier"])
 def test_a_training_that_ran_out_of_time_goes_on(name):
     data = two_folds(for_target(mixed(300), "churn"), "churn")
@@ -82,6 +84,7 @@ def test_a_training_that_ran_out_of_time_goes_on(name):
     assert losses[1] == pytest.approx(losses[0], abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_model_loads_and_answers_without_its_rows_or_any_learner(fit):
     rows = for_target(mixed(200), "amount")
     fitted = fit(rows, target_var="amount", max_trials=5, candidates="dnnregressor", train_steps=50)
@@ -104,6 +107,7 @@ def test_a_model_loads_and_answers_without_its_rows_or_any_learner(fit):
         np.testing.assert_allclose(np.load("answers.npz")[name], expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_users_model_runs_once_loaded_without_its_source(fit):
     fitted = fit(line(), name=EXAMPLE, train_steps=20)
     fitted.outcome.model.save("model.npz")

@@ -12,6 +12,8 @@ from tabkiln import load
 from tests.support import signs
 from utils import storage
 
+pytestmark = pytest.mark.slow
+
 CONTENT = b"a,y\n" + b"1,2\n3,4\n" * 50
 
 

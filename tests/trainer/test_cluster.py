@@ -14,6 +14,8 @@ from distributed import Client
 
 from tests.support import saved, signs, stored
 
+pytestmark = pytest.mark.slow
+
 DASK = [sys.executable, "-m", "dask"]
 
 

@@ -14,6 +14,8 @@ from sklearn import metrics
 from tabkiln import Estimator
 from tests.support import for_target, mixed, process, saved, signs, stored
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):

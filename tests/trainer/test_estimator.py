@@ -9,6 +9,8 @@ import tabkiln
 from tabkiln import Estimator, InputError, load
 from tests.support import line, saved, signs
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"target_var": "y", "train_steps": 300}
 
 

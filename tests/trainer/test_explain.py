@@ -66,6 +66,7 @@ def test_sampled_values_are_near_those_of_every_order(fit):
     np.testing.assert_allclose(found.contributions[0], list(exact.values()), atol=0.02)
 
 
+@pytest.mark.slow
 def test_the_predicted_class_is_explained_whatever_the_neighbours(tiers):
     rows = for_target(mixed(40, seed=1), "tier").assign(same="y")
     rows.loc[0, ["size [cm]", "colour", "seen", "note"]] = None

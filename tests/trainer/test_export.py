@@ -14,6 +14,8 @@ from trainer.export.description import csv_line
 from trainer.export.versions import find_export, next_version
 from utils.tensorflow import tf
 
+pytestmark = pytest.mark.slow
+
 OPTIMISED_GRAPHS = True
 QUICK = {"name": "linearclassifier", "train_steps": 20, "job_dir": "job"}
 

@@ -1,9 +1,12 @@
 """A validation row is treated as a row at serving time would be."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from input_pipeline.splits.plan import SplitPlan
 from tests.support import line, loaded, signs, stored
 from trainer.job.options import TrainOptions
 from trainer.loading.data import load_data
@@ -24,6 +27,7 @@ def sized_groups(seed):
     )
 
 
+@pytest.mark.slow
 def test_a_validation_group_is_as_unseen_as_a_new_one(fit):
     fitted, new = fit(sized_groups(0), group_column="g", max_trials=6), sized_groups(1)
     on_new = -np.log(fitted.predict(new)[np.arange(len(new)), new.y.astype(int)]).mean()
@@ -32,6 +36,7 @@ def test_a_validation_group_is_as_unseen_as_a_new_one(fit):
     assert [fitted.outcome.validation["log_loss"], on_new] == pytest.approx([0.69] * 2, abs=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [{}, {"data_type": {"patient": "int"}}, {"time_column": "a"}])
 def test_a_group_is_never_a_quantity(fit, flags):
     rows = line(600).assign(patient=1000 + np.arange(600) // 3)
@@ -64,6 +69,14 @@ def test_the_newest_rows_are_in_no_statistic_until_the_refit(name):
     assert data.schema.named("kind").vocabulary == ["old", "older"]
     assert data.target.shares[1] == pytest.approx((rows.y[:80] == "yes").mean())
     assert ("new" in data.refit_schema.named("kind").vocabulary) == (name == "auto")
+
+
+def test_a_failed_refit_keeps_the_validated_member(fit, monkeypatch, capsys):
+    monkeypatch.setattr(SplitPlan, "for_refit", lambda plan: replace(plan, folds=[None]))
+    rows = line().assign(day=np.arange(300))
+    fitted = fit(rows, time_column="day", max_trials=2)
+    assert "refitting trial 2 failed" in capsys.readouterr().err
+    np.testing.assert_allclose(fitted.predict(rows), rows.y, atol=0.5)
 
 
 def test_each_series_leaves_a_gap_of_the_horizon_which_the_refit_learns():

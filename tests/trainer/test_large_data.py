@@ -12,6 +12,8 @@ from tests.support import saved, signs, stored
 from trainer.fitting.loop.feed import Feed
 from trainer.fitting.loop.shards import OnDisk
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"memory_limit": "20MB", "name": "dnnclassifier", "hidden_units": 16, "num_epochs": 1}
 
 

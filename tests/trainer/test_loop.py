@@ -77,6 +77,7 @@ def test_the_metric_chooses_the_weights(fit):
     assert fitted.outcome.validation["auc"] == pytest.approx(best)
 
 
+@pytest.mark.slow
 def test_the_seed_alone_decides_the_model(fit):
     flags = {"name": "dnnclassifier", "dropout": 0.3, "train_steps": 80}
     first, again, other = (
@@ -138,6 +139,7 @@ def test_a_loss_that_turns_nan_stops_with_advice(fit):
         fit(line(), lin_opt="gradientdescent", learning_rate=500, **LINEAR)
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_instead_of_log_lines():
     ours, theirs = pty.openpty()
     flags = ["--train_csv_path", saved(line(), "line.csv"), "--target_var", "y"]

@@ -178,6 +178,16 @@ def test_one_changed_byte_is_damage(version):
         load("job")
 
 
+@pytest.mark.parametrize("word", [b"format_version", b"vocabulary", None])
+def test_a_changed_or_absent_description_is_damage(version, capsys, word):
+    newer = shutil.copytree(version, version.with_name(str(int(version.name) + 1))) / FILES[1]
+    content = newer.read_bytes()
+    (version / FILES[1]).write_bytes(content.replace(b"\n", b"\r\n"))  # That is no damage.
+    newer.write_bytes(content.replace(word, word.upper())) if word else newer.unlink()
+    load("job")
+    assert f"using the earlier version {version}" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("name", FILES[3:])
 def test_damage_is_named_without_checksums_too(version, name):
     for path in (FILES[0], FILES[2]):

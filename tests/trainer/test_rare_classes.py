@@ -33,6 +33,7 @@ def test_factors_lift_the_rare_classes_without_more_than_doubling():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -52,6 +53,7 @@ def test_each_mode_finds_the_rare_classes_and_keeps_true_probabilities(fit, flag
         assert np.array_equal(fitted.predict(fresh), plain.predict(fresh)) == (mode == "adjust")
 
 
+@pytest.mark.slow
 def test_the_export_decides_by_the_adjusted_rule(command):
     rows = skewed(shares=[0.95, 0.05])
     flags = ["--train_csv_path", saved(rows, "rows.csv"), "--target_var=y", "--train_steps=300"]

@@ -15,6 +15,8 @@ from tabkiln import load
 from tests.support import COMMAND, free_ports, saved, signs, stored
 from trainer.job.distribution.cluster import Cluster
 
+pytestmark = pytest.mark.slow
+
 FLAGS = ["--train_csv_path=../rows.csv", "--target_var=y", "--job-dir=job"]
 NETWORK = ["--name=combinedclassifier", "--hidden_units=8"]
 

@@ -12,6 +12,8 @@ import pytest
 from tabkiln import load
 from tests.support import COMMAND, ROOT, process, saved, signs, stored
 
+pytestmark = pytest.mark.slow
+
 MODEL = "--target_var y --name dnnclassifier --hidden_units 8 --dropout 0.1 --early_stopping False"
 LONG = "--train_steps 60000 --save_checkpoints_steps 2000"
 

@@ -12,6 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from tabkiln import InputError, TabularClassifier, TabularRegressor, load
 from tests.support import line
 
+pytestmark = pytest.mark.slow
+
 
 def test_flags_are_parameters():
     model = TabularClassifier(time_limit=20)

@@ -22,9 +22,10 @@ DISTANCE = SelectionError(lambda mean: 1 + float(np.abs(mean).sum()))
 
 
 def trials(*estimates, **facts):
-    recipe = Hyperparameters("any")
+    hyperparameters = Hyperparameters("any")
     return [
-        Trial(n + 1, recipe, estimates=np.array(each), **facts) for n, each in enumerate(estimates)
+        Trial(n + 1, hyperparameters, estimates=np.array(each), **facts)
+        for n, each in enumerate(estimates)
     ]
 
 
@@ -49,6 +50,7 @@ def test_the_threshold_is_the_best_cut():
     assert best_weights(rows, both, "auc") is None
 
 
+@pytest.mark.slow
 def test_the_default_is_a_search_that_prints_and_stores_its_leaderboard(command):
     path = saved(signs(), "rows.csv")
     ran = command(
@@ -73,6 +75,7 @@ def test_the_default_is_a_search_that_prints_and_stores_its_leaderboard(command)
     assert ran.out.startswith("leaderboard:") and "forest" in ran.out
 
 
+@pytest.mark.slow
 def test_trials_with_a_seed_repeat(fit):
     rows = line(120).assign(y=lambda frame: frame.y**2)
     first, again, other = (fit(rows, max_trials=8, seed=seed) for seed in (1, 1, 2))
@@ -114,6 +117,7 @@ def test_groups_stay_on_one_side(fit):
     assert fit(rows, group_column="patient", **TREES).outcome.validation["r2"] < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [{"max_trials": 4}, {"name": "realmlp", "max_trials": 1}])
 def test_time_validates_on_the_future_then_refits(fit, flags):
     rows = line(400).assign(day=np.arange(400), kind=["old"] * 320 + ["new"] * 80)
@@ -151,6 +155,7 @@ def test_only_a_column_that_gives_the_target_away_is_warned_of(fit, capsys, make
     assert "'copy'" in warnings[0]
 
 
+@pytest.mark.slow
 def test_a_latency_that_nothing_meets_leaves_one_member(fit, capsys):
     rows = line().assign(y=lambda frame: frame.y + 4 * (frame.a > 0))
     free, tight = (fit(rows, max_trials=3, max_latency_ms=limit) for limit in (1e4, 1e-6))
@@ -171,6 +176,7 @@ def test_without_a_limit_one_is_chosen_and_said(capsys):
     assert "searching for up to 30 s" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_search_goes_on_from_its_finished_trials(command):
     flags = [
         "--train_csv_path",
@@ -206,6 +212,7 @@ def test_only_training_rows_settle_the_schema(fit, capsys):
     assert "1 row(s) whose 'y' training never saw, such as 'maybe'" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_only_a_few_trials_of_a_family_stay_in_memory(fit):
     fitted = fit(line(40), name="boostedtrees", max_trials=17)
     kept = Trials(fold_data(fitted.data), fitted.folder.file("checkpoints"))

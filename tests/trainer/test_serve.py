@@ -14,14 +14,18 @@ import numpy as np
 import pytest
 from openapi_spec_validator import validate
 
+from input_pipeline.schema import Column, Schema
 from tabkiln import Estimator, load
 from tests.support import for_target, line, mixed, server, stored
 from trainer.export.opening import open_export
 from trainer.serving.batcher import Batcher
 from trainer.serving.descriptions import metadata
 from trainer.serving.requests import Decoder
+from trainer.serving.values import column_input
 from trainer.serving.versions import Served
 from utils.tensorflow import tf
+
+pytestmark = pytest.mark.slow
 
 ROUTE = "/v1/models/any:predict"
 ROW = {
@@ -196,6 +200,13 @@ def test_concurrent_requests_share_a_call_and_a_failure_stays_with_its_request(e
     requests[2]["age"] = np.array(["no number"], object)
     failed = [isinstance(each, Exception) for each in asyncio.run(together())]
     assert failed == [False, False, True, False, False, False]
+
+
+def test_a_date_that_is_a_missing_marker_is_missing():
+    column = Column(name="d", kind="datetime")
+    schema = Schema(columns=[column], rows=1, na_values=["1900-01-01"])
+    dates = column_input(schema, column, ["1900-01-01", "1900-01-02", None], str)
+    assert dates.astype("datetime64[D]").astype(str).tolist() == ["NaT", "1900-01-02", "NaT"]
 
 
 def test_a_missing_numeric_key_comes_back_as_null():

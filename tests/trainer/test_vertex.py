@@ -31,6 +31,7 @@ def vertex(monkeypatch):
         stand_in.shutdown()
 
 
+@pytest.mark.slow
 def test_from_submit_to_an_answer(vertex, bucket, command):
     Path("data").mkdir()
     for seed, name in enumerate(["one part.csv", "two.csv"]):
@@ -255,6 +256,7 @@ def test_models_can_be_searched_with_flags_that_only_some_have(command):
     assert "no function 'make'" in command(*submit).err
 
 
+@pytest.mark.slow
 def test_deploy(vertex, bucket, command):
     training = ["--train_csv_path", saved(signs(), "rows.csv"), "--target_var", "y"]
     command("train", *training, "--name=linearclassifier", "--train_steps=100", "--job-dir=job")

@@ -12,6 +12,8 @@ from trainer.commands.serve import ServeOptions
 from trainer.vertex.environment import with_vertex
 from utils import storage
 
+pytestmark = pytest.mark.slow
+
 QUICK = ["--target_var", "y", "--name", "linearclassifier"]
 
 

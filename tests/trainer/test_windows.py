@@ -95,6 +95,7 @@ def test_memory_does_not_grow_with_the_window():
     assert held(2) > 0.7 * held(500)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -122,6 +123,7 @@ def forecaster(tmp_path_factory):
     return job
 
 
+@pytest.mark.slow
 def test_the_export_takes_raw_windows_and_predict_answers_every_row(forecaster):
     rows = planted(30, seed=2)
     answers = load(forecaster).predict(rows)
@@ -174,6 +176,7 @@ def test_trees_follow_a_series_beyond_its_range_in_training(fit):
     assert load(export).evaluate(walk[600:])["rmse"] < 1.2  # The last value's is 1.41.
 
 
+@pytest.mark.slow
 def test_text_and_clusters_work_in_windows(fit):
     rows = counting().assign(note=[f"word {n} and more" for n in range(100)])
     for flags in ({"name": "mixer"}, {"name": "kmeanscluster"}):

@@ -12,7 +12,7 @@ from trainer.export.description import Description
 from utils import storage
 from utils.arrays import Array, Arrays
 
-_ROWS_A_CALL = 4096
+_ROWS_A_CALL = 1024
 _OUTPUTS_A_CALL = 1_000_000
 
 

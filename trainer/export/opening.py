@@ -40,12 +40,12 @@ def open_export(path: str) -> Export:
 
 def _opened(path: str) -> Export:
     with storage.local_folder(path) as folder:
+        if name := damaged_file(folder):
+            raise DamagedExport(path, f"{name} differs from what was written")
         try:
             description = Description.read(path)
         except (NotJson, KeyError, ValidationError) as error:
             raise DamagedExport(path, error) from error
-        if name := damaged_file(folder):
-            raise DamagedExport(path, f"{name} differs from what was written")
         form: type[Export]
         if os.path.exists(os.path.join(folder, ONNX_FILE)):
             from trainer.export.onnx_export import OnnxExport as form

@@ -7,7 +7,7 @@ from utils import storage
 from utils.errors import InputError
 
 MARKER = "saved_model.pb"  # Uploaded last, so a version that has it is whole.
-DESCRIPTION_FILE = "assets.extra/model.json"
+DESCRIPTION_FILE, CHECKSUMS_FILE = "assets.extra/model.json", "assets.extra/checksums.json"
 ONNX_FILE, POINTS_FILE = "assets.extra/model.onnx", "assets.extra/points.onnx"
 
 
@@ -28,7 +28,8 @@ def find_exports(path: str) -> Iterator[str]:
         candidates += [storage.join(folder, str(number)) for number in reversed(_numbers(folder))]
     for candidate in candidates:
         if storage.exists(storage.join(candidate, MARKER)):
-            if not storage.exists(storage.join(candidate, DESCRIPTION_FILE)):
+            ours = (storage.join(candidate, name) for name in (DESCRIPTION_FILE, CHECKSUMS_FILE))
+            if not any(map(storage.exists, ours)):
                 raise InputError(f"{candidate} has no {DESCRIPTION_FILE}: it is not ours.")
             found = True
             yield candidate

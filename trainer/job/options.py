@@ -135,7 +135,9 @@ class SearchOptions(Options):
         "Networks that the search tries first, and may put in its ensemble: any that --name takes.",
     )
     max_latency_ms: float | None = option(
-        None, "The longest that one CSV line may take through the export, on this machine.", gt=0
+        None,
+        "The longest that one CSV line may take through the SavedModel, on this machine.",
+        gt=0,
     )
 
 

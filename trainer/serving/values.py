@@ -34,7 +34,7 @@ def column_input(schema: Schema, column: Column, values: list[Any], place: Place
     for row, value in enumerate(values):
         try:
             cells.append(cell := read(column, value))
-            if cell is None:
+            if cell is None or (column.kind == "datetime" and schema.na_values):
                 unusual[row] = _text(column, value)
         except (TypeError, ValueError) as error:
             reason = "it is not valid UTF-8" if isinstance(error, UnicodeError) else error

@@ -16,7 +16,7 @@ def write_leaderboard(
             "score": trial.score,
             "seconds": trial.seconds,
             "weight": weights.get(trial.number, 0.0),
-            "settings": trial.recipe.settings | trial.settings,
+            "settings": trial.hyperparameters.settings | trial.settings,
             "error": trial.error,
         }
         for trial in trials

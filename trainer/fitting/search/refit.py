@@ -26,18 +26,23 @@ def refitted(
     logger.info("refitting the ensemble on all rows, the newest included")
     whole, members = replace(data, source=schema, plan=data.plan.for_refit()), list(members)
     for index, trial in enumerate(chosen):
-        recipe = replace(trial.recipe, settings=trial.recipe.settings | trial.settings)
+        hyperparameters = replace(
+            trial.hyperparameters, settings=trial.hyperparameters.settings | trial.settings
+        )
         share = (trial.seconds + 1) / sum(later.seconds + 1 for later in chosen[index:])
         seconds = share * (budget.left - budget.for_finishing(chosen))
         deadline, validated = time.monotonic() + seconds, members[index].head
         assert isinstance(validated, Supervised)
         head = validated.refitted(whole.labels)
         try:
-            training = search.learner(recipe).start(whole, head, recipe.seed)
+            training = search.learner(hyperparameters).start(whole, head, hyperparameters.seed)
             if training.advance(TimeBudget(deadline)).cut_short and seconds < trial.seconds:
                 raise OutOfTime
         except OutOfTime:
             notice(f"there was no time to refit trial {trial.number}, so it lacks the newest rows.")
+        except Exception as error:
+            logger.debug("the refit's traceback:", exc_info=True)
+            notice(f"refitting trial {trial.number} failed, so it lacks the newest rows: {error!r}")
         else:
             members[index] = Linked(training.model(), head)
     return members

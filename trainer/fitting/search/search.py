@@ -55,8 +55,10 @@ class Search:
         for family in (family for family in self._requested if not self._of(family)):
             notice(f"the search never reached {family.name}. Raise --time_limit or --max_trials.")
 
-    def learner(self, recipe: Hyperparameters) -> Learner:
-        return self._families[recipe.name].learner(recipe.settings, recipe.generated)
+    def learner(self, hyperparameters: Hyperparameters) -> Learner:
+        return self._families[hyperparameters.name].learner(
+            hyperparameters.settings, hyperparameters.generated
+        )
 
     def _seconds(self, members: list[Trial]) -> float:
         """What the next trial may take, leaving enough to finish."""
@@ -76,8 +78,8 @@ class Search:
             return replace(first.candidate(0), head=done), seconds * share
         for family in self._own:
             if not self._of(family) and not self._is_outclassed(family):
-                recipe = replace(family.candidate(0), head=self._best_head())
-                return recipe, seconds * min(1, family.share * self._stretch)
+                hyperparameters = replace(family.candidate(0), head=self._best_head())
+                return hyperparameters, seconds * min(1, family.share * self._stretch)
         return None
 
     def _variant(self, weights: dict[int, float], seconds: float) -> Planned | None:
@@ -102,18 +104,20 @@ class Search:
         family = max(affordable, key=promise)
         number = len(self._of(family))
         head = (self._best_head() + number) % len(self._trials.heads)  # They take turns.
-        recipe = replace(family.candidate(number), head=head)
-        return recipe, min(seconds, max(seconds / 2, 1.5 * usual(family)))
+        hyperparameters = replace(family.candidate(number), head=head)
+        return hyperparameters, min(seconds, max(seconds / 2, 1.5 * usual(family)))
 
     def _of(self, family: ModelFamily) -> list[Trial]:
-        return [trial for trial in self._trials.all if trial.recipe.name == family.name]
+        return [trial for trial in self._trials.all if trial.hyperparameters.name == family.name]
 
     def _is_outclassed(self, family: ModelFamily) -> bool:
         finished = self._trials.finished
-        alike = (x for x in finished if self._families[x.recipe.name].learner is family.learner)
+        alike = (
+            x for x in finished if self._families[x.hyperparameters.name].learner is family.learner
+        )
         own = min((trial.loss or 0 for trial in alike), default=0)
         return own > _OUTCLASSED * min((trial.loss or 0 for trial in finished), default=0)
 
     def _best_head(self) -> int:
         tried = self._of(self._own[0])[: len(self._trials.heads)]
-        return min(tried, key=lambda x: math.inf if x.loss is None else x.loss).recipe.head
+        return min(tried, key=lambda x: math.inf if x.loss is None else x.loss).hyperparameters.head

@@ -35,7 +35,7 @@ class Trial:
     """
 
     number: int
-    recipe: Hyperparameters
+    hyperparameters: Hyperparameters
     title: str = ""
     seconds: float = 0
     error: str | None = None
@@ -71,7 +71,7 @@ class Trials:
                 )
                 break
             del facts["model"]
-            facts["recipe"] = Hyperparameters(**facts["recipe"])
+            facts["hyperparameters"] = Hyperparameters(**facts["hyperparameters"])
             self._add(Trial(**facts), arrays)
         if self.all:
             logger.info(f"resumed from trial {len(self.all)}")
@@ -81,9 +81,13 @@ class Trials:
         """Those that may still join the ensemble."""
         return [trial for trial in self.all if trial.estimates is not None]
 
-    def run(self, recipe: Hyperparameters, learner: Learner, seconds: float) -> Trial:
-        traits = ["generated features"] * recipe.generated + self.heads[recipe.head].traits
-        trial = Trial(len(self.all) + 1, recipe, ", ".join([recipe.name, *traits]))
+    def run(self, hyperparameters: Hyperparameters, learner: Learner, seconds: float) -> Trial:
+        traits = ["generated features"] * hyperparameters.generated + self.heads[
+            hyperparameters.head
+        ].traits
+        trial = Trial(
+            len(self.all) + 1, hyperparameters, ", ".join([hyperparameters.name, *traits])
+        )
         rival = min((each.loss or 0 for each in self.finished), default=math.inf)
         began, model, arrays = time.monotonic(), Description(), Arrays()
         try:
@@ -114,8 +118,12 @@ class Trials:
     def _fit(
         self, trial: Trial, learner: Learner, budget: TimeBudget
     ) -> tuple[Description, Arrays]:
-        data, head, rows = self._data, self.heads[trial.recipe.head], self._data.plan.validation
-        training = learner.start(data, head, trial.recipe.seed)
+        data, head, rows = (
+            self._data,
+            self.heads[trial.hyperparameters.head],
+            self._data.plan.validation,
+        )
+        training = learner.start(data, head, trial.hyperparameters.seed)
         progress = training.advance(budget)
         if not np.isfinite(progress.outputs).all():
             raise FloatingPointError("its outputs are not finite")
@@ -132,7 +140,11 @@ class Trials:
         trial.estimates = arrays.pop("estimates", None)
         self._homes |= dict.fromkeys(arrays, trial.number)
         self.all.append(trial)
-        own = [each for each in self.finished if each.recipe.name == trial.recipe.name]
+        own = [
+            each
+            for each in self.finished
+            if each.hyperparameters.name == trial.hyperparameters.name
+        ]
         if len(own) > _KEPT_OF_A_FAMILY:
             max(own, key=lambda each: each.loss or 0).estimates = None
 
