@@ -29,7 +29,7 @@ JOBS = {
     "kmeanscluster": (None, STEPS | {"num_clusters": 3}),
     EXAMPLE: ("churn", STEPS),
     "mixer": ("tier", STEPS | {"window": 3}),
-    "boostedtrees": ("churn", {"max_trials": 2}),
+    "boostedtrees": ("churn", {"max_trials": 3}),
     "realmlp": ("amount", {"max_trials": 1, "time_limit": 8}),
     "auto": ("tier", {"max_trials": 3, "window": 3}),
 }
