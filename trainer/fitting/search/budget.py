@@ -41,7 +41,7 @@ class Budget:
         data = self._data
         boosted = sum("rounds" in member.settings for member in members)
         building = (
-            _REPORT + 1.6 + 0.004 * len(data.schema.inputs) + 0.15 * len(members) + 0.35 * boosted
+            _REPORT + 2.4 + 0.004 * len(data.schema.inputs) + 0.15 * len(members) + 0.35 * boosted
         )
         building += 7e-8 * sum(member.size for member in members)
         microseconds = 20 + 3 * sum(member.microseconds for member in members)
