@@ -159,20 +159,6 @@ class JobOptions(Options):
     )
 
 
-GROUPS = (
-    DataOptions,
-    ColumnOptions,
-    LabelOptions,
-    BalanceOptions,
-    WindowOptions,
-    ModelOptions,
-    SearchOptions,
-    LoopOptions,
-    JobOptions,
-    ReadOptions,
-)
-
-
 class TrainOptions(
     DataOptions,
     ColumnOptions,
@@ -279,3 +265,6 @@ class TrainOptions(
         if self.target_var in self.to_drop:
             raise ValueError(f"--to_drop names {self.target_var!r}, which is the target.")
         return self
+
+
+GROUPS: tuple[type[Options], ...] = TrainOptions.__bases__  # The sections of --help.
