@@ -1,6 +1,7 @@
 """Applying a schema to blocks of cells, and counting what could not be used."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
@@ -13,8 +14,9 @@ from input_pipeline.labels import MISSING, UNSEEN, Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.profile.summary import Example
 from input_pipeline.reading.block import Block
+from input_pipeline.reading.pool import Pool, pools
 from input_pipeline.schema import Column, Schema
-from input_pipeline.values import Values, gather_values, numeric_markers, read_cells
+from input_pipeline.values import Values, by_rule, gather_values, numeric_markers, read_cells
 from utils.arrays import Array
 from utils.errors import InputError, listing
 
@@ -63,6 +65,7 @@ class BlockReader:
         self._distinct: dict[str, Array] = {}
 
     def values(self) -> Values:
+        self.prepare(self.schema.features())
         return gather_values(self.schema, self.block.rows, self.read)
 
     def read(self, column: Column) -> Array:
@@ -71,16 +74,24 @@ class BlockReader:
 
     def distinct(self, column: Column) -> Array:
         """The value of each of the column's distinct texts."""
-        if column.name in self._distinct:
-            return self._distinct[column.name]
-        cells, shown = self.block.columns[column.name], self.block.conventions
+        if column.name not in self._distinct:
+            self.prepare([column])
+        return self._distinct[column.name]
+
+    def prepare(self, columns: Sequence[Column]) -> None:
+        """Read these columns' distinct texts, all at once where they share a rule."""
+        shown = self.block.conventions
         formats = {"decimal": shown.decimal, "day_first": shown.day_first}
-        column = column.model_copy(update={k: v for k, v in formats.items() if v is not None})
-        values = read_cells(ARRAYS, cells.texts, column, self.schema)
-        if column.kind in ("numeric", "datetime") and column.role == "feature":
-            self._count_unreadable(column, np.isnan(values))
-        self._distinct[column.name] = values
-        return values
+        for group in by_rule([x for x in columns if x.name not in self._distinct])[0]:
+            rule = group[0].model_copy(update={k: v for k, v in formats.items() if v is not None})
+            features = {column.name for column in group if column.role == "feature"}
+            for pool in pools({column.name: self.block.columns[column.name] for column in group}):
+                values = read_cells(ARRAYS, pool.texts, rule, self.schema)
+                self._distinct |= {
+                    x: values[y] for x, y in zip(pool.names, pool.parts, strict=True)
+                }
+                if rule.kind in ("numeric", "datetime"):
+                    self._count_unreadable(pool, rule, np.isnan(values), features)
 
     def labels(self, target: Target) -> tuple[Array, Array]:
         """Each row's label, and whether it has one."""
@@ -114,15 +125,17 @@ class BlockReader:
             place, cell = self.block.place(row), self._cell(name, row)
             raise InputError(f"{place}: the column {name!r} holds {cell!r}. {fix}")
 
-    def _count_unreadable(self, column: Column, unread: Array) -> None:
-        cells = self.block.columns[column.name]
-        texts = without_markers(ARRAYS, cells.texts, self.schema.na_values)
-        unread = unread & ~ARRAYS.matches(texts, USUAL_MARKERS)
+    def _count_unreadable(self, pool: Pool, rule: Column, unread: Array, names: set[str]) -> None:
+        texts = without_markers(ARRAYS, pool.texts, self.schema.na_values)
+        unread = ARRAYS.patch(unread, unread, texts, lambda x: ~ARRAYS.matches(x, USUAL_MARKERS))
         if unread.any() and numeric_markers(self.schema.na_values):
             unmarked = self.schema.model_copy(update={"na_values": []})
-            unread &= np.isnan(read_cells(ARRAYS, texts, column, unmarked))
-        if unread.any():
-            self._count("unreadable", column.name, unread[cells.codes])
+            unread &= np.isnan(read_cells(ARRAYS, texts, rule, unmarked))
+        for column in np.flatnonzero(pool.any(unread)):
+            if (name := pool.names[column]) in names:
+                self._count(
+                    "unreadable", name, unread[pool.parts[column]][pool.cells[column].codes]
+                )
 
     def _count(self, kind: str, name: str, rows: Array) -> None:
         if rows.any():

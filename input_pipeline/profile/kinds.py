@@ -18,7 +18,6 @@ from input_pipeline.reading.conventions import MOSTLY
 from input_pipeline.schema import LARGEST_VOCABULARY, Column
 from utils.errors import InputError
 
-_QUANTILES = 513
 _FEWEST_IDENTIFIER_ROWS = 20
 _IDENTIFIER_NAME = (
     r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row.?n(um|o).*|unnamed: 0)|.*[a-z]I[Dd]"
@@ -34,7 +33,8 @@ class KindInference:
     rows: int
     conventions: Conventions
     delimiter: str
-    given_decimal: str | None = None
+    given_decimal: str | None
+    quantiles: int
     notices: list[str] = field(default_factory=list)
 
     @property
@@ -142,7 +142,7 @@ class KindInference:
             distinct=len(spread.points) if exact else min(self._distinct, spread.count),
             mean=spread.mean,
             std=spread.std,
-            quantiles=spread.quantiles(_QUANTILES),
+            quantiles=spread.quantiles(self.quantiles),
             whole=spread.whole,
             **formats,
         )

@@ -11,13 +11,14 @@ from input_pipeline.options import ColumnOptions, Kind, ReadOptions
 from input_pipeline.profile.kinds import KindInference
 from input_pipeline.profile.summary import Summary, summarise
 from input_pipeline.reading.block import Block, Conventions
-from input_pipeline.reading.table import Table
+from input_pipeline.reading.table import MOST_COLUMNS, Table
 from input_pipeline.rows import TRAIN
 from input_pipeline.schema import Column, Role, Schema, aliases
 from input_pipeline.split_column import marks_of
 from utils.errors import InputError, listing
 
 _MOST_INFERRED_CLASSES = 20
+_QUANTILES_UP_TO = {500: 513, 2000: 65, MOST_COLUMNS: 17}  # By columns, to bound the schema's size.
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,10 @@ def profile(
     inputs = [name for name in table.names if roles[name] in ("feature", "key")]
     names = aliases(inputs, {name: column.alias or name for name, column in kept.items()})
     columns = []
+    quantiles = next(count for most, count in _QUANTILES_UP_TO.items() if len(roles) <= most)
     for name in table.names:
         inference = KindInference(
-            name, summaries[name], rows, conventions, table.delimiter, reading.decimal
+            name, summaries[name], rows, conventions, table.delimiter, reading.decimal, quantiles
         )
         column = _column(inference, roles[name], kinds.get(name), options)
         if name == group != options.time_column and column.kind in ("numeric", "datetime"):

@@ -17,11 +17,12 @@ from input_pipeline.cells.missing import USUAL_MARKERS, without_markers
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ReadOptions
 from input_pipeline.profile.sketches import COUNTED_TEXTS, Commonest, Distinct, Spread
-from input_pipeline.reading.block import Block, Cells
+from input_pipeline.reading.block import Block
 from input_pipeline.reading.conventions import MOSTLY, date_readings
+from input_pipeline.reading.pool import Pool, pools
 from input_pipeline.values import numeric_markers
 
-Mask = NDArray[np.bool_]  # One for each distinct text of a column.
+Mask = NDArray[np.bool_]  # One for each distinct text of a pool's columns.
 Values = NDArray[np.float64]  # Likewise, with NaN for a text that cannot be read.
 
 _COUNTED_NUMBERS = 1000  # Plain numbers need a vocabulary only when they are few.
@@ -75,10 +76,9 @@ def _added(these: tuple[Spread, Spread], those: tuple[Spread, Spread]) -> tuple[
 
 def summarise(block: Block, *, options: ReadOptions, counted: Collection[str]) -> list[Any]:
     """The rows, the conventions and each column's summary. `counted` need full vocabularies."""
-    columns = {
-        name: _Survey(block, cells, options).summary(name in counted)
-        for name, cells in block.columns.items()
-    }
+    columns: dict[str, Summary] = {}
+    for pool in pools(block.columns):
+        columns |= _Survey(block, pool, options).summaries(counted)
     return [block.rows, block.conventions, columns]
 
 
@@ -87,16 +87,15 @@ def _flags(booleans: pa.BooleanArray) -> Mask:
 
 
 class _Survey:
-    def __init__(self, block: Block, cells: Cells, options: ReadOptions) -> None:
-        self._block, self._cells, self._options = block, cells, options
-        self._texts = without_markers(ARRAYS, cells.texts, options.na_values)
+    def __init__(self, block: Block, pool: Pool, options: ReadOptions) -> None:
+        self._block, self._pool, self._options = block, pool, options
+        self._texts = without_markers(ARRAYS, pool.texts, options.na_values)
         self._lengths = ARRAYS.length(self._texts)
         self._brief = self._lengths <= _LONGEST_MARKER
-        self._counts = cells.counts()
-        self._tallies = Counter[str]()
-        self._examples: dict[str, Example] = {}
+        self._tallies = [Counter[str]() for _ in pool.names]
+        self._examples = [dict[str, Example]() for _ in pool.names]
 
-    def summary(self, counted: bool) -> Summary:
+    def summaries(self, counted: Collection[str]) -> dict[str, Summary]:
         """Each rule runs only on the texts that it could apply to, which is what makes it fast."""
         empty = self._lengths == 0
         self._tally("empty", empty)
@@ -114,18 +113,22 @@ class _Survey:
         self._count_totals(words & ~marked & np.isnan(seconds))
 
         keys = ARRAYS.patch(read.view(np.int64), words, self._texts, ARRAYS.fingerprint)
-        plain_numbers = self._tallies["not numeric"] <= (1 - MOSTLY) * self._block.rows
-        few = plain_numbers and not counted and not self._tallies["padded"]
-        return Summary(
-            self._tallies,
-            self._examples,
-            Commonest.of(
-                self._texts, self._counts * ~empty, _COUNTED_NUMBERS if few else COUNTED_TEXTS
-            ),
-            Distinct.of(keys[(self._counts > 0) & ~marked]),
-            number_spreads,
-            date_spreads,
-        )
+        found, filled = {}, self._pool.counts * ~empty
+        for column, (name, own) in enumerate(zip(self._pool.names, self._pool.parts, strict=True)):
+            tallies = self._tallies[column]
+            plain_numbers = tallies["not numeric"] <= (1 - MOSTLY) * self._block.rows
+            few = plain_numbers and name not in counted and not tallies["padded"]
+            found[name] = Summary(
+                tallies,
+                self._examples[column],
+                Commonest.of(
+                    self._texts[own], filled[own], _COUNTED_NUMBERS if few else COUNTED_TEXTS
+                ),
+                Distinct.of(keys[own][(filled[own] > 0) & ~marked[own]]),
+                number_spreads[column],
+                date_spreads[column],
+            )
+        return found
 
     def _matching(self, among: Mask, pattern: str) -> Mask:
         none = np.zeros(len(among), bool)
@@ -139,17 +142,18 @@ class _Survey:
         unspaced = self._matching(~_flags(pc.string_is_ascii(self._texts)), _UNSPACED_SCRIPT)
         if unspaced.any():
             words = np.maximum(words, pc.utf8_length(self._texts).to_numpy() * unspaced // 2)
-        self._tallies["words"] = int(self._counts @ (words * ~empty))
+        self._tally("words", words * ~empty)
 
     def _count_totals(self, words: Mask) -> None:
         """A label such as Total, in the block's last row and in no other."""
-        last = self._cells.codes[-1]
-        if words[last] and self._counts[last] == 1 and self._block.rows > 2:
-            self._tally(
-                "total", self._matching(np.arange(len(words)) == last, _TOTAL), example=True
-            )
+        pool, last = self._pool, np.zeros(len(words), bool)
+        last[[own.start + x.codes[-1] for own, x in zip(pool.parts, pool.cells, strict=True)]] = (
+            True
+        )
+        alone = last & words & (pool.counts == 1) & (self._block.rows > 2)
+        self._tally("total", self._matching(alone, _TOTAL), example=True)
 
-    def _numbers(self, digits: Mask, others: Mask) -> tuple[Values, tuple[Spread, Spread]]:
+    def _numbers(self, digits: Mask, others: Mask) -> tuple[Values, list[tuple[Spread, Spread]]]:
         hint = self._block.conventions.decimal
 
         short = digits & (self._lengths < 20)
@@ -161,21 +165,23 @@ class _Survey:
             reader = partial(numbers.read_numbers, ARRAYS, decimal=decimal)
             return ARRAYS.patch(whole, rest, self._texts, reader)
 
-        readings = [reading(hint or ".")]
+        readings, doubtful = [reading(hint or ".")], np.zeros(len(digits), bool)
         marks = self._matching(rest & ~np.isnan(readings[0]), ".*[.,].*")
         if marks.any():
             point, comma = (self._matching(marks, numbers.WRITTEN_WITH[mark]) for mark in ".,")
             two_ways = self._matching(point & comma, numbers.TWO_WAYS)
             self._weigh("numeric", point, comma, two_ways, None if hint is None else hint == ",")
             if hint is None and two_ways.any():
-                readings.append(reading(","))
+                readings, doubtful = [*readings, reading(",")], two_ways
         infinite = self._matching(others & self._brief & np.isnan(readings[0]), numbers.INFINITE)
         read = np.where(infinite, np.inf, readings[0])
         self._tally("infinite", np.abs(read) >= numbers.LARGEST, example=True)
         markers = numeric_markers(self._options.na_values) if self._options.na_values else []
-        return read, self._spreads([numbers.usable(ARRAYS, each, markers) for each in readings])
+        return read, self._spreads(
+            [numbers.usable(ARRAYS, each, markers) for each in readings], doubtful
+        )
 
-    def _dates(self, words: Mask) -> tuple[Values, tuple[Spread, Spread]]:
+    def _dates(self, words: Mask) -> tuple[Values, list[tuple[Spread, Spread]]]:
         hint, date_format = self._block.conventions.day_first, self._options.date_format
         if date_format:
             candidates = self._matching(np.ones_like(words), r".{0,24}\d\d.{0,40}")
@@ -194,12 +200,13 @@ class _Survey:
         if date_format:
             self._tally("other format", in_doubt & np.isnan(readings[0]), example=True)
         elif in_doubt.any():
-            by_month, by_day = date_readings(self._texts)
+            among = self._pool.spread(self._pool.any(in_doubt))
+            by_month, by_day = (np.where(among, x, np.nan) for x in date_readings(self._texts))
             two_ways = np.abs(by_month - by_day) > 0
             self._weigh("datetime", ~np.isnan(by_month), ~np.isnan(by_day), two_ways, hint)
             if hint is None:
                 readings.append(reading(True))
-        return readings[0], self._spreads(readings)
+        return readings[0], self._spreads(readings, in_doubt)
 
     def _weigh(
         self, kind: str, first: Mask, second: Mask, two_ways: Mask, hint: bool | None
@@ -211,14 +218,21 @@ class _Survey:
         if hint is not None:
             self._tally(f"{kind} against", only[not hint], example=True)
 
-    def _spreads(self, readings: list[Values]) -> tuple[Spread, Spread]:
-        spreads = [Spread.of(reading, self._counts) for reading in readings]
-        return spreads[0], spreads[-1]
+    def _spreads(self, readings: list[Values], doubtful: Mask) -> list[tuple[Spread, Spread]]:
+        """Each column's. Only one with a `doubtful` text has a second reading of its own."""
+        pool, found = self._pool, []
+        for own, in_doubt in zip(pool.parts, pool.any(doubtful), strict=True):
+            spreads = [Spread.of(x[own], pool.counts[own]) for x in readings[: 1 + in_doubt]]
+            found.append((spreads[0], spreads[-1]))
+        return found
 
-    def _tally(self, trait: str, texts: Mask, *, example: bool = False) -> None:
-        self._tallies[trait] = int(self._counts[texts].sum())
-        if example and self._tallies[trait]:
-            near = texts[self._cells.codes[:256]]  # A common trait needs no search of every row.
-            row = int(np.argmax(near if near.any() else texts[self._cells.codes]))
-            text = self._texts[int(self._cells.codes[row])].as_py()
-            self._examples[trait] = Example(text, partial(self._block.place, row))
+    def _tally(self, trait: str, texts: NDArray[Any], *, example: bool = False) -> None:
+        pool = self._pool
+        for column in np.flatnonzero(totals := pool.totals(texts)):
+            self._tallies[column][trait] = int(totals[column])
+            if example:
+                own, codes = pool.parts[column], pool.cells[column].codes
+                near = texts[own][codes[:256]]  # A common trait needs no search of every row.
+                row = int(np.argmax(near if near.any() else texts[own][codes]))
+                text = self._texts[int(own.start + codes[row])].as_py()
+                self._examples[column][trait] = Example(text, partial(self._block.place, row))

@@ -1,6 +1,6 @@
 """Evidence for a decimal mark and for the order of day and month."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,8 @@ from input_pipeline.cells.dates import read_layouts
 from input_pipeline.cells.missing import USUAL_MARKERS
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Cells, Conventions
+from input_pipeline.reading.pool import Pool, pools
+from utils.arrays import Array
 
 MOSTLY = 0.9  # The share of filled cells that must be numbers, or dates, for a column to be so.
 
@@ -32,26 +34,22 @@ def date_readings(texts: pa.StringArray) -> tuple[NDArray[np.float64], NDArray[n
     return read(date_layouts.MONTH_FIRST), read(date_layouts.DAY_FIRST)
 
 
-def detect(columns: Iterable[Cells]) -> Conventions:
+def detect(columns: Mapping[str, Cells]) -> Conventions:
     """What a file's first rows show, where all its columns agree."""
     marks, orders = set(), set()
-    for cells in columns:
-        if pc.all(pc.ascii_is_decimal(cells.texts)).as_py():
-            continue
-        counts = cells.counts() * ~ARRAYS.matches(cells.texts, USUAL_MARKERS)
-        marks |= _shown(counts, *decimal_readings(cells.texts))
-        orders |= _shown(counts, *(~np.isnan(read) for read in date_readings(cells.texts)))
+    worded = {x: y for x, y in columns.items() if not pc.all(pc.ascii_is_decimal(y.texts)).as_py()}
+    for pool in pools(worded):
+        filled = ~ARRAYS.matches(pool.texts, USUAL_MARKERS)
+        marks |= _shown(pool, filled, *decimal_readings(pool.texts))
+        orders |= _shown(pool, filled, *(~np.isnan(read) for read in date_readings(pool.texts)))
     return Conventions(
         decimal=".,"[marks.pop()] if len(marks) == 1 else None,
         day_first=bool(orders.pop()) if len(orders) == 1 else None,
     )
 
 
-def _shown(
-    counts: NDArray[np.int64], first: NDArray[np.bool_], second: NDArray[np.bool_]
-) -> set[int]:
+def _shown(pool: Pool, filled: Array, first: Array, second: Array) -> set[int]:
     """Which of two readings some cell needs, in a column that they mostly cover."""
-    if counts[first | second].sum() < MOSTLY * counts.sum():
-        return set()
+    covered = pool.totals(filled & (first | second)) >= MOSTLY * pool.totals(filled)
     only = (first & ~second, second & ~first)
-    return {index for index in (0, 1) if counts[only[index]].any()}
+    return {index for index in (0, 1) if pool.totals(filled & only[index])[covered].any()}

@@ -67,7 +67,7 @@ class CsvFile:
         parser = _Parser(self.name, self._header, Conventions(), skip_bad_rows=True)
         # The sample has one size, so that --block_size cannot change how a file is read.
         for piece, line in islice(self._pieces(self._header, _SAMPLE_BYTES), 1):
-            found = conventions.detect(parser.parse(piece, line).columns.values())
+            found = conventions.detect(parser.parse(piece, line).columns)
             found = replace(found, decimal=self._options.decimal or found.decimal)
             parser = _Parser(self.name, self._header, found, self._options.on_bad_rows == "skip")
         for piece, line in self._pieces(self._header, size):

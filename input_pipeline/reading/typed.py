@@ -45,7 +45,8 @@ class _TypedSource:
         first, found = 0, None
         for columns in self._batches(max(1, size // _BYTES_A_CELL // len(self.names))):
             if found is None:
-                written = [Cells.of(column[:5000]) for column in columns if _is_text(column)]
+                named = zip(self.names, columns, strict=True)
+                written = {name: Cells.of(each[:5000]) for name, each in named if _is_text(each)}
                 shown = conventions.detect(written)
                 found = Conventions(self._decimal or shown.decimal or ".", shown.day_first)
             yield partial(_block, self.name, self.names, columns, first, found)

@@ -12,6 +12,7 @@ from utils.arrays import Array, Arrays
 
 
 def json_request(reader: BlockReader) -> Arrays:
+    reader.prepare([x for x in reader.schema.inputs if x.kind in ("numeric", "datetime")])
     return {str(column.alias): json_input(reader, column) for column in reader.schema.inputs}
 
 
