@@ -16,6 +16,7 @@ import pandas as pd
 from packaging.requirements import Requirement
 
 from trainer.fitting.outcome import fold_data
+from trainer.fitting.search.selection import Ensemble
 from trainer.job.options import TrainOptions
 from trainer.loading.data import load_data
 from utils.stopwatch import Stopwatch
@@ -92,9 +93,9 @@ def process(*arguments, **keywords):
     return subprocess.run(command, capture_output=True, text=True, **keywords)
 
 
-def choose_all(trials, _):
-    """In place of selection, so that an ensemble holds every candidate."""
-    return {each.number: 1 / len(trials) for each in trials}
+def choose_all(trials, *_):
+    """In place of selection, so that an ensemble holds every candidate, and the constant."""
+    return Ensemble(list(trials), {each.number: 1 / len(trials) for each in trials}, 1.0)
 
 
 def only(requirements, folder):

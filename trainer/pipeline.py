@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -88,8 +87,8 @@ def train_model(data: Data, run: Run) -> "Outcome":
         with run.clock.stage("load the search"):
             from trainer.fitting.search.automl import search_models
         return search_models(data, run)
-    from trainer.fitting.named import train_network
-
+    with run.clock.stage("load TensorFlow"):
+        from trainer.fitting.named import train_network
     return train_network(data, run)
 
 
@@ -172,13 +171,12 @@ def _export(
 
 def _train_and_export(data: Data, run: Run) -> Report:
     clock, folder = run.clock, run.folder
-    with clock.stage("load TensorFlow"):
-        import_module("trainer.export.writing")
+    pyarrow.default_memory_pool().release_unused()
+    outcome = train_model(data, run)
+    with clock.stage("export"):
         from trainer.fitting.scores import scores_of
         from trainer.report.page import write_report
 
-    pyarrow.default_memory_pool().release_unused()
-    outcome = train_model(data, run)
     write_stamped(folder.file("calibration.json"), outcome.model.head.calibration)
     release_memory()
     with clock.stage("test" if data.test_rows else "evaluate"):

@@ -2,9 +2,11 @@
 
 import json
 import logging
+import math
 import os
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -65,6 +67,24 @@ def collected_notices() -> Iterator[list[str]]:
 
 
 @contextmanager
+def held_logs() -> Iterator[None]:
+    """What any thread logs inside the block is written after it."""
+    held = list[logging.LogRecord]()
+
+    def hold(record: logging.LogRecord) -> bool:
+        held.append(record)
+        return False
+
+    logger.addFilter(hold)
+    try:
+        yield
+    finally:
+        logger.removeFilter(hold)
+        for record in held:
+            logger.handle(record)
+
+
+@contextmanager
 def logging_level(name: str) -> Iterator[None]:
     earlier = logger.level
     logger.setLevel(name)
@@ -74,12 +94,39 @@ def logging_level(name: str) -> Iterator[None]:
         logger.setLevel(earlier)
 
 
+def _shows_bars() -> bool:
+    return sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)
+
+
+@contextmanager
+def time_bar(limit: float, used: Callable[[], float]) -> Iterator[Callable[[str], None]]:
+    """On a terminal, a bar of the seconds `used`. What it gives sets the words beside the bar."""
+    bounded, done = limit < math.inf, threading.Event()
+    layout = "{bar} {n:.0f} of {total:.0f} s{postfix}" if bounded else "{elapsed}{postfix}"
+    bar = tqdm(
+        total=limit if bounded else None, bar_format=layout, leave=False, disable=not _shows_bars()
+    )
+
+    def tick() -> None:
+        while not done.wait(0.5):
+            bar.n = min(limit, used()) if bounded else 0
+            bar.refresh()
+
+    (ticker := threading.Thread(target=tick, daemon=True)).start()
+    try:
+        yield bar.set_postfix_str
+    finally:
+        done.set()
+        ticker.join()
+        bar.close()
+
+
 class Progress:
     """A bar on a terminal, and log lines anywhere else."""
 
     def __init__(self, total: int, done: int, *, shown: bool = True) -> None:
         self._level = logging.INFO if shown else logging.DEBUG
-        shown = shown and sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)
+        shown = shown and _shows_bars()
         self._bar = tqdm(total=total, initial=done, unit="step", leave=False, disable=not shown)
 
     def advance(self, steps: int) -> None:

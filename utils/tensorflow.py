@@ -15,7 +15,7 @@ from importlib import import_module
 from typing import Any
 
 from utils.errors import FULL_DISK, require_trainer
-from utils.log import logger
+from utils.log import held_logs, logger
 from utils.resources import usable_cores
 
 __all__ = ["as_os_errors", "graph_function", "imported_graph", "tf"]
@@ -23,10 +23,13 @@ __all__ = ["as_os_errors", "graph_function", "imported_graph", "tf"]
 
 @contextmanager
 def _native_output_as_debug() -> Iterator[None]:
-    """TensorFlow's C++ start-up writes to descriptor 2 before it reads its log level."""
+    """TensorFlow's C++ start-up writes to descriptor 2 before it reads its log level.
+
+    What other threads log meanwhile waits, since it would be caught too.
+    """
     sys.stderr.flush()
     original = os.dup(2)
-    with tempfile.TemporaryFile() as captured:
+    with tempfile.TemporaryFile() as captured, held_logs():
         os.dup2(captured.fileno(), 2)
         try:
             yield

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 _BUCKETS = 524_287
 _MIXER, _MODULUS = 1_103_515_245, 2**31 - 1
 _LONGEST = 5
-_MOST_BYTES_FOR_RUNS = 8_000_000
 _MOST_KEPT = 100_000
 _ROWS_A_BATCH = 2000
 
@@ -37,9 +36,8 @@ class Ngrams(Frozen):
     weights: Array
 
     @classmethod
-    def of(cls, characters: Characters, training: Values) -> Self:
-        runs = ARRAYS.length(training.texts[characters.index]).sum() <= _MOST_BYTES_FOR_RUNS
-        ngrams = cls(characters, bool(runs), np.zeros(_BUCKETS, np.int32), np.zeros(0))
+    def of(cls, characters: Characters, training: Values, *, runs: bool = True) -> Self:
+        ngrams = cls(characters, runs, np.zeros(_BUCKETS, np.int32), np.zeros(0))
         counts = np.zeros(_BUCKETS, np.int64)
         for batch in training.batches(_ROWS_A_BATCH):
             counts += np.bincount(ngrams._buckets(Inputs(ARRAYS, batch))[0], minlength=_BUCKETS)
@@ -87,6 +85,19 @@ class Ngrams(Frozen):
         keys, rows = (ops.concatenate(each, 0) for each in zip(*found, strict=True))
         pairs = ops.unique(rows * _BUCKETS + keys % _BUCKETS)
         return pairs % _BUCKETS, pairs // _BUCKETS
+
+
+class ChosenNgrams(Frozen):
+    """A column for each of a few n-grams. `places` maps an id to its column from 1 on, or to 0."""
+
+    ngrams: Ngrams
+    places: Array
+
+    def __call__(self, inputs: Inputs[T]) -> T:
+        ops, (ids, rows, weights) = inputs.ops, inputs.shared(self.ngrams)
+        count, width = ops.count(inputs.values.numbers), int(self.places.max()) + 1
+        cells = rows * width + ops.take(self.places, ids)
+        return ops.reshape(ops.segment_sum(weights, cells, count * width), [count, width])[:, 1:]
 
 
 def _longer(ops: Ops[T], shifted: T, items: T, rows: T, length: int) -> tuple[T, T]:

@@ -5,7 +5,7 @@ unknown.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Literal, Self
 
 import numpy as np
@@ -19,7 +19,8 @@ from utils.arrays import Array
 from utils.errors import InputError
 
 REVISION = 2
-_FOLDS_UP_TO = {3000: 8, 20_000: 6, 100_000: 4}  # Even numbers share out well between cores.
+_FOLDS = 8
+_MOST_ROWS_IN_FOLDS = 100_000
 _MOST_CLASSES_IN_FOLDS = 50
 _INNER_FOLDS = 8
 
@@ -64,10 +65,10 @@ class SplitPlan:
             earlier = rows.times < holdout_start(rows.times)
             fold = Fold(np.flatnonzero(earlier), np.flatnonzero(~earlier))
             return cls(rows, [fold], "time", rules.cross_validates)
-        count = next((count for most, count in _FOLDS_UP_TO.items() if len(rows) <= most), 0)
+        large = len(rows) > _MOST_ROWS_IN_FOLDS
         many = rows.discrete and rows.labels.max() >= _MOST_CLASSES_IN_FOLDS
-        held_out = many or not count or rules.comparable or not rules.cross_validates
-        count = round(1 / holdout_share(len(rows))) if held_out else count
+        held_out = many or large or rules.comparable or not rules.cross_validates
+        count = round(1 / holdout_share(len(rows))) if held_out else _FOLDS
         numbers = fold_numbers(rows, count, rules.split_seed, stratify_groups=rules.revision > 1)
         used = np.unique(numbers[numbers >= 0])[: 1 if held_out else None]
         folds = [Fold(np.flatnonzero(numbers != n), np.flatnonzero(numbers == n)) for n in used]
@@ -106,6 +107,15 @@ class SplitPlan:
         sides = (self.folds[side::2] for side in range(min(2, len(self.folds))))
         counts = ((np.bincount(np.concatenate([x.train for x in own])), len(own)) for own in sides)
         return [np.flatnonzero(count == folds) for count, folds in counts]
+
+    @cached_property
+    def never_validating(self) -> Array:
+        """The positions of the rows that every fold trains on."""
+        return reduce(np.intersect1d, (fold.train for fold in self.folds))
+
+    def first_folds(self, count: int) -> Self:
+        """The plan with fewer folds. Each still trains on as many rows."""
+        return replace(self, folds=self.folds[:count])
 
     def for_refit(self) -> Self:
         """One fold that trains on every row."""

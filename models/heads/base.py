@@ -188,6 +188,10 @@ class Supervised(Head):
         """The outputs of a model that knows only the labels."""
         return np.zeros(self.units, np.float32)
 
+    def mean_targets(self, labels: Array) -> Array:
+        """Float32 `[rows, units]`, whose means `outputs_of` takes."""
+        return self.targets(labels)[:, None]
+
     def outputs_of(self, ops: Ops[T], means: T, floor: float = 1e-30) -> T:
         """Outputs from `[rows, units]` expected targets. No class's share falls below `floor`."""
         return means

@@ -1,7 +1,6 @@
 """Gradient-boosted trees, by LightGBM. All folds grow in step and stop together."""
 
 import math
-import time
 from dataclasses import dataclass
 
 import lightgbm
@@ -19,12 +18,8 @@ from models.nodes.trees import BoostedTrees
 from utils.arrays import Array
 from utils.resources import usable_cores
 
-# Over all folds and classes, to bound the export's size and latency. Many classes get more.
-_USUAL_TREES, _MOST_TREES = 4000, 30_000
-_FEWEST_ROUNDS = 60
-_HIGHEST_RATE = 0.25
-_PRICE = 2e-4  # The share of the loss that more rounds must save for each microsecond a row.
-_BYTES_A_LEAF = 96
+_PATIENCE = 1.5  # In rate times rounds, without a new best.
+_LEAST_GAIN = 1e-5  # Of the first round's loss, for each unit of rate times rounds.
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,10 @@ class Boosting:
 
 
 class _Boosting:
-    """A forecast starts from the target's last value, so that the trees learn the change."""
+    """A forecast starts from the target's last value, so that the trees learn the change.
+
+    `grown` are each fold's rounds so far.
+    """
 
     def __init__(self, learner: Boosting, data: FoldData, head: Supervised, seed: int) -> None:
         self._settings, self._data, self._head, self._seed = learner.settings, data, head, seed
@@ -49,43 +47,35 @@ class _Boosting:
             self._start = head.starting_point(
                 data.schema, data.plan.rows.take(rows), data.loss_weights[rows]
             )
+        self._running = {"verbose": -1, "num_threads": max(1, usable_cores() // len(data.folds))}
         # Folds with the same columns share their bins, so that their splits coincide.
         kinds, folds = self._matrices.kinds, len(data.folds)
         firsts = in_parallel(lambda fold: self._booster(fold, None), range(kinds))
         others = in_parallel(lambda n: self._booster(n, firsts[n % kinds]), range(kinds, folds))
-        self._boosters, self._trees_a_round = firsts + others, folds * head.units
-        self._rate, self._rounds, self._grown = self._settings["learning_rate"], 0, [0] * folds
-        self._best_rounds, self._best_outputs, self._least = 1, np.empty(0), math.inf
+        self._boosters, self.grown, self._rounds = firsts + others, [0] * folds, 0
+        self._losses, self._best_rounds, self._best_outputs = dict[int, float](), 1, np.empty(0)
+        leaves = min(self._settings["num_leaves"], 1 + len(data.folds[0].train) // 4)
+        self._microseconds_a_round = folds * head.units * 0.003 * math.sqrt(leaves)
 
     def advance(self, budget: TimeBudget) -> Progress:
-        """Raises the rate when time or size allows few rounds. The first round is always grown."""
-        began, head, leaves = time.monotonic(), self._head, self._settings["num_leaves"]
-        stride, trees = max(1, 12 // head.units), self._trees_a_round
-        microseconds_a_round, cut_short = trees * (0.003 + 0.00016 * leaves), False
-        fewest = min(_FEWEST_ROUNDS, 1 + _MOST_TREES // trees)
-        most = self._settings.get("rounds") or max(fewest, _USUAL_TREES // trees)
+        """The first round is always grown."""
+        rate, losses, paused = self._settings["learning_rate"], self._losses, False
+        affordable = self._data.most_microseconds / self._microseconds_a_round
+        most = self._settings.get("rounds") or max(1, int(min(affordable, 1e6)))
+        least_stride = max(1, min(round(0.4 / rate), 12) // math.isqrt(self._head.units))
         if not self._rounds:
             self._grow(1, TimeBudget())
-            self._best_outputs = self._validation_outputs()
-        validates = len(self._best_outputs)
-        while self._rounds < most and (self._rounds - 1.1 * self._best_rounds) * self._rate < 1.5:
-            if validates and self._rounds <= 1 + stride:
-                pace = (time.monotonic() - began) / self._rounds
-                self._fit_rate(min(most, max(budget.left, 1e-3) / pace))
-            if cut_short := not self._grow(min(most, self._rounds + stride), budget):
+        while self._rounds < most and (self._rounds - 1.1 * self._best_rounds) * rate < _PATIENCE:
+            stride = max(least_stride, self._rounds // 20)
+            if paused := not self._grow(min(most, self._rounds + stride), budget):
                 break
-            outputs, loss = self._validation_outputs(), -float(self._rounds)  # A refit keeps all.
-            if validates:
-                price = 1 + _PRICE * self._rounds * microseconds_a_round
-                loss = head.stopping_loss(self._data.plan.validation, outputs) * price
-            if loss < self._least:
-                self._best_rounds, self._best_outputs, self._least = self._rounds, outputs, loss
+        halfway = losses[max(rounds for rounds in losses if rounds <= (self._rounds + 1) / 2)]
         return Progress(
             self._best_outputs,
-            {"rounds": self._best_rounds, "learning_rate": self._rate},
-            microseconds=self._best_rounds * microseconds_a_round + 0.05 * self._matrices.width,
-            size=self._best_rounds * trees * leaves * _BYTES_A_LEAF,
-            cut_short=cut_short,
+            {"rounds": self._best_rounds},
+            microseconds=self._best_rounds * self._microseconds_a_round + self._matrices.width / 20,
+            paused=paused,
+            gain=max(0, 1 - losses[self._best_rounds] / (halfway or 1)),
         )
 
     def model(self) -> Node:
@@ -105,14 +95,15 @@ class _Boosting:
             "min_data_in_leaf": int(np.clip(count // 100, 1, 20)),
             "min_data_in_bin": 1 if count < 1000 else 3,
             "min_data_per_group": int(np.clip(count // 50, 1, 100)),
-            "max_depth": 14,
+            "max_depth": 24,
+            "max_bin": int(np.clip(count // 30, 63, 255)),
+            "lambda_l2": 1,  # Without any, a leaf of a few rare rows can diverge.
             "bagging_freq": 1,
-            "num_threads": max(1, usable_cores() // len(data.folds)),
             "deterministic": True,
             "force_col_wise": True,
             "feature_pre_filter": False,
             "metric": "None",
-            "verbose": -1,
+            **self._running,
         } | {name: value for name, value in self._settings.items() if name != "rounds"}
 
         def dataset(rows: Array, reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
@@ -136,27 +127,31 @@ class _Boosting:
             booster.add_valid(dataset(fold.validation, training), "validation")
         return booster
 
-    def _fit_rate(self, affordable_rounds: float) -> None:
-        size = min(1, len(self._data.plan.training) / 10_000) ** 0.5
-        needed = self._head.tuning.rate_times_rounds * size / affordable_rounds
-        self._rate = max(self._settings["learning_rate"], min(needed, _HIGHEST_RATE))
-        for booster in self._boosters:
-            booster.reset_parameter({"learning_rate": self._rate, "verbose": -1})
-
     def _grow(self, rounds: int, budget: TimeBudget) -> bool:
         """Whether every fold reached this many rounds in time."""
 
         def grow(fold: int) -> bool:
             # LightGBM keeps a log level for each thread, and only parsing settings changes it.
-            lightgbm.Dataset(np.zeros((1, 1)), params={"verbose": -1}).construct()
-            while self._grown[fold] < rounds and budget.left >= 0:
+            # That also sets the number of threads for the whole process.
+            lightgbm.Dataset(np.zeros((1, 1)), params=self._running).construct()
+            while self.grown[fold] < rounds and budget.left >= 0:
                 self._boosters[fold].update()
-                self._grown[fold] += 1
-            return self._grown[fold] >= rounds
+                self.grown[fold] += 1
+            return self.grown[fold] >= rounds
 
         if reached := all(in_parallel(grow, range(len(self._boosters)))):
             self._rounds = rounds
+            self._evaluate()
         return reached
+
+    def _evaluate(self) -> None:
+        """More rounds must gain a little to count as better. Without validation, they all do."""
+        outputs, losses, rounds = self._validation_outputs(), self._losses, self._rounds
+        rows = self._data.plan.validation
+        losses[rounds] = self._head.stopping_loss(rows, outputs) if len(rows) else 0
+        needed = _LEAST_GAIN * losses[1] * self._settings["learning_rate"]
+        if losses[self._best_rounds] - losses[rounds] >= needed * (rounds - self._best_rounds):
+            self._best_rounds, self._best_outputs = rounds, outputs
 
     def _validation_outputs(self) -> Array:
         means = [np.empty((0, self._head.units))]

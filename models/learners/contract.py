@@ -14,15 +14,14 @@ Settings = dict[str, Any]  # A family's hyperparameters, as JSON holds them.
 
 
 class OutOfTime(Exception):
-    """A learner had nothing to show by its deadline."""
+    """A learner had nothing to show by its deadline. It may still go on."""
 
 
 @dataclass(frozen=True)
 class TimeBudget:
-    """`deadline` is on the monotonic clock. `rival` is the least loss of any other candidate."""
+    """One slice of time. `deadline` is on the monotonic clock."""
 
     deadline: float = math.inf
-    rival: float = math.inf
 
     @property
     def left(self) -> float:
@@ -35,14 +34,18 @@ class Progress:
 
     `outputs` are float32 `[rows, units]` for the validation rows, fold after fold. `settings` make
     the learner repeat this run without validation rows. `microseconds` estimates from the model's
-    size what one row of a batch costs, and `size` its bytes in the export.
+    size what one row costs to serve, and `export_seconds` what it adds to an export, trees aside.
+
+    A training that is `paused` can go on. `gain` is then the share of the loss that the latter half
+    of it removed, if the learner knows.
     """
 
     outputs: Array
     settings: Settings
     microseconds: float
-    size: int
-    cut_short: bool = False
+    paused: bool = False
+    gain: float = 0
+    export_seconds: float = 0.3
 
 
 class Training(Protocol):

@@ -1,5 +1,7 @@
 """What every learner trains on."""
 
+import math
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -26,7 +28,8 @@ Result = TypeVar("Result")
 class FoldData:
     """The `plan`'s examples, from a table with the `source` schema. A refit has no validation rows.
 
-    `head` is the job's own, and `metric` what it selects by.
+    `head` is the job's own, and `metric` what it selects by. A model should stop growing once a row
+    costs `most_microseconds`. `shared_seconds` went into what learners share.
     """
 
     source: Schema
@@ -36,6 +39,8 @@ class FoldData:
     seed: int = 0
     lean: bool = False  # No room for generated features.
     resamples: bool = False  # The head's class factors repeat rows, rather than weigh them.
+    most_microseconds: float = math.inf
+    shared_seconds: float = field(default=0, init=False)
     _shared: dict[object, Any] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -80,11 +85,16 @@ class FoldData:
     def shared(self, make: Callable[["FoldData"], Result]) -> Result:
         """What `make` gives, made once for all learners."""
         if make not in self._shared:
+            began = time.monotonic() - self.shared_seconds  # One may be made within another.
             self._shared[make] = make(self)
+            self.shared_seconds = time.monotonic() - began
         return self._shared[make]
 
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """A single item stays on this thread: OpenMP is several times slower in a second one."""
+    if len(items := list(items)) <= 1:
+        return list(map(function, items))
     pool = ThreadPoolExecutor(usable_cores())
     try:
         return list(pool.map(function, items))

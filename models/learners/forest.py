@@ -11,7 +11,7 @@ from input_pipeline.nodes import Node
 from input_pipeline.ops import ARRAYS
 from input_pipeline.ops.trees import Trees
 from models.heads.base import Supervised
-from models.learners.contract import OutOfTime, Progress, Settings, TimeBudget
+from models.learners.contract import Progress, Settings, TimeBudget
 from models.learners.fold_data import FoldData, in_parallel
 from models.learners.matrices import matrices_for
 from models.nodes.trees import VOTE_FLOOR, Forest, narrowed
@@ -19,9 +19,9 @@ from utils.arrays import Array, Arrays
 
 _TREES = 360  # Over all folds.
 _DEEPEST = 28
-_MOST_ROWS = 30_000
-_MOST_NODES = 1_500_000
-_BYTES_A_NODE = 20
+_MOST_ROWS = 50_000
+_MOST_NODES = 1_000_000
+_ROWS_A_LEAF_ROW = 8000  # Larger tables get larger leaves, so that more trees fit.
 _GROWERS = {"entropy": ExtraTreeClassifier, "squared_error": ExtraTreeRegressor}
 
 
@@ -51,27 +51,33 @@ class _ExtraTrees:
 
     def advance(self, budget: TimeBudget) -> Progress:
         folds, trees, took = len(self._by_fold), self._trees, 0.0
-        most, wave = self._settings.get("trees", _TREES), folds * max(1, 12 // folds)
-        while len(trees) < most and self._nodes < _MOST_NODES and budget.left > took:
+        most, wave = self._settings.get("trees", _TREES), folds * max(1, 4 // folds)
+        while self._wants(most) and (budget.left > took or not trees):
             began = time.monotonic()
             for tree, means, depth in in_parallel(self._grow, range(len(trees), len(trees) + wave)):
                 self._sums[len(trees) % folds] += means
                 trees.append(tree)
                 self._nodes, self._depth = self._nodes + len(tree["value"]), max(self._depth, depth)
             took = time.monotonic() - began
-        if not trees:
-            raise OutOfTime
         means = np.concatenate(self._sums) * (folds / len(trees))
         return Progress(
             self._head.outputs_of(ARRAYS, means, VOTE_FLOOR),
             {"trees": len(trees)},
-            microseconds=0.022 * len(trees) * self._depth,
-            size=self._nodes * _BYTES_A_NODE,
-            cut_short=budget.left <= took,
+            self._microseconds,
+            paused=self._wants(most),
+            gain=0.5 / len(trees),
         )
 
     def model(self) -> Node:
         return Forest(self._matrices.node, self._medians, mean_of_trees(self._trees), self._head)
+
+    @property
+    def _microseconds(self) -> float:
+        return 0.01 * len(self._trees) * self._depth
+
+    def _wants(self, trees: int) -> bool:
+        fits = self._nodes < _MOST_NODES and self._microseconds < self._data.most_microseconds
+        return fits and len(self._trees) < trees
 
     def _grow(self, number: int) -> tuple[Arrays, Array, int]:
         """One more tree, its means for its fold's validation rows, and its depth."""
@@ -86,7 +92,7 @@ class _ExtraTrees:
         grower = _GROWERS[criterion](
             criterion=criterion,
             max_features=self._settings["columns"],
-            min_samples_leaf=max(self._settings["leaf_rows"], count * _TREES // (2 * _MOST_NODES)),
+            min_samples_leaf=max(self._settings["leaf_rows"], count // _ROWS_A_LEAF_ROW),
             max_depth=_DEEPEST,
             random_state=random.integers(2**31),
         )

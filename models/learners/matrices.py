@@ -3,11 +3,11 @@
 import numpy as np
 
 from input_pipeline.features.generated import Arithmetic, TargetMeans, incidence_of
-from input_pipeline.features.ngrams import Ngrams
 from input_pipeline.nodes import Node
 from input_pipeline.ops import ARRAYS
 from models.learners.feature_choice import FeatureChoice, plain_matrix
 from models.learners.fold_data import FoldData
+from models.learners.texts import TellingWords, Texts
 from models.nodes.features import GeneratedFeatures
 from utils.arrays import Array
 
@@ -41,21 +41,13 @@ class Matrices:
         return sample
 
 
-class Texts:
-    """The n-grams of each text column, and each row's weights."""
-
-    def __init__(self, data: FoldData) -> None:
-        training = data.values.take(data.plan.training)
-        self.ngrams = [Ngrams.of(each, training) for each in data.shared(plain_matrix)[0].texts]
-        self.matrices = [ngrams.matrix(data.values) for ngrams in self.ngrams]
-
-
 class GeneratedMatrices(Matrices):
     """With generated features. No row's target means rest on its label or on validation rows."""
 
     def __init__(self, data: FoldData) -> None:
         super().__init__(data)
         plan, choice, self._texts = data.plan, data.shared(FeatureChoice), data.shared(Texts)
+        self._words = TellingWords(data)
         self._folds, self._choice, self.kinds = data.folds, choice, len(plan.choosers)
         targets = data.supervised.centred_targets(data.labels, plan.training)
         about = targets, plan.rows.relative_weights, plan.inner_folds(data.seed)
@@ -76,9 +68,11 @@ class GeneratedMatrices(Matrices):
             TargetMeans(incidence_of(ids, size), *about).table(plan.training),
             self._texts.ngrams,
             [means.table(plan.training) for means in self._of_texts],
+            self._words.nodes,
         )
         counts = plan.counts_of_others(ids[:, choice.counted])
-        self._fixed = np.c_[self._matrix, arithmetic(ARRAYS, data.values.numbers), counts]
+        pairs = arithmetic(ARRAYS, data.values.numbers)
+        self._fixed = np.c_[self._matrix, pairs, self._words.matrix, counts]
         self._targets = targets.shape[1]
         self.width = self._fixed.shape[1] + self._targets * (ids.shape[1] + len(self._of_texts))
 
@@ -87,8 +81,8 @@ class GeneratedMatrices(Matrices):
         pairs = np.isin(np.arange(len(choice.pairs)), choice.own_pairs[kind])
         codes = np.isin(np.arange(len(choice.codes.sizes)), choice.own_codes[kind])
         means = np.repeat(np.r_[codes, [1] * len(self._of_texts)], self._targets)
-        plain = np.ones(self._matrix.shape[1])
-        return np.flatnonzero(np.r_[plain, np.tile(pairs, 4), codes[choice.counted], means])
+        plain, words = np.ones(self._matrix.shape[1]), self._words.own[kind]
+        return np.flatnonzero(np.r_[plain, np.tile(pairs, 4), words, codes[choice.counted], means])
 
     def of_fold(self, fold: int) -> Array:
         columns, kind = self.columns(fold), fold % self.kinds

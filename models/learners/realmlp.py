@@ -1,4 +1,4 @@
-"""RealMLP on all folds at once, with its schedule fitted to the time."""
+"""RealMLP on all folds at once. A slice of time gets one cycle of the rate, fitted to it."""
 
 import math
 import time
@@ -15,7 +15,8 @@ from models.learners.contract import Progress, Settings, TimeBudget
 from models.learners.fold_data import FoldData
 from models.learners.matrices import matrices_for
 from models.learners.realmlp_steps import STEPS_A_CALL, Steps, folded, initial_weights
-from models.nodes.realmlp import RealMlp, Scaler, Weights
+from models.nodes.realmlp import RealMlp, Weights
+from models.nodes.scaler import Scaler
 from utils.arrays import Array, Arrays
 from utils.tensorflow import tf
 
@@ -23,15 +24,13 @@ _BATCH = 256
 _ROWS_A_CALL = 512
 _SCALER_ROWS = 20_000
 _FEWEST_STEPS = 120
-_VALLEYS = (1 / 15, 3 / 15, 7 / 15)  # Where the rate's first three cycles end.
-_EVALUATIONS = (1 / 30, *_VALLEYS, 13 / 15, 1.0)
-# A loss this many times the best candidate's, at a valley, ends the run.
-_HOPELESS = {_VALLEYS[1]: 1.6, _VALLEYS[2]: 1.2}
+_CYCLES = 4  # If time allows, each is twice as long as the last.
+_EVALUATIONS = (0.5, 0.8, 1.0)  # In each cycle.
 
 
 @dataclass(frozen=True)
 class RealMlpLearner:
-    """`settings` may say at what share of the schedule to `stop`."""
+    """`settings` may fix the epochs of its `cycles`, and how far into the last to `stop`."""
 
     settings: Settings
     generated: bool = False
@@ -60,45 +59,32 @@ class _RealMlp:
         fewest = min(len(fold.train) for fold in folds)
         self._size = min(_BATCH, fewest)
         self._streams = [_batches(data.drawn(fold), self._size, random) for fold in folds]
-        self._most_steps = max(_FEWEST_STEPS, self._settings["epochs"] * fewest // self._size)
+        self._epoch = fewest / self._size
         self._steps = data.shared(Steps)
         self._layers = self._steps.layers
         sample = self._at(np.stack([random.choice(fold.train, 1000) for fold in folds]))
         weights = initial_weights(self._layers, scaler, sample, self._settings, head.units, random)
         self._state, self._step = self._steps.start(weights), 0
+        self._cycles, self._losses = list[float](), list[float]()  # Epochs, and the least loss.
         self._train(np.zeros(1))  # This compiles, and so must not count as the usual pace.
-        self._goals = [goal for goal in _EVALUATIONS if goal <= self._settings.get("stop", 1)]
-        self._progress = self._training_seconds = self._validating_seconds = 0.0
-        self._least, self._best_goal, self._best_weights = math.inf, 0.0, Arrays()
+        self._training_seconds = self._validating_seconds = 0.0
+        self._least, self._best, self._best_weights = math.inf, Settings(), Arrays()
 
     def advance(self, budget: TimeBudget) -> Progress:
-        """Keeps the best evaluation's weights, and stops after a cycle that brought no gain."""
-        cut_short, rows = False, self._data.plan.validation
-        while self._goals:
-            cut_short = self._train_until(goal := self._goals[0], budget)
-            began, weights = time.monotonic(), folded(self._state[0])
-            outputs, loss = self._validation_outputs(weights), -goal
-            if len(rows):
-                loss = self._head.corrected(rows, outputs).stopping_loss(rows, outputs)
-            self._validating_seconds = time.monotonic() - began
-            if loss < self._least:
-                self._least, self._best_goal, self._best_outputs = loss, goal, outputs
-                self._best_weights = {name: tensor.numpy() for name, tensor in weights.items()}
-            hopeless = self._least > _HOPELESS.get(goal, math.inf) * budget.rival
-            stalled = goal in _HOPELESS and (self._best_goal < goal or hopeless)
-            self._goals = [] if stalled else self._goals[1:]
-            if budget.left < 0:
+        """Keeps the best evaluation's weights, and ends after a cycle that brought no gain."""
+        while steps := self._next_steps():
+            self._cycle(steps, budget)
+            if budget.deadline < math.inf and "cycles" not in self._settings:
                 break
         if not (arrays := self._best_weights):
             raise FloatingPointError("its loss is NaN")
         products = sum(array.size for name, array in arrays.items() if name.startswith("matrix"))
-        epochs = self._settings["epochs"] * self._step / (self._most_steps * self._progress)
         return Progress(
             self._best_outputs,
-            {"stop": self._best_goal, "epochs": max(1, round(epochs))},
+            self._best,
             microseconds=1.5e-5 * products + 0.005 * len(self._streams) * self._settings["width"],
-            size=sum(array.nbytes for array in arrays.values()),
-            cut_short=cut_short,
+            paused=bool(self._next_steps()) or budget.left < 0,
+            gain=max(0, 1 - self._least / (self._losses[-2] or 1)),
         )
 
     def model(self) -> Node:
@@ -110,19 +96,46 @@ class _RealMlp:
         matrix[:, self._matrices.columns(fold)] = self._matrices.of_fold(fold)
         return self._scaler(ARRAYS, matrix)[:, self._columns[fold]]
 
-    def _train_until(self, goal: float, budget: TimeBudget) -> bool:
-        """Whether the clock had to compress the schedule."""
-        compressed, least = False, 1 / self._most_steps
-        while self._progress < goal:
-            began = time.monotonic()
-            left = budget.left - self._validating_seconds * len(self._goals)
-            by_clock = (1 - self._progress) * self._training_seconds / self._step / max(left, 1e-9)
-            stride, compressed = max(least, by_clock), by_clock > least
-            count = min(STEPS_A_CALL, math.ceil((goal - self._progress) / stride), 2 * self._step)
-            self._train(self._progress + stride * np.arange(count))
-            self._progress = min(goal, self._progress + stride * count + 1e-12)
-            self._training_seconds += time.monotonic() - began
-        return compressed
+    def _next_steps(self) -> float:
+        """The most steps of the next cycle, or 0 if none should follow."""
+        cycles = self._cycles
+        if fixed := self._settings.get("cycles"):
+            return fixed[len(cycles)] * self._epoch if len(cycles) < len(fixed) else 0
+        whole = max(_FEWEST_STEPS, self._settings["epochs"] * self._epoch)
+        left = whole - self._step
+        stalled = cycles[1:] and self._losses[-1] >= self._losses[-2] and self._step > _FEWEST_STEPS
+        if stalled or (cycles and left < cycles[-1] * self._epoch):
+            return 0
+        return min(left, whole * 2 ** len(cycles) / (2**_CYCLES - 1))
+
+    def _cycle(self, steps: float, budget: TimeBudget) -> None:
+        """The clock may compress the cycle to fewer steps."""
+        first, progress, rows = self._step, 0.0, self._data.plan.validation
+        last = len(self._cycles) + 1 == len(self._settings.get("cycles", ()))
+        goals = [x for x in _EVALUATIONS if not last or x <= self._settings["stop"]]
+        for done, goal in enumerate(goals):
+            while progress < goal:
+                began = time.monotonic()
+                left = max(1e-9, budget.left - self._validating_seconds * (len(goals) - done))
+                stride = max(1 / steps, (1 - progress) * self._training_seconds / self._step / left)
+                count = min(STEPS_A_CALL, math.ceil((goal - progress) / stride), 2 * self._step)
+                self._train(progress + stride * np.arange(count))
+                progress = min(goal, progress + stride * count + 1e-12)
+                self._training_seconds += time.monotonic() - began
+            began, weights = time.monotonic(), folded(self._state[0])
+            outputs, loss = self._validation_outputs(weights), 1 / self._step  # A refit keeps all.
+            if len(rows):
+                loss = self._head.corrected(rows, outputs).stopping_loss(rows, outputs)
+            self._validating_seconds = time.monotonic() - began
+            epochs = round((self._step - first) / goal / self._epoch, 3)
+            if loss < self._least:
+                self._least, self._best_outputs = loss, outputs
+                self._best = {"cycles": [*self._cycles, epochs], "stop": goal}
+                self._best_weights = {name: tensor.numpy() for name, tensor in weights.items()}
+            if not self._losses:
+                self._losses.append(self._least)
+        self._cycles.append(epochs)
+        self._losses.append(self._least)
 
     def _train(self, progress: Array) -> None:
         """One step at each of these points of the schedule."""
@@ -130,7 +143,7 @@ class _RealMlp:
         rows[: len(progress)] = [[next(stream) for stream in self._streams] for _ in progress]
         steps, schedules = (
             self._step + np.arange(len(progress)),
-            _schedules(progress, self._settings),
+            _schedules(progress, self._settings, fades=bool(self._cycles)),
         )
         given = self._state, self._resident, rows, steps, schedules, self._seed
         self._state, self._step = self._steps(*given), self._step + len(progress)
@@ -152,10 +165,10 @@ class _RealMlp:
         return np.ascontiguousarray(self._inputs[own, rows].transpose(0, 2, 1))
 
 
-def _schedules(progress: Array, settings: Settings) -> Array:
-    """Four cycles of the rate, each twice as long as the last. The rest fades from half-way."""
-    rate = settings["rate"] * (1 - np.cos(2 * np.pi * np.log2(1 + 15 * progress))) / 2
-    fading = (1 + np.cos(np.pi * (np.maximum(1, 2 * progress) - 1))) / 2
+def _schedules(progress: Array, settings: Settings, *, fades: bool) -> Array:
+    """A cycle's rate, which rises and falls, and its dropout and weight decay."""
+    rate = settings["rate"] * (1 - np.cos(2 * np.pi * np.log2(1 + progress))) / 2
+    fading = (1 + np.cos(np.pi * progress * fades)) / 2
     return np.stack([rate, settings["dropout"] * fading, settings["decay"] * fading])
 
 

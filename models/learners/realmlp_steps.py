@@ -6,7 +6,8 @@ from models.backends.tensorflow.ops import GraphOps
 from models.learners.contract import Settings
 from models.learners.fold_data import FoldData
 from models.learners.matrices import Matrices
-from models.nodes.realmlp import LAYERS, MOST_ONE_HOT, MOST_WAVED, RealMlpLayers, Scaler, Weights
+from models.nodes.realmlp import LAYERS, MOST_WAVED, RealMlpLayers, Weights
+from models.nodes.scaler import MOST_ONE_HOT, Scaler
 from utils.arrays import Array, Arrays
 from utils.tensorflow import tf
 

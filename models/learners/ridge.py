@@ -1,6 +1,7 @@
 """An L2-penalised linear model on numbers, buckets, categories, crosses and n-grams."""
 
 import math
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,12 +14,13 @@ from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS
 from input_pipeline.splits.folds import Fold
 from models.heads.base import Supervised
-from models.learners.contract import OutOfTime, Progress, Settings, TimeBudget
+from models.learners.contract import Progress, Settings, TimeBudget
 from models.learners.feature_choice import FeatureChoice
 from models.learners.fold_data import FoldData, in_parallel
-from models.learners.matrices import Texts
+from models.learners.texts import Texts
 from models.nodes.linear import Design, Linear
 from utils.arrays import Array
+from utils.resources import usable_cores
 
 # A column that is scaled up is penalised less.
 _BUCKET_SCALE, _CROSS_SCALE, _TEXT_SCALE = 0.3, 0.5, 12.0
@@ -43,6 +45,7 @@ class _Solution:
     penalty: float
     weights: Array
     outputs: Array
+    converged: bool
 
 
 class _Ridge:
@@ -85,18 +88,17 @@ class _Ridge:
         self._best = 0
 
     def advance(self, budget: TimeBudget) -> Progress:
-        best, cut_short = self._solved(self._best, budget), False
-        try:
-            for step in () if "penalty" in self._settings else (1, -1):
-                while self._best * step >= 0 and 1e-3 < best.penalty < 1e4:
-                    if (tried := self._solved(self._best + step, budget)).loss >= 0.998 * best.loss:
-                        break
-                    self._best, best = self._best + step, tried
-        except OutOfTime:
-            cut_short = True
-        microseconds = 0.02 * self._solvers[0].entries_a_row
-        settings = {"penalty": best.penalty}
-        return Progress(best.outputs, settings, microseconds, best.weights.nbytes, cut_short)
+        """A solution that the deadline interrupts still counts, and is taken further next time."""
+        best = self._solved(self._best, budget)
+        for step in () if "penalty" in self._settings else (1, -1):
+            while self._best * step >= 0 and 1e-3 < best.penalty < 1e4 and budget.left > 0:
+                if (tried := self._solved(self._best + step, budget)).loss >= 0.998 * best.loss:
+                    break
+                self._best, best = self._best + step, tried
+        microseconds, paused = 0.02 * self._solvers[0].entries_a_row, budget.left <= 0
+        return Progress(
+            best.outputs, {"penalty": best.penalty}, microseconds, paused, 0.02 * paused
+        )
 
     def model(self) -> Node:
         weights = self._solutions[self._best].weights
@@ -105,9 +107,10 @@ class _Ridge:
         return Linear(self._design, bias[0] - self._means @ of_dense, of_dense, of_ids, of_texts)
 
     def _solved(self, steps: int, budget: TimeBudget) -> _Solution:
-        if steps not in self._solutions:
+        if steps not in self._solutions or not self._solutions[steps].converged:
             penalty = self._settings.get("penalty", _FIRST_PENALTY) * _PENALTY_STEP**steps
-            found = in_parallel(lambda solver: solver.solve(penalty, budget), self._solvers)
+            seconds = budget.left / math.ceil(len(self._solvers) / usable_cores())
+            found = in_parallel(lambda solver: solver.solve(penalty, seconds), self._solvers)
             weights, outputs = zip(*found, strict=True)
             rows, joined = self._data.plan.validation, np.concatenate(outputs)
             loss = (
@@ -115,7 +118,9 @@ class _Ridge:
                 if len(rows)
                 else math.inf
             )
-            self._solutions[steps] = _Solution(loss, penalty, np.mean(weights, axis=0), joined)
+            self._solutions[steps] = _Solution(
+                loss, penalty, np.mean(weights, axis=0), joined, budget.left > 0
+            )
         return self._solutions[steps]
 
 
@@ -138,13 +143,11 @@ class _Solver:
         )
         self._weights = np.zeros((matrix.shape[1], head.units), np.float32)
 
-    def solve(self, penalty: float, budget: TimeBudget) -> tuple[Array, Array]:
+    def solve(self, penalty: float, seconds: float) -> tuple[Array, Array]:
         """The weights, and the validation rows' outputs."""
-        steps = 1 / np.sqrt(self._curvature + penalty)
+        steps, deadline = 1 / np.sqrt(self._curvature + penalty), time.monotonic() + seconds
 
         def objective(flat: Array) -> tuple[float, Array]:
-            if budget.left < 0:
-                raise OutOfTime
             weights = flat.reshape(self._weights.shape).astype(np.float32) * steps
             outputs, weights[self._bias] = self._train @ weights, 0
             losses = self._head.loss(ARRAYS, outputs, self._targets) * self._row_weights
@@ -153,7 +156,13 @@ class _Solver:
             gradient = self._train.T @ slopes + penalty * weights
             return loss, (gradient * steps).astype(float).ravel()
 
+        def watch(_: Array) -> None:
+            if time.monotonic() > deadline:
+                raise StopIteration
+
         start, limits = (self._weights / steps).ravel(), {"maxiter": 80, "ftol": 2e-5, "maxcor": 6}
-        found = minimize(objective, start, jac=True, method="L-BFGS-B", options=limits)
+        found = minimize(
+            objective, start, jac=True, method="L-BFGS-B", callback=watch, options=limits
+        )
         self._weights = found.x.reshape(self._weights.shape).astype(np.float32) * steps
         return self._weights, self._validation @ self._weights

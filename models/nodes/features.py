@@ -1,12 +1,14 @@
-"""The two feature matrices of trees and RealMLP: float64, with NaN for missing."""
+"""The features of trees and RealMLP. Their matrices are float64, with NaN for missing."""
 
 from input_pipeline.features.categorical import Categorical
 from input_pipeline.features.codes import Codes
 from input_pipeline.features.generated import Arithmetic
-from input_pipeline.features.ngrams import Ngrams
+from input_pipeline.features.ngrams import ChosenNgrams, Ngrams
 from input_pipeline.features.numeric import Datetime
 from input_pipeline.features.text import Characters
 from input_pipeline.nodes import Inputs, Node
+from input_pipeline.ops import Ops
+from input_pipeline.values import Values
 from utils.arrays import Array, T
 
 
@@ -30,7 +32,7 @@ class PlainFeatures(Node):
 
 
 class GeneratedFeatures(Node):
-    """The plain columns, then arithmetic, counts of codes, their target means, and texts' scores.
+    """The plain columns, arithmetic, telling `words`, codes' counts and means, and texts' scores.
 
     `counts` and `code_means` have a row for each id of the `codes`. Only the combinations in
     `counted` get a count. `text_means` has a table for each text's `ngrams`.
@@ -44,9 +46,10 @@ class GeneratedFeatures(Node):
     code_means: Array
     ngrams: list[Ngrams]
     text_means: list[Array]
+    words: list[ChosenNgrams]
 
     def __call__(self, inputs: Inputs[T]) -> T:
-        ops, parts, learned = inputs.ops, [inputs[self.plain]], []
+        ops, parts, learned = inputs.ops, [inputs[self.plain]], [x(inputs) for x in self.words]
         if self.arithmetic.left:
             parts.append(self.arithmetic(ops, inputs.values.numbers))
         if self.codes.sizes:
@@ -57,3 +60,18 @@ class GeneratedFeatures(Node):
         if learned:
             parts.append(ops.cast(ops.concatenate(learned), "float64"))
         return ops.concatenate(parts)
+
+
+class Narrowed(Node):
+    """A `body` that knows only some of the columns of `numbers` and `categories`."""
+
+    body: Node
+    numbers: Array
+    categories: Array
+
+    def __call__(self, inputs: Inputs[T]) -> T:
+        return self.body(Inputs(inputs.ops, self.values(inputs.ops, inputs.values)))
+
+    def values(self, ops: Ops[T], values: Values[T]) -> Values[T]:
+        numbers = ops.columns(values.numbers, self.numbers)
+        return Values(numbers, ops.columns(values.categories, self.categories), values.texts)

@@ -1,10 +1,11 @@
-"""The search's linear model."""
+"""The search's linear models."""
 
 from input_pipeline.features.categorical import offsets
 from input_pipeline.features.codes import Codes
 from input_pipeline.features.encoder import Encoder
 from input_pipeline.features.ngrams import Ngrams
 from input_pipeline.nodes import Inputs, Node
+from models.nodes.scaler import Scaler
 from utils.arrays import Array, T
 from utils.frozen import Frozen
 
@@ -45,3 +46,24 @@ class Linear(Node):
         if len(self.of_ids):
             terms.append(ops.sum(ops.take(self.of_ids, ids)))
         return sum(terms[1:], terms[0] + self.bias)
+
+
+class ScaledLinear(Node):
+    """Float32 `[columns, units]` weights on a scaled feature matrix."""
+
+    features: Node
+    scaler: Scaler
+    weights: Array
+    bias: Array
+
+    def __call__(self, inputs: Inputs[T]) -> T:
+        scaled = self.scaler(inputs.ops, inputs[self.features])
+        return inputs.ops.matmul(scaled, self.weights) + self.bias
+
+
+class Constant(Node):
+    outputs: Array
+
+    def __call__(self, inputs: Inputs[T]) -> T:
+        ops = inputs.ops
+        return ops.take(self.outputs[None], 0 * ops.arange(ops.count(inputs.values.numbers)))

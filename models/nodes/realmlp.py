@@ -3,13 +3,13 @@ except that the folds' embeddings lie end to end.
 """
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from input_pipeline.features.categorical import offsets
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import Ops
+from models.nodes.scaler import Scaler
 from utils.arrays import Array, Arrays, T
 from utils.frozen import Frozen
 
@@ -17,58 +17,7 @@ Weights = dict[str, Any]  # Arrays, or in training TensorFlow's tensors.
 
 LAYERS = 4  # The output layer is the last.
 MOST_WAVED = 48
-MOST_ONE_HOT = 9
 _ROWS_A_CHUNK = 128
-
-
-class Scaler(Frozen):
-    """From a feature matrix, whose first columns are categories, to what the network takes.
-
-    Numbers become (x - median) / IQR, softly clipped to 3. Indicators for missing values and
-    one-hot categories follow them, and then the ids of the categories to embed, all as float32.
-    """
-
-    sizes: list[int]
-    medians: Array
-    scales: Array
-    gappy: list[int]
-    hot: Array
-
-    @classmethod
-    def of(cls, matrix: Array, sizes: list[int]) -> Self:
-        numbers = matrix[:, len(sizes) :]
-        missing = np.isnan(numbers)
-        filled = np.where(missing.all(axis=0), 0, numbers)
-        quantiles = np.nanquantile(filled, [0, 0.25, 0.5, 0.75, 1], 0).reshape(5, -1)
-        low, lower, medians, upper, high = quantiles
-        spread = np.where(upper > lower, upper - lower, (high - low) / 2)
-        gappy = np.flatnonzero(missing.any(axis=0))[:MOST_WAVED].tolist()
-        small = (i for i, size in enumerate(sizes) if size <= MOST_ONE_HOT)
-        hot = np.array([(i, level) for i in small for level in np.unique(matrix[:, i])])
-        scales = 1 / np.where(spread > 0, spread, np.inf)
-        return cls(sizes, medians, scales, gappy, hot.reshape(-1, 2).T)
-
-    @property
-    def embedded(self) -> list[int]:
-        return [i for i, size in enumerate(self.sizes) if size > MOST_ONE_HOT]
-
-    @property
-    def width(self) -> int:
-        return len(self.medians) + len(self.gappy) + self.hot.shape[1] + len(self.embedded)
-
-    def __call__(self, ops: Ops[T], matrix: T) -> T:
-        numbers = matrix[:, len(self.sizes) :]
-        missing = ops.is_nan(numbers)
-        scaled = ops.where(missing, 0.0, (numbers - self.medians) * self.scales)
-        scaled = ops.cast(ops.clip(scaled, 1e6), "float32")
-        others = [ops.columns(missing, self.gappy)] if self.gappy else []
-        if self.hot.size:
-            others.append(ops.columns(matrix, self.hot[0]) == self.hot[1])
-        if self.embedded:
-            starts = offsets([self.sizes[i] for i in self.embedded]).astype(np.float64)
-            others.append(ops.columns(matrix, self.embedded) + starts)
-        softened = scaled / ops.sqrt(1 + scaled * scaled / 9)
-        return ops.concatenate([softened, *(ops.cast(each, "float32") for each in others)])
 
 
 class RealMlpLayers(Frozen):

@@ -40,7 +40,7 @@ def learner_of(name, data):
         x for x in own_families(options, data) + requested_families(options) if x.name == name
     )
     shorter = {"RealMLP": {"epochs": 60, "width": 32}, "forest": {"trees": 48}}.get(name, {})
-    return family.learner(family.settings | shorter, True)
+    return family.learner_for(family.settings | family.openers[0] | shorter | {"generated": True})
 
 
 def texts_of(*texts):
@@ -75,11 +75,11 @@ def test_a_training_that_ran_out_of_time_goes_on(name):
     data = two_folds(for_target(mixed(300), "churn"), "churn")
     whole, sliced = (learner_of(name, data).start(data, data.head, 0) for _ in "12")
     try:
-        assert sliced.advance(TimeBudget(time.monotonic())).cut_short
+        assert sliced.advance(TimeBudget(time.monotonic())).paused
     except OutOfTime:
         assert name in ("linear", "forest")
     first, second = (each.advance(TimeBudget()) for each in (whole, sliced))
-    assert not second.cut_short
+    assert not second.paused
     losses = [data.head.stopping_loss(data.plan.validation, x.outputs) for x in (first, second)]
     assert losses[1] == pytest.approx(losses[0], abs=0.03)
 

@@ -10,6 +10,7 @@ from models.learners.contract import Progress
 from tabkiln import Estimator, InputError, load
 from tests.support import EXAMPLE, line, signs, stored
 from trainer.fitting.search import portfolio
+from trainer.fitting.search.families import ModelFamily
 from trainer.job.options import TrainOptions
 
 
@@ -43,7 +44,7 @@ class WaveTraining:
         outputs = [
             self.waves[x.validation] * y for x, y in zip(self.folds, self.slopes, strict=True)
         ]
-        return Progress(np.concatenate(outputs)[:, None].astype("f4"), {}, microseconds=0.1, size=8)
+        return Progress(np.concatenate(outputs)[:, None].astype("f4"), {}, microseconds=0.1)
 
     def model(self):
         return Wave(float(np.mean(self.slopes)))
@@ -55,8 +56,8 @@ def board(job):
 
 @pytest.mark.slow
 def test_a_toy_learner_is_searched_exported_and_explained(monkeypatch):
-    family = portfolio.ModelFamily("wave", WaveLearner, share=0.1)
-    monkeypatch.setattr(portfolio, "PORTFOLIO", [portfolio.PORTFOLIO[0], lambda data: family])
+    family = ModelFamily("wave", WaveLearner, share=0.1)
+    monkeypatch.setattr(portfolio, "PORTFOLIO", [*portfolio.PORTFOLIO[:2], lambda data: family])
     rows = line().assign(y=lambda frame: 5 * np.sin(40 * frame.a))
     Estimator(target_var="y", max_trials=2, job_dir="job").train(rows)
     assert board("job")["wave"]["weight"] > 0.9

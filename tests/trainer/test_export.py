@@ -8,7 +8,7 @@ import pytest
 
 from models.backends.tensorflow.ops import GraphOps
 from tabkiln import Estimator, InputError, load
-from tests.support import EXAMPLE, for_target, mixed, saved, signs, stored
+from tests.support import EXAMPLE, choose_all, for_target, mixed, saved, signs, stored
 from trainer.export.csv_lines import split_lines
 from trainer.export.description import csv_line
 from trainer.export.versions import find_export, next_version
@@ -123,16 +123,10 @@ def test_a_table_of_one_kind_exports(fit, monkeypatch, name, column):
     flags = {"name": name, "train_steps": 5}
     if name == "ensemble":
         flags = {"max_trials": 6}
-        monkeypatch.setattr("trainer.fitting.search.search._OUTCLASSED", np.inf)
-        monkeypatch.setattr(
-            "trainer.fitting.search.selection.choose",
-            lambda trials, _: {
-                each.number: 1 / len(trials) for each in trials if each.number not in (1, 4)
-            },
-        )
+        monkeypatch.setattr("trainer.fitting.search.selection.choose", choose_all)
     rows = mixed(120)[[column, "churn"]]
     fitted = fit(rows, target_var="churn", **flags)
-    assert name != "ensemble" or len(fitted.outcome.model.body.probabilities.members) == 4
+    assert name != "ensemble" or len(fitted.outcome.model.body.probabilities.members) == 7
     fitted.export()
     answers = load(fitted.folder.exports).predict(rows)
     np.testing.assert_allclose(answers.probability_yes, fitted.predict(rows)[:, 1], atol=1e-4)

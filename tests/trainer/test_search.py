@@ -12,8 +12,9 @@ from tabkiln import Estimator
 from tests.support import for_target, line, loaded, mixed, process, saved, signs, stored
 from trainer.fitting.outcome import fold_data
 from trainer.fitting.search.budget import Budget
-from trainer.fitting.search.portfolio import Hyperparameters
+from trainer.fitting.search.families import Hyperparameters
 from trainer.fitting.search.selection import choose
+from trainer.fitting.search.trial_files import TrialFiles
 from trainer.fitting.search.trials import Trial, Trials
 from utils.stopwatch import Stopwatch
 
@@ -34,13 +35,12 @@ def board(fitted):
 
 
 def test_greedy_selection_finds_the_weights_that_cancel():
-    assert choose(trials([1.0], [-3.0], [50.0]), DISTANCE) == {1: 0.75, 2: 0.25}
+    assert choose(trials([1.0], [-3.0], [50.0]), DISTANCE).weights == {1: 0.75, 2: 0.25}
 
 
-def test_selection_respects_size_cost_and_a_refusal():
-    assert choose(trials([1.0], [-3.0], size=10**8), DISTANCE) == {1: 1}
-    assert choose(trials([0.001], [-0.003], microseconds=1000), DISTANCE) == {1: 1}
-    assert choose(trials([1.0], [-3.0]), DISTANCE, lambda members: len(members) == 1) == {1: 1}
+def test_selection_respects_cost_and_a_refusal():
+    assert choose(trials([0.001], [-0.003], microseconds=1000), DISTANCE).weights == {1: 1}
+    assert choose(trials([1.0], [-3.0]), DISTANCE, lambda members: False).weights == {1: 1}
 
 
 def test_the_threshold_is_the_best_cut():
@@ -168,11 +168,11 @@ def test_a_latency_that_nothing_meets_leaves_one_member(fit, capsys):
 
 def test_a_spent_time_limit_still_gives_one_model(fit, capsys):
     assert len(board(fit(signs(), time_limit=0.001))["candidates"]) == 1
-    assert "the model is weak" in capsys.readouterr().err
+    assert "--time_limit 0.001 cannot be kept" in capsys.readouterr().err
 
 
 def test_without_a_limit_one_is_chosen_and_said(capsys):
-    assert Budget(loaded(signs()), Stopwatch(), []).limit == 30
+    assert Budget(loaded(signs()), Stopwatch()).limit == 30
     assert "searching for up to 30 s" in capsys.readouterr().err
 
 
@@ -215,7 +215,7 @@ def test_only_training_rows_settle_the_schema(fit, capsys):
 @pytest.mark.slow
 def test_only_a_few_trials_of_a_family_stay_in_memory(fit):
     fitted = fit(line(40), name="boostedtrees", max_trials=17)
-    kept = Trials(fold_data(fitted.data), fitted.folder.file("checkpoints"))
+    kept = Trials(fold_data(fitted.data), TrialFiles(fitted.folder.checkpoints))
     assert len(kept.all) == 17
     assert len(kept.finished) <= 15
 

@@ -55,7 +55,7 @@ def _estimated(options: TrainOptions, schema: Schema, target: Target) -> Capacit
     if options.class_balance == "resample":
         room = room * 2 // 3
     outputs = max(1, len(target.classes))
-    plain = 300 + 70 * columns + 100 * outputs
-    generated = plain + 3000 + 1500 * (min(outputs, 4) if outputs > 2 else 1) + 1200 * words
+    plain = 300 + 70 * columns + 40 * outputs
+    generated = plain + 3000 + 1500 * (min(outputs, 4) if outputs > 2 else 1) + 300 * words
     lean = not words and schema.rows > 2 * room / generated
     return Capacity(max(_FEWEST_ROWS, int(room / (plain if lean else generated))), lean)

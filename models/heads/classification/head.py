@@ -102,9 +102,12 @@ class Classification(Supervised):
         counts = np.bincount(rows.labels, rows.relative_weights, len(self.target.classes))
         return self._as_logits(np.log(counts + 1) + np.log(self.class_factors or 1))
 
+    def mean_targets(self, labels: Array) -> Array:
+        return (labels[:, None] == np.arange(len(self.target.classes))[-self.units :]).astype("f4")
+
     def outputs_of(self, ops: Ops[T], means: T, floor: float = 1e-30) -> T:
         floor /= len(self.target.classes)
-        logs = ops.log(means + floor)
+        logs = ops.log(ops.maximum(means, 0.0) + floor)
         return logs - ops.log(ops.maximum(1 - means, 0.0) + floor) if self.units == 1 else logs
 
     def centred_targets(self, labels: Array, training: Array) -> Array:

@@ -118,8 +118,7 @@ class NetworkTraining:
             np.concatenate(outputs),
             {"steps": round(np.mean([loop.facts["exported_step"] for loop in self.loops]))},
             microseconds=len(self.loops) * (0.3 + 1.5e-5 * min(weights, 1_000_000)),
-            size=4 * weights * len(self.loops),
-            cut_short=not all(loop.is_done for loop in self.loops),
+            paused=not all(loop.is_done for loop in self.loops),
         )
 
     def model(self) -> Node:

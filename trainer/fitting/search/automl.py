@@ -1,60 +1,92 @@
 """A searched job: search, selection, refit, calibration and leaderboard."""
 
-import numpy as np
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 from threadpoolctl import threadpool_limits
 
+from models.learners.fold_data import FoldData
 from models.nodes.ensemble import WeightedSum
 from trainer.fitting.outcome import Outcome, concluded, fold_data, report_of
 from trainer.fitting.search.budget import Budget
-from trainer.fitting.search.latency import Latency
-from trainer.fitting.search.leaderboard import write_leaderboard
+from trainer.fitting.search.fold_count import fold_count
 from trainer.fitting.search.refit import refitted
 from trainer.fitting.search.search import Search
 from trainer.fitting.search.selection import Selector
+from trainer.fitting.search.trial_files import TrialFiles
 from trainer.fitting.search.trials import Trials
 from trainer.job.run import Run
 from trainer.loading.data import Data
-from utils.log import logger, notice
+from utils.background import TENSORFLOW
+from utils.log import logger, notice, time_bar
 
-_STARVED_SECONDS = 5
+if TYPE_CHECKING:
+    from trainer.fitting.search.latency import Latency
+
+_USUAL_LATENCY_MS = 0.7  # By the learners' estimates, where the user sets no limit.
+_GRACE = 0.02  # Of the limit. An ensemble whose export would end later than this gives way.
 
 
 def search_models(data: Data, run: Run) -> Outcome:
-    options, job, clock, plan = data.options, run.folder, run.clock, data.plan
+    options, clock = data.options, run.clock
     if data.held_rows < data.training_rows:
         notice(
             f"the search uses {data.held_rows:,} of the {data.training_rows:,} rows, drawn evenly: "
             "as many as fit --memory_limit and --time_limit."
         )
-    how = f"{len(plan.folds)} folds" if plan.folds[1:] else f"{len(plan.validation):,} of them"
-    logger.info(f"searching on {len(plan.rows):,} rows, validating on {how}")
+    budget, files = Budget(data, clock), TrialFiles(run.folder.checkpoints)
     # Folds run side by side, so NumPy's own threads would only get in their way.
     with clock.stage("search"), threadpool_limits(1, "blas"):
-        folds = fold_data(data)
-        head, rows, trials = folds.supervised, folds.plan.validation, Trials(folds, job.checkpoints)
-        budget, limit = Budget(data, clock, trials.all), options.max_latency_ms
-        selector = Selector(folds, Latency(folds, trials.member, limit) if limit else None)
+        folds = _affordable_folds(data, files, budget)
+        head, rows, trials = folds.supervised, folds.plan.validation, Trials(folds, files)
+        budget.spent_before = sum(trial.seconds for trial in trials.all)
+        selector = Selector(folds, _latency(folds, trials, options.max_latency_ms))
         search = Search(options, folds, trials, budget)
-        for trial in search.run(selector):
-            if run.host.tuner and trial.estimates is not None:
-                run.host.tuner(trial.number, report_of(head, head.scored(rows, trial.estimates)))
+        with (
+            TENSORFLOW.loading(),
+            time_bar(budget.limit, lambda: budget.limit - budget.left) as say,
+        ):
+            for trial, score in search.run(selector):
+                say(f"{len(trials.all)} trials, best {folds.metric} {score:.5g}")
+                if run.host.tuner and trial.estimates is not None:
+                    report = report_of(head, head.scored(rows, trial.estimates))
+                    run.host.tuner(trial.number, report)
     if not trials.finished:
         raise RuntimeError(f"Every candidate failed. The first: {trials.all[0].error}")
-    brief = clock.seconds["search"] < _STARVED_SECONDS
-    if brief and all(trial.cut_short for trial in trials.finished):
-        notice("--time_limit left hardly any time to train, so the model is weak. Raise it.")
     with clock.stage("select"):
-        weights = selector.weights(trials.finished, final=True)
-        chosen = [trials.all[number - 1] for number in weights]
-        members = [trials.member(trial) for trial in chosen]
-    if plan.refits:
+        left = budget.left + _GRACE * budget.limit
+        ensemble = selector.final(trials, lambda members: budget.for_finishing(members) <= left)
+        members = [trials.member(trial) for trial in ensemble.members]
+    if not max(ensemble.weights):
+        notice("no candidate beat the constant model, so that is exported. It uses no column.")
+    if folds.plan.refits:
         with clock.stage("refit"):
-            members = refitted(members, chosen, search, folds, data.refit_schema, budget)
-    facts = {"rows": data.held_rows, "trials": len(trials.all), "folds": len(plan.folds)}
+            members = refitted(members, ensemble.members, search, folds, data.refit_schema, budget)
+    facts = {"rows": data.held_rows, "trials": len(trials.all), "folds": len(folds.folds)}
     with clock.stage("evaluate"):
-        mean = sum(weights[x.number] * x.estimates for x in chosen if x.estimates is not None)
-        ensemble = WeightedSum([*members], list(weights.values()))
-        body, estimates = head.corrected_ensemble(ensemble, rows, np.asarray(mean))
-        outcome = concluded(body, data, folds, rows, estimates, facts | {"refitted": plan.refits})
-    write_leaderboard(job, trials.all, weights, folds.metric, outcome.validation[folds.metric])
+        mean = WeightedSum([*members], list(ensemble.weights.values()))
+        body, estimates = head.corrected_ensemble(mean, rows, ensemble.estimates)
+        facts |= {"refitted": folds.plan.refits}
+        outcome = concluded(body, data, folds, rows, estimates, facts)
+    from trainer.fitting.search.leaderboard import write_leaderboard  # It needs TensorFlow.
+
+    write_leaderboard(run.folder, trials, ensemble, folds.metric, outcome.validation[folds.metric])
     return outcome
+
+
+def _affordable_folds(data: Data, files: TrialFiles, budget: Budget) -> FoldData:
+    """A search that goes on keeps the folds that it began with."""
+    folds, latency = fold_data(data), data.options.max_latency_ms or _USUAL_LATENCY_MS
+    files.folds = files.folds or fold_count(folds, budget.limit)
+    plan = folds.plan.first_folds(files.folds)
+    how = f"{len(plan.validation):,} of them" + f" in {len(plan.folds)} folds" * (files.folds > 1)
+    logger.info(f"searching on {data.held_rows:,} rows, validating on {how}")
+    return replace(folds, plan=plan, most_microseconds=1000 * latency)
+
+
+def _latency(data: FoldData, trials: Trials, limit: float | None) -> "Latency | None":
+    if not limit:
+        return None
+    from trainer.fitting.search.latency import Latency  # It needs TensorFlow.
+
+    return Latency(data, trials.member, limit)

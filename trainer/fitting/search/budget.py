@@ -6,19 +6,21 @@ from collections.abc import Sequence
 from input_pipeline.transform import transform_of
 from trainer.fitting.search.trials import Trial
 from trainer.loading.data import Data
+from utils.background import TENSORFLOW
 from utils.log import notice
 from utils.stopwatch import Stopwatch
 
-_REPORT = 1.3  # It follows the export, but the whole run should fit the limit.
-_SHORTEST_TRIAL = 1.0
+_USUAL_LOADING = 4.0
+_REPORT = 0.8  # It follows the export, but the whole run should about fit the limit.
+_SHORTEST_SEARCH = 1.0
 
 
 class Budget:
-    """A resumed search is charged for the trials that it already has."""
+    """A resumed search is charged for the trials that it already has, as `spent_before`."""
 
-    def __init__(self, data: Data, clock: Stopwatch, earlier: Sequence[Trial]) -> None:
+    def __init__(self, data: Data, clock: Stopwatch) -> None:
         self._clock, self._data, options = clock, data, data.options
-        self._most_trials = options.max_trials or math.inf
+        self.most_trials, self.spent_before = options.max_trials or math.inf, 0.0
         self.limit = options.time_limit or math.inf
         if not (options.time_limit or options.max_trials):
             cells = data.held_rows * len(transform_of(data.schema).schema.features())
@@ -27,26 +29,27 @@ class Budget:
                 f"searching for up to {self.limit} s, judging by the data's size. "
                 "--time_limit changes that."
             )
-        self._spent_before = sum(trial.seconds for trial in earlier)
-        # Loading TensorFlow is the one fixed piece of work that shows how fast this machine is.
-        self._slowness = min(3.0, max(1.0, clock.seconds.get("load TensorFlow", 0) / 3.5))
+        elif self.left < (needed := self.for_finishing([]) + _SHORTEST_SEARCH):
+            notice(
+                f"--time_limit {self.limit:g} cannot be kept: reading this table and exporting "
+                f"even one small model take about {math.ceil(clock.elapsed + needed)} s. That "
+                "model will be weak, so raise the limit."
+            )
 
     @property
     def left(self) -> float:
         """Seconds until the export must be published."""
-        return self.limit - self._spent_before - self._clock.elapsed
+        return self.limit - self.spent_before - self._clock.elapsed
 
     def for_finishing(self, members: Sequence[Trial]) -> float:
         """What scoring the test rows and exporting an ensemble like this one would take."""
-        data = self._data
-        boosted = sum("rounds" in member.settings for member in members)
-        building = (
-            _REPORT + 2.4 + 0.004 * len(data.schema.inputs) + 0.15 * len(members) + 0.35 * boosted
-        )
-        building += 7e-8 * sum(member.size for member in members)
-        microseconds = 20 + 3 * sum(member.microseconds for member in members)
-        rereading = self._clock.seconds["read"] if data.test_rows else 0
-        return self._slowness * (building + 1e-6 * microseconds * data.test_rows) + rereading
-
-    def allows(self, trials: int, seconds: float) -> bool:
-        return trials < self._most_trials and seconds >= _SHORTEST_TRIAL
+        data, seconds = self._data, self._clock.seconds
+        texts = len(data.schema.features("text"))
+        building = _REPORT + 1.4 + 0.003 * len(data.schema.inputs) + 0.15 * texts
+        building += sum(each.export_seconds + 5e-6 * each.splits for each in members)
+        microseconds = 20 + 2 * sum(member.microseconds for member in members)
+        rereading = seconds["read"] if data.test_rows else 0
+        # Loading TensorFlow is the one fixed piece of work that shows how fast this machine is.
+        slowness = min(3.0, max(1.0, TENSORFLOW.seconds / _USUAL_LOADING))
+        loading = _USUAL_LOADING * TENSORFLOW.is_pending
+        return slowness * (building + 1e-6 * microseconds * data.test_rows) + rereading + loading

@@ -34,13 +34,13 @@ class Latency:
 
     def __init__(self, data: FoldData, member: Callable[[Trial], Node], limit: float) -> None:
         self._data, self._member, self.limit = data, member, limit
-        self._alone: dict[int, float] = {}
+        self._alone: dict[tuple[int, float], float] = {}
         self._reading = self._milliseconds(Linked(Idle(data.supervised.units), data.head))
 
     def alone(self, trial: Trial) -> float:
-        if trial.number not in self._alone:
-            self._alone[trial.number] = self._milliseconds(self._member(trial))
-        return self._alone[trial.number]
+        if (key := (trial.number, trial.seconds)) not in self._alone:  # A further slice changes it.
+            self._alone[key] = self._milliseconds(self._member(trial))
+        return self._alone[key]
 
     def fits(self, members: list[Trial]) -> bool:
         own = sum(max(0, self.alone(member) - self._reading) for member in members)

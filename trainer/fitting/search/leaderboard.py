@@ -1,30 +1,32 @@
 """The record of a search: `leaderboard.json`, and the same scores for TensorBoard."""
 
-from trainer.fitting.search.trials import Trial
+from trainer.fitting.search.selection import Ensemble
+from trainer.fitting.search.trials import Trials
 from trainer.job.folder import JobFolder
 from trainer.job.summaries import Summaries
 from utils.formats import write_stamped
 
 
 def write_leaderboard(
-    job: JobFolder, trials: list[Trial], weights: dict[int, float], metric: str, ensemble: float
+    job: JobFolder, trials: Trials, ensemble: Ensemble, metric: str, score: float
 ) -> None:
+    """The constant is among the candidates only if it is in the ensemble."""
     candidates = [
         {
             "trial": trial.number,
             "name": trial.title,
             "score": trial.score,
             "seconds": trial.seconds,
-            "weight": weights.get(trial.number, 0.0),
+            "weight": ensemble.weights.get(trial.number, 0.0),
             "settings": trial.hyperparameters.settings | trial.settings,
             "error": trial.error,
         }
-        for trial in trials
+        for trial in [trials.constant] * (0 in ensemble.weights) + trials.all
     ]
-    board = {"metric": metric, "ensemble": ensemble, "candidates": candidates}
-    write_stamped(job.file("leaderboard.json"), board)
+    board = {"metric": metric, "ensemble": score, "constant": trials.constant.score}
+    write_stamped(job.file("leaderboard.json"), board | {"candidates": candidates})
     summaries = Summaries(job.logs)
-    for trial in trials:
+    for trial in trials.all:
         if trial.score is not None:
             summaries.add(trial.number, {f"trial/{metric}": trial.score})
     summaries.write()

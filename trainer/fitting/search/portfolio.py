@@ -1,65 +1,37 @@
-"""The families that a search tries: each has an opening candidate, and variants of it."""
+"""The families that a search tries, each with its opening candidates and its ranges."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from models.learners.boosting import Boosting
 from models.learners.contract import Learner, Settings
+from models.learners.discriminant import Discriminant
 from models.learners.feature_choice import CodeColumns
 from models.learners.fold_data import FoldData
 from models.learners.forest import ExtraTrees
-from models.learners.realmlp import RealMlpLearner
+from models.learners.kernel import Kernel
 from models.learners.ridge import Ridge
+from models.learners.screening import is_wide
+from trainer.fitting.search.families import ModelFamily, Range
 from trainer.job.options import TrainOptions
 
-_MOST_FOREST_UNITS = 50
+QUICK_RATE = 0.1  # Boosting's candidates are compared at this rate, and the best refined.
+MANY_CLASSES = 50
+_MOST_KERNEL_ROWS = 60_000
 _CANDIDATES_SHARE = 0.5
 _TREES = ("auto", "boostedtrees")
-
-
-@dataclass(frozen=True)
-class Hyperparameters:
-    """One candidate of the family `name`. `head` is its place among the head's variants."""
-
-    name: str
-    settings: Settings = field(default_factory=dict)
-    generated: bool = False
-    head: int = 0
-    seed: int = 0
-
-
-@dataclass(frozen=True)
-class ModelFamily:
-    """`learner` takes a candidate's settings, and whether it has generated features.
-
-    `share` is the most of the time left that the first candidate may take. Each later one takes
-    the next of `variants` on top of the `settings`, and a new seed. `searches` are the values of
-    `--name` that try the family.
-    """
-
-    name: str
-    learner: Callable[[Settings, bool], Learner]
-    share: float
-    settings: Settings = field(default_factory=dict)
-    generated: bool = False
-    variants: tuple[Settings, ...] = ()
-    searches: tuple[str, ...] = ("auto",)
-
-    def candidate(self, number: int) -> Hyperparameters:
-        changes = dict(self.variants[(number - 1) % len(self.variants)]) if number else {}
-        generated = changes.pop("generated", self.generated)
-        return Hyperparameters(self.name, self.settings | changes, generated, seed=number)
-
-    def plain(self) -> Self:
-        variants = tuple(changes | {"generated": False} for changes in self.variants)
-        return replace(self, generated=False, variants=variants)
+_EITHER = (False, True)
 
 
 def own_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]:
     found = (make(data) for make in PORTFOLIO)
     chosen = [family for family in found if family and options.name in family.searches]
-    return [family.plain() for family in chosen] if data.lean else chosen
+    if data.lean:
+        chosen = [_without_generated(family) for family in chosen]
+    return [_for_wide(family) for family in chosen] if is_wide(data.source) else chosen
 
 
 def requested_families(options: TrainOptions) -> list[ModelFamily]:
@@ -74,86 +46,199 @@ def requested_families(options: TrainOptions) -> list[ModelFamily]:
     return [family(name) for name in options.candidates]
 
 
+def _without_generated(family: ModelFamily) -> ModelFamily:
+    openers = [each | {"generated": False} for each in family.openers]
+    return replace(
+        family,
+        settings=family.settings | {"generated": False},
+        openers=tuple(each for n, each in enumerate(openers) if each not in openers[:n]),
+        space={name: values for name, values in family.space.items() if name != "generated"},
+    )
+
+
+def _for_wide(family: ModelFamily) -> ModelFamily:
+    """Candidates get screened columns. Some also try all, which may matter only together."""
+    family = replace(family, settings=family.settings | {"screened": True})
+    if not (whole := _WITH_ALL_COLUMNS.get(family.name)):
+        return family
+    return replace(
+        family, openers=(*family.openers, whole | {"screened": False, "generated": False})
+    )
+
+
 def _has_text(data: FoldData) -> bool:
     return bool(data.schema.features("text"))
 
 
 def _is_opaque(data: FoldData) -> bool:
     """Whether plain columns say little: of a text, or of codes with many values."""
-    return _has_text(data) or (not data.lean and data.shared(CodeColumns).many)
+    if data.lean or is_wide(data.source):
+        return _has_text(data)
+    return _has_text(data) or data.shared(CodeColumns).many
 
 
-def _trees(rate: float, leaves: int, columns: float, **more: Any) -> Settings:
-    return {"learning_rate": rate, "num_leaves": leaves, "feature_fraction": columns, **more}
+def _trees(leaves: int, columns: float, leaf_rows: int | None = None, **more: Any) -> Settings:
+    more |= {"min_data_in_leaf": leaf_rows} if leaf_rows else {}
+    return {"num_leaves": leaves, "feature_fraction": columns, **more}
+
+
+def _slower(settings: Settings, factor: float) -> Settings:
+    return settings | {"learning_rate": round(settings["learning_rate"] / factor, 4)}
+
+
+def _boosting(name: str, data: FoldData, settings: Settings, *openers: Settings) -> ModelFamily:
+    rows = len(data.plan.training)
+    space: dict[str, Any] = {
+        "num_leaves": Range(3, min(1024, max(48, rows // 20))),
+        "feature_fraction": Range(0.1, 1.0),
+        "min_data_in_leaf": Range(1, min(100, max(2, rows // 20))),
+        "lambda_l2": Range(0.1, 50.0),
+        "bagging_fraction": (0.6, 0.8, 1.0),
+        "max_bin": (63, 255, 1023),
+    }
+    if not _has_text(data):
+        space["generated"] = _EITHER
+    return ModelFamily(
+        name,
+        Boosting,
+        share=0.07,
+        settings={"learning_rate": QUICK_RATE, "generated": _has_text(data)} | settings,
+        openers=openers,
+        space=space,
+        slower=_slower,
+        appetite=0.8,
+        searches=_TREES,
+    )
 
 
 def _boosted(data: FoldData) -> ModelFamily:
-    settings = _trees(0.05, 32, 0.7, bagging_fraction=0.75)
-    variants = (
-        _trees(0.07, 16, 0.3, lambda_l2=5, generated=True),
-        _trees(0.05, 64, 0.5, min_data_in_leaf=5),
-        _trees(0.05, 16, 0.4, max_bin=1023),
+    leaves = _usual_leaves(data)
+    return _boosting(
+        "boosted trees",
+        data,
+        {},
+        _trees(leaves, 0.7, bagging_fraction=0.8),
+        _trees(max(4, leaves // 8), 0.5, bagging_fraction=0.8),
+        _trees(leaves // 2, 0.3, lambda_l2=5.0, generated=True),
+        _trees(2 * leaves, 0.6, 5, max_bin=1023),
     )
-    return ModelFamily("boosted trees", Boosting, 0.08, settings, _has_text(data), variants, _TREES)
+
+
+def _randomised(data: FoldData) -> ModelFamily:
+    leaves = _usual_leaves(data)
+    return _boosting(
+        "random boosted trees",
+        data,
+        {"extra_trees": True},
+        _trees(leaves, 0.3, 5, generated=True),
+        _trees(
+            max(4, leaves // 8),
+            0.4,
+            5,
+            bagging_fraction=0.8,
+            generated=leaves > 32 or _has_text(data),
+        ),
+        _trees(leaves, 0.8, 5),
+    )
+
+
+def _usual_leaves(data: FoldData) -> int:
+    """Large trees suit a large table: if it is noisy, they soon stop, and so cost little."""
+    return int(np.clip(len(data.plan.training) // 250, 24, 160))
+
+
+def _discriminant(data: FoldData) -> ModelFamily | None:
+    family = ModelFamily("discriminant", Discriminant, 0.02, {"shrinkage": 0.01})
+    return family if data.supervised.units > MANY_CLASSES else None
 
 
 def _linear(data: FoldData) -> ModelFamily | None:
     opaque = _is_opaque(data)
-    family = ModelFamily(
-        "linear", Ridge, 0.1 if opaque else 0.03, {}, opaque and not _has_text(data)
-    )
+    settings = {"generated": opaque and not _has_text(data)}
+    family = ModelFamily("linear", Ridge, 0.1 if opaque else 0.02, settings, appetite=0.5)
     return None if data.lean else family
 
 
 def _forest(data: FoldData) -> ModelFamily | None:
     settings = {"columns": data.supervised.tuning.forest_columns, "leaf_rows": 1}
-    variants = ({"generated": True, "columns": 0.2}, {"columns": 0.8, "leaf_rows": 3})
-    family = ModelFamily("forest", ExtraTrees, 0.05, settings, _is_opaque(data), variants)
-    return family if data.supervised.units <= _MOST_FOREST_UNITS else None
-
-
-def _shallow(data: FoldData) -> ModelFamily:
-    settings = _trees(0.1, 4, 0.5, bagging_fraction=0.75)
-    variants = (
-        _trees(0.1, 3, 0.5, max_bin=1023),
-        _trees(0.06, 8, 0.3, generated=True),
-        _trees(0.08, 4, 0.5, extra_trees=True, min_data_in_leaf=5),
+    family = ModelFamily(
+        "forest",
+        ExtraTrees,
+        share=0.03,
+        settings=settings | {"generated": _is_opaque(data)},
+        openers=({}, {"generated": True, "columns": 0.2}, {"columns": 0.8, "leaf_rows": 3}),
+        appetite=0.4,
     )
-    return ModelFamily("shallow trees", Boosting, 0.05, settings, _has_text(data), variants, _TREES)
+    return family if data.supervised.units <= MANY_CLASSES else None
 
 
-def _randomised(data: FoldData) -> ModelFamily:
-    settings = _trees(0.06, 32, 0.4, extra_trees=True)
-    variants = (
-        _trees(0.06, 16, 0.25, min_data_in_leaf=5),
-        _trees(0.06, 64, 0.6, min_data_in_leaf=3),
-        _trees(0.06, 32, 0.8, min_data_in_leaf=5, generated=False),
+def _kernel(data: FoldData) -> ModelFamily | None:
+    settings = {"penalty": 0.03, "bandwidth": 1.0, "smooth": False, "power": 0.8, "full": False}
+    family = ModelFamily(
+        "kernel",
+        Kernel,
+        share=0.15,
+        settings=settings,
+        openers=(
+            {},
+            {"full": True, "power": 0.5, "smooth": True, "bandwidth": 0.4, "penalty": 0.2},
+        ),
+        space={
+            "penalty": Range(0.002, 3.0),
+            "bandwidth": Range(0.1, 3.0),
+            "power": Range(0.2, 1.3),
+            "smooth": _EITHER,
+            "full": _EITHER,
+        },
+        appetite=0.35,
     )
-    return ModelFamily("random boosted trees", Boosting, 0.2, settings, True, variants, _TREES)
+    fits = len(data.plan.training) <= _MOST_KERNEL_ROWS and data.supervised.units <= MANY_CLASSES
+    return family if fits and not data.lean and not _is_opaque(data) else None
 
 
 def _realmlp(data: FoldData) -> ModelFamily:
-    head = data.supervised
+    def learner(settings: Settings, generated: bool) -> Learner:
+        from models.learners.realmlp import RealMlpLearner  # The other families need no TensorFlow.
+
+        return RealMlpLearner(settings, generated)
+
+    head, opaque = data.supervised, _is_opaque(data)
     rate = head.tuning.realmlp_rate
     width = 256 if head.units > 8 else 128 if len(data.plan.training) < 10_000 else 192
-    settings = {"rate": rate, "dropout": 0.15, "decay": 0.02, "frequency": 20, "width": width}
-    variants = (
-        {"frequency": 1, "dropout": 0.3, "epochs": 32},
-        {"rate": rate / 2, "frequency": 5, "dropout": 0.05, "epochs": 128},
-        {"generated": True, "dropout": 0.3, "decay": 0.05, "epochs": 16},
-    )
-    opening, searches = settings | {"epochs": 256}, ("auto", "realmlp")
+    settings = {"rate": rate, "dropout": 0.15, "decay": 0.02, "frequency": 20.0, "epochs": 256}
+    space: dict[str, Any] = {
+        "rate": Range(rate / 4, rate * 2),
+        "dropout": Range(0.02, 0.5),
+        "decay": Range(0.002, 0.2),
+        "frequency": Range(0.2, 30.0),
+        "epochs": Range(16, 512),
+    }
     return ModelFamily(
-        "RealMLP", RealMlpLearner, 0.8, opening, _is_opaque(data), variants, searches
+        "RealMLP",
+        learner,
+        share=0.06,
+        settings=settings | {"width": width, "generated": opaque},
+        openers=(
+            {},
+            {"frequency": 1.0, "dropout": 0.3, "epochs": 64},
+            {"generated": True, "dropout": 0.3, "decay": 0.05, "epochs": 32},
+        ),
+        space=space if opaque else space | {"generated": _EITHER},
+        appetite=1.5,
+        least_seconds=4,  # It compiles first.
+        searches=("auto", "realmlp"),
     )
 
+
+_WITH_ALL_COLUMNS = {"boosted trees": _trees(4, 0.2, max_bin=15), "linear": {"penalty": 100.0}}
 
 # Cheap ones first.
 PORTFOLIO: list[Callable[[FoldData], ModelFamily | None]] = [
+    _discriminant,
     _boosted,
     _linear,
     _forest,
-    _shallow,
     _randomised,
+    _kernel,
     _realmlp,
 ]

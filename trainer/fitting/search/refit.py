@@ -26,6 +26,8 @@ def refitted(
     logger.info("refitting the ensemble on all rows, the newest included")
     whole, members = replace(data, source=schema, plan=data.plan.for_refit()), list(members)
     for index, trial in enumerate(chosen):
+        if not trial.number:  # The constant.
+            continue
         hyperparameters = replace(
             trial.hyperparameters, settings=trial.hyperparameters.settings | trial.settings
         )
@@ -36,7 +38,7 @@ def refitted(
         head = validated.refitted(whole.labels)
         try:
             training = search.learner(hyperparameters).start(whole, head, hyperparameters.seed)
-            if training.advance(TimeBudget(deadline)).cut_short and seconds < trial.seconds:
+            if training.advance(TimeBudget(deadline)).paused and seconds < trial.seconds:
                 raise OutOfTime
         except OutOfTime:
             notice(f"there was no time to refit trial {trial.number}, so it lacks the newest rows.")

@@ -2,68 +2,105 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from models.heads.base import SelectionError
 from models.learners.fold_data import FoldData
-from trainer.fitting.search.latency import Latency
-from trainer.fitting.search.trials import Trial
+from trainer.fitting.search.trials import Trial, Trials
 from utils.arrays import Array
 from utils.log import notice
 
+if TYPE_CHECKING:
+    from trainer.fitting.search.latency import Latency
+
+Fits = Callable[[list[Trial]], bool]
+
 _STEPS = 25
-_MOST_BYTES = 70_000_000
-# The share of the error that an ensemble must save for each microsecond a row: little up to the
-# usual cost, and more beyond it. A member also lengthens the graph, which counts as a few more.
-_PRICE, _PRICE_BEYOND, _USUAL_MICROSECONDS = 4e-5, 3e-4, 28
-_PRICE_OF_A_MEMBER = 5 * _PRICE
+_MOST_SPLITS = 3_000_000  # Each takes about 100 bytes in an export.
+# The share of the error that an ensemble must save for each microsecond a row, and for each member.
+_PRICE, _PRICE_OF_A_MEMBER = 2e-5, 1e-4
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """`weights` are the `members`', by their numbers. `error` is what they were chosen by."""
+
+    members: list[Trial]
+    weights: dict[int, float]
+    error: float
+
+    @property
+    def estimates(self) -> Array:
+        own = (
+            self.weights[x.number] * x.estimates for x in self.members if x.estimates is not None
+        )
+        return np.asarray(sum(own))
 
 
 class Selector:
-    def __init__(self, data: FoldData, latency: Latency | None) -> None:
-        head, rows, self._latency = data.supervised, data.plan.validation, latency
+    """Without a `latency`, the members' estimated cost must stay within the data's own limit."""
+
+    def __init__(self, data: FoldData, latency: "Latency | None") -> None:
+        self._data, self._latency = data, latency
+        head, rows = data.supervised, data.plan.validation
         self._final = head.selection_error(data.metric, rows, final=True)
         self._quick = head.selection_error(data.metric, rows, final=False)
 
-    def weights(self, trials: Sequence[Trial], *, final: bool = False) -> dict[int, float]:
-        objective, latency = self._final if final else self._quick, self._latency
-        if latency is None:
-            return choose(trials, objective)
-        if quick := [trial for trial in trials if latency.fits([trial])]:
-            return choose(quick, objective, latency.fits)
-        quickest = min(trials, key=latency.alone)
-        if final:
+    def ensemble(self, trials: Trials) -> Ensemble:
+        """The best so far."""
+        return choose(self._eligible(trials), self._quick, self._fits)
+
+    def final(self, trials: Trials, exportable: Fits) -> Ensemble:
+        """The one to export. Only if it has one member, it need not be `exportable`."""
+        eligible, latency = self._eligible(trials), self._latency
+        if latency and not latency.fits(eligible[-1:]):
             notice(
                 f"no candidate answers within --max_latency_ms {latency.limit:g}, so the quickest "
-                f"is exported. It takes {latency.alone(quickest):.2f} ms."
+                f"is exported. It takes {latency.alone(eligible[-1]):.2f} ms."
             )
-        return {quickest.number: 1.0}
+        return choose(eligible, self._final, lambda x: self._fits(x) and exportable(x))
 
-    def seconds(self, trials: Sequence[Trial]) -> float:
+    def score(self, ensemble: Ensemble) -> float:
+        data = self._data
+        return data.head.score(data.metric, data.plan.validation, ensemble.estimates)
+
+    def seconds(self, trials: Trials) -> float:
         """The most that the final selection would take with one more trial."""
-        assert trials[0].estimates is not None
-        reduced, began = self._final.reduced(trials[0].estimates), time.monotonic()
+        assert trials.constant.estimates is not None
+        reduced, began = self._final.reduced(trials.constant.estimates), time.monotonic()
         self._final.error(reduced)
-        return (time.monotonic() - began) * _STEPS * (len(trials) + 1)
+        return (time.monotonic() - began) * _STEPS * (len(trials.finished) + 2)
+
+    def _eligible(self, trials: Trials) -> list[Trial]:
+        """The constant, and the trials that are quick enough, or else the quickest."""
+        latency, finished = self._latency, trials.finished
+        if latency and finished:
+            quick = [trial for trial in finished if latency.fits([trial])]
+            finished = quick or [min(finished, key=latency.alone)]
+        return [trials.constant, *finished]
+
+    def _fits(self, members: list[Trial]) -> bool:
+        if sum(member.splits for member in members) > _MOST_SPLITS:
+            return False
+        if self._latency:
+            return self._latency.fits(members)
+        return sum(member.microseconds for member in members) <= self._data.most_microseconds
 
 
-def choose(
-    trials: Sequence[Trial], objective: SelectionError, fits: Callable[[list[Trial]], bool] = bool
-) -> dict[int, float]:
-    """Each chosen trial's weight, by its number. `fits` may refuse a set of members."""
+def choose(trials: Sequence[Trial], objective: SelectionError, fits: Fits = bool) -> Ensemble:
+    """`fits` may refuse a set of two or more members."""
     reduced = {x.number: objective.reduced(x.estimates) for x in trials if x.estimates is not None}
     by_number = {trial.number: trial for trial in trials}
 
     def charged(total: Array, numbers: list[int]) -> float:
         """The error, raised by what its members cost to serve."""
         members = [by_number[number] for number in set(numbers)]
-        heavy = len(members) > 1 and sum(member.size for member in members) > _MOST_BYTES
-        if heavy or not fits(members):
+        if members[1:] and not fits(members):
             return np.inf
-        cost = sum(member.microseconds for member in members)
-        price = _PRICE * cost + _PRICE_BEYOND * max(0, cost - _USUAL_MICROSECONDS)
-        price += _PRICE_OF_A_MEMBER * len(members)
+        price = sum(_PRICE * member.microseconds + _PRICE_OF_A_MEMBER for member in members)
         return (objective.error(total / len(numbers)) + 1e-12) * (1 + price)
 
     picks: list[int] = []
@@ -78,4 +115,5 @@ def choose(
         rest = [pick for pick in best if pick != number]
         if rest and (error := charged(np.sum([reduced[pick] for pick in rest], 0), rest)) < least:
             best, least = rest, error
-    return {number: best.count(number) / len(best) for number in sorted(set(best))}
+    weights = {number: best.count(number) / len(best) for number in sorted(set(best))}
+    return Ensemble([by_number[number] for number in weights], weights, float(least))

@@ -1,4 +1,4 @@
-"""Running a candidate, and keeping it in the job folder.
+"""Running a candidate slice by slice, and keeping it in the job folder.
 
 Only the validation estimates of each family's best few stay in memory. A model is read back if it
 is chosen.
@@ -6,73 +6,75 @@ is chosen.
 
 import math
 import time
-from dataclasses import asdict, dataclass, field
-from itertools import count
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
 from input_pipeline.ops import ARRAYS
-from models.learners.contract import Learner, OutOfTime, Settings, TimeBudget
+from input_pipeline.ops.trees import Trees
+from models.learners.constant import ConstantLearner
+from models.learners.contract import Learner, OutOfTime, Settings, TimeBudget, Training
 from models.learners.fold_data import FoldData
-from models.model import restored_value
 from models.nodes.ensemble import Linked
-from trainer.fitting.search.portfolio import Hyperparameters
-from utils import storage
-from utils.arrays import Array, Arrays
-from utils.formats import Damaged, read_arrays, write_arrays
-from utils.frozen import Description, Frozen, described
+from trainer.fitting.search.families import Hyperparameters
+from trainer.fitting.search.trial_files import TrialFiles
+from utils.arrays import Array
+from utils.frozen import parts
 from utils.log import logger, notice
 from utils.resources import release_memory
 
-_KEPT_OF_A_FAMILY = 5
+_KEPT_OF_A_FAMILY = 6
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
     """`loss` is what its training stopped by, and `score` is `--metric`.
 
-    A trial with an `error` has no model and no estimates.
+    `slope` is the share of the loss that its last doubling of time removed, and `gain` the share of
+    the ensemble's error that it removed. `seconds` leave out shared features, and `last_seconds`
+    are its last slice's. `splits` are its trees'. With an `error`, it has no model or estimates.
     """
 
     number: int
     hyperparameters: Hyperparameters
     title: str = ""
     seconds: float = 0
+    last_seconds: float = 0
     error: str | None = None
     loss: float | None = None
+    slope: float = 0
     score: float | None = None
+    gain: float = 0
     settings: Settings = field(default_factory=dict)
     microseconds: float = 0
-    size: int = 0
-    cut_short: bool = False
+    splits: int = 0
+    export_seconds: float = 0
+    paused: bool = False
     estimates: Array | None = None
+
+    def outlook(self, seconds: float = 0) -> float:
+        """The loss that its curve would lead to in so many more seconds."""
+        doublings = math.log2(1 + min(7, seconds / max(self.last_seconds, 0.01))) * self.paused
+        return math.inf if self.loss is None else self.loss * (1 - self.slope) ** doublings
 
 
 class Trials:
-    """A trial's file holds its whole model, except for arrays that an earlier file holds."""
+    """The `constant` model is trial 0, which is always there and is not among `all`."""
 
-    def __init__(self, data: FoldData, folder: str) -> None:
-        self._data, self._folder = data, folder
+    def __init__(self, data: FoldData, files: TrialFiles) -> None:
+        self._data, self._files = data, files
         self.heads = data.supervised.variants(data.labels[data.plan.training], data.metric)
         self.all: list[Trial] = []
-        self._homes: dict[str, int] = {}
-        self._shared: dict[str, Frozen] = {}
-        for path in map(self._path, count(1)):
-            if not storage.exists(path):
-                break
-            try:
-                facts, arrays = read_arrays(path)
-            except Damaged:
-                notice(f"{path} is damaged, so the search goes on from before it.")
-                break
-            if "model" not in facts:  # Format version 1 stored no features with a trial.
-                notice(
-                    f"the trials from {path} on are an earlier release's, and are trained again."
-                )
-                break
-            del facts["model"]
+        self._paused: dict[str, tuple[Trial, Training]] = {}  # At most one of each family.
+        self._unstored: dict[int, Linked] = {}
+        self.constant = Trial(0, Hyperparameters("constant"), "constant")
+        self._advance(self.constant, ConstantLearner().start(data, self.heads[0], 0), math.inf)
+        for facts, estimates, kept in files.earlier():
             facts["hyperparameters"] = Hyperparameters(**facts["hyperparameters"])
-            self._add(Trial(**facts), arrays)
+            trial = replace(Trial(**facts), estimates=estimates)
+            self.all[trial.number - 1 : trial.number] = [trial]
+            self._keep(kept)
         if self.all:
             logger.info(f"resumed from trial {len(self.all)}")
 
@@ -81,72 +83,78 @@ class Trials:
         """Those that may still join the ensemble."""
         return [trial for trial in self.all if trial.estimates is not None]
 
-    def run(self, hyperparameters: Hyperparameters, learner: Learner, seconds: float) -> Trial:
-        traits = ["generated features"] * hyperparameters.generated + self.heads[
-            hyperparameters.head
-        ].traits
-        trial = Trial(
-            len(self.all) + 1, hyperparameters, ", ".join([hyperparameters.name, *traits])
-        )
-        rival = min((each.loss or 0 for each in self.finished), default=math.inf)
-        began, model, arrays = time.monotonic(), Description(), Arrays()
+    def of(self, family: str) -> list[Trial]:
+        return [trial for trial in self.all if trial.hyperparameters.name == family]
+
+    def can_go_on(self, trial: Trial) -> bool:
+        return any(trial is paused for paused, _ in self._paused.values())
+
+    def new(self, hyperparameters: Hyperparameters) -> Trial:
+        traits = hyperparameters.traits + self.heads[hyperparameters.head].traits
+        title = ", ".join([hyperparameters.name, *traits])
+        self.all.append(Trial(len(self.all) + 1, hyperparameters, title))
+        return self.all[-1]
+
+    def run(self, trial: Trial, learner: Learner, seconds: float, deadline: float) -> None:
+        """One more slice. Its `seconds` count from when it is set up, but end by the `deadline`."""
+        data, own = self._data, trial.hyperparameters
+        began, paused = time.monotonic() - data.shared_seconds, self._paused.pop(own.name, None)
+        training, paused = paused[1] if paused and paused[0] is trial else None, None
         try:
-            model, arrays = self._fit(trial, learner, TimeBudget(began + seconds, rival))
+            training = training or learner.start(data, self.heads[own.head], own.seed)
+            self._advance(trial, training, min(seconds, deadline - time.monotonic()))
         except OutOfTime:
-            trial.error = "ran out of time"
+            trial.error, trial.paused, trial.last_seconds = "ran out of time", True, seconds
         except Exception as error:
             logger.debug("the candidate's traceback:", exc_info=True)
             reason = (str(error).strip().splitlines() or [""])[0]
-            trial.error = f"{type(error).__name__}: {reason}"
+            trial.error, trial.paused = f"{type(error).__name__}: {reason}", False
+            trial.loss = trial.score = trial.estimates = None
             notice(
                 f"trial {trial.number} ({trial.title}) failed; the search goes on. {trial.error}"
             )
+        if training and trial.paused:
+            self._paused[own.name] = trial, training
+        del training
         release_memory()
-        trial.seconds = round(time.monotonic() - began, 2)
-        new = {key: array for key, array in arrays.items() if key not in self._homes}
-        write_arrays(self._path(trial.number), asdict(trial) | {"model": model}, new)
-        self._add(trial, new)
-        return trial
+        trial.seconds = round(trial.seconds + time.monotonic() - data.shared_seconds - began, 2)
+
+    def store(self, trial: Trial, members: Collection[int]) -> None:
+        """Write the trial as it stands. Of its family, the `members` and the best few are kept."""
+        own = [x for x in self.of(trial.hyperparameters.name) if x.estimates is not None]
+        own.sort(key=lambda x: (x.number not in members, x.loss))
+        dropped = [x for x in own[_KEPT_OF_A_FAMILY:] if x.number not in members]
+        self._keep(kept := [x.number for x in self.finished if x not in dropped])
+        model = self._unstored.pop(trial.number, None)
+        facts = asdict(replace(trial, estimates=None))
+        self._files.add(facts, model if trial.number in kept else None, trial.estimates, kept)
 
     def member(self, trial: Trial) -> Linked:
         """The trial's model. Members share the features that they have in common."""
-        facts, arrays = read_arrays(self._path(trial.number))
-        for number in {self._homes[key] for key in facts["model"]["arrays"] if key not in arrays}:
-            arrays |= read_arrays(self._path(number))[1]
-        return restored_value(facts["model"], arrays, self._shared)
+        return self._unstored.get(trial.number) or self._files.model(trial.number)
 
-    def _fit(
-        self, trial: Trial, learner: Learner, budget: TimeBudget
-    ) -> tuple[Description, Arrays]:
-        data, head, rows = (
-            self._data,
-            self.heads[trial.hyperparameters.head],
-            self._data.plan.validation,
-        )
-        training = learner.start(data, head, trial.hyperparameters.seed)
-        progress = training.advance(budget)
+    def close(self) -> None:
+        """Free the trainings that could have gone on."""
+        self._paused.clear()
+
+    def _advance(self, trial: Trial, training: Training, seconds: float) -> None:
+        began, rows = time.monotonic(), self._data.plan.validation
+        progress = training.advance(TimeBudget(began + seconds))
+        trial.last_seconds = round(time.monotonic() - began, 2)
         if not np.isfinite(progress.outputs).all():
             raise FloatingPointError("its outputs are not finite")
-        head = head.corrected(rows, progress.outputs)
-        estimates = head.link(ARRAYS, progress.outputs)
-        model, arrays = described(Linked(training.model(), head))
+        head = self.heads[trial.hyperparameters.head].corrected(rows, progress.outputs)
+        self._unstored[trial.number] = model = Linked(training.model(), head)
+        trial.error, trial.estimates = None, head.link(ARRAYS, progress.outputs)
         trial.loss = head.stopping_loss(rows, progress.outputs)
-        trial.score = head.score(data.metric, rows, estimates)
-        trial.settings, trial.cut_short = progress.settings, bool(progress.cut_short)
-        trial.microseconds, trial.size = float(progress.microseconds), int(progress.size)
-        return model, arrays | {"estimates": estimates}
+        trial.slope = float(progress.gain)
+        trial.score = head.score(self._data.metric, rows, trial.estimates)
+        trial.settings, trial.paused = progress.settings, bool(progress.paused)
+        trial.microseconds = float(progress.microseconds)
+        trial.export_seconds = progress.export_seconds
+        trial.splits = sum(len(x.feature) for x in parts(model) if isinstance(x, Trees))
 
-    def _add(self, trial: Trial, arrays: Arrays) -> None:
-        trial.estimates = arrays.pop("estimates", None)
-        self._homes |= dict.fromkeys(arrays, trial.number)
-        self.all.append(trial)
-        own = [
-            each
-            for each in self.finished
-            if each.hyperparameters.name == trial.hyperparameters.name
-        ]
-        if len(own) > _KEPT_OF_A_FAMILY:
-            max(own, key=lambda each: each.loss or 0).estimates = None
-
-    def _path(self, number: int) -> str:
-        return storage.join(self._folder, f"trial-{number:04}.npz")
+    def _keep(self, numbers: Collection[int]) -> None:
+        for trial in self.all:
+            if trial.number not in numbers:
+                trial.estimates = None

@@ -1,0 +1,71 @@
+"""What the search knows of a family of models, and of one candidate."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from models.learners.contract import Learner, Settings
+from models.learners.screening import Screened
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    """One candidate of the family `name`. `head` is its place among the head's variants.
+
+    Its `settings` may ask for `generated` features, or for `screened` columns. If it `refines` a
+    trial, it is that one's candidate, trained more slowly.
+    """
+
+    name: str
+    settings: Settings = field(default_factory=dict)
+    head: int = 0
+    seed: int = 0
+    refines: int | None = None
+
+    @property
+    def traits(self) -> list[str]:
+        names = {"generated": "generated features", "screened": "screened columns"}
+        return [trait for name, trait in names.items() if self.settings.get(name)]
+
+
+@dataclass(frozen=True)
+class Range:
+    """Values spread evenly in their logarithm. They are whole if the ends are."""
+
+    low: float
+    high: float
+
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
+
+Space = Mapping[str, Range | tuple[bool | int | float, ...]]
+
+
+@dataclass(frozen=True)
+class ModelFamily:
+    """`learner` takes a candidate's settings, and whether it has generated features.
+
+    The first candidates are the `openers`, and later ones are drawn from the `space`. Both go on
+    top of the `settings`. `slower` gives the settings that spend so many times as long.
+
+    `share` is the part of the search's time in its first slice, and `appetite` how well it turns
+    more time into accuracy. No candidate starts with under `least_seconds` left. `searches` are the
+    values of `--name` that try the family.
+    """
+
+    name: str
+    learner: Callable[[Settings, bool], Learner]
+    share: float
+    settings: Settings = field(default_factory=dict)
+    openers: tuple[Settings, ...] = ({},)
+    space: Space = field(default_factory=dict)
+    slower: Callable[[Settings, float], Settings] | None = None
+    appetite: float = 1
+    least_seconds: float = 0.3
+    searches: tuple[str, ...] = ("auto",)
+
+    def learner_for(self, settings: Settings) -> Learner:
+        own = dict(settings)
+        generated, screened = own.pop("generated", False), own.pop("screened", False)
+        learner = self.learner(own, generated)
+        return Screened(learner) if screened else learner

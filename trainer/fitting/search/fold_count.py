@@ -1,0 +1,53 @@
+"""How many of the plan's folds a search can afford to train."""
+
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from models.learners.boosting import Boosting
+from models.learners.contract import TimeBudget
+from models.learners.fold_data import FoldData
+from models.learners.screening import is_wide
+from utils.resources import usable_cores
+
+_CANDIDATES = 80  # So many quick runs of boosting should fit the limit.
+_USUAL_ROUNDS = 200
+_PROBE_SECONDS = 0.1
+_VALIDATION_ROWS, _RARE_ROWS = 4000, 400  # Wanted in all, and outside the commonest class.
+_MOST_ROWS_UNTIMED = 20_000
+
+
+def fold_count(data: FoldData, limit: float) -> int:
+    """A power of two, which shares out well between cores, or all the folds.
+
+    A wide table validates on at most half of its rows, since the others choose its columns.
+    """
+    every, rows = len(data.folds), data.plan.rows
+    if every <= 2:
+        return every
+    if is_wide(data.source):
+        return every // 2
+    if limit == math.inf:
+        count = every if len(rows) <= _MOST_ROWS_UNTIMED else every / 2
+    else:
+        count = max(
+            limit / _CANDIDATES / _seconds_a_fold(data), every * _VALIDATION_ROWS / len(rows)
+        )
+    if rows.discrete:
+        rare = len(rows) - np.bincount(rows.labels).max()
+        count = max(count, every * _RARE_ROWS / max(1, rare))
+    return every if count >= every else 2 ** int(math.log2(max(2, count)))
+
+
+def _seconds_a_fold(data: FoldData) -> float:
+    """What one fold adds to a quick run of boosting, from the pace of its first rounds."""
+    some = replace(data, plan=data.plan.first_folds(max(2, usable_cores())))
+    settings = {"learning_rate": 0.04, "num_leaves": 32, "feature_fraction": 0.7, "rounds": 25}
+    training = Boosting(settings).start(some, some.supervised, 0)
+    training.advance(TimeBudget(0))
+    began = time.monotonic()
+    training.advance(TimeBudget(began + _PROBE_SECONDS))
+    pace = (time.monotonic() - began) / max(1, sum(training.grown) - len(some.folds))
+    return pace * _USUAL_ROUNDS / math.sqrt(data.supervised.units)
