@@ -121,7 +121,7 @@ def fit(tmp_path_factory):
         options = TrainOptions.parse({"target_var": "y", "job_dir": job_dir} | flags)
         with ExitStack() as stack:
             patch = stack.enter_context(pytest.MonkeyPatch.context())
-            patch.setattr("trainer.fitting.search.automl._USUAL_LATENCY_MS", 0.1)
+            patch.setattr("trainer.fitting.search.automl._USUAL_LATENCY_MS", 0.2)
             run = Run(JobFolder(options), Stopwatch())
             run.folder.open(stack)
             data = load_data(options, source, eval_source, run.clock)

@@ -1,6 +1,7 @@
 """Summaries of bounded size that merge with `+`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ _POINTS = 4096
 _HASHES = 4096
 COUNTED_TEXTS = 50_000
 _COUNTED_BYTES = 4_000_000
+_UNRANKED_TEXTS = 1000
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Spread:
             self.mean + gap * other.count / count,
             self.squares + other.squares + gap**2 * (self.count * other.count / count),
             self.whole and other.whole,
-            *_thinned(np.r_[self.points, other.points], np.r_[self.weights, other.weights]),
+            *_thinned(np.append(self.points, other.points), np.append(self.weights, other.weights)),
         )
 
     @property
@@ -92,7 +94,7 @@ class Distinct:
         return cls(_smallest(mixed ^ (mixed >> np.uint64(31))))
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(_smallest(np.r_[self.hashes, other.hashes]))
+        return type(self)(_smallest(np.append(self.hashes, other.hashes)))
 
     @property
     def count(self) -> int:
@@ -103,15 +105,18 @@ class Distinct:
 
 def _smallest(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
     ordered = np.sort(hashes)
-    return ordered[np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]][:_HASHES].copy()
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]][:_HASHES].copy()
 
 
 @dataclass(frozen=True)
 class Commonest:
-    """Texts by falling count. `complete` says that none was ever cut off."""
+    """Texts by falling count. `complete` says that none was ever cut off.
 
-    texts: pa.StringArray
-    counts: NDArray[np.int64]
+    A few texts are ranked only when asked for, which spares a wide table most of that work.
+    """
+
+    seen: pa.StringArray  # Perhaps with repeats.
+    times: NDArray[np.int64]
     complete: bool
 
     @classmethod
@@ -122,17 +127,41 @@ class Commonest:
         limit: int = COUNTED_TEXTS,
         complete: bool = True,
     ) -> Self:
-        distinct = pc.dictionary_encode(texts)
-        texts = distinct.dictionary
-        totals = np.bincount(distinct.indices.to_numpy(), counts, len(texts)).astype(np.int64)
-        order = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
-        sizes = np.cumsum(pc.binary_length(texts).to_numpy()[order[:limit]], dtype=np.int64)
-        kept = order[: max(1, int(np.searchsorted(sizes, _COUNTED_BYTES)))]
-        return cls(texts.take(kept), totals[kept], complete and len(kept) == len(order))
+        if len(texts) <= min(limit, _UNRANKED_TEXTS) and texts.nbytes < _COUNTED_BYTES:
+            return cls(pa.concat_arrays([texts]), counts.copy(), complete)  # No block stays alive.
+        texts, counts = _ranked(texts, counts)
+        sizes = np.cumsum(pc.binary_length(texts[:limit]).to_numpy(), dtype=np.int64)
+        kept = min(len(texts), max(1, int(np.searchsorted(sizes, _COUNTED_BYTES))))
+        return cls(
+            pa.concat_arrays([texts[:kept]]), counts[:kept].copy(), complete and kept == len(texts)
+        )
 
     def __add__(self, other: Self) -> Self:
         return self.of(
-            pa.concat_arrays([self.texts, other.texts]),
-            np.r_[self.counts, other.counts],
+            pa.concat_arrays([self.seen, other.seen]),
+            np.concatenate([self.times, other.times]),
             complete=self.complete and other.complete,
         )
+
+    @property
+    def texts(self) -> pa.StringArray:
+        return self._ranking[0]
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        return self._ranking[1]
+
+    @cached_property
+    def _ranking(self) -> tuple[pa.StringArray, NDArray[np.int64]]:
+        return _ranked(self.seen, self.times)
+
+
+def _ranked(
+    texts: pa.StringArray, counts: NDArray[np.int64]
+) -> tuple[pa.StringArray, NDArray[np.int64]]:
+    """The distinct texts that occur, and their totals, the largest first."""
+    distinct = pc.dictionary_encode(texts)
+    texts = distinct.dictionary
+    totals = np.bincount(distinct.indices.to_numpy(), counts, len(texts)).astype(np.int64)
+    order = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
+    return texts.take(order), totals[order]

@@ -42,6 +42,7 @@ class CsvFile:
         self.names = self._header.names if self._header else []
         self.delimiter = self._header.delimiter if self._header else ","
         self.header_lines = self._header.lines if self._header else 0
+        self._parser: _Parser | None = None
 
     @property
     def encoding(self) -> str:
@@ -64,14 +65,18 @@ class CsvFile:
     def tasks(self, size: int) -> Iterator[Callable[[], Block]]:
         if self._header is None:
             return
-        parser = _Parser(self.name, self._header, Conventions(), skip_bad_rows=True)
-        # The sample has one size, so that --block_size cannot change how a file is read.
-        for piece, line in islice(self._pieces(self._header, _SAMPLE_BYTES), 1):
-            found = conventions.detect(parser.parse(piece, line).columns)
-            found = replace(found, decimal=self._options.decimal or found.decimal)
-            parser = _Parser(self.name, self._header, found, self._options.on_bad_rows == "skip")
+        parser = self._parser = self._parser or self._settled_parser(self._header)
         for piece, line in self._pieces(self._header, size):
             yield partial(parser.parse, piece, line)
+
+    def _settled_parser(self, header: Header) -> "_Parser":
+        parser = _Parser(self.name, header, Conventions(), skip_bad_rows=True)
+        # The sample has one size, so that --block_size cannot change how a file is read.
+        for piece, line in islice(self._pieces(header, _SAMPLE_BYTES), 1):
+            found = conventions.detect(parser.parse(piece, line).columns)
+            found = replace(found, decimal=self._options.decimal or found.decimal)
+            parser = _Parser(self.name, header, found, self._options.on_bad_rows == "skip")
+        return parser
 
     def _pieces(self, header: Header, size: int) -> Iterator[tuple[bytes, int]]:
         return pieces(

@@ -93,6 +93,11 @@ class Table:
             self.empty_rows += empty_rows
             yield from results
 
+    def first_block(self) -> Block:
+        """The first that has rows. Unlike `map`, this parses no other, and uses no worker."""
+        blocks = (task() for source in self.sources for task in source.tasks(self.block_size))
+        return next(block for block in blocks if block.rows)
+
     def notices(self) -> list[str]:
         """What the last pass decided or left out."""
         found = [notice for source in self.sources for notice in source.notices()][:5]

@@ -20,7 +20,7 @@ from utils.errors import InputError
 
 REVISION = 2
 _FOLDS = 8
-_MOST_ROWS_IN_FOLDS = 100_000
+_MOST_ROWS_IN_FOLDS = 400_000
 _MOST_CLASSES_IN_FOLDS = 50
 _INNER_FOLDS = 8
 

@@ -165,3 +165,13 @@ def test_roles_and_declared_kinds(profiled):
 def test_refusals(profiled, cells, options, message):
     with pytest.raises(InputError, match=message):
         profiled(table(cells), **options)
+
+
+def test_columns_that_are_profiled_together_come_out_as_each_does_alone(profiled):
+    columns = {case: np.resize(np.array(cells, object), 40) for case, (cells, _) in KINDS.items()}
+    for case in ("decimal comma", "percent", "day first"):  # They set the whole file's conventions.
+        del columns[case]
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    together = profiled("".join(";".join(f'"{x}"' for x in row) + "\n" for row in rows)).schema
+    for case, cells in columns.items():
+        assert together.named(case) == profiled(table(cells, case)).schema.named(case)

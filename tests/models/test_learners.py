@@ -26,7 +26,7 @@ from tests.support import EXAMPLE, fold_data_of, for_target, line, mixed, saved
 from trainer.fitting.search.portfolio import own_families, requested_families
 from trainer.job.options import TrainOptions
 
-FAMILIES = ["boosted trees", "linear", "forest", "RealMLP"]
+FAMILIES = ["boosted trees", "linear", "forest", "kernel", "RealMLP"]
 
 
 def two_folds(frame, target):
@@ -34,13 +34,21 @@ def two_folds(frame, target):
     return replace(data, plan=replace(data.plan, folds=data.folds[:2]))
 
 
-def learner_of(name, data):
+def learner_of(name, data, **settings):
     options = TrainOptions(target_var="y", candidates="dnnclassifier", train_steps=200)
-    family = next(
-        x for x in own_families(options, data) + requested_families(options) if x.name == name
-    )
+    families = own_families(options, data) + requested_families(options)
+    family = next(x for x in families if x.name == name)
     shorter = {"RealMLP": {"epochs": 60, "width": 32}, "forest": {"trees": 48}}.get(name, {})
-    return family.learner_for(family.settings | family.openers[0] | shorter | {"generated": True})
+    return family.learner_for(
+        family.settings | family.openers[0] | shorter | {"generated": True} | settings
+    )
+
+
+def rows_for(name, frame, target):
+    """A kernel sits out where there are texts or many codes."""
+    if name == "kernel":
+        frame = frame.assign(note=frame.note.str.endswith("refund")).drop(columns="shop")
+    return for_target(frame, target)
 
 
 def texts_of(*texts):
@@ -54,7 +62,7 @@ def texts_of(*texts):
 @pytest.mark.parametrize(("target", "most"), [("churn", 0.45), ("tier", 0.75), ("amount", 75)])
 def test_each_learner_learns_and_every_back_end_agrees(name, target, most):
     """A constant would score 0.68, 1.07 and 150."""
-    data = two_folds(for_target(mixed(600), target), target)
+    data = two_folds(rows_for(name, mixed(600), target), target)
     head, rows = data.head, data.plan.validation
     if target == "amount":
         head = head.variants(data.labels, "rmsle")[1]
@@ -63,25 +71,38 @@ def test_each_learner_learns_and_every_back_end_agrees(name, target, most):
     head, node = head.corrected(rows, outputs), training.model()
     assert head.score(head.metric, rows, head.link(ARRAYS, outputs)) < most
 
-    new = fold_data_of(for_target(mixed(400, seed=1), target), target_var=target).plan.rows
+    new = fold_data_of(rows_for(name, mixed(400, seed=1), target), target_var=target).plan.rows
     expected = node(Inputs(ARRAYS, new.values))
     assert_back_ends_agree(node, awkward(new.values))
     assert head.score(head.metric, new, head.link(ARRAYS, expected)) < most
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["boosted trees", "linear", "forest", "dnnclassifier"])
+@pytest.mark.parametrize("name", ["boosted trees", "linear", "forest", "kernel", "dnnclassifier"])
 def test_a_training_that_ran_out_of_time_goes_on(name):
-    data = two_folds(for_target(mixed(300), "churn"), "churn")
+    data = two_folds(rows_for(name, mixed(300), "churn"), "churn")
     whole, sliced = (learner_of(name, data).start(data, data.head, 0) for _ in "12")
     try:
         assert sliced.advance(TimeBudget(time.monotonic())).paused
     except OutOfTime:
-        assert name in ("linear", "forest")
+        assert name == "kernel"
     first, second = (each.advance(TimeBudget()) for each in (whole, sliced))
     assert not second.paused
     losses = [data.head.stopping_loss(data.plan.validation, x.outputs) for x in (first, second)]
     assert losses[1] == pytest.approx(losses[0], abs=0.03)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("opener", [{}, {"full": True, "smooth": True}])
+def test_a_kernel_in_cells_learns_and_every_back_end_agrees(monkeypatch, opener):
+    monkeypatch.setattr("models.learners.kernel._MOST_IN_ONE_CELL", 200)
+    monkeypatch.setattr("models.learners.kernel._ROWS_A_CELL", 200)
+    data = two_folds(line(600).assign(y=lambda frame: np.sin(2 * frame.a) * frame.b), "y")
+    training = learner_of("kernel", data, **opener).start(data, data.head, 0)
+    outputs, node = training.advance(TimeBudget()).outputs, training.model()
+    assert len(node.cells.middles) == 5
+    assert data.head.score("r2", data.plan.validation, data.head.link(ARRAYS, outputs)) > 0.7
+    assert_back_ends_agree(node, awkward(data.values))
 
 
 @pytest.mark.slow

@@ -32,6 +32,7 @@ JOBS = {
     "boostedtrees": ("churn", {"max_trials": 3}),
     "realmlp": ("amount", {"max_trials": 1, "time_limit": 8}),
     "auto": ("tier", {"max_trials": 3, "window": 3}),
+    "auto, with a kernel": ("tier", {"name": "auto", "max_trials": 5, "to_drop": "note shop"}),
 }
 SIGNATURES = ["json", "strings", "csv", "csv_labelled", "serving_default"]
 WINDOWS = np.maximum(0, np.arange(12)[:, None] + [-2, -1, 0])  # One ends at each awkward row.
@@ -75,7 +76,7 @@ def answered(fit, tmp_path_factory):
         path = saved(for_target(mixed(), target), folder / "train.csv")
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("trainer.fitting.search.selection.choose", choose_all)
-            fitted = fit(path, name=name, target_var=target, key_column="ticket", **flags)
+            fitted = fit(path, target_var=target, key_column="ticket", **{"name": name} | flags)
         export = shutil.move(fitted.export(), folder / str(number))
         shutil.rmtree(fitted.folder.path)
         rows, aliases = awkward_rows(target), stored(export / "assets.extra/model.json")["inputs"]

@@ -1,3 +1,7 @@
+import os
+import re
+import subprocess
+import termios
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +13,7 @@ from models.heads.base import SelectionError
 from models.heads.classification.decisions import best_weights
 from models.learners.ridge import Ridge
 from tabkiln import Estimator
-from tests.support import for_target, line, loaded, mixed, process, saved, signs, stored
+from tests.support import COMMAND, for_target, line, loaded, mixed, process, saved, signs, stored
 from trainer.fitting.outcome import fold_data
 from trainer.fitting.search.budget import Budget
 from trainer.fitting.search.families import Hyperparameters
@@ -166,8 +170,8 @@ def test_a_latency_that_nothing_meets_leaves_one_member(fit, capsys):
     assert "no candidate answers within --max_latency_ms 1e-06" in capsys.readouterr().err
 
 
-def test_a_spent_time_limit_still_gives_one_model(fit, capsys):
-    assert len(board(fit(signs(), time_limit=0.001))["candidates"]) == 1
+def test_a_spent_time_limit_still_gives_a_model(fit, capsys):
+    assert fit(signs(), time_limit=0.001).outcome.validation["accuracy"] > 0.7
     assert "--time_limit 0.001 cannot be kept" in capsys.readouterr().err
 
 
@@ -232,3 +236,20 @@ def test_a_real_time_limit_bounds_the_trials():
     assert len(candidates) > 2
     assert not [x for x in candidates if x["error"] not in (None, "ran out of time")]
     assert sum(each["seconds"] for each in candidates) < 30
+
+
+@pytest.mark.slow
+def test_on_a_terminal_a_bar_shows_the_time_and_the_best_score():
+    flags = "--train_csv_path", saved(signs(), "rows.csv"), "--target_var", "y", "--job-dir", "job"
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (24, 100))
+    command, shown = [*COMMAND, "train", *flags, "--time_limit", "600"], b""
+    with subprocess.Popen(command, stderr=theirs) as running:
+        os.close(theirs)
+        try:
+            while not re.search(rb" [1-9]\d* of 600 s, \d+ trials, best log_loss 0\.\d+", shown):
+                shown += os.read(ours, 1000)  # This raises if the job ends first.
+        finally:
+            running.kill()
+            os.close(ours)
+    assert b"trial 1, boosted trees" in shown

@@ -25,7 +25,7 @@ _TOLERANCE = 2e-3  # Of a probability, or of the target's deviation.
 
 def sample_block(table: Table) -> Block:
     """Real rows from all over the first block, then a row of empty cells and one of unseen."""
-    return next(table.map(_sampled))
+    return _sampled(table.first_block())
 
 
 def typical_block(schema: Schema) -> Block:

@@ -1,5 +1,6 @@
 """Writing both forms of an export, and checking each."""
 
+import gc
 from pathlib import Path
 
 from input_pipeline.ops import Unsupported
@@ -18,6 +19,8 @@ from utils.arrays import Arrays
 from utils.log import notice
 from utils.tensorflow import as_os_errors
 
+_MANY_INPUTS = 1000  # With more, the traced graphs are worth the time that freeing them takes.
+
 
 def write_checked(model: Model, description: Description, block: Block, folder: Path) -> Export:
     """The export that was written, loaded in its quickest form."""
@@ -25,6 +28,8 @@ def write_checked(model: Model, description: Description, block: Block, folder: 
     with as_os_errors(str(folder)):
         signatures.save(model, description.serving_default, str(folder))
     description.write(str(folder))
+    if len(model.schema.inputs) > _MANY_INPUTS:
+        gc.collect()
     expected = check.saved_model(str(folder))
     export: Export
     try:

@@ -1,5 +1,7 @@
 """Trees as ONNX's `TreeEnsemble`, which takes any size and compares in the features' own type."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,16 +14,46 @@ if TYPE_CHECKING:
     from models.backends.onnx.ops import OnnxOps
 
 _AT_MOST, _MEMBER = 0, 6
+_SPLITS_A_PART = 30_000
 
 
 def leaf_sums(ops: "OnnxOps", trees: Trees, matrix: OnnxTensor) -> OnnxTensor:
     """`[rows, outputs]`. A leaf has one number in ONNX, so a wider one gives its row in a table."""
-    leaf_tree, count = trees.tree_of[len(trees.feature) :], len(trees.roots)
     if trees.values.shape[1] == 1:
-        weights = trees.values[trees.leaf_value, 0]
-        return _ensemble(trees, matrix, weights, leaf_tree % trees.units, trees.units)
-    rows = ops.cast(_ensemble(trees, matrix, trees.leaf_value, leaf_tree, count), "int32")
-    return ops.matmul(np.ones(count, np.float32), ops.take(trees.values, rows))
+        first, *rest = (
+            _ensemble(x, matrix, x.values[x.leaf_value, 0], _leaf_trees(x) % x.units, x.units)
+            for x in _parts(trees)
+        )
+        return sum(rest, first)
+    found = [
+        _ensemble(x, matrix, x.leaf_value, _leaf_trees(x), len(x.roots)) for x in _parts(trees)
+    ]
+    rows = ops.cast(ops.concatenate(found), "int32")
+    return ops.matmul(np.ones(len(trees.roots), np.float32), ops.take(trees.values, rows))
+
+
+def _leaf_trees(trees: Trees) -> Array:
+    return trees.tree_of[len(trees.feature) :]
+
+
+def _parts(trees: Trees) -> Iterator[Trees]:
+    """Runs of whole rounds. The runtime's time to load one grows much faster than its size."""
+    splits, rounds = len(trees.feature), len(trees.roots) // trees.units
+    step = trees.units * max(1, _SPLITS_A_PART * rounds // max(1, splits))
+    owners, numbers = trees.tree_of // step, np.empty(len(trees.tree_of), np.int32)
+    order = np.argsort(owners, kind="stable")
+    for part, nodes in enumerate(np.split(order, np.cumsum(np.bincount(owners))[:-1])):
+        numbers[nodes], own = np.arange(len(nodes)), nodes[nodes < splits]
+        yield replace(
+            trees,
+            roots=numbers[trees.roots[part * step : (part + 1) * step]],
+            children=numbers[trees.children[:, own]],
+            feature=trees.feature[own],
+            threshold=trees.threshold[own],
+            missing_left=trees.missing_left[own],
+            category_set=trees.category_set[own],
+            leaf_value=trees.leaf_value[nodes[nodes >= splits] - splits],
+        )
 
 
 def search_trees(edges: Array) -> Trees:

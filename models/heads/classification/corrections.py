@@ -1,4 +1,4 @@
-"""One-number corrections of held-out probabilities."""
+"""Corrections of probabilities, fitted on held-out rows."""
 
 from collections.abc import Callable
 
@@ -12,6 +12,10 @@ from utils.metrics import METRICS, Scored
 
 Correction = Callable[[float], Array]
 
+_FLOOR = 1e-7
+# Penalties on a class's own slope, on each other class's for every class, and on the bias.
+_OWN_PENALTY, _OTHER_PENALTY, _BIAS_PENALTY = 100.0, 30.0, 30.0
+
 
 class TemperatureScaled(Node):
     probabilities: Node
@@ -19,6 +23,42 @@ class TemperatureScaled(Node):
 
     def __call__(self, inputs: Inputs[T]) -> T:
         return temperature_scaled(inputs.ops, inputs[self.probabilities], self.temperature)
+
+
+class MatrixScaled(Node):
+    probabilities: Node
+    matrix: Array
+    bias: Array
+
+    def __call__(self, inputs: Inputs[T]) -> T:
+        return matrix_scaled(inputs.ops, inputs[self.probabilities], self.matrix, self.bias)
+
+
+def matrix_scaled(ops: Ops[T], probabilities: T, matrix: Array, bias: Array) -> T:
+    return ops.activation("softmax", ops.matmul(ops.log(probabilities + _FLOOR), matrix) + bias)
+
+
+def best_matrix(rows: Rows, span: int, probabilities: Array) -> tuple[Array, Array]:
+    """Matrix scaling, drawn toward no change, and most firmly between different classes."""
+    from scipy.optimize import minimize
+
+    classes = probabilities.shape[1]
+    centring, own = np.eye(classes) - 1 / classes, np.eye(classes + 1, classes)
+    logs = np.c_[np.log(probabilities + _FLOOR) @ centring, np.ones(len(rows))]
+    penalties = np.where(own, _OWN_PENALTY, _OTHER_PENALTY * classes)
+    penalties[-1] = _BIAS_PENALTY
+    weights = (np.ones(len(rows)) if rows.weights is None else rows.relative_weights) / span
+    actual = rows.labels[:, None] == np.arange(classes)
+
+    def cost(flat: Array) -> tuple[float, Array]:
+        change = flat.reshape(own.shape)
+        scaled = ARRAYS.activation("log_softmax", logs @ (own + change))
+        slopes = logs.T @ ((np.exp(scaled) - actual) * weights[:, None]) + 2 * penalties * change
+        return np.sum(penalties * change**2) - scaled[actual] @ weights, slopes.ravel()
+
+    found = minimize(cost, np.zeros(own.size), jac=True, method="L-BFGS-B", options={"maxiter": 50})
+    best = own + found.x.reshape(own.shape)
+    return (centring @ best[:-1]).astype(np.float32), best[-1].astype(np.float32)
 
 
 def temperature_scaled(ops: Ops[T], probabilities: T, temperature: float) -> T:

@@ -14,9 +14,12 @@ from input_pipeline.schema import Schema
 from models.heads.base import Goals, Scorer, SelectionError, Supervised, Tuning
 from models.heads.classification import baselines, decisions, report
 from models.heads.classification.corrections import (
+    MatrixScaled,
     TemperatureScaled,
+    best_matrix,
     best_odds,
     best_temperature,
+    matrix_scaled,
     temperature_scaled,
     with_odds,
 )
@@ -27,6 +30,7 @@ from utils.frozen import Description
 from utils.metrics import METRICS, SMALLEST_PROBABILITY, Scored
 
 _MOST_CENTRED_TARGETS = 4
+_MOST_MATRIX_CLASSES = 30
 
 
 class Classification(Supervised):
@@ -128,7 +132,11 @@ class Classification(Supervised):
     def corrected_ensemble(self, node: Node, rows: Rows, estimates: Array) -> tuple[Node, Array]:
         scaled = partial(temperature_scaled, ARRAYS, estimates)
         temperature = best_temperature(rows, self.span, scaled)
-        return TemperatureScaled(node, temperature), scaled(temperature)
+        node, estimates = TemperatureScaled(node, temperature), scaled(temperature)
+        if not 2 < self.units <= _MOST_MATRIX_CLASSES or len(np.unique(rows.labels)) == 1:
+            return node, estimates
+        best = best_matrix(rows, self.span, estimates)
+        return MatrixScaled(node, *best), matrix_scaled(ARRAYS, estimates, *best)
 
     def selection_error(self, metric: str, rows: Rows, *, final: bool) -> SelectionError:
         if metric == "log_loss" or not final:  # Only a row's own class matters, which is quick.

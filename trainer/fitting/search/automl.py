@@ -12,7 +12,7 @@ from trainer.fitting.search.budget import Budget
 from trainer.fitting.search.fold_count import fold_count
 from trainer.fitting.search.refit import refitted
 from trainer.fitting.search.search import Search
-from trainer.fitting.search.selection import Selector
+from trainer.fitting.search.selection import LARGEST_MEMBERS, Selector
 from trainer.fitting.search.trial_files import TrialFiles
 from trainer.fitting.search.trials import Trials
 from trainer.job.run import Run
@@ -23,7 +23,9 @@ from utils.log import logger, notice, time_bar
 if TYPE_CHECKING:
     from trainer.fitting.search.latency import Latency
 
-_USUAL_LATENCY_MS = 0.7  # By the learners' estimates, where the user sets no limit.
+# What a row may cost by the learners' estimates, where the user sets no limit. Those are for a row
+# in a batch: a lone one takes a few times as long.
+_USUAL_LATENCY_MS = 0.5
 _GRACE = 0.02  # Of the limit. An ensemble whose export would end later than this gives way.
 
 
@@ -81,7 +83,7 @@ def _affordable_folds(data: Data, files: TrialFiles, budget: Budget) -> FoldData
     plan = folds.plan.first_folds(files.folds)
     how = f"{len(plan.validation):,} of them" + f" in {len(plan.folds)} folds" * (files.folds > 1)
     logger.info(f"searching on {data.held_rows:,} rows, validating on {how}")
-    return replace(folds, plan=plan, most_microseconds=1000 * latency)
+    return replace(folds, plan=plan, most_microseconds=1000 * latency / LARGEST_MEMBERS)
 
 
 def _latency(data: FoldData, trials: Trials, limit: float | None) -> "Latency | None":

@@ -12,7 +12,7 @@ from utils.stopwatch import Stopwatch
 
 _USUAL_LOADING = 4.0
 _REPORT = 0.8  # It follows the export, but the whole run should about fit the limit.
-_SHORTEST_SEARCH = 1.0
+SHORTEST_SEARCH = 1.0  # Seconds, which a new search gets even past the limit.
 
 
 class Budget:
@@ -29,11 +29,11 @@ class Budget:
                 f"searching for up to {self.limit} s, judging by the data's size. "
                 "--time_limit changes that."
             )
-        elif self.left < (needed := self.for_finishing([]) + _SHORTEST_SEARCH):
+        elif self.left < (needed := self.for_finishing([]) + SHORTEST_SEARCH):
             notice(
                 f"--time_limit {self.limit:g} cannot be kept: reading this table and exporting "
                 f"even one small model take about {math.ceil(clock.elapsed + needed)} s. That "
-                "model will be weak, so raise the limit."
+                "model may be weak, so raise the limit."
             )
 
     @property
@@ -45,7 +45,7 @@ class Budget:
         """What scoring the test rows and exporting an ensemble like this one would take."""
         data, seconds = self._data, self._clock.seconds
         texts = len(data.schema.features("text"))
-        building = _REPORT + 1.4 + 0.003 * len(data.schema.inputs) + 0.15 * texts
+        building = _REPORT + 1.4 + 0.0045 * len(data.schema.inputs) + 0.3 * texts
         building += sum(each.export_seconds + 5e-6 * each.splits for each in members)
         microseconds = 20 + 2 * sum(member.microseconds for member in members)
         rereading = seconds["read"] if data.test_rows else 0

@@ -16,7 +16,8 @@ _CANDIDATES = 80  # So many quick runs of boosting should fit the limit.
 _USUAL_ROUNDS = 200
 _PROBE_SECONDS = 0.1
 _VALIDATION_ROWS, _RARE_ROWS = 4000, 400  # Wanted in all, and outside the commonest class.
-_MOST_ROWS_UNTIMED = 20_000
+_LARGE = 100_000  # So many rows may have to do with one fold.
+_UNTIMED_UP_TO = {20_000: 8.0, _LARGE: 4.0, math.inf: 0.0}
 
 
 def fold_count(data: FoldData, limit: float) -> int:
@@ -30,7 +31,7 @@ def fold_count(data: FoldData, limit: float) -> int:
     if is_wide(data.source):
         return every // 2
     if limit == math.inf:
-        count = every if len(rows) <= _MOST_ROWS_UNTIMED else every / 2
+        count = next(count for most, count in _UNTIMED_UP_TO.items() if len(rows) <= most)
     else:
         count = max(
             limit / _CANDIDATES / _seconds_a_fold(data), every * _VALIDATION_ROWS / len(rows)
@@ -38,6 +39,8 @@ def fold_count(data: FoldData, limit: float) -> int:
     if rows.discrete:
         rare = len(rows) - np.bincount(rows.labels).max()
         count = max(count, every * _RARE_ROWS / max(1, rare))
+    if count < 1 and len(rows) > _LARGE:
+        return 1
     return every if count >= every else 2 ** int(math.log2(max(2, count)))
 
 

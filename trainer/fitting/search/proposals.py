@@ -13,6 +13,8 @@ from trainer.fitting.search.trials import Trial
 _UNTIMED_FACTOR = 2  # Without a clock, no candidate is refined, so each runs this much more slowly.
 _LEAST_FACTOR, _MOST_FACTOR = 1.8, 4
 _COMPARED_FIRST = 3
+_REFINING = 1.5  # Its time, over that of comparing quick candidates.
+_RANDOM_FIRST = 8  # Told of fewer trials, the sampler repeats the best or flees to a corner.
 # Few trials say little of a wide space, so most draws stay within this share of it of the best.
 _REACH, _EVERY_WIDE = 0.22, 4
 
@@ -44,21 +46,18 @@ class Proposals:
     def refined(
         self, family: ModelFamily, own: Sequence[Trial], weights: dict[int, float], seconds: float
     ) -> Hyperparameters | None:
-        """The best quick candidate, slowed to fill these seconds, if it is its turn.
-
-        Refining gets as much time as comparing does.
-        """
+        """The best quick candidate, slowed to fill these seconds, if it is its turn."""
         quick = [x for x in own if x.loss is not None and not x.hyperparameters.refines]
         slow = [x for x in own if x.hyperparameters.refines]
         comparing, refining = (sum(x.seconds for x in each) for each in (quick, slow))
-        if not (self._timed and family.slower) or refining > comparing:
+        if not (self._timed and family.slower) or refining > _REFINING * comparing:
             return None
         if len(quick) < _COMPARED_FIRST and comparing < seconds / 2:
             return None
         best = sorted(quick, key=lambda x: x.loss or 0)[: max(1, len(quick) // 3)]
         done = {x.hyperparameters.refines for x in slow}
         worthy = [x for x in quick if (x in best or x.number in weights) and x.number not in done]
-        for trial in sorted(worthy, key=lambda x: (-weights.get(x.number, 0), x.loss)):
+        for trial in sorted(worthy, key=lambda x: x.loss or 0):
             factor = min(_MOST_FACTOR, seconds / max(trial.seconds, 0.01))
             if factor >= _LEAST_FACTOR and not trial.paused:
                 settings = family.slower(trial.hyperparameters.settings, factor)
@@ -109,7 +108,9 @@ def _asked(space: Space, told: Sequence[Trial], seed: list[int]) -> Settings:
 
     every = {name: distribution(values) for name, values in space.items()}
     own_seed = int(np.random.default_rng(seed).integers(2**31))
-    sampler = optuna.samplers.TPESampler(n_startup_trials=2, seed=own_seed, multivariate=False)
+    sampler = optuna.samplers.TPESampler(
+        n_startup_trials=_RANDOM_FIRST, seed=own_seed, multivariate=False
+    )
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(sampler=sampler)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from models.learners.contract import Learner
 from models.learners.fold_data import FoldData
-from trainer.fitting.search.budget import Budget
+from trainer.fitting.search.budget import SHORTEST_SEARCH, Budget
 from trainer.fitting.search.families import Hyperparameters
 from trainer.fitting.search.portfolio import own_families, requested_families
 from trainer.fitting.search.scheduler import Scheduler
@@ -27,17 +27,19 @@ class Search:
         self._requested, own = requested_families(options), own_families(options, data)
         self._families = {family.name: family for family in self._requested + own}
         whole = budget.limit if budget.limit == math.inf else budget.spent_before + self._left([])
-        self._scheduler = Scheduler(self._requested, own, trials, options.seed, max(0, whole))
+        whole = max(whole, SHORTEST_SEARCH)
+        self._scheduler = Scheduler(self._requested, own, trials, options.seed, whole)
 
     def run(self, selector: Selector) -> Iterator[tuple[Trial, float]]:
         """Yields each slice's trial, and the ensemble's score with it.
 
-        Goes past the budget only while there is no model at all.
+        Goes past the budget only for its first second, and while there is no model at all.
         """
         trials, budget = self._trials, self._budget
         ensemble = selector.ensemble(trials)
         while True:
-            left = max(0, self._left(ensemble.members) - selector.seconds(trials))
+            owed = SHORTEST_SEARCH - sum(trial.seconds for trial in trials.all)
+            left = max(0, owed, self._left(ensemble.members) - selector.seconds(trials))
             idle = budget.limit < math.inf and len(trials.all) - max(ensemble.weights) >= _PATIENCE
             may_start = not trials.finished or (len(trials.all) < budget.most_trials and not idle)
             if not (planned := self._scheduler.next(ensemble.weights, left, may_start=may_start)):

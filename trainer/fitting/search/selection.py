@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 
 Fits = Callable[[list[Trial]], bool]
 
+LARGEST_MEMBERS = 2  # An ensemble may cost as much as so many of the costliest models.
 _STEPS = 25
 _MOST_SPLITS = 3_000_000  # Each takes about 100 bytes in an export.
 # The share of the error that an ensemble must save for each microsecond a row, and for each member.
-_PRICE, _PRICE_OF_A_MEMBER = 2e-5, 1e-4
+_PRICE, _PRICE_OF_A_MEMBER = 1e-5, 5e-5
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Ensemble:
 
 
 class Selector:
-    """Without a `latency`, the members' estimated cost must stay within the data's own limit."""
+    """Without a `latency`, the members' own estimates bound the ensemble's cost."""
 
     def __init__(self, data: FoldData, latency: "Latency | None") -> None:
         self._data, self._latency = data, latency
@@ -87,7 +88,8 @@ class Selector:
             return False
         if self._latency:
             return self._latency.fits(members)
-        return sum(member.microseconds for member in members) <= self._data.most_microseconds
+        most = LARGEST_MEMBERS * self._data.most_microseconds
+        return sum(member.microseconds for member in members) <= most
 
 
 def choose(trials: Sequence[Trial], objective: SelectionError, fits: Fits = bool) -> Ensemble:

@@ -25,6 +25,7 @@ from utils.log import logger, notice
 from utils.resources import release_memory
 
 _KEPT_OF_A_FAMILY = 6
+_FLATTENING = 0.7  # Each doubling of a training gains this share of what the one before did.
 
 
 @dataclass(eq=False)
@@ -56,7 +57,8 @@ class Trial:
     def outlook(self, seconds: float = 0) -> float:
         """The loss that its curve would lead to in so many more seconds."""
         doublings = math.log2(1 + min(7, seconds / max(self.last_seconds, 0.01))) * self.paused
-        return math.inf if self.loss is None else self.loss * (1 - self.slope) ** doublings
+        worth = _FLATTENING * (1 - _FLATTENING**doublings) / (1 - _FLATTENING)
+        return math.inf if self.loss is None else self.loss * (1 - self.slope) ** worth
 
 
 class Trials:
