@@ -6,6 +6,7 @@ python -m benchmarks.small_fit
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 
 from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -31,7 +32,7 @@ def main() -> None:
     ours = TabularClassifier(name="boostedtrees", max_trials=1)
     print_heading(["Model", "Seconds"])
     for model in (ours, HistGradientBoostingClassifier()):
-        seconds = median_seconds(lambda model=model: model.fit(table, labels))
+        seconds = median_seconds(partial(model.fit, table, labels))
         print_row(f"`{type(model).__name__}`", f"{seconds:.2f}")
 
 

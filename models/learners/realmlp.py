@@ -47,8 +47,9 @@ class _RealMlp:
         self._matrices = matrices = matrices_for(data, generated=learner.generated)
         self._scaler = scaler = Scaler.of(matrices.sample(data, _SCALER_ROWS), matrices.sizes)
         first, others = len(matrices.sizes), np.arange(len(scaler.medians), scaler.width)
-        own = (matrices.columns(fold)[first:] - first for fold in range(len(folds)))
-        self._columns = np.array([np.r_[numbers, others] for numbers in own], np.int32)
+        own = [matrices.columns(fold)[first:] - first for fold in range(len(folds))]
+        most = max(map(len, own))  # The folds' networks share a shape, so some repeat a column.
+        self._columns = np.array([np.r_[np.resize(x, most), others] for x in own], np.int32)
         distinct = range(len(folds) if learner.generated else 1)
         self._inputs = np.stack([self._scaled(fold) for fold in distinct])
         arrays = self._inputs, head.targets(data.labels), data.loss_weights.astype(np.float32)

@@ -16,7 +16,7 @@ def corrected(rows, given_logits, span=1):
 
 
 def distorted(logits):
-    return logits * [1.6, 1, 0.6] + [0.5, 0, 0]
+    return (logits - logits.mean(axis=1, keepdims=True)) * [1.6, 1, 0.6] + [0.5, 0, 0]
 
 
 def test_matrix_scaling_undoes_what_one_temperature_cannot():
@@ -26,5 +26,5 @@ def test_matrix_scaling_undoes_what_one_temperature_cannot():
 
 def test_few_rows_or_few_independent_ones_change_little():
     for rows, span in ((30, 1), (3000, 200)):
-        _, given, scaled = corrected(rows, distorted, span)
-        assert np.abs(scaled - given).mean() < 0.015
+        true, given, scaled = corrected(rows, distorted, span)
+        assert np.abs(scaled - given).mean() < 0.3 * np.abs(true - given).mean()

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +26,7 @@ class PaperTrials(Trials):
 def seconds_by_family(curves, whole=60):
     """A curve gives the loss after so many seconds. The best trial has all the weight."""
     trials, left, weights = PaperTrials(), whole, {0: 1}
-    families = [ModelFamily(name, None, share=0.05) for name in curves]
+    families = [ModelFamily(name, None, share=0.05, space=SPACE) for name in curves]
     scheduler = Scheduler([], families, trials, 0, whole)
     while left > 0 and (planned := scheduler.next(weights, left, may_start=True)):
         if not (trial := planned.continues):
@@ -35,11 +34,12 @@ def seconds_by_family(curves, whole=60):
         assert 0 < planned.seconds <= left
         curve, left = curves[planned.family.name], left - planned.seconds
         trial.seconds, trial.last_seconds = trial.seconds + planned.seconds, planned.seconds
-        trial.loss, trial.paused = curve(trial.seconds), True
+        trial.loss = curve(trial.seconds)
         trial.slope = 1 - trial.loss / curve(trial.seconds / 2)
-        trials._paused[planned.family.name] = trial, None
+        trial.paused = trial.slope > 0  # As a learner does, it stops once its curve is flat.
+        trials._paused[planned.family.name] = (trial if trial.paused else None), None
         weights = {min(trials.all, key=lambda each: each.loss).number: 1}
-    return Counter({each.hyperparameters.name: each.seconds for each in trials.all})
+    return {name: sum(each.seconds for each in trials.of(name)) for name in curves}
 
 
 def test_a_family_that_earns_nothing_gets_little_more_than_its_opening():

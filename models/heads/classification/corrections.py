@@ -47,7 +47,8 @@ def best_matrix(rows: Rows, span: int, probabilities: Array) -> tuple[Array, Arr
     logs = np.c_[np.log(probabilities + _FLOOR) @ centring, np.ones(len(rows))]
     penalties = np.where(own, _OWN_PENALTY, _OTHER_PENALTY * classes)
     penalties[-1] = _BIAS_PENALTY
-    weights = (np.ones(len(rows)) if rows.weights is None else rows.relative_weights) / span
+    given = rows.relative_weights
+    weights = (np.ones(len(rows)) if given is None else given) / span
     actual = rows.labels[:, None] == np.arange(classes)
 
     def cost(flat: Array) -> tuple[float, Array]:

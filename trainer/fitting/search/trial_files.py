@@ -43,6 +43,8 @@ class TrialFiles:
         new = {key: array for key, array in arrays.items() if key not in self._homes}
         facts = {"trial": trial, "model": description, "folds": self.folds, "kept": kept}
         scored = {} if estimates is None else {"estimates": estimates}
+        # Files that followed a damaged one belong to another history. A gap keeps them unread.
+        storage.remove(self._path(self._written + 2))
         write_arrays(self._path(self._written + 1), facts, new | scored)
         self._note(trial, new)
 
