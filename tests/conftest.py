@@ -51,6 +51,14 @@ def _quick_graphs(request):
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not wanted})
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _fewer_trees():
+    """The tests' tables have little noise, so boosting would always grow all that it may."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("trainer.fitting.search.automl._USUAL_LATENCY_MS", 0.06)
+        yield
+
+
 @pytest.fixture
 def command(capsys):
     """Runs the command line in this process."""
@@ -108,10 +116,7 @@ class Fitted:
 
 @pytest.fixture(scope="session")
 def fit(tmp_path_factory):
-    """Trains without exporting, which is quicker, and with fewer trees than a real job.
-
-    The tests' tables have little noise, so boosting would always grow all that it may.
-    """
+    """Trains without exporting, which is quicker."""
     numbers = count()
 
     def train(source, eval_source=None, **flags):
@@ -120,8 +125,6 @@ def fit(tmp_path_factory):
         job_dir = tmp_path_factory.mktemp(f"job{next(numbers)}")
         options = TrainOptions.parse({"target_var": "y", "job_dir": job_dir} | flags)
         with ExitStack() as stack:
-            patch = stack.enter_context(pytest.MonkeyPatch.context())
-            patch.setattr("trainer.fitting.search.automl._USUAL_LATENCY_MS", 0.2)
             run = Run(JobFolder(options), Stopwatch())
             run.folder.open(stack)
             data = load_data(options, source, eval_source, run.clock)

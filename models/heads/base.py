@@ -154,7 +154,6 @@ class Tuning:
     """What learners should know of a loss, in place of which task it is."""
 
     boosting_objective: str
-    rate_times_rounds: float  # At which boosting on a table of some size has about converged.
     forest_criterion: str
     forest_columns: float
     realmlp_rate: float
@@ -186,7 +185,7 @@ class Supervised(Head):
 
     def prior(self, rows: Rows) -> Array:
         """The outputs of a model that knows only the labels."""
-        return np.zeros(self.units, np.float32)
+        return np.average(self.mean_targets(rows.labels), 0, rows.weights).astype(np.float32)
 
     def mean_targets(self, labels: Array) -> Array:
         """Float32 `[rows, units]`, whose means `outputs_of` takes."""

@@ -19,6 +19,8 @@ from utils.arrays import Array
 from utils.resources import usable_cores
 
 _PATIENCE = 1.5  # In rate times rounds, without a new best.
+# Where a row's cost allows few rounds, the rate rises until rate times rounds reaches this way.
+_LEAST_WAY, _HIGHEST_RATE = 10, 0.25
 _LEAST_GAIN = 1e-5  # Of the first round's loss, for each unit of rate times rounds.
 
 
@@ -47,6 +49,12 @@ class _Boosting:
             self._start = head.starting_point(
                 data.schema, data.plan.rows.take(rows), data.loss_weights[rows]
             )
+        leaves = min(self._settings["num_leaves"], 1 + len(data.folds[0].train) // 4)
+        self._microseconds_a_round = len(data.folds) * head.units * 0.003 * math.sqrt(leaves)
+        affordable = max(1, int(min(data.most_microseconds / self._microseconds_a_round, 1e6)))
+        if "rounds" not in self._settings:
+            rate = max(self._settings["learning_rate"], min(_HIGHEST_RATE, _LEAST_WAY / affordable))
+            self._settings = self._settings | {"rounds": affordable, "learning_rate": rate}
         self._running = {"verbose": -1, "num_threads": max(1, usable_cores() // len(data.folds))}
         # Folds with the same columns share their bins, so that their splits coincide.
         kinds, folds = self._matrices.kinds, len(data.folds)
@@ -54,14 +62,11 @@ class _Boosting:
         others = in_parallel(lambda n: self._booster(n, firsts[n % kinds]), range(kinds, folds))
         self._boosters, self.grown, self._rounds = firsts + others, [0] * folds, 0
         self._losses, self._best_rounds, self._best_outputs = dict[int, float](), 1, np.empty(0)
-        leaves = min(self._settings["num_leaves"], 1 + len(data.folds[0].train) // 4)
-        self._microseconds_a_round = folds * head.units * 0.003 * math.sqrt(leaves)
 
     def advance(self, budget: TimeBudget) -> Progress:
         """The first round is always grown."""
         rate, losses, paused = self._settings["learning_rate"], self._losses, False
-        affordable = self._data.most_microseconds / self._microseconds_a_round
-        most = self._settings.get("rounds") or max(1, int(min(affordable, 1e6)))
+        most = self._settings["rounds"]
         least_stride = max(1, min(round(0.4 / rate), 12) // math.isqrt(self._head.units))
         if not self._rounds:
             self._grow(1, TimeBudget())
@@ -72,7 +77,7 @@ class _Boosting:
         halfway = losses[max(rounds for rounds in losses if rounds <= (self._rounds + 1) / 2)]
         return Progress(
             self._best_outputs,
-            {"rounds": self._best_rounds},
+            {"rounds": self._best_rounds, "learning_rate": rate},
             microseconds=self._best_rounds * self._microseconds_a_round + self._matrices.width / 20,
             paused=paused,
             gain=max(0, 1 - losses[self._best_rounds] / (halfway or 1)),

@@ -138,6 +138,7 @@ class _Kernel:
         """Each cell learns its own rows, and fills up with those nearest to its border."""
         middles, members = np.zeros((1, points.shape[1]), np.float32), [rows]
         if len(self._data.plan.training) > _MOST_IN_ONE_CELL:
+            rows = np.random.default_rng(self._seed).permutation(rows)  # Full cells drop the last.
             count, own = math.ceil(_OVERLAP * len(rows) / _ROWS_A_CELL), points[rows]
             clusters = KMeans(count, n_init=1, max_iter=10, random_state=self._seed)
             away = clusters.fit(own[:: 1 + len(own) // 5000].astype(float)).transform(

@@ -1,5 +1,7 @@
 """The features of trees and RealMLP. Their matrices are float64, with NaN for missing."""
 
+from dataclasses import field
+
 from input_pipeline.features.categorical import Categorical
 from input_pipeline.features.codes import Codes
 from input_pipeline.features.generated import Arithmetic
@@ -46,7 +48,7 @@ class GeneratedFeatures(Node):
     code_means: Array
     ngrams: list[Ngrams]
     text_means: list[Array]
-    words: list[ChosenNgrams]
+    words: list[ChosenNgrams] = field(default_factory=list)
 
     def __call__(self, inputs: Inputs[T]) -> T:
         ops, parts, learned = inputs.ops, [inputs[self.plain]], [x(inputs) for x in self.words]

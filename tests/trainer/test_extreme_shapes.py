@@ -8,11 +8,15 @@ import pytest
 
 from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS
+from input_pipeline.splits import plan
 from models.learners.screening import _screened
 from tabkiln import load
 from tests.models.back_ends import assert_back_ends_agree, awkward
 from tests.support import fold_data_of, stored
+from trainer.fitting.search import automl
 from utils.frozen import parts
+
+ONE = {"name": "boostedtrees", "max_trials": 1}
 
 
 def numbers(rows, columns, seed):
@@ -105,3 +109,15 @@ def test_a_model_worse_than_the_constant_is_not_exported(fit, capsys, labels):
     body, values = fitted.outcome.model.body, fitted.data.plan.rows.values.whole()
     assert len(np.unique(body(Inputs(ARRAYS, values)), axis=0)) == 1
     assert_back_ends_agree(body, awkward(values))
+
+
+def test_a_wide_table_of_two_groups_keeps_one_to_choose_its_columns(fit):
+    fitted = fit(wide(200, 0).assign(site=np.resize(["m", "n"], 200)), group_column="site", **ONE)
+    assert fitted.outcome.facts["folds"] == 1 and "Narrowed" in kinds_in(fitted)
+
+
+def test_folds_that_are_cut_down_to_one_label_select_by_log_loss(fit, monkeypatch, capsys):
+    monkeypatch.setattr(automl, "fold_count", lambda *_: 1)
+    monkeypatch.setattr(plan, "fold_numbers", lambda rows, *_, **__: np.arange(len(rows)) // 25)
+    fit(numbers(200, 2, 0).assign(y=np.arange(200) >= 170), metric="auc", **ONE)
+    assert "auc needs several labels, so log_loss stands in" in capsys.readouterr().err

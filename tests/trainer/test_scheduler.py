@@ -20,6 +20,7 @@ SPACE = {"depth": Range(1, 100), "rate": Range(0.001, 1.0), "deep": (False, True
 class PaperTrials(Trials):
     def __init__(self):
         self.heads, self.all, self._paused = [None], [], {}
+        self.most_microseconds = math.inf
         self.constant = Trial(0, Hyperparameters("constant"), loss=1.0)
 
 
@@ -34,7 +35,7 @@ def seconds_by_family(curves, whole=60):
         assert 0 < planned.seconds <= left
         curve, left = curves[planned.family.name], left - planned.seconds
         trial.seconds, trial.last_seconds = trial.seconds + planned.seconds, planned.seconds
-        trial.loss = curve(trial.seconds)
+        trial.loss, trial.estimates = curve(trial.seconds), np.zeros(1)
         trial.slope = 1 - trial.loss / curve(trial.seconds / 2)
         trial.paused = trial.slope > 0  # As a learner does, it stops once its curve is flat.
         trials._paused[planned.family.name] = (trial if trial.paused else None), None
@@ -59,7 +60,8 @@ def test_with_no_time_left_only_a_search_without_a_model_goes_on():
     trials, families = PaperTrials(), [ModelFamily(name, None, share=0.1) for name in "ab"]
     scheduler = Scheduler([], families, trials, 0, 1)
     first = scheduler.next({0: 1}, 0, may_start=True)
-    trials.all.append(Trial(1, first.hyperparameters, loss=0.5, estimates=np.zeros(1)))
+    trial = Trial(1, first.hyperparameters, loss=0.5, paused=True, estimates=np.zeros(1))
+    trials.all, trials._paused = [trial], {"a": (trial, None)}
     assert scheduler.next({1: 1}, 0, may_start=True) is None
 
 
@@ -68,7 +70,7 @@ def proposed(seed, count):
     opener = {"depth": 3, "rate": 0.3, "deep": False}
     family, own = ModelFamily("any", None, 0.1, openers=(opener,), space=SPACE), []
     for number in range(count):
-        candidate = Proposals(1, seed, timed=False).new(family, own, 0)
+        candidate = Proposals(1, seed, math.inf, timed=False).new(family, own, 0)
         ratios = candidate.settings["depth"] / 30, candidate.settings["rate"] / 0.01
         own.append(Trial(number + 1, candidate, loss=math.hypot(*np.log(ratios))))
     return own
@@ -86,7 +88,8 @@ def test_the_best_quick_candidate_is_refined_once_to_fill_its_time():
     def slower(settings, factor):
         return {"rate": settings["rate"] / factor}
 
-    family, proposals = ModelFamily("any", None, 0.1, slower=slower), Proposals(1, 0, timed=True)
+    family = ModelFamily("any", None, 0.1, slower=slower)
+    proposals = Proposals(1, 0, 100, timed=True)
     own = [
         Trial(n + 1, Hyperparameters("any", {"rate": 0.3}, seed=n), seconds=2, loss=loss)
         for n, loss in enumerate([0.5, 0.4, 0.6])
@@ -94,6 +97,8 @@ def test_the_best_quick_candidate_is_refined_once_to_fill_its_time():
     refined = proposals.refined(family, own, {}, 6)
     assert (refined.refines, refined.settings) == (2, {"rate": pytest.approx(0.1)})
     assert proposals.refined(family, [*own, Trial(4, refined, seconds=6, loss=0.3)], {}, 6) is None
+    own[1].microseconds = 50  # It has room for only twice its rounds.
+    assert proposals.refined(family, own, {}, 6).settings == {"rate": pytest.approx(0.15)}
 
 
 def test_folds_follow_the_limit_and_the_need_for_validation_rows():

@@ -8,12 +8,25 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from models.heads.base import SelectionError
 from models.heads.classification.decisions import best_weights
+from models.learners.boosting import Boosting
 from models.learners.ridge import Ridge
 from tabkiln import Estimator
-from tests.support import COMMAND, for_target, line, loaded, mixed, process, saved, signs, stored
+from tests.support import (
+    COMMAND,
+    fold_data_of,
+    for_target,
+    line,
+    loaded,
+    mixed,
+    process,
+    saved,
+    signs,
+    stored,
+)
 from trainer.fitting.outcome import fold_data
 from trainer.fitting.search.budget import Budget
 from trainer.fitting.search.families import Hyperparameters
@@ -96,6 +109,19 @@ def test_a_failing_candidate_is_reported_and_the_search_goes_on(fit, monkeypatch
     assert "trial 2 (linear) failed" in capsys.readouterr().err
 
 
+def test_a_search_whose_candidates_all_fail_ends(fit, monkeypatch):
+    monkeypatch.setattr(Boosting, "start", lambda *_: 1 / 0)
+    with pytest.raises(RuntimeError, match="The first: ZeroDivisionError"):
+        fit(signs(), name="boostedtrees", max_trials=50)
+
+
+def test_the_constant_is_the_weighted_mean():
+    data = fold_data_of(line().assign(w=lambda x: 1 + 9 * (x.y > 0)), weight_column="w")
+    head, rows = data.supervised, data.plan.rows
+    found = head.link(ARRAYS, head.prior(rows)[None])
+    assert found == pytest.approx(np.average(rows.labels, weights=rows.weights), rel=1e-4)
+
+
 def test_a_skewed_positive_target_tries_its_logarithm(fit):
     fitted = fit(line().assign(y=lambda frame: np.exp(frame.y / 3)), max_trials=3)
     names = [each["name"] for each in board(fitted)["candidates"]]
@@ -145,9 +171,8 @@ def test_the_split_column_is_obeyed():
 def test_weights_weigh_the_loss_and_the_metrics(fit):
     rows = pd.DataFrame({"a": [0, 0, 1, 1] * 50, "y": [0.5, 10.5] * 100, "w": [9, 1] * 100})
     fitted = fit(rows, weight_column="w", task_type="regression", max_trials=4)
-    assert [each["score"] for each in board(fitted)["candidates"]] == pytest.approx(
-        [3] * 4, abs=0.1
-    )
+    scores = [each["score"] for each in board(fitted)["candidates"]]
+    assert len(scores) >= 4 and np.allclose(scores, 3, atol=0.1)
     assert fitted.predict(rows[:1]) == pytest.approx([1.5], abs=0.2)
 
 

@@ -59,7 +59,6 @@ class Classification(Supervised):
     def tuning(self) -> Tuning:
         return Tuning(
             boosting_objective="binary" if self.units == 1 else "multiclass",
-            rate_times_rounds=15,
             forest_criterion="entropy",
             forest_columns=0.4,
             realmlp_rate=0.04,

@@ -46,7 +46,6 @@ class Regression(Supervised):
     def tuning(self) -> Tuning:
         return Tuning(
             boosting_objective="regression",
-            rate_times_rounds=25,
             forest_criterion="squared_error",
             forest_columns=0.7,
             realmlp_rate=0.2,

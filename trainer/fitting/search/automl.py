@@ -45,8 +45,8 @@ def search_models(data: Data, run: Run) -> Outcome:
         selector = Selector(folds, _latency(folds, trials, options.max_latency_ms))
         search = Search(options, folds, trials, budget)
         with (
-            TENSORFLOW.loading(),
             time_bar(budget.limit, lambda: budget.limit - budget.left) as say,
+            TENSORFLOW.loading(),
         ):
             for trial, score in search.run(selector):
                 say(f"{len(trials.all)} trials, best {folds.metric} {score:.5g}")
@@ -81,6 +81,8 @@ def _affordable_folds(data: Data, files: TrialFiles, budget: Budget) -> FoldData
     folds, latency = fold_data(data), data.options.max_latency_ms or _USUAL_LATENCY_MS
     files.folds = files.folds or fold_count(folds, budget.limit)
     plan = folds.plan.first_folds(files.folds)
+    if len(plan.folds) < len(folds.folds):
+        folds = replace(folds, metric=folds.head.selection_metric(data.options, plan.validation))
     how = f"{len(plan.validation):,} of them" + f" in {len(plan.folds)} folds" * (files.folds > 1)
     logger.info(f"searching on {data.held_rows:,} rows, validating on {how}")
     return replace(folds, plan=plan, most_microseconds=1000 * latency / LARGEST_MEMBERS)

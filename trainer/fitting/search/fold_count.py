@@ -26,10 +26,10 @@ def fold_count(data: FoldData, limit: float) -> int:
     A wide table validates on at most half of its rows, since the others choose its columns.
     """
     every, rows = len(data.folds), data.plan.rows
+    if is_wide(data.source):
+        return max(1, every // 2)
     if every <= 2:
         return every
-    if is_wide(data.source):
-        return every // 2
     if limit == math.inf:
         count = next(count for most, count in _UNTIMED_UP_TO.items() if len(rows) <= most)
     else:

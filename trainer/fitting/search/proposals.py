@@ -22,8 +22,9 @@ _REACH, _EVERY_WIDE = 0.22, 4
 class Proposals:
     """Each follows from the trials so far, so a resumed search gets the same ones."""
 
-    def __init__(self, heads: int, seed: int, *, timed: bool) -> None:
+    def __init__(self, heads: int, seed: int, most_microseconds: float, *, timed: bool) -> None:
         self._heads, self._seed, self._timed = heads, seed, timed
+        self._most_microseconds = most_microseconds
 
     def has_more(self, family: ModelFamily, own: Sequence[Trial]) -> bool:
         return bool(family.space) or len(_opened(own)) < len(family.openers)
@@ -46,7 +47,7 @@ class Proposals:
     def refined(
         self, family: ModelFamily, own: Sequence[Trial], weights: dict[int, float], seconds: float
     ) -> Hyperparameters | None:
-        """The best quick candidate, slowed to fill these seconds, if it is its turn."""
+        """The best quick candidate, slowed as far as time and its size allow, if it is its turn."""
         quick = [x for x in own if x.loss is not None and not x.hyperparameters.refines]
         slow = [x for x in own if x.hyperparameters.refines]
         comparing, refining = (sum(x.seconds for x in each) for each in (quick, slow))
@@ -58,7 +59,8 @@ class Proposals:
         done = {x.hyperparameters.refines for x in slow}
         worthy = [x for x in quick if (x in best or x.number in weights) and x.number not in done]
         for trial in sorted(worthy, key=lambda x: x.loss or 0):
-            factor = min(_MOST_FACTOR, seconds / max(trial.seconds, 0.01))
+            room = self._most_microseconds / max(trial.microseconds, 0.01)
+            factor = min(_MOST_FACTOR, room, seconds / max(trial.seconds, 0.01))
             if factor >= _LEAST_FACTOR and not trial.paused:
                 settings = family.slower(trial.hyperparameters.settings, factor)
                 return replace(

@@ -43,7 +43,9 @@ class Scheduler:
     ) -> None:
         self._requested, self._own, self._trials = requested, own, trials
         self._timed = whole < math.inf
-        self._proposals = Proposals(len(trials.heads), seed, timed=self._timed)
+        self._proposals = Proposals(
+            len(trials.heads), seed, trials.most_microseconds, timed=self._timed
+        )
         # With few families, each takes longer slices.
         self._whole = whole * max(1, 0.3 / sum(family.share for family in [*requested, *own]))
 
@@ -51,6 +53,7 @@ class Scheduler:
         """`weights` are the ensemble's by trial number, and `left` is the seconds to hand out."""
         if may_start and (opening := self._opening(left)):
             return opening
+        may_start = may_start and bool(self._trials.finished)  # Else every opener has failed.
         tried = [x for x in (*self._requested, *self._own) if self._trials.of(x.name)]
         for family in sorted(tried, key=lambda x: self._spent(x) / self._merit(x, weights, left)):
             planned = self._continued(family, weights, left)
@@ -77,7 +80,7 @@ class Scheduler:
         *earlier, trial = self._trials.of(family.name)
         least = min((x.loss for x in earlier if x.loss is not None), default=math.inf)
         hopeful = trial.loss is None or trial.outlook(left / 3) < least or trial.number in weights
-        if not (hopeful and self._trials.can_go_on(trial) and left >= trial.last_seconds * 0.7):
+        if not (hopeful and self._trials.can_go_on(trial) and left > trial.last_seconds * 0.7):
             return None
         seconds = max(2 * trial.last_seconds, family.share * self._whole)
         if left < 3 * seconds:  # There is no room for a longer one after it.

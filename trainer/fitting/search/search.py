@@ -49,7 +49,8 @@ class Search:
             trials.run(trial, learner, planned.seconds, deadline)
             before, ensemble = ensemble, selector.ensemble(trials)
             trial.gain += max(0, 1 - ensemble.error / before.error)
-            trials.store(trial, ensemble.weights)
+            if trials.store(trial, ensemble.weights):
+                ensemble = selector.ensemble(trials)  # As a resumed search would find it.
             outcome = trial.error or f"{self._data.metric} {trial.score:.6g}"
             logger.info(f"trial {trial.number}, {trial.title}: {outcome} in {trial.seconds:.1f} s")
             yield trial, selector.score(ensemble)

@@ -25,10 +25,11 @@ class TrialFiles:
         self._shared: dict[str, Frozen] = {}
         first = self._read(1)
         self.folds: int | None = first[0]["folds"] if first else None
+        self._resumes = bool(first)
 
     def earlier(self) -> Iterator[tuple[Description, Array | None, list[int]]]:
         """What `add` was given before: each trial, its estimates, and the trials that were kept."""
-        for number in count(1) if self.folds else ():
+        for number in count(1) if self._resumes else ():
             if not (found := self._read(number)):
                 return
             facts, arrays = found

@@ -65,7 +65,7 @@ class Trials:
     """The `constant` model is trial 0, which is always there and is not among `all`."""
 
     def __init__(self, data: FoldData, files: TrialFiles) -> None:
-        self._data, self._files = data, files
+        self._data, self._files, self.most_microseconds = data, files, data.most_microseconds
         self.heads = data.supervised.variants(data.labels[data.plan.training], data.metric)
         self.all: list[Trial] = []
         self._paused: dict[str, tuple[Trial, Training]] = {}  # At most one of each family.
@@ -121,8 +121,8 @@ class Trials:
         release_memory()
         trial.seconds = round(trial.seconds + time.monotonic() - data.shared_seconds - began, 2)
 
-    def store(self, trial: Trial, members: Collection[int]) -> None:
-        """Write the trial as it stands. Of its family, the `members` and the best few are kept."""
+    def store(self, trial: Trial, members: Collection[int]) -> list[Trial]:
+        """Write the trial. Returns those of its family that go: all but `members` and the best."""
         own = [x for x in self.of(trial.hyperparameters.name) if x.estimates is not None]
         own.sort(key=lambda x: (x.number not in members, x.loss))
         dropped = [x for x in own[_KEPT_OF_A_FAMILY:] if x.number not in members]
@@ -130,6 +130,7 @@ class Trials:
         model = self._unstored.pop(trial.number, None)
         facts = asdict(replace(trial, estimates=None))
         self._files.add(facts, model if trial.number in kept else None, trial.estimates, kept)
+        return dropped
 
     def member(self, trial: Trial) -> Linked:
         """The trial's model. Members share the features that they have in common."""
