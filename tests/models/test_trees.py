@@ -13,10 +13,10 @@ from utils.tensorflow import tf
 
 
 def by_back_end(trees, matrix):
-    """TensorFlow answers 50 rows a call by masks, and all at once by bit slices."""
+    """TensorFlow answers a few rows by masks or a walk, and all at once by bit slices."""
     ops, spec = GraphOps(exports=True), tf.TensorSpec([None, matrix.shape[1]], matrix.dtype)
     traced = tf.function(lambda rows: ops.trees(trees, rows), [spec], autograph=False)
-    few = np.split(matrix, range(0, len(matrix), 50))
+    few = np.split(matrix, [*range(0, 40, 4), *range(50, len(matrix), 50)])
     yield np.concatenate([traced(rows) for rows in few])
     yield traced(matrix).numpy()
     portable = in_onnx(lambda ops, rows: ops.trees(trees, rows), matrix)
@@ -25,7 +25,7 @@ def by_back_end(trees, matrix):
     yield np.concatenate([ARRAYS.trees(trees, rows) for rows in (matrix[:0], matrix)])
 
 
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", range(18))
 def test_every_back_end_gives_lightgbms_own_answers(seed, monkeypatch):
     monkeypatch.setattr("models.backends.onnx.trees._SPLITS_A_PART", [10**6, 200, 1][seed % 3])
     random = np.random.default_rng(seed)
@@ -36,7 +36,7 @@ def test_every_back_end_gives_lightgbms_own_answers(seed, monkeypatch):
     signal = np.sin(matrix[:, 0] * 7) + (matrix[:, 1:] / matrix[:, 1:].std(0)).sum(axis=1)
     gaps = random.random(matrix.shape) < 0.1 * (random.random(width) < 0.5)
     matrix[gaps], signal = np.nan, signal + 2 * gaps.any(axis=1)
-    settings = {"num_leaves": [2, 8, 16, 31, 32, 64, 300][seed % 7], "min_data_in_leaf": 2}
+    settings = {"num_leaves": [2, 8, 16, 31, 32, 64, 300, 65, 256][seed % 9], "min_data_in_leaf": 2}
     settings |= {"min_data_per_group": 5, "extra_trees": seed % 5 == 0, "verbose": -1}
     if units > 1:
         settings |= {"objective": "multiclass", "num_class": units}

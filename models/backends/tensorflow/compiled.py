@@ -1,10 +1,11 @@
-"""Small trees as stock ops: masks for a few rows, and bit slices for many."""
+"""Boosted trees as stock ops: bit slices for many rows, and masks or a walk for a few."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from input_pipeline.ops.trees import Trees
+from input_pipeline.ops.trees import Trees, Walk
 from models.backends.tensorflow.bins import Bins
 from models.backends.tensorflow.layout import Layout
 from models.backends.tensorflow.masks import Masks
@@ -15,9 +16,11 @@ from utils.tensorflow import tf
 if TYPE_CHECKING:
     from models.backends.tensorflow.ops import GraphOps
 
-_ROWS_A_CHUNK = 1024
-_MOST_LEAVES = 64  # The bits of a mask.
-_CELLS_WORTH_SLICING = 1500  # Rows times features, at which both forms take about as long.
+_MOST_LEAVES = 256  # A leaf's place is one byte.
+_MOST_MASKED_LEAVES = 64  # The bits of a mask.
+# Slices take as long as masks for so many rows times features, or as a walk for so many rows.
+_MOST_MASKED_CELLS, _MOST_WALKED_ROWS = 1500, 4
+_BITS_A_CHUNK = 100_000_000  # Rows times splits.
 
 
 class _Leaves:
@@ -51,13 +54,20 @@ def is_compilable(trees: Trees) -> bool:
 class CompiledTrees:
     def __init__(self, trees: Trees) -> None:
         layout, self._units = Layout(trees), trees.units
+        leaves, self._bins = layout.values.shape[1], Bins(layout)
         self._single = _Leaves(layout.values, trees.units, pack=1)
         # Several small trees' places share one byte, and so one lookup.
-        pack = min(4, 8 // (layout.values.shape[1] - 1).bit_length())
+        pack = min(4, 8 // (leaves - 1).bit_length())
         self._packed = _Leaves(layout.values, trees.units, pack) if pack > 1 else self._single
-        self._bins = Bins(layout)
-        self._masks = Masks(layout, self._bins)
         self._slices = Slices(layout, self._bins, self._packed.members)
+        self._chunk = 64 * int(np.clip(_BITS_A_CHUNK // len(trees.feature) // 64, 4, 16))
+        self._of_few: Callable[[GraphOps, tf.Tensor], tf.Tensor]
+        if leaves > _MOST_MASKED_LEAVES:
+            self._few, self._of_few = _MOST_WALKED_ROWS, Walk(trees)
+        else:
+            masks = Masks(layout, self._bins)
+            self._few = max(1, _MOST_MASKED_CELLS // (len(self._bins.features) + 10))
+            self._of_few = lambda ops, rows: self._single(ops, masks(ops, self._bins(ops, rows)))
 
     def __call__(self, ops: "GraphOps", matrix: tf.Tensor) -> tf.Tensor:
         """Float32 `[rows, units]` from float64 `[rows, features]`."""
@@ -66,8 +76,8 @@ class CompiledTrees:
             return self._packed(ops, self._slices(ops, self._bins(ops, rows)))
 
         outputs = tf.cond(
-            tf.shape(matrix)[0] <= max(1, _CELLS_WORTH_SLICING // (len(self._bins.features) + 10)),
-            lambda: self._single(ops, self._masks(ops, self._bins(ops, matrix))),
-            lambda: ops.in_chunks(sliced, matrix, _ROWS_A_CHUNK, self._units),
+            tf.shape(matrix)[0] <= self._few,
+            lambda: self._of_few(ops, matrix),
+            lambda: ops.in_chunks(sliced, matrix, self._chunk, self._units),
         )
         return tf.ensure_shape(outputs, [None, self._units])

@@ -20,6 +20,7 @@ from trainer.job.options import TrainOptions
 
 QUICK_RATE = 0.1  # Boosting's candidates are compared at this rate, and the best refined.
 MANY_CLASSES = 50
+_MOST_LEAVES = 256  # Larger trees are many times slower in a SavedModel.
 _MOST_KERNEL_ROWS = 60_000
 _CANDIDATES_SHARE = 0.5
 _TREES = ("auto", "boostedtrees")
@@ -89,7 +90,7 @@ def _slower(settings: Settings, factor: float) -> Settings:
 def _boosting(name: str, data: FoldData, settings: Settings, *openers: Settings) -> ModelFamily:
     rows = len(data.plan.training)
     space: dict[str, Any] = {
-        "num_leaves": Range(3, min(1024, max(48, rows // 20))),
+        "num_leaves": Range(3, min(_MOST_LEAVES, max(48, rows // 20))),
         "feature_fraction": Range(0.1, 1.0),
         "min_data_in_leaf": Range(1, min(100, max(2, rows // 20))),
         "lambda_l2": Range(0.1, 50.0),
@@ -120,7 +121,7 @@ def _boosted(data: FoldData) -> ModelFamily:
         _trees(leaves, 0.7, bagging_fraction=0.8),
         _trees(max(4, leaves // 8), 0.5, bagging_fraction=0.8),
         _trees(leaves // 2, 0.3, lambda_l2=5.0, generated=True),
-        _trees(2 * leaves, 0.6, 5, max_bin=1023),
+        _trees(min(_MOST_LEAVES, 2 * leaves), 0.6, 5, max_bin=1023),
     )
 
 
