@@ -92,6 +92,12 @@ class Ops(ABC, Generic[T]):
         """`function`, which gives float32 `[rows, width]`, on about `rows` rows at a time."""
         return function(values)
 
+    def repeated(self, step: Callable[[T], T], state: T, times: int) -> T:
+        """The `state` after so many steps, each of which keeps its type and shape."""
+        for _ in range(times):
+            state = step(state)
+        return state
+
     def clip(self, values: T, bound: float) -> T:
         return self.minimum(self.maximum(values, -bound), bound)
 

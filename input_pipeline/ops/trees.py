@@ -82,12 +82,15 @@ class Walk:
     def _sums(self, ops: "Ops[T]", matrix: T) -> T:
         trees, rows, cells = self._trees, ops.count(matrix), ops.reshape(matrix, [-1])
         starts = ops.cast(ops.arange(rows), "int32")[:, None] * int(self._feature.max() + 1)
-        at = 0 * starts + trees.roots
-        starts = starts + 0 * at
-        for _ in trees.levels:
+        roots = 0 * starts + trees.roots
+        starts = starts + 0 * roots
+
+        def step(at: T) -> T:
             cell = ops.take(cells, starts + ops.take(self._feature, at))
-            at = ops.take(self._next, at + at + ops.cast(self._goes_left(ops, cell, at), "int32"))
-        values = ops.take(trees.values, ops.take(self._value, at))
+            return ops.take(self._next, at + at + ops.cast(self._goes_left(ops, cell, at), "int32"))
+
+        leaves = ops.repeated(step, roots, len(trees.levels))
+        values = ops.take(trees.values, ops.take(self._value, leaves))
         return ops.sum(ops.reshape(values, [rows, len(trees.roots) // trees.units, trees.outputs]))
 
     def _goes_left(self, ops: "Ops[T]", cell: T, at: T) -> T:

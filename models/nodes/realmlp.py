@@ -39,7 +39,7 @@ class RealMlpLayers(Frozen):
         for layer in range(LAYERS):
             hidden = ops.matmul(weights[f"matrix {layer}"], hidden) + weights[f"bias {layer}"]
             if layer < LAYERS - 1:
-                hidden = self.activated(ops, hidden, weights[f"share {layer}"], bool(drop))
+                hidden = self.activated(ops, hidden, weights[f"share {layer}"])
                 hidden = drop(hidden, layer) if drop else hidden
         return ops.transpose(hidden, [0, 2, 1])
 
@@ -61,10 +61,10 @@ class RealMlpLayers(Frozen):
             parts.append(ops.reshape(vectors, [folds, self.embedded * width, rows]))
         return ops.concatenate(parts)
 
-    def activated(self, ops: Ops[T], sums: T, share: Any, training: bool = False) -> T:
+    def activated(self, ops: Ops[T], sums: T, share: Any) -> T:
         if self.activation != "mish":
             return sums + (ops.activation(self.activation, sums) - sums) * share
-        power = ops.exp(ops.minimum(sums, 20.0) if training else sums) + 1  # Gradients overflow.
+        power = ops.exp(ops.minimum(sums, 20.0)) + 1  # More would overflow, and change nothing.
         return sums - sums / (power * power + 1) * (2 * share)
 
 

@@ -138,6 +138,16 @@ class GraphOps(CellOps[tf.Tensor]):
         )
         return tf.reshape(parts.concat(), [count, width])
 
+    def repeated(
+        self, step: Callable[[tf.Tensor], tf.Tensor], state: tf.Tensor, times: int
+    ) -> tf.Tensor:
+        """A loop inside the graph, which is then far quicker to trace, save and load."""
+
+        def body(done: tf.Tensor, own: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            return done + 1, tf.ensure_shape(step(own), state.shape)
+
+        return tf.while_loop(lambda done, _: done < times, body, (0, state))[1]
+
     def matches(self, text: tf.Tensor, pattern: str) -> tf.Tensor:
         return tf.strings.regex_full_match(text, pattern)
 
