@@ -46,7 +46,7 @@ class _TypedSource:
         for columns in self._batches(max(1, size // _BYTES_A_CELL // len(self.names))):
             if found is None:
                 named = zip(self.names, columns, strict=True)
-                written = {name: Cells.of(each[:5000]) for name, each in named if _is_text(each)}
+                written = {x: Cells.of(y[:5000].cast(pa.string())) for x, y in named if _is_text(y)}
                 shown = conventions.detect(written)
                 found = Conventions(self._decimal or shown.decimal or ".", shown.day_first)
             yield partial(_block, self.name, self.names, columns, first, found)

@@ -242,6 +242,13 @@ def test_absent_files_and_columns_are_named(save):
         read(f"{first} gone.csv")
 
 
+def test_a_frame_may_mix_types_of_text():
+    frame = pd.DataFrame(
+        {"a": pd.Series(["x"], dtype=object), "b": pd.Series(["y"], dtype="string")}
+    )
+    assert read(frame) == {"a": ["x"], "b": ["y"]}
+
+
 def test_frames_and_parquet_give_the_cells_of_a_csv_file(save):
     frame = pd.DataFrame(
         {
