@@ -185,6 +185,8 @@ class Supervised(Head):
 
     def prior(self, rows: Rows) -> Array:
         """The outputs of a model that knows only the labels."""
+        if not len(rows):  # As for a network whose weights are about to be restored.
+            return np.zeros(self.units, np.float32)
         return np.average(self.mean_targets(rows.labels), 0, rows.weights).astype(np.float32)
 
     def mean_targets(self, labels: Array) -> Array:

@@ -6,6 +6,8 @@ import pytest
 from tabkiln import Estimator, InputError, TrainingSession, load
 from tests.support import for_target, line, mixed, signs, stored
 
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
 ROWS = for_target(mixed(200), "tier").assign(weight=np.arange(200) % 3 + 1)
 DEEP = {"target_var": "tier", "name": "combinedclassifier", "hidden_units": 8}
 
@@ -84,8 +86,9 @@ def test_the_linear_schedule():
     given.set_linear_schedule(0.1, warmup_steps=2, total_steps=4)
     by_flags = linear(learning_rate=0.1, lr_schedule="linear", warmup_steps=2, train_steps=4)
     for session in (given, by_flags):
+        before = weights(session)
         step(session, line())
-        assert not weights(session).any()
+        assert np.array_equal(weights(session), before)
         rates = []
         for _ in range(5):
             rates.append(session.learning_rate)
@@ -99,9 +102,9 @@ def test_a_rate_that_is_set_is_used():
     moves = []
     for rate in (0.1, 0.2):
         session = linear(lin_opt="gradientdescent")
-        session.learning_rate = rate
+        session.learning_rate, before = rate, weights(session)
         step(session, line())
-        moves.append(weights(session))
+        moves.append(weights(session) - before)
     np.testing.assert_allclose(2 * moves[0], moves[1], rtol=1e-5)
 
 
