@@ -103,8 +103,8 @@ class _Chooser:
         self.filter = LabelFilter(options.keep_labels, options.drop_labels)
         self.shards, self.classes, self.matched = Tally(), Tally(), set[str]()
         read = partial(_labelled, options, self.filter)
-        self._draw = _draw(table.map(read), options) if options.long_tail else None
-        self._blocks = table.map(read)
+        self._draw = _draw(table.map_by_file(read), options) if options.long_tail else None
+        self._blocks = table.map_by_file(read)
         self._next = next(self._blocks, None)
 
     def choices(self, source: int, name: str) -> Iterator[Choice]:
@@ -121,13 +121,13 @@ class _Chooser:
             yield kept, block.spans
 
 
-def _labelled(options: PrepareOptions, chosen: LabelFilter, block: Block) -> _Labelled:
+def _labelled(options: PrepareOptions, chosen: LabelFilter, source: int, block: Block) -> _Labelled:
     cells = block.columns[str(options.target_var)]
     forms = plain_numbers(ARRAYS, without_markers(ARRAYS, cells.texts, options.na_values))
     distinct = pc.dictionary_encode(forms)
     labels = Cells(distinct.dictionary, distinct.indices.to_numpy()[cells.codes])
     spans = block.spans() if block.spans else None
-    return _Labelled(block.source, labels, chosen.kept(cells), chosen.matched(cells), spans)
+    return _Labelled(source, labels, chosen.kept(cells), chosen.matched(cells), spans)
 
 
 def _counts(labels: Cells, rows: NDArray[np.bool_] | slice) -> Counter[str]:

@@ -87,7 +87,7 @@ def _flags(booleans: pa.BooleanArray) -> Mask:
 
 
 class _Survey:
-    def __init__(self, block: Block, pool: Pool, options: ReadOptions) -> None:
+    def __init__(self, block: Block, pool: Pool[str], options: ReadOptions) -> None:
         self._block, self._pool, self._options = block, pool, options
         self._texts = without_markers(ARRAYS, pool.texts, options.na_values)
         self._lengths = ARRAYS.length(self._texts)
@@ -145,12 +145,12 @@ class _Survey:
         self._tally("words", words * ~empty)
 
     def _count_totals(self, words: Mask) -> None:
-        """A label such as Total, in the block's last row and in no other."""
-        pool, last = self._pool, np.zeros(len(words), bool)
-        last[[own.start + x.codes[-1] for own, x in zip(pool.parts, pool.cells, strict=True)]] = (
-            True
-        )
-        alone = last & words & (pool.counts == 1) & (self._block.rows > 2)
+        """A label such as Total, in the last row of a file or the block, and in no other."""
+        pool, edges = self._pool, np.array([0, *self._block.seams, self._block.rows])
+        lasts = edges[1:][np.diff(edges) > 2] - 1
+        texts = [own.start + x.codes[lasts] for own, x in zip(pool.parts, pool.cells, strict=True)]
+        as_last = np.bincount(np.concatenate(texts), minlength=len(words))
+        alone = words & (as_last > 0) & (as_last == pool.counts)
         self._tally("total", self._matching(alone, _TOTAL), example=True)
 
     def _numbers(self, digits: Mask, others: Mask) -> tuple[Values, list[tuple[Spread, Spread]]]:

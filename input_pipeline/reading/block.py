@@ -1,8 +1,10 @@
 """A block of rows, with every cell as trimmed text."""
 
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +33,14 @@ class Cells:
             column = column.combine_chunks()
         return cls(pc.utf8_trim(column.dictionary, PADDING), column.indices.to_numpy())
 
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        distinct = pc.dictionary_encode(pa.concat_arrays([part.texts for part in parts]))
+        firsts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])])
+        codes = np.concatenate([part.codes for part in parts])
+        codes = codes + np.repeat(firsts, [len(part.codes) for part in parts])
+        return cls(distinct.dictionary, distinct.indices.to_numpy()[codes])
+
     def counts(self) -> NDArray[np.int64]:
         return np.bincount(self.codes, minlength=len(self.texts))
 
@@ -54,8 +64,8 @@ class Conventions:
 class Block:
     """`place` names a row for a message, such as `sales.csv, line 42`.
 
-    `spans` gives the first and last line of each row of a CSV file. `number` is the block's place
-    in its table, and `source` its file's.
+    `spans` gives the first and last line of each row of a CSV file. A block of several files has
+    `seams`: the rows at which the later ones start. `number` is unique within a table.
     """
 
     columns: dict[str, Cells]
@@ -65,14 +75,43 @@ class Block:
     skipped: list[str] = field(default_factory=list)
     empty_rows: int = 0
     spans: Callable[[], NDArray[np.int64]] | None = None
-    number: int = 0
-    source: int = 0
+    seams: Sequence[int] = ()
+    number: tuple[int, int] = (0, 0)
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        """Of whole files with the same columns and conventions."""
+        if len(blocks) == 1:
+            return blocks[0]
+        *starts, rows = accumulate((block.rows for block in blocks), initial=0)
+        names = blocks[0].columns
+        return cls(
+            columns={x: Cells.joined([block.columns[x] for block in blocks]) for x in names},
+            rows=rows,
+            conventions=blocks[0].conventions,
+            place=partial(_place_among, [block.place for block in blocks], starts),
+            skipped=[place for block in blocks for place in block.skipped],
+            empty_rows=sum(block.empty_rows for block in blocks),
+            seams=starts[1:],
+        )
 
     def only(self, kept: NDArray[np.bool_]) -> "Block":
         rows = np.flatnonzero(kept)
         columns = {name: Cells(own.texts, own.codes[rows]) for name, own in self.columns.items()}
         place = partial(_place_of, self.place, rows)
-        return replace(self, columns=columns, rows=len(rows), place=place, spans=None)
+        seams = np.searchsorted(rows, self.seams).tolist()
+        return replace(self, columns=columns, rows=len(rows), place=place, spans=None, seams=seams)
+
+    def sample(self, count: int) -> "Block":
+        """Rows from all over the block, which hold on to nothing else of it."""
+        rows = np.unique(np.linspace(0, self.rows - 1, count).astype(int))
+        columns = {x: Cells.of(own.texts.take(own.codes[rows])) for x, own in self.columns.items()}
+        return Block(columns, len(rows), self.conventions, str)
+
+
+def _place_among(places: Sequence[Callable[[int], str]], starts: Sequence[int], row: int) -> str:
+    file = bisect_right(starts, row) - 1
+    return places[file](row - starts[file])
 
 
 def _place_of(place: Callable[[int], str], rows: NDArray[np.intp], row: int) -> str:

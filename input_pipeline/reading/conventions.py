@@ -1,6 +1,7 @@
 """Evidence for a decimal mark and for the order of day and month."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -36,20 +37,32 @@ def date_readings(texts: pa.StringArray) -> tuple[NDArray[np.float64], NDArray[n
 
 def detect(columns: Mapping[str, Cells]) -> Conventions:
     """What a file's first rows show, where all its columns agree."""
-    marks, orders = set(), set()
-    worded = {x: y for x, y in columns.items() if not pc.all(pc.ascii_is_decimal(y.texts)).as_py()}
-    for pool in pools(worded):
-        filled = ~ARRAYS.matches(pool.texts, USUAL_MARKERS)
-        marks |= _shown(pool, filled, *decimal_readings(pool.texts))
-        orders |= _shown(pool, filled, *(~np.isnan(read) for read in date_readings(pool.texts)))
-    return Conventions(
-        decimal=".,"[marks.pop()] if len(marks) == 1 else None,
-        day_first=bool(orders.pop()) if len(orders) == 1 else None,
-    )
+    return detect_each([columns])[0]
 
 
-def _shown(pool: Pool, filled: Array, first: Array, second: Array) -> set[int]:
-    """Which of two readings some cell needs, in a column that they mostly cover."""
+def detect_each(files: Sequence[Mapping[str, Cells]]) -> list[Conventions]:
+    marks, orders = np.zeros((2, len(files), 2), bool)  # Whether each file needs each reading.
+    every = {(at, name): cells for at, file in enumerate(files) for name, cells in file.items()}
+    for pool in pools(every):
+        owners = np.array([at for at, _ in pool.names])
+        worded = ~pc.ascii_is_decimal(pool.texts).to_numpy(zero_copy_only=False)
+        filled, texts = ~ARRAYS.matches(pool.texts, USUAL_MARKERS), pool.texts.filter(worded)
+        numeric, dated = np.ones((2, len(worded)), bool), np.zeros((2, len(worded)), bool)
+        numeric[:, worded] = decimal_readings(texts)
+        dated[:, worded] = ~np.isnan(date_readings(texts))
+        np.logical_or.at(marks, owners, _needed(pool, filled, *numeric))
+        np.logical_or.at(orders, owners, _needed(pool, filled, *dated))
+    return [
+        Conventions(
+            decimal=".,"[comma] if point != comma else None,
+            day_first=by_day if by_month != by_day else None,
+        )
+        for (point, comma), (by_month, by_day) in zip(marks.tolist(), orders.tolist(), strict=True)
+    ]
+
+
+def _needed(pool: Pool[Any], filled: Array, first: Array, second: Array) -> Array:
+    """For each column that two readings mostly cover, whether some cell needs each of them."""
     covered = pool.totals(filled & (first | second)) >= MOSTLY * pool.totals(filled)
     only = (first & ~second, second & ~first)
-    return {index for index in (0, 1) if pool.totals(filled & only[index])[covered].any()}
+    return np.stack([covered & (pool.totals(filled & each) > 0) for each in only], axis=1)

@@ -14,6 +14,7 @@ import pyarrow.csv
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import conventions
 from input_pipeline.reading.block import Block, Cells, Conventions
+from input_pipeline.reading.bundles import Draft, SmallFile, Task
 from input_pipeline.reading.decoding import TextStream, count_lines
 from input_pipeline.reading.header import Header, Record, find_header, looks_like_data, records
 from input_pipeline.reading.records import LONGEST_RECORD, pieces, too_long
@@ -34,7 +35,8 @@ class CsvFile:
         self.name = path
         self._stream = TextStream(path, options.encoding)
         self._options, self._named = options, bool(names)
-        start = self._start()
+        sample = self._start()
+        start, self._least_size = sample[: sample.rfind(b"\n") + 1].decode(), len(sample)
         self._header = find_header(start, options.delimiter, names)
         if self._header and not names:
             self._check_header(self._header, start)
@@ -42,7 +44,7 @@ class CsvFile:
         self.names = self._header.names if self._header else []
         self.delimiter = self._header.delimiter if self._header else ","
         self.header_lines = self._header.lines if self._header else 0
-        self._parser: _Parser | None = None
+        self._shown: Conventions | None = None
 
     @property
     def encoding(self) -> str:
@@ -62,21 +64,23 @@ class CsvFile:
             found.append(f"{self.name}: read as Windows-1252. If it is not, pass --encoding.")
         return found
 
-    def tasks(self, size: int) -> Iterator[Callable[[], Block]]:
-        if self._header is None:
+    def tasks(self, size: int) -> Iterator[Task]:
+        if (header := self._header) is None:
             return
-        parser = self._parser = self._parser or self._settled_parser(self._header)
-        for piece, line in self._pieces(self._header, size):
-            yield partial(parser.parse, piece, line)
+        skips = self._options.on_bad_rows == "skip"
+        parser = _Parser(self.name, header, self._options.decimal, skips)
+        is_small = self._least_size < min(size, _SAMPLE_BYTES)
+        for piece, line in self._pieces(header, size):
+            if is_small:
+                yield SmallFile(len(piece), len(self.names), partial(parser.draft, piece, line))
+            else:
+                self._shown = self._shown or self._detected(parser)
+                yield partial(parser.parse, piece, line, self._shown)
 
-    def _settled_parser(self, header: Header) -> "_Parser":
-        parser = _Parser(self.name, header, Conventions(), skip_bad_rows=True)
-        # The sample has one size, so that --block_size cannot change how a file is read.
-        for piece, line in islice(self._pieces(header, _SAMPLE_BYTES), 1):
-            found = conventions.detect(parser.parse(piece, line).columns)
-            found = replace(found, decimal=self._options.decimal or found.decimal)
-            parser = _Parser(self.name, header, found, self._options.on_bad_rows == "skip")
-        return parser
+    def _detected(self, parser: "_Parser") -> Conventions:
+        """The sample has one size, so that --block_size cannot change how a file is read."""
+        piece, line = next(self._pieces(parser.header, _SAMPLE_BYTES))
+        return conventions.detect(replace(parser, skip_bad_rows=True).draft(piece, line).sample)
 
     def _pieces(self, header: Header, size: int) -> Iterator[tuple[bytes, int]]:
         return pieces(
@@ -87,7 +91,7 @@ class CsvFile:
             skip_lines=header.lines,
         )
 
-    def _start(self) -> str:
+    def _start(self) -> bytearray:
         start = bytearray()
         for chunk in self._stream:
             start += chunk
@@ -96,7 +100,7 @@ class CsvFile:
             enough = len(start) >= _SAMPLE_BYTES and start.count(b"\n") > 20
             if enough or len(start) > LONGEST_RECORD:
                 break
-        return start[: start.rfind(b"\n") + 1].decode()
+        return start
 
     def _check_header(self, header: Header, start: str) -> None:
         for name, pattern in _OTHER_FORMATS.items():
@@ -121,10 +125,13 @@ class _Parser:
 
     path: str
     header: Header
-    conventions: Conventions
+    decimal: str | None
     skip_bad_rows: bool
 
-    def parse(self, piece: bytes, line: int) -> Block:
+    def parse(self, piece: bytes, line: int, shown: Conventions) -> Block:
+        return self.draft(piece, line).block(shown)
+
+    def draft(self, piece: bytes, line: int) -> Draft:
         skipped: list[str] = []
         columns = self._by_arrow(piece)
         if columns is None:
@@ -141,15 +148,19 @@ class _Parser:
         irregular = None if count_lines(piece) == count else piece
         place = partial(self._place, irregular, line)
         self._refuse_reordered_header(columns, place)
-        return Block(
+        block = Block(
             columns=dict(zip(self.header.names, columns, strict=True)),
             rows=count,
-            conventions=self.conventions,
+            conventions=Conventions(),
             place=place,
             skipped=skipped,
             empty_rows=int(empty.sum()),
             spans=partial(self._spans, irregular, line, count),
         )
+        return Draft(block.columns, partial(self._settled, block))
+
+    def _settled(self, block: Block, shown: Conventions) -> Block:
+        return replace(block, conventions=replace(shown, decimal=self.decimal or shown.decimal))
 
     def _repeats(self) -> list[list[str]]:
         """The rows that come again where files were joined end to end."""

@@ -108,12 +108,14 @@ def _usual_width(sample: Sequence[Record]) -> int:
 def _likeliest_delimiter(text: str) -> str:
     """The one that gives the most records an equal number of cells, above one."""
     fits: dict[str, tuple[float, int]] = {}
-    for delimiter in _DELIMITERS + " ":
+    for delimiter in filter(text.__contains__, _DELIMITERS + " "):
+        # Spaces separate cells only as R writes them, with quoted names.
+        if delimiter == " " and (fits or not re.match(r'"[^"]*" "', text)):
+            break
         sample = _sample(text, delimiter)
         widths = Counter(len(record.cells) for record in sample)
         width, count = max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
-        # Spaces separate cells only as R writes them, with quoted names.
-        if width > 1 and (delimiter != " " or (not fits and re.match(r'"[^"]*" "', text))):
+        if width > 1:
             fits[delimiter] = (count / len(sample), width)
     return max(fits, key=fits.__getitem__, default=",")
 

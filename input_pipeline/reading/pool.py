@@ -5,6 +5,7 @@ Arrow compiles a pattern anew for every call, which on a wide table costs more t
 
 from collections.abc import Iterator, Mapping
 from itertools import groupby
+from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +15,13 @@ from utils.arrays import Array
 
 _TEXTS_A_POOL = 100_000
 
+Name = TypeVar("Name")
 
-class Pool:
+
+class Pool(Generic[Name]):
     """`counts` are the rows that hold each of the `texts`, and `parts` each column's texts."""
 
-    def __init__(self, columns: Mapping[str, Cells]) -> None:
+    def __init__(self, columns: Mapping[Name, Cells]) -> None:
         self.names, self.cells = list(columns), list(columns.values())
         self.texts = pa.concat_arrays([cells.texts for cells in self.cells])
         self.counts = np.concatenate([cells.counts() for cells in self.cells])
@@ -41,7 +44,7 @@ class Pool:
         return by_column[self._owners]
 
 
-def pools(columns: Mapping[str, Cells]) -> Iterator[Pool]:
+def pools(columns: Mapping[Name, Cells]) -> Iterator[Pool[Name]]:
     """The columns in their order, in pools that are small enough for the cache."""
     sizes = np.cumsum([len(cells.texts) for cells in columns.values()]) // _TEXTS_A_POOL
     for _, own in groupby(zip(sizes, columns, strict=True), lambda pair: pair[0]):

@@ -1,14 +1,14 @@
 """Rows from any number of files, or from a frame, processed block by block."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.options import ReadOptions
-from input_pipeline.reading import paths, workers
+from input_pipeline.reading import bundles, paths, workers
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.csv_file import CsvFile
 from input_pipeline.reading.typed import DataFrame, Frame, ParquetFile, is_parquet
@@ -18,6 +18,7 @@ from utils.errors import InputError, listing, suggestion
 Result = TypeVar("Result")
 Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | DataFrame
 Source = CsvFile | ParquetFile | Frame
+_Done = tuple[list[Result], list[str], int]  # With the places of skipped rows, and the empty rows.
 
 MOST_COLUMNS = 10_000
 
@@ -84,9 +85,20 @@ class Table:
     def map(self, function: Callable[[Block], Result], size: int | None = None) -> Iterator[Result]:
         """Each block's result, in order, with few in memory at a time. `size` is a block's."""
         size = size or self.block_size
+        tasks = (task for source in self.sources for task in source.tasks(size))
+        found = enumerate(bundles.bundled(tasks, size))
+        return self._results(partial(_run, read, function, number) for number, read in found)
+
+    def map_by_file(self, function: Callable[[int, Block], Result]) -> Iterator[Result]:
+        """The same, but no block spans files. The function also gets the index of its source."""
+        return self._results(
+            partial(_run, partial(bundles.alone, task), partial(function, index), 0)
+            for index, source in enumerate(self.sources)
+            for task in source.tasks(self.block_size)
+        )
+
+    def _results(self, tasks: Iterable[Callable[[], _Done[Result]]]) -> Iterator[Result]:
         self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
-        found = ((at, task) for at, each in enumerate(self.sources) for task in each.tasks(size))
-        tasks = (partial(_run, task, function, n, at) for n, (at, task) in enumerate(found))
         for results, skipped, empty_rows in workers.in_order(tasks, self._options):
             self.first_skipped = self.first_skipped or "".join(skipped[:1])
             self.skipped += len(skipped)
@@ -112,10 +124,14 @@ class Table:
 
 
 def _run(
-    task: Callable[[], Block], function: Callable[[Block], Result], number: int, source: int
-) -> tuple[list[Result], list[str], int]:
-    block = replace(task(), number=number, source=source)
-    return [function(block)] if block.rows else [], block.skipped, block.empty_rows
+    read: Callable[[], list[Block]], function: Callable[[Block], Result], number: int
+) -> _Done[Result]:
+    blocks = [replace(block, number=(number, n)) for n, block in enumerate(read())]
+    return (
+        [function(block) for block in blocks if block.rows],
+        [place for block in blocks for place in block.skipped],
+        sum(block.empty_rows for block in blocks),
+    )
 
 
 def _arguments(data: Data) -> list[str]:

@@ -1,6 +1,8 @@
 """Parquet files and data frames. Their typed cells become text, and so follow the same rules."""
 
-from collections.abc import Callable, Hashable, Iterator
+import math
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -10,6 +12,7 @@ import pyarrow.compute as pc
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.reading import conventions
 from input_pipeline.reading.block import Block, Cells, Conventions
+from input_pipeline.reading.bundles import Draft, SmallFile, Task
 from input_pipeline.reading.header import unique_names
 from utils import storage
 from utils.errors import InputError
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _BYTES_A_CELL = 6  # As text, roughly.
+_SAMPLE_ROWS = 5000
 
 
 class DataFrame(Protocol):
@@ -33,24 +37,28 @@ class DataFrame(Protocol):
 class _TypedSource:
     delimiter = ","
 
-    def __init__(self, name: str, columns: list[Hashable], decimal: str | None) -> None:
-        self.name = name
+    def __init__(
+        self, name: str, columns: list[Hashable], decimal: str | None, rows: float = math.inf
+    ) -> None:
+        self.name, self._rows = name, rows
         self.names = unique_names([str(column).strip(PADDING) for column in columns])
         self._decimal = decimal
 
     def notices(self) -> list[str]:
         return []
 
-    def tasks(self, size: int) -> Iterator[Callable[[], Block]]:
-        first, found = 0, None
-        for columns in self._batches(max(1, size // _BYTES_A_CELL // len(self.names))):
-            if found is None:
-                named = zip(self.names, columns, strict=True)
-                written = {x: Cells.of(y[:5000].cast(pa.string())) for x, y in named if _is_text(y)}
-                shown = conventions.detect(written)
-                found = Conventions(self._decimal or shown.decimal or ".", shown.day_first)
-            yield partial(_block, self.name, self.names, columns, first, found)
-            first += len(columns[0])
+    def tasks(self, size: int) -> Iterator[Task]:
+        first, shown, width = 0, None, len(self.names)
+        for columns in self._batches(max(1, size // _BYTES_A_CELL // width)):
+            batch = _Batch(
+                self.name, dict(zip(self.names, columns, strict=True)), first, self._decimal
+            )
+            if (rows := len(columns[0])) == self._rows <= _SAMPLE_ROWS:
+                yield SmallFile(rows * width * _BYTES_A_CELL, width, batch.draft)
+            else:
+                shown = shown or conventions.detect(batch.draft().sample)
+                yield partial(batch.block, shown)
+            first += rows
 
     def _batches(self, count: int) -> Iterator[list[pa.Array]]:
         raise NotImplementedError
@@ -62,11 +70,12 @@ class ParquetFile(_TypedSource):
 
         with storage.open_binary(path) as file:
             try:
-                stored = pyarrow.parquet.read_schema(file).names
+                opened = pyarrow.parquet.ParquetFile(file)
+                stored, rows = opened.schema_arrow.names, opened.metadata.num_rows
             except (pa.ArrowInvalid, OSError) as error:
                 raise InputError(f"{path} is damaged or cut short: {error}") from error
         self._stored = [name for name in stored if not name.startswith(("__index_", "__null_dask"))]
-        super().__init__(path, self._stored, decimal)
+        super().__init__(path, self._stored, decimal, rows)
 
     def _batches(self, count: int) -> Iterator[list[pa.Array]]:
         import pyarrow.parquet
@@ -126,17 +135,28 @@ def _text(column: pa.Array, decimal: str | None) -> pa.Array:
     return pc.replace_substring(text, ".", ",") if decimal == "," else text
 
 
-def _block(
-    source: str, names: list[str], columns: list[pa.Array], first: int, found: Conventions
-) -> Block:
-    cells = {}
-    for name, column in zip(names, columns, strict=True):
-        try:
-            cells[name] = Cells.of(_text(column, found.decimal))
-        except pa.ArrowException:  # Lists, structs and bytes that are not text.
-            written = [None if cell is None else str(cell) for cell in column.to_pylist()]
-            cells[name] = Cells.of(pa.array(written, pa.string()))
-    return Block(cells, len(columns[0]), found, partial(_place, source, first))
+@dataclass(frozen=True)
+class _Batch:
+    """`first` rows of the `source` come before these."""
+
+    source: str
+    columns: dict[str, pa.Array]
+    first: int
+    decimal: str | None
+
+    def draft(self) -> Draft:
+        written = {x: y[:_SAMPLE_ROWS] for x, y in self.columns.items() if _is_text(y)}
+        return Draft({x: Cells.of(y.cast(pa.string())) for x, y in written.items()}, self.block)
+
+    def block(self, shown: Conventions) -> Block:
+        found, cells = Conventions(self.decimal or shown.decimal or ".", shown.day_first), {}
+        for name, column in self.columns.items():
+            try:
+                cells[name] = Cells.of(_text(column, found.decimal))
+            except pa.ArrowException:  # Lists, structs and bytes that are not text.
+                written = [None if cell is None else str(cell) for cell in column.to_pylist()]
+                cells[name] = Cells.of(pa.array(written, pa.string()))
+        return Block(cells, len(column), found, partial(_place, self.source, self.first))
 
 
 def _place(source: str, first: int, row: int) -> str:

@@ -39,7 +39,7 @@ class Cut:
     start: float
     schema: Schema
     time_column: str | None
-    first_rows: dict[int, int]
+    first_rows: dict[tuple[int, int], int]
 
     def __call__(self, block: Block) -> Array:
         if self.time_column:
@@ -115,7 +115,7 @@ def _cut(options: TrainOptions, tables: Tables, schema: Schema, rules: SplitRule
     return Cut(start, schema, options.time_column, first_rows)
 
 
-def _guides(schema: Schema, options: TrainOptions, block: Block) -> tuple[int, int, Arrays]:
+def _guides(schema: Schema, options: TrainOptions, block: Block) -> tuple[tuple[int, int], int, Arrays]:
     found = guides(reader := BlockReader(block, schema), options)
     if column := schema.with_role("target"):
         labels = reader.read(column)
