@@ -7,7 +7,7 @@ import numpy as np
 from input_pipeline.ops import CellOps, Ops
 from utils.arrays import T
 
-LARGEST = 1e100  # Tthing beyond counts as infinite, which keeps squares finite.
+LARGEST = 1e100  # Anything beyond counts as infinite, which keeps squares finite.
 
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
 _SPACE = "[ \u00a0\u202f\u2009]"
