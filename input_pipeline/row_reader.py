@@ -30,7 +30,7 @@ class RowReader:
     target: Target
     options: ColumnOptions | None = None
 
-    def blocks(self, table: Table, *, quiet: bool = False) -> Iterator[Rows]:
+    def blocks(self, table: Table) -> Iterator[Rows]:
         require_columns(table, self.schema, labelled=True)
         faults, count = Faults(), 0
         for rows, found in table.map(partial(_read, self)):
@@ -38,15 +38,12 @@ class RowReader:
             yield rows
         if not count:
             raise faults.nothing_labelled(table.name, self.target)
-        if not quiet:
-            # The profile has already reported a training table's other oddities.
-            news = (
-                faults.notices("unlabelled", "unseen", "filtered")
-                if self.options
-                else faults.notices()
-            )
-            for message in news if self.options else table.notices() + news:
-                notice(message)
+        if self.options:  # The profile has already reported a training table's other oddities.
+            news = faults.notices("unlabelled", "unseen", "filtered")
+        else:
+            news = table.notices() + faults.notices()
+        for message in news:
+            notice(message)
 
     def map(self, table: Table, function: Callable[[Rows], Result], size: int) -> Iterator[Result]:
         """The function of each block's rows, computed where the block is parsed."""

@@ -97,9 +97,7 @@ class Fitted:
         )
 
     def export(self):
-        from trainer.export.verify import sample_block
-
-        block, folder = sample_block(self.data.tables.training), self.folder.exports
+        block, folder = self.data.sample, self.folder.exports
         return f"{folder}/{export_model(self.outcome.model, self.description, block, folder)[0]}"
 
     def runnable(self):

@@ -158,14 +158,12 @@ def _export_again(data: Data, folder: JobFolder, metrics: Report) -> Report | No
 def _export(
     model: Model, data: Data, folder: JobFolder, scores: Report, version: int | None = None
 ) -> tuple[int, Export]:
-    from trainer.export.verify import sample_block
-
-    options, block = data.options, sample_block(data.tables.training)
+    options = data.options
     description = Description(
         model.schema, data.target, options.name, options.export_format.lower(), scores
     )
     return export_model(
-        model, description, block, folder.exports, storage.absolute(folder.path), version
+        model, description, data.sample, folder.exports, storage.absolute(folder.path), version
     )
 
 

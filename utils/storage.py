@@ -54,6 +54,16 @@ def exists(path: str) -> bool:
     return filesystem.exists(inner)
 
 
+def stamp(path: str) -> object:
+    """What changes when a file is written or deleted."""
+    filesystem, inner = locate(path)
+    try:
+        facts = filesystem.info(inner)
+    except FileNotFoundError:
+        return None
+    return [facts.get(name) for name in ("size", "mtime", "generation", "ETag")]
+
+
 def children(folder: str) -> list[str]:
     """The names directly inside a folder; none if there is no such folder."""
     filesystem, inner = locate(folder)

@@ -41,12 +41,13 @@ class Table:
         self.headerless = options.column_names is not None
         self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
         self._options = options = workers.fitted(options)
-        self.block_size = options.block_size
+        self.block_size, self._stamps = options.block_size, dict[str, object]()
         if hasattr(data, "columns") and hasattr(data, "iloc"):
             sources: list[Source] = [Frame(data, options.decimal)]
         else:
             given = _names_in(options.column_names) if options.column_names else None
             files = paths.expand(_arguments(data))
+            self._stamps = {path: storage.stamp(path) for path in files}
             sources = [_open(path, options, given, usual_names, target) for path in files]
         self.sources = [source for source in sources if source.names]
         if not self.sources:
@@ -80,6 +81,15 @@ class Table:
                 raise InputError(
                     f"{source.name} has no column {listing(absent)} {purpose}. "
                     + _advice(absent[0], others)
+                )
+
+    def require_unchanged(self) -> None:
+        """That every pass so far has seen the same files."""
+        for path, stamp in self._stamps.items():
+            if storage.stamp(path) != stamp:
+                raise InputError(
+                    f"{path} changed while it was being read. Run again once it is whole, or on "
+                    "a copy."
                 )
 
     def map(self, function: Callable[[Block], Result], size: int | None = None) -> Iterator[Result]:

@@ -1,14 +1,11 @@
 """The check that an export gives the trained model's answers, in both forms."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
 
 from input_pipeline.block_reader import BlockReader
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block, Cells, Conventions
-from input_pipeline.reading.table import Table
 from input_pipeline.schema import Schema
 from models.model import Model
 from models.nodes.networks import KerasGraph
@@ -19,35 +16,31 @@ from utils.arrays import Array, Arrays
 from utils.frozen import parts
 from utils.tensorflow import tf
 
-_ROWS, _ROWS_IN_EXAMPLES = 128, 4000
+_ROWS_IN_EXAMPLES = 4000
 _TOLERANCE = 2e-3  # Of a probability, or of the target's deviation.
 
 
-def sample_block(table: Table) -> Block:
-    """Real rows from all over the first block, then a row of empty cells and one of unseen."""
-    return _sampled(table.first_block())
-
-
 def typical_block(schema: Schema) -> Block:
-    """The same with a typical row, where no table is at hand."""
+    """A row to check on, where no table is at hand."""
     columns = {each.name: Cells.of(pa.array([typical_cell(each)])) for each in schema.columns}
-    return _sampled(Block(columns, 1, Conventions(), str))
+    return Block(columns, 1, Conventions(), str)
 
 
-def _sampled(block: Block) -> Block:
-    rows = np.unique(np.linspace(0, block.rows - 1, _ROWS).astype(int))
+def _with_odd_rows(block: Block) -> Block:
+    """A row of empty cells follows, and one of unseen ones."""
     columns = {
-        name: Cells.of(pa.array([*cells.texts.take(cells.codes[rows]).to_pylist(), "", '"un"seen']))
+        name: Cells.of(pa.array([*cells.by_row().to_pylist(), "", '"un"seen']))
         for name, cells in block.columns.items()
     }
     # Without the file's own conventions, cells are read by the stored rules, as the graph does.
-    return replace(block, columns=columns, rows=len(rows) + 2, conventions=Conventions())
+    return Block(columns, block.rows + 2, Conventions(), str)
 
 
 class Check:
     """The trained model's `expected` answers for a block's rows, and the same rows as requests."""
 
     def __init__(self, model: Model, block: Block) -> None:
+        block = _with_odd_rows(block)
         schema, reader = model.schema, BlockReader(block, model.schema)
         ends = np.arange(block.rows)[-max(3, _ROWS_IN_EXAMPLES // schema.example_rows) :]
         rows = (ends[:, None] - np.arange(schema.example_rows)[::-1]) % block.rows

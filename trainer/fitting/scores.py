@@ -16,7 +16,7 @@ def scores_of(outcome: Outcome, data: Data) -> Report:
     if data.test_rows:
         own, others = head.evaluation(), {name: head.evaluation() for name in baselines}
         ops, most = QuickTreeOps(), max(1, _ESTIMATES_A_BATCH // head.answer_width)
-        for rows in (batch for block in data.test_blocks() for batch in block.batches(most)):
+        for rows in (batch for block in data.test for batch in block.batches(most)):
             own.add(
                 model.scored(rows, model.estimates(rows.values, ops)), points_of(model.body, rows)
             )

@@ -9,6 +9,7 @@ import numpy as np
 from input_pipeline.balance import balancing_factors
 from input_pipeline.labels import Target
 from input_pipeline.leaks import leaking_columns
+from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Data as Source
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
@@ -26,6 +27,7 @@ from utils.log import notice
 from utils.stopwatch import Stopwatch
 
 _SKEWED = 10
+_SAMPLE_ROWS = 128
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Data:
 
     `schema` has the statistics that a validated model may know, and `refit_schema` those for one
     that learns the validation rows too. `facts` are what the job folder keeps of the data.
+    `sample` has some rows as they were written. Only streaming reads the `tables` again.
     """
 
     options: TrainOptions
@@ -46,7 +49,8 @@ class Data:
     held_rows: int
     training_rows: int
     test_rows: int
-    test_blocks: Callable[[], Iterable[Rows]]
+    test: Iterable[Rows]
+    sample: Block
     facts: Description
 
     def with_schema(self, stored: Schema) -> Self:
@@ -83,6 +87,8 @@ def load_data(
     if not splits.training.offered:
         raise InputError(f"no labelled row has 'train' in the column {options.split_column!r}.")
     with clock.stage("read"):
+        sample = tables.training.first_block().sample(_SAMPLE_ROWS)
+        tables.require_unchanged()
         held_rows, plan = _planned(splits, rules)
         schema = splits.schema if splits.by_time else plan.statistics(splits.schema)
     target = _with_shares(
@@ -109,7 +115,8 @@ def load_data(
         held_rows=held_rows,
         training_rows=splits.training.offered,
         test_rows=splits.test_rows,
-        test_blocks=splits.test_blocks,
+        test=splits.test,
+        sample=sample,
         facts=facts,
     )
 

@@ -1,8 +1,7 @@
 """A job's tables, and the training, validation and test rows that are read from them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from input_pipeline.sampling import Sample
 from input_pipeline.schema import Schema
 from trainer.job.options import TrainOptions
 from trainer.loading.capacity import Capacity
+from trainer.loading.spool import Spool
 from utils.errors import InputError
 
 
@@ -36,6 +36,10 @@ class Tables:
         )
         return cls(table, validation, test)
 
+    def require_unchanged(self) -> None:
+        for table in filter(None, (self.training, self.validation, self.test)):
+            table.require_unchanged()
+
 
 class Splits:
     """Collects as many rows as fit. `counts` and `totals` are each class's rows and weight.
@@ -50,7 +54,7 @@ class Splits:
         self.digest, self.test_digest = Digest(schema, target), Digest(schema, target)
         self.counts, self.totals = np.zeros(len(target.classes), int), np.zeros(len(target.classes))
         self.test_rows, self.by_time = 0, False
-        self.test_blocks: Callable[[], Iterable[Rows]] = list
+        self.test: Iterable[Rows] = ()
 
     def add(self, rows: Rows) -> None:
         """Take rows of the training table, which may be marked for validation or the test."""
@@ -67,11 +71,13 @@ class Splits:
             raise InputError("--split_column marks test rows, so leave --test_csv_path out.")
 
     def read(self, options: TrainOptions, tables: Tables) -> None:
-        """Take every table's rows. The test rows are only counted, and read again when needed."""
+        """Take every table's rows. All the test rows are kept, however many they are."""
+        self.test = test = Spool()
         guided, plain = (RowReader(self.schema, self.target, each) for each in (options, None))
         for rows in guided.blocks(tables.training):
             self.digest.add(rows)
             self.add(rows)
+            test.add(rows.marked(TEST))
         self.require_one_test(tables)
         for rows in plain.blocks(tables.validation) if tables.validation else ():
             self.digest.add(rows)
@@ -79,8 +85,4 @@ class Splits:
         for rows in plain.blocks(tables.test) if tables.test else ():
             self.test_digest.add(rows)
             self.test_rows += len(rows)
-        self.test_blocks = (
-            partial(plain.blocks, tables.test, quiet=True)
-            if tables.test
-            else lambda: (rows.marked(TEST) for rows in guided.blocks(tables.training, quiet=True))
-        )
+            test.add(rows)

@@ -115,7 +115,9 @@ def _cut(options: TrainOptions, tables: Tables, schema: Schema, rules: SplitRule
     return Cut(start, schema, options.time_column, first_rows)
 
 
-def _guides(schema: Schema, options: TrainOptions, block: Block) -> tuple[tuple[int, int], int, Arrays]:
+def _guides(
+    schema: Schema, options: TrainOptions, block: Block
+) -> tuple[tuple[int, int], int, Arrays]:
     found = guides(reader := BlockReader(block, schema), options)
     if column := schema.with_role("target"):
         labels = reader.read(column)
@@ -188,4 +190,4 @@ def _read(splits: Splits, options: TrainOptions, tables: Tables, cut: Cut | None
             test, splits.test_rows = rows, len(rows)
         else:
             splits.validation.add(rows)
-    splits.test_blocks = lambda: [test]
+    splits.test = [test]

@@ -84,6 +84,7 @@ def streamed(encoder: Encoding, data: Data, folds: FoldData, run: Run) -> Iterat
             kept = (places % team.size == team.place) & ~data.plan.holds_out(rows, places)
             chosen = (every := labels.drawn(rows.labels))[kept[every]]
             yield {name: array[chosen] for name, array in (arrays | labels.arrays(rows)).items()}
+        data.tables.training.require_unchanged()
 
     # The file has no name, so even a killed run leaves nothing behind.
     own = team.is_chief and storage.is_local(job_dir)

@@ -43,14 +43,13 @@ class Budget:
 
     def for_finishing(self, members: Sequence[Trial]) -> float:
         """What scoring the test rows and exporting an ensemble like this one would take."""
-        data, seconds = self._data, self._clock.seconds
+        data = self._data
         texts = len(data.schema.features("text"))
         dates = bool(data.schema.features("datetime"))
         building = _REPORT + 1.4 + 0.0045 * len(data.schema.inputs) + 0.3 * (texts + dates)
         building += sum(each.export_seconds + 5e-6 * each.splits for each in members)
         microseconds = 20 + 2 * sum(member.microseconds for member in members)
-        rereading = seconds["read"] if data.test_rows else 0
         # Loading TensorFlow is the one fixed piece of work that shows how fast this machine is.
         slowness = min(3.0, max(0.8, TENSORFLOW.seconds / _USUAL_LOADING or 1))
         loading = _USUAL_LOADING * TENSORFLOW.is_pending
-        return slowness * (building + 1e-6 * microseconds * data.test_rows) + rereading + loading
+        return slowness * (building + 1e-6 * microseconds * data.test_rows) + loading
