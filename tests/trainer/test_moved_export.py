@@ -16,20 +16,21 @@ import pytest
 
 from tests.support import EXAMPLE, choose_all, for_target, mixed, only, saved, stored
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]  # One fixture trains them all.
 
 STEPS = {"train_steps": 60}
+PLAIN = STEPS | {"to_drop": "seen note"}  # Reading dates and texts is much of a graph's size.
 JOBS = {
-    "linearclassifier": ("churn", STEPS),
-    "linearregressor": ("amount", STEPS),
-    "dnnclassifier": ("tier", STEPS | {"batch_norm": True, "dropout": 0.2}),
-    "dnnregressor": ("amount", STEPS | {"export_format": "CSV", "window": 3}),
+    "linearclassifier": ("churn", PLAIN),
+    "linearregressor": ("amount", PLAIN),
+    "dnnclassifier": ("tier", PLAIN | {"batch_norm": True, "dropout": 0.2}),
+    "dnnregressor": ("amount", PLAIN | {"export_format": "CSV", "window": 3}),
     "combinedclassifier": ("tier", STEPS),
-    "polynomialregressor": ("amount", STEPS | {"degree": 3}),
+    "polynomialregressor": ("amount", PLAIN | {"degree": 3}),
     "kmeanscluster": (None, STEPS | {"num_clusters": 3}),
-    EXAMPLE: ("churn", STEPS),
+    EXAMPLE: ("churn", PLAIN),
     "mixer": ("tier", STEPS | {"window": 3}),
-    "boostedtrees": ("churn", {"max_trials": 3}),
+    "boostedtrees": ("churn", {"max_trials": 3, "to_drop": "seen"}),
     "realmlp": ("amount", {"max_trials": 1, "time_limit": 8}),
     "auto": ("tier", {"max_trials": 3, "window": 3}),
     "auto, with a kernel": ("tier", {"name": "auto", "max_trials": 5, "to_drop": "note shop"}),

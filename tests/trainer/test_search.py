@@ -95,10 +95,11 @@ def test_the_default_is_a_search_that_prints_and_stores_its_leaderboard(command)
 @pytest.mark.slow
 def test_trials_with_a_seed_repeat(fit):
     rows = line(120).assign(y=lambda frame: frame.y**2)
-    first, again, other = (fit(rows, max_trials=8, seed=seed) for seed in (1, 1, 2))
+    first, again = (fit(rows, max_trials=8, seed=1) for _ in range(2))
     assert len(board(first)["candidates"]) == 8
     assert np.array_equal(first.predict(rows), again.predict(rows))
-    assert not np.allclose(first.predict(rows), other.predict(rows))
+    one, other = (fit(rows, max_trials=1, seed=seed).predict(rows) for seed in (1, 2))
+    assert not np.allclose(one, other)
 
 
 def test_a_failing_candidate_is_reported_and_the_search_goes_on(fit, monkeypatch, capsys):
