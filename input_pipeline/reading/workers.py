@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
-from typing import NoReturn, Protocol, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
 from input_pipeline.options import ReadOptions
-from utils.errors import InputError
+from utils.errors import InputError, listing
+from utils.release import fingerprint
 from utils.resources import bytes_for_data, usable_cores
 
 Result = TypeVar("Result")
@@ -112,4 +113,21 @@ def _cluster(address: str) -> Iterator[tuple[_Submit, int]]:
         return result
 
     with client:
+        _require_this_release(client, address)
         yield submit, 2 * max(1, sum(client.nthreads().values()))
+
+
+def _require_this_release(client: Any, address: str) -> None:
+    """Other code would fail in obscure ways, or read cells by other rules."""
+    found = client.run(fingerprint, on_error="return")
+    try:
+        found[address] = client.run_on_scheduler(fingerprint)
+    except ImportError as error:
+        found[address] = error
+    own = fingerprint()
+    # An OSError is from a worker that has just died, which the scheduler deals with.
+    if others := [x for x, y in found.items() if y != own and not isinstance(y, OSError)]:
+        raise InputError(
+            f"--dask_scheduler: another release of tabkiln, or none, is at {listing(others, 3)}. "
+            "Install this one for the scheduler and every worker, and restart them."
+        )
