@@ -81,7 +81,7 @@ class _Boosting:
             microseconds=self._best_rounds * self._microseconds_a_round + self._matrices.width / 20,
             paused=paused,
             gain=max(0, 1 - losses[self._best_rounds] / (halfway or 1)),
-            export_seconds=0.25 + 0.003 * self._settings["num_leaves"],
+            export_seconds=0.55 + 0.003 * self._settings["num_leaves"],
         )
 
     def model(self) -> Node:

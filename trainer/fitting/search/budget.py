@@ -46,7 +46,7 @@ class Budget:
         data = self._data
         texts = len(data.schema.features("text"))
         dates = bool(data.schema.features("datetime"))
-        building = _REPORT + 1.4 + 0.0045 * len(data.schema.inputs) + 0.3 * (texts + dates)
+        building = _REPORT + 1.8 + 0.0045 * len(data.schema.inputs) + 0.3 * (texts + dates)
         building += sum(each.export_seconds + 5e-6 * each.splits for each in members)
         microseconds = 20 + 2 * sum(member.microseconds for member in members)
         # Loading TensorFlow is the one fixed piece of work that shows how fast this machine is.
