@@ -125,7 +125,9 @@ class BlockReader:
             place, cell = self.block.place(row), self._cell(name, row)
             raise InputError(f"{place}: the column {name!r} holds {cell!r}. {fix}")
 
-    def _count_unreadable(self, pool: Pool, rule: Column, unread: Array, names: set[str]) -> None:
+    def _count_unreadable(
+        self, pool: Pool[str], rule: Column, unread: Array, names: set[str]
+    ) -> None:
         texts = without_markers(ARRAYS, pool.texts, self.schema.na_values)
         unread = ARRAYS.patch(unread, unread, texts, lambda x: ~ARRAYS.matches(x, USUAL_MARKERS))
         if unread.any() and numeric_markers(self.schema.na_values):

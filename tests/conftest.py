@@ -1,5 +1,7 @@
 import gc
 import os
+import subprocess
+import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
@@ -142,3 +144,30 @@ def bucket(monkeypatch):
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
     yield "gs://kiln"
     server.stop()
+
+
+@pytest.fixture
+def cluster():
+    """A client, two worker processes, and the function that starts more."""
+    from distributed import Client
+
+    address = os.path.abspath("scheduler.json")
+    with ExitStack() as stack:
+
+        def start(*arguments, folder="."):
+            shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+            run = subprocess.Popen(
+                [sys.executable, "-m", "dask", *arguments, *shared, "--scheduler-file", address],
+                cwd=folder,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {"DASK_TEMPORARY_DIRECTORY": os.getcwd()},
+            )
+            stack.enter_context(run)
+            stack.callback(run.kill)
+            return run
+
+        start("scheduler", "--port", "0")
+        workers = [start("worker", "--no-nanny", "--nthreads", "1") for _ in range(2)]
+        client = stack.enter_context(Client(scheduler_file=address, set_as_default=False))
+        client.wait_for_workers(2, timeout=60)
+        yield client, workers, start

@@ -69,6 +69,15 @@ def signs(rows=300, seed=0):
     return frame.assign(y=np.where(frame.y > 1, "yes", "no"))
 
 
+def many_levels(rows, levels, seed=0):
+    """Each shop has an effect and a slope of its own. The noise is 1."""
+    effects, slopes = np.random.default_rng(7).normal(size=(2, levels))
+    random = np.random.default_rng(seed)
+    shop, (a, noise) = random.integers(levels, size=rows), random.normal(size=(2, rows))
+    y = effects[shop] + slopes[shop] * a + noise
+    return pd.DataFrame({"shop": [f"s{each}" for each in shop], "a": a, "y": y}).round(4)
+
+
 def loaded(source, **flags):
     """A job's data, read and split."""
     return load_data(TrainOptions.parse({"target_var": "y"} | flags), source, None, Stopwatch())

@@ -22,6 +22,7 @@ from trainer.export.publish import export_model
 from trainer.export.versions import MARKER
 from trainer.job.distribution.assembly import team_for
 from trainer.job.distribution.cluster import Cluster
+from trainer.job.distribution.dask_replicas import DaskReplicas
 from trainer.job.folder import Earlier, JobFolder
 from trainer.job.host import Host
 from trainer.job.options import TrainOptions
@@ -58,6 +59,11 @@ def run_job(
         stack.enter_context(logging_level(options.logging_level))
         notices = stack.enter_context(collected_notices())
         cluster, host = Cluster.of_environment(), host or Host()
+        if replicas := DaskReplicas.of_environment(options):
+            if not replicas.is_chief:
+                replicas.follow()
+                return None
+            cluster, options = Cluster(), stack.enter_context(replicas.leading(options))
         if reason := cluster.why_idle(options):
             notice(f"this {cluster.kind} replica has nothing to do, since {reason}.")
             return None

@@ -3,7 +3,9 @@
 import ctypes
 import gc
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
@@ -12,22 +14,37 @@ from joblib import cpu_count
 LIBRARY_BYTES = 1_200_000_000  # Python, TensorFlow and its compiler, before any data.
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_GRANTED_CORES = ContextVar("granted_cores", default=0)
+_machine_cores = cache(cpu_count)
 
 
-@cache
 def usable_cores() -> int:
     """The cores allowed by the affinity mask and the container's quota, not the host's count."""
-    return cpu_count()
+    return _GRANTED_CORES.get() or _machine_cores()
+
+
+@contextmanager
+def granted_cores(count: int) -> Iterator[None]:
+    """For work that shares the machine with other work, as on a Dask worker."""
+    token = _GRANTED_CORES.set(min(count, _machine_cores()))
+    try:
+        yield
+    finally:
+        _GRANTED_CORES.reset(token)
+
+
+def machine_bytes() -> int:
+    """The memory of the container, or else of the machine."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
 
 
 def bytes_for_data(memory_limit: int | None) -> int:
     """What a limit leaves beside the libraries. The default is 80% of the container or machine."""
-    if memory_limit is None:
-        limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-        for path in _CONTAINER_LIMITS:
-            with suppress(OSError, ValueError):
-                limits.append(int(Path(path).read_text()))
-        memory_limit = int(0.8 * min(limits))
+    memory_limit = memory_limit or int(0.8 * machine_bytes())
     return max(memory_limit - LIBRARY_BYTES, memory_limit // 20)
 
 

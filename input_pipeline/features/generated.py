@@ -45,16 +45,16 @@ class TargetMeans:
 
     def table(self, rows: Array) -> Array:
         """Float32 `[ids, width]`, from these rows."""
-        return _means(self._sums(rows))
+        return shrunk_means(self._sums(rows))
 
     def unseen_tables(self, fold: Fold) -> Iterator[tuple[Array, Array]]:
         """Sets of rows, each with a table made of neither their labels nor the validation rows'."""
         sums = self._sums(fold.train)
-        yield fold.validation, _means(sums)
+        yield fold.validation, shrunk_means(sums)
         numbers = self._inner_folds[fold.train]
         for number in np.unique(numbers):
             rows = fold.train[numbers == number]
-            yield rows, _means(sums - self._sums(rows))
+            yield rows, shrunk_means(sums - self._sums(rows))
 
     def _sums(self, rows: Array) -> Array:
         return self._incidence[rows].T @ self._weighted[rows]
@@ -68,6 +68,7 @@ def incidence_of(ids: Array, size: int) -> "csr_array":
     return csr_array((np.ones(ids.size, np.float32), ids.ravel(), starts), (len(ids), size))
 
 
-def _means(sums: Array) -> Array:
+def shrunk_means(sums: Array) -> Array:
+    """From sums of weighted targets, whose last column is that of the weights."""
     # An id with no rows left must be exactly 0: a rounding residue would show its own label.
     return np.where(sums[:, -1:] > 1e-3, sums[:, :-1] / (sums[:, -1:] + _PRIOR_ROWS), np.float32(0))

@@ -15,6 +15,7 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading import conventions
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.reading.bundles import Draft, SmallFile, Task
+from input_pipeline.reading.byte_ranges import ByteRange, Stamped, byte_ranges
 from input_pipeline.reading.decoding import TextStream, count_lines
 from input_pipeline.reading.header import Header, Record, find_header, looks_like_data, records
 from input_pipeline.reading.records import LONGEST_RECORD, pieces, too_long
@@ -29,7 +30,7 @@ _OTHER_FORMATS = {
 
 
 class CsvFile:
-    """`names` is empty for a file with nothing in it."""
+    """`names` is empty for a file with nothing in it. `ranges` are its blocks', by their size."""
 
     def __init__(self, path: str, options: ReadOptions, names: Sequence[str] | None) -> None:
         self.name = path
@@ -45,6 +46,7 @@ class CsvFile:
         self.delimiter = self._header.delimiter if self._header else ","
         self.header_lines = self._header.lines if self._header else 0
         self._shown: Conventions | None = None
+        self.ranges: dict[int, list[ByteRange]] = {}
 
     @property
     def encoding(self) -> str:
@@ -64,11 +66,21 @@ class CsvFile:
             found.append(f"{self.name}: read as Windows-1252. If it is not, pass --encoding.")
         return found
 
+    def cutter(self, file: Stamped, size: int) -> Callable[[], list[ByteRange]] | None:
+        """The task that finds its `ranges`, unless they are known, or not worth it."""
+        if size in self.ranges or self.encoding != "utf-8" or self._least_size < _SAMPLE_BYTES:
+            return None
+        return partial(byte_ranges, file, self.delimiter, size, self.header_lines)
+
     def tasks(self, size: int) -> Iterator[Task]:
         if (header := self._header) is None:
             return
         skips = self._options.on_bad_rows == "skip"
         parser = _Parser(self.name, header, self._options.decimal, skips)
+        if ranges := self.ranges.get(size):
+            self._shown = self._shown or self._detected(parser)
+            yield from (partial(parser.parse_range, each, self._shown) for each in ranges)
+            return
         is_small = self._least_size < min(size, _SAMPLE_BYTES)
         for piece, line in self._pieces(header, size):
             if is_small:
@@ -130,6 +142,9 @@ class _Parser:
 
     def parse(self, piece: bytes, line: int, shown: Conventions) -> Block:
         return self.draft(piece, line).block(shown)
+
+    def parse_range(self, place: ByteRange, shown: Conventions) -> Block:
+        return self.parse(place.text(), place.line, shown)
 
     def draft(self, piece: bytes, line: int) -> Draft:
         skipped: list[str] = []

@@ -10,6 +10,7 @@ from input_pipeline.cells.missing import PADDING
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import bundles, paths, workers
 from input_pipeline.reading.block import Block
+from input_pipeline.reading.byte_ranges import Stamped
 from input_pipeline.reading.csv_file import CsvFile
 from input_pipeline.reading.typed import DataFrame, Frame, ParquetFile, is_parquet
 from utils import storage
@@ -95,6 +96,8 @@ class Table:
     def map(self, function: Callable[[Block], Result], size: int | None = None) -> Iterator[Result]:
         """Each block's result, in order, with few in memory at a time. `size` is a block's."""
         size = size or self.block_size
+        if self._options.dask_scheduler:
+            self._cut_on_workers(size)
         tasks = (task for source in self.sources for task in source.tasks(size))
         found = enumerate(bundles.bundled(tasks, size))
         return self._results(partial(_run, read, function, number) for number, read in found)
@@ -106,6 +109,20 @@ class Table:
             for index, source in enumerate(self.sources)
             for task in source.tasks(self.block_size)
         )
+
+    def _cut_on_workers(self, size: int) -> None:
+        """So that the bytes of plain files need not pass through this process."""
+        cutters = {
+            file: cutter
+            for file in self.sources
+            if isinstance(file, CsvFile)
+            for stamped in [Stamped(storage.absolute(file.name), self._stamps[file.name])]
+            if (cutter := file.cutter(stamped, size))
+        }
+        if cutters:
+            found = workers.in_order(cutters.values(), self._options)
+            for file, ranges in zip(cutters, found, strict=True):
+                file.ranges[size] = ranges
 
     def _results(self, tasks: Iterable[Callable[[], _Done[Result]]]) -> Iterator[Result]:
         self.skipped, self.first_skipped, self.empty_rows = 0, "", 0

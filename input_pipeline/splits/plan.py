@@ -32,12 +32,14 @@ class SplitRules:
     A job that `cross_validates` can also refit. A `comparable` split is the same whatever the
     model, its seed and its window. A network that goes on keeps the `revision` of the rules that
     it began with: revision 1 neither stratified groups nor left a gap before windows' validation.
+    `sampled` rows get one holdout, which a model of all the table's rows can share.
     """
 
     seed: int = 0
     cross_validates: bool = False
     comparable: bool = False
     revision: int = REVISION
+    sampled: bool = False
 
     @property
     def split_seed(self) -> int:
@@ -65,7 +67,7 @@ class SplitPlan:
             earlier = rows.times < holdout_start(rows.times)
             fold = Fold(np.flatnonzero(earlier), np.flatnonzero(~earlier))
             return cls(rows, [fold], "time", rules.cross_validates)
-        large = len(rows) > _MOST_ROWS_IN_FOLDS
+        large = rules.sampled or len(rows) > _MOST_ROWS_IN_FOLDS
         many = rows.discrete and rows.labels.max() >= _MOST_CLASSES_IN_FOLDS
         held_out = many or large or rules.comparable or not rules.cross_validates
         count = round(1 / holdout_share(len(rows))) if held_out else _FOLDS
@@ -113,6 +115,11 @@ class SplitPlan:
         """The positions of the rows that every fold trains on."""
         return reduce(np.intersect1d, (fold.train for fold in self.folds))
 
+    @property
+    def has_new_groups(self) -> bool:
+        """Whether a row at serving time is taken to be of a group that training never saw."""
+        return self.rows.groups is not None and self.by != "time"
+
     def first_folds(self, count: int) -> Self:
         """The plan with fewer folds. Each still trains on as many rows."""
         return replace(self, folds=self.folds[:count])
@@ -159,7 +166,7 @@ class SplitPlan:
         units, trains = self._units, np.zeros(len(ids))
         trains[self.training] = 1
         counts = np.bincount(ids[self.training].ravel(), minlength=ids.max(initial=0) + 1)[ids]
-        if self.rows.groups is None or self.by == "time":
+        if not self.has_new_groups:
             return np.maximum(0, counts - np.bincount(units, trains)[units, None])
         for column, own in zip(counts.T, ids.T, strict=True):
             pairs = np.unique(units * (own.max() + 1) + own, return_inverse=True)[1]
@@ -169,7 +176,7 @@ class SplitPlan:
     def holds_out(self, rows: Rows, places: Array) -> Array:
         """Whether each of the table's rows at these places validates, in memory or not."""
         held_out = self.validation
-        if self.by == "user":
+        if self.by == "user" or not len(held_out):
             return np.zeros(len(rows), bool)
         if rows.times is not None and held_out.times is not None:
             return rows.times >= held_out.times.min()
@@ -181,6 +188,6 @@ class SplitPlan:
     @cached_property
     def _units(self) -> Array:
         """Numbers that rows share if they are new together: a group's rows, or a row's copies."""
-        if self.rows.groups is not None and self.by != "time":
+        if self.rows.groups is not None and self.has_new_groups:
             return np.unique(self.rows.groups, return_inverse=True)[1]
         return np.arange(len(self.rows)) if self.originals is None else self.originals

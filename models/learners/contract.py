@@ -37,7 +37,7 @@ class Progress:
     size what one row costs to serve, and `export_seconds` what it adds to an export, trees aside.
 
     A training that is `paused` can go on. `gain` is then the share of the loss that the latter half
-    of it removed, if the learner knows.
+    of it removed, if the learner knows. One that streams says how many `rows` it has seen.
     """
 
     outputs: Array
@@ -46,6 +46,7 @@ class Progress:
     paused: bool = False
     gain: float = 0
     export_seconds: float = 0.3
+    rows: int = 0
 
 
 class Training(Protocol):

@@ -17,6 +17,7 @@ from input_pipeline.splits.plan import SplitPlan
 from input_pipeline.transform import transform_of
 from input_pipeline.values import Values
 from models.heads.base import Head, Supervised
+from models.learners.all_rows.stream import Stream
 from utils.arrays import Array
 from utils.resources import usable_cores
 
@@ -29,7 +30,8 @@ class FoldData:
     """The `plan`'s examples, from a table with the `source` schema. A refit has no validation rows.
 
     `head` is the job's own, and `metric` what it selects by. A model should stop growing once a row
-    costs `most_microseconds`. `shared_seconds` went into what learners share.
+    costs `most_microseconds`. `shared_seconds` went into what learners share. With a `stream`, the
+    plan is a holdout in a sample of it.
     """
 
     source: Schema
@@ -40,6 +42,7 @@ class FoldData:
     lean: bool = False  # No room for generated features.
     resamples: bool = False  # The head's class factors repeat rows, rather than weigh them.
     most_microseconds: float = math.inf
+    stream: Stream | None = None
     shared_seconds: float = field(default=0, init=False)
     _shared: dict[object, Any] = field(default_factory=dict, init=False)
 

@@ -10,6 +10,7 @@ from input_pipeline.features.categorical import Categorical, offsets
 from input_pipeline.features.generated import incidence_of
 from input_pipeline.nodes import Node
 from input_pipeline.ops import ARRAYS
+from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from models.heads.base import Supervised
 from models.learners.contract import Learner, Progress, TimeBudget, Training
@@ -63,9 +64,14 @@ def _screened(data: FoldData) -> tuple[FoldData, Narrowed]:
     node = Narrowed(Node(), *map(np.flatnonzero, np.split(kept, [len(numbers)])))
     left_out = {column.name for column in compress(columns, ~kept)}
     remaining = [column for column in data.schema.columns if column.name not in left_out]
-    rows = replace(data.plan.rows, values=node.values(ARRAYS, data.values))
     schema = data.schema.model_copy(update={"columns": remaining})
-    return replace(data, source=schema, plan=replace(data.plan, rows=rows)), node
+
+    def narrowed(rows: Rows) -> Rows:
+        return replace(rows, values=node.values(ARRAYS, rows.values.whole()))
+
+    plan = replace(data.plan, rows=narrowed(data.plan.rows))
+    stream = data.stream and data.stream.mapped(narrowed)
+    return replace(data, source=schema, plan=plan, stream=stream), node
 
 
 def _chances(data: FoldData) -> Array:

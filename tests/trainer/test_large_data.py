@@ -100,9 +100,3 @@ def test_a_streamed_job_resumes_exactly(command):
     assert "Raise --memory_limit" in command(*arguments, "--memory_limit", "2MB").err
     assert "resumed from step 50" in command(*arguments, "--block_size", 999).err
     assert stored("job/metrics.json")["eval"] == expected["eval"]
-
-
-def test_trees_say_how_many_rows_they_use(fit, capsys):
-    fitted = fit(signs(20_000), memory_limit="20MB", name="boostedtrees", max_trials=3)
-    assert f"uses {fitted.data.held_rows:,} of the 20,000 rows" in capsys.readouterr().err
-    assert fitted.outcome.validation["accuracy"] > 0.95

@@ -19,17 +19,17 @@ SPACE = {"depth": Range(1, 100), "rate": Range(0.001, 1.0), "deep": (False, True
 
 class PaperTrials(Trials):
     def __init__(self):
-        self.heads, self.all, self._paused = [None], [], {}
+        self.heads, self.all, self.running = [None], [], {}
         self.most_microseconds = math.inf
         self.constant = Trial(0, Hyperparameters("constant"), loss=1.0)
 
 
 def seconds_by_family(curves, whole=60):
     """A curve gives the loss after so many seconds. The best trial has all the weight."""
-    trials, left, weights = PaperTrials(), whole, {0: 1}
+    trials, left, weights, paused = PaperTrials(), whole, {0: 1}, {}
     families = [ModelFamily(name, None, share=0.05, space=SPACE) for name in curves]
     scheduler = Scheduler([], families, trials, 0, whole)
-    while left > 0 and (planned := scheduler.next(weights, left, may_start=True)):
+    while left > 0 and (planned := scheduler.next(weights, left, paused.values(), may_start=True)):
         if not (trial := planned.continues):
             trials.all.append(trial := Trial(len(trials.all) + 1, planned.hyperparameters))
         assert 0 < planned.seconds <= left
@@ -38,7 +38,7 @@ def seconds_by_family(curves, whole=60):
         trial.loss, trial.estimates = curve(trial.seconds), np.zeros(1)
         trial.slope = 1 - trial.loss / curve(trial.seconds / 2)
         trial.paused = trial.slope > 0  # As a learner does, it stops once its curve is flat.
-        trials._paused[planned.family.name] = (trial if trial.paused else None), None
+        paused[planned.family.name] = trial if trial.paused else None
         weights = {min(trials.all, key=lambda each: each.loss).number: 1}
     return {name: sum(each.seconds for each in trials.of(name)) for name in curves}
 
@@ -59,10 +59,10 @@ def test_a_slow_starter_is_judged_by_its_curve():
 def test_with_no_time_left_only_a_search_without_a_model_goes_on():
     trials, families = PaperTrials(), [ModelFamily(name, None, share=0.1) for name in "ab"]
     scheduler = Scheduler([], families, trials, 0, 1)
-    first = scheduler.next({0: 1}, 0, may_start=True)
+    first = scheduler.next({0: 1}, 0, [], may_start=True)
     trial = Trial(1, first.hyperparameters, loss=0.5, paused=True, estimates=np.zeros(1))
-    trials.all, trials._paused = [trial], {"a": (trial, None)}
-    assert scheduler.next({1: 1}, 0, may_start=True) is None
+    trials.all = [trial]
+    assert scheduler.next({1: 1}, 0, [trial], may_start=True) is None
 
 
 def proposed(seed, count):
@@ -82,6 +82,21 @@ def test_proposals_stay_in_their_space_near_the_best_and_follow_from_the_seed():
     assert min(each.loss for each in own) < 0.15 * own[0].loss
     again, other = ([x.hyperparameters for x in proposed(seed, 12)] for seed in (0, 1))
     assert again == [each.hyperparameters for each in own[:12]] != other
+
+
+def test_without_a_clock_the_next_three_proposals_are_known_ahead():
+    family, own = ModelFamily("any", None, 0.1, openers=({},), space=SPACE), proposed(0, 14)
+    ahead = Proposals(1, 0, math.inf, timed=False).ahead(family, own[:11], 0)
+    assert list(ahead) == [each.hyperparameters for each in own[11:]]
+
+
+def test_an_opener_that_a_worker_lost_is_proposed_again():
+    family = ModelFamily("any", None, 0.1, openers=({"n": 0}, {"n": 1}, {"n": 2}))
+    proposals = Proposals(1, 0, math.inf, timed=True)
+    own = [Trial(1, proposals.opening(family, number, 0)) for number in (0, 2)]
+    own.append(Trial(3, proposals.new(family, own, 0)))
+    assert own[-1].hyperparameters.settings == {"n": 1}
+    assert not proposals.has_more(family, own)
 
 
 def test_the_best_quick_candidate_is_refined_once_to_fill_its_time():

@@ -105,7 +105,8 @@ def test_several_gpus_are_mirrored_and_idle_replicas_get_a_notice(command):
     flags = ["vertex", "submit", *CLOUD, *TRAINING, "--dry_run"]
     gpus = ["--accelerator_type=NVIDIA_L4", "--accelerator_count=2"]
     assert "--distribute_strategy=mirrored" in command(*flags, *gpus).out
-    assert "would be idle" in command(*flags, "--name=auto", "--replicas=2").err
+    assert "would be idle" in command(*flags, "--distribute_strategy=mirrored", "--replicas=2").err
+    assert not command(*flags, "--name=auto", "--replicas=2").err
 
 
 def test_a_package_job_uploads_the_sdist(vertex, bucket, command):

@@ -20,6 +20,7 @@ from trainer.job.options import TrainOptions
 from trainer.loading.capacity import Capacity, capacity_for
 from trainer.loading.settling import Settler
 from trainer.loading.splits import Splits, Tables
+from trainer.loading.spool import ShuffledRows
 from trainer.loading.windows import read_windows
 from utils.errors import InputError
 from utils.frozen import Description
@@ -36,7 +37,8 @@ class Data:
 
     `schema` has the statistics that a validated model may know, and `refit_schema` those for one
     that learns the validation rows too. `facts` are what the job folder keeps of the data.
-    `sample` has some rows as they were written. Only streaming reads the `tables` again.
+    `sample` has some rows as they were written. If the others do not fit, a search has
+    `every_row` on disk, and a network reads the `tables` again.
     """
 
     options: TrainOptions
@@ -50,6 +52,7 @@ class Data:
     training_rows: int
     test_rows: int
     test: Iterable[Rows]
+    every_row: ShuffledRows | None
     sample: Block
     facts: Description
 
@@ -116,6 +119,7 @@ def load_data(
         training_rows=splits.training.offered,
         test_rows=splits.test_rows,
         test=splits.test,
+        every_row=splits.every_row,
         sample=sample,
         facts=facts,
     )
@@ -141,7 +145,7 @@ def _planned(splits: Splits, rules: SplitRules) -> tuple[int, SplitPlan]:
     """How many of the training table's rows are in memory, and their plan."""
     rows, offered = splits.training.rows(), splits.validation.offered
     if not offered:
-        return len(rows), SplitPlan.of(rows, rules)
+        return len(rows), SplitPlan.of(rows, replace(rules, sampled=bool(splits.every_row)))
     if len(validation := splits.validation.rows()) < offered:
         notice(f"validating on {len(validation):,} of {offered:,} rows, as many as fit.")
     return len(rows), SplitPlan.given(rows, validation, rules, by_time=splits.by_time)

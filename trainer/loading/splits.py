@@ -16,7 +16,7 @@ from input_pipeline.sampling import Sample
 from input_pipeline.schema import Schema
 from trainer.job.options import TrainOptions
 from trainer.loading.capacity import Capacity
-from trainer.loading.spool import Spool
+from trainer.loading.spool import ShuffledRows, Spool
 from utils.errors import InputError
 
 
@@ -44,7 +44,8 @@ class Tables:
 class Splits:
     """Collects as many rows as fit. `counts` and `totals` are each class's rows and weight.
 
-    `by_time` says that the validation rows are the newest, by our choice.
+    `by_time` says that the validation rows are the newest, by our choice. A search that holds only
+    a sample keeps `every_row` for training on disk.
     """
 
     def __init__(self, schema: Schema, target: Target, capacity: Capacity, seed: int) -> None:
@@ -55,6 +56,8 @@ class Splits:
         self.counts, self.totals = np.zeros(len(target.classes), int), np.zeros(len(target.classes))
         self.test_rows, self.by_time = 0, False
         self.test: Iterable[Rows] = ()
+        self.every_row: ShuffledRows | None = None
+        self._seed = seed
 
     def add(self, rows: Rows) -> None:
         """Take rows of the training table, which may be marked for validation or the test."""
@@ -73,11 +76,18 @@ class Splits:
     def read(self, options: TrainOptions, tables: Tables) -> None:
         """Take every table's rows. All the test rows are kept, however many they are."""
         self.test = test = Spool()
+        spools = options.searches and self.schema.rows > self.capacity.rows
+        every_row = ShuffledRows(self.capacity.rows, self._seed)
         guided, plain = (RowReader(self.schema, self.target, each) for each in (options, None))
         for rows in guided.blocks(tables.training):
             self.digest.add(rows)
             self.add(rows)
             test.add(rows.marked(TEST))
+            if spools:
+                every_row.add(rows.marked(TRAIN))
+        if spools and self.training.offered > self.capacity.rows:
+            every_row.finish()
+            self.every_row = every_row
         self.require_one_test(tables)
         for rows in plain.blocks(tables.validation) if tables.validation else ():
             self.digest.add(rows)

@@ -50,7 +50,8 @@ def submit(
 
 
 def _warn_of_waste(options: JobOptions, training: TrainOptions) -> None:
-    if reason := Cluster([""] * options.replicas).why_alone(training):
+    shares = training.searches and not training.dask_scheduler  # Through Dask.
+    if not shares and (reason := Cluster([""] * options.replicas).why_alone(training)):
         notice(f"{reason}, so all but one of the --replicas would be idle.")
     if options.accelerator_type and training.searches:
         notice(f"--name {training.name} gains little from a GPU: its trees train on the CPU.")

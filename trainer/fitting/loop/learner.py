@@ -39,14 +39,16 @@ class NetworkLearner:
     options: TrainOptions
     settings: Settings
 
+    @property
+    def fixed_options(self) -> TrainOptions:
+        if not (steps := self.settings.get("steps")):
+            return self.options
+        fixed = {"train_steps": steps, "num_epochs": None, "early_stopping": False}
+        return self.options.model_copy(update=fixed)
+
     def start(self, data: FoldData, head: Supervised, seed: int) -> "NetworkTraining":
-        options = self.options
-        if steps := self.settings.get("steps"):
-            fixed = {"train_steps": steps, "num_epochs": None, "early_stopping": False}
-            options = options.model_copy(update=fixed)
-        return NetworkTraining(
-            built_networks(self.name, options, data, head, Team()), options, data, head
-        )
+        networks = built_networks(self.name, self.fixed_options, data, head, Team())
+        return NetworkTraining(networks, self.fixed_options, data, head)
 
 
 def build_network(blueprint: Blueprint) -> Network:

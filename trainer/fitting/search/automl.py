@@ -1,23 +1,31 @@
 """A searched job: search, selection, refit, calibration and leaderboard."""
 
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
+from models.learners.all_rows.stream import Stream
+from models.learners.all_rows.training_rows import TrainingRows
 from models.learners.fold_data import FoldData
 from models.nodes.ensemble import WeightedSum
 from trainer.fitting.outcome import Outcome, concluded, fold_data, report_of
+from trainer.fitting.search.benches import Bench, TimedBench, UntimedBench
 from trainer.fitting.search.budget import Budget
+from trainer.fitting.search.final_round import share_of_time
 from trainer.fitting.search.fold_count import fold_count
 from trainer.fitting.search.refit import refitted
+from trainer.fitting.search.runner import Runner
 from trainer.fitting.search.search import Search
 from trainer.fitting.search.selection import LARGEST_MEMBERS, Selector
 from trainer.fitting.search.trial_files import TrialFiles
-from trainer.fitting.search.trials import Trials
+from trainer.fitting.search.trials import Trial, Trials
 from trainer.job.run import Run
+from trainer.loading.capacity import room_beside_sample
 from trainer.loading.data import Data
 from utils.background import TENSORFLOW
+from utils.dask_cluster import DaskCluster, connected
 from utils.log import logger, notice, time_bar
 
 if TYPE_CHECKING:
@@ -30,25 +38,32 @@ _GRACE = 0.02  # Of the limit. An ensemble whose export would end later than thi
 
 
 def search_models(data: Data, run: Run) -> Outcome:
+    if not (address := data.options.dask_scheduler):
+        return _searched(data, run, None)
+    with connected(address, as_default=True) as cluster:
+        return _searched(data, run, cluster)
+
+
+def _searched(data: Data, run: Run, cluster: DaskCluster | None) -> Outcome:
     options, clock = data.options, run.clock
-    if data.held_rows < data.training_rows:
-        notice(
-            f"the search uses {data.held_rows:,} of the {data.training_rows:,} rows, drawn evenly: "
-            "as many as fit --memory_limit and --time_limit."
-        )
     budget, files = Budget(data, clock), TrialFiles(run.folder.checkpoints)
     # Folds run side by side, so NumPy's own threads would only get in their way.
     with clock.stage("search"), threadpool_limits(1, "blas"):
-        folds = _affordable_folds(data, files, budget)
+        folds, final_share = _affordable_folds(data, files, budget), 0.0
+        if every := data.every_row:
+            final_share = share_of_time(data.held_rows, data.training_rows)
+            room = room_beside_sample(options)
+            folds.stream = Stream(every.chunks, every.chunk_rows, room, cluster)
         head, rows, trials = folds.supervised, folds.plan.validation, Trials(folds, files)
-        budget.spent_before = sum(trial.seconds for trial in trials.all)
+        budget.spent_before = sum(trial.charged for trial in trials.all)
         selector = Selector(folds, _latency(folds, trials, options.max_latency_ms))
-        search = Search(options, folds, trials, budget)
+        runner = Runner(options, folds)
+        search = Search(runner, folds, trials, budget, selector, final_share)
         with (
             time_bar(budget.limit, lambda: budget.limit - budget.left) as say,
             TENSORFLOW.loading(),
         ):
-            for trial, score in search.run(selector):
+            for trial, score in search.run(_bench(runner, trials, budget, cluster)):
                 say(f"{len(trials.all)} trials, best {folds.metric} {score:.5g}")
                 if run.host.tuner and trial.estimates is not None:
                     report = report_of(head, head.scored(rows, trial.estimates))
@@ -63,8 +78,12 @@ def search_models(data: Data, run: Run) -> Outcome:
         notice("no candidate beat the constant model, so that is exported. It uses no column.")
     if folds.plan.refits:
         with clock.stage("refit"):
-            members = refitted(members, ensemble.members, search, folds, data.refit_schema, budget)
-    facts = {"rows": data.held_rows, "trials": len(trials.all), "folds": len(folds.folds)}
+            members = refitted(members, ensemble.members, runner, folds, data.refit_schema, budget)
+    facts = {
+        "rows": _rows_seen(data, folds, ensemble.members),
+        "trials": len(trials.all),
+        "folds": len(folds.folds),
+    }
     with clock.stage("evaluate"):
         mean = WeightedSum([*members], list(ensemble.weights.values()))
         body, estimates = head.corrected_ensemble(mean, rows, ensemble.estimates)
@@ -74,6 +93,29 @@ def search_models(data: Data, run: Run) -> Outcome:
 
     write_leaderboard(run.folder, trials, ensemble, folds.metric, outcome.validation[folds.metric])
     return outcome
+
+
+def _bench(runner: Runner, trials: Trials, budget: Budget, cluster: DaskCluster | None) -> Bench:
+    if not cluster:
+        return Bench(runner, trials)
+    return (TimedBench if budget.limit < math.inf else UntimedBench)(runner, trials, cluster)
+
+
+def _rows_seen(data: Data, folds: FoldData, members: list[Trial]) -> int:
+    """As for a table in memory, those that validated count too. A notice says if some are left."""
+    rows, is_whole = data.held_rows, data.held_rows == data.training_rows
+    if streamed := max(member.rows for member in members):
+        offered = folds.shared(TrainingRows).count
+        held_out, is_whole = data.training_rows - offered, streamed == offered
+        # Of the groups that are held out, only the sample's rows validate.
+        used = held_out if folds.plan.refits else min(held_out, len(folds.plan.validation))
+        rows = max(rows, streamed + used)
+    if not is_whole:
+        notice(
+            f"the model learned from {rows:,} of the {data.training_rows:,} rows, drawn evenly. "
+            "More did not help, or did not fit --time_limit and --memory_limit."
+        )
+    return rows
 
 
 def _affordable_folds(data: Data, files: TrialFiles, budget: Budget) -> FoldData:

@@ -23,7 +23,7 @@ class Budget:
         self.most_trials, self.spent_before = options.max_trials or math.inf, 0.0
         self.limit = options.time_limit or math.inf
         if not (options.time_limit or options.max_trials):
-            cells = data.held_rows * len(transform_of(data.schema).schema.features())
+            cells = data.training_rows * len(transform_of(data.schema).schema.features())
             self.limit = min(1800, 10 * round(max(3, (cells / 3000) ** 0.5)))
             notice(
                 f"searching for up to {self.limit} s, judging by the data's size. "

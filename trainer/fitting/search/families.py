@@ -12,7 +12,8 @@ class Hyperparameters:
     """One candidate of the family `name`. `head` is its place among the head's variants.
 
     Its `settings` may ask for `generated` features, or for `screened` columns. If it `refines` a
-    trial, it is that one's candidate, trained more slowly.
+    trial, it is that one's candidate, trained more slowly, or on `all_rows` of a table that does
+    not fit in memory.
     """
 
     name: str
@@ -20,11 +21,13 @@ class Hyperparameters:
     head: int = 0
     seed: int = 0
     refines: int | None = None
+    all_rows: bool = False
 
     @property
     def traits(self) -> list[str]:
         names = {"generated": "generated features", "screened": "screened columns"}
-        return [trait for name, trait in names.items() if self.settings.get(name)]
+        traits = [trait for name, trait in names.items() if self.settings.get(name)]
+        return traits + ["all rows"] * self.all_rows
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Range:
         return self.low <= value <= self.high
 
 
+MakeLearner = Callable[[Settings, bool], Learner]
 Space = Mapping[str, Range | tuple[bool | int | float, ...]]
 
 
@@ -51,10 +55,13 @@ class ModelFamily:
     `share` is the part of the search's time in its first slice, and `appetite` how well it turns
     more time into accuracy. No candidate starts with under `least_seconds` left. `searches` are the
     values of `--name` that try the family.
+
+    `streaming` makes its learner for all rows. A family that is `eager` gets there even untried. A
+    Dask worker needs a memory limit of `worker_bytes` to run it.
     """
 
     name: str
-    learner: Callable[[Settings, bool], Learner]
+    learner: MakeLearner
     share: float
     settings: Settings = field(default_factory=dict)
     openers: tuple[Settings, ...] = ({},)
@@ -63,9 +70,12 @@ class ModelFamily:
     appetite: float = 1
     least_seconds: float = 0.3
     searches: tuple[str, ...] = ("auto",)
+    streaming: MakeLearner | None = None
+    eager: bool = False
+    worker_bytes: float = 0
 
-    def learner_for(self, settings: Settings) -> Learner:
+    def learner_for(self, settings: Settings, *, all_rows: bool = False) -> Learner:
         own = dict(settings)
         generated, screened = own.pop("generated", False), own.pop("screened", False)
-        learner = self.learner(own, generated)
+        learner = ((all_rows and self.streaming) or self.learner)(own, generated)
         return Screened(learner) if screened else learner

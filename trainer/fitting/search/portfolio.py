@@ -1,12 +1,15 @@
 """The families that a search tries, each with its opening candidates and its ranges."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from models.learners.all_rows.boosting import StreamedBoosting
 from models.learners.boosting import Boosting
+from models.learners.boosting_rounds import MOST_LEAVES
 from models.learners.contract import Learner, Settings
 from models.learners.discriminant import Discriminant
 from models.learners.feature_choice import CodeColumns
@@ -15,12 +18,14 @@ from models.learners.forest import ExtraTrees
 from models.learners.kernel import Kernel
 from models.learners.ridge import Ridge
 from models.learners.screening import is_wide
+from models.registry import CUSTOM
+from models.registry import family as network_family
 from trainer.fitting.search.families import ModelFamily, Range
 from trainer.job.options import TrainOptions
 
 QUICK_RATE = 0.1  # Boosting's candidates are compared at this rate, and the best refined.
 MANY_CLASSES = 50
-_MOST_LEAVES = 256  # Larger trees are many times slower in a SavedModel.
+_TENSORFLOW_BYTES = 2e9
 _MOST_KERNEL_ROWS = 60_000
 _CANDIDATES_SHARE = 0.5
 _TREES = ("auto", "boostedtrees")
@@ -40,9 +45,16 @@ def requested_families(options: TrainOptions) -> list[ModelFamily]:
 
     def family(name: str) -> ModelFamily:
         from trainer.fitting.loop.learner import NetworkLearner  # Only networks need Keras.
+        from trainer.fitting.loop.streamed_learner import StreamedNetwork
 
-        share = _CANDIDATES_SHARE / len(options.candidates)
-        return ModelFamily(name, lambda settings, _: NetworkLearner(name, options, settings), share)
+        return ModelFamily(
+            name,
+            lambda settings, _: NetworkLearner(name, options, settings),
+            share=_CANDIDATES_SHARE / len(options.candidates),
+            streaming=lambda settings, _: StreamedNetwork(name, options, settings),
+            # Workers may lack the user's code.
+            worker_bytes=math.inf if network_family(name) is CUSTOM else _TENSORFLOW_BYTES,
+        )
 
     return [family(name) for name in options.candidates]
 
@@ -90,7 +102,7 @@ def _slower(settings: Settings, factor: float) -> Settings:
 def _boosting(name: str, data: FoldData, settings: Settings, *openers: Settings) -> ModelFamily:
     rows = len(data.plan.training)
     space: dict[str, Any] = {
-        "num_leaves": Range(3, min(_MOST_LEAVES, max(48, rows // 20))),
+        "num_leaves": Range(3, min(MOST_LEAVES, max(48, rows // 20))),
         "feature_fraction": Range(0.1, 1.0),
         "min_data_in_leaf": Range(1, min(100, max(2, rows // 20))),
         "lambda_l2": Range(0.1, 50.0),
@@ -109,6 +121,7 @@ def _boosting(name: str, data: FoldData, settings: Settings, *openers: Settings)
         slower=_slower,
         appetite=0.8,
         searches=_TREES,
+        streaming=StreamedBoosting,
     )
 
 
@@ -121,7 +134,7 @@ def _boosted(data: FoldData) -> ModelFamily:
         _trees(leaves, 0.7, bagging_fraction=0.8),
         _trees(max(4, leaves // 8), 0.5, bagging_fraction=0.8),
         _trees(leaves // 2, 0.3, lambda_l2=5.0, generated=True),
-        _trees(min(_MOST_LEAVES, 2 * leaves), 0.6, 5, max_bin=1023),
+        _trees(min(MOST_LEAVES, 2 * leaves), 0.6, 5, max_bin=1023),
     )
 
 
@@ -203,6 +216,11 @@ def _realmlp(data: FoldData) -> ModelFamily:
 
         return RealMlpLearner(settings, generated)
 
+    def streaming(settings: Settings, _: bool) -> Learner:
+        from models.learners.all_rows.realmlp import StreamedRealMlp
+
+        return StreamedRealMlp(settings, opaque)  # Otherwise embeddings tell more, and cost less.
+
     head, opaque = data.supervised, _is_opaque(data)
     rate = head.tuning.realmlp_rate
     width = 256 if head.units > 8 else 128 if len(data.plan.training) < 10_000 else 192
@@ -228,6 +246,9 @@ def _realmlp(data: FoldData) -> ModelFamily:
         appetite=1.5,
         least_seconds=4,  # It compiles first.
         searches=("auto", "realmlp"),
+        streaming=streaming,
+        eager=True,
+        worker_bytes=_TENSORFLOW_BYTES,
     )
 
 

@@ -1,6 +1,6 @@
 """A family's next candidate: an opener, a slower run of a good one, or Optuna's choice."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,9 @@ from trainer.fitting.search.trials import Trial
 
 _UNTIMED_FACTOR = 2  # Without a clock, no candidate is refined, so each runs this much more slowly.
 _LEAST_FACTOR, _MOST_FACTOR = 1.8, 4
+# Without a clock, a proposal ignores so many of its family's last trials, so that a cluster can run
+# it beside them and still get the model of one machine.
+_LAG = 2
 _COMPARED_FIRST = 3
 _REFINING = 1.5  # Its time, over that of comparing quick candidates.
 _RANDOM_FIRST = 8  # Told of fewer trials, the sampler repeats the best or flees to a corner.
@@ -27,22 +30,35 @@ class Proposals:
         self._most_microseconds = most_microseconds
 
     def has_more(self, family: ModelFamily, own: Sequence[Trial]) -> bool:
-        return bool(family.space) or len(_opened(own)) < len(family.openers)
+        return bool(family.space) or bool(_unopened(family, own))
 
     def opening(self, family: ModelFamily, number: int, head: int) -> Hyperparameters:
         return self._candidate(family, family.openers[number], head, seed=number)
 
     def new(self, family: ModelFamily, own: Sequence[Trial], best_head: int) -> Hyperparameters:
-        """The openers take turns at the head's variants."""
-        if (number := len(_opened(own))) < len(family.openers):
-            return self.opening(family, number, (best_head + number // 2) % self._heads)
+        return next(self.ahead(family, own, best_head))
+
+    def ahead(
+        self, family: ModelFamily, own: Sequence[Trial], best_head: int
+    ) -> Iterator[Hyperparameters]:
+        """The next candidates that are known. Openers take turns at the head's variants."""
+        unopened, lag = _unopened(family, own), 0 if self._timed else _LAG
+        for number in unopened:
+            yield self.opening(family, number, (best_head + number // 2) % self._heads)
+        for further in range(len(unopened), lag + 1) if family.space else ():
+            known = own[: max(0, len(own) + further - lag)]
+            yield self._proposed(family, known, len(_opened(own)) + further, len(own) + further)
+
+    def _proposed(
+        self, family: ModelFamily, known: Sequence[Trial], number: int, seed: int
+    ) -> Hyperparameters:
         space = {**family.space, "head": tuple(range(self._heads))}
-        told = [x for x in own if x.loss is not None and not x.hyperparameters.refines]
+        told = [x for x in known if x.loss is not None and not x.hyperparameters.refines]
         if told and number % _EVERY_WIDE:
             space = _around(space, min(told, key=lambda x: x.loss or 0).hyperparameters.settings)
         chosen = _asked(space, told, seed=[self._seed, number])
         head = chosen.pop("head")
-        return self._candidate(family, chosen, head, seed=len(own))
+        return self._candidate(family, chosen, head, seed)
 
     def refined(
         self, family: ModelFamily, own: Sequence[Trial], weights: dict[int, float], seconds: float
@@ -80,6 +96,11 @@ class Proposals:
 def _opened(own: Sequence[Trial]) -> set[int]:
     """The seeds in use, which number the openers."""
     return {x.hyperparameters.seed for x in own if not x.hyperparameters.refines}
+
+
+def _unopened(family: ModelFamily, own: Sequence[Trial]) -> list[int]:
+    """One that a worker lost may leave a gap."""
+    return sorted(set(range(len(family.openers))) - _opened(own))
 
 
 def _around(space: Space, best: Settings) -> dict[str, Any]:

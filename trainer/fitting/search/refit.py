@@ -9,7 +9,7 @@ from models.learners.contract import OutOfTime, TimeBudget
 from models.learners.fold_data import FoldData
 from models.nodes.ensemble import Linked
 from trainer.fitting.search.budget import Budget
-from trainer.fitting.search.search import Search
+from trainer.fitting.search.runner import Runner
 from trainer.fitting.search.trials import Trial
 from utils.log import logger, notice
 
@@ -17,7 +17,7 @@ from utils.log import logger, notice
 def refitted(
     members: list[Linked],
     chosen: list[Trial],
-    search: Search,
+    runner: Runner,
     data: FoldData,
     schema: Schema,
     budget: Budget,
@@ -37,7 +37,7 @@ def refitted(
         assert isinstance(validated, Supervised)
         head = validated.refitted(whole.labels)
         try:
-            training = search.learner(hyperparameters).start(whole, head, hyperparameters.seed)
+            training = runner.learner(hyperparameters).start(whole, head, hyperparameters.seed)
             if training.advance(TimeBudget(deadline)).paused and seconds < trial.seconds:
                 raise OutOfTime
         except OutOfTime:

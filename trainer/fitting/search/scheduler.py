@@ -2,8 +2,9 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 
 from trainer.fitting.search.families import Hyperparameters, ModelFamily
 from trainer.fitting.search.proposals import Proposals
@@ -49,38 +50,62 @@ class Scheduler:
         # With few families, each takes longer slices.
         self._whole = whole * max(1, 0.3 / sum(family.share for family in [*requested, *own]))
 
-    def next(self, weights: dict[int, float], left: float, *, may_start: bool) -> Slice | None:
-        """`weights` are the ensemble's by trial number, and `left` is the seconds to hand out."""
-        if may_start and (opening := self._opening(left)):
+    def next(
+        self, weights: dict[int, float], left: float, paused: Collection[Trial], *, may_start: bool
+    ) -> Slice | None:
+        """`weights` are the ensemble's by trial number, and `left` is the seconds to hand out.
+
+        Only the `paused` trials can go on.
+        """
+        if may_start and (opening := next(self._openings(left), None)):
             return opening
         may_start = may_start and bool(self._trials.finished)  # Else every opener has failed.
-        tried = [x for x in (*self._requested, *self._own) if self._trials.of(x.name)]
-        for family in sorted(tried, key=lambda x: self._spent(x) / self._merit(x, weights, left)):
-            planned = self._continued(family, weights, left)
+        for family in self._in_turn(weights, left, paused):
+            planned = self._continued(family, weights, left, paused)
             if planned := planned or (self._started(family, weights, left) if may_start else None):
                 return planned
         return None
 
-    def _opening(self, left: float) -> Slice | None:
+    def likely(self, weights: dict[int, float]) -> Iterator[Slice]:
+        """Without a clock, a family's next candidates follow from its own trials alone."""
+        yield from self._openings(math.inf)
+
+        def ahead(family: ModelFamily) -> Iterator[Slice]:
+            own = self._trials.of(family.name)
+            for candidate in self._proposals.ahead(family, own, self._best_head()):
+                yield Slice(family, candidate, math.inf)
+
+        by_family = map(ahead, self._in_turn(weights, math.inf, ()))
+        yield from filter(None, chain(*zip_longest(*by_family)))
+
+    def _in_turn(
+        self, weights: dict[int, float], left: float, paused: Collection[Trial]
+    ) -> list[ModelFamily]:
+        tried = [x for x in (*self._requested, *self._own) if self._trials.of(x.name)]
+        return sorted(tried, key=lambda x: self._spent(x) / self._merit(x, weights, left, paused))
+
+    def _openings(self, left: float) -> Iterator[Slice]:
         """The user's candidates go first. Our first family tries each variant of the head."""
         trials = self._trials
         for family in (*self._requested, *self._own):
             done, first = len(trials.of(family.name)), family is self._own[0]
-            if done < (len(trials.heads) if first else 1) and (
-                left >= family.least_seconds or not trials.finished
-            ):
-                candidate = self._proposals.opening(family, 0, done if first else self._best_head())
-                return Slice(family, candidate, min(left, family.share * self._whole))
-        return None
+            for variant in range(done, len(trials.heads) if first else 1):
+                if left >= family.least_seconds or not (trials.finished or trials.running):
+                    head = variant if first else self._best_head()
+                    candidate = self._proposals.opening(family, 0, head)
+                    yield Slice(family, candidate, min(left, family.share * self._whole))
 
     def _continued(
-        self, family: ModelFamily, weights: dict[int, float], left: float
+        self, family: ModelFamily, weights: dict[int, float], left: float, paused: Collection[Trial]
     ) -> Slice | None:
         """A paused trial goes on for twice as long, if its curve may take it past its siblings."""
-        *earlier, trial = self._trials.of(family.name)
-        least = min((x.loss for x in earlier if x.loss is not None), default=math.inf)
+        own = self._trials.of(family.name)
+        if not (trial := next((x for x in reversed(own) if x in paused), None)):
+            return None
+        others = (x.loss for x in own if x is not trial and x.loss is not None)
+        least = min(others, default=math.inf)
         hopeful = trial.loss is None or trial.outlook(left / 3) < least or trial.number in weights
-        if not (hopeful and self._trials.can_go_on(trial) and left > trial.last_seconds * 0.7):
+        if not (hopeful and left > trial.last_seconds * 0.7):
             return None
         seconds = max(2 * trial.last_seconds, family.share * self._whole)
         if left < 3 * seconds:  # There is no room for a longer one after it.
@@ -100,9 +125,12 @@ class Scheduler:
 
     def _spent(self, family: ModelFamily) -> float:
         own = self._trials.of(family.name)
-        return sum(x.seconds for x in own) + 0.01 * self._whole if self._timed else len(own)
+        seconds = sum(x.seconds + self._trials.running.get(x, 0) for x in own)
+        return seconds + 0.01 * self._whole if self._timed else len(own)
 
-    def _merit(self, family: ModelFamily, weights: dict[int, float], left: float) -> float:
+    def _merit(
+        self, family: ModelFamily, weights: dict[int, float], left: float, paused: Collection[Trial]
+    ) -> float:
         """Its weight in the ensemble, its share of recent gains, and what its curve promises."""
         trials, own = self._trials, self._trials.of(family.name)
         gains = {
@@ -113,7 +141,7 @@ class Scheduler:
         earned += 0.5 * gains.get(family.name, 0) / (sum(gains.values()) or 1)
         best = min(x.loss for x in (trials.constant, *trials.all) if x.loss is not None)
         near = best * (0.004 + _NEAR * (1 - best / (trials.constant.loss or 1))) + 1e-12
-        behind = max(0, min(x.outlook(left * trials.can_go_on(x)) for x in own) - best)
+        behind = max(0, min(x.outlook(left if x in paused else 0) for x in own) - best)
         idle = sum(not x.gain for x in own[1:][-_RECENT:])
         promise = _PROMISE / (1 + (behind / near) ** 2)
         return family.appetite * (earned + promise) * _IDLE**idle + _LEAST_MERIT

@@ -1,18 +1,18 @@
 """The loop of a search: schedule a slice, run it, choose the ensemble again, store the trial."""
 
 import math
-import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import islice
 
-from models.learners.contract import Learner
 from models.learners.fold_data import FoldData
+from trainer.fitting.search.benches import Bench
 from trainer.fitting.search.budget import SHORTEST_SEARCH, Budget
-from trainer.fitting.search.families import Hyperparameters
-from trainer.fitting.search.portfolio import own_families, requested_families
-from trainer.fitting.search.scheduler import Scheduler
+from trainer.fitting.search.final_round import FinalRound
+from trainer.fitting.search.runner import Runner
+from trainer.fitting.search.scheduler import Scheduler, Slice
 from trainer.fitting.search.selection import Selector
 from trainer.fitting.search.trials import Trial, Trials
-from trainer.job.options import TrainOptions
 from utils.log import logger, notice
 
 _REFIT_COST = 1.5  # Of a member's first run.
@@ -20,46 +20,76 @@ _PATIENCE = 200  # A timed search ends early after this many candidates in a row
 
 
 class Search:
+    """The plan that a bench follows. `final_share` of the time is kept for all rows."""
+
     def __init__(
-        self, options: TrainOptions, data: FoldData, trials: Trials, budget: Budget
+        self,
+        runner: Runner,
+        data: FoldData,
+        trials: Trials,
+        budget: Budget,
+        selector: Selector,
+        final_share: float,
     ) -> None:
-        self._data, self._trials, self._budget = data, trials, budget
-        self._requested, own = requested_families(options), own_families(options, data)
-        self._families = {family.name: family for family in self._requested + own}
-        whole = budget.limit if budget.limit == math.inf else budget.spent_before + self._left([])
-        whole = max(whole, SHORTEST_SEARCH)
-        self._scheduler = Scheduler(self._requested, own, trials, options.seed, whole)
+        self._runner, self._data, self._trials, self._budget = runner, data, trials, budget
+        self._selector, self._ensemble = selector, selector.ensemble(trials)
+        whole, self._reserve = math.inf, 0.0
+        if budget.limit < math.inf:
+            whole = budget.spent_before + self._left([])
+            self._reserve = max(0, final_share * whole)
+            seconds = max(0, min(self._reserve, self._left([])))
+            data.stream = data.stream and replace(data.stream, seconds=seconds)
+        whole = max(whole - self._reserve, SHORTEST_SEARCH)
+        self._scheduler = Scheduler(runner.requested, runner.own, trials, data.seed, whole)
+        self._final: FinalRound | None = None
 
-    def run(self, selector: Selector) -> Iterator[tuple[Trial, float]]:
-        """Yields each slice's trial, and the ensemble's score with it.
-
-        Goes past the budget only for its first second, and while there is no model at all.
-        """
-        trials, budget = self._trials, self._budget
-        ensemble = selector.ensemble(trials)
-        while True:
-            owed = SHORTEST_SEARCH - sum(trial.seconds for trial in trials.all)
-            left = max(0, owed, self._left(ensemble.members) - selector.seconds(trials))
-            idle = budget.limit < math.inf and len(trials.all) - max(ensemble.weights) >= _PATIENCE
-            may_start = not trials.finished or (len(trials.all) < budget.most_trials and not idle)
-            if not (planned := self._scheduler.next(ensemble.weights, left, may_start=may_start)):
-                break
-            trial = planned.continues or trials.new(planned.hyperparameters)
-            learner, deadline = self.learner(trial.hyperparameters), time.monotonic() + left
-            trials.run(trial, learner, planned.seconds, deadline)
-            before, ensemble = ensemble, selector.ensemble(trials)
-            trial.gain += max(0, 1 - ensemble.error / before.error)
-            if trials.store(trial, ensemble.weights):
-                ensemble = selector.ensemble(trials)  # As a resumed search would find it.
-            outcome = trial.error or f"{self._data.metric} {trial.score:.6g}"
-            logger.info(f"trial {trial.number}, {trial.title}: {outcome} in {trial.seconds:.1f} s")
-            yield trial, selector.score(ensemble)
-        trials.close()
-        for family in (family for family in self._requested if not trials.of(family.name)):
+    def run(self, bench: Bench) -> Iterator[tuple[Trial, float]]:
+        """Yields each slice's trial, and the ensemble's score with it."""
+        yield from self._slices(bench)
+        bench.close()
+        if self._data.stream and self._trials.finished:
+            logger.info("training the best candidates on all rows")
+            self._final = FinalRound(list(self._runner.families.values()), self._trials)
+            yield from self._slices(Bench(self._runner, self._trials))
+        self._runner.close()
+        for family in (x for x in self._runner.requested if not self._trials.of(x.name)):
             notice(f"the search never reached {family.name}. Raise --time_limit or --max_trials.")
 
-    def learner(self, hyperparameters: Hyperparameters) -> Learner:
-        return self._families[hyperparameters.name].learner_for(hyperparameters.settings)
+    @property
+    def left(self) -> float:
+        """It goes past the budget only for its first second, and while there is no model at all."""
+        trials = self._trials
+        owed = SHORTEST_SEARCH - sum(trial.seconds for trial in trials.all)
+        left = self._left(self._ensemble.members) - self._selector.seconds(trials)
+        return max(0, owed, left - (0 if self._final else self._reserve))
+
+    def next(self, paused: Collection[Trial]) -> Slice | None:
+        trials, weights = self._trials, self._ensemble.weights
+        if self._final:
+            return self._final.next(weights, self.left, paused)
+        idle = self._budget.limit < math.inf and len(trials.all) - max(weights) >= _PATIENCE
+        may_start = not (trials.finished or trials.running) or (self._untried > 0 and not idle)
+        return self._scheduler.next(weights, self.left, paused, may_start=may_start)
+
+    def likely(self) -> Iterator[Slice]:
+        most = int(max(0, self._untried))
+        return islice(self._scheduler.likely(self._ensemble.weights), most)
+
+    @property
+    def _untried(self) -> float:
+        tried = sum(len(self._trials.of(name)) for name in self._runner.families)
+        return self._budget.most_trials - tried
+
+    def _slices(self, bench: Bench) -> Iterator[tuple[Trial, float]]:
+        trials, selector = self._trials, self._selector
+        while trial := bench.advance(self):
+            before, self._ensemble = self._ensemble, selector.ensemble(trials)
+            trial.gain += max(0, 1 - self._ensemble.error / before.error)
+            if trials.store(trial, self._ensemble.weights):
+                self._ensemble = selector.ensemble(trials)  # As a resumed search would find it.
+            outcome = trial.error or f"{self._data.metric} {trial.score:.6g}"
+            logger.info(f"trial {trial.number}, {trial.title}: {outcome} in {trial.seconds:.1f} s")
+            yield trial, selector.score(self._ensemble)
 
     def _left(self, members: list[Trial]) -> float:
         """What further slices may take, leaving enough to finish with these members."""

@@ -20,6 +20,7 @@ Fits = Callable[[list[Trial]], bool]
 
 LARGEST_MEMBERS = 2  # An ensemble may cost as much as so many of the costliest models.
 _STEPS = 25
+_TOLERANCE = 1.01  # A model of all rows with this much of the loss replaces one of the sample.
 _MOST_SPLITS = 3_000_000  # Each takes about 100 bytes in an export.
 # The share of the error that an ensemble must save for each microsecond a row, and for each member.
 _PRICE, _PRICE_OF_A_MEMBER = 1e-5, 5e-5
@@ -81,7 +82,7 @@ class Selector:
         if latency and finished:
             quick = [trial for trial in finished if latency.fits([trial])]
             finished = quick or [min(finished, key=latency.alone)]
-        return [trials.constant, *finished]
+        return [trials.constant, *(x for x in finished if not _is_outgrown(x, finished))]
 
     def _fits(self, members: list[Trial]) -> bool:
         if sum(member.splits for member in members) > _MOST_SPLITS:
@@ -90,6 +91,16 @@ class Selector:
             return self._latency.fits(members)
         most = LARGEST_MEMBERS * self._data.most_microseconds
         return sum(member.microseconds for member in members) <= most
+
+
+def _is_outgrown(trial: Trial, others: Sequence[Trial]) -> bool:
+    """Whether its family has about as good a model of all rows, which luck has favoured less."""
+    return not trial.rows and any(
+        other.rows
+        and other.hyperparameters.name == trial.hyperparameters.name
+        and other.outlook() <= _TOLERANCE * trial.outlook()
+        for other in others
+    )
 
 
 def choose(trials: Sequence[Trial], objective: SelectionError, fits: Fits = bool) -> Ensemble:

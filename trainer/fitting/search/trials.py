@@ -1,4 +1,4 @@
-"""Running a candidate slice by slice, and keeping it in the job folder.
+"""A search's candidates and their results, kept in the job folder.
 
 Only the validation estimates of each family's best few stay in memory. A model is read back if it
 is chosen.
@@ -13,8 +13,9 @@ import numpy as np
 
 from input_pipeline.ops import ARRAYS
 from input_pipeline.ops.trees import Trees
+from models.heads.base import Supervised
 from models.learners.constant import ConstantLearner
-from models.learners.contract import Learner, OutOfTime, Settings, TimeBudget, Training
+from models.learners.contract import Settings, TimeBudget, Training
 from models.learners.fold_data import FoldData
 from models.nodes.ensemble import Linked
 from trainer.fitting.search.families import Hyperparameters
@@ -22,7 +23,6 @@ from trainer.fitting.search.trial_files import TrialFiles
 from utils.arrays import Array
 from utils.frozen import parts
 from utils.log import logger, notice
-from utils.resources import release_memory
 
 _KEPT_OF_A_FAMILY = 6
 _FLATTENING = 0.7  # Each doubling of a training gains this share of what the one before did.
@@ -34,7 +34,9 @@ class Trial:
 
     `slope` is the share of the loss that its last doubling of time removed, and `gain` the share of
     the ensemble's error that it removed. `seconds` leave out shared features, and `last_seconds`
-    are its last slice's. `splits` are its trees'. With an `error`, it has no model or estimates.
+    are its last slice's. `charged` is its part of the clock's time, which trials that run side by
+    side share. `splits` are its trees', and `rows` those that it saw of a stream. With an `error`,
+    it has no model or estimates.
     """
 
     number: int
@@ -42,6 +44,7 @@ class Trial:
     title: str = ""
     seconds: float = 0
     last_seconds: float = 0
+    charged: float = 0
     error: str | None = None
     loss: float | None = None
     slope: float = 0
@@ -50,6 +53,7 @@ class Trial:
     settings: Settings = field(default_factory=dict)
     microseconds: float = 0
     splits: int = 0
+    rows: int = 0
     export_seconds: float = 0
     paused: bool = False
     estimates: Array | None = None
@@ -60,18 +64,45 @@ class Trial:
         worth = _FLATTENING * (1 - _FLATTENING**doublings) / (1 - _FLATTENING)
         return math.inf if self.loss is None else self.loss * (1 - self.slope) ** worth
 
+    def advance(
+        self, training: Training, data: FoldData, head: Supervised, seconds: float
+    ) -> Linked:
+        """Train for so long, take note of the result, and return the model."""
+        began, rows = time.monotonic(), data.plan.validation
+        progress = training.advance(TimeBudget(began + seconds))
+        self.last_seconds = round(time.monotonic() - began, 2)
+        if not np.isfinite(progress.outputs).all():
+            raise FloatingPointError("its outputs are not finite")
+        head = head.corrected(rows, progress.outputs)
+        model = Linked(training.model(), head)
+        self.error, self.estimates = None, head.link(ARRAYS, progress.outputs)
+        self.loss, self.slope = head.stopping_loss(rows, progress.outputs), float(progress.gain)
+        self.score = head.score(data.metric, rows, self.estimates)
+        self.settings, self.paused = progress.settings, bool(progress.paused)
+        self.microseconds, self.rows = float(progress.microseconds), int(progress.rows)
+        self.export_seconds = progress.export_seconds
+        self.splits = sum(len(x.feature) for x in parts(model) if isinstance(x, Trees))
+        return model
+
+
+def head_variants(data: FoldData) -> list[Supervised]:
+    return data.supervised.variants(data.labels[data.plan.training], data.metric)
+
 
 class Trials:
-    """The `constant` model is trial 0, which is always there and is not among `all`."""
+    """The `constant` model is trial 0, which is always there and is not among `all`.
+
+    A trial gets its number when its first slice ends. `running` has the seconds of the slices
+    that are on workers.
+    """
 
     def __init__(self, data: FoldData, files: TrialFiles) -> None:
-        self._data, self._files, self.most_microseconds = data, files, data.most_microseconds
-        self.heads = data.supervised.variants(data.labels[data.plan.training], data.metric)
-        self.all: list[Trial] = []
-        self._paused: dict[str, tuple[Trial, Training]] = {}  # At most one of each family.
-        self._unstored: dict[int, Linked] = {}
-        self.constant = Trial(0, Hyperparameters("constant"), "constant")
-        self._advance(self.constant, ConstantLearner().start(data, self.heads[0], 0), math.inf)
+        self._files, self.most_microseconds = files, data.most_microseconds
+        self.heads, self.all = data.shared(head_variants), list[Trial]()
+        self.running: dict[Trial, float] = {}
+        self.constant, head = Trial(0, Hyperparameters("constant"), "constant"), self.heads[0]
+        model = self.constant.advance(ConstantLearner().start(data, head, 0), data, head, math.inf)
+        self._unstored = {0: model}
         for facts, estimates, kept in files.earlier():
             facts["hyperparameters"] = Hyperparameters(**facts["hyperparameters"])
             trial = replace(Trial(**facts), estimates=estimates)
@@ -85,45 +116,33 @@ class Trials:
         """Those that may still join the ensemble."""
         return [trial for trial in self.all if trial.estimates is not None]
 
-    def of(self, family: str) -> list[Trial]:
-        return [trial for trial in self.all if trial.hyperparameters.name == family]
-
-    def can_go_on(self, trial: Trial) -> bool:
-        return any(trial is paused for paused, _ in self._paused.values())
+    def of(self, family: str, *, all_rows: bool = False) -> list[Trial]:
+        every = (*self.all, *(trial for trial in self.running if not trial.number))
+        wanted = family, all_rows
+        return [x for x in every if (x.hyperparameters.name, x.hyperparameters.all_rows) == wanted]
 
     def new(self, hyperparameters: Hyperparameters) -> Trial:
         traits = hyperparameters.traits + self.heads[hyperparameters.head].traits
-        title = ", ".join([hyperparameters.name, *traits])
-        self.all.append(Trial(len(self.all) + 1, hyperparameters, title))
-        return self.all[-1]
+        return Trial(0, hyperparameters, ", ".join([hyperparameters.name, *traits]))
 
-    def run(self, trial: Trial, learner: Learner, seconds: float, deadline: float) -> None:
-        """One more slice. Its `seconds` count from when it is set up, but end by the `deadline`."""
-        data, own = self._data, trial.hyperparameters
-        began, paused = time.monotonic() - data.shared_seconds, self._paused.pop(own.name, None)
-        training, paused = paused[1] if paused and paused[0] is trial else None, None
-        try:
-            training = training or learner.start(data, self.heads[own.head], own.seed)
-            self._advance(trial, training, min(seconds, deadline - time.monotonic()))
-        except OutOfTime:
-            trial.error, trial.paused, trial.last_seconds = "ran out of time", True, seconds
-        except Exception as error:
-            logger.debug("the candidate's traceback:", exc_info=True)
-            reason = (str(error).strip().splitlines() or [""])[0]
-            trial.error, trial.paused = f"{type(error).__name__}: {reason}", False
-            trial.loss = trial.score = trial.estimates = None
+    def adopt(self, trial: Trial, later: Trial, model: Linked | None, among: int) -> None:
+        """Bring a trial up to its `later` copy, whose slice was one `among` so many at once."""
+        self.running.pop(trial, None)
+        if not trial.number:
+            self.all.append(trial)
+        charged = trial.charged + (later.seconds - trial.seconds) / among
+        vars(trial).update(vars(later), number=trial.number or len(self.all), charged=charged)
+        if model:
+            self._unstored[trial.number] = model
+        elif not trial.paused:
             notice(
                 f"trial {trial.number} ({trial.title}) failed; the search goes on. {trial.error}"
             )
-        if training and trial.paused:
-            self._paused[own.name] = trial, training
-        del training
-        release_memory()
-        trial.seconds = round(trial.seconds + time.monotonic() - data.shared_seconds - began, 2)
 
     def store(self, trial: Trial, members: Collection[int]) -> list[Trial]:
         """Write the trial. Returns those of its family that go: all but `members` and the best."""
-        own = [x for x in self.of(trial.hyperparameters.name) if x.estimates is not None]
+        own = self.of(trial.hyperparameters.name, all_rows=trial.hyperparameters.all_rows)
+        own = [x for x in own if x.estimates is not None]
         own.sort(key=lambda x: (x.number not in members, x.loss))
         dropped = [x for x in own[_KEPT_OF_A_FAMILY:] if x.number not in members]
         self._keep(kept := [x.number for x in self.finished if x not in dropped])
@@ -135,27 +154,6 @@ class Trials:
     def member(self, trial: Trial) -> Linked:
         """The trial's model. Members share the features that they have in common."""
         return self._unstored.get(trial.number) or self._files.model(trial.number)
-
-    def close(self) -> None:
-        """Free the trainings that could have gone on."""
-        self._paused.clear()
-
-    def _advance(self, trial: Trial, training: Training, seconds: float) -> None:
-        began, rows = time.monotonic(), self._data.plan.validation
-        progress = training.advance(TimeBudget(began + seconds))
-        trial.last_seconds = round(time.monotonic() - began, 2)
-        if not np.isfinite(progress.outputs).all():
-            raise FloatingPointError("its outputs are not finite")
-        head = self.heads[trial.hyperparameters.head].corrected(rows, progress.outputs)
-        self._unstored[trial.number] = model = Linked(training.model(), head)
-        trial.error, trial.estimates = None, head.link(ARRAYS, progress.outputs)
-        trial.loss = head.stopping_loss(rows, progress.outputs)
-        trial.slope = float(progress.gain)
-        trial.score = head.score(self._data.metric, rows, trial.estimates)
-        trial.settings, trial.paused = progress.settings, bool(progress.paused)
-        trial.microseconds = float(progress.microseconds)
-        trial.export_seconds = progress.export_seconds
-        trial.splits = sum(len(x.feature) for x in parts(model) if isinstance(x, Trees))
 
     def _keep(self, numbers: Collection[int]) -> None:
         for trial in self.all:

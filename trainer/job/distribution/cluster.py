@@ -54,7 +54,7 @@ class Cluster:
         if len(self.addresses) < 2:
             return None
         if options.searches:
-            return f"--name {options.name} runs on one machine"
+            return f"--name {options.name} runs on one machine, or on a Dask cluster"
         if options.distribute_strategy == "mirrored":
             return "--distribute_strategy mirrored uses one machine"
         return None

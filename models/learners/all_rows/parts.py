@@ -1,0 +1,83 @@
+"""Boosting on one part of the stream, which this machine holds as bins."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import lightgbm
+import numpy as np
+
+from models.learners.contract import Settings
+from utils.arrays import Array
+
+Batch = tuple[Array, Array, Array]  # Features, targets and weights.
+
+
+@dataclass(frozen=True)
+class Load:
+    """A part's `rows`, which `take` gives in batches, and the boosters that it starts from.
+
+    The first columns are `categories`. `settings` are LightGBM's.
+    """
+
+    rows: int
+    batch_rows: int
+    take: Callable[[int], Batch]
+    earlier: Sequence[lightgbm.Booster]
+    categories: list[int]
+    settings: Settings
+
+    def batches(self) -> Iterator[Batch]:
+        for start in range(0, self.rows, self.batch_rows):
+            yield self.take(min(self.batch_rows, self.rows - start))
+
+
+class Part(Protocol):
+    """`booster` has the rounds that were last grown: perhaps a new one, which follows the last."""
+
+    booster: lightgbm.Booster
+
+    def grow(self, most: int, seconds: float) -> int:
+        """Add one round or more, within these bounds. Returns how many."""
+
+
+def raw_outputs(boosters: Sequence[lightgbm.Booster], matrix: Array, threads: int) -> Array:
+    parts = (each.predict(matrix, raw_score=True, num_threads=threads) for each in boosters)
+    return np.asarray(sum(parts))
+
+
+class LocalPart:
+    """`bins` is a data set whose bins the part uses."""
+
+    def __init__(self, load: Load, bins: lightgbm.Dataset) -> None:
+        rows = _Rows(load)
+        dataset = lightgbm.Dataset(
+            rows, rows.targets, bins, categorical_feature=load.categories, params=load.settings
+        ).construct()
+        dataset.set_weight(np.concatenate(rows.weights))
+        if load.earlier:
+            dataset.set_init_score(np.concatenate(rows.starts).ravel("F"))
+        self.booster = lightgbm.Booster(load.settings, dataset)
+
+    def grow(self, most: int, seconds: float) -> int:
+        self.booster.update()
+        return 1
+
+
+class _Rows(lightgbm.Sequence):
+    """Given bins, LightGBM asks for each batch once, in order, and only then for the targets."""
+
+    def __init__(self, load: Load) -> None:
+        self._load, self._batches, self.batch_size = load, load.batches(), load.batch_rows
+        self.targets = np.zeros(load.rows, np.float32)
+        self.weights, self.starts = list[Array](), list[Array]()
+
+    def __len__(self) -> int:
+        return self._load.rows
+
+    def __getitem__(self, rows: int | slice | list[int]) -> Array:
+        matrix, self.targets[rows], weights = next(self._batches)
+        self.weights.append(weights)
+        threads = self._load.settings["num_threads"]
+        self.starts.append(raw_outputs(self._load.earlier, matrix, threads))
+        return matrix

@@ -1,0 +1,116 @@
+"""A search on a real scheduler and worker processes, on loopback."""
+
+import json
+import os
+import subprocess
+import threading
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.support import COMMAND, free_ports, many_levels, saved, signs, stored
+
+pytestmark = pytest.mark.slow
+
+
+def board(fitted):
+    candidates = stored(fitted.folder.file("leaderboard.json"))["candidates"]
+    return [{**each, "seconds": None} for each in candidates]
+
+
+def processor_seconds(*processes):
+    return sum(sum(psutil.Process(each).cpu_times()[:2]) for each in processes)
+
+
+def when_searching(client, action):
+    """Acts on the address of the first worker that is seen in a slice."""
+
+    def watch():
+        while True:
+            for address, keys in client.processing().items():
+                if any(key.startswith("run_on_worker") for key in keys):
+                    return action(address)
+            time.sleep(0.02)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def test_workers_that_die_and_join_leave_the_model_of_one_machine(cluster, fit, capsys):
+    client, workers, start = cluster
+    pids, rows = client.run(os.getpid), many_levels(600, levels=20)
+
+    def replace_one(address):
+        psutil.Process(pids[address]).kill()
+        start("worker", "--no-nanny", "--nthreads", "1")
+
+    when_searching(client, replace_one)
+    flags = {"name": "boostedtrees", "max_trials": 10}
+    there = fit(rows, dask_scheduler=client.scheduler.address, **flags)
+    assert "is lost, so its work is done elsewhere" in capsys.readouterr().err
+    assert sum(worker.poll() is None for worker in workers) == 1
+    here = fit(rows, **flags)
+    assert board(there) == board(here)
+    assert np.array_equal(there.predict(rows), here.predict(rows))
+
+
+def test_workers_do_most_of_a_timed_search(cluster, fit):
+    client, workers, _ = cluster
+    sides = [os.getpid()], [worker.pid for worker in workers]
+    flags = {"name": "boostedtrees", "dask_scheduler": client.scheduler.address}
+    rows, before = many_levels(8000, levels=20), [processor_seconds(*side) for side in sides]
+    fitted = fit(rows, time_limit=16, **flags)
+    own, theirs = np.array([processor_seconds(*side) for side in sides]) - before
+    assert theirs / (own + theirs) > 0.7
+    assert [each["trial"] for each in board(fitted)] == list(range(1, len(board(fitted)) + 1))
+    assert fitted.outcome.validation["rmse"] < 1.1
+
+
+def test_a_table_too_large_for_any_one_worker_is_boosted_on_all(cluster, fit, capsys, monkeypatch):
+    """Each worker has room for two thirds of the rows, and the caller for far fewer."""
+    monkeypatch.setattr("utils.dask_cluster.Worker.room", 4_000_000)
+    client, rows = cluster[0], many_levels(40_000, levels=20)
+    rows["y"] = np.array(["low", "mid", "top"])[np.digitize(rows.y, [-1, 1])]
+    flags = {"name": "boostedtrees", "memory_limit": "20MB", "max_trials": 1, "time_limit": 60}
+    fitted = fit(rows, dask_scheduler=client.scheduler.address, **flags)
+    log, (sample, whole) = capsys.readouterr().err, board(fitted)
+    assert "boosting on the cluster" in log and "lost" not in log
+    assert fitted.outcome.facts["rows"] == 40_000
+    assert whole["score"] < 0.97 * sample["score"]
+
+
+def test_three_replicas_of_vertex_search_together():
+    chief, *others = (f"127.0.0.1:{port}" for port in free_ports(3))
+    flags = ["--train_csv_path", saved(signs(), "rows.csv"), "--target_var=y", "--job-dir=job"]
+    flags += ["--name=boostedtrees", "--max_trials=3"]
+    with ExitStack() as stack:
+        runs = []
+        for pool, index in (("workerpool1", 0), ("workerpool0", 0), ("workerpool1", 1)):
+            pools = {"workerpool0": [chief], "workerpool1": others}
+            spec = {"cluster": pools, "task": {"type": pool, "index": index}}
+            task = {"type": "chief" if pool == "workerpool0" else "worker", "index": index}
+            config = {"cluster": {"chief": [chief], "worker": others}, "task": task}
+            variables = {"CLUSTER_SPEC": json.dumps(spec), "TF_CONFIG": json.dumps(config)}
+            run = subprocess.Popen(
+                [*COMMAND, "train", *flags],
+                env=os.environ | variables,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+            runs.append(stack.enter_context(run))
+            stack.callback(run.kill)
+        logs = [run.communicate(timeout=120)[1] for run in runs]
+    assert [run.returncode for run in runs] == [0, 0, 0], logs
+    assert "3 of 3 replicas have joined" in logs[1]
+    assert not any("Traceback" in log for log in logs), "".join(logs)
+    assert stored("job/metrics.json")["training"]["trials"] == 3
+    assert os.listdir("job/export") == [str(stored("job/metrics.json")["version"])]
+
+
+def test_a_bad_cluster_spec_is_named(command, monkeypatch):
+    monkeypatch.setenv("CLUSTER_SPEC", '{"cluster": {"workerpool1": ["a", "b"]}, "task": {}}')
+    ran = command("train", "--train_csv_path", saved(signs(), "rows.csv"), "--target_var=y")
+    assert ran.status == 2 and "CLUSTER_SPEC is not" in ran.err

@@ -1,0 +1,75 @@
+"""Training candidates slice by slice, in this process."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+
+from threadpoolctl import threadpool_limits
+
+from models.learners.contract import Learner, OutOfTime, Training
+from models.learners.fold_data import FoldData
+from models.nodes.ensemble import Linked
+from trainer.fitting.search.families import Hyperparameters
+from trainer.fitting.search.portfolio import own_families, requested_families
+from trainer.fitting.search.trials import Trial, head_variants
+from trainer.job.options import TrainOptions
+from utils.log import logger
+from utils.resources import granted_cores, release_memory
+
+
+@dataclass(frozen=True)
+class Ran:
+    """A copy of a trial after one more slice. It has no `model` if that had nothing to show."""
+
+    trial: Trial
+    model: Linked | None
+
+
+class Runner:
+    """Keeps the last paused training of each family. A copy on a worker starts with none."""
+
+    def __init__(self, options: TrainOptions, data: FoldData) -> None:
+        self._options, self._data = options, data
+        self.requested, self.own = requested_families(options), own_families(options, data)
+        self.families = {family.name: family for family in self.requested + self.own}
+        self._paused: dict[str, tuple[Hyperparameters, Training]] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Runner, (self._options, replace(self._data, stream=None))
+
+    def learner(self, candidate: Hyperparameters) -> Learner:
+        family = self.families[candidate.name]
+        return family.learner_for(candidate.settings, all_rows=candidate.all_rows)
+
+    def run(self, trial: Trial, seconds: float, left: float = math.inf) -> Ran:
+        """The `seconds` count from when it is set up, but the whole ends within those `left`."""
+        data, own, trial, model = self._data, trial.hyperparameters, replace(trial), None
+        began, deadline = time.monotonic() - data.shared_seconds, time.monotonic() + left
+        held, training = self._paused.pop(own.name, (None, None))
+        if held != own:
+            training = None
+        head = data.shared(head_variants)[own.head]
+        try:
+            training = training or self.learner(own).start(data, head, own.seed)
+            model = trial.advance(training, data, head, min(seconds, deadline - time.monotonic()))
+        except OutOfTime:
+            trial.error, trial.paused, trial.last_seconds = "ran out of time", True, seconds
+        except Exception as error:
+            logger.debug("the candidate's traceback:", exc_info=True)
+            reason = (str(error).strip().splitlines() or [""])[0]
+            trial.error, trial.paused = f"{type(error).__name__}: {reason}", False
+            trial.loss = trial.score = trial.estimates = None
+        if training and trial.paused:
+            self._paused[own.name] = own, training
+        del training
+        release_memory()
+        trial.seconds = round(trial.seconds + time.monotonic() - data.shared_seconds - began, 2)
+        return Ran(trial, model)
+
+    def run_on_worker(self, threads: int, trial: Trial, seconds: float, left: float) -> Ran:
+        with granted_cores(threads), threadpool_limits(1, "blas"):
+            return self.run(trial, seconds, left)
+
+    def close(self) -> None:
+        """Free the trainings that could have gone on."""
+        self._paused.clear()
