@@ -1,6 +1,6 @@
 """Time and peak memory on a table's rows, repeated to two sizes, under `--memory_limit 2GB`.
 
-python -m benchmarks.scale SOURCE.csv[.gz] TARGET
+python -m benchmarks.scale SOURCE.csv[.gz] TARGET [--release CHECKOUT]
 """
 
 import argparse
@@ -21,11 +21,13 @@ SIZES = (200_000_000, 2_000_000_000)
 LIMIT = ["--memory_limit", "2GB"]
 
 
-def measured(*command: object) -> tuple[str, str]:
+def measured(*command: object, checkout: Path | None = None) -> tuple[str, str]:
     """The seconds, and the most that the process and its children held resident together."""
     began, peak = time.monotonic(), 0
     with tempfile.TemporaryFile("w+") as log:
-        run = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=log)
+        run = psutil.Popen(
+            list(map(str, command)), stdout=subprocess.DEVNULL, stderr=log, cwd=checkout
+        )
         while run.poll() is None:
             with suppress(psutil.Error):
                 peak = max(peak, sum(p.memory_info().rss for p in [run, *run.children(True)]))
@@ -44,6 +46,7 @@ def main() -> None:
     parser.add_argument(
         "--time_limit", type=int, default=300, help="That of the search. 0 skips it."
     )
+    parser.add_argument("--release", type=Path, help="Another checkout, to predict in turn.")
     options = parser.parse_args()
     print_heading(["File", "Command", "Seconds", "Peak, GB"])
     with tempfile.TemporaryDirectory() as scratch:
@@ -64,6 +67,11 @@ def main() -> None:
             print_row(name, "one epoch of `dnnregressor`", *measured(*train, *epoch))
             output = ["--output", Path(scratch, "predictions.csv")]
             print_row(name, "`predict`", *measured(*COMMAND, "predict", job, path, *output, *LIMIT))
+            if (release := options.release) and size == options.sizes[0]:
+                measured(*train, *epoch[:-1], Path(scratch, "release"), checkout=release)
+            if release:  # The same network, though it learned from the smallest file.
+                given = [*COMMAND, "predict", Path(scratch, "release"), path, *output, *LIMIT]
+                print_row(name, "The release's `predict`", *measured(*given, checkout=release))
             reading = [
                 sys.executable,
                 "-c",

@@ -54,6 +54,11 @@ def exists(path: str) -> bool:
     return filesystem.exists(inner)
 
 
+def size(path: str) -> int:
+    filesystem, inner = locate(path)
+    return filesystem.info(inner).get("size") or 0
+
+
 def stamp(path: str) -> object:
     """What changes when a file is written or deleted."""
     filesystem, inner = locate(path)

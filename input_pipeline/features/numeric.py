@@ -90,8 +90,10 @@ class Datetime(Frozen):
 
     def parts(self, ops: Ops[T], numbers: T) -> T:
         """Float64 `[rows, parts]`, NaN where missing."""
-        parts = calendar(ops, ops.columns(numbers, self.dates))
-        return ops.columns(ops.concatenate([parts[part] for part in _PERIODS]), self.kept)
+        # Flat, since ONNX Runtime is many times slower along a short last axis.
+        parts = calendar(ops, ops.reshape(ops.columns(numbers, self.dates), [-1]))
+        tables = [ops.reshape(parts[part], [-1, len(self.dates)]) for part in _PERIODS]
+        return ops.columns(ops.concatenate(tables), self.kept)
 
     def ids(self, ops: Ops[T], parts: T) -> T:
         return ops.cast(ops.where(ops.is_nan(parts), 0.0, ops.floor(parts) + 1), "int32")

@@ -2,46 +2,20 @@
 
 import json
 import os
+import pickle
 import shutil
 import socket
-import subprocess
-import sys
 import threading
-from contextlib import ExitStack
 from pathlib import Path
 
+import pandas as pd
 import pytest
-from distributed import Client
 
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading.table import Table
 from tests.support import ROOT, saved, signs, stored
 
 pytestmark = pytest.mark.slow
-
-DASK = [sys.executable, "-m", "dask"]
-
-
-@pytest.fixture
-def cluster():
-    address = os.path.abspath("scheduler.json")
-    with ExitStack() as stack:
-
-        def start(*arguments, folder="."):
-            shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-            run = subprocess.Popen(
-                [*DASK, *arguments, *shared, "--scheduler-file", address],
-                cwd=folder,
-                stderr=subprocess.DEVNULL,
-                env=os.environ | {"DASK_TEMPORARY_DIRECTORY": os.getcwd()},
-            )
-            stack.enter_context(run)
-            stack.callback(run.kill)
-            return run
-
-        start("scheduler", "--port", "0")
-        workers = [start("worker", "--no-nanny", "--nthreads", "1") for _ in range(2)]
-        client = stack.enter_context(Client(scheduler_file=address, set_as_default=False))
-        client.wait_for_workers(2, timeout=60)
-        yield client, workers, start
 
 
 def tasks_run(client):
@@ -86,6 +60,26 @@ def test_a_job_survives_losing_a_worker_and_equals_a_local_one(cluster, command)
     assert "ragged.csv, line 12002" in command("profile", "ragged.csv", *remote).err
 
 
+def test_workers_read_their_own_parts_and_predict_writes_a_file_for_each(cluster, command, fit):
+    client, rows = cluster[0], signs(40_000)
+    model = fit(signs(), name="boostedtrees", max_trials=1).runnable()
+    path, flags = saved(rows, "rows.csv"), ["--block_size", 200_000]
+    remote = [*flags, "--dask_scheduler", client.scheduler.address]
+    table = Table(path, ReadOptions(block_size=200_000, dask_scheduler=client.scheduler.address))
+    assert sum(table.map(lambda block: block.rows)) == 40_000
+    assert max(len(pickle.dumps(task)) for task in table.sources[0].tasks(200_000)) < 2000
+
+    assert command("predict", model, path, *remote, "--output", "out/part-*.csv").status == 0
+    parts = [pd.read_csv(each) for each in sorted(Path("out").iterdir())]
+    command("predict", model, path, *flags, "--output", "whole.csv")
+    assert len(parts) == 5
+    assert pd.concat(parts, ignore_index=True).equals(pd.read_csv("whole.csv"))
+    assert "would mix" in command("predict", model, path, "--output", "out/part-*.csv").err
+    Path("ragged.csv").write_text(Path(path).read_text() + "1\n")
+    ran = command("predict", model, "ragged.csv", *remote, "--output", "out/more-*.csv")
+    assert "line 40002" in ran.err and len(os.listdir("out")) == 5
+
+
 def test_workers_of_another_release_are_named(cluster, command):
     client, _, start = cluster
     sound = set(client.nthreads())
@@ -105,7 +99,7 @@ def test_workers_of_another_release_are_named(cluster, command):
 
 
 def test_a_scheduler_without_workers_is_named(cluster, command, monkeypatch):
-    monkeypatch.setattr("input_pipeline.reading.workers._SECONDS_FOR_A_WORKER", 0.5)
+    monkeypatch.setattr("utils.dask_cluster._SECONDS_FOR_A_WORKER", 0.5)
     client, workers, _ = cluster
     for worker in workers:
         worker.kill()
@@ -117,7 +111,7 @@ def test_a_scheduler_without_workers_is_named(cluster, command, monkeypatch):
 
 
 def test_a_scheduler_that_does_not_answer_is_named(command, monkeypatch):
-    monkeypatch.setattr("input_pipeline.reading.workers._SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr("utils.dask_cluster._SECONDS_TO_CONNECT", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         ran = command("profile", saved(signs(), "rows.csv"), "--dask_scheduler", address)

@@ -18,8 +18,7 @@ def run(arguments: Sequence[str]) -> None:
     model, files, flags = read_arguments("evaluate", [Report, ShotOptions], arguments)
     options = _Options.parse(flags)
 
-    from trainer.export.opening import open_export
-    from trainer.scoring.batch import evaluate
+    from trainer.scoring.batch import evaluate, export_for
 
-    report = evaluate(open_export(model), files, options, options.shot_bounds)
+    report = evaluate(export_for(model, files, options), files, options, options.shot_bounds)
     print(json.dumps(report, indent=1) if options.as_json else metrics_text(report))

@@ -1,5 +1,6 @@
 """`tabkiln predict`."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,9 @@ class Output(Options):
     """Output"""
 
     output: Text | None = option(
-        None, "A .csv, .jsonl or .parquet file. Default: CSV on standard output."
+        None,
+        "A .csv, .jsonl or .parquet file. A * in its name gives a numbered file for each block. "
+        "Default: CSV on standard output.",
     )
     escape_formulas: bool = option(
         True, "In CSV, put an apostrophe before text that a spreadsheet would run as a formula."
@@ -49,17 +52,19 @@ def write_answers(command: str, arguments: Sequence[str]) -> None:
     model, files, flags = read_arguments(command, [Output], arguments)
     options = _Options.parse(flags)
 
-    from trainer.scoring.writers import output_format, write_tables
+    from trainer.scoring.writers import output_format, write_parts, write_tables
     from utils.storage import absolute
 
     output_format(options.output)
     if options.output and absolute(options.output) in map(absolute, files):
         raise InputError(f"--output {options.output} is also an input. Name another file.")
 
-    from trainer.export.opening import open_export
-    from trainer.scoring.batch import predictions
+    from trainer.scoring.batch import export_for, predictions
     from trainer.scoring.shapley import explanations
 
     answers = explanations if command == "explain" else predictions
-    tables = answers(open_export(model), files, options)
-    write_tables(tables, options.output, escape_formulas=options.escape_formulas)
+    tables = answers(export_for(model, files, options), files, options)
+    if options.output and "*" in os.path.basename(options.output):
+        write_parts(tables, options.output, escape_formulas=options.escape_formulas)
+    else:
+        write_tables(tables, options.output, escape_formulas=options.escape_formulas)

@@ -11,6 +11,7 @@ from models.heads.registry import head_for
 from trainer.export.description import Description
 from utils import storage
 from utils.arrays import Array, Arrays
+from utils.resources import granted_cores
 
 _ROWS_A_CALL = 1024
 _OUTPUTS_A_CALL = 1_000_000
@@ -68,4 +69,5 @@ def rows_of(request: Arrays, rows: Array | slice) -> Arrays:
 
 @lru_cache(maxsize=1)
 def _opened_once(path: str, identity: str) -> Export:
-    return import_module("trainer.export.opening").open_export(path)
+    with granted_cores(1):  # Each of the worker's threads has a block of its own.
+        return import_module("trainer.export.opening").open_export(path)

@@ -1,19 +1,34 @@
 """Predictions and scores for a table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
+from input_pipeline.reading import workers
 from input_pipeline.reading.table import Data
 from models.heads.evaluation import Report, sampled
 from models.heads.registry import head_for
 from trainer.export.export import Export
+from trainer.export.opening import open_export
 from trainer.scoring.references import reference_rows
 from trainer.scoring.requests import Request, over_requests
+from utils import storage
 from utils.arrays import Array, Arrays
 from utils.metrics import Scored
+from utils.resources import granted_cores, usable_cores
+
+_FILES_MEASURED = 100  # In a bucket, each takes a request.
+
+
+def export_for(path: str, files: Sequence[str], options: ReadOptions) -> Export:
+    """With large files, blocks keep the cores busy, and the model's own threads would only spin."""
+    options = workers.fitted(options)
+    size = sum(map(storage.size, files[:_FILES_MEASURED]))
+    blocks = min(workers.side_by_side(options), size // options.block_size)
+    with granted_cores(usable_cores() // max(1, blocks)):
+        return open_export(path)
 
 
 def predictions(export: Export, data: Data, options: ReadOptions) -> Iterator[pa.Table]:

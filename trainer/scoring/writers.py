@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import posixpath
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -42,6 +44,24 @@ def write_tables(tables: Iterable[pa.Table], path: str | None, *, escape_formula
             _write_json_lines(tables, file)
         else:
             _write_csv(tables, file, escape_formulas)
+
+
+def write_parts(tables: Iterable[pa.Table], pattern: str, *, escape_formulas: bool) -> None:
+    """A file for each table, whose number takes the place of the `*`. A failure leaves none."""
+    folder, name = posixpath.split(pattern)
+    start, end = name.split("*", 1)
+    for found in storage.children(folder or "."):
+        if re.fullmatch(rf"{re.escape(start)}\d+{re.escape(end)}", found):
+            raise InputError(
+                f"--output {pattern}: {found} is already there, and would mix with the new parts. "
+                "Move the earlier parts away, or name another folder."
+            )
+    with ExitStack() as undo:
+        for number, table in enumerate(tables):
+            path = posixpath.join(folder, f"{start}{number:06}{end}")
+            write_tables([table], path, escape_formulas=escape_formulas)
+            undo.callback(storage.remove, path)
+        undo.pop_all()
 
 
 def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
@@ -86,8 +106,9 @@ def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], escape_formulas: boo
         if not index:
             file.write(",".join(cells(pa.array(table.column_names)).to_pylist()).encode() + b"\n")
         if len(table):
-            lines = pc.binary_join_element_wise(*map(cells, table.columns), ",")
-            file.write("\n".join(lines.to_pylist()).encode() + b"\n")
+            lines = pc.binary_join_element_wise(*map(cells, table.columns), ",").combine_chunks()
+            text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
+            file.write(text[0].as_buffer().to_pybytes() + b"\n")
     if escaped:
         notice(
             f"{escaped:,} cell(s) got a leading apostrophe, so that a spreadsheet does not run "

@@ -19,6 +19,8 @@ _ACTIVATIONS = {
     "softmax": "Softmax", "log_softmax": "LogSoftmax",
 }  # fmt: skip
 
+_FEW_COLUMNS = 16
+
 
 class OnnxOps(Ops[OnnxTensor]):
     """Text is a tensor of trimmed strings, which `characters` normalises. A count is `[1]`."""
@@ -80,6 +82,13 @@ class OnnxOps(Ops[OnnxTensor]):
         return self.graph.node(
             "Gather", values, indices, axis=axis, rank=values.rank + indices.rank - 1
         )
+
+    def columns(self, values: OnnxTensor, indices: Sequence[int] | Array) -> OnnxTensor:
+        """Gather copies a column cell by cell, but a row at once."""
+        if values.rank != 2 or np.ndim(indices) != 1 or len(indices) <= _FEW_COLUMNS:
+            return super().columns(values, indices)
+        rows = self.take(self.transpose(values, [1, 0]), np.asarray(indices, np.int32))
+        return self.transpose(rows, [1, 0])
 
     def concatenate(self, parts: Sequence[Operand], axis: int = 1) -> OnnxTensor:
         if len(parts) == 1:
