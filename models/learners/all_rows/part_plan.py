@@ -70,6 +70,6 @@ def part_plan(source: TrainingRows, costs: Costs, cluster: DaskCluster | None) -
     each, where = math.ceil(source.count / parts), "the cluster" if there > rows else "this machine"
     logger.info(f"boosting on {where}, {each:,} rows at a time")
     turns = max(1, min(parts / _FIRST_PASS, _LOADING * loadable / each))
-    share = min(1, growable * cores / each / costs.rounds)
+    share = min(1, max(0.01, growable * cores / each / costs.rounds))
     turn = max(1, int(share * costs.rounds / turns)) if parts > 1 else math.inf
     return PartPlan(each, turn, cluster if there > rows else None, share)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from trainer.fitting.search.families import Hyperparameters, ModelFamily
 from trainer.fitting.search.scheduler import Slice
@@ -37,6 +38,15 @@ class FinalRound:
             if not begun[family.name] and left >= family.least_seconds:
                 share = _OPENINGS / len(begun) if len(begun) > 1 else 1
                 return Slice(family, candidate, share * left)
+        return self._continued(begun, weights, left, paused)
+
+    def _continued(
+        self,
+        begun: dict[str, Trial | None],
+        weights: dict[int, float],
+        left: float,
+        paused: Collection[Trial],
+    ) -> Slice | None:
         hopeful = {
             name: trial
             for name, trial in begun.items()
@@ -72,13 +82,11 @@ class FinalRound:
             if trial.loss is not None
         ]
         if not tried:
-            eager = (x for x in families if x.eager and not self._trials.of(x.name))
-            return next(
-                ((x, Hyperparameters(x.name, x.settings, all_rows=True)) for x in eager), None
-            )
+            untried = [x for x in families if x.eager and not self._trials.of(x.name)]
+            if not untried:
+                return None
+            return untried[0], Hyperparameters(untried[0].name, untried[0].settings, all_rows=True)
         _, number, family, trial = min(tried)
-        own = trial.hyperparameters
-        settings = own.settings | {"sample": trial.settings | {"seconds": trial.seconds}}
-        return family, Hyperparameters(
-            own.name, settings, own.head, own.seed, number, all_rows=True
-        )
+        own, sample = trial.hyperparameters, trial.settings | {"seconds": trial.seconds}
+        settings = own.settings | {"sample": sample}
+        return family, replace(own, settings=settings, refines=number, all_rows=True)
