@@ -28,7 +28,7 @@ class Cells:
     def of(cls, column: pa.Array | pa.ChunkedArray) -> "Cells":
         """From an Arrow column of strings, dictionary-encoded or not."""
         if not pa.types.is_dictionary(column.type):
-            column = pc.dictionary_encode(column.fill_null(""))
+            column = pc.dictionary_encode(column.fill_null("") if column.null_count else column)
         if isinstance(column, pa.ChunkedArray):
             column = column.combine_chunks()
         return cls(pc.utf8_trim(column.dictionary, PADDING), column.indices.to_numpy())

@@ -146,13 +146,15 @@ class _Batch:
 
     def draft(self) -> Draft:
         written = {x: y[:_SAMPLE_ROWS] for x, y in self.columns.items() if _is_text(y)}
-        return Draft({x: Cells.of(y.cast(pa.string())) for x, y in written.items()}, self.block)
+        sample = {name: Cells.of(column.cast(pa.string())) for name, column in written.items()}
+        whole = {x: y for x, y in sample.items() if len(self.columns[x]) <= _SAMPLE_ROWS}
+        return Draft(sample, partial(self.block, known=whole))
 
-    def block(self, shown: Conventions) -> Block:
+    def block(self, shown: Conventions, known: dict[str, Cells] | None = None) -> Block:
         found, cells = Conventions(self.decimal or shown.decimal or ".", shown.day_first), {}
         for name, column in self.columns.items():
             try:
-                cells[name] = Cells.of(_text(column, found.decimal))
+                cells[name] = (known or {}).get(name) or Cells.of(_text(column, found.decimal))
             except pa.ArrowException:  # Lists, structs and bytes that are not text.
                 written = [None if cell is None else str(cell) for cell in column.to_pylist()]
                 cells[name] = Cells.of(pa.array(written, pa.string()))
