@@ -11,6 +11,7 @@ from utils.arrays import Array
 from utils.resources import usable_cores
 
 MOST_LEAVES = 256  # Larger trees are many times slower in a SavedModel.
+_FEW_COLUMNS = 4
 _PATIENCE = 1.5  # In rate times rounds, without a new best.
 # Where a row's cost allows few rounds, the rate rises until rate times rounds reaches this way.
 _LEAST_WAY, _HIGHEST_RATE = 10, 0.25
@@ -30,6 +31,9 @@ class BoostingRounds:
         if "rounds" not in settings:
             rate = max(settings["learning_rate"], min(_HIGHEST_RATE, _LEAST_WAY / affordable))
             settings = settings | {"rounds": affordable, "learning_rate": rate}
+        if width <= _FEW_COLUMNS:  # A share of them could be one, which shows no interaction.
+            share = max(settings.get("feature_fraction", 1), min(1, 2 / width))
+            settings = settings | {"feature_fraction": share}
         self._running = {"verbose": -1, "num_threads": max(1, usable_cores() // len(data.folds))}
         self._settings = {
             "objective": head.tuning.boosting_objective,

@@ -18,11 +18,12 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.schema import Column
 from input_pipeline.splits.folds import Fold
 from input_pipeline.values import Values
+from models.learners.boosting import Boosting
 from models.learners.contract import OutOfTime, TimeBudget
 from models.learners.feature_choice import FeatureChoice
 from models.learners.matrices import GeneratedMatrices
 from tests.models.back_ends import assert_back_ends_agree, awkward
-from tests.support import EXAMPLE, fold_data_of, for_target, line, mixed, saved
+from tests.support import EXAMPLE, fold_data_of, for_target, line, many_levels, mixed, saved
 from trainer.fitting.search.portfolio import own_families, requested_families
 from trainer.job.options import TrainOptions
 
@@ -220,3 +221,10 @@ def test_ngrams_see_spelling_and_never_span_rows():
         np.testing.assert_allclose(
             ngrams.matrix(values.take([row])).toarray()[0], matrix[row], 1e-6
         )
+
+
+def test_boosting_sees_the_interaction_of_a_tables_only_two_columns():
+    data = replace(fold_data_of(many_levels(3000, levels=10)), most_microseconds=20)
+    settings = {"num_leaves": 16, "learning_rate": 0.2, "feature_fraction": 0.5}
+    outputs = Boosting(settings).start(data, data.supervised, 0).advance(TimeBudget()).outputs
+    assert data.supervised.stopping_loss(data.plan.validation, outputs) < 1.1

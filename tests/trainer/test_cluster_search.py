@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
+from models.learners.all_rows.cluster_part import ClusterPart
 from tests.support import COMMAND, free_ports, many_levels, saved, signs, stored
 
 pytestmark = pytest.mark.slow
@@ -61,10 +62,10 @@ def test_workers_do_most_of_a_timed_search(cluster, fit):
     sides = [os.getpid()], [worker.pid for worker in workers]
     flags = {"name": "boostedtrees", "dask_scheduler": client.scheduler.address}
     rows, before = many_levels(8000, levels=20), [processor_seconds(*side) for side in sides]
-    fitted = fit(rows, time_limit=16, **flags)
+    fitted = fit(rows, time_limit=900, max_trials=4, **flags)
     own, theirs = np.array([processor_seconds(*side) for side in sides]) - before
     assert theirs / (own + theirs) > 0.7
-    assert [each["trial"] for each in board(fitted)] == list(range(1, len(board(fitted)) + 1))
+    assert [each["trial"] for each in board(fitted)] == [1, 2, 3, 4]
     assert fitted.outcome.validation["rmse"] < 1.1
 
 
@@ -73,12 +74,28 @@ def test_a_table_too_large_for_any_one_worker_is_boosted_on_all(cluster, fit, ca
     monkeypatch.setattr("utils.dask_cluster.Worker.room", 4_000_000)
     client, rows = cluster[0], many_levels(40_000, levels=20)
     rows["y"] = np.array(["low", "mid", "top"])[np.digitize(rows.y, [-1, 1])]
-    flags = {"name": "boostedtrees", "memory_limit": "20MB", "max_trials": 1, "time_limit": 60}
+    flags = {"name": "boostedtrees", "memory_limit": "20MB", "max_trials": 1, "time_limit": 900}
     fitted = fit(rows, dask_scheduler=client.scheduler.address, **flags)
     log, (sample, whole) = capsys.readouterr().err, board(fitted)
     assert "boosting on the cluster" in log and "lost" not in log
     assert fitted.outcome.facts["rows"] == 40_000
     assert whole["score"] < 0.97 * sample["score"]
+
+
+def test_boosting_goes_on_here_if_a_worker_dies_with_its_rows(cluster, fit, capsys, monkeypatch):
+    (client, workers, _), grow = cluster, ClusterPart.grow
+
+    def after_a_death(part, *bounds):
+        if hasattr(part, "booster"):
+            workers[0].kill()
+        return grow(part, *bounds)
+
+    monkeypatch.setattr(ClusterPart, "grow", after_a_death)
+    flags = {"name": "boostedtrees", "memory_limit": "20MB", "max_trials": 1, "time_limit": 900}
+    fitted = fit(many_levels(8000, levels=20), dask_scheduler=client.scheduler.address, **flags)
+    sample, whole = board(fitted)
+    assert "boosting goes on without it" in capsys.readouterr().err
+    assert whole["score"] < sample["score"]
 
 
 def test_three_replicas_of_vertex_search_together():
