@@ -21,13 +21,20 @@ class Stamped:
     path: str
     stamp: object
 
+    def require_unchanged(self) -> None:
+        if storage.stamp(self.path) != self.stamp:
+            raise self._changed()
+
     def read(self, start: int, length: int) -> bytes:
         with suppress(OSError, InputError):
-            if storage.stamp(self.path) == self.stamp:
-                with storage.open_binary(self.path) as file:
-                    file.seek(start)
-                    return file.read(length)
-        raise OutOfReach(
+            self.require_unchanged()
+            with storage.open_binary(self.path) as file:
+                file.seek(start)
+                return file.read(length)
+        raise self._changed()
+
+    def _changed(self) -> OutOfReach:
+        return OutOfReach(
             f"{self.path} changed while it was being read. Run again once it is whole, or on "
             "a copy."
         )
@@ -49,7 +56,10 @@ class ByteRange:
 
 
 def byte_ranges(file: Stamped, delimiter: str, size: int, skip_lines: int) -> list[ByteRange]:
-    """Empty if the file is out of reach, has a fault, or is not stored as it is parsed."""
+    """The ranges of a CSV file's blocks.
+
+    Empty if the file is out of reach, has a fault, or is not stored as it is parsed.
+    """
     streamed = 0
 
     def counted() -> Iterator[bytes]:

@@ -87,11 +87,7 @@ class Table:
     def require_unchanged(self) -> None:
         """That every pass so far has seen the same files."""
         for path, stamp in self._stamps.items():
-            if storage.stamp(path) != stamp:
-                raise InputError(
-                    f"{path} changed while it was being read. Run again once it is whole, or on "
-                    "a copy."
-                )
+            Stamped(path, stamp).require_unchanged()
 
     def map(self, function: Callable[[Block], Result], size: int | None = None) -> Iterator[Result]:
         """Each block's result, in order, with few in memory at a time. `size` is a block's."""
