@@ -23,7 +23,10 @@ _UNLIMITED = 8_000_000_000  # What a worker without a memory limit is taken to h
 
 @dataclass(frozen=True)
 class Worker:
-    """`memory` is its limit, in bytes."""
+    """A Dask worker's threads and memory.
+
+    `memory` is its limit, in bytes.
+    """
 
     threads: int
     memory: int
@@ -35,7 +38,10 @@ class Worker:
 
 
 class DaskCluster:
-    """Dask's futures are typed as `Any`, since an install that only scores has no Dask."""
+    """A Dask client, with waits that notice dead workers.
+
+    Dask's futures are typed as `Any`, since an install that only scores has no Dask.
+    """
 
     def __init__(self, client: Any, address: str) -> None:
         self.client, self._address = client, address
@@ -54,7 +60,10 @@ class DaskCluster:
         return self.client.scatter(values, [worker], hash=False, timeout=_SECONDS_TO_CONNECT)
 
     def start(self, worker: str | None, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Without a `worker`, any may run it, and another does if that one dies."""
+        """Submit a task, and return its future.
+
+        Without a `worker`, any may run it, and another does if that one dies.
+        """
         import dask
 
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
@@ -90,7 +99,10 @@ class DaskCluster:
         return done.result()
 
     def require_this_release(self, workers: list[str] | None = None) -> None:
-        """Other code would fail in obscure ways, or read cells by other rules."""
+        """Refuse a scheduler or workers that run other source.
+
+        Other code would fail in obscure ways, or read cells by other rules.
+        """
         found = self.client.run(fingerprint, workers=workers, on_error="return")
         try:
             found[self._address] = self.client.run_on_scheduler(fingerprint)
@@ -108,7 +120,10 @@ class DaskCluster:
 
 @contextmanager
 def connected(address: str, *, as_default: bool = False) -> Iterator[DaskCluster]:
-    """`distributed.wait`, which LightGBM calls too, knows only the default client."""
+    """A connection to the scheduler, checked to run this release.
+
+    `distributed.wait`, which LightGBM calls too, knows only the default client.
+    """
     try:
         from distributed import Client, Security, rpc
     except ImportError as error:

@@ -25,7 +25,10 @@ def usable_cores() -> int:
 
 @contextmanager
 def granted_cores(count: int) -> Iterator[None]:
-    """For work that shares the machine with other work, as on a Dask worker."""
+    """Lower `usable_cores` within the block.
+
+    For work that shares the machine with other work, as on a Dask worker.
+    """
     token = _GRANTED_CORES.set(min(count, _machine_cores()))
     try:
         yield

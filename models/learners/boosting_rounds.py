@@ -19,7 +19,10 @@ _LEAST_GAIN = 1e-5  # Of the first round's loss, for each unit of rate times rou
 
 
 class BoostingRounds:
-    """Each fold learns from `rows` rows of `width` columns. A subclass grows the trees."""
+    """The base of a boosting run with early stopping.
+
+    Each fold learns from `rows` rows of `width` columns. A subclass grows the trees.
+    """
 
     def __init__(
         self, settings: Settings, data: FoldData, head: Supervised, rows: int, width: int
@@ -90,7 +93,10 @@ class BoostingRounds:
         return self._settings | dict(zip(names, own, strict=True))
 
     def _reach(self, rounds: int, budget: TimeBudget) -> bool:
-        """More rounds must gain a little to count as better. Without validation, they all do."""
+        """Grow to so many rounds and validate. Returns whether that was in time.
+
+        More rounds must gain a little to count as better. Without validation, they all do.
+        """
         if not self._grow(rounds, budget):
             return False
         self._rounds, losses, rows = rounds, self._losses, self._data.plan.validation

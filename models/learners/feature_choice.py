@@ -17,7 +17,7 @@ from models.nodes.features import PlainFeatures
 from utils.arrays import Array
 from utils.resources import usable_cores
 
-_MOST_LEVELS = 250
+PLAIN_LEVELS = 250  # The most that a category keeps among the plain features.
 _MANY = 100
 _STRONGEST_NUMBERS = 6
 _MOST_SINGLES = 24
@@ -36,7 +36,7 @@ def plain_matrix(data: FoldData) -> tuple[PlainFeatures, Array]:
     numbers = schema.features("numeric", "datetime")
     hidden = schema.guide_columns.time_column if schema.forecasts else None
     plain = PlainFeatures(
-        Categorical.of(schema.features("categorical"), _MOST_LEVELS),
+        Categorical.of(schema.features("categorical"), PLAIN_LEVELS),
         np.array([column.name != hidden for column in numbers], np.float64),
         [Characters.of(*each) for each in enumerate(schema.features("text"))],
         Datetime.of(numbers),

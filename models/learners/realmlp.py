@@ -37,7 +37,10 @@ class RealMlpLearner:
 
 
 class RealMlpTraining:
-    """`best_steps` went into the best weights."""
+    """RealMLP in training on the batches of a feed.
+
+    `best_steps` went into the best weights.
+    """
 
     def __init__(
         self,

@@ -20,7 +20,10 @@ _SCALER_ROWS = 20_000
 
 
 class Feed(Protocol):
-    """Each fold takes its row of `columns` from the scaler's. An epoch has so many `rows`."""
+    """A source of RealMLP's batches.
+
+    Each fold takes its row of `columns` from the scaler's. An epoch has so many `rows`.
+    """
 
     features: Node
     scaler: Scaler
@@ -36,7 +39,10 @@ class Feed(Protocol):
 
 
 class ResidentFeed:
-    """All rows stay in one tensor."""
+    """The feed of a table in memory.
+
+    All rows stay in one tensor.
+    """
 
     def __init__(
         self, data: FoldData, head: Supervised, random: np.random.Generator, *, generated: bool

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
-from models.learners.all_rows.cluster_part import ClusterPart
+from models.learners.all_rows.cluster_partition import ClusterPartition
 from tests.support import COMMAND, free_ports, many_levels, saved, signs, stored
 
 pytestmark = pytest.mark.slow
@@ -83,14 +83,14 @@ def test_a_table_too_large_for_any_one_worker_is_boosted_on_all(cluster, fit, ca
 
 
 def test_boosting_goes_on_here_if_a_worker_dies_with_its_rows(cluster, fit, capsys, monkeypatch):
-    (client, workers, _), grow = cluster, ClusterPart.grow
+    (client, workers, _), grow = cluster, ClusterPartition.grow
 
     def after_a_death(part, *bounds):
         if hasattr(part, "booster"):
             workers[0].kill()
         return grow(part, *bounds)
 
-    monkeypatch.setattr(ClusterPart, "grow", after_a_death)
+    monkeypatch.setattr(ClusterPartition, "grow", after_a_death)
     flags = {"name": "boostedtrees", "memory_limit": "20MB", "max_trials": 1, "time_limit": 900}
     fitted = fit(many_levels(8000, levels=20), dask_scheduler=client.scheduler.address, **flags)
     sample, whole = board(fitted)

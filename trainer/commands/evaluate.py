@@ -18,7 +18,7 @@ def run(arguments: Sequence[str]) -> None:
     model, files, flags = read_arguments("evaluate", [Report, ShotOptions], arguments)
     options = _Options.parse(flags)
 
-    from trainer.scoring.batch import evaluate, export_for
+    from trainer.scoring.batch import evaluate, open_for_files
 
-    report = evaluate(export_for(model, files, options), files, options, options.shot_bounds)
+    report = evaluate(open_for_files(model, files, options), files, options, options.shot_bounds)
     print(json.dumps(report, indent=1) if options.as_json else metrics_text(report))

@@ -59,11 +59,11 @@ def write_answers(command: str, arguments: Sequence[str]) -> None:
     if options.output and absolute(options.output) in map(absolute, files):
         raise InputError(f"--output {options.output} is also an input. Name another file.")
 
-    from trainer.scoring.batch import export_for, predictions
+    from trainer.scoring.batch import open_for_files, predictions
     from trainer.scoring.shapley import explanations
 
     answers = explanations if command == "explain" else predictions
-    tables = answers(export_for(model, files, options), files, options)
+    tables = answers(open_for_files(model, files, options), files, options)
     if options.output and "*" in os.path.basename(options.output):
         write_parts(tables, options.output, escape_formulas=options.escape_formulas)
     else:

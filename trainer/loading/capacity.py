@@ -43,7 +43,10 @@ def capacity_for(
 
 
 def _sample(options: TrainOptions, schema: Schema, target: Target) -> Capacity:
-    """Far past the limit, a smaller one leaves time and memory for all the rows."""
+    """The size of a search's sample.
+
+    Far past the limit, a smaller one leaves time and memory for all the rows.
+    """
     room = min([_search_room(options), *_rooms_of_workers(options)])
     rows = room / _search_bytes(schema, target)[1]
     return Capacity(max(_FEWEST_ROWS, int(rows * min(1, max(0.5, rows / schema.rows)))))
@@ -94,7 +97,10 @@ def _search_room(options: TrainOptions) -> int:
 
 
 def _rooms_of_workers(options: TrainOptions) -> list[int]:
-    """Each holds the whole sample."""
+    """The bytes that each Dask worker has for data.
+
+    Each holds the whole sample.
+    """
     if not options.dask_scheduler:
         return []
     with connected(options.dask_scheduler) as cluster:

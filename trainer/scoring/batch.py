@@ -22,8 +22,11 @@ from utils.resources import granted_cores, usable_cores
 _FILES_MEASURED = 100  # In a bucket, each takes a request.
 
 
-def export_for(path: str, files: Sequence[str], options: ReadOptions) -> Export:
-    """With large files, blocks keep the cores busy, and the model's own threads would only spin."""
+def open_for_files(path: str, files: Sequence[str], options: ReadOptions) -> Export:
+    """The export, opened with as many threads as suit these files.
+
+    With large files, blocks keep the cores busy, and the model's own threads would only spin.
+    """
     options = workers.fitted(options)
     size = sum(map(storage.size, files[:_FILES_MEASURED]))
     blocks = min(workers.side_by_side(options), size // options.block_size)

@@ -13,10 +13,10 @@ import numpy as np
 
 from input_pipeline.nodes import Node
 from models.heads.base import Supervised
-from models.learners.all_rows.cluster_part import ClusterPart, Lost
+from models.learners.all_rows.cluster_partition import ClusterPartition, PartitionLost
 from models.learners.all_rows.features import StreamedFeatures
-from models.learners.all_rows.part_plan import Costs, part_plan
-from models.learners.all_rows.parts import Batch, Load, LocalPart, Part
+from models.learners.all_rows.partition_plan import BoostingCosts, partition_plan
+from models.learners.all_rows.partitions import Batch, LocalPartition, Partition, PartitionRows
 from models.learners.all_rows.training_rows import TrainingRows
 from models.learners.boosting_rounds import MOST_LEAVES, BoostingRounds
 from models.learners.contract import Progress, Settings, TimeBudget
@@ -33,7 +33,10 @@ _SIZE_POWER = 0.25  # The best number of leaves, and of rounds, grows as this po
 
 @dataclass(frozen=True)
 class StreamedBoosting:
-    """`settings` are those that suited the `sample`, which has that trial's rounds and seconds."""
+    """The learner of boosted trees on all rows.
+
+    `settings` are those that suited the `sample`, which has that trial's rounds and seconds.
+    """
 
     settings: Settings
     generated: bool = False
@@ -74,15 +77,15 @@ class _StreamedBoosting(BoostingRounds):
         loading = (time.monotonic() - began) / len(some)
         growing = (sample["seconds"] + 0.01) / sample["rounds"] * source.growth / source.count
         shape = features.width, head.units, self._settings["max_bin"]
-        self._costs = Costs(*shape, loading, sample["rounds"] * larger, growing)
-        self._plan = part_plan(source, self._costs, source.stream.cluster)
+        self._costs = BoostingCosts(*shape, loading, sample["rounds"] * larger, growing)
+        self._plan = partition_plan(source, self._costs, source.stream.cluster)
         if "rounds" not in settings:  # Fewer rounds must go as far.
             rate = self._settings["learning_rate"]
             self._settings["learning_rate"] = max(rate, min(_HIGHEST_RATE, rate / self._plan.share))
         validation = data.plan.validation.values.whole()
         self._matrix = features.served(validation) if len(validation) else None
         self._outputs = np.zeros((len(validation), head.units))
-        self._part: Part | None = None
+        self._part: Partition | None = None
         self._grown: list[_Grown] = []
         self._total = self._on_part = self._loaded = 0  # Rounds, rounds and rows.
         self._seconds_a_load = 0.0
@@ -107,16 +110,16 @@ class _StreamedBoosting(BoostingRounds):
                 if self._on_part >= self._plan.turn:
                     self._end_turn(budget)
                 self._grow_part(self._part or self._next_part(), budget)
-            except Lost:
+            except PartitionLost:
                 logger.info("the cluster lost some rows, so boosting goes on without it")
-                self._part, self._plan = None, part_plan(self._source, self._costs, None)
+                self._part, self._plan = None, partition_plan(self._source, self._costs, None)
         return self._total >= rounds
 
     def _end_turn(self, budget: TimeBudget) -> None:
         if budget.left > 2 * self._seconds_a_load:
             self._part = None
 
-    def _grow_part(self, part: Part, budget: TimeBudget) -> None:
+    def _grow_part(self, part: Partition, budget: TimeBudget) -> None:
         turn = self._plan.turn
         most = int(min(turn - self._on_part % turn, self._most_rounds - self._total))
         added = part.grow(most, budget.left)
@@ -126,12 +129,12 @@ class _StreamedBoosting(BoostingRounds):
             self._grown.append(_Grown(part.booster, self._total, self._loaded))
         self._total, self._on_part = self._total + added, self._on_part + added
 
-    def _next_part(self) -> Part:
+    def _next_part(self) -> Partition:
         began, self._on_part, cluster = time.monotonic(), 0, self._plan.cluster
         for last in self._grown[-1:]:  # A copy, without the rows.
             last.booster = lightgbm.Booster(model_str=last.booster.model_to_string())
         release_memory()
-        load = Load(
+        load = PartitionRows(
             self._plan.rows,
             self._source.stream.chunk_rows,
             self._batch,
@@ -139,7 +142,9 @@ class _StreamedBoosting(BoostingRounds):
             self._categories,
             self._seeded(self._seed, self._total),
         )
-        self._part = ClusterPart(load, cluster) if cluster else LocalPart(load, self._bins)
+        self._part = (
+            ClusterPartition(load, cluster) if cluster else LocalPartition(load, self._bins)
+        )
         self._seconds_a_load = time.monotonic() - began
         return self._part
 

@@ -25,7 +25,9 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class StreamedFeatures:
-    """`node` serves them, and its first columns are ids with these `sizes`.
+    """Feature matrices for the stream's rows.
+
+    `node` serves them, and its first columns are ids with these `sizes`.
 
     With `levels`, a category keeps up to so many.
     """
@@ -47,7 +49,10 @@ class StreamedFeatures:
         return np.concatenate(list(parts))
 
     def learned(self, rows: Rows) -> Array:
-        """For training rows: no count or mean rests on a row itself, or on its group."""
+        """The out-of-fold feature matrix of these rows.
+
+        For training rows: no count or mean rests on a row itself, or on its group.
+        """
         values = rows.values.whole()
         if not self._of_inner_folds:
             return self.served(values)
@@ -59,7 +64,10 @@ class StreamedFeatures:
 
 
 def _inner_folds(rows: Rows, by_group: bool) -> Array:
-    """By a hash, since a file's order may have a period."""
+    """Each row's fold for target encoding.
+
+    By a hash, since a file's order may have a period.
+    """
     units = rows.groups if by_group else rows.places
     assert units is not None
     return (units.astype(np.uint64) * _GOLDEN >> np.uint64(40)) % _INNER_FOLDS
@@ -88,12 +96,13 @@ def _tallies(data: FoldData, node: GeneratedFeatures) -> list[Array]:
     """For the codes and each text, `[inner folds, ids, ...]`: rows, weighted targets, weights."""
     source, known = data.shared(TrainingRows), data.labels[data.plan.training]
     deadline, seen = monotonic() + _TALLYING * source.stream.seconds, 0
+    mean_weight = 1.0 if data.plan.rows.weights is None else float(data.plan.rows.weights.mean())
     tables = [node.code_means, *node.text_means]
     tallies = [np.zeros((_INNER_FOLDS, len(x), x.shape[1] + 2), np.float32) for x in tables]
     for rows in source.epoch():
         labels, values = np.r_[known, rows.labels], rows.values.whole()
         targets = data.supervised.centred_targets(labels, np.arange(len(known)))[len(known) :]
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights / _usual_weight(data)
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights / mean_weight
         amounts = np.c_[np.ones(len(rows)), targets * weights[:, None], weights].astype(np.float32)
         incidences = [incidence_of(node.codes(Inputs(ARRAYS, values)), len(node.code_means))]
         incidences += [(each.matrix(values) > 0).astype(np.float32) for each in node.ngrams]
@@ -106,7 +115,3 @@ def _tallies(data: FoldData, node: GeneratedFeatures) -> list[Array]:
             logger.info(f"there was time to take counts and target means of {seen:,} rows")
             break
     return tallies
-
-
-def _usual_weight(data: FoldData) -> float:
-    return 1.0 if data.plan.rows.weights is None else float(data.plan.rows.weights.mean())

@@ -11,6 +11,7 @@ from models.heads.base import Supervised
 from models.learners.all_rows.features import StreamedFeatures
 from models.learners.all_rows.training_rows import TrainingRows
 from models.learners.contract import Progress, Settings, TimeBudget
+from models.learners.feature_choice import PLAIN_LEVELS
 from models.learners.fold_data import FoldData
 from models.learners.realmlp import RealMlpTraining
 from models.learners.realmlp_feed import BATCH
@@ -19,14 +20,17 @@ from models.nodes.scaler import Scaler
 from utils.arrays import Array
 from utils.tensorflow import tf
 
-_ROWS_A_LEVEL, _FEWEST_LEVELS = 100, 250
+_ROWS_A_LEVEL = 100
 _STEPS_AN_EPOCH, _LARGEST_BATCH = 4000, 1024
 _TIMED_EPOCHS = 15  # So that the first cycle may take a whole one.
 
 
 @dataclass(frozen=True)
 class StreamedRealMlp:
-    """`settings` are those that suited the sample. More rows need less regularising."""
+    """The learner of RealMLP on all rows.
+
+    `settings` are those that suited the sample. More rows need less regularising.
+    """
 
     settings: Settings
     generated: bool = False
@@ -53,7 +57,7 @@ class _Feed:
 
     def __init__(self, data: FoldData, head: Supervised, seed: int, generated: bool) -> None:
         self._source = source = data.shared(TrainingRows)
-        levels = max(_FEWEST_LEVELS, source.count // _ROWS_A_LEVEL)
+        levels = max(PLAIN_LEVELS, source.count // _ROWS_A_LEVEL)
         self._encoder = encoder = StreamedFeatures(data, generated=generated, levels=levels)
         self._values, self._head, self._cursor = data.values, head, source.endless(seed)
         self.features, self.rows = encoder.node, source.count
@@ -65,7 +69,10 @@ class _Feed:
         self._next = self._thread.submit(self._encoded)
 
     def batches(self, count: int) -> tuple[tuple[tf.Tensor, ...], Array]:
-        """Always a whole call's rows, of which only `count` batches are used up."""
+        """The tensors and row numbers for the next steps.
+
+        Always a whole call's rows, of which only `count` batches are used up.
+        """
         whole = STEPS_A_CALL * self.size
         if len(self._held[0]) < whole:
             pairs = zip(self._held, self._next.result(), strict=True)

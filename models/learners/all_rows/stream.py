@@ -11,7 +11,9 @@ from utils.dask_cluster import DaskCluster
 
 @dataclass(frozen=True)
 class Stream:
-    """`chunks` takes a seed, and gives every row once, with its place, in about `chunk_rows`.
+    """A table on disk in shuffled chunks, and the means for learning from it.
+
+    `chunks` takes a seed, and gives every row once, with its place, in about `chunk_rows`.
 
     Any first chunks are a fair sample. Learning from them may take `room` bytes, about so many
     `seconds` for all learners together, and the workers of a `cluster`.

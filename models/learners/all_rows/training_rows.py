@@ -11,7 +11,10 @@ from utils.arrays import Array
 
 
 class TrainingRows:
-    """There are `count` of them, which is `growth` times as many as in the sample."""
+    """The stream's training rows, as shuffled epochs.
+
+    There are `count` of them, which is `growth` times as many as in the sample.
+    """
 
     def __init__(self, data: FoldData) -> None:
         assert data.stream

@@ -11,8 +11,8 @@ from models.learners.all_rows.training_rows import TrainingRows
 from models.learners.fold_data import FoldData
 from models.nodes.ensemble import WeightedSum
 from trainer.fitting.outcome import Outcome, concluded, fold_data, report_of
-from trainer.fitting.search.benches import Bench, TimedBench, UntimedBench
 from trainer.fitting.search.budget import Budget
+from trainer.fitting.search.executors import Executor, TimedExecutor, UntimedExecutor
 from trainer.fitting.search.final_round import share_of_time
 from trainer.fitting.search.fold_count import fold_count
 from trainer.fitting.search.refit import refitted
@@ -63,7 +63,7 @@ def _searched(data: Data, run: Run, cluster: DaskCluster | None) -> Outcome:
             time_bar(budget.limit, lambda: budget.limit - budget.left) as say,
             TENSORFLOW.loading(),
         ):
-            for trial, score in search.run(_bench(runner, trials, budget, cluster)):
+            for trial, score in search.run(_executor(runner, trials, budget, cluster)):
                 say(f"{len(trials.all)} trials, best {folds.metric} {score:.5g}")
                 if run.host.tuner and trial.estimates is not None:
                     report = report_of(head, head.scored(rows, trial.estimates))
@@ -83,11 +83,11 @@ def _searched(data: Data, run: Run, cluster: DaskCluster | None) -> Outcome:
         "rows": _rows_seen(data, folds, ensemble.members),
         "trials": len(trials.all),
         "folds": len(folds.folds),
+        "refitted": folds.plan.refits,
     }
     with clock.stage("evaluate"):
         mean = WeightedSum([*members], list(ensemble.weights.values()))
         body, estimates = head.corrected_ensemble(mean, rows, ensemble.estimates)
-        facts |= {"refitted": folds.plan.refits}
         outcome = concluded(body, data, folds, rows, estimates, facts)
     from trainer.fitting.search.leaderboard import write_leaderboard  # It needs TensorFlow.
 
@@ -95,14 +95,19 @@ def _searched(data: Data, run: Run, cluster: DaskCluster | None) -> Outcome:
     return outcome
 
 
-def _bench(runner: Runner, trials: Trials, budget: Budget, cluster: DaskCluster | None) -> Bench:
+def _executor(
+    runner: Runner, trials: Trials, budget: Budget, cluster: DaskCluster | None
+) -> Executor:
     if not cluster:
-        return Bench(runner, trials)
-    return (TimedBench if budget.limit < math.inf else UntimedBench)(runner, trials, cluster)
+        return Executor(runner, trials)
+    return (TimedExecutor if budget.limit < math.inf else UntimedExecutor)(runner, trials, cluster)
 
 
 def _rows_seen(data: Data, folds: FoldData, members: list[Trial]) -> int:
-    """As for a table in memory, those that validated count too. A notice says if some are left."""
+    """The most rows that any member learned from.
+
+    As for a table in memory, those that validated count too. A notice says if some are left.
+    """
     rows, is_whole = data.held_rows, data.held_rows == data.training_rows
     if streamed := max(member.rows for member in members):
         offered = folds.shared(TrainingRows).count

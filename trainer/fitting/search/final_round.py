@@ -19,7 +19,9 @@ def share_of_time(held_rows: int, rows: int) -> float:
 
 
 class FinalRound:
-    """Each way to stream gets the best candidate among its families, and a short slice.
+    """The scheduler of the candidates that train on all rows.
+
+    Each way to stream gets the best candidate among its families, and a short slice.
 
     The rest of the time follows their weights in the ensemble.
     """
@@ -74,7 +76,10 @@ class FinalRound:
         return next((x for x in own[::-1] if x.hyperparameters.refines == candidate.refines), None)
 
     def _winner(self, families: list[ModelFamily]) -> tuple[ModelFamily, Hyperparameters] | None:
-        """A family that is `eager` needs no trial on the sample, which may be too small for it."""
+        """The best candidate of these families, made ready for all rows.
+
+        A family that is `eager` needs no trial on the sample, which may be too small for it.
+        """
         tried = [
             (trial.outlook(math.inf), trial.number, family, trial)
             for family in families

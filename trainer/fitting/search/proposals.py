@@ -99,7 +99,10 @@ def _opened(own: Sequence[Trial]) -> set[int]:
 
 
 def _unopened(family: ModelFamily, own: Sequence[Trial]) -> list[int]:
-    """One that a worker lost may leave a gap."""
+    """The numbers of the openers that are still to run.
+
+    One that a worker lost may leave a gap.
+    """
     return sorted(set(range(len(family.openers))) - _opened(own))
 
 

@@ -1,6 +1,5 @@
 """Training candidates slice by slice, in this process."""
 
-import math
 import time
 from dataclasses import dataclass, replace
 
@@ -18,7 +17,7 @@ from utils.resources import granted_cores, release_memory
 
 
 @dataclass(frozen=True)
-class Ran:
+class SliceResult:
     """A copy of a trial after one more slice. It has no `model` if that had nothing to show."""
 
     trial: Trial
@@ -26,7 +25,10 @@ class Ran:
 
 
 class Runner:
-    """Keeps the last paused training of each family. A copy on a worker starts with none."""
+    """Trains candidates on one set of folds.
+
+    Keeps the last paused training of each family. A copy on a worker starts with none.
+    """
 
     def __init__(self, options: TrainOptions, data: FoldData) -> None:
         self._options, self._data = options, data
@@ -41,8 +43,11 @@ class Runner:
         family = self.families[candidate.name]
         return family.learner_for(candidate.settings, all_rows=candidate.all_rows)
 
-    def run(self, trial: Trial, seconds: float, left: float = math.inf) -> Ran:
-        """The `seconds` count from when it is set up, but the whole ends within those `left`."""
+    def run(self, trial: Trial, seconds: float, left: float) -> SliceResult:
+        """Train a trial for one more slice.
+
+        The `seconds` count from when it is set up, but the whole ends within those `left`.
+        """
         data, own, trial, model = self._data, trial.hyperparameters, replace(trial), None
         began, deadline = time.monotonic() - data.shared_seconds, time.monotonic() + left
         held, training = self._paused.pop(own.name, (None, None))
@@ -64,9 +69,9 @@ class Runner:
         del training
         release_memory()
         trial.seconds = round(trial.seconds + time.monotonic() - data.shared_seconds - began, 2)
-        return Ran(trial, model)
+        return SliceResult(trial, model)
 
-    def run_on_worker(self, threads: int, trial: Trial, seconds: float, left: float) -> Ran:
+    def run_on_worker(self, threads: int, trial: Trial, seconds: float, left: float) -> SliceResult:
         with granted_cores(threads), threadpool_limits(1, "blas"):
             return self.run(trial, seconds, left)
 

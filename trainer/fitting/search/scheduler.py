@@ -53,7 +53,9 @@ class Scheduler:
     def next(
         self, weights: dict[int, float], left: float, paused: Collection[Trial], *, may_start: bool
     ) -> Slice | None:
-        """`weights` are the ensemble's by trial number, and `left` is the seconds to hand out.
+        """The slice to run now, if any.
+
+        `weights` are the ensemble's by trial number, and `left` is the seconds to hand out.
 
         Only the `paused` trials can go on.
         """
@@ -67,7 +69,10 @@ class Scheduler:
         return None
 
     def likely(self, weights: dict[int, float]) -> Iterator[Slice]:
-        """Without a clock, a family's next candidates follow from its own trials alone."""
+        """The slices that may be asked for later, the likeliest first.
+
+        Without a clock, a family's next candidates follow from its own trials alone.
+        """
         yield from self._openings(math.inf)
 
         def ahead(family: ModelFamily) -> Iterator[Slice]:

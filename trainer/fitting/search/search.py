@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import islice
 
 from models.learners.fold_data import FoldData
-from trainer.fitting.search.benches import Bench
 from trainer.fitting.search.budget import SHORTEST_SEARCH, Budget
+from trainer.fitting.search.executors import Executor
 from trainer.fitting.search.final_round import FinalRound
 from trainer.fitting.search.runner import Runner
 from trainer.fitting.search.scheduler import Scheduler, Slice
@@ -20,7 +20,7 @@ _PATIENCE = 200  # A timed search ends early after this many candidates in a row
 
 
 class Search:
-    """The plan that a bench follows. `final_share` of the time is kept for all rows."""
+    """The plan that an executor follows. `final_share` of the time is kept for all rows."""
 
     def __init__(
         self,
@@ -43,21 +43,24 @@ class Search:
         self._scheduler = Scheduler(runner.requested, runner.own, trials, data.seed, whole)
         self._final: FinalRound | None = None
 
-    def run(self, bench: Bench) -> Iterator[tuple[Trial, float]]:
+    def run(self, executor: Executor) -> Iterator[tuple[Trial, float]]:
         """Yields each slice's trial, and the ensemble's score with it."""
-        yield from self._slices(bench)
-        bench.close()
+        yield from self._slices(executor)
+        executor.close()
         if self._data.stream and self._trials.finished:
             logger.info("training the best candidates on all rows")
             self._final = FinalRound(list(self._runner.families.values()), self._trials)
-            yield from self._slices(Bench(self._runner, self._trials))
+            yield from self._slices(Executor(self._runner, self._trials))
         self._runner.close()
         for family in (x for x in self._runner.requested if not self._trials.of(x.name)):
             notice(f"the search never reached {family.name}. Raise --time_limit or --max_trials.")
 
     @property
     def left(self) -> float:
-        """It goes past the budget only for its first second, and while there is no model at all."""
+        """The seconds that further slices may take.
+
+        It goes past the budget only for its first second, and while there is no model at all.
+        """
         trials = self._trials
         owed = SHORTEST_SEARCH - sum(trial.seconds for trial in trials.all)
         left = self._left(self._ensemble.members) - self._selector.seconds(trials)
@@ -80,9 +83,9 @@ class Search:
         tried = sum(len(self._trials.of(name)) for name in self._runner.families)
         return self._budget.most_trials - tried
 
-    def _slices(self, bench: Bench) -> Iterator[tuple[Trial, float]]:
+    def _slices(self, executor: Executor) -> Iterator[tuple[Trial, float]]:
         trials, selector = self._trials, self._selector
-        while trial := bench.advance(self):
+        while trial := executor.advance(self):
             before, self._ensemble = self._ensemble, selector.ensemble(trials)
             trial.gain += max(0, 1 - self._ensemble.error / before.error)
             if trials.store(trial, self._ensemble.weights):

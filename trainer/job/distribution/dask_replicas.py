@@ -24,7 +24,10 @@ _NO_DASHBOARD = "127.0.0.1:0"  # Dask serves some pages even without one.
 
 @dataclass(frozen=True)
 class DaskReplicas:
-    """There are `count` of them. The scheduler listens at the chief's `host` and `port`."""
+    """The replicas of a search on Vertex AI, and this one's role.
+
+    There are `count` of them. The scheduler listens at the chief's `host` and `port`.
+    """
 
     host: str
     port: int
@@ -99,7 +102,9 @@ class DaskReplicas:
 
     @contextmanager
     def _worker(self, memory: int) -> Iterator[subprocess.Popen[bytes]]:
-        """It runs this very source, whatever the working folder holds.
+        """A Dask worker process for the scheduler.
+
+        It runs this very source, whatever the working folder holds.
 
         Dask logs errors even when it closes as it should, so it is kept quiet.
         """

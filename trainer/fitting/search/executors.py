@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import chain, tee
 from typing import Any, Protocol
 
-from trainer.fitting.search.runner import Ran, Runner
+from trainer.fitting.search.runner import Runner, SliceResult
 from trainer.fitting.search.scheduler import Slice
 from trainer.fitting.search.trials import Trial, Trials
 from utils.dask_cluster import POLL_SECONDS, DaskCluster, Worker
@@ -33,7 +33,7 @@ class Plan(Protocol):
         """The seconds within which any slice must end."""
 
 
-class Bench:
+class Executor:
     """Runs each slice here."""
 
     def __init__(self, runner: Runner, trials: Trials) -> None:
@@ -55,8 +55,10 @@ class Bench:
     def _trial(self, planned: Slice) -> Trial:
         return planned.continues or self._trials.new(planned.hyperparameters)
 
-    def _adopted(self, trial: Trial, ran: Ran, paused: dict[str, Trial], among: int = 1) -> Trial:
-        self._trials.adopt(trial, ran.trial, ran.model, among)
+    def _adopted(
+        self, trial: Trial, result: SliceResult, paused: dict[str, Trial], among: int = 1
+    ) -> Trial:
+        self._trials.adopt(trial, result.trial, result.model, among)
         paused.pop(trial.hyperparameters.name, None)
         if trial.paused:
             paused[trial.hyperparameters.name] = trial
@@ -64,7 +66,7 @@ class Bench:
 
 
 @dataclass(eq=False)
-class _Seat:
+class _Slot:
     """A worker with the future of its own `runner`. It has one slice at a time, as a `task`."""
 
     address: str
@@ -76,105 +78,114 @@ class _Seat:
     deadline: float = math.inf
 
 
-class _ClusterBench(Bench):
-    """A slice runs here if no worker can take it."""
+class _ClusterExecutor(Executor):
+    """The base of executors that keep a slot on each of a cluster's workers.
+
+    A slice runs here if no worker can take it.
+    """
 
     def __init__(self, runner: Runner, trials: Trials, cluster: DaskCluster) -> None:
         super().__init__(runner, trials)
-        self._cluster, self._seats, self._losses = cluster, dict[str, _Seat](), Counter[str]()
+        self._cluster, self._slots, self._losses = cluster, dict[str, _Slot](), Counter[str]()
         self._given_up = set[str]()
 
     def close(self) -> None:
         super().close()
-        self._seats.clear()
+        self._slots.clear()
 
     def _refresh(self) -> None:
         """Notice the workers that have joined or gone."""
         workers = self._cluster.workers()
-        for seat in list(self._seats.values()):
-            failed = seat.task is not None and seat.task.status in ("error", "cancelled")
-            if failed or seat.address not in workers:
-                logger.info(f"the worker {seat.address} is lost, so its work is done elsewhere")
-                self._losses.update([_key(seat.trial)] if seat.trial else [])
-                self._vacate(seat)
-        for address in sorted(set(workers) - set(self._seats) - self._given_up):
+        for slot in list(self._slots.values()):
+            failed = slot.task is not None and slot.task.status in ("error", "cancelled")
+            if failed or slot.address not in workers:
+                logger.info(f"the worker {slot.address} is lost, so its work is done elsewhere")
+                self._losses.update([_key(slot.trial)] if slot.trial else [])
+                self._vacate(slot)
+        for address in sorted(set(workers) - set(self._slots) - self._given_up):
             with suppress(OSError):  # It has gone already.
                 self._cluster.require_this_release([address])
                 (runner,) = self._cluster.send([self._runner], address)
-                self._seats[address] = _Seat(address, workers[address], runner)
+                self._slots[address] = _Slot(address, workers[address], runner)
 
-    def _vacate(self, seat: _Seat) -> None:
+    def _vacate(self, slot: _Slot) -> None:
         """Dask cancels the tasks of futures that are dropped."""
-        del self._seats[seat.address]
+        del self._slots[slot.address]
 
-    def _takes(self, seat: _Seat, planned: Slice) -> bool:
+    def _takes(self, slot: _Slot, planned: Slice) -> bool:
         return (
-            seat.worker.memory >= planned.family.worker_bytes
+            slot.worker.memory >= planned.family.worker_bytes
             and planned.continues not in self._paused.values()
             and self._losses[repr(planned.hyperparameters)] < _MOST_LOSSES
         )
 
-    def _start(self, seat: _Seat, trial: Trial, seconds: float, left: float) -> None:
-        given = seat.runner, seat.worker.threads, trial, seconds, left
-        seat.task = self._cluster.start(seat.address, Runner.run_on_worker, *given)
-        seat.trial, seat.deadline = trial, time.monotonic() + left + _GRACE_SECONDS
+    def _start(self, slot: _Slot, trial: Trial, seconds: float, left: float) -> None:
+        given = slot.runner, slot.worker.threads, trial, seconds, left
+        slot.task = self._cluster.start(slot.address, Runner.run_on_worker, *given)
+        slot.trial, slot.deadline = trial, time.monotonic() + left + _GRACE_SECONDS
 
-    def _ended(self) -> tuple[_Seat, Trial, Ran] | None:
+    def _ended(self) -> tuple[_Slot, Trial, SliceResult] | None:
         """Waits a moment for any slice."""
         from distributed import wait
 
-        busy = [seat for seat in self._seats.values() if seat.trial]
+        busy = [slot for slot in self._slots.values() if slot.trial]
         with suppress(TimeoutError, CancelledError):
-            wait([seat.task for seat in busy], POLL_SECONDS, "FIRST_COMPLETED")
-        for seat in busy:
-            if seat.trial and seat.task.status == "finished":
-                found = self._cluster.while_alive([seat.address], seat.task.result)
+            wait([slot.task for slot in busy], POLL_SECONDS, "FIRST_COMPLETED")
+        for slot in busy:
+            if slot.trial and slot.task.status == "finished":
+                found = self._cluster.while_alive([slot.address], slot.task.result)
                 if found:
-                    trial, seat.trial, seat.task = seat.trial, None, None
-                    return seat, trial, found
-                self._losses[_key(seat.trial)] += 1
-                self._vacate(seat)
+                    trial, slot.trial, slot.task = slot.trial, None, None
+                    return slot, trial, found
+                self._losses[_key(slot.trial)] += 1
+                self._vacate(slot)
         return None
 
 
-class TimedBench(_ClusterBench):
-    """Each free worker gets what the plan wants now, and slices count as they end."""
+class TimedExecutor(_ClusterExecutor):
+    """Runs slices on a cluster, under a time limit.
+
+    Each free worker gets what the plan wants now, and slices count as they end.
+    """
 
     def advance(self, plan: Plan) -> Trial | None:
         while True:
             self._refresh()
-            if not self._seats:
+            if not self._slots:
                 return super().advance(plan)
-            free = (seat for seat in self._seats.values() if not seat.trial)
-            for seat in sorted(free, key=lambda each: -each.worker.memory):
-                if planned := plan.next([*seat.paused.values(), *self._paused.values()]):
-                    if not self._takes(seat, planned):
+            free = (slot for slot in self._slots.values() if not slot.trial)
+            for slot in sorted(free, key=lambda each: -each.worker.memory):
+                if planned := plan.next([*slot.paused.values(), *self._paused.values()]):
+                    if not self._takes(slot, planned):
                         return self._here(planned, plan.left)
                     trial = self._trial(planned)
-                    self._start(seat, trial, planned.seconds, plan.left)
+                    self._start(slot, trial, planned.seconds, plan.left)
                     self._trials.running[trial] = planned.seconds
             if not self._trials.running:
                 return None
             if ended := self._ended():
-                seat, trial, ran = ended
-                return self._adopted(trial, ran, seat.paused, among=len(self._seats))
-            for seat in list(self._seats.values()):
-                if seat.trial and time.monotonic() > seat.deadline and self._trials.finished:
-                    self._given_up.add(seat.address)
-                    self._vacate(seat)
+                slot, trial, result = ended
+                return self._adopted(trial, result, slot.paused, among=len(self._slots))
+            for slot in list(self._slots.values()):
+                if slot.trial and time.monotonic() > slot.deadline and self._trials.finished:
+                    self._given_up.add(slot.address)
+                    self._vacate(slot)
 
-    def _vacate(self, seat: _Seat) -> None:
-        super()._vacate(seat)
-        if seat.trial:
-            del self._trials.running[seat.trial]
+    def _vacate(self, slot: _Slot) -> None:
+        super()._vacate(slot)
+        if slot.trial:
+            del self._trials.running[slot.trial]
 
 
-class UntimedBench(_ClusterBench):
-    """Trials count in the order that one machine would run them. Spare workers run ahead."""
+class UntimedExecutor(_ClusterExecutor):
+    """Runs slices on a cluster, reproducibly.
+
+    Trials count in the order that one machine would run them. Spare workers run ahead.
+    """
 
     def __init__(self, runner: Runner, trials: Trials, cluster: DaskCluster) -> None:
         super().__init__(runner, trials, cluster)
-        self._ahead: dict[str, Ran] = {}
+        self._ahead: dict[str, SliceResult] = {}
 
     def advance(self, plan: Plan) -> Trial | None:
         if not (planned := plan.next(())):
@@ -184,15 +195,15 @@ class UntimedBench(_ClusterBench):
         while key not in self._ahead:
             self._refresh()
             self._fill(copy(wanted))
-            if not any(self._takes(seat, planned) for seat in self._seats.values()):
+            if not any(self._takes(slot, planned) for slot in self._slots.values()):
                 return self._here(planned, math.inf)
             if ended := self._ended():
                 self._ahead[_key(ended[1])] = ended[2]
         return self._adopted(self._trial(planned), self._ahead.pop(key), {})
 
     def _fill(self, wanted: Iterator[Slice]) -> None:
-        free = [seat for seat in self._seats.values() if not seat.trial]
-        begun = {*self._ahead, *(_key(x.trial) for x in self._seats.values() if x.trial)}
+        free = [slot for slot in self._slots.values() if not slot.trial]
+        begun = {*self._ahead, *(_key(x.trial) for x in self._slots.values() if x.trial)}
         while free and (planned := next(wanted, None)):
             key, takers = (
                 repr(planned.hyperparameters),

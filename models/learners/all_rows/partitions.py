@@ -14,7 +14,7 @@ Batch = tuple[Array, Array, Array]  # Features, targets and weights.
 
 
 @dataclass(frozen=True)
-class Load:
+class PartitionRows:
     """A part's `rows`, which `take` gives in batches, and the boosters that it starts from.
 
     The first columns are `categories`. `settings` are LightGBM's.
@@ -32,8 +32,11 @@ class Load:
             yield self.take(min(self.batch_rows, self.rows - start))
 
 
-class Part(Protocol):
-    """`booster` has the rounds that were last grown: perhaps a new one, which follows the last."""
+class Partition(Protocol):
+    """Rows that are loaded for boosting.
+
+    `booster` has the rounds that were last grown: perhaps a new one, which follows the last.
+    """
 
     booster: lightgbm.Booster
 
@@ -46,10 +49,13 @@ def raw_outputs(boosters: Sequence[lightgbm.Booster], matrix: Array, threads: in
     return np.asarray(sum(parts))
 
 
-class LocalPart:
-    """`bins` is a data set whose bins the part uses."""
+class LocalPartition:
+    """A partition that is binned in this process's memory.
 
-    def __init__(self, load: Load, bins: lightgbm.Dataset) -> None:
+    `bins` is a data set whose bins the part uses.
+    """
+
+    def __init__(self, load: PartitionRows, bins: lightgbm.Dataset) -> None:
         rows = _Rows(load)
         dataset = lightgbm.Dataset(
             rows, rows.targets, bins, categorical_feature=load.categories, params=load.settings
@@ -65,9 +71,12 @@ class LocalPart:
 
 
 class _Rows(lightgbm.Sequence):
-    """Given bins, LightGBM asks for each batch once, in order, and only then for the targets."""
+    """A partition's batches, as LightGBM reads them.
 
-    def __init__(self, load: Load) -> None:
+    Given bins, LightGBM asks for each batch once, in order, and only then for the targets.
+    """
+
+    def __init__(self, load: PartitionRows) -> None:
         self._load, self._batches, self.batch_size = load, load.batches(), load.batch_rows
         self.targets = np.zeros(load.rows, np.float32)
         self.weights, self.starts = list[Array](), list[Array]()

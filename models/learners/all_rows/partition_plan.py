@@ -15,7 +15,7 @@ _FIRST_PASS = 0.3  # Of the rounds to expect. By then, every part should have ha
 
 
 @dataclass(frozen=True)
-class PartPlan:
+class PartitionPlan:
     """Parts of so many `rows` each get a `turn` of so many rounds, here or on a `cluster`.
 
     The time allows a `share` of the rounds to expect.
@@ -28,8 +28,10 @@ class PartPlan:
 
 
 @dataclass(frozen=True)
-class Costs:
-    """A row has `width` features of so many `bins`, and `units` outputs. `loading` is its seconds.
+class BoostingCosts:
+    """The memory and time that boosting takes for one row.
+
+    A row has `width` features of so many `bins`, and `units` outputs. `loading` is its seconds.
 
     Each of the `rounds` to expect takes `growing` seconds for it.
     """
@@ -43,12 +45,20 @@ class Costs:
 
     @property
     def binned_bytes(self) -> int:
-        """With each output's start, score and two derivatives, and the label, weight and places."""
+        """The bytes of one row in training.
+
+        With each output's start, score and two derivatives, and the label, weight and places.
+        """
         return self.width * (1 if self.bins < 256 else 2) + 36 * self.units + 36
 
 
-def part_plan(source: TrainingRows, costs: Costs, cluster: DaskCluster | None) -> PartPlan:
-    """The cluster is used only under a clock, since its trees depend on its workers."""
+def partition_plan(
+    source: TrainingRows, costs: BoostingCosts, cluster: DaskCluster | None
+) -> PartitionPlan:
+    """The largest partitions that memory and time allow.
+
+    The cluster is used only under a clock, since its trees depend on its workers.
+    """
     stream, held = source.stream, source.count / source.growth
     loadable = stream.seconds / costs.loading
     growable = _GROWING * stream.seconds / costs.growing / usable_cores()  # Rows times rounds.
@@ -72,4 +82,4 @@ def part_plan(source: TrainingRows, costs: Costs, cluster: DaskCluster | None) -
     turns = max(1, min(parts / _FIRST_PASS, _LOADING * loadable / each))
     share = min(1, max(0.01, growable * cores / each / costs.rounds))
     turn = max(1, int(share * costs.rounds / turns)) if parts > 1 else math.inf
-    return PartPlan(each, turn, cluster if there > rows else None, share)
+    return PartitionPlan(each, turn, cluster if there > rows else None, share)

@@ -11,7 +11,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from models.learners.all_rows.parts import Load, raw_outputs
+from models.learners.all_rows.partitions import PartitionRows, raw_outputs
 from utils.arrays import Array
 from utils.dask_cluster import DaskCluster
 
@@ -19,7 +19,7 @@ _FIRST_ROUNDS = 8
 _MINUTES_FOR_A_PEER = 1
 
 
-class Lost(Exception):
+class PartitionLost(Exception):
     """The part is gone, as when one of its workers died."""
 
 
@@ -35,12 +35,15 @@ class _Block:
     starts: Any = 0
 
 
-class ClusterPart:
-    """A fit cannot pause, and bins the rows anew. So each is twice as long as the one before."""
+class ClusterPartition:
+    """A partition that is spread over a cluster's workers.
+
+    A fit cannot pause, and bins the rows anew. So each is twice as long as the one before.
+    """
 
     booster: lightgbm.Booster
 
-    def __init__(self, load: Load, cluster: DaskCluster) -> None:
+    def __init__(self, load: PartitionRows, cluster: DaskCluster) -> None:
         self._load, self._cluster = load, cluster
         self._unscored, self._stride, self._pace = list(load.earlier), _FIRST_ROUNDS, 0.0
         self._homes, self._blocks = list(cluster.workers()), list[_Block]()
@@ -60,7 +63,7 @@ class ClusterPart:
 
     def _done(self, work: Callable[[], Any]) -> Any:
         if not (result := self._cluster.while_alive(self._homes, work)):
-            raise Lost
+            raise PartitionLost
         return result
 
     def _fitted(self, rounds: int) -> lightgbm.Booster:
