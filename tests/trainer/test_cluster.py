@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import socket
+import sys
 import threading
 from pathlib import Path
 
@@ -78,6 +79,31 @@ def test_workers_read_their_own_parts_and_predict_writes_a_file_for_each(cluster
     Path("ragged.csv").write_text(Path(path).read_text() + "1\n")
     ran = command("predict", model, "ragged.csv", *remote, "--output", "out/more-*.csv")
     assert "line 40002" in ran.err and len(os.listdir("out")) == 5
+
+    few = [model, saved(rows[:60], "few.csv"), "--block_size", 1000, "--output"]
+    assert command("explain", *few, "why/*.csv").status == 0
+    command("explain", *few, "why.csv")
+    parts = [pd.read_csv(each) for each in sorted(Path("why").iterdir())]
+    assert len(parts) > 1 and pd.concat(parts, ignore_index=True).equals(pd.read_csv("why.csv"))
+
+
+def test_the_caller_reads_the_blocks_of_a_file_that_workers_do_not_see(cluster):
+    client, path = cluster[0], saved(signs(40_000), "rows.csv")
+    options = ReadOptions(block_size=200_000, dask_scheduler=client.scheduler.address)
+
+    def readers(table):
+        found = list(table.map(lambda block: (os.getpid(), block.rows)))
+        assert sum(rows for _, rows in found) == 40_000
+        return {reader for reader, _ in found}
+
+    def lose_the_disk():
+        sys.modules["utils.storage"].stamp = lambda path: None
+
+    table = Table(path, options)
+    assert os.getpid() not in readers(table)
+    client.run(lose_the_disk)
+    assert readers(table) == {os.getpid()}
+    assert os.getpid() not in readers(Table(path, options))  # It sends them the bytes.
 
 
 def test_workers_of_another_release_are_named(cluster, command):

@@ -13,6 +13,8 @@ import pytest
 
 from models.learners.all_rows.cluster_partition import ClusterPartition
 from tests.support import COMMAND, free_ports, many_levels, saved, signs, stored
+from trainer.job.distribution.dask_replicas import DaskReplicas
+from trainer.job.options import TrainOptions
 
 pytestmark = pytest.mark.slow
 
@@ -55,6 +57,18 @@ def test_workers_that_die_and_join_leave_the_model_of_one_machine(cluster, fit, 
     here = fit(rows, **flags)
     assert board(there) == board(here)
     assert np.array_equal(there.predict(rows), here.predict(rows))
+
+
+def test_a_search_resumes_on_the_cluster_after_its_caller_is_killed(cluster, command):
+    flags = ["--train_csv_path", saved(many_levels(600, levels=20), "rows.csv"), "--target_var=y"]
+    flags += ["--name=boostedtrees", "--max_trials=5"]
+    remote = [*flags, "--job-dir=there", f"--dask_scheduler={cluster[0].scheduler.address}"]
+    with subprocess.Popen([*COMMAND, "train", *remote], stderr=subprocess.PIPE, text=True) as run:
+        assert any("trial 2," in text for text in run.stderr)
+        run.kill()
+    assert "resumed from trial" in command("train", *remote).err
+    command("train", *flags, "--job-dir=here")
+    assert stored("there/metrics.json")["eval"] == stored("here/metrics.json")["eval"]
 
 
 def test_workers_do_most_of_a_timed_search(cluster, fit):
@@ -125,6 +139,15 @@ def test_three_replicas_of_vertex_search_together():
     assert not any("Traceback" in log for log in logs), "".join(logs)
     assert stored("job/metrics.json")["training"]["trials"] == 3
     assert os.listdir("job/export") == [str(stored("job/metrics.json")["version"])]
+
+
+@pytest.mark.parametrize(("open_ports", "port"), [([7001, 7002], 7001), ([], 2222), (None, 2222)])
+def test_the_scheduler_takes_the_first_open_port(monkeypatch, open_ports, port):
+    pools = {"workerpool0": ["127.0.0.1:2222"], "workerpool1": ["127.0.0.1:2223"]}
+    spec = {"cluster": pools, "task": {"type": "workerpool1"}, "open_ports": open_ports}
+    monkeypatch.setenv("CLUSTER_SPEC", json.dumps(spec))
+    options = TrainOptions(train_csv_path="rows.csv", target_var="y")
+    assert DaskReplicas.of_environment(options).address == f"tcp://127.0.0.1:{port}"
 
 
 def test_a_bad_cluster_spec_is_named(command, monkeypatch):
