@@ -116,7 +116,7 @@ class _ClusterExecutor(Executor):
         return (
             slot.worker.memory >= planned.family.worker_bytes
             and planned.continues not in self._paused.values()
-            and self._losses[repr(planned.hyperparameters)] < _MOST_LOSSES
+            and self._losses[_key(planned)] < _MOST_LOSSES
         )
 
     def _start(self, slot: _Slot, trial: Trial, seconds: float, left: float) -> None:
@@ -190,7 +190,7 @@ class UntimedExecutor(_ClusterExecutor):
     def advance(self, plan: Plan) -> Trial | None:
         if not (planned := plan.next(())):
             return None
-        key = repr(planned.hyperparameters)
+        key = _key(planned)
         (wanted,) = tee(chain([planned], plan.likely()), 1)  # Each is proposed once, if at all.
         while key not in self._ahead:
             self._refresh()
@@ -205,15 +205,12 @@ class UntimedExecutor(_ClusterExecutor):
         free = [slot for slot in self._slots.values() if not slot.trial]
         begun = {*self._ahead, *(_key(x.trial) for x in self._slots.values() if x.trial)}
         while free and (planned := next(wanted, None)):
-            key, takers = (
-                repr(planned.hyperparameters),
-                [x for x in free if self._takes(x, planned)],
-            )
+            key, takers = _key(planned), [x for x in free if self._takes(x, planned)]
             if takers and key not in begun:
                 self._start(takers[0], self._trial(planned), math.inf, math.inf)
                 free.remove(takers[0])
                 begun.add(key)
 
 
-def _key(trial: Trial) -> str:
-    return repr(trial.hyperparameters)
+def _key(candidate: Trial | Slice) -> str:
+    return repr(candidate.hyperparameters)
