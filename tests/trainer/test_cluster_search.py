@@ -99,10 +99,10 @@ def test_a_table_too_large_for_any_one_worker_is_boosted_on_all(cluster, fit, ca
 def test_boosting_goes_on_here_if_a_worker_dies_with_its_rows(cluster, fit, capsys, monkeypatch):
     (client, workers, _), grow = cluster, ClusterPartition.grow
 
-    def after_a_death(part, *bounds):
-        if hasattr(part, "booster"):
+    def after_a_death(partition, *bounds):
+        if hasattr(partition, "booster"):
             workers[0].kill()
-        return grow(part, *bounds)
+        return grow(partition, *bounds)
 
     monkeypatch.setattr(ClusterPartition, "grow", after_a_death)
     flags = {"name": "boostedtrees", "memory_limit": "20MB", "max_trials": 1, "time_limit": 900}

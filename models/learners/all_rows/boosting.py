@@ -1,7 +1,7 @@
 """Boosted trees on the stream.
 
-Where the rows are too many for the memory or the time, each part of them gets some rounds in turn,
-and starts from the outputs of the trees before it.
+Where the rows are too many for the memory or the time, each partition of them gets some rounds in
+turn, and starts from the outputs of the trees before it.
 """
 
 import math
@@ -85,9 +85,9 @@ class _StreamedBoosting(BoostingRounds):
         validation = data.plan.validation.values.whole()
         self._matrix = features.served(validation) if len(validation) else None
         self._outputs = np.zeros((len(validation), head.units))
-        self._part: Partition | None = None
+        self._partition: Partition | None = None
         self._grown: list[_Grown] = []
-        self._total = self._on_part = self._loaded = 0  # Rounds, rounds and rows.
+        self._total = self._on_partition = self._loaded = 0  # Rounds, rounds and rows.
         self._seconds_a_load = 0.0
 
     def advance(self, budget: TimeBudget) -> Progress:
@@ -104,37 +104,37 @@ class _StreamedBoosting(BoostingRounds):
 
     def _grow(self, rounds: int, budget: TimeBudget) -> bool:
         if self._best_rounds < self._rounds == self._total and self._plan.turn < math.inf:
-            self._end_turn(budget)  # The part has given what it had.
+            self._end_turn(budget)  # The partition has given what it had.
         while self._total < rounds and budget.left >= 0:
             try:
-                if self._on_part >= self._plan.turn:
+                if self._on_partition >= self._plan.turn:
                     self._end_turn(budget)
-                self._grow_part(self._part or self._next_part(), budget)
+                self._grow_partition(self._partition or self._next_partition(), budget)
             except PartitionLost:
                 logger.info("the cluster lost some rows, so boosting goes on without it")
-                self._part, self._plan = None, partition_plan(self._source, self._costs, None)
+                self._partition, self._plan = None, partition_plan(self._source, self._costs, None)
         return self._total >= rounds
 
     def _end_turn(self, budget: TimeBudget) -> None:
         if budget.left > 2 * self._seconds_a_load:
-            self._part = None
+            self._partition = None
 
-    def _grow_part(self, part: Partition, budget: TimeBudget) -> None:
+    def _grow_partition(self, partition: Partition, budget: TimeBudget) -> None:
         turn = self._plan.turn
-        most = int(min(turn - self._on_part % turn, self._most_rounds - self._total))
-        added = part.grow(most, budget.left)
-        if not self._on_part:
+        most = int(min(turn - self._on_partition % turn, self._most_rounds - self._total))
+        added = partition.grow(most, budget.left)
+        if not self._on_partition:
             self._loaded += self._plan.rows
-        if not (self._grown and self._grown[-1].booster is part.booster):
-            self._grown.append(_Grown(part.booster, self._total, self._loaded))
-        self._total, self._on_part = self._total + added, self._on_part + added
+        if not (self._grown and self._grown[-1].booster is partition.booster):
+            self._grown.append(_Grown(partition.booster, self._total, self._loaded))
+        self._total, self._on_partition = self._total + added, self._on_partition + added
 
-    def _next_part(self) -> Partition:
-        began, self._on_part, cluster = time.monotonic(), 0, self._plan.cluster
+    def _next_partition(self) -> Partition:
+        began, self._on_partition, cluster = time.monotonic(), 0, self._plan.cluster
         for last in self._grown[-1:]:  # A copy, without the rows.
             last.booster = lightgbm.Booster(model_str=last.booster.model_to_string())
         release_memory()
-        load = PartitionRows(
+        rows = PartitionRows(
             self._plan.rows,
             self._source.stream.chunk_rows,
             self._batch,
@@ -142,11 +142,11 @@ class _StreamedBoosting(BoostingRounds):
             self._categories,
             self._seeded(self._seed, self._total),
         )
-        self._part = (
-            ClusterPartition(load, cluster) if cluster else LocalPartition(load, self._bins)
+        self._partition = (
+            ClusterPartition(rows, cluster) if cluster else LocalPartition(rows, self._bins)
         )
         self._seconds_a_load = time.monotonic() - began
-        return self._part
+        return self._partition
 
     def _batch(self, count: int) -> Batch:
         rows = self._cursor.take(count)

@@ -1,4 +1,4 @@
-"""Boosting on one part of the stream, which a Dask cluster holds, by `lightgbm.dask`."""
+"""Boosting on one partition of the stream, which a Dask cluster holds, by `lightgbm.dask`."""
 
 import time
 import warnings
@@ -20,7 +20,7 @@ _MINUTES_FOR_A_PEER = 1
 
 
 class PartitionLost(Exception):
-    """The part is gone, as when one of its workers died."""
+    """The partition is gone, as when one of its workers died."""
 
 
 @dataclass
@@ -43,11 +43,11 @@ class ClusterPartition:
 
     booster: lightgbm.Booster
 
-    def __init__(self, load: PartitionRows, cluster: DaskCluster) -> None:
-        self._load, self._cluster = load, cluster
-        self._unscored, self._stride, self._pace = list(load.earlier), _FIRST_ROUNDS, 0.0
+    def __init__(self, source: PartitionRows, cluster: DaskCluster) -> None:
+        self._source, self._cluster = source, cluster
+        self._unscored, self._stride, self._pace = list(source.earlier), _FIRST_ROUNDS, 0.0
         self._homes, self._blocks = list(cluster.workers()), list[_Block]()
-        for home, batch in zip(cycle(self._homes), load.batches()):
+        for home, batch in zip(cycle(self._homes), source.batches()):
             arrays = [array.clip(-1e30, 1e30).astype(np.float32) for array in batch]
             sent = self._done(partial(cluster.send, arrays, home))
             self._blocks.append(_Block(home, len(arrays[0]), *sent))
@@ -67,8 +67,8 @@ class ClusterPartition:
         return result
 
     def _fitted(self, rounds: int) -> lightgbm.Booster:
-        load, client = self._load, self._cluster.client
-        settings = {name: value for name, value in load.settings.items() if name != "num_threads"}
+        source, client = self._source, self._cluster.client
+        settings = {name: value for name, value in source.settings.items() if name != "num_threads"}
         # The classifier would number the classes anew on each worker.
         model = lightgbm.DaskLGBMRegressor(
             client=client, n_estimators=rounds, time_out=_MINUTES_FOR_A_PEER, **settings
@@ -79,7 +79,7 @@ class ClusterPartition:
                 self._joined("targets"),
                 sample_weight=self._joined("weights"),
                 init_score=self._scores(),
-                categorical_feature=load.categories,
+                categorical_feature=source.categories,
             )
         return lightgbm.Booster(model_str=model.booster_.model_to_string())
 
@@ -87,7 +87,7 @@ class ClusterPartition:
         """All boosters' outputs so far, which each worker brings up to date for its own rows."""
         if not self._unscored:
             return None
-        cluster, units = self._cluster, self._load.settings["num_class"]
+        cluster, units = self._cluster, self._source.settings["num_class"]
         sent = {home: cluster.send([self._unscored], home)[0] for home in self._homes}
         for x in self._blocks:
             x.starts = cluster.start(x.home, _added, x.starts, sent[x.home], x.matrix)

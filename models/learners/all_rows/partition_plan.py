@@ -8,15 +8,15 @@ from utils.dask_cluster import DaskCluster
 from utils.log import logger
 from utils.resources import usable_cores
 
-# Shares of the stream's seconds: for growing, for loading all parts, and for loading one.
+# Shares of the stream's seconds: for growing, for loading all partitions, and for loading one.
 _GROWING, _LOADING, _LOADING_ONE = 0.4, 0.5, 0.05
-_ENOUGH_ROUNDS = 250  # More of them are not worth smaller parts, which soon overfit.
-_FIRST_PASS = 0.3  # Of the rounds to expect. By then, every part should have had its turn.
+_ENOUGH_ROUNDS = 250  # More of them are not worth smaller partitions, which soon overfit.
+_FIRST_PASS = 0.3  # Of the rounds to expect. By then, every partition should have had its turn.
 
 
 @dataclass(frozen=True)
 class PartitionPlan:
-    """Parts of so many `rows` each get a `turn` of so many rounds, here or on a `cluster`.
+    """Partitions of so many `rows` each get a `turn` of so many rounds, here or on a `cluster`.
 
     The time allows a `share` of the rounds to expect.
     """
@@ -32,7 +32,6 @@ class BoostingCosts:
     """The memory and time that boosting takes for one row.
 
     A row has `width` features of so many `bins`, and `units` outputs. `loading` is its seconds.
-
     Each of the `rounds` to expect takes `growing` seconds for it.
     """
 
@@ -76,10 +75,11 @@ def partition_plan(
         fitting = len(workers) * room // (8 * costs.width + costs.binned_bytes)
         if (there := size(fitting, threads)) > rows:
             cores = threads
-    parts = math.ceil(source.count / max(rows, there))
-    each, where = math.ceil(source.count / parts), "the cluster" if there > rows else "this machine"
+    partitions = math.ceil(source.count / max(rows, there))
+    each = math.ceil(source.count / partitions)
+    where = "the cluster" if there > rows else "this machine"
     logger.info(f"boosting on {where}, {each:,} rows at a time")
-    turns = max(1, min(parts / _FIRST_PASS, _LOADING * loadable / each))
+    turns = max(1, min(partitions / _FIRST_PASS, _LOADING * loadable / each))
     share = min(1, max(0.01, growable * cores / each / costs.rounds))
-    turn = max(1, int(share * costs.rounds / turns)) if parts > 1 else math.inf
+    turn = max(1, int(share * costs.rounds / turns)) if partitions > 1 else math.inf
     return PartitionPlan(each, turn, cluster if there > rows else None, share)

@@ -1,4 +1,4 @@
-"""Boosting on one part of the stream, which this machine holds as bins."""
+"""Boosting on one partition of the stream, which this machine holds as bins."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ Batch = tuple[Array, Array, Array]  # Features, targets and weights.
 
 @dataclass(frozen=True)
 class PartitionRows:
-    """A part's `rows`, which `take` gives in batches, and the boosters that it starts from.
+    """A partition's `rows`, which `take` gives in batches, and the boosters that it starts from.
 
     The first columns are `categories`. `settings` are LightGBM's.
     """
@@ -45,25 +45,25 @@ class Partition(Protocol):
 
 
 def raw_outputs(boosters: Sequence[lightgbm.Booster], matrix: Array, threads: int) -> Array:
-    parts = (each.predict(matrix, raw_score=True, num_threads=threads) for each in boosters)
-    return np.asarray(sum(parts))
+    outputs = (each.predict(matrix, raw_score=True, num_threads=threads) for each in boosters)
+    return np.asarray(sum(outputs))
 
 
 class LocalPartition:
     """A partition that is binned in this process's memory.
 
-    `bins` is a data set whose bins the part uses.
+    `bins` is a data set whose bins the partition uses.
     """
 
-    def __init__(self, load: PartitionRows, bins: lightgbm.Dataset) -> None:
-        rows = _Rows(load)
+    def __init__(self, source: PartitionRows, bins: lightgbm.Dataset) -> None:
+        rows = _Rows(source)
         dataset = lightgbm.Dataset(
-            rows, rows.targets, bins, categorical_feature=load.categories, params=load.settings
+            rows, rows.targets, bins, categorical_feature=source.categories, params=source.settings
         ).construct()
         dataset.set_weight(np.concatenate(rows.weights))
-        if load.earlier:
+        if source.earlier:
             dataset.set_init_score(np.concatenate(rows.starts).ravel("F"))
-        self.booster = lightgbm.Booster(load.settings, dataset)
+        self.booster = lightgbm.Booster(source.settings, dataset)
 
     def grow(self, most: int, seconds: float) -> int:
         self.booster.update()
@@ -76,17 +76,17 @@ class _Rows(lightgbm.Sequence):
     Given bins, LightGBM asks for each batch once, in order, and only then for the targets.
     """
 
-    def __init__(self, load: PartitionRows) -> None:
-        self._load, self._batches, self.batch_size = load, load.batches(), load.batch_rows
-        self.targets = np.zeros(load.rows, np.float32)
+    def __init__(self, source: PartitionRows) -> None:
+        self._source, self._batches, self.batch_size = source, source.batches(), source.batch_rows
+        self.targets = np.zeros(source.rows, np.float32)
         self.weights, self.starts = list[Array](), list[Array]()
 
     def __len__(self) -> int:
-        return self._load.rows
+        return self._source.rows
 
     def __getitem__(self, rows: int | slice | list[int]) -> Array:
         matrix, self.targets[rows], weights = next(self._batches)
         self.weights.append(weights)
-        threads = self._load.settings["num_threads"]
-        self.starts.append(raw_outputs(self._load.earlier, matrix, threads))
+        threads = self._source.settings["num_threads"]
+        self.starts.append(raw_outputs(self._source.earlier, matrix, threads))
         return matrix
