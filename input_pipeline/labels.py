@@ -21,7 +21,8 @@ class Target(BaseModel):
 
     `dtype` is set when the labels came from a frame's column of numbers or booleans.
     `counts` are each class's training rows, `shares` its part of their weight, and `factors` how
-    much more it counted in training, if the classes were balanced.
+    much more it counted in training, if the classes were balanced. `threshold` is the probability
+    above which an export decides for the positive of two classes. The rest are the job's options.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -36,6 +37,13 @@ class Target(BaseModel):
     shot_bounds: tuple[int, int] = (20, 100)
     keep_labels: tuple[str, ...] = ()
     drop_labels: tuple[str, ...] = ()
+    objective: str = "squared_error"
+    tweedie_power: float = 1.5
+    quantiles: tuple[float, ...] = ()
+    interval_level: float = 0.9
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
+    threshold: float | None = None
 
     def class_ids(self, column: Column, keys: Array) -> Array:
         """Each row's class from its category value, or `MISSING` or `UNSEEN`."""

@@ -49,6 +49,12 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def words(value: Any) -> Any:
+    """A list of values, from one, from several, or from text with spaces or commas between them."""
+    pieces = (re.findall(r"[^\s,\[\]]+", x) if isinstance(x, str) else [x] for x in _listed(value))
+    return [piece for each in pieces for piece in each]
+
+
 def _byte_count(value: Any) -> Any:
     """The bytes in a size. Pydantic's `ByteSize` refuses 512Mi, and reads 100,000 as 100."""
     size = re.fullmatch(r"([\d.]+) ?([kmg]i?)?b?", str(value).lower())

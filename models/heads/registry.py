@@ -26,6 +26,14 @@ class Task:
     default_model: str = "auto"
 
 
+# Each loss of a regression, and the metric that it implies.
+OBJECTIVES = {
+    "squared_error": "rmse",
+    "absolute_error": "mae",
+    "poisson": "poisson_deviance",
+    "gamma": "gamma_deviance",
+    "tweedie": "tweedie_deviance",
+}
 TASKS = {
     "classification": Task(
         ("log_loss", "accuracy", "balanced_accuracy", "f1", "auc", "average_precision"),

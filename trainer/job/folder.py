@@ -12,6 +12,7 @@ from typing import Self
 
 from input_pipeline.options import Kind
 from input_pipeline.schema import Schema
+from models.heads.options import DecisionOptions
 from models.options import ModelOptions
 from trainer.job.host import Host
 from trainer.job.options import TrainOptions
@@ -25,6 +26,7 @@ _DEFINING = (
     *(ModelOptions.model_fields.keys() - {"n_classes", "task_type"}),
     *("batch_size", "lr_schedule", "lr_rate_decay", "warmup_steps", "seed", "metric", "eval_steps"),
     *("accumulate_steps", "class_balance", "window", "horizon", "candidates"),
+    *("objective", "tweedie_power", "quantiles", "increasing", "decreasing"),
 )
 _BUDGETS = ("num_epochs", "train_steps", "time_limit", "max_trials")
 # A finished job that differs in one of these goes on, and exports again.
@@ -35,6 +37,8 @@ _ENDINGS = (
     "export_format",
     "max_latency_ms",
     "shot_bounds",
+    "interval_level",
+    *DecisionOptions.model_fields,
 )
 
 _RESULTS = r"(metrics|leaderboard|calibration)\.json|report\.html|model\.npz"
@@ -153,7 +157,8 @@ class JobFolder:
             stored = read_stamped(self.file("config.json"))
             if "data" not in stored:
                 raise InputError(f"{self.file('config.json')} is not a job's. Change --job-dir.")
-            stored.setdefault("candidates", [])  # Format version 1 had none.
+            # An option that is newer than the job had its default.
+            stored = TrainOptions.model_construct().model_dump(mode="json", by_alias=True) | stored
             self._earlier = stored if self._has_work() and not self._options.overwrite else None
             self._require_same_model()
         elif foreign := [name for name in names if re.fullmatch(_OWN_FILES, name)]:

@@ -73,6 +73,15 @@ class TrainKeywords(ReadKeywords, total=False):
     horizon: int | None
     shot_bounds: int | Sequence[int] | str | None
     class_balance: str | None
+    increasing: Text | Sequence[Text] | None
+    decreasing: Text | Sequence[Text] | None
+    min_precision: float | None
+    min_recall: float | None
+    error_costs: float | Sequence[float] | str | None
+    objective: str | None
+    tweedie_power: float | None
+    quantiles: float | Sequence[float] | str | None
+    interval_level: float | None
     keep_labels: Text | Sequence[Text] | None
     drop_labels: Text | Sequence[Text] | None
     target_var: Text | None

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, model_validator
 
 from input_pipeline.options import ColumnOptions, LabelOptions, ReadOptions
 from models import registry
+from models.heads.options import AmountOptions, DecisionOptions, MonotoneOptions
 from models.heads.registry import TASKS
 from models.options import ModelOptions
 from utils.options import Options, Text, Texts, one_of, option
@@ -163,6 +164,9 @@ class TrainOptions(
     DataOptions,
     ColumnOptions,
     LabelOptions,
+    AmountOptions,
+    DecisionOptions,
+    MonotoneOptions,
     BalanceOptions,
     WindowOptions,
     ModelOptions,

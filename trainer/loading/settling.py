@@ -73,7 +73,7 @@ class Settler:
             columns = [whole_target if each.role == "target" else each for each in schema.columns]
             schema = schema.model_copy(update={"columns": columns})
         target = settle_target(schema, options.condition, options.n_classes)
-        given = options.model_dump(include={"keep_labels", "drop_labels", "shot_bounds"})
+        given = options.model_dump(include=set(Target.model_fields))
         target = target.model_copy(update={name: value for name, value in given.items() if value})
         if options.task is None:
             notice(f"the task is {target.task}, judging by the target. --task_type changes that.")

@@ -1,0 +1,63 @@
+"""The options that say what a model's answers should be."""
+
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from models.heads.registry import OBJECTIVES
+from utils.options import Options, Texts, one_of, option, words
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+def _pair(costs: tuple[float, ...]) -> tuple[float, ...]:
+    if costs and (len(costs) != 2 or min(costs) <= 0):
+        raise ValueError("Give two costs above 0: of a false positive, and of a false negative.")
+    return costs
+
+
+def _rising(levels: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(sorted(set(levels)))
+
+
+class AmountOptions(Options):
+    """Amounts and counts"""
+
+    objective: Annotated[str, BeforeValidator(one_of(OBJECTIVES))] = option(
+        "squared_error", f"The loss of a regression: {', '.join(OBJECTIVES)}."
+    )
+    tweedie_power: float = option(
+        1.5, "Between 1, which is like poisson, and 2, which is like gamma.", gt=1, lt=2
+    )
+    quantiles: Annotated[tuple[Share, ...], BeforeValidator(words), AfterValidator(_rising)] = (
+        option((), "Levels between 0 and 1 to predict too, such as 0.1 0.5 0.9.")
+    )
+    interval_level: float = option(0.9, "The share of labels between lower and upper.", gt=0, lt=1)
+
+
+class DecisionOptions(Options):
+    """Decisions between two classes"""
+
+    min_precision: float | None = option(
+        None, "Find the most positives that this precision allows.", gt=0, le=1
+    )
+    min_recall: float | None = option(
+        None, "Find this share of the positives, as precisely as possible.", gt=0, le=1
+    )
+    error_costs: Annotated[tuple[float, ...], BeforeValidator(words), AfterValidator(_pair)] = (
+        option((), "What a false positive and a false negative cost. Decisions cost the least.")
+    )
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        given = [f"--{flag}" for flag in DecisionOptions.model_fields if getattr(self, flag)]
+        if given[1:]:
+            raise ValueError(f"Give {given[0]} or {given[1]}, not both: each sets the threshold.")
+        return self
+
+
+class MonotoneOptions(Options):
+    """Monotone columns"""
+
+    increasing: Texts = option((), "Columns whose growth never lowers the prediction.")
+    decreasing: Texts = option((), "Columns whose growth never raises the prediction.")
