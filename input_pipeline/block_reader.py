@@ -19,6 +19,7 @@ from input_pipeline.schema import Column, Schema
 from input_pipeline.values import Values, by_rule, gather_values, numeric_markers, read_cells
 from utils.arrays import Array
 from utils.errors import InputError, listing
+from utils.metrics import DOMAINS
 
 
 @dataclass
@@ -37,6 +38,8 @@ class Faults:
             "filtered": "left out {count:,} row(s) by --keep_labels or --drop_labels.",
             "unseen": "left out {count:,} row(s) whose {name!r} training never saw, "
             "such as {first}.",
+            "no exposure": "{count:,} row(s) have no usable {name!r}, such as {first}. A missing "
+            "exposure counts as 1, and a negative one as 0.",
             "unreadable": "{count:,} cell(s) of {name!r} cannot be read and count as missing, "
             "such as {first}.",
         }
@@ -104,7 +107,9 @@ class BlockReader:
         labels = self.read(column)
         if column.kind == "numeric":
             self._count("unlabelled", column.name, wanted & np.isnan(labels))
-            return np.where(wanted, labels, np.nan), wanted & ~np.isnan(labels)
+            labelled = wanted & ~np.isnan(labels)
+            self._check_amounts(column.name, target.objective, labels, labelled)
+            return np.where(wanted, labels, np.nan), labelled
         ids = target.class_ids(column, labels)
         self._count("unlabelled", column.name, wanted & (ids == MISSING))
         self._count("unseen", column.name, wanted & (ids == UNSEEN))
@@ -124,6 +129,21 @@ class BlockReader:
             row = int(rows.argmax())
             place, cell = self.block.place(row), self._cell(name, row)
             raise InputError(f"{place}: the column {name!r} holds {cell!r}. {fix}")
+
+    def count_absent_exposures(self) -> None:
+        if column := self.schema.with_role("exposure"):
+            self._count("no exposure", column.name, ~(self.read(column) >= 0))
+
+    def _check_amounts(self, name: str, objective: str, labels: Array, labelled: Array) -> None:
+        if domain := DOMAINS.get(f"{objective}_deviance"):
+            fix = f"--objective {objective} needs a target that is {domain[1]}."
+            self.refuse(
+                name, labelled & ~domain[0](labels), f"{fix} Correct it, or choose another."
+            )
+        if column := self.schema.with_role("exposure"):
+            own = self.read(column)
+            usable = (own > 0) | ((own == 0) & (labels == 0))
+            self.refuse(column.name, labelled & ~usable, "Give the row an exposure above 0.")
 
     def _count_unreadable(
         self, pool: Pool[str], rule: Column, unread: Array, names: set[str]

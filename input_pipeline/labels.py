@@ -37,6 +37,7 @@ class Target(BaseModel):
     shot_bounds: tuple[int, int] = (20, 100)
     keep_labels: tuple[str, ...] = ()
     drop_labels: tuple[str, ...] = ()
+    never_negative: bool = False
     objective: str = "squared_error"
     tweedie_power: float = 1.5
     quantiles: tuple[float, ...] = ()
@@ -67,7 +68,7 @@ def settle_target(schema: Schema, condition: str | None, n_classes: int | None) 
         only = column.vocabulary[0] if column.vocabulary else column.mean
         raise InputError(f"the target {column.name!r} is always {only!r}: nothing can be learned.")
     if column.kind == "numeric":
-        return Target(task="regression")
+        return Target(task="regression", never_negative=column.quantiles[0] >= 0)
     if condition is None and (
         column.distinct > LARGEST_VOCABULARY or column.distinct > max(50, 0.5 * sum(column.counts))
     ):

@@ -112,6 +112,9 @@ class ColumnOptions(Options):
     )
     key_column: Text | None = option(None, "A column that comes back beside each prediction.")
     weight_column: Text | None = option(None, "Each row's weight in the loss and the metrics.")
+    exposure_column: Text | None = option(
+        None, "Time or amount at risk. It is an input, and predictions are proportional to it."
+    )
     group_column: Text | None = option(
         None, "Rows that share this value stay on one side of every validation split."
     )

@@ -17,6 +17,7 @@ from input_pipeline.reading.table import Table
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from input_pipeline.split_column import UNNAMED, marks_of
+from input_pipeline.transform import transform_of
 from utils.log import notice
 
 Result = TypeVar("Result")
@@ -82,8 +83,10 @@ def _read(reader: RowReader, block: Block) -> tuple[Rows, Faults]:
     rows = Rows(cells.values(), labels, cells.weights(labelled), **found)
     if rows.weights is not None:
         labelled = labelled & (rows.weights > 0)
-    whole = history or labelled.all()
-    return rows if whole else rows.take(np.flatnonzero(labelled)), cells.faults
+    if not history:
+        rows = rows if labelled.all() else rows.take(np.flatnonzero(labelled))
+        rows = transform_of(schema).labelled(rows, "")
+    return rows, cells.faults
 
 
 def _applied(reader: RowReader, function: Callable[[Rows], Any], block: Block) -> Any:

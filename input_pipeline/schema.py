@@ -15,7 +15,7 @@ from utils.formats import read_stamped
 
 LARGEST_VOCABULARY = 10_000
 
-Role = Literal["feature", "key", "target", "weight", "split", "dropped"]
+Role = Literal["feature", "key", "target", "weight", "exposure", "split", "dropped"]
 
 
 class Column(BaseModel):
@@ -98,7 +98,7 @@ class Schema(BaseModel):
     @property
     def inputs(self) -> list[Column]:
         """What the export takes, whether the model uses it or not."""
-        roles = ("feature", "key", *["target"] * self.forecasts)
+        roles = ("feature", "key", "exposure", *["target"] * self.forecasts)
         return [column for column in self.columns if column.role in roles]
 
     @property

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from input_pipeline.exposure import Exposure
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema, Window
@@ -34,6 +35,10 @@ class Transform:
         """The examples whose rows lie end to end in `rows`."""
         return rows
 
+    def newest(self, rows: Values[T]) -> Values[T]:
+        """The last of each example's rows."""
+        return rows
+
     def labelled(self, rows: Rows, source: str) -> Rows:
         """The examples to train on or to score, from the rows of the table named `source`."""
         return rows
@@ -46,6 +51,22 @@ class Transform:
         """
         rows = np.flatnonzero(about["usable"]) if "usable" in about else np.arange(count)
         return ((rows[batch], rows[batch]) for batch in _batches(len(rows), most))
+
+
+class ExposureTransform(Transform):
+    """Each row is an example of a rate, and its exposure is no column to learn from."""
+
+    def __init__(self, schema: Schema, exposure: Exposure) -> None:
+        columns = [column for column in schema.columns if column.role != "exposure"]
+        self.schema, self._exposure = schema.model_copy(update={"columns": columns}), exposure
+
+    def __call__(self, ops: Ops[T], rows: Values[T]) -> Values[T]:
+        return self._exposure.hidden(ops, rows)
+
+    def labelled(self, rows: Rows, source: str) -> Rows:
+        """Rows that were never at risk tell nothing."""
+        at_risk = np.flatnonzero(self._exposure(ARRAYS, rows.values.whole()))
+        return self._exposure.rates(rows.take(at_risk))
 
 
 class WindowTransform(Transform):
@@ -69,6 +90,10 @@ class WindowTransform(Transform):
         )
         texts = [text[size - 1 :: size] for text in rows.texts]
         return self._lags(ops, Values(numbers, categories, texts))
+
+    def newest(self, rows: Values[T]) -> Values[T]:
+        last = slice(self._window.size - 1, None, self._window.size)
+        return Values(rows.numbers[last], rows.categories[last], [x[last] for x in rows.texts])
 
     def labelled(self, rows: Rows, source: str) -> Rows:
         """Each full window with a label, in the order of time. All else is its label's row's."""
@@ -105,4 +130,6 @@ def _batches(count: int, most: int) -> list[slice]:
 
 
 def transform_of(schema: Schema) -> Transform:
+    if exposure := Exposure.of(schema):
+        return ExposureTransform(schema, exposure)
     return WindowTransform(schema, schema.window) if schema.window else Transform(schema)

@@ -93,10 +93,9 @@ class Fitted:
 
     @property
     def description(self):
-        options, schema = self.options, self.outcome.model.schema
-        return Description(
-            schema, self.data.target, options.name, options.export_format.lower(), {}
-        )
+        options, model = self.options, self.outcome.model
+        target, default = model.head.settled(self.data.target), options.export_format.lower()
+        return Description(model.schema, target, options.name, default, {})
 
     def export(self):
         block, folder = self.data.sample, self.folder.exports

@@ -32,6 +32,7 @@ from utils import storage
 from utils.errors import InputError, require_trainer
 from utils.formats import Damaged, write_stamped
 from utils.log import collected_notices, logger, logging_level, notice
+from utils.own_metric import OwnMetric
 from utils.resources import LIBRARY_BYTES, release_memory
 from utils.stopwatch import Stopwatch
 
@@ -78,6 +79,8 @@ def run_job(
             run.folder.open(stack)
         for name in (name for name in options.networks if family(name) is CUSTOM):
             CUSTOM.load().find_function(name)
+        if isinstance(options.metric, OwnMetric):
+            options.metric.load()
         read = partial(load_data, options, source, eval_source, clock, comparable=host.is_trial)
         data = read(run.folder.earlier)
         for flag in options.without_effect(data.target.task):
@@ -164,10 +167,9 @@ def _export_again(data: Data, folder: JobFolder, metrics: Report) -> Report | No
 def _export(
     model: Model, data: Data, folder: JobFolder, scores: Report, version: int | None = None
 ) -> tuple[int, Export]:
-    options = data.options
-    description = Description(
-        model.schema, data.target, options.name, options.export_format.lower(), scores
-    )
+    options, target = data.options, model.head.settled(data.target)
+    default = options.export_format.lower()
+    description = Description(model.schema, target, options.name, default, scores)
     return export_model(
         model, description, data.sample, folder.exports, storage.absolute(folder.path), version
     )

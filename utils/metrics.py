@@ -1,13 +1,15 @@
 """The scores that `evaluate` reports and that training selects by."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from utils.arrays import Array
+from utils.own_metric import OwnMetric
 
 SMALLEST_PROBABILITY = 1e-7
+_SMALLEST_MEAN = 1e-30
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,8 @@ class Scored:
     """Rows with a model's answers.
 
     `estimates` are probabilities, predictions or distances to the centres. `decisions` are the
-    chosen class ids. `weights` of None counts each row once. `bounds` are the intervals' ends.
+    chosen class ids. `weights` of None counts each row once. `bounds` are the intervals' ends,
+    `quantiles` the predictions by level, and `power` is the Tweedie deviance's.
     """
 
     labels: Array
@@ -23,6 +26,8 @@ class Scored:
     decisions: Array | None = None
     weights: Array | None = None
     bounds: tuple[Array, Array] | None = None
+    quantiles: dict[float, Array] = field(default_factory=dict)
+    power: float = 1.5
 
     def mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.weights))
@@ -56,15 +61,30 @@ def f1_of(actual: Array, given: Array, right: Array) -> float:
     return float(scores[1] if len(scores) == 2 else scores[actual + given > 0].mean())
 
 
+def mcc_of(actual: Array, given: Array, right: Array) -> float:
+    """Matthews' correlation, which is 0 where the labels or the decisions are all alike."""
+    actual, given, right = (each / actual.sum() for each in (actual, given, right))
+    spread = (1 - actual @ actual) * (1 - given @ given)
+    return float((right.sum() - actual @ given) / spread**0.5) if spread > 1e-15 else 0.0
+
+
+def _brier(rows: Scored) -> float:
+    """Of the positive of two classes, else summed over the classes."""
+    classes = rows.estimates.shape[1]
+    of_label = rows.estimates[np.arange(len(rows.labels)), rows.labels].astype(np.float64)
+    squares = np.square(rows.estimates, dtype=np.float64).sum(axis=1) - 2 * of_label + 1
+    return rows.mean(squares) / (2 if classes == 2 else 1)
+
+
 def _ranking(name: str) -> Callable[[Scored], float]:
-    def score(rows: Scored) -> float:
+    def ranked(rows: Scored) -> float:
         from sklearn import metrics
 
         if len(np.unique(rows.labels)) < 2:
             return np.nan
         return getattr(metrics, name)(rows.labels, rows.estimates[:, 1], sample_weight=rows.weights)
 
-    return score
+    return ranked
 
 
 def _rmse(rows: Scored) -> float:
@@ -80,6 +100,29 @@ def _rmsle(rows: Scored) -> float:
     return rows.mean((np.log1p(rows.labels) - np.log1p(np.maximum(rows.estimates, 0))) ** 2) ** 0.5
 
 
+def _deviance(rows: Scored, power: float) -> float:
+    """Tweedie's, of which Poisson's has the power 1 and gamma's 2."""
+    labels, means = rows.labels, np.maximum(rows.estimates, _SMALLEST_MEAN)
+    if power == 1:
+        halves = labels * np.log(np.where(labels > 0, labels / means, 1)) - labels + means
+    elif power == 2:
+        halves = labels / means - np.log(labels / means) - 1
+    else:
+        low, high = 1 - power, 2 - power
+        halves = labels**high / (low * high) + means**low * (means / high - labels / low)
+    return 2 * rows.mean(halves)
+
+
+def pinball(errors: Array, level: float | Array) -> Array:
+    """The loss of quantiles that lie `errors` below their labels."""
+    return np.maximum(level * errors, (level - 1) * errors)
+
+
+def _pinball_loss(rows: Scored) -> float:
+    losses = [rows.mean(pinball(rows.labels - x, level)) for level, x in rows.quantiles.items()]
+    return float(np.mean(losses))
+
+
 def _inertia(rows: Scored) -> float:
     squares = rows.estimates.min(axis=1).astype(np.float64) ** 2
     return float(np.sum(squares if rows.weights is None else squares * rows.weights))
@@ -90,12 +133,35 @@ METRICS: dict[str, Callable[[Scored], float]] = {
     "accuracy": lambda rows: rows.mean(rows.labels == rows.decisions),
     "balanced_accuracy": lambda rows: recall_of(*class_totals(rows)),
     "f1": lambda rows: f1_of(*class_totals(rows)),
+    "mcc": lambda rows: mcc_of(*class_totals(rows)),
+    "brier": _brier,
     "auc": _ranking("roc_auc_score"),
     "average_precision": _ranking("average_precision_score"),
     "rmse": _rmse,
     "mae": lambda rows: rows.mean(np.abs(rows.labels - rows.estimates)),
     "r2": _r2,
     "rmsle": _rmsle,
+    "mape": lambda rows: rows.mean(np.abs(1 - rows.estimates / rows.labels)),
+    "poisson_deviance": lambda rows: _deviance(rows, 1),
+    "gamma_deviance": lambda rows: _deviance(rows, 2),
+    "tweedie_deviance": lambda rows: _deviance(rows, rows.power),
+    "pinball_loss": _pinball_loss,
     "inertia": _inertia,
 }
-LOWER_IS_BETTER = frozenset({"log_loss", "rmse", "mae", "rmsle", "inertia"})
+HIGHER_IS_BETTER = frozenset(
+    {"accuracy", "balanced_accuracy", "f1", "mcc", "auc", "average_precision", "r2"}
+)
+
+# The metrics that only some labels have: a test of labels, and its words.
+_NEVER_NEGATIVE = (lambda labels: labels >= 0), "never negative"
+DOMAINS: dict[str, tuple[Callable[[Array], Array], str]] = {
+    "rmsle": _NEVER_NEGATIVE,
+    "mape": (lambda labels: labels != 0, "never 0"),
+    "poisson_deviance": _NEVER_NEGATIVE,
+    "gamma_deviance": (lambda labels: labels > 0, "always above 0"),
+    "tweedie_deviance": _NEVER_NEGATIVE,
+}
+
+
+def score(metric: str, rows: Scored) -> float:
+    return float((metric if isinstance(metric, OwnMetric) else METRICS[metric])(rows))

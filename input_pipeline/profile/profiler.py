@@ -61,7 +61,7 @@ def profile(
     rows, conventions, summaries, unmatched = survey.of(table)
     notices = table.notices() + (_changes(earlier, table, options) if earlier else [])
     notices += _totals(summaries) + unmatched
-    inputs = [name for name in table.names if roles[name] in ("feature", "key")]
+    inputs = [name for name in table.names if roles[name] in ("feature", "key", "exposure")]
     names = aliases(inputs, {name: column.alias or name for name, column in kept.items()})
     columns = []
     quantiles = next(count for most, count in _QUANTILES_UP_TO.items() if len(roles) <= most)
@@ -88,7 +88,8 @@ def profile(
 
 
 def column_roles(table: Table, options: ColumnOptions) -> dict[str, Role]:
-    for flag in ("target_var", "key_column", "weight_column", "group_column", "time_column"):
+    roles_and_guides = ("key", "weight", "exposure", "group", "time")
+    for flag in ("target_var", *(f"{name}_column" for name in roles_and_guides)):
         if name := getattr(options, flag):
             table.require([name], f"for --{flag}")
     table.require([options.split_column] if options.split_column else [], "for --split_column")
@@ -103,6 +104,7 @@ def column_roles(table: Table, options: ColumnOptions) -> dict[str, Role]:
         options.key_column: "key",
         options.target_var: "target",
         options.weight_column: "weight",
+        options.exposure_column: "exposure",
         options.split_column: "split",
     }
     if clash := [name for name in dropped if name in roles]:
@@ -168,7 +170,7 @@ def _column(
             kind = "datetime" if inference.is_mostly("datetime") else "numeric"
     elif role in ("key", "split", "dropped") or kind == "ignored":
         return inference.ignored("it was left out by request" if role != "key" else "it is the key")
-    elif role == "weight":
+    elif role in ("weight", "exposure"):
         kind = "numeric"
     elif role == "target" and kind not in ("numeric", "categorical"):
         kind = _target_kind(inference)

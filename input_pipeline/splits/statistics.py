@@ -15,7 +15,8 @@ def without_validation(schema: Schema, training: Rows, validation: Rows) -> Sche
     values, held_out = training.values.newest(), validation.values.newest()
     rows = schema.rows - len(validation)
     numbers = list(zip(schema.features("numeric", "datetime"), values.numbers.T, strict=True))
-    if (target := schema.with_role("target")) and target.kind == "numeric":
+    target = schema.with_role("target")
+    if target and target.kind == "numeric" and not schema.with_role("exposure"):
         numbers.append((target, training.labels))
     columns = {x.name: measured(x, own, len(x.quantiles), rows) for x, own in numbers}
     for index, column in enumerate(schema.features("categorical")):

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
+from input_pipeline.labels import Target
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
@@ -14,7 +15,8 @@ from models.heads.evaluation import Evaluation
 from utils.arrays import Array, Arrays, T
 from utils.frozen import Description, Frozen
 from utils.log import notice
-from utils.metrics import LOWER_IS_BETTER, METRICS, Scored
+from utils.metrics import HIGHER_IS_BETTER, Scored, score
+from utils.own_metric import OwnMetric
 
 Scorer = Callable[[Rows], Scored]
 
@@ -28,12 +30,30 @@ class Goals(Protocol):
     @property
     def class_balance(self) -> str: ...
 
+    @property
+    def min_precision(self) -> float | None: ...
+
+    @property
+    def min_recall(self) -> float | None: ...
+
+    @property
+    def error_costs(self) -> tuple[float, ...]: ...
+
+    @property
+    def interval_level(self) -> float: ...
+
+    @property
+    def increasing(self) -> tuple[str, ...]: ...
+
+    @property
+    def decreasing(self) -> tuple[str, ...]: ...
+
 
 @dataclass(frozen=True)
 class SelectionError:
     """What an ensemble is chosen by: `error` of the mean of its members' `reduced` estimates.
 
-    It is zero for a perfect model.
+    It is zero for a perfect model, unless it is the user's own.
     """
 
     error: Callable[[Array], float]
@@ -75,11 +95,15 @@ class Head(Frozen):
         """The metric to select by on these rows."""
         return goals.metric or self.metric
 
+    def observed(self, rows: Rows) -> Rows:
+        """The examples with the labels and weights that their answers are scored by."""
+        return rows
+
     def scored(self, rows: Rows, estimates: Array) -> Scored:
         raise NotImplementedError
 
     def score(self, metric: str, rows: Rows, estimates: Array) -> float:
-        return float(METRICS[metric](self.scored(rows, estimates)))
+        return score(metric, self.scored(rows, estimates))
 
     def evaluation(self) -> Evaluation:
         raise NotImplementedError
@@ -100,13 +124,17 @@ class Head(Frozen):
     def with_calibration(self, schema: Schema, calibration: Description) -> Self:
         return self
 
+    def settled(self, target: Target) -> Target:
+        """The target, with what those who score an export must know of the calibration."""
+        return target
+
     @property
     def calibration_facts(self) -> dict[str, float]:
         """What `metrics.json` says of the calibration."""
         return {}
 
     def answers(self, inputs: Inputs[T], estimates: T) -> dict[str, T]:
-        """The export's numeric outputs."""
+        """The export's numeric outputs. The `inputs` are each example's newest row."""
         raise NotImplementedError
 
     def text_answers(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
@@ -153,7 +181,7 @@ class Head(Frozen):
 class Tuning:
     """What learners should know of a loss, in place of which task it is."""
 
-    boosting_objective: str
+    boosting: dict[str, Any]  # LightGBM's settings for it.
     forest_criterion: str
     forest_columns: float
     realmlp_rate: float
@@ -232,9 +260,11 @@ class Supervised(Head):
 
     def selection_error(self, metric: str, rows: Rows, *, final: bool) -> SelectionError:
         """The error to choose members by. Until the `final` choice, a quicker one may stand in."""
-        if metric in LOWER_IS_BETTER:
-            return SelectionError(lambda estimates: self.score(metric, rows, estimates))
-        return SelectionError(lambda estimates: 1 - self.score(metric, rows, estimates))
+        if metric in HIGHER_IS_BETTER:
+            return SelectionError(lambda estimates: 1 - self.score(metric, rows, estimates))
+        if isinstance(metric, OwnMetric) and not final:
+            metric = self.metric
+        return SelectionError(lambda estimates: self.score(metric, rows, estimates))
 
     def selection_metric(self, goals: Goals, validation: Rows) -> str:
         metric = goals.metric or self.metric

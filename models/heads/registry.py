@@ -17,12 +17,13 @@ class Task:
     """What is known of a task before any data is read. Its package has the head.
 
     The first of the `metrics` is the default. A task without a `target_kind` has no target.
-    `flags` affect no other task.
+    `flags` affect no other task. `goals` are flags that only this task can meet, and so imply it.
     """
 
     metrics: tuple[str, ...]
     target_kind: Kind | None
     flags: tuple[str, ...] = ()
+    goals: tuple[str, ...] = ()
     default_model: str = "auto"
 
 
@@ -36,11 +37,23 @@ OBJECTIVES = {
 }
 TASKS = {
     "classification": Task(
-        ("log_loss", "accuracy", "balanced_accuracy", "f1", "auc", "average_precision"),
+        (
+            *("log_loss", "accuracy", "balanced_accuracy", "f1", "auc", "average_precision"),
+            *("mcc", "brier"),
+        ),
         "categorical",
-        ("condition", "n_classes", "class_balance", "shot_bounds"),
+        ("n_classes", "class_balance", "shot_bounds"),
+        ("condition", "min_precision", "min_recall", "error_costs"),
     ),
-    "regression": Task(("rmse", "mae", "r2", "rmsle"), "numeric"),
+    "regression": Task(
+        (
+            *("rmse", "mae", "r2", "rmsle", "mape", "pinball_loss"),
+            *("poisson_deviance", "gamma_deviance", "tweedie_deviance"),
+        ),
+        "numeric",
+        ("tweedie_power", "interval_level"),
+        ("objective", "exposure_column", "quantiles"),
+    ),
     "clustering": Task(("inertia",), None, default_model="kmeanscluster"),
 }
 

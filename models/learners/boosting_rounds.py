@@ -39,7 +39,7 @@ class BoostingRounds:
             settings = settings | {"feature_fraction": share}
         self._running = {"verbose": -1, "num_threads": max(1, usable_cores() // len(data.folds))}
         self._settings = {
-            "objective": head.tuning.boosting_objective,
+            **head.tuning.boosting,
             "num_class": head.units,
             "min_data_in_leaf": int(np.clip(rows // 100, 1, 20)),
             "min_data_in_bin": 1 if rows < 1000 else 3,

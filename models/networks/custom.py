@@ -1,14 +1,6 @@
 """A user's own Keras model, named as FILE.py:FUNCTION or MODULE:FUNCTION."""
 
-import os
-import sys
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from importlib import import_module
-from typing import Any
 
 import numpy as np
 
@@ -16,9 +8,9 @@ from input_pipeline.features.encoder import Encoder, Needs
 from input_pipeline.nodes import Node
 from models.networks.network import Batch, Blueprint, Network, batch_specs
 from models.nodes.networks import KerasGraph
-from utils import storage
-from utils.errors import InputError, suggestion
+from utils.errors import InputError
 from utils.tensorflow import keras, tf
+from utils.user_code import blamed_on, find_function
 
 
 @dataclass(frozen=True)
@@ -75,7 +67,7 @@ def build(blueprint: Blueprint) -> Network:
         list(encoder.category_sizes),
     )
     function = find_function(name)
-    with _blamed_on(name):
+    with blamed_on(name):
         model = function(features, head.units)
         if not isinstance(model, keras.Model):
             raise InputError(f"{name} returned {type(model).__name__}. Return a keras.Model.")
@@ -86,52 +78,3 @@ def build(blueprint: Blueprint) -> Network:
         raise InputError(f"{name} has no weights to train.")
     adapter = Adapter(model, encoder, head.units)
     return blueprint.network(encoder, (adapter, blueprint.options.deep_opt))
-
-
-def find_function(name: str) -> Callable[[Features, int], object]:
-    source, _, function = name.rpartition(":")
-    with _blamed_on(name):
-        if source.endswith(".py"):
-            with _importing_from(os.path.dirname(os.path.abspath(source))):
-                names = _run(source, storage.read_text(source))
-        else:
-            with _importing_from(os.getcwd()):
-                names = vars(import_module(source))
-    if not callable(names.get(function)):
-        known = [key for key in names if callable(names[key]) and not key.startswith("_")]
-        raise InputError(f"{source} has no function {function!r}. {suggestion(function, known)}")
-    return names[function]
-
-
-@cache
-def _run(path: str, code: str) -> dict[str, Any]:
-    """The names that a file defines. It runs once, as a module would."""
-    module = sys.modules["_tabkiln_user_model"] = type(sys)("_tabkiln_user_model")
-    module.__file__ = path
-    exec(compile(code, path, "exec"), vars(module))
-    return vars(module)
-
-
-@contextmanager
-def _importing_from(folder: str) -> Iterator[None]:
-    sys.path.append(folder)
-    try:
-        yield
-    finally:
-        sys.path.remove(folder)
-
-
-@contextmanager
-def _blamed_on(name: str) -> Iterator[None]:
-    """An error in the user's code becomes one message with its line."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        source = name.rpartition(":")[0]
-        ending = source if source.endswith(".py") else source.replace(".", os.sep) + ".py"
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename.endswith(ending)]
-        place = f"{source}, line {lines[-1]}" if lines else f"--name {name}"
-        raise InputError(f"{place}: {type(error).__name__}: {error}") from error

@@ -12,7 +12,7 @@ from models.learners.fold_data import FoldData
 from models.model import Model
 from trainer.loading.data import Data
 from utils.arrays import Array
-from utils.metrics import Scored
+from utils.metrics import Scored, score
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,11 @@ class Outcome:
     validation: Report
     facts: Report
     curve: list[list[float]] = field(default_factory=list)
+
+    @property
+    def metric(self) -> str:
+        """What the model was selected by."""
+        return self.facts["metric"]
 
 
 def fold_data(data: Data) -> FoldData:
@@ -45,14 +50,18 @@ def concluded(
     head = folds.head.calibrated(data.options, data.schema, rows, estimates)
     model = Model(data.refit_schema, head, body)
     scored, facts = model.scored(rows, estimates), facts | {"metric": folds.metric}
-    report = report_of(head, scored, points_of(body, rows))
+    report = report_of(head, scored, points_of(body, rows), folds.metric)
     return Outcome(model, rows, scored, report, facts | head.calibration_facts)
 
 
-def report_of(head: Head, scored: Scored, points: Array | None = None) -> Report:
+def report_of(
+    head: Head, scored: Scored, points: Array | None = None, metric: str | None = None
+) -> Report:
+    """As `evaluate` gives it, and with the `metric` even if that would not."""
     evaluation = head.evaluation()
     evaluation.add(scored, points)
-    return evaluation.report()
+    report = evaluation.report()
+    return report | {metric: score(metric, scored)} if metric and metric not in report else report
 
 
 def points_of(body: Node, rows: Rows) -> Array | None:

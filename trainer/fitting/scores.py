@@ -12,7 +12,10 @@ def scores_of(outcome: Outcome, data: Data) -> Report:
     model, head, plan = outcome.model, outcome.model.head, data.plan
     baselines = head.baselines(data.schema, plan.rows.take(plan.training), model.body)
     scores = {"eval": outcome.validation}
-    beside = {name: {"eval": report_of(head, x(outcome.held_out))} for name, x in baselines.items()}
+    beside = {
+        name: {"eval": report_of(head, baseline(outcome.held_out), metric=outcome.metric)}
+        for name, baseline in baselines.items()
+    }
     if data.test_rows:
         own, others = head.evaluation(), {name: head.evaluation() for name in baselines}
         ops, most = QuickTreeOps(), max(1, _ESTIMATES_A_BATCH // head.answer_width)
@@ -27,4 +30,5 @@ def scores_of(outcome: Outcome, data: Data) -> Report:
             beside[name]["test"] = evaluation.report()
     for report in (report for reports in beside.values() for report in reports.values()):
         report.pop("per_class", None)
+        report.pop("threshold", None)
     return scores | {"baselines": beside}

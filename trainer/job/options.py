@@ -1,17 +1,19 @@
 """Every option of `train`, and the checks that need no data."""
 
 import re
+from collections.abc import Iterable
 from itertools import chain, combinations
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator, model_validator
 
 from input_pipeline.options import ColumnOptions, LabelOptions, ReadOptions
 from models import registry
 from models.heads.options import AmountOptions, DecisionOptions, MonotoneOptions
-from models.heads.registry import TASKS
+from models.heads.registry import OBJECTIVES, TASKS
 from models.options import ModelOptions
 from utils.options import Options, Text, Texts, one_of, option
+from utils.own_metric import OwnMetric
 
 _METRICS = [metric for task in TASKS.values() for metric in task.metrics]
 _SCHEDULES = ("constant", "exponential", "linear", "cosine")
@@ -40,6 +42,14 @@ def _candidates(given: Any) -> list[str]:
         if family is registry.SEARCH or (family.task and not TASKS[family.task].target_kind):
             raise ValueError(f"{name} cannot be a candidate. Name networks that learn the target.")
     return found
+
+
+def _metric(given: Any) -> str:
+    if isinstance(given, OwnMetric):
+        return given
+    if callable(given):
+        return OwnMetric.of(given)
+    return OwnMetric(given) if ":" in str(given) else one_of(_METRICS)(given)
 
 
 def _two_bounds(value: Any) -> list[int]:
@@ -148,8 +158,10 @@ class JobOptions(Options):
     job_dir: Text | None = option(None, "The job's folder. Default: a new jobs/<timestamp>.")
     overwrite: bool = option(False, "Start afresh in a used job folder. Its exports stay.")
     seed: int = option(0, "Decides splits, initial weights and row order.", ge=0, lt=2**31)
-    metric: Annotated[str, BeforeValidator(one_of(_METRICS))] | None = option(
-        None, f"What to select by: {', '.join(_METRICS)}. Default: log_loss, rmse or inertia."
+    metric: Annotated[str, PlainValidator(_metric), PlainSerializer(str)] | None = option(
+        None,
+        f"What to select by: {', '.join(_METRICS)}; or FILE.py:FUNCTION for your own. "
+        "Default: log_loss, the objective's, or inertia.",
     )
     export_dir: Text | None = option(None, "Where exports go. Default: export/ in the job folder.")
     export_format: Annotated[str, BeforeValidator(one_of(["JSON", "CSV"]))] = option(
@@ -194,13 +206,22 @@ class TrainOptions(
     def task(self) -> str | None:
         """None when only the target's cells can tell."""
         by_model = (registry.family(name).task for name in self.networks)
-        by_flag = (x for x in TASKS if self.condition is not None and "condition" in TASKS[x].flags)
+        by_flag = (name for name, task in TASKS.items() if self._given(task.goals))
         by_metric = (name for name, task in TASKS.items() if self.metric in task.metrics)
         return self.task_type or next(filter(None, chain(by_model, by_flag, by_metric)), None)
 
     @property
     def has_target(self) -> bool:
         return not self.task or TASKS[self.task].target_kind is not None
+
+    @property
+    def implied_metric(self) -> str | None:
+        """That of the objective, if one was chosen."""
+        return OBJECTIVES[self.objective] if self._given(["objective"]) else None
+
+    def _given(self, flags: Iterable[str]) -> list[str]:
+        """Those that differ from their defaults."""
+        return [x for x in flags if getattr(self, x) != TrainOptions.model_fields[x].default]
 
     def without_effect(self, task: str | None) -> list[str]:
         """The flags that were given, but cannot affect this model."""
@@ -217,6 +238,8 @@ class TrainOptions(
         idle |= {flag for name in TASKS if task not in (None, name) for flag in TASKS[name].flags}
         if not self.early_stopping:
             idle |= {"patience"}
+        if self.objective != "tweedie" and self.metric != "tweedie_deviance":
+            idle |= {"tweedie_power"}
         return sorted(idle & self.model_fields_set)
 
     @model_validator(mode="before")
@@ -235,9 +258,12 @@ class TrainOptions(
                 raise ValueError(f"{flag} {name} is no model for {task}. Change it or --task_type.")
         if self.has_target and self.target_var is None:
             raise ValueError("--target_var is required: name the column to predict.")
-        if task and self.condition is not None and "condition" not in TASKS[task].flags:
-            raise ValueError(f"--condition names a class, but the task is {task}. Leave it out.")
-        if task and self.metric not in (None, *TASKS[task].metrics):
+        for other in (name for name in TASKS if task and name != task):
+            for goal in self._given(TASKS[other].goals):
+                raise ValueError(f"--{goal} is for {other}, but the task is {task}. Leave it out.")
+        if isinstance(self.metric, OwnMetric) and not self.has_target:
+            raise ValueError("a --metric of your own needs labels, and clustering has none.")
+        if task and self.metric in _METRICS and self.metric not in TASKS[task].metrics:
             raise ValueError(
                 f"--metric {self.metric} does not score {task}. "
                 f"Choose from {', '.join(TASKS[task].metrics)}."
@@ -248,13 +274,17 @@ class TrainOptions(
     def _flags_agree(self) -> Self:
         if self.lr_rate_decay and self.lr_schedule not in (None, "exponential"):
             raise ValueError(f"--lr_rate_decay contradicts --lr_schedule {self.lr_schedule}.")
+        if self.metric == "pinball_loss" and not self.quantiles:
+            raise ValueError("--metric pinball_loss scores --quantiles. Name some.")
+        if self.class_balance == "adjust" and (rules := self._given(DecisionOptions.model_fields)):
+            raise ValueError(f"--class_balance adjust and --{rules[0]} both set the decision.")
         for pair in (
             ("save_checkpoints_steps", "save_checkpoints_secs"),
             ("eval_csv_path", "split_column"),
         ):
             if all(getattr(self, flag) for flag in pair):
                 raise ValueError("Give --{} or --{}, not both.".format(*pair))
-        roles = ("target_var", "weight_column", "split_column", "key_column")
+        roles = ("target_var", "weight_column", "split_column", "key_column", "exposure_column")
         pairs = [*combinations(roles, 2), *((roles[0], f"{by}_column") for by in ("group", "time"))]
         for first, second in pairs:
             if (column := getattr(self, first)) and column == getattr(self, second):
@@ -264,6 +294,8 @@ class TrainOptions(
         if not self.window and (self.horizon or "mixer" in self.networks):
             mixer = "--candidates mixer" if self.searches else "--name mixer"
             raise ValueError(f"{'--horizon' if self.horizon else mixer} needs a --window.")
+        if self.window and self.exposure_column:
+            raise ValueError("--exposure_column cannot go with --window. Divide the target by it.")
         if self.horizon and not self.has_target:
             raise ValueError("Clustering has no label to take from a --horizon. Leave it out.")
         if self.target_var in self.to_drop:

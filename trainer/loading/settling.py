@@ -75,9 +75,11 @@ class Settler:
         target = settle_target(schema, options.condition, options.n_classes)
         given = options.model_dump(include=set(Target.model_fields))
         target = target.model_copy(update={name: value for name, value in given.items() if value})
+        if whole_target and whole_target.quantiles and whole_target.quantiles[0] < 0:
+            target = target.model_copy(update={"never_negative": False})
         if options.task is None:
             notice(f"the task is {target.task}, judging by the target. --task_type changes that.")
-        if not (schema.features() or options.horizon):
+        if not (options.horizon or any(column.role == "feature" for column in schema.features())):
             raise InputError(
                 f"{self.table.name} has no column to learn from. Check --to_drop, or give a column "
                 "that was left out a kind with --data_type."

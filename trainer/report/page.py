@@ -19,7 +19,7 @@ from trainer.loading.data import Data
 from trainer.report.importance import importance
 from utils import charts, storage
 from utils.formats import read_stamped
-from utils.metrics import LOWER_IS_BETTER
+from utils.metrics import HIGHER_IS_BETTER
 
 
 def write_report(
@@ -33,7 +33,7 @@ def write_report(
     schema, head = outcome.model.schema, outcome.model.head
     board = read_stamped(folder.file("leaderboard.json")) if data.options.searches else None
     sizes, tried = importance(export, data.plan.rows)
-    metric = outcome.facts["metric"]
+    metric = outcome.metric
     request = json.dumps(
         {"instances": [sample_instance(schema, by_alias=False)]}, ensure_ascii=False
     )
@@ -54,7 +54,7 @@ def write_report(
         baselines=head.baseline_titles,
         metrics=metrics,
         metric=metric,
-        lower_is_better=LOWER_IS_BETTER,
+        lower_is_better=metric not in HIGHER_IS_BETTER,
         notices=list(dict.fromkeys(notices)),
         curves=_search_curves(board) if board else _loop_curves(outcome.curve, metric, metrics),
         board=board,
@@ -98,7 +98,7 @@ def _loop_curves(
 def _search_curves(board: dict[str, Any]) -> list[charts.Chart]:
     scored = [each for each in board["candidates"] if each["score"] is not None]
     trials, scores = (np.array([each[key] for each in scored]) for key in ("trial", "score"))
-    better = np.minimum if board["metric"] in LOWER_IS_BETTER else np.maximum
+    better = np.maximum if board["metric"] in HIGHER_IS_BETTER else np.minimum
     caption, best = (
         "A dot for each candidate, and the best so far.",
         (trials, better.accumulate(scores)),

@@ -54,6 +54,8 @@ def request_of(reader: BlockReader, target: Target | None = None) -> Request:
         about["labels"], about["usable"] = reader.labels(target)
         if (weights := reader.weights(about["usable"])) is not None:
             about |= {"weights": weights, "usable": about["usable"] & (weights > 0)}
+    else:
+        reader.count_absent_exposures()
     cells = key and reader.block.columns.get(key.name)
     return Request(json_request(reader), about, cells.by_row() if cells else None)
 

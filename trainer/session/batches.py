@@ -28,6 +28,7 @@ def read_batch(batch: Any, schema: Schema, target: Target, options: ReadOptions)
     local = options.model_copy(update={"column_names": None, "dask_scheduler": None})
     table = Table(batch, local, usual_names=usual)
     rows = Rows.joined(list(RowReader(schema, target).blocks(table)))
-    if not len(rows := transform_of(schema).labelled(rows, "the batch")):
+    transform = transform_of(schema)
+    if not len(rows := rows if transform.rowwise else transform.labelled(rows, "the batch")):
         raise InputError("the batch has no row with a label, or none of those has any weight.")
     return rows

@@ -1,5 +1,6 @@
 """The loop's machinery, one step at a time."""
 
+import math
 import os
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -173,9 +174,11 @@ class TrainingSession:
         ):
             notice("the intervals or decisions are of earlier weights. eval_data fits them anew.")
         default, folder = options.export_format.lower(), os.fspath(export_dir)
+        model = self._model()
+        target = model.head.settled(self._job.target)
         version, _ = export_model(
-            self._model(),
-            Description(schema, self._job.target, options.name, default, metrics),
+            model,
+            Description(schema, target, options.name, default, metrics),
             typical_block(schema),
             folder,
         )
@@ -203,8 +206,9 @@ class TrainingSession:
 
     def _arrays(self, rows: Rows) -> Arrays:
         """The user chooses the rows, so `resample` weighs them as `reweight` does."""
-        weight = self._job.schema.with_role("weight")
-        labels = label_arrays(self._head, rows, weight.mean if weight else 1, weighs_classes=True)
+        weighing = (x for x in self._job.schema.columns if x.role in ("weight", "exposure"))
+        mean_weight = math.prod(column.mean for column in weighing)
+        labels = label_arrays(self._head, rows, mean_weight, weighs_classes=True)
         inputs = encoded(rows.values, self._network.encoder.arrays)
         return inputs | {"weights": np.ones(len(rows), "f4")} | labels
 

@@ -90,10 +90,12 @@ class Staging:
         if flag in _FILES:
             return self.file(value, flag)
         if flag == "candidates":
-            return [self._model(name, f"candidate-{i}", flag) for i, name in enumerate(value)]
-        return self._model(value, "model", flag) if flag == "name" else value
+            return [self._function(name, f"candidate-{i}", flag) for i, name in enumerate(value)]
+        if flag == "metric":
+            return self._function(value, "metric", flag)
+        return self._function(value, "model", flag) if flag == "name" else value
 
-    def _model(self, name: str, folder: str, flag: str) -> str:
+    def _function(self, name: str, folder: str, flag: str) -> str:
         source, _, function = name.rpartition(":")
         path = source if source.endswith(".py") else f"{source.replace('.', '/')}.py"
         if not (source.endswith(".py") or (source and os.path.isfile(path))):

@@ -8,7 +8,8 @@ from models.options import ModelOptions
 from trainer.job.options import LoopOptions, SearchOptions, TrainOptions
 from trainer.vertex.staging import is_here
 from utils.errors import InputError, suggestion
-from utils.metrics import LOWER_IS_BETTER
+from utils.metrics import HIGHER_IS_BETTER
+from utils.own_metric import OwnMetric
 
 _FORMS = "Write FLAG=LOW:HIGH, FLAG=LOW:HIGH:log or FLAG=A,B,C."
 _TUNABLE = sorted(
@@ -41,10 +42,12 @@ def study_spec(space: Sequence[str], flags: dict[str, object]) -> dict[str, obje
     options = TrainOptions.parse(trials[0])
     if not options.task:
         raise InputError("tuning needs a score to aim for. Pass --metric or --task_type.")
-    metric = options.metric or TASKS[options.task].metrics[0]
+    if isinstance(options.metric, OwnMetric):
+        raise InputError("tuning cannot aim for a --metric of your own. Name a built-in one.")
+    metric = options.metric or options.implied_metric or TASKS[options.task].metrics[0]
     return {
         "metrics": [
-            {"metricId": metric, "goal": "MINIMIZE" if metric in LOWER_IS_BETTER else "MAXIMIZE"}
+            {"metricId": metric, "goal": "MAXIMIZE" if metric in HIGHER_IS_BETTER else "MINIMIZE"}
         ],
         "parameters": parameters,
         "measurementSelectionType": "LAST_MEASUREMENT",

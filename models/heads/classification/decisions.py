@@ -1,13 +1,37 @@
-"""How a classifier decides, tuned for the metric."""
+"""How a classifier decides, tuned for the metric or by the user's rule."""
 
 import numpy as np
 
 from input_pipeline.rows import Rows
+from models.heads.base import Goals
+from models.heads.classification.thresholds import Thresholds
+from models.heads.options import DecisionOptions
 from utils.arrays import Array
+from utils.log import notice
 from utils.metrics import METRICS, Scored
 
-_BY_DECISION = ("accuracy", "balanced_accuracy", "f1")
+_BY_DECISION = ("accuracy", "balanced_accuracy", "f1", "mcc")
 _THRESHOLDS = 200
+
+
+def rule_of(goals: Goals) -> str | None:
+    """The flag that says how to decide between two classes."""
+    return next((f"--{x}" for x in DecisionOptions.model_fields if getattr(goals, x)), None)
+
+
+def ruled_weights(goals: Goals, rows: Rows, probabilities: Array) -> list[float]:
+    """The weights that meet that rule on these rows."""
+    thresholds = Thresholds.of(rows.labels == 1, probabilities[:, 1], rows.weights)
+    if goals.error_costs:
+        threshold = thresholds.for_costs(*goals.error_costs)
+    elif len(np.unique(rows.labels)) == 1:
+        notice(f"{rule_of(goals)} needs validation rows of both classes. The threshold stays 0.5.")
+        threshold = 0.5
+    elif goals.min_recall:
+        threshold = thresholds.for_recall(goals.min_recall)
+    else:
+        threshold = thresholds.for_precision(goals.min_precision or 0)
+    return [threshold, 1 - threshold]
 
 
 def best_weights(rows: Rows, probabilities: Array, metric: str | None) -> list[float] | None:
@@ -52,10 +76,13 @@ def _best_threshold(labels: Array, probabilities: Array, weights: Array, metric:
     negatives, positives = (max(counts[-1], 1e-12) for counts in below)
     rejected, missed = (counts[:-1] for counts in below)
     found = positives - missed
+    flagged = found + negatives - rejected
+    spread = positives * negatives * flagged * (positives + negatives - flagged)
     scores = {
         "accuracy": rejected + found,
         "balanced_accuracy": rejected / negatives + found / positives,
-        "f1": found / (found + positives + negatives - rejected),
+        "f1": found / (flagged + positives),
+        "mcc": (found * rejected - (flagged - found) * missed) / np.maximum(spread, 1e-12) ** 0.5,
     }[metric]
-    best = np.flatnonzero(scores >= scores.max() * (1 - 1e-9))
+    best = np.flatnonzero(scores >= scores.max() - 1e-9 * abs(scores.max()))
     return float(grid[best[np.abs(grid[best] - 0.5).argmin()]])

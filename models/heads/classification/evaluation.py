@@ -5,11 +5,11 @@ import numpy as np
 from input_pipeline.labels import Target
 from models.heads.evaluation import Evaluation, Report
 from utils.arrays import Array
-from utils.metrics import METRICS, Scored, class_totals, f1_of, recall_of
+from utils.metrics import METRICS, Scored, class_totals, f1_of, mcc_of, recall_of
 
 _MOST_SCORES = 1_000_000  # Beyond this many distinct scores, ranking metrics round them.
 _SHOTS = ("many", "medium", "few")
-_MEANS = ("log_loss", "accuracy")
+_MEANS = ("log_loss", "accuracy", "brier")
 
 
 class ClassEvaluation(Evaluation):
@@ -17,7 +17,7 @@ class ClassEvaluation(Evaluation):
         super().__init__()
         self._classes, (few, many) = target.classes, target.shot_bounds
         self._shots = np.array([_SHOTS[(count <= many) + (count < few)] for count in target.counts])
-        self._ranked = np.empty((0, 2))
+        self._threshold, self._ranked = target.threshold, np.empty((0, 2))
         self._ranked_weights: Array = np.empty(0)
 
     def accumulate(self, scored: Scored, weight: float, points: Array | None) -> None:
@@ -36,9 +36,14 @@ class ClassEvaluation(Evaluation):
         totals = self.sums["totals"]
         scores = {name: self.sums[name] / self.weight for name in _MEANS}
         scores |= {"balanced_accuracy": recall_of(*totals), "f1": f1_of(*totals)}
+        scores["mcc"] = mcc_of(*totals)
         if len(self._classes) == 2:
             ranked = Scored(self._ranked[:, 0], self._ranked, weights=self._ranked_weights)
             scores |= {name: METRICS[name](ranked) for name in ("auc", "average_precision")}
+            actual, given, right = totals[:, 1]
+            scores["precision"] = right / given if given else np.nan
+            scores["recall"] = right / actual if actual else np.nan
+            scores["threshold"] = np.nan if self._threshold is None else self._threshold
         return scores
 
     def details(self) -> Report:

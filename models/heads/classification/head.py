@@ -58,7 +58,7 @@ class Classification(Supervised):
     @property
     def tuning(self) -> Tuning:
         return Tuning(
-            boosting_objective="binary" if self.units == 1 else "multiclass",
+            boosting={"objective": "binary" if self.units == 1 else "multiclass"},
             forest_criterion="entropy",
             forest_columns=0.4,
             realmlp_rate=0.04,
@@ -79,6 +79,8 @@ class Classification(Supervised):
     def check(self, goals: Goals, schema: Schema) -> None:
         if goals.metric in ("auc", "average_precision") and self.units > 1:
             raise InputError(f"--metric {goals.metric} needs two classes. Pass --condition.")
+        if (rule := decisions.rule_of(goals)) and self.units > 1:
+            raise InputError(f"{rule} needs two classes. Pass --condition.")
 
     def targets(self, labels: Array) -> Array:
         return labels.astype(np.int32)
@@ -144,6 +146,9 @@ class Classification(Supervised):
                 lambda estimates: estimates[np.arange(len(rows)), rows.labels],
             )
 
+        if metric == "brier" or metric not in METRICS:
+            return Supervised.selection_error(self, metric, rows, final=final)
+
         def error(estimates: Array) -> float:
             weights = decisions.best_weights(rows, estimates, metric) if self.units == 1 else None
             scored = replace(self, decision_weights=weights).scored(rows, estimates)
@@ -162,24 +167,27 @@ class Classification(Supervised):
         return baselines.baselines(self.target, schema, training)
 
     def calibrated(self, goals: Goals, schema: Schema, rows: Rows, estimates: Array) -> Self:
-        if goals.class_balance == "none":
-            weights = decisions.best_weights(rows, estimates, goals.metric)
-            return replace(self, decision_weights=weights)
-        odds = best_odds(rows, self.span, estimates, self.class_factors)
+        balanced = goals.class_balance != "none"
+        odds = best_odds(rows, self.span, estimates, self.class_factors) if balanced else None
         estimates, shares = with_odds(ARRAYS, estimates, odds), np.array(self.target.shares)
+        if decisions.rule_of(goals):
+            return self._deciding(odds, decisions.ruled_weights(goals, rows, estimates))
+        if not balanced:
+            return self._deciding(odds, decisions.best_weights(rows, estimates, goals.metric))
         scaled = partial(temperature_scaled, ARRAYS, estimates)
         temperature = best_temperature(rows, self.span, scaled)
         tau = decisions.best_tau(rows, estimates, shares, goals.metric, temperature)
-        weights = ((shares / shares.min()) ** -tau).tolist()
-        return replace(self, odds=odds, decision_weights=weights, tau=tau)
+        return self._deciding(odds, ((shares / shares.min()) ** -tau).tolist(), tau)
 
     @property
     def calibration(self) -> Description:
         return {"odds": self.odds, "leaning": self.decision_weights, "tau": self.tau}
 
     def with_calibration(self, schema: Schema, calibration: Description) -> Self:
-        odds, weights, tau = (calibration[key] for key in ("odds", "leaning", "tau"))
-        return replace(self, odds=odds, decision_weights=weights, tau=tau)
+        return self._deciding(*(calibration[key] for key in ("odds", "leaning", "tau")))
+
+    def settled(self, target: Target) -> Target:
+        return target.model_copy(update={"threshold": self.target.threshold})
 
     @property
     def calibration_facts(self) -> dict[str, float]:
@@ -220,7 +228,14 @@ class Classification(Supervised):
         return changes.sum(axis=-1) / 2
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Any:
-        return report.results(scored, self.target.classes)
+        return report.results(scored, self.target.classes, self.target.threshold)
+
+    def _deciding(
+        self, odds: list[float] | None, weights: list[float] | None, tau: float | None = None
+    ) -> Self:
+        threshold = weights[0] / sum(weights) if weights else 0.5
+        target = self.target.model_copy(update={"threshold": threshold} if self.units == 1 else {})
+        return replace(self, target=target, odds=odds, decision_weights=weights, tau=tau)
 
     def _as_logits(self, logs: Array) -> Array:
         return (logs[1:] - logs[0] if self.units == 1 else logs - logs.mean()).astype(np.float32)

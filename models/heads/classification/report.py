@@ -2,15 +2,17 @@
 
 import numpy as np
 
+from models.heads.classification.thresholds import Thresholds
 from models.heads.evaluation import Report
 from utils import charts
 from utils.arrays import Array
 from utils.metrics import Scored
 
 _MOST_CLASSES, _CURVE_POINTS = 30, 150
+_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)
 
 
-def results(scored: Scored, classes: list[str]) -> Report:
+def results(scored: Scored, classes: list[str], threshold: float | None) -> Report:
     """Beyond `_MOST_CLASSES`, the curves and the confusion show the commonest."""
     assert scored.decisions is not None
     counts = np.bincount(scored.labels, minlength=len(classes))
@@ -36,6 +38,7 @@ def results(scored: Scored, classes: list[str]) -> Report:
     named = len(classes) > 2 and len(curved) <= len(charts.COLOURS)
     return {
         "charts": drawn,
+        "thresholds": _threshold_table(scored, threshold) if threshold and curved else [],
         "legend": [(classes[i], c) for i, c in zip(curved, charts.COLOURS, strict=False) if named],
         "confusion": [(name, row[shown].tolist(), int(row.sum())) for name, row in confusion],
     }
@@ -43,15 +46,29 @@ def results(scored: Scored, classes: list[str]) -> Report:
 
 def _ranked(scored: Scored, index: int) -> tuple[Array, Array, Array]:
     """The false positive rate, the recall and the precision, as the threshold falls."""
-    order = np.argsort(-scored.estimates[:, index], kind="stable")
-    weights = np.ones(len(order)) if scored.weights is None else scored.weights[order]
-    own = scored.labels[order] == index
-    ends = np.r_[np.flatnonzero(np.diff(scored.estimates[order, index])), len(order) - 1]
-    hits, misses = (np.r_[0, np.cumsum(weights * side)[ends]] for side in (own, ~own))
-    distance = hits / hits[-1] + misses / misses[-1]
-    kept = np.unique(np.searchsorted(distance, np.linspace(0, 2, _CURVE_POINTS)))
-    hits, misses = hits[kept], misses[kept]
-    return misses / misses[-1], hits / hits[-1], hits / np.maximum(hits + misses, 1e-300)
+    every = Thresholds.of(scored.labels == index, scored.estimates[:, index], scored.weights)
+    false_rate = every.false_alarms / every.false_alarms[-1]
+    kept = np.searchsorted(every.recall + false_rate, np.linspace(0, 2, _CURVE_POINTS))
+    kept = np.unique(kept)
+    return false_rate[kept], every.recall[kept], every.precision[kept]
+
+
+def _threshold_table(scored: Scored, own: float) -> list[Report]:
+    """A row for the export's `own` threshold, and for those that flag some round shares."""
+    every = Thresholds.of(scored.labels == 1, scored.estimates[:, 1], scored.weights)
+    places = {int(place): every.levels[place] for place in np.searchsorted(every.flagged, _SHARES)}
+    places[int(np.searchsorted(every.rows, np.sum(scored.decisions)))] = own
+    return [
+        {
+            "threshold": float(threshold),
+            "flagged": float(every.flagged[place]),
+            "precision": float(every.precision[place]),
+            "recall": float(every.recall[place]),
+            "lift": float(every.precision[place] / every.precision[-1]),
+            "own": threshold == own,
+        }
+        for place, threshold in sorted(places.items())
+    ]
 
 
 def _calibration(scored: Scored) -> charts.Chart:

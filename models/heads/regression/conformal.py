@@ -1,113 +1,99 @@
-"""Fitting 90% intervals by normalised split conformal prediction (Lei and others, 2018).
+"""Fitting intervals and quantiles by normalised split conformal prediction (Lei and others, 2018).
 
-The size of a residual is modelled as a product of factors, each for one column's bucket. Every row
-is scaled by a model that did not see it, and a quantile of the scaled residuals sets the width.
+Every residual is divided by its size, as a model that did not see it expects that. Quantiles of
+the results, taken for each side and for each bucket of predictions, give the offsets.
 """
 
-import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from input_pipeline.features.categorical import offsets
-from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from models.heads.regression.intervals import Intervals, Widths
+from models.heads.regression.intervals import Widths, bucket_of
+from models.heads.regression.residual_sizes import fitted_sizes, inner_edges
 from utils.arrays import Array
 from utils.log import notice
 
-COVERAGE = 0.9
 _MOST_ROWS, _MOST_CELLS = 20_000, 2_000_000
-_FOLDS, _ROUNDS, _RATE = 4, 40, 0.4
-_CANDIDATES = 12
-_PRIOR_ROWS = 12
-_LARGEST_RATIO = 8  # Keeps one outlier from widening its whole bucket.
+_FEWEST_OUTSIDE = 5  # Rows that should fall beyond a level, for it to be known at all.
+_OUTSIDE_A_SHAPE, _MOST_SHAPES = 25, 8
+_FAR_BELOW = -1e30  # An offset that always ends at 0.
 
 
-def fitted_widths(schema: Schema, rows: Rows, predictions: Array) -> Widths:
-    """The widths that cover the labels of rows that the model did not learn."""
+def fitted_widths(
+    schema: Schema,
+    rows: Rows,
+    predictions: Array,
+    coverage: float,
+    levels: Sequence[float],
+    monotone: Collection[str],
+) -> Widths:
+    """The widths that suit the labels of rows that the model did not learn.
+
+    With `monotone` columns nothing depends on those, or steps with the prediction, so the
+    interval and the quantiles keep the prediction's direction.
+    """
+    rows = _with_usable_weights(rows, coverage, levels)
     most = min(_MOST_ROWS, _MOST_CELLS // len(schema.features()))
     chosen = np.sort(np.random.default_rng(0).permutation(len(rows))[:most])
     rows, predictions = rows.take(chosen), predictions[chosen]
-    residuals, target = np.abs(rows.labels - predictions), schema.with_role("target")
-    buckets = int(np.clip(len(rows) // 60, 2, 12))
-    edges = np.unique(np.quantile(predictions, np.linspace(0, 1, 2 * buckets + 1)[1:-1]))
-    widths = Widths(
-        edges=((edges[1:] + edges[:-1]) / 2).tolist(),  # Never on a value that many rows share.
-        buckets=buckets,
-        numbers=list(range(len(schema.features("numeric", "datetime")))),
-        categories=list(range(len(schema.features("categorical")))),
-        never_negative=bool(target and target.quantiles[0] >= 0),
-    )
-    every = Intervals.of(schema, widths)
-    logs, unseen = np.zeros(sum(every.sizes)), np.zeros(len(rows))
-    if len(rows) >= 10 * _FOLDS and residuals.any():
-        ids = every.ids(Inputs(ARRAYS, rows.values.newest()), predictions)
-        logs, unseen = _cross_fitted(ids, every.sizes, residuals / residuals.mean() + 1e-3)
-    level = math.ceil(COVERAGE * (len(rows) + 1)) / len(rows)
-    if level > 1:
+    widths, sizes = fitted_sizes(schema, rows, predictions, monotone)
+    scores = (rows.labels - predictions) / sizes
+    count = int(_effective(rows) * (1 - coverage) / 2 / _OUTSIDE_A_SHAPE)
+    edges = [] if monotone else inner_edges(predictions, min(count, _MOST_SHAPES))
+    buckets, shapes = bucket_of(ARRAYS, edges, predictions)[:, 0], []
+    for bucket in range(len(edges) + 1):
+        own = np.flatnonzero(buckets == bucket)
+        own = own if len(own) * (1 - coverage) >= _FEWEST_OUTSIDE else np.arange(len(rows))
+        shapes.append(_shape(rows.take(own), scores[own], coverage, levels, widths.never_negative))
+    return widths.model_copy(update={"shape_edges": edges, "shapes": shapes})
+
+
+def _shape(
+    rows: Rows, scores: Array, coverage: float, levels: Sequence[float], never_negative: bool
+) -> list[float]:
+    """The interval leaves as much out on each side, unless it would then miss the prediction."""
+
+    def offset(level: float) -> float:
+        if level < zeros:
+            return _FAR_BELOW
+        level = min(1, max(0, level))
+        return float(np.quantile(scores, level, weights=rows.weights, method="inverted_cdf"))
+
+    zeros = never_negative * np.average(rows.labels == 0, weights=rows.weights)
+    below = float(np.average(scores < 0, weights=rows.weights))
+    coverage *= 1 + 1 / _effective(rows)  # A new row is one more.
+    low = min(max((1 - coverage) / 2, below - coverage), below)
+    ends = min(0, offset(low)), max(0, offset(low + coverage))
+    return [*ends, *map(offset, levels)]
+
+
+def _effective(rows: Rows) -> float:
+    """How many rows of equal weight would tell as much (Kish, 1965)."""
+    weights = rows.relative_weights
+    return len(rows) if weights is None else len(rows) / float(np.mean(weights**2))
+
+
+def _with_usable_weights(rows: Rows, coverage: float, levels: Sequence[float]) -> Rows:
+    """The rows, after a notice if they are too few. Weights that are the cause are left out."""
+    tails = {f"intervals that cover {100 * coverage:g}%": 1 - coverage}
+    tails |= {f"the quantile {level:g}": min(level, 1 - level) for level in levels}
+    what = min(tails, key=tails.__getitem__)
+    effective, needed = _effective(rows), round(_FEWEST_OUTSIDE / tails[what])
+    if round(effective) >= needed:
+        return rows
+    if len(rows) < needed:
         notice(
-            f"{len(rows)} validation row(s) are too few for intervals that cover {COVERAGE:.0%}."
+            f"{len(rows):,} validation row(s) are too few for {what}, so new rows may fall "
+            f"outside far more often than reported. About {needed:,} are needed."
         )
-    scores = residuals / np.exp(unseen)
-    scale = np.quantile(scores, min(1, level), weights=rows.weights, method="inverted_cdf")
-    return _without_idle(widths, np.split(logs, offsets(every.sizes)[1:]), float(scale))
-
-
-class _Sizes:
-    """Boosts one column a round, on the Laplace likelihood of the training rows' residuals."""
-
-    def __init__(self, ids: Array, sizes: list[int], residuals: Array, training: Array) -> None:
-        self._starts, self._owners = offsets(sizes), np.repeat(np.arange(len(sizes)), sizes)
-        self.logs, self._ratios = np.zeros(sum(sizes)), residuals[training]
-        self._ids = ids[training]
-        self._counts = np.bincount(self._ids.ravel(), minlength=len(self.logs))
-        self._columns = np.argsort(-self._proposal()[1], kind="stable")[:_CANDIDATES]
-        self._ids, self._held_out = self._ids[:, self._columns], ids[~training][:, self._columns]
-
-    def grow(self) -> Array:
-        """The held-out rows' log sizes after one more round."""
-        steps, gains = self._proposal()
-        best = int(gains[self._columns].argmax())
-        self.logs = self.logs + np.where(self._owners == self._columns[best], _RATE * steps, 0)
-        self._ratios = self._ratios / np.exp(_RATE * steps[self._ids[:, best]])
-        return self.logs[self._held_out].sum(axis=1)
-
-    def _proposal(self) -> tuple[Array, Array]:
-        ratios = np.minimum(self._ratios / self._ratios.mean(), _LARGEST_RATIO)
-        ratios = np.repeat(ratios / ratios.mean(), self._ids.shape[1])
-        sums = np.bincount(self._ids.ravel(), ratios, len(self.logs))
-        steps = np.log((sums + _PRIOR_ROWS) / (self._counts + _PRIOR_ROWS))
-        by_chance = 0.5 * self._counts / (self._counts + _PRIOR_ROWS)
-        gains = sums * (1 - np.exp(-steps)) - self._counts * steps - by_chance
-        return steps, np.add.reduceat(gains, self._starts)
-
-
-def _cross_fitted(ids: Array, sizes: list[int], residuals: Array) -> tuple[Array, Array]:
-    """The folds' mean factors, and each row's size. Folds are runs, since neighbours are alike."""
-    folds = np.arange(len(ids)) * _FOLDS // len(ids)
-    models = [_Sizes(ids, sizes, residuals, folds != fold) for fold in range(_FOLDS)]
-
-    def loss(logs: Array) -> float:
-        return float(np.log(np.mean(residuals / np.exp(logs))) + logs.mean())
-
-    best = np.zeros(sum(sizes)), np.zeros(len(ids))
-    for _ in range(_ROUNDS):
-        unseen = np.concatenate([model.grow() for model in models])
-        if loss(unseen) < loss(best[1]) - 1e-3:
-            best = np.mean([model.logs for model in models], axis=0), unseen
-    return best
-
-
-def _without_idle(widths: Widths, tables: list[Array], scale: float) -> Widths:
-    first, *of_columns = tables
-    used, numbers = [i for i, table in enumerate(of_columns) if table.any()], len(widths.numbers)
-    return widths.model_copy(
-        update={
-            "scale": scale,
-            "numbers": [i for i in used if i < numbers],
-            "categories": [i - numbers for i in used if i >= numbers],
-            "logs": np.concatenate([first, *(of_columns[i] for i in used)]).tolist(),
-        }
+        return rows
+    notice(
+        f"the {len(rows):,} validation rows have such uneven weights that they count as "
+        f"{effective:,.0f} effective row(s), too few for {what}. Intervals and quantiles are "
+        "therefore fitted without the weights."
     )
+    return replace(rows, weights=None)

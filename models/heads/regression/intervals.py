@@ -1,4 +1,4 @@
-"""A regression's interval: the prediction, give or take a width that depends on the row."""
+"""A regression's interval and quantiles: the prediction, plus offsets that depend on the row."""
 
 from typing import Self
 
@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from input_pipeline.features.categorical import Categorical, offsets
 from input_pipeline.features.numeric import Bucketized
 from input_pipeline.nodes import Inputs
+from input_pipeline.ops import Ops
 from input_pipeline.schema import Schema
 from utils.arrays import T
 from utils.frozen import Frozen
@@ -16,10 +17,15 @@ _MOST_LEVELS = 40
 
 
 class Widths(BaseModel):
-    """Half the width is `scale` times a factor for the prediction's bucket between the `edges`,
-    for each of the `numbers`' buckets, and for each of the `categories`' levels.
+    """How far labels lie from their predictions.
 
-    `logs` holds the logarithms of those factors, end to end.
+    A row's size is its prediction plus `floor`, to a `power`, times a factor for the prediction's
+    bucket between the `edges`, for each of the `numbers`' buckets, and for each of the
+    `categories`' levels. `logs` holds the logarithms of those factors, end to end.
+
+    `shapes` has a row for each bucket of predictions between the `shape_edges`: the offsets, in
+    sizes, of the interval's two ends and then of each quantile. Format version 1 had none, but
+    went `scale` to either side.
     """
 
     scale: float = 0
@@ -29,6 +35,14 @@ class Widths(BaseModel):
     categories: list[int] = []
     logs: list[float] = []
     never_negative: bool = False
+    floor: float = 1
+    power: float = 0
+    shape_edges: list[float] = []
+    shapes: list[list[float]] = []
+
+    def base_sizes(self, ops: Ops[T], predictions: T) -> T:
+        """The sizes without their factors."""
+        return ops.exp(ops.log(ops.maximum(predictions, 0.0) + self.floor) * self.power)
 
 
 class Intervals(Frozen):
@@ -50,18 +64,26 @@ class Intervals(Frozen):
     def ids(self, inputs: Inputs[T], predictions: T) -> T:
         """Each row's places in `widths.logs`."""
         ops, values, widths = inputs.ops, inputs.values, self.widths
-        parts = [ops.rank_by_column(np.array([[*widths.edges, np.inf]]), predictions[:, None])]
+        parts = [bucket_of(ops, widths.edges, predictions)]
         if widths.numbers:
             parts.append(self.buckets(ops, ops.columns(values.numbers, widths.numbers)))
         if widths.categories:
             parts.append(self.levels(ops, ops.columns(values.categories, widths.categories)))
         return ops.concatenate(parts) + offsets(self.sizes)
 
-    def __call__(self, inputs: Inputs[T], predictions: T) -> tuple[T, T]:
-        ops = inputs.ops
-        logs = ops.take(np.array(self.widths.logs), self.ids(inputs, predictions))
-        half = ops.exp(ops.sum(logs)) * self.widths.scale
-        lower = predictions - half
-        if self.widths.never_negative:
-            lower = ops.maximum(lower, ops.minimum(predictions, 0.0))
-        return lower, predictions + half
+    def __call__(self, inputs: Inputs[T], predictions: T) -> T:
+        """`[rows, 2 + quantiles]`. The interval holds the prediction."""
+        ops, widths = inputs.ops, self.widths
+        logs = ops.take(np.array(widths.logs), self.ids(inputs, predictions))
+        sizes = ops.exp(ops.sum(logs)) * widths.base_sizes(ops, predictions)
+        shapes = np.array(widths.shapes or [[-widths.scale, widths.scale]])
+        own = ops.take(shapes, bucket_of(ops, widths.shape_edges, predictions)[:, 0])
+        levels = own * sizes[:, None] + predictions[:, None]
+        if widths.never_negative:
+            levels = ops.maximum(levels, ops.minimum(predictions, 0.0)[:, None])
+        return levels
+
+
+def bucket_of(ops: Ops[T], edges: list[float], predictions: T) -> T:
+    """`[rows, 1]`."""
+    return ops.rank_by_column(np.array([[*edges, np.inf]]), predictions[:, None])

@@ -2,13 +2,20 @@
 
 import numpy as np
 
+from models.heads.evaluation import Report
 from utils import charts
 from utils.metrics import Scored
 
 _MOST_POINTS = 1200
 
 
-def charts_of(scored: Scored) -> list[charts.Chart]:
+def results(scored: Scored) -> Report:
+    """The charts, and the share of the labels at or below each quantile."""
+    shares = {level: scored.mean(scored.labels <= x) for level, x in scored.quantiles.items()}
+    return {"charts": _charts(scored), "shares": shares}
+
+
+def _charts(scored: Scored) -> list[charts.Chart]:
     some = np.random.default_rng(0).permutation(len(scored.labels))[:_MOST_POINTS]
     residuals, predicted = scored.labels - scored.estimates, scored.estimates[some]
     caption = f"{len(some):,} rows. On the dashed line, a prediction is exact."

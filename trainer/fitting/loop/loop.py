@@ -24,7 +24,7 @@ from utils.errors import InputError
 from utils.frozen import Description
 from utils.interrupts import held_signals
 from utils.log import Progress, logger
-from utils.metrics import LOWER_IS_BETTER
+from utils.metrics import HIGHER_IS_BETTER
 from utils.tensorflow import tf
 
 _SECONDS_A_CALL = 1.0  # Calls shrink to about this, so that signals and clocks are heard.
@@ -202,7 +202,7 @@ class Loop:
         progress.report(f"step {state.step:,}: validation {self._metric} {score:.6g}")
         steps = state.step - (state.curve[-1][0] if state.curve else 0)
         state.curve, state.losses = [*state.curve, [state.step, state.losses / steps, score]], 0
-        sign = -1 if self._metric in LOWER_IS_BETTER else 1
+        sign = 1 if self._metric in HIGHER_IS_BETTER else -1
         gain = math.inf if state.best_score is None else sign * (score - state.best_score)
         state.stale = 0 if gain > _LEAST_GAIN * abs(score) else state.stale + 1
         if gain >= 0:

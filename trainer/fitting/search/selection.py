@@ -114,7 +114,8 @@ def choose(trials: Sequence[Trial], objective: SelectionError, fits: Fits = bool
         if members[1:] and not fits(members):
             return np.inf
         price = sum(_PRICE * member.microseconds + _PRICE_OF_A_MEMBER for member in members)
-        return (objective.error(total / len(numbers)) + 1e-12) * (1 + price)
+        error = objective.error(total / len(numbers)) + 1e-12
+        return error + abs(error) * price
 
     picks: list[int] = []
     total, best, least = np.zeros(1, np.float32), picks, np.inf

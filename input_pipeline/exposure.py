@@ -1,0 +1,83 @@
+"""Rows as rates: what happened for each unit of time or amount at risk."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from input_pipeline.ops import ARRAYS, Ops
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
+from input_pipeline.values import Encode, Values
+from utils.arrays import Array, Arrays, T
+from utils.frozen import Frozen
+
+
+class Exposure(Frozen):
+    """The number at `place` among a row's `width` numbers."""
+
+    place: int
+    width: int
+
+    @classmethod
+    def of(cls, schema: Schema) -> Self | None:
+        roles = [column.role for column in schema.features("numeric", "datetime")]
+        return cls(roles.index("exposure"), len(roles)) if "exposure" in roles else None
+
+    def __call__(self, ops: Ops[T], rows: Values[T]) -> T:
+        """Each row's. A missing one is 1, and a negative one 0."""
+        given = rows.numbers[:, self.place]
+        return ops.where(ops.is_nan(given), 1.0, ops.maximum(given, 0.0))
+
+    def hidden(self, ops: Ops[T], rows: Values[T]) -> Values[T]:
+        """The values without it, so that no learner can bend the proportion."""
+        others = np.delete(np.arange(self.width), self.place)
+        numbers = ops.columns(rows.numbers, others) if len(others) else rows.numbers[:, :0]
+        return replace(rows, numbers=numbers)
+
+    def rates(self, rows: Rows) -> Rows:
+        """A rate counts for as long as it was observed."""
+        own = self(ARRAYS, values := rows.values.whole())
+        weights = own if rows.weights is None else own * rows.weights
+        return replace(
+            rows, values=_Exposed(values, self), labels=rows.labels / own, weights=weights
+        )
+
+    def amounts(self, rates: Rows) -> Rows:
+        """The labels and weights as they were given."""
+        own = self(ARRAYS, rates.values.newest())
+        assert rates.weights is not None
+        return replace(rates, labels=rates.labels * own, weights=rates.weights / own)
+
+
+@dataclass(frozen=True)
+class _Exposed:
+    """The `Examples` of rows that have an exposure."""
+
+    rows: Values
+    exposure: Exposure
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Array) -> Self:
+        return replace(self, rows=self.rows.take(rows))
+
+    def batches(self, rows: int) -> Iterator[Values]:
+        return (self.exposure.hidden(ARRAYS, batch) for batch in self.rows.batches(rows))
+
+    def whole(self) -> Values:
+        return self.exposure.hidden(ARRAYS, self.rows)
+
+    def newest(self) -> Values:
+        return self.rows
+
+    source_rows = newest
+
+    def gatherer(self, encode: Encode) -> Callable[[Array], Arrays]:
+        return self.whole().gatherer(encode)
+
+    @staticmethod
+    def joined(parts: Sequence["_Exposed"]) -> "_Exposed":
+        return replace(parts[0], rows=Values.joined([part.rows for part in parts]))

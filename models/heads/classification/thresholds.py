@@ -1,0 +1,80 @@
+"""What each threshold between two classes would do, and the one that meets a user's rule."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from utils.arrays import Array
+from utils.log import notice
+
+_FEWEST_FLAGGED = 10  # The precision of fewer rows is luck.
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """From the highest `levels` down, each midway between two probabilities.
+
+    `hits` and `false_alarms` are the weights of the positives and negatives above each, and `rows`
+    counts them. The first flags no row, and the last every one.
+    """
+
+    levels: Array
+    hits: Array
+    false_alarms: Array
+    rows: Array
+
+    @classmethod
+    def of(cls, positive: Array, probabilities: Array, weights: Array | None) -> Self:
+        order = np.argsort(-probabilities, kind="stable")
+        ranked, positive = probabilities[order].astype(np.float64), positive[order]
+        weights = np.ones(len(order)) if weights is None else weights[order] / weights.mean()
+        ends = np.r_[np.flatnonzero(np.diff(ranked)), len(order) - 1]
+        sums = (np.r_[0, np.cumsum(weights * side)[ends]] for side in (positive, ~positive))
+        steps = np.r_[1, ranked[ends], 0]
+        return cls((steps[1:] + steps[:-1]) / 2, *sums, np.r_[0, ends + 1])
+
+    @property
+    def recall(self) -> Array:
+        return self.hits / max(self.hits[-1], 1e-300)
+
+    @property
+    def precision(self) -> Array:
+        return self.hits / np.maximum(self.hits + self.false_alarms, 1e-300)
+
+    @property
+    def flagged(self) -> Array:
+        """The share of the weight that is called positive."""
+        return (self.hits + self.false_alarms) / (self.hits[-1] + self.false_alarms[-1])
+
+    def place(self, threshold: float) -> int:
+        """That of the nearest level."""
+        return int(np.abs(self.levels - threshold).argmin())
+
+    def for_recall(self, least: float) -> float:
+        meets = self.recall >= least - 1e-12
+        return float(self.levels[np.where(meets, self.precision, -1).argmax()])
+
+    def for_precision(self, least: float) -> float:
+        """If none reaches it, the most precise, with a notice."""
+        enough = self.rows >= min(_FEWEST_FLAGGED, max(1, self.hits[-1]))
+        precision = np.where(enough, self.precision, -1)
+        wanted = min(least, precision.max())
+        best = np.where(precision >= wanted - 1e-12, self.hits, -1).argmax()
+        if wanted < least - 1e-12:
+            notice(
+                f"--min_precision {least:g} cannot be met. The best on the validation rows is "
+                f"{wanted:.3f}, at a recall of {self.recall[best]:.3f}, and the export decides so."
+            )
+        return float(self.levels[best])
+
+    def for_costs(self, false_positive: float, false_negative: float) -> float:
+        """True probabilities would put it at the costs' ratio, where it stays unless the rows show
+        a saving of over two standard errors.
+        """
+        usual = false_positive / (false_positive + false_negative)
+        costs = false_positive * self.false_alarms - false_negative * self.hits
+        best, own = int(costs.argmin()), self.place(usual)
+        variance = false_positive**2 * self.false_alarms + false_negative**2 * self.hits
+        clear = costs[own] - costs[best] > 2 * abs(variance[own] - variance[best]) ** 0.5
+        return float(self.levels[best]) if clear else usual

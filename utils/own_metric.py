@@ -1,0 +1,58 @@
+"""A metric of the user's own: `f(truth, estimates, weights) -> float`, where lower is better."""
+
+import math
+import pickle
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self
+
+from utils.errors import InputError
+from utils.user_code import MODULE, blamed_on, find_function
+
+if TYPE_CHECKING:
+    from utils.metrics import Scored
+
+Function = Callable[..., float]
+
+
+class OwnMetric(str):
+    """Its name, which is all that a job folder keeps. A pickle takes the function along."""
+
+    function: Function | None = None
+
+    @classmethod
+    def of(cls, function: Function) -> Self:
+        named = function if hasattr(function, "__qualname__") else type(function)
+        metric = cls(f"{named.__module__}:{named.__qualname__}")
+        metric.function = function
+        return metric
+
+    def load(self) -> Function:
+        self.function = self.function or find_function(self, "--metric")
+        return self.function
+
+    def __call__(self, rows: "Scored") -> float:
+        """Of two classes, the function gets the positive one's probability. It gets copies."""
+        import numpy as np
+
+        estimates = rows.estimates[:, 1] if rows.estimates.shape[1:] == (2,) else rows.estimates
+        weights = np.ones(len(estimates)) if rows.weights is None else rows.weights
+        with blamed_on(self, "--metric"):
+            score = float(self.load()(rows.labels.copy(), estimates.copy(), weights.copy()))
+        if not math.isfinite(score):
+            raise InputError(f"--metric {self} returned {score}. Return a finite number.")
+        return score
+
+    def __reduce__(self) -> tuple[object, ...]:
+        import cloudpickle
+
+        function = self.load()
+        if MODULE in sys.modules:  # A worker cannot import the user's file.
+            cloudpickle.register_pickle_by_value(sys.modules[MODULE])
+        return _unpickled, (str(self), cloudpickle.dumps(function))
+
+
+def _unpickled(name: str, function: bytes) -> OwnMetric:
+    metric = OwnMetric(name)
+    metric.function = pickle.loads(function)
+    return metric

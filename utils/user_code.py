@@ -1,0 +1,64 @@
+"""A user's own function, named as FILE.py:FUNCTION or MODULE:FUNCTION."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from utils import storage
+from utils.errors import InputError, suggestion
+
+MODULE = "_tabkiln_user_model"
+
+
+def find_function(name: str, flag: str = "--name") -> Callable[..., Any]:
+    source, _, function = name.rpartition(":")
+    with blamed_on(name, flag):
+        if source.endswith(".py"):
+            with _importing_from(os.path.dirname(os.path.abspath(source))):
+                names = _run(source, storage.read_text(source))
+        else:
+            with _importing_from(os.getcwd()):
+                names = vars(import_module(source))
+    if not callable(names.get(function)):
+        known = [key for key in names if callable(names[key]) and not key.startswith("_")]
+        raise InputError(f"{source} has no function {function!r}. {suggestion(function, known)}")
+    return names[function]
+
+
+@contextmanager
+def blamed_on(name: str, flag: str = "--name") -> Iterator[None]:
+    """An error in the user's code becomes one message with its line."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        source = name.rpartition(":")[0]
+        ending = source if source.endswith(".py") else source.replace(".", os.sep) + ".py"
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename.endswith(ending)]
+        place = f"{source}, line {lines[-1]}" if lines else f"{flag} {name}"
+        raise InputError(f"{place}: {type(error).__name__}: {error}") from error
+
+
+@cache
+def _run(path: str, code: str) -> dict[str, Any]:
+    """The names that a file defines. It runs once, as a module would."""
+    module = sys.modules[MODULE] = type(sys)(MODULE)
+    module.__file__ = path
+    exec(compile(code, path, "exec"), vars(module))
+    return vars(module)
+
+
+@contextmanager
+def _importing_from(folder: str) -> Iterator[None]:
+    sys.path.append(folder)
+    try:
+        yield
+    finally:
+        sys.path.remove(folder)
