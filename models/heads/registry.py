@@ -1,6 +1,6 @@
 """The tasks by name, and the choice of a job's head. Reading this imports no head."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -17,13 +17,14 @@ class Task:
     """What is known of a task before any data is read. Its package has the head.
 
     The first of the `metrics` is the default. A task without a `target_kind` has no target.
-    `flags` affect no other task. `goals` are flags that only this task can meet, and so imply it.
+    `flags` affect no other task. `goals` are flags that only this task can meet, and so imply it,
+    each with the reason.
     """
 
     metrics: tuple[str, ...]
     target_kind: Kind | None
     flags: tuple[str, ...] = ()
-    goals: tuple[str, ...] = ()
+    goals: dict[str, str] = field(default_factory=dict)
     default_model: str = "auto"
 
 
@@ -43,7 +44,8 @@ TASKS = {
         ),
         "categorical",
         ("n_classes", "class_balance", "shot_bounds"),
-        ("condition", "min_precision", "min_recall", "error_costs"),
+        {"condition": "names a class"}
+        | dict.fromkeys(("min_precision", "min_recall", "error_costs"), "decides between classes"),
     ),
     "regression": Task(
         (
@@ -52,7 +54,7 @@ TASKS = {
         ),
         "numeric",
         ("tweedie_power", "interval_level"),
-        ("objective", "exposure_column", "quantiles"),
+        dict.fromkeys(("objective", "exposure_column", "quantiles"), "is for amounts"),
     ),
     "clustering": Task(("inertia",), None, default_model="kmeanscluster"),
 }

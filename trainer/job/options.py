@@ -258,9 +258,9 @@ class TrainOptions(
                 raise ValueError(f"{flag} {name} is no model for {task}. Change it or --task_type.")
         if self.has_target and self.target_var is None:
             raise ValueError("--target_var is required: name the column to predict.")
-        for other in (name for name in TASKS if task and name != task):
-            for goal in self._given(TASKS[other].goals):
-                raise ValueError(f"--{goal} is for {other}, but the task is {task}. Leave it out.")
+        for goals in (TASKS[name].goals for name in TASKS if task and name != task):
+            for goal in self._given(goals):
+                raise ValueError(f"--{goal} {goals[goal]}, but the task is {task}. Leave it out.")
         if isinstance(self.metric, OwnMetric) and not self.has_target:
             raise ValueError("a --metric of your own needs labels, and clustering has none.")
         if task and self.metric in _METRICS and self.metric not in TASKS[task].metrics:

@@ -57,7 +57,7 @@ def _threshold_table(scored: Scored, own: float) -> list[Report]:
     """A row for the export's `own` threshold, and for those that flag some round shares."""
     every = Thresholds.of(scored.labels == 1, scored.estimates[:, 1], scored.weights)
     places = {int(place): every.levels[place] for place in np.searchsorted(every.flagged, _SHARES)}
-    places[int(np.searchsorted(every.rows, np.sum(scored.decisions)))] = own
+    places[int(np.searchsorted(every.rows, np.sum(scored.decisions == 1)))] = own
     return [
         {
             "threshold": float(threshold),

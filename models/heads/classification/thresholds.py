@@ -30,9 +30,9 @@ class Thresholds:
         ranked, positive = probabilities[order].astype(np.float64), positive[order]
         weights = np.ones(len(order)) if weights is None else weights[order] / weights.mean()
         ends = np.r_[np.flatnonzero(np.diff(ranked)), len(order) - 1]
-        sums = (np.r_[0, np.cumsum(weights * side)[ends]] for side in (positive, ~positive))
+        hits, others = (np.r_[0, np.cumsum(weights * x)[ends]] for x in (positive, ~positive))
         steps = np.r_[1, ranked[ends], 0]
-        return cls((steps[1:] + steps[:-1]) / 2, *sums, np.r_[0, ends + 1])
+        return cls((steps[1:] + steps[:-1]) / 2, hits, others, np.r_[0, ends + 1])
 
     @property
     def recall(self) -> Array:

@@ -42,10 +42,8 @@ def fitted_sizes(
     logs, unseen = np.zeros(sum(Intervals.of(schema, widths).sizes)), np.zeros(len(rows))
     learns = len(rows) >= 10 * _FOLDS and residuals.any()
     if learns and widths.never_negative:
-        options = (widths.model_copy(update={"power": power}) for power in _POWERS)
-        widths = min(
-            options, key=lambda x: _loss(residuals, np.log(x.base_sizes(ARRAYS, predictions)))
-        )
+        logs_of_base = np.log(np.maximum(predictions, 0) + widths.floor)
+        widths.power = min(_POWERS, key=lambda power: _loss(residuals, power * logs_of_base))
     every, base = Intervals.of(schema, widths), widths.base_sizes(ARRAYS, predictions)
     if learns:
         ids, ratios = every.ids(Inputs(ARRAYS, rows.values.newest()), predictions), residuals / base
@@ -55,10 +53,8 @@ def fitted_sizes(
 
 def inner_edges(predictions: Array, buckets: int) -> list[float]:
     """Those between even buckets, but never on a value that many rows share."""
-    distinct = np.unique(predictions)
-    places = np.searchsorted(
-        distinct, np.quantile(predictions, np.linspace(0, 1, buckets + 1)[1:-1])
-    )
+    distinct, shares = np.unique(predictions), np.linspace(0, 1, buckets + 1)[1:-1]
+    places = np.searchsorted(distinct, np.quantile(predictions, shares))
     places = np.unique(places[places > 0])
     return ((distinct[places] + distinct[places - 1]) / 2).tolist()
 
