@@ -46,6 +46,11 @@ class Target(BaseModel):
     decreasing: tuple[str, ...] = ()
     threshold: float | None = None
 
+    @property
+    def directions(self) -> dict[str, int]:
+        """1 for each `increasing` column, and -1 for each `decreasing` one."""
+        return dict.fromkeys(self.increasing, 1) | dict.fromkeys(self.decreasing, -1)
+
     def class_ids(self, column: Column, keys: Array) -> Array:
         """Each row's class from its category value, or `MISSING` or `UNSEEN`."""
         known = category_keys(column, self.classes)

@@ -13,6 +13,7 @@ from models.learners.contract import Settings, TimeBudget
 from models.learners.fold_data import FoldData, in_parallel
 from models.learners.lightgbm_text import parsed_trees
 from models.learners.matrices import matrices_for
+from models.learners.monotone import lightgbm_constraints
 from models.nodes.ensemble import WeightedSum
 from models.nodes.trees import BoostedTrees
 from utils.arrays import Array
@@ -74,7 +75,9 @@ class _Boosting(BoostingRounds):
             )
 
         training = dataset(data.drawn(fold), reference and reference.train_set).construct()
-        booster = lightgbm.Booster(self._seeded(self._seed, number), training)
+        layout = len(self._matrices.sizes), matrix.shape[1]
+        constraints = lightgbm_constraints(data.number_directions, *layout)
+        booster = lightgbm.Booster(self._seeded(self._seed, number) | constraints, training)
         if len(fold.validation):
             booster.add_valid(dataset(fold.validation, training), "validation")
         return booster

@@ -73,7 +73,7 @@ class CodeColumns:
 
 class FeatureChoice:
     """Codes of the strongest categories and whole numbers, alone and crossed; and pairs of the
-    strongest numbers.
+    strongest numbers that are not monotone.
 
     Each of the plan's `choosers` makes its own choice. `codes` and `pairs` hold those of all, and
     `own_codes` and `own_pairs` each one's places in them. `ids` are every row's codes.
@@ -84,6 +84,7 @@ class FeatureChoice:
         numbers, first = data.schema.features("numeric", "datetime"), len(categories)
         places = [*range(first), *(first + i for i in columns.whole)]
         varied = [] if columns.many else [i for i, each in enumerate(numbers) if each.distinct > 2]
+        varied = [i for i in varied if numbers[i].name not in data.directions]
         codes, pairs = [], []
         for rows in data.plan.choosers:
             gains = _gains(data, rows)

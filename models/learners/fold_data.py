@@ -18,6 +18,7 @@ from input_pipeline.transform import transform_of
 from input_pipeline.values import Values
 from models.heads.base import Head, Supervised
 from models.learners.all_rows.stream import Stream
+from models.learners.monotone import with_bare_numbers
 from utils.arrays import Array
 from utils.resources import usable_cores
 
@@ -43,13 +44,20 @@ class FoldData:
     resamples: bool = False  # The head's class factors repeat rows, rather than weigh them.
     most_microseconds: float = math.inf
     stream: Stream | None = None
+    directions: dict[str, int] = field(default_factory=dict)  # Of the monotone columns, by name.
     shared_seconds: float = field(default=0, init=False)
     _shared: dict[object, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def schema(self) -> Schema:
         """The examples' columns."""
-        return transform_of(self.source).schema
+        return with_bare_numbers(transform_of(self.source).schema, self.directions)
+
+    @property
+    def number_directions(self) -> Array:
+        """For each of the numbers and dates, 1 if it is increasing, -1 if decreasing, or else 0."""
+        numbers = self.schema.features("numeric", "datetime")
+        return np.array([self.directions.get(column.name, 0) for column in numbers], np.int64)
 
     @cached_property
     def values(self) -> Values:

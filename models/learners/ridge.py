@@ -17,6 +17,7 @@ from models.heads.base import Supervised
 from models.learners.contract import Progress, Settings, TimeBudget
 from models.learners.feature_choice import FeatureChoice
 from models.learners.fold_data import FoldData, in_parallel
+from models.learners.monotone import weight_bounds
 from models.learners.texts import Texts
 from models.nodes.linear import Design, Linear
 from utils.arrays import Array
@@ -142,6 +143,7 @@ class _Solver:
             self._train.power(2).T @ self._row_weights[:, None] * head.tuning.curvature
         )
         self._weights = np.zeros((matrix.shape[1], head.units), np.float32)
+        self._bounds = weight_bounds(data.number_directions, self._weights.shape)
 
     def solve(self, penalty: float, seconds: float) -> tuple[Array, Array]:
         """The weights, and the validation rows' outputs."""
@@ -162,7 +164,13 @@ class _Solver:
 
         start, limits = (self._weights / steps).ravel(), {"maxiter": 80, "ftol": 2e-5, "maxcor": 6}
         found = minimize(
-            objective, start, jac=True, method="L-BFGS-B", callback=watch, options=limits
+            objective,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=self._bounds,
+            callback=watch,
+            options=limits,
         )
         self._weights = found.x.reshape(self._weights.shape).astype(np.float32) * steps
         return self._weights, self._validation @ self._weights

@@ -22,6 +22,7 @@ from models.learners.boosting_rounds import MOST_LEAVES, BoostingRounds
 from models.learners.contract import Progress, Settings, TimeBudget
 from models.learners.fold_data import FoldData
 from models.learners.lightgbm_text import parsed_trees
+from models.learners.monotone import lightgbm_constraints
 from models.nodes.trees import BoostedTrees
 from utils.arrays import Array
 from utils.log import logger
@@ -70,6 +71,8 @@ class _StreamedBoosting(BoostingRounds):
         super().__init__(settings, data, head, source.count, features.width)
         self._seed, self._cursor = seed, source.endless(seed)
         self._categories = list(range(len(features.sizes)))
+        layout = len(features.sizes), features.width
+        self._settings |= lightgbm_constraints(data.number_directions, *layout)
         began, some = time.monotonic(), source.some()
         self._bins = lightgbm.Dataset(
             features.learned(some), categorical_feature=self._categories, params=self._settings

@@ -57,7 +57,8 @@ class ModelFamily:
     values of `--name` that try the family.
 
     `streaming` makes its learner for all rows. A family that is `eager` gets there even untried. A
-    Dask worker needs a memory limit of `worker_bytes` to run it.
+    Dask worker needs a memory limit of `worker_bytes` to run it. Only a `monotone` family, whose
+    learners keep the data's `directions`, takes part in a job that has any.
     """
 
     name: str
@@ -73,6 +74,7 @@ class ModelFamily:
     streaming: MakeLearner | None = None
     eager: bool = False
     worker_bytes: float = 0
+    monotone: bool = False
 
     def learner_for(self, settings: Settings, *, all_rows: bool = False) -> Learner:
         own = dict(settings)

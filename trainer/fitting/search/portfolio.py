@@ -35,6 +35,8 @@ _EITHER = (False, True)
 def own_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]:
     found = (make(data) for make in PORTFOLIO)
     chosen = [family for family in found if family and options.name in family.searches]
+    if data.directions:
+        chosen = [family for family in chosen if family.monotone]
     if data.lean:
         chosen = [_without_generated(family) for family in chosen]
     return [_for_wide(family) for family in chosen] if is_wide(data.source) else chosen
@@ -122,6 +124,7 @@ def _boosting(name: str, data: FoldData, settings: Settings, *openers: Settings)
         appetite=0.8,
         searches=_TREES,
         streaming=StreamedBoosting,
+        monotone=True,
     )
 
 
@@ -169,7 +172,9 @@ def _discriminant(data: FoldData) -> ModelFamily | None:
 def _linear(data: FoldData) -> ModelFamily | None:
     opaque = _is_opaque(data)
     settings = {"generated": opaque and not _has_text(data)}
-    family = ModelFamily("linear", Ridge, 0.1 if opaque else 0.02, settings, appetite=0.5)
+    family = ModelFamily(
+        "linear", Ridge, 0.1 if opaque else 0.02, settings, appetite=0.5, monotone=True
+    )
     return None if data.lean else family
 
 

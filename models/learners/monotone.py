@@ -1,0 +1,49 @@
+"""What keeps a learner's outputs monotone in some columns.
+
+A constrained column reaches a learner once, as itself: no bucket, code, calendar part or pair is
+made of it. The learner then only has to constrain that one feature. Directions are 1 for
+increasing, -1 for decreasing and 0 for free.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.optimize import Bounds
+
+from input_pipeline.schema import Schema
+from utils.arrays import Array
+
+# Codes need a whole number, and buckets and calendar parts need quantiles.
+_BARE_NUMBER = {"kind": "numeric", "whole": False, "quantiles": []}
+
+
+def with_bare_numbers(schema: Schema, directions: Mapping[str, int]) -> Schema:
+    """The schema in which constrained columns call for no buckets, codes or calendar parts."""
+    if not directions:
+        return schema
+    columns = [
+        column.model_copy(update=_BARE_NUMBER) if column.name in directions else column
+        for column in schema.columns
+    ]
+    return schema.model_copy(update={"columns": columns})
+
+
+def lightgbm_constraints(directions: Array, first: int, width: int) -> dict[str, object]:
+    """LightGBM's settings for `width` features, whose numbers start at the column `first`."""
+    if not directions.any():
+        return {}
+    return {
+        "monotone_constraints": np.pad(
+            directions, (first, width - first - len(directions))
+        ).tolist(),
+        # The other methods let a row with a missing value move the wrong way.
+        "monotone_constraints_method": "basic",
+    }
+
+
+def weight_bounds(directions: Array, shape: tuple[int, ...]) -> Bounds | None:
+    """The bounds of flattened `[columns, units]` weights, whose first columns are the numbers."""
+    if not directions.any():
+        return None
+    signs = np.pad(directions, (0, shape[0] - len(directions))).repeat(shape[1])
+    return Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
