@@ -10,7 +10,7 @@ from input_pipeline.ops import CellOps, Ops
 from utils.arrays import T
 
 DAY = 86400.0
-_EARLIEST, _END = -62135596800.0, 253402300800.0  # The years 1 to 9999.
+EARLIEST, END = -62135596800.0, 253402300800.0  # The years 1 to 9999.
 
 _CLOCK = (
     r"(?:(?:,? +|t)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d{1,9})?))? ?(?:([ap])\.?m\.?)?"
@@ -59,7 +59,7 @@ def _read_ordered(ops: CellOps[T], text: T, pattern: str) -> T:
     hour = ops.where((half > 0) & (hour <= 12), hour % 12 + 12 * (half - 1), hour)
     minutes = (hour - zone) * 60 + minute - ops.where(zone < 0, -zone_minutes, zone_minutes)
     seconds = (first + day - 1) * DAY + minutes * 60 + second
-    return ops.where(real & (seconds >= _EARLIEST) & (seconds < _END), seconds, np.nan)
+    return ops.where(real & (seconds >= EARLIEST) & (seconds < END), seconds, np.nan)
 
 
 def _days(ops: Ops[T], year: T, month: T) -> T:

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from input_pipeline.block_reader import BlockReader
+from input_pipeline.labels import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.schema import Schema
@@ -12,6 +13,7 @@ from models.nodes.networks import KerasGraph
 from trainer.export.description import csv_line, typical_cell
 from trainer.export.export import Export, rows_of
 from trainer.export.requests import as_strings, json_request
+from trainer.export.sweeps import Sweeps
 from utils.arrays import Array, Arrays
 from utils.frozen import parts
 from utils.tensorflow import tf
@@ -39,7 +41,7 @@ def _with_odd_rows(block: Block) -> Block:
 class Check:
     """The trained model's `expected` answers for a block's rows, and the same rows as requests."""
 
-    def __init__(self, model: Model, block: Block) -> None:
+    def __init__(self, model: Model, target: Target, block: Block) -> None:
         block = _with_odd_rows(block)
         schema, reader = model.schema, BlockReader(block, model.schema)
         ends = np.arange(block.rows)[-max(3, _ROWS_IN_EXAMPLES // schema.example_rows) :]
@@ -57,6 +59,7 @@ class Check:
         }
         rows = rows.reshape(-1, *schema.example_shape)
         self._requests = {name: rows_of(request, rows) for name, request in by_row.items()}
+        self._sweeps = Sweeps(schema, model.head, target, self._requests["json"])
 
     def saved_model(self, folder: str) -> Arrays:
         """Check every signature in TensorFlow Serving's loader, and give the `json` answers."""
@@ -82,11 +85,18 @@ class Check:
                         rows_of(self.expected, rows),
                         f"The {signature} signature differs from the trained model",
                     )
+
+            def estimates_of(request: Arrays) -> Array:
+                fed = {signatures["json"].inputs[x].name: y for x, y in request.items()}
+                return session.run(wanted["json"][self._head.estimates], fed)
+
+            self._sweeps.require_monotone(estimates_of, "SavedModel")
         return answers["json"]
 
     def onnx(self, export: Export, of_saved_model: Arrays) -> None:
         given = export.answers(self._requests["json"])
         self._require_alike(given, of_saved_model, "The ONNX file differs from the SavedModel")
+        self._sweeps.require_monotone(export.estimates, "ONNX file")
 
     def _require_alike(self, given: Arrays, expected: Arrays, fault: str) -> None:
         """Decisions and intervals jump where estimates barely differ, so a few of those may."""

@@ -24,7 +24,7 @@ _MANY_INPUTS = 1000  # With more, the traced graphs are worth the time that free
 
 def write_checked(model: Model, description: Description, block: Block, folder: Path) -> Export:
     """The export that was written, loaded in its quickest form."""
-    check = Check(model, block)
+    check = Check(model, description.target, block)
     with as_os_errors(str(folder)):
         signatures.save(model, description.serving_default, str(folder))
     description.write(str(folder))
