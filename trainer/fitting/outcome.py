@@ -1,6 +1,6 @@
 """What fitting hands to the export: a calibrated model, and its scores."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS
@@ -40,7 +40,8 @@ def fold_data(data: Data) -> FoldData:
         head.selection_metric(options, plan.validation),
         options.class_balance == "resample",
     )
-    return FoldData(data.schema, plan, head, metric, options.seed, data.capacity.lean, resamples)
+    folds = FoldData(data.schema, plan, head, metric, options.seed, data.capacity.lean, resamples)
+    return replace(folds, directions=data.target.directions)
 
 
 def concluded(

@@ -14,6 +14,7 @@ from input_pipeline.schema import Column, Schema
 from models.heads.registry import TASKS
 from trainer.job.folder import Earlier
 from trainer.job.options import TrainOptions
+from trainer.loading.monotone import require_monotone_possible
 from utils.arrays import Array
 from utils.errors import InputError
 from utils.log import logger, notice
@@ -77,6 +78,7 @@ class Settler:
         target = target.model_copy(update={name: value for name, value in given.items() if value})
         if whole_target and whole_target.quantiles and whole_target.quantiles[0] < 0:
             target = target.model_copy(update={"never_negative": False})
+        require_monotone_possible(options, schema, target)
         if options.task is None:
             notice(f"the task is {target.task}, judging by the target. --task_type changes that.")
         if not (options.horizon or any(column.role == "feature" for column in schema.features())):
