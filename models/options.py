@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, PositiveInt, model_validator
+from pydantic import BeforeValidator, PositiveInt, TypeAdapter, ValidationError, model_validator
 
 from models.heads.registry import TASKS
 from models.registry import family_name
@@ -26,6 +26,15 @@ def _widths(value: object) -> list[str]:
     return re.findall(r"[^\s,'\[\]()]+", str(value))
 
 
+def _cluster_count(value: object) -> int | str:
+    if str(value).lower() == "auto":
+        return "auto"
+    try:
+        return TypeAdapter(PositiveInt).validate_python(value)
+    except ValidationError:
+        raise ValueError("It must be a whole number of at least 1, or auto.") from None
+
+
 class ModelOptions(Options):
     """Model"""
 
@@ -41,7 +50,9 @@ class ModelOptions(Options):
         None, "The positive label, as the file spells it. All other labels become one class."
     )
     n_classes: int | None = option(None, "The number of classes, checked against the data.", ge=1)
-    num_clusters: int = option(8, "The number of clusters.", ge=1)
+    num_clusters: Annotated[int | str, BeforeValidator(_cluster_count)] = option(
+        8, "The number of clusters, or auto to choose it from the rows."
+    )
     hidden_units: Annotated[tuple[PositiveInt, ...], BeforeValidator(_widths)] = option(
         (192,), "The width of every hidden layer, or of each in turn.", min_length=1
     )

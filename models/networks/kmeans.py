@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.cluster import KMeans
 
-from input_pipeline.features.encoder import Encoding, Needs
+from input_pipeline.features.encoder import Encoder, Encoding, Needs
 from input_pipeline.nodes import Node
+from input_pipeline.schema import Schema
+from input_pipeline.transform import transform_of
 from models.networks.network import Batch, Blueprint, Network
 from models.nodes.networks import Distances
 from utils.arrays import Array
@@ -56,9 +58,14 @@ class MiniBatchKMeans:
         return tf.maximum(lengths - 2 * tf.matmul(points, centres, transpose_b=True), 0)
 
 
+def encoder_for(source: Schema) -> Encoder:
+    """The encoder of the space in which distances are measured."""
+    return Encoder.of(transform_of(source).schema, Needs(flat_text=True, flat_categories=True))
+
+
 def build(blueprint: Blueprint) -> Network:
-    encoder = blueprint.encoder(Needs(flat_text=True, flat_categories=True))
-    clusters = blueprint.options.num_clusters
+    encoder, clusters = encoder_for(blueprint.source), blueprint.options.num_clusters
+    assert isinstance(clusters, int), "The job settles auto before it builds the network."
     order = np.random.default_rng(blueprint.seed).permutation(len(blueprint.rows))
     rows = blueprint.rows.take(order[: max(_SEEDING_ROWS, 10 * clusters)])
     points = encoder.arrays(rows.values.whole())["numeric"]
