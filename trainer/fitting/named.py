@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from input_pipeline.ops import ARRAYS
+from models.heads.evaluation import Report
 from models.learners.contract import TimeBudget
 from models.nodes.ensemble import Linked
 from trainer.fitting.loop.encoding import streamed
@@ -19,7 +20,11 @@ from utils.tensorflow import tf
 
 def train_network(data: Data, run: Run) -> Outcome:
     options, team, clock, folds = data.options, run.team, run.clock, fold_data(data)
-    head = folds.head
+    head, chosen = folds.head, Report()
+    if options.num_clusters == "auto" and not options.has_target:
+        from trainer.fitting.cluster_count import with_cluster_count
+
+        options, chosen = with_cluster_count(options, folds, run)
 
     def tell_tuner(step: int, estimates: Array) -> None:
         if run.host.tuner:
@@ -42,7 +47,7 @@ def train_network(data: Data, run: Run) -> Outcome:
         )
         with clock.stage("train"):
             estimates = head.link(ARRAYS, training.advance(TimeBudget()).outputs)
-    facts = loop.facts | {"rows": training.rows, "replicas": team.replicas}
+    facts = loop.facts | chosen | {"rows": training.rows, "replicas": team.replicas}
     logger.info(f"training ended at step {facts['steps']:,}, by {facts['ended_by']}")
     if options.early_stopping:
         logger.info(

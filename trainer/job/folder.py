@@ -42,7 +42,7 @@ _ENDINGS = (
 )
 
 _RESULTS = r"(metrics|leaderboard|calibration)\.json|report\.html|model\.npz"
-_OWN_FILES = rf"schema\.json|{_RESULTS}"
+_OWN_FILES = rf"(schema|cluster_count)\.json|{_RESULTS}"
 _CHECKPOINTS = r"(step|trial)-\d+(\.kept)?\.npz|session\.npz"
 _EVENTS = r"events\.out\.tfevents\.\d+\.tabkiln"
 
