@@ -8,7 +8,6 @@ increasing, -1 for decreasing and 0 for free.
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.optimize import Bounds
 
 from input_pipeline.schema import Schema
 from utils.arrays import Array
@@ -39,11 +38,3 @@ def lightgbm_constraints(directions: Array, first: int, width: int) -> dict[str,
         # The other methods let a row with a missing value move the wrong way.
         "monotone_constraints_method": "basic",
     }
-
-
-def weight_bounds(directions: Array, shape: tuple[int, ...]) -> Bounds | None:
-    """The bounds of flattened `[columns, units]` weights, whose first columns are the numbers."""
-    if not directions.any():
-        return None
-    signs = np.pad(directions, (0, shape[0] - len(directions))).repeat(shape[1])
-    return Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))

@@ -17,7 +17,6 @@ from models.heads.base import Supervised
 from models.learners.contract import Progress, Settings, TimeBudget
 from models.learners.feature_choice import FeatureChoice
 from models.learners.fold_data import FoldData, in_parallel
-from models.learners.monotone import weight_bounds
 from models.learners.texts import Texts
 from models.nodes.linear import Design, Linear
 from utils.arrays import Array
@@ -143,11 +142,24 @@ class _Solver:
             self._train.power(2).T @ self._row_weights[:, None] * head.tuning.curvature
         )
         self._weights = np.zeros((matrix.shape[1], head.units), np.float32)
-        self._bounds = weight_bounds(data.number_directions, self._weights.shape)
+        directions = data.number_directions  # The numbers are the first columns.
+        self._signs = np.pad(directions, (0, matrix.shape[1] - len(directions)))[:, None]
 
     def solve(self, penalty: float, seconds: float) -> tuple[Array, Array]:
-        """The weights, and the validation rows' outputs."""
-        steps, deadline = 1 / np.sqrt(self._curvature + penalty), time.monotonic() + seconds
+        """The weights, and the validation rows' outputs.
+
+        A monotone column whose weight has the wrong sign is held at 0, and the rest solved again.
+        SciPy's own bounds would take a second to set up for a large model.
+        """
+        deadline, held = time.monotonic() + seconds, np.zeros(self._weights.shape, bool)
+        self._descend(penalty, deadline, held)
+        while (wrong := self._signs * self._weights < 0).any():
+            self._weights[wrong], held = 0, held | wrong
+            self._descend(penalty, deadline, held)
+        return self._weights, self._validation @ self._weights
+
+    def _descend(self, penalty: float, deadline: float, held: Array) -> None:
+        steps = 1 / np.sqrt(self._curvature + penalty)
 
         def objective(flat: Array) -> tuple[float, Array]:
             weights = flat.reshape(self._weights.shape).astype(np.float32) * steps
@@ -156,6 +168,7 @@ class _Solver:
             loss = losses.sum(dtype=float) + penalty / 2 * np.sum(weights**2, dtype=float)
             slopes = self._head.gradient(outputs, self._targets) * self._row_weights[:, None]
             gradient = self._train.T @ slopes + penalty * weights
+            gradient[held] = 0
             return loss, (gradient * steps).astype(float).ravel()
 
         def watch(_: Array) -> None:
@@ -164,13 +177,6 @@ class _Solver:
 
         start, limits = (self._weights / steps).ravel(), {"maxiter": 80, "ftol": 2e-5, "maxcor": 6}
         found = minimize(
-            objective,
-            start,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=self._bounds,
-            callback=watch,
-            options=limits,
+            objective, start, jac=True, method="L-BFGS-B", callback=watch, options=limits
         )
         self._weights = found.x.reshape(self._weights.shape).astype(np.float32) * steps
-        return self._weights, self._validation @ self._weights
