@@ -17,7 +17,7 @@ from utils.arrays import Array, Arrays
 _QUANTILES = 33
 _BEYOND = np.array([0.1, 1, 10, 1e3, 1e9])  # Distances from the training range, in its widths.
 _ROWS, _FEWEST_ROWS = 48, 4  # For all columns together, and for each.
-_ROUNDING = 1e-5  # Of a probability, or of the target's deviation. Outputs are summed in float32.
+_ROUNDING = 1e-5  # Of the estimates' scale or range, since outputs are summed in float32.
 
 
 class Sweeps:
@@ -42,7 +42,7 @@ class Sweeps:
             # The last of two classes is the positive one.
             rising = direction * estimates_of(request).reshape(rows, len(points), -1)[..., -1]
             falls = np.maximum.accumulate(rising, axis=1) - rising
-            if not (falls <= _ROUNDING * self._head.answer_scale).all():
+            if not falls.max() <= _ROUNDING * max(self._head.answer_scale, np.ptp(rising)):
                 flag, moves = ("increasing", "fall") if direction > 0 else ("decreasing", "rise")
                 raise RuntimeError(
                     f"The {form} breaks --{flag} {name!r}: its {self._head.estimates} {moves} by "
