@@ -56,7 +56,7 @@ class TrainKeywords(ReadKeywords, total=False):
     task_type: str | None
     condition: Text | None
     n_classes: int | None
-    num_clusters: int | None
+    num_clusters: int | str | None
     hidden_units: int | Sequence[int] | str | None
     num_layers: int | None
     activation_fn: str | None
