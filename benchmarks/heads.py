@@ -9,7 +9,7 @@ import argparse
 import json
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -91,9 +91,8 @@ def quantiles(name: str, bench: Bench) -> None:
 
 def several(bench: Bench) -> None:
     table = bench.table("scene")
-    first, *others = names = list(table.target)
-    flags = "--target_var", *others, "--time_limit=90"
-    model, test, seconds = bench.trained(replace(table, target=first), *flags)
+    names = list(table.target)
+    model, test, seconds = bench.trained(table, "--target_var", *names, "--time_limit=90")
     found, rows = model.predict(test), pd.read_csv(table.train)
     own = np.mean([metrics.log_loss(test[x], found[f"{x}/probability_1"]) for x in names])
     peer = partial(folded_lightgbm, rows.drop(columns=names), test=test, objective="binary")

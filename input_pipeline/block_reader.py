@@ -35,6 +35,8 @@ class Faults:
     def notices(self, *kinds: str) -> list[str]:
         wording = {
             "unlabelled": "left out {count:,} row(s) with no usable {name!r}, such as {first}.",
+            "partly labelled": "{count:,} row(s) have no usable {name!r}, such as {first}, and are "
+            "left out for that target.",
             "filtered": "left out {count:,} row(s) by --keep_labels or --drop_labels.",
             "unseen": "left out {count:,} row(s) whose {name!r} training never saw, "
             "such as {first}.",
@@ -97,23 +99,14 @@ class BlockReader:
                     self._count_unreadable(pool, rule, np.isnan(values), features)
 
     def labels(self, target: Target) -> tuple[Array, Array]:
-        """Each row's label, and whether it has one."""
-        column = self.schema.with_role("target")
-        if column is None:
+        """Each row's label, and whether it has one. Several targets get a column each."""
+        if not self.schema.targets:
             return np.zeros(self.block.rows), np.ones(self.block.rows, bool)
-        cells = self.block.columns[column.name]
-        wanted = LabelFilter(target.keep_labels, target.drop_labels).kept(cells)
-        self._count("filtered", column.name, ~wanted)
-        labels = self.read(column)
-        if column.kind == "numeric":
-            self._count("unlabelled", column.name, wanted & np.isnan(labels))
-            labelled = wanted & ~np.isnan(labels)
-            self._check_amounts(column.name, target.objective, labels, labelled)
-            return np.where(wanted, labels, np.nan), labelled
-        ids = target.class_ids(column, labels)
-        self._count("unlabelled", column.name, wanted & (ids == MISSING))
-        self._count("unseen", column.name, wanted & (ids == UNSEEN))
-        return np.where(wanted, ids, MISSING), wanted & (ids >= 0)
+        if not target.targets:
+            return self._labels(self.schema.targets[0], target)
+        every = (self._labels(self.schema.named(x), own) for x, own in target.targets.items())
+        labels = np.stack([np.where(known, own, np.nan) for own, known in every], axis=1)
+        return labels, ~np.isnan(labels).all(axis=1)
 
     def weights(self, labelled: Array) -> Array | None:
         """None unless the schema and the block both have a weight column."""
@@ -133,6 +126,22 @@ class BlockReader:
     def count_absent_exposures(self) -> None:
         if column := self.schema.with_role("exposure"):
             self._count("no exposure", column.name, ~(self.read(column) >= 0))
+
+    def _labels(self, column: Column, target: Target) -> tuple[Array, Array]:
+        cells = self.block.columns[column.name]
+        wanted = LabelFilter(target.keep_labels, target.drop_labels).kept(cells)
+        self._count("filtered", column.name, ~wanted)
+        labels = self.read(column)
+        blank = "partly labelled" if self.schema.targets[1:] else "unlabelled"
+        if column.kind == "numeric":
+            self._count(blank, column.name, wanted & np.isnan(labels))
+            labelled = wanted & ~np.isnan(labels)
+            self._check_amounts(column.name, target.objective, labels, labelled)
+            return np.where(wanted, labels, np.nan), labelled
+        ids = target.class_ids(column, labels)
+        self._count(blank, column.name, wanted & (ids == MISSING))
+        self._count("unseen", column.name, wanted & (ids == UNSEEN))
+        return np.where(wanted, ids, MISSING), wanted & (ids >= 0)
 
     def _check_amounts(self, name: str, objective: str, labels: Array, labelled: Array) -> None:
         if domain := DOMAINS.get(f"{objective}_deviance"):

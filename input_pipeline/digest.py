@@ -19,6 +19,8 @@ class Digest:
         columns = [(each.name, each.kind, each.role, each.alias) for each in schema.columns]
         self._hashes: dict[str, Any] = defaultdict(sha256)
         self._hashes["schema"].update(repr((columns, target.task, target.classes)).encode())
+        for own in target.targets.values():
+            self._hashes["schema"].update(repr(own.classes).encode())
 
     def add(self, rows: Rows) -> None:
         values = rows.values.whole()

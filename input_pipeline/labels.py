@@ -22,7 +22,8 @@ class Target(BaseModel):
     `dtype` is set when the labels came from a frame's column of numbers or booleans.
     `counts` are each class's training rows, `shares` its part of their weight, and `factors` how
     much more it counted in training, if the classes were balanced. `threshold` is the probability
-    above which an export decides for the positive of two classes. The rest are the job's options.
+    above which an export decides for the positive of two classes. Of several `targets`, each
+    is one of these. The rest are the job's options.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -45,11 +46,17 @@ class Target(BaseModel):
     increasing: tuple[str, ...] = ()
     decreasing: tuple[str, ...] = ()
     threshold: float | None = None
+    targets: dict[str, "Target"] = {}
 
     @property
     def directions(self) -> dict[str, int]:
         """1 for each `increasing` column, and -1 for each `decreasing` one."""
         return dict.fromkeys(self.increasing, 1) | dict.fromkeys(self.decreasing, -1)
+
+    @property
+    def by_prefix(self) -> dict[str, "Target"]:
+        """Each target, by what the names of its answers begin with."""
+        return {f"{name}/": own for name, own in self.targets.items()} or {"": self}
 
     def class_ids(self, column: Column, keys: Array) -> Array:
         """Each row's class from its category value, or `MISSING` or `UNSEEN`."""

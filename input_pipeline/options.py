@@ -95,10 +95,19 @@ class LabelOptions(Options):
     drop_labels: Texts = option((), "Leave out the rows whose target is one of these.")
 
 
+def _one_or_several(given: Any) -> Any:
+    if not isinstance(given, list | tuple):
+        return given
+    names = tuple(dict.fromkeys(given))
+    return names if names[1:] else next(iter(names), None)
+
+
 class ColumnOptions(Options):
     """Columns"""
 
-    target_var: Text | None = option(None, "The column to predict.")
+    target_var: Annotated[Text | tuple[Text, ...] | None, BeforeValidator(_one_or_several)] = (
+        option(None, "The column to predict, or several.")
+    )
     data_type: Annotated[dict[str, Kind], BeforeValidator(_kinds)] = option(
         {},
         "Kinds for some columns, as a dict: float, int, object (categorical), datetime, text "
@@ -122,3 +131,7 @@ class ColumnOptions(Options):
     split_column: Text | None = option(
         None, "A column that says train, validation or test for each row."
     )
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return (self.target_var,) if isinstance(self.target_var, str) else self.target_var or ()

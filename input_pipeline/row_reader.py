@@ -40,7 +40,7 @@ class RowReader:
         if not count:
             raise faults.nothing_labelled(table.name, self.target)
         if self.options:  # The profile has already reported a training table's other oddities.
-            news = faults.notices("unlabelled", "unseen", "filtered")
+            news = faults.notices("unlabelled", "partly labelled", "unseen", "filtered")
         else:
             news = table.notices() + faults.notices()
         for message in news:
@@ -55,8 +55,7 @@ def require_columns(table: Table, schema: Schema, *, labelled: bool) -> None:
     table.require([column.name for column in schema.features()], "that the model needs")
     ordering = schema.guide_columns.time_column, schema.guide_columns.group_column
     table.require([name for name in ordering if name], "that orders the rows")
-    if labelled and (target := schema.with_role("target")):
-        table.require([target.name], "with the labels")
+    table.require([target.name for target in schema.targets if labelled], "with the labels")
 
 
 def guides(cells: BlockReader, options: ColumnOptions, wanted: Any = True) -> dict[str, Any]:

@@ -148,6 +148,15 @@ class Schema(BaseModel):
     def with_role(self, role: Role) -> Column | None:
         return next((column for column in self.columns if column.role == role), None)
 
+    @property
+    def targets(self) -> list[Column]:
+        return [column for column in self.columns if column.role == "target"]
+
+    def for_target(self, name: str) -> Self:
+        """The schema without the other targets."""
+        kept = [each for each in self.columns if each.role != "target" or each.name == name]
+        return self.model_copy(update={"columns": kept})
+
     def named(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)
 

@@ -65,7 +65,7 @@ class Model(Frozen):
 
 def restored_value(description: Description, arrays: Arrays, shared: dict[str, Frozen]) -> Any:
     """`restored`, once every head and node is defined."""
-    for task in TASKS:
+    for task in (*TASKS, "several"):
         import_module(f"models.heads.{task}.head")
     for module in pkgutil.iter_modules(models.nodes.__path__, "models.nodes."):
         import_module(module.name)

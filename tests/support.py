@@ -16,7 +16,7 @@ import pandas as pd
 from packaging.requirements import Requirement
 
 from trainer.fitting.outcome import fold_data
-from trainer.fitting.search.selection import Ensemble
+from trainer.fitting.search.ensemble import Ensemble
 from trainer.job.options import TrainOptions
 from trainer.loading.data import load_data
 from utils.stopwatch import Stopwatch

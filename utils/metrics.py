@@ -18,7 +18,8 @@ class Scored:
 
     `estimates` are probabilities, predictions or distances to the centres. `decisions` are the
     chosen class ids. `weights` of None counts each row once. `bounds` are the intervals' ends,
-    `quantiles` the predictions by level, and `power` is the Tweedie deviance's.
+    `quantiles` the predictions by level, and `power` is the Tweedie deviance's. Several
+    targets have their own rows as `parts`.
     """
 
     labels: Array
@@ -28,6 +29,7 @@ class Scored:
     bounds: tuple[Array, Array] | None = None
     quantiles: dict[float, Array] = field(default_factory=dict)
     power: float = 1.5
+    parts: dict[str, "Scored"] = field(default_factory=dict)
 
     def mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.weights))

@@ -35,8 +35,12 @@ def profile(
     labels: LabelFilter | None = None,
     chosen: Callable[[Block], Any] | None = None,
     group_kind: Kind | None = None,
+    *,
+    prefers_amounts: bool = False,
 ) -> Profile:
-    """The target is `numeric` or `categorical`: as given, else as its cells suggest.
+    """A target is `numeric` or `categorical`: as given, else as its cells suggest.
+
+    If the job `prefers_amounts`, a few whole numbers are amounts too.
 
     Only training rows count: those that the split column, `labels` and `chosen` all allow. A group
     is never a quantity, unless `--schema` or a job that goes on, by its `group_kind`, says so.
@@ -47,13 +51,12 @@ def profile(
     kept = {column.name: column for column in earlier.inputs} if earlier else {}
     kinds: dict[str, Kind] = {name: column.kind for name, column in kept.items()}
     kinds |= options.data_type
-    if options.target_var and target_kind:
-        kinds[options.target_var] = target_kind
+    kinds |= dict.fromkeys(options.target_names, target_kind) if target_kind else {}
 
     if (group := options.group_column) in kept and group not in options.data_type:
         group_kind = kept[group].kind
     counted = {
-        options.target_var or "",
+        *options.target_names,
         group or "",
         *(name for name in kinds if kinds[name] == "categorical"),
     }
@@ -69,7 +72,10 @@ def profile(
         inference = KindInference(
             name, summaries[name], rows, conventions, table.delimiter, reading.decimal, quantiles
         )
-        column = _column(inference, roles[name], kinds.get(name), options)
+        kind = kinds.get(name)
+        if roles[name] == "target" and kind not in ("numeric", "categorical", "ignored"):
+            kind = _target_kind(inference, 0 if prefers_amounts else _MOST_INFERRED_CLASSES)
+        column = _column(inference, roles[name], kind, options)
         if name == group != options.time_column and column.kind in ("numeric", "datetime"):
             column = _as_group(inference, column, group_kind)
         if name in kept and column.kind == "ignored" and name not in options.data_type:
@@ -88,8 +94,8 @@ def profile(
 
 
 def column_roles(table: Table, options: ColumnOptions) -> dict[str, Role]:
-    roles_and_guides = ("key", "weight", "exposure", "group", "time")
-    for flag in ("target_var", *(f"{name}_column" for name in roles_and_guides)):
+    table.require([name for name in options.target_names if name], "for --target_var")
+    for flag in (f"{name}_column" for name in ("key", "weight", "exposure", "group", "time")):
         if name := getattr(options, flag):
             table.require([name], f"for --{flag}")
     table.require([options.split_column] if options.split_column else [], "for --split_column")
@@ -102,7 +108,7 @@ def column_roles(table: Table, options: ColumnOptions) -> dict[str, Role]:
     table.require(dropped, "for --to_drop")
     roles: dict[str | None, Role] = {
         options.key_column: "key",
-        options.target_var: "target",
+        **dict.fromkeys(options.target_names, "target"),
         options.weight_column: "weight",
         options.exposure_column: "exposure",
         options.split_column: "split",
@@ -172,8 +178,6 @@ def _column(
         return inference.ignored("it was left out by request" if role != "key" else "it is the key")
     elif role in ("weight", "exposure"):
         kind = "numeric"
-    elif role == "target" and kind not in ("numeric", "categorical"):
-        kind = _target_kind(inference)
     if kind is None:
         return inference.inferred()
     unread = inference.summary.examples.get(f"not {kind}")
@@ -200,12 +204,12 @@ def _as_group(inference: KindInference, column: Column, earlier: Kind | None) ->
     return column
 
 
-def _target_kind(inference: KindInference) -> Kind:
+def _target_kind(inference: KindInference, most_classes: int) -> Kind:
     if not inference.is_mostly("numeric"):
         return "categorical"
     spread = inference.summary.numbers[0]
     values = len(spread.points)
-    few = values <= min(_MOST_INFERRED_CLASSES, spread.count / 5)
+    few = values <= min(most_classes, spread.count / 5)
     return "categorical" if values <= 2 or (spread.whole and few) else "numeric"
 
 

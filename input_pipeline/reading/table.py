@@ -28,7 +28,7 @@ class Table:
     """`data` is a path, several paths, a pandas frame or a Dask frame.
 
     `usual_names` are a headerless training file's columns. A CSV file whose first row holds none
-    of them is taken to have no header either, with or without the `target` cell.
+    of them is taken to have no header either, with or without the `targets`' cells.
     """
 
     def __init__(
@@ -37,7 +37,7 @@ class Table:
         options: ReadOptions,
         *,
         usual_names: Sequence[str] = (),
-        target: str | None = None,
+        targets: Sequence[str] = (),
     ) -> None:
         self.headerless = options.column_names is not None
         self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
@@ -49,7 +49,7 @@ class Table:
             given = _names_in(options.column_names) if options.column_names else None
             files = paths.expand(_arguments(data))
             self._stamps = {path: storage.stamp(path) for path in files}
-            sources = [_open(path, options, given, usual_names, target) for path in files]
+            sources = [_open(path, options, given, usual_names, targets) for path in files]
         self.sources = [source for source in sources if source.names]
         if not self.sources:
             raise InputError(f"{sources[0].name} is empty.")
@@ -179,14 +179,14 @@ def _open(
     options: ReadOptions,
     given: Sequence[str] | None,
     usual_names: Sequence[str],
-    target: str | None,
+    targets: Sequence[str],
 ) -> Source:
     if is_parquet(path):
         return ParquetFile(path, options.decimal)
     file = CsvFile(path, options, given)
     if given or not usual_names or set(file.names) & set(usual_names):
         return file
-    unlabelled = [name for name in usual_names if name != target]
+    unlabelled = [name for name in usual_names if name not in targets]
     return CsvFile(path, options, unlabelled if len(file.names) == len(unlabelled) else usual_names)
 
 

@@ -1,7 +1,7 @@
 """Dividing rows. Unless time decides, groups stay whole and each class stays in training."""
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -59,6 +59,10 @@ def fold_numbers(rows: Rows, count: int, seed: int, *, stratify_groups: bool = T
 
     Folds are stratified by class, or by the rank of the amount.
     """
+    if rows.labels.ndim > 1:  # Ranked by every target, the one with the fewest values first.
+        keys = sorted(rows.labels.T, key=lambda labels: -len(np.unique(labels)))
+        ties = np.random.default_rng([seed, 1]).random(len(rows))
+        rows = replace(rows, labels=np.argsort(np.lexsort([ties, *keys])).astype(np.float64))
     random, discrete = np.random.default_rng(seed), rows.discrete
     if rows.groups is None:
         strata = rows.labels if discrete else np.argsort(np.argsort(rows.labels)) // (4 * count)

@@ -16,7 +16,8 @@ def without_validation(schema: Schema, training: Rows, validation: Rows) -> Sche
     rows = schema.rows - len(validation)
     numbers = list(zip(schema.features("numeric", "datetime"), values.numbers.T, strict=True))
     target = schema.with_role("target")
-    if target and target.kind == "numeric" and not schema.with_role("exposure"):
+    as_given = training.labels.ndim == 1 and not schema.with_role("exposure")
+    if target and target.kind == "numeric" and as_given:
         numbers.append((target, training.labels))
     columns = {x.name: measured(x, own, len(x.quantiles), rows) for x, own in numbers}
     for index, column in enumerate(schema.features("categorical")):

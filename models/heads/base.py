@@ -1,6 +1,6 @@
 """What a head provides: labels, loss, link, metrics, calibration, outputs and the report's part."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
 
@@ -48,6 +48,8 @@ class Goals(Protocol):
     @property
     def decreasing(self) -> tuple[str, ...]: ...
 
+    def model_copy(self, *, update: Mapping[str, Any]) -> Self: ...
+
 
 @dataclass(frozen=True)
 class SelectionError:
@@ -71,6 +73,15 @@ class Head(Frozen):
     estimates: ClassVar[str]
     baseline_titles: ClassVar[dict[str, str]]
     needs_calibration: ClassVar[bool] = False
+
+    @property
+    def by_prefix(self) -> dict[str, "Head"]:
+        """Each target's head, by what the names of its answers begin with."""
+        return {"": self}
+
+    def rows_by_prefix(self, rows: Rows) -> dict[str, Rows]:
+        """The same for each target's labelled rows."""
+        return {"": rows}
 
     def targets(self, labels: Array) -> Array:
         """What learners are given for these labels."""
@@ -103,7 +114,10 @@ class Head(Frozen):
         raise NotImplementedError
 
     def score(self, metric: str, rows: Rows, estimates: Array) -> float:
-        return score(metric, self.scored(rows, estimates))
+        return self.measure(metric, self.scored(rows, estimates))
+
+    def measure(self, metric: str, scored: Scored) -> float:
+        return score(metric, scored)
 
     def evaluation(self) -> Evaluation:
         raise NotImplementedError
@@ -112,7 +126,7 @@ class Head(Frozen):
         """Trivial models by name, which show how much a real one adds."""
         raise NotImplementedError
 
-    def calibrated(self, goals: Goals, schema: Schema, rows: Rows, estimates: Array) -> Self:
+    def calibrated(self, goals: Goals, schema: Schema, rows: Rows, estimates: Array) -> "Head":
         """The head with its answers settled on rows that the model did not learn."""
         return self
 

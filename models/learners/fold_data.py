@@ -101,6 +101,10 @@ class FoldData:
             self.shared_seconds = time.monotonic() - began
         return self._shared[make]
 
+    def borrow(self, other: "FoldData", make: Callable[["FoldData"], object]) -> None:
+        """Take what `make` gives for other data, which has the same rows."""
+        self._shared[make] = other.shared(make)
+
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """A single item stays on this thread: OpenMP is several times slower in a second one."""

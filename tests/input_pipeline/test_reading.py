@@ -212,7 +212,7 @@ def test_data_without_a_header(save):
     path, expected = save("31,x\n45,z\n"), {"age": ["31", "45"], "y": ["x", "z"]}
     assert read(path, column_names=save("age\r\ny\r\n", "names.txt")) == expected
     assert columns_of(Table(path, ReadOptions(), usual_names=["age", "y"])) == expected
-    unlabelled = Table(path, ReadOptions(), usual_names=["age", "label", "y"], target="label")
+    unlabelled = Table(path, ReadOptions(), usual_names=["age", "label", "y"], targets=["label"])
     assert columns_of(unlabelled) == expected
     assert "pass --column_names" in Table(path, ReadOptions()).notices()[0]
 

@@ -123,7 +123,7 @@ def test_a_table_of_one_kind_exports(fit, monkeypatch, name, column):
     flags = {"name": name, "train_steps": 5}
     if name == "ensemble":
         flags = {"max_trials": 6}
-        monkeypatch.setattr("trainer.fitting.search.selection.choose", choose_all)
+        monkeypatch.setattr("trainer.fitting.search.ensemble.choose", choose_all)
     rows = mixed(120)[[column, "churn"]]
     fitted = fit(rows, target_var="churn", **flags)
     assert name != "ensemble" or len(fitted.outcome.model.body.probabilities.members) == 7

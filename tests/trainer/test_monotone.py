@@ -111,7 +111,7 @@ def test_boosting_on_all_rows_in_partitions_is_monotone():
 
 @pytest.mark.slow
 def test_a_cluster_keeps_the_directions(cluster, fit, capsys, monkeypatch):
-    monkeypatch.setattr("trainer.fitting.search.selection.choose", choose_all)
+    monkeypatch.setattr("trainer.fitting.search.ensemble.choose", choose_all)
     flags = {"name": "boostedtrees", "memory_limit": "20MB", "max_trials": 1, "time_limit": 900}
     fitted = fit(wavy(8000), dask_scheduler=cluster[0].scheduler.address, **flags, **FLAGS)
     log = capsys.readouterr().err
@@ -121,7 +121,7 @@ def test_a_cluster_keeps_the_directions(cluster, fit, capsys, monkeypatch):
 
 @pytest.mark.parametrize("task", ["log target", "two classes, refitted"])
 def test_a_whole_search_is_monotone_and_exports(task, fit, monkeypatch):
-    monkeypatch.setattr("trainer.fitting.search.selection.choose", choose_all)
+    monkeypatch.setattr("trainer.fitting.search.ensemble.choose", choose_all)
     rows, flags = wavy(), {"max_trials": 4}
     if task == "log target":
         rows["y"] = np.exp(rows.y / 3)
@@ -194,7 +194,6 @@ def test_a_sweep_skips_numbers_that_count_as_missing(rising_in_a):
         ({"name": "linearregressor"}, "--name linearregressor"),
         ({"name": EXAMPLE}, "--name .*custom_model.py:build"),
         ({"candidates": ["dnnregressor"]}, "--candidates dnnregressor"),
-        ({"quantiles": [0.1, 0.9]}, "--quantiles"),
         ({"objective": "absolute_error"}, "--objective absolute_error"),
     ],
 )

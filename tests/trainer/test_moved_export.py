@@ -76,7 +76,7 @@ def answered(fit, tmp_path_factory):
     for number, (name, (target, flags)) in enumerate(JOBS.items()):
         path = saved(for_target(mixed(), target), folder / "train.csv")
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("trainer.fitting.search.selection.choose", choose_all)
+            patch.setattr("trainer.fitting.search.ensemble.choose", choose_all)
             fitted = fit(path, target_var=target, key_column="ticket", **{"name": name} | flags)
         export = shutil.move(fitted.export(), folder / str(number))
         shutil.rmtree(fitted.folder.path)

@@ -29,8 +29,8 @@ from tests.support import (
 )
 from trainer.fitting.outcome import fold_data
 from trainer.fitting.search.budget import Budget
+from trainer.fitting.search.ensemble import choose
 from trainer.fitting.search.families import Hyperparameters
-from trainer.fitting.search.selection import choose
 from trainer.fitting.search.trial_files import TrialFiles
 from trainer.fitting.search.trials import Trial, Trials
 from utils.stopwatch import Stopwatch

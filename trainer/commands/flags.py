@@ -3,7 +3,7 @@
 import argparse
 import re
 from collections.abc import Sequence
-from typing import Any, NoReturn, get_origin
+from typing import Any, NoReturn, get_args, get_origin
 
 from trainer.commands.main import COMMANDS
 from trainer.job.config_file import ALIASES
@@ -39,6 +39,9 @@ class Parser(argparse.ArgumentParser):
                     group.add_argument(
                         *spellings, help=text, metavar="X", nargs="+", action="extend"
                     )
+                elif _is_one_or_several(field.annotation) and not usage.startswith("PATH"):
+                    # As for any flag of one value, the last one wins. Paths must not be swallowed.
+                    group.add_argument(*spellings, help=text, metavar="X", nargs="+")
                 else:
                     group.add_argument(*spellings, help=text, metavar="X")
 
@@ -79,6 +82,10 @@ class Parser(argparse.ArgumentParser):
 
     def _takes_no_paths(self) -> bool:
         return not self._get_positional_actions()
+
+
+def _is_one_or_several(annotation: object) -> bool:
+    return any(get_origin(each) is tuple for each in get_args(annotation))
 
 
 def described(field: Any) -> str:

@@ -24,6 +24,12 @@ def aligned(rows: Iterable[Iterable[Any]], indent: str = "") -> str:
 
 def metrics_text(report: dict[str, Any], beside: dict[str, dict[str, Any]] | None = None) -> str:
     """`beside` has the reports of baselines, by name."""
+    if targets := report.get("targets"):
+        texts = (
+            metrics_text(own, {x: other["targets"][name] for x, other in (beside or {}).items()})
+            for name, own in targets.items()
+        )
+        return "\n".join(f"{shown(x)}:\n{text}" for x, text in zip(targets, texts, strict=True))
     columns = [_flat(each) for each in (report, *(beside or {}).values())]
     rows = [[name, *(column.get(name) for column in columns)] for name in columns[0]]
     heading = ["", "model", *(name.replace("_", " ") for name in beside or ())]

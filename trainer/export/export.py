@@ -51,12 +51,34 @@ class Export:
         (estimates,) = self.outputs(request, [self.head.estimates]).values()
         return estimates.reshape(len(estimates), -1).astype(np.float64)
 
+    def by_prefix(self) -> dict[str, "Export"]:
+        """Each target's part of the export, by what the names of its outputs begin with."""
+        return {
+            prefix: _OneTarget(self, prefix) if prefix else self for prefix in self.head.by_prefix
+        }
+
     def points(self, request: Arrays, rows: Array) -> Array | None:
         """Some rows in the model's embedding. None if it has none."""
         raise NotImplementedError
 
     def _call(self, request: Arrays, wanted: Sequence[str] | None) -> Arrays:
         raise NotImplementedError
+
+
+class _OneTarget(Export):
+    """One of several targets, as if it had an export of its own."""
+
+    def __init__(self, whole: Export, prefix: str) -> None:
+        self._whole, self._prefix = whole, prefix
+        self.schema, self.head = whole.schema, whole.head.by_prefix[prefix]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _OneTarget, (self._whole, self._prefix)
+
+    def _call(self, request: Arrays, wanted: Sequence[str] | None) -> Arrays:
+        names = wanted or self.head.answer_names
+        outputs = self._whole.outputs(request, [self._prefix + name for name in names])
+        return {name: outputs[self._prefix + name] for name in names}
 
 
 def count_rows(request: Arrays) -> int:

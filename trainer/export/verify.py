@@ -100,17 +100,17 @@ class Check:
 
     def _require_alike(self, given: Arrays, expected: Arrays, fault: str) -> None:
         """Decisions and intervals jump where estimates barely differ, so a few of those may."""
-        for name in self._head.answer_names:
-            alike = np.isclose(
-                given[name], expected[name], 1e-5, _TOLERANCE * self._head.answer_scale
-            )
-            if not (
-                alike.all()
-                if name == self._head.estimates
-                else np.sum(~alike) <= 2 + len(alike) / 4
-            ):
-                largest = np.abs(given[name] - expected[name]).max()
-                raise RuntimeError(f"{fault} by {largest:g} in {name}, so it is not exported.")
+        for prefix, head in self._head.by_prefix.items():
+            for name in (prefix + name for name in head.answer_names):
+                alike = np.isclose(
+                    given[name], expected[name], 1e-5, _TOLERANCE * head.answer_scale
+                )
+                allowed = (
+                    0 if name == prefix + head.estimates else 2 * alike[0].size + alike.size / 4
+                )
+                if np.sum(~alike) > allowed:
+                    largest = np.abs(given[name] - expected[name]).max()
+                    raise RuntimeError(f"{fault} by {largest:g} in {name}, so it is not exported.")
 
 
 def _lines(schema: Schema, block: Block, *, labelled: bool) -> Array:

@@ -30,7 +30,8 @@ def train_network(data: Data, run: Run) -> Outcome:
         if run.host.tuner:
             rows = training.validation[0]
             points = None if options.has_target else points_of(networks[0].frozen(), rows)
-            run.host.tuner(step, report_of(head, head.scored(rows, estimates), points))
+            report = report_of(head, head.scored(rows, estimates), points)
+            run.host.tuner(step, report | {folds.metric: head.score(folds.metric, rows, estimates)})
 
     with ExitStack() as stack:
         with clock.stage("encode"):

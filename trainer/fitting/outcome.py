@@ -12,7 +12,7 @@ from models.learners.fold_data import FoldData
 from models.model import Model
 from trainer.loading.data import Data
 from utils.arrays import Array
-from utils.metrics import Scored, score
+from utils.metrics import Scored
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,11 @@ def report_of(
     evaluation = head.evaluation()
     evaluation.add(scored, points)
     report = evaluation.report()
-    return report | {metric: score(metric, scored)} if metric and metric not in report else report
+    return (
+        report | {metric: head.measure(metric, scored)}
+        if metric and metric not in report
+        else report
+    )
 
 
 def points_of(body: Node, rows: Rows) -> Array | None:

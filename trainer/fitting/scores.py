@@ -28,7 +28,8 @@ def scores_of(outcome: Outcome, data: Data) -> Report:
         scores["test"] = own.report()
         for name, evaluation in others.items():
             beside[name]["test"] = evaluation.report()
-    for report in (report for reports in beside.values() for report in reports.values()):
-        report.pop("per_class", None)
-        report.pop("threshold", None)
+    for whole in (report for reports in beside.values() for report in reports.values()):
+        for report in whole.get("targets", {"": whole}).values():
+            report.pop("per_class", None)
+            report.pop("threshold", None)
     return scores | {"baselines": beside}

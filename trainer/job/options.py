@@ -25,6 +25,10 @@ _OF_ANY_LOOP = (
     "num_epochs", "train_steps", "batch_size", "accumulate_steps", "buffer_size", "eval_freq",
     "eval_times", "early_stopping", "patience",
 )  # fmt: skip
+_FOR_ONE_TARGET = (
+    "window", "condition", "n_classes", "class_balance", "keep_labels", "drop_labels",
+    "exposure_column", "increasing", "decreasing",
+)  # fmt: skip
 
 
 def _is_one_path(text: str) -> bool:
@@ -204,9 +208,13 @@ class TrainOptions(
 
     @property
     def task(self) -> str | None:
-        """None when only the target's cells can tell."""
+        """None when only the target's cells can tell. Several targets may each have their own."""
+        return self.task_type if self.target_names[1:] else self.implied_task
+
+    @property
+    def implied_task(self) -> str | None:
         by_model = (registry.family(name).task for name in self.networks)
-        by_flag = (name for name, task in TASKS.items() if self._given(task.goals))
+        by_flag = (name for name, task in TASKS.items() if self.given(task.goals))
         by_metric = (name for name, task in TASKS.items() if self.metric in task.metrics)
         return self.task_type or next(filter(None, chain(by_model, by_flag, by_metric)), None)
 
@@ -216,10 +224,12 @@ class TrainOptions(
 
     @property
     def implied_metric(self) -> str | None:
-        """That of the objective, if one was chosen."""
-        return OBJECTIVES[self.objective] if self._given(["objective"]) else None
+        """That of several targets, or of an objective that was chosen."""
+        if self.target_names[1:]:
+            return "relative_loss"
+        return OBJECTIVES[self.objective] if self.given(["objective"]) else None
 
-    def _given(self, flags: Iterable[str]) -> list[str]:
+    def given(self, flags: Iterable[str]) -> list[str]:
         """Those that differ from their defaults."""
         return [x for x in flags if getattr(self, x) != TrainOptions.model_fields[x].default]
 
@@ -235,7 +245,9 @@ class TrainOptions(
         idle -= {
             flag for name in (self.name, *self.networks) for flag in registry.family(name).flags
         }
-        idle |= {flag for name in TASKS if task not in (None, name) for flag in TASKS[name].flags}
+        idle |= {
+            flag for name in TASKS if task in TASKS.keys() - {name} for flag in TASKS[name].flags
+        }
         if not self.early_stopping:
             idle |= {"patience"}
         if self.objective != "tweedie" and self.metric != "tweedie_deviance":
@@ -253,13 +265,16 @@ class TrainOptions(
     @model_validator(mode="after")
     def _task_is_one(self) -> Self:
         task, flag = self.task, "--candidates" if self.searches and self.candidates else "--name"
+        each_its_own = self.target_names[1:] and not task
         for name in self.networks or [self.name]:
-            if task != (registry.family(name).task or (task if self.has_target else None)):
+            if not each_its_own and task != (
+                registry.family(name).task or (task if self.has_target else None)
+            ):
                 raise ValueError(f"{flag} {name} is no model for {task}. Change it or --task_type.")
         if self.has_target and self.target_var is None:
             raise ValueError("--target_var is required: name the column to predict.")
         for goals in (TASKS[name].goals for name in TASKS if task and name != task):
-            for goal in self._given(goals):
+            for goal in self.given(goals):
                 raise ValueError(f"--{goal} {goals[goal]}, but the task is {task}. Leave it out.")
         if isinstance(self.metric, OwnMetric) and not self.has_target:
             raise ValueError("a --metric of your own needs labels, and clustering has none.")
@@ -276,7 +291,7 @@ class TrainOptions(
             raise ValueError(f"--lr_rate_decay contradicts --lr_schedule {self.lr_schedule}.")
         if self.metric == "pinball_loss" and not self.quantiles:
             raise ValueError("--metric pinball_loss scores --quantiles. Name some.")
-        if self.class_balance == "adjust" and (rules := self._given(DecisionOptions.model_fields)):
+        if self.class_balance == "adjust" and (rules := self.given(DecisionOptions.model_fields)):
             raise ValueError(f"--class_balance adjust and --{rules[0]} both set the decision.")
         for pair in (
             ("save_checkpoints_steps", "save_checkpoints_secs"),
@@ -284,9 +299,11 @@ class TrainOptions(
         ):
             if all(getattr(self, flag) for flag in pair):
                 raise ValueError("Give --{} or --{}, not both.".format(*pair))
-        roles = ("target_var", "weight_column", "split_column", "key_column", "exposure_column")
-        pairs = [*combinations(roles, 2), *((roles[0], f"{by}_column") for by in ("group", "time"))]
-        for first, second in pairs:
+        roles = ("weight_column", "split_column", "key_column", "exposure_column")
+        for flag in (*roles, "group_column", "time_column"):
+            if (column := getattr(self, flag)) in self.target_names:
+                raise ValueError(f"--target_var and --{flag} both name {column!r}.")
+        for first, second in combinations(roles, 2):
             if (column := getattr(self, first)) and column == getattr(self, second):
                 raise ValueError(f"--{first} and --{second} both name {column!r}.")
         if (self.keep_labels or self.drop_labels) and not self.has_target:
@@ -298,8 +315,18 @@ class TrainOptions(
             raise ValueError("--exposure_column cannot go with --window. Divide the target by it.")
         if self.horizon and not self.has_target:
             raise ValueError("Clustering has no label to take from a --horizon. Leave it out.")
-        if self.target_var in self.to_drop:
-            raise ValueError(f"--to_drop names {self.target_var!r}, which is the target.")
+        for name in set(self.target_names) & set(self.to_drop):
+            raise ValueError(f"--to_drop names {name!r}, which is the target.")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_several_targets(self) -> Self:
+        if not self.target_names[1:]:
+            return self
+        if self.implied_task and not TASKS[self.implied_task].target_kind:
+            raise ValueError(f"{self.implied_task} has no targets. Name them in --to_drop.")
+        for flag in self.given(_FOR_ONE_TARGET):
+            raise ValueError(f"--{flag} works with one --target_var only. Train a job for each.")
         return self
 
 

@@ -64,7 +64,7 @@ def _estimated(options: TrainOptions, schema: Schema, target: Target) -> Capacit
         widest = Needs(
             buckets=True, crosses=True, flat_text=True, flat_categories=not options.has_target
         )
-        encoded = sum(Encoder.of(schema, widest).widths.values()) + len(target.classes)
+        encoded = sum(Encoder.of(schema, widest).widths.values()) + _classes(target)
         each = 40 * columns + 30 * words + 12 * encoded + 200
         return Capacity(max(_FEWEST_ROWS, int(bytes_for_data(options.memory_limit) / each)))
     room, (plain, generated) = _search_room(options), _search_bytes(schema, target)
@@ -79,9 +79,14 @@ def _columns_and_words(schema: Schema) -> tuple[int, float]:
 
 def _search_bytes(schema: Schema, target: Target) -> tuple[int, float]:
     """For a row without generated features, and with them."""
-    (columns, words), outputs = _columns_and_words(schema), max(1, len(target.classes))
+    (columns, words), outputs = _columns_and_words(schema), max(1, _classes(target))
     plain = 300 + 70 * columns + 40 * outputs
-    return plain, plain + 3000 + 1500 * (min(outputs, 4) if outputs > 2 else 1) + 300 * words
+    generated = 3000 + 1500 * (min(outputs, 4) if outputs > 2 else 1) + 300 * words
+    return plain, plain + generated * (1 + len(target.targets))  # Each target has its own too.
+
+
+def _classes(target: Target) -> int:
+    return sum(len(own.classes) or bool(target.targets) for own in target.by_prefix.values())
 
 
 def _beside_libraries(options: TrainOptions) -> int:

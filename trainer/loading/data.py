@@ -4,9 +4,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
-import numpy as np
-
-from input_pipeline.balance import balancing_factors
 from input_pipeline.labels import Target
 from input_pipeline.leaks import leaking_columns
 from input_pipeline.reading.block import Block
@@ -27,7 +24,6 @@ from utils.frozen import Description
 from utils.log import notice
 from utils.stopwatch import Stopwatch
 
-_SKEWED = 10
 _SAMPLE_ROWS = 128
 
 
@@ -97,9 +93,10 @@ def load_data(
     target = _with_shares(
         splits, options, plan if schema is not splits.schema and revision > 1 else None
     )
-    head_for(schema, target).check(options, splits.schema)
-    if schema.with_role("target") and not schema.forecasts:
-        _warn_of_leaks(schema, plan.rows)
+    (head := head_for(schema, target)).check(options, splits.schema)
+    if schema.targets and not schema.forecasts:
+        for prefix, rows in head.rows_by_prefix(plan.rows).items():
+            _warn_of_leaks(schema, rows, repr(prefix[:-1]) if prefix else "the target")
     facts = {
         "digest": splits.digest.text(),
         "test_digest": splits.test_digest.text(),
@@ -155,30 +152,18 @@ def _with_shares(splits: Splits, options: TrainOptions, without: SplitPlan | Non
     """The target with its classes' counts, shares and factors. The last two may leave out the
     validation rows of a plan.
     """
-    target, counts, totals = splits.target, splits.counts, splits.totals
-    if not target.classes:
-        return target
-    if options.class_balance == "none" and counts.max() >= _SKEWED * max(1, counts.min()):
-        notice(
-            f"the classes are skewed: {target.classes[counts.argmax()]!r} has {counts.max():,} "
-            f"rows and {target.classes[counts.argmin()]!r} has {counts.min():,}. If the rare ones "
-            "matter, try --class_balance adjust, reweight or resample."
-        )
-    if rows := without and without.validation:
-        counts = counts - np.bincount(rows.labels, minlength=len(counts))
-        totals = totals - np.bincount(rows.labels, rows.weights, len(counts))
-    totals = np.where(counts > 0, totals, totals.sum() / counts.sum() / 2)
-    update = {"counts": splits.counts.tolist(), "shares": (totals / totals.sum()).tolist()}
-    if options.class_balance in ("reweight", "resample"):
-        update["factors"] = balancing_factors(
-            totals if options.class_balance == "reweight" else counts
-        )
-    return target.model_copy(update=update)
+    if names := splits.target.targets:
+        own = {name: counts.target() for name, counts in zip(names, splits.counts, strict=True)}
+        return splits.target.model_copy(update={"targets": own})
+    (counts,) = splits.counts
+    if options.class_balance == "none":
+        counts.warn_if_skewed()
+    return counts.target(options.class_balance, without.validation if without else None)
 
 
-def _warn_of_leaks(schema: Schema, rows: Rows) -> None:
+def _warn_of_leaks(schema: Schema, rows: Rows, target: str) -> None:
     for name in leaking_columns(schema, rows):
         notice(
-            f"the column {name!r} alone predicts the target almost perfectly. If it is not "
+            f"the column {name!r} alone predicts {target} almost perfectly. If it is not "
             "known when a prediction is needed, leave it out with --to_drop."
         )

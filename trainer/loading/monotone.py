@@ -34,9 +34,7 @@ def _fault_of_job(options: TrainOptions, target: Target) -> str | None:
         return f"cannot be promised by --name {options.name}. Use {' or '.join(_SEARCHES)}."
     if options.candidates:
         return f"cannot be promised by --candidates {options.candidates[0]}. Leave that out."
-    # For these losses LightGBM sets each leaf to a quantile of its rows, whatever the constraints.
-    if target.quantiles:
-        return "cannot be promised for --quantiles. Leave one of them out."
+    # For this loss LightGBM sets each leaf to a quantile of its rows, whatever the constraints.
     if target.objective == "absolute_error":
         return "cannot be promised for --objective absolute_error. Use --metric mae."
     return None

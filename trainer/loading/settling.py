@@ -15,6 +15,7 @@ from models.heads.registry import TASKS
 from trainer.job.folder import Earlier
 from trainer.job.options import TrainOptions
 from trainer.loading.monotone import require_monotone_possible
+from trainer.loading.several import several_targets
 from utils.arrays import Array
 from utils.errors import InputError
 from utils.log import logger, notice
@@ -39,7 +40,7 @@ class Settler:
         options, task = self.options, TASKS.get(self.options.task or "")
         changes: dict[str, Any] = {"data_type": options.data_type | (kinds or {})}
         if not options.has_target and options.target_var:
-            changes |= {"target_var": None, "to_drop": (*options.to_drop, options.target_var)}
+            changes |= {"target_var": None, "to_drop": (*options.to_drop, *options.target_names)}
         options, labels = (
             options.model_copy(update=changes),
             LabelFilter(options.keep_labels, options.drop_labels),
@@ -54,6 +55,7 @@ class Settler:
                 labels,
                 chosen,
                 group_kind,
+                prefers_amounts=self.options.implied_task == "regression",
             )
 
     def settle(
@@ -73,13 +75,15 @@ class Settler:
         if whole_target and whole_target.kind == "categorical":
             columns = [whole_target if each.role == "target" else each for each in schema.columns]
             schema = schema.model_copy(update={"columns": columns})
-        target = settle_target(schema, options.condition, options.n_classes)
-        given = options.model_dump(include=set(Target.model_fields))
-        target = target.model_copy(update={name: value for name, value in given.items() if value})
+        if options.target_names[1:]:
+            own = {x: self._target(schema.for_target(x), x) for x in options.target_names}
+            target = several_targets(own, options)
+        else:
+            target = self._target(schema, next(iter(options.target_names), None))
         if whole_target and whole_target.quantiles and whole_target.quantiles[0] < 0:
             target = target.model_copy(update={"never_negative": False})
         require_monotone_possible(options, schema, target)
-        if options.task is None:
+        if options.task is None and not target.targets:
             notice(f"the task is {target.task}, judging by the target. --task_type changes that.")
         if not (options.horizon or any(column.role == "feature" for column in schema.features())):
             raise InputError(
@@ -89,8 +93,14 @@ class Settler:
         logger.info(
             f"read {schema.rows:,} rows, with {len(schema.features())} columns to learn from"
         )
-        dtype = self.dtypes.get(options.target_var)
+        return schema, target
+
+    def _target(self, schema: Schema, name: str | None) -> Target:
+        target = settle_target(schema, self.options.condition, self.options.n_classes)
+        given = self.options.model_dump(include=set(Target.model_fields))
+        update = {flag: value for flag, value in given.items() if value}
+        dtype = self.dtypes.get(name)
         if dtype is not None and target.classes and not target.merged:
             kind = (dtype.categories.dtype if dtype == "category" else dtype).kind
-            target = target.model_copy(update={"dtype": _LABEL_DTYPES.get(kind)})
-        return schema, target
+            update["dtype"] = _LABEL_DTYPES.get(kind)
+        return target.model_copy(update=update)

@@ -16,6 +16,7 @@ from input_pipeline.sampling import Sample
 from input_pipeline.schema import Schema
 from trainer.job.options import TrainOptions
 from trainer.loading.capacity import Capacity
+from trainer.loading.class_counts import ClassCounts
 from trainer.loading.spool import ShuffledRows, Spool
 from utils.errors import InputError
 
@@ -42,7 +43,7 @@ class Tables:
 
 
 class Splits:
-    """Collects as many rows as fit. `counts` and `totals` are each class's rows and weight.
+    """Collects as many rows as fit. `counts` are those of each target's classes.
 
     `by_time` says that the validation rows are the newest, by our choice. A search that holds only
     a sample keeps `every_row` for training on disk.
@@ -53,7 +54,7 @@ class Splits:
         self.training = Sample(capacity.rows, seed, classes=bool(target.classes))
         self.validation = Sample(capacity.rows // 3, seed, classes=False)
         self.digest, self.test_digest = Digest(schema, target), Digest(schema, target)
-        self.counts, self.totals = np.zeros(len(target.classes), int), np.zeros(len(target.classes))
+        self.counts = [ClassCounts(own) for own in target.by_prefix.values()]
         self.test_rows, self.by_time = 0, False
         self.test: Iterable[Rows] = ()
         self.every_row: ShuffledRows | None = None
@@ -62,9 +63,8 @@ class Splits:
     def add(self, rows: Rows) -> None:
         """Take rows of the training table, which may be marked for validation or the test."""
         self.training.add(own := rows.marked(TRAIN, GAP))
-        if classes := len(self.counts):
-            self.counts += np.bincount(own.labels, minlength=classes)
-            self.totals += np.bincount(own.labels, own.weights, classes)
+        for counts, labels in zip(self.counts, np.atleast_2d(own.labels.T), strict=True):
+            counts.add(labels, own.weights)
         if rows.marks is not None:
             self.validation.add(rows.marked(VALIDATION))
             self.test_rows += int(np.sum(rows.marks == TEST))

@@ -13,19 +13,19 @@ _MOST_COLUMNS = 1000  # The work grows with their square.
 _SECONDS, _MOST_ROWS, _ANSWERS_A_ROUND = 0.6, 1000, 2000
 
 
-def importance(export: Export, rows: Rows) -> tuple[dict[str, float], int]:
+def importance(export: Export, rows: Rows, among: int = 1) -> tuple[dict[str, float], int]:
     """Each column's mean effect, largest first, and how many rows this rests on.
 
-    They are drawn from all the `rows`, for as long as `_SECONDS` allow. A few rows are each
-    tried with several other values.
+    They are drawn from all the `rows`, for as long as `_SECONDS` allow `among` so many
+    targets. A few rows are each tried with several other values.
     """
     schema, columns = export.schema, export.schema.features()
     if len(columns) > _MOST_COLUMNS:
         return dict.fromkeys((column.name for column in columns), 0), 0
     order = np.resize(np.random.default_rng(0).permutation(len(rows)), _MOST_ROWS)
     both = request_for(schema, rows.values.take(order)), reference_rows(schema, len(order))
-    step = max(1, _ANSWERS_A_ROUND // (1 + schema.example_rows // 10) // len(columns))
-    sums, done, deadline = np.zeros(len(columns)), 0, time.monotonic() + _SECONDS
+    step = max(1, _ANSWERS_A_ROUND // (1 + schema.example_rows // 10) // len(columns) // among)
+    sums, done, deadline = np.zeros(len(columns)), 0, time.monotonic() + _SECONDS / among
     while done < len(order) and (not done or time.monotonic() < deadline):
         sums += _effects(export, *({x: own[x][done : done + step] for x in own} for own in both))
         done = min(done + step, len(order))

@@ -11,6 +11,7 @@ import numpy as np
 
 from input_pipeline.schema import Column
 from input_pipeline.values import iso_dates
+from models.heads.base import Head
 from trainer.export.description import sample_instance
 from trainer.export.export import Export
 from trainer.fitting.outcome import Outcome
@@ -32,40 +33,71 @@ def write_report(
 ) -> None:
     schema, head = outcome.model.schema, outcome.model.head
     board = read_stamped(folder.file("leaderboard.json")) if data.options.searches else None
-    sizes, tried = importance(export, data.plan.rows)
-    metric = outcome.metric
-    request = json.dumps(
-        {"instances": [sample_instance(schema, by_alias=False)]}, ensure_ascii=False
+    request = {"instances": [sample_instance(schema, by_alias=False)]}
+    page = _template("page.html").render(
+        options=data.options,
+        schema=schema,
+        metrics=metrics,
+        sections={x: _section(x, data, outcome, export, metrics) for x in head.by_prefix},
+        notices=list(dict.fromkeys(notices)),
+        curves=_search_curves(board)
+        if board
+        else _loop_curves(outcome.curve, outcome.metric, metrics),
+        board=board,
+        export=storage.absolute(storage.join(folder.exports, str(metrics["version"]))),
+        request=json.dumps(request, ensure_ascii=False),
     )
+    with storage.writing(folder.file("report.html")) as file:
+        file.write(page.encode(errors="replace"))
+
+
+def _section(
+    prefix: str, data: Data, outcome: Outcome, export: Export, metrics: dict[str, Any]
+) -> object:
+    """The macros that show one target: `target.html` around its head's `report.html`."""
+    model, name = outcome.model, prefix[:-1]
+    head, scored = model.head.by_prefix[prefix], outcome.scored.parts.get(name, outcome.scored)
+    metrics = _of_target(name, metrics) if prefix else metrics
+    metric = outcome.metric if outcome.metric in metrics["eval"] else head.metric
+    sizes, tried = importance(export.by_prefix()[prefix], data.plan.rows, len(model.head.by_prefix))
+    rows = model.head.rows_by_prefix(outcome.held_out)[prefix]
+    return _template("target.html", head).make_module(
+        {
+            "schema": model.schema,
+            "target": data.target.by_prefix[prefix],
+            "suffix": prefix and f": {name}",
+            "baselines": head.baseline_titles,
+            "metrics": metrics,
+            "metric": metric,
+            "lower_is_better": metric not in HIGHER_IS_BETTER,
+            "importance": sizes,
+            "tried": tried,
+            "results": head.results(scored, rows, model.schema, list(sizes)),
+        }
+    )
+
+
+def _of_target(name: str, metrics: dict[str, Any]) -> dict[str, Any]:
+    """The metrics as a job of this one among several targets would have them."""
+
+    def own(reports: dict[str, Any]) -> dict[str, Any]:
+        return {x: reports[x]["targets"][name] for x in ("eval", "test") if x in reports}
+
+    baselines = {title: own(reports) for title, reports in metrics["baselines"].items()}
+    return metrics | own(metrics) | {"baselines": baselines}
+
+
+def _template(name: str, *heads: Head) -> jinja2.Template:
+    files = __file__, *(inspect.getfile(type(head)) for head in heads)
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(
-            [Path(x).parent for x in (__file__, inspect.getfile(type(head)))]
-        ),
+        loader=jinja2.FileSystemLoader([Path(file).parent for file in files]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {"number": _number, "values": _values, "shell": shlex.quote}
-    page = environment.get_template("page.html").render(
-        options=data.options,
-        schema=schema,
-        target=data.target,
-        baselines=head.baseline_titles,
-        metrics=metrics,
-        metric=metric,
-        lower_is_better=metric not in HIGHER_IS_BETTER,
-        notices=list(dict.fromkeys(notices)),
-        curves=_search_curves(board) if board else _loop_curves(outcome.curve, metric, metrics),
-        board=board,
-        importance=sizes,
-        tried=tried,
-        results=head.results(outcome.scored, outcome.held_out, schema, list(sizes)),
-        export=storage.absolute(storage.join(folder.exports, str(metrics["version"]))),
-        request=request,
-    )
-    with storage.writing(folder.file("report.html")) as file:
-        file.write(page.encode(errors="replace"))
+    return environment.get_template(name)
 
 
 def _loop_curves(

@@ -54,7 +54,9 @@ def answer_tables(
 def evaluate(
     export: Export, data: Data, options: ReadOptions, shot_bounds: tuple[int, ...] = ()
 ) -> Report:
-    target = export.target.model_copy(update={"shot_bounds": shot_bounds} if shot_bounds else {})
+    bounds = {"shot_bounds": shot_bounds} if shot_bounds else {}
+    parts = {name: own.model_copy(update=bounds) for name, own in export.target.targets.items()}
+    target = export.target.model_copy(update=bounds | {"targets": parts})
     evaluation = head_for(export.schema, target).evaluation()
     for scored in over_requests(export, data, options, partial(_scored, export), labelled=True):
         evaluation.add(*scored)

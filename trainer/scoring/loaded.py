@@ -45,9 +45,12 @@ class Model:
 
     def _frame(self, tables: Iterable[pa.Table], data: Data, labels: str) -> pd.DataFrame:
         answers = pa.concat_tables(tables).to_pandas()
-        if dtype := self._export.target.dtype:
-            texts = answers[labels]
-            answers[labels] = texts == "True" if dtype == "bool" else texts.astype(dtype)
+        for prefix, target in self._export.target.by_prefix.items():
+            if dtype := target.dtype:
+                texts = answers[prefix + labels]
+                answers[prefix + labels] = (
+                    texts == "True" if dtype == "bool" else texts.astype(dtype)
+                )
         if isinstance(data, pd.DataFrame):
             answers.index = data.index
             key = self._export.schema.with_role("key")

@@ -129,9 +129,9 @@ def _read(
 
 def _open(export: Export, data: Data, options: ReadOptions, labelled: bool) -> Table:
     schema = export.schema
-    target, key = schema.with_role("target"), schema.with_role("key")
+    targets, key = [column.name for column in schema.targets], schema.with_role("key")
     usual = schema.names if schema.headerless else ()
-    table = Table(data, options, usual_names=usual, target=target.name if target else None)
+    table = Table(data, options, usual_names=usual, targets=targets)
     require_columns(table, schema, labelled=labelled)
     if key and not labelled:
         table.require([key.name], "with the keys")

@@ -32,6 +32,12 @@ class Explained:
     scores: Array
     contributions: Array
 
+    @property
+    def summary(self) -> Arrays:
+        """All but the contributions, by the names that users see."""
+        named = {} if self.classes is None else {"explained_class": self.classes}
+        return named | {"baseline": self.baselines, "score": self.scores}
+
 
 class Explainer:
     def __init__(self, export: Export) -> None:
@@ -99,11 +105,18 @@ def _differs(values: Array, references: Array) -> Array:
 
 def explanations(export: Export, data: Data, options: ReadOptions) -> Iterator[pa.Table]:
     names = [f"contribution_{column.name}" for column in export.schema.inputs]
-    return answer_tables(export, data, options, partial(_columns, Explainer(export), names))
+    return answer_tables(export, data, options, partial(_columns, explainers_of(export), names))
 
 
-def _columns(explainer: Explainer, names: list[str], inputs: Arrays) -> Arrays:
-    found = explainer(inputs)
-    columns = {} if found.classes is None else {"explained_class": found.classes}
-    columns |= {"baseline": found.baselines, "score": found.scores}
-    return columns | dict(zip(names, np.ascontiguousarray(found.contributions.T), strict=True))
+def explainers_of(export: Export) -> dict[str, Explainer]:
+    """One for each target, by what the names of its answers begin with."""
+    return {prefix: Explainer(own) for prefix, own in export.by_prefix().items()}
+
+
+def _columns(explainers: dict[str, Explainer], names: list[str], inputs: Arrays) -> Arrays:
+    columns = Arrays()
+    for prefix, explainer in explainers.items():
+        found = explainer(inputs)
+        contributions = zip(names, np.ascontiguousarray(found.contributions.T), strict=True)
+        columns |= {prefix + x: y for x, y in (found.summary | dict(contributions)).items()}
+    return columns

@@ -64,7 +64,10 @@ def openapi(served: Served) -> dict[str, Any]:
     predict = _posted(served, "Predict", _object({"predictions": _list(prediction)}))
     number = {"type": "number"}
     contributions = _object({column.name: number for column in served.export.schema.inputs})
-    explanation = _object({"baseline": number, "score": number, "contributions": contributions})
+    parts = {"baseline": number, "score": number, "contributions": contributions}
+    explanation = _object(
+        {x + name: parts[name] for x in served.export.head.by_prefix for name in parts}
+    )
     explain = _posted(served, "Explain", _object({"explanations": _list(explanation)}))
     name = {"name": "name", "in": "path", "required": True, "description": "Any name."}
     named = {"parameters": [name | {"schema": {"type": "string", "default": "model"}}]}

@@ -9,7 +9,7 @@ from typing import Any
 from trainer.export.export import count_rows
 from trainer.export.opening import open_export
 from trainer.export.versions import find_export
-from trainer.scoring.shapley import Explainer
+from trainer.scoring.shapley import explainers_of
 from trainer.serving.batcher import keys_of, plain, served_outputs
 from trainer.serving.requests import Decoder
 from utils import storage
@@ -33,19 +33,19 @@ class Served:
         name = posixpath.basename(self.export.path.rstrip("/"))
         self.version = name if name.isascii() and name.isdigit() else "1"
         self.example = served_outputs(self.export, self.decoder.blank(1))
-        self._explainer = Explainer(self.export)
+        self._explainers = explainers_of(self.export)
 
     def explained(self, inputs: Arrays) -> list[dict[str, Any]]:
         if not count_rows(inputs):
             return []
-        found, schema = self._explainer(inputs), self.export.schema
+        schema = self.export.schema
         names = [column.name for column in schema.inputs]
         columns = {name: plain(keys) for name, keys in keys_of(schema, inputs).items()}
-        if found.classes is not None:
-            columns["explained_class"] = found.classes.tolist()
-        columns |= {"baseline": found.baselines.tolist(), "score": found.scores.tolist()}
-        rows = found.contributions.tolist()
-        columns["contributions"] = [dict(zip(names, row, strict=True)) for row in rows]
+        for prefix, explainer in self._explainers.items():
+            found = explainer(inputs)
+            columns |= {prefix + name: own.tolist() for name, own in found.summary.items()}
+            rows = found.contributions.tolist()
+            columns[f"{prefix}contributions"] = [dict(zip(names, x, strict=True)) for x in rows]
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 

@@ -55,7 +55,8 @@ class TrainingSession:
         assert isinstance(network, GradientNetwork)
         self._job, self._held_out, self._network, self._head = job, held_out, network, head
         self._calibrated: Head | None = None
-        targets = tf.TensorSpec([None], head.targets(train.labels).dtype)
+        example = head.targets(train.labels)
+        targets = tf.TensorSpec([None, *example.shape[1:]], example.dtype)
         specs = batch_specs(network.encoder) | {
             "targets": targets,
             "weights": tf.TensorSpec([None]),

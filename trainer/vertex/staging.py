@@ -47,7 +47,9 @@ class Staging:
         configured = configured & flags.keys() - {"export_dir"}  # `status` looks for that one.
         if config := {flag: flags.pop(flag) for flag in sorted(configured)}:
             flags["config"] = self.add(json.dumps(config, indent=1).encode(), "config.json")
-        return [
+        several = isinstance(flags.get("target_var"), list)  # This flag cannot be repeated.
+        targets = ["--target_var", *flags.pop("target_var")] if several else []
+        return targets + [
             f"--{flag}={each}"
             for flag, value in flags.items()
             for each in (value if isinstance(value, list) else [value])

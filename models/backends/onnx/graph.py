@@ -117,6 +117,10 @@ class OnnxTensor:
 
     __array_ufunc__ = None  # So that NumPy leaves `array * tensor` to the tensor.
 
+    @property
+    def ndim(self) -> int:
+        return self.rank
+
     def combined(self, operator: str, other: Operand, dtype: Any = None) -> "OnnxTensor":
         """A broadcasting operator of this tensor and another operand of its type."""
         if self.rank and np.isscalar(other):  # The runtime is slow with a scalar and one row.

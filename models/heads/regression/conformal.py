@@ -36,7 +36,6 @@ def fitted_widths(
     With `monotone` columns nothing depends on those, or steps with the prediction, so the
     interval and the quantiles keep the prediction's direction.
     """
-    rows = _with_usable_weights(rows, coverage, levels)
     most = min(_MOST_ROWS, _MOST_CELLS // len(schema.features()))
     chosen = np.sort(np.random.default_rng(0).permutation(len(rows))[:most])
     rows, predictions = rows.take(chosen), predictions[chosen]
@@ -77,7 +76,7 @@ def _effective(rows: Rows) -> float:
     return len(rows) if weights is None else len(rows) / float(np.mean(weights**2))
 
 
-def _with_usable_weights(rows: Rows, coverage: float, levels: Sequence[float]) -> Rows:
+def with_usable_weights(rows: Rows, coverage: float, levels: Sequence[float]) -> Rows:
     """The rows, after a notice if they are too few. Weights that are the cause are left out."""
     tails = {f"intervals that cover {100 * coverage:g}%": 1 - coverage}
     tails |= {f"the quantile {level:g}": min(level, 1 - level) for level in levels}

@@ -13,7 +13,7 @@ from input_pipeline.schema import Schema
 from input_pipeline.values import Examples
 from models.heads.base import Goals, Scorer, Supervised, Tuning
 from models.heads.regression import report
-from models.heads.regression.conformal import fitted_widths
+from models.heads.regression.conformal import fitted_widths, with_usable_weights
 from models.heads.regression.evaluation import AmountEvaluation
 from models.heads.regression.intervals import Intervals, Widths
 from utils.arrays import Array, Arrays, T
@@ -40,7 +40,8 @@ class Regression(Supervised):
     exponentiating.
 
     With an `exposure`, labels and estimates are rates. `levels` are those of the quantiles, and
-    `power` is the Tweedie deviance's.
+    `power` is the Tweedie deviance's. If the quantiles lie `about_median`, that is a second
+    column of the estimates.
     """
 
     mean: float
@@ -54,6 +55,7 @@ class Regression(Supervised):
     power: float = 1.5
     exposure: Exposure | None = None
     levels: list[float] | None = None
+    about_median: Intervals | None = None
 
     metric = "rmse"
     estimates = "predictions"
@@ -181,29 +183,37 @@ class Regression(Supervised):
         return {"constant": constant} | ({"last_value": last_value} if schema.forecasts else {})
 
     def calibrated(self, goals: Goals, schema: Schema, rows: Rows, estimates: Array) -> Self:
-        amounts, levels = self._amounts(rows.values, estimates), self.levels or []
-        monotone = (*goals.increasing, *goals.decreasing)
-        widths = fitted_widths(
-            schema, self.observed(rows), amounts, goals.interval_level, levels, monotone
-        )
-        return replace(self, intervals=Intervals.of(schema, widths))
+        given = with_usable_weights(self.observed(rows), goals.interval_level, self.levels or [])
+
+        def around(own: Array) -> Intervals:
+            aims = goals.interval_level, self.levels or [], (*goals.increasing, *goals.decreasing)
+            amounts = self._amounts(rows.values, own)
+            return Intervals.of(schema, fitted_widths(schema, given, amounts, *aims))
+
+        if estimates.ndim == 1:
+            return replace(self, intervals=around(estimates))
+        mean, median = map(around, estimates.T)
+        return replace(self, intervals=mean, about_median=median)
 
     @property
     def calibration(self) -> Description:
-        return {"widths": self.intervals.widths.model_dump()} if self.intervals else {}
+        every = {"widths": self.intervals, "about_median": self.about_median}
+        return {name: each.widths.model_dump() for name, each in every.items() if each}
 
     def with_calibration(self, schema: Schema, calibration: Description) -> Self:
         return replace(self, intervals=Intervals.of(schema, Widths(**calibration["widths"])))
 
     def answers(self, inputs: Inputs[T], estimates: T) -> dict[str, T]:
-        predictions = estimates
+        predictions = estimates[:, 0] if self.about_median else estimates
         if self.exposure:
-            predictions = estimates * self.exposure(inputs.ops, inputs.values)
+            predictions = predictions * self.exposure(inputs.ops, inputs.values)
         if not self.intervals:
             return {"predictions": predictions}
         levels = self.intervals(inputs, predictions)
-        answers = predictions, levels[:, 0], levels[:, 1], *([levels[:, 2:]] if self.levels else [])
-        return dict(zip(self.answer_names, answers, strict=True))
+        answers = {"predictions": predictions, "lower": levels[:, 0], "upper": levels[:, 1]}
+        if self.about_median:
+            levels = self.about_median(inputs, estimates[:, 1])
+        return answers | {"quantiles": levels[:, 2:]} if self.levels else answers
 
     @property
     def answer_names(self) -> tuple[str, ...]:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
+from models.heads.regression.medians import MeanAndMedian
 from models.learners.all_rows.stream import Stream
 from models.learners.all_rows.training_rows import TrainingRows
 from models.learners.fold_data import FoldData
-from models.nodes.ensemble import WeightedSum
+from models.learners.separately import data_of_parts
 from trainer.fitting.outcome import Outcome, concluded, fold_data, report_of
 from trainer.fitting.search.budget import Budget
 from trainer.fitting.search.executors import Executor, TimedExecutor, UntimedExecutor
@@ -67,7 +68,7 @@ def _searched(data: Data, run: Run, cluster: DaskCluster | None) -> Outcome:
                 say(f"{len(trials.all)} trials, best {folds.metric} {score:.5g}")
                 if run.host.tuner and trial.estimates is not None:
                     report = report_of(head, head.scored(rows, trial.estimates))
-                    run.host.tuner(trial.number, report)
+                    run.host.tuner(trial.number, report | {folds.metric: trial.score})
     if not trials.finished:
         raise RuntimeError(f"Every candidate failed. The first: {trials.all[0].error}")
     with clock.stage("select"):
@@ -86,8 +87,7 @@ def _searched(data: Data, run: Run, cluster: DaskCluster | None) -> Outcome:
         "refitted": folds.plan.refits,
     }
     with clock.stage("evaluate"):
-        mean = WeightedSum([*members], list(ensemble.weights.values()))
-        body, estimates = head.corrected_ensemble(mean, rows, ensemble.estimates)
+        body, estimates = ensemble.body(members, head, rows)
         outcome = concluded(body, data, folds, rows, estimates, facts)
     from trainer.fitting.search.leaderboard import write_leaderboard  # It needs TensorFlow.
 
@@ -126,13 +126,17 @@ def _rows_seen(data: Data, folds: FoldData, members: list[Trial]) -> int:
 def _affordable_folds(data: Data, files: TrialFiles, budget: Budget) -> FoldData:
     """A search that goes on keeps the folds that it began with."""
     folds, latency = fold_data(data), data.options.max_latency_ms or _USUAL_LATENCY_MS
+    # A median would take a stream's memory twice, and LightGBM's cannot be monotone.
+    if not (data.every_row or folds.directions):
+        folds = replace(folds, head=MeanAndMedian.of(folds.head) or folds.head)
     files.folds = files.folds or fold_count(folds, budget.limit)
     plan = folds.plan.first_folds(files.folds)
     if len(plan.folds) < len(folds.folds):
         folds = replace(folds, metric=folds.head.selection_metric(data.options, plan.validation))
     how = f"{len(plan.validation):,} of them" + f" in {len(plan.folds)} folds" * (files.folds > 1)
     logger.info(f"searching on {data.held_rows:,} rows, validating on {how}")
-    return replace(folds, plan=plan, most_microseconds=1000 * latency / LARGEST_MEMBERS)
+    models = LARGEST_MEMBERS * (len(data_of_parts(folds)) if data.options.max_latency_ms else 1)
+    return replace(folds, plan=plan, most_microseconds=1000 * latency / models)
 
 
 def _latency(data: FoldData, trials: Trials, limit: float | None) -> "Latency | None":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from models.learners.contract import Learner, Settings
 from models.learners.screening import Screened
@@ -59,6 +60,9 @@ class ModelFamily:
     `streaming` makes its learner for all rows. A family that is `eager` gets there even untried. A
     Dask worker needs a memory limit of `worker_bytes` to run it. Only a `monotone` family, whose
     learners keep the data's `directions`, takes part in a job that has any.
+
+    It learns the `parts` of a composite head together, or one by one: by each part's loss, or as
+    each part's mean whatever the loss.
     """
 
     name: str
@@ -74,6 +78,7 @@ class ModelFamily:
     streaming: MakeLearner | None = None
     eager: bool = False
     worker_bytes: float = 0
+    parts: Literal["together", "each loss", "each mean"] = "each mean"
     monotone: bool = False
 
     def learner_for(self, settings: Settings, *, all_rows: bool = False) -> Learner:

@@ -6,10 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from models.heads.composite import Composite
 from models.learners.boosting import Boosting
 from models.learners.contract import TimeBudget
 from models.learners.fold_data import FoldData
 from models.learners.screening import is_wide
+from models.learners.separately import data_of_parts
 from utils.resources import usable_cores
 
 _CANDIDATES = 80  # So many quick runs of boosting should fit the limit.
@@ -48,9 +50,11 @@ def _seconds_a_fold(data: FoldData) -> float:
     """What one fold adds to a quick run of boosting, from the pace of its first rounds."""
     some = replace(data, plan=data.plan.first_folds(max(2, usable_cores())))
     settings = {"learning_rate": 0.04, "num_leaves": 32, "feature_fraction": 0.7, "rounds": 25}
-    training = Boosting(settings).start(some, some.supervised, 0)
+    head, parts = data.supervised, data_of_parts(some)
+    head = head.parts[0] if isinstance(head, Composite) else head
+    training = Boosting(settings).start(parts[0], head, 0)
     training.advance(TimeBudget(0))
     began = time.monotonic()
     training.advance(TimeBudget(began + _PROBE_SECONDS))
     pace = (time.monotonic() - began) / max(1, sum(training.grown) - len(some.folds))
-    return pace * _USUAL_ROUNDS / math.sqrt(data.supervised.units)
+    return pace * _USUAL_ROUNDS / math.sqrt(head.units) * math.sqrt(len(parts))

@@ -1,6 +1,6 @@
 """The record of a search: `leaderboard.json`, and the same scores for TensorBoard."""
 
-from trainer.fitting.search.selection import Ensemble
+from trainer.fitting.search.ensemble import Ensemble
 from trainer.fitting.search.trials import Trials
 from trainer.job.folder import JobFolder
 from trainer.job.summaries import Summaries

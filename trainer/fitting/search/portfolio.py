@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from models.heads.composite import Composite
 from models.learners.all_rows.boosting import StreamedBoosting
 from models.learners.boosting import Boosting
 from models.learners.boosting_rounds import MOST_LEAVES
@@ -18,6 +20,7 @@ from models.learners.forest import ExtraTrees
 from models.learners.kernel import Kernel
 from models.learners.ridge import Ridge
 from models.learners.screening import is_wide
+from models.learners.separately import Separately
 from models.registry import CUSTOM
 from models.registry import family as network_family
 from trainer.fitting.search.families import ModelFamily, Range
@@ -37,6 +40,8 @@ def own_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]:
     chosen = [family for family in found if family and options.name in family.searches]
     if data.directions:
         chosen = [family for family in chosen if family.monotone]
+    if isinstance(data.head, Composite):
+        chosen = [_for_parts(family) for family in chosen]
     if data.lean:
         chosen = [_without_generated(family) for family in chosen]
     return [_for_wide(family) for family in chosen] if is_wide(data.source) else chosen
@@ -59,6 +64,17 @@ def requested_families(options: TrainOptions) -> list[ModelFamily]:
         )
 
     return [family(name) for name in options.candidates]
+
+
+def _for_parts(family: ModelFamily) -> ModelFamily:
+    if family.parts == "together":
+        return family
+    means = family.parts == "each mean"
+    return replace(
+        family,
+        learner=partial(Separately, family.learner, means),
+        streaming=family.streaming and partial(Separately, family.streaming, means),
+    )
 
 
 def _without_generated(family: ModelFamily) -> ModelFamily:
@@ -124,6 +140,7 @@ def _boosting(name: str, data: FoldData, settings: Settings, *openers: Settings)
         appetite=0.8,
         searches=_TREES,
         streaming=StreamedBoosting,
+        parts="each loss",
         monotone=True,
     )
 
@@ -166,7 +183,7 @@ def _usual_leaves(data: FoldData) -> int:
 
 def _discriminant(data: FoldData) -> ModelFamily | None:
     family = ModelFamily("discriminant", Discriminant, 0.02, {"shrinkage": 0.01})
-    return family if data.supervised.units > MANY_CLASSES else None
+    return family if data.supervised.units > MANY_CLASSES and data.plan.rows.discrete else None
 
 
 def _linear(data: FoldData) -> ModelFamily | None:
@@ -253,6 +270,7 @@ def _realmlp(data: FoldData) -> ModelFamily:
         searches=("auto", "realmlp"),
         streaming=streaming,
         eager=True,
+        parts="together",
         worker_bytes=_TENSORFLOW_BYTES,
     )
 

@@ -1,0 +1,1 @@
+"""Predicting several targets at once."""

@@ -1,0 +1,92 @@
+"""An ensemble for each part of a composite head, chosen from the same trials."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from input_pipeline.nodes import Node
+from input_pipeline.ops import ARRAYS
+from input_pipeline.rows import Rows
+from models.heads.base import SelectionError, Supervised
+from models.heads.composite import Composite
+from models.nodes.columns import SideBySide, SomeColumns
+from models.nodes.ensemble import Linked, WeightedSum
+from trainer.fitting.search.ensemble import Ensemble, Fits, choose
+from trainer.fitting.search.trials import Trial
+from utils.arrays import Array
+
+
+@dataclass(frozen=True)
+class EnsembleOfParts(Ensemble):
+    """`weights` are the means of the `parts`', and `error` of their shares of the constant's."""
+
+    parts: list[Ensemble]
+    head: Composite
+
+    @property
+    def estimates(self) -> Array:
+        pairs = zip(self.parts, self.head.estimate_slices, strict=True)
+        return np.concatenate([part.estimates[:, columns] for part, columns in pairs], axis=1)
+
+    def body(self, models: list[Linked], head: Supervised, rows: Rows) -> tuple[Node, Array]:
+        head, nodes, estimates = self.head, [], self.estimates
+        by_number = dict(zip(self.weights, models, strict=True))
+        for index, (chosen, part) in enumerate(zip(self.parts, head.parts, strict=True)):
+            members = [_part_of(by_number[number], index) for number in chosen.weights]
+            mean, (places, own) = (
+                WeightedSum(members, [*chosen.weights.values()]),
+                head.rows_of(index, rows),
+            )
+            node, corrected = part.corrected_ensemble(
+                mean, own, head.estimates_of(ARRAYS, index, estimates[places])
+            )
+            estimates[places, head.estimate_slices[index]] = corrected.reshape(len(places), -1)
+            nodes.append(node)
+        return head.joined(nodes, rows, estimates)
+
+
+class PartChooser:
+    """Like `Chooser`. Later parts may only add members that still fit beside the earlier ones'."""
+
+    def __init__(self, head: Composite, metric: str, rows: Rows, *, final: bool) -> None:
+        def error_of(index: int) -> SelectionError:
+            places, own = head.rows_of(index, rows)
+            error = head.parts[index].selection_error(
+                head.metric_of(index, metric), own, final=final
+            )
+            return SelectionError(
+                error.error, lambda x: error.reduced(head.estimates_of(ARRAYS, index, x[places]))
+            )
+
+        self._head, self.errors = head, [error_of(index) for index in range(len(head.parts))]
+
+    def __call__(self, trials: Sequence[Trial], fits: Fits) -> Ensemble:
+        """The first of the trials is the constant."""
+        members, parts, shares = dict[int, Trial](), [], []
+
+        def fits_too(more: list[Trial]) -> bool:
+            new = [trial for trial in more if trial.number not in members]
+            return not new or fits([*members.values(), *new])
+
+        constant = trials[0].estimates
+        assert constant is not None
+        for error in self.errors:
+            allowed = [x for x in trials if not (members and x.number) or fits_too([x])]
+            parts.append(chosen := choose(allowed, error, fits_too))
+            members |= {trial.number: trial for trial in chosen.members}
+            shares.append(chosen.error / (error.error(error.reduced(constant)) or 1))
+        numbers = sorted(members)
+        weights = {n: float(np.mean([x.weights.get(n, 0) for x in parts])) for n in numbers}
+        whole = [members[number] for number in numbers]
+        return EnsembleOfParts(whole, weights, float(np.mean(shares)), parts, self._head)
+
+
+def _part_of(member: Linked, index: int) -> Node:
+    """A part's estimates. Where it has a model of its own, the others' are left behind."""
+    head, outputs = member.head, member.outputs
+    assert isinstance(head, Composite)
+    if isinstance(outputs, SideBySide):
+        return Linked(outputs.nodes[index], head.parts[index])
+    units = head.unit_slices[index]
+    return Linked(SomeColumns(outputs, units.start, units.stop), head.parts[index])
