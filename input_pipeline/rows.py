@@ -44,10 +44,9 @@ class Rows:
 
     def take(self, rows: Array) -> Self:
         """By positions."""
-        present = {
-            name: array for name in self._names() if (array := getattr(self, name)) is not None
-        }
-        return replace(self, **{name: array.take(rows) for name, array in present.items()})
+        arrays = {x: own for x in self._names()[1:] if (own := getattr(self, x)) is not None}
+        taken = {name: array.take(rows, axis=0) for name, array in arrays.items()}
+        return replace(self, values=self.values.take(rows), **taken)
 
     def batches(self, most: int) -> Iterator[Self]:
         for start in range(0, len(self), most):

@@ -54,7 +54,7 @@ def holdout_share(rows: int) -> float:
     return min(0.2 if rows < 10_000 else 0.1, _MOST_HELD_OUT / rows)
 
 
-def fold_numbers(rows: Rows, count: int, seed: int, *, stratify_groups: bool = True) -> Array:
+def fold_numbers(rows: Rows, count: int, seed: int, *, revision: int) -> Array:
     """The fold in which each row validates, or -1 if it always trains.
 
     Folds are stratified by class, or by the rank of the amount.
@@ -63,7 +63,8 @@ def fold_numbers(rows: Rows, count: int, seed: int, *, stratify_groups: bool = T
         keys = sorted(rows.labels.T, key=lambda labels: -len(np.unique(labels)))
         ties = np.random.default_rng([seed, 1]).random(len(rows))
         rows = replace(rows, labels=np.argsort(np.lexsort([ties, *keys])).astype(np.float64))
-    random, discrete = np.random.default_rng(seed), rows.discrete
+    # Not the seed's plain stream, which may be the very one that made a synthetic table's column.
+    random, discrete = np.random.default_rng([seed, 2] if revision > 1 else seed), rows.discrete
     if rows.groups is None:
         strata = rows.labels if discrete else np.argsort(np.argsort(rows.labels)) // (4 * count)
         numbers = np.empty(len(rows), np.int64)
@@ -75,7 +76,7 @@ def fold_numbers(rows: Rows, count: int, seed: int, *, stratify_groups: bool = T
                 "--group_column has one value only, so no group is left to validate on."
             )
         order = random.permutation(len(sizes))
-        if stratify_groups:
+        if revision > 1:
             numbers = _dealt(order, sizes, _group_strata(rows.labels, groups, count), count)[groups]
         else:
             middles = np.cumsum(sizes[order]) - sizes[order] / 2

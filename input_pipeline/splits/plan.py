@@ -71,7 +71,7 @@ class SplitPlan:
         many = rows.discrete and rows.labels.max() >= _MOST_CLASSES_IN_FOLDS
         held_out = many or large or rules.comparable or not rules.cross_validates
         count = round(1 / holdout_share(len(rows))) if held_out else _FOLDS
-        numbers = fold_numbers(rows, count, rules.split_seed, stratify_groups=rules.revision > 1)
+        numbers = fold_numbers(rows, count, rules.split_seed, revision=rules.revision)
         used = np.unique(numbers[numbers >= 0])[: 1 if held_out else None]
         folds = [Fold(np.flatnonzero(numbers != n), np.flatnonzero(numbers == n)) for n in used]
         if not folds or not len(folds[0].train):
