@@ -21,6 +21,7 @@ from sklearn.model_selection import KFold
 
 import tabkiln
 from benchmarks.tables import Table, print_heading, print_row, tables, train
+from trainer.scoring.loaded import Model
 
 LEVELS = (0.1, 0.5, 0.9)
 
@@ -30,7 +31,7 @@ class Bench:
     folder: Path
     scratch: Path
 
-    def trained(self, table: Table, *flags: object) -> tuple[tabkiln.Model, pd.DataFrame, str]:
+    def trained(self, table: Table, *flags: object) -> tuple[Model, pd.DataFrame, str]:
         """The model, the test rows, and the seconds that training took."""
         job = Path(tempfile.mkdtemp(dir=self.scratch))
         seconds = train(table, job, *flags)[1]

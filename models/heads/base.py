@@ -202,6 +202,7 @@ class Tuning:
     realmlp_activation: str
     curvature: float  # A typical second derivative of the loss.
     extrapolates: bool  # A linear model should stay a line beyond the training range.
+    dispersion: float = 1  # How many rows tell as much as the loss's curvature says of one.
 
 
 class Supervised(Head):

@@ -55,6 +55,7 @@ class BoostingRounds:
             **self._running,
             **settings,
         }
+        self._settings["lambda_l2"] *= head.tuning.dispersion
         self._most_rounds, self._rounds = self._settings.pop("rounds"), 0
         self._losses, self._best_rounds, self._best_outputs = dict[int, float](), 1, np.empty(0)
 

@@ -57,7 +57,10 @@ class Tweedie(Regression):
     def tuning(self) -> Tuning:
         objective = self.metric.removesuffix("_deviance")
         boosting = {"objective": objective, "tweedie_variance_power": self.power}
-        return replace(TUNING, boosting=boosting, realmlp_rate=0.05, extrapolates=False)
+        dispersion = max(1, (self.scale / self.mean) ** 2)  # Most rows of rare events tell little.
+        return replace(
+            TUNING, boosting=boosting, realmlp_rate=0.05, extrapolates=False, dispersion=dispersion
+        )
 
     def targets(self, labels: Array) -> Array:
         return (labels / self.mean).astype(np.float32)
