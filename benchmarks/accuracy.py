@@ -83,15 +83,6 @@ def print_times(runs: list[Run]) -> None:
             print("Side by side with {}: {} against {}.".format(peer["rerun"], *speeds))
 
 
-def print_coverage(runs: list[Run]) -> None:
-    """With twice the standard error that a true 90% has on so many rows."""
-    print()
-    print_heading(["Table", "Test rows", "Coverage", "Sampling error"])
-    for run in (run for run in runs if "coverage" in run):
-        error = 2 * (0.9 * 0.1 / run["rows"]) ** 0.5
-        print_row(run["name"], f"{run['rows']:,}", f"{run['coverage']:.1%}", f"±{error:.1%}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -128,7 +119,6 @@ def main() -> None:
         )
     print_ratios(runs)
     print_times(runs)
-    print_coverage(runs)
 
 
 if __name__ == "__main__":

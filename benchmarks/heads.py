@@ -127,12 +127,26 @@ def recall(bench: Bench) -> None:
     print_row(table.name, "recall", own, "", seconds, more)
 
 
+def intervals(bench: Bench) -> None:
+    """The sampling error is two standard errors of a true 90% on so many rows."""
+    print()
+    print_heading(["Table", "Test rows", "Coverage", "Sampling error", "Below", "Above"])
+    for table in tables(bench.folder).values():
+        if table.suite in ("accuracy", "hard") and table.task == "regression":
+            model, test, _ = bench.trained(table, "--time_limit=20")
+            found, labels = model.predict(test), test[table.target]
+            below, above = np.mean(labels < found.lower), np.mean(labels > found.upper)
+            coverage = f"{1 - below - above:.1%}", f"±{2 * np.sqrt(0.09 / len(test)):.1%}"
+            print_row(table.name, f"{len(test):,}", *coverage, f"{below:.1%}", f"{above:.1%}")
+
+
 WORK: dict[str, Callable[[Bench], None]] = {
     "counts": counts,
     **{name: partial(quantiles, name) for name in ("king_county", "insurance", "bike_sharing")},
     "several": several,
     "monotone": monotone,
     "recall": recall,
+    "intervals": intervals,
 }
 
 

@@ -89,7 +89,7 @@ class BlockReader:
         formats = {"decimal": shown.decimal, "day_first": shown.day_first}
         for group in by_rule([x for x in columns if x.name not in self._distinct])[0]:
             rule = group[0].model_copy(update={k: v for k, v in formats.items() if v is not None})
-            features = {column.name for column in group if column.role == "feature"}
+            features = {column.name for column in group if column.role in ("feature", "exposure")}
             for pool in pools({column.name: self.block.columns[column.name] for column in group}):
                 values = read_cells(ARRAYS, pool.texts, rule, self.schema)
                 self._distinct |= {

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Self
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from input_pipeline.values import Encode, Values
+from input_pipeline.values import Encode, Examples, Values
 from utils.arrays import Array, Arrays, T
 from utils.frozen import Frozen
+
+Change = Callable[[Values], Values]
 
 
 class Exposure(Frozen):
@@ -41,7 +44,10 @@ class Exposure(Frozen):
         own = self(ARRAYS, values := rows.values.whole())
         weights = own if rows.weights is None else own * rows.weights
         return replace(
-            rows, values=_Exposed(values, self), labels=rows.labels / own, weights=weights
+            rows,
+            values=_Exposed(values, (partial(self.hidden, ARRAYS),)),
+            labels=rows.labels / own,
+            weights=weights,
         )
 
     def amounts(self, rates: Rows) -> Rows:
@@ -53,10 +59,10 @@ class Exposure(Frozen):
 
 @dataclass(frozen=True)
 class _Exposed:
-    """The `Examples` of rows that have an exposure."""
+    """The `Examples` of rows that have an exposure. Learners see them after some `changes`."""
 
     rows: Values
-    exposure: Exposure
+    changes: tuple[Change, ...]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -65,10 +71,10 @@ class _Exposed:
         return replace(self, rows=self.rows.take(rows))
 
     def batches(self, rows: int) -> Iterator[Values]:
-        return (self.exposure.hidden(ARRAYS, batch) for batch in self.rows.batches(rows))
+        return (replace(self, rows=batch).whole() for batch in self.rows.batches(rows))
 
     def whole(self) -> Values:
-        return self.exposure.hidden(ARRAYS, self.rows)
+        return reduce(lambda values, change: change(values), self.changes, self.rows)
 
     def newest(self) -> Values:
         return self.rows
@@ -81,3 +87,10 @@ class _Exposed:
     @staticmethod
     def joined(parts: Sequence["_Exposed"]) -> "_Exposed":
         return replace(parts[0], rows=Values.joined([part.rows for part in parts]))
+
+
+def changed(examples: Examples, change: Change) -> Examples:
+    """The examples with other values for learners. They keep any exposure."""
+    if isinstance(examples, _Exposed):
+        return replace(examples, changes=(*examples.changes, change))
+    return change(examples.whole())

@@ -122,7 +122,7 @@ def pinball(errors: Array, level: float | Array) -> Array:
 
 def _pinball_loss(rows: Scored) -> float:
     losses = [rows.mean(pinball(rows.labels - x, level)) for level, x in rows.quantiles.items()]
-    return float(np.mean(losses))
+    return float(np.mean(losses)) if losses else np.nan
 
 
 def _inertia(rows: Scored) -> float:
@@ -153,6 +153,7 @@ METRICS: dict[str, Callable[[Scored], float]] = {
 HIGHER_IS_BETTER = frozenset(
     {"accuracy", "balanced_accuracy", "f1", "mcc", "auc", "average_precision", "r2"}
 )
+FOR_TWO_CLASSES = ("auc", "average_precision")
 
 # The metrics that only some labels have: a test of labels, and its words.
 _NEVER_NEGATIVE = (lambda labels: labels >= 0), "never negative"

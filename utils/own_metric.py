@@ -4,6 +4,7 @@ import math
 import pickle
 import sys
 from collections.abc import Callable
+from hashlib import sha256
 from typing import TYPE_CHECKING, Self
 
 from utils.errors import InputError
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from utils.metrics import Scored
 
 Function = Callable[..., float]
+UNDEFINED = 1e300  # The score of a constant that the metric cannot judge, as a correlation cannot.
 
 
 class OwnMetric(str):
@@ -22,8 +24,13 @@ class OwnMetric(str):
 
     @classmethod
     def of(cls, function: Function) -> Self:
-        named = function if hasattr(function, "__qualname__") else type(function)
-        metric = cls(f"{named.__module__}:{named.__qualname__}")
+        """One without a name of its own is told from others by a digest."""
+        name = getattr(function, "__name__", "<lambda>")
+        if name == "<lambda>":
+            import cloudpickle
+
+            name = f"metric_{sha256(cloudpickle.dumps(function)).hexdigest()[:8]}"
+        metric = cls(f"{function.__module__}:{name}")
         metric.function = function
         return metric
 
@@ -39,6 +46,8 @@ class OwnMetric(str):
         weights = np.ones(len(estimates)) if rows.weights is None else rows.weights
         with blamed_on(self, "--metric"):
             score = float(self.load()(rows.labels.copy(), estimates.copy(), weights.copy()))
+        if not (math.isfinite(score) or np.ptp(estimates, axis=0).any()):
+            return UNDEFINED
         if not math.isfinite(score):
             raise InputError(f"--metric {self} returned {score}. Return a finite number.")
         return score

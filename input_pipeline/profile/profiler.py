@@ -174,9 +174,11 @@ def _column(
             )
             inference.notices += [refusal] * bool(kind)
             kind = "datetime" if inference.is_mostly("datetime") else "numeric"
+    elif role == "exposure":
+        kind = "numeric"
     elif role in ("key", "split", "dropped") or kind == "ignored":
         return inference.ignored("it was left out by request" if role != "key" else "it is the key")
-    elif role in ("weight", "exposure"):
+    elif role == "weight":
         kind = "numeric"
     if kind is None:
         return inference.inferred()

@@ -23,8 +23,8 @@ def _rising(levels: tuple[float, ...]) -> tuple[float, ...]:
 class AmountOptions(Options):
     """Amounts and counts"""
 
-    objective: Annotated[str, BeforeValidator(one_of(OBJECTIVES))] = option(
-        "squared_error", f"The loss of a regression: {', '.join(OBJECTIVES)}."
+    objective: Annotated[str, BeforeValidator(one_of(OBJECTIVES))] | None = option(
+        None, f"The loss of a regression: {', '.join(OBJECTIVES)}. Default: the first."
     )
     tweedie_power: float = option(
         1.5, "Between 1, which is like poisson, and 2, which is like gamma.", gt=1, lt=2

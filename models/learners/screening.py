@@ -1,11 +1,13 @@
 """A wide table cut down to the columns that go with the target, each judged alone."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
 from scipy.stats import chi2, false_discovery_control
 
+from input_pipeline.exposure import changed
 from input_pipeline.features.categorical import Categorical, offsets
 from input_pipeline.features.generated import incidence_of
 from input_pipeline.nodes import Node
@@ -67,7 +69,7 @@ def _screened(data: FoldData) -> tuple[FoldData, Narrowed]:
     schema = data.schema.model_copy(update={"columns": remaining})
 
     def narrowed(rows: Rows) -> Rows:
-        return replace(rows, values=node.values(ARRAYS, rows.values.whole()))
+        return replace(rows, values=changed(rows.values, partial(node.values, ARRAYS)))
 
     plan = replace(data.plan, rows=narrowed(data.plan.rows))
     stream = data.stream and data.stream.mapped(narrowed)

@@ -37,8 +37,11 @@ def succeeded(ran):
     return ran
 
 
-def assert_answers(answers, name, tolerance):
+def assert_answers(answers, name, tolerance, apart_from=()):
     expected = pd.read_csv(f"answers/{name}.csv")
+    answers, expected = (
+        x.drop(columns=[*apart_from], errors="ignore") for x in (answers, expected)
+    )
     pd.testing.assert_frame_equal(
         answers, expected, check_dtype=False, rtol=tolerance, atol=tolerance
     )
@@ -111,7 +114,9 @@ def test_an_unfinished_network_ends_as_if_undisturbed(release, command, name):
     job, folder = release["jobs"][name], f"jobs/{name}-unfinished"
     ran = succeeded(command(*job["arguments"], "--job-dir", folder))
     assert f"resumed from step {job['interrupted_at']}" in ran.err
-    assert_answers(tabkiln.load(folder).predict(job["new"]), f"{name}-predict", SAME_TRAINING)
+    # Intervals are fitted when training ends, and so by today's method.
+    answers = tabkiln.load(folder).predict(job["new"])
+    assert_answers(answers, f"{name}-predict", SAME_TRAINING, apart_from=("lower", "upper"))
     assert_clients_keep_working(newest_export(folder), newest_export(f"jobs/{name}"))
 
 

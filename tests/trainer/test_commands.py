@@ -145,7 +145,9 @@ def test_a_classic_job_script_runs(command):
     assert scores["eval"]["auc"] > 0.98
     assert stored("job/schema.json")["columns"][2]["vocabulary"] == ["k"]
     again = json.loads(command("evaluate", "out", "eval.data", "--json").out)
-    assert again == scores["eval"] | {"log_loss": pytest.approx(scores["eval"]["log_loss"])}
+    assert again == scores["eval"] | {
+        x: pytest.approx(scores["eval"][x]) for x in ("log_loss", "brier")
+    }
 
 
 def test_the_demo_runs_beside_files_that_share_our_names():

@@ -109,3 +109,9 @@ def test_too_few_effective_rows_get_a_notice(fit, rows, flags, message):
     if "weight_column" in flags:
         found = fitted.answers(new := noisy(3000, 1).assign(w=1))
         assert new.y.between(found["lower"], found["upper"]).mean() == pytest.approx(0.9, abs=0.03)
+
+
+def test_many_zeros_do_not_pull_the_other_rows_quantiles_down(fit):
+    rows = line(800).assign(y=lambda x: (x.a > 0.2) * (100 + x.y))
+    found = fit(rows, quantiles=[0.1, 0.5], max_trials=2).answers(rows[rows.a > 1])
+    assert min(found["lower"].min(), found["quantiles"].min()) > 50

@@ -5,7 +5,8 @@ from sklearn import metrics
 
 from input_pipeline.ops import ARRAYS
 from tabkiln import Estimator, load
-from tests.support import choose_all, fold_data_of, line, loaded, saved, stored
+from tests.support import choose_all, fold_data_of, line, loaded, saved, server, stored
+from trainer.fitting.scores import scores_of
 from utils.errors import InputError
 from utils.log import collected_notices
 
@@ -85,6 +86,11 @@ def test_every_family_learns_counts_and_both_forms_answer(command, monkeypatch):
         blank = model.predict(test[:1].assign(years=np.nan)).prediction
     assert blank[0] == pytest.approx(found.prediction[0] / test.years[0])
     assert any("A missing exposure counts as 1" in each for each in notices)
+    with server("job") as client:
+        line, text = {"content": f"{test.power[0]},,{test.young[0]}"}, {"content-type": "text/csv"}
+        (served,) = client.post("/predict", headers=text, **line).json()["predictions"]
+        refusal = client.post("/predict", json={"instances": [{"years": "6 months"}]})
+    assert (served["predictions"], refusal.status_code) == (pytest.approx(blank[0]), 400)
 
 
 @pytest.mark.parametrize("flags", [{"max_trials": 2}, {"name": "linearregressor"}], ids=str)
@@ -148,3 +154,39 @@ def test_a_job_with_an_own_metric_file_reports_it_and_is_found_again(tmp_path):
     assert scores["eval"]["mae"] < scores["eval"]["m.py:worst"]
     assert "Validation m.py:worst is" in (tmp_path / "job/report.html").read_text()
     assert len(list((tmp_path / "job/export").iterdir())) == 1
+
+
+def test_a_wide_table_keeps_its_exposure_through_screening(fit):
+    rows = claims(500).assign(
+        y=lambda x: np.random.default_rng(1).poisson(9 * rate_of(x) * x.years)
+    )
+    noise = pd.DataFrame(np.random.default_rng(2).normal(size=(500, 520)).round(1)).add_prefix("x")
+    wide = pd.concat([rows[["years"]], noise, rows.drop(columns="years")], axis=1)
+    fitted = fit(wide, exposure_column="years", objective="poisson", max_trials=1)
+    assert np.corrcoef(fitted.predict(wide) / rows.years, rate_of(rows))[0, 1] > 0.9
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"metric": lambda t, e, w: -np.corrcoef(t, e)[0, 1] if np.ptp(e) else np.nan, "window": 2},
+        {"metric": "pinball_loss", "quantiles": 0.5, "window": 2, "horizon": 1},
+    ],
+    ids=["correlation", "pinball"],
+)
+def test_a_baseline_that_the_metric_cannot_score_has_no_score(fit, flags):
+    fitted = fit(line(), max_trials=1, **flags)
+    scores, metric = scores_of(fitted.outcome, fitted.data), fitted.outcome.metric
+    assert np.isfinite(scores["eval"][metric])
+    assert list(scores["baselines"].values())[-1]["eval"][metric] is None
+
+
+def test_naming_the_usual_objective_makes_counts_amounts():
+    assert loaded(claims(300)).target.task == "classification"
+    assert loaded(claims(300), objective="squared_error").target.task == "regression"
+
+
+def test_events_that_all_validate_are_refused():
+    rows = line().assign(t=np.arange(300), y=np.arange(300) // 290)
+    with pytest.raises(InputError, match="0 in every row that trains"):
+        loaded(rows, objective="poisson", time_column="t")

@@ -41,24 +41,20 @@ def assert_learned(report):
     "flags",
     [
         {"max_trials": 2},
-        {"max_trials": 2, "time_column": "t", "metric": "auc", "drop": "tier"},
+        {"max_trials": 2, "time_column": "t", "metric": "auc"},
         {"name": "dnnclassifier", "train_steps": 400},
         {"name": EXAMPLE, "train_steps": 600},
     ],
     ids=["search", "refit", "canned", "own"],
 )
 def test_each_target_is_learned_from_the_rows_that_have_its_label(fit, flags):
-    names = [name for name in NAMES if name != flags.get("drop")]
-    flags = {flag: value for flag, value in flags.items() if flag != "drop"}
-    rows, test = (
-        shop(600, seed).assign(t=np.arange(600))[["a", "b", "t", *names]] for seed in (0, 1)
-    )
-    model = load(fit(rows, target_var=names, **flags).runnable())
+    rows, test = (shop(600, seed).assign(t=np.arange(600)) for seed in (0, 1))
+    model = load(fit(rows, target_var=NAMES, **flags).runnable())
     report, found = model.evaluate(test), model.predict(test)
     assert list(report) == ["rows", "targets"]
-    assert report["rows"] == test[names].notna().any(axis=1).sum()
-    assert {x: own["rows"] for x, own in report["targets"].items()} == dict(test[names].count())
-    assert_learned({"targets": {"tier": {"accuracy": 1}} | report["targets"]})
+    assert report["rows"] == test[NAMES].notna().any(axis=1).sum()
+    assert {x: own["rows"] for x, own in report["targets"].items()} == dict(test[NAMES].count())
+    assert_learned(report)
     known = test.sold.notna()
     loss = metrics.log_loss(test.sold[known], found["sold/probability_yes"][known])
     assert report["targets"]["sold"]["log_loss"] == pytest.approx(loss, 1e-3)
@@ -161,6 +157,7 @@ def test_the_last_target_flag_wins_and_vertex_gets_every_target(command):
         "z",
     )
     assert "'z'" in ran.err and "'x'" not in ran.err
+    assert "'z'" in command("train", "--train_csv_path", "a.csv", "--target_var=sold", "z").err
     arguments = Staging("gs://b").arguments(TrainOptions.parse({"target_var": NAMES}), set())
     assert arguments == ["--target_var", *NAMES]
 
@@ -170,6 +167,11 @@ def test_the_last_target_flag_wins_and_vertex_gets_every_target(command):
     [
         ({"window": 3}, "--window works with one --target_var only"),
         ({"increasing": "a"}, "--increasing works with one"),
+        ({"target_var": NAMES[1:], "metric": "auc"}, "--metric auc scores none"),
+        (
+            {"target_var": ["sold", "new"], "time_column": "t"},
+            "'new' has labels only in the newest",
+        ),
         ({"condition": "yes"}, "--condition works with one"),
         ({"name": "kmeanscluster"}, "clustering has no targets"),
         ({"weight_column": "tier"}, "--target_var and --weight_column both name 'tier'"),
@@ -180,4 +182,23 @@ def test_the_last_target_flag_wins_and_vertex_gets_every_target(command):
 )
 def test_what_cannot_go_with_several_targets_is_refused(flags, message):
     with pytest.raises(InputError, match=message):
-        loaded(shop(), **{"target_var": NAMES} | flags)
+        rows = shop().assign(t=np.arange(600), new=lambda x: x.a.where(x.t > 550))
+        loaded(rows, **{"target_var": NAMES} | flags)
+
+
+@pytest.mark.slow
+def test_a_cluster_searches_several_targets_by_an_own_metric(fit, cluster):
+    client, *_ = cluster
+    Path("m.py").write_text("def gap(t, e, w):\n    return abs(t - e).mean()\n")
+    flags = {"target_var": NAMES[:2], "metric": "m.py:gap", "max_trials": 3}
+    here = fit(shop(), shop(200, 1), **flags).outcome.validation
+    there = fit(shop(), shop(200, 1), dask_scheduler=client.scheduler.address, **flags).outcome
+    assert there.validation["m.py:gap"] == pytest.approx(here["m.py:gap"])
+    assert here["m.py:gap"] == pytest.approx(here["targets"][NAMES[1]]["mae"] / 2, abs=0.1)
+
+
+def test_a_network_streams_several_targets_past_the_memory(fit, monkeypatch):
+    monkeypatch.setattr("trainer.loading.capacity.bytes_for_data", lambda limit: 1)
+    fitted = fit(shop(3000), target_var=NAMES, name="dnnregressor", train_steps=400)
+    assert fitted.data.held_rows < 2000 < fitted.outcome.facts["rows"]
+    assert_learned(fitted.outcome.validation)

@@ -77,4 +77,8 @@ def test_a_pickled_own_metric_needs_its_file_no_more(tmp_path):
 def test_a_faulty_own_metric_is_named(tmp_path, result, message):
     (tmp_path / "m.py").write_text(f"def f(t, e, w):\n    return {result}\n")
     with pytest.raises(InputError, match=message):
-        OwnMetric("m.py:f")(Scored(np.ones(1), np.ones(1)))
+        OwnMetric("m.py:f")(Scored(np.ones(2), np.arange(2.0)))
+
+
+def test_two_lambdas_are_two_metrics():
+    assert OwnMetric.of(lambda t, e, w: 1) != OwnMetric.of(lambda t, e, w: 2)

@@ -26,6 +26,7 @@ class Parser(argparse.ArgumentParser):
         )
         self._switches: set[str] = set()
         self._lists: set[str] = set()
+        self._several: set[str] = set()
         for options in groups:
             group = self.add_argument_group(options.__doc__)
             for name, field in options.flags().items():
@@ -40,6 +41,7 @@ class Parser(argparse.ArgumentParser):
                         *spellings, help=text, metavar="X", nargs="+", action="extend"
                     )
                 elif _is_one_or_several(field.annotation) and not usage.startswith("PATH"):
+                    self._several.add(spellings[0])
                     # As for any flag of one value, the last one wins. Paths must not be swallowed.
                     group.add_argument(*spellings, help=text, metavar="X", nargs="+")
                 else:
@@ -74,6 +76,8 @@ class Parser(argparse.ArgumentParser):
                 )
             elif last in self._option_string_actions and argument[:1] == "-" and argument != "-h":
                 spelled[-1] = f"{last}={argument}"
+            elif flag in self._several and "=" in last and argument[:1] != "-":
+                spelled[-1:] = [*last.split("=", 1), argument]
             elif flag in self._lists and "=" in last and self._takes_no_paths():
                 spelled.append(f"{flag}={argument}")
             else:

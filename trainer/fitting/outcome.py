@@ -13,6 +13,7 @@ from models.model import Model
 from trainer.loading.data import Data
 from utils.arrays import Array
 from utils.metrics import Scored
+from utils.own_metric import UNDEFINED
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,13 @@ def report_of(
     evaluation = head.evaluation()
     evaluation.add(scored, points)
     report = evaluation.report()
-    return (
-        report | {metric: head.measure(metric, scored)}
-        if metric and metric not in report
-        else report
-    )
+    if metric and metric not in report:
+        report[metric] = defined(head.measure(metric, scored))
+    return report
+
+
+def defined(score: float | None) -> float | None:
+    return score if score is not None and abs(score) < UNDEFINED else None
 
 
 def points_of(body: Node, rows: Rows) -> Array | None:

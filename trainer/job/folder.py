@@ -174,7 +174,7 @@ class JobFolder:
         for flag in sorted(_DEFINING):
             now = self._settings[flag]
             before = (self._earlier or {}).get(flag, now)
-            if flag in ("name", "candidates"):  # Each upload to Vertex AI moves a user's model.
+            if flag in ("name", "candidates", "metric"):  # Each upload moves a user's file.
                 before, now = (_file_names(each) for each in (before, now))
             if before != now:
                 raise self._another_job(f"with --{flag} {before}, not {now}")
@@ -192,10 +192,9 @@ class JobFolder:
         )
 
 
-def _file_names(models: str | list[str]) -> str:
-    return (
-        " ".join(map(os.path.basename, [models] if isinstance(models, str) else models)) or "None"
-    )
+def _file_names(given: str | list[str] | None) -> str:
+    names = [given] if isinstance(given, str) else given or []
+    return " ".join(map(os.path.basename, names)) or "None"
 
 
 def _remove(folder: str, pattern: str) -> None:

@@ -227,7 +227,7 @@ class TrainOptions(
         """That of several targets, or of an objective that was chosen."""
         if self.target_names[1:]:
             return "relative_loss"
-        return OBJECTIVES[self.objective] if self.given(["objective"]) else None
+        return OBJECTIVES.get(self.objective or "")
 
     def given(self, flags: Iterable[str]) -> list[str]:
         """Those that differ from their defaults."""
@@ -317,6 +317,21 @@ class TrainOptions(
             raise ValueError("Clustering has no label to take from a --horizon. Leave it out.")
         for name in set(self.target_names) & set(self.to_drop):
             raise ValueError(f"--to_drop names {name!r}, which is the target.")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_monotone(self) -> Self:
+        other_model = self.has_target and self.name not in ("auto", "boostedtrees")
+        obstacles = {
+            "--window. Leave one of them out": self.window,
+            f"--name {self.name}. Use auto or boostedtrees": other_model,
+            f"--candidates {' '.join(self.candidates)}. Leave those out": self.candidates,
+            # LightGBM then sets each leaf to its rows' median, whatever the constraints.
+            "--objective absolute_error. Use --metric mae": self.objective == "absolute_error",
+        }
+        for flag in self.given(MonotoneOptions.model_fields):
+            for obstacle in (words for words, given in obstacles.items() if given):
+                raise ValueError(f"--{flag} cannot be promised with {obstacle}.")
         return self
 
     @model_validator(mode="after")

@@ -16,6 +16,7 @@ from trainer.job.folder import Earlier
 from trainer.job.options import TrainOptions
 from trainer.loading.capacity import Capacity, capacity_for
 from trainer.loading.settling import Settler
+from trainer.loading.several import require_labels_to_learn
 from trainer.loading.splits import Splits, Tables
 from trainer.loading.spool import ShuffledRows
 from trainer.loading.windows import read_windows
@@ -89,6 +90,7 @@ def load_data(
         sample = tables.training.first_block().sample(_SAMPLE_ROWS)
         tables.require_unchanged()
         held_rows, plan = _planned(splits, rules)
+        require_labels_to_learn(splits.target, plan)
         schema = splits.schema if splits.by_time else plan.statistics(splits.schema)
     target = _with_shares(
         splits, options, plan if schema is not splits.schema and revision > 1 else None

@@ -5,7 +5,6 @@ from input_pipeline.schema import Column, Schema
 from trainer.job.options import TrainOptions
 from utils.errors import InputError, suggestion
 
-_SEARCHES = ("auto", "boostedtrees")
 _ROLES = {"target": "is the target", "dropped": "is left out by --to_drop"}
 _KINDS = {"categorical": "categories", "text": "text"}
 
@@ -28,15 +27,6 @@ def _fault_of_job(options: TrainOptions, target: Target) -> str | None:
             f"needs an amount or two classes, but {options.target_var!r} has "
             f"{len(target.classes):,} classes. Name the positive one with --condition."
         )
-    if options.window:
-        return "cannot hold through the lags and changes of a --window. Leave one of them out."
-    if options.name not in _SEARCHES:
-        return f"cannot be promised by --name {options.name}. Use {' or '.join(_SEARCHES)}."
-    if options.candidates:
-        return f"cannot be promised by --candidates {options.candidates[0]}. Leave that out."
-    # For this loss LightGBM sets each leaf to a quantile of its rows, whatever the constraints.
-    if target.objective == "absolute_error":
-        return "cannot be promised for --objective absolute_error. Use --metric mae."
     return None
 
 

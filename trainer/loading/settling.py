@@ -55,7 +55,7 @@ class Settler:
                 labels,
                 chosen,
                 group_kind,
-                prefers_amounts=self.options.implied_task == "regression",
+                prefers_amounts=bool(options.objective),
             )
 
     def settle(

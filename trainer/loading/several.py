@@ -1,6 +1,9 @@
 """Settling several targets, and refusing what cannot go with them."""
 
+import numpy as np
+
 from input_pipeline.labels import Target
+from input_pipeline.splits.plan import SplitPlan
 from models.heads.options import DecisionOptions
 from models.heads.registry import TASKS
 from trainer.job.options import TrainOptions
@@ -12,11 +15,8 @@ def several_targets(targets: dict[str, Target], options: TrainOptions) -> Target
     """A flag applies to each target that it suits, and there must be one."""
     tasks = {target.task for target in targets.values()}
     for name in TASKS.keys() - tasks:
-        unmet = [f"--{flag}" for flag in options.given(TASKS[name].goals)]
-        for flag in unmet + [f"--metric {options.metric}"] * (
-            options.metric in TASKS[name].metrics
-        ):
-            raise InputError(f"{flag} is for {name}, and no target is. Leave it out.")
+        for flag in options.given(TASKS[name].goals):
+            raise InputError(f"--{flag} is for {name}, and no target is. Leave it out.")
     if not any(len(target.classes) == 2 for target in targets.values()):
         for flag in options.given(DecisionOptions.model_fields):
             raise InputError(f"--{flag} needs a target with two classes. Leave it out.")
@@ -24,3 +24,15 @@ def several_targets(targets: dict[str, Target], options: TrainOptions) -> Target
         each = ", ".join(f"{target.task} for {name!r}" for name, target in targets.items())
         notice(f"the tasks are {each}, judging by the targets. --data_type changes that.")
     return Target(task="several", targets=targets)
+
+
+def require_labels_to_learn(target: Target, plan: SplitPlan) -> None:
+    """Each of several targets needs labels wherever a model trains."""
+    for index, name in enumerate(target.targets):
+        known = ~np.isnan(plan.rows.labels[:, index])
+        if min(known[fold.train].sum() for fold in plan.folds) < 2:
+            by = {"time": "the newest rows", "group": "a few groups"}.get(plan.by, "a few rows")
+            raise InputError(
+                f"{name!r} has labels only in {by}, which leaves too few to learn from once some "
+                "validate. Label more rows, or train a job of its own."
+            )

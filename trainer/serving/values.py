@@ -50,7 +50,9 @@ def column_input(schema: Schema, column: Column, values: list[Any], place: Place
 
 
 def refuse_unreadable(reader: BlockReader) -> None:
-    for (_, name), example in reader.faults.examples.items():
+    for (fault, name), example in reader.faults.examples.items():
+        if fault != "unreadable":
+            continue
         kind = "a number" if reader.schema.named(name).kind == "numeric" else "a date"
         raise InputError(
             f"{example.place()}, column {name!r}: {example.text[:80]!r} is not {kind}. "

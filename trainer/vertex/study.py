@@ -40,11 +40,11 @@ def study_spec(space: Sequence[str], flags: dict[str, object]) -> dict[str, obje
         if name in flags or names.count(name) > 1:
             raise InputError(f"--{name} is in --search_space, so give it nowhere else.")
     options = TrainOptions.parse(trials[0])
-    if not options.task:
+    metric = options.metric or options.implied_metric
+    if not (metric := metric or (options.task and TASKS[options.task].metrics[0])):
         raise InputError("tuning needs a score to aim for. Pass --metric or --task_type.")
     if isinstance(options.metric, OwnMetric):
         raise InputError("tuning cannot aim for a --metric of your own. Name a built-in one.")
-    metric = options.metric or options.implied_metric or TASKS[options.task].metrics[0]
     return {
         "metrics": [
             {"metricId": metric, "goal": "MAXIMIZE" if metric in HIGHER_IS_BETTER else "MINIMIZE"}

@@ -5,7 +5,7 @@ import numpy as np
 from input_pipeline.labels import Target
 from models.heads.evaluation import Evaluation, Report
 from utils.arrays import Array
-from utils.metrics import METRICS, Scored, class_totals, f1_of, mcc_of, recall_of
+from utils.metrics import FOR_TWO_CLASSES, METRICS, Scored, class_totals, f1_of, mcc_of, recall_of
 
 _MOST_SCORES = 1_000_000  # Beyond this many distinct scores, ranking metrics round them.
 _SHOTS = ("many", "medium", "few")
@@ -39,7 +39,7 @@ class ClassEvaluation(Evaluation):
         scores["mcc"] = mcc_of(*totals)
         if len(self._classes) == 2:
             ranked = Scored(self._ranked[:, 0], self._ranked, weights=self._ranked_weights)
-            scores |= {name: METRICS[name](ranked) for name in ("auc", "average_precision")}
+            scores |= {name: METRICS[name](ranked) for name in FOR_TWO_CLASSES}
             actual, given, right = totals[:, 1]
             scores["precision"] = right / given if given else np.nan
             scores["recall"] = right / actual if actual else np.nan

@@ -27,7 +27,7 @@ from models.heads.classification.evaluation import ClassEvaluation
 from utils.arrays import Array, Arrays, T
 from utils.errors import InputError
 from utils.frozen import Description
-from utils.metrics import METRICS, SMALLEST_PROBABILITY, Scored
+from utils.metrics import FOR_TWO_CLASSES, METRICS, SMALLEST_PROBABILITY, Scored
 
 _MOST_CENTRED_TARGETS = 4
 _MOST_MATRIX_CLASSES = 30
@@ -77,7 +77,7 @@ class Classification(Supervised):
         ]
 
     def check(self, goals: Goals, schema: Schema) -> None:
-        if goals.metric in ("auc", "average_precision") and self.units > 1:
+        if goals.metric in FOR_TWO_CLASSES and self.units > 1:
             raise InputError(f"--metric {goals.metric} needs two classes. Pass --condition.")
         if (rule := decisions.rule_of(goals)) and self.units > 1:
             raise InputError(f"{rule} needs two classes. Pass --condition.")

@@ -5,7 +5,7 @@ the results, taken for each side and for each bucket of predictions, give the of
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from models.heads.regression.intervals import Widths, bucket_of
 from models.heads.regression.residual_sizes import fitted_sizes, inner_edges
 from utils.arrays import Array
 from utils.log import notice
+from utils.metrics import pinball
 
 _MOST_ROWS, _MOST_CELLS = 20_000, 2_000_000
 _FEWEST_OUTSIDE = 5  # Rows that should fall beyond a level, for it to be known at all.
@@ -40,34 +41,46 @@ def fitted_widths(
     chosen = np.sort(np.random.default_rng(0).permutation(len(rows))[:most])
     rows, predictions = rows.take(chosen), predictions[chosen]
     widths, sizes = fitted_sizes(schema, rows, predictions, monotone)
-    scores = (rows.labels - predictions) / sizes
     count = int(_effective(rows) * (1 - coverage) / 2 / _OUTSIDE_A_SHAPE)
     edges = [] if monotone else inner_edges(predictions, min(count, _MOST_SHAPES))
     buckets, shapes = bucket_of(ARRAYS, edges, predictions)[:, 0], []
     for bucket in range(len(edges) + 1):
         own = np.flatnonzero(buckets == bucket)
         own = own if len(own) * (1 - coverage) >= _FEWEST_OUTSIDE else np.arange(len(rows))
-        shapes.append(_shape(rows.take(own), scores[own], coverage, levels, widths.never_negative))
+        residuals = _Residuals(rows.take(own), predictions[own], sizes[own], widths.never_negative)
+        shapes.append([*residuals.ends(coverage), *residuals.offsets(levels)])
     return widths.model_copy(update={"shape_edges": edges, "shapes": shapes})
 
 
-def _shape(
-    rows: Rows, scores: Array, coverage: float, levels: Sequence[float], never_negative: bool
-) -> list[float]:
-    """The interval leaves as much out on each side, unless it would then miss the prediction."""
+@dataclass(frozen=True)
+class _Residuals:
+    rows: Rows
+    predictions: Array
+    sizes: Array
+    never_negative: bool
 
-    def offset(level: float) -> float:
-        if level < zeros:
-            return _FAR_BELOW
-        level = min(1, max(0, level))
-        return float(np.quantile(scores, level, weights=rows.weights, method="inverted_cdf"))
+    def ends(self, coverage: float) -> tuple[float, float]:
+        """As much lies out on each side, unless the interval would then miss the prediction."""
+        below = float(np.average(self.rows.labels < self.predictions, weights=self.rows.weights))
+        coverage *= 1 + 1 / _effective(self.rows)  # A new row is one more.
+        low = min(max((1 - coverage) / 2, below - coverage), below)
+        lower, upper = self.offsets([max(0, low), min(1, low + coverage)])
+        return min(0, lower), max(0, upper)
 
-    zeros = never_negative * np.average(rows.labels == 0, weights=rows.weights)
-    below = float(np.average(scores < 0, weights=rows.weights))
-    coverage *= 1 + 1 / _effective(rows)  # A new row is one more.
-    low = min(max((1 - coverage) / 2, below - coverage), below)
-    ends = min(0, offset(low)), max(0, offset(low + coverage))
-    return [*ends, *map(offset, levels)]
+    def offsets(self, levels: Sequence[float]) -> list[float]:
+        """For rising levels. None is above a later one."""
+        return np.minimum.accumulate([self._offset(x) for x in levels[::-1]])[::-1].tolist()
+
+    def _offset(self, level: float) -> float:
+        """Where many labels are 0, that itself may be the better quantile."""
+        labels, weights = self.rows.labels, self.rows.weights
+        scores = (labels - self.predictions) / self.sizes
+        offset = float(np.quantile(scores, level, weights=weights, method="inverted_cdf"))
+        if not self.never_negative or np.average(labels == 0, weights=weights) <= level:
+            return offset
+        own = np.maximum(self.predictions + offset * self.sizes, 0)
+        gain = np.average(pinball(labels, level) - pinball(labels - own, level), weights=weights)
+        return offset if gain > 0 else _FAR_BELOW
 
 
 def _effective(rows: Rows) -> float:

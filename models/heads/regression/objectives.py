@@ -9,9 +9,10 @@ from input_pipeline.nodes import Node
 from input_pipeline.ops import Ops
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from models.heads.base import Tuning
+from models.heads.base import Goals, Tuning
 from models.heads.regression.squared_error import TUNING, LastAmount, Regression
 from utils.arrays import Array, T
+from utils.errors import InputError
 
 _LARGEST_LOG = 15.0  # Of a prediction's ratio to the mean.
 
@@ -61,6 +62,11 @@ class Tweedie(Regression):
         return replace(
             TUNING, boosting=boosting, realmlp_rate=0.05, extrapolates=False, dispersion=dispersion
         )
+
+    def check(self, goals: Goals, schema: Schema) -> None:
+        Regression.check(self, goals, schema)
+        if not self.mean > 0:
+            raise InputError("the target is 0 in every row that trains: nothing can be learned.")
 
     def targets(self, labels: Array) -> Array:
         return (labels / self.mean).astype(np.float32)

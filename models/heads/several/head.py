@@ -22,7 +22,7 @@ from models.heads.several.stacking import stacked
 from utils.arrays import Array, Arrays, T
 from utils.errors import InputError
 from utils.frozen import Description
-from utils.metrics import Scored, score
+from utils.metrics import FOR_TWO_CLASSES, Scored, score
 from utils.own_metric import OwnMetric
 
 
@@ -72,6 +72,8 @@ class Several(Composite):
         return np.concatenate(columns, axis=1)
 
     def check(self, goals: Goals, schema: Schema) -> None:
+        if goals.metric and not any(self._scores(x, goals.metric) for x in range(len(self.parts))):
+            raise InputError(f"--metric {goals.metric} scores none of the targets. Leave it out.")
         for index, name, part in self._named():
             part.check(self._goals_of(index, goals), schema.for_target(name))
 
@@ -191,6 +193,8 @@ class Several(Composite):
 
     def _scores(self, index: int, metric: str | None) -> bool:
         task = TASKS[list(self.tasks.values())[index]]
+        if metric in FOR_TWO_CLASSES and self.parts[index].units > 1:
+            return False
         return metric in task.metrics or isinstance(metric, OwnMetric)
 
     def _goals_of(self, index: int, goals: Goals) -> Goals:

@@ -27,6 +27,7 @@ from trainer.loading.capacity import room_beside_sample
 from trainer.loading.data import Data
 from utils.background import TENSORFLOW
 from utils.dask_cluster import DaskCluster, connected
+from utils.errors import InputError
 from utils.log import logger, notice, time_bar
 
 if TYPE_CHECKING:
@@ -70,7 +71,10 @@ def _searched(data: Data, run: Run, cluster: DaskCluster | None) -> Outcome:
                     report = report_of(head, head.scored(rows, trial.estimates))
                     run.host.tuner(trial.number, report | {folds.metric: trial.score})
     if not trials.finished:
-        raise RuntimeError(f"Every candidate failed. The first: {trials.all[0].error}")
+        kind, _, reason = (first := str(trials.all[0].error)).partition(": ")
+        if kind == InputError.__name__:
+            raise InputError(reason)
+        raise RuntimeError(f"Every candidate failed. The first: {first}")
     with clock.stage("select"):
         left = budget.left + _GRACE * budget.limit
         ensemble = selector.final(trials, lambda members: budget.for_finishing(members) <= left)

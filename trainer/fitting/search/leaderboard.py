@@ -1,5 +1,6 @@
 """The record of a search: `leaderboard.json`, and the same scores for TensorBoard."""
 
+from trainer.fitting.outcome import defined
 from trainer.fitting.search.ensemble import Ensemble
 from trainer.fitting.search.trials import Trials
 from trainer.job.folder import JobFolder
@@ -15,7 +16,7 @@ def write_leaderboard(
         {
             "trial": trial.number,
             "name": trial.title,
-            "score": trial.score,
+            "score": defined(trial.score),
             "seconds": trial.seconds,
             "weight": ensemble.weights.get(trial.number, 0.0),
             "settings": trial.hyperparameters.settings | trial.settings,
@@ -23,7 +24,7 @@ def write_leaderboard(
         }
         for trial in [trials.constant] * (0 in ensemble.weights) + trials.all
     ]
-    board = {"metric": metric, "ensemble": score, "constant": trials.constant.score}
+    board = {"metric": metric, "ensemble": score, "constant": defined(trials.constant.score)}
     write_stamped(job.file("leaderboard.json"), board | {"candidates": candidates})
     summaries = Summaries(job.logs)
     for trial in trials.all:
