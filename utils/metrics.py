@@ -167,4 +167,6 @@ DOMAINS: dict[str, tuple[Callable[[Array], Array], str]] = {
 
 
 def score(metric: str, rows: Scored) -> float:
-    return float((metric if isinstance(metric, OwnMetric) else METRICS[metric])(rows))
+    if isinstance(metric, OwnMetric):
+        return metric(rows.labels, rows.estimates, rows.weights)
+    return float(METRICS[metric](rows))

@@ -11,7 +11,7 @@ from utils.errors import InputError
 from utils.user_code import MODULE, blamed_on, find_function
 
 if TYPE_CHECKING:
-    from utils.metrics import Scored
+    from utils.arrays import Array
 
 Function = Callable[..., float]
 UNDEFINED = 1e300  # The score of a constant that the metric cannot judge, as a correlation cannot.
@@ -38,14 +38,14 @@ class OwnMetric(str):
         self.function = self.function or find_function(self, "--metric")
         return self.function
 
-    def __call__(self, rows: "Scored") -> float:
+    def __call__(self, labels: "Array", estimates: "Array", weights: "Array | None") -> float:
         """Of two classes, the function gets the positive one's probability. It gets copies."""
         import numpy as np
 
-        estimates = rows.estimates[:, 1] if rows.estimates.shape[1:] == (2,) else rows.estimates
-        weights = np.ones(len(estimates)) if rows.weights is None else rows.weights
+        estimates = estimates[:, 1] if estimates.shape[1:] == (2,) else estimates
+        weights = np.ones(len(estimates)) if weights is None else weights
         with blamed_on(self, "--metric"):
-            score = float(self.load()(rows.labels.copy(), estimates.copy(), weights.copy()))
+            score = float(self.load()(labels.copy(), estimates.copy(), weights.copy()))
         if not (math.isfinite(score) or np.ptp(estimates, axis=0).any()):
             return UNDEFINED
         if not math.isfinite(score):

@@ -76,3 +76,10 @@ def test_a_large_sorted_table_gives_a_bounded_and_seeded_sample():
     first, again, other = (sample(rows, seed)[0] for seed in (1, 1, 2))
     assert len(first) == 3000 and np.mean(first[:, 0] > 0) == pytest.approx(0.5, abs=0.05)
     assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+def test_a_cloud_with_columns_of_few_values_has_no_real_clusters():
+    random = np.random.default_rng(0)
+    few = np.c_[random.poisson(0.6, 320), random.random(320) < 0.3]
+    points = np.c_[random.normal(size=(320, 2)), few / few.std(axis=0) * [1, 0.6]]
+    assert not choose_count(points, np.ones(320), 0).real

@@ -32,6 +32,8 @@ def test_each_rule_finds_the_threshold_worked_out_on_paper():
     assert [every.for_recall(x) for x in (0.5, 0.51, 0.76)] == pytest.approx([0.7, 0.3, 0.05])
     assert [every.for_precision(x) for x in (0.61, 0.6, 0.2)] == pytest.approx([0.7, 0.3, 0.05])
     assert every.for_costs(1, 4) == 0.2
+    apart = Thresholds.of(np.arange(4) > 0, np.array([0.1, 0.7, 0.8, 0.9]), None)
+    assert apart.for_recall(0.3) == pytest.approx(0.4)
 
 
 def test_costs_move_the_threshold_only_where_the_probabilities_are_clearly_wrong():

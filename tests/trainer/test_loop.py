@@ -12,7 +12,7 @@ from tabkiln import InputError
 from tests.support import COMMAND, line, saved, signs
 from trainer.fitting.loop.feed import Feed, InMemory
 from trainer.fitting.loop.plan import StepPlan
-from trainer.job.options import LoopOptions
+from trainer.job.option_groups import LoopOptions
 
 LINEAR = {"name": "linearregressor", "early_stopping": False}
 

@@ -7,7 +7,7 @@ from input_pipeline.options import ReadOptions
 from trainer.commands.predict import read_arguments
 from trainer.commands.printing import metrics_text
 from trainer.commands.profile import Report
-from trainer.job.options import ShotOptions
+from trainer.job.option_groups import ShotOptions
 
 
 class _Options(Report, ShotOptions, ReadOptions):

@@ -5,7 +5,8 @@ from typing import Any
 
 from models.heads.registry import TASKS
 from models.options import ModelOptions
-from trainer.job.options import LoopOptions, SearchOptions, TrainOptions
+from trainer.job.option_groups import LoopOptions, SearchOptions
+from trainer.job.options import TrainOptions
 from trainer.vertex.staging import is_here
 from utils.errors import InputError, suggestion
 from utils.metrics import HIGHER_IS_BETTER

@@ -52,8 +52,9 @@ class Thresholds:
         return int(np.abs(self.levels - threshold).argmin())
 
     def for_recall(self, least: float) -> float:
-        meets = self.recall >= least - 1e-12
-        return float(self.levels[np.where(meets, self.precision, -1).argmax()])
+        """Of equally precise ones, that which finds the most."""
+        precision = np.where(self.recall >= least - 1e-12, self.precision, -1)
+        return float(self.levels[np.flatnonzero(precision >= precision.max() - 1e-12)[-1]])
 
     def for_precision(self, least: float) -> float:
         """If none reaches it, the most precise, with a notice."""

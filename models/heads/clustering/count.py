@@ -15,7 +15,7 @@ MOST_CLUSTERS = 30
 _MOST_AXES = 50
 _STARTS = 4
 _WEAK_SILHOUETTE = 0.25
-_NEAR = 0.8  # Of the best silhouette.
+_NEAR, _PAST_PEAK = 0.8, 0.9  # Of the best silhouette.
 _NOISE_TABLES, _NOISE_ROWS, _NOISE_DEVIATIONS = 10, 500, 2.5
 
 
@@ -70,6 +70,7 @@ def _chosen(partitions: dict[int, _Partition], points: Array, seed: int) -> tupl
     The best silhouette merges two neighbours when a third cluster is far from both, and cuts long
     clusters in two. The largest count whose clusters all lie apart corrects both. Without real
     clusters the silhouettes differ by chance, so the smallest count near the best is taken.
+    Columns of few values leave gaps in any cloud, but its silhouette then rises without a peak.
     """
     best = max(partitions, key=lambda count: partitions[count].silhouette)
     silhouette, gaps = partitions[best].silhouette, partitions[best].gaps
@@ -77,7 +78,8 @@ def _chosen(partitions: dict[int, _Partition], points: Array, seed: int) -> tupl
     apart = max((k for k, each in partitions.items() if each.lies_apart), default=0)
     if apart >= best or (apart in near and not gaps.are_everywhere):
         return apart, True
-    if gaps.isolate_a_cluster and silhouette > _silhouette_of_noise(points, best, seed):
+    peaks = gaps.are_everywhere or partitions[max(partitions)].silhouette < _PAST_PEAK * silhouette
+    if peaks and gaps.isolate_a_cluster and silhouette > _silhouette_of_noise(points, best, seed):
         return best, True
     return apart or near[0], bool(apart)
 

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Sequence
 
-from trainer.job.options import LoopOptions
+from trainer.job.option_groups import LoopOptions
 from utils import storage
 from utils.arrays import Array
 from utils.formats import Damaged, read_arrays, write_arrays

@@ -16,7 +16,7 @@ from trainer.fitting.loop.feed import Epochs, Feed
 from trainer.fitting.loop.plan import StepPlan
 from trainer.fitting.loop.stepper import Stepper
 from trainer.job.distribution.team import Team
-from trainer.job.options import LoopOptions
+from trainer.job.option_groups import LoopOptions
 from trainer.job.run import Run
 from trainer.job.summaries import Summaries
 from utils.arrays import Array

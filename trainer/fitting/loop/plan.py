@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from trainer.job.options import LoopOptions
+from trainer.job.option_groups import LoopOptions
 from utils.schedules import Schedule
 
 _EPOCHS = 60
