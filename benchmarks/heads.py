@@ -79,7 +79,7 @@ def counts(bench: Bench) -> None:
 def quantiles(name: str, bench: Bench) -> None:
     table = bench.table(name)
     model, test, seconds = bench.trained(table, "--time_limit=60", "--quantiles", *LEVELS)
-    found, labels = model.predict(test), test[table.target]
+    found, labels = model.predict(table.test), test[table.target]
     columns = {level: found[f"quantile_{level}"] for level in LEVELS}
     own = np.mean([metrics.mean_pinball_loss(labels, x, alpha=q) for q, x in columns.items()])
     shares = ", ".join(
@@ -134,7 +134,7 @@ def intervals(bench: Bench) -> None:
     for table in tables(bench.folder).values():
         if table.suite in ("accuracy", "hard") and table.task == "regression":
             model, test, _ = bench.trained(table, "--time_limit=20")
-            found, labels = model.predict(test), test[table.target]
+            found, labels = model.predict(table.test), test[table.target]
             below, above = np.mean(labels < found.lower), np.mean(labels > found.upper)
             coverage = f"{1 - below - above:.1%}", f"±{2 * np.sqrt(0.09 / len(test)):.1%}"
             print_row(table.name, f"{len(test):,}", *coverage, f"{below:.1%}", f"{above:.1%}")
