@@ -40,7 +40,9 @@ class Exposure(Frozen):
         return replace(rows, numbers=numbers)
 
     def rates(self, rows: Rows) -> Rows:
-        """A rate counts for as long as it was observed."""
+        """The rows with their labels for each unit of exposure.
+
+        A rate counts for as long as it was observed."""
         own = self(ARRAYS, values := rows.values.whole())
         weights = own if rows.weights is None else own * rows.weights
         return replace(

@@ -64,7 +64,9 @@ class ExposureTransform(Transform):
         return self._exposure.hidden(ops, rows)
 
     def labelled(self, rows: Rows, source: str) -> Rows:
-        """Rows that were never at risk tell nothing."""
+        """The rows as rates.
+
+        Rows that were never at risk tell nothing."""
         at_risk = np.flatnonzero(self._exposure(ARRAYS, rows.values.whole()))
         return self._exposure.rates(rows.take(at_risk))
 

@@ -18,13 +18,18 @@ UNDEFINED = 1e300  # The score of a constant that the metric cannot judge, as a 
 
 
 class OwnMetric(str):
-    """Its name, which is all that a job folder keeps. A pickle takes the function along."""
+    """A user's metric, as a string that can be called.
+
+    The string is its name, which is all that a job folder keeps.
+    A pickle takes the function along."""
 
     function: Function | None = None
 
     @classmethod
     def of(cls, function: Function) -> Self:
-        """One without a name of its own is told from others by a digest."""
+        """The metric of a Python function.
+
+        One without a name of its own is told from others by a digest."""
         name = getattr(function, "__name__", "<lambda>")
         if name == "<lambda>":
             import cloudpickle

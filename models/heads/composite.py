@@ -17,7 +17,8 @@ from utils.arrays import Array, T
 
 
 class Composite(Supervised):
-    """The `parts`' outputs lie side by side, and so do their estimates, as float64.
+    """A head made of other heads. The `parts`' outputs lie side by side, and so do their
+    estimates, as float64.
 
     A network learns them all at once. Other learners take each part in turn, and a search chooses
     an ensemble for each. Where the parts `share_labels`, a model of the first one's mean can stand
@@ -134,6 +135,11 @@ class Composite(Supervised):
         for index, part in enumerate(self.parts):
             places, own = self.rows_of(index, rows)
             yield part, own, outputs[places, self.unit_slices[index]]
+
+
+def heads_of(head: Supervised) -> list[Supervised]:
+    """The parts of a composite head, or else the head itself."""
+    return head.parts if isinstance(head, Composite) else [head]
 
 
 def _slices(sizes: list[int]) -> list[slice]:

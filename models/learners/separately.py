@@ -22,7 +22,9 @@ from utils.arrays import Array
 
 @dataclass(frozen=True)
 class Separately:
-    """`make` takes a part's settings. Those of the `parts` go on top of the common `settings`.
+    """A learner that fits one model for each part of a composite head.
+
+    `make` takes a part's settings. Those of the `parts` go on top of the common `settings`.
 
     A learner that `fits_means` gives the same whatever the loss, so parts with the same labels
     share one model.

@@ -10,7 +10,9 @@ _SMALLEST = 1e-7
 
 
 class Stacked(Node):
-    """Of the `width` columns of `estimates`, each of the `negatives` and the next are a target's.
+    """Estimates in which each two-class target is corrected by a logistic model of all.
+
+    Of the `width` columns of `estimates`, each of the `negatives` and the next are a target's.
 
     To its logit is added a column of the `weights`, times all their logits, all their
     probabilities, and 1.

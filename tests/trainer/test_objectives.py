@@ -190,3 +190,13 @@ def test_events_that_all_validate_are_refused():
     rows = line().assign(t=np.arange(300), y=np.arange(300) // 290)
     with pytest.raises(InputError, match="0 in every row that trains"):
         loaded(rows, objective="poisson", time_column="t")
+
+
+def test_gamma_and_each_tweedie_power_train_other_trees(fit):
+    rows = line(600)
+    mean = np.exp(rows.a / 2)
+    rows["y"] = np.random.default_rng(1).gamma(8, mean / 8)
+    aims = [("gamma", 1.5), ("tweedie", 1.1), ("tweedie", 1.9)]
+    found = [fit(rows, objective=x, tweedie_power=y, max_trials=1).predict(rows) for x, y in aims]
+    assert max(np.mean(np.abs(each / mean - 1)) for each in found) < 0.15
+    assert np.abs(np.diff(found, axis=0)).max(axis=1).min() > 0.01

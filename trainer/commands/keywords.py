@@ -49,7 +49,8 @@ def _accepted(annotation: object) -> str:
         return "int | str"
     if origin in (Annotated, Union, UnionType):
         kinds = inner[:1] if origin is Annotated else inner
-        return " | ".join(_accepted(kind) for kind in kinds if kind is not NoneType)
+        each = " | ".join(_accepted(kind) for kind in kinds if kind is not NoneType)
+        return " | ".join(dict.fromkeys(each.split(" | ")))
     if origin is tuple:
         item = _accepted(inner[0])
         return f"{item} | Sequence[{item}]" + " | str" * (item not in ("Text", "str"))

@@ -1,6 +1,6 @@
 """What fitting hands to the export: a calibrated model, and its scores."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS
@@ -41,8 +41,16 @@ def fold_data(data: Data) -> FoldData:
         head.selection_metric(options, plan.validation),
         options.class_balance == "resample",
     )
-    folds = FoldData(data.schema, plan, head, metric, options.seed, data.capacity.lean, resamples)
-    return replace(folds, directions=data.target.directions)
+    return FoldData(
+        data.schema,
+        plan,
+        head,
+        metric,
+        options.seed,
+        data.capacity.lean,
+        resamples,
+        directions=data.target.directions,
+    )
 
 
 def concluded(

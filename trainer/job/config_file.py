@@ -54,6 +54,6 @@ def _read_yaml(path: str) -> Any:
 
 def _choices_of_a_job(config: dict[str, Any]) -> dict[str, Any]:
     """What a job's `config.json` sets apart from the defaults, without its own folder's affairs."""
-    usual = TrainOptions.model_construct().model_dump(mode="json", by_alias=True)
+    usual = TrainOptions.stored_defaults()
     chosen = {name: value for name, value in config.items() if usual.get(name, value) != value}
     return {name: value for name, value in chosen.items() if name not in ("job_dir", "overwrite")}

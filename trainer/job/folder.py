@@ -158,7 +158,7 @@ class JobFolder:
             if "data" not in stored:
                 raise InputError(f"{self.file('config.json')} is not a job's. Change --job-dir.")
             # An option that is newer than the job had its default.
-            stored = TrainOptions.model_construct().model_dump(mode="json", by_alias=True) | stored
+            stored = TrainOptions.stored_defaults() | stored
             self._earlier = stored if self._has_work() and not self._options.overwrite else None
             self._require_same_model()
         elif foreign := [name for name in names if re.fullmatch(_OWN_FILES, name)]:

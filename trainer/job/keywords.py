@@ -84,7 +84,7 @@ class TrainKeywords(ReadKeywords, total=False):
     interval_level: float | None
     keep_labels: Text | Sequence[Text] | None
     drop_labels: Text | Sequence[Text] | None
-    target_var: Text | Text | Sequence[Text] | None
+    target_var: Text | Sequence[Text] | None
     data_type: Mapping[str, object] | str | None
     to_drop: Text | Sequence[Text] | None
     schema: Text | None

@@ -87,6 +87,11 @@ class TrainOptions(
             return "relative_loss"
         return OBJECTIVES.get(self.objective or "")
 
+    @classmethod
+    def stored_defaults(cls) -> dict[str, Any]:
+        """Every option's default, as `config.json` would hold it."""
+        return cls.model_construct().model_dump(mode="json", by_alias=True)
+
     def given(self, flags: Iterable[str]) -> list[str]:
         """Those that differ from their defaults."""
         return [x for x in flags if getattr(self, x) != TrainOptions.model_fields[x].default]

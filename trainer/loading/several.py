@@ -12,7 +12,9 @@ from utils.log import notice
 
 
 def several_targets(targets: dict[str, Target], options: TrainOptions) -> Target:
-    """A flag applies to each target that it suits, and there must be one."""
+    """The `Target` that holds these targets.
+
+    A flag applies to each target that it suits, and there must be one."""
     tasks = {target.task for target in targets.values()}
     for name in TASKS.keys() - tasks:
         for flag in options.given(TASKS[name].goals):

@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from input_pipeline.rows import Rows
 from input_pipeline.schema import Column
 from input_pipeline.values import iso_dates
 from models.heads.base import Head
@@ -34,11 +35,16 @@ def write_report(
     schema, head = outcome.model.schema, outcome.model.head
     board = read_stamped(folder.file("leaderboard.json")) if data.options.searches else None
     request = {"instances": [sample_instance(schema, by_alias=False)]}
+    held_out = head.rows_by_prefix(outcome.held_out)
+    sections = {
+        prefix: _section(prefix, data, outcome, own, held_out[prefix], metrics)
+        for prefix, own in export.by_prefix().items()
+    }
     page = _template("page.html").render(
         options=data.options,
         schema=schema,
         metrics=metrics,
-        sections={x: _section(x, data, outcome, export, metrics) for x in head.by_prefix},
+        sections=sections,
         notices=list(dict.fromkeys(notices)),
         curves=_search_curves(board)
         if board
@@ -52,15 +58,14 @@ def write_report(
 
 
 def _section(
-    prefix: str, data: Data, outcome: Outcome, export: Export, metrics: dict[str, Any]
+    prefix: str, data: Data, outcome: Outcome, export: Export, rows: Rows, metrics: dict[str, Any]
 ) -> object:
     """The macros that show one target: `target.html` around its head's `report.html`."""
     model, name = outcome.model, prefix[:-1]
     head, scored = model.head.by_prefix[prefix], outcome.scored.parts.get(name, outcome.scored)
     metrics = _of_target(name, metrics) if prefix else metrics
     metric = outcome.metric if outcome.metric in metrics["eval"] else head.metric
-    sizes, tried = importance(export.by_prefix()[prefix], data.plan.rows, len(model.head.by_prefix))
-    rows = model.head.rows_by_prefix(outcome.held_out)[prefix]
+    sizes, tried = importance(export, data.plan.rows, len(model.head.by_prefix))
     return _template("target.html", head).make_module(
         {
             "schema": model.schema,

@@ -47,7 +47,7 @@ def results(scored: Scored, classes: list[str], threshold: float | None) -> Repo
 def _ranked(scored: Scored, index: int) -> tuple[Array, Array, Array]:
     """The false positive rate, the recall and the precision, as the threshold falls."""
     every = Thresholds.of(scored.labels == index, scored.estimates[:, index], scored.weights)
-    false_rate = every.false_alarms / every.false_alarms[-1]
+    false_rate = every.false_positives / every.false_positives[-1]
     kept = np.searchsorted(every.recall + false_rate, np.linspace(0, 2, _CURVE_POINTS))
     kept = np.unique(kept)
     return false_rate[kept], every.recall[kept], every.precision[kept]

@@ -21,7 +21,9 @@ _NOISE_TABLES, _NOISE_ROWS, _NOISE_DEVIATIONS = 10, 500, 2.5
 
 @dataclass(frozen=True)
 class ClusterCount:
-    """`silhouettes` are those of 2 clusters, 3 and so on, on a sample of so many `rows`.
+    """The number of clusters that was chosen, and the evidence for it.
+
+    `silhouettes` are those of 2 clusters, 3 and so on, on a sample of so many `rows`.
 
     The clusters are `real` unless they only cut up one cloud of rows.
     """

@@ -60,7 +60,9 @@ class _Residuals:
     never_negative: bool
 
     def ends(self, coverage: float) -> tuple[float, float]:
-        """As much lies out on each side, unless the interval would then miss the prediction."""
+        """The offsets of the interval's two ends.
+
+        As much lies out on each side, unless the interval would then miss the prediction."""
         below = float(np.average(self.rows.labels < self.predictions, weights=self.rows.weights))
         coverage *= 1 + 1 / _effective(self.rows)  # A new row is one more.
         low = min(max((1 - coverage) / 2, below - coverage), below)
@@ -72,7 +74,9 @@ class _Residuals:
         return np.minimum.accumulate([self._offset(x) for x in levels[::-1]])[::-1].tolist()
 
     def _offset(self, level: float) -> float:
-        """Where many labels are 0, that itself may be the better quantile."""
+        """The offset of one quantile.
+
+        Where many labels are 0, that itself may be the better quantile."""
         labels, weights = self.rows.labels, self.rows.weights
         scores = (labels - self.predictions) / self.sizes
         offset = float(np.quantile(scores, level, weights=weights, method="inverted_cdf"))

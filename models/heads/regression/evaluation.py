@@ -40,7 +40,9 @@ class AmountEvaluation(Evaluation):
 
 
 def _mean_term(name: str, scored: Scored) -> float:
-    """NaN where the metric does not apply: a deviance is infinite for a label that is ruled out."""
+    """A block's mean of what the metric sums.
+
+    NaN where the metric does not apply: a deviance is infinite for a label that is ruled out."""
     ruled_out = name.endswith("_deviance") and np.any((scored.estimates <= 0) & (scored.labels > 0))
     if ruled_out or not DOMAINS[name][0](scored.labels).all():
         return np.nan

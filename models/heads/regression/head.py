@@ -19,11 +19,13 @@ def head_of(schema: Schema, target: Target) -> Regression:
     column, exposure = schema.with_role("target"), schema.with_role("exposure")
     assert column
     unit = exposure.mean if exposure else 1.0
-    return _HEADS[target.objective](
+    head = _HEADS[target.objective]
+    return head(
         schema.span,
         column.mean / unit,
         (column.std or 1.0) / unit,
         headroom=10 if schema.forecasts else 0.5,  # A series may well leave its range in training.
+        stopping_metric=head.metric,
         never_negative=target.never_negative,
         power=target.tweedie_power,
         exposure=Exposure.of(schema),

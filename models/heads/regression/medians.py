@@ -20,7 +20,9 @@ from utils.metrics import Scored
 
 
 class MeanAndMedian(Composite):
-    """A few far labels shake a model of the mean, and every quantile that is measured from it.
+    """The head that learns a target's mean and its median together.
+
+    A few far labels shake a model of the mean, and every quantile that is measured from it.
 
     Once calibrated it is its first part, which takes the two estimates.
     """
@@ -44,7 +46,9 @@ class MeanAndMedian(Composite):
         return metric if metric in ("mape", "rmsle") or not index else "mae"
 
     def joined(self, nodes: list[Node], rows: Rows, estimates: Array) -> tuple[Node, Array]:
-        """Where labels are not skewed, the mean's ensemble may tell the median better."""
+        """The mean, and the best blend of both ensembles as the median.
+
+        Where labels are not skewed, the mean's ensemble may tell the median better."""
         blends = (np.array([share, 1 - share]) for share in np.linspace(0, 1, 11))
         best = min(blends, key=lambda x: self.parts[1].score("mae", rows, estimates @ x))
         used = np.flatnonzero(best)

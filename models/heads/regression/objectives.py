@@ -15,12 +15,11 @@ from utils.arrays import Array, T
 from utils.errors import InputError
 
 _LARGEST_LOG = 15.0  # Of a prediction's ratio to the mean.
+_FIXED_POWERS = {"poisson_deviance": 1, "gamma_deviance": 2}
 
 
 class AbsoluteError(Regression):
     """Predicts the median."""
-
-    stopping_metric: str = "mae"
 
     metric = "mae"
     baseline_titles = Regression.baseline_titles | {"constant": "The median"}
@@ -46,13 +45,11 @@ class Tweedie(Regression):
     Learners get the target as a multiple of its `mean`.
     """
 
-    stopping_metric: str = "tweedie_deviance"
-
     metric = "tweedie_deviance"
 
     @property
     def variance_power(self) -> float:
-        return self.power
+        return _FIXED_POWERS.get(self.metric, self.power)
 
     @property
     def tuning(self) -> Tuning:
@@ -105,23 +102,11 @@ class Tweedie(Regression):
 
 
 class Poisson(Tweedie):
-    stopping_metric: str = "poisson_deviance"
-
     metric = "poisson_deviance"
-
-    @property
-    def variance_power(self) -> float:
-        return 1
 
 
 class Gamma(Tweedie):
-    stopping_metric: str = "gamma_deviance"
-
     metric = "gamma_deviance"
-
-    @property
-    def variance_power(self) -> float:
-        return 2
 
 
 def _integral(ops: Ops[T], logs: T, rate: float) -> T:

@@ -39,12 +39,12 @@ def fitted_sizes(
         never_negative=bool(target and min(target.quantiles[0], rows.labels.min()) >= 0),
         floor=_FLOOR * float(np.abs(predictions).mean()) or 1,
     )
-    logs, unseen = np.zeros(sum(Intervals.of(schema, widths).sizes)), np.zeros(len(rows))
     learns = len(rows) >= 10 * _FOLDS and residuals.any()
     if learns and widths.never_negative:
         logs_of_base = np.log(np.maximum(predictions, 0) + widths.floor)
         widths.power = min(_POWERS, key=lambda power: _loss(residuals, power * logs_of_base))
     every, base = Intervals.of(schema, widths), widths.base_sizes(ARRAYS, predictions)
+    logs, unseen = np.zeros(sum(every.sizes)), np.zeros(len(rows))
     if learns:
         ids, ratios = every.ids(Inputs(ARRAYS, rows.values.newest()), predictions), residuals / base
         logs, unseen = _cross_fitted(ids, every.sizes, ratios / ratios.mean() + 1e-3)

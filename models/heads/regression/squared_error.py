@@ -158,7 +158,9 @@ class Regression(Supervised):
         return Scored(rows.labels, amounts, weights=rows.weights, power=self.power)
 
     def score(self, metric: str, rows: Rows, estimates: Array) -> float:
-        """Until they are calibrated, quantiles lie equally far from every prediction."""
+        """The metric on these rows.
+
+        Until they are calibrated, quantiles lie equally far from every prediction."""
         scored = self.scored(rows, estimates)
         if metric == "pinball_loss":
             offsets = self._quantiles(scored.labels - scored.estimates, scored.weights)
@@ -197,8 +199,7 @@ class Regression(Supervised):
 
     @property
     def calibration(self) -> Description:
-        every = {"widths": self.intervals, "about_median": self.about_median}
-        return {name: each.widths.model_dump() for name, each in every.items() if each}
+        return {"widths": self.intervals.widths.model_dump()} if self.intervals else {}
 
     def with_calibration(self, schema: Schema, calibration: Description) -> Self:
         return replace(self, intervals=Intervals.of(schema, Widths(**calibration["widths"])))
@@ -245,8 +246,10 @@ class Regression(Supervised):
         return estimates * self.exposure(ARRAYS, examples.newest()) if self.exposure else estimates
 
     def _quantiles(self, values: Array, weights: Array | None) -> dict[float, float]:
-        found = np.quantile(values, self.levels or [], weights=weights, method="inverted_cdf")
-        return dict(zip(self.levels or [], found, strict=True))
+        if not self.levels:
+            return {}
+        found = np.quantile(values, self.levels, weights=weights, method="inverted_cdf")
+        return dict(zip(self.levels, found, strict=True))
 
     def _by_level(self, answers: Arrays) -> dict[float, Array]:
         return {level: answers["quantiles"][:, n] for n, level in enumerate(self.levels or [])}

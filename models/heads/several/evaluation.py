@@ -5,7 +5,7 @@ from utils.arrays import Array
 from utils.metrics import Scored
 
 
-class SeveralEvaluation(Evaluation):
+class MultiHeadEvaluation(Evaluation):
     """A target that no row has a label for reports only its count of 0 rows."""
 
     def __init__(self, targets: dict[str, Evaluation]) -> None:

@@ -17,7 +17,7 @@ from models.heads.base import Goals, Head, Scorer, Supervised
 from models.heads.composite import Composite
 from models.heads.options import DecisionOptions
 from models.heads.registry import TASKS, head_for
-from models.heads.several.evaluation import SeveralEvaluation
+from models.heads.several.evaluation import MultiHeadEvaluation
 from models.heads.several.stacking import stacked
 from utils.arrays import Array, Arrays, T
 from utils.errors import InputError
@@ -26,8 +26,10 @@ from utils.metrics import FOR_TWO_CLASSES, Scored, score
 from utils.own_metric import OwnMetric
 
 
-class Several(Composite):
-    """Labels are `[rows, targets]`, NaN where blank. Answers are named TARGET/NAME.
+class MultiHead(Composite):
+    """The head of several targets.
+
+    Labels are `[rows, targets]`, NaN where blank. Answers are named TARGET/NAME.
 
     `tasks` has each target's, by its name. A metric is the mean over the targets that it can score,
     and `relative_loss` that of each target's own loss as a share of a constant's.
@@ -92,10 +94,14 @@ class Several(Composite):
         return Scored(rows.labels, estimates, weights=rows.weights, parts=parts)
 
     def score(self, metric: str, rows: Rows, estimates: Array) -> float:
-        if metric != "pinball_loss":
+        if metric == self.metric:
             return self.measure(metric, self.scored(rows, estimates))
-        amounts = (x for x in self._split(rows, estimates) if self.tasks[x[0]] == "regression")
-        return float(np.mean([part.score(metric, own, given) for _, part, own, given in amounts]))
+        scores = [
+            part.score(metric, own, given)
+            for index, (_, part, own, given) in enumerate(self._split(rows, estimates))
+            if len(own) and self._scores(index, metric)
+        ]
+        return float(np.mean(scores))
 
     def measure(self, metric: str, scored: Scored) -> float:
         labelled = [x for x in self._named() if len(scored.parts[x[1]].labels)]
@@ -104,8 +110,8 @@ class Several(Composite):
         scorable = (name for index, name, _ in labelled if self._scores(index, metric))
         return float(np.mean([score(metric, scored.parts[name]) for name in scorable]))
 
-    def evaluation(self) -> SeveralEvaluation:
-        return SeveralEvaluation({name: part.evaluation() for _, name, part in self._named()})
+    def evaluation(self) -> MultiHeadEvaluation:
+        return MultiHeadEvaluation({name: part.evaluation() for _, name, part in self._named()})
 
     def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
         def of_part(index: int, name: str, part: Supervised) -> Scorer:
@@ -148,7 +154,7 @@ class Several(Composite):
 
     def text_answers(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
         return _prefixed(
-            {x: y.text_answers(ops, self._own(x, answers)) for _, x, y in self._named()}
+            {x: y.text_answers(ops, _answers_of(x, y, answers)) for _, x, y in self._named()}
         )
 
     @property
@@ -163,14 +169,14 @@ class Several(Composite):
         parts = {}
         for index, name, part in self._named():
             own, known = self.labels_of(index, labels)
-            given = {x: y[known] for x, y in self._own(name, answers).items()}
+            given = {x: y[known] for x, y in _answers_of(name, part, answers).items()}
             kept = None if weights is None else weights[known]
             parts[name] = part.scored_answers(own[known], kept, given)
         return Scored(labels, np.empty(0), weights=weights, parts=parts)
 
     def prediction_columns(self, answers: Arrays) -> Arrays:
         return _prefixed(
-            {x: y.prediction_columns(self._own(x, answers)) for _, x, y in self._named()}
+            {x: y.prediction_columns(_answers_of(x, y, answers)) for _, x, y in self._named()}
         )
 
     def _named(self) -> list[tuple[int, str, Supervised]]:
@@ -183,10 +189,6 @@ class Several(Composite):
 
     def _with(self, heads: Iterator[Head]) -> Self:
         return replace(self, parts=[head for head in heads if isinstance(head, Supervised)])
-
-    def _own(self, name: str, answers: dict[str, T]) -> dict[str, T]:
-        keys = {f"{name}/{key}": key for key in self.by_prefix[f"{name}/"].answer_names}
-        return {keys[key]: answer for key, answer in answers.items() if key in keys}
 
     def _is_discrete(self, index: int) -> bool:
         return TASKS[list(self.tasks.values())[index]].target_kind == "categorical"
@@ -211,11 +213,16 @@ def _share(head: Supervised, scored: Scored) -> float:
     return score(head.metric, scored) / (head.score(head.metric, rows, constant) or 1)
 
 
+def _answers_of(name: str, head: Head, answers: dict[str, T]) -> dict[str, T]:
+    """One target's answers, without their prefix. Before calibration it has only some."""
+    return {x: answers[key] for x in head.answer_names if (key := f"{name}/{x}") in answers}
+
+
 def _prefixed(by_target: dict[str, dict[str, T]]) -> dict[str, T]:
     return {f"{name}/{key}": x for name, own in by_target.items() for key, x in own.items()}
 
 
-def head_of(schema: Schema, target: Target) -> Several:
+def head_of(schema: Schema, target: Target) -> MultiHead:
     heads = (head_for(schema.for_target(name), own) for name, own in target.targets.items())
     tasks = {name: own.task for name, own in target.targets.items()}
-    return Several(schema.span, [], tasks)._with(heads)
+    return MultiHead(schema.span, [], tasks)._with(heads)

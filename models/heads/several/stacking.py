@@ -25,7 +25,7 @@ def stacked(node: Node, estimates: Array, negatives: list[int], rows: Rows) -> t
     shape = 2 * len(negatives) + 1, len(negatives)
     stack = Stacked(node, negatives, estimates.shape[1], np.zeros(shape))
     terms = np.c_[stack.terms(ARRAYS, estimates), np.ones(len(rows))]
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.mean()
+    weights = np.ones(len(rows)) if (relative := rows.relative_weights) is None else relative
     for target, labels in enumerate(rows.labels.T):
         known = np.flatnonzero(~np.isnan(labels))
         known = known[:: 1 + len(known) // _MOST_ROWS]

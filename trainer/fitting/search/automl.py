@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
+from models.heads.composite import heads_of
 from models.heads.regression.medians import MeanAndMedian
 from models.learners.all_rows.stream import Stream
 from models.learners.all_rows.training_rows import TrainingRows
 from models.learners.fold_data import FoldData
-from models.learners.separately import data_of_parts
 from trainer.fitting.outcome import Outcome, concluded, fold_data, report_of
 from trainer.fitting.search.budget import Budget
 from trainer.fitting.search.executors import Executor, TimedExecutor, UntimedExecutor
@@ -139,7 +139,9 @@ def _affordable_folds(data: Data, files: TrialFiles, budget: Budget) -> FoldData
         folds = replace(folds, metric=folds.head.selection_metric(data.options, plan.validation))
     how = f"{len(plan.validation):,} of them" + f" in {len(plan.folds)} folds" * (files.folds > 1)
     logger.info(f"searching on {data.held_rows:,} rows, validating on {how}")
-    models = LARGEST_MEMBERS * (len(data_of_parts(folds)) if data.options.max_latency_ms else 1)
+    models = LARGEST_MEMBERS * (
+        len(heads_of(folds.supervised)) if data.options.max_latency_ms else 1
+    )
     return replace(folds, plan=plan, most_microseconds=1000 * latency / models)
 
 

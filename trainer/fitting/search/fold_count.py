@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from models.heads.composite import Composite
+from models.heads.composite import heads_of
 from models.learners.boosting import Boosting
 from models.learners.contract import TimeBudget
 from models.learners.fold_data import FoldData
@@ -50,8 +50,7 @@ def _seconds_a_fold(data: FoldData) -> float:
     """What one fold adds to a quick run of boosting, from the pace of its first rounds."""
     some = replace(data, plan=data.plan.first_folds(max(2, usable_cores())))
     settings = {"learning_rate": 0.04, "num_leaves": 32, "feature_fraction": 0.7, "rounds": 25}
-    head, parts = data.supervised, data_of_parts(some)
-    head = head.parts[0] if isinstance(head, Composite) else head
+    head, parts = heads_of(data.supervised)[0], data_of_parts(some)
     training = Boosting(settings).start(parts[0], head, 0)
     training.advance(TimeBudget(0))
     began = time.monotonic()

@@ -47,7 +47,9 @@ class EnsembleOfParts(Ensemble):
 
 
 class PartChooser:
-    """Like `Chooser`. Later parts may only add members that still fit beside the earlier ones'."""
+    """Chooses an ensemble for each part of a composite head.
+
+    Later parts may only add members that still fit beside the earlier ones'."""
 
     def __init__(self, head: Composite, metric: str, rows: Rows, *, final: bool) -> None:
         def error_of(index: int) -> SelectionError:
