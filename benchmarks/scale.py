@@ -21,7 +21,7 @@ SIZES = (200_000_000, 2_000_000_000)
 LIMIT = ["--memory_limit", "2GB"]
 
 
-def measured(*command: object, checkout: Path | None = None) -> tuple[str, str]:
+def measured(*command: object, checkout: Path | None = None, digits: int = 0) -> tuple[str, str]:
     """The seconds, and the most that the process and its children held resident together."""
     began, peak = time.monotonic(), 0
     with tempfile.TemporaryFile("w+") as log:
@@ -35,7 +35,7 @@ def measured(*command: object, checkout: Path | None = None) -> tuple[str, str]:
         if run.returncode:
             log.seek(0)
             raise RuntimeError(log.read())
-    return f"{time.monotonic() - began:.0f}", f"{peak / 1e9:.2f}"
+    return f"{time.monotonic() - began:.{digits}f}", f"{peak / 1e9:.2f}"
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from input_pipeline.cells.categories import Style
+from input_pipeline.forecasts.clock import Clock
 from input_pipeline.options import ColumnOptions, Kind
 from utils.errors import InputError
 from utils.formats import read_stamped
@@ -68,6 +69,36 @@ class Window(BaseModel):
     summaries: list[Column] = []
 
 
+class Forecasting(BaseModel):
+    """A model gives `horizon` steps of the `clock` from the `context` steps before them.
+
+    The first of the `seasons` is the main one. `leads` say how far each past-only column runs ahead
+    of the target, and `effects` have the factors of some `known` ones. A series with little history
+    borrows the `usual_level`, the `usual_change` as a share of its own level, or the `least_scale`.
+    `examples` are the numbers that learners see, and their label.
+    """
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    horizon: int
+    time_column: str
+    group_column: str | None = None
+    clock: Clock = Clock(unit="number", size=1)
+    fill_gaps: str = "unknown"
+    duplicates: str | None = None
+    context: int = 0
+    seasons: list[int] = [1]
+    calendar: list[str] = []
+    known: list[str] = []
+    static: list[str] = []
+    leads: dict[str, int] = {}
+    effects: dict[str, list[float]] = {}
+    usual_level: float = 0
+    usual_change: float = 0
+    least_scale: float = 1
+    examples: list[Column] = []
+
+
 class Schema(BaseModel):
     """`columns` are all of the first training file's, in its order."""
 
@@ -80,6 +111,7 @@ class Schema(BaseModel):
     na_values: list[str] = []
     date_format: str | None = None
     window: Window | None = None
+    forecasting: Forecasting | None = None
 
     @classmethod
     def read(cls, path: str) -> Self:
@@ -87,6 +119,16 @@ class Schema(BaseModel):
             return cls.model_validate(read_stamped(path))
         except ValidationError:
             raise InputError(f"{path} is not a job's schema.json.") from None
+
+    def with_plan(self, plan: Forecasting) -> Self:
+        return self.model_copy(update={"forecasting": plan})
+
+    def with_aliases(self) -> Self:
+        """With an alias for each input that lacks one, such as a target whose past is an input."""
+        kept = {column.name: column.alias for column in self.inputs if column.alias}
+        names = aliases([column.name for column in self.inputs], kept)
+        columns = [each.model_copy(update={"alias": names.get(each.name)}) for each in self.columns]
+        return self.model_copy(update={"columns": columns})
 
     def stored(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)
@@ -103,13 +145,15 @@ class Schema(BaseModel):
 
     @property
     def guide_columns(self) -> ColumnOptions:
-        """Those that order the rows of windows."""
-        names = {"time_column", "group_column"}
-        return ColumnOptions(**self.window.model_dump(include=names) if self.window else {})
+        """Those that order the rows, where an example has several."""
+        names, ordered = {"time_column", "group_column"}, self.window or self.forecasting
+        return ColumnOptions(**ordered.model_dump(include=names) if ordered else {})
 
     @property
     def example_shape(self) -> tuple[int, ...]:
         """The axes of each of an export's inputs, after the batch."""
+        if self.forecasting:
+            return (self.forecasting.context + self.forecasting.horizon,)
         return (self.window.size,) if self.window else ()
 
     @property
@@ -125,15 +169,20 @@ class Schema(BaseModel):
     @property
     def forecasts(self) -> bool:
         """Whether the label lies ahead, so that the target's own past is an input."""
-        return self.span > self.example_rows
+        return bool(self.forecasting or (self.window and self.window.horizon))
 
     @property
     def past_target(self) -> tuple[Column, int]:
         """A forecast's target, and its place among the categories or among the numbers."""
         column = self.with_role("target")
         assert column
-        kinds: Any = ["categorical"] if column.kind == "categorical" else ["numeric", "datetime"]
-        return column, self.features(*kinds).index(column)
+        return column, self.place_of(column.name)
+
+    def place_of(self, name: str) -> int:
+        """A feature's place among the categories, or among the numbers."""
+        is_category = self.named(name).kind == "categorical"
+        kinds: tuple[Kind, ...] = ("categorical",) if is_category else ("numeric", "datetime")
+        return [column.name for column in self.features(*kinds)].index(name)
 
     def features(self, *kinds: Kind) -> list[Column]:
         """The columns that the model uses, or those of them with these kinds."""

@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 
 from input_pipeline.exposure import Exposure
+from input_pipeline.forecasts.features import FRAME, StepFeatures, category_columns
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
-from input_pipeline.schema import Schema, Window
+from input_pipeline.schema import Forecasting, Schema, Window
 from input_pipeline.values import Values
 from input_pipeline.windows.gathered import Windows
 from input_pipeline.windows.history import History
@@ -27,6 +28,7 @@ class Transform:
     """
 
     rowwise = True
+    examples_a_request = 1
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -35,9 +37,13 @@ class Transform:
         """The examples whose rows lie end to end in `rows`."""
         return rows
 
-    def newest(self, rows: Values[T]) -> Values[T]:
-        """The last of each example's rows."""
-        return rows
+    def views(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
+        """The examples, and what a head sees of each: as a rule, the last of its rows."""
+        return self(ops, rows), rows
+
+    def by_request(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
+        """The examples' answers, with one entry for each of an export's requests."""
+        return answers
 
     def labelled(self, rows: Rows, source: str) -> Rows:
         """The examples to train on or to score, from the rows of the table named `source`."""
@@ -93,9 +99,10 @@ class WindowTransform(Transform):
         texts = [text[size - 1 :: size] for text in rows.texts]
         return self._lags(ops, Values(numbers, categories, texts))
 
-    def newest(self, rows: Values[T]) -> Values[T]:
+    def views(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
         last = slice(self._window.size - 1, None, self._window.size)
-        return Values(rows.numbers[last], rows.categories[last], [x[last] for x in rows.texts])
+        newest = Values(rows.numbers[last], rows.categories[last], [x[last] for x in rows.texts])
+        return self(ops, rows), newest
 
     def labelled(self, rows: Rows, source: str) -> Rows:
         """Each full window with a label, in the order of time. All else is its label's row's."""
@@ -127,11 +134,38 @@ class WindowTransform(Transform):
         return ends, own
 
 
+class ForecastTransform(Transform):
+    """Each window of history and steps ahead makes an example for each of those steps."""
+
+    rowwise = False
+
+    def __init__(self, schema: Schema, plan: Forecasting) -> None:
+        self._source, self.examples_a_request = schema, plan.horizon
+        columns = [*plan.examples, *category_columns(schema)]
+        self.schema = schema.model_copy(update={"columns": columns, "forecasting": None})
+
+    def __call__(self, ops: Ops[T], rows: Values[T]) -> Values[T]:
+        return self.views(ops, rows)[0]
+
+    def views(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
+        framed = StepFeatures(ops, self._source, rows).values()
+        return replace(framed, numbers=framed.numbers[:, :-FRAME]), framed
+
+    def by_request(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
+        steps = self.examples_a_request
+        return {
+            name: ops.reshape(own, [ops.count(own) // steps, steps, -1][: own.ndim + 1])
+            for name, own in answers.items()
+        }
+
+
 def _batches(count: int, most: int) -> list[slice]:
     return [slice(start, start + most) for start in range(0, count, most)]
 
 
 def transform_of(schema: Schema) -> Transform:
+    if schema.forecasting:
+        return ForecastTransform(schema, schema.forecasting)
     if exposure := Exposure.of(schema):
         return ExposureTransform(schema, exposure)
     return WindowTransform(schema, schema.window) if schema.window else Transform(schema)

@@ -82,7 +82,7 @@ class Examples(Protocol):
         """All of them at once."""
 
     def newest(self) -> Values:
-        """The newest of the table's rows in each example."""
+        """What a head sees of each example: as a rule, the newest of its rows."""
 
     def source_rows(self) -> Values:
         """The table's rows that each example is made of, end to end."""

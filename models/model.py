@@ -33,9 +33,9 @@ class Model(Frozen):
     def answers(self, ops: Ops[T], rows: Values[T]) -> dict[str, T]:
         """The export's outputs, for the examples whose rows lie end to end in `rows`."""
         transform = transform_of(self.schema)
-        estimates = self.body(Inputs(ops, transform(ops, rows)))
-        answers = self.head.answers(Inputs(ops, transform.newest(rows)), estimates)
-        return answers | self.head.text_answers(ops, answers)
+        examples, newest = transform.views(ops, rows)
+        answers = self.head.answers(Inputs(ops, newest), self.body(Inputs(ops, examples)))
+        return transform.by_request(ops, answers | self.head.text_answers(ops, answers))
 
     def points(self, ops: Ops[T], rows: Values[T]) -> T:
         """The same examples in the body's embedding."""
@@ -50,8 +50,7 @@ class Model(Frozen):
     def scored(self, rows: Rows, estimates: Array) -> Scored:
         """The rows with the answers that these estimates give."""
         answers = self.head.answers(Inputs(ARRAYS, rows.values.newest()), estimates)
-        rows = self.head.observed(rows)
-        return self.head.scored_answers(rows.labels, rows.weights, answers)
+        return self.head.scored_rows(rows, answers)
 
     def save(self, path: str) -> None:
         description, arrays = described(self)

@@ -44,7 +44,7 @@ class ModelOptions(Options):
         "followed by classifier or regressor; or FILE.py:FUNCTION for your own Keras model.",
     )
     task_type: Annotated[str, BeforeValidator(one_of(TASKS))] | None = option(
-        None, "classification, regression or clustering. Default: from --name, else the target."
+        None, f"{', '.join(TASKS)}. Default: from --name, else the target."
     )
     condition: Text | None = option(
         None, "The positive label, as the file spells it. All other labels become one class."

@@ -55,6 +55,10 @@ class Estimator:
         """The columns of `tabkiln predict`."""
         return self._loaded().predict(data, **self._reading())
 
+    def forecast(self, history: Data, future: Data | None = None) -> "pd.DataFrame":
+        """The columns of `tabkiln forecast`."""
+        return self._loaded().forecast(history, future, **self._reading())
+
     def explain(self, data: Data) -> "pd.DataFrame":
         """The columns of `tabkiln explain`."""
         return self._loaded().explain(data, **self._reading())

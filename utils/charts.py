@@ -24,6 +24,7 @@ _STYLE: Any = {
     "text.usetex": False,
     "font.family": "sans-serif",
     "font.size": 9,
+    "date.converter": "concise",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-4, 6),
@@ -72,6 +73,18 @@ def scatter(title: str, caption: str, x: str, y: str, points: Line, slope: float
     return _chart(title, caption, x, y, draw)
 
 
+def banded(title: str, caption: str, known: Line, bands: Sequence[tuple[Array, ...]]) -> Chart:
+    """A wide chart over time. Each band has its times, low ends, middles and high ends."""
+
+    def draw(axes: "Axes") -> None:
+        axes.plot(*known, color="#777", lw=1)
+        for times, low, middle, high in bands:
+            axes.fill_between(times, low, high, color=COLOURS[0], alpha=0.25, lw=0)
+            axes.plot(times, middle, color=COLOURS[0], lw=1.2, marker="o" * (len(times) < 15), ms=3)
+
+    return _chart(title, caption, "", "amount", draw, width=5.4)
+
+
 def histogram(title: str, caption: str, x: str, values: Array) -> Chart:
     def draw(axes: "Axes") -> None:
         axes.stairs(*np.histogram(values, 40), fill=True, color=COLOURS[0])
@@ -79,13 +92,15 @@ def histogram(title: str, caption: str, x: str, values: Array) -> Chart:
     return _chart(title, caption, x, "rows", draw)
 
 
-def _chart(title: str, caption: str, x: str, y: str, draw: Callable[["Axes"], None]) -> Chart:
+def _chart(
+    title: str, caption: str, x: str, y: str, draw: Callable[["Axes"], None], width: float = 3.6
+) -> Chart:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     with rc_context(_STYLE):
-        figure = Figure((3.6, 2.9))
-        axes = figure.add_axes((0.21, 0.16, 0.75, 0.78), xlabel=x, ylabel=y)
+        figure = Figure((width, 2.9))
+        axes = figure.add_axes((0.756 / width, 0.16, 1 - 0.9 / width, 0.78), xlabel=x, ylabel=y)
         axes.locator_params(nbins=5)
         draw(axes)
         figure.savefig(image := io.BytesIO(), format="svg", metadata=dict.fromkeys(_METADATA))

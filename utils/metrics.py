@@ -19,7 +19,7 @@ class Scored:
     `estimates` are probabilities, predictions or distances to the centres. `decisions` are the
     chosen class ids. `weights` of None counts each row once. `bounds` are the intervals' ends,
     `quantiles` the predictions by level, and `power` is the Tweedie deviance's. Several
-    targets have their own rows as `parts`.
+    targets have their own rows as `parts`. `about` holds what else a head needs of each row.
     """
 
     labels: Array
@@ -30,6 +30,7 @@ class Scored:
     quantiles: dict[float, Array] = field(default_factory=dict)
     power: float = 1.5
     parts: dict[str, "Scored"] = field(default_factory=dict)
+    about: dict[str, Array] = field(default_factory=dict)
 
     def mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.weights))

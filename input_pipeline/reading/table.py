@@ -28,7 +28,8 @@ class Table:
     """`data` is a path, several paths, a pandas frame or a Dask frame.
 
     `usual_names` are a headerless training file's columns. A CSV file whose first row holds none
-    of them is taken to have no header either, with or without the `targets`' cells.
+    of them is taken to have no header either, with or without the `targets`' cells. Messages
+    call a frame by its `name`.
     """
 
     def __init__(
@@ -38,13 +39,14 @@ class Table:
         *,
         usual_names: Sequence[str] = (),
         targets: Sequence[str] = (),
+        name: str | None = None,
     ) -> None:
         self.headerless = options.column_names is not None
         self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
         self._options = options = workers.fitted(options)
         self.block_size, self._stamps = options.block_size, dict[str, object]()
         if hasattr(data, "columns") and hasattr(data, "iloc"):
-            sources: list[Source] = [Frame(data, options.decimal)]
+            sources: list[Source] = [Frame(data, options.decimal, name)]
         else:
             given = _names_in(options.column_names) if options.column_names else None
             files = paths.expand(_arguments(data))

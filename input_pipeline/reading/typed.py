@@ -92,8 +92,8 @@ class ParquetFile(_TypedSource):
 class Frame(_TypedSource):
     """A pandas or Dask frame."""
 
-    def __init__(self, frame: Any, decimal: str | None) -> None:
-        super().__init__("the data frame", list(frame.columns), decimal)
+    def __init__(self, frame: Any, decimal: str | None, name: str | None = None) -> None:
+        super().__init__(name or "the data frame", list(frame.columns), decimal)
         self._frame = frame
 
     def _batches(self, count: int) -> Iterator[list[pa.Array]]:

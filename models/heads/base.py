@@ -170,6 +170,10 @@ class Head(Frozen):
         """The size of a usual estimate's variation."""
         return 1.0
 
+    def scored_rows(self, rows: Rows, answers: Arrays) -> Scored:
+        rows = self.observed(rows)
+        return self.scored_answers(rows.labels, rows.weights, answers)
+
     def scored_answers(self, labels: Array, weights: Array | None, answers: Arrays) -> Scored:
         estimates, decisions = (answers[name] for name in self.answer_names)
         return Scored(labels, estimates, decisions, weights)
@@ -209,6 +213,13 @@ class Supervised(Head):
     """A head with labels to learn. `span` is how many neighbouring examples count as one."""
 
     span: int
+
+    constant_meaning: ClassVar[str] = "It uses no column."
+
+    @property
+    def rules(self) -> dict[str, int]:
+        """The places of the examples' numbers that are predictions in themselves, by name."""
+        return {}
 
     @property
     def units(self) -> int:

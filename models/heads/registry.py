@@ -18,7 +18,7 @@ class Task:
 
     The first of the `metrics` is the default. A task without a `target_kind` has no target.
     `flags` affect no other task. `goals` are flags that only this task can meet, and so imply it,
-    each with the reason.
+    each with the reason. It takes the networks of the task that it `learns_as`, too.
     """
 
     metrics: tuple[str, ...]
@@ -26,6 +26,7 @@ class Task:
     flags: tuple[str, ...] = ()
     goals: dict[str, str] = field(default_factory=dict)
     default_model: str = "auto"
+    learns_as: str | None = None
 
 
 # Each loss of a regression, and the metric that it implies.
@@ -55,6 +56,15 @@ TASKS = {
         "numeric",
         ("tweedie_power", "interval_level"),
         dict.fromkeys(("objective", "exposure_column", "quantiles"), "is for amounts"),
+    ),
+    "forecasting": Task(
+        ("quantile_loss", "mase", "wape", "mae", "rmse"),
+        "numeric",
+        goals=dict.fromkeys(
+            ("known_columns", "frequency", "fill_gaps", "duplicates", "quantiles"),
+            "is for forecasts",
+        ),
+        learns_as="regression",
     ),
     "clustering": Task(("inertia",), None, default_model="kmeanscluster"),
 }

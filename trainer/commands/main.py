@@ -19,6 +19,7 @@ COMMANDS = {
     "demo": "Train on a built-in table, then show a few predictions.",
     "profile": "Show a table's rows, column kinds and statistics.",
     "predict": "Write an export's predictions, in input order.",
+    "forecast": "Write the steps ahead of each series, with quantiles.",
     "evaluate": "Score an export on labelled rows.",
     "explain": "Write each column's contribution to each prediction.",
     "prepare": "Copy shards, filtered or subsampled by label.",

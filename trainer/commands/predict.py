@@ -1,13 +1,16 @@
 """`tabkiln predict`."""
 
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from input_pipeline.options import ReadOptions
 from trainer.commands.flags import Parser
 from utils.errors import InputError
 from utils.options import Options, Text, option
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class Output(Options):
@@ -52,18 +55,28 @@ def write_answers(command: str, arguments: Sequence[str]) -> None:
     model, files, flags = read_arguments(command, [Output], arguments)
     options = _Options.parse(flags)
 
-    from trainer.scoring.writers import output_format, write_parts, write_tables
-    from utils.storage import absolute
-
-    output_format(options.output)
-    if options.output and absolute(options.output) in map(absolute, files):
-        raise InputError(f"--output {options.output} is also an input. Name another file.")
+    require_output(options, files)
 
     from trainer.scoring.batch import open_for_files, predictions
     from trainer.scoring.shapley import explanations
 
     answers = explanations if command == "explain" else predictions
-    tables = answers(open_for_files(model, files, options), files, options)
+    write_output(answers(open_for_files(model, files, options), files, options), options)
+
+
+def require_output(options: Output, inputs: Sequence[str]) -> None:
+    """That it has a known format, and would replace none of the inputs."""
+    from trainer.scoring.writers import output_format
+    from utils.storage import absolute
+
+    output_format(options.output)
+    if options.output and absolute(options.output) in map(absolute, inputs):
+        raise InputError(f"--output {options.output} is also an input. Name another file.")
+
+
+def write_output(tables: Iterable["pa.Table"], options: Output) -> None:
+    from trainer.scoring.writers import write_parts, write_tables
+
     if options.output and "*" in os.path.basename(options.output):
         write_parts(tables, options.output, escape_formulas=options.escape_formulas)
     else:

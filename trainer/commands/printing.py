@@ -30,9 +30,10 @@ def metrics_text(report: dict[str, Any], beside: dict[str, dict[str, Any]] | Non
             for name, own in targets.items()
         )
         return "\n".join(f"{shown(x)}:\n{text}" for x, text in zip(targets, texts, strict=True))
-    columns = [_flat(each) for each in (report, *(beside or {}).values())]
+    beside = beside or {x: report[x] for x in ["seasonal_naive"] if x in report}
+    columns = [_flat(each) for each in (report, *beside.values())]
     rows = [[name, *(column.get(name) for column in columns)] for name in columns[0]]
-    heading = ["", "model", *(name.replace("_", " ") for name in beside or ())]
+    heading = ["", "model", *(name.replace("_", " ") for name in beside)]
     text = aligned([heading, *rows] if beside else rows, "  ")
     classes = report.get("per_class", {})
     if not 0 < len(classes) <= _MOST_CLASSES_SHOWN:

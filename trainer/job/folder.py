@@ -15,6 +15,7 @@ from input_pipeline.schema import Schema
 from models.heads.options import DecisionOptions
 from models.options import ModelOptions
 from trainer.job.host import Host
+from trainer.job.option_groups import ForecastOptions
 from trainer.job.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
@@ -27,6 +28,7 @@ _DEFINING = (
     *("batch_size", "lr_schedule", "lr_rate_decay", "warmup_steps", "seed", "metric", "eval_steps"),
     *("accumulate_steps", "class_balance", "window", "horizon", "candidates"),
     *("objective", "tweedie_power", "quantiles", "increasing", "decreasing"),
+    *ForecastOptions.model_fields,
 )
 _BUDGETS = ("num_epochs", "train_steps", "time_limit", "max_trials")
 # A finished job that differs in one of these goes on, and exports again.

@@ -69,6 +69,10 @@ class TrainKeywords(ReadKeywords, total=False):
     learning_rate: float | None
     l1: float | None
     l2: float | None
+    known_columns: Text | Sequence[Text] | None
+    frequency: Text | None
+    fill_gaps: str | None
+    duplicates: str | None
     window: int | None
     horizon: int | None
     shot_bounds: int | Sequence[int] | str | None

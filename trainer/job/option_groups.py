@@ -10,7 +10,7 @@ from models.heads.registry import TASKS
 from utils.options import Options, Text, Texts, one_of, option
 from utils.own_metric import OwnMetric
 
-METRIC_NAMES = [metric for task in TASKS.values() for metric in task.metrics]
+METRIC_NAMES = list(dict.fromkeys(metric for task in TASKS.values() for metric in task.metrics))
 _SCHEDULES = ("constant", "exponential", "linear", "cosine")
 _BALANCES = ("none", "adjust", "reweight", "resample")
 _STRATEGIES = ("mirrored", "multi_worker")
@@ -80,7 +80,25 @@ class WindowOptions(Options):
     """Windows"""
 
     window: int | None = option(None, "Make each example the last this many rows.", ge=1)
-    horizon: int = option(0, "Take the label from this many rows after a window's last.", ge=0)
+    horizon: int = option(
+        0, "The steps to forecast. With --window, the rows from its last to the label.", ge=0
+    )
+
+
+class ForecastOptions(Options):
+    """Forecasting"""
+
+    known_columns: Texts = option((), "Columns whose values are known for the steps ahead.")
+    frequency: Text | None = option(
+        None,
+        "The step, as a pandas alias such as h, D, B, W or MS, or a number. Default: inferred.",
+    )
+    fill_gaps: Annotated[str, BeforeValidator(one_of(["unknown", "zero"]))] = option(
+        "unknown", "What the target is at a step without a row: unknown or zero."
+    )
+    duplicates: Annotated[str, BeforeValidator(one_of(["sum", "mean"]))] | None = option(
+        None, "How to join a series' rows of one step: sum or mean. Default: refuse them."
+    )
 
 
 class LoopOptions(Options):
@@ -151,7 +169,7 @@ class JobOptions(Options):
     metric: Annotated[str, PlainValidator(_metric), PlainSerializer(str)] | None = option(
         None,
         f"What to select by: {', '.join(METRIC_NAMES)}; or FILE.py:FUNCTION for your own. "
-        "Default: log_loss, the objective's, or inertia.",
+        "Default: log_loss, the objective's, quantile_loss or inertia.",
     )
     export_dir: Text | None = option(None, "Where exports go. Default: export/ in the job folder.")
     export_format: Annotated[str, BeforeValidator(one_of(["JSON", "CSV"]))] = option(

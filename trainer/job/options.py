@@ -15,6 +15,7 @@ from trainer.job.option_groups import (
     METRIC_NAMES,
     BalanceOptions,
     DataOptions,
+    ForecastOptions,
     JobOptions,
     LoopOptions,
     SearchOptions,
@@ -32,6 +33,11 @@ _FOR_ONE_TARGET = (
     "window", "condition", "n_classes", "class_balance", "keep_labels", "drop_labels",
     "exposure_column", "increasing", "decreasing",
 )  # fmt: skip
+_NOT_FOR_FORECASTS = (
+    "window", "eval_csv_path", "split_column", "weight_column", "key_column", "keep_labels",
+    "drop_labels", "increasing", "decreasing",
+)  # fmt: skip
+_LONGEST_HORIZON = 2000
 
 
 class TrainOptions(
@@ -43,6 +49,7 @@ class TrainOptions(
     MonotoneOptions,
     BalanceOptions,
     WindowOptions,
+    ForecastOptions,
     ModelOptions,
     SearchOptions,
     LoopOptions,
@@ -130,14 +137,13 @@ class TrainOptions(
         task, flag = self.task, "--candidates" if self.searches and self.candidates else "--name"
         each_its_own = self.target_names[1:] and not task
         for name in self.networks or [self.name]:
-            if not each_its_own and task != (
-                registry.family(name).task or (task if self.has_target else None)
-            ):
+            suits = registry.family(name).task or (task if self.has_target else None)
+            if not each_its_own and suits not in (task, task and (TASKS[task].learns_as or task)):
                 raise ValueError(f"{flag} {name} is no model for {task}. Change it or --task_type.")
         if self.has_target and self.target_var is None:
             raise ValueError("--target_var is required: name the column to predict.")
         for goals in (TASKS[name].goals for name in TASKS if task and name != task):
-            for goal in self.given(goals):
+            for goal in self.given(x for x in goals if x not in TASKS[str(task)].goals):
                 raise ValueError(f"--{goal} {goals[goal]}, but the task is {task}. Leave it out.")
         if isinstance(self.metric, OwnMetric) and not self.has_target:
             raise ValueError("a --metric of your own needs labels, and clustering has none.")
@@ -171,9 +177,12 @@ class TrainOptions(
                 raise ValueError(f"--{first} and --{second} both name {column!r}.")
         if (self.keep_labels or self.drop_labels) and not self.has_target:
             raise ValueError("Clustering has no labels to filter by. Use tabkiln prepare first.")
-        if not self.window and (self.horizon or "mixer" in self.networks):
-            mixer = "--candidates mixer" if self.searches else "--name mixer"
-            raise ValueError(f"{'--horizon' if self.horizon else mixer} needs a --window.")
+        if not self.window and self.horizon and self.task != "forecasting":
+            raise ValueError("--horizon needs a --window, or --task_type forecasting.")
+        if not self.window and "mixer" in self.networks:
+            raise ValueError(
+                f"--{'candidates' if self.searches else 'name'} mixer needs a --window."
+            )
         if self.window and self.exposure_column:
             raise ValueError("--exposure_column cannot go with --window. Divide the target by it.")
         if self.horizon and not self.has_target:
@@ -195,6 +204,28 @@ class TrainOptions(
         for flag in self.given(MonotoneOptions.model_fields):
             for obstacle in (words for words, given in obstacles.items() if given):
                 raise ValueError(f"--{flag} cannot be promised with {obstacle}.")
+        return self
+
+    @model_validator(mode="after")
+    def _can_forecast(self) -> Self:
+        if self.implied_task != "forecasting":
+            return self
+        for flag in self.given(_NOT_FOR_FORECASTS):
+            raise ValueError(f"--{flag} cannot go with forecasting. Leave it out.")
+        if self.target_names[1:]:
+            raise ValueError("forecasting takes one --target_var. Train a job for each.")
+        for flag in (x for x in ("time_column", "horizon") if not getattr(self, x)):
+            raise ValueError(f"forecasting needs --{flag}.")
+        if self.horizon > _LONGEST_HORIZON:
+            raise ValueError(
+                f"--horizon is at most {_LONGEST_HORIZON:,}. Use a longer --frequency."
+            )
+        if self.time_column == self.group_column:
+            raise ValueError(f"--time_column and --group_column both name {self.time_column!r}.")
+        if self.target_var in self.known_columns:
+            raise ValueError(f"--known_columns names {self.target_var!r}, which is the target.")
+        for name in {self.time_column, *self.known_columns} & set(self.to_drop):
+            raise ValueError(f"--to_drop names {name!r}, which the forecast needs.")
         return self
 
     @model_validator(mode="after")

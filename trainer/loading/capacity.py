@@ -38,7 +38,7 @@ def capacity_for(
             f"{options.job_dir} holds a job that keeps more rows in memory than these limits "
             "allow. Raise --memory_limit, or pass --overwrite to start afresh."
         )
-    streams = options.searches and not schema.window
+    streams = options.searches and not schema.example_shape
     return earlier or (_sample(options, examples, target) if streams else most)
 
 

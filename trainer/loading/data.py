@@ -83,7 +83,7 @@ def load_data(
     with clock.stage("profile"):
         tables = Tables.open(options, source, eval_source)
     settler = Settler(tables.training, options, getattr(source, "dtypes", {}), earlier, clock)
-    splits = (read_windows if options.window else _read_rows)(settler, tables, rules, capacity)
+    splits = _reader(options)(settler, tables, rules, capacity)
     if not splits.training.offered:
         raise InputError(f"no labelled row has 'train' in the column {options.split_column!r}.")
     with clock.stage("read"):
@@ -122,6 +122,14 @@ def load_data(
         sample=sample,
         facts=facts,
     )
+
+
+def _reader(options: TrainOptions) -> Callable[..., Splits]:
+    if options.task == "forecasting":
+        from trainer.loading.forecasts import read_forecasts  # It needs pandas and SciPy.
+
+        return read_forecasts
+    return read_windows if options.window else _read_rows
 
 
 def _read_rows(

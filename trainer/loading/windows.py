@@ -14,7 +14,7 @@ from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
 from input_pipeline.row_reader import RowReader, guides
 from input_pipeline.rows import TEST, TRAIN, VALIDATION, Rows
-from input_pipeline.schema import Column, Schema, Window, aliases
+from input_pipeline.schema import Column, Schema, Window
 from input_pipeline.splits.folds import holdout_start, marks_by_time
 from input_pipeline.splits.plan import SplitRules
 from input_pipeline.transform import transform_of
@@ -83,12 +83,7 @@ def read_windows(
 
 
 def _with_window(schema: Schema, window: Window) -> Schema:
-    """With a horizon the target becomes an input, and so needs an alias."""
-    kept = {column.name: str(column.alias) for column in schema.inputs}
-    schema = schema.model_copy(update={"window": window})
-    names = aliases([column.name for column in schema.inputs], kept)
-    columns = [each.model_copy(update={"alias": names.get(each.name)}) for each in schema.columns]
-    return schema.model_copy(update={"columns": columns})
+    return schema.model_copy(update={"window": window}).with_aliases()
 
 
 def _cut(options: TrainOptions, tables: Tables, schema: Schema, rules: SplitRules) -> Cut | None:

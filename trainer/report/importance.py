@@ -10,6 +10,7 @@ from trainer.scoring.references import reference_rows, request_for
 from utils.arrays import Array, Arrays
 
 _MOST_COLUMNS = 1000  # The work grows with their square.
+_MOST_SOURCE_ROWS = 100_000
 _SECONDS, _MOST_ROWS, _ANSWERS_A_ROUND = 0.6, 1000, 2000
 
 
@@ -22,7 +23,8 @@ def importance(export: Export, rows: Rows, among: int = 1) -> tuple[dict[str, fl
     schema, columns = export.schema, export.schema.features()
     if len(columns) > _MOST_COLUMNS:
         return dict.fromkeys((column.name for column in columns), 0), 0
-    order = np.resize(np.random.default_rng(0).permutation(len(rows)), _MOST_ROWS)
+    most = max(1, min(_MOST_ROWS, _MOST_SOURCE_ROWS // schema.example_rows))
+    order = np.resize(np.random.default_rng(0).permutation(len(rows)), most)
     both = request_for(schema, rows.values.take(order)), reference_rows(schema, len(order))
     step = max(1, _ANSWERS_A_ROUND // (1 + schema.example_rows // 10) // len(columns) // among)
     sums, done, deadline = np.zeros(len(columns)), 0, time.monotonic() + _SECONDS / among

@@ -54,6 +54,10 @@ def answer_tables(
 def evaluate(
     export: Export, data: Data, options: ReadOptions, shot_bounds: tuple[int, ...] = ()
 ) -> Report:
+    if export.schema.forecasting:
+        from trainer.scoring import forecasts  # It needs pandas.
+
+        return forecasts.evaluate(export, data, options)
     bounds = {"shot_bounds": shot_bounds} if shot_bounds else {}
     parts = {name: own.model_copy(update=bounds) for name, own in export.target.targets.items()}
     target = export.target.model_copy(update=bounds | {"targets": parts})

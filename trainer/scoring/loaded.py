@@ -11,7 +11,7 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
 from trainer.export.opening import open_export
 from trainer.job.keywords import ReadKeywords
-from trainer.scoring import batch, shapley
+from trainer.scoring import batch, forecasts, shapley
 from utils.options import lists_keywords
 
 Metrics = dict[str, Any]  # Numbers by name, and nested objects for classes and clusters.
@@ -31,6 +31,19 @@ class Model:
         """The columns of `tabkiln predict`. A pandas frame keeps its index and its keys."""
         tables = batch.predictions(self._export, data, ReadOptions.parse(reading))
         return self._frame(tables, data, "prediction")
+
+    @lists_keywords
+    def forecast(
+        self, history: Data, future: Data | None = None, **reading: Unpack[ReadKeywords]
+    ) -> pd.DataFrame:
+        """The columns of `tabkiln forecast`. A pandas frame's series and times keep their types."""
+        (table,) = forecasts.forecasts(self._export, history, ReadOptions.parse(reading), future)
+        answers, guides = table.to_pandas(), self._export.schema.guide_columns
+        names = (name for name in (guides.group_column, guides.time_column) if name)
+        for own, name in zip(answers.columns, names, strict=False):
+            if isinstance(history, pd.DataFrame) and name in history:
+                answers[own] = _typed_like(history[name], answers[own])
+        return answers
 
     @lists_keywords
     def explain(self, data: Data, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
@@ -57,6 +70,17 @@ class Model:
             if key and key.name in data:
                 answers[answers.columns[0]] = data[key.name].array
         return answers
+
+
+def _typed_like(given: pd.Series, texts: pd.Series) -> pd.Series:
+    """Texts as the times or numbers that the given column holds, so that the two can be joined."""
+    kind = (given.cat.categories if given.dtype == "category" else given).dtype.kind
+    if kind != "M":
+        return pd.to_numeric(texts) if kind in "iuf" else texts
+    times = pd.to_datetime(texts)
+    if times.dt.tz:
+        return times.dt.tz_convert(given.dt.tz)
+    return times.dt.tz_localize(given.dt.tz, ambiguous=True, nonexistent="shift_forward")
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from input_pipeline.schema import Column, Schema
-from input_pipeline.values import Examples, category_keys, iso_dates
+from input_pipeline.values import Examples, Values, category_keys, iso_dates
 from utils.arrays import Array, Arrays
 
 
@@ -24,24 +26,27 @@ def reference_rows(schema: Schema, count: int) -> Arrays:
 
 def request_for(schema: Schema, examples: Examples) -> Arrays:
     """Inputs of the `json` signature that read as these examples."""
-    values, rows = examples.source_rows(), reference_rows(schema, len(examples))
+    return inputs_of(schema, examples.source_rows())
+
+
+def inputs_of(schema: Schema, values: Values) -> Arrays:
+    """The same for the examples whose rows lie end to end in `values`."""
     found = [
         _numbers(*each)
         for each in zip(schema.features("numeric", "datetime"), values.numbers.T, strict=True)
     ]
     for column, keys in zip(schema.features("categorical"), values.categories.T, strict=True):
-        spellings = dict(
-            zip(category_keys(column, column.spellings).tolist(), column.spellings, strict=True)
-        )
-        found.append(_texts([spellings.get(key, "an unseen category") for key in keys.tolist()]))
+        places = pc.index_in(keys, pa.array(category_keys(column, column.spellings))).fill_null(-1)
+        found.append(_texts([*column.spellings, "an unseen category"])[places.to_numpy()])
     found += [_texts(text.to_pylist()) for text in values.texts]
     columns = [
         x
         for kinds in (("numeric", "datetime"), ["categorical"], ["text"])
         for x in schema.features(*kinds)
     ]
-    shape = (-1, *schema.example_shape)
-    return rows | {str(x.alias): own.reshape(shape) for x, own in zip(columns, found, strict=True)}
+    given = dict(zip((column.name for column in columns), found, strict=True))
+    blank, shape = np.full(len(values), "", object), (-1, *schema.example_shape)
+    return {str(x.alias): given.get(x.name, blank).reshape(shape) for x in schema.inputs}
 
 
 def _texts(texts: Sequence[str]) -> Array:
@@ -49,7 +54,10 @@ def _texts(texts: Sequence[str]) -> Array:
 
 
 def _numbers(column: Column, numbers: Array) -> Array:
-    return numbers if column.kind == "numeric" else _texts(iso_dates(numbers, "us").tolist())
+    if column.kind == "numeric":
+        return numbers
+    times = pa.array(numbers).dictionary_encode()
+    return _texts(iso_dates(times.dictionary.to_numpy(), "us").tolist())[times.indices.to_numpy()]
 
 
 def _values(column: Column, count: int, rows: int) -> Array:

@@ -21,6 +21,7 @@ from input_pipeline.transform import Transform, transform_of
 from trainer.export.export import Export, count_rows
 from trainer.export.requests import json_request
 from utils.arrays import Array, Arrays
+from utils.errors import InputError
 from utils.log import notice
 
 Result = TypeVar("Result")
@@ -93,7 +94,9 @@ def over_requests(
     labelled: bool = False,
 ) -> Iterator[Result]:
     """The function's results in input order, then notices. `labelled` takes only such rows."""
-    schema, transform = _schema(export, options), transform_of(export.schema)
+    if export.schema.forecasting:
+        raise InputError(f"{export.path} forecasts whole series, not rows. Use forecast.")
+    schema, transform = schema_for(export, options), transform_of(export.schema)
     table, target = _open(export, data, options, labelled), export.target if labelled else None
     read = partial(_read, schema, target, function if transform.rowwise else None)
     # Many classes' probabilities outweigh the text.
@@ -138,7 +141,7 @@ def _open(export: Export, data: Data, options: ReadOptions, labelled: bool) -> T
     return table
 
 
-def _schema(export: Export, options: ReadOptions) -> Schema:
+def schema_for(export: Export, options: ReadOptions) -> Schema:
     """The stored rules, with what the user says of these files."""
     schema = export.schema
     markers = [*schema.na_values, *options.na_values]

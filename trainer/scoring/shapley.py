@@ -109,7 +109,9 @@ def explanations(export: Export, data: Data, options: ReadOptions) -> Iterator[p
 
 
 def explainers_of(export: Export) -> dict[str, Explainer]:
-    """One for each target, by what the names of its answers begin with."""
+    """One for each target, by what the names of its answers begin with. A forecast has none."""
+    if export.schema.forecasting:
+        return {}
     return {prefix: Explainer(own) for prefix, own in export.by_prefix().items()}
 
 

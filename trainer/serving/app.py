@@ -19,7 +19,7 @@ from swagger_ui_bundle import swagger_ui_path
 from trainer.serving import descriptions
 from trainer.serving.batcher import Batcher
 from trainer.serving.csv_bodies import from_csv
-from trainer.serving.requests import TooLarge, require_signature
+from trainer.serving.requests import TooLarge, parsed, require_signature
 from trainer.serving.versions import Served, Versions
 from utils.arrays import Arrays
 from utils.errors import InputError
@@ -38,11 +38,13 @@ def application(versions: Versions, most_bytes: int) -> Starlette:
     )
     routes = [Route(path, api.predict, methods=["POST"]) for path in {predict, "/predict"}]
     routes += [Route("/explain", api.explain, methods=["POST"])]
+    routes += [Route("/forecast", api.forecast, methods=["POST"])]
     routes += [Route(path, api.status) for path in {health, "/health"}]
     for model in ("/v1/models/{name}/versions/{version}", "/v1/models/{name}"):
         routes += [
             Route(f"{model}:predict", api.predict, methods=["POST"]),
             Route(f"{model}:explain", api.explain, methods=["POST"]),
+            Route(f"{model}:forecast", api.forecast, methods=["POST"]),
             Route(f"{model}/metadata", api.metadata),
             Route(model, api.status),
         ]
@@ -75,10 +77,12 @@ class _Api:
         return _json(descriptions.openapi(self._served(request)))
 
     async def predict(self, request: Request) -> Response:
-        served = self._served(request)
+        served, body = self._served(request), await self._body(request)
+        if served.export.schema.forecasting and (found := await _forecasts(request, served, body)):
+            return found
         widest = max(served.export.head.answer_width, served.export.schema.example_rows)
         most = min(_MOST_INSTANCES, _MOST_OUTPUTS // widest)
-        inputs, by_column = await self._inputs(request, served, most)
+        inputs, by_column = await _inputs(request, served, body, most)
         rows = await self._batcher.answers(served.export, inputs)
         content: Any = {"predictions": rows}
         if by_column:
@@ -86,9 +90,19 @@ class _Api:
             content = {"outputs": {name: [row[name] for row in rows] for name in names}}
         return await _run(partial(_json, content), quick=len(rows) < 100)
 
+    async def forecast(self, request: Request) -> Response:
+        served, body = self._served(request), await self._body(request)
+        if not served.export.schema.forecasting:
+            raise InputError("this model does not forecast. Use predict.")
+        if found := await _forecasts(request, served, body):
+            return found
+        raise InputError('the body must be an object with "history", and perhaps "future".')
+
     async def explain(self, request: Request) -> Response:
         served = self._served(request)
-        inputs, _ = await self._inputs(request, served, _MOST_EXPLAINED)
+        if served.export.schema.forecasting:
+            raise InputError("forecasts are not explained. See the report's column importance.")
+        inputs, _ = await _inputs(request, served, await self._body(request), _MOST_EXPLAINED)
         async with self._explaining:  # One at a time, so that predictions still get a core.
             return await asyncio.to_thread(
                 lambda: _json({"explanations": served.explained(inputs)})
@@ -99,17 +113,6 @@ class _Api:
         if (asked := request.path_params.get("version", served.version)) != served.version:
             raise HTTPException(404, f"version {asked} is not being served. {served.version} is.")
         return served
-
-    async def _inputs(self, request: Request, served: Served, most: int) -> tuple[Arrays, bool]:
-        body, kind = await self._body(request), request.headers.get("content-type", "")
-        if not kind.lower().startswith(("text/csv", "application/csv")):
-            decode = partial(served.decoder.from_json, body, most)
-            return await _run(decode, quick=len(body) < _QUICK_BYTES)
-        header = Message()
-        header["content-type"] = kind
-        signature = require_signature(request.query_params.get("signature_name"))
-        given = served.decoder, body, header.get_content_charset(), signature, most
-        return await asyncio.to_thread(from_csv, *given), False
 
     async def _body(self, request: Request) -> bytes:
         body = bytearray()
@@ -124,6 +127,45 @@ class _Api:
             f"the body is over {self._most_bytes:,} bytes. Send fewer instances at a time, or "
             "raise --max_request_size."
         )
+
+
+async def _inputs(request: Request, served: Served, body: bytes, most: int) -> tuple[Arrays, bool]:
+    if not _is_csv(request):
+        decode = partial(served.decoder.from_json, body, most)
+        return await _run(decode, quick=len(body) < _QUICK_BYTES)
+    signature = require_signature(request.query_params.get("signature_name"))
+    given = served.decoder, body, _charset(request), signature, most
+    return await asyncio.to_thread(from_csv, *given), False
+
+
+async def _forecasts(request: Request, served: Served, body: bytes) -> Response | None:
+    """None unless the body holds raw history."""
+
+    def answer() -> Response | None:
+        from trainer.serving import forecasts  # Other models need no pandas.
+
+        if _is_csv(request):
+            return _json(forecasts.from_csv(served.export, body, _charset(request)))
+        content = parsed(body)
+        return (
+            _json(forecasts.from_json(served.export, content))
+            if forecasts.is_raw(content)
+            else None
+        )
+
+    return await asyncio.to_thread(answer)
+
+
+def _is_csv(request: Request) -> bool:
+    return (
+        request.headers.get("content-type", "").lower().startswith(("text/csv", "application/csv"))
+    )
+
+
+def _charset(request: Request) -> str | None:
+    header = Message()
+    header["content-type"] = request.headers["content-type"]
+    return header.get_content_charset()
 
 
 async def _run(function: Callable[[], Result], *, quick: bool) -> Result:

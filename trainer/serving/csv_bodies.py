@@ -33,10 +33,8 @@ _BLOCK = 500_000
 def from_csv(
     decoder: Decoder, body: bytes, charset: str | None, signature: str, most: int
 ) -> Arrays:
-    if compression_of(io.BytesIO(body)):  # It could unpack to any size.
-        raise InputError("the body is compressed. Send it as plain text.")
-    options = ReadOptions.parse({"encoding": charset and _encoding(charset)})
-    with _as_file(body) as path:
+    options = reading_options(body, charset)
+    with as_file(body) as path:
         text = b"".join(TextStream(path, options.encoding)).decode()
         start = text[:_BLOCK].casefold()
         if any(spelling in start for spelling in decoder.spellings):
@@ -48,6 +46,12 @@ def from_csv(
             if known.issuperset(map(str.casefold, file.names)):  # A header, all in another case.
                 _refuse_near_names(file.names, decoder)
     return _inputs(decoder, _by_position(decoder, text, signature, most), most)
+
+
+def reading_options(body: bytes, charset: str | None) -> ReadOptions:
+    if compression_of(io.BytesIO(body)):  # It could unpack to any size.
+        raise InputError("the body is compressed. Send it as plain text.")
+    return ReadOptions.parse({"encoding": charset and _encoding(charset)})
 
 
 def _is_header(cells: list[str], schema: Schema) -> bool:
@@ -72,7 +76,7 @@ def _encoding(charset: str) -> str:
 
 
 @contextmanager
-def _as_file(body: bytes) -> Iterator[str]:
+def as_file(body: bytes) -> Iterator[str]:
     path = f"memory://{uuid.uuid4().hex}"
     filesystem, inner = storage.locate(path)
     filesystem.pipe_file(inner, body)

@@ -52,7 +52,9 @@ class Decoder:
 
     def from_json(self, body: bytes, most: int) -> tuple[Arrays, bool]:
         """The inputs, and whether the request was by column."""
-        request = _parsed(body)
+        request = parsed(body)
+        if not isinstance(request, dict) or ("instances" in request) == ("inputs" in request):
+            raise InputError('the body must be an object with either "instances" or "inputs".')
         signature, by_column = require_signature(request.get("signature_name")), "inputs" in request
         instances = _by_row(request["inputs"], self._known) if by_column else request["instances"]
         if not isinstance(instances, list):
@@ -90,7 +92,7 @@ class Decoder:
         if isinstance(instance, dict):
             named = {x: instance[x] for x in instance if x in self._known or x == "csv_row"}
             lengths = (len(own) for own in named.values() if isinstance(own, list))
-            longest = min(self._size, max(lengths, default=int(bool(named))))
+            longest = min(self._size + 1, max(lengths, default=int(bool(named))))
             lists = {
                 x: own if isinstance(own, list) else [own] * longest for x, own in named.items()
             }
@@ -100,6 +102,8 @@ class Decoder:
             ] or [instance]
         if not isinstance(instance, list) or not instance:
             raise InputError(f"{place} must be a window: a list of rows, or an object of lists.")
+        if self.schema.forecasting and len(instance) != self._size:  # Its steps would be shifted.
+            raise InputError(f'{place} needs {self._size} rows. Send raw rows as its "history".')
         rows = [self._row(row, signature, place) for row in instance[-self._size :]]
         return [self._picked({})] * (self._size - len(rows)) + rows
 
@@ -182,16 +186,13 @@ def _require_order(times: Any, name: str) -> None:
         raise InputError(f"{place}, column {name!r}: the times fall. Send the oldest row first.")
 
 
-def _parsed(body: bytes) -> dict[str, Any]:
+def parsed(body: bytes) -> Any:
     try:
-        request = json.loads(body)
+        return json.loads(body)
     except (RecursionError, ValueError) as error:
         raise InputError(
             f"the body is not valid JSON ({error}). For CSV, send Content-Type: text/csv."
         ) from None
-    if not isinstance(request, dict) or ("instances" in request) == ("inputs" in request):
-        raise InputError('the body must be an object with either "instances" or "inputs".')
-    return request
 
 
 def _by_row(inputs: Any, known: set[str | None]) -> Any:

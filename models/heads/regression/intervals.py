@@ -71,11 +71,16 @@ class Intervals(Frozen):
             parts.append(self.levels(ops, ops.columns(values.categories, widths.categories)))
         return ops.concatenate(parts) + offsets(self.sizes)
 
+    def expected(self, inputs: Inputs[T], predictions: T) -> T:
+        """The size of each row's residual."""
+        logs = inputs.ops.take(np.array(self.widths.logs), self.ids(inputs, predictions))
+        return inputs.ops.exp(inputs.ops.sum(logs)) * self.widths.base_sizes(
+            inputs.ops, predictions
+        )
+
     def __call__(self, inputs: Inputs[T], predictions: T) -> T:
         """`[rows, 2 + quantiles]`. The interval holds the prediction."""
-        ops, widths = inputs.ops, self.widths
-        logs = ops.take(np.array(widths.logs), self.ids(inputs, predictions))
-        sizes = ops.exp(ops.sum(logs)) * widths.base_sizes(ops, predictions)
+        ops, widths, sizes = inputs.ops, self.widths, self.expected(inputs, predictions)
         shapes = np.array(widths.shapes or [[-widths.scale, widths.scale]])
         own = ops.take(shapes, bucket_of(ops, widths.shape_edges, predictions)[:, 0])
         levels = own * sizes[:, None] + predictions[:, None]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
+from input_pipeline.transform import transform_of
 from models.heads.composite import heads_of
 from models.heads.regression.medians import MeanAndMedian
 from models.learners.all_rows.stream import Stream
@@ -80,7 +81,9 @@ def _searched(data: Data, run: Run, cluster: DaskCluster | None) -> Outcome:
         ensemble = selector.final(trials, lambda members: budget.for_finishing(members) <= left)
         members = [trials.member(trial) for trial in ensemble.members]
     if not max(ensemble.weights):
-        notice("no candidate beat the constant model, so that is exported. It uses no column.")
+        notice(
+            f"no candidate beat the constant model, so that is exported. {head.constant_meaning}"
+        )
     if folds.plan.refits:
         with clock.stage("refit"):
             members = refitted(members, ensemble.members, runner, folds, data.refit_schema, budget)
@@ -142,7 +145,8 @@ def _affordable_folds(data: Data, files: TrialFiles, budget: Budget) -> FoldData
     models = LARGEST_MEMBERS * (
         len(heads_of(folds.supervised)) if data.options.max_latency_ms else 1
     )
-    return replace(folds, plan=plan, most_microseconds=1000 * latency / models)
+    examples = transform_of(data.schema).examples_a_request
+    return replace(folds, plan=plan, most_microseconds=1000 * latency / models / examples)
 
 
 def _latency(data: FoldData, trials: Trials, limit: float | None) -> "Latency | None":

@@ -62,7 +62,8 @@ class ModelFamily:
     learners keep the data's `directions`, takes part in a job that has any.
 
     It learns the `parts` of a composite head together, or one by one: by each part's loss, or as
-    each part's mean whatever the loss.
+    each part's mean whatever the loss. A `free` family learns nothing, so it always goes first, and
+    `--max_trials` does not count it.
     """
 
     name: str
@@ -80,6 +81,7 @@ class ModelFamily:
     worker_bytes: float = 0
     parts: Literal["together", "each loss", "each mean"] = "each mean"
     monotone: bool = False
+    free: bool = False
 
     def learner_for(self, settings: Settings, *, all_rows: bool = False) -> Learner:
         own = dict(settings)

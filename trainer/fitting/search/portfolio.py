@@ -19,6 +19,7 @@ from models.learners.fold_data import FoldData
 from models.learners.forest import ExtraTrees
 from models.learners.kernel import Kernel
 from models.learners.ridge import Ridge
+from models.learners.rule import Rule
 from models.learners.screening import is_wide
 from models.learners.separately import Separately
 from models.registry import CUSTOM
@@ -38,6 +39,7 @@ _EITHER = (False, True)
 def own_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]:
     found = (make(data) for make in PORTFOLIO)
     chosen = [family for family in found if family and options.name in family.searches]
+    chosen += [_rule(*each) for each in data.supervised.rules.items()]
     if data.directions:
         chosen = [family for family in chosen if family.monotone]
     if isinstance(data.head, Composite):
@@ -64,6 +66,10 @@ def requested_families(options: TrainOptions) -> list[ModelFamily]:
         )
 
     return [family(name) for name in options.candidates]
+
+
+def _rule(name: str, place: int) -> ModelFamily:
+    return ModelFamily(name, lambda *_: Rule(place), share=0.001, least_seconds=0, free=True)
 
 
 def _for_parts(family: ModelFamily) -> ModelFamily:

@@ -92,7 +92,7 @@ class Scheduler:
     def _openings(self, left: float) -> Iterator[Slice]:
         """The user's candidates go first. Our first family tries each variant of the head."""
         trials = self._trials
-        for family in (*self._requested, *self._own):
+        for family in sorted((*self._requested, *self._own), key=lambda each: not each.free):
             done, first = len(trials.of(family.name)), family is self._own[0]
             for variant in range(done, len(trials.heads) if first else 1):
                 if left >= family.least_seconds or not (trials.finished or trials.running):

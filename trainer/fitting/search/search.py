@@ -80,7 +80,8 @@ class Search:
 
     @property
     def _untried(self) -> float:
-        tried = sum(len(self._trials.of(name)) for name in self._runner.families)
+        counted = (family for family in self._runner.families.values() if not family.free)
+        tried = sum(len(self._trials.of(family.name)) for family in counted)
         return self._budget.most_trials - tried
 
     def _slices(self, executor: Executor) -> Iterator[tuple[Trial, float]]:

@@ -1,0 +1,1 @@
+"""Examples that are the steps ahead of many series."""

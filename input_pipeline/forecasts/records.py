@@ -1,0 +1,123 @@
+"""A table's rows as they were written, each with its series and its time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from input_pipeline.block_reader import BlockReader, Faults
+from input_pipeline.cells.categories import canonical
+from input_pipeline.forecasts.clock import Clock
+from input_pipeline.labels import numbers_first
+from input_pipeline.ops import ARRAYS
+from input_pipeline.reading.block import Block, Cells
+from input_pipeline.reading.table import Table
+from input_pipeline.schema import Column, Schema
+from input_pipeline.values import Values, gather_values
+from utils.arrays import Array
+from utils.errors import InputError
+
+_ZONE = (
+    r"(?i):\d\d(?:[.,]\d+)? ?(?:[ap]\.?m\.?)? ?(?P<zone>z|utc|gmt|)(?P<shift>[+-]\d\d:?\d?\d?|)$"
+)
+
+
+@dataclass(frozen=True)
+class Records:
+    """`groups` name each row's series. `zones` are its seconds ahead of UTC, NaN if unstated."""
+
+    source: str
+    values: Values
+    groups: Cells
+    times: Array
+    zones: Array
+
+    @property
+    def zoned(self) -> bool:
+        return bool(np.isfinite(self.zones).any())
+
+    def times_by(self, clock: Clock | None) -> Array:
+        """Hours count in UTC, where summer time changes nothing. Days count by the wall clock."""
+        within_days = clock and clock.is_within_days
+        return self.times if within_days else self.times + np.nan_to_num(self.zones)
+
+    def series(self) -> tuple[Array, Array]:
+        """The series' names in their natural order, and each row's place among those."""
+        spellings: dict[int, str] = {}
+        keys = series_keys(self.groups.texts).tolist()
+        for key, text, used in zip(
+            keys, self.groups.texts.to_pylist(), self.groups.counts(), strict=True
+        ):
+            if used:
+                spellings[key] = min(spellings.get(key, text), text)
+        ordered = sorted(spellings, key=lambda key: numbers_first(spellings[key]))
+        places = {key: place for place, key in enumerate(ordered)}
+        names = np.array([spellings[key] for key in ordered], object)
+        return names, np.array([places.get(key, 0) for key in keys])[self.groups.codes]
+
+    def followed_by(self, *others: Self) -> Self:
+        every = self, *others
+        return replace(
+            self,
+            values=Values.joined([each.values for each in every]),
+            groups=Cells.joined([each.groups for each in every]),
+            times=np.concatenate([each.times for each in every]),
+            zones=np.concatenate([each.zones for each in every]),
+        )
+
+
+def series_keys(names: pa.Array) -> Array:
+    """Equal for two spellings of one code, such as 7 and 7.0."""
+    return ARRAYS.fingerprint(canonical(ARRAYS, names, "code"))
+
+
+def read_records(
+    table: Table, schema: Schema, wanted: Sequence[str] | None = None
+) -> tuple[Records, list[str]]:
+    """The rows with the `wanted` columns, or else all; and notices of what could not be read."""
+    guides = schema.guide_columns
+    names = [column.name for column in schema.features()] if wanted is None else wanted
+    table.require(
+        [x for x in (guides.group_column, guides.time_column) if x], "that orders the rows"
+    )
+    table.require(names, "that the model needs")
+    parts = list(table.map(partial(_read, table.name, schema, {*names})))
+    if not parts:
+        raise InputError(f"{table.name} has a header but no rows.")
+    (first, *others), faults = zip(*parts, strict=True)
+    return first.followed_by(*others), table.notices() + sum(faults, Faults()).notices()
+
+
+def _read(source: str, schema: Schema, wanted: set[str], block: Block) -> tuple[Records, Faults]:
+    reader, guides = BlockReader(block, schema), schema.guide_columns
+    blank = Cells(pa.array([""]), np.zeros(block.rows, np.int32))
+    others = BlockReader(replace(block, columns=dict.fromkeys(schema.names, blank)), schema)
+    time = schema.named(str(guides.time_column))
+    reader.refuse(time.name, np.isnan(times := reader.read(time)), "Each row needs a time.")
+    if name := guides.group_column:
+        reader.refuse(name, block.columns[name].equal(""), "Each row needs its series' name.")
+
+    def read(column: Column) -> Array:
+        if column.name not in wanted:
+            return others.read(column)
+        return reader.read(column.model_copy(update={"role": "feature"}))  # Its faults count.
+
+    values, cells = gather_values(schema, block.rows, read), block.columns[time.name]
+    groups = block.columns[name] if name else blank
+    return Records(source, values, groups, times, _zones(cells.texts)[cells.codes]), reader.faults
+
+
+def _zones(texts: pa.Array) -> Array:
+    found = pc.extract_regex(texts, _ZONE)
+    zones = pc.binary_join_element_wise(*found.flatten(), "").fill_null("").dictionary_encode()
+    return np.array([_seconds_ahead(x) for x in zones.dictionary.to_pylist()])[zones.indices]
+
+
+def _seconds_ahead(zone: str) -> float:
+    shift = zone.lower().lstrip("zutcgm").replace(":", "")
+    minutes = int(shift[1:3] or 0) * 60 + int(shift[3:] or 0)
+    return np.nan if not zone else minutes * (-60 if shift[:1] == "-" else 60)

@@ -1,0 +1,1 @@
+"""Forecasting: every step ahead, with quantiles."""

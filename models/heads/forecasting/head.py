@@ -1,0 +1,159 @@
+"""The head of a forecast: a mean and a median for each step, and quantiles around the median."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from input_pipeline.forecasts.features import FRAME, RULES
+from input_pipeline.labels import Target
+from input_pipeline.nodes import Inputs, Node
+from input_pipeline.ops import ARRAYS
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
+from input_pipeline.transform import transform_of
+from models.heads.base import Goals, Scorer
+from models.heads.forecasting import report
+from models.heads.forecasting.bands import Bands, fitted_bands
+from models.heads.forecasting.evaluation import (
+    ForecastEvaluation,
+    backtest_of,
+    naive_answers,
+    scored_steps,
+    step_score,
+)
+from models.heads.regression.medians import MeanAndMedian
+from models.heads.regression.objectives import AbsoluteError
+from models.heads.regression.squared_error import Regression
+from utils.arrays import Array, Arrays, T
+from utils.frozen import Description
+from utils.metrics import Scored
+from utils.own_metric import OwnMetric
+
+
+class Forecast(MeanAndMedian):
+    """Learners see an example's amount less its anchor, in its unit. Answers are amounts again.
+
+    `levels` are those of the quantiles, and `deviation` is the target's.
+    """
+
+    levels: list[float]
+    never_negative: bool
+    deviation: float
+    bands: Bands | None = None
+
+    metric = "quantile_loss"
+    estimates = "predictions"
+    baseline_titles = {"seasonal_naive": "Seasonal naive"}  # noqa: RUF012
+    constant_meaning = "Its forecasts are those of smoothing."
+    needs_calibration = True
+
+    @property
+    def rules(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(RULES)}
+
+    def selection_metric(self, goals: Goals, validation: Rows) -> str:
+        return goals.metric or self.metric
+
+    def metric_of(self, index: int, metric: str) -> str:
+        """The job's metric has already set the examples' weights."""
+        return "mae" if index else metric if isinstance(metric, OwnMetric) else "rmse"
+
+    def variants(self, labels: Array, metric: str) -> list[Self]:
+        return [self.refitted(labels)]
+
+    def scored(self, rows: Rows, estimates: Array) -> Scored:
+        """Until they are calibrated, quantiles lie equally many units from every median."""
+        inputs = Inputs(ARRAYS, rows.values.newest())
+        answers, residuals = self.answers(inputs, estimates), rows.labels - estimates[:, 1]
+        if not self.bands:
+            offsets = np.quantile(residuals, self.levels)
+            answers["quantiles"] = self._amounts(inputs, estimates[:, 1:] + offsets)
+        return self.scored_rows(rows, answers)
+
+    def scored_rows(self, rows: Rows, answers: Arrays) -> Scored:
+        return scored_steps(backtest_of(rows), self.levels, answers)
+
+    def score(self, metric: str, rows: Rows, estimates: Array) -> float:
+        return self.measure(metric, self.scored(rows, estimates))
+
+    def measure(self, metric: str, scored: Scored) -> float:
+        return step_score(metric, scored)
+
+    def evaluation(self) -> ForecastEvaluation:
+        return ForecastEvaluation()
+
+    def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
+        def naive(rows: Rows) -> Scored:
+            answers = naive_answers(backtest_of(rows), self.levels, self.never_negative)
+            return self.scored_rows(rows, answers)
+
+        return {"seasonal_naive": naive}
+
+    def calibrated(self, goals: Goals, schema: Schema, rows: Rows, estimates: Array) -> Self:
+        given = transform_of(schema).schema, rows, estimates[:, 1]
+        return replace(self, bands=fitted_bands(*given, self.levels, self.never_negative))
+
+    @property
+    def calibration(self) -> Description:
+        return self.bands.description if self.bands else {}
+
+    def answers(self, inputs: Inputs[T], estimates: T) -> dict[str, T]:
+        centres = self._amounts(inputs, estimates)
+        answers = {"predictions": centres[:, 0], "medians": centres[:, 1]}
+        if not self.bands:
+            return answers
+        levels = self._amounts(inputs, self.bands(inputs, estimates[:, 1]))
+        place = self.bands.levels.index(0.5)
+        others = [n for n, level in enumerate(self.bands.levels) if level in self.levels]
+        return answers | {
+            "medians": levels[:, place],
+            "quantiles": inputs.ops.columns(levels, others),
+        }
+
+    @property
+    def answer_names(self) -> tuple[str, ...]:
+        return "predictions", "medians", "quantiles"
+
+    @property
+    def answer_width(self) -> int:
+        return self.span * (2 + len(self.levels))
+
+    @property
+    def answer_scale(self) -> float:
+        return self.deviation
+
+    def prediction_columns(self, answers: Arrays) -> Arrays:
+        """A row for each step of each series."""
+        quantiles = {
+            f"quantile_{level}": answers["quantiles"][..., place].ravel()
+            for place, level in enumerate(self.levels)
+        }
+        return {"prediction": answers["predictions"].ravel()} | quantiles
+
+    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Any:
+        naive = naive_answers(backtest_of(rows), self.levels, self.never_negative)
+        return report.results(scored, self.scored_rows(rows, naive), backtest_of(rows))
+
+    def _amounts(self, inputs: Inputs[T], scaled: T) -> T:
+        """From `[examples, n]` numbers of units."""
+        frame = inputs.values.numbers[:, -FRAME:]
+        amounts = scaled * frame[:, 1:] + frame[:, :1]
+        return inputs.ops.maximum(amounts, 0.0) if self.never_negative else amounts
+
+
+class MeanOfSteps(Regression):
+    """A forecast's mean, in units. A user's metric still gets amounts."""
+
+    def score(self, metric: str, rows: Rows, estimates: Array) -> float:
+        if not isinstance(metric, OwnMetric):
+            return Regression.score(self, metric, rows, estimates)
+        anchors, units = rows.values.newest().numbers[:, -FRAME:].T
+        return metric(backtest_of(rows).amounts, anchors + estimates * units, None)
+
+
+def head_of(schema: Schema, target: Target) -> Forecast:
+    assert schema.forecasting
+    horizon, deviation = schema.forecasting.horizon, schema.past_target[0].std or 1.0
+    mean, median = MeanOfSteps(1, 0.0, 1.0, 0.0), AbsoluteError(1, 0.0, 1.0, 0.0, "mae")
+    return Forecast(horizon, [mean, median], [*target.quantiles], target.never_negative, deviation)

@@ -1,0 +1,34 @@
+"""A model that learns nothing, since one of the examples' numbers is already a prediction."""
+
+from dataclasses import dataclass
+
+from input_pipeline.nodes import Inputs, Node
+from input_pipeline.ops import ARRAYS
+from models.heads.base import Supervised
+from models.heads.regression.squared_error import LastAmount, Regression
+from models.learners.contract import Progress, TimeBudget
+from models.learners.fold_data import FoldData
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The number at this `place`."""
+
+    place: int
+
+    def start(self, data: FoldData, head: Supervised, seed: int) -> "_Rule":
+        assert isinstance(head, Regression)
+        return _Rule(data, LastAmount(self.place, head, slope=1.0, bias=0.0))
+
+
+@dataclass(frozen=True)
+class _Rule:
+    data: FoldData
+    node: Node
+
+    def advance(self, budget: TimeBudget) -> Progress:
+        outputs = self.node(Inputs(ARRAYS, self.data.plan.validation.values.whole()))
+        return Progress(outputs, {}, microseconds=0, export_seconds=0)
+
+    def model(self) -> Node:
+        return self.node

@@ -1,0 +1,30 @@
+"""`tabkiln forecast`."""
+
+from collections.abc import Sequence
+
+from input_pipeline.options import ReadOptions
+from trainer.commands.predict import Output, read_arguments, require_output, write_output
+from utils.options import Options, Texts, option
+
+
+class Future(Options):
+    """Forecast"""
+
+    future: Texts = option((), "Files with the series, time and known columns of the steps ahead.")
+
+
+class _Options(Future, Output, ReadOptions):
+    pass
+
+
+def run(arguments: Sequence[str]) -> None:
+    model, files, flags = read_arguments("forecast", [Future, Output], arguments)
+    options = _Options.parse(flags)
+
+    from input_pipeline.reading.paths import expand
+    from trainer.export.opening import open_export
+    from trainer.scoring.forecasts import forecasts
+
+    future = expand(options.future) if options.future else None
+    require_output(options, [*files, *(future or ())])
+    write_output(forecasts(open_export(model), files, options, future), options)

@@ -1,0 +1,176 @@
+"""`--task_type forecasting`: from a table of series to the examples of their backtests."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from input_pipeline.forecasts.backtests import Backtest, SeasonalNaive, labelled
+from input_pipeline.forecasts.clock import Clock, inferred_clock, named_clock
+from input_pipeline.forecasts.panel import Panel
+from input_pipeline.forecasts.records import Records, read_records
+from input_pipeline.forecasts.settling import free_columns, seasons_of, settled
+from input_pipeline.labels import Target
+from input_pipeline.reading.table import Table
+from input_pipeline.rows import GAP, TRAIN, Rows
+from input_pipeline.schema import Column, Forecasting, Schema
+from input_pipeline.splits import origins
+from input_pipeline.splits.plan import SplitRules
+from input_pipeline.splits.statistics import measured
+from trainer.job.options import TrainOptions
+from trainer.loading.capacity import Capacity
+from trainer.loading.settling import Settler
+from trainer.loading.splits import Splits, Tables
+from utils.arrays import Array
+from utils.errors import InputError, listing
+from utils.log import logger, notice
+
+_LEVELS = (0.1, 0.5, 0.9)
+_MOST_EXAMPLES, _DESCRIBED, _QUANTILES = 2_000_000, 5000, 65
+
+
+def read_forecasts(
+    settler: Settler,
+    tables: Tables,
+    rules: SplitRules,
+    capacity_of: Callable[[Schema, Target], Capacity],
+) -> Splits:
+    options, table, seed = settler.options, tables.training, rules.split_seed
+    if tables.validation:
+        raise InputError("backtests validate a forecast. Put the validation rows with the others.")
+    table.require(options.known_columns, "for --known_columns")
+    schema, target = _settled(settler)
+    with settler.clock.stage("read"):
+        records = read_records(table, schema)[0]  # The profile has given the notices.
+        panel, scaled = (
+            _panel(records, schema, options),
+            options.metric not in ("wape", "mae", "rmse"),
+        )
+        cuts = origins.cuts_of(panel)
+        _require_examples(origins.validating(SeasonalNaive(panel), cuts, 1, seed), table)
+        panel = _with(panel, settled(panel, cuts))
+        panel = _with(panel, panel.plan.model_copy(update={"examples": _described(panel, cuts)}))
+        capacity, naive = capacity_of(panel.schema, target), SeasonalNaive(panel)
+        most = min(capacity.rows, _MOST_EXAMPLES)
+        learned = origins.training(naive, most * 3 // 4, seed)
+        _require_examples(_before(learned, cuts), table)
+        marks = np.where(_is_before(learned, cuts), TRAIN, GAP)
+        splits = Splits(panel.schema, target, capacity, seed)
+        splits.training.capacity = splits.validation.capacity = 2**62
+        splits.training.add(replace(labelled(learned, scaled=scaled), marks=marks))
+        held_out = origins.validating(naive, cuts, most // 4, seed)
+        _require_examples(held_out, table)
+        splits.validation.add(labelled(held_out, scaled=scaled))
+        splits.by_time = True
+        splits.digest.add(Rows(panel.values, panel.series))
+        if tables.test:
+            _read_test(splits, records, tables.test)
+    return splits
+
+
+def _settled(settler: Settler) -> tuple[Schema, Target]:
+    """The schema, with a plan that does not know its clock yet."""
+    options = settler.options
+    kinds = {options.group_column: "categorical"} if options.group_column else {}
+    with_kinds = options.model_copy(update={"data_type": options.data_type | kinds})
+    schema, target = replace(settler, options=with_kinds).settle()
+    if texts := [column.name for column in schema.features("text")]:
+        notice(
+            f"a forecast uses no text, so {listing(texts)} is left out. As an object in "
+            "--data_type, it is used as a category."
+        )
+    unused = {"kind": "ignored", "reason": "a forecast uses no text"}
+    columns = [x.model_copy(update=unused) if x.name in texts else x for x in schema.columns]
+    schema = schema.model_copy(update={"columns": columns})
+    plan = Forecasting(
+        horizon=options.horizon,
+        time_column=str(options.time_column),
+        group_column=options.group_column,
+        known=[
+            x.name
+            for x in schema.features()
+            if x.name in set(options.known_columns) - {options.time_column, options.group_column}
+        ],
+        fill_gaps=options.fill_gaps,
+        duplicates=options.duplicates,
+    )
+    goals = {"task": "forecasting", "quantiles": options.quantiles or _LEVELS}
+    return schema.with_plan(plan).with_aliases(), target.model_copy(update=goals)
+
+
+def _panel(records: Records, schema: Schema, options: TrainOptions) -> Panel:
+    """The series, with a plan that knows their clock, seasons and static columns."""
+    assert schema.forecasting
+    plan = schema.forecasting.model_copy(update={"clock": _clock(records, schema, options)})
+    panel = Panel.of(records, schema.with_plan(plan))
+    for message in panel.notices():
+        notice(message)
+    static = [column.name for column in free_columns(panel) if panel.is_static(column.name)]
+    plan = plan.model_copy(update={"static": static, "seasons": seasons_of(panel)})
+    seasons = ", ".join(map(str, plan.seasons)) if plan.seasons != [1] else "none"
+    logger.info(f"{len(panel.names):,} series in steps of {plan.clock}; seasons: {seasons}")
+    return _with(panel, plan).with_static_filled()
+
+
+def _clock(records: Records, schema: Schema, options: TrainOptions) -> Clock:
+    dated = schema.named(str(options.time_column)).kind == "datetime"
+    clock: Clock | None
+    if options.frequency:
+        clock = named_clock(options.frequency, dated=dated)
+    else:
+        clock = inferred_clock(records.series()[1], records.times_by(None), dated=dated)
+    if not clock:
+        raise InputError(
+            f"{records.source}: the times in {options.time_column!r} have no common step. Give it "
+            "with --frequency, and check that --group_column names the series."
+        )
+    return clock.aligned(records.times_by(clock))
+
+
+def _with(panel: Panel, plan: Forecasting) -> Panel:
+    return replace(panel, schema=panel.schema.with_plan(plan))
+
+
+def _is_before(backtest: Backtest, cuts: Array) -> Array:
+    return backtest.origins + backtest.steps < cuts[backtest.panel.series[backtest.origins]]
+
+
+def _before(backtest: Backtest, cuts: Array) -> Backtest:
+    return backtest.take(np.flatnonzero(_is_before(backtest, cuts)))
+
+
+def _require_examples(backtest: Backtest, table: Table) -> None:
+    if not len(backtest.steps):
+        raise InputError(
+            f"{table.name} has too few rows in each series to learn and to backtest. Give more "
+            "history, or check --group_column and --frequency."
+        )
+
+
+def _described(panel: Panel, cuts: Array) -> list[Column]:
+    """The examples' numbers and label, with the statistics of some that train."""
+    some = origins.training(SeasonalNaive(panel), _DESCRIBED, 0)
+    rows = labelled(_before(some, cuts) if _is_before(some, cuts).any() else some, scaled=True)
+    numbers = [
+        measured(Column(name=f"forecast feature {place}", kind="numeric"), own, _QUANTILES)
+        for place, own in enumerate(rows.values.whole().numbers.T)
+    ]
+    label = Column(name="forecast label", kind="numeric", role="target")
+    return [*numbers, measured(label, rows.labels, _QUANTILES)]
+
+
+def _read_test(splits: Splits, history: Records, table: Table) -> None:
+    """The test rows go on from the training rows, and their first steps are scored."""
+    later, news = read_records(table, splits.schema)
+    for message in news:
+        notice(message)
+    panel = Panel.of(replace(history.followed_by(later), source=table.name), splits.schema)
+    places = np.sort(panel.places_of(later))
+    series, firsts = np.unique(panel.series[places], return_index=True)
+    starts = places[firsts][places[firsts] > panel.starts[series]]
+    backtest = Backtest.of(SeasonalNaive(panel), starts - 1, panel.ends)
+    learned = np.isin(backtest.origins + backtest.steps, panel.places_of(history))
+    if learned.any() or not len(learned):
+        raise InputError(f"the series in {table.name} must go on from where the training rows end.")
+    splits.test, splits.test_rows = [labelled(backtest, scaled=True)], len(backtest.steps)
+    splits.test_digest.add(Rows(later.values, later.times))

@@ -1,0 +1,125 @@
+"""Forecasts from raw history, and the scores of its last steps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from input_pipeline.forecasts.backtests import Backtest, SeasonalNaive
+from input_pipeline.forecasts.panel import Panel
+from input_pipeline.forecasts.records import Records, read_records
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading.table import Data, Table
+from models.heads.evaluation import Report
+from models.heads.forecasting.evaluation import naive_answers, scored_steps
+from trainer.export.export import Export
+from trainer.scoring.references import inputs_of
+from trainer.scoring.requests import schema_for
+from utils.arrays import Array, Arrays
+from utils.errors import InputError, listing
+from utils.log import notice
+
+_CELLS_A_BATCH = 500_000
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """Runs a forecasting export on tables, and collects the `notices` of what they hold."""
+
+    export: Export
+    options: ReadOptions
+    notices: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not self.export.schema.forecasting:
+            raise InputError(
+                f"{self.export.path} was not trained with --task_type forecasting. Use predict."
+            )
+
+    def read(self, data: Data, *, future: bool = False, name: str | None = None) -> Records:
+        """A history, or the known columns of the `future`. Messages may give it another `name`."""
+        schema = schema_for(self.export, self.options)
+        assert schema.forecasting
+        usual, targets = schema.names if schema.headerless else (), [schema.past_target[0].name]
+        table = Table(data, self.options, usual_names=usual, targets=targets, name=name)
+        records, news = read_records(table, schema, schema.forecasting.known if future else None)
+        self.notices.extend(news)
+        return records
+
+    def forecast(self, history: Records, future: Records | None) -> pa.Table:
+        """The steps after each series' last row, series by series."""
+        panel = Panel.of(history, self.export.schema, ahead=True)
+        plan = panel.plan
+        if plan.known and not future:
+            raise InputError(
+                f"the model needs {listing(plan.known)} for the steps ahead. Give their rows as "
+                "the future (--future)."
+            )
+        panel = panel.with_future(future) if future and plan.known else panel
+        self.notices.extend(panel.notices())
+        steps = np.tile(np.arange(plan.horizon) + 1, len(panel.names))
+        places = (panel.ends - 1).repeat(plan.horizon) + steps
+        guides = {plan.group_column: panel.names.repeat(plan.horizon)} if plan.group_column else {}
+        guides[plan.time_column] = plan.clock.spelled(panel.times(places), zoned=panel.zoned)
+        own = {"step": steps} | self.export.head.prediction_columns(
+            self._answers(panel, panel.ends - 1)
+        )
+        return pa.table({f"{x}_key" if x in own else x: y for x, y in guides.items()} | own)
+
+    def evaluate(self, history: Records) -> Report:
+        """The scores of each series' last steps, forecast from those before."""
+        panel, head, target = (
+            Panel.of(history, self.export.schema),
+            self.export.head,
+            self.export.target,
+        )
+        horizon = panel.plan.horizon
+        origins = (panel.ends - 1 - horizon)[panel.ends - horizon > panel.starts]
+        backtest = Backtest.of(SeasonalNaive(panel), origins, panel.ends)
+        if not len(backtest.steps):
+            raise InputError(
+                f"no series in {history.source} has amounts in its last {horizon} step(s) and "
+                "history before them. Give the earlier rows too."
+            )
+        self.notices.extend(panel.notices())
+        if short := len(panel.names) - len(origins):
+            self.notices.append(f"left out {short:,} series of no more than {horizon} step(s).")
+        rows = np.searchsorted(origins, backtest.origins), backtest.steps - 1
+        reports = []
+        for answers in (
+            {name: own[rows] for name, own in self._answers(panel, origins).items()},
+            naive_answers(backtest, target.quantiles, target.never_negative),
+        ):
+            (evaluation := head.evaluation()).add(scored_steps(backtest, target.quantiles, answers))
+            reports.append(evaluation.report())
+        return reports[0] | {"season": panel.plan.seasons[0], "seasonal_naive": reports[1]}
+
+    def _answers(self, panel: Panel, origins: Array) -> Arrays:
+        most = max(1, _CELLS_A_BATCH // panel.schema.example_rows)
+        parts = [
+            self.export.answers(inputs_of(panel.schema, panel.values.take(places.ravel())))
+            for places in (
+                panel.windows(origins[x : x + most]) for x in range(0, len(origins), most)
+            )
+        ]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def forecasts(
+    export: Export, history: Data, options: ReadOptions, future: Data | None = None
+) -> Iterator[pa.Table]:
+    forecaster = Forecaster(export, options)
+    plan = None if future is None else forecaster.read(future, future=True)
+    table = forecaster.forecast(forecaster.read(history), plan)
+    for message in forecaster.notices:
+        notice(message)
+    yield table
+
+
+def evaluate(export: Export, history: Data, options: ReadOptions) -> Report:
+    forecaster = Forecaster(export, options)
+    report = forecaster.evaluate(forecaster.read(history))
+    for message in forecaster.notices:
+        notice(message)
+    return report
