@@ -69,7 +69,7 @@ def accuracy(folder: Path, entry: dict[str, Any], job: Path) -> None:
     codes = both[known].astype(str).rank(method="dense")
     columns = [own.to_numpy() for _, own in codes.groupby(both[guides[0]].to_numpy())]
     others = [
-        [np.resize(x[-season:], horizon) for x in series],
+        np.array([np.resize(x[-season:], horizon) for x in series]),
         recursive_lightgbm(series, columns, horizon, season),
     ]
     peers = map(json.loads, (folder / "peers.jsonl").read_text().splitlines())

@@ -98,6 +98,10 @@ class Forecasting(BaseModel):
     least_scale: float = 1
     examples: list[Column] = []
 
+    def of_series(self, name: str) -> str:
+        """What follows a time in a message, to say whose it is."""
+        return f" of {self.group_column} {name!r}" * bool(self.group_column)
+
 
 class Schema(BaseModel):
     """`columns` are all of the first training file's, in its order."""
@@ -119,6 +123,12 @@ class Schema(BaseModel):
             return cls.model_validate(read_stamped(path))
         except ValidationError:
             raise InputError(f"{path} is not a job's schema.json.") from None
+
+    @property
+    def plan(self) -> Forecasting:
+        """That of a schema which is known to be for forecasting."""
+        assert self.forecasting
+        return self.forecasting
 
     def with_plan(self, plan: Forecasting) -> Self:
         return self.model_copy(update={"forecasting": plan})

@@ -42,6 +42,11 @@ class Values(Generic[T]):
     def __len__(self: "Values") -> int:
         return len(self.numbers)
 
+    def column(self, schema: Schema, name: str) -> T:
+        """One of the numbers or categories."""
+        table = self.categories if schema.named(name).kind == "categorical" else self.numbers
+        return table[:, schema.place_of(name)]
+
     def take(self: "Values", rows: Array) -> "Values":
         texts = [text.take(rows) for text in self.texts]
         return Values(self.numbers[rows], self.categories[rows], texts)
@@ -138,6 +143,11 @@ def iso_dates(seconds: Array | list[float], unit: Literal["s", "us"]) -> Array:
     seconds = np.asarray(seconds, np.float64)
     ticks = np.rint(np.nan_to_num(seconds) * (1e6 if unit == "us" else 1)).astype(np.int64)
     return np.where(np.isnan(seconds), "", np.datetime_as_string(ticks.view(f"datetime64[{unit}]")))
+
+
+def seconds_of(dates: Array) -> Array:
+    """The inverse of `iso_dates`."""
+    return (dates.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
 
 
 def gather_values(schema: Schema, rows: int, read: Callable[[Column], Array]) -> Values:

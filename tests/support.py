@@ -146,3 +146,28 @@ def server(*arguments, **variables):
                 yield client
         finally:
             running.kill()
+
+
+def shops(days=150, count=6, seed=0):
+    """Daily sales with a week, promotions and closed days, in shops of very different sizes.
+
+    `usual` is what they would be without their 3% of noise.
+    """
+    random, index = np.random.default_rng(seed), pd.date_range("2024-01-01", periods=days)
+    rows = pd.MultiIndex.from_product([range(1, count + 1), index], names=["shop", "day"])
+    frame = rows.to_frame(index=False)
+    promo, opened = random.random((2, len(frame))) < [[0.3], [0.9]]
+    week = 1 + 0.4 * np.sin(2 * np.pi * (frame.day.dt.day_of_week + frame.shop) / 7)
+    usual = 10.0**frame.shop * week * (1 + 0.5 * promo) * opened
+    return frame.assign(
+        region=np.where(frame.shop % 2, "north", "south"),
+        promo=np.where(promo, "yes", "no"),
+        open=opened * 1,
+        visits=random.integers(100, size=len(frame)),
+        usual=usual,
+        y=(usual * random.normal(1, 0.03, len(frame))).round(3),
+    )
+
+
+def forecasting(**flags):
+    return {"task_type": "forecasting", "time_column": "day", "horizon": 7} | flags

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from input_pipeline.forecasts.features import FRAME, LARGEST_LABEL, StepFeatures
+from input_pipeline.forecasts.features import FRAME, LARGEST_LABEL, Frame, StepFeatures
 from input_pipeline.forecasts.panel import Panel
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
@@ -71,8 +71,12 @@ class Backtest:
         return self.naive.panel
 
     @property
+    def places(self) -> Array:
+        return self.origins + self.steps
+
+    @property
     def amounts(self) -> Array:
-        return self.panel.amounts[self.origins + self.steps]
+        return self.panel.amounts[self.places]
 
     @property
     def scales(self) -> Array:
@@ -86,14 +90,14 @@ class Backtest:
         """Every step after the origins whose amount is known, before each series' limit."""
         horizon = naive.panel.plan.horizon
         every = cls(naive, origins.repeat(horizon), np.tile(np.arange(horizon) + 1, len(origins)))
-        inside = every.origins + every.steps < limits[every.panel.series[every.origins]]
+        inside = every.places < limits[every.panel.series[every.origins]]
         every = every.take(np.flatnonzero(inside))
         return every.take(np.flatnonzero(~np.isnan(every.amounts)))
 
 
 @dataclass(frozen=True)
 class Steps:
-    """The `Examples` of a backtest. Its `framed` values end with each one's anchor and unit."""
+    """The `Examples` of a backtest. Its `framed` values end with each one's `Frame`."""
 
     backtest: Backtest
     framed: Values
@@ -114,8 +118,7 @@ class Steps:
         return self.framed
 
     def source_rows(self) -> Values:
-        panel = self.backtest.panel
-        return panel.values.take(panel.windows(self.backtest.origins).ravel())
+        return self.backtest.panel.windows(self.backtest.origins)
 
     def gatherer(self, encode: Encode) -> Callable[[Array], Arrays]:
         return self.whole().gatherer(encode)
@@ -139,12 +142,12 @@ def labelled(backtest: Backtest, *, scaled: bool) -> Rows:
     wanted, parts = windows * horizon + backtest.steps - 1, []
     most = max(16, _CELLS_A_BATCH // panel.schema.example_rows)
     for first in range(0, len(origins), most):
-        rows = panel.values.take(panel.windows(origins[first : first + most]).ravel())
+        rows = panel.windows(origins[first : first + most])
         own = wanted[slice(*np.searchsorted(windows, [first, first + most]))] - first * horizon
         parts.append(StepFeatures(ARRAYS, panel.schema, rows).values().take(own))
     framed = Values.joined(parts)
-    anchors, units = framed.numbers[:, -FRAME:].T
-    labels = (backtest.amounts - anchors) / np.where(units > 0, units, np.inf)
+    units = (frame := Frame.of(framed)).units
+    labels = (backtest.amounts - frame.anchors) / np.where(units > 0, units, np.inf)
     weights = np.nan_to_num(units / backtest.scales, nan=0.1).clip(_LEAST_WEIGHT, _MOST_WEIGHT)
     if not scaled:
         weights = units + _LEAST_WEIGHT * panel.plan.least_scale

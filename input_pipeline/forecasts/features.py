@@ -3,6 +3,7 @@
 Of the steps ahead, only the time and the known columns are ever read.
 """
 
+from dataclasses import dataclass
 from typing import Generic
 
 import numpy as np
@@ -17,30 +18,46 @@ from utils.arrays import Array, T
 
 RULES = ("seasonal naive", "smoothing")  # The first numbers are these forecasts.
 STEP = len(RULES)  # The place of the step's number, from 1.
-FRAME = 2  # The last numbers are the anchor and the unit, which learners do not see.
+FRAME = 3  # So many numbers at the end are the `Frame`, which learners do not see.
 LARGEST_LABEL = 30.0
 _LEAST_FACTOR = 0.1  # A step with a smaller one says too little of the usual level.
 _GRID = 10_000 * np.pi  # Features are rounded, so that no back end's last digit decides a split.
 
 
+@dataclass(frozen=True)
+class Frame(Generic[T]):
+    """An example's label is its amount less its anchor, in its unit.
+
+    The anchor is a smoothed forecast, and the unit about that forecast's usual error. The grain is
+    the series' mean amount where that is not 0.
+    """
+
+    anchors: T
+    units: T
+    grains: T
+
+    @classmethod
+    def of(cls, framed: Values[T]) -> "Frame[T]":
+        numbers = framed.numbers[:, -FRAME:]
+        return cls(numbers[:, 0], numbers[:, 1], numbers[:, 2])
+
+    def amounts(self, labels: T) -> T:
+        """From `[examples, n]`."""
+        return labels * self.units[:, None] + self.anchors[:, None]
+
+
 def category_columns(schema: Schema) -> list[Column]:
     """The examples' categories: each column's, and then the step before of those that are known."""
-    assert schema.forecasting
     columns = schema.features("categorical")
-    known = (column for column in columns if column.name in schema.forecasting.known)
+    known = (column for column in columns if column.name in schema.plan.known)
     return columns + [x.model_copy(update={"name": f"{x.name}, 1 back"}) for x in known]
 
 
 class StepFeatures(Generic[T]):
-    """The examples of windows that lie end to end in `rows`, one for each step of each.
-
-    An example's label is its amount less an anchor, in units. The anchor is a smoothed forecast,
-    and the unit is about that forecast's usual error.
-    """
+    """The examples of windows that lie end to end in `rows`, one for each step of each."""
 
     def __init__(self, ops: Ops[T], schema: Schema, rows: Values[T]) -> None:
-        assert schema.forecasting
-        self._ops, self._schema, self._plan, self._rows = ops, schema, schema.forecasting, rows
+        self._ops, self._schema, self._plan, self._rows = ops, schema, schema.plan, rows
         plan, season = self._plan, self._plan.seasons[0]
         self._steps, self._factors = np.arange(plan.horizon), self._effects()
         self._ages = seasonal_ages(self._steps, season, cycles_of(season))
@@ -50,6 +67,9 @@ class StepFeatures(Generic[T]):
         self._usual = self._given.like(self._given.values / factors)
         self._changes = self._usual.changes(season)
         self._level = known_or(ops, self._usual.sizes().recent(), 0.0)
+        self._nonzero = self._usual.like(
+            self._usual.values * 0 + ops.cast(ops.abs(self._usual.values) > 0, "float64")
+        )
         scale = self._scale()
         smoothing = Smoothing(plan.horizon, plan.seasons, plan.usual_level)
         self._anchor, self._error, self._parts, self._errors = smoothing.blend(self._usual, scale)
@@ -60,6 +80,7 @@ class StepFeatures(Generic[T]):
         anchor, unit = self._anchor * factors, self._unit * factors
         naive = known_or(ops, self._given.at(self._ages, 1e-3), anchor)
         rules = [(naive - anchor) / ops.where(unit > 0, unit, np.inf), anchor * 0]
+        grain = known_or(ops, self._over(self._level, self._nonzero.recent()), 0.0)
         step = anchor * 0 + (self._steps[:, None] + 1.0)
         relative = [*self._of_the_step(), *self._of_the_origin()]
         given = [*self._of_the_calendar(), *self._of_columns()]
@@ -67,7 +88,7 @@ class StepFeatures(Generic[T]):
             ops.rint(self._by_example(rules, anchor) * _GRID) / _GRID,
             self._by_example([step], anchor),
             ops.rint(self._bounded(self._by_example(relative, anchor)) * _GRID) / _GRID,
-            self._by_example([*given, anchor, unit], anchor),
+            self._by_example([*given, anchor, unit, grain], anchor),
         ]
         columns = self._schema.features("categorical")
         newest, ahead = np.full(plan.horizon, plan.context - 1), plan.context + self._steps
@@ -102,7 +123,7 @@ class StepFeatures(Generic[T]):
             found += [(usual.at(then) - each) / unit for each in (anchor, around)]
         found.append(self._changes.sizes().at(ages) / unit)
         found.append(anchor / ops.where(self._level > 0, self._level, np.inf))
-        found.append(usual.like(ops.minimum(ops.abs(usual.values) * 1e30, 1.0)).at(ages))
+        found += [anchor / unit, self._nonzero.at(ages), self._nonzero.recent()]
         if self._plan.effects:
             factors, first = self._factors, self._plan.context
             found += [self._shifted(factors, x) for x in (0, -1, 1, 2, seasons[0]) if x < first]
@@ -178,17 +199,14 @@ class StepFeatures(Generic[T]):
 
         product = ops.cast(ops.is_nan(self._rows.numbers[:, 0]), "float64") * 0 + 1
         for name, table in self._plan.effects.items():
-            ids, _ = levels_of(ops, schema.named(name), self._cells(name)[:, None])
+            ids, _ = levels_of(
+                ops, schema.named(name), self._rows.column(self._schema, name)[:, None]
+            )
             product = product * ops.take(np.array(table), ids[:, 0])
         return self._by_step(product)
 
-    def _cells(self, name: str) -> T:
-        is_category = self._schema.named(name).kind == "categorical"
-        table = self._rows.categories if is_category else self._rows.numbers
-        return table[:, self._schema.place_of(name)]
-
     def _column(self, name: str) -> T:
-        return self._by_step(self._cells(name))
+        return self._by_step(self._rows.column(self._schema, name))
 
     def _by_step(self, cells: T) -> T:
         windows = self._ops.reshape(cells, [-1, self._plan.context + self._plan.horizon])

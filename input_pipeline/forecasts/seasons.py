@@ -3,7 +3,7 @@
 Both take some series as the columns of a frame, with NaN where a value is unknown.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,12 @@ from scipy.signal import fftconvolve, find_peaks
 from utils.arrays import Array
 
 LONGEST_SEASON = 2016  # A week of five minutes.
-_MOST_SEASONS, _PEAKS = 3, 6
+_MOST_SEASONS, _PEAKS = 3, 4
 _INDEPENDENT = 4  # Series share their shocks, so many are no more evidence than this.
-_NEARLY = 0.6  # A season that explains this share of what a longer one does comes before it.
+_NEARLY = 0.4  # A season that explains this share of what a longer one does comes before it.
 
 
-def detected_seasons(series: pd.DataFrame, periods: Iterable[int]) -> list[int]:
+def detected_seasons(series: pd.DataFrame, periods: Sequence[int]) -> list[int]:
     """The main season, which is 1 if there is none, and then any others.
 
     The calendar's `periods` are tried first, and need less evidence than others.
@@ -28,7 +28,7 @@ def detected_seasons(series: pd.DataFrame, periods: Iterable[int]) -> list[int]:
         pattern, share, cycles = _pattern(series, period)
         if share > 0.02 + 0.8 / cycles:
             found, series = [*found, period], series - pattern
-    while len(found) < _MOST_SEASONS:
+    for _ in range(_MOST_SEASONS - len(found)):
         patterns = {}
         for period in set(_peaks(series)) - set(found):
             pattern, share, cycles = _pattern(series, period)
@@ -38,7 +38,11 @@ def detected_seasons(series: pd.DataFrame, periods: Iterable[int]) -> list[int]:
             break
         most = max(size for _, size in patterns.values())
         period = min(each for each in patterns if patterns[each][1] >= _NEARLY * most)
-        found, series = [*found, period], series - patterns[period][0]
+        harmonics = {period / 2, period / 3} - set(periods)
+        found, series = (
+            [*(x for x in found if x not in harmonics), period],
+            series - patterns[period][0],
+        )
     return sorted(found[:_MOST_SEASONS]) or [1]
 
 
@@ -66,13 +70,19 @@ def _pattern(series: pd.DataFrame, period: int) -> tuple[pd.DataFrame, float, fl
 
 
 def _peaks(series: pd.DataFrame) -> list[int]:
-    """The lags at which the autocorrelation of the values, or of their changes, stands out most."""
-    found = []
-    for each in (series, series.diff() - series.diff().mean()):
-        likeness = _products(each, each)[: min(LONGEST_SEASON, len(series) // 3) + 2]
-        lags, facts = find_peaks(likeness, prominence=0)
-        found += lags[np.argsort(-facts["prominences"], kind="stable")[:_PEAKS]].tolist()
-    return found
+    """The periods that stand out in the autocorrelations, and in the spectrum of the changes."""
+    changes, longest = series.diff() - series.diff().mean(), min(LONGEST_SEASON, len(series) // 3)
+    found = [
+        x for each in (series, changes) for x in _prominent(_products(each, each)[: longest + 2])
+    ]
+    spectrum = np.abs(np.fft.rfft(changes.fillna(0), 8 * len(series), axis=0)) ** 2
+    found += [round(8 * len(series) / x) for x in _prominent(spectrum.sum(axis=1))]
+    return [period for period in found if 2 <= period <= longest]
+
+
+def _prominent(curve: Array) -> list[int]:
+    places, facts = find_peaks(curve, prominence=0)
+    return places[np.argsort(-facts["prominences"], kind="stable")[:_PEAKS]].tolist()
 
 
 def _products(later: pd.DataFrame, earlier: pd.DataFrame) -> Array:

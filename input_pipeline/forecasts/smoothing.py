@@ -8,6 +8,7 @@ import numpy as np
 from input_pipeline.ops import Ops
 from utils.arrays import Array, Operand, T
 
+_LEAST_ERROR = 0.1  # In scales. Two short backtests cannot prove a smaller one.
 _NEWEST = 1e-3  # A decay that takes the newest value that is known.
 
 
@@ -95,14 +96,20 @@ class Smoothing:
         errors = []
         for tried in zip(*earlier, strict=True):
             misses = Past(ops, ops.abs(ops.concatenate(tried, 0) - actual), 2 * self.horizon)
-            errors.append(known_or(ops, misses.recent() / scale, 1.0) + 0.01)
-        weights = [ops.exp(ops.log(error) * -4.0) for error in errors]
+            errors.append(known_or(ops, misses.recent() / scale, 1.0) + _LEAST_ERROR)
 
-        def mean(terms: list[T]) -> T:
+        def mean(terms: list[T], doubts: list[T]) -> T:
+            weights = [ops.exp(ops.log(doubt) * -4.0) for doubt in doubts]
             first, *rest = (x * y for x, y in zip(terms, weights, strict=True))
             return sum(rest, first) / sum(weights[1:], weights[0])
 
-        return mean(parts), mean(errors), parts, errors
+        # A part may have been lucky in the backtests, so it also loses by straying from the others.
+        doubts = errors
+        for _ in range(2):
+            blend = mean(parts, doubts)
+            strays = (ops.sum(ops.abs(x - blend), 0)[None] / scale / self.horizon for x in parts)
+            doubts = [error + stray for error, stray in zip(errors, strays, strict=True)]
+        return mean(parts, doubts), mean(doubts, doubts), parts, errors
 
     def parts(self, past: Past[T]) -> list[T]:
         """`[horizon, series]` forecasts, the seasonal naive one first."""

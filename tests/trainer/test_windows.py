@@ -16,6 +16,7 @@ from trainer.export.opening import open_export
 from trainer.export.versions import find_export
 from trainer.serving.csv_bodies import from_csv
 from trainer.serving.requests import Decoder
+from utils.log import collected_notices
 from utils.tensorflow import tf
 
 ORDERED = {"time_column": "at", "group_column": "machine"}
@@ -239,3 +240,36 @@ def test_validation_rows_of_one_class_sharpen_nothing(fit, capsys):
     ensemble = fit(rows, window=5, horizon=1, max_trials=1, **ORDERED).outcome.model.body
     assert ensemble.temperature == ensemble.probabilities.members[0].head.temperature == 1
     assert "the validation rows have one label" in capsys.readouterr().err
+
+
+def daily(rows=120):
+    days = pd.date_range("2024-01-01", periods=rows).astype(str)
+    return pd.DataFrame({"day": days, "y": np.random.default_rng(0).normal(size=rows)})
+
+
+def notices_of(frame, **flags):
+    with collected_notices() as notices:
+        support.loaded(frame, window=3, horizon=1, task_type="regression", **flags)
+    return " ".join(notices)
+
+
+def test_gaps_repeated_times_and_rows_that_run_backwards_get_notices():
+    assert not notices_of(daily()) and "gap" not in notices_of(daily(), time_column="day")
+    uneven = notices_of(pd.concat([daily().drop(40), daily()[7:8]]), time_column="day")
+    assert "1 gap(s), such as after 2024-02-09" in uneven
+    assert "1 row(s) repeat a time, such as 2024-01-08" in uneven
+    assert "the column 'day' runs newest first" in notices_of(daily()[::-1])
+    assert "newest first" not in notices_of(daily()[::-1], time_column="day")
+
+
+def test_predict_keeps_the_series_and_the_time_and_tells_of_gaps(fit, command):
+    frame = pd.concat([daily().assign(shop=name) for name in ("a", "007")])
+    flags = {"time_column": "day", "group_column": "shop"}
+    assert "predict --keep_columns shop day" in notices_of(frame, **flags)
+    job = fit(frame, name="linearregressor", train_steps=5, window=3, horizon=1, **flags).runnable()
+    later = frame.drop(5)[::-1]
+    ran = command("predict", job, saved(later, "rows.csv"), "--keep_columns", "shop", "day")
+    cells = [line.split(",")[:3] for line in ran.out.splitlines()]
+    assert cells[0] == ["shop", "day", "prediction"] and "2 gap(s)" in ran.err
+    assert [own[:2] for own in cells[1:]] == later[["shop", "day"]].to_numpy().tolist()
+    assert "no column 'dya'" in command("predict", job, "rows.csv", "--keep_columns=dya").err

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from input_pipeline.options import ReadOptions
 from trainer.commands.flags import Parser
 from utils.errors import InputError
-from utils.options import Options, Text, option
+from utils.options import Options, Text, Texts, option
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -26,7 +26,13 @@ class Output(Options):
     )
 
 
-class _Options(Output, ReadOptions):
+class Keeping(Options):
+    """Rows"""
+
+    keep_columns: Texts = option((), "Input columns to copy in front of each row's answer.")
+
+
+class _Options(Keeping, Output, ReadOptions):
     pass
 
 
@@ -52,7 +58,7 @@ def run(arguments: Sequence[str]) -> None:
 
 def write_answers(command: str, arguments: Sequence[str]) -> None:
     """Of `predict`, or of `explain`."""
-    model, files, flags = read_arguments(command, [Output], arguments)
+    model, files, flags = read_arguments(command, [Keeping, Output], arguments)
     options = _Options.parse(flags)
 
     require_output(options, files)
@@ -61,7 +67,10 @@ def write_answers(command: str, arguments: Sequence[str]) -> None:
     from trainer.scoring.shapley import explanations
 
     answers = explanations if command == "explain" else predictions
-    write_output(answers(open_for_files(model, files, options), files, options), options)
+    write_output(
+        answers(open_for_files(model, files, options), files, options, options.keep_columns),
+        options,
+    )
 
 
 def require_output(options: Output, inputs: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from input_pipeline.preparing.options import Preparing
 from trainer.commands.flags import described
 from trainer.commands.forecast import Future
-from trainer.commands.predict import Output
+from trainer.commands.predict import Keeping, Output
 from trainer.commands.serve import ServeOptions
 from trainer.job.options import GROUPS
 from trainer.vertex.options import Connection, Deploying, Machines, Packaging, Tuning, Waiting
@@ -25,7 +25,7 @@ cannot affect the chosen model gets a notice.
 |---|---|
 | `train`, `demo` | Data to Reading |
 | `profile` | Columns, Reading, and `--json` |
-| `predict`, `explain` | Reading, Output |
+| `predict`, `explain` | Reading, Rows, Output |
 | `forecast` | Reading, Forecast, Output |
 | `evaluate` | Reading, `--shot_bounds` and `--json` |
 | `prepare` | Preparing, Labels, Reading, and `--json` |
@@ -39,7 +39,7 @@ interrupted. Results go to standard output, and progress and notices to standard
 
 def page() -> str:
     cloud = Connection, Machines, Waiting, Packaging, Tuning, Deploying
-    groups: Any = *GROUPS, Future, Output, Preparing, ServeOptions, *cloud
+    groups: Any = *GROUPS, Keeping, Future, Output, Preparing, ServeOptions, *cloud
     return "\n".join([_INTRODUCTION, *map(_table, groups)])
 
 

@@ -76,6 +76,19 @@ def sample_instance(schema: Schema, *, by_alias: bool) -> dict[str, Any]:
     }
 
 
+def sample_history(schema: Schema) -> dict[str, Any]:
+    """A request for a forecast, from one row of such values."""
+    plan = schema.plan
+    row = {column.name: _typical(column) for column in schema.inputs}
+    if plan.group_column:
+        row[plan.group_column] = row.get(plan.group_column) or "new"
+    last = plan.clock.ticks(np.array(schema.named(plan.time_column).quantiles[-1:]))
+    now, *ahead = plan.clock.spelled(plan.clock.times(last + np.arange(plan.horizon + 1))).tolist()
+    future = {name: row[name] for name in (plan.group_column, *plan.known) if name}
+    request = {"history": [row | {plan.time_column: now}]}
+    return request | {"future": future | {plan.time_column: ahead}} if plan.known else request
+
+
 def repeated(schema: Schema, value: Any) -> Any:
     """The value for each row of an example."""
     return np.full(schema.example_shape, value, object).tolist()

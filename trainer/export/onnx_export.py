@@ -3,9 +3,8 @@
 import os
 from collections.abc import Sequence
 
-import numpy as np
-
 from input_pipeline.schema import Schema
+from input_pipeline.values import seconds_of
 from models.backends.onnx.runtime import session
 from trainer.export.description import Description
 from trainer.export.export import Export, rows_of
@@ -34,10 +33,7 @@ class OnnxExport(Export):
 
     def _feed(self, request: Arrays) -> Arrays:
         """The request with its ISO 8601 dates as seconds."""
-        times = {name: request[name].astype("datetime64[us]") for name in self._dates}
-        return request | {
-            x: (y - np.datetime64(0, "us")) / np.timedelta64(1, "s") for x, y in times.items()
-        }
+        return request | {name: seconds_of(request[name]) for name in self._dates}
 
 
 def output_name(schema: Schema, name: str) -> str:

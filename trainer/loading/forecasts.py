@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from input_pipeline.forecasts.arranging import panel_of, places_of
 from input_pipeline.forecasts.backtests import Backtest, SeasonalNaive, labelled
 from input_pipeline.forecasts.clock import Clock, inferred_clock, named_clock
 from input_pipeline.forecasts.panel import Panel
@@ -48,8 +49,8 @@ def read_forecasts(
         )
         cuts = origins.cuts_of(panel)
         _require_examples(origins.validating(SeasonalNaive(panel), cuts, 1, seed), table)
-        panel = _with(panel, settled(panel, cuts))
-        panel = _with(panel, panel.plan.model_copy(update={"examples": _described(panel, cuts)}))
+        panel = panel.with_plan(settled(panel, cuts))
+        panel = panel.with_plan(panel.plan.model_copy(update={"examples": _described(panel, cuts)}))
         capacity, naive = capacity_of(panel.schema, target), SeasonalNaive(panel)
         most = min(capacity.rows, _MOST_EXAMPLES)
         learned = origins.training(naive, most * 3 // 4, seed)
@@ -100,16 +101,16 @@ def _settled(settler: Settler) -> tuple[Schema, Target]:
 
 def _panel(records: Records, schema: Schema, options: TrainOptions) -> Panel:
     """The series, with a plan that knows their clock, seasons and static columns."""
-    assert schema.forecasting
-    plan = schema.forecasting.model_copy(update={"clock": _clock(records, schema, options)})
-    panel = Panel.of(records, schema.with_plan(plan))
+    plan = schema.plan.model_copy(update={"clock": _clock(records, schema, options)})
+    panel = panel_of(records, schema.with_plan(plan))
     for message in panel.notices():
         notice(message)
     static = [column.name for column in free_columns(panel) if panel.is_static(column.name)]
     plan = plan.model_copy(update={"static": static, "seasons": seasons_of(panel)})
     seasons = ", ".join(map(str, plan.seasons)) if plan.seasons != [1] else "none"
     logger.info(f"{len(panel.names):,} series in steps of {plan.clock}; seasons: {seasons}")
-    return _with(panel, plan).with_static_filled()
+    (panel := panel.with_plan(plan)).fill_static()
+    return panel
 
 
 def _clock(records: Records, schema: Schema, options: TrainOptions) -> Clock:
@@ -127,12 +128,8 @@ def _clock(records: Records, schema: Schema, options: TrainOptions) -> Clock:
     return clock.aligned(records.times_by(clock))
 
 
-def _with(panel: Panel, plan: Forecasting) -> Panel:
-    return replace(panel, schema=panel.schema.with_plan(plan))
-
-
 def _is_before(backtest: Backtest, cuts: Array) -> Array:
-    return backtest.origins + backtest.steps < cuts[backtest.panel.series[backtest.origins]]
+    return backtest.places < cuts[backtest.panel.series[backtest.origins]]
 
 
 def _before(backtest: Backtest, cuts: Array) -> Backtest:
@@ -164,12 +161,12 @@ def _read_test(splits: Splits, history: Records, table: Table) -> None:
     later, news = read_records(table, splits.schema)
     for message in news:
         notice(message)
-    panel = Panel.of(replace(history.followed_by(later), source=table.name), splits.schema)
-    places = np.sort(panel.places_of(later))
+    panel = panel_of(replace(history.followed_by(later), source=table.name), splits.schema)
+    places = np.sort(places_of(panel, later))
     series, firsts = np.unique(panel.series[places], return_index=True)
     starts = places[firsts][places[firsts] > panel.starts[series]]
     backtest = Backtest.of(SeasonalNaive(panel), starts - 1, panel.ends)
-    learned = np.isin(backtest.origins + backtest.steps, panel.places_of(history))
+    learned = np.isin(backtest.places, places_of(panel, history))
     if learned.any() or not len(learned):
         raise InputError(f"the series in {table.name} must go on from where the training rows end.")
     splits.test, splits.test_rows = [labelled(backtest, scaled=True)], len(backtest.steps)

@@ -1,5 +1,6 @@
 """`--window`: splitting ordered rows by time, before any statistic is taken of them."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +22,7 @@ from input_pipeline.transform import transform_of
 from input_pipeline.values import category_keys
 from input_pipeline.windows.history import History
 from input_pipeline.windows.lags import Lags, described
+from input_pipeline.windows.spacing import spacing_notices
 from trainer.job.options import TrainOptions
 from trainer.loading.capacity import Capacity
 from trainer.loading.settling import Settler
@@ -58,6 +60,14 @@ def read_windows(
     options, whole = settler.options, settler.profile().schema
     if options.horizon and (options.keep_labels or options.drop_labels):
         notice("labels that are left out still stand in the target's past. --na_values hides them.")
+    guiding = [
+        x for x in (options.group_column, options.time_column) if x and x != options.key_column
+    ]
+    if guiding:
+        notice(
+            f"predict --keep_columns {shlex.join(guiding)} shows what each answer is for. "
+            "Or train with a --key_column."
+        )
     with settler.clock.stage("profile"):
         cut = _cut(options, tables, whole, rules)
     schema, target = settler.settle(cut, whole.with_role("target"))
@@ -137,8 +147,14 @@ def _check_order(history: History, marks: Array, times: Array | None) -> None:
         return
     if times[marks == TRAIN].max(initial=-np.inf) > times[marks != TRAIN].min(initial=np.inf):
         notice("some training rows are later than rows of another split, so scores may flatter.")
-    if np.mean(np.r_[np.diff(times[history.order])[following] == 0, 0]) > 0.3:
-        notice("many rows share a time. If they are of different series, pass --group_column.")
+
+
+def _tell_spacing(schema: Schema, source: str, rows: Rows) -> None:
+    about = {x: own for x in ("groups", "times") if (own := getattr(rows, x)) is not None}
+    numbers = rows.values.whole().numbers
+    dates = {x.name: numbers[:, schema.place_of(x.name)] for x in schema.features("datetime")}
+    for message in spacing_notices(schema, source, about, dates):
+        notice(message)
 
 
 def _too_short(name: str, options: TrainOptions) -> InputError:
@@ -162,6 +178,7 @@ def _read(splits: Splits, options: TrainOptions, tables: Tables, cut: Cut | None
 
     def windows(table: Table, reader: RowReader, digest: Digest) -> tuple[Rows, Array]:
         digest.add(series := Rows.joined(list(reader.blocks(table))))
+        _tell_spacing(schema, table.name, series)
         found = transform.labelled(series, table.name)
         if not len(found) or found.times is None:
             raise _too_short(table.name, options)

@@ -13,7 +13,7 @@ from input_pipeline.rows import Rows
 from input_pipeline.schema import Column
 from input_pipeline.values import iso_dates
 from models.heads.base import Head
-from trainer.export.description import sample_instance
+from trainer.export.description import sample_history, sample_instance
 from trainer.export.export import Export
 from trainer.fitting.outcome import Outcome
 from trainer.job.folder import JobFolder
@@ -34,7 +34,9 @@ def write_report(
 ) -> None:
     schema, head = outcome.model.schema, outcome.model.head
     board = read_stamped(folder.file("leaderboard.json")) if data.options.searches else None
-    request = {"instances": [sample_instance(schema, by_alias=False)]}
+    instance = (
+        sample_history(schema) if schema.forecasting else sample_instance(schema, by_alias=False)
+    )
     held_out = head.rows_by_prefix(outcome.held_out)
     sections = {
         prefix: _section(prefix, data, outcome, own, held_out[prefix], metrics)
@@ -51,7 +53,7 @@ def write_report(
         else _loop_curves(outcome.curve, outcome.metric, metrics),
         board=board,
         export=storage.absolute(storage.join(folder.exports, str(metrics["version"]))),
-        request=json.dumps(request, ensure_ascii=False),
+        request=json.dumps({"instances": [instance]}, ensure_ascii=False),
     )
     with storage.writing(folder.file("report.html")) as file:
         file.write(page.encode(errors="replace"))

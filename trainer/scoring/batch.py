@@ -13,7 +13,7 @@ from models.heads.registry import head_for
 from trainer.export.export import Export
 from trainer.export.opening import open_export
 from trainer.scoring.references import reference_rows
-from trainer.scoring.requests import Request, over_requests
+from trainer.scoring.requests import Request, front_columns, over_requests, with_front
 from utils import storage
 from utils.arrays import Array, Arrays
 from utils.metrics import Scored
@@ -34,21 +34,30 @@ def open_for_files(path: str, files: Sequence[str], options: ReadOptions) -> Exp
         return open_export(path)
 
 
-def predictions(export: Export, data: Data, options: ReadOptions) -> Iterator[pa.Table]:
-    return answer_tables(export, data, options, partial(_predicted, export))
+def predictions(
+    export: Export, data: Data, options: ReadOptions, kept: Sequence[str] = ()
+) -> Iterator[pa.Table]:
+    return answer_tables(export, data, options, partial(_predicted, export), kept)
 
 
 def answer_tables(
-    export: Export, data: Data, options: ReadOptions, columns_of: Callable[[Arrays], Arrays]
+    export: Export,
+    data: Data,
+    options: ReadOptions,
+    columns_of: Callable[[Arrays], Arrays],
+    kept: Sequence[str],
 ) -> Iterator[pa.Table]:
-    """Arrow tables in input order, the key first. There is always one, if only for its types."""
-    key, empty = export.schema.with_role("key"), True
-    table_of = partial(_table, key.name if key else None, columns_of)
-    for table in over_requests(export, data, options, table_of):
+    """Arrow tables in input order, the `kept` columns and the key first.
+
+    There is always one, if only for its types.
+    """
+    table_of, empty = partial(_table, columns_of), True
+    for table in over_requests(export, data, options, table_of, kept=kept):
         empty = False
         yield table
     if empty:
-        yield table_of(Request(reference_rows(export.schema, 1), keys=pa.array([""])))[:0]
+        cells = dict.fromkeys(front_columns(export.schema, kept), pa.array([""]))
+        yield table_of(Request(reference_rows(export.schema, 1), cells=cells))[:0]
 
 
 def evaluate(
@@ -67,10 +76,8 @@ def evaluate(
     return evaluation.report()
 
 
-def _table(key: str | None, columns_of: Callable[[Arrays], Arrays], request: Request) -> pa.Table:
-    columns = columns_of(request.inputs)
-    keys = {f"{key}_key" if key in columns else key: request.keys} if key else {}
-    return pa.table(keys | columns)
+def _table(columns_of: Callable[[Arrays], Arrays], request: Request) -> pa.Table:
+    return with_front(request.cells, columns_of(request.inputs))
 
 
 def _predicted(export: Export, inputs: Arrays) -> Arrays:

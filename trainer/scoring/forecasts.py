@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from input_pipeline.forecasts.arranging import add_future, panel_of
 from input_pipeline.forecasts.backtests import Backtest, SeasonalNaive
 from input_pipeline.forecasts.panel import Panel
 from input_pipeline.forecasts.records import Records, read_records
@@ -15,7 +16,7 @@ from models.heads.evaluation import Report
 from models.heads.forecasting.evaluation import naive_answers, scored_steps
 from trainer.export.export import Export
 from trainer.scoring.references import inputs_of
-from trainer.scoring.requests import schema_for
+from trainer.scoring.requests import schema_for, with_front
 from utils.arrays import Array, Arrays
 from utils.errors import InputError, listing
 from utils.log import notice
@@ -40,23 +41,23 @@ class Forecaster:
     def read(self, data: Data, *, future: bool = False, name: str | None = None) -> Records:
         """A history, or the known columns of the `future`. Messages may give it another `name`."""
         schema = schema_for(self.export, self.options)
-        assert schema.forecasting
         usual, targets = schema.names if schema.headerless else (), [schema.past_target[0].name]
         table = Table(data, self.options, usual_names=usual, targets=targets, name=name)
-        records, news = read_records(table, schema, schema.forecasting.known if future else None)
+        records, news = read_records(table, schema, schema.plan.known if future else None)
         self.notices.extend(news)
         return records
 
     def forecast(self, history: Records, future: Records | None) -> pa.Table:
         """The steps after each series' last row, series by series."""
-        panel = Panel.of(history, self.export.schema, ahead=True)
+        panel = panel_of(history, self.export.schema, ahead=True)
         plan = panel.plan
         if plan.known and not future:
             raise InputError(
                 f"the model needs {listing(plan.known)} for the steps ahead. Give their rows as "
                 "the future (--future)."
             )
-        panel = panel.with_future(future) if future and plan.known else panel
+        if future and plan.known:
+            add_future(panel, future)
         self.notices.extend(panel.notices())
         steps = np.tile(np.arange(plan.horizon) + 1, len(panel.names))
         places = (panel.ends - 1).repeat(plan.horizon) + steps
@@ -65,12 +66,12 @@ class Forecaster:
         own = {"step": steps} | self.export.head.prediction_columns(
             self._answers(panel, panel.ends - 1)
         )
-        return pa.table({f"{x}_key" if x in own else x: y for x, y in guides.items()} | own)
+        return with_front(guides, own)
 
     def evaluate(self, history: Records) -> Report:
         """The scores of each series' last steps, forecast from those before."""
         panel, head, target = (
-            Panel.of(history, self.export.schema),
+            panel_of(history, self.export.schema),
             self.export.head,
             self.export.target,
         )
@@ -97,12 +98,8 @@ class Forecaster:
 
     def _answers(self, panel: Panel, origins: Array) -> Arrays:
         most = max(1, _CELLS_A_BATCH // panel.schema.example_rows)
-        parts = [
-            self.export.answers(inputs_of(panel.schema, panel.values.take(places.ravel())))
-            for places in (
-                panel.windows(origins[x : x + most]) for x in range(0, len(origins), most)
-            )
-        ]
+        batches = (panel.windows(origins[x : x + most]) for x in range(0, len(origins), most))
+        parts = [self.export.answers(inputs_of(panel.schema, rows)) for rows in batches]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 

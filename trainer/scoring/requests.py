@@ -1,7 +1,7 @@
 """A table as requests to an export: block by block, or all at once if examples span rows."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -18,6 +18,8 @@ from input_pipeline.reading.table import Data, Table
 from input_pipeline.row_reader import guides, require_columns
 from input_pipeline.schema import Schema
 from input_pipeline.transform import Transform, transform_of
+from input_pipeline.values import seconds_of
+from input_pipeline.windows.spacing import spacing_notices
 from trainer.export.export import Export, count_rows
 from trainer.export.requests import json_request
 from utils.arrays import Array, Arrays
@@ -33,23 +35,26 @@ _CELLS_A_BATCH = 1_000_000
 @dataclass(frozen=True)
 class Request:
     """`inputs` are for the `json` signature. `about` has other arrays with an entry for each row:
-    `labels`, `usable` and `weights` when scoring, and the `groups` and `times` of windows.
+    `labels`, `usable` and `weights` when scoring, and the `groups` and `times` of windows. `cells`
+    are those that go in front of the answers: the key's, and any that the user keeps.
     """
 
     inputs: Arrays
     about: Arrays = field(default_factory=dict)
-    keys: pa.Array | None = None
+    cells: dict[str, pa.Array] = field(default_factory=dict)
 
     def take(self, rows: Array) -> "Request":
         inputs, about = (
             {k: v[rows] for k, v in each.items()} for each in (self.inputs, self.about)
         )
-        return Request(inputs, about, None if self.keys is None else self.keys.take(rows))
+        return Request(inputs, about, {x: own.take(rows) for x, own in self.cells.items()})
 
 
-def request_of(reader: BlockReader, target: Target | None = None) -> Request:
+def request_of(
+    reader: BlockReader, target: Target | None = None, kept: Sequence[str] = ()
+) -> Request:
     """With a `target`, the labels are read too."""
-    schema, key = reader.schema, reader.schema.with_role("key")
+    schema = reader.schema
     about = guides(reader, schema.guide_columns)
     if target:
         about["labels"], about["usable"] = reader.labels(target)
@@ -57,8 +62,19 @@ def request_of(reader: BlockReader, target: Target | None = None) -> Request:
             about |= {"weights": weights, "usable": about["usable"] & (weights > 0)}
     else:
         reader.count_absent_exposures()
-    cells = key and reader.block.columns.get(key.name)
-    return Request(json_request(reader), about, cells.by_row() if cells else None)
+    columns = reader.block.columns
+    cells = {x: columns[x].by_row() for x in front_columns(schema, kept) if x in columns}
+    return Request(json_request(reader), about, cells)
+
+
+def front_columns(schema: Schema, kept: Sequence[str]) -> list[str]:
+    """The input columns that stand in front of the answers."""
+    return list(dict.fromkeys([*kept, *(x.name for x in schema.columns if x.role == "key")]))
+
+
+def with_front(cells: Mapping[str, Any], answers: Arrays) -> pa.Table:
+    """A table of both. An input column that is named as an answer gets `_key` after its name."""
+    return pa.table({f"{x}_key" if x in answers else x: own for x, own in cells.items()} | answers)
 
 
 def examples_over(
@@ -74,10 +90,10 @@ def examples_over(
     }
     shared = set.intersection(*(set(each.about) for each in requests))
     about = {name: np.concatenate([each.about[name] for each in requests]) for name in shared}
-    keys = None if first.keys is None else pa.concat_arrays([each.keys for each in requests])
+    cells = {x: pa.concat_arrays([each.cells[x] for each in requests]) for x in first.cells}
     most = _CELLS_A_BATCH // (transform.schema.example_rows * len(inputs) + outputs)
     for rows, own in transform.arranged(count, about, source, max(1, most)):
-        facts = Request({}, about, keys).take(own)
+        facts = Request({}, about, cells).take(own)
         yield replace(facts, inputs={name: array[rows] for name, array in inputs.items()})
 
 
@@ -92,13 +108,15 @@ def over_requests(
     function: Callable[[Request], Result],
     *,
     labelled: bool = False,
+    kept: Sequence[str] = (),
 ) -> Iterator[Result]:
     """The function's results in input order, then notices. `labelled` takes only such rows."""
     if export.schema.forecasting:
         raise InputError(f"{export.path} forecasts whole series, not rows. Use forecast.")
     schema, transform = schema_for(export, options), transform_of(export.schema)
     table, target = _open(export, data, options, labelled), export.target if labelled else None
-    read = partial(_read, schema, target, function if transform.rowwise else None)
+    table.require(kept, "for --keep_columns")
+    read = partial(_read, schema, target, kept, function if transform.rowwise else None)
     # Many classes' probabilities outweigh the text.
     size = table.block_size * _ANSWERS_A_ROW // max(_ANSWERS_A_ROW, export.head.answer_width)
     faults, gaps, held, empty = Faults(), Counter[tuple[str, str]](), [], True
@@ -114,15 +132,33 @@ def over_requests(
         yield function(request)
     if labelled and empty:
         raise faults.nothing_labelled(table.name, export.target)
-    for message in table.notices() + faults.notices() + drift.notices(schema, gaps):
+    news = table.notices() + faults.notices() + drift.notices(schema, gaps)
+    for message in news + _spacing(schema, table.name, held):
         notice(message)
 
 
+def _spacing(schema: Schema, source: str, requests: Sequence[Request]) -> list[str]:
+    if not requests:
+        return []
+    guiding = requests[0].about.keys() & {"groups", "times"}
+    about = {name: np.concatenate([each.about[name] for each in requests]) for name in guiding}
+    dates = {
+        x.name: seconds_of(np.concatenate([each.inputs[str(x.alias)] for each in requests]))
+        for x in schema.features("datetime")
+        if "times" not in about
+    }
+    return spacing_notices(schema, source, about, dates)
+
+
 def _read(
-    schema: Schema, target: Target | None, function: Callable[[Request], Any] | None, block: Block
+    schema: Schema,
+    target: Target | None,
+    kept: Sequence[str],
+    function: Callable[[Request], Any] | None,
+    block: Block,
 ) -> tuple[list[Any], Faults, Counter[tuple[str, str]]]:
     reader = BlockReader(block, schema)
-    request = request_of(reader, target)
+    request = request_of(reader, target, kept)
     results = [request]
     if function:
         request = request.take(np.flatnonzero(request.about["usable"])) if target else request

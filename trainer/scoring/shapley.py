@@ -5,7 +5,7 @@ with the change in the score. Every reference has a walk in a random order and o
 All rows share the same walks, so a row's explanation does not depend on its neighbours.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -103,9 +103,13 @@ def _differs(values: Array, references: Array) -> Array:
     return differs.reshape(len(values), len(references), -1).any(axis=2)
 
 
-def explanations(export: Export, data: Data, options: ReadOptions) -> Iterator[pa.Table]:
+def explanations(
+    export: Export, data: Data, options: ReadOptions, kept: Sequence[str] = ()
+) -> Iterator[pa.Table]:
     names = [f"contribution_{column.name}" for column in export.schema.inputs]
-    return answer_tables(export, data, options, partial(_columns, explainers_of(export), names))
+    return answer_tables(
+        export, data, options, partial(_columns, explainers_of(export), names), kept
+    )
 
 
 def explainers_of(export: Export) -> dict[str, Explainer]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from input_pipeline.schema import Column
-from trainer.export.description import sample_instance, sample_line
+from trainer.export.description import sample_history, sample_instance, sample_line
 from trainer.serving.requests import SIGNATURES
 from trainer.serving.versions import Served
 from utils.arrays import Array
@@ -71,16 +71,17 @@ def openapi(served: Served) -> dict[str, Any]:
     explain = _posted(served, "Explain", _object({"explanations": _list(explanation)}))
     name = {"name": "name", "in": "path", "required": True, "description": "Any name."}
     named = {"parameters": [name | {"schema": {"type": "string", "default": "model"}}]}
+    routes = {"predict": predict, "explain": explain}
+    if served.export.schema.forecasting:
+        routes = {"predict": predict, "forecast": _forecast(served)}
     return {
         "openapi": "3.0.3",
         "info": {"title": "tabkiln", "version": served.version},
         "paths": {
-            "/v1/models/{name}:predict": named | predict,
-            "/v1/models/{name}:explain": named | explain,
+            **{f"/v1/models/{{name}}:{verb}": named | own for verb, own in routes.items()},
             "/v1/models/{name}": named | _fetched("The version that is being served"),
             "/v1/models/{name}/metadata": named | _fetched("The export's signatures"),
-            "/predict": predict,
-            "/explain": explain,
+            **{f"/{verb}": own for verb, own in routes.items()},
             "/health": _fetched("Whether the server is ready"),
         },
     }
@@ -99,6 +100,21 @@ def _posted(served: Served, summary: str, answer: dict[str, Any]) -> dict[str, A
         },
         "text/csv": {"schema": {"type": "string"}, "example": sample_line(schema)},
     }
+    return _post(summary, bodies, answer)
+
+
+def _forecast(served: Served) -> dict[str, Any]:
+    schema = served.export.schema
+    rows = _list(_object({column.name: _input(column) for column in schema.inputs}))
+    request = {
+        "schema": _object({"history": rows, "future": rows}),
+        "example": sample_history(schema),
+    }
+    answer = _object({"forecasts": _list(_object({})), "notices": _list({"type": "string"})})
+    return _post("Forecast", {"application/json": request}, answer)
+
+
+def _post(summary: str, bodies: dict[str, Any], answer: dict[str, Any]) -> dict[str, Any]:
     refusal = _object({"error": {"type": "string"}})
     responses = {
         "200": _response("An entry for each instance, in order.", answer),
@@ -124,7 +140,7 @@ def _input(column: Column) -> dict[str, Any]:
 
 def _output(spec: Array) -> dict[str, Any]:
     one = {"type": _TYPES.get(spec.dtype.name, "string")}
-    return _list(one) if len(spec.shape) > 1 else one
+    return _list(_output(spec[0])) if spec.ndim > 1 else one
 
 
 def _object(properties: dict[str, Any]) -> dict[str, Any]:

@@ -80,18 +80,16 @@ def _frame(export: Export, rows: Any, part: str) -> pd.DataFrame:
     if len(lengths) != 1:
         raise InputError(f'"{part}" must be a list of rows, or an object of equally long lists.')
     (count,), schema, columns = lengths, export.schema, {}
-    for column in (each for each in schema.columns if each.name in rows):
+    used = {schema.plan.group_column, *(column.name for column in schema.features())}
+    for column in (each for each in schema.columns if each.name in rows and each.name in used):
         values = (
             rows[column.name]
             if isinstance(rows[column.name], list)
             else [rows[column.name]] * count
         )
         # Only numbers are read here, since a time must keep its zone.
-        rule = (
-            column
-            if column.kind == "numeric"
-            else column.model_copy(update={"kind": "categorical"})
-        )
+        kind = "numeric" if column.kind == "numeric" else "categorical"
+        rule = column.model_copy(update={"kind": kind, "role": "feature"})
         columns[column.name] = column_input(
             schema, rule, values, lambda row: f"the {part}, row {row + 1}"
         )

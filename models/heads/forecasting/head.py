@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from input_pipeline.forecasts.features import FRAME, RULES
+from input_pipeline.forecasts.features import RULES, Frame
 from input_pipeline.labels import Target
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS
@@ -25,10 +25,13 @@ from models.heads.forecasting.evaluation import (
 from models.heads.regression.medians import MeanAndMedian
 from models.heads.regression.objectives import AbsoluteError
 from models.heads.regression.squared_error import Regression
+from models.nodes.ensemble import WeightedSum
 from utils.arrays import Array, Arrays, T
 from utils.frozen import Description
 from utils.metrics import Scored
 from utils.own_metric import OwnMetric
+
+_AMOUNTS_FOR_HALF_TRUST = 20
 
 
 class Forecast(MeanAndMedian):
@@ -61,6 +64,13 @@ class Forecast(MeanAndMedian):
 
     def variants(self, labels: Array, metric: str) -> list[Self]:
         return [self.refitted(labels)]
+
+    def joined(self, nodes: list[Node], rows: Rows, estimates: Array) -> tuple[Node, Array]:
+        """An ensemble that was chosen on few amounts stays closer to the anchor."""
+        node, estimates = MeanAndMedian.joined(self, nodes, rows, estimates)
+        amounts = len(np.unique(backtest_of(rows).places))
+        trust = amounts / (amounts + _AMOUNTS_FOR_HALF_TRUST)
+        return WeightedSum([node], [trust]), estimates * trust
 
     def scored(self, rows: Rows, estimates: Array) -> Scored:
         """Until they are calibrated, quantiles lie equally many units from every median."""
@@ -103,7 +113,7 @@ class Forecast(MeanAndMedian):
         answers = {"predictions": centres[:, 0], "medians": centres[:, 1]}
         if not self.bands:
             return answers
-        levels = self._amounts(inputs, self.bands(inputs, estimates[:, 1]))
+        levels = self.bands(inputs, estimates[:, 1])
         place = self.bands.levels.index(0.5)
         others = [n for n, level in enumerate(self.bands.levels) if level in self.levels]
         return answers | {
@@ -137,8 +147,7 @@ class Forecast(MeanAndMedian):
 
     def _amounts(self, inputs: Inputs[T], scaled: T) -> T:
         """From `[examples, n]` numbers of units."""
-        frame = inputs.values.numbers[:, -FRAME:]
-        amounts = scaled * frame[:, 1:] + frame[:, :1]
+        amounts = Frame.of(inputs.values).amounts(scaled)
         return inputs.ops.maximum(amounts, 0.0) if self.never_negative else amounts
 
 
@@ -148,12 +157,11 @@ class MeanOfSteps(Regression):
     def score(self, metric: str, rows: Rows, estimates: Array) -> float:
         if not isinstance(metric, OwnMetric):
             return Regression.score(self, metric, rows, estimates)
-        anchors, units = rows.values.newest().numbers[:, -FRAME:].T
-        return metric(backtest_of(rows).amounts, anchors + estimates * units, None)
+        amounts = Frame.of(rows.values.newest()).amounts(estimates[:, None])
+        return metric(backtest_of(rows).amounts, amounts[:, 0], None)
 
 
 def head_of(schema: Schema, target: Target) -> Forecast:
-    assert schema.forecasting
-    horizon, deviation = schema.forecasting.horizon, schema.past_target[0].std or 1.0
+    horizon, deviation = schema.plan.horizon, schema.past_target[0].std or 1.0
     mean, median = MeanOfSteps(1, 0.0, 1.0, 0.0), AbsoluteError(1, 0.0, 1.0, 0.0, "mae")
     return Forecast(horizon, [mean, median], [*target.quantiles], target.never_negative, deviation)

@@ -65,7 +65,7 @@ def _series_chart(
     bands = []
     for own in (rows[backtest.origins[rows] == origin] for origin in origins):
         low, high = (scored.quantiles[level][own] for level in (levels[0], levels[-1]))
-        at = times(backtest.origins[own] + backtest.steps[own])
+        at = times(backtest.places[own])
         bands.append((at, low, scored.estimates[own], high))
     group = panel.plan.group_column
     caption = f"{group} {panel.names[series]}: " * bool(group) + f"quantile_loss {loss:.3g}."

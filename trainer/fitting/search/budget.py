@@ -12,6 +12,7 @@ from utils.stopwatch import Stopwatch
 
 _USUAL_LOADING = 3.5
 _REPORT = 0.8  # It follows the export, but the whole run should about fit the limit.
+_FORECAST = 1.8  # Its features make a far larger graph.
 SHORTEST_SEARCH = 1.0  # Seconds, which a new search gets even past the limit.
 
 
@@ -47,6 +48,7 @@ class Budget:
         texts = len(data.schema.features("text"))
         dates = bool(data.schema.features("datetime"))
         building = _REPORT + 1.8 + 0.0045 * len(data.schema.inputs) + 0.3 * (texts + dates)
+        building += _FORECAST * bool(data.schema.forecasting)
         building += sum(each.export_seconds + 5e-6 * each.splits for each in members)
         microseconds = 20 + 2 * sum(member.microseconds for member in members)
         # Loading TensorFlow is the one fixed piece of work that shows how fast this machine is.

@@ -1,0 +1,180 @@
+"""From rows to series: steps of time, gaps, repeats and seasons."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from input_pipeline.forecasts.arranging import panel_of
+from input_pipeline.forecasts.backtests import SeasonalNaive
+from input_pipeline.forecasts.records import read_records
+from input_pipeline.forecasts.seasons import detected_seasons
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading.table import Table
+from tests.support import forecasting, loaded, shops
+from utils.errors import InputError
+from utils.log import collected_notices
+
+
+def series(times):
+    return pd.DataFrame({"day": times, "y": np.arange(len(times)) + 0.5})
+
+
+def ahead(frame, **flags):
+    """The panel with the steps to forecast, and those steps' times."""
+    schema = loaded(frame, **forecasting(horizon=2, **flags)).schema
+    panel = panel_of(read_records(Table(frame, ReadOptions()), schema)[0], schema, ahead=True)
+    times = panel.times((panel.ends[:, None] + [0, 1]).ravel())
+    return panel, panel.plan.clock.spelled(times, zoned=panel.zoned).tolist()
+
+
+def ending(last, frequency, **more):
+    return pd.date_range(end=last, periods=30, freq=frequency, **more)
+
+
+@pytest.mark.parametrize(
+    ("times", "step", "following"),
+    [
+        (
+            ending("2024-01-01 23:30", "15min"),
+            "15 minutes",
+            "2024-01-01T23:45:00 2024-01-02T00:00:00",
+        ),
+        (ending("2024-01-01 09:30", "h"), "1 hour", "2024-01-01T10:30:00 2024-01-01T11:30:00"),
+        (ending("2024-02-28", "D"), "1 day", "2024-02-29 2024-03-01"),
+        (ending("2024-02-28 18:00", "D"), "1 day", "2024-02-29T18:00:00 2024-03-01T18:00:00"),
+        (ending("2024-03-07", "B"), "1 business day", "2024-03-08 2024-03-11"),
+        (ending("2024-03-06", "W-WED"), "1 week", "2024-03-13 2024-03-20"),
+        (ending("2024-03-06", "4W-WED"), "4 weeks", "2024-04-03 2024-05-01"),
+        (ending("2024-01-01", "MS"), "1 month", "2024-02-01 2024-03-01"),
+        (ending("2024-01-31", "ME"), "1 month", "2024-02-29 2024-03-31"),
+        (ending("2024-01-01", "MS") + pd.Timedelta(days=14), "1 month", "2024-02-15 2024-03-15"),
+        (ending("2024-01-01", "QS"), "3 months", "2024-04-01 2024-07-01"),
+        (ending("2024-03-31", "QE"), "3 months", "2024-06-30 2024-09-30"),
+        (ending("2024-01-01", "YS"), "12 months", "2025-01-01 2026-01-01"),
+        (np.arange(1991, 2021), "1", "2021 2022"),
+        (np.arange(3, 150, 5), "5", "153 158"),
+        (np.arange(30).round() / 10, "0.1", "3.0 3.1"),
+        # Summer time starts on 31 March, and ends on 27 October.
+        (ending("2024-04-05", "D", tz="Europe/Berlin"), "1 day", "2024-04-06 2024-04-07"),
+        (
+            ending("2024-03-31 12:00", "h", tz="Europe/Berlin"),
+            "1 hour",
+            "2024-03-31T11:00:00Z 2024-03-31T12:00:00Z",
+        ),
+        (
+            ending("2024-10-27 12:00", "h", tz="Europe/Berlin"),
+            "1 hour",
+            "2024-10-27T12:00:00Z 2024-10-27T13:00:00Z",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_step_is_inferred_from_rows_in_any_order(times, step, following):
+    panel, found = ahead(series(times).sample(frac=1, random_state=0))
+    assert str(panel.plan.clock) == step and " ".join(map(str, found)) == following
+    assert not panel.notices() and panel.amounts[panel.ends[0] - 1] == 29.5
+
+
+def test_a_clock_without_zones_skips_an_hour_in_spring_and_repeats_one_in_autumn():
+    spring, autumn = (
+        series(ending(f"2024-{day} 12:00", "h", tz="Europe/Berlin").tz_localize(None))
+        for day in ("03-31", "10-27")
+    )
+    assert "The first is 2024-03-31T02:00:00" in ahead(spring)[0].notices()[0]
+    with pytest.raises(InputError, match=r"repeats the time 2024-10-27T02:00:00.*summer time"):
+        ahead(autumn)
+
+
+@pytest.mark.parametrize(("fill", "wanted"), [("unknown", 12.5), ("zero", 0)])
+def test_a_missing_day_never_makes_a_lag_take_another_date(fill, wanted):
+    frame = series(pd.date_range("2024-01-01", periods=24)).drop([19, 21])
+    panel = ahead(frame, fill_gaps=fill)[0]
+    assert panel.notices()[0].startswith(
+        f"2 missing step(s) of 1 day are gaps, and count as {fill}"
+    )
+    naive = SeasonalNaive(panel.with_plan(panel.plan.model_copy(update={"seasons": [7]})))
+    found = naive.forecasts(panel.ends.repeat(4) - 1, np.array([1, 3, 4, 8]))
+    assert found.tolist() == [17.5, wanted, 20.5, 17.5]
+
+
+def test_a_repeated_time_is_refused_by_series_and_time_unless_a_rule_joins_it():
+    frame = shops(30, 2)[["shop", "day", "visits", "y"]]
+    frame.loc[59, ["visits", "y"]] = 10, 4
+    frame = pd.concat([frame[-1:].assign(visits=20, y=6), frame])
+    with pytest.raises(InputError, match=r"repeats the time 2024-01-30 of shop '2'.*--duplicates"):
+        ahead(frame, group_column="shop")
+    with pytest.raises(InputError, match="name them with --group_column"):
+        ahead(frame)
+    for rule, wanted in {"sum": 10, "mean": 5}.items():
+        panel = ahead(frame, group_column="shop", duplicates=rule)[0]
+        assert [panel.column(name)[panel.ends[1] - 1] for name in ("y", "visits")] == [wanted, 15]
+
+
+def test_events_at_any_time_add_up_to_a_given_step():
+    seconds = np.random.default_rng(0).integers(60 * 86400, size=400)
+    frame = series(pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds, "s"))
+    with pytest.raises(InputError, match="Give it with --frequency"):
+        ahead(frame)
+    with pytest.raises(InputError, match="in one step of 1 day"):
+        ahead(frame, frequency="D")
+    panel, following = ahead(frame, frequency="W", duplicates="sum")
+    assert following == ["2024-03-04", "2024-03-11"]
+    assert panel.amounts[0] == frame.y[frame.day < "2024-01-08"].sum()
+
+
+@pytest.mark.parametrize(
+    ("alias", "step"), [("H", "1 hour"), ("M", "1 month"), ("2QS", "6 months")]
+)
+def test_frequency_takes_old_and_new_aliases(alias, step):
+    frame = series(ending("2024-01-01", {"H": "h", "M": "MS"}.get(alias, alias)))
+    assert str(ahead(frame, frequency=alias)[0].plan.clock) == step
+
+
+def test_a_mistyped_year_is_refused_before_it_fills_the_memory():
+    frame = series([*ending("2024-01-01", "min"), pd.Timestamp("2204-01-01")])
+    with pytest.raises(InputError, match="from 2024-01-01T00:00:00 to 2204-01-01T00:00:00"):
+        ahead(frame)
+
+
+@pytest.mark.parametrize(
+    ("periods", "calendar", "wanted"),
+    [
+        ([7], [7, 364], [7]),
+        ([24, 168], [24, 168], [24, 168]),
+        ([11, 37], [], [11, 37]),
+        ([10], [7], [10]),
+        ([], [7, 12], [1]),
+    ],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_seasons_are_found_under_noise_a_trend_and_gaps(periods, calendar, wanted, seed):
+    random, steps = np.random.default_rng(seed), np.arange(800)[:, None]
+    values = 0.02 * steps + random.normal(0, 0.1, (800, 3)).cumsum(axis=0)
+    values += sum(2 * np.sin(2 * np.pi * steps / x + random.uniform(0, 6, 3)) for x in periods)
+    values += np.where(random.random((800, 3)) < 0.05, np.nan, random.normal(0, 0.5, (800, 3)))
+    assert detected_seasons(pd.DataFrame(values), calendar) == wanted
+
+
+def test_columns_are_known_static_or_past_only_and_known_ones_get_their_factors():
+    flags = forecasting(group_column="shop", known_columns=["promo", "open"], to_drop="usual")
+    with collected_notices() as notices:
+        plan = loaded(shops(), **flags).schema.plan
+    assert not notices and plan.seasons == [7]
+    assert (plan.known, plan.static, [*plan.leads]) == (
+        ["promo", "open"],
+        ["shop", "region"],
+        ["visits"],
+    )
+    (_, without, with_promo), (_, closed, opened) = plan.effects["promo"], plan.effects["open"]
+    assert with_promo / without == pytest.approx(1.5, abs=0.02) and closed == 0 < opened
+
+
+def test_no_training_label_lies_at_or_after_a_backtest_of_its_series():
+    plan = loaded(shops().drop(range(130, 150)), **forecasting(group_column="shop")).plan
+    learned, held_out = (
+        x.values.backtest for x in (plan.rows.take(plan.training), plan.validation)
+    )
+    for shop in range(6):
+        own, others = (x.panel.series[x.origins] == shop for x in (learned, held_out))
+        assert learned.places[own].max() <= held_out.origins[others].min()
+    assert plan.refits and plan.rows.values.backtest.places.max() == learned.panel.ends[-1] - 1
