@@ -16,8 +16,8 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 ARG CUDA=
-RUN case "$CUDA" in ""|0|false) extra="" ;; *) extra="[cuda]" ;; esac \
-    && pip install --no-cache-dir "/opt/tabkiln$extra"
+RUN case "$CUDA" in ""|0|false) extra="" ;; *) extra=",cuda" ;; esac \
+    && pip install --no-cache-dir "/opt/tabkiln[bigquery,delta,excel$extra]"
 
 # Vertex AI mounts the GPU driver under /usr/local/nvidia.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64

@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 NODE_RUNTIME := $(VENV)/node_modules/onnxruntime-node
+BIGQUERY_EMULATOR := $(VENV)/bigquery-emulator
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install demo test test-quick lint sdist
@@ -19,10 +20,15 @@ $(READY): setup.py requirements-scoring.txt
 $(NODE_RUNTIME): | $(READY)
 	npm install --silent --no-save --ignore-scripts --prefix $(VENV) onnxruntime-node
 
+# It has an environment of its own, since it holds protobuf back.
+$(BIGQUERY_EMULATOR): | $(READY)
+	$(BIN)/uv venv --quiet --python $(BIN)/python $@
+	$(BIN)/uv pip install --quiet --python $@/bin/python bqemulator==1.4.0 numpy
+
 demo: $(READY)
 	$(BIN)/tabkiln demo
 
-test: $(READY) $(NODE_RUNTIME)
+test: $(READY) $(NODE_RUNTIME) $(BIGQUERY_EMULATOR)
 	$(PYTEST)
 
 test-quick: $(READY)

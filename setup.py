@@ -5,6 +5,11 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 PACKAGES = ["tabkiln", "trainer", "models", "input_pipeline", "utils"]
+FORMATS = {
+    "bigquery": ["google-cloud-bigquery-storage>=2.30"],
+    "delta": ["deltalake>=1.0"],
+    "excel": ["python-calamine>=0.4"],
+}
 SCORING = Path(__file__).with_name("requirements-scoring.txt").read_text(encoding="utf-8")
 
 setup(
@@ -35,8 +40,10 @@ setup(
     ],
     extras_require={
         "cuda": ["tensorflow[and-cuda]"],
+        **FORMATS,
         "vertex": ["google-cloud-aiplatform>=1.90"],
         "dev": [
+            *(each for needs in FORMATS.values() for each in needs),
             "build",
             "httpx",
             "gcp-storage-emulator",
@@ -44,6 +51,7 @@ setup(
             "mypy",
             "openapi-spec-validator",
             "playwright",
+            "polars",
             "psutil",
             "pytest",
             "pytest-timeout",
@@ -51,6 +59,8 @@ setup(
             "ruff",
             "setuptools",
             "types-PyYAML",
+            "uv",
+            "xlsxwriter",
         ],
     },
     entry_points={"console_scripts": ["tabkiln = tabkiln.__main__:main"]},

@@ -2,7 +2,7 @@
 
 python -m benchmarks.awkward_files CASES_FOLDER
 
-Each accepted file also trains on the target `y`, and its own lines must score the same through
+Each accepted file also trains on the target `y`. A CSV file's own lines must score the same through
 the `csv_labelled` signature as through `predict`.
 """
 
@@ -19,9 +19,10 @@ import numpy as np
 
 import tabkiln
 from benchmarks.tables import COMMAND
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading.csv_file import CsvFile
 from input_pipeline.reading.decoding import TextStream
-from input_pipeline.reading.header import records
-from input_pipeline.schema import Schema
+from input_pipeline.reading.table import Table
 from trainer.export.opening import open_export
 from utils.arrays import Array
 from utils.tensorflow import tf
@@ -33,29 +34,32 @@ def profile_faults(case: dict[str, Any], path: str) -> list[str]:
     if "refusal_names" in case:
         unsaid = [word for word in case["refusal_names"] if word not in done.stderr]
         return unsaid if done.returncode == 2 else ["not refused"]
+    if done.returncode:
+        words = case.get("or_refusal_names")
+        return [] if words and all(word in done.stderr for word in words) else [done.stderr.strip()]
     found = json.loads(done.stdout)
+    words = case.get("notice_names", [])
+    if words and not any(all(word in each for word in words) for each in found["notices"]):
+        return [f"no notice names {words}"]
     columns = {column["name"]: column for column in found["columns"]}
     triples: list[Any] = [
         (key, found[key], case[key]) for key in ("rows", "skipped_rows") if key in case
     ]
     for name, facts in case.get("columns", {}).items():
-        triples += [(f"{name} {key}", columns[name][key], facts[key]) for key in facts]
+        triples += [(f"{name} {key}", columns.get(name, {}).get(key), facts[key]) for key in facts]
     return [
         f"{label} is {value}, not {right}"
         for label, value, right in triples
-        if not (value == right or (isinstance(right, float) and math.isclose(value, right)))
+        if not (value == right or (isinstance(right, float) and math.isclose(value or 0, right)))
     ]
 
 
-def own_lines(path: str, schema: Schema) -> Array:
-    """The text of each row below the header, exactly as the file has it."""
-    text = b"".join(TextStream(path, None)).decode()
-    lines = text.split("\n")
-    rows = [row for row in records(text, schema.delimiter) if len(row.cells) == len(schema.names)]
-    rows = [row for row in rows if any(row.cells)]
-    header = next(index for index, row in enumerate(rows) if "y" in row.cells)
-    kept = ["\n".join(lines[row.first_line - 1 : row.last_line]) for row in rows[header + 1 :]]
-    return np.array([line.encode() for line in kept], object)
+def own_lines(path: str, reading: dict[str, Any]) -> Array:
+    """The text of each row, exactly as the file has it."""
+    options = ReadOptions.parse(reading)
+    lines = b"".join(TextStream(path, options.encoding)).split(b"\n")
+    spans = np.concatenate(list(Table(path, options).map(lambda x: x.spans() if x.spans else [])))
+    return np.array([b"\n".join(lines[first - 1 : last]) for first, last in spans], object)
 
 
 def model_faults(case: dict[str, Any], path: str, job: str) -> list[str]:
@@ -69,8 +73,11 @@ def model_faults(case: dict[str, Any], path: str, job: str) -> list[str]:
     estimator = tabkiln.Estimator(**flags, **reading).train(path)
     first, export = sorted(glob.glob(path))[0], open_export(job)
     predicted = estimator.predict(first)
+    source = Table(first, ReadOptions.parse(reading)).sources[0]
+    if not isinstance(source, CsvFile):
+        return [] if len(predicted) == export.schema.rows else ["predictions are missing"]
     module = tf.saved_model.load(export.path)
-    outputs = module.signatures["csv_labelled"](csv_row=own_lines(first, export.schema))
+    outputs = module.signatures["csv_labelled"](csv_row=own_lines(first, reading))
     if "predictions" in outputs:
         return [] if np.allclose(outputs["predictions"], predicted.prediction) else ["lines differ"]
     same = np.allclose(outputs["probabilities"], predicted.filter(like="probability_"), atol=1e-6)

@@ -8,18 +8,32 @@ from typing import Self
 
 import numpy as np
 
-from input_pipeline.cells.missing import USUAL_MARKERS, without_markers
+from input_pipeline.cells.missing import GAP_MARKERS, without_markers
+from input_pipeline.cells.numbers import usable
+from input_pipeline.cells.zones import stated_zones
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.labels import MISSING, UNSEEN, Target
 from input_pipeline.ops import ARRAYS
+from input_pipeline.outliers import is_far
 from input_pipeline.profile.summary import Example
-from input_pipeline.reading.block import Block
+from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.pool import Pool, pools
+from input_pipeline.reading.typed_cells import TypedCells
 from input_pipeline.schema import Column, Schema
-from input_pipeline.values import Values, by_rule, gather_values, numeric_markers, read_cells
+from input_pipeline.values import (
+    Values,
+    by_rule,
+    category_keys,
+    gather_values,
+    numeric_markers,
+    read_cells,
+)
 from utils.arrays import Array
 from utils.errors import InputError, listing
 from utils.metrics import DOMAINS
+
+_COUNTED = ("feature", "exposure")  # The roles whose unreadable cells are faults.
+_FAR_LABEL = 1000
 
 
 @dataclass
@@ -42,6 +56,12 @@ class Faults:
             "such as {first}.",
             "no exposure": "{count:,} row(s) have no usable {name!r}, such as {first}. A missing "
             "exposure counts as 1, and a negative one as 0.",
+            "no zone": "{count:,} time(s) of {name!r} have no zone, such as {first}, and count as "
+            "UTC. Training's had zones, so add them unless that is right.",
+            "new negative": "{count:,} row(s) have a {name!r} that training never saw, such as "
+            "{first}, and count as negative.",
+            "far": "{count:,} amount(s) of {name!r} lie very far from the others, such as {first}, "
+            "and may spoil a model or its scores. If that is a slip, correct it.",
             "unreadable": "{count:,} cell(s) of {name!r} cannot be read and count as missing, "
             "such as {first}.",
         }
@@ -87,9 +107,18 @@ class BlockReader:
         """Read these columns' distinct texts, all at once where they share a rule."""
         shown = self.block.conventions
         formats = {"decimal": shown.decimal, "day_first": shown.day_first}
+        for column in (x for x in columns if x.name not in self._distinct):
+            cells = self.block.columns[column.name]
+            if column.zoned:
+                self._count_unzoned(column.name, cells)
+            if isinstance(cells, TypedCells) and cells.kind == column.kind:
+                markers = numeric_markers(self.schema.na_values) if cells.kind == "numeric" else []
+                self._distinct[column.name] = usable(ARRAYS, cells.numbers, markers)
+                if column.role in _COUNTED and (infinite := np.isinf(cells.numbers)).any():
+                    self._count("unreadable", column.name, infinite[cells.codes])
         for group in by_rule([x for x in columns if x.name not in self._distinct])[0]:
             rule = group[0].model_copy(update={k: v for k, v in formats.items() if v is not None})
-            features = {column.name for column in group if column.role in ("feature", "exposure")}
+            features = {column.name for column in group if column.role in _COUNTED}
             for pool in pools({column.name: self.block.columns[column.name] for column in group}):
                 values = read_cells(ARRAYS, pool.texts, rule, self.schema)
                 self._distinct |= {
@@ -137,9 +166,13 @@ class BlockReader:
             self._count(blank, column.name, wanted & np.isnan(labels))
             labelled = wanted & ~np.isnan(labels)
             self._check_amounts(column.name, target.objective, labels, labelled)
+            self._count("far", column.name, labelled & is_far(column, labels, _FAR_LABEL))
             return np.where(wanted, labels, np.nan), labelled
         ids = target.class_ids(column, labels)
         self._count(blank, column.name, wanted & (ids == MISSING))
+        if target.merged and column.distinct <= len(column.vocabulary):
+            is_new = ~np.isin(labels, category_keys(column, column.spellings))
+            self._count("new negative", column.name, wanted & is_new)
         self._count("unseen", column.name, wanted & (ids == UNSEEN))
         return np.where(wanted, ids, MISSING), wanted & (ids >= 0)
 
@@ -151,14 +184,21 @@ class BlockReader:
             )
         if column := self.schema.with_role("exposure"):
             own = self.read(column)
-            usable = (own > 0) | ((own == 0) & (labels == 0))
-            self.refuse(column.name, labelled & ~usable, "Give the row an exposure above 0.")
+            at_risk = (own > 0) | ((own == 0) & (labels == 0))
+            self.refuse(column.name, labelled & ~at_risk, "Give the row an exposure above 0.")
+
+    def _count_unzoned(self, name: str, cells: Cells) -> None:
+        if isinstance(cells, TypedCells):
+            unzoned = ~np.isnan(cells.numbers) & (not cells.is_zoned)
+        else:
+            unzoned = np.isnan(stated_zones(cells.texts)) & ARRAYS.matches(cells.texts, r".*\d.*")
+        self._count("no zone", name, unzoned[cells.codes])
 
     def _count_unreadable(
         self, pool: Pool[str], rule: Column, unread: Array, names: set[str]
     ) -> None:
         texts = without_markers(ARRAYS, pool.texts, self.schema.na_values)
-        unread = ARRAYS.patch(unread, unread, texts, lambda x: ~ARRAYS.matches(x, USUAL_MARKERS))
+        unread = ARRAYS.patch(unread, unread, texts, lambda x: ~ARRAYS.matches(x, GAP_MARKERS))
         if unread.any() and numeric_markers(self.schema.na_values):
             unmarked = self.schema.model_copy(update={"na_values": []})
             unread &= np.isnan(read_cells(ARRAYS, texts, rule, unmarked))
@@ -178,4 +218,4 @@ class BlockReader:
 
     def _cell(self, name: str, row: int) -> str:
         cells = self.block.columns[name]
-        return cells.texts[int(cells.codes[row])].as_py()
+        return cells.at(cells.codes[[row]].astype(np.intp))[0].as_py()

@@ -70,13 +70,16 @@ class Target(BaseModel):
         return np.where(keys == category_keys(column, [""])[0], MISSING, ids)
 
 
-def settle_target(schema: Schema, condition: str | None, n_classes: int | None) -> Target:
+def settle_target(
+    schema: Schema, condition: str | None, n_classes: int | None, *, counts: bool = False
+) -> Target:
+    """If the job `counts` rows by adding up their targets, those may all be alike."""
     column = schema.with_role("target")
     if column is None:
         return Target(task="clustering")
     if not column.distinct:
         raise InputError(f"the target {column.name!r} is empty in every row.")
-    if column.distinct == 1:
+    if column.distinct == 1 and not counts:
         only = column.vocabulary[0] if column.vocabulary else column.mean
         raise InputError(f"the target {column.name!r} is always {only!r}: nothing can be learned.")
     if column.kind == "numeric":

@@ -76,6 +76,7 @@ class ReadOptions(Options):
     date_format: Annotated[str, AfterValidator(_date_format)] | None = option(
         None, "How dates are written, such as %d/%m/%Y. ISO 8601 is always read."
     )
+    sheet: Text | None = option(None, "A workbook's sheet. Default: the only one with a table.")
     on_bad_rows: Annotated[str, BeforeValidator(one_of(["error", "skip"]))] = option(
         "error", "What to do with a row of the wrong length: error or skip."
     )

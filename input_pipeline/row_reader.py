@@ -40,7 +40,7 @@ class RowReader:
         if not count:
             raise faults.nothing_labelled(table.name, self.target)
         if self.options:  # The profile has already reported a training table's other oddities.
-            news = faults.notices("unlabelled", "partly labelled", "unseen", "filtered")
+            news = faults.notices("unlabelled", "partly labelled", "unseen", "filtered", "far")
         else:
             news = table.notices() + faults.notices()
         for message in news:

@@ -15,6 +15,9 @@ from utils.errors import InputError
 from utils.formats import read_stamped
 
 LARGEST_VOCABULARY = 10_000
+# The revision of the rules for reading. A schema keeps its own. The first knew no units, periods,
+# zones by name, nested values, partitions, notes or backslash quotes.
+READING = 2
 
 Role = Literal["feature", "key", "target", "weight", "exposure", "split", "dropped"]
 
@@ -24,7 +27,8 @@ class Column(BaseModel):
 
     `vocabulary` holds the commonest spelling of each of the commonest categories. Where
     there are more, `rare` holds the next ones. `alphabet` holds the characters that a text is
-    split into, the space first. Format version 1 had neither.
+    split into, the space first. Format version 1 had neither. Numbers may be written with the
+    `unit`. Times were `zoned` if most stated a zone.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -42,7 +46,9 @@ class Column(BaseModel):
     quantiles: list[float] = []
     whole: bool = False
     decimal: str = "."
+    unit: str | None = None
     day_first: bool = False
+    zoned: bool = False
     style: Style = "plain"
     vocabulary: list[str] = []
     counts: list[int] = []
@@ -114,6 +120,7 @@ class Schema(BaseModel):
     headerless: bool = False
     na_values: list[str] = []
     date_format: str | None = None
+    reading: int = 1
     window: Window | None = None
     forecasting: Forecasting | None = None
 

@@ -13,6 +13,7 @@ from input_pipeline.cells.dates import read_dates
 from input_pipeline.cells.missing import PADDING, without_markers
 from input_pipeline.cells.numbers import read_numbers, usable
 from input_pipeline.cells.tokens import normalised
+from input_pipeline.cells.units import read_amounts
 from input_pipeline.ops import ARRAYS, CellOps
 from input_pipeline.schema import Column, Schema
 from utils.arrays import Array, Arrays, T
@@ -115,10 +116,16 @@ def read_cells(ops: CellOps[T], text: T, column: Column, schema: Schema) -> T:
     """The values of trimmed cells, by the stored rules of their column."""
     text = without_markers(ops, text, schema.na_values)
     if column.kind == "numeric":
-        numbers = read_numbers(ops, text, column.decimal)
+        numbers = read_amounts(ops, text, column.decimal, column.unit)
         return usable(ops, numbers, numeric_markers(schema.na_values))
     if column.kind == "datetime":
-        return read_dates(ops, text, day_first=column.day_first, date_format=schema.date_format)
+        return read_dates(
+            ops,
+            text,
+            day_first=column.day_first,
+            date_format=schema.date_format,
+            reading=schema.reading,
+        )
     if column.kind == "text":
         return normalised(ops, text)
     return ops.fingerprint(canonical(ops, text, column.style))
@@ -128,7 +135,9 @@ def by_rule(columns: Sequence[Column]) -> tuple[list[list[Column]], Array]:
     """Groups of columns that one set of ops can read, and each column's place among the groups'."""
     groups = defaultdict(list)
     for index, column in enumerate(columns):
-        groups[column.kind, column.decimal, column.day_first, column.style].append(index)
+        groups[column.kind, column.decimal, column.unit, column.day_first, column.style].append(
+            index
+        )
     order = np.argsort([index for group in groups.values() for index in group])
     return [[columns[index] for index in group] for group in groups.values()], order
 

@@ -31,7 +31,11 @@ def test_the_examples_run(capsys):
     assert len(pd.read_csv("jobs/why.csv")) == len(species)
     forecast = pd.read_csv("jobs/forecast.csv", parse_dates=["date"])
     assert len(forecast) == 3 * 14 and forecast.date.min() == pd.Timestamp("2025-07-01")
-    assert (forecast.prediction - forecast.store * (20 + forecast.date.dt.day_of_week)).between(-1, 4).all()
+    assert (
+        (forecast.prediction - forecast.store * (20 + forecast.date.dt.day_of_week))
+        .between(-1, 4)
+        .all()
+    )
     assert Path("jobs/first/report.html").exists()
 
     version = str(stored("jobs/first/metrics.json")["version"])

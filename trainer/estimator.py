@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class Estimator:
     """Takes the flags of `tabkiln train` as keywords.
 
-    Data is a path, several paths, a pandas frame or a Dask frame.
+    Data is a path, several paths, a pandas or Dask frame, or an Arrow stream.
     """
 
     @lists_keywords

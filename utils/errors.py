@@ -4,6 +4,7 @@ import errno
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib import import_module
 from importlib.util import find_spec
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -24,6 +25,17 @@ def require_trainer(
         )
 
 
+def require_extra(what: str, module: str, extra: str) -> None:
+    """Refuse a format whose reader is not installed."""
+    try:
+        import_module(module)
+    except ModuleNotFoundError:
+        raise InputError(
+            f"{what}, which needs an extra. Run pip install 'tabkiln[{extra}]', or in a checkout, "
+            f"pip install '.[{extra}]'."
+        ) from None
+
+
 def listing(names: Iterable[str], limit: int = 8) -> str:
     """Quote the first few names and count the rest."""
     quoted = [repr(name) for name in names]
@@ -38,6 +50,17 @@ def suggestion(name: str, known: Collection[str]) -> str:
     if nearest:
         return f"Did you mean {folded[nearest[0]]!r}?"
     return f"Choose from {listing(known, limit=20)}."
+
+
+def flag_suggestion(name: str, known: Collection[str], otherwise: str) -> str:
+    """The same for a flag or a keyword, of which there are too many to list or to guess among."""
+    bare = {each.lstrip("-"): each for each in known}
+    wanted = name.lstrip("-").casefold()
+    longer = [each for each in bare if f"_{wanted}_" in f"_{each}_" and len(wanted) > 3]
+    nearest = get_close_matches(wanted, bare, n=1, cutoff=0.82) or (
+        longer if len(longer) == 1 else []
+    )
+    return f"Did you mean {bare[nearest[0]]!r}?" if nearest else otherwise
 
 
 @contextmanager

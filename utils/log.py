@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TextIO
 
 from tqdm import tqdm
 
@@ -34,14 +35,27 @@ def formatted(message: str, level: int = logging.INFO) -> str:
 
 
 def show(result: str) -> None:
-    print(formatted(result))
+    """A job's summary, which its folder holds too."""
+    with _unless_closed(sys.stdout):
+        print(formatted(result), flush=True)
+
+
+@contextmanager
+def _unless_closed(stream: TextIO) -> Iterator[None]:
+    """If nobody reads the stream any more, the work goes on, and later lines go nowhere."""
+    try:
+        yield
+    except BrokenPipeError:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 class _StandardErrorHandler(logging.Handler):
     """Writes above a progress bar, to whatever standard error is at the time."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(formatted(self.format(record), record.levelno), file=sys.stderr)
+        with _unless_closed(sys.stderr):
+            tqdm.write(formatted(self.format(record), record.levelno), file=sys.stderr)
 
 
 logger.addHandler(_StandardErrorHandler())

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from utils.errors import InputError, suggestion
+from utils.errors import InputError, flag_suggestion, suggestion
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -80,7 +80,8 @@ class Options(BaseModel):
     def parse(cls, given: Mapping[str, object]) -> Self:
         """Build from raw values, where None and the word `None` mean unset."""
         for name in given.keys() - cls.flags().keys():
-            raise InputError(f"there is no option {name!r}. {suggestion(name, cls.flags())}")
+            advice = flag_suggestion(name, cls.flags(), "The options are the flags of --help.")
+            raise InputError(f"there is no option {name!r}. {advice}")
         chosen = {name: _plain(value) for name, value in given.items() if not is_unset(value)}
         try:
             return cls.model_validate(chosen)

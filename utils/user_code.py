@@ -1,11 +1,13 @@
 """A user's own function, named as FILE.py:FUNCTION or MODULE:FUNCTION."""
 
+import ast
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from hashlib import sha256
 from importlib import import_module
 from typing import Any
 
@@ -28,6 +30,21 @@ def find_function(name: str, flag: str = "--name") -> Callable[..., Any]:
         known = [key for key in names if callable(names[key]) and not key.startswith("_")]
         raise InputError(f"{source} has no function {function!r}. {suggestion(function, known)}")
     return names[function]
+
+
+def fingerprints(names: Iterable[str]) -> dict[str, str]:
+    """A digest of each of these functions' files, by its name. Comments and layout do not count."""
+    found = {}
+    for name in names:
+        source = name.rpartition(":")[0]
+        path = (
+            source if source.endswith(".py") else getattr(sys.modules.get(source), "__file__", None)
+        )
+        if path and path.endswith(".py") and source != "__main__":  # That holds the flags too.
+            with blamed_on(name):
+                code = ast.unparse(ast.parse(storage.read_text(path)))
+            found[os.path.basename(path)] = sha256(code.encode()).hexdigest()
+    return found
 
 
 @contextmanager

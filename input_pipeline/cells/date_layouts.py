@@ -2,6 +2,8 @@
 
 import re
 
+from input_pipeline.cells import zones
+
 Layout = tuple[str, str]
 
 MONTHS = (
@@ -28,8 +30,24 @@ ONE_WAY: tuple[Layout, ...] = (
     (r"(\d{4})-(\d\d)", r"\1-\2-1"),
     (r"(\d\d?)/(\d{4})", r"\2-\1-1"),
 )
+# From the second reading on: periods, by the day on which they start, and zones by name.
+QUARTERS = {"q1|h1": 1, "q2": 4, "q3|h2": 7, "q4": 10}
+WEEK = r"(?i)(\d{4})-?w(0[1-9]|[1-4]\d|5[0-3])(?:-?([1-7]))?"
+LATER: tuple[Layout, ...] = (
+    (r"(\d{4})[- ]?(q[1-4]|h[12])", r"\1-\2-1"),
+    (r"(q[1-4]|h[12])[-/ ]?(\d{4})", r"\2-\1-1"),
+    (r"(\d{4})-?m(\d\d)", r"\1-\2-1"),
+    (rf"{_NAME}(?:-| ['’])(\d\d)", r"\2-\1-1"),
+    (rf"(\d{{4}})[- ]{_NAME}", r"\1-\2-1"),
+    (rf"(\d{{4}}-\d\d-\d\d[ t].*\b{zones.NAME})", r"\1"),
+    (r"(\d{4}-\d\d-\d\dt.*(?:z|[+-][\d:]+))\[[\w/+-]+\]", r"\1"),
+    (rf"{_WEEKDAY}{_NAME} +{_DAY} ([\d:]+ {zones.NAME}) (\d{{4}})", r"\4-\1-\2 \3"),
+)
 # True of every date in these layouts, and much quicker to test.
-POSSIBLE = r"(?i).*(?:\d[-/.]\d|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*"
+POSSIBLE = (
+    r"(?i).*(?:\d[-/.]\d|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*"
+    r"|\d{4}[- ]?[qhmw]\d.*|[qh]\d[-/ ]?\d{4}"
+)
 
 # Each directive's place among year, month, day, hour, minute, second, half-day and zone.
 _DIRECTIVES = {

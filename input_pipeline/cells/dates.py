@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from input_pipeline.cells import date_layouts
+from input_pipeline.cells import date_layouts, zones
 from input_pipeline.cells.date_layouts import Layout
 from input_pipeline.ops import CellOps, Ops
 from utils.arrays import T
@@ -19,31 +19,52 @@ _CLOCK = (
 _ORDERED = r"(\d{4})-(\d\d?)-(\d\d?)" + _CLOCK
 
 
-def read_dates(ops: CellOps[T], text: T, *, day_first: bool, date_format: str | None = None) -> T:
+def read_dates(
+    ops: CellOps[T], text: T, *, day_first: bool, date_format: str | None = None, reading: int = 1
+) -> T:
     """NaN where unreadable. `day_first` decides only cells that read two ways."""
     orders = [date_layouts.DAY_FIRST, date_layouts.MONTH_FIRST][:: 1 if day_first else -1]
     given = [date_layouts.layout_of_format(date_format)] if date_format else []
+    layouts = [*given, orders[0], *date_layouts.ONE_WAY, *date_layouts.LATER * (reading > 1)]
 
     def read_rest(rest: T) -> T:
-        seconds = read_layouts(ops, rest, [*given, orders[0], *date_layouts.ONE_WAY])
-        if date_format:
-            return seconds
-        return ops.where(ops.is_nan(seconds), read_layouts(ops, rest, orders[1:]), seconds)
+        seconds = read_layouts(ops, rest, layouts, reading)
+        if not date_format:
+            other = read_layouts(ops, rest, orders[1:], reading)
+            seconds = ops.where(ops.is_nan(seconds), other, seconds)
+        return (
+            ops.where(ops.is_nan(seconds), _read_weeks(ops, rest), seconds)
+            if reading > 1
+            else seconds
+        )
 
     seconds = _read_ordered(ops, text, "(?i)" + _ORDERED)
     return ops.patch(seconds, ops.is_nan(seconds) & (ops.length(text) > 0), text, read_rest)
 
 
-def read_layouts(ops: CellOps[T], text: T, layouts: Sequence[Layout]) -> T:
+def read_layouts(ops: CellOps[T], text: T, layouts: Sequence[Layout], reading: int = 1) -> T:
     """Read by the first layout that fits. A mark keeps later layouts off a rewritten cell."""
     text = ops.lower(text)
     for pattern, rewrite in layouts:
         text = ops.replace(text, f"^{pattern}$", "=" + rewrite)
-    for number, name in enumerate(date_layouts.MONTHS, start=1):
-        text = ops.replace(text, f"-{name}-", f"-{number}-")
+    months = {name: number for number, name in enumerate(date_layouts.MONTHS, start=1)}
+    for name, number in (months | date_layouts.QUARTERS if reading > 1 else months).items():
+        text = ops.replace(text, f"-(?:{name})-", f"-{number}-")
+    if reading > 1:
+        text = zones.with_offsets(ops, text)
     text = ops.replace(text, r"^=([0-5]\d|6[0-8])-", r"=20\1-")
     text = ops.replace(text, r"^=(\d\d)-", r"=19\1-")
     return _read_ordered(ops, text, "=" + _ORDERED)
+
+
+def _read_weeks(ops: CellOps[T], text: T) -> T:
+    """Those of ISO 8601, where a year's first week holds 4 January."""
+    fits = ops.matches(text, date_layouts.WEEK)
+    parts = ops.replace(text, f"^(?:{date_layouts.WEEK})$", r"\1 \2 0\3")
+    year, week, day = ops.fields(ops.text_or(fits, parts, "0 0 0"), 3)
+    fourth = _days(ops, year, year * 0 + 1) + 3
+    days = fourth - (fourth + 3) % 7 + 7 * (week - 1) + ops.maximum(day - 1, 0.0)
+    return ops.where(fits, days * DAY, np.nan)
 
 
 def _read_ordered(ops: CellOps[T], text: T, pattern: str) -> T:

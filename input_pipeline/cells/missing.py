@@ -13,6 +13,9 @@ USUAL_MARKERS = (
     r"(?i:|n\.?/?a\.?|<na>|[+-]?nan|nat|null|none|nil|missing|\\n|[-–—]{1,3}|[?.]"
     r"|#(?:n/a|div/0!|value!|ref!|num!|name\?|null!|nv))"
 )
+# Statistical offices mark gaps with these too. They only count in a profile, since a stored model
+# may know one as a category.
+GAP_MARKERS = rf"{USUAL_MARKERS}|\.\.\.?|[…:]"
 
 
 def literal(text: str) -> str:

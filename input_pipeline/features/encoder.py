@@ -29,6 +29,7 @@ class Needs:
     flat_text: bool = False  # Token counts among the numbers, in place of token ids.
     flat_categories: bool = False  # One-hot categories among the numbers, in place of ids.
     clip: float = 8
+    trend: bool = False  # A date's effect goes on beyond the training range.
 
 
 class Encoding(Frozen):
@@ -67,13 +68,14 @@ class Encoder(Encoding):
             schema.features("numeric", "datetime"),
             int(np.clip(schema.rows // 200, 4, 64)),
         )
-        datetime = Datetime.of(numbers)
+        is_later = schema.reading > 1  # An earlier job's weights need the columns they began with.
+        datetime = Datetime.of(numbers, beside_trend=needs.trend and is_later)
         coarse = Bucketized.of(numbers if needs.crosses else [], _CROSSED_BUCKETS)
         levels = _FLAT_LEVELS if needs.flat_categories else None
         categorical = Categorical.of(schema.features("categorical"), levels)
         ids = categorical.sizes + ([] if needs.flat_categories else datetime.sizes)
         return cls(
-            Numeric.of(numbers, needs.clip),
+            Numeric.of(numbers, needs.clip, robust=is_later),
             datetime,
             categorical,
             Tokens.of(schema.features("text"), 256 if needs.flat_text else 8192),

@@ -7,31 +7,39 @@ import numpy as np
 
 from input_pipeline.cells.dates import DAY, calendar
 from input_pipeline.ops import Ops
+from input_pipeline.outliers import fences
 from input_pipeline.schema import Column
 from utils.arrays import Array, T
 from utils.frozen import Frozen
 
 _PERIODS = {"month": 12, "day": 31, "weekday": 7, "hour": 24}
 _LEAST_SPAN = {"month": 45 * DAY, "day": 45 * DAY, "weekday": 7 * DAY, "hour": 0}
+_BESIDE_TREND = {"month": 550 * DAY, "day": 90 * DAY}
+_FAR, _DOMINANT = 30, 5  # In widths of a column's middle, and in the deviations of the rest.
 
 
 class Numeric(Frozen):
     """(x - mean) / std in float64, clipped; 0 where missing, with an indicator if training had any.
 
-    For a date this is the elapsed time.
+    For a date this is the elapsed time. A number beyond its `limits` counts as missing.
     """
 
     means: Array
     scales: Array
     gappy: list[int]
     clip: float
+    limits: Array | None = None
 
     @classmethod
-    def of(cls, columns: Sequence[Column], clip: float) -> Self:
-        means = np.array([column.mean for column in columns], np.float64)
-        scales = np.array([1 / (column.std or 1) for column in columns], np.float64)
+    def of(cls, columns: Sequence[Column], clip: float, *, robust: bool = False) -> Self:
+        """If `robust`, a column that a few far numbers dominate is scaled without those."""
+        found = (_usual(x) if robust else (x.mean, x.std, -np.inf, np.inf) for x in columns)
+        means, deviations, *limits = np.array(list(found), np.float64).reshape(-1, 4).T
+        scales = 1 / np.where(deviations > 0, deviations, 1)
         gappy = [i for i, column in enumerate(columns) if column.missing or column.invalid]
-        return cls(means, scales, gappy, clip)
+        return cls(
+            means, scales, gappy, clip, np.array(limits) if np.isfinite(limits).any() else None
+        )
 
     @property
     def width(self) -> int:
@@ -39,6 +47,8 @@ class Numeric(Frozen):
 
     def __call__(self, ops: Ops[T], numbers: T) -> T:
         missing = ops.is_nan(numbers)
+        if self.limits is not None:
+            missing = missing | (numbers < self.limits[0]) | (numbers > self.limits[1])
         scaled = ops.where(missing, 0.0, (numbers - self.means) * self.scales)
         scaled = ops.cast(ops.clip(scaled, self.clip), "float32")
         return ops.concatenate([scaled, ops.cast(ops.columns(missing, self.gappy), "float32")])
@@ -77,11 +87,15 @@ class Datetime(Frozen):
     periods: Array
 
     @classmethod
-    def of(cls, columns: Sequence[Column]) -> Self:
-        """`columns` are all the numeric and datetime ones."""
+    def of(cls, columns: Sequence[Column], *, beside_trend: bool = False) -> Self:
+        """`columns` are all the numeric and datetime ones.
+
+        Until months come round again, they would only take the place of a trend `beside` them.
+        """
+        spans = _LEAST_SPAN | (_BESIDE_TREND if beside_trend else {})
         dates = [i for i, column in enumerate(columns) if column.kind == "datetime"]
         parts = [(part, index) for part in _PERIODS for index in dates]
-        kept = [i for i, (part, at) in enumerate(parts) if _varies(part, columns[at])]
+        kept = [i for i, (part, at) in enumerate(parts) if _varies(part, columns[at], spans[part])]
         return cls(dates, kept, np.array([_PERIODS[parts[i][0]] for i in kept], np.float64))
 
     @property
@@ -105,7 +119,16 @@ class Datetime(Frozen):
         return ops.where(ops.is_nan(waves), 0.0, waves)
 
 
-def _varies(part: str, column: Column) -> bool:
-    if not column.quantiles or column.quantiles[-1] - column.quantiles[0] <= _LEAST_SPAN[part]:
+def _usual(column: Column) -> tuple[float, float, float, float]:
+    """A column's mean, deviation and limits."""
+    (low, high), quantiles = fences(column, _FAR), np.array(column.quantiles)
+    inside = quantiles[(quantiles >= low) & (quantiles <= high)]
+    if len(inside) < len(quantiles) and column.std > _DOMINANT * inside.std():
+        return inside.mean(), inside.std(), low, high
+    return column.mean, column.std, -np.inf, np.inf
+
+
+def _varies(part: str, column: Column, least_span: float) -> bool:
+    if not column.quantiles or column.quantiles[-1] - column.quantiles[0] <= least_span:
         return False
     return part != "hour" or len({seconds % DAY for seconds in column.quantiles}) > 1

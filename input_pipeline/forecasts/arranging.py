@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from input_pipeline.cells.dates import DAY
+from input_pipeline.forecasts.clock import Clock
+from input_pipeline.forecasts.incomplete import cut_steps, draw_known_cells
 from input_pipeline.forecasts.panel import BLANK, Panel
 from input_pipeline.forecasts.records import Records, series_keys
 from input_pipeline.schema import Schema
-from input_pipeline.values import Values
+from input_pipeline.values import Values, category_keys
 from utils.arrays import Array
 from utils.errors import InputError
 
@@ -23,8 +26,7 @@ def panel_of(records: Records, schema: Schema, *, ahead: bool = False) -> Panel:
     order = np.lexsort([times, series])
     series, times, ticks = series[order], times[order], clock.ticks(times[order])
     heads = np.flatnonzero(np.diff(series, prepend=-1))
-    late = np.maximum.reduceat(clock.lateness(times), heads)
-    late *= np.logical_and.reduceat(np.abs(clock.times(ticks, late[series]) - times) < 1e-6, heads)
+    late = _lateness(clock, times, series, heads)
     firsts, lasts = ticks[heads], np.maximum.reduceat(ticks, heads)
     if ahead:
         firsts = np.maximum(firsts, lasts - plan.context + 1)
@@ -43,17 +45,35 @@ def panel_of(records: Records, schema: Schema, *, ahead: bool = False) -> Panel:
         np.full((count + 1, records.values.categories.shape[1]), BLANK),
         [],
     )
-    places = np.array(starts), starts + lengths, firsts, late
-    panel = Panel(schema, names, *places, records.zoned, blank, np.zeros(count + 1, bool))
+    bounds = np.array(starts), starts + lengths, firsts, late
+    panel = Panel(schema, names, *bounds, records.zoned, blank, np.zeros(count + 1, bool))
     kept = ticks >= firsts[series]
-    _fill(panel, *_merged(panel, records, order[kept], ((starts - firsts)[series] + ticks)[kept]))
+    places = ((starts - firsts)[series] + ticks)[kept]
+    _fill(panel, *_merged(panel, records, order[kept], places))
+    if plan.duplicates == "sum":
+        panel = replace(panel, cut=cut_steps(panel, places, times[kept]))
+        panel.amounts[panel.cut] = np.nan
     return panel
+
+
+def _lateness(clock: Clock, times: Array, series: Array, heads: Array) -> Array:
+    """How long after their steps' starts each series' times lie, if they agree on that, or else 0.
+
+    Those in the last days of months agree on the very last.
+    """
+    ticks, own = clock.ticks(times), clock.lateness(times)
+    least, most = (extreme.reduceat(own, heads) for extreme in (np.minimum, np.maximum))
+    found = np.where((clock.unit == "month") & (least > 24 * DAY), 30 * DAY, 0)
+    for late in (least, most):
+        agree = np.abs(clock.times(ticks, late[series]) - times) < 1e-6
+        found = np.where(np.logical_and.reduceat(agree, heads), late, found)
+    return found
 
 
 def places_of(panel: Panel, records: Records) -> Array:
     """The place of each of these rows, or -1 if it is outside every series."""
     clock = panel.plan.clock
-    if clock.is_within_days and records.zoned != panel.zoned:
+    if clock.counts_in_utc and records.zoned != panel.zoned:
         raise InputError(
             f"the times of {records.source} have {'a' if records.zoned else 'no'} zone, unlike "
             "the history's. Write both alike."
@@ -65,19 +85,33 @@ def places_of(panel: Panel, records: Records) -> Array:
     return np.where(inside & (panel.series[places * inside] == series), places, -1)
 
 
-def add_future(panel: Panel, future: Records) -> None:
-    """Give the steps to forecast their known columns."""
+def add_future(panel: Panel, future: Records) -> list[str]:
+    """Give the steps to forecast their known columns. Returns notices of cells that say nothing."""
     places, horizon = places_of(panel, future), panel.plan.horizon
     rows = np.flatnonzero((places >= 0) & (places >= panel.ends[panel.series[places]]))
     rows = rows[np.argsort(places[rows], kind="stable")]
     places, values = _merged(panel, future, rows, places[rows])
     if len(absent := np.setdiff1d(panel.ends[:, None] + np.arange(horizon), places)):
+        is_blank = np.isnan(panel.amounts[panel.ends[panel.series[absent[0]]] - 1])
         raise InputError(
             f"{future.source} has no row for {panel.named(absent[0])}, and lacks {len(absent):,} "
             f"in all. Give the {horizon} step(s) after each series' own last row."
+            + " That is one without a target here: leave such rows out of the history."
+            * int(is_blank)
         )
-    for name in panel.plan.known:
-        panel.column(name)[places] = values.column(panel.schema, name)
+    notices = []
+    for column in map(panel.schema.named, panel.plan.known):
+        panel.column(column.name)[places] = cells = values.column(panel.schema, column.name)
+        if column.kind == "categorical":
+            is_unknown = ~np.isin(cells, category_keys(column, column.spellings[:-1]))
+        else:
+            is_unknown = np.isnan(cells)
+        if is_unknown.any():
+            notices.append(
+                f"{future.source}: {is_unknown.sum():,} cell(s) of {column.name!r} are blank or "
+                f"new, as at {panel.named(places[is_unknown][0])}, so forecasts may be off."
+            )
+    return notices
 
 
 def _fill(panel: Panel, places: Array, rows: Values) -> None:
@@ -86,6 +120,8 @@ def _fill(panel: Panel, places: Array, rows: Values) -> None:
     panel.column(panel.plan.time_column)[:-1] = panel.times(np.arange(len(panel.recorded) - 1))
     if panel.plan.fill_gaps == "zero":
         panel.amounts[panel.gaps] = 0
+        if panel.plan.known:
+            draw_known_cells(panel)
     panel.fill_static()
 
 

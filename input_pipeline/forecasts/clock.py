@@ -1,7 +1,7 @@
 """Steps of time: inferring their length, and numbering them."""
 
 import re
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -23,7 +23,8 @@ _OLD_ALIASES = {"H": "h", "T": "min", "S": "s", "M": "ME", "Q": "QE", "Y": "YE",
 class Clock(BaseModel):
     """A step is `size` units long, and step 0 starts at the unit `origin`. A tick numbers a step.
 
-    Times are seconds since 1970, unless the unit is a plain `number`.
+    Times are seconds since 1970, unless the unit is a plain `number`. Steps within a day count in
+    UTC, unless they follow the `wall` clock.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -31,6 +32,7 @@ class Clock(BaseModel):
     unit: Unit
     size: float
     origin: float = 0
+    wall: bool = False
 
     def __str__(self) -> str:
         count, name = self.size, str(self.unit)
@@ -48,6 +50,10 @@ class Clock(BaseModel):
     @property
     def is_within_days(self) -> bool:
         return 0 < self.seconds < DAY
+
+    @property
+    def counts_in_utc(self) -> bool:
+        return self.is_within_days and not self.wall
 
     @property
     def periods(self) -> list[int]:
@@ -89,15 +95,14 @@ class Clock(BaseModel):
         texts = np.datetime_as_string(
             np.rint(distinct * 1e6).astype("datetime64[us]"),
             "D" if dated else "us" if (distinct % 1).any() else "s",
-            "UTC" if zoned and self.is_within_days else "naive",
+            "UTC" if zoned and self.counts_in_utc else "naive",
         )
         return texts.astype(object)[places]
 
     def aligned(self, times: Array) -> Self:
-        """With steps that start where most of these times lie, or else as the calendar's do."""
+        """With steps that start where most of these times lie, if they share a phase."""
         phases, counts = np.unique(np.round(self._units(times) % self.size, 6), return_counts=True)
-        usual = _FIRST_MONDAY if self.unit == "second" and self.size % _WEEK == 0 else 0
-        origin = phases[counts.argmax()] if 2 * counts.max() > len(times) else usual
+        origin = phases[counts.argmax()] if 2 * counts.max() > len(times) else self.origin
         if self.unit == "second" and self.size % DAY == 0:  # A day starts at midnight.
             origin -= origin % DAY
         return self.model_copy(update={"origin": float(origin)})
@@ -132,10 +137,18 @@ def named_clock(frequency: str, *, dated: bool) -> Clock:
         raise fault from None
     for kinds, (unit, size) in units.items():
         if type(step) in kinds and step.n > 0:
-            return Clock(unit=unit, size=size * step.n)
+            return Clock(unit=unit, size=size * step.n, origin=_origin_of(step))
     if not isinstance(step, offsets.Tick) or step.n <= 0:
         raise fault
     return Clock(unit="second", size=step.nanos / 1e9)
+
+
+def _origin_of(step: Any) -> float:
+    """The unit at which a week, quarter or year starts. An alias may name where it ends."""
+    if (weekday := getattr(step, "weekday", None)) is not None:
+        return _FIRST_MONDAY + (weekday + 1) % 7 * DAY
+    month = getattr(step, "startingMonth", getattr(step, "month", 0))
+    return month and month - type(step).__name__.endswith("Begin")
 
 
 def inferred_clock(series: Array, times: Array, *, dated: bool) -> Clock | None:
@@ -157,7 +170,8 @@ def inferred_clock(series: Array, times: Array, *, dated: bool) -> Clock | None:
             return Clock(unit="month", size=months)
     if size == DAY and np.is_busday(_days(times)).all() and np.ptp(times) >= _WEEK:
         return Clock(unit="business day", size=1)
-    return Clock(unit="second", size=size) if size else None
+    origin = 0 if size % _WEEK else _FIRST_MONDAY
+    return Clock(unit="second", size=size, origin=origin) if size else None
 
 
 def _common_step(gaps: Array) -> float:

@@ -1,6 +1,6 @@
 """Series with one place for every step, so that a lag always takes the right date."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -21,7 +21,8 @@ class Panel:
 
     A series has the places from its entry in `starts` to that in `ends`, and the first is at the
     tick in `firsts`. Its steps start `lateness` before its times. `recorded` marks the places that
-    a row gave. The steps to forecast may follow a series' end.
+    a row gave, and `cut` are those of which its rows cover only a part. The steps to forecast may
+    follow a series' end.
     """
 
     schema: Schema
@@ -33,6 +34,7 @@ class Panel:
     zoned: bool
     values: Values
     recorded: Array
+    cut: Array = field(default_factory=lambda: np.zeros(0, np.int64))
 
     @property
     def plan(self) -> Forecasting:
@@ -96,10 +98,19 @@ class Panel:
                 f"{len(gaps):,} missing step(s) of {self.plan.clock} are gaps, and count as {how}. "
                 f"The first is {self.named(gaps[0])}."
             )
-        if len(blank := np.flatnonzero(np.isnan(self.amounts[self.ends - 1]))):
+            if self.plan.fill_gaps == "zero" and self.plan.known:
+                found[-1] += " Their known columns are guessed, so rows with a 0 would tell more."
+        if len(self.cut):
+            found.append(
+                f"{len(self.cut):,} first or last step(s) have rows for only a part of the step, "
+                f"and count as unknown. The first is {self.named(self.cut[0])}."
+            )
+        if len(
+            blank := np.setdiff1d((self.ends - 1)[np.isnan(self.amounts[self.ends - 1])], self.cut)
+        ):
             found.append(
                 f"{len(blank):,} series end in a row without a target, as at "
-                f"{self.named(self.ends[blank[0]] - 1)}. Forecasts start after that row."
+                f"{self.named(blank[0])}. Forecasts start after that row."
             )
         return found
 

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from input_pipeline.block_reader import BlockReader, Faults
 from input_pipeline.cells.categories import canonical
+from input_pipeline.cells.zones import stated_zones
 from input_pipeline.forecasts.clock import Clock
 from input_pipeline.labels import numbers_first
 from input_pipeline.ops import ARRAYS
@@ -20,10 +20,6 @@ from input_pipeline.schema import Column, Schema
 from input_pipeline.values import Values, gather_values
 from utils.arrays import Array
 from utils.errors import InputError
-
-_ZONE = (
-    r"(?i):\d\d(?:[.,]\d+)? ?(?:[ap]\.?m\.?)? ?(?P<zone>z|utc|gmt|)(?P<shift>[+-]\d\d:?\d?\d?|)$"
-)
 
 
 @dataclass(frozen=True)
@@ -42,8 +38,9 @@ class Records:
 
     def times_by(self, clock: Clock | None) -> Array:
         """Hours count in UTC, where summer time changes nothing. Days count by the wall clock."""
-        within_days = clock and clock.is_within_days
-        return self.times if within_days else self.times + np.nan_to_num(self.zones)
+        return (
+            self.times if clock and clock.counts_in_utc else self.times + np.nan_to_num(self.zones)
+        )
 
     def series(self) -> tuple[Array, Array]:
         """The series' names in their natural order, and each row's place among those."""
@@ -64,7 +61,7 @@ class Records:
         return replace(
             self,
             values=Values.joined([each.values for each in every]),
-            groups=Cells.joined([each.groups for each in every]),
+            groups=self.groups.followed_by([each.groups for each in others]),
             times=np.concatenate([each.times for each in every]),
             zones=np.concatenate([each.zones for each in every]),
         )
@@ -107,17 +104,7 @@ def _read(source: str, schema: Schema, wanted: set[str], block: Block) -> tuple[
         return reader.read(column.model_copy(update={"role": "feature"}))  # Its faults count.
 
     values, cells = gather_values(schema, block.rows, read), block.columns[time.name]
-    groups = block.columns[name] if name else blank
-    return Records(source, values, groups, times, _zones(cells.texts)[cells.codes]), reader.faults
-
-
-def _zones(texts: pa.Array) -> Array:
-    found = pc.extract_regex(texts, _ZONE)
-    zones = pc.binary_join_element_wise(*found.flatten(), "").fill_null("").dictionary_encode()
-    return np.array([_seconds_ahead(x) for x in zones.dictionary.to_pylist()])[zones.indices]
-
-
-def _seconds_ahead(zone: str) -> float:
-    shift = zone.lower().lstrip("zutcgm").replace(":", "")
-    minutes = int(shift[1:3] or 0) * 60 + int(shift[3:] or 0)
-    return np.nan if not zone else minutes * (-60 if shift[:1] == "-" else 60)
+    groups = Cells(block.columns[name].texts, block.columns[name].codes) if name else blank
+    return Records(
+        source, values, groups, times, stated_zones(cells.texts)[cells.codes]
+    ), reader.faults

@@ -62,7 +62,7 @@ def _pattern(series: pd.DataFrame, period: int) -> tuple[pd.DataFrame, float, fl
     pattern, counts = phases.transform("mean"), phases.transform("count")
     around = around.where(counts > 1)
     left, whole = ((around - pattern) ** 2 * counts / (counts - 1)).sum(), (around**2).sum()
-    shares = (1 - left / whole)[(whole > 1e-9) & (series.count() >= 1.8 * period)]
+    shares = (1 - left / whole)[(whole > 1e-9) & (series.count() >= 1.25 * period)]
     if not len(shares):
         return pattern, 0, 1
     cycles = series.count()[shares.index].mean() / period * min(len(shares), _INDEPENDENT)

@@ -13,6 +13,7 @@ from input_pipeline.schema import Column, Forecasting
 from utils.arrays import Array
 
 _CELLS_FOR_SEASONS, _MOST_SERIES, _ROWS_FOR_EFFECTS = 100_000, 200, 300_000
+_FEW_VALUES = 12
 _FEWEST_STEPS = 64  # Of context, so that rare events are seen.
 # A part of the calendar is a feature where steps are shorter than this, and series longer.
 _CALENDAR = {
@@ -48,20 +49,34 @@ def settled(panel: Panel, cuts: Array) -> Forecasting:
         else 0
         for x in past_only
     }
-    places = np.flatnonzero(np.arange(len(panel.series)) < cuts[panel.series])
-    places = places[~np.isnan(panel.amounts[places])]
-    sizes = pd.Series(np.abs(panel.amounts[places])).groupby(panel.series[places]).mean()
+    every = np.flatnonzero(~np.isnan(panel.amounts))
+    places = every[every < cuts[panel.series[every]]]
     scales = pd.Series(SeasonalNaive(panel).scales[cuts - 1])
+    # A series that has not seen a whole season must still expect its swing.
+    swings = (
+        amounts.diff(lag).abs().mean() / amounts.abs().mean() for lag in (season, season // 2)
+    )
+    swing = np.nanmax([*(each.dropna().median() for each in swings), 1e-3])
     facts = {
         "context": context,
         "leads": leads,
-        "effects": _effects(panel, places[:_ROWS_FOR_EFFECTS]),
+        "effects": _effects(
+            panel, (every if _has_late_values(panel, places, every) else places)[:_ROWS_FOR_EFFECTS]
+        ),
         "calendar": [x for x, (y, z) in _CALENDAR.items() if 0 < step < y and step * longest > z],
         "usual_level": float(np.median(panel.amounts[places])),
-        "usual_change": float(np.nan_to_num((scales / sizes).dropna().median(), nan=0.1)),
+        "usual_change": float(swing),
         "least_scale": float(np.nan_to_num(scales.quantile(0.1), nan=1)),
     }
     return plan.model_copy(update=facts)
+
+
+def _has_late_values(panel: Panel, earlier: Array, every: Array) -> bool:
+    """Whether a known column has a value that only the backtests show."""
+    few = (
+        panel.column(x) for x in panel.plan.known if panel.schema.named(x).distinct <= _FEW_VALUES
+    )
+    return any(len(pd.unique(cells[every])) > len(pd.unique(cells[earlier])) for cells in few)
 
 
 def _effects(panel: Panel, places: Array) -> dict[str, list[float]]:

@@ -21,6 +21,7 @@ from input_pipeline.preparing.long_tail import Draw, quotas
 from input_pipeline.preparing.options import PrepareOptions
 from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.csv_file import CsvFile
+from input_pipeline.reading.formats.arrow_files import ParquetFile
 from input_pipeline.reading.paths import expand
 from input_pipeline.reading.table import Table
 from input_pipeline.schema import LARGEST_VOCABULARY
@@ -57,6 +58,8 @@ def prepare(paths: list[str], options: PrepareOptions) -> tuple[Tally, Tally]:
             notice(f"--output lies inside {path}, so reading that folder will take the copies too.")
     table = Table(files, options)
     table.require([str(options.target_var)], "for --target_var")
+    for other in (x for x in table.sources if not isinstance(x, CsvFile | ParquetFile)):
+        raise InputError(f"prepare copies only CSV and Parquet files, and {other.name} is neither.")
     chooser = _Chooser(table, options)
     numbers = {source.name: number for number, source in enumerate(table.sources)}
     parent = posixpath.dirname(storage.absolute(output)) if storage.is_local(output) else output

@@ -6,8 +6,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from input_pipeline.cells.categories import FALSE, TRUE, Style, canonical
-from input_pipeline.cells.missing import USUAL_MARKERS
+from input_pipeline.cells.missing import GAP_MARKERS, USUAL_MARKERS
+from input_pipeline.cells.numbers import INFINITE, read_numbers
+from input_pipeline.cells.units import CLOCK
 from input_pipeline.features.text import alphabet_of
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import Kind
@@ -18,7 +22,8 @@ from input_pipeline.reading.conventions import MOSTLY
 from input_pipeline.schema import LARGEST_VOCABULARY, Column
 from utils.errors import InputError
 
-_FEWEST_IDENTIFIER_ROWS = 20
+_FEWEST_IDENTIFIER_ROWS, _FEW_CODES = 20, 10
+_MULTIPLES = ("k", "m", "b", "mn", "bn", "mio", "mio.", "thousand", "million", "billion")
 _IDENTIFIER_NAME = (
     r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row.?n(um|o).*|unnamed: 0)|.*[a-z]I[Dd]"
 )
@@ -35,6 +40,8 @@ class KindInference:
     delimiter: str
     given_decimal: str | None
     quantiles: int
+    reading: int
+    unit: str | None = None  # One that the summary's numbers are already without.
     notices: list[str] = field(default_factory=list)
 
     @property
@@ -45,6 +52,20 @@ class KindInference:
         """Whether the filled cells read as `numeric`, or as `datetime`."""
         unread = self.summary.tallies[f"not {kind}"]
         return self._filled - unread >= share * self._filled and self._filled > unread
+
+    def shared_unit(self) -> str | None:
+        """The unit of nearly all filled cells. Bare numbers rule out one that may be a multiple."""
+        for unit, count in self.summary.units.most_common(1):
+            is_multiple = unit.lower() in _MULTIPLES and self.summary.numbers[0].count
+            if count >= MOSTLY * self._filled and not is_multiple:
+                return unit
+        return None
+
+    def unread_texts(self) -> list[str]:
+        """The commonest texts that are neither numbers nor marks of a gap."""
+        texts = self.summary.commonest.texts
+        unread = np.isnan(read_numbers(ARRAYS, texts, ".")) & ~ARRAYS.matches(texts, GAP_MARKERS)
+        return texts.filter(unread & ~ARRAYS.matches(texts, INFINITE)).to_pylist()
 
     def inferred(self) -> Column:
         kind = self.infer_column_kind()
@@ -70,10 +91,13 @@ class KindInference:
     def as_kind(self, kind: Kind) -> Column:
         if kind == "numeric":
             comma = self._reading(kind)
-            return self._measured(kind, self.summary.numbers[comma], decimal=".,"[comma])
+            unit = CLOCK if self.summary.tallies["in seconds"] else self.unit
+            return self._measured(kind, self.summary.numbers[comma], decimal=".,"[comma], unit=unit)
         if kind == "datetime":
             day_first = self._reading(kind)
-            return self._measured(kind, self.summary.dates[day_first], day_first=day_first)
+            dates = self.summary.dates[day_first]
+            zoned = 2 * self.summary.tallies["zoned"] > dates.count
+            return self._measured(kind, dates, day_first=day_first, zoned=zoned)
         if kind == "categorical":
             return self._categorical()
         empty = self.summary.tallies["empty"]
@@ -98,8 +122,11 @@ class KindInference:
         tallies = self.summary.tallies
         if self.is_mostly("datetime"):
             return "datetime"
+        if tallies["declared categorical"] or tallies["declared text"]:
+            return "text" if tallies["declared text"] else "categorical"
         if self.is_mostly("numeric"):
-            return "categorical" if tallies["padded"] > 0.005 * self._filled else "numeric"
+            is_code = tallies["padded"] > 0.005 * self._filled and not self.unit
+            return "categorical" if is_code or self._has_letter_codes() else "numeric"
         varied = self._distinct > 30 and self._distinct > min(self._filled / 3, LARGEST_VOCABULARY)
         if varied and tallies["words"] >= 1.8 * self._filled:
             return "text"
@@ -110,6 +137,21 @@ class KindInference:
                 "pass --na_values or --data_type."
             )
         return "categorical"
+
+    def _has_letter_codes(self) -> bool:
+        """Whether a few whole numbers stand among recurring words, as 0 does among a, b and c."""
+        numbers, unread = self.summary.numbers[0], self.summary.tallies["not numeric"]
+        if (
+            self.reading == 1
+            or self.unit
+            or not unread
+            or not numbers.whole
+            or len(numbers.points) > _FEW_CODES
+        ):
+            return False
+        words = self.unread_texts()
+        are_letters = all(len(word) <= 2 for word in words) and unread >= 3 * len(words)
+        return len(words) >= len(numbers.points) or are_letters
 
     def _why_useless(self, column: Column) -> str | None:
         present = self.rows - column.missing - column.invalid

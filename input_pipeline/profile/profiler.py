@@ -1,17 +1,21 @@
 """Profiling a table into a schema."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from input_pipeline.cells.units import CLOCK
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.options import ColumnOptions, Kind, ReadOptions
+from input_pipeline.profile.doubts import doubts_of
 from input_pipeline.profile.kinds import KindInference
-from input_pipeline.profile.summary import Summary, summarise
-from input_pipeline.reading.block import Block, Conventions
-from input_pipeline.reading.table import MOST_COLUMNS, Table
+from input_pipeline.profile.summary import Summary
+from input_pipeline.profile.survey import Rules, summarise
+from input_pipeline.profile.targets import target_kind as kind_of_target
+from input_pipeline.reading.block import MOST_COLUMNS, Block, Conventions
+from input_pipeline.reading.table import Table
 from input_pipeline.rows import TRAIN
 from input_pipeline.schema import Column, Role, Schema, aliases
 from input_pipeline.split_column import marks_of
@@ -60,7 +64,8 @@ def profile(
         group or "",
         *(name for name in kinds if kinds[name] == "categorical"),
     }
-    survey = _Survey(reading, options, counted, labels or LabelFilter(), chosen)
+    rules = Rules(reading, table.expected.reading, counted, {})
+    survey = _Survey(rules, options, labels or LabelFilter(), chosen)
     rows, conventions, summaries, unmatched = survey.of(table)
     notices = table.notices() + (_changes(earlier, table, options) if earlier else [])
     notices += _totals(summaries) + unmatched
@@ -68,13 +73,18 @@ def profile(
     names = aliases(inputs, {name: column.alias or name for name, column in kept.items()})
     columns = []
     quantiles = next(count for most, count in _QUANTILES_UP_TO.items() if len(roles) <= most)
+    facts = rows, conventions, table.delimiter, reading.decimal, quantiles, rules.reading
+    inferences = {name: KindInference(name, summaries[name], *facts) for name in table.names}
+    free = (x for x in table.names if kinds.get(x, "numeric") == "numeric" and x != group)
+    bare = _without_units([inferences[name] for name in free], survey, table)
     for name in table.names:
-        inference = KindInference(
-            name, summaries[name], rows, conventions, table.delimiter, reading.decimal, quantiles
-        )
-        kind = kinds.get(name)
+        inference, kind = bare.get(name, inferences[name]), kinds.get(name)
         if roles[name] == "target" and kind not in ("numeric", "categorical", "ignored"):
-            kind = _target_kind(inference, 0 if prefers_amounts else _MOST_INFERRED_CLASSES)
+            declared = inference.summary.tallies["declared categorical"] and not prefers_amounts
+            most = 0 if prefers_amounts else _MOST_INFERRED_CLASSES
+            kind = "categorical" if declared else kind_of_target(inference, most)
+        if kind == "categorical" or not (kind or inference.is_mostly("numeric")):
+            inference = inferences[name]
         column = _column(inference, roles[name], kind, options)
         if name == group != options.time_column and column.kind in ("numeric", "datetime"):
             column = _as_group(inference, column, group_kind)
@@ -82,6 +92,10 @@ def profile(
             column = column.model_copy(update={"reason": kept[name].reason})
         columns.append(column.model_copy(update={"role": roles[name], "alias": names.get(name)}))
         notices += inference.notices
+        if roles[name] not in ("key", "split", "dropped") and kinds.get(name) != "categorical":
+            notices += doubts_of(
+                column, summaries[name] if column.unit == CLOCK else inference.summary
+            )
     schema = Schema(
         rows=rows,
         columns=columns,
@@ -89,6 +103,7 @@ def profile(
         headerless=table.headerless,
         na_values=list(reading.na_values),
         date_format=reading.date_format,
+        reading=rules.reading,
     )
     return Profile(schema, notices)
 
@@ -126,9 +141,8 @@ def _is_several(given: str, names: list[str]) -> bool:
 
 @dataclass(frozen=True)
 class _Survey:
-    reading: ReadOptions
+    rules: Rules
     options: ColumnOptions
-    counted: set[str]
     labels: LabelFilter
     chosen: Callable[[Block], Any] | None
 
@@ -160,8 +174,23 @@ class _Survey:
             cells = block.columns[str(self.options.target_var)]
             masks, matched = [*masks, self.labels.kept(cells)], self.labels.matched(cells)
         block = block.only(np.all(masks, axis=0)) if masks else block
-        found = summarise(block, options=self.reading, counted=self.counted) if block.rows else None
+        found = summarise(block, self.rules) if block.rows else None
         return found, matched
+
+
+def _without_units(
+    inferences: list[KindInference], survey: _Survey, table: Table
+) -> dict[str, KindInference]:
+    """Those of the columns that share a unit, on their bare numbers. That takes a second pass."""
+    units = {each.name: unit for each in inferences if (unit := each.shared_unit())}
+    if not units:
+        return {}
+    summaries = replace(survey, rules=replace(survey.rules, units=units)).of(table)[2]
+    return {
+        each.name: replace(each, summary=summaries[each.name], unit=units[each.name], notices=[])
+        for each in inferences
+        if each.name in units
+    }
 
 
 def _column(
@@ -204,15 +233,6 @@ def _as_group(inference: KindInference, column: Column, earlier: Kind | None) ->
         f"for a quantity. In a new job, --data_type \"{{{column.name!r}: 'object'}}\" mends that."
     )
     return column
-
-
-def _target_kind(inference: KindInference, most_classes: int) -> Kind:
-    if not inference.is_mostly("numeric"):
-        return "categorical"
-    spread = inference.summary.numbers[0]
-    values = len(spread.points)
-    few = values <= min(most_classes, spread.count / 5)
-    return "categorical" if values <= 2 or (spread.whole and few) else "numeric"
 
 
 def _totals(summaries: dict[str, Summary]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A block of rows, with every cell as trimmed text."""
+"""A block of rows, whose cells are trimmed text unless their source has types."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -12,17 +12,24 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from input_pipeline.cells.missing import PADDING
+from input_pipeline.options import Kind
+
+MOST_COLUMNS = 10_000
 
 
-@dataclass(frozen=True)
 class Cells:
     """One column: its distinct texts, and which of them each row holds.
 
-    Rules run on `texts`, so each distinct value is converted once.
+    Rules run on `texts`, so each distinct value is converted once. `kind` is the column's, if its
+    source has types that tell.
     """
 
-    texts: pa.StringArray
-    codes: NDArray[np.int32]
+    def __init__(self, texts: pa.StringArray, codes: NDArray[np.int32], kind: Kind | None = None):
+        self.texts, self.codes, self.kind = texts, codes, kind
+
+    def __len__(self) -> int:
+        """The distinct values."""
+        return len(self.texts)
 
     @classmethod
     def of(cls, column: pa.Array | pa.ChunkedArray) -> "Cells":
@@ -33,16 +40,28 @@ class Cells:
             column = column.combine_chunks()
         return cls(pc.utf8_trim(column.dictionary, PADDING), column.indices.to_numpy())
 
-    @classmethod
-    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+    @property
+    def form(self) -> object:
+        """What cells must share to be joined."""
+        return self.kind
+
+    def followed_by(self, others: Sequence["Cells"]) -> "Cells":
+        parts = [self, *others]
         distinct = pc.dictionary_encode(pa.concat_arrays([part.texts for part in parts]))
         firsts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])])
         codes = np.concatenate([part.codes for part in parts])
         codes = codes + np.repeat(firsts, [len(part.codes) for part in parts])
-        return cls(distinct.dictionary, distinct.indices.to_numpy()[codes])
+        return Cells(distinct.dictionary, distinct.indices.to_numpy()[codes], self.kind)
+
+    def with_codes(self, codes: NDArray[np.int32]) -> "Cells":
+        return Cells(self.texts, codes, self.kind)
+
+    def at(self, places: NDArray[np.intp]) -> pa.StringArray:
+        """Some of the texts."""
+        return self.texts.take(places)
 
     def counts(self) -> NDArray[np.int64]:
-        return np.bincount(self.codes, minlength=len(self.texts))
+        return np.bincount(self.codes, minlength=len(self))
 
     def by_row(self) -> pa.StringArray:
         return self.texts.take(self.codes)
@@ -80,13 +99,13 @@ class Block:
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
-        """Of whole files with the same columns and conventions."""
+        """Of whole files with the same columns, forms and conventions."""
         if len(blocks) == 1:
             return blocks[0]
         *starts, rows = accumulate((block.rows for block in blocks), initial=0)
-        names = blocks[0].columns
+        first, *others = (block.columns for block in blocks)
         return cls(
-            columns={x: Cells.joined([block.columns[x] for block in blocks]) for x in names},
+            columns={x: own.followed_by([each[x] for each in others]) for x, own in first.items()},
             rows=rows,
             conventions=blocks[0].conventions,
             place=partial(_place_among, [block.place for block in blocks], starts),
@@ -97,7 +116,7 @@ class Block:
 
     def only(self, kept: NDArray[np.bool_]) -> "Block":
         rows = np.flatnonzero(kept)
-        columns = {name: Cells(own.texts, own.codes[rows]) for name, own in self.columns.items()}
+        columns = {name: own.with_codes(own.codes[rows]) for name, own in self.columns.items()}
         place = partial(_place_of, self.place, rows)
         seams = np.searchsorted(rows, self.seams).tolist()
         return replace(self, columns=columns, rows=len(rows), place=place, spans=None, seams=seams)
@@ -105,7 +124,7 @@ class Block:
     def sample(self, count: int) -> "Block":
         """Rows from all over the block, which hold on to nothing else of it."""
         rows = np.unique(np.linspace(0, self.rows - 1, count).astype(int))
-        columns = {x: Cells.of(own.texts.take(own.codes[rows])) for x, own in self.columns.items()}
+        columns = {x: Cells.of(own.at(own.codes[rows])) for x, own in self.columns.items()}
         return Block(columns, len(rows), self.conventions, str)
 
 

@@ -63,5 +63,5 @@ def _together(files: Sequence[SmallFile]) -> list[Block]:
     drafts = [file.draft() for file in files]
     shown = conventions.detect_each([draft.sample for draft in drafts])
     blocks = [draft.block(own) for draft, own in zip(drafts, shown, strict=True)]
-    alike = groupby(blocks, lambda block: (block.conventions, block.columns.keys()))
+    alike = groupby(blocks, lambda x: (x.conventions, {y: z.form for y, z in x.columns.items()}))
     return [Block.joined(list(neighbours)) for _, neighbours in alike]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from input_pipeline.reading.decoding import TextStream, compression_of
+from input_pipeline.reading.notes import WithoutNotes
 from input_pipeline.reading.records import pieces
 from utils import storage
 from utils.errors import InputError
@@ -64,9 +65,14 @@ def byte_ranges(file: Stamped, delimiter: str, size: int, skip_lines: int) -> li
 
     def counted() -> Iterator[bytes]:
         nonlocal streamed
-        for chunk in TextStream(file.path, "utf-8"):
+        for chunk in WithoutNotes(TextStream(file.path, "utf-8"), delimiter):
             streamed += len(chunk)
             yield chunk
+
+    def checked(chunk: bytes) -> bytes:
+        if b'\\"' in chunk or chunk.endswith(b"\\"):
+            raise OutOfReach("its quotes may have to be rewritten")
+        return chunk
 
     try:
         if b"\r\n" in file.read(0, 1 << 16):
@@ -76,7 +82,11 @@ def byte_ranges(file: Stamped, delimiter: str, size: int, skip_lines: int) -> li
                 return []
             stored = opened.seek(0, 2)
         cut = pieces(
-            counted(), path=file.path, delimiter=delimiter, size=size, skip_lines=skip_lines
+            map(checked, counted()),
+            path=file.path,
+            delimiter=delimiter,
+            size=size,
+            skip_lines=skip_lines,
         )
         found = [(len(piece), line) for piece, line in cut]
     except (OSError, InputError):

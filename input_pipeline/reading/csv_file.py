@@ -1,44 +1,56 @@
 """One CSV file as a series of tasks that each parse a block."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import islice
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import conventions
-from input_pipeline.reading.block import Block, Cells, Conventions
-from input_pipeline.reading.bundles import Draft, SmallFile, Task
+from input_pipeline.reading.block import Conventions
+from input_pipeline.reading.bundles import SmallFile, Task
 from input_pipeline.reading.byte_ranges import ByteRange, Stamped, byte_ranges
-from input_pipeline.reading.decoding import TextStream, count_lines
-from input_pipeline.reading.header import Header, Record, find_header, looks_like_data, records
+from input_pipeline.reading.csv_parser import Parser
+from input_pipeline.reading.decoding import TextStream
+from input_pipeline.reading.escapes import with_doubled_quotes
+from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.header import Header, find_header, looks_like_data
+from input_pipeline.reading.notes import WithoutNotes
 from input_pipeline.reading.records import LONGEST_RECORD, pieces, too_long
 from utils.errors import InputError
 
 _SAMPLE_BYTES = 1 << 18
+_OBJECT = r'\{\s*"[^"\n]*"\s*:'
 _OTHER_FORMATS = {
-    "JSON": r'\[?\s*\{\s*"[^"\n]*"\s*:',
+    "JSON": rf"\[?\s*{_OBJECT}",
     "HTML or XML": r"(?i)<(!doctype|html|\?xml)\b",
     "a Git LFS pointer": r"version https://git-lfs",
 }
 
 
+class NotCsv(InputError):
+    is_json_lines = False
+
+
 class CsvFile:
     """`names` is empty for a file with nothing in it. `ranges` are its blocks', by their size."""
 
-    def __init__(self, path: str, options: ReadOptions, names: Sequence[str] | None) -> None:
-        self.name = path
+    is_file = True
+
+    def __init__(
+        self, path: str, options: ReadOptions, names: Sequence[str] | None, expected: Expected
+    ) -> None:
+        self.name, self._is_lenient = path, expected.reading > 1
         self._stream = TextStream(path, options.encoding)
         self._options, self._named = options, bool(names)
         sample = self._start()
         start, self._least_size = sample[: sample.rfind(b"\n") + 1].decode(), len(sample)
-        self._header = find_header(start, options.delimiter, names)
+        if not names:
+            self._refuse_other_formats(start)
+        self._header = find_header(start, options.delimiter, names, described=self._is_lenient)
+        if self._header and self._is_lenient and '\\"' in start:
+            start = with_doubled_quotes(start.encode(), self._header.delimiter).decode()
+            self._header = find_header(start, options.delimiter, names, described=True)
         if self._header and not names:
             self._check_header(self._header, start)
         self._doubtful = bool(self._header and not names and looks_like_data(self._header.cells))
@@ -46,6 +58,12 @@ class CsvFile:
         self.delimiter = self._header.delimiter if self._header else ","
         self.header_lines = self._header.lines if self._header else 0
         self._shown: Conventions | None = None
+        self._chunks: Iterable[bytes] = self._stream
+        if self._is_lenient and len(self.names) > 1:
+            self._chunks = WithoutNotes(self._stream, self.delimiter)
+        # A file whose every other line is blank only has odd line ends.
+        is_lone = expected.every_row and len(self.names) == 1
+        self._has_blank_rows = is_lone and not re.fullmatch(r"(?:[^\n]+\n\n){3,}\n*", start)
         self.ranges: dict[int, list[ByteRange]] = {}
 
     @property
@@ -57,7 +75,17 @@ class CsvFile:
         if self._header and self._header.titles and self._named:
             found.append(f"{self.name}: left out the title that ends on line {self._header.lines}.")
         elif self._header and self._header.titles:
-            found.append(f"{self.name}: took line {self._header.lines} as the header.")
+            line = self._header.lines - len(self._header.further)
+            found.append(f"{self.name}: took line {line} as the header.")
+        if self._header and self._header.further:
+            found.append(
+                f"{self.name}: left out {len(self._header.further)} row(s) below the header, up to "
+                f"line {self._header.lines}, which describe the columns."
+            )
+        if notes := getattr(self._chunks, "notes", ""):
+            found.append(
+                f"{self.name}: left out the notes below the table, from {notes[:60]!r} on."
+            )
         if self._doubtful:
             found.append(
                 f"{self.name}: its header looks like data. If it has none, pass --column_names."
@@ -70,13 +98,15 @@ class CsvFile:
         """The task that finds its `ranges`, unless they are known, or not worth it."""
         if size in self.ranges or self.encoding != "utf-8" or self._least_size < _SAMPLE_BYTES:
             return None
+        if self._has_blank_rows:
+            return None
         return partial(byte_ranges, file, self.delimiter, size, self.header_lines)
 
     def tasks(self, size: int) -> Iterator[Task]:
         if (header := self._header) is None:
             return
         skips = self._options.on_bad_rows == "skip"
-        parser = _Parser(self.name, header, self._options.decimal, skips)
+        parser = Parser(self.name, header, self._options.decimal, skips, self._has_blank_rows)
         if ranges := self.ranges.get(size):
             self._shown = self._shown or self._detected(parser)
             yield from (partial(parser.parse_range, each, self._shown) for each in ranges)
@@ -89,18 +119,19 @@ class CsvFile:
                 self._shown = self._shown or self._detected(parser)
                 yield partial(parser.parse, piece, line, self._shown)
 
-    def _detected(self, parser: "_Parser") -> Conventions:
+    def _detected(self, parser: Parser) -> Conventions:
         """The sample has one size, so that --block_size cannot change how a file is read."""
         piece, line = next(self._pieces(parser.header, _SAMPLE_BYTES))
         return conventions.detect(replace(parser, skip_bad_rows=True).draft(piece, line).sample)
 
     def _pieces(self, header: Header, size: int) -> Iterator[tuple[bytes, int]]:
         return pieces(
-            self._stream,
+            _without_last_blanks(self._chunks) if self._has_blank_rows else self._chunks,
             path=self.name,
             delimiter=header.delimiter,
             size=size,
             skip_lines=header.lines,
+            escapes=self._is_lenient,
         )
 
     def _start(self) -> bytearray:
@@ -114,11 +145,17 @@ class CsvFile:
                 break
         return start
 
-    def _check_header(self, header: Header, start: str) -> None:
+    def _refuse_other_formats(self, start: str) -> None:
         for name, pattern in _OTHER_FORMATS.items():
             if re.match(pattern, start.lstrip()):
-                raise InputError(f"{self.name} is {name}, not a table. Give CSV or Parquet.")
-        # Rows are checked for unclosed quotes as they are cut. This checks the lines above them.
+                error = NotCsv(
+                    f"{self.name} is {name}, not a table. Give CSV, Parquet or JSON lines."
+                )
+                error.is_json_lines = bool(re.match(rf"\s*{_OBJECT}.*\}}\s*\n", start))
+                raise error
+
+    def _check_header(self, header: Header, start: str) -> None:
+        """Refuse an unclosed quote above the rows. Those are checked as they are cut."""
         top = "\n".join(start.split("\n", header.lines)[: header.lines]) + "\n"
         list(
             pieces(
@@ -131,149 +168,10 @@ class CsvFile:
         )
 
 
-@dataclass(frozen=True)
-class _Parser:
-    """Arrow parses a regular block. Python's `csv` takes the others, and finds line numbers."""
-
-    path: str
-    header: Header
-    decimal: str | None
-    skip_bad_rows: bool
-
-    def parse(self, piece: bytes, line: int, shown: Conventions) -> Block:
-        return self.draft(piece, line).block(shown)
-
-    def parse_range(self, place: ByteRange, shown: Conventions) -> Block:
-        return self.parse(place.text(), place.line, shown)
-
-    def draft(self, piece: bytes, line: int) -> Draft:
-        skipped: list[str] = []
-        columns = self._by_arrow(piece)
-        if columns is None:
-            rows = [record.cells for record in self._rows(piece, line, skipped)]
-            by_column = zip(*rows, strict=True) if rows else [()] * len(self.header.names)
-            columns = [Cells.of(pa.array(cells, pa.string())) for cells in by_column]
-        empty = _rows_equal(columns, [""] * len(columns))
-        kept = ~empty
-        for cells in self._repeats():
-            kept &= ~_rows_equal(columns, cells)
-        if not kept.all():
-            columns = [Cells(column.texts, column.codes[kept]) for column in columns]
-        count = int(kept.sum())
-        irregular = None if count_lines(piece) == count else piece
-        place = partial(self._place, irregular, line)
-        self._refuse_reordered_header(columns, place)
-        block = Block(
-            columns=dict(zip(self.header.names, columns, strict=True)),
-            rows=count,
-            conventions=Conventions(),
-            place=place,
-            skipped=skipped,
-            empty_rows=int(empty.sum()),
-            spans=partial(self._spans, irregular, line, count),
-        )
-        return Draft(block.columns, partial(self._settled, block))
-
-    def _settled(self, block: Block, shown: Conventions) -> Block:
-        return replace(block, conventions=replace(shown, decimal=self.decimal or shown.decimal))
-
-    def _repeats(self) -> list[list[str]]:
-        """The rows that come again where files were joined end to end."""
-        header = self.header
-        hint = f"sep={header.delimiter}".split(header.delimiter)
-        tops = [header.cells, *header.titles, hint]
-        if len(header.names) == 1 and len(header.names[0]) == 1:
-            return []  # A lone column called y may well hold y and n.
-        return [self._widened(cells) for cells in tops]
-
-    def _widened(self, cells: list[str]) -> list[str]:
-        width = len(self.header.names)
-        return (cells + [""] * width)[:width]
-
-    def _refuse_reordered_header(self, columns: list[Cells], place: Callable[[int], str]) -> None:
-        names = self._widened(self.header.cells)
-        if len(names) == 1 or looks_like_data(names) or not all(names):
-            return
-        rows, known = np.arange(len(columns[0].codes)), pa.array(names)
-        for cells in columns:
-            is_name = pc.is_in(cells.texts, known).to_numpy(zero_copy_only=False)
-            if not is_name.any():
-                return
-            rows = rows[is_name[cells.codes[rows]]]
-        for row in rows.tolist():
-            if sorted(cells.texts[cells.codes[row]].as_py() for cells in columns) == sorted(names):
-                raise InputError(
-                    f"{place(row)}: the header again, in another order. "
-                    "Give the joined files one by one, and each is read under its own header."
-                )
-
-    def _by_arrow(self, piece: bytes) -> list[Cells] | None:
-        delimiter, quoted = self.header.delimiter, b'"' in piece
-        padded_quote = f'(?:^|[\n{re.escape(delimiter)}]) +"'.encode()
-        if quoted and delimiter != " " and b' "' in piece and re.search(padded_quote, piece):
-            return None
-        names = self.header.names
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(piece),
-                pyarrow.csv.ReadOptions(
-                    column_names=names, use_threads=False, block_size=len(piece) + 1
-                ),
-                pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string())),
-                    check_utf8=False,
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        return [Cells.of(column) for column in table.columns] if len(table) else None
-
-    def _rows(self, piece: bytes, line: int, skipped: list[str]) -> Iterator[Record]:
-        width, repeats = len(self.header.names), self._repeats()
-        for record in records(piece.decode(), self.header.delimiter, line):
-            if len(record.cells) == width:
-                yield record
-            elif any(record.cells) and self._widened(record.cells) not in repeats:
-                place = f"{self.path}, line {record.first_line}"
-                if not self.skip_bad_rows:
-                    raise self._wrong_length(place, len(record.cells))
-                skipped.append(place)
-
-    def _wrong_length(self, place: str, count: int) -> InputError:
-        width = len(self.header.names)
-        cause = (
-            f"A {self.header.delimiter!r} inside a value needs quotes."
-            if count > width
-            else "A missing value still needs its empty cell."
-        )
-        if width == 1:
-            cause += " If the file has one column, pass a --delimiter that it does not hold."
-        names = "is 1 column name" if width == 1 else f"are {width} column names"
-        return InputError(
-            f"{place}: {count} cell{'s' * (count != 1)}, but there {names}. "
-            f"{cause} To leave such rows out, pass --on_bad_rows skip."
-        )
-
-    def _place(self, piece: bytes | None, line: int, row: int) -> str:
-        if piece is None:
-            return f"{self.path}, line {line + row}"
-        return f"{self.path}, line {next(islice(self._kept(piece, line), row, None)).first_line}"
-
-    def _spans(self, piece: bytes | None, line: int, rows: int) -> np.ndarray:
-        if piece is None:
-            return np.repeat(line + np.arange(rows)[:, None], 2, axis=1)
-        return np.array([(each.first_line, each.last_line) for each in self._kept(piece, line)])
-
-    def _kept(self, piece: bytes, line: int) -> Iterator[Record]:
-        repeats, rows = self._repeats(), self._rows(piece, line, [])
-        return (record for record in rows if any(record.cells) and record.cells not in repeats)
-
-
-def _rows_equal(columns: Sequence[Cells], texts: Sequence[str]) -> np.ndarray:
-    equal = np.ones(len(columns[0].codes), bool)
-    for cells, text in zip(columns, texts, strict=True):
-        equal &= cells.equal(text)
-        if not equal.any():
-            break
-    return equal
+def _without_last_blanks(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    blanks = b""
+    for chunk in chunks:
+        text = (whole := blanks + chunk).rstrip(b"\n")
+        blanks = whole[len(text) :]
+        yield text
+    yield b"\n"

@@ -24,7 +24,6 @@ _MAGIC = {
     "xz": rb"\xfd7zXZ",
     "zstd": rb"\x28\xb5\x2f\xfd",
     "zip": rb"PK\x03\x04",
-    "workbook": rb"\xd0\xcf\x11\xe0",
 }
 _OPENERS: dict[str, Any] = {
     "gzip": gzip.open,
@@ -121,15 +120,10 @@ def compression_of(file: IO[bytes]) -> str | None:
 
 def decompressing(file: IO[bytes], path: str) -> IO[bytes]:
     compression = compression_of(file)
-    if compression == "workbook":
-        raise InputError(f"{path} is a workbook. Save the table as CSV.")
     if compression != "zip":
         return _OPENERS[compression](file) if compression else file
     archive = zipfile.ZipFile(file)
     names = [name for name in archive.namelist() if not re.search(r"(^|/)[._]|/$", name)]
     if len(names) != 1:
-        raise InputError(
-            f"{path} is a workbook or an archive of {len(names)} files. "
-            "Save the table as CSV, or unpack the archive."
-        )
+        raise InputError(f"{path} is an archive of {len(names)} files. Unpack it.")
     return archive.open(names[0])

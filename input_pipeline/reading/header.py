@@ -11,7 +11,7 @@ from itertools import islice, takewhile
 from input_pipeline.cells.missing import PADDING, USUAL_MARKERS
 
 _DELIMITERS = ";\t|,"  # In a tie the comma loses, since it also stands in numbers and prose.
-_SAMPLE_RECORDS = 200
+_SAMPLE_RECORDS, _FEWEST_BELOW = 200, 5
 
 csv.field_size_limit(2**31 - 1)  # Rows have a limit of their own, with a better message.
 
@@ -27,7 +27,7 @@ class Record:
 class Header:
     """`cells` is the header as written. Rows start after `lines` lines.
 
-    `titles` are the records above it.
+    `titles` are the records above it, and `further` those below that only describe the columns.
     """
 
     delimiter: str
@@ -35,24 +35,30 @@ class Header:
     cells: list[str]
     lines: int
     titles: list[list[str]] = field(default_factory=list)
+    further: list[list[str]] = field(default_factory=list)
 
 
-def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[Record]:
-    """Every record with its cells trimmed, blank lines aside."""
+def records(
+    text: str, delimiter: str, first_line: int = 1, *, blank: bool = False
+) -> Iterator[Record]:
+    """Every record with its cells trimmed. A `blank` line may count as one empty cell."""
     lines = io.StringIO(text, newline="\n")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
     read = 0
     for cells in reader:
-        if cells:
-            trimmed = [cell.strip(PADDING) for cell in cells]
+        if cells or blank:
+            trimmed = [cell.strip(PADDING) for cell in cells or [""]]
             yield Record(trimmed, first_line + read, first_line + reader.line_num - 1)
         read = reader.line_num
 
 
 def find_header(
-    text: str, delimiter: str | None, names: Sequence[str] | None = None
+    text: str, delimiter: str | None, names: Sequence[str] | None = None, *, described: bool = False
 ) -> Header | None:
-    """None for a file with nothing in it. With `names`, no header is expected."""
+    """None for a file with nothing in it. With `names`, no header is expected.
+
+    If the columns may be `described`, further rows can belong to the header.
+    """
     declared = re.match(r'"?sep=(.)"?\n', text)  # Excel's hint.
     skipped = 1 if declared else 0
     text = text[declared.end() :] if declared else text
@@ -68,11 +74,31 @@ def find_header(
         return Header(delimiter, unique_names(names), list(names), lines, [t.cells for t in titles])
     width = _usual_width(sample)
     rows = [record.cells for record in sample]
-    index = _header_index(rows, width)
+    index = header_index(rows, width)
     fitted = _fitted(rows[index], rows[index + 1 :], width, quoted=text.startswith('"'))
-    return Header(
-        delimiter, unique_names(fitted), rows[index], sample[index].last_line, rows[:index]
-    )
+    last = index + (further_headers(rows[index + 1 :]) if described else 0)
+    around = rows[:index], rows[index + 1 : last + 1]
+    return Header(delimiter, unique_names(fitted), rows[index], sample[last].last_line, *around)
+
+
+def further_headers(rows: Sequence[list[str]]) -> int:
+    """How many of the rows below a header describe the columns: questions, their ids, or units."""
+    count = next((n + 1 for n, row in enumerate(rows[:2]) if row[0].startswith('{"ImportId"')), 0)
+    return count or int(len(rows) > _FEWEST_BELOW and _describes(rows[0], rows[1:]))
+
+
+def _describes(cells: Sequence[str], below: Sequence[list[str]]) -> bool:
+    """Whether a row has no number, but words that never come again at the head of numbers."""
+    if any(_is_number(cell) or re.match(r"\d.*\d$", cell) for cell in cells):
+        return False
+    heads = []
+    for cell, column in zip(cells, zip(*below, strict=False), strict=False):
+        filled = [each for each in column if not _is_missing(each)]
+        if cell in filled:
+            return False
+        if not _is_missing(cell) and len(filled) >= _FEWEST_BELOW and all(map(_is_number, filled)):
+            heads.append(cell)
+    return len(heads) > 1 or any(re.fullmatch(r".* .*\?|[\[(].*[\])]", head) for head in heads)
 
 
 def looks_like_data(cells: Sequence[str]) -> bool:
@@ -120,7 +146,7 @@ def _likeliest_delimiter(text: str) -> str:
     return max(fits, key=fits.__getitem__, default=",")
 
 
-def _header_index(rows: Sequence[list[str]], width: int) -> int:
+def header_index(rows: Sequence[list[str]], width: int) -> int:
     """The header's place below any titles. A row of data is never chosen over a title."""
     named = next((i for i, row in enumerate(rows) if _is_all_names(row, width)), None)
     if named is not None and _heads_numbers(rows[: named + 1], rows[named + 1 :], width):

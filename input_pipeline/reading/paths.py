@@ -1,10 +1,11 @@
-"""From what the user typed to a list of files."""
+"""From what the user typed to a list of files. A Delta or BigQuery table counts as one."""
 
 import glob
 from collections.abc import Sequence
 
 from utils import storage
 
+_DELTA_LOG = "_delta_log"
 _NOTHING = ": no such file, and no files match or lie under it."
 
 
@@ -24,13 +25,25 @@ def expand(arguments: Sequence[str]) -> list[str]:
     return files
 
 
+def is_bigquery(path: str) -> bool:
+    return path.startswith("bq://")
+
+
+def is_delta(path: str) -> bool:
+    return storage.exists(storage.join(path, _DELTA_LOG))
+
+
 def _files(path: str) -> list[str]:
+    if is_bigquery(path):
+        return [path]
     filesystem, inner = storage.locate(path)
     if not path.strip():
         return []
     if filesystem.isdir(inner):
         names = [found[len(inner) :].lstrip("/") for found in filesystem.find(inner)]
-        return [storage.join(path, name) for name in sorted(names) if not _is_hidden(name)]
+        tables = {x.partition(f"{_DELTA_LOG}/")[0] for x in names if f"/{_DELTA_LOG}/" in f"/{x}"}
+        names = [*tables, *(name for name in names if not name.startswith(tuple(tables)))]
+        return [storage.join(path, x).rstrip("/") for x in sorted(names) if not _is_hidden(x)]
     if filesystem.exists(inner):
         return [path]
     if not glob.has_magic(path):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from input_pipeline.reading.decoding import count_lines
+from input_pipeline.reading.escapes import with_doubled_quotes
 from utils.errors import InputError
 
 LONGEST_RECORD = 16_000_000
@@ -35,13 +36,25 @@ def is_whole(text: str, delimiter: str) -> bool:
 
 
 def pieces(
-    chunks: Iterable[bytes], *, path: str, delimiter: str, size: int, skip_lines: int
+    chunks: Iterable[bytes],
+    *,
+    path: str,
+    delimiter: str,
+    size: int,
+    skip_lines: int,
+    escapes: bool = False,
 ) -> Iterator[tuple[bytes, int]]:
-    """Runs of whole records of about `size` bytes, each with the number of its first line."""
+    """Runs of whole records of about `size` bytes, each with the number of its first line.
+
+    With `escapes`, a quote after a backslash comes out doubled.
+    """
     records, buffer, line = _whole_records(delimiter), bytearray(), 1
 
     def cut(limit: int) -> bytes:
         end = buffer.rfind(b"\n", 0, limit) + 1
+        if escapes and buffer.find(b"\\", 0, end) >= 0:
+            doubled = with_doubled_quotes(bytes(buffer[:end]), delimiter)
+            buffer[:end], end = doubled, len(doubled)
         if buffer.find(b'"', 0, end) >= 0 and (whole := records.match(buffer, 0, end)):
             end = whole.end()
         piece = bytes(memoryview(buffer)[:end])

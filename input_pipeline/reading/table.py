@@ -1,6 +1,7 @@
 """Rows from any number of files, or from a frame, processed block by block."""
 
 import os
+import posixpath
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,49 +10,44 @@ from typing import Any, TypeVar
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import bundles, paths, workers
-from input_pipeline.reading.block import Block
+from input_pipeline.reading.block import MOST_COLUMNS, Block
 from input_pipeline.reading.byte_ranges import Stamped
 from input_pipeline.reading.csv_file import CsvFile
-from input_pipeline.reading.typed import DataFrame, Frame, ParquetFile, is_parquet
+from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.formats.arrow_files import ParquetFile
+from input_pipeline.reading.formats.frames import ArrowStream, DataFrame
+from input_pipeline.reading.formats.json_lines import JsonLines, share_keys
+from input_pipeline.reading.formats.workbook import Workbook
+from input_pipeline.reading.partitions import Partition, folders_of, partitions_of, with_partition
+from input_pipeline.reading.sources import Source, opened, source_of
 from utils import storage
 from utils.errors import InputError, listing, suggestion
 
 Result = TypeVar("Result")
-Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | DataFrame
-Source = CsvFile | ParquetFile | Frame
+Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | DataFrame | ArrowStream
 _Done = tuple[list[Result], list[str], int]  # With the places of skipped rows, and the empty rows.
-
-MOST_COLUMNS = 10_000
 
 
 class Table:
-    """`data` is a path, several paths, a pandas frame or a Dask frame.
+    """`data` is a path, several paths, a pandas or Dask frame, or an Arrow stream.
 
-    `usual_names` are a headerless training file's columns. A CSV file whose first row holds none
-    of them is taken to have no header either, with or without the `targets`' cells. Messages
-    call a frame by its `name`.
+    Messages call data that has no path by its `name`.
     """
 
     def __init__(
         self,
         data: Data,
         options: ReadOptions,
-        *,
-        usual_names: Sequence[str] = (),
-        targets: Sequence[str] = (),
-        name: str | None = None,
+        expected: Expected | None = None,
+        name: str = "the data frame",
     ) -> None:
-        self.headerless = options.column_names is not None
+        self.headerless, self.expected = options.column_names is not None, expected or Expected()
         self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
         self._options = options = workers.fitted(options)
         self.block_size, self._stamps = options.block_size, dict[str, object]()
-        if hasattr(data, "columns") and hasattr(data, "iloc"):
-            sources: list[Source] = [Frame(data, options.decimal, name)]
-        else:
-            given = _names_in(options.column_names) if options.column_names else None
-            files = paths.expand(_arguments(data))
-            self._stamps = {path: storage.stamp(path) for path in files}
-            sources = [_open(path, options, given, usual_names, targets) for path in files]
+        self._partitions: dict[Source, Partition] = {}
+        source = source_of(data, name, options, self.expected)
+        sources = [source] if source else self._opened(_arguments(data))
         self.sources = [source for source in sources if source.names]
         if not self.sources:
             raise InputError(f"{sources[0].name} is empty.")
@@ -61,13 +57,32 @@ class Table:
                     f"{source.name} has {len(source.names):,} columns, and at most "
                     f"{MOST_COLUMNS:,} are allowed. Keep fewer, or check its line ends."
                 )
-        self.name, self.names = self.sources[0].name, self.sources[0].names
+        self.name, self.names = self.sources[0].name, self._names_of(self.sources[0])
         self.delimiter = self.sources[0].delimiter
+
+    def _opened(self, arguments: list[str]) -> list[Source]:
+        options, files = self._options, paths.expand(arguments)
+        given = _names_in(options.column_names) if options.column_names else None
+        stamps = {x: storage.stamp(x) for x in files if not paths.is_bigquery(x)}
+        sources = [opened(path, options, given, self.expected) for path in files]
+        self._stamps = {x.name: stamps[x.name] for x in sources if x.name in stamps and x.is_file}
+        share_keys([source for source in sources if isinstance(source, JsonLines)])
+        if self.expected.reading > 1:
+            found = partitions_of(files, arguments, self.expected.names)
+            for source, cells in zip(sources, found, strict=True):
+                self._partitions[source] = {x: cells[x] for x in cells if x not in source.names}
+        return sources
+
+    def _names_of(self, source: Source) -> list[str]:
+        return [*source.names, *self._partitions.get(source, ())]
+
+    def _tasks(self, source: Source, size: int) -> Iterator[bundles.Task]:
+        return (with_partition(x, self._partitions.get(source, {})) for x in source.tasks(size))
 
     def require_same_columns(self) -> None:
         for source in self.sources[1:]:
-            odd = set(source.names) ^ set(self.names)
-            extra = [name for name in source.names if name in odd]
+            odd = set(names := self._names_of(source)) ^ set(self.names)
+            extra = [name for name in names if name in odd]
             absent = [name for name in self.names if name in odd]
             differences = [f"has {listing(extra)}"] * bool(extra)
             differences += [f"lacks {listing(absent)}"] * bool(absent)
@@ -79,8 +94,9 @@ class Table:
 
     def require(self, names: Collection[str], purpose: str) -> None:
         for source in self.sources:
-            if absent := [name for name in names if name not in source.names]:
-                others = [name for name in source.names if name not in names] or source.names
+            own = self._names_of(source)
+            if absent := [name for name in names if name not in own]:
+                others = [name for name in own if name not in names] or own
                 raise InputError(
                     f"{source.name} has no column {listing(absent)} {purpose}. "
                     + _advice(absent[0], others)
@@ -96,7 +112,7 @@ class Table:
         size = size or self.block_size
         if self._options.dask_scheduler:
             self._cut_on_workers(size)
-        tasks = (task for source in self.sources for task in source.tasks(size))
+        tasks = (task for source in self.sources for task in self._tasks(source, size))
         found = enumerate(bundles.bundled(tasks, size))
         return self._results(partial(_run, read, function, number) for number, read in found)
 
@@ -105,7 +121,7 @@ class Table:
         return self._results(
             partial(_run, partial(bundles.alone, task), partial(function, index), 0)
             for index, source in enumerate(self.sources)
-            for task in source.tasks(self.block_size)
+            for task in self._tasks(source, self.block_size)
         )
 
     def _cut_on_workers(self, size: int) -> None:
@@ -132,12 +148,19 @@ class Table:
 
     def first_block(self) -> Block:
         """The first that has rows. Unlike `map`, this parses no other, and uses no worker."""
-        blocks = (task() for source in self.sources for task in source.tasks(self.block_size))
+        blocks = (task() for x in self.sources for task in self._tasks(x, self.block_size))
         return next(block for block in blocks if block.rows)
 
     def notices(self) -> list[str]:
         """What the last pass decided or left out."""
         found = [notice for source in self.sources for notice in source.notices()][:5]
+        if self._options.sheet and not any(isinstance(each, Workbook) for each in self.sources):
+            found.append(f"--sheet has no effect, since {self.name} is no workbook.")
+        if delta := _delta_above(self.sources[0]):
+            found.append(
+                f"{self.name} is a file of a Delta table, and may hold rows that were deleted. "
+                f"Name {delta} itself for the live ones."
+            )
         if self.skipped:
             found.append(
                 f"left out {self.skipped:,} row(s) of the wrong length, the first at "
@@ -163,8 +186,8 @@ def _arguments(data: Data) -> list[str]:
     listed: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
     if not listed or not all(isinstance(path, str | os.PathLike) for path in listed):
         raise InputError(
-            f"the data is a {type(data).__name__}. Give a path, a list of paths, a pandas frame "
-            "or a Dask frame."
+            f"the data is a {type(data).__name__}. Give a path, a list of paths, a pandas or Dask "
+            "frame, or an Arrow stream such as a Polars frame."
         )
     return [os.fspath(path) for path in listed]
 
@@ -176,20 +199,13 @@ def _names_in(path: str) -> list[str]:
     return [name for name in names if name]
 
 
-def _open(
-    path: str,
-    options: ReadOptions,
-    given: Sequence[str] | None,
-    usual_names: Sequence[str],
-    targets: Sequence[str],
-) -> Source:
-    if is_parquet(path):
-        return ParquetFile(path, options.decimal)
-    file = CsvFile(path, options, given)
-    if given or not usual_names or set(file.names) & set(usual_names):
-        return file
-    unlabelled = [name for name in usual_names if name not in targets]
-    return CsvFile(path, options, unlabelled if len(file.names) == len(unlabelled) else usual_names)
+def _delta_above(source: Source) -> str | None:
+    if not isinstance(source, ParquetFile):
+        return None
+    folder = source.name
+    for _ in range(1 + len(folders_of(folder))):
+        folder = posixpath.dirname(folder)
+    return folder or "." if paths.is_delta(folder or ".") else None
 
 
 def _advice(name: str, known: Sequence[str]) -> str:

@@ -1,48 +1,37 @@
-"""Parquet files and data frames. Their typed cells become text, and so follow the same rules."""
+"""The base of sources whose columns have types. A format only has to give Arrow batches."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from input_pipeline.cells.missing import PADDING
+from input_pipeline.options import ReadOptions
 from input_pipeline.reading import conventions
-from input_pipeline.reading.block import Block, Cells, Conventions
+from input_pipeline.reading.block import MOST_COLUMNS, Block, Cells, Conventions
 from input_pipeline.reading.bundles import Draft, SmallFile, Task
+from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.header import unique_names
-from utils import storage
-from utils.errors import InputError
+from input_pipeline.reading.typed_cells import cells_of, flattened, is_text, is_vector
 
-if TYPE_CHECKING:
-    import pandas as pd
+Columns = list[tuple[Hashable, pa.Array]]
 
 _BYTES_A_CELL = 6  # As text, roughly.
 _SAMPLE_ROWS = 5000
 
 
-class DataFrame(Protocol):
-    """A pandas or Dask frame."""
+class TypedSource:
+    """A subclass gives `_batches`, and says with `_settle` which columns they have."""
 
-    @property
-    def columns(self) -> Any: ...
+    delimiter, is_file = ",", True
 
-    @property
-    def iloc(self) -> Any: ...
-
-
-class _TypedSource:
-    delimiter = ","
-
-    def __init__(
-        self, name: str, columns: list[Hashable], decimal: str | None, rows: float = math.inf
-    ) -> None:
-        self.name, self._rows = name, rows
-        self.names = unique_names([str(column).strip(PADDING) for column in columns])
-        self._decimal = decimal
+    def __init__(self, name: str, options: ReadOptions, expected: Expected) -> None:
+        self.name, self._options, self._expected = name, options, expected
+        self.names, self._rows, self._is_nested = list[str](), math.inf, False
+        self.valued: dict[str, bool] = {}  # Whether each column of nested values has any.
 
     def notices(self) -> list[str]:
         return []
@@ -50,116 +39,101 @@ class _TypedSource:
     def tasks(self, size: int) -> Iterator[Task]:
         first, shown, width = 0, None, len(self.names)
         for columns in self._batches(max(1, size // _BYTES_A_CELL // width)):
-            batch = _Batch(
-                self.name, dict(zip(self.names, columns, strict=True)), first, self._decimal
-            )
-            if (rows := len(columns[0])) == self._rows <= _SAMPLE_ROWS:
+            rows, found = len(columns[0][1]), self._by_name(columns)
+            every = {name: found[name] if name in found else pa.nulls(rows) for name in self.names}
+            place = partial(_place, self.name, self._row_numbers(first, rows))
+            batch = _Batch(every, place, self._options.decimal, self._expected.reading)
+            if rows == self._rows <= _SAMPLE_ROWS:
                 yield SmallFile(rows * width * _BYTES_A_CELL, width, batch.draft)
-            else:
+            elif rows:
                 shown = shown or conventions.detect(batch.draft().sample)
                 yield partial(batch.block, shown)
             first += rows
 
-    def _batches(self, count: int) -> Iterator[list[pa.Array]]:
+    def _batches(self, count: int) -> Iterator[Columns]:
+        """Of up to so many rows. A column that one lacks is missing there."""
         raise NotImplementedError
 
+    def _row_numbers(self, first: int, count: int) -> Sequence[int]:
+        """Those that a message gives for so many rows after the `first` ones."""
+        return range(first + 1, first + count + 1)
 
-class ParquetFile(_TypedSource):
-    def __init__(self, path: str, decimal: str | None) -> None:
-        import pyarrow.parquet
+    def _settle(self, names: Sequence[Hashable], rows: float = math.inf, *, nested: bool) -> None:
+        """Only a pass over `nested` values shows which columns they make."""
+        self._rows, self._is_nested = rows, nested and self._expected.reading > 1
+        self.names = _spelled(names)
+        if self._is_nested:
+            batches = self._batches(max(100, 1_000_000 // max(1, len(names))))
+            for columns in batches:
+                for name, own in self._by_name(columns).items():
+                    self.valued[name] = self.valued.get(name) or own.null_count < len(own)
+            self.names = leaves_of(self.valued) or self.names
 
-        with storage.open_binary(path) as file:
-            try:
-                opened = pyarrow.parquet.ParquetFile(file)
-                stored, rows = opened.schema_arrow.names, opened.metadata.num_rows
-            except (pa.ArrowInvalid, OSError) as error:
-                raise InputError(f"{path} is damaged or cut short: {error}") from error
-        self._stored = [name for name in stored if not name.startswith(("__index_", "__null_dask"))]
-        super().__init__(path, self._stored, decimal, rows)
+    def _settle_by(self, schema: pa.Schema, rows: float = math.inf) -> None:
+        tests = pa.types.is_struct, is_vector, lambda kind: isinstance(kind, pa.BaseExtensionType)
+        self._settle(schema.names, rows, nested=any(x(y) for y in schema.types for x in tests))
 
-    def _batches(self, count: int) -> Iterator[list[pa.Array]]:
-        import pyarrow.parquet
-
-        with storage.open_binary(self.name) as file:
-            batches = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 18).iter_batches
-            try:
-                for batch in batches(count, columns=self._stored):
-                    yield batch.columns
-            except (pa.ArrowInvalid, OSError) as error:
-                raise InputError(f"{self.name} is damaged or cut short: {error}") from error
-
-
-class Frame(_TypedSource):
-    """A pandas or Dask frame."""
-
-    def __init__(self, frame: Any, decimal: str | None, name: str | None = None) -> None:
-        super().__init__(name or "the data frame", list(frame.columns), decimal)
-        self._frame = frame
-
-    def _batches(self, count: int) -> Iterator[list[pa.Array]]:
-        lazy = hasattr(self._frame, "to_delayed")
-        for part in self._frame.to_delayed() if lazy else [self._frame]:
-            frame = part.compute() if lazy else part
-            for start in range(0, len(frame), count):
-                rows = frame.iloc[start : start + count]
-                yield [_arrow(series) for _, series in rows.items()]
+    def _by_name(self, columns: Columns) -> dict[str, pa.Array]:
+        if self._is_nested:
+            most = MOST_COLUMNS + 1
+            columns = [pair for name, own in columns for pair in flattened(str(name), own, most)]
+        names = _spelled([name for name, _ in columns])
+        return dict(zip(names, (own for _, own in columns), strict=True))
 
 
-def is_parquet(path: str) -> bool:
-    with storage.open_binary(path) as file:
-        return file.seekable() and file.read(5) == b"PAR1\x15"
+def leaves_of(valued: dict[str, bool]) -> list[str]:
+    """The names, less those of structs that only looked like columns where they were null."""
+    parents = {name[:at] for name in valued for at, mark in enumerate(name) if mark == "."}
+    return [name for name in valued if valued[name] or name not in parents]
 
 
-def _arrow(series: "pd.Series") -> pa.Array:
+def columns_of(batches: Iterable[pa.RecordBatch], count: int) -> Iterator[Columns]:
+    for batch in batches:
+        for start in range(0, len(batch), count):
+            yield list(zip(batch.schema.names, batch.slice(start, count).columns, strict=True))
+
+
+def columns_of_values(name: Hashable, values: Sequence[Any]) -> Columns:
+    """From Python's values, with None for missing. Those of mixed types become their texts."""
     try:
-        column = pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # Objects of mixed types.
-        column = None
-    if column is None or isinstance(column.type, pa.BaseExtensionType):
-        column = pa.array([str(cell) for cell in series], mask=series.isna().to_numpy())
-    return column
+        return [(name, pa.array(values, from_pandas=True))]
+    except (pa.ArrowException, OverflowError):
+        if not all(isinstance(each, dict | None) for each in values):
+            return [(name, pa.array([None if x is None else str(x) for x in values], pa.string()))]
+    return [(f"{name}.{key}", own) for key, own in columns_of_records(values)]
 
 
-def _is_text(column: pa.Array) -> bool:
-    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+def columns_of_records(records: Sequence[dict[Hashable, Any] | None]) -> Columns:
+    filled = [record or {} for record in records]
+    keys = {key: None for record in filled for key in record}
+    return [x for key in keys for x in columns_of_values(key, [each.get(key) for each in filled])]
 
 
-def _text(column: pa.Array, decimal: str | None) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_boolean(column.type):
-        return pc.if_else(column, "True", "False")
-    if not (pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)):
-        return column.cast(pa.string())
-    text = pc.replace_substring(column.cast(pa.string()), "nan", "")
-    return pc.replace_substring(text, ".", ",") if decimal == "," else text
+def _place(source: str, numbers: Sequence[int], row: int) -> str:
+    return f"{source}, row {numbers[row]}"
+
+
+def _spelled(names: Sequence[Hashable]) -> list[str]:
+    return unique_names([str(name).strip(PADDING) for name in names])
 
 
 @dataclass(frozen=True)
 class _Batch:
-    """`first` rows of the `source` come before these."""
-
-    source: str
     columns: dict[str, pa.Array]
-    first: int
+    place: partial[str]
     decimal: str | None
+    reading: int
 
     def draft(self) -> Draft:
-        written = {x: y[:_SAMPLE_ROWS] for x, y in self.columns.items() if _is_text(y)}
+        written = {x: y[:_SAMPLE_ROWS] for x, y in self.columns.items() if is_text(y.type)}
         sample = {name: Cells.of(column.cast(pa.string())) for name, column in written.items()}
         whole = {x: y for x, y in sample.items() if len(self.columns[x]) <= _SAMPLE_ROWS}
         return Draft(sample, partial(self.block, known=whole))
 
     def block(self, shown: Conventions, known: dict[str, Cells] | None = None) -> Block:
-        found, cells = Conventions(self.decimal or shown.decimal or ".", shown.day_first), {}
-        for name, column in self.columns.items():
-            try:
-                cells[name] = (known or {}).get(name) or Cells.of(_text(column, found.decimal))
-            except pa.ArrowException:  # Lists, structs and bytes that are not text.
-                written = [None if cell is None else str(cell) for cell in column.to_pylist()]
-                cells[name] = Cells.of(pa.array(written, pa.string()))
-        return Block(cells, len(column), found, partial(_place, self.source, self.first))
-
-
-def _place(source: str, first: int, row: int) -> str:
-    return f"{source}, row {first + row + 1}"
+        found = Conventions(self.decimal or shown.decimal, shown.day_first)
+        cells = dict(known or {})
+        for name in self.columns.keys() - cells.keys():
+            cells[name] = cells_of(self.columns[name], found.decimal, self.reading)
+        rows = len(next(iter(self.columns.values())))
+        return Block({name: cells[name] for name in self.columns}, rows, found, self.place)

@@ -33,7 +33,9 @@ def build(blueprint: Blueprint) -> Network:
     """Only the first-order part gets buckets, and only where the linear model would."""
     head, options = blueprint.supervised, blueprint.options
     encoder, prior = (
-        blueprint.encoder(Needs(buckets=not head.tuning.extrapolates)),
+        blueprint.encoder(
+            Needs(buckets=not head.tuning.extrapolates, trend=head.tuning.extrapolates)
+        ),
         head.prior(blueprint.rows),
     )
     layer = (

@@ -23,6 +23,8 @@ SEEDS = [
     *["9" * 24, "0." + "1" * 30, "1" * 25 + ".5e100", "inf", "007", "7.0", "TRUE", "no"],
     *["2021-06-25", "01/02/21", "25 June 2021", "25JUN2021:14:30:00", "6/25/2021 2:30 PM"],
     *["2021-06-25T14:30:00,5+05:30", "Fri Jun 25 14:30:00 2021", "20210625"],
+    *["2021Q3", "Q1-2020", "2021-W05-3", "2021M07", "Jan-92", "2021-06-25 14:30:00 EST", "1.5 kg"],
+    *["14:30", "2:30:05.5 PM", "-1 days +23:00:00", "Fri Jun 25 14:30:00 CEST 2021", "1,5kg"],
     *["Win £5 now!", "ΟΔΟΣ İstanbul STRAẞE", "東京 🙂", "two\r\nlines", "long " * 300],
 ]
 
@@ -44,6 +46,8 @@ def random_cells(seed, count=1500):
     [
         ({"kind": "numeric"}, None),
         ({"kind": "numeric", "decimal": ","}, None),
+        ({"kind": "numeric", "unit": "kg"}, None),
+        ({"kind": "numeric", "unit": ":"}, None),
         ({"kind": "datetime"}, None),
         ({"kind": "datetime", "day_first": True}, None),
         ({"kind": "datetime"}, "%Y%m%d"),
@@ -54,9 +58,12 @@ def random_cells(seed, count=1500):
     ],
     ids=str,
 )
-def test_cells(rule, date_format):
+@pytest.mark.parametrize("reading", [1, 2])
+def test_cells(rule, date_format, reading):
     column, cells = Column(name="x", **rule), random_cells(str(rule))
-    schema = Schema(rows=1, columns=[column], na_values=["-999", "?"], date_format=date_format)
+    schema = Schema(
+        rows=1, columns=[column], na_values=["-999", "?"], date_format=date_format, reading=reading
+    )
     graph = tf.function(lambda text: read_cells(GraphOps(), text, column, schema), autograph=False)
     found = graph(tf.constant(cells)).numpy()
     expected = read_cells(ARRAYS, pa.array(cells), column, schema)

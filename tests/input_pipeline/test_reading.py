@@ -15,6 +15,7 @@ import pytest
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import csv_file, decoding, records
+from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table
 from utils.errors import InputError
 
@@ -164,8 +165,9 @@ def test_windows_1252_is_noticed_late_in_a_file(save):
         (gzip.compress(CLEAN.encode())[:-9], "damaged or cut short"),
         (HABITS["parquet"][:-9], "damaged or cut short"),
         (zipped("a.csv", "b.csv"), "an archive of 2 files"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "is a workbook"),
-        ('{"a":1,"b":2}\n{"a":3,"b":4}\n', "is JSON"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "is damaged, cut short or locked"),
+        ('[{"a":1,"b":2},\n{"a":3,"b":4}]\n', "is JSON"),
+        ('{"a":1,"b":2}\n\n{"a":3,\n"b":4}\n', "line 3: not JSON lines"),
         ("<!DOCTYPE html>\n<html>\n", "is HTML"),
         ("version https://git-lfs.github.com/spec/v1\nsize 1\n", "Git LFS pointer"),
         ("a," * 10_000 + "a\n", "10,001 columns, and at most 10,000"),
@@ -211,8 +213,8 @@ def test_flags_override_detection(save):
 def test_data_without_a_header(save):
     path, expected = save("31,x\n45,z\n"), {"age": ["31", "45"], "y": ["x", "z"]}
     assert read(path, column_names=save("age\r\ny\r\n", "names.txt")) == expected
-    assert columns_of(Table(path, ReadOptions(), usual_names=["age", "y"])) == expected
-    unlabelled = Table(path, ReadOptions(), usual_names=["age", "label", "y"], targets=["label"])
+    assert columns_of(Table(path, ReadOptions(), Expected(["age", "y"], True))) == expected
+    unlabelled = Table(path, ReadOptions(), Expected(["age", "label", "y"], True, ["label"]))
     assert columns_of(unlabelled) == expected
     assert "pass --column_names" in Table(path, ReadOptions()).notices()[0]
 

@@ -48,6 +48,13 @@ def ending(last, frequency, **more):
         (ending("2024-01-01", "MS"), "1 month", "2024-02-01 2024-03-01"),
         (ending("2024-01-31", "ME"), "1 month", "2024-02-29 2024-03-31"),
         (ending("2024-01-01", "MS") + pd.Timedelta(days=14), "1 month", "2024-02-15 2024-03-15"),
+        (ending("2023-02-01", "MS") + pd.Timedelta(days=27), "1 month", "2023-03-28 2023-04-28"),
+        (ending("2021-11-30", "BME"), "1 month", "2021-12-31 2022-01-31"),
+        (
+            ending("2024-04-02", "6h").tz_localize("Europe/Berlin"),
+            "6 hours",
+            "2024-04-02T06:00:00 2024-04-02T12:00:00",
+        ),
         (ending("2024-01-01", "QS"), "3 months", "2024-04-01 2024-07-01"),
         (ending("2024-03-31", "QE"), "3 months", "2024-06-30 2024-09-30"),
         (ending("2024-01-01", "YS"), "12 months", "2025-01-01 2026-01-01"),
@@ -128,6 +135,45 @@ def test_events_at_any_time_add_up_to_a_given_step():
 def test_frequency_takes_old_and_new_aliases(alias, step):
     frame = series(ending("2024-01-01", {"H": "h", "M": "MS"}.get(alias, alias)))
     assert str(ahead(frame, frequency=alias)[0].plan.clock) == step
+
+
+@pytest.mark.parametrize(
+    ("alias", "first", "second", "amount"),
+    [
+        ("W", "2023-01-02", "2023-01-09", 7),
+        ("W-SAT", "2023-01-01", "2023-01-08", 7),
+        ("QS-FEB", "2022-11-01", "2023-02-01", 89),
+    ],
+)
+def test_sums_follow_the_alias_and_leave_out_steps_that_are_cut(alias, first, second, amount):
+    frame = pd.DataFrame({"day": pd.date_range("2023-01-04", "2024-12-03"), "y": 1})
+    flags = forecasting(horizon=1, frequency=alias, duplicates="sum")
+    panel = loaded(frame, **flags).plan.rows.values.backtest.panel
+    assert [panel.named(place) for place in (0, 1)] == [first, second]
+    assert np.isnan(panel.amounts[[0, -2]]).all() and panel.amounts[1] == amount
+    assert panel.notices() == [
+        "2 first or last step(s) have rows for only a part of the step, and count as unknown. "
+        f"The first is {first}."
+    ]
+
+
+def test_dates_that_are_written_as_numbers_need_their_format():
+    frame = series(ending("2023-04-30", "D").strftime("%Y%m%d").astype(int))
+    with pytest.raises(InputError, match="--date_format %Y%m%d"):
+        ahead(frame)
+    assert ahead(frame, date_format="%Y%m%d")[1] == ["2023-05-01", "2023-05-02"]
+
+
+def test_a_year_and_a_half_shows_the_year_and_not_its_half():
+    months, random = np.arange(20)[:, None], np.random.default_rng(0)
+    values = np.where(months % 12 == 5, 300, 100) * random.normal(1, 0.05, (20, 20))
+    assert detected_seasons(pd.DataFrame(values), [12]) == [12]
+
+
+def test_a_known_value_that_only_comes_late_gets_its_factor():
+    frame = shops().query("open == 1 or day > '2024-05-01'")
+    flags = forecasting(group_column="shop", known_columns="open", to_drop="usual")
+    assert loaded(frame, **flags).schema.plan.effects["open"][1] == 0
 
 
 def test_a_mistyped_year_is_refused_before_it_fills_the_memory():

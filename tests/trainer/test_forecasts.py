@@ -22,6 +22,7 @@ from trainer.export.opening import open_export
 from trainer.export.requests import json_request
 from trainer.job.options import TrainOptions
 from utils.errors import InputError
+from utils.log import collected_notices
 
 ROWS = shops()
 AHEAD = ROWS.day > "2024-05-22"
@@ -119,6 +120,13 @@ def test_series_that_end_on_different_days_share_one_plan(model):
         model.forecast(history)
 
 
+def test_blank_and_new_cells_in_the_plan_get_a_notice(model):
+    with collected_notices() as notices:
+        model.forecast(HISTORY, PLAN.assign(promo="maybe", open=PLAN.open.mask(PLAN.index == 8)))
+    assert "42 cell(s) of 'promo' are blank or new" in notices[0]
+    assert "1 cell(s) of 'open' are blank or new, as at 2024-05-24 of shop '2'" in notices[1]
+
+
 def test_a_missing_day_leaves_the_week_in_its_place(model):
     found = model.forecast(HISTORY[HISTORY.day != "2024-05-20"], PLAN)
     np.testing.assert_allclose(found.prediction, ACTUAL.usual, rtol=0.06)
@@ -131,7 +139,7 @@ def test_a_new_series_of_one_row_gets_its_own_level_and_a_wider_band(model):
     old, new = (own for _, own in model.forecast(history, plan).groupby("shop"))
     assert new.prediction.between(300, 700).all()
     widths = [((x[QUANTILES[2]] - x[QUANTILES[0]]) / x.prediction).mean() for x in (old, new)]
-    assert widths[1] > 2 * widths[0]
+    assert widths[1] > 0.4 > 3 * widths[0]  # It has yet to show a swing of 40% either way.
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -253,6 +261,15 @@ def test_among_many_zeros_the_mean_is_kept_and_low_quantiles_are_zero(fit):
     assert found.prediction.mean() == pytest.approx(found.usual.mean(), rel=0.25)
     assert not found["quantile_0.1"].any() and (found["quantile_0.6"] == 0).mean() > 0.9
     assert 0.8 < found["quantile_0.97"].mean() < 2
+
+
+def test_a_known_column_does_not_give_away_the_zeros_that_fill_gaps(fit):
+    frame = shops(300)[["shop", "day", "promo"]]
+    frame["y"] = np.random.default_rng(1).poisson(0.5, len(frame))
+    history = frame[(frame.day < "2024-10-01") & ((frame.y > 0) | (frame.day == "2024-09-30"))]
+    flags = FLAGS | {"known_columns": "promo", "fill_gaps": "zero", "max_trials": 1}
+    found = tabkiln.load(fit(history, **flags).runnable()).forecast(history, frame)
+    assert found.prediction.mean() == pytest.approx(0.5, abs=0.12)
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, get_args, get_origin
 
 from trainer.commands.main import COMMANDS
 from trainer.job.config_file import ALIASES
-from utils.errors import InputError, suggestion
+from utils.errors import InputError, flag_suggestion
 from utils.options import Options
 
 _BOOLEANS = ("true", "false", "none")
@@ -51,9 +51,10 @@ class Parser(argparse.ArgumentParser):
         given, extra = self.parse_known_intermixed_args(self._spelled(arguments))
         if extra and extra[0].startswith("--"):
             flag = extra[0].partition("=")[0]
-            raise InputError(
-                f"there is no flag {flag}. {suggestion(flag, self._option_string_actions)}"
+            advice = flag_suggestion(
+                flag, self._option_string_actions, f"See '{self.prog} --help'."
             )
+            raise InputError(f"there is no flag {flag}. {advice}")
         if extra:
             self.error(f"{extra[0]!r} belongs to no flag")
         return vars(given)

@@ -34,9 +34,10 @@ def run(arguments: Sequence[str]) -> None:
     options = _Options.parse(flags)
 
     from input_pipeline.profile.profiler import profile
+    from input_pipeline.reading.expected import Expected
     from input_pipeline.reading.table import Table
 
-    table = Table(paths, options)
+    table = Table(paths, options, Expected.named_in(options))
     found = profile(table, options, options)
     columns = [_described(column) for column in found.schema.columns]
     for message in found.notices:

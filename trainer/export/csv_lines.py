@@ -4,14 +4,20 @@
 """
 
 from input_pipeline.cells.missing import literal
+from input_pipeline.reading.escapes import record_patterns
 from input_pipeline.reading.records import padding_before_quote
 from utils.tensorflow import tf
 
 _BETWEEN = "\x1f\x1e\x1d\x1f"  # Marks the end of a cell. No real text holds it.
 
 
-def split_lines(lines: tf.Tensor, delimiter: str, width: int) -> tf.Tensor:
-    """`[lines, width]` cells, not yet trimmed. A line with another number of cells is an error."""
+def split_lines(
+    lines: tf.Tensor, delimiter: str, width: int, *, escapes: bool = False
+) -> tf.Tensor:
+    """`[lines, width]` cells, not yet trimmed. A line with another number of cells is an error.
+
+    With `escapes`, a quote inside a quoted cell may follow a backslash.
+    """
     mark, opening = literal(delimiter), padding_before_quote(delimiter) + '"'
     inside = '(?:[^"]|"")*'
 
@@ -25,7 +31,8 @@ def split_lines(lines: tf.Tensor, delimiter: str, width: int) -> tf.Tensor:
 
     def quoted() -> tf.Tensor:
         cell = f'({opening}{inside}"[^{mark}]*|[^{mark}]*){mark}'
-        marked = tf.strings.regex_replace(lines + delimiter, cell, r"\1" + _BETWEEN)
+        proper = _with_doubled_quotes(lines, delimiter) if escapes and delimiter != " " else lines
+        marked = tf.strings.regex_replace(proper + delimiter, cell, r"\1" + _BETWEEN)
         cells = cells_of(tf.strings.regex_replace(marked, _BETWEEN + "$", ""), _BETWEEN)
         whole = f'(?s)^{opening}({inside})"(.*)$'
         within = tf.strings.regex_replace(tf.strings.regex_replace(cells, whole, r"\1"), '""', '"')
@@ -35,3 +42,9 @@ def split_lines(lines: tf.Tensor, delimiter: str, width: int) -> tf.Tensor:
     any_quote = tf.reduce_any(tf.strings.regex_full_match(lines, r'\C*"\C*'))
     cells = tf.cond(any_quote, quoted, lambda: cells_of(lines, delimiter))
     return tf.ensure_shape(cells, [None, width])
+
+
+def _with_doubled_quotes(lines: tf.Tensor, delimiter: str) -> tf.Tensor:
+    plain, escaped = (tf.strings.regex_full_match(lines, x) for x in record_patterns(delimiter))
+    doubled = tf.strings.regex_replace(lines, r'\\(")|\\(\\)', r"\1\1\2")
+    return tf.where(escaped & ~plain, doubled, lines)

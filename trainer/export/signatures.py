@@ -89,7 +89,12 @@ class Graph:
         places = {name: place for place, name in enumerate(names)}
 
         def answer(inputs: Tensors) -> Tensors:
-            cells = split_lines(inputs["csv_row"], self._schema.delimiter, len(names))
+            cells = split_lines(
+                inputs["csv_row"],
+                self._schema.delimiter,
+                len(names),
+                escapes=self._schema.reading > 1,
+            )
             numeric, others = (
                 self._ops.columns(cells, [places[column.name] for column in columns])
                 for columns in (self._numeric, self._others)

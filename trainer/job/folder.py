@@ -52,17 +52,23 @@ _EVENTS = r"events\.out\.tfevents\.\d+\.tabkiln"
 @dataclass(frozen=True)
 class Earlier:
     """What a job settled when it began: the fields of its capacity, the revision of its split's
-    rules, and its columns' kinds.
+    rules, its columns' kinds, and the revision of its `reading`.
     """
 
     capacity: Description
     revision: int
     kinds: dict[str, Kind]
+    reading: int | None
 
     @classmethod
     def of(cls, facts: Description, schema: Schema | None) -> Self:
         kinds = {column.name: column.kind for column in schema.columns} if schema else {}
-        return cls(facts["capacity"], facts.get("split_revision", 1), kinds)
+        return cls(
+            facts["capacity"],
+            facts.get("split_revision", 1),
+            kinds,
+            schema.reading if schema else None,
+        )
 
 
 class JobFolder:
@@ -114,6 +120,9 @@ class JobFolder:
         """Whether the folder has earlier work. That must be on the data with these `facts`."""
         if self._earlier and self._earlier["data"]["digest"] != facts["digest"]:
             raise self._another_job("on different data")
+        for name, digest in self._earlier["data"].get("code", {}).items() if self._earlier else ():
+            if facts["code"].get(name, digest) != digest:
+                raise self._another_job(f"of another model, since {name} has been edited")
         return self._earlier is not None
 
     def finished(self, facts: Description) -> Description | None:

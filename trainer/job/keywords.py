@@ -14,6 +14,7 @@ class ReadKeywords(TypedDict, total=False):
     encoding: str | None
     decimal: str | None
     date_format: str | None
+    sheet: Text | None
     on_bad_rows: str | None
     block_size: int | str | None
     memory_limit: int | str | None

@@ -52,7 +52,7 @@ def _two_bounds(value: Any) -> list[int]:
 class DataOptions(Options):
     """Data"""
 
-    train_csv_path: Texts = option((), "Training files, folders or globs: CSV or Parquet.")
+    train_csv_path: Texts = option((), "Training files, folders, globs or bq:// tables.")
     eval_csv_path: Texts = option((), "Validation rows. Default: split from the training rows.")
     test_csv_path: Texts = option((), "Rows that are scored once, after every choice is made.")
     gcs_path: bool = option(False, "Accepted for older scripts. Each path's scheme decides.")

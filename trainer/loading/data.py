@@ -24,6 +24,7 @@ from utils.errors import InputError
 from utils.frozen import Description
 from utils.log import notice
 from utils.stopwatch import Stopwatch
+from utils.user_code import fingerprints
 
 _SAMPLE_ROWS = 128
 
@@ -81,7 +82,7 @@ def load_data(
         )
 
     with clock.stage("profile"):
-        tables = Tables.open(options, source, eval_source)
+        tables = Tables.open(options, source, eval_source, earlier.reading if earlier else None)
     settler = Settler(tables.training, options, getattr(source, "dtypes", {}), earlier, clock)
     splits = _reader(options)(settler, tables, rules, capacity)
     if not splits.training.offered:
@@ -105,6 +106,7 @@ def load_data(
         "capacity": asdict(splits.capacity),
         "target": target.model_dump(mode="json"),
         "split_revision": revision,
+        "code": fingerprints([*options.networks, options.metric or ""]),
     }
     return Data(
         options=options,

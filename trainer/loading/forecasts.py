@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from input_pipeline.forecasts.arranging import panel_of, places_of
 from input_pipeline.forecasts.backtests import Backtest, SeasonalNaive, labelled
@@ -12,6 +13,7 @@ from input_pipeline.forecasts.panel import Panel
 from input_pipeline.forecasts.records import Records, read_records
 from input_pipeline.forecasts.settling import free_columns, seasons_of, settled
 from input_pipeline.labels import Target
+from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.table import Table
 from input_pipeline.rows import GAP, TRAIN, Rows
 from input_pipeline.schema import Column, Forecasting, Schema
@@ -26,6 +28,11 @@ from utils.arrays import Array
 from utils.errors import InputError, listing
 from utils.log import logger, notice
 
+_HOUR = 3600
+_DATES_AS_NUMBERS = {
+    "%Y%m%d": r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])",
+    "%Y%m": r"(19|20)\d\d(0[1-9]|1[0-2])",
+}
 _LEVELS = (0.1, 0.5, 0.9)
 _MOST_EXAMPLES, _DESCRIBED, _QUANTILES = 2_000_000, 5000, 65
 
@@ -115,6 +122,8 @@ def _panel(records: Records, schema: Schema, options: TrainOptions) -> Panel:
 
 def _clock(records: Records, schema: Schema, options: TrainOptions) -> Clock:
     dated = schema.named(str(options.time_column)).kind == "datetime"
+    if not (dated or options.frequency):
+        _refuse_dates_as_numbers(records, str(options.time_column))
     clock: Clock | None
     if options.frequency:
         clock = named_clock(options.frequency, dated=dated)
@@ -125,7 +134,21 @@ def _clock(records: Records, schema: Schema, options: TrainOptions) -> Clock:
             f"{records.source}: the times in {options.time_column!r} have no common step. Give it "
             "with --frequency, and check that --group_column names the series."
         )
+    if clock.is_within_days and clock.size > _HOUR:  # Shifts start at 6:00 in summer time too.
+        local, utc = (np.mean(x % clock.size == 0) for x in (records.times_by(None), records.times))
+        clock = clock.model_copy(update={"wall": bool(local > utc)})
     return clock.aligned(records.times_by(clock))
+
+
+def _refuse_dates_as_numbers(records: Records, name: str) -> None:
+    """Counted as numbers, 20230430 would be followed by 20230431."""
+    texts = pa.array(np.unique(records.times)).cast(pa.string())
+    for date_format, pattern in _DATES_AS_NUMBERS.items():
+        if ARRAYS.matches(texts, pattern).all():
+            raise InputError(
+                f"{records.source}: the times in {name!r} look like dates, as {texts[0]} does. "
+                f"Pass --date_format {date_format}, or --frequency 1 if they are numbers."
+            )
 
 
 def _is_before(backtest: Backtest, cuts: Array) -> Array:

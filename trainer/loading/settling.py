@@ -96,7 +96,9 @@ class Settler:
         return schema, target
 
     def _target(self, schema: Schema, name: str | None) -> Target:
-        target = settle_target(schema, self.options.condition, self.options.n_classes)
+        options = self.options
+        counts = options.duplicates == "sum" or options.fill_gaps == "zero"
+        target = settle_target(schema, options.condition, options.n_classes, counts=counts)
         given = self.options.model_dump(include=set(Target.model_fields))
         update = {flag: value for flag, value in given.items() if value}
         dtype = self.dtypes.get(name)

@@ -1,13 +1,14 @@
 """A job's tables, and the training, validation and test rows that are read from them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from input_pipeline.digest import Digest
 from input_pipeline.labels import Target
+from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Data as Source
 from input_pipeline.reading.table import Table
 from input_pipeline.row_reader import RowReader
@@ -28,11 +29,13 @@ class Tables:
     test: Table | None
 
     @classmethod
-    def open(cls, options: TrainOptions, source: Source, eval_source: Source | None) -> Self:
-        table = Table(source, options)
-        usual = table.names if table.headerless else ()
+    def open(
+        cls, options: TrainOptions, source: Source, eval_source: Source | None, reading: int | None
+    ) -> Self:
+        table = Table(source, options, Expected.named_in(options, reading))
+        alike = replace(table.expected, names=table.names, headerless=table.headerless)
         validation, test = (
-            None if other is None else Table(other, options, usual_names=usual)
+            None if other is None else Table(other, options, alike)
             for other in (eval_source, options.test_csv_path or None)
         )
         return cls(table, validation, test)

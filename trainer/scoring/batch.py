@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import workers
+from input_pipeline.reading.paths import is_bigquery
 from input_pipeline.reading.table import Data
 from models.heads.evaluation import Report, sampled
 from models.heads.registry import head_for
@@ -28,7 +29,7 @@ def open_for_files(path: str, files: Sequence[str], options: ReadOptions) -> Exp
     With large files, blocks keep the cores busy, and the model's own threads would only spin.
     """
     options = workers.fitted(options)
-    size = sum(map(storage.size, files[:_FILES_MEASURED]))
+    size = sum(storage.size(file) for file in files[:_FILES_MEASURED] if not is_bigquery(file))
     blocks = min(workers.side_by_side(options), size // options.block_size)
     with granted_cores(usable_cores() // max(1, blocks)):
         return open_export(path)

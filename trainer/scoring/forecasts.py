@@ -11,6 +11,7 @@ from input_pipeline.forecasts.backtests import Backtest, SeasonalNaive
 from input_pipeline.forecasts.panel import Panel
 from input_pipeline.forecasts.records import Records, read_records
 from input_pipeline.options import ReadOptions
+from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Data, Table
 from models.heads.evaluation import Report
 from models.heads.forecasting.evaluation import naive_answers, scored_steps
@@ -38,11 +39,10 @@ class Forecaster:
                 f"{self.export.path} was not trained with --task_type forecasting. Use predict."
             )
 
-    def read(self, data: Data, *, future: bool = False, name: str | None = None) -> Records:
+    def read(self, data: Data, *, future: bool = False, name: str = "the data frame") -> Records:
         """A history, or the known columns of the `future`. Messages may give it another `name`."""
         schema = schema_for(self.export, self.options)
-        usual, targets = schema.names if schema.headerless else (), [schema.past_target[0].name]
-        table = Table(data, self.options, usual_names=usual, targets=targets, name=name)
+        table = Table(data, self.options, Expected.by(schema), name)
         records, news = read_records(table, schema, schema.plan.known if future else None)
         self.notices.extend(news)
         return records
@@ -54,10 +54,10 @@ class Forecaster:
         if plan.known and not future:
             raise InputError(
                 f"the model needs {listing(plan.known)} for the steps ahead. Give their rows as "
-                "the future (--future)."
+                "the future."
             )
         if future and plan.known:
-            add_future(panel, future)
+            self.notices.extend(add_future(panel, future))
         self.notices.extend(panel.notices())
         steps = np.tile(np.arange(plan.horizon) + 1, len(panel.names))
         places = (panel.ends - 1).repeat(plan.horizon) + steps

@@ -18,7 +18,7 @@ Metrics = dict[str, Any]  # Numbers by name, and nested objects for classes and 
 
 
 class Model:
-    """`data` is a path, several paths, a pandas frame or a Dask frame.
+    """`data` is a path, several paths, a pandas or Dask frame, or an Arrow stream.
 
     Keywords are the reading flags, such as `delimiter`.
     """
@@ -76,7 +76,8 @@ def _typed_like(given: pd.Series, texts: pd.Series) -> pd.Series:
     """Texts as the times or numbers that the given column holds, so that the two can be joined."""
     kind = (given.cat.categories if given.dtype == "category" else given).dtype.kind
     if kind != "M":
-        return pd.to_numeric(texts) if kind in "iuf" else texts
+        numbers = pd.to_numeric(texts, errors="coerce")  # --date_format makes dates of numbers.
+        return numbers if kind in "iuf" and numbers.notna().all() else texts
     times = pd.to_datetime(texts)
     if times.dt.tz:
         return times.dt.tz_convert(given.dt.tz)

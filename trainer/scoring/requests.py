@@ -14,6 +14,7 @@ from input_pipeline.block_reader import BlockReader, Faults
 from input_pipeline.labels import Target
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.block import Block
+from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Data, Table
 from input_pipeline.row_reader import guides, require_columns
 from input_pipeline.schema import Schema
@@ -168,9 +169,8 @@ def _read(
 
 def _open(export: Export, data: Data, options: ReadOptions, labelled: bool) -> Table:
     schema = export.schema
-    targets, key = [column.name for column in schema.targets], schema.with_role("key")
-    usual = schema.names if schema.headerless else ()
-    table = Table(data, options, usual_names=usual, targets=targets)
+    expected, key = replace(Expected.by(schema), every_row=not labelled), schema.with_role("key")
+    table = Table(data, options, expected)
     require_columns(table, schema, labelled=labelled)
     if key and not labelled:
         table.require([key.name], "with the keys")

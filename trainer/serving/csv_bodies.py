@@ -17,6 +17,7 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.reading.csv_file import CsvFile
 from input_pipeline.reading.decoding import TextStream, compression_of
+from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.header import records
 from input_pipeline.reading.records import is_whole
 from input_pipeline.schema import Schema
@@ -38,7 +39,9 @@ def from_csv(
         text = b"".join(TextStream(path, options.encoding)).decode()
         start = text[:_BLOCK].casefold()
         if any(spelling in start for spelling in decoder.spellings):
-            file = CsvFile(path, options, None)
+            file = CsvFile(
+                path, options, None, replace(Expected.by(decoder.schema), every_row=True)
+            )
             if _is_header(file.names, decoder.schema):
                 _refuse_near_names(file.names, decoder)
                 return _inputs(decoder, (task() for task in file.tasks(_BLOCK)), most)
@@ -104,6 +107,7 @@ def _inputs(decoder: Decoder, blocks: Iterable[Block], most: int) -> Arrays:
 
 
 def _by_position(decoder: Decoder, text: str, signature: str, most: int) -> list[Block]:
+    text = decoder.unescaped(text)
     if not is_whole(text, decoder.schema.delimiter):
         raise InputError("a quote opens a cell and is never properly closed. Close it.")
     found = list(islice(records(text, decoder.schema.delimiter), most + 1))

@@ -4,6 +4,7 @@ import csv
 import json
 from typing import Any
 
+from input_pipeline.reading.escapes import with_doubled_quotes
 from input_pipeline.reading.header import records
 from input_pipeline.reading.records import is_whole
 from input_pipeline.schema import Schema
@@ -107,6 +108,15 @@ class Decoder:
         rows = [self._row(row, signature, place) for row in instance[-self._size :]]
         return [self._picked({})] * (self._size - len(rows)) + rows
 
+    def unescaped(self, text: str) -> str:
+        """CSV lines with their quotes doubled, if the model's rules know backslashes."""
+        if self.schema.reading == 1 or "\\" not in text:
+            return text
+        doubled = with_doubled_quotes(
+            f"{text}\n".encode(errors="surrogatepass"), self.schema.delimiter
+        )
+        return doubled[:-1].decode(errors="surrogatepass")
+
     def line_names(self, cells: list[str], signature: str, place: str) -> list[str]:
         """The column of each cell of a line."""
         names = self._lines[signature]
@@ -164,6 +174,7 @@ class Decoder:
         """TensorFlow Serving takes a lone input's value bare, so only `csv` splits that."""
         if len(self._lines[signature]) == 1 and not signature.startswith("csv"):
             return [line]
+        line = self.unescaped(line)
         try:
             found = list(records(line, self.schema.delimiter))
         except csv.Error:

@@ -1,11 +1,13 @@
 """Batches of raw rows, read by a job's stored rules."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from input_pipeline.labels import Target
 from input_pipeline.options import ReadOptions
+from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table
 from input_pipeline.row_reader import RowReader
 from input_pipeline.rows import Rows
@@ -24,9 +26,8 @@ def read_batch(batch: Any, schema: Schema, target: Target, options: ReadOptions)
             raise InputError(
                 f"the batch needs a list of one length for each column: {error}."
             ) from None
-    usual = schema.names if schema.headerless else ()
     local = options.model_copy(update={"column_names": None, "dask_scheduler": None})
-    table = Table(batch, local, usual_names=usual)
+    table = Table(batch, local, replace(Expected.by(schema), targets=()))
     rows = Rows.joined(list(RowReader(schema, target).blocks(table)))
     transform = transform_of(schema)
     if not len(rows := rows if transform.rowwise else transform.labelled(rows, "the batch")):

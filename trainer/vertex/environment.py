@@ -41,13 +41,13 @@ def _data_flags(flags: dict[str, object]) -> dict[str, str]:
     wanted = ["train_csv_path"] if "split_column" in flags else _DATA
     found = {flag: uri for flag in wanted if flag not in flags and (uri := _variable(_DATA[flag]))}
     kind = _variable("AIP_DATA_FORMAT") or "csv"
-    if kind.lower() == "csv":
+    if kind.lower() in ("csv", "jsonl", "bigquery"):
         return found
     if "train_csv_path" in flags:
         return {}
     raise InputError(
-        f"AIP_DATA_FORMAT is {kind!r}, and only csv is supported. Create the data set from CSV "
-        "files, or pass --train_csv_path."
+        f"AIP_DATA_FORMAT is {kind!r}, and only csv, jsonl and bigquery are read. Create the data "
+        "set from one of those, or pass --train_csv_path."
     )
 
 

@@ -7,10 +7,13 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from input_pipeline.profile.profiler import column_roles
-from input_pipeline.reading.paths import expand
+from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.partitions import folders_of
+from input_pipeline.reading.paths import expand, is_delta
 from input_pipeline.reading.table import Table
 from trainer.job.options import TrainOptions
 from utils import storage
@@ -111,11 +114,17 @@ class Staging:
         if not is_here(path):
             return path
         folder = f"{flag.removesuffix('_csv_path')}-{number}"
-        copies = [
-            self.add(file, folder, f"{index:06}-{posixpath.basename(file)}")
-            for index, file in enumerate(expand([path]))
-        ]
+        copies = [self._source(x, folder, f"{n:06}") for n, x in enumerate(expand([path]))]
         return copies[0] if len(copies) == 1 else storage.join(self._folder, folder)
+
+    def _source(self, path: str, folder: str, number: str) -> str:
+        """A file keeps the folders that give it cells, and a Delta table all its files."""
+        if is_delta(path):
+            for file in sorted(each for each in Path(path).rglob("*") if each.is_file()):
+                self.add(str(file), folder, number, file.relative_to(path).as_posix())
+            return storage.join(self._folder, folder, number)
+        name, keys = posixpath.basename(path), folders_of(path)
+        return self.add(path, folder, *([number, *keys, name] if keys else [f"{number}-{name}"]))
 
 
 def _apart(arguments: list[str]) -> list[str]:
@@ -137,6 +146,6 @@ def _check_columns(options: TrainOptions) -> None:
     """A misspelt column should not cost a machine's start-up."""
     paths = [path for path in _apart(list(options.train_csv_path)) if is_here(path)]
     if paths and is_here(options.column_names or ""):
-        table = Table(paths, options)
+        table = Table(paths, options, Expected.named_in(options))
         table.require_same_columns()
         column_roles(table, options)

@@ -1,0 +1,282 @@
+"""Summarising a block's columns, under every reading that may later be chosen."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from input_pipeline.cells import date_layouts, numbers, units
+from input_pipeline.cells.dates import read_dates
+from input_pipeline.cells.missing import GAP_MARKERS, USUAL_MARKERS, without_markers
+from input_pipeline.cells.zones import stated_zones
+from input_pipeline.ops import ARRAYS
+from input_pipeline.options import ReadOptions
+from input_pipeline.profile.sketches import COUNTED_TEXTS, Commonest, Distinct, Spread
+from input_pipeline.profile.summary import Example, Summary
+from input_pipeline.profile.typed_summary import typed_summary
+from input_pipeline.reading.block import Block, Cells
+from input_pipeline.reading.conventions import MOSTLY, date_readings
+from input_pipeline.reading.pool import Pool, pools
+from input_pipeline.reading.typed_cells import TypedCells
+from input_pipeline.values import numeric_markers
+
+Mask = NDArray[np.bool_]  # One for each distinct text of a pool's columns.
+Values = NDArray[np.float64]  # Likewise, with NaN for a text that cannot be read.
+
+_COUNTED_NUMBERS = 1000  # Plain numbers need a vocabulary only when they are few.
+_LONGEST_MARKER = 16  # In bytes, of a missing or infinite value.
+_LONGEST_DATE, _LONGEST_AMOUNT = 80, 40
+_UNITS = 3  # So many of a column's commonest are counted.
+_FAR_AHEAD = 10 * 365 * 86400
+_TOTAL = r"(?i)(?:grand )?totals?:?|sum|summe|gesamt"
+_UNSPACED_SCRIPT = r"(?s).*[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}].*"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """`counted` columns need full vocabularies. Those in `units` are summarised without theirs."""
+
+    options: ReadOptions
+    reading: int
+    counted: Collection[str]
+    units: Mapping[str, str]
+
+
+def summarise(block: Block, rules: Rules) -> list[Any]:
+    """The rows, the conventions and each column's summary."""
+    summaries, written = {}, {}
+    for name, cells in block.columns.items():
+        # These two options say what some spellings mean.
+        if isinstance(cells, TypedCells) and not (
+            rules.options.na_values or rules.options.date_format
+        ):
+            few = cells.kind == "numeric" and name not in rules.counted
+            summaries[name] = typed_summary(
+                block, cells, _COUNTED_NUMBERS if few else COUNTED_TEXTS
+            )
+        else:
+            written[name] = _bare(cells, rules.units[name]) if name in rules.units else cells
+    for pool in pools(written):
+        summaries |= _Survey(block, pool, rules).summaries(rules.counted)
+    for name, cells in written.items():
+        if cells.kind in ("categorical", "text"):
+            summaries[name].tallies[f"declared {cells.kind}"] = block.rows
+    return [block.rows, block.conventions, summaries]
+
+
+def _bare(cells: Cells, unit: str) -> Cells:
+    """The cells as plain numbers. Seconds get so many decimals that they read only one way."""
+    if unit != units.CLOCK:
+        return Cells(units.without_unit(ARRAYS, cells.texts, unit), cells.codes)
+    fits = ARRAYS.matches(cells.texts, units.CLOCK_TIME)
+    if not fits.any():
+        return cells
+    seconds = np.char.mod("%.6f", units.read_clock(ARRAYS, cells.texts.filter(fits)))
+    return Cells(pc.replace_with_mask(cells.texts, fits, pa.array(seconds.tolist())), cells.codes)
+
+
+def _flags(booleans: pa.BooleanArray) -> Mask:
+    return booleans.to_numpy(zero_copy_only=False)
+
+
+class _Survey:
+    def __init__(self, block: Block, pool: Pool[str], rules: Rules) -> None:
+        self._block, self._pool, self._options = block, pool, rules.options
+        self._reading = rules.reading
+        self._texts = without_markers(ARRAYS, pool.texts, rules.options.na_values)
+        self._lengths = ARRAYS.length(self._texts)
+        self._brief = self._lengths <= _LONGEST_MARKER
+        self._tallies = [Counter[str]() for _ in pool.names]
+        self._examples = [dict[str, Example]() for _ in pool.names]
+
+    def summaries(self, counted: Collection[str]) -> dict[str, Summary]:
+        """Each rule runs only on the texts that it could apply to, which is what makes it fast."""
+        empty = self._lengths == 0
+        self._tally("empty", empty)
+        digits = _flags(pc.ascii_is_decimal(self._texts))
+        read, number_spreads = self._numbers(digits, ~digits & ~empty)
+        words = np.isnan(read)
+        markers = GAP_MARKERS if self._reading > 1 else USUAL_MARKERS
+        marked = empty | self._matching(words & ~empty & self._brief, markers)
+        self._tally("marked", marked)
+        self._tally("not numeric", words & ~marked, example=True)
+        seconds, date_spreads = self._dates(words & ~marked)
+        self._tally("not datetime", np.isnan(seconds) & ~marked, example=True)
+        noughts = digits & _flags(pc.starts_with(self._texts, "0"))
+        self._tally("padded", noughts & (self._lengths > 1))
+        self._count_words(empty)
+        self._count_totals(words & ~marked & np.isnan(seconds))
+        if self._reading > 1:
+            self._count_units(words & ~marked & np.isnan(seconds))
+            self._count_times(seconds)
+
+        keys = ARRAYS.patch(read.view(np.int64), words, self._texts, ARRAYS.fingerprint)
+        found, filled = {}, self._pool.counts * ~empty
+        for column, (name, own) in enumerate(zip(self._pool.names, self._pool.parts, strict=True)):
+            tallies = self._tallies[column]
+            plain_numbers = tallies["not numeric"] <= (1 - MOSTLY) * self._block.rows
+            few = plain_numbers and name not in counted and not tallies["padded"]
+            found[name] = Summary(
+                tallies,
+                self._examples[column],
+                Commonest.of(
+                    self._texts[own], filled[own], _COUNTED_NUMBERS if few else COUNTED_TEXTS
+                ),
+                Distinct.of(keys[own][(filled[own] > 0) & ~marked[own]]),
+                number_spreads[column],
+                date_spreads[column],
+            )
+        return found
+
+    def _matching(self, among: Mask, pattern: str) -> Mask:
+        none = np.zeros(len(among), bool)
+        return ARRAYS.patch(none, among, self._texts, partial(ARRAYS.matches, pattern=pattern))
+
+    def _read(self, among: Mask, reader: Callable[[pa.StringArray], Values]) -> Values:
+        return ARRAYS.patch(np.full(len(among), np.nan), among, self._texts, reader)
+
+    def _count_words(self, empty: Mask) -> None:
+        words = pc.count_substring(self._texts, " ").to_numpy() + 1
+        unspaced = self._matching(~_flags(pc.string_is_ascii(self._texts)), _UNSPACED_SCRIPT)
+        if unspaced.any():
+            words = np.maximum(words, pc.utf8_length(self._texts).to_numpy() * unspaced // 2)
+        self._tally("words", words * ~empty)
+
+    def _count_totals(self, words: Mask) -> None:
+        """A label such as Total, in the last row of a file or the block, and in no other."""
+        pool, edges = self._pool, np.array([0, *self._block.seams, self._block.rows])
+        lasts = edges[1:][np.diff(edges) > 2] - 1
+        texts = [own.start + x.codes[lasts] for own, x in zip(pool.parts, pool.cells, strict=True)]
+        as_last = np.bincount(np.concatenate(texts), minlength=len(words))
+        alone = words & (as_last > 0) & (as_last == pool.counts)
+        self._tally("total", self._matching(alone, _TOTAL), example=True)
+
+    def _count_units(self, words: Mask) -> None:
+        digit_first = self._matching(
+            words & (self._lengths <= _LONGEST_AMOUNT), r"[+\-−]?[.,]?\d.*"
+        )
+        if not digit_first.any():
+            return
+        clocks = self._matching(digit_first, units.CLOCK_TIME)
+        self._tally(f"unit {units.CLOCK}", clocks, example=True)
+        self._tally("without seconds", self._matching(clocks, "[^:]*:[^:]*"), example=True)
+        places = np.flatnonzero(self._matching(digit_first, units.WITH_UNIT))
+        found = pc.extract_regex(self._texts.take(places), f"^{units.WITH_UNIT}$").flatten()[0]
+        for column in np.flatnonzero(self._pool.any(places)):
+            own = slice(
+                *np.searchsorted(
+                    places, [self._pool.parts[column].start, self._pool.parts[column].stop]
+                )
+            )
+            names = found[own].dictionary_encode()
+            codes = names.indices.to_numpy()
+            totals = np.bincount(codes, self._pool.counts[places[own]])
+            for code in np.argsort(-totals, kind="stable")[: min(_UNITS, np.count_nonzero(totals))]:
+                marks = np.zeros(len(words), bool)
+                marks[places[own][codes == code]] = True
+                self._tally(f"unit {names.dictionary[code].as_py()}", marks, example=True)
+
+    def _count_times(self, seconds: Values) -> None:
+        if not (dated := ~np.isnan(seconds)).any():
+            return
+        zones = self._read(dated & (self._lengths > len("2021-06-25 14:30")), stated_zones)
+        self._tally("zoned", ~np.isnan(zones))
+        ahead = seconds > time.time() + _FAR_AHEAD
+        self._tally("far ahead", ahead & ~self._matching(ahead, r".*\b2\d{3}.*"), example=True)
+
+    def _numbers(self, digits: Mask, others: Mask) -> tuple[Values, list[tuple[Spread, Spread]]]:
+        hint = self._block.conventions.decimal
+
+        short = digits & (self._lengths < 20)
+        simple = short | self._matching(others, r"-?\d{1,19}")
+        whole = self._read(simple, ARRAYS.to_number)
+        rest = self._matching((digits | others) & ~simple, numbers.POSSIBLE)
+
+        def reading(decimal: str) -> Values:
+            reader = partial(numbers.read_numbers, ARRAYS, decimal=decimal)
+            return ARRAYS.patch(whole, rest, self._texts, reader)
+
+        readings, doubtful = [reading(hint or ".")], np.zeros(len(digits), bool)
+        marks = self._matching(rest & ~np.isnan(readings[0]), ".*[.,].*")
+        if marks.any():
+            point, comma = (self._matching(marks, numbers.WRITTEN_WITH[mark]) for mark in ".,")
+            two_ways = self._matching(point & comma, numbers.TWO_WAYS)
+            self._weigh("numeric", point, comma, two_ways, None if hint is None else hint == ",")
+            if hint is None and two_ways.any():
+                readings, doubtful = [*readings, reading(",")], two_ways
+        infinite = self._matching(others & self._brief & np.isnan(readings[0]), numbers.INFINITE)
+        read = np.where(infinite, np.inf, readings[0])
+        self._tally("infinite", np.abs(read) >= numbers.LARGEST, example=True)
+        markers = numeric_markers(self._options.na_values) if self._options.na_values else []
+        return read, self._spreads(
+            [numbers.usable(ARRAYS, each, markers) for each in readings], doubtful
+        )
+
+    def _dates(self, words: Mask) -> tuple[Values, list[tuple[Spread, Spread]]]:
+        hint, date_format = self._block.conventions.day_first, self._options.date_format
+        if date_format:
+            candidates = self._matching(np.ones_like(words), r".{0,24}\d\d.{0,40}")
+        else:
+            candidates = self._matching(
+                words & (self._lengths <= _LONGEST_DATE), date_layouts.POSSIBLE
+            )
+            candidates = self._matching(candidates, r".*\d\d.*")
+
+        def reading(day_first: bool) -> Values:
+            reader = partial(
+                read_dates,
+                ARRAYS,
+                day_first=day_first,
+                date_format=date_format,
+                reading=self._reading,
+            )
+            return self._read(candidates, reader)
+
+        readings = [reading(bool(hint))]
+        in_doubt = self._matching(candidates, f"(?i){date_layouts.NUMERIC}")
+        if date_format:
+            self._tally("other format", in_doubt & np.isnan(readings[0]), example=True)
+        elif in_doubt.any():
+            among = self._pool.spread(self._pool.any(in_doubt))
+            by_month, by_day = (np.where(among, x, np.nan) for x in date_readings(self._texts))
+            two_ways = np.abs(by_month - by_day) > 0
+            self._weigh("datetime", ~np.isnan(by_month), ~np.isnan(by_day), two_ways, hint)
+            if hint is None:
+                readings.append(reading(True))
+        return readings[0], self._spreads(readings, in_doubt)
+
+    def _weigh(
+        self, kind: str, first: Mask, second: Mask, two_ways: Mask, hint: bool | None
+    ) -> None:
+        only = (first & ~second, second & ~first)
+        for reading in (0, 1):
+            self._tally(f"{kind} {reading}", only[reading], example=True)
+        self._tally(f"{kind} {'open' if hint is None else 'led'}", two_ways, example=True)
+        if hint is not None:
+            self._tally(f"{kind} against", only[not hint], example=True)
+
+    def _spreads(self, readings: list[Values], doubtful: Mask) -> list[tuple[Spread, Spread]]:
+        """Each column's. Only one with a `doubtful` text has a second reading of its own."""
+        pool, found = self._pool, []
+        for own, in_doubt in zip(pool.parts, pool.any(doubtful), strict=True):
+            spreads = [Spread.of(x[own], pool.counts[own]) for x in readings[: 1 + in_doubt]]
+            found.append((spreads[0], spreads[-1]))
+        return found
+
+    def _tally(self, trait: str, texts: NDArray[Any], *, example: bool = False) -> None:
+        pool = self._pool
+        for column in np.flatnonzero(totals := pool.totals(texts)):
+            self._tallies[column][trait] = int(totals[column])
+            if example:
+                own, codes = pool.parts[column], pool.cells[column].codes
+                near = texts[own][codes[:256]]  # A common trait needs no search of every row.
+                row = int(np.argmax(near if near.any() else texts[own][codes]))
+                text = self._texts[int(own.start + codes[row])].as_py()
+                self._examples[column][trait] = Example(text, partial(self._block.place, row))

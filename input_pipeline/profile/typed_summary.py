@@ -1,0 +1,38 @@
+"""The summary of a column that came as numbers or times, made without spelling them all."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+
+from input_pipeline.cells import numbers
+from input_pipeline.ops import ARRAYS
+from input_pipeline.profile.sketches import Commonest, Distinct, Spread
+from input_pipeline.profile.summary import Example, Summary
+from input_pipeline.reading.block import Block
+from input_pipeline.reading.typed_cells import TypedCells
+
+
+def typed_summary(block: Block, cells: TypedCells, most_counted: int) -> Summary:
+    values, counts, is_numeric = cells.numbers, cells.counts(), cells.kind == "numeric"
+    filled, tallies, examples = ~np.isnan(values), Counter[str](), {}
+    traits = {"empty": ~filled, "marked": ~filled, "words": filled}
+    traits |= {"not datetime" if is_numeric else "not numeric": filled}
+    traits |= {"infinite": np.abs(values) >= numbers.LARGEST, "zoned": filled & cells.is_zoned}
+    traits |= {"in seconds": filled & cells.is_clock}
+    for trait, marks in traits.items():
+        if count := int(counts[marks].sum()):
+            row = int(marks[cells.codes].argmax())
+            (text,) = cells.at(cells.codes[[row]].astype(np.intp)).to_pylist()
+            tallies[trait], examples[trait] = count, Example(text, partial(block.place, row))
+    present = np.flatnonzero(filled & (counts > 0))
+    top = np.sort(present[np.argsort(-counts[present], kind="stable")[:most_counted]])
+    commonest = Commonest.of(cells.at(top), counts[top], complete=len(top) == len(present))
+    own, none = (
+        Spread.of(numbers.usable(ARRAYS, values, []), counts),
+        Spread.of(values[:0], counts[:0]),
+    )
+    spreads = ((own, own), (none, none)) if is_numeric else ((none, none), (own, own))
+    return Summary(
+        tallies, examples, commonest, Distinct.of(values[present].view(np.int64)), *spreads
+    )

@@ -1,0 +1,37 @@
+"""What the caller already knows of a table, which decides what the table itself leaves open."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from input_pipeline.options import ColumnOptions
+from input_pipeline.schema import READING, Schema
+
+
+@dataclass(frozen=True)
+class Expected:
+    """`names` are columns that are wanted. They may be a frame's index, or a folder's key.
+
+    If they are a `headerless` training file's, a CSV file whose first row holds none of them has no
+    header either, with or without the `targets`' cells. `reading` is the revision of the rules.
+    Where `every_row` needs an answer, a blank line of a lone column is a row.
+    """
+
+    names: Sequence[str] = ()
+    headerless: bool = False
+    targets: Sequence[str] = ()
+    reading: int = READING
+    every_row: bool = False
+
+    @classmethod
+    def by(cls, schema: Schema) -> Self:
+        targets = [column.name for column in schema.targets]
+        return cls(schema.names, schema.headerless, targets, schema.reading)
+
+    @classmethod
+    def named_in(cls, options: ColumnOptions, reading: int | None = None) -> Self:
+        """A job keeps the rules that it began with, or those of its `--schema`."""
+        earlier = Schema.read(options.schema_path) if options.schema_path else None
+        roles = (getattr(options, x) for x in ColumnOptions.model_fields if x.endswith("_column"))
+        names = [*options.target_names, *filter(None, roles), *options.data_type]
+        return cls(names, reading=reading or (earlier.reading if earlier else READING))

@@ -1,0 +1,61 @@
+"""A file with one JSON object on each line.
+
+Arrow's own reader will not do: it drops the zones of times, and refuses a key of mixed types.
+"""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading.decoding import TextStream
+from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.records import LONGEST_RECORD, too_long
+from input_pipeline.reading.typed import Columns, TypedSource, columns_of_records, leaves_of
+from utils.errors import InputError
+
+_MOST_ROWS = 20_000  # As Python's objects, rows take many times their size.
+
+
+class JsonLines(TypedSource):
+    """A key that a line lacks is missing there."""
+
+    def __init__(self, path: str, options: ReadOptions, expected: Expected) -> None:
+        super().__init__(path, options, expected)
+        self._settle([], nested=True)
+
+    def _batches(self, count: int) -> Iterator[Columns]:
+        records = (self._parsed(line, number) for number, line in self._lines() if line.strip())
+        while batch := list(islice(records, min(count, _MOST_ROWS))):
+            if columns := columns_of_records(batch):
+                yield columns
+
+    def _lines(self) -> Iterator[tuple[int, bytes]]:
+        held, number = b"", 1
+        for chunk in TextStream(self.name, self._options.encoding):
+            *lines, held = (held + chunk).split(b"\n")
+            yield from enumerate(lines, number)
+            number += len(lines)
+            if len(held) > LONGEST_RECORD:
+                raise too_long(self.name, number)
+
+    def _parsed(self, line: bytes, number: int) -> dict[Any, Any]:
+        try:
+            if isinstance(record := json.loads(line), dict):
+                return record
+            fault = "it holds no object"
+        except (RecursionError, ValueError) as error:
+            fault = getattr(error, "msg", "it is nested too deeply")
+        raise InputError(
+            f"{self.name}, line {number}: not JSON lines ({fault}). Write one whole object a line."
+        )
+
+
+def share_keys(files: list[JsonLines]) -> None:
+    """Give each file the columns of all, as if their lines stood in one."""
+    valued: dict[str, bool] = {}
+    for file in files:
+        valued |= {name: own or valued.get(name, False) for name, own in file.valued.items()}
+    for file in files:
+        file.names = leaves_of(valued)

@@ -1,0 +1,64 @@
+"""Which reader takes a path or an object. A file is known by its content, not by its name."""
+
+import re
+import zipfile
+from collections.abc import Sequence
+
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading import paths
+from input_pipeline.reading.csv_file import CsvFile, NotCsv
+from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.formats.arrow_files import FeatherFile, ParquetFile
+from input_pipeline.reading.formats.bigquery import downloaded
+from input_pipeline.reading.formats.delta import DeltaTable
+from input_pipeline.reading.formats.frames import ArrowTable, Frame, table_of
+from input_pipeline.reading.formats.json_lines import JsonLines
+from input_pipeline.reading.formats.workbook import Workbook
+from input_pipeline.reading.typed import TypedSource
+from utils import storage
+
+Source = CsvFile | TypedSource
+
+_STARTS = {b"PAR1\x15": ParquetFile, b"ARROW1\0\0": FeatherFile, b"\xd0\xcf\x11\xe0": Workbook}
+
+
+def source_of(data: object, name: str, options: ReadOptions, expected: Expected) -> Source | None:
+    """None unless the data is a frame or an Arrow stream."""
+    if hasattr(data, "columns") and hasattr(data, "iloc"):
+        return Frame(data, name, options, expected)
+    if hasattr(data, "__arrow_c_stream__"):
+        return ArrowTable(table_of(data), name, options, expected)
+    return None
+
+
+def opened(
+    path: str, options: ReadOptions, given: Sequence[str] | None, expected: Expected
+) -> Source:
+    """`given` are the names of a CSV file's columns, if it has no header."""
+    if paths.is_bigquery(path):
+        return ArrowTable(downloaded(path), path, options, expected)
+    if paths.is_delta(path):
+        return DeltaTable(path, options, expected)
+    if typed := _format_of(path):
+        return typed(path, options, expected)
+    try:
+        file = CsvFile(path, options, given, expected)
+    except NotCsv as other:
+        if other.is_json_lines:
+            return JsonLines(path, options, expected)
+        raise
+    if given or not expected.headerless or set(file.names) & set(expected.names):
+        return file
+    unlabelled = [name for name in expected.names if name not in expected.targets]
+    names = unlabelled if len(file.names) == len(unlabelled) else expected.names
+    return CsvFile(path, options, names, expected)
+
+
+def _format_of(path: str) -> type[TypedSource] | None:
+    with storage.open_binary(path) as file:
+        start = file.read(8) if file.seekable() else b""
+        if start.startswith(b"PK") and zipfile.is_zipfile(file):
+            names = zipfile.ZipFile(file).namelist()
+            if any(re.fullmatch(r"xl/workbook\.\w+|content\.xml", name) for name in names):
+                return Workbook
+    return next((kind for magic, kind in _STARTS.items() if start.startswith(magic)), None)
