@@ -31,22 +31,25 @@ ONE_WAY: tuple[Layout, ...] = (
     (r"(\d\d?)/(\d{4})", r"\2-\1-1"),
 )
 # From the second reading on: periods, by the day on which they start, and zones by name.
-QUARTERS = {"q1|h1": 1, "q2": 4, "q3|h2": 7, "q4": 10}
-WEEK = r"(?i)(\d{4})-?w(0[1-9]|[1-4]\d|5[0-3])(?:-?([1-7]))?"
+QUARTERS = {"q1|[hs]1": 1, "q2": 4, "q3|[hs]2": 7, "q4": 10}
+_ERA = r"((?:1[89]|2[01])\d\d)"  # Other digits before a letter are a code.
+WEEK = rf"(?i){_ERA}-?w(0[1-9]|[1-4]\d|5[0-3]|[1-9])(?:-?([1-7]))?"
 LATER: tuple[Layout, ...] = (
-    (r"(\d{4})[- ]?(q[1-4]|h[12])", r"\1-\2-1"),
-    (r"(q[1-4]|h[12])[-/ ]?(\d{4})", r"\2-\1-1"),
-    (r"(\d{4})-?m(\d\d)", r"\1-\2-1"),
+    (rf"{_ERA}[-/ ]?(q[1-4]|[hs][12])", r"\1-\2-1"),
+    (rf"(q[1-4]|h[12])[-/ ]?{_ERA}", r"\2-\1-1"),
+    (rf"([1-4])q ?{_ERA}", r"\2-q\1-1"),
+    (rf"{_ERA}-?m(\d\d?)", r"\1-\2-1"),
+    (r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d", r"\1"),
     (rf"{_NAME}(?:-| ['’])(\d\d)", r"\2-\1-1"),
     (rf"(\d{{4}})[- ]{_NAME}", r"\1-\2-1"),
-    (rf"(\d{{4}}-\d\d-\d\d[ t].*\b{zones.NAME})", r"\1"),
+    (rf"(\d{{4}}-\d\d-\d\d[ t].*\b(?:{zones.NAME}|{zones.SHORT_OFFSET}))", r"\1"),
     (r"(\d{4}-\d\d-\d\dt.*(?:z|[+-][\d:]+))\[[\w/+-]+\]", r"\1"),
     (rf"{_WEEKDAY}{_NAME} +{_DAY} ([\d:]+ {zones.NAME}) (\d{{4}})", r"\4-\1-\2 \3"),
 )
 # True of every date in these layouts, and much quicker to test.
 POSSIBLE = (
     r"(?i).*(?:\d[-/.]\d|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*"
-    r"|\d{4}[- ]?[qhmw]\d.*|[qh]\d[-/ ]?\d{4}"
+    r"|\d{4}[-/ ]?[qhsmw]\d.*|(?:[qh]\d|\dq)[-/ ]?\d{4}"
 )
 
 # Each directive's place among year, month, day, hour, minute, second, half-day and zone.

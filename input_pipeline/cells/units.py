@@ -5,12 +5,15 @@ from input_pipeline.cells.numbers import read_numbers
 from input_pipeline.ops import CellOps
 from utils.arrays import T
 
+_SHORTEST_WORD = 3
 CLOCK = ":"  # In place of a unit.
 
-WITH_UNIT = r"[+\-−]?[.,]?\d[\d.,'’ ]*?[ \x{a0}\x{202f}]?(?P<unit>[\pL°℃℉][\pL°²³/·]{0,11}[23]?\.?)"
+_NAME = r"[\pL°℃℉][\pL°²³·]{0,11}[23]?(?:/(?:100)?\pL{1,8}[²³23]?)?\.?"
+_GAP = r"[ \x{a0}\x{202f}]?"
+WITH_UNIT = rf"[+\-−]?[.,]?\d[\d.,'’ ]*?{_GAP}(?P<unit>{_NAME}(?: {_NAME})?)"
 CLOCK_TIME = (
     r"(?i)(-?)(?:(\d{1,6}) days?,? \+?)?(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:[.,]\d{1,9})?))?"
-    r"(?: ?([ap])\.?m\.?)?"
+    rf"(?:{_GAP}([ap])\.?m\.?)?"
 )
 
 
@@ -22,8 +25,15 @@ def read_amounts(ops: CellOps[T], text: T, decimal: str, unit: str | None) -> T:
     return ops.patch(numbers, ops.matches(text, CLOCK_TIME), text, lambda x: read_clock(ops, x))
 
 
+def singular(unit: str) -> str:
+    """So that 1 year and 2 years share theirs."""
+    return unit.removesuffix("s") if len(unit) > _SHORTEST_WORD else unit
+
+
 def without_unit(ops: CellOps[T], text: T, unit: str) -> T:
-    return ops.replace(text, rf"(\d)[ \x{{a0}}\x{{202f}}]?{literal(unit)}$", r"\1")
+    return ops.replace(
+        text, rf"(\d){_GAP}{literal(unit)}{'s?' * (len(unit) >= _SHORTEST_WORD)}$", r"\1"
+    )
 
 
 def read_clock(ops: CellOps[T], text: T) -> T:

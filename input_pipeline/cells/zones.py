@@ -15,15 +15,16 @@ _NAMES = {
     "+12": "nzst", "+13": "nzdt",
 }  # fmt: skip
 NAME = f"(?:{'|'.join(_NAMES.values())})"
+SHORT_OFFSET = r"(?:gmt|utc)([+-])(\d(?::\d\d)?)"
 _AFTER_TIME = r"(?i):\d\d(?:[.,]\d+)? ?(?:[ap]\.?m\.?)? ?"
-_STATED = rf"{_AFTER_TIME}(?P<zone>(?:z|utc|gmt)?(?:[+-]\d\d:?\d?\d?)?|{NAME})(?: \d{{4}}|\[.*)?$"
+_STATED = rf"{_AFTER_TIME}(?P<zone>(?:z|utc|gmt)?(?:[+-]\d\d?:?\d?\d?)?|{NAME})(?: \d{{4}}|\[.*)?$"
 
 
 def with_offsets(ops: CellOps[T], text: T) -> T:
     """Lower-case texts, with an offset in place of a zone's name at the end."""
     for offset, names in _NAMES.items():
         text = ops.replace(text, rf"\b(?:{names})$", offset)
-    return text
+    return ops.replace(text, f"{SHORT_OFFSET}$", r"\10\2")
 
 
 def stated_zones(texts: pa.Array) -> Array:

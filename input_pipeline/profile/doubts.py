@@ -25,6 +25,11 @@ def doubts_of(column: Column, summary: Summary) -> list[str]:
             f"so lie far ahead, as in {examples['far ahead']}. If they are of the 1900s, write "
             "four digits."
         )
+    if column.kind == "datetime" and tallies["month and day"] == summary.dates[0].count:
+        found.append(
+            f"in the column {name!r}, {examples['month and day']} is read as a month and a year. "
+            "If it is a month and a day, write the year too."
+        )
     if column.unit == CLOCK and 0 < tallies["without seconds"] < tallies[f"unit {CLOCK}"]:
         found.append(
             f"in the column {name!r}, {examples['without seconds']} is read as hours and minutes. "
@@ -42,11 +47,12 @@ def doubts_of(column: Column, summary: Summary) -> list[str]:
 
 
 def _sentinel(spread: Spread) -> str | None:
-    """A repeated run of nines, further from the other values than those reach."""
-    for end in (spread.points[0], spread.points[-1]) if spread.count else ():
-        others, text = spread.points[spread.points != end], f"{end:.15g}"
-        is_nines = re.fullmatch(r"-?99+(\.9+)?", text) and len(others) > 1
-        repeats = spread.weights[spread.points == end].sum()
-        if is_nines and repeats > 1 and np.abs(others - end).min() > 2 * np.ptp(others):
-            return text
+    """A repeated run of nines, further from the other values than those reach, or alone below 0."""
+    ends = {end: f"{end:.15g}" for end in spread.points[[0, -1]]} if spread.count else {}
+    nines = [end for end, text in ends.items() if re.fullmatch(r"-?99+(\.9+)?", text)]
+    others = spread.points[~np.isin(spread.points, nines)]
+    for end in nines if len(others) > 1 else ():
+        is_far = np.abs(others - end).min() > 2 * np.ptp(others) or end < 0 <= others[0]
+        if is_far and spread.weights[spread.points == end].sum() > 1:
+            return ends[end]
     return None

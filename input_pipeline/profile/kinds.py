@@ -23,7 +23,7 @@ from input_pipeline.schema import LARGEST_VOCABULARY, Column
 from utils.errors import InputError
 
 _FEWEST_IDENTIFIER_ROWS, _FEW_CODES = 20, 10
-_MULTIPLES = ("k", "m", "b", "mn", "bn", "mio", "mio.", "thousand", "million", "billion")
+_MULTIPLES = ("k", "m", "b", "mm", "mn", "bn", "mio", "mio.", "thousand", "million", "billion")
 _IDENTIFIER_NAME = (
     r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row.?n(um|o).*|unnamed: 0)|.*[a-z]I[Dd]"
 )
@@ -54,10 +54,17 @@ class KindInference:
         return self._filled - unread >= share * self._filled and self._filled > unread
 
     def shared_unit(self) -> str | None:
-        """The unit of nearly all filled cells. Bare numbers rule out one that may be a multiple."""
-        for unit, count in self.summary.units.most_common(1):
-            is_multiple = unit.lower() in _MULTIPLES and self.summary.numbers[0].count
-            if count >= MOSTLY * self._filled and not is_multiple:
+        """The unit of nearly all filled cells.
+
+        A few capitals, as in 4G or 2XL, are names. A multiple must be on every number.
+        """
+        units = self.summary.units
+        for unit, count in units.most_common(1):
+            is_name = unit.isupper() and self._distinct <= _FEW_CODES
+            is_mixed = unit.lower() in _MULTIPLES and (
+                self.summary.numbers[0].count or len(units) > 1
+            )
+            if count >= MOSTLY * self._filled and not (is_name or is_mixed):
                 return unit
         return None
 
@@ -125,7 +132,7 @@ class KindInference:
         if tallies["declared categorical"] or tallies["declared text"]:
             return "text" if tallies["declared text"] else "categorical"
         if self.is_mostly("numeric"):
-            is_code = tallies["padded"] > 0.005 * self._filled and not self.unit
+            is_code = tallies["padded"] > 0.005 * self._filled and self.unit != CLOCK
             return "categorical" if is_code or self._has_letter_codes() else "numeric"
         varied = self._distinct > 30 and self._distinct > min(self._filled / 3, LARGEST_VOCABULARY)
         if varied and tallies["words"] >= 1.8 * self._filled:
@@ -151,7 +158,7 @@ class KindInference:
             return False
         words = self.unread_texts()
         are_letters = all(len(word) <= 2 for word in words) and unread >= 3 * len(words)
-        return len(words) >= len(numbers.points) or are_letters
+        return len(words) >= len(numbers.points) or (are_letters and len(words) > 1)
 
     def _why_useless(self, column: Column) -> str | None:
         present = self.rows - column.missing - column.invalid

@@ -83,7 +83,9 @@ def profile(
             declared = inference.summary.tallies["declared categorical"] and not prefers_amounts
             most = 0 if prefers_amounts else _MOST_INFERRED_CLASSES
             kind = "categorical" if declared else kind_of_target(inference, most)
-        if kind == "categorical" or not (kind or inference.is_mostly("numeric")):
+        if kind == "categorical" or (
+            name in bare and not kind and inference.infer_column_kind() != "numeric"
+        ):
             inference = inferences[name]
         column = _column(inference, roles[name], kind, options)
         if name == group != options.time_column and column.kind in ("numeric", "datetime"):

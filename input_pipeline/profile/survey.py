@@ -181,15 +181,22 @@ class _Survey:
             for code in np.argsort(-totals, kind="stable")[: min(_UNITS, np.count_nonzero(totals))]:
                 marks = np.zeros(len(words), bool)
                 marks[places[own][codes == code]] = True
-                self._tally(f"unit {names.dictionary[code].as_py()}", marks, example=True)
+                self._tally(
+                    f"unit {units.singular(names.dictionary[code].as_py())}", marks, example=True
+                )
 
     def _count_times(self, seconds: Values) -> None:
         if not (dated := ~np.isnan(seconds)).any():
             return
         zones = self._read(dated & (self._lengths > len("2021-06-25 14:30")), stated_zones)
         self._tally("zoned", ~np.isnan(zones))
+        self._tally(
+            "month and day",
+            self._matching(dated & (self._lengths == 6), r"\pL{3}-[0-2]\d|\pL{3}-3[01]"),
+            example=True,
+        )
         ahead = seconds > time.time() + _FAR_AHEAD
-        self._tally("far ahead", ahead & ~self._matching(ahead, r".*\b2\d{3}.*"), example=True)
+        self._tally("far ahead", ahead & ~self._matching(ahead, r".*\d{4}.*"), example=True)
 
     def _numbers(self, digits: Mask, others: Mask) -> tuple[Values, list[tuple[Spread, Spread]]]:
         hint = self._block.conventions.decimal
@@ -273,7 +280,7 @@ class _Survey:
     def _tally(self, trait: str, texts: NDArray[Any], *, example: bool = False) -> None:
         pool = self._pool
         for column in np.flatnonzero(totals := pool.totals(texts)):
-            self._tallies[column][trait] = int(totals[column])
+            self._tallies[column][trait] += int(totals[column])
             if example:
                 own, codes = pool.parts[column], pool.cells[column].codes
                 near = texts[own][codes[:256]]  # A common trait needs no search of every row.

@@ -56,7 +56,9 @@ class ByteRange:
         return content.replace(b"\r", b"\n").ljust(self.length, b"\n")
 
 
-def byte_ranges(file: Stamped, delimiter: str, size: int, skip_lines: int) -> list[ByteRange]:
+def byte_ranges(
+    file: Stamped, delimiter: str, width: int, size: int, skip_lines: int
+) -> list[ByteRange]:
     """The ranges of a CSV file's blocks.
 
     Empty if the file is out of reach, has a fault, or is not stored as it is parsed.
@@ -65,7 +67,7 @@ def byte_ranges(file: Stamped, delimiter: str, size: int, skip_lines: int) -> li
 
     def counted() -> Iterator[bytes]:
         nonlocal streamed
-        for chunk in WithoutNotes(TextStream(file.path, "utf-8"), delimiter):
+        for chunk in WithoutNotes(TextStream(file.path, "utf-8"), delimiter, width):
             streamed += len(chunk)
             yield chunk
 

@@ -35,8 +35,6 @@ class NotCsv(InputError):
 class CsvFile:
     """`names` is empty for a file with nothing in it. `ranges` are its blocks', by their size."""
 
-    is_file = True
-
     def __init__(
         self, path: str, options: ReadOptions, names: Sequence[str] | None, expected: Expected
     ) -> None:
@@ -60,7 +58,9 @@ class CsvFile:
         self._shown: Conventions | None = None
         self._chunks: Iterable[bytes] = self._stream
         if self._is_lenient and len(self.names) > 1:
-            self._chunks = WithoutNotes(self._stream, self.delimiter)
+            self._chunks = WithoutNotes(
+                self._stream, self.delimiter, len(self.names), wary=expected.every_row
+            )
         # A file whose every other line is blank only has odd line ends.
         is_lone = expected.every_row and len(self.names) == 1
         self._has_blank_rows = is_lone and not re.fullmatch(r"(?:[^\n]+\n\n){3,}\n*", start)
@@ -100,7 +100,7 @@ class CsvFile:
             return None
         if self._has_blank_rows:
             return None
-        return partial(byte_ranges, file, self.delimiter, size, self.header_lines)
+        return partial(byte_ranges, file, self.delimiter, len(self.names), size, self.header_lines)
 
     def tasks(self, size: int) -> Iterator[Task]:
         if (header := self._header) is None:

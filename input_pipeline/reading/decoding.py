@@ -69,8 +69,8 @@ class TextStream:
             if b"\0" in chunk:
                 line += chunk[: chunk.index(b"\0")].count(b"\n")
                 raise InputError(
-                    f"{self.path}, line {line}: a NUL byte, so this is not text. Give a CSV or "
-                    "Parquet file, or name its --encoding."
+                    f"{self.path}, line {line}: a NUL byte, so this is not text. Give a CSV, "
+                    "Parquet or Feather file, or name its --encoding."
                 )
             line += count_lines(chunk)
             yield chunk

@@ -10,9 +10,9 @@ from input_pipeline.cells.missing import literal
 
 
 def record_patterns(delimiter: str) -> tuple[str, str]:
-    """Those of a record without stray quotes: as CSV has it, and as one line with escapes."""
+    """Those of a record without stray quotes: as CSV has it, and with escapes."""
     mark = literal(delimiter)
-    cells = (f' *"{inside}*" *|[^"{mark}\n]*' for inside in ('(?:[^"]|"")', r'(?:[^"\\\n]|\\.)'))
+    cells = (f' *"{inside}*" *|[^"{mark}\n]*' for inside in ('(?:[^"]|"")', r'(?:[^"\\]|\\(?s:.))'))
     plain, escaped = (f"(?:{cell})(?:{mark}(?:{cell}))*" for cell in cells)
     return plain, escaped
 
@@ -31,6 +31,6 @@ def _scanner(delimiter: str) -> re.Pattern[bytes]:
 
 
 def _doubled(found: re.Match[bytes]) -> bytes:
-    if not found["escaped"]:
+    if b'\\"' not in (found["escaped"] or b""):
         return found[0]
-    return re.sub(rb'\\(["\\])', lambda pair: b'""' if pair[1] == b'"' else b"\\", found[0])
+    return re.sub(rb'\\(["\\\n])', lambda pair: b'""' if pair[1] == b'"' else pair[1], found[0])

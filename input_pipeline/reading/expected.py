@@ -14,7 +14,8 @@ class Expected:
 
     If they are a `headerless` training file's, a CSV file whose first row holds none of them has no
     header either, with or without the `targets`' cells. `reading` is the revision of the rules.
-    Where `every_row` needs an answer, a blank line of a lone column is a row.
+    Where `every_row` needs an answer, a blank line of a lone column is a row. The `features` are
+    missing in every row of nested values or JSON lines that happen to have none.
     """
 
     names: Sequence[str] = ()
@@ -22,11 +23,13 @@ class Expected:
     targets: Sequence[str] = ()
     reading: int = READING
     every_row: bool = False
+    features: Sequence[str] = ()
 
     @classmethod
     def by(cls, schema: Schema) -> Self:
+        features = [column.name for column in schema.features() if column.role == "feature"]
         targets = [column.name for column in schema.targets]
-        return cls(schema.names, schema.headerless, targets, schema.reading)
+        return cls(schema.names, schema.headerless, targets, schema.reading, features=features)
 
     @classmethod
     def named_in(cls, options: ColumnOptions, reading: int | None = None) -> Self:

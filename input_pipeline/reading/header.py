@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from itertools import islice, takewhile
 
 from input_pipeline.cells.missing import PADDING, USUAL_MARKERS
+from input_pipeline.reading.further_headers import further_headers
 
 _DELIMITERS = ";\t|,"  # In a tie the comma loses, since it also stands in numbers and prose.
-_SAMPLE_RECORDS, _FEWEST_BELOW = 200, 5
+_SAMPLE_RECORDS = 200
 
 csv.field_size_limit(2**31 - 1)  # Rows have a limit of their own, with a better message.
 
@@ -79,26 +80,6 @@ def find_header(
     last = index + (further_headers(rows[index + 1 :]) if described else 0)
     around = rows[:index], rows[index + 1 : last + 1]
     return Header(delimiter, unique_names(fitted), rows[index], sample[last].last_line, *around)
-
-
-def further_headers(rows: Sequence[list[str]]) -> int:
-    """How many of the rows below a header describe the columns: questions, their ids, or units."""
-    count = next((n + 1 for n, row in enumerate(rows[:2]) if row[0].startswith('{"ImportId"')), 0)
-    return count or int(len(rows) > _FEWEST_BELOW and _describes(rows[0], rows[1:]))
-
-
-def _describes(cells: Sequence[str], below: Sequence[list[str]]) -> bool:
-    """Whether a row has no number, but words that never come again at the head of numbers."""
-    if any(_is_number(cell) or re.match(r"\d.*\d$", cell) for cell in cells):
-        return False
-    heads = []
-    for cell, column in zip(cells, zip(*below, strict=False), strict=False):
-        filled = [each for each in column if not _is_missing(each)]
-        if cell in filled:
-            return False
-        if not _is_missing(cell) and len(filled) >= _FEWEST_BELOW and all(map(_is_number, filled)):
-            heads.append(cell)
-    return len(heads) > 1 or any(re.fullmatch(r".* .*\?|[\[(].*[\])]", head) for head in heads)
 
 
 def looks_like_data(cells: Sequence[str]) -> bool:

@@ -6,33 +6,52 @@ from collections.abc import Iterable, Iterator, Sequence
 from input_pipeline.reading.header import records
 from input_pipeline.reading.records import is_whole
 
-_LABEL = r"(?i)(?:sources?|notes?|last updated?|data from \w+|quelle|stand) ?:|©|copyright\b"
-_PROSE = r"[^\W\d].*\s\S"
+_LABEL = (
+    r"(?i)(?:sources?|notes?|last updated?|data from \w+|quelle|stand) ?:"
+    r"|©|# |data extracted on |\(\d+ rows"
+)
+# What may open notes below a blank row: a heading, a footnote's mark, or several words.
+_OPENING = r"(?i).*:$|special value|[*†_]|\(?\d\d?\) |\D\S* \S+ \S"
 _MOST_LINES, _TAIL_BYTES = 40, 16_000
 
 
-def count_notes(rows: Sequence[Sequence[str]]) -> int:
+def count_notes(rows: Sequence[Sequence[str]], width: int, *, wary: bool = False) -> int:
     """How many of a table's last rows are notes, or blank between it and them.
 
-    A note fills only its first cell, unless that is a label. Notes start with a label, or are prose
-    below a blank row.
+    Notes start below a blank row, or with a label such as `Source:`. To a `wary` reader, a label
+    alone does not outweigh a row of the table's `width`.
     """
-    count, is_prose = 0, False
-    for back, (first, *rest) in enumerate((row or [""] for row in rows[:0:-1]), 1):
-        is_labelled = bool(re.match(_LABEL, first))
-        if back > _MOST_LINES or sum(map(bool, rest)) > (is_labelled and first.endswith(":")):
-            return count if sum(map(bool, [first, *rest])) > 1 else 0
-        is_prose = is_prose or is_labelled or bool(re.search(_PROSE, first))
-        if is_labelled or (is_prose and not first):
-            count = back
+    start = len(rows)
+    while start > max(1, len(rows) - _MOST_LINES) and _may_be_note(rows[start - 1], width):
+        start -= 1
+    for place in range(start, len(rows)):
+        (first, *rest), is_apart = rows[place] or [""], not any(rows[place - 1])
+        is_row = len(rest) + 1 == width
+        if re.match(_LABEL, first):
+            opens = is_apart or not (is_row and wary)
+        else:
+            is_prose = re.match(_OPENING, first) or (not is_row and re.match(r"\D\S* \S", first))
+            opens = is_apart and bool(is_prose) and not (is_row and any(rest))
+        if opens:
+            while place > start and not any(rows[place - 1]):
+                place -= 1
+            return len(rows) - place
     return 0
+
+
+def _may_be_note(cells: Sequence[str], width: int) -> bool:
+    """Whether a row fills no more than its first cell, and perhaps one more with words."""
+    rest = [cell for cell in cells[1:] if cell]
+    are_words = all(re.search(r"[^\W\d]{2}", cell) for cell in rest)
+    return not rest or (are_words and (len(cells) != width or len(rest) == 1 < width - 1))
 
 
 class WithoutNotes:
     """A CSV file's chunks. After a pass, `notes` has the first line of any that were cut off."""
 
-    def __init__(self, chunks: Iterable[bytes], delimiter: str) -> None:
-        self._chunks, self._delimiter, self.notes = chunks, delimiter, ""
+    def __init__(self, chunks: Iterable[bytes], delimiter: str, width: int, *, wary: bool = False):
+        self._chunks, self._delimiter, self._width, self._wary = chunks, delimiter, width, wary
+        self.notes = ""
 
     def __iter__(self) -> Iterator[bytes]:
         held = b""
@@ -43,15 +62,14 @@ class WithoutNotes:
                 yield held
                 held = chunk
         lines = held.rstrip(b"\n").rsplit(b"\n", _MOST_LINES + 2)
-        rows = [self._cells(line) for line in lines[1:]]
-        if count := count_notes([[], *rows]):
+        rows = [self._cells(line.decode(errors="replace")) for line in lines]
+        count = count_notes(rows, self._width, wary=self._wary)
+        # With an odd number of quotes, they would start inside a row's cell.
+        if count and not b"".join(lines[-count:]).count(b'"') % 2:
             self.notes = next(row[0] for row in rows[-count:] if any(row))
             held = b"\n".join([*lines[:-count], b""])
         yield held
 
-    def _cells(self, line: bytes) -> list[str]:
-        """A line of a cell that spans several counts as a full row."""
-        text = line.decode(errors="replace")
-        if text.count('"') % 2 or not is_whole(text, self._delimiter):
-            return [text, text]
-        return next((record.cells for record in records(text, self._delimiter)), [])
+    def _cells(self, line: str) -> list[str]:
+        line = line if is_whole(line, self._delimiter) else line.replace('"', "")
+        return next((record.cells for record in records(line, self._delimiter)), [])

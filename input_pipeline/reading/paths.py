@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from utils import storage
 
-_DELTA_LOG = "_delta_log"
+DELTA_LOG = "_delta_log"
 _NOTHING = ": no such file, and no files match or lie under it."
 
 
@@ -30,7 +30,8 @@ def is_bigquery(path: str) -> bool:
 
 
 def is_delta(path: str) -> bool:
-    return storage.exists(storage.join(path, _DELTA_LOG))
+    """Of a path that `expand` gave."""
+    return path.endswith("/")
 
 
 def _files(path: str) -> list[str]:
@@ -41,9 +42,9 @@ def _files(path: str) -> list[str]:
         return []
     if filesystem.isdir(inner):
         names = [found[len(inner) :].lstrip("/") for found in filesystem.find(inner)]
-        tables = {x.partition(f"{_DELTA_LOG}/")[0] for x in names if f"/{_DELTA_LOG}/" in f"/{x}"}
+        tables = {x.partition(f"{DELTA_LOG}/")[0] for x in names if f"/{DELTA_LOG}/" in f"/{x}"}
         names = [*tables, *(name for name in names if not name.startswith(tuple(tables)))]
-        return [storage.join(path, x).rstrip("/") for x in sorted(names) if not _is_hidden(x)]
+        return [storage.join(path, x) for x in sorted(names) if not _is_hidden(x)]
     if filesystem.exists(inner):
         return [path]
     if not glob.has_magic(path):

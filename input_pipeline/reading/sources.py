@@ -38,8 +38,10 @@ def opened(
     if paths.is_bigquery(path):
         return ArrowTable(downloaded(path), path, options, expected)
     if paths.is_delta(path):
-        return DeltaTable(path, options, expected)
+        return DeltaTable(path.rstrip("/"), options, expected)
     if typed := _format_of(path):
+        if typed is Workbook:
+            return Workbook(path, options, expected, given)
         return typed(path, options, expected)
     try:
         file = CsvFile(path, options, given, expected)

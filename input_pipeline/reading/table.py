@@ -16,10 +16,10 @@ from input_pipeline.reading.csv_file import CsvFile
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.formats.arrow_files import ParquetFile
 from input_pipeline.reading.formats.frames import ArrowStream, DataFrame
-from input_pipeline.reading.formats.json_lines import JsonLines, share_keys
 from input_pipeline.reading.formats.workbook import Workbook
 from input_pipeline.reading.partitions import Partition, folders_of, partitions_of, with_partition
 from input_pipeline.reading.sources import Source, opened, source_of
+from input_pipeline.reading.typed import TypedSource, share_columns
 from utils import storage
 from utils.errors import InputError, listing, suggestion
 
@@ -63,10 +63,10 @@ class Table:
     def _opened(self, arguments: list[str]) -> list[Source]:
         options, files = self._options, paths.expand(arguments)
         given = _names_in(options.column_names) if options.column_names else None
-        stamps = {x: storage.stamp(x) for x in files if not paths.is_bigquery(x)}
+        plain = (x for x in files if not (paths.is_bigquery(x) or paths.is_delta(x)))
+        self._stamps = {path: storage.stamp(path) for path in plain}
         sources = [opened(path, options, given, self.expected) for path in files]
-        self._stamps = {x.name: stamps[x.name] for x in sources if x.name in stamps and x.is_file}
-        share_keys([source for source in sources if isinstance(source, JsonLines)])
+        share_columns([source for source in sources if isinstance(source, TypedSource)])
         if self.expected.reading > 1:
             found = partitions_of(files, arguments, self.expected.names)
             for source, cells in zip(sources, found, strict=True):
@@ -200,12 +200,12 @@ def _names_in(path: str) -> list[str]:
 
 
 def _delta_above(source: Source) -> str | None:
-    if not isinstance(source, ParquetFile):
+    if not (isinstance(source, ParquetFile) and storage.is_local(source.name)):
         return None
     folder = source.name
     for _ in range(1 + len(folders_of(folder))):
         folder = posixpath.dirname(folder)
-    return folder or "." if paths.is_delta(folder or ".") else None
+    return folder or "." if storage.exists(posixpath.join(folder, paths.DELTA_LOG)) else None
 
 
 def _advice(name: str, known: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """The base of sources whose columns have types. A format only has to give Arrow batches."""
 
 import math
+import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,7 @@ from input_pipeline.reading.bundles import Draft, SmallFile, Task
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.header import unique_names
 from input_pipeline.reading.typed_cells import cells_of, flattened, is_text, is_vector
+from utils.errors import listing
 
 Columns = list[tuple[Hashable, pa.Array]]
 
@@ -26,15 +28,18 @@ _SAMPLE_ROWS = 5000
 class TypedSource:
     """A subclass gives `_batches`, and says with `_settle` which columns they have."""
 
-    delimiter, is_file = ",", True
+    delimiter = ","
+    is_sparse = False  # Whether a row may simply lack a column.
 
     def __init__(self, name: str, options: ReadOptions, expected: Expected) -> None:
         self.name, self._options, self._expected = name, options, expected
         self.names, self._rows, self._is_nested = list[str](), math.inf, False
         self.valued: dict[str, bool] = {}  # Whether each column of nested values has any.
+        self.parents, self._absent = set[str](), list[str]()
 
     def notices(self) -> list[str]:
-        return []
+        absent = f"{self.name} has no value of {listing(self._absent)}, which counts as missing."
+        return [absent] * bool(self._absent)
 
     def tasks(self, size: int) -> Iterator[Task]:
         first, shown, width = 0, None, len(self.names)
@@ -62,15 +67,32 @@ class TypedSource:
         """Only a pass over `nested` values shows which columns they make."""
         self._rows, self._is_nested = rows, nested and self._expected.reading > 1
         self.names = _spelled(names)
+        self.parents = set(self.names)
         if self._is_nested:
             batches = self._batches(max(100, 1_000_000 // max(1, len(names))))
             for columns in batches:
                 for name, own in self._by_name(columns).items():
                     self.valued[name] = self.valued.get(name) or own.null_count < len(own)
-            self.names = leaves_of(self.valued) or self.names
+            self.names = _leaves_of(self.valued) or self.names
+        own, nulls = (
+            set(self.names),
+            {x for x in self.parents if self._is_nested and not self.valued.get(x)},
+        )
+        is_alike = self.is_sparse and not own.isdisjoint(self._expected.names)
+        self._absent = [
+            name
+            for name in self._expected.features
+            if name not in own and (is_alike or not nulls.isdisjoint([name, *_parents_of(name)]))
+        ]
+        self.names += self._absent
 
     def _settle_by(self, schema: pa.Schema, rows: float = math.inf) -> None:
-        tests = pa.types.is_struct, is_vector, lambda kind: isinstance(kind, pa.BaseExtensionType)
+        tests = (
+            pa.types.is_struct,
+            pa.types.is_null,
+            is_vector,
+            lambda kind: isinstance(kind, pa.BaseExtensionType),
+        )
         self._settle(schema.names, rows, nested=any(x(y) for y in schema.types for x in tests))
 
     def _by_name(self, columns: Columns) -> dict[str, pa.Array]:
@@ -81,10 +103,27 @@ class TypedSource:
         return dict(zip(names, (own for _, own in columns), strict=True))
 
 
-def leaves_of(valued: dict[str, bool]) -> list[str]:
+def share_columns(sources: Sequence[TypedSource]) -> None:
+    """Give sources of one layout the columns that any of them makes of its nested values."""
+    if not any(each.valued for each in sources) or any(
+        each.parents != sources[0].parents for each in sources
+    ):
+        return
+    valued: dict[str, bool] = {}
+    for source in sources:
+        valued |= {x: source.valued.get(x, True) or valued.get(x, False) for x in source.names}
+    for source in (each for each in sources if each.names):
+        source.names = _leaves_of(valued)
+
+
+def _leaves_of(valued: dict[str, bool]) -> list[str]:
     """The names, less those of structs that only looked like columns where they were null."""
-    parents = {name[:at] for name in valued for at, mark in enumerate(name) if mark == "."}
+    parents = {parent for name in valued for parent in _parents_of(name)}
     return [name for name in valued if valued[name] or name not in parents]
+
+
+def _parents_of(name: str) -> list[str]:
+    return [name[:at] for at, mark in enumerate(name) if mark == "."]
 
 
 def columns_of(batches: Iterable[pa.RecordBatch], count: int) -> Iterator[Columns]:
@@ -94,13 +133,28 @@ def columns_of(batches: Iterable[pa.RecordBatch], count: int) -> Iterator[Column
 
 
 def columns_of_values(name: Hashable, values: Sequence[Any]) -> Columns:
-    """From Python's values, with None for missing. Those of mixed types become their texts."""
+    """From Python's values, with None for missing. Scalars of mixed types become their texts."""
     try:
         return [(name, pa.array(values, from_pandas=True))]
-    except (pa.ArrowException, OverflowError):
-        if not all(isinstance(each, dict | None) for each in values):
-            return [(name, pa.array([None if x is None else str(x) for x in values], pa.string()))]
-    return [(f"{name}.{key}", own) for key, own in columns_of_records(values)]
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        filled = [x for x in values if x is not None and not (isinstance(x, str) and not x)]
+    if filled and all(isinstance(each, list) for each in filled):
+        if any(isinstance(entry, int | float) for each in filled for entry in each):
+            values = filled = [dict(enumerate(each or ())) for each in values]
+        else:
+            return [
+                (name, pa.array([[*map(_text, x or ())] for x in values], pa.list_(pa.string())))
+            ]
+    if filled and all(isinstance(each, dict) for each in filled):
+        return [(f"{name}.{key}", own) for key, own in columns_of_records(values)]
+    return [(name, pa.array([_text(each) for each in values], pa.string()))]
+
+
+def _text(value: object) -> str | None:
+    """A float such as 1.125 gets one more digit, so that no decimal comma makes it 1125."""
+    text = str(value).encode(errors="replace").decode()
+    is_doubtful = isinstance(value, float) and re.fullmatch(r"-?\d{1,3}\.\d{3}", text)
+    return None if value is None else text + "0" * bool(is_doubtful)
 
 
 def columns_of_records(records: Sequence[dict[Hashable, Any] | None]) -> Columns:

@@ -78,12 +78,24 @@ def cells_of(column: pa.Array, decimal: str | None, reading: int) -> Cells:
         return Cells(values.texts, values.codes, "categorical") if is_category else values
     kind = column.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        return _typed(column.cast(pa.float32()) if kind == pa.float16() else column, decimal)
+        if kind == pa.float16() or (pa.types.is_decimal(kind) and kind.bit_width < 128):
+            column = column.cast(
+                pa.float32() if kind == pa.float16() else pa.decimal128(38, kind.scale)
+            )
+        return _typed(column, decimal)
     if reading > 1 and pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
         return _typed(column, decimal)
-    if reading > 1 and _is_list(kind) and is_text(kind.value_type):
-        words = column.cast(pa.list_(pa.string()))
-        bags = Cells.of(pc.binary_join(words, " "))
+    if (
+        reading > 1
+        and _is_list(kind)
+        and is_text(getattr(kind.value_type, "value_type", kind.value_type))
+    ):
+        words, ends = (
+            column.flatten(),
+            np.cumsum([0, *pc.list_value_length(column).fill_null(0).to_numpy()]),
+        )
+        words = _decoded(words) if pa.types.is_dictionary(words.type) else words.cast(pa.string())
+        bags = Cells.of(pc.binary_join(pa.ListArray.from_arrays(ends, words.fill_null("")), " "))
         return Cells(bags.texts, bags.codes, "text")
     if pa.types.is_boolean(kind):
         return Cells.of(pc.if_else(column, "True", "False"))
@@ -127,6 +139,9 @@ def _typed(column: pa.Array, decimal: str | None) -> TypedCells:
 
 def _decoded(column: pa.DictionaryArray) -> pa.Array:
     values = column.dictionary
+    fields = getattr(values, "storage", values)
+    if pa.types.is_struct(fields.type) and fields.type.names == ["left", "right"]:  # pd.cut's.
+        values = pa.array([f"({each['left']}, {each['right']}]" for each in fields.to_pylist()])
     return (values.cast(pa.string()) if is_text(values.type) else values).take(column.indices)
 
 

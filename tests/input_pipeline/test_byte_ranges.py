@@ -13,7 +13,7 @@ TEXT = "a,b\n" + "".join(f'{row},"é\n{row}"\n' for row in range(9000))
 
 def ranges_of(content):
     Path("rows.csv").write_bytes(content)
-    return byte_ranges(Stamped("rows.csv", storage.stamp("rows.csv")), ",", 5000, 1)
+    return byte_ranges(Stamped("rows.csv", storage.stamp("rows.csv")), ",", 2, 5000, 1)
 
 
 @pytest.mark.parametrize("text", [TEXT, TEXT.rstrip(), TEXT.rstrip().replace("\n", "\r")])

@@ -112,7 +112,7 @@ def test_arrows_types_have_their_meanings():
         {
             "wait": pa.array([1500, None], pa.duration("ms")),
             "opens": [datetime.time(6, 30), None],
-            "price": [Decimal("1.10"), None],
+            "price": pa.array([Decimal("1.10"), None], pa.decimal64(5, 2)),
             "small": pa.array([0.1, None], pa.float32()),
             "user": [{"age": 20, "home": {"town": "Oslo"}}, None],
             "vector": [[0.5, -1], [2.0]],
@@ -199,6 +199,39 @@ def test_json_lines_may_lack_keys_and_mix_types():
         "at": ["", "2021-01-01T10:00:00+01:00", "", ""],
         "user.id": ["", "", "5", "x"],
     }
+
+
+def test_a_number_among_words_keeps_its_value_and_an_odd_entry_spoils_no_other():
+    lines = [{"a": 1.125, "b": "3,5", "v": [1, 2], "u": {"x": 1}, "t": ["c", None]}] * 30
+    lines.append({"a": "n/a", "b": "1,5", "v": [7, "NaN"], "u": "", "t": ["\ud83d"]})
+    Path("t").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    found = columns_of("t", columns={"data_type": {"a": "float", "v.1": "float", "u.x": "float"}})
+    assert [found[name].mean for name in ("a", "v.1", "u.x")] == [1.125, 2, 1]
+    assert cells("t")["t"][-2:] == ["c", "?"]
+
+
+def test_nested_features_that_a_batch_lacks_are_missing_with_a_notice():
+    expected = Expected(["a"], features=["a", "v.0", "v.1", "tags", "late"])
+    Path("t").write_text('{"a": 1, "v": [2], "tags": []}\n')
+    assert cells("t", expected) == {
+        "a": ["1"],
+        "v.0": ["2"],
+        "v.1": [""],
+        "tags": [""],
+        "late": [""],
+    }
+    assert "no value of 'v.1', 'tags', 'late'" in Table("t", ReadOptions(), expected).notices()[0]
+    assert "v.1" in cells(frame := pd.DataFrame({"a": [1], "v": [None]}), expected)
+    assert "late" not in cells(frame, expected)
+    for number, vector in enumerate(([1.0], [2.0, 3.0])):
+        pd.DataFrame({"v": [vector]}).to_parquet(f"{number}.parquet")
+    assert cells("*.parquet") == {"v.0": ["1", "2"], "v.1": ["", "3"]}
+
+
+def test_a_workbook_may_have_no_header_or_one_column_with_blanks():
+    workbook("t.xlsx", {"Only": [[5], [None], [7]]})
+    Path("names").write_text("x")
+    assert cells("t.xlsx", Expected(every_row=True), column_names="names") == {"x": ["5", "", "7"]}
 
 
 def test_a_workbook_with_several_tables_needs_a_sheet_and_names_its_own_rows():

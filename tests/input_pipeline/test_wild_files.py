@@ -47,6 +47,11 @@ def read(cells, reading=2, **rule):
     [
         ",,\n,,\nData from database: Rates,,\nLast updated: 2024,,\n",
         "\nAll rates are in percent\n",
+        "\nSource: Office, Labour Survey\nRounded, and may not sum\n",
+        ",,\nSpecial value,,\n:,not available,\n",
+        '\n"Source: Office\nAll rights reserved"\n',
+        "\n1) Provisional,,\n",
+        "(30 rows)\n",
         'Source:,"Office, 2024",\n(1) Estimated,,',
     ],
 )
@@ -55,7 +60,9 @@ def test_notes_below_a_table_are_no_rows(notes, block_size):
     assert rows == rows_of("a,b,y\n" + BODY)[0] and "left out the notes" in notices
 
 
-@pytest.mark.parametrize("end", ["New York,,\n", "\nc9,,\n", '"one\n\nSource: two\nthree",,\n'])
+@pytest.mark.parametrize(
+    "end", ["New York,,\n", "\nNew York,,\n", "Note:,1,\n", '"one\n\nSource: two\nthree",,\n']
+)
 def test_a_sparse_last_row_is_still_a_row(end):
     assert len(rows_of("a,b,y\n" + BODY + end)[0]) == 31
 
@@ -69,6 +76,13 @@ def test_a_sparse_last_row_is_still_a_row(end):
         ("c1,unknown,unknown\n", 31),
         ("Oslo,oops,1\n", 31),
         ("Oslo,NA,-\n", 31),
+        (",Open-Ended Response,\n", 30),
+        *(
+            (f"{name},{x},{x}\n", 31)
+            for name in ("Acme", "")
+            for x in ("..", "<5", "$5", "(5)", "inf")
+        ),
+        ("Acme,low,high\n", 31),
     ],
 )
 def test_rows_that_describe_the_columns_are_no_data(further, count):
@@ -82,6 +96,7 @@ def test_rows_that_describe_the_columns_are_no_data(further, count):
     [
         (r'"said \"no, thanks\" twice",1', ('said "no, thanks" twice', "1")),
         (r'"ends in a \"quote\"","a\\b"', ('ends in a "quote"', "a\\b")),
+        ('"one\ntwo \\"x\\"",1', ('one\ntwo "x"', "1")),
         (r'"a\", b",1', ('a", b', "1")),
         (r'"C:\dir\","D:\"', ("C:\\dir\\", "D:\\")),
         (r'"{""a"":""\""""}",1', (r'{"a":"\""}', "1")),
@@ -120,7 +135,12 @@ def test_a_blank_line_of_a_lone_column_is_a_row_where_each_needs_an_answer(block
         ("2021-W01", "2021-01-04T00:00:00"),
         ("2020W537", "2021-01-03T00:00:00"),
         ("2026-W01", "2025-12-29T00:00:00"),
+        ("2021-06-25 14:30 GMT+2", "2021-06-25T12:30:00"),
+        ("2021-S2", "2021-07-01T00:00:00"),
+        ("3Q2021", "2021-07-01T00:00:00"),
+        ("2021-01-04/2021-01-10", "2021-01-04T00:00:00"),
         ("2021Q5", ""),
+        ("4100-H1", ""),
     ],
 )
 def test_zones_by_name_and_periods(cell, time):
@@ -172,13 +192,17 @@ def test_units_that_differ_are_never_merged():
     column, notices = column_of([f"{n} {'GM'[n % 2]}B" for n in range(20)] * 3)
     assert column.kind == "categorical" and "its units differ" in notices
     assert column_of([f"{n}K" for n in range(1, 30)] * 2 + ["900"])[0].kind == "categorical"
+    for names in (["2G", "3G", "4G"], [f"{n:04}A" for n in range(12)], [*["9K"] * 20, "1.2M"]):
+        assert column_of(names * 9)[0].kind == "categorical"
+    years = column_of(["1 year", *(f"{n} years" for n in range(2, 6))] * 3)[0]
+    assert (years.mean, years.invalid) == (3, 0)
     stars = column_of(["2 stars", "3 stars", "4 stars"] * 9, target_var="x")[0]
     assert stars.vocabulary == ["2 stars", "3 stars", "4 stars"]
 
 
 def test_letters_among_a_few_numbers_are_codes_but_a_slip_is_not():
     assert column_of(["0"] * 95 + [*"aabbc"])[0].vocabulary == [*"0abc"]
-    assert column_of([*"12345"] * 20 + ["x"])[0].kind == "numeric"
+    assert column_of([*"12345"] * 20 + ["x"] * 4)[0].kind == "numeric"
 
 
 def test_doubtful_cells_get_notices():

@@ -51,12 +51,13 @@ def test_paths_come_from_the_variables_and_a_restart_resumes(variables, command)
     assert load("out/model").predict("test-0.csv").equals(load("out").predict("test-0.csv"))
 
 
-@pytest.mark.parametrize("kind", ["bigquery", "jsonl"])
-def test_another_data_format_is_refused_by_name(variables, command, kind):
-    variables(AIP_TRAINING_DATA_URI="bq://p.d.t", AIP_DATA_FORMAT=kind)
+def test_an_unknown_data_format_is_refused_by_name(variables, command):
+    variables(AIP_TRAINING_DATA_URI="rows-*", AIP_DATA_FORMAT="jsonl")
+    assert with_vertex({})[0] == {"train_csv_path": "rows-*"}
+    variables(AIP_DATA_FORMAT="tfrecord")
     ran = command("train", *QUICK)
     assert (ran.status, json.loads(ran.err)["severity"]) == (2, "ERROR")
-    assert f"'{kind}'" in ran.err
+    assert "'tfrecord'" in ran.err
 
 
 def test_flags_win_and_a_trial_gets_folders_of_its_own(variables):

@@ -46,5 +46,6 @@ def split_lines(
 
 def _with_doubled_quotes(lines: tf.Tensor, delimiter: str) -> tf.Tensor:
     plain, escaped = (tf.strings.regex_full_match(lines, x) for x in record_patterns(delimiter))
-    doubled = tf.strings.regex_replace(lines, r'\\(")|\\(\\)', r"\1\1\2")
+    doubled = tf.strings.regex_replace(lines, r'\\(")|\\([\\\n])', r"\1\1\2")
+    escaped &= tf.strings.regex_full_match(lines, r'\C*\\"\C*')
     return tf.where(escaped & ~plain, doubled, lines)

@@ -16,8 +16,9 @@ def several_targets(targets: dict[str, Target], options: TrainOptions) -> Target
 
     A flag applies to each target that it suits, and there must be one."""
     tasks = {target.task for target in targets.values()}
-    for name in TASKS.keys() - tasks:
-        for flag in options.given(TASKS[name].goals):
+    met = {flag for task in tasks for flag in TASKS[task].goals}
+    for name, task in TASKS.items():
+        for flag in options.given(x for x in task.goals if x not in met):
             raise InputError(f"--{flag} is for {name}, and no target is. Leave it out.")
     if not any(len(target.classes) == 2 for target in targets.values()):
         for flag in options.given(DecisionOptions.model_fields):

@@ -33,7 +33,10 @@ class Tables:
         cls, options: TrainOptions, source: Source, eval_source: Source | None, reading: int | None
     ) -> Self:
         table = Table(source, options, Expected.named_in(options, reading))
-        alike = replace(table.expected, names=table.names, headerless=table.headerless)
+        features = [name for name in table.names if name not in table.expected.names]
+        alike = replace(
+            table.expected, names=table.names, headerless=table.headerless, features=features
+        )
         validation, test = (
             None if other is None else Table(other, options, alike)
             for other in (eval_source, options.test_csv_path or None)

@@ -27,7 +27,7 @@ class _ArrowFile(TypedSource):
             if not pa.types.is_nested(field.type)
             and not isinstance(field.type, pa.BaseExtensionType)
         }
-        described = (stored.pandas_metadata or {}).get("columns", [])
+        described = json.loads((stored.metadata or {}).get(b"pandas", "{}")).get("columns", [])
         self._categories = plain & {
             x.get("field_name") for x in described if x.get("pandas_type") == "categorical"
         }
@@ -66,7 +66,9 @@ class ParquetFile(_ArrowFile):
         import pyarrow.parquet
 
         with _opened(self.name) as file:
-            batches = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 18).iter_batches
+            # In nanoseconds, Spark's times after 2262 would wrap around.
+            how = {"buffer_size": 1 << 18, "coerce_int96_timestamp_unit": "us"}
+            batches = pyarrow.parquet.ParquetFile(file, **how).iter_batches
             yield from columns_of(
                 map(self._as_in_pandas, batches(count, columns=self._stored)), count
             )
@@ -93,5 +95,7 @@ def _opened(path: str) -> Iterator[IO[bytes]]:
     with storage.open_binary(path) as file:
         try:
             yield file
+        except pa.ArrowNotImplementedError as error:
+            raise InputError(f"{path} has a type that cannot be read: {error}. Cast it.") from error
         except (pa.ArrowInvalid, OSError) as error:
             raise InputError(f"{path} is damaged or cut short: {error}") from error

@@ -15,8 +15,6 @@ from utils.errors import InputError, require_extra
 class DeltaTable(TypedSource):
     """Every pass reads the version that was the newest when it was opened."""
 
-    is_file = False
-
     def __init__(self, path: str, options: ReadOptions, expected: Expected) -> None:
         require_extra(f"{path} is a Delta table", "deltalake", "delta")
         import deltalake

@@ -1,5 +1,6 @@
 """Data in Python: pandas and Dask frames, and whatever offers an Arrow stream."""
 
+import re
 import tempfile
 from collections.abc import Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol
@@ -10,7 +11,7 @@ import pyarrow as pa
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.typed import Columns, TypedSource, columns_of, columns_of_values
-from utils.errors import naming_full_disk
+from utils.errors import InputError, naming_full_disk
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +41,11 @@ class Frame(TypedSource):
         self._frame, self._is_lazy = frame, hasattr(frame, "to_delayed")
         levels = [frame.index.name] if self._is_lazy else frame.index.names
         self._levels = [x for x in levels if str(x) in expected.names and x not in frame.columns]
-        nested = not self._is_lazy and any(_is_nested(own) for _, own in frame.items())
+        some = frame
+        if self._is_lazy:
+            kinds = (str(dtype) for dtype in frame.dtypes)
+            some = frame.head(1000) if any(re.match("object|list|struct", x) for x in kinds) else {}
+        nested = any(_is_nested(own) for _, own in some.items())
         self._settle([*self._levels, *frame.columns], nested=nested)
 
     def _batches(self, count: int) -> Iterator[Columns]:
@@ -85,8 +90,11 @@ class ArrowTable(TypedSource):
 
 def table_of(stream: Any) -> pa.Table:
     """Its rows, which can then be read again. Those that are not in memory already go to disk."""
-    if isinstance(stream, pa.Table) or hasattr(stream, "to_arrow"):
-        return stream if isinstance(stream, pa.Table) else pa.table(stream.to_arrow())
+    stream = stream.to_arrow() if hasattr(stream, "to_arrow") else stream
+    if isinstance(stream, pa.Table):
+        return stream
+    if isinstance(stream, pa.Array | pa.ChunkedArray):
+        raise InputError("the data is one column. Give a table.")
     reader = pa.RecordBatchReader.from_stream(stream)
     return spooled(reader.schema, reader)
 
@@ -105,7 +113,7 @@ def _is_nested(series: "pd.Series") -> bool:
     if series.dtype != object:
         return pa.types.is_nested(getattr(series.dtype, "pyarrow_dtype", pa.null()))
     first = next((cell for cell in series if cell is not None and cell is not np.nan), None)
-    return isinstance(first, dict | list | np.ndarray)
+    return isinstance(first, dict | list | np.ndarray | None)
 
 
 def _as_texts(categories: "pd.Index") -> "pd.Index":

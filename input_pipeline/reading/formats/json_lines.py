@@ -12,7 +12,7 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading.decoding import TextStream
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.records import LONGEST_RECORD, too_long
-from input_pipeline.reading.typed import Columns, TypedSource, columns_of_records, leaves_of
+from input_pipeline.reading.typed import Columns, TypedSource, columns_of_records
 from utils.errors import InputError
 
 _MOST_ROWS = 20_000  # As Python's objects, rows take many times their size.
@@ -20,6 +20,8 @@ _MOST_ROWS = 20_000  # As Python's objects, rows take many times their size.
 
 class JsonLines(TypedSource):
     """A key that a line lacks is missing there."""
+
+    is_sparse = True
 
     def __init__(self, path: str, options: ReadOptions, expected: Expected) -> None:
         super().__init__(path, options, expected)
@@ -50,12 +52,3 @@ class JsonLines(TypedSource):
         raise InputError(
             f"{self.name}, line {number}: not JSON lines ({fault}). Write one whole object a line."
         )
-
-
-def share_keys(files: list[JsonLines]) -> None:
-    """Give each file the columns of all, as if their lines stood in one."""
-    valued: dict[str, bool] = {}
-    for file in files:
-        valued |= {name: own or valued.get(name, False) for name, own in file.valued.items()}
-    for file in files:
-        file.names = leaves_of(valued)
