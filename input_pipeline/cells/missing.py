@@ -15,7 +15,7 @@ USUAL_MARKERS = (
 )
 # Statistical offices mark gaps with these too. They only count in a profile, since a stored model
 # may know one as a category.
-GAP_MARKERS = rf"{USUAL_MARKERS}|\.\.\.?|[…:]"
+GAP_MARKERS = rf"{USUAL_MARKERS}|\.\.\.?|…|:(?: [a-z]{{1,3}})?"
 
 
 def literal(text: str) -> str:

@@ -30,6 +30,11 @@ def doubts_of(column: Column, summary: Summary) -> list[str]:
             f"in the column {name!r}, {examples['month and day']} is read as a month and a year. "
             "If it is a month and a day, write the year too."
         )
+    if column.kind != "datetime" and 2 * tallies["unknown zone"] > tallies["not datetime"]:
+        found.append(
+            f"the column {name!r} is not read as times, since the zone of "
+            f"{examples['unknown zone']} is unknown or ambiguous. Write an offset, such as +05:30."
+        )
     if column.unit == CLOCK and 0 < tallies["without seconds"] < tallies[f"unit {CLOCK}"]:
         found.append(
             f"in the column {name!r}, {examples['without seconds']} is read as hours and minutes. "

@@ -35,6 +35,7 @@ _LONGEST_MARKER = 16  # In bytes, of a missing or infinite value.
 _LONGEST_DATE, _LONGEST_AMOUNT = 80, 40
 _UNITS = 3  # So many of a column's commonest are counted.
 _FAR_AHEAD = 10 * 365 * 86400
+_WITH_ZONE = r"[\d/.-]{8,10}[ T]\d\d?:[\d:.]+ (?:[AP]M )?(?:[A-Z]{2,5}|\w+/\w+)"
 _TOTAL = r"(?i)(?:grand )?totals?:?|sum|summe|gesamt"
 _UNSPACED_SCRIPT = r"(?s).*[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}].*"
 
@@ -164,6 +165,7 @@ class _Survey:
         )
         if not digit_first.any():
             return
+        self._tally("unknown zone", self._matching(digit_first, _WITH_ZONE), example=True)
         clocks = self._matching(digit_first, units.CLOCK_TIME)
         self._tally(f"unit {units.CLOCK}", clocks, example=True)
         self._tally("without seconds", self._matching(clocks, "[^:]*:[^:]*"), example=True)

@@ -18,6 +18,8 @@ def further_headers(rows: Sequence[list[str]]) -> int:
 
 
 def _describes(cells: Sequence[str], below: Sequence[list[str]]) -> bool:
+    if not cells[0] and {"Response", "Open-Ended Response"} & set(cells):  # SurveyMonkey's.
+        return True
     heads, others = list[str](), list[str]()
     for cell, column in zip(cells, zip(*below, strict=False), strict=False):
         filled = [each for each in column if not re.fullmatch(GAP_MARKERS, each)]
@@ -27,8 +29,6 @@ def _describes(cells: Sequence[str], below: Sequence[list[str]]) -> bool:
         if cell:
             (heads if has_values else others).append(cell)
     if any(re.fullmatch(r".* .*\?", head) for head in heads):
-        return True
-    if not cells[0] and {"Response", "Open-Ended Response"} & set(cells):  # SurveyMonkey's.
         return True
     are_units = all(re.fullmatch(_UNIT, x) and not re.fullmatch(_NO_VALUE, x) for x in heads)
     is_clear = len(heads) > 1 or any(head[0] in "[(" for head in heads)

@@ -210,7 +210,9 @@ def test_doubtful_cells_get_notices():
     assert "--na_values -9999" in column_of([*amounts, "-9999.0", "-9999"])[1]
     assert not column_of([*amounts, "9.99", "9.99"])[1] + column_of([*amounts, "999"])[1]
     assert "1 two-digit year(s)" in column_of(["1/13/60", "2/14/95", "3/15/2060", "4/16/20"])[1]
-    column, notices = column_of([*amounts[:5], "..", ":", ".."])
+    assert "unknown or ambiguous" in column_of(["2021-06-25 14:30 IST", "2021-06-26 14:30 IST"])[1]
+    assert "a month and a year" in column_of(["Jan-05", "Mar-28"])[1]
+    column, notices = column_of([*amounts[:5], "..", ":", ": c"])
     assert (column.kind, column.missing, notices) == ("numeric", 3, "")
 
 
