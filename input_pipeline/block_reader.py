@@ -10,7 +10,7 @@ import numpy as np
 
 from input_pipeline.cells.missing import GAP_MARKERS, without_markers
 from input_pipeline.cells.numbers import usable
-from input_pipeline.cells.zones import stated_zones
+from input_pipeline.cells.zones import states_zone
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.labels import MISSING, UNSEEN, Target
 from input_pipeline.ops import ARRAYS
@@ -191,7 +191,7 @@ class BlockReader:
         if isinstance(cells, TypedCells):
             unzoned = ~np.isnan(cells.numbers) & (not cells.is_zoned)
         else:
-            unzoned = np.isnan(stated_zones(cells.texts)) & ARRAYS.matches(cells.texts, r".*\d.*")
+            unzoned = ~states_zone(cells.texts) & ARRAYS.matches(cells.texts, r".*\d.*")
         self._count("no zone", name, unzoned[cells.codes])
 
     def _count_unreadable(

@@ -2,8 +2,6 @@
 
 import re
 
-from input_pipeline.cells import zones
-
 Layout = tuple[str, str]
 
 MONTHS = (
@@ -30,6 +28,15 @@ ONE_WAY: tuple[Layout, ...] = (
     (r"(\d{4})-(\d\d)", r"\1-\2-1"),
     (r"(\d\d?)/(\d{4})", r"\2-\1-1"),
 )
+# CST and PST are North America's, as in e-mail, and BST is Britain's. IST could be any of three.
+ZONES = {
+    "-10": "hst", "-09": "akst", "-08": "pst|akdt", "-07": "mst|pdt", "-06": "cst|mdt",
+    "-05": "est|cdt", "-04": "edt", "+00": "wet", "+01": "cet|bst|west|mez", "+02": "cest|eet|mesz",
+    "+03": "eest|msk", "+08": "sgt|hkt|awst", "+09": "jst|kst", "+10": "aest", "+11": "aedt",
+    "+12": "nzst", "+13": "nzdt",
+}  # fmt: skip
+ZONE_NAME = f"(?:{'|'.join(ZONES.values())})"
+SHORT_OFFSET = r"(?:gmt|utc)([+-])(\d(?::\d\d)?)"
 # From the second reading on: periods, by the day on which they start, and zones by name.
 QUARTERS = {"q1|[hs]1": 1, "q2": 4, "q3|[hs]2": 7, "q4": 10}
 _ERA = r"((?:1[89]|2[01])\d\d)"  # Other digits before a letter are a code.
@@ -42,9 +49,9 @@ LATER: tuple[Layout, ...] = (
     (r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d", r"\1"),
     (rf"{_NAME}(?:-| ['’])(\d\d)", r"\2-\1-1"),
     (rf"(\d{{4}})[- ]{_NAME}", r"\1-\2-1"),
-    (rf"(\d{{4}}-\d\d-\d\d[ t].*\b(?:{zones.NAME}|{zones.SHORT_OFFSET}))", r"\1"),
+    (rf"(\d{{4}}-\d\d-\d\d[ t].*\b(?:{ZONE_NAME}|{SHORT_OFFSET}))", r"\1"),
     (r"(\d{4}-\d\d-\d\dt.*(?:z|[+-][\d:]+))\[[\w/+-]+\]", r"\1"),
-    (rf"{_WEEKDAY}{_NAME} +{_DAY} ([\d:]+ {zones.NAME}) (\d{{4}})", r"\4-\1-\2 \3"),
+    (rf"{_WEEKDAY}{_NAME} +{_DAY} ([\d:]+ {ZONE_NAME}) (\d{{4}})", r"\4-\1-\2 \3"),
 )
 # True of every date in these layouts, and much quicker to test.
 POSSIBLE = (

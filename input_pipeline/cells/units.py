@@ -8,7 +8,10 @@ from utils.arrays import T
 _SHORTEST_WORD = 3
 CLOCK = ":"  # In place of a unit.
 
-_NAME = r"[\pL°℃℉][\pL°²³·]{0,11}[23]?(?:/(?:100)?\pL{1,8}[²³23]?)?\.?"
+_LETTER = (
+    r"[A-Za-z°\x{b5}-\x{24f}\x{370}-\x{52f}℃℉\x{3040}-\x{9fff}]"  # Quicker to compile than \pL.
+)
+_NAME = rf"{_LETTER}+[²³23]?(?:/(?:100)?{_LETTER}+[²³23]?)?\.?"
 _GAP = r"[ \x{a0}\x{202f}]?"
 WITH_UNIT = rf"[+\-−]?[.,]?\d[\d.,'’ ]*?{_GAP}(?P<unit>{_NAME}(?: {_NAME})?)"
 CLOCK_TIME = (

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from input_pipeline.cells import date_layouts, numbers, units
 from input_pipeline.cells.dates import read_dates
 from input_pipeline.cells.missing import GAP_MARKERS, USUAL_MARKERS, without_markers
-from input_pipeline.cells.zones import stated_zones
+from input_pipeline.cells.zones import states_zone
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ReadOptions
 from input_pipeline.profile.sketches import COUNTED_TEXTS, Commonest, Distinct, Spread
@@ -42,7 +42,7 @@ _UNSPACED_SCRIPT = r"(?s).*[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}].*"
 
 @dataclass(frozen=True)
 class Rules:
-    """`counted` columns need full vocabularies. Those in `units` are summarised without theirs."""
+    """`counted` columns need full vocabularies. With `units`, only those are summarised, bare."""
 
     options: ReadOptions
     reading: int
@@ -53,7 +53,8 @@ class Rules:
 def summarise(block: Block, rules: Rules) -> list[Any]:
     """The rows, the conventions and each column's summary."""
     summaries, written = {}, {}
-    for name, cells in block.columns.items():
+    for name in rules.units or block.columns:
+        cells = block.columns[name]
         # These two options say what some spellings mean.
         if isinstance(cells, TypedCells) and not (
             rules.options.na_values or rules.options.date_format
@@ -163,6 +164,8 @@ class _Survey:
         digit_first = self._matching(
             words & (self._lengths <= _LONGEST_AMOUNT), r"[+\-−]?[.,]?\d.*"
         )
+        totals = self._pool.totals(digit_first), self._pool.totals(words)
+        digit_first = digit_first & self._pool.spread(2 * totals[0] > totals[1])
         if not digit_first.any():
             return
         self._tally("unknown zone", self._matching(digit_first, _WITH_ZONE), example=True)
@@ -171,30 +174,24 @@ class _Survey:
         self._tally("without seconds", self._matching(clocks, "[^:]*:[^:]*"), example=True)
         places = np.flatnonzero(self._matching(digit_first, units.WITH_UNIT))
         found = pc.extract_regex(self._texts.take(places), f"^{units.WITH_UNIT}$").flatten()[0]
+        found = found.dictionary_encode()
+        codes = np.full(len(words), -1)
+        codes[places] = found.indices.to_numpy()
         for column in np.flatnonzero(self._pool.any(places)):
-            own = slice(
-                *np.searchsorted(
-                    places, [self._pool.parts[column].start, self._pool.parts[column].stop]
-                )
-            )
-            names = found[own].dictionary_encode()
-            codes = names.indices.to_numpy()
-            totals = np.bincount(codes, self._pool.counts[places[own]])
+            own, marks = self._pool.parts[column], np.zeros(len(words), bool)
+            totals = np.bincount(codes[own] + 1, self._pool.counts[own])[1:]
             for code in np.argsort(-totals, kind="stable")[: min(_UNITS, np.count_nonzero(totals))]:
-                marks = np.zeros(len(words), bool)
-                marks[places[own][codes == code]] = True
-                self._tally(
-                    f"unit {units.singular(names.dictionary[code].as_py())}", marks, example=True
-                )
+                marks[own] = codes[own] == code
+                unit = units.singular(found.dictionary[code].as_py())
+                self._tally(f"unit {unit}", marks, example=True)
 
     def _count_times(self, seconds: Values) -> None:
         if not (dated := ~np.isnan(seconds)).any():
             return
-        zones = self._read(dated & (self._lengths > len("2021-06-25 14:30")), stated_zones)
-        self._tally("zoned", ~np.isnan(zones))
+        self._tally("zoned", ARRAYS.patch(dated, dated, self._texts, states_zone))
         self._tally(
             "month and day",
-            self._matching(dated & (self._lengths == 6), r"\pL{3}-[0-2]\d|\pL{3}-3[01]"),
+            self._matching(dated & (self._lengths == 6), r"[A-Za-z]{3}-(?:[0-2]\d|3[01])"),
             example=True,
         )
         ahead = seconds > time.time() + _FAR_AHEAD
