@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 import tabkiln
 from benchmarks.tables import COMMAND
@@ -23,7 +24,10 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading.csv_file import CsvFile
 from input_pipeline.reading.decoding import TextStream
 from input_pipeline.reading.table import Table
+from trainer.export.description import Description
 from trainer.export.opening import open_export
+from trainer.export.saved_export import SavedExport
+from trainer.scoring.batch import predictions
 from utils.arrays import Array
 from utils.tensorflow import tf
 
@@ -72,7 +76,9 @@ def model_faults(case: dict[str, Any], path: str, job: str) -> list[str]:
     }
     estimator = tabkiln.Estimator(**flags, **reading).train(path)
     first, export = sorted(glob.glob(path))[0], open_export(job)
-    predicted = estimator.predict(first)
+    # Both sides run in TensorFlow, since a kernel's float32 sums differ in ONNX by more.
+    saved = SavedExport(export.path, export.path, Description.read(export.path))
+    predicted = pa.concat_tables(predictions(saved, first, ReadOptions.parse(reading))).to_pandas()
     source = Table(first, ReadOptions.parse(reading)).sources[0]
     if not isinstance(source, CsvFile):
         return [] if len(predicted) == export.schema.rows else ["predictions are missing"]

@@ -164,8 +164,8 @@ class _Survey:
         digit_first = self._matching(
             words & (self._lengths <= _LONGEST_AMOUNT), r"[+\-−]?[.,]?\d.*"
         )
-        totals = self._pool.totals(digit_first), self._pool.totals(words)
-        digit_first = digit_first & self._pool.spread(2 * totals[0] > totals[1])
+        some, every = self._pool.totals(digit_first), self._pool.totals(words)
+        digit_first = digit_first & self._pool.spread(2 * some > every)
         if not digit_first.any():
             return
         self._tally("unknown zone", self._matching(digit_first, _WITH_ZONE), example=True)
