@@ -176,6 +176,14 @@ def test_a_known_value_that_only_comes_late_gets_its_factor():
     assert loaded(frame, **flags).schema.plan.effects["open"][1] == 0
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_series_that_are_mostly_gaps_train_and_lone_rows_do_not(seed):
+    flags = forecasting(horizon=1, group_column="shop", frequency="D", to_drop="usual", seed=seed)
+    assert len(loaded(shops(200).sample(frac=0.15, random_state=0), **flags).plan.validation)
+    with pytest.raises(InputError, match="too few rows in each series"):
+        loaded(shops(1), **flags)
+
+
 def test_a_mistyped_year_is_refused_before_it_fills_the_memory():
     frame = series([*ending("2024-01-01", "min"), pd.Timestamp("2204-01-01")])
     with pytest.raises(InputError, match="from 2024-01-01T00:00:00 to 2204-01-01T00:00:00"):

@@ -254,8 +254,8 @@ def test_known_and_past_only_numbers_both_tell(fit):
 
 
 def test_among_many_zeros_the_mean_is_kept_and_low_quantiles_are_zero(fit):
-    frame = shops(200, 30)[["shop", "day"]]
-    frame = frame.assign(usual=0.1 + frame.shop / 150)
+    frame = shops(200, 20)[["shop", "day"]]
+    frame = frame.assign(usual=0.1 + frame.shop / 100)
     frame = frame.assign(y=np.random.default_rng(0).poisson(frame.usual))
     found = forecast_of(fit, frame, group_column="shop", quantiles=[0.1, 0.6, 0.97])
     assert found.prediction.mean() == pytest.approx(found.usual.mean(), rel=0.25)
@@ -280,7 +280,7 @@ def test_a_known_column_does_not_give_away_the_zeros_that_fill_gaps(fit):
         {"candidates": EXAMPLE, "train_steps": 50, "metric": "wape"},
         {
             "metric": lambda truth, estimates, _: np.abs(truth - estimates).max(),
-            "max_latency_ms": 500,
+            "max_trials": 1,
         },
     ],
     ids=["a network", "a user's model", "a user's metric"],

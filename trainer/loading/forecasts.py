@@ -50,12 +50,13 @@ def read_forecasts(
     schema, target = _settled(settler)
     with settler.clock.stage("read"):
         records = read_records(table, schema)[0]  # The profile has given the notices.
-        panel, scaled = (
-            _panel(records, schema, options),
-            options.metric not in ("wape", "mae", "rmse"),
-        )
+        panel = _panel(records, schema, options)
+        scaled = options.metric not in ("wape", "mae", "rmse")
         cuts = origins.cuts_of(panel)
-        _require_examples(origins.validating(SeasonalNaive(panel), cuts, 1, seed), table)
+        # A random few might all be followed by gaps, so this takes as many as any job may.
+        _require_examples(
+            origins.validating(SeasonalNaive(panel), cuts, _MOST_EXAMPLES, seed), table
+        )
         panel = panel.with_plan(settled(panel, cuts))
         panel = panel.with_plan(panel.plan.model_copy(update={"examples": _described(panel, cuts)}))
         capacity, naive = capacity_of(panel.schema, target), SeasonalNaive(panel)
