@@ -134,15 +134,21 @@ def fit(tmp_path_factory):
 
 
 @pytest.fixture
-def bucket(monkeypatch):
+def emulator(monkeypatch):
+    """What the storage emulator holds."""
     from gcp_storage_emulator.server import create_server
 
     (port,) = free_ports(1)
     server = create_server("127.0.0.1", port, in_memory=True, default_bucket="kiln")
     server.start()
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
-    yield "gs://kiln"
+    yield server._storage
     server.stop()
+
+
+@pytest.fixture
+def bucket(emulator):
+    return "gs://kiln"
 
 
 @pytest.fixture

@@ -21,14 +21,9 @@ class Remote:
     """An fsspec file system whose failures name the URL and the fix. `path` is its own spelling."""
 
     def __init__(self, url: str) -> None:
-        self._url, settings = url, dict[str, Any]()
-        if url.startswith(_GOOGLE):
-            settings["use_listings_cache"] = False
-            if os.environ.get("STORAGE_EMULATOR_HOST"):  # No credentials are sought for it.
-                os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
-                settings |= {"token": "anon", "endpoint_url": _emulator()}
+        self._url, opened = url, _google if url.startswith(_GOOGLE) else fsspec.core.url_to_fs
         try:
-            self._filesystem, self.path = fsspec.core.url_to_fs(url, **settings)
+            self._filesystem, self.path = opened(url)
         except (ImportError, ValueError) as error:
             raise InputError(f"cannot open {url}: {error}") from error
 
@@ -118,6 +113,11 @@ class _Ranges(io.RawIOBase):
         return content
 
 
-def _emulator() -> str:
-    host = os.environ["STORAGE_EMULATOR_HOST"]
-    return host if "://" in host else f"http://{host}"
+def _google(url: str) -> tuple[Any, str]:
+    """The plain class, which the emulator can test. By default gcsfs gives an experimental one."""
+    from gcsfs.core import GCSFileSystem
+
+    settings = {}
+    if host := os.environ.get("STORAGE_EMULATOR_HOST"):  # No credentials are sought for it.
+        settings = {"token": "anon", "endpoint_url": host if "://" in host else f"http://{host}"}
+    return GCSFileSystem(use_listings_cache=False, **settings), GCSFileSystem._strip_protocol(url)

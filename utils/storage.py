@@ -1,6 +1,7 @@
 """Local paths and fsspec URLs behind one interface. Nothing half-written is ever visible."""
 
 import codecs
+import errno
 import json
 import os
 import shutil
@@ -18,6 +19,7 @@ from utils.remote import Remote
 
 MOUNTED_BUCKETS = "/gcs/"  # Where Vertex AI mounts them.
 PARTIAL = r"\.[0-9a-f]{8}\.partial"  # How the name of a file ends while it is being written.
+_NO_SUCH_PATH = (errno.ENOTDIR, errno.ENAMETOOLONG)
 
 
 def is_local(path: str) -> bool:
@@ -49,9 +51,25 @@ def join(folder: str, *names: str) -> str:
     return "/".join([folder.rstrip("/"), *names])
 
 
-def exists(path: str) -> bool:
+def _facts(path: str) -> dict[str, Any] | None:
+    """None only if nothing is there. fsspec's `exists` and `isdir` also say so after a failure."""
     filesystem, inner = locate(path)
-    return filesystem.exists(inner)
+    try:
+        return filesystem.info(inner)
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) or error.errno in _NO_SUCH_PATH:
+            return None
+        if isinstance(error, PermissionError):
+            raise InputError(f"cannot read {path}: {error.strerror or error}.") from error
+        raise
+
+
+def exists(path: str) -> bool:
+    return _facts(path) is not None
+
+
+def is_folder(path: str) -> bool:
+    return (_facts(path) or {}).get("type") == "directory"
 
 
 def size(path: str) -> int:
@@ -61,22 +79,39 @@ def size(path: str) -> int:
 
 def stamp(path: str) -> object:
     """What changes when a file is written or deleted."""
-    filesystem, inner = locate(path)
-    try:
-        facts = filesystem.info(inner)
-    except FileNotFoundError:
-        return None
-    return [facts.get(name) for name in ("size", "mtime", "generation", "ETag")]
+    facts = _facts(path)
+    return facts and [facts.get(name) for name in ("size", "mtime", "generation", "ETag")]
 
 
 def children(folder: str) -> list[str]:
     """The names directly inside a folder; none if there is no such folder."""
     filesystem, inner = locate(folder)
     filesystem.invalidate_cache(inner)
-    if not filesystem.isdir(inner):
+    if not is_folder(folder):
         return []
-    paths = filesystem.ls(inner, detail=False)
-    return sorted(path.rstrip("/").rsplit("/", 1)[-1] for path in paths)
+    paths = {path.rstrip("/") for path in filesystem.ls(inner, detail=False)}
+    return sorted(path.rsplit("/", 1)[-1] for path in paths - {inner.rstrip("/")})
+
+
+def files_under(folder: str) -> list[str]:
+    """Their paths from the folder, without the `folder/` objects that Google's console makes."""
+    filesystem, inner = locate(folder)
+    paths = _walk(inner) if is_local(folder) else filesystem.find(inner)
+    return sorted(path[len(inner) :].lstrip("/") for path in paths if not path.endswith("/"))
+
+
+def _walk(folder: str) -> list[str]:
+    """fsspec's `find` would pass over a folder that cannot be listed. A hidden one may be."""
+
+    def refuse(error: OSError) -> None:
+        if "/." not in error.filename[len(folder) :]:
+            raise error
+
+    paths = []
+    for parent, folders, files in os.walk(folder, onerror=refuse):
+        links = (name for name in folders if os.path.islink(join(parent, name)))
+        paths += [join(parent, name) for name in (*files, *links)]  # Reading a link then says so.
+    return paths
 
 
 def remove(path: str) -> None:
@@ -215,15 +250,14 @@ def copy_file(source: str, destination: str) -> None:
 @contextmanager
 def local_folder(folder: str) -> Iterator[str]:
     """The folder itself if it is local, else a temporary copy."""
-    filesystem, inner = locate(folder)
     if is_local(folder):
-        yield inner
+        yield locate(folder)[1]
         return
     with tempfile.TemporaryDirectory() as copy:
-        for path in filesystem.find(inner):
-            target = Path(copy, os.path.relpath(path, inner))
+        for name in files_under(folder):
+            target = Path(copy, name)
             target.parent.mkdir(parents=True, exist_ok=True)
-            with open_binary(filesystem.unstrip_protocol(path)) as source:
+            with open_binary(join(folder, name)) as source:
                 target.write_bytes(source.read())
         yield copy
 

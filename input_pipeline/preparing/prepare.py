@@ -92,7 +92,7 @@ def _names(files: list[str], output: str) -> dict[str, str]:
         f"{storage.absolute(file)}/".startswith(f"{storage.absolute(output)}/") for file in files
     ):
         raise InputError(f"--output {output} holds the input. Name a new folder.")
-    if storage.children(output) or storage.locate(output)[0].isfile(storage.locate(output)[1]):
+    if storage.children(output) or (storage.exists(output) and not storage.is_folder(output)):
         raise InputError(f"--output {output} is not an empty folder. Name a new one.")
     rooted = [f"/{place.lstrip('/')}" for place in places]
     shared = posixpath.commonpath([posixpath.dirname(place) for place in rooted])

@@ -40,19 +40,20 @@ def _files(path: str) -> list[str]:
     filesystem, inner = storage.locate(path)
     if not path.strip():
         return []
-    if filesystem.isdir(inner):
-        names = [found[len(inner) :].lstrip("/") for found in filesystem.find(inner)]
+    if storage.is_folder(path):
+        names = storage.files_under(path)
         tables = {x.partition(f"{DELTA_LOG}/")[0] for x in names if f"/{DELTA_LOG}/" in f"/{x}"}
         names = [*tables, *(name for name in names if not name.startswith(tuple(tables)))]
         return [storage.join(path, x) for x in sorted(names) if not _is_hidden(x)]
-    if filesystem.exists(inner):
+    if storage.exists(path):
         return [path]
     if not glob.has_magic(path):
         return []
     if "://" not in path:
         matches = glob.glob(path if path[0] != "~" else inner, recursive=True)
     else:
-        matches = [filesystem.unstrip_protocol(match) for match in filesystem.glob(inner)]
+        found = {match.rstrip("/") for match in filesystem.glob(inner)}
+        matches = list(map(filesystem.unstrip_protocol, found - {inner.rpartition("/")[0]}))
     visible = [match for match in matches if not _is_hidden(match.rsplit("/", 1)[-1])]
     return [file for match in sorted(visible) for file in _files(match)]
 

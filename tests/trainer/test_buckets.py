@@ -3,14 +3,19 @@
 import gzip
 import json
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
+from input_pipeline.reading.paths import expand
 from tabkiln import load
 from tests.support import signs
+from trainer.job.folder import JobFolder
+from trainer.job.options import TrainOptions
 from utils import storage
+from utils.errors import InputError
 
 pytestmark = pytest.mark.slow
 
@@ -25,6 +30,8 @@ def serve(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             status = faults.get("status", 200)
+            if status is None:  # The connection is lost.
+                return
             facts = {"name": "rows.csv", "bucket": "kiln", "size": str(len(CONTENT))}
             body = json.dumps(facts | faults.get("facts", {})).encode()
             if status != 200:
@@ -46,6 +53,14 @@ def serve(monkeypatch):
         server.shutdown()
 
 
+def make_console_folders(emulator, names):
+    """The objects of no bytes by which Google's console shows folders. The emulator lists them,
+    but cannot take them as uploads.
+    """
+    for name in filter(None, names):
+        emulator.objects["kiln"][f"{name}/"] = {"name": f"{name}/", "bucket": "kiln", "size": "0"}
+
+
 def put(url, content):
     with storage.writing(url) as file:
         file.write(content)
@@ -58,7 +73,7 @@ def put(url, content):
         ("auto", "--max_trials=1", "--max_trials=2", "trial 1"),
     ],
 )
-def test_a_whole_job_lives_in_a_bucket(bucket, command, model, first, more, resumed):
+def test_a_whole_job_lives_in_a_bucket(bucket, emulator, command, model, first, more, resumed):
     text = signs().to_csv(index=False, header=False).encode()
     put(f"{bucket}/data/one.csv", text)
     put(f"{bucket}/data/two.csv.gz", gzip.compress(text))
@@ -72,6 +87,7 @@ def test_a_whole_job_lives_in_a_bucket(bucket, command, model, first, more, resu
     assert storage.children(f"{bucket}/job/logs")
 
     put(f"{bucket}/job/export/99999999999/variables/variables.index", b"half an upload")
+    make_console_folders(emulator, [x.rpartition("/")[0] for x in storage.files_under(bucket)])
     command(
         "predict", f"{bucket}/job/export", f"{bucket}/data", "--output", f"{bucket}/out.parquet"
     )
@@ -108,3 +124,29 @@ def test_refusals_and_short_reads_are_named(serve, command, faults, status, mess
     assert ran.status == status
     assert message in ran.err
     assert ("100 rows" in ran.out) == (status == 0)
+
+
+@pytest.mark.parametrize("status", [403, 502, None])
+def test_a_failure_is_no_empty_folder(serve, monkeypatch, status):
+    """Or a job would start afresh there, and delete its checkpoints."""
+    monkeypatch.setattr("gcsfs.retry.is_retriable", lambda _: False)
+    serve(status=status)
+    folder = JobFolder(TrainOptions.parse({"target_var": "y", "job_dir": "gs://kiln/job"}))
+    for look in (storage.children, storage.exists, expand_one, lambda _: folder.open(ExitStack())):
+        with pytest.raises((InputError, OSError), match="gs://kiln/job") as raised:
+            look("gs://kiln/job")
+        assert "no such file" not in str(raised.value)
+
+
+def expand_one(path):
+    return expand([path])
+
+
+def test_the_consoles_folders_are_no_files(bucket, emulator):
+    put(f"{bucket}/data/2024/rows.csv", CONTENT)
+    make_console_folders(emulator, ["data", "data/2024", "data/empty"])
+    for path in ("data", "data/", "data/*", "data/*/*"):
+        assert expand_one(f"{bucket}/{path}") == [f"{bucket}/data/2024/rows.csv"]
+    assert storage.children(f"{bucket}/data") == ["2024", "empty"]
+    assert storage.children(f"{bucket}/data/empty") == []
+    assert type(storage.locate(bucket)[0]._filesystem).__module__ == "gcsfs.core"

@@ -1,5 +1,6 @@
 """`train` under the variables that Vertex AI sets."""
 
+import errno
 import json
 import os
 from pathlib import Path
@@ -9,8 +10,11 @@ import pytest
 from tabkiln import load
 from tests.support import saved, signs, stored
 from trainer.commands.serve import ServeOptions
+from trainer.export.csv_lines import split_lines
+from trainer.export.publish import copy_export
 from trainer.vertex.environment import with_vertex
 from utils import storage
+from utils.tensorflow import tf
 
 pytestmark = pytest.mark.slow
 
@@ -97,3 +101,30 @@ def test_a_mounted_bucket_gets_its_marker_last(monkeypatch, tmp_path):
             (staged / name).write_text(name)
         storage.publish_folder(staged, "exports/1", marker="b")
     assert (copied[-1], Path("exports/1/c").read_text()) == ("exports/1/b", "c")
+
+
+def test_a_lasting_write_error_in_a_mounted_bucket_ends_the_job(monkeypatch, tmp_path):
+    def fail(source, destination):
+        Path(destination).parent.mkdir(parents=True)
+        assert len(os.listdir("exports")) == 2  # The staged folder, and one attempt.
+        raise OSError(errno.EIO, "Input/output error")
+
+    Path("model").mkdir()
+    Path("model/saved_model.pb").touch()
+    monkeypatch.setattr(storage, "MOUNTED_BUCKETS", str(tmp_path))
+    monkeypatch.setattr(storage, "copy_file", fail)
+    with pytest.raises(OSError, match="Input/output"):
+        copy_export("model", "exports")
+
+
+@pytest.mark.parametrize("flags", [{"split_column": "part"}, {"task_type": "forecasting"}])
+def test_a_job_that_divides_its_rows_gets_all_of_a_managed_data_set(variables, flags):
+    variables(AIP_TRAINING_DATA_URI="a*", AIP_VALIDATION_DATA_URI="b*", AIP_TEST_DATA_URI="c*")
+    assert with_vertex(flags)[0] == flags | {"train_csv_path": ["a*", "b*", "c*"]}
+
+
+def test_csv_lines_need_no_op_that_a_deterministic_gpu_refuses():
+    traced = tf.function(lambda lines: split_lines(lines, ",", 2))
+    graph = traced.get_concrete_function(tf.TensorSpec([None], tf.string)).graph
+    assert "Bincount" not in str(graph.as_graph_def())
+    assert traced(tf.constant(["a,b", '"c,",'])).numpy().tolist() == [[b"a", b"b"], [b"c,", b""]]

@@ -1,5 +1,8 @@
 """Local storage, where nothing half-written is ever visible."""
 
+import errno
+import os
+
 import pytest
 
 from utils import storage
@@ -60,3 +63,18 @@ def test_refusals(tmp_path, action, name, message):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match=message):
         action(str(tmp_path / name))
+
+
+@pytest.mark.parametrize("call", ["stat", "scandir"])
+def test_a_mounted_buckets_failure_is_no_empty_folder(tmp_path, monkeypatch, call):
+    (tmp_path / "data" / "inner").mkdir(parents=True)
+    usual = getattr(os, call)
+
+    def failing(path, **keywords):
+        if str(path).endswith("inner"):
+            raise OSError(errno.EIO, "Input/output error", str(path))
+        return usual(path, **keywords)
+
+    monkeypatch.setattr(os, call, failing)
+    with pytest.raises(OSError, match="Input/output"):
+        storage.children("data/inner") if call == "stat" else storage.files_under("data")

@@ -23,7 +23,9 @@ def split_lines(
 
     def cells_of(text: tf.Tensor, separator: str) -> tf.Tensor:
         pieces = tf.raw_ops.StringSplitV2(input=text, sep=separator)
-        counts = tf.math.bincount(tf.cast(pieces.indices[:, 0], tf.int32), minlength=tf.size(text))
+        owners = tf.cast(pieces.indices[:, 0], tf.int32)
+        # On a GPU with determinism on, bincount refuses to run.
+        counts = tf.math.unsorted_segment_sum(tf.ones_like(owners), owners, tf.size(text))
         wrong = tf.argmax(tf.concat([tf.cast(counts != width, tf.int32), [0]], 0))
         message = [f"csv_row needs {width} cells. The line at this index differs:", wrong]
         with tf.control_dependencies([tf.Assert(tf.reduce_all(counts == width), message)]):

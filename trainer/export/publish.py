@@ -1,5 +1,6 @@
 """Write an export aside, check it, and only then let it be seen."""
 
+import errno
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -49,9 +50,9 @@ def _publish(staged: Path, folder: str) -> int:
         destination = storage.join(folder, str(version))
         try:
             storage.publish_folder(staged, destination, marker=MARKER)
-        except OSError:
+        except OSError as error:
             # Another job that shares the folder may have taken the number.
-            if not (storage.is_local(folder) and storage.exists(destination)):
+            if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
                 raise
         else:
             return version

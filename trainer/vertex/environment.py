@@ -37,9 +37,11 @@ def _variable(name: str) -> str | None:
     return os.environ.get(name) or None
 
 
-def _data_flags(flags: dict[str, object]) -> dict[str, str]:
-    wanted = ["train_csv_path"] if "split_column" in flags else _DATA
-    found = {flag: uri for flag in wanted if flag not in flags and (uri := _variable(_DATA[flag]))}
+def _data_flags(flags: dict[str, object]) -> dict[str, object]:
+    """Vertex AI has divided the rows. A job that divides them itself needs all three parts."""
+    found: dict[str, object] = {x: uri for x in _DATA if (uri := _variable(_DATA[x]))}
+    if found and ("split_column" in flags or str(flags.get("task_type")).lower() == "forecasting"):
+        found = {"train_csv_path": list(dict.fromkeys(found.values()))}
     kind = _variable("AIP_DATA_FORMAT") or "csv"
     if kind.lower() in ("csv", "jsonl", "bigquery"):
         return found
