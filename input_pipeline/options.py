@@ -136,3 +136,9 @@ class ColumnOptions(Options):
     @property
     def target_names(self) -> tuple[str, ...]:
         return (self.target_var,) if isinstance(self.target_var, str) else self.target_var or ()
+
+
+class KeepOptions(Options):
+    """Rows"""
+
+    keep_columns: Texts = option((), "Input columns to copy in front of each row's answer.")

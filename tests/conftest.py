@@ -15,6 +15,7 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.table import Table
 from input_pipeline.values import Values
 from tests.support import free_ports
+from tests.trainer import vertex_server
 from trainer.commands.main import main
 from trainer.export.description import Description
 from trainer.export.publish import export_model
@@ -149,6 +150,16 @@ def emulator(monkeypatch):
 @pytest.fixture
 def bucket(emulator):
     return "gs://kiln"
+
+
+@pytest.fixture
+def vertex(monkeypatch, emulator):
+    """The stand-in for Vertex AI, beside a bucket in its region."""
+    monkeypatch.setattr("trainer.vertex.jobs.SECONDS_BETWEEN_LOOKS", [0])
+    monkeypatch.setattr("trainer.vertex.service._FIRST_PAUSE", 0.01)
+    emulator.buckets["kiln"]["location"] = "EUROPE-WEST4"
+    with vertex_server.running() as stand_in:
+        yield stand_in
 
 
 @pytest.fixture

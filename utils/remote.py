@@ -20,6 +20,8 @@ logging.getLogger("gcsfs").setLevel(logging.CRITICAL)  # It logs a traceback for
 class Remote:
     """An fsspec file system whose failures name the URL and the fix. `path` is its own spelling."""
 
+    path: str
+
     def __init__(self, url: str) -> None:
         self._url, opened = url, _google if url.startswith(_GOOGLE) else fsspec.core.url_to_fs
         try:
@@ -48,6 +50,14 @@ class Remote:
             raise InputError(
                 f"{self._url}: there is no bucket {bucket!r}. Check its name, or create it."
             ) from None
+
+    def location(self) -> str | None:
+        """A bucket's region in lower case. None without the right to ask, which few roles have."""
+        try:
+            facts = self.call("GET", "b/{}", self.path.partition("/")[0], json_out=True)
+        except (InputError, OSError):
+            return None
+        return facts.get("location", "").lower() or None
 
     def open_whole(self) -> IO[bytes]:
         facts = self.info(self.path)

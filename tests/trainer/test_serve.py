@@ -1,6 +1,7 @@
 """The real server, over HTTP on loopback."""
 
 import asyncio
+import gzip
 import json
 import shutil
 import signal
@@ -10,16 +11,22 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 import numpy as np
+import psutil
 import pytest
 from openapi_spec_validator import validate
+from prometheus_client.parser import text_string_to_metric_families
+from starlette.requests import Request
 
 from input_pipeline.schema import Column, Schema
 from tabkiln import Estimator, load
 from tests.support import for_target, line, mixed, server, stored
 from trainer.export.opening import open_export
 from trainer.serving.batcher import Batcher
+from trainer.serving.bodies import LARGE_BYTES, Bodies
 from trainer.serving.descriptions import metadata
+from trainer.serving.keys import Spellings
 from trainer.serving.requests import Decoder
 from trainer.serving.values import column_input
 from trainer.serving.versions import Served
@@ -38,7 +45,7 @@ ROW = {
     "note": "late refund",
 }
 LINE = 'T1,61.5,"dark, ""blue""",30,s1,2021-03-04 05:06,late refund'
-CSV = {"content-type": "text/csv"}
+CSV, GZIP = {"content-type": "text/csv"}, {"content-encoding": "gzip"}
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +58,7 @@ def export(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(export):
-    with server(export.parent, "--max_request_size", "1MB") as connected:
+    with server(export.parent, "--max_request_size", "1MB", "--upload_timeout", 1) as connected:
         yield connected
 
 
@@ -86,6 +93,8 @@ def test_answers_are_those_of_predict(client, export):
         {"csv_row": LINE},
         ROW | {"extra": [1], "age": " 30 ", "size [cm]": "6.15e1", "seen": "4 March 2021 5:06"},
         ROW | {"note": {"b64": "bGF0ZSByZWZ1bmQ="}},
+        {name.upper().replace(" ", "_"): value for name, value in ROW.items()},
+        ROW | {"Age": 99},
         {"size_cm" if name == "size [cm]" else name: value for name, value in ROW.items()},
     ],
 )
@@ -147,9 +156,8 @@ def test_a_bad_instance_is_named(client, instance, message):
         ('{"inputs": {"age": [1], "shop": []}}', {}, 400, "column 'shop' has 0"),
         ("age,shop\n1,a\nold,b\n", CSV, 400, "line 3, column 'age'"),
         ("age,shop\n1,a\n2,b,c\n3,d\n", CSV, 400, "line 3: 3 cells"),
-        ("age,Shop\n1,a\n", CSV, 400, "has 'Shop', but the column is 'shop'"),
-        ("AGE,TIER\n1,top\n", CSV, 400, "has 'AGE', but the column is 'age'"),
-        ("age,size_cm\n1,2\n", CSV, 400, "has 'size_cm', but the column is 'size [cm]'"),
+        (gzip.compress(b"age\n1\n")[:-6], GZIP, 400, "not valid gzip"),
+        (gzip.compress(b" " * 1_000_001), GZIP, 413, "over 1,000,000 bytes once inflated"),
         (f"{LINE}\n\n1,2\n", CSV, 400, "line 3: 2 cell(s)"),
         ("x" * 1_000_001, {}, 413, "over 1,000,000 bytes"),
         ("age\n" + "1\n" * 100_001, CSV, 413, "over 100,000 instances"),
@@ -164,6 +172,137 @@ def test_a_bad_body_is_named(client, body, headers, status, message):
 
 def test_a_body_without_a_length_is_bounded_too(client):
     assert client.post(ROUTE, content=iter([b" " * 600_000] * 2)).status_code == 413
+
+
+def test_the_response_names_near_unknown_and_absent_keys(client):
+    def about(instance, route=ROUTE):
+        reply = client.post(route, json={"instances": [instance]}).json()
+        return {key: reply[key] for key in reply.keys() - {"predictions", "explanations"}}
+
+    rest = {name: value for name, value in ROW.items() if name != "age"}
+    assert about(ROW | {"age": None, "tier": "top"}) == about(LINE) == {}
+    assert about(rest | {"Age": 30}, "/explain") == {"renamed_keys": {"Age": "age"}}
+    assert about(ROW | {"Age": 99}) == {"unknown_keys": ["Age"]}
+    # These were answered before near keys were read, and so still are.
+    for odd in ({"agee": 30}, {"Age": "old"}, {"Age": [30]}, {"AGE": 1, "Age": 2}):
+        assert about(rest | odd) == {"unknown_keys": list(odd), "absent_columns": ["age"]}
+        assert answers(client, rest | odd) == answers(client, rest)
+
+    expected = answers(client, {"age": 30, "size [cm]": 2})
+    by_column = client.post(ROUTE, json={"inputs": {"AGE": [30], "Size_cm": [2]}}).json()
+    assert by_column["outputs"]["probabilities"] == [expected[0]["probabilities"]]
+    for header in ("AGE,size_cm,id", "age,Size [CM],id"):
+        reply = client.post(ROUTE, content=f"{header}\n30,2,7\n", headers=CSV).json()
+        assert (reply["predictions"], reply["unknown_keys"]) == (expected, ["id"])
+        assert reply["absent_columns"] == ["colour", "shop", "seen", "note"]
+
+
+def test_a_key_that_is_near_two_columns_or_is_another_number_is_unknown():
+    names = ["Net Worth", "net_worth", "pm2.5"]
+    columns = [Column(name=name, kind="numeric") for name in names]
+    spellings = Spellings(Schema(columns=columns, rows=1).with_aliases())
+    found = [spellings.column(key) for key in ("NetWorth", "net_worth", "PM2.5", "pm25")]
+    assert found == [None, "net_worth", "pm2.5", None]
+
+
+def test_parameters_choose_the_signature_and_strict_mode(client):
+    labelled = {"signature_name": "csv_labelled", "strict": True}
+    assert answers(client, f"{LINE},top", ROW, parameters=labelled) == answers(client, ROW, ROW)
+    body = {"instances": [{"Age": 1, "id": 2}], "parameters": {"strict": True}}
+    error = client.post(ROUTE, json=body).json()["error"]
+    assert all(x in error for x in ("'Age' must be spelled 'age'", "column 'id'", "lacks 'size"))
+    assert client.post(f"{ROUTE}?strict=true", content="age\n1\n", headers=CSV).status_code == 400
+
+
+@pytest.mark.parametrize("count", [1, 2000])
+def test_a_gzipped_body_is_inflated(client, count):
+    body = gzip.compress(json.dumps({"instances": [ROW] * count}).encode())
+    reply = client.post(ROUTE, content=body, headers=GZIP)
+    assert reply.json()["predictions"] == answers(client, *[ROW] * count)
+
+
+def test_stalled_uploads_time_out_and_hold_up_no_other(client):
+    def stalled(sent):
+        connection = socket.create_connection((client.base_url.host, client.base_url.port))
+        head = b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 900000\r\n\r\n"
+        connection.sendall(head + b" " * sent)
+        return connection
+
+    connections = [stalled(sent) for sent in [0, 10, *[LARGE_BYTES + 1] * 9]]
+    assert answers(client, ROW)
+    assert len(answers(client, *[ROW] * 1000)) == 1000
+    for connection in connections:
+        with connection:
+            assert connection.recv(1000).startswith(b"HTTP/1.1 408")
+
+
+def test_only_a_few_large_bodies_are_read_at_a_time():
+    async def upload(bodies):
+        left = list(range(10))
+
+        async def receive():
+            received.append(left.pop())
+            return {"type": "http.request", "body": b" " * 60_000, "more_body": bool(left)}
+
+        async with bodies.read(Request({"type": "http", "headers": []}, receive)):
+            await asyncio.Event().wait()
+
+    async def together():
+        bodies = Bodies(10**6, 30)
+        await asyncio.wait([asyncio.create_task(upload(bodies)) for _ in range(20)], timeout=0.05)
+
+    received = []
+    asyncio.run(together())
+    assert len(received) == 8 * 10 + 12 * 2
+
+
+def measured(client):
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return {(x.name, *x.labels.values()): x.value for each in families for x in each.samples}
+
+
+def test_workers_share_the_port_and_their_metrics(export):
+    def until(condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    shutil.copytree(export, "models/1")
+    version, fresh = ("tabkiln_model_version", "1"), {"connection": "close"}
+    with server("models", "--workers", 2, "--strict") as client:
+        until(lambda: measured(client)[version] == 2)
+        first = psutil.Process(client.process.pid)
+        (second,) = (x for x in first.children() if "spawn_main" in " ".join(x.cmdline()))
+        body = {"instances": [ROW, ROW | {"age": None, "shop": "new", "colour": "N/A"}]}
+        for paused in (first, second):  # So that each answers once.
+            paused.suspend()
+            with httpx.Client(base_url=client.base_url, trust_env=False) as other:
+                assert other.post(ROUTE, json=body, headers=fresh).status_code == 200
+            paused.resume()
+        assert client.post(ROUTE, json={"instances": [{"age": 1}]}).status_code == 400
+        found = measured(client)
+        assert [found["tabkiln_requests_total", "predict", x] for x in ("200", "400")] == [2, 1]
+        assert found["tabkiln_request_seconds_count", "predict"] == 3
+        assert found["tabkiln_rows_total",] == 4
+        gaps = {key: count for key, count in found.items() if "values_total" in key[0] and count}
+        assert gaps == {
+            ("tabkiln_missing_values_total", "age"): 2,
+            ("tabkiln_unseen_values_total", "shop"): 2,
+            ("tabkiln_unseen_values_total", "colour"): 2,
+        }
+
+        second.kill()
+        assert "is replaced" in client.process.stderr.readline()
+        until(lambda: measured(client)[version] == 2)
+        shutil.rmtree("models/1")  # A helper cannot load it now.
+        with httpx.Client(base_url=client.base_url, trust_env=False, timeout=60) as other:
+            assert len(answers(other, *[ROW] * 1000)) == 1000
+        family = first.children(recursive=True)
+        client.process.terminate()
+        assert client.process.wait(30) == 143
+        assert "Traceback" not in (rest := client.process.stderr.read()) and "leaked" not in rest
+        until(lambda: not any(x.is_running() and x.status() != "zombie" for x in family))
 
 
 def test_status_metadata_and_openapi(client, export):
@@ -188,7 +327,7 @@ def test_concurrent_requests_share_a_call_and_a_failure_stays_with_its_request(e
     run, decoder = saved.outputs, Decoder(saved.schema)
     saved.outputs = lambda inputs: sizes.append(len(inputs["age"])) or run(inputs)
     bodies = (json.dumps({"instances": [ROW | {"ticket": n}]}) for n in range(6))
-    requests = [decoder.from_json(body, 1)[0] for body in bodies]
+    requests = [decoder.from_json(body, 1).inputs for body in bodies]
 
     async def together():
         batcher = Batcher()
@@ -213,7 +352,7 @@ def test_a_missing_numeric_key_comes_back_as_null():
     flags = {"key_column": "a", "time_column": "a", "train_steps": 2, "job_dir": "job"}
     Estimator(target_var="y", name="linearregressor", **flags).train(line())
     served = Served("job")
-    inputs, _ = served.decoder.from_json(b'{"instances": [{"a": 2.5}, {"b": 1}]}', 2)
+    inputs = served.decoder.from_json(b'{"instances": [{"a": 2.5}, {"b": 1}]}', 2).inputs
     for rows in (asyncio.run(Batcher().answers(served.export, inputs)), served.explained(inputs)):
         assert [row["key"] for row in rows] == [2.5, None]
 

@@ -6,29 +6,20 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import threading
 from pathlib import Path
 
 import pytest
+from google.cloud.aiplatform_v1 import CreateCustomJobRequest
 
-from tabkiln import load
 from tests.support import ROOT, free_ports, saved, server, signs
-from tests.trainer.vertex_server import FAILED, PARENT, RUNNING, SUCCEEDED, VertexServer
-from trainer.vertex import jobs
+from tests.trainer.vertex_server import FAILED, PARENT, RUNNING, SUCCEEDED
 from utils import storage
 
 WHERE = ["--project", "p1", "--region", "europe-west4"]
 CLOUD = [*WHERE, "--bucket", "kiln", "--image", "kiln:1"]
 TRAINING = ["--train_csv_path", "gs://kiln/rows.csv", "--target_var", "y", "--name=dnnclassifier"]
-
-
-@pytest.fixture
-def vertex(monkeypatch):
-    monkeypatch.setattr(jobs, "SECONDS_BETWEEN_LOOKS", [0])
-    with VertexServer() as stand_in:
-        threading.Thread(target=stand_in.serve_forever, args=[0.01], daemon=True).start()
-        yield stand_in
-        stand_in.shutdown()
+NETWORK, KEY = "projects/1/global/networks/n", f"{PARENT}/keyRings/r/cryptoKeys/k"
+PREBUILT = "europe-docker.pkg.dev/vertex-ai/training/tf-cpu.2-17.py310:latest"
 
 
 @pytest.mark.slow
@@ -85,6 +76,8 @@ def test_from_submit_to_an_answer(vertex, bucket, command):
 def test_a_dry_run_prints_the_request_and_touches_nothing(command):
     machines = ["--replicas=3", "--spot", "--accelerator_type=nvidia-tesla-t4"]
     machines += ["--machine_type=n1-highmem-8", "--service_account=a@b", "--display_name=My run"]
+    machines += ["--labels", "team=risk", "stage=", "--timeout=3600", f"--network={NETWORK}"]
+    machines += [f"--encryption_key={KEY}"]
     local = ["--eval_csv_path", saved(signs(), "eval.csv"), "--dry_run"]
     ran = command("vertex", "submit", *CLOUD, *machines, *TRAINING, *local)
     request = json.loads(ran.out)
@@ -96,8 +89,15 @@ def test_a_dry_run_prints_the_request_and_touches_nothing(command):
         "acceleratorType": "NVIDIA_TESLA_T4",
         "acceleratorCount": 1,
     }
-    assert spec["scheduling"] == {"restartJobOnWorkerRestart": True, "strategy": "SPOT"}
-    assert spec["serviceAccount"] == "a@b"
+    assert spec["scheduling"] == {
+        "restartJobOnWorkerRestart": True,
+        "strategy": "SPOT",
+        "timeout": "3600s",
+    }
+    assert (spec["serviceAccount"], spec["network"]) == ("a@b", NETWORK)
+    assert request["customJob"]["labels"] == {"team": "risk", "stage": ""}
+    assert request["customJob"]["encryptionSpec"] == {"kmsKeyName": KEY}
+    CreateCustomJobRequest.from_json(ran.out)  # It refuses a field that the API lacks.
     assert "would upload gs://kiln/My-run-" in ran.err
 
 
@@ -135,6 +135,9 @@ def test_a_package_job_uploads_the_sdist(vertex, bucket, command):
         (["--accelerator_count=2"], "needs an --accelerator_type"),
         (["--region=evil.example/"], "like us-central1"),
         (["--api_endpoint=http://example.com:80"], "like https://HOST"),
+        (["--labels", "Team=risk"], "in lower case"),
+        (["--network=default"], "like projects/NUMBER"),
+        (["--package=rows.csv", f"--image={PREBUILT}"], "Python 3.10 at most"),
         (["--image=None"], "--image is required"),
         (["--bucket=None"], "--bucket is required"),
     ],
@@ -175,7 +178,7 @@ def test_no_answer_is_one_message(command):
     ],
 )
 def test_waiting_ends_as_the_job_does(vertex, command, ending, status, line):
-    vertex.changes = [{"state": RUNNING}, ending]
+    vertex.changes, vertex.outages = [{"state": RUNNING}, ending], [502, 200, 504, None]
     ran = command("vertex", "submit", *CLOUD, *vertex.flags, *TRAINING, "--wait")
     assert ran.status == status
     assert "state: RUNNING" in ran.err and line in ran.out
@@ -255,29 +258,3 @@ def test_models_can_be_searched_with_flags_that_only_some_have(command):
     Path("own.py").write_text("def build(features, units): ...")
     submit = ["vertex", "submit", *CLOUD, *TRAINING[:-1], "--dry_run", "--name=own.py:make"]
     assert "no function 'make'" in command(*submit).err
-
-
-@pytest.mark.slow
-def test_deploy(vertex, bucket, command):
-    training = ["--train_csv_path", saved(signs(), "rows.csv"), "--target_var", "y"]
-    command("train", *training, "--name=linearclassifier", "--train_steps=100", "--job-dir=job")
-    flags = ["vertex", "deploy", "job", *CLOUD, *vertex.flags]
-    assert list(json.loads(command(*flags, "--dry_run").out)) == [
-        "uploadModel", "createEndpoint", "deployModel",
-    ]  # fmt: skip
-    assert "Check the name" in command(*flags, "--endpoint=9").err
-    assert (vertex.posted, storage.children(bucket)) == ({}, [])
-
-    ran = command(*flags, "--max_replicas=3")
-    assert ran.out == f"model: {PARENT}/models/7\nendpoint: {PARENT}/endpoints/8\n", ran.err
-    uploaded = vertex.posted["models:upload"]["model"]["artifactUri"]
-    assert load(uploaded).predict("rows.csv").equals(load("job").predict("rows.csv"))
-    deployed = vertex.posted["endpoints/8:deployModel"]["deployedModel"]
-    assert deployed["model"] == f"{PARENT}/models/7"
-    assert deployed["dedicatedResources"]["maxReplicaCount"] == 3
-
-    vertex.posted.clear()
-    vertex.failures["endpoints/8:deployModel"] = {"code": 9, "message": "It never became ready."}
-    ran = command("vertex", "deploy", uploaded, *WHERE, *vertex.flags, "--image=i", "--endpoint=8")
-    assert list(vertex.posted) == ["models:upload", "endpoints/8:deployModel"]
-    assert (ran.status, "never became ready" in ran.err, "models/7" in ran.out) == (2, True, True)

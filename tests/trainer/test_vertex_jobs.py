@@ -9,9 +9,9 @@ import pytest
 
 from tabkiln import load
 from tests.support import saved, signs, stored
-from trainer.commands.serve import ServeOptions
 from trainer.export.csv_lines import split_lines
 from trainer.export.publish import copy_export
+from trainer.serving.options import ServeOptions
 from trainer.vertex.environment import with_vertex
 from utils import storage
 from utils.tensorflow import tf

@@ -143,11 +143,11 @@ def test_the_export_takes_raw_windows_and_predict_answers_every_row(forecaster):
     decoder, short = Decoder(export.schema), own[:2]
     forms = [short.to_dict("list"), short.to_dict("records"), lines[:2], {"csv_row": lines[:2]}]
     sample = stored(next(forecaster.glob("export/*/assets.extra/sample_request.json")))
-    inputs, _ = decoder.from_json(json.dumps({"instances": forms + sample["instances"]}), 9)
+    inputs = decoder.from_json(json.dumps({"instances": forms + sample["instances"]}), 9).inputs
     np.testing.assert_allclose(
         export.outputs(inputs)["probabilities"][:4], [expected.iloc[0]] * 4, atol=1e-6
     )
-    inputs = from_csv(decoder, rows.to_csv(index=False).encode(), None, "csv", 99)
+    inputs = from_csv(decoder, rows.to_csv(index=False).encode(), None, "csv", 99).inputs
     np.testing.assert_allclose(
         export.outputs(inputs)["probabilities"], answers.iloc[:, 2:], atol=1e-6
     )
@@ -229,7 +229,7 @@ def test_training_that_is_later_than_another_groups_validation_gets_a_notice(cap
 
 def test_a_served_window_repeats_a_single_value_and_must_be_oldest_first(forecaster):
     decoder, days = Decoder(open_export(str(forecaster)).schema), ["2024-01-01", "2024-01-02"]
-    inputs, _ = decoder.from_json(json.dumps({"instances": [{"at": days, "machine": "a"}]}), 9)
+    inputs = decoder.from_json(json.dumps({"instances": [{"at": days, "machine": "a"}]}), 9).inputs
     assert inputs["machine"].tolist() == [["", "", "a", "a"]]
     with pytest.raises(InputError, match="instance 1, column 'at': the times fall"):
         decoder.from_json(json.dumps({"instances": [{"at": days}, {"at": days[::-1]}]}), 9)

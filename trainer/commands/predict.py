@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from input_pipeline.options import ReadOptions
+from input_pipeline.options import KeepOptions, ReadOptions
 from trainer.commands.flags import Parser
 from utils.errors import InputError
-from utils.options import Options, Text, Texts, option
+from utils.options import Options, Text, option
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -26,13 +26,7 @@ class Output(Options):
     )
 
 
-class Keeping(Options):
-    """Rows"""
-
-    keep_columns: Texts = option((), "Input columns to copy in front of each row's answer.")
-
-
-class _Options(Keeping, Output, ReadOptions):
+class _Options(KeepOptions, Output, ReadOptions):
     pass
 
 
@@ -58,7 +52,7 @@ def run(arguments: Sequence[str]) -> None:
 
 def write_answers(command: str, arguments: Sequence[str]) -> None:
     """Of `predict`, or of `explain`."""
-    model, files, flags = read_arguments(command, [Keeping, Output], arguments)
+    model, files, flags = read_arguments(command, [KeepOptions, Output], arguments)
     options = _Options.parse(flags)
 
     require_output(options, files)

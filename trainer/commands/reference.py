@@ -2,13 +2,22 @@
 
 from typing import Any
 
+from input_pipeline.options import KeepOptions
 from input_pipeline.preparing.options import Preparing
 from trainer.commands.flags import described
 from trainer.commands.forecast import Future
-from trainer.commands.predict import Keeping, Output
-from trainer.commands.serve import ServeOptions
+from trainer.commands.predict import Output
 from trainer.job.options import GROUPS
-from trainer.vertex.options import Connection, Deploying, Machines, Packaging, Tuning, Waiting
+from trainer.serving.options import ServeOptions
+from trainer.vertex.options import (
+    Connection,
+    Deploying,
+    Machines,
+    Running,
+    Serving,
+    Tuning,
+    Waiting,
+)
 from utils.options import Options
 
 _INTRODUCTION = """\
@@ -38,8 +47,8 @@ interrupted. Results go to standard output, and progress and notices to standard
 
 
 def page() -> str:
-    cloud = Connection, Machines, Waiting, Packaging, Tuning, Deploying
-    groups: Any = *GROUPS, Keeping, Future, Output, Preparing, ServeOptions, *cloud
+    cloud = Connection, Machines, Waiting, Running, Tuning, Serving, Deploying
+    groups: Any = *GROUPS, KeepOptions, Future, Output, Preparing, ServeOptions, *cloud
     return "\n".join([_INTRODUCTION, *map(_table, groups)])
 
 

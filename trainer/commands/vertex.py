@@ -5,18 +5,21 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from input_pipeline.options import KeepOptions, ReadOptions
 from trainer.commands.flags import Parser
 from trainer.commands.printing import shown
 from trainer.commands.profile import Report
 from trainer.commands.train import checked, read_flags
 from trainer.job.config_file import with_config
 from trainer.vertex.options import (
+    BatchOptions,
     Connection,
     Deploying,
     DeployOptions,
     JobOptions,
     Machines,
-    Packaging,
+    Running,
+    Serving,
     Tuning,
     Waiting,
 )
@@ -28,8 +31,11 @@ _SUBCOMMANDS = {
     "tune": "Run a job for each of many settings.",
     "status": "Show a job's state and results.",
     "cancel": "Stop a job.",
-    "deploy": "Put an export on an endpoint.",
+    "deploy": "Put a model on an endpoint.",
+    "undeploy": "Take a model off an endpoint.",
+    "batch": "Predict for a table in a Vertex AI job.",
 }
+_MODEL = "An export or a job, local or in a bucket; or a registered model, as ID or ID@VERSION."
 
 
 class _StatusOptions(Connection, Waiting, Report):
@@ -50,12 +56,16 @@ def run(arguments: Sequence[str]) -> None:
         _follow(name, rest)
     elif name == "deploy":
         _deploy(rest)
+    elif name == "undeploy":
+        _undeploy(rest)
+    elif name == "batch":
+        _batch(rest)
     else:
         raise InputError(f"there is no command vertex {name!r}. {suggestion(name, _SUBCOMMANDS)}")
 
 
 def _submit(name: str, arguments: Sequence[str]) -> None:
-    groups: list[Any] = [Connection, Machines, Waiting, Packaging, *[Tuning] * (name == "tune")]
+    groups: list[Any] = [Connection, Machines, Waiting, Running, *[Tuning] * (name == "tune")]
     usage = "--project P --bucket B --image I [FLAGS] TRAINING_FLAGS"
     typed = read_flags(f"vertex {name}", usage, arguments, groups)
     options = JobOptions.parse(
@@ -69,9 +79,7 @@ def _submit(name: str, arguments: Sequence[str]) -> None:
 
     study = study_spec(options.search_space, flags) if name == "tune" else None
     if created := jobs.submit(options, training, flags.keys() - typed.keys(), study):
-        if options.wait:
-            logger.info(f"created {created[1]['name']}")
-        _report(*created, wait=options.wait)
+        _report_new(*created, wait=options.wait)
 
 
 def _follow(name: str, arguments: Sequence[str]) -> None:
@@ -92,6 +100,12 @@ def _follow(name: str, arguments: Sequence[str]) -> None:
         _report(service, job, wait=options.wait, as_json=options.as_json)
 
 
+def _report_new(service: Any, job: dict[str, Any], *, wait: bool) -> None:
+    if wait:
+        logger.info(f"created {job['name']}")
+    _report(service, job, wait=wait)
+
+
 def _report(service: Any, job: dict[str, Any], *, wait: bool, as_json: bool = False) -> None:
     from trainer.vertex import jobs
 
@@ -100,12 +114,14 @@ def _report(service: Any, job: dict[str, Any], *, wait: bool, as_json: bool = Fa
     print(json.dumps(facts, indent=1) if as_json else "\n".join(lines), flush=True)
     if wait and facts["state"] != "SUCCEEDED":
         raise OSError(errno.ECANCELED, f"the job ended as {facts['state']}")
+    if wait and (failed := facts.get("failed rows")):
+        raise OSError(errno.EIO, f"{failed:,} row(s) got no prediction. The output says why")
 
 
 def _deploy(arguments: Sequence[str]) -> None:
     usage = "MODEL --project P --image I [FLAGS]"
-    parser = Parser("vertex deploy", [Connection, Machines, Deploying], usage)
-    parser.add_argument("model", metavar="MODEL", help="An export or a job, local or in a bucket.")
+    parser = Parser("vertex deploy", [Connection, Machines, Serving, Deploying], usage)
+    parser.add_argument("model", metavar="MODEL", help=_MODEL)
     flags = parser.read(arguments)
     model = flags.pop("model")
     options = DeployOptions.parse(flags)
@@ -113,3 +129,36 @@ def _deploy(arguments: Sequence[str]) -> None:
     from trainer.vertex.deployment import deploy
 
     deploy(model, options)
+
+
+def _undeploy(arguments: Sequence[str]) -> None:
+    parser = Parser("vertex undeploy", [Connection], "ENDPOINT [MODEL] [FLAGS]")
+    parser.add_argument("endpoint", metavar="ENDPOINT", help="The endpoint's full name, or its id.")
+    parser.add_argument(
+        "model",
+        nargs="?",
+        default=None,
+        metavar="MODEL",
+        help="What deploy printed, or the deployed model's id. Default: the only one.",
+    )
+    flags = parser.read(arguments)
+    endpoint, model = flags.pop("endpoint"), flags.pop("model", None)
+
+    from trainer.vertex.deployment import undeploy
+
+    undeploy(endpoint, model, Connection.parse(flags))
+
+
+def _batch(arguments: Sequence[str]) -> None:
+    groups: list[Any] = [Connection, Machines, Serving, Waiting, KeepOptions, ReadOptions]
+    parser = Parser("vertex batch", groups, "MODEL PATH... --project P --bucket B [FLAGS]")
+    parser.add_argument("model", metavar="MODEL", help=_MODEL)
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="Files, or a bq:// table.")
+    flags = parser.read(arguments)
+    model, paths = flags.pop("model"), flags.pop("paths")
+    options = BatchOptions.parse(flags)
+
+    from trainer.vertex import batch
+
+    if created := batch.submit(model, paths, options):
+        _report_new(*created, wait=options.wait)

@@ -9,10 +9,12 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from utils import storage
+from utils.arrays import Array
 from utils.errors import InputError
 from utils.log import notice
 
@@ -114,3 +116,11 @@ def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], escape_formulas: boo
             f"{escaped:,} cell(s) got a leading apostrophe, so that a spreadsheet does not run "
             "them as formulas. --escape_formulas False leaves them as they are."
         )
+
+
+def plain(array: Array) -> list[Any]:
+    """The array as JSON can hold it, with None for NaN."""
+    if array.dtype.kind == "f" and (missing := np.isnan(array)).any():
+        array = array.astype(object)
+        array[missing] = None
+    return array.tolist()

@@ -14,25 +14,29 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
 from swagger_ui_bundle import swagger_ui_path
 
 from trainer.serving import descriptions
 from trainer.serving.batcher import Batcher
-from trainer.serving.csv_bodies import from_csv
-from trainer.serving.requests import TooLarge, parsed, require_signature
+from trainer.serving.bodies import LARGE_BYTES, Bodies
+from trainer.serving.helpers import Helpers
+from trainer.serving.metrics import Metrics
+from trainer.serving.options import ServeOptions
+from trainer.serving.replies import Question, Reply, decoded, predictions, reply_to
+from trainer.serving.requests import TooLarge
 from trainer.serving.versions import Served, Versions
-from utils.arrays import Arrays
 from utils.errors import InputError
 
 Result = TypeVar("Result")
 
-_MOST_INSTANCES, _MOST_EXPLAINED = 100_000, 1000
-_MOST_OUTPUTS = 2_000_000
 _QUICK_BYTES = 20_000  # Anything larger is decoded and encoded off the event loop.
 
 
-def application(versions: Versions, most_bytes: int) -> Starlette:
-    api = _Api(versions, most_bytes)
+def application(
+    versions: Versions, options: ServeOptions, helpers: Helpers, metrics: Metrics
+) -> ASGIApp:
+    api = _Api(versions, options, helpers, metrics)
     health, predict = (
         os.environ.get(f"AIP_{name.upper()}_ROUTE") or f"/{name}" for name in ("health", "predict")
     )
@@ -48,10 +52,11 @@ def application(versions: Versions, most_bytes: int) -> Starlette:
             Route(f"{model}/metadata", api.metadata),
             Route(model, api.status),
         ]
-    return Starlette(
+    app = Starlette(
         routes=[
             *routes,
             Route("/", lambda _: RedirectResponse("docs")),
+            Route("/metrics", metrics.metrics),
             Route("/openapi.json", api.openapi),
             Route("/docs", lambda _: HTMLResponse(descriptions.PAGE)),
             Mount("/swagger", StaticFiles(directory=swagger_ui_path)),
@@ -60,12 +65,16 @@ def application(versions: Versions, most_bytes: int) -> Starlette:
             (HTTPException, InputError, ClientDisconnect, Exception), _refusal
         ),
     )
+    return metrics.around(app)
 
 
 class _Api:
-    def __init__(self, versions: Versions, most_bytes: int) -> None:
-        self._versions, self._most_bytes, self._batcher = versions, most_bytes, Batcher()
-        self._explaining = asyncio.Lock()
+    def __init__(
+        self, versions: Versions, options: ServeOptions, helpers: Helpers, metrics: Metrics
+    ) -> None:
+        self._versions, self._helpers, self._metrics = versions, helpers, metrics
+        self._bodies = Bodies(options.max_request_size, options.upload_timeout)
+        self._strict, self._batcher, self._explaining = options.strict, Batcher(), asyncio.Lock()
 
     async def status(self, request: Request) -> Response:
         return _json(descriptions.status(self._served(request)))
@@ -77,83 +86,42 @@ class _Api:
         return _json(descriptions.openapi(self._served(request)))
 
     async def predict(self, request: Request) -> Response:
-        served, body = self._served(request), await self._body(request)
-        if served.export.schema.forecasting and (found := await _forecasts(request, served, body)):
-            return found
-        widest = max(served.export.head.answer_width, served.export.schema.example_rows)
-        most = min(_MOST_INSTANCES, _MOST_OUTPUTS // widest)
-        inputs, by_column = await _inputs(request, served, body, most)
-        rows = await self._batcher.answers(served.export, inputs)
-        content: Any = {"predictions": rows}
-        if by_column:
-            names = rows[0] if rows else ()
-            content = {"outputs": {name: [row[name] for row in rows] for name in names}}
-        return await _run(partial(_json, content), quick=len(rows) < 100)
+        return await self._answer(request, "predict")
 
     async def forecast(self, request: Request) -> Response:
-        served, body = self._served(request), await self._body(request)
-        if not served.export.schema.forecasting:
-            raise InputError("this model does not forecast. Use predict.")
-        if found := await _forecasts(request, served, body):
-            return found
-        raise InputError('the body must be an object with "history", and perhaps "future".')
+        return await self._answer(request, "forecast")
 
     async def explain(self, request: Request) -> Response:
-        served = self._served(request)
-        if served.export.schema.forecasting:
-            raise InputError("forecasts are not explained. See the report's column importance.")
-        inputs, _ = await _inputs(request, served, await self._body(request), _MOST_EXPLAINED)
-        async with self._explaining:  # One at a time, so that predictions still get a core.
-            return await asyncio.to_thread(
-                lambda: _json({"explanations": served.explained(inputs)})
-            )
+        return await self._answer(request, "explain")
+
+    async def _answer(self, request: Request, verb: str) -> Response:
+        served, query, is_csv = self._served(request), request.query_params, _is_csv(request)
+        strict = self._strict or query.get("strict", "").lower() == "true"
+        async with self._bodies.read(request) as body:
+            charset = _charset(request) if is_csv else None
+            question = Question(verb, body, strict, is_csv, charset, query.get("signature_name"))
+            reply = await self._reply(question, served)
+        self._metrics.count(reply.gaps)
+        return Response(reply.body, media_type="application/json")
+
+    async def _reply(self, question: Question, served: Served) -> Reply:
+        if len(question.body) > LARGE_BYTES:
+            return await self._helpers.reply(question, served)
+        if question.verb == "explain":
+            async with self._explaining:  # One at a time, so that predictions still get a core.
+                return await asyncio.to_thread(reply_to, question, served)
+        if question.verb == "forecast" or served.export.schema.forecasting:
+            return await asyncio.to_thread(reply_to, question, served)
+        quick = len(question.body) < _QUICK_BYTES and not question.is_csv
+        request = await _run(partial(decoded, question, served), quick=quick)
+        rows = await self._batcher.answers(served.export, request.inputs)
+        return await _run(partial(predictions, rows, request, served), quick=len(rows) < 100)
 
     def _served(self, request: Request) -> Served:
         served = self._versions.current
         if (asked := request.path_params.get("version", served.version)) != served.version:
             raise HTTPException(404, f"version {asked} is not being served. {served.version} is.")
         return served
-
-    async def _body(self, request: Request) -> bytes:
-        body = bytearray()
-        if int(request.headers.get("content-length", 0)) <= self._most_bytes:
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > self._most_bytes:
-                    break
-            else:
-                return bytes(body)
-        raise TooLarge(
-            f"the body is over {self._most_bytes:,} bytes. Send fewer instances at a time, or "
-            "raise --max_request_size."
-        )
-
-
-async def _inputs(request: Request, served: Served, body: bytes, most: int) -> tuple[Arrays, bool]:
-    if not _is_csv(request):
-        decode = partial(served.decoder.from_json, body, most)
-        return await _run(decode, quick=len(body) < _QUICK_BYTES)
-    signature = require_signature(request.query_params.get("signature_name"))
-    given = served.decoder, body, _charset(request), signature, most
-    return await asyncio.to_thread(from_csv, *given), False
-
-
-async def _forecasts(request: Request, served: Served, body: bytes) -> Response | None:
-    """None unless the body holds raw history."""
-
-    def answer() -> Response | None:
-        from trainer.serving import forecasts  # Other models need no pandas.
-
-        if _is_csv(request):
-            return _json(forecasts.from_csv(served.export, body, _charset(request)))
-        content = parsed(body)
-        return (
-            _json(forecasts.from_json(served.export, content))
-            if forecasts.is_raw(content)
-            else None
-        )
-
-    return await asyncio.to_thread(answer)
 
 
 def _is_csv(request: Request) -> bool:

@@ -11,7 +11,8 @@ import numpy as np
 
 from input_pipeline.schema import Schema
 from trainer.export.export import Export, count_rows
-from utils.arrays import Array, Arrays
+from trainer.scoring.writers import plain
+from utils.arrays import Arrays
 
 _MOST_ROWS = 512
 Answers = list[dict[str, Any]]
@@ -35,7 +36,7 @@ class Batcher:
     async def answers(self, export: Export, inputs: Arrays) -> Answers:
         """An object for each row. A large request runs apart, so that it holds up no other."""
         if count_rows(inputs) > _MOST_ROWS:
-            return await asyncio.to_thread(_answers, export, [inputs])
+            return await asyncio.to_thread(answers_to, export, [inputs])
         request = _Waiting(export, inputs, asyncio.get_running_loop().create_future())
         self._waiting.append(request)
         if self._running is None or self._running.done():
@@ -55,7 +56,7 @@ class Batcher:
         """If the call fails, each request runs again alone, and only the culprit fails."""
         given = batch[0].export, [each.inputs for each in batch]
         try:
-            rows = iter(await asyncio.wrap_future(self._thread.submit(_answers, *given)))
+            rows = iter(await asyncio.wrap_future(self._thread.submit(answers_to, *given)))
         except Exception as error:
             if len(batch) > 1:
                 for request in batch:
@@ -69,7 +70,7 @@ class Batcher:
                 request.answers.set_result(own)
 
 
-def _answers(export: Export, requests: list[Arrays]) -> Answers:
+def answers_to(export: Export, requests: list[Arrays]) -> Answers:
     inputs = {name: np.concatenate([each[name] for each in requests]) for name in requests[0]}
     if not count_rows(inputs):
         return []
@@ -88,11 +89,3 @@ def keys_of(schema: Schema, inputs: Arrays) -> Arrays:
     """The `key` of each example's newest row, if the model has one."""
     key = schema.with_role("key")
     return {"key": inputs[str(key.alias)].reshape(-1, schema.example_rows)[:, -1]} if key else {}
-
-
-def plain(array: Array) -> list[Any]:
-    """As JSON can hold it. A key is NaN if it is also a numeric time, and is missing."""
-    if array.dtype.kind == "f" and (missing := np.isnan(array)).any():
-        array = array.astype(object)
-        array[missing] = None
-    return array.tolist()

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +21,9 @@ from input_pipeline.reading.decoding import TextStream, compression_of
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.header import records
 from input_pipeline.reading.records import is_whole
-from input_pipeline.schema import Schema
 from trainer.scoring.requests import examples_over, request_of
-from trainer.serving.requests import Decoder, require_few
+from trainer.serving.keys import Keys
+from trainer.serving.requests import Decoded, Decoder, require_few
 from trainer.serving.values import refuse_unreadable
 from utils import storage
 from utils.arrays import Arrays
@@ -33,42 +34,42 @@ _BLOCK = 500_000
 
 def from_csv(
     decoder: Decoder, body: bytes, charset: str | None, signature: str, most: int
-) -> Arrays:
+) -> Decoded:
     options = reading_options(body, charset)
     with as_file(body) as path:
         text = b"".join(TextStream(path, options.encoding)).decode()
-        start = text[:_BLOCK].casefold()
-        if any(spelling in start for spelling in decoder.spellings):
+        if decoder.spellings.occur_in(text[:_BLOCK]):
             file = CsvFile(
                 path, options, None, replace(Expected.by(decoder.schema), every_row=True)
             )
-            if _is_header(file.names, decoder.schema):
-                _refuse_near_names(file.names, decoder)
-                return _inputs(decoder, (task() for task in file.tasks(_BLOCK)), most)
-            known = {*decoder.spellings, *map(str.casefold, decoder.schema.names)}
-            if known.issuperset(map(str.casefold, file.names)):  # A header, all in another case.
-                _refuse_near_names(file.names, decoder)
-    return _inputs(decoder, _by_position(decoder, text, signature, most), most)
+            if _is_header(file.names, decoder):
+                return Decoded(*decoder.with_near_keys(partial(_by_name, decoder, file, most)))
+    blocks = _by_position(decoder, text, signature, most)
+    return Decoded(_inputs(decoder, blocks, most), Keys(decoder.spellings))
 
 
 def reading_options(body: bytes, charset: str | None) -> ReadOptions:
     if compression_of(io.BytesIO(body)):  # It could unpack to any size.
-        raise InputError("the body is compressed. Send it as plain text.")
+        raise InputError("the body is compressed. Send plain text, or Content-Encoding: gzip.")
     return ReadOptions.parse({"encoding": charset and _encoding(charset)})
 
 
-def _is_header(cells: list[str], schema: Schema) -> bool:
-    names = {column.name for column in schema.inputs}
-    return 2 * len(names.intersection(cells)) >= min(len(names), len(cells)) > 0
+def _is_header(cells: list[str], decoder: Decoder) -> bool:
+    """Half of its cells are inputs' names, or more than half are near columns'."""
+    names = {column.name for column in decoder.schema.inputs}
+    width, near = min(len(names), len(cells)), set(map(decoder.spellings.column, cells)) - {None}
+    exactly = 2 * len(names.intersection(cells)) >= width > 0
+    return exactly or (2 * len(near) > width and not names.isdisjoint(near))
 
 
-def _refuse_near_names(cells: list[str], decoder: Decoder) -> None:
-    """A column under its alias, or in another case, would otherwise pass as missing."""
-    names = set(decoder.schema.names)
-    for cell in (each for each in cells if each not in names):
-        name = decoder.spellings.get(cell.casefold())
-        if name and name not in cells:
-            raise InputError(f"the header has {cell!r}, but the column is {name!r}. Rename it.")
+def _by_name(decoder: Decoder, file: CsvFile, most: int, keys: Keys) -> Arrays:
+    def matched(columns: dict[str, Any]) -> dict[str, Any]:
+        given = keys.matched(columns)
+        return {name: given[x] for x, name in keys.spellings.aliases.items() if x in given} | given
+
+    matched(dict.fromkeys(file.names))  # There may be no rows.
+    blocks = (task() for task in file.tasks(_BLOCK))
+    return _inputs(decoder, (replace(x, columns=matched(x.columns)) for x in blocks), most)
 
 
 def _encoding(charset: str) -> str:

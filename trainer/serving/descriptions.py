@@ -22,6 +22,8 @@ PAGE = """<!doctype html>
 
 _DTYPES = {"float32": "DT_FLOAT", "float64": "DT_DOUBLE", "int64": "DT_INT64"}
 _TYPES = {"float32": "number", "float64": "number", "int64": "integer"}
+_NAMES = {"type": "array", "items": {"type": "string"}}
+_KEYS = {"renamed_keys": {"type": "object"}, "unknown_keys": _NAMES, "absent_columns": _NAMES}
 
 
 def status(served: Served) -> dict[str, Any]:
@@ -61,14 +63,14 @@ def _tensor(name: str, spec: Array) -> dict[str, Any]:
 def openapi(served: Served) -> dict[str, Any]:
     outputs = served.example
     prediction = _object({name: _output(outputs[name]) for name in sorted(outputs)})
-    predict = _posted(served, "Predict", _object({"predictions": _list(prediction)}))
+    predict = _posted(served, "Predict", _object({"predictions": _list(prediction)} | _KEYS))
     number = {"type": "number"}
     contributions = _object({column.name: number for column in served.export.schema.inputs})
     parts = {"baseline": number, "score": number, "contributions": contributions}
     explanation = _object(
         {x + name: parts[name] for x in served.export.head.by_prefix for name in parts}
     )
-    explain = _posted(served, "Explain", _object({"explanations": _list(explanation)}))
+    explain = _posted(served, "Explain", _object({"explanations": _list(explanation)} | _KEYS))
     name = {"name": "name", "in": "path", "required": True, "description": "Any name."}
     named = {"parameters": [name | {"schema": {"type": "string", "default": "model"}}]}
     routes = {"predict": predict, "explain": explain}
@@ -93,9 +95,11 @@ def _posted(served: Served, summary: str, answer: dict[str, Any]) -> dict[str, A
     by_name = _object({column.name: shaped(_input(column)) for column in schema.inputs})
     instance = {"anyOf": [by_name, _list({}), {"type": "string", "description": "A CSV line."}]}
     signature = {"type": "string", "enum": list(SIGNATURES)}
+    parameters = _object({"signature_name": signature, "strict": {"type": "boolean"}})
+    request = {"instances": _list(instance), "signature_name": signature, "parameters": parameters}
     bodies = {
         "application/json": {
-            "schema": _object({"instances": _list(instance), "signature_name": signature}),
+            "schema": _object(request),
             "example": {"instances": [sample_instance(schema, by_alias=False)]},
         },
         "text/csv": {"schema": {"type": "string"}, "example": sample_line(schema)},
@@ -119,6 +123,7 @@ def _post(summary: str, bodies: dict[str, Any], answer: dict[str, Any]) -> dict[
     responses = {
         "200": _response("An entry for each instance, in order.", answer),
         "400": _response("The error names the instance and the column.", refusal),
+        "408": _response("The upload stalled.", refusal),
         "413": _response("The request is too large.", refusal),
     }
     body = {"required": True, "content": bodies}

@@ -1,20 +1,25 @@
 """A request for forecasts from raw history: `history` and `future` rows, or a CSV file."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from input_pipeline.forecasts.records import Records
 from input_pipeline.options import ReadOptions
-from input_pipeline.reading.table import Data
 from trainer.export.export import Export
 from trainer.scoring.forecasts import Forecaster
 from trainer.serving.csv_bodies import as_file, reading_options
-from trainer.serving.requests import TooLarge
+from trainer.serving.gaps import Gaps
+from trainer.serving.keys import Keys
+from trainer.serving.requests import TooLarge, parameter
 from trainer.serving.values import column_input
+from trainer.serving.versions import Served
 from utils.errors import InputError
 
 _MOST_CELLS = 20_000_000  # In the windows of one request, however short its series are.
+_PARTS = ("history", "future")
 
 
 def is_raw(request: Any) -> bool:
@@ -24,54 +29,66 @@ def is_raw(request: Any) -> bool:
     return isinstance(first, dict) and "history" in first
 
 
-def from_json(export: Export, request: dict[str, Any]) -> dict[str, Any]:
-    """The answer to one history, or to each of the `instances`, as Vertex AI sends them."""
-    if "instances" not in request:
-        return _of_instance(export, request, _MOST_CELLS)
-    instances = request["instances"]
-    if not isinstance(instances, list):
-        raise InputError('"instances" must be a list of objects, each with a "history".')
-    return {
-        "predictions": [_of_instance(export, x, _MOST_CELLS // len(instances)) for x in instances]
-    }
+class Histories:
+    """Answers one request, and counts the `gaps` of its histories."""
+
+    def __init__(self, served: Served, strict: bool) -> None:
+        self._served, self._strict, self.gaps = served, strict, Gaps()
+
+    def from_json(self, request: dict[str, Any]) -> dict[str, Any]:
+        """The answer to one history, or to each of the `instances`, as Vertex AI sends them."""
+        self._strict |= parameter(request, "strict") is True
+        if "instances" not in request:
+            return self._of_instance(request, _MOST_CELLS)
+        instances = request["instances"]
+        if not isinstance(instances, list):
+            raise InputError('"instances" must be a list of objects, each with a "history".')
+        most = _MOST_CELLS // max(1, len(instances))
+        return {"predictions": [self._of_instance(each, most) for each in instances]}
+
+    def from_csv(self, body: bytes, charset: str | None) -> dict[str, Any]:
+        forecaster = Forecaster(self._served.export, reading_options(body, charset))
+        with as_file(body) as path:
+            history = forecaster.read(path, name="the history")
+            return self._answer(forecaster, history, None, _MOST_CELLS)
+
+    def _of_instance(self, instance: Any, most: int) -> dict[str, Any]:
+        if not isinstance(instance, dict) or "history" not in instance:
+            raise InputError('send an object with "history", and "future" if columns are known.')
+        forecaster = Forecaster(self._served.export, ReadOptions(decimal="."))
+        (history, future), keys = self._served.decoder.with_near_keys(
+            lambda keys: [_read(forecaster, instance.get(x), x, keys) for x in _PARTS]
+        )
+        if not history:
+            raise InputError('"history" is empty.')
+        if self._strict:
+            keys.require_exact()
+        return self._answer(forecaster, history, future, most) | keys.report()
+
+    def _answer(
+        self, forecaster: Forecaster, history: Records, future: Records | None, most: int
+    ) -> dict[str, Any]:
+        schema = forecaster.export.schema
+        if len(history.groups.texts) * schema.example_rows * len(schema.inputs) > most:
+            raise TooLarge("the request has too many series. Send fewer at a time.")
+        rows = forecaster.forecast(history, future).to_pylist()
+        self.gaps += self._served.gaps.of_history(history.values)
+        return {"forecasts": rows, "notices": forecaster.notices}
 
 
-def from_csv(export: Export, body: bytes, charset: str | None) -> dict[str, Any]:
-    forecaster = Forecaster(export, reading_options(body, charset))
-    with as_file(body) as path:
-        return _answer(forecaster, _read(forecaster, path, "history"), None, _MOST_CELLS)
+def _read(forecaster: Forecaster, rows: Any, part: str, keys: Keys) -> Records | None:
+    if not rows:
+        return None
+    frame = _frame(forecaster.export, rows, part, partial(keys.matched, whole=part == "history"))
+    return forecaster.read(frame, future=part == "future", name=f"the {part}")
 
 
-def _of_instance(export: Export, instance: Any, most: int) -> dict[str, Any]:
-    if not isinstance(instance, dict) or "history" not in instance:
-        raise InputError('send an object with "history", and with "future" if columns are known.')
-    forecaster = Forecaster(export, ReadOptions(decimal="."))
-    history, future = (
-        _read(forecaster, _frame(export, instance[x], x), x) if instance.get(x) else None
-        for x in ("history", "future")
-    )
-    if not history:
-        raise InputError('"history" is empty.')
-    return _answer(forecaster, history, future, most)
-
-
-def _read(forecaster: Forecaster, data: Data, part: str) -> Records:
-    return forecaster.read(data, future=part == "future", name=f"the {part}")
-
-
-def _answer(
-    forecaster: Forecaster, history: Records, future: Records | None, most: int
-) -> dict[str, Any]:
-    schema = forecaster.export.schema
-    if len(history.groups.texts) * schema.example_rows * len(schema.inputs) > most:
-        raise TooLarge("the request has too many series. Send fewer at a time.")
-    rows = forecaster.forecast(history, future).to_pylist()
-    return {"forecasts": rows, "notices": forecaster.notices}
-
-
-def _frame(export: Export, rows: Any, part: str) -> pd.DataFrame:
+def _frame(export: Export, rows: Any, part: str, matched: Callable[[Any], Any]) -> pd.DataFrame:
     """From a list of objects, or an object of lists. Only the model's columns are kept."""
-    if isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
+    if isinstance(rows, dict):
+        rows = matched(rows)
+    elif isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
+        rows = [matched(row) for row in rows]
         names = set(export.schema.names) & {name for row in rows for name in row}
         rows = {name: [row.get(name) for row in rows] for name in names}
     lengths = (

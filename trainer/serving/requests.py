@@ -2,23 +2,44 @@
 
 import csv
 import json
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
 
 from input_pipeline.reading.escapes import with_doubled_quotes
 from input_pipeline.reading.header import records
 from input_pipeline.reading.records import is_whole
 from input_pipeline.schema import Schema
 from input_pipeline.transform import transform_of
+from trainer.serving.keys import Keys, Spellings
 from trainer.serving.values import column_input
 from utils.arrays import Arrays
 from utils.errors import InputError, listing, suggestion
 
 SIGNATURES = ("serving_default", "json", "strings", "csv", "csv_labelled")
+Result = TypeVar("Result")
 Row = list[Any]  # A value for each input column.
 
 
 class TooLarge(InputError):
     """The request is sound, but over a limit."""
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """A request's `inputs`, and what its `keys` were. It may ask to be `strict` about those."""
+
+    inputs: Arrays
+    keys: Keys
+    by_column: bool = False
+    strict: bool = False
+
+
+def parameter(request: Any, name: str) -> Any:
+    """One of a JSON request's `parameters`. Vertex AI passes nothing else beside the instances."""
+    parameters = request.get("parameters") if isinstance(request, dict) else None
+    return parameters.get(name) if isinstance(parameters, dict) else None
 
 
 def require_signature(name: Any) -> str:
@@ -39,10 +60,7 @@ class Decoder:
         self._time_column = schema.guide_columns.time_column
         self._keys = [(column.name, column.alias) for column in self._inputs]
         self._known = {key for pair in self._keys for key in pair}
-        # The input column that each case-folded name or alias stands for.
-        self.spellings = {
-            str(key).casefold(): name for name, alias in self._keys for key in (alias, name)
-        }
+        self.spellings = Spellings(schema)
         self._lines = {
             name: [column.name for column in schema.line_columns(labelled=name == "csv_labelled")]
             for name in SIGNATURES
@@ -51,21 +69,53 @@ class Decoder:
         orders = [*self._lines.values(), [column.name for column in self._inputs]]
         self._orders = {len(names): names for names in orders}
 
-    def from_json(self, body: bytes, most: int) -> tuple[Arrays, bool]:
-        """The inputs, and whether the request was by column."""
+    def from_json(self, body: bytes, most: int) -> Decoded:
         request = parsed(body)
         if not isinstance(request, dict) or ("instances" in request) == ("inputs" in request):
             raise InputError('the body must be an object with either "instances" or "inputs".')
-        signature, by_column = require_signature(request.get("signature_name")), "inputs" in request
-        instances = _by_row(request["inputs"], self._known) if by_column else request["instances"]
+        named = request.get("signature_name") or parameter(request, "signature_name")
+        inputs, keys = self.with_near_keys(
+            partial(self._read, request, require_signature(named), most)
+        )
+        return Decoded(inputs, keys, "inputs" in request, parameter(request, "strict") is True)
+
+    def with_near_keys(self, read: Callable[[Keys], Result]) -> tuple[Result, Keys]:
+        """A near key may be an extra one after all, so a request never fails for its value."""
+        try:
+            return read(keys := Keys(self.spellings)), keys
+        except InputError as error:
+            if not keys.renamed:
+                raise
+            try:
+                return read(keys := Keys(self.spellings, reads_near=False)), keys
+            except InputError:
+                raise error from None
+
+    def _read(self, request: dict[str, Any], signature: str, most: int, keys: Keys) -> Arrays:
+        instances = request.get("instances")
+        if "inputs" in request:
+            instances = _by_row(self._matched(request["inputs"], keys), self._known)
         if not isinstance(instances, list):
             raise InputError('"instances" must be a list, with an entry for each row.')
         require_few(len(instances), most)
         read = self._window if self.schema.example_shape else self._alone
         rows = [
-            row for i, each in enumerate(instances) for row in read(each, signature, _instance(i))
+            row
+            for index, each in enumerate(instances)
+            for row in read(self._matched(each, keys), signature, _instance(index))
         ]
-        return self._arrays(rows), by_column
+        return self._arrays(rows)
+
+    def _matched(self, instance: Any, keys: Keys) -> Any:
+        """With the near keys of its objects spelled as the columns are."""
+        if isinstance(instance, list) and self.schema.example_shape:
+            return [self._matched(x, keys) if isinstance(x, dict) else x for x in instance]
+        if not isinstance(instance, dict) or self._is_line(instance):
+            return instance
+        return keys.matched(instance)
+
+    def _is_line(self, instance: dict[str, Any]) -> bool:
+        return "csv_row" in instance and self._known.isdisjoint(instance)
 
     def blank(self, instances: int) -> Arrays:
         """With every value missing."""
@@ -129,11 +179,7 @@ class Decoder:
         return names
 
     def _row(self, instance: Any, signature: str, place: str) -> Row:
-        if (
-            isinstance(instance, dict)
-            and self._known.isdisjoint(instance)
-            and "csv_row" in instance
-        ):
+        if isinstance(instance, dict) and self._is_line(instance):
             instance = instance["csv_row"]
         if isinstance(instance, dict):
             return self._of_object(instance, place)

@@ -4,13 +4,16 @@ import gc
 import posixpath
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from trainer.export.export import count_rows
 from trainer.export.opening import open_export
-from trainer.export.versions import find_export
+from trainer.export.versions import MARKER, find_export
 from trainer.scoring.shapley import explainers_of
-from trainer.serving.batcher import keys_of, plain, served_outputs
+from trainer.scoring.writers import plain
+from trainer.serving.batcher import keys_of, served_outputs
+from trainer.serving.gaps import GapCounter
 from trainer.serving.requests import Decoder
 from utils import storage
 from utils.arrays import Arrays
@@ -24,12 +27,13 @@ _LONGEST_PAUSE = 30
 class Served:
     """A loaded export that has already answered once, so that no client waits for its set-up.
 
-    `example` holds the outputs of that call.
+    `example` holds the outputs of that call. `stamp` changes if the files are written over.
     """
 
     def __init__(self, path: str) -> None:
         self.export = open_export(path)
-        self.decoder = Decoder(self.export.schema)
+        self.stamp = storage.stamp(storage.join(self.export.path, MARKER))
+        self.decoder, self.gaps = Decoder(self.export.schema), GapCounter(self.export.schema)
         name = posixpath.basename(self.export.path.rstrip("/"))
         self.version = name if name.isascii() and name.isdigit() else "1"
         self.example = served_outputs(self.export, self.decoder.blank(1))
@@ -52,9 +56,10 @@ class Served:
 class Versions:
     """A request keeps the version that it began with, so a change drops none."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, announce: Callable[[Served], None]) -> None:
+        self._folder, self._announce = folder, announce
         self.current = Served(folder)
+        announce(self.current)
 
     def watch(self, stop: threading.Event) -> None:
         """A version that fails to load is tried again, since it may be half copied."""
@@ -73,6 +78,7 @@ class Versions:
         newest = find_export(self._folder)
         if newest != self.current.export.path:
             self.current = Served(newest)
+            self._announce(self.current)
             logger.info(f"now serving version {self.current.version}")
             time.sleep(1)  # For the requests that still hold the old one.
             gc.collect()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from trainer.job.distribution.cluster import Cluster
 from trainer.job.options import TrainOptions
-from trainer.vertex import requests
+from trainer.vertex import placement, requests
 from trainer.vertex.options import Connection, JobOptions
 from trainer.vertex.requests import Json
 from trainer.vertex.staging import Staging
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from trainer.vertex.service import Service
 
 SECONDS_BETWEEN_LOOKS = (1, 2, 5, 10, 30)
-_NAME = r"(projects/[^/]+/locations/[a-z0-9-]+)/(?:customJobs|hyperparameterTuningJobs)/[\w-]+"
+_KIND = "(?:custom|hyperparameterTuning|batchPrediction)Jobs"
+_NAME = rf"(projects/[^/]+/locations/[a-z0-9-]+)/{_KIND}/[\w-]+"
 _ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
 
 
@@ -31,6 +32,7 @@ def submit(
     if mirrors and not training.distribute_strategy and not training.searches:
         training = training.model_copy(update={"distribute_strategy": "mirrored"})
     _warn_of_waste(options, training)
+    placement.check_package(options)
     staging = Staging(storage.join(options.folder, "inputs"))
     arguments = staging.arguments(training, configured)
     package = options.package and staging.file(options.package, "package")
@@ -45,6 +47,7 @@ def submit(
 
     require_accelerator(options.accelerator_type)
     service = Service(options.parent, options.api_endpoint)
+    placement.check_bucket(options.folder, options, used=bool(staging.uploads))
     with staging.uploaded():
         return service, service.create_job(request)
 
@@ -57,6 +60,8 @@ def _warn_of_waste(options: JobOptions, training: TrainOptions) -> None:
         notice(f"--name {training.name} gains little from a GPU: its trees train on the CPU.")
     if training.overwrite:
         notice("with --overwrite, a job that is preempted starts afresh. Prefer a new --job-dir.")
+    if options.timeout and training.searches and options.timeout <= (training.time_limit or 0):
+        notice("--timeout would stop the job before its --time_limit, and so before its export.")
     for flag in training.without_effect(training.task):
         notice(f"--{flag} has no effect on this {training.name} job.")
 
@@ -78,7 +83,7 @@ def awaited(service: "Service", job: Json) -> Json:
     pauses = iter(SECONDS_BETWEEN_LOOKS)
     while state(job) not in _ENDED:
         time.sleep(next(pauses, SECONDS_BETWEEN_LOOKS[-1]))
-        earlier, job = state(job), service.job(job["name"])
+        earlier, job = state(job), service.job(job["name"], awaited=True)
         if state(job) != earlier:
             logger.info(f"state: {state(job)}")
     return job
@@ -91,7 +96,11 @@ def state(job: Json) -> str:
 def summary(job: Json) -> Json:
     spec = job.get("jobSpec") or job.get("trialJobSpec") or {}
     folder = spec.get("baseOutputDirectory", {}).get("outputUriPrefix")
-    facts = {"job": job["name"], "state": state(job), "output": folder}
+    written = job.get("outputInfo", {})  # By a batch job.
+    table = (written.get(f"bigqueryOutput{part}") for part in ("Dataset", "Table"))
+    output = folder or written.get("gcsOutputDirectory") or ".".join(filter(None, table))
+    facts = {"job": job["name"], "state": state(job), "output": output or None}
+    facts["failed rows"] = int(job.get("completionStats", {}).get("failedCount", 0)) or None
     facts["error"] = job.get("error", {}).get("message")
     if best := _best_trial(job):
         (score,) = best["finalMeasurement"]["metrics"][:1]

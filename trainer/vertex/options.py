@@ -7,11 +7,12 @@ import uuid
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from input_pipeline.options import KeepOptions, ReadOptions
 from utils import storage
 from utils.errors import InputError
-from utils.options import Options, Text, Texts, option
+from utils.options import Options, Text, Texts, option, words
 
 
 def _like(pattern: str, example: str) -> Any:
@@ -30,6 +31,13 @@ _Accelerator = Annotated[str, AfterValidator(lambda name: name.upper().replace("
 _Endpoint: Any = _like(
     r"https://[^/\s]+|http://(127\.0\.0\.1|localhost|\[::1\]):\d+", "https://HOST"
 )
+_Label: Any = _like(r"[^\W\dA-Z_][^\sA-Z=]{0,62}=[^\sA-Z=]{0,63}", "team=risk, in lower case")
+_Key: Any = _like(
+    r"projects/[^/]+/locations/[^/]+/keyRings/[^/]+/cryptoKeys/[^/]+",
+    "projects/PROJECT/locations/REGION/keyRings/RING/cryptoKeys/KEY",
+)
+_Network: Any = _like(r"projects/\d+/global/networks/[^/]+", "projects/NUMBER/global/networks/NAME")
+_Alias: Any = _like(r"[a-z][a-zA-Z0-9-]{0,126}[a-z0-9]", "candidate")
 
 
 class Connection(Options):
@@ -48,18 +56,26 @@ class Connection(Options):
             raise InputError("--project is required: name the Google Cloud project.")
         return f"projects/{project}/locations/{self.region}"
 
+    def full_name(self, collection: str, name: str) -> str:
+        """Of a resource that is given by that, or by its id."""
+        return name if "/" in name else f"{self.parent}/{collection}/{name}"
+
 
 class Machines(Options):
-    """Machines (submit, tune and deploy)"""
+    """Machines (submit, tune, deploy and batch)"""
 
     bucket: _Bucket | None = option(None, "Where local files are uploaded, and outputs go.")
-    image: Text | None = option(None, "The image built from the Dockerfile. Required.")
+    image: Text | None = option(None, "The image built from the Dockerfile.")
     machine_type: str = option("n1-standard-4", "Each replica's machine.")
     accelerator_type: _Accelerator | None = option(None, "A GPU, such as NVIDIA_TESLA_T4.")
     accelerator_count: int | None = option(None, "GPUs on each replica. Default: 1.", ge=1)
     replicas: int = option(1, "Machines that train together, or that serve.", ge=1)
     service_account: str | None = option(None, "The account that the container runs as.")
-    spot: bool = option(False, "Use cheaper machines, which may be preempted.")
+    spot: bool = option(False, "Use cheaper machines, which may be preempted. Not for batch.")
+    labels: Annotated[tuple[_Label, ...], BeforeValidator(words)] = option(
+        (), "KEY=VALUE, for each label of what is created."
+    )
+    encryption_key: _Key | None = option(None, "The Cloud KMS key that protects what is created.")
     display_name: Text = option("tabkiln", "The name in the console.", min_length=1, max_length=128)
     dry_run: bool = option(False, "Print the request. Nothing is uploaded or created.")
 
@@ -72,26 +88,34 @@ class Machines(Options):
         stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
         return storage.join(f"gs://{self.bucket.removeprefix('gs://')}", f"{name}-{stamp}")
 
+    @property
+    def container(self) -> str:
+        if not self.image:
+            raise InputError("--image is required: name the image built from the Dockerfile.")
+        return self.image
+
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if not self.image:
-            raise ValueError("--image is required: name the image built from the Dockerfile.")
         if self.accelerator_count and not self.accelerator_type:
             raise ValueError("--accelerator_count needs an --accelerator_type.")
         return self
 
 
 class Waiting(Options):
-    """Waiting (submit, tune and status)"""
+    """Waiting (submit, tune, batch and status)"""
 
     wait: bool = option(False, "Wait for the job to end. Exit 1 unless it succeeds.")
 
 
-class Packaging(Options):
-    """Package jobs (submit and tune)"""
+class Running(Options):
+    """Training jobs (submit and tune)"""
 
+    network: _Network | None = option(None, "A peered VPC network, by its full name.")
+    timeout: int | None = option(
+        None, "Seconds after which Vertex AI stops the job, or each trial. Default: 7 days.", ge=1
+    )
     package: Text | None = option(
-        None, "The sdist from 'make sdist', to install on a prebuilt --image."
+        None, "The sdist from 'make sdist', to install on an --image that has Python 3.11 or newer."
     )
 
 
@@ -105,22 +129,50 @@ class Tuning(Options):
     parallel_trials: int = option(2, "Jobs at a time.", ge=1)
 
 
-class Deploying(Options):
-    """Deploying"""
+class Serving(Options):
+    """Registering and serving (deploy and batch)"""
 
-    endpoint: Text | None = option(
-        None, "An endpoint's id or full name. The model takes all its traffic. Default: a new one."
+    parent_model: Text | None = option(
+        None, "A registered model's id or full name. The export becomes its next version."
+    )
+    version_aliases: Annotated[tuple[_Alias, ...], BeforeValidator(words)] = option(
+        (), "Names for the new version. With 'default', it is the one that the bare id means."
     )
     max_replicas: int | None = option(None, "Scale up to this many. Default: --replicas.", ge=1)
 
 
-class JobOptions(Connection, Machines, Waiting, Packaging, Tuning):
+class Deploying(Options):
+    """Deploying"""
+
+    endpoint: Text | None = option(None, "An endpoint's id or full name. Default: a new one.")
+    traffic_percent: int = option(
+        100, "The new model's share of --endpoint. The others share the rest.", ge=0, le=100
+    )
+
+
+class JobOptions(Connection, Machines, Waiting, Running, Tuning):
     pass
 
 
-class DeployOptions(Connection, Machines, Deploying):
+class ServingOptions(Connection, Machines, Serving):
     @model_validator(mode="after")
     def _range_rises(self) -> Self:
         if (self.max_replicas or self.replicas) < self.replicas:
             raise ValueError("--max_replicas is below --replicas.")
+        return self
+
+
+class DeployOptions(ServingOptions, Deploying):
+    @model_validator(mode="after")
+    def _traffic_can_be_shared(self) -> Self:
+        if self.traffic_percent < 100 and not self.endpoint:
+            raise ValueError("--traffic_percent needs an --endpoint whose models take the rest.")
+        return self
+
+
+class BatchOptions(ServingOptions, Waiting, KeepOptions, ReadOptions):
+    @model_validator(mode="after")
+    def _has_no_spot(self) -> Self:
+        if self.spot:
+            raise ValueError("Vertex AI's batch jobs take no --spot. Leave it out.")
         return self

@@ -11,10 +11,10 @@ from trainer.vertex.requests import Json, Request
 from utils.errors import InputError, suggestion
 
 try:
-    from google.api_core.exceptions import GoogleAPICallError, NotFound, RetryError
+    from google.api_core.exceptions import GoogleAPICallError, NotFound, RetryError, ServerError
     from google.api_core.operation import from_gapic
     from google.api_core.operations_v1 import AbstractOperationsClient, OperationsRestTransport
-    from google.api_core.retry import Retry
+    from google.api_core.retry import Retry, if_transient_error
     from google.auth.credentials import AnonymousCredentials
     from google.auth.exceptions import GoogleAuthError
     from google.cloud import aiplatform_v1 as sdk
@@ -25,6 +25,8 @@ except ImportError as error:
     ) from error
 
 _SECONDS_A_CALL, _SECONDS_AN_OPERATION = 60, 7200
+_SECONDS_OF_PATIENCE = 900  # For an outage, while something that was created is awaited.
+_FIRST_PAUSE = 1.0
 _LOG_IN = "Run 'gcloud auth application-default login'."
 _FIXES = {
     400: "Check the flags.",
@@ -38,8 +40,13 @@ _RESULTS = {
     "upload_model": "UploadModelResponse",
     "create_endpoint": "Endpoint",
     "deploy_model": "DeployModelResponse",
+    "undeploy_model": "UndeployModelResponse",
 }
-_KINDS = {"customJobs": "custom_job", "hyperparameterTuningJobs": "hyperparameter_tuning_job"}
+_KINDS = {
+    "customJobs": "custom_job",
+    "hyperparameterTuningJobs": "hyperparameter_tuning_job",
+    "batchPredictionJobs": "batch_prediction_job",
+}
 
 
 class Service:
@@ -60,27 +67,34 @@ class Service:
             self._endpoints = sdk.EndpointServiceClient(**settings)
 
     def create_job(self, request: Request) -> Json:
-        kind = "custom_job" if "customJob" in request else "hyperparameter_tuning_job"
+        kind = next(kind for plural, kind in _KINDS.items() if plural[:-1] in request)
         return _plain(self._call(self._jobs, f"create_{kind}", request))
 
-    def job(self, name: str) -> Json:
-        """By its full name, or by an id of either kind of job."""
-        names = [name] if "/" in name else [f"{self._parent}/{kind}/{name}" for kind in _KINDS]
-        try:
-            return self._job(names[0])
-        except InputError as error:
-            if len(names) == 1 or not isinstance(error.__cause__, NotFound):
-                raise
-        return self._job(names[1])
+    def job(self, name: str, *, awaited: bool = False) -> Json:
+        """By its full name, or by an id of any kind of job."""
+        *likelier, last = [name] if "/" in name else [f"{self._parent}/{x}/{name}" for x in _KINDS]
+        for each in likelier:
+            try:
+                return self.job(each)
+            except InputError as error:
+                if not isinstance(error.__cause__, NotFound):
+                    raise
+        patience = _SECONDS_OF_PATIENCE if awaited else _SECONDS_A_CALL
+        return self._get(self._jobs, _KINDS[last.split("/")[-2]], last, patience)
 
     def cancel_job(self, name: str) -> None:
         self._call(self._jobs, f"cancel_{_KINDS[name.split('/')[-2]]}", {"name": name})
 
-    def require_endpoint(self, name: str) -> None:
-        self._call(self._endpoints, "get_endpoint", {"name": name})
+    def endpoint(self, name: str) -> Json:
+        return self._get(self._endpoints, "endpoint", name)
+
+    def model(self, name: str) -> Json:
+        return self._get(self._models, "model", name)
 
     def upload_model(self, request: Request) -> str:
-        return self._awaited(self._models, "upload_model", request).model
+        """The model's name, with its version if it is not the first."""
+        reply = self._awaited(self._models, "upload_model", request)
+        return reply.model + f"@{reply.model_version_id}" * ("parentModel" in request)
 
     def create_endpoint(self, request: Request) -> str:
         return self._awaited(self._endpoints, "create_endpoint", request).name
@@ -88,9 +102,11 @@ class Service:
     def deploy_model(self, request: Request) -> None:
         self._awaited(self._endpoints, "deploy_model", request)
 
-    def _job(self, name: str) -> Json:
-        method = f"get_{_KINDS[name.split('/')[-2]]}"
-        return _plain(self._call(self._jobs, method, {"name": name}))
+    def undeploy_model(self, request: Request) -> None:
+        self._awaited(self._endpoints, "undeploy_model", request)
+
+    def _get(self, client: Any, kind: str, name: str, patience: float = _SECONDS_A_CALL) -> Json:
+        return _plain(self._call(client, f"get_{kind}", {"name": name}, _retry(patience)))
 
     def _awaited(self, client: Any, method: str, request: Request) -> Any:
         """The SDK's REST transport would poll an undocumented /ui/ route, so it gets our own."""
@@ -104,11 +120,10 @@ class Service:
         operations = AbstractOperationsClient(transport=transport)
         with self._explained():
             operation = from_gapic(started, operations, getattr(sdk, _RESULTS[method]))
-            return operation.result(timeout=_SECONDS_AN_OPERATION)
+            return operation.result(_SECONDS_AN_OPERATION, _retry(_SECONDS_OF_PATIENCE))
 
-    def _call(self, client: Any, method: str, request: Request) -> Any:
-        """Only reading is tried again: a repeated creation could start a second job."""
-        retry = Retry(timeout=_SECONDS_A_CALL) if method.startswith("get_") else None
+    def _call(self, client: Any, method: str, request: Request, retry: Retry | None = None) -> Any:
+        """Only reading may be tried again: a repeated creation could start a second job."""
         kind = getattr(sdk, f"{method.title().replace('_', '')}Request")
         message = kind.from_json(json.dumps(request))
         with self._explained():
@@ -128,6 +143,15 @@ class Service:
         except (RequestException, RetryError, TimeoutError) as error:
             reason = "no answer came. See the console for whether the request took effect"
             raise OSError(errno.EIO, reason, self._address) from error
+
+
+def _retry(seconds: float) -> Retry:
+    """The SDK's own gives up at a 502, a 504 or a timeout."""
+
+    def passes(error: Exception) -> bool:
+        return isinstance(error, ServerError | RequestException) or if_transient_error(error)
+
+    return Retry(passes, initial=_FIRST_PAUSE, timeout=seconds)
 
 
 def require_accelerator(name: str | None) -> None:

@@ -1,0 +1,91 @@
+"""From a request's body to its response's, wherever that work runs."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from trainer.serving.batcher import Answers, answers_to
+from trainer.serving.csv_bodies import from_csv
+from trainer.serving.gaps import Gaps
+from trainer.serving.requests import Decoded, parsed, require_signature
+from trainer.serving.versions import Served
+from utils.errors import InputError
+
+_MOST_INSTANCES, _MOST_EXPLAINED = 100_000, 1000
+_MOST_OUTPUTS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Question:
+    """The `verb` is predict, explain or forecast. `charset` and `signature` are a CSV body's."""
+
+    verb: str
+    body: bytes
+    strict: bool
+    is_csv: bool
+    charset: str | None
+    signature: str | None
+
+
+@dataclass(frozen=True)
+class Reply:
+    body: str
+    gaps: Gaps
+
+
+def reply_to(question: Question, served: Served) -> Reply:
+    forecasts = served.export.schema.forecasting
+    if question.verb == "explain":
+        if forecasts:
+            raise InputError("forecasts are not explained. See the report's column importance.")
+        request = decoded(question, served)
+        return _reply({"explanations": served.explained(request.inputs)}, request, served)
+    if forecasts and (found := _forecasts(question, served)):
+        return found
+    if question.verb == "forecast":
+        raise InputError(
+            'the body must be an object with "history", and perhaps "future".'
+            if forecasts
+            else "this model does not forecast. Use predict."
+        )
+    request = decoded(question, served)
+    return predictions(answers_to(served.export, [request.inputs]), request, served)
+
+
+def decoded(question: Question, served: Served) -> Decoded:
+    widest = max(served.export.head.answer_width, served.export.schema.example_rows)
+    most = min(_MOST_INSTANCES, _MOST_OUTPUTS // widest)
+    most = _MOST_EXPLAINED if question.verb == "explain" else most
+    if question.is_csv:
+        signature = require_signature(question.signature)
+        request = from_csv(served.decoder, question.body, question.charset, signature, most)
+    else:
+        request = served.decoder.from_json(question.body, most)
+    if question.strict or request.strict:
+        request.keys.require_exact()
+    return request
+
+
+def predictions(rows: Answers, request: Decoded, served: Served) -> Reply:
+    if not request.by_column:
+        return _reply({"predictions": rows}, request, served)
+    outputs = {name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
+    return _reply({"outputs": outputs}, request, served)
+
+
+def _reply(content: dict[str, Any], request: Decoded, served: Served) -> Reply:
+    return Reply(json.dumps(content | request.keys.report()), served.gaps.of_inputs(request.inputs))
+
+
+def _forecasts(question: Question, served: Served) -> Reply | None:
+    """None unless the body holds raw history."""
+    from trainer.serving.forecasts import Histories, is_raw  # Other models need no pandas.
+
+    histories = Histories(served, question.strict)
+    if question.is_csv:
+        content = histories.from_csv(question.body, question.charset)
+    elif is_raw(request := parsed(question.body)):
+        content = histories.from_json(request)
+    else:
+        return None
+    return Reply(json.dumps(content), histories.gaps)

@@ -1,0 +1,77 @@
+"""A batch prediction job, whose rows reach the model by their columns' names."""
+
+import json
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from input_pipeline.reading.paths import expand, is_bigquery
+from input_pipeline.schema import Schema
+from trainer.export.opening import open_export
+from trainer.scoring.requests import Request, over_requests
+from trainer.scoring.writers import plain
+from trainer.vertex import placement, requests
+from trainer.vertex.options import BatchOptions
+from trainer.vertex.registration import model_of
+from trainer.vertex.requests import Json
+from trainer.vertex.staging import Staging, is_here
+from utils import storage
+from utils.errors import InputError
+
+if TYPE_CHECKING:
+    from trainer.vertex.service import Service
+
+_INSTANCES = "instances.jsonl"
+
+
+def submit(given: str, paths: list[str], options: BatchOptions) -> tuple["Service", Json] | None:
+    """A dry run returns None."""
+    model, direct = model_of(given, options), _are_instances(paths)
+    expand([path for path in paths if is_here(path)])
+    inputs = paths if direct else [storage.join(options.folder, _INSTANCES)]
+    request = requests.batch_job(options, model.name, inputs)
+    if options.dry_run:
+        print(json.dumps(model.steps | {"createBatchPredictionJob": request}, indent=1))
+        return None
+
+    from trainer.vertex.service import Service, require_accelerator
+
+    require_accelerator(options.accelerator_type)
+    service = Service(options.parent, options.api_endpoint)
+    if options.bucket:
+        placement.check_bucket(options.folder, options, used=not direct)
+    with tempfile.TemporaryDirectory() as folder:
+        staging = Staging("" if direct else options.folder)
+        if not direct:
+            local = storage.join(folder, _INSTANCES)
+            _write_instances(model.export(service), paths, options, local)
+            staging.add(local, _INSTANCES)
+        with staging.uploaded():
+            name = model.register(service)
+            print(f"model: {name}", flush=True)
+            return service, service.create_job(requests.batch_job(options, name, inputs))
+
+
+def _are_instances(paths: Sequence[str]) -> bool:
+    """Whether Vertex AI can send their rows as objects."""
+    if len(paths) == 1 and is_bigquery(paths[0]):
+        return True
+    return all(path.startswith("gs://") and path.endswith(".jsonl") for path in paths)
+
+
+def _write_instances(model: str, paths: list[str], options: BatchOptions, output: str) -> None:
+    """Cells are read here, by each file's own conventions, as `predict` reads them."""
+    export = open_export(model)
+    lines = partial(_lines, export.schema)
+    with storage.writing(output) as file:
+        file.writelines(over_requests(export, paths, options, lines, kept=options.keep_columns))
+        if not file.tell():
+            raise InputError(f"{paths[0]} has a header but no rows.")
+
+
+def _lines(schema: Schema, request: Request) -> bytes:
+    columns = {name: cells.to_pylist() for name, cells in request.cells.items()}
+    columns |= {each.name: plain(request.inputs[str(each.alias)]) for each in schema.inputs}
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
