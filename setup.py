@@ -10,6 +10,7 @@ FORMATS = {
     "delta": ["deltalake>=1.0"],
     "excel": ["python-calamine>=0.4"],
 }
+MLFLOW = ["mlflow-skinny>=3.1"]
 SCORING = Path(__file__).with_name("requirements-scoring.txt").read_text(encoding="utf-8")
 
 setup(
@@ -41,9 +42,11 @@ setup(
     extras_require={
         "cuda": ["tensorflow[and-cuda]"],
         **FORMATS,
+        "mlflow": MLFLOW,
         "vertex": ["google-cloud-aiplatform>=1.90"],
         "dev": [
             *(each for needs in FORMATS.values() for each in needs),
+            *MLFLOW,
             "build",
             "httpx",
             "gcp-storage-emulator",

@@ -25,6 +25,7 @@ class Digest:
     def add(self, rows: Rows) -> None:
         values = rows.values.whole()
         arrays = vars(rows) | {"numbers": values.numbers, "categories": values.categories}
+        del arrays["sources"]
         arrays["parts"] = arrays.pop("marks")  # The names set the order of stored digests.
         arrays |= {f"text {i}": ARRAYS.fingerprint(text) for i, text in enumerate(values.texts)}
         for name, array in arrays.items():

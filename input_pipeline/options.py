@@ -142,3 +142,14 @@ class KeepOptions(Options):
     """Rows"""
 
     keep_columns: Texts = option((), "Input columns to copy in front of each row's answer.")
+
+
+class ReasonOptions(Options):
+    """Reasons"""
+
+    reasons: int = option(
+        0,
+        "Name this many columns with the largest contributions. As slow as explain.",
+        ge=0,
+        le=100,
+    )

@@ -1,7 +1,7 @@
 """Loading labelled rows from a table."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -33,10 +33,11 @@ class RowReader:
 
     def blocks(self, table: Table) -> Iterator[Rows]:
         require_columns(table, self.schema, labelled=True)
-        faults, count = Faults(), 0
-        for rows, found in table.map(partial(_read, self)):
-            faults, count = faults + found, count + len(rows)
-            yield rows
+        faults, count, passed = Faults(), 0, 0
+        for rows, found, size in table.map(partial(_read, self)):
+            assert rows.sources is not None
+            yield replace(rows, sources=passed + rows.sources)
+            faults, count, passed = faults + found, count + len(rows), passed + size
         if not count:
             raise faults.nothing_labelled(table.name, self.target)
         if self.options:  # The profile has already reported a training table's other oddities.
@@ -73,19 +74,20 @@ def guides(cells: BlockReader, options: ColumnOptions, wanted: Any = True) -> di
     return found
 
 
-def _read(reader: RowReader, block: Block) -> tuple[Rows, Faults]:
+def _read(reader: RowReader, block: Block) -> tuple[Rows, Faults, int]:
     """Where examples span several rows every row stays, since one without a label is history."""
     cells, schema = BlockReader(block, reader.schema), reader.schema
     history = bool(schema.example_shape)
     labels, labelled = cells.labels(reader.target)
     found = guides(cells, reader.options or schema.guide_columns, history | labelled)
     rows = Rows(cells.values(), labels, cells.weights(labelled), **found)
+    rows = replace(rows, sources=np.arange(block.rows))
     if rows.weights is not None:
         labelled = labelled & (rows.weights > 0)
     if not history:
         rows = rows if labelled.all() else rows.take(np.flatnonzero(labelled))
         rows = transform_of(schema).labelled(rows, "")
-    return rows, cells.faults
+    return rows, cells.faults, block.rows
 
 
 def _applied(reader: RowReader, function: Callable[[Rows], Any], block: Block) -> Any:

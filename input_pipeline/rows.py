@@ -18,7 +18,7 @@ class Rows:
     """Examples with their labels: int64 class ids, or float64 amounts.
 
     `weights` to `marks` come from the weight, group, time and split columns. `places` are a
-    sample's positions among all rows.
+    sample's positions among all rows, and `sources` those in the table, unlabelled rows included.
     """
 
     values: Examples
@@ -28,6 +28,7 @@ class Rows:
     times: Array | None = None
     marks: Array | None = None
     places: Array | None = None
+    sources: Array | None = None
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from trainer.session.session import TrainingSession
     from utils.errors import InputError
 
+    __version__: str
+
 __all__ = [
     "Estimator",
     "InputError",
@@ -35,10 +37,12 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Import each public name on first use, so that the command starts quickly."""
+    if name == "__version__":
+        return import_module("importlib.metadata").version("tabkiln")
     if name not in _HOMES:
         raise AttributeError(f"module 'tabkiln' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return [*__all__, "__version__"]

@@ -19,15 +19,19 @@ from tests.trainer import vertex_server
 from trainer.commands.main import main
 from trainer.export.description import Description
 from trainer.export.publish import export_model
-from trainer.export.versions import MARKER
+from trainer.export.summary import Summary
+from trainer.export.versions import MARKER, SUMMARY_FILE
 from trainer.job.folder import JobFolder
 from trainer.job.options import TrainOptions
 from trainer.job.run import Run
 from trainer.loading.data import load_data
+from trainer.scoring.drift import usual_predictions
 from utils.stopwatch import Stopwatch
 
 gc.set_threshold(200_000)  # As the command does. Tracing graphs is then much quicker.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Idle threads would spin on a shared core.
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
 @dataclass
@@ -59,6 +63,16 @@ def _fewer_trees():
     """The tests' tables have little noise, so boosting would always grow all that it may."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("trainer.fitting.search.automl._USUAL_LATENCY_MS", 0.06)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _quick_reports(request):
+    """Most jobs' reports are never read. Modules that read them set WHOLE_REPORTS."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not getattr(request.module, "WHOLE_REPORTS", False):
+            patch.setattr("trainer.fitting.records._SECONDS_FOR_IMPORTANCE", 0)
+            patch.setattr("trainer.report.effects._SECONDS", 0)
         yield
 
 
@@ -111,6 +125,8 @@ class Fitted:
         (folder / MARKER).touch()
         rows = self.outcome.held_out.values.take(np.arange(1)).source_rows()
         write_onnx(model, self.description, model.answers(ARRAYS, rows), folder)
+        usual = usual_predictions(model.head, self.outcome.answers, self.outcome.scored)
+        Summary(predictions=usual).write(str(folder / SUMMARY_FILE))
         return str(folder)
 
 

@@ -1,6 +1,10 @@
 """Training from Python."""
 
+import io
 import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from posixpath import basename
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from input_pipeline.options import ReadOptions
@@ -34,11 +38,21 @@ class Estimator:
         self._options = TrainOptions.parse(with_config(dict(flags)))
         self._export: str | None = None
         self._model: Model | None = None
+        self._job_dir = self._options.job_dir
+        self._index: pd.Index | None = None  # Of the frame that the validation rows came from.
+        self._out_of_fold: bytes | None = None  # In a pickle's copy.
 
     def train(self, data: Data | None = None, eval_data: Data | None = None) -> Self:
         """Run the whole job, export included. The default data is that of the path keywords."""
-        result = run_job(self._options, *self._sources(data, eval_data), Stopwatch())
+        import pandas as pd
+
+        source, eval_source = self._sources(data, eval_data)
+        result = run_job(self._options, source, eval_source, Stopwatch())
         self._export, self._model = storage.absolute(result.export) if result else None, None
+        self._job_dir = storage.absolute(result.job_dir) if result else None
+        self._out_of_fold = None
+        validated = source if eval_source is None else eval_source
+        self._index = validated.index if isinstance(validated, pd.DataFrame) else None
         return self
 
     def session(self, data: Data | None = None, eval_data: Data | None = None) -> "TrainingSession":
@@ -47,27 +61,92 @@ class Estimator:
 
         return start_session(self._options, *self._sources(data, eval_data))
 
-    def evaluate(self, data: Data) -> "Metrics":
+    def evaluate(self, data: Data, *, by: str | None = None) -> "Metrics":
         """The object of `tabkiln evaluate --json`."""
-        return self._loaded().evaluate(data, **self._reading())
+        return self._loaded().evaluate(data, by=by, **self._reading())
 
-    def predict(self, data: Data) -> "pd.DataFrame":
+    def predict(
+        self, data: Data, *, keep_columns: str | Sequence[str] = (), reasons: int = 0
+    ) -> "pd.DataFrame":
         """The columns of `tabkiln predict`."""
-        return self._loaded().predict(data, **self._reading())
+        model, reading = self._loaded(), self._reading()
+        return model.predict(data, keep_columns=keep_columns, reasons=reasons, **reading)
+
+    def predict_proba(self, data: Data) -> "pd.DataFrame":
+        """A column for each class."""
+        return self._loaded().predict_proba(data, **self._reading())
 
     def forecast(self, history: Data, future: Data | None = None) -> "pd.DataFrame":
         """The columns of `tabkiln forecast`."""
         return self._loaded().forecast(history, future, **self._reading())
 
-    def explain(self, data: Data) -> "pd.DataFrame":
+    def explain(self, data: Data, *, keep_columns: str | Sequence[str] = ()) -> "pd.DataFrame":
         """The columns of `tabkiln explain`."""
-        return self._loaded().explain(data, **self._reading())
+        return self._loaded().explain(data, keep_columns=keep_columns, **self._reading())
+
+    def drift(self, data: Data) -> "pd.DataFrame":
+        """A row for each column of `tabkiln drift --json`, and a last one for the prediction."""
+        return self._loaded().drift(data, **self._reading())
+
+    def importance(self, data: Data | None = None) -> "pd.DataFrame":
+        """How far the answer moves when each column takes another value, largest first."""
+        return self._loaded().importance(data, **self._reading())
+
+    def leaderboard(self) -> "pd.DataFrame":
+        """The search's candidates, the ensemble's members first."""
+        return self._loaded().leaderboard()
+
+    def out_of_fold(self) -> "pd.DataFrame":
+        """The columns of `predict` for the validation rows, from models that did not learn them.
+
+        They have the index of the frame that they came from, or else their places in its table.
+        A forecast's are its backtests, by series, time and step.
+        """
+        import pandas as pd
+
+        model, content = self._loaded(), self._out_of_fold_file()
+        if not content:
+            raise InputError("this job kept no out-of-fold predictions. Train it with overwrite.")
+        answers = model._typed(pd.read_parquet(io.BytesIO(content)), "prediction")
+        if model._export.schema.forecasting:
+            return answers
+        answers = answers.set_index("row").sort_index()
+        return answers if self._index is None else answers.set_axis(self._index[answers.index])
 
     def export_saved_model(self, export_dir: str | os.PathLike[str]) -> str:
         """Publish the trained model as the next version in a folder, and return its path."""
         from trainer.export.publish import copy_export
 
-        return copy_export(self._trained(), os.fspath(export_dir))
+        with self._model._folder() if self._model else nullcontext(self._trained()) as export:
+            return copy_export(export, os.fspath(export_dir))
+
+    def __repr__(self) -> str:
+        given = self._options.model_dump(by_alias=True, exclude_unset=True)
+        return f"Estimator({', '.join(f'{name}={value!r}' for name, value in given.items())})"
+
+    def _repr_html_(self) -> str | None:
+        """None makes a notebook show the `repr`."""
+        return self._loaded()._repr_html_() if self._export else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With the export and the out-of-fold predictions, if there are any."""
+        try:
+            self._trained()
+        except InputError:
+            return vars(self)
+        return vars(self) | {"_model": self._loaded(), "_out_of_fold": self._out_of_fold_file()}
+
+    def _out_of_fold_file(self) -> bytes:
+        """Empty for a job of the first release, and once its folder has been trained again."""
+        if self._out_of_fold is not None:
+            return self._out_of_fold
+        folder = JobFolder(self._options.model_copy(update={"job_dir": self._job_dir}))
+        if not all(map(storage.exists, (folder.out_of_fold, folder.file("metrics.json")))):
+            return b""
+        if str(read_stamped(folder.file("metrics.json"))["version"]) != basename(self._trained()):
+            return b""
+        with storage.open_binary(folder.out_of_fold) as file:
+            return file.read()
 
     def _sources(self, data: Any, eval_data: Any) -> tuple[Any, Any]:
         options = self._options
@@ -97,4 +176,6 @@ class Estimator:
     def _reading(self) -> dict[str, Any]:
         """The export itself remembers the names of a headerless file's columns."""
         names = ReadOptions.model_fields.keys() - {"column_names"}
+        if self._out_of_fold is not None:  # No worker could open a pickle's export.
+            names.remove("dask_scheduler")
         return {name: getattr(self._options, name) for name in names}

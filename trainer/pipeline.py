@@ -1,7 +1,7 @@
 """One job, from the user's tables to the published export."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from trainer.export.description import Description
 from trainer.export.export import Export
 from trainer.export.opening import open_export
 from trainer.export.publish import export_model
+from trainer.export.summary import Summary
 from trainer.export.versions import MARKER
 from trainer.job.distribution.assembly import team_for
 from trainer.job.distribution.cluster import Cluster
@@ -27,6 +28,7 @@ from trainer.job.folder import Earlier, JobFolder
 from trainer.job.host import Host
 from trainer.job.options import TrainOptions
 from trainer.job.run import Run
+from trainer.job.tracking import log_to_mlflow
 from trainer.loading.data import Data, load_data
 from utils import storage
 from utils.errors import InputError, require_trainer
@@ -122,6 +124,8 @@ def _lead(data: Data, run: Run) -> Result:
     if host.model:
         with storage.local_folder(export) as local:
             storage.copy_folder(Path(local), host.model, marker=MARKER)
+    if not brief["finished"]:
+        log_to_mlflow(data.options, folder, export, metrics)
     if host.tuner:
         training = metrics["training"]
         host.tuner(1 + training.get("steps", training.get("trials")), metrics["eval"])
@@ -160,19 +164,23 @@ def _export_again(data: Data, folder: JobFolder, metrics: Report) -> Report | No
     except Damaged:
         return None
     scores: Report = {key: metrics[key] for key in ("eval", "test", "baselines") if key in metrics}
-    _export(model, data, folder, scores, metrics["version"])
+    _export(model, data, folder, scores, lambda _: Summary.read(folder.summary), metrics["version"])
     return metrics
 
 
 def _export(
-    model: Model, data: Data, folder: JobFolder, scores: Report, version: int | None = None
+    model: Model,
+    data: Data,
+    folder: JobFolder,
+    scores: Report,
+    summarise: Callable[[Export], Summary],
+    version: int | None = None,
 ) -> tuple[int, Export]:
     options, target = data.options, model.head.settled(data.target)
     default = options.export_format.lower()
     description = Description(model.schema, target, options.name, default, scores)
-    return export_model(
-        model, description, data.sample, folder.exports, storage.absolute(folder.path), version
-    )
+    owner = storage.absolute(folder.path)
+    return export_model(model, description, data.sample, folder.exports, owner, version, summarise)
 
 
 def _train_and_export(data: Data, run: Run) -> Report:
@@ -180,6 +188,7 @@ def _train_and_export(data: Data, run: Run) -> Report:
     pyarrow.default_memory_pool().release_unused()
     outcome = train_model(data, run)
     with clock.stage("export"):
+        from trainer.fitting.records import summarised, write_out_of_fold
         from trainer.fitting.scores import scores_of
         from trainer.report.page import write_report
 
@@ -187,16 +196,29 @@ def _train_and_export(data: Data, run: Run) -> Report:
     release_memory()
     with clock.stage("test" if data.test_rows else "evaluate"):
         metrics = scores_of(outcome, data)
+
+    def summarise(export: Export) -> Summary:
+        with _dispensable("its summary"):
+            return summarised(folder, data, outcome, export)
+        return Summary()
+
     with clock.stage("export"):
         outcome.model.save(folder.model)
-        version, export = _export(outcome.model, data, folder, metrics)
+        write_out_of_fold(folder, outcome)
+        version, export = _export(outcome.model, data, folder, metrics, summarise)
     metrics |= {"training": outcome.facts, "version": version}
-    with clock.stage("report"):
-        try:
-            write_report(folder, data, outcome, export, metrics, run.notices)
-        except OSError:
-            raise
-        except Exception as error:  # The export is already published, so the job has succeeded.
-            logger.debug("the report's traceback:", exc_info=True)
-            notice(f"the model is exported, but report.html failed: {error!r}")
+    with clock.stage("report"), _dispensable("report.html"):
+        write_report(folder, data, outcome, export, metrics, run.notices)
     return metrics | {"seconds": clock.seconds}
+
+
+@contextmanager
+def _dispensable(what: str) -> Iterator[None]:
+    """A model that has passed its checks is not lost for want of a description."""
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        logger.debug("the traceback:", exc_info=True)
+        notice(f"the model is exported, but {what} failed: {error!r}")

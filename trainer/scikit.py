@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from input_pipeline.cells.categories import plain_numbers
 from input_pipeline.ops import ARRAYS
 from trainer.estimator import Estimator
+from trainer.export.packing import packed, unpacked
 from trainer.job.keywords import TrainKeywords
-from utils import storage
 from utils.errors import InputError
 from utils.options import lists_keywords
 
@@ -46,8 +46,9 @@ class _Tabular(BaseEstimator):
         """Publish the fitted model as the next version in a folder, and return its path."""
         from trainer.export.publish import copy_export
 
-        with tempfile.TemporaryDirectory() as folder:
-            return copy_export(self._unpacked(folder), str(export_dir))
+        check_is_fitted(self)
+        with unpacked(self._files) as folder:
+            return copy_export(folder, str(export_dir))
 
     def _fit(self, X: Any, labels: Any, label_name: Any, sample_weight: Any) -> Self:
         for flag in self._flags.keys() & _SUPPLIED:
@@ -66,9 +67,7 @@ class _Tabular(BaseEstimator):
             usual: dict[str, Any] = {"job_dir": job, "overwrite": True, "logging_level": "WARN"}
             given = {name: value for name, value in self._flags.items() if value is not None}
             estimator = Estimator(**usual | given | own).train(rows)
-            with storage.local_folder(estimator._trained()) as export:
-                files = (path for path in Path(export).rglob("*") if path.is_file())
-                self._files = {str(path.relative_to(export)): path.read_bytes() for path in files}
+            self._files = packed(estimator._trained())
         self._model: Any = None
         self._columns, self.n_features_in_ = list(frame.columns), frame.shape[1]
         self.__dict__.pop("feature_names_in_", None)
@@ -88,17 +87,9 @@ class _Tabular(BaseEstimator):
                 )
             frame = frame.set_axis(self._columns, axis=1)
         if self._model is None:
-            with tempfile.TemporaryDirectory() as folder:
-                self._model = load(self._unpacked(folder))
+            with unpacked(self._files) as folder:
+                self._model = load(folder)
         return self._model.predict(frame)
-
-    def _unpacked(self, folder: str) -> str:
-        """The export is held as bytes, so that a fitted model can be copied and pickled."""
-        check_is_fitted(self)
-        for name, content in self._files.items():
-            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, name).write_bytes(content)
-        return folder
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_model": None}

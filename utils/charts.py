@@ -92,14 +92,33 @@ def histogram(title: str, caption: str, x: str, values: Array) -> Chart:
     return _chart(title, caption, x, "rows", draw)
 
 
+def interval(title: str, caption: str, x: str, middle: float, ends: Sequence[float]) -> Chart:
+    """One estimate beside a line at 0."""
+
+    def draw(axes: "Axes") -> None:
+        axes.axvline(0, ls="--", color="#555", lw=1)
+        axes.plot(ends, [0, 0], color=COLOURS[0], lw=3)
+        axes.plot(middle, 0, "o", color=COLOURS[0], markersize=9)
+        axes.set(yticks=[], position=(0.05, 0.4, 0.9, 0.55))
+        axes.spines["left"].set_visible(False)
+
+    return _chart(title, caption, x, "", draw, height=1.2)
+
+
 def _chart(
-    title: str, caption: str, x: str, y: str, draw: Callable[["Axes"], None], width: float = 3.6
+    title: str,
+    caption: str,
+    x: str,
+    y: str,
+    draw: Callable[["Axes"], None],
+    width: float = 3.6,
+    height: float = 2.9,
 ) -> Chart:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     with rc_context(_STYLE):
-        figure = Figure((width, 2.9))
+        figure = Figure((width, height))
         axes = figure.add_axes((0.756 / width, 0.16, 1 - 0.9 / width, 0.78), xlabel=x, ylabel=y)
         axes.locator_params(nbins=5)
         draw(axes)

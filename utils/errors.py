@@ -14,6 +14,10 @@ class InputError(ValueError):
     """The data or the options are at fault. The message names the place and the fix."""
 
 
+class Unmet(Exception):
+    """The work is done, and its result is not what the user required."""
+
+
 def require_trainer(
     purpose: str, needs: Iterable[str] = ("tensorflow", "lightgbm", "onnx")
 ) -> None:

@@ -1,7 +1,8 @@
 """The scores that `evaluate` reports and that training selects by."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,43 @@ class Scored:
 
     def mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.weights))
+
+    def take(self, rows: Array) -> "Scored":
+        """By positions. A target's part holds only the rows that have its label."""
+        taken = self._combined([self], lambda arrays: arrays[0][rows])
+        for index, (name, part) in enumerate(self.parts.items()):
+            known = ~np.isnan(self.labels[:, index])
+            taken.parts[name] = part.take((known.cumsum() - 1)[rows][known[rows]])
+        return taken
+
+    @classmethod
+    def joined(cls, every: Sequence["Scored"]) -> "Scored":
+        whole = cls._combined(every, np.concatenate)
+        whole.parts.update(
+            {x: cls.joined([each.parts[x] for each in every]) for x in every[0].parts}
+        )
+        return whole
+
+    def weighing(self, total: float) -> "Scored":
+        """With weights that add up to this, which changes only a score that is a sum."""
+        weights = np.ones(len(self.labels)) if self.weights is None else self.weights
+        return replace(self, weights=weights * (total / weights.sum()))
+
+    @staticmethod
+    def _combined(every: Sequence["Scored"], combine: Callable[[Any], Array]) -> "Scored":
+        """Each array of a row's entries from those of `every` one. The parts are left out."""
+
+        def combined(own: Sequence[Any]) -> Any:
+            if isinstance(own[0], dict):
+                return {key: combined([each[key] for each in own]) for key in own[0]}
+            if isinstance(own[0], tuple):
+                return tuple(map(combined, zip(*own, strict=True)))
+            return None if any(each is None for each in own) else combine(own)
+
+        names = ["labels", "decisions", "weights", "bounds", "quantiles", "about"]
+        names += ["estimates"] * (not every[0].parts)
+        fields = {name: combined([getattr(each, name) for each in every]) for name in names}
+        return replace(every[0], parts={}, **fields)
 
 
 def _log_loss(rows: Scored) -> float:

@@ -12,6 +12,7 @@ from input_pipeline.forecasts.features import FRAME, LARGEST_LABEL, Frame, StepF
 from input_pipeline.forecasts.panel import Panel
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
+from input_pipeline.segments import Segments
 from input_pipeline.values import Encode, Values
 from utils.arrays import Array, Arrays
 
@@ -84,6 +85,16 @@ class Backtest:
 
     def take(self, rows: Array) -> Self:
         return replace(self, origins=self.origins[rows], steps=self.steps[rows])
+
+    def segments(self, name: str, most: int) -> tuple[list[str], Array]:
+        """The names of a column's segments, and each step's place among them."""
+        panel = self.panel
+        if name == panel.plan.group_column:
+            return panel.names.tolist(), panel.series[self.origins]
+        is_time = name == panel.plan.time_column
+        values = panel.times(self.places) * 1.0 if is_time else panel.column(name)[self.places]
+        segments = Segments.of_values(panel.schema.named(name), values, most)
+        return segments.names, segments(values)
 
     @classmethod
     def of(cls, naive: SeasonalNaive, origins: Array, limits: Array) -> Self:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from input_pipeline.ops import ARRAYS
 from input_pipeline.schema import Forecasting, Schema
 from input_pipeline.values import Values
-from utils.arrays import Array
+from utils.arrays import Array, Arrays
 
 BLANK = ARRAYS.fingerprint(pa.array([""]))[0]
 
@@ -68,6 +68,12 @@ class Panel:
         series = self.series[places]
         ticks = places - self.starts[series] + self.firsts[series]
         return self.plan.clock.times(ticks, self.lateness[series])
+
+    def guides(self, places: Array) -> Arrays:
+        """The places' series and times, spelled under their columns' names."""
+        plan = self.plan
+        series = {plan.group_column: self.names[self.series[places]]} if plan.group_column else {}
+        return series | {plan.time_column: plan.clock.spelled(self.times(places), zoned=self.zoned)}
 
     def windows(self, origins: Array) -> Values:
         """The context up to each origin and the steps after it, blank outside the series."""

@@ -5,9 +5,9 @@ import re
 import numpy as np
 
 from input_pipeline.cells.units import CLOCK
-from input_pipeline.profile.sketches import Spread
 from input_pipeline.profile.summary import Summary
 from input_pipeline.schema import Column
+from input_pipeline.sketches import Spread
 
 _FEW = 10  # With no more distinct cells, numbers in several units may well be names.
 

@@ -15,11 +15,11 @@ from input_pipeline.cells.units import CLOCK
 from input_pipeline.features.text import alphabet_of
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import Kind
-from input_pipeline.profile.sketches import Spread
 from input_pipeline.profile.summary import Summary
 from input_pipeline.reading.block import Conventions
 from input_pipeline.reading.conventions import MOSTLY
 from input_pipeline.schema import LARGEST_VOCABULARY, Column
+from input_pipeline.sketches import Spread
 from utils.errors import InputError
 
 _FEWEST_IDENTIFIER_ROWS, _FEW_CODES = 20, 10

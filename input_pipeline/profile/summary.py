@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from input_pipeline.profile.sketches import Commonest, Distinct, Spread
+from input_pipeline.sketches import Commonest, Distinct, Spread
 
 
 @dataclass(frozen=True)

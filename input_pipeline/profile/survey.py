@@ -18,13 +18,13 @@ from input_pipeline.cells.missing import GAP_MARKERS, USUAL_MARKERS, without_mar
 from input_pipeline.cells.zones import states_zone
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ReadOptions
-from input_pipeline.profile.sketches import COUNTED_TEXTS, Commonest, Distinct, Spread
 from input_pipeline.profile.summary import Example, Summary
 from input_pipeline.profile.typed_summary import typed_summary
 from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.conventions import MOSTLY, date_readings
 from input_pipeline.reading.pool import Pool, pools
 from input_pipeline.reading.typed_cells import TypedCells
+from input_pipeline.sketches import COUNTED_TEXTS, Commonest, Distinct, Spread
 from input_pipeline.values import numeric_markers
 
 Mask = NDArray[np.bool_]  # One for each distinct text of a pool's columns.

@@ -7,10 +7,10 @@ import numpy as np
 
 from input_pipeline.cells import numbers
 from input_pipeline.ops import ARRAYS
-from input_pipeline.profile.sketches import Commonest, Distinct, Spread
 from input_pipeline.profile.summary import Example, Summary
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.typed_cells import TypedCells
+from input_pipeline.sketches import Commonest, Distinct, Spread
 
 
 def typed_summary(block: Block, cells: TypedCells, most_counted: int) -> Summary:

@@ -11,8 +11,10 @@ from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
+from input_pipeline.segments import Segments
 from models.heads.evaluation import Evaluation
 from utils.arrays import Array, Arrays, T
+from utils.charts import Chart
 from utils.frozen import Description, Frozen
 from utils.log import notice
 from utils.metrics import HIGHER_IS_BETTER, Scored, score
@@ -82,6 +84,13 @@ class Head(Frozen):
     def rows_by_prefix(self, rows: Rows) -> dict[str, Rows]:
         """The same for each target's labelled rows."""
         return {"": rows}
+
+    def answers_by_prefix(self, answers: Arrays) -> dict[str, Arrays]:
+        """And for each target's numeric answers, under their own names."""
+        return {
+            prefix: {name: answers[prefix + name] for name in head.answer_names}
+            for prefix, head in self.by_prefix.items()
+        }
 
     def targets(self, labels: Array) -> Array:
         """What learners are given for these labels."""
@@ -189,6 +198,29 @@ class Head(Frozen):
     def effect(self, changes: Array) -> Array:
         """One size for the absolute changes of a row's estimates, which are the last axis."""
         return changes.mean(axis=-1)
+
+    def watched(self, answers: Arrays) -> Arrays:
+        """A few numbers for each row, by name, that show how its prediction moves."""
+        return {"prediction": answers[self.estimates].ravel()}
+
+    def usual_error(self, scored: Scored) -> float:
+        """How far those numbers lie from the truth, on average."""
+        return scored.mean(np.abs(scored.labels - scored.estimates))
+
+    def segments(self, rows: Rows, schema: Schema, name: str, most: int) -> tuple[list[str], Array]:
+        """The names of a column's segments, and each example's place among them."""
+        values = rows.values.newest().column(schema, name)
+        segments = Segments.of_values(schema.named(name), values, most)
+        return segments.names, segments(values)
+
+    def places(self, rows: Rows) -> Arrays:
+        """The columns that say which of the table's rows each example answers."""
+        assert rows.sources is not None
+        return {"row": rows.sources}
+
+    def charts(self, scored: Scored) -> list[Chart]:
+        """Those that need no more than the answers and the labels."""
+        raise NotImplementedError
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Any:
         """What the `report.html` beside the head shows. `ranking` has the columns by importance."""

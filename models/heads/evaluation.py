@@ -11,11 +11,23 @@ from utils.metrics import Scored
 Report = dict[str, Any]  # As JSON holds it.
 
 MOST_POINTS = 5000  # The silhouette's cost grows with the square of the rows.
+_MOST_KEYS, _MINOR = 6, ("brier", "mcc", "threshold", "silhouette")
 
 
 def sampled(rows: int) -> Array:
     """The rows of a block whose points `Evaluation.add` takes, if the model has an embedding."""
     return np.random.default_rng(0).permutation(rows)[:MOST_POINTS]
+
+
+def main_scores(metric: str, report: Report) -> list[str]:
+    """The keys for a table of its segments: the `metric`, and a few of the others."""
+    keys = (key for key, score in report.items() if isinstance(score, float))
+    return [key for key in dict.fromkeys([metric, *keys]) if key not in _MINOR][:_MOST_KEYS]
+
+
+def target_report(report: Report, prefix: str) -> Report:
+    """The part for the target whose answers begin with this prefix."""
+    return report["targets"][prefix[:-1]] if prefix else report
 
 
 class Evaluation:

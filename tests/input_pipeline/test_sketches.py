@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from input_pipeline.profile.sketches import Commonest, Distinct, Spread
+from input_pipeline.sketches import Commonest, Distinct, Spread
 
 
 def test_a_small_spread_is_exact():

@@ -20,6 +20,7 @@ from tests.support import for_target, line, mixed, saved, server, stored
 
 pytestmark = pytest.mark.slow
 
+WHOLE_REPORTS = True
 MARKUP = "<script>document.title='hit'</script><img src=x> {{ 1 + 1 }} $x^$ & it's"
 LABEL = '</td><b>"yes"</b>'
 
@@ -108,6 +109,7 @@ def test_a_report_stands_alone_and_fits_the_screen(report, name):
         "Learning curves",
         *["Leaderboard"] * (name == "two_classes"),
         "Column importance",
+        "Effects of the main columns",
         "Results on the validation rows",
         "A request that works",
     ]
@@ -130,6 +132,37 @@ def test_names_and_labels_stay_text(report):
     assert sum(int(row[1]) for row in clusters) == int(everything[1]) == 80
 
 
+def test_effects_and_the_worst_segments_are_the_datas(page):
+    rows, random = line(2000).drop(columns="b"), np.random.default_rng(0)
+    rows[MARKUP], rows["hard"] = random.choice([LABEL, "no"], 2000), random.random(2000) < 0.2
+    noise = random.normal(size=2000) * np.where(rows.hard, 5, 1)
+    rows["y"] = rows.a + 10 * (rows[MARKUP] == LABEL) + noise
+    Estimator(target_var="y", name="linearregressor", job_dir="job", **STEPS).train(rows)
+    page.goto(Path("job/report.html").absolute().as_uri())
+    assert page.locator("#effects h3").all_inner_texts()[:2] == [MARKUP, "a"]
+    means = {name: float(mean) for name, mean, _ in table(page, "#effects figure:first-child")}
+    assert means[LABEL] - means["no"] == pytest.approx(10, abs=0.5)
+    segment, _, rmse, *_ = table(page, "#segments")[1]
+    assert (segment, float(rmse)) == ("hard True", pytest.approx(5, rel=0.2))
+
+
+@pytest.mark.parametrize("name", ["evaluate", "compare", "drift"])
+def test_a_checks_page_stands_alone_and_keeps_text_as_text(jobs, page, command, name):
+    models = [jobs / "two_classes"] * (1 + (name == "compare"))
+    rows = saved(marked_up().replace({"green": LABEL}), "rows.csv")
+    flags = ["--by", MARKUP] * (name == "evaluate")
+    assert command(name, *models, rows, *flags, "--output=page.html").status == 0
+    page.goto(Path("page.html").absolute().as_uri())
+    assert (page.requests, page.complaints) == ([page.url], [])
+    assert page.locator("script, i, u, td b, img[src=x]").count() == 0
+    assert page.locator("img").first.evaluate("image => image.naturalWidth > 0")
+    shown = page.locator("body").inner_text()
+    assert (MARKUP in shown and LABEL in shown) or "Neither model is clearly better" in shown
+    for width in (1150, 400):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
 def test_the_figures_are_the_jobs(report, jobs):
     page, metrics = report("wide"), stored(jobs / "wide/metrics.json")["eval"]
     verdict = page.locator(".verdict").inner_text()
@@ -139,7 +172,7 @@ def test_the_figures_are_the_jobs(report, jobs):
     assert confusion.shape == (26, 26)
     assert np.trace(confusion) / confusion.sum() == pytest.approx(metrics["accuracy"])
     assert len(table(page, "#columns")) == 1 + 81
-    assert page.locator("figure h3").all_inner_texts()[2:] == [
+    assert page.locator("figure h3").all_inner_texts()[-3:] == [
         "ROC",
         "Precision and recall",
         "Calibration",

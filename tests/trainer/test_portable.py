@@ -64,10 +64,13 @@ def cut_in_half(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
 
 
-@pytest.mark.parametrize("name", ["predict", "evaluate", "explain"])
-def test_commands_need_no_trainer(version, light, command, name):
-    done = run(light, "-m", "tabkiln", name, "job", "rows.csv")
-    assert (done.returncode, done.stdout) == (0, command(name, "job", "rows.csv").out), done.stderr
+@pytest.mark.parametrize(
+    "words", ["predict", "evaluate --by=ticket", "explain", "compare job", "drift"]
+)
+def test_commands_need_no_trainer(version, light, command, words):
+    given = *words.split(), "job", "rows.csv"
+    done = run(light, "-m", "tabkiln", *given)
+    assert (done.returncode, done.stdout) == (0, command(*given).out), done.stderr
 
 
 def test_load_and_serve_need_no_trainer(version, light, monkeypatch):

@@ -4,21 +4,45 @@ import json
 from collections.abc import Sequence
 
 from input_pipeline.options import ReadOptions
-from trainer.commands.predict import read_arguments
-from trainer.commands.printing import metrics_text
+from trainer.commands.printing import metrics_text, segments_text
 from trainer.commands.profile import Report
+from trainer.commands.running import Page, read_arguments, require_page
 from trainer.job.option_groups import ShotOptions
+from utils.options import Options, Text, option
 
 
-class _Options(Report, ShotOptions, ReadOptions):
+class Segmenting(Options):
+    """Segments"""
+
+    by: Text | None = option(
+        None, "Also score each value of this column: numbers by quantile, and dates by period."
+    )
+
+
+class _Options(Segmenting, Report, Page, ShotOptions, ReadOptions):
     pass
 
 
 def run(arguments: Sequence[str]) -> None:
-    model, files, flags = read_arguments("evaluate", [Report, ShotOptions], arguments)
+    groups = Segmenting, Report, Page, ShotOptions
+    (model,), files, flags = read_arguments("evaluate", groups, arguments)
     options = _Options.parse(flags)
+    require_page(options, files)
 
-    from trainer.scoring.batch import evaluate, open_for_files
+    from trainer.scoring.batch import open_for_files
+    from trainer.scoring.evaluation import evaluate
+    from trainer.scoring.sample import ScoredSample
 
-    report = evaluate(open_for_files(model, files, options), files, options, options.shot_bounds)
-    print(json.dumps(report, indent=1) if options.as_json else metrics_text(report))
+    export = open_for_files(model, files, options)
+    sample = ScoredSample(export.head.answer_width) if options.output else None
+    report = evaluate(export, files, options, options.shot_bounds, options.by, sample)
+    if options.as_json:
+        print(json.dumps(report, indent=1))
+    else:
+        print(metrics_text(report))
+        for prefix, head in export.head.by_prefix.items() if options.by is not None else ():
+            print(f"\n{segments_text(str(options.by), report, prefix, head.metric)}")
+    if options.output and sample:
+        from trainer.report.checks import write_evaluation
+
+        write_evaluation(options.output, export, report, sample.rows()[0], options.by)

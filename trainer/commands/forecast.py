@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from input_pipeline.options import ReadOptions
-from trainer.commands.predict import Output, read_arguments, require_output, write_output
+from trainer.commands.predict import Output, require_output, write_output
+from trainer.commands.running import read_arguments
 from utils.options import Options, Texts, option
 
 
@@ -18,7 +19,7 @@ class _Options(Future, Output, ReadOptions):
 
 
 def run(arguments: Sequence[str]) -> None:
-    model, files, flags = read_arguments("forecast", [Future, Output], arguments)
+    (model,), files, flags = read_arguments("forecast", [Future, Output], arguments)
     options = _Options.parse(flags)
 
     from input_pipeline.reading.paths import expand

@@ -12,7 +12,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
-from utils.errors import FULL_DISK, InputError, suggestion
+from utils.errors import FULL_DISK, InputError, Unmet, suggestion
 
 COMMANDS = {
     "train": "Profile, train, evaluate and export.",
@@ -21,6 +21,8 @@ COMMANDS = {
     "predict": "Write an export's predictions, in input order.",
     "forecast": "Write the steps ahead of each series, with quantiles.",
     "evaluate": "Score an export on labelled rows.",
+    "compare": "Say whether a new export is better than an old one.",
+    "drift": "Show which columns have moved since training.",
     "explain": "Write each column's contribution to each prediction.",
     "prepare": "Copy shards, filtered or subsampled by label.",
     "serve": "Answer HTTP requests with an export.",
@@ -39,6 +41,10 @@ def main(arguments: Sequence[str]) -> int:
     except InputError as error:
         _complain(str(error))
         return 2
+    except Unmet as error:
+        sys.stdout.flush()
+        _complain(str(error))
+        return 3
     except KeyboardInterrupt as interruption:
         _complain("interrupted", logging.INFO)
         return 128 + (signal.SIGTERM if isinstance(interruption, _Terminated) else signal.SIGINT)

@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from input_pipeline.options import KeepOptions, ReadOptions
-from trainer.commands.flags import Parser
-from utils.errors import InputError
+from input_pipeline.options import KeepOptions, ReadOptions, ReasonOptions
+from trainer.commands.running import read_arguments, require_new
 from utils.options import Options, Text, option
 
 if TYPE_CHECKING:
@@ -26,55 +25,31 @@ class Output(Options):
     )
 
 
-class _Options(KeepOptions, Output, ReadOptions):
+class _Options(KeepOptions, ReasonOptions, Output, ReadOptions):
     pass
 
 
-def read_arguments(
-    command: str, groups: Sequence[type[Options]], arguments: Sequence[str]
-) -> tuple[str, list[str], dict[str, Any]]:
-    """The export, the files and the flags of a command that runs a model."""
-    parser = Parser(command, [*groups, ReadOptions], "MODEL PATH... [FLAGS]")
-    parser.add_argument("model", metavar="MODEL", help="A SavedModel folder, or an export folder.")
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="Files, folders or globs.")
-    flags = parser.read(arguments)
-
-    from input_pipeline.reading.paths import expand
-    from trainer.export.versions import find_export
-
-    find_export(model := flags.pop("model"))
-    return model, expand(flags.pop("paths")), flags
-
-
 def run(arguments: Sequence[str]) -> None:
-    write_answers("predict", arguments)
-
-
-def write_answers(command: str, arguments: Sequence[str]) -> None:
-    """Of `predict`, or of `explain`."""
-    model, files, flags = read_arguments(command, [KeepOptions, Output], arguments)
+    (model,), files, flags = read_arguments(
+        "predict", [KeepOptions, ReasonOptions, Output], arguments
+    )
     options = _Options.parse(flags)
-
     require_output(options, files)
 
     from trainer.scoring.batch import open_for_files, predictions
-    from trainer.scoring.shapley import explanations
 
-    answers = explanations if command == "explain" else predictions
+    export = open_for_files(model, files, options)
     write_output(
-        answers(open_for_files(model, files, options), files, options, options.keep_columns),
-        options,
+        predictions(export, files, options, options.keep_columns, options.reasons), options
     )
 
 
 def require_output(options: Output, inputs: Sequence[str]) -> None:
     """That it has a known format, and would replace none of the inputs."""
     from trainer.scoring.writers import output_format
-    from utils.storage import absolute
 
     output_format(options.output)
-    if options.output and absolute(options.output) in map(absolute, inputs):
-        raise InputError(f"--output {options.output} is also an input. Name another file.")
+    require_new(options.output, inputs)
 
 
 def write_output(tables: Iterable["pa.Table"], options: Output) -> None:

@@ -49,6 +49,33 @@ def _flat(report: dict[str, Any]) -> dict[str, Any]:
     return flat | {f"{name}-shot accuracy": shots[name] for name in shots if len(shots) > 1}
 
 
+def segments_text(column: str, report: dict[str, Any], prefix: str, metric: str) -> str:
+    """A row for each segment, of the target with this prefix."""
+    from models.heads.evaluation import main_scores, target_report
+
+    keys = ["rows", *main_scores(metric, target_report(report, prefix))]
+    rows = [[x, *map(target_report(own, prefix).get, keys)] for x, own in report["by"].items()]
+    return aligned([[column, keys[0], *(prefix + key for key in keys[1:])], *rows], "  ")
+
+
+def drift_text(report: dict[str, Any]) -> str:
+    """The columns that moved most come first."""
+    columns = sorted(report["columns"], key=lambda x: (x["drifted"], x["distance"]), reverse=True)
+    rows = [
+        [
+            each["name"],
+            f"{each['distance']:.3f}",
+            "yes" if each["drifted"] else "no",
+            each["change"],
+        ]
+        for each in (report["prediction"], *columns)
+        if each["distance"] is not None
+    ]
+    count = sum(each["drifted"] for each in columns)
+    table = aligned([["", "distance", "drifted", "largest change"], *rows], "  ")
+    return f"{count} of {len(columns)} columns drifted, in {report['rows']:,} rows.\n\n{table}"
+
+
 def leaderboard_text(board: dict[str, Any]) -> str:
     """The ensemble's members first."""
     rows = [

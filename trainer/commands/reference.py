@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from input_pipeline.options import KeepOptions
+from input_pipeline.options import KeepOptions, ReasonOptions
 from input_pipeline.preparing.options import Preparing
+from trainer.commands.compare import Comparing
+from trainer.commands.evaluate import Segmenting
 from trainer.commands.flags import described
 from trainer.commands.forecast import Future
 from trainer.commands.predict import Output
+from trainer.commands.running import Page
 from trainer.job.options import GROUPS
 from trainer.serving.options import ServeOptions
 from trainer.vertex.options import (
@@ -34,21 +37,28 @@ cannot affect the chosen model gets a notice.
 |---|---|
 | `train`, `demo` | Data to Reading |
 | `profile` | Columns, Reading, and `--json` |
-| `predict`, `explain` | Reading, Rows, Output |
+| `predict` | Reading, Rows, Reasons, Output |
+| `explain` | Reading, Rows, Output |
 | `forecast` | Reading, Forecast, Output |
-| `evaluate` | Reading, `--shot_bounds` and `--json` |
+| `evaluate` | Reading, Segments, Page, `--shot_bounds` and `--json` |
+| `compare` | Reading, Comparing, Page and `--json` |
+| `drift` | Reading, Page and `--json` |
 | `prepare` | Preparing, Labels, Reading, and `--json` |
 | `serve` | Server |
-| `vertex` | Vertex AI and all after it. `submit` and `tune` also take those of `train` |
+| `vertex` | Vertex AI and all after it |
+| `vertex submit`, `vertex tune` | Also those of `train` |
+| `vertex batch` | Also Reading and Rows |
 
-Exit status: 0 done; 2 the input or flags are at fault; 1 anything else; 128 + the signal when
-interrupted. Results go to standard output, and progress and notices to standard error.
+Exit status: 0 done; 2 the input or flags are at fault; 3 `compare --require` is not met; 1 anything
+else; 128 + the signal when interrupted. Results go to standard output, and progress and notices
+to standard error.
 """
 
 
 def page() -> str:
     cloud = Connection, Machines, Waiting, Running, Tuning, Serving, Deploying
-    groups: Any = *GROUPS, KeepOptions, Future, Output, Preparing, ServeOptions, *cloud
+    running = KeepOptions, ReasonOptions, Future, Output, Segmenting, Comparing, Page
+    groups: Any = *GROUPS, *running, Preparing, ServeOptions, *cloud
     return "\n".join([_INTRODUCTION, *map(_table, groups)])
 
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from models.heads.registry import head_for
 from trainer.export.description import Description
+from trainer.export.summary import Summary
+from trainer.export.versions import SUMMARY_FILE
 from utils import storage
 from utils.arrays import Array, Arrays
 from utils.resources import granted_cores
@@ -25,7 +27,8 @@ class Export:
 
     def __init__(self, path: str, folder: str, description: Description) -> None:
         self.path, self.schema, self.target = path, description.schema, description.target
-        self.serving_default = description.serving_default
+        self.serving_default, self.description = description.serving_default, description
+        self.summary = Summary.read(storage.join(folder, SUMMARY_FILE))
         self.head, self._identity = head_for(self.schema, self.target), uuid.uuid4().hex
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -2,11 +2,13 @@
 
 import errno
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainer.export.export import Export
-from trainer.export.versions import MARKER, next_version
+from trainer.export.summary import Summary
+from trainer.export.versions import MARKER, SUMMARY_FILE, next_version
 from utils import storage
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ def export_model(
     folder: str,
     owner: str | None = None,
     version: int | None = None,
+    summarise: Callable[[Export], Summary] | None = None,
 ) -> tuple[int, Export]:
     """The new version, and the export as it was checked on the rows of `block`.
 
@@ -31,6 +34,9 @@ def export_model(
 
     with storage.staging_folder(folder, owner) as staged:
         export = write_checked(model, description, block, staged)
+        if summarise:
+            export.summary = summarise(export)
+            export.summary.write(str(staged / SUMMARY_FILE))
         if version is None:
             return _publish(staged, folder), export
         storage.copy_folder(staged, storage.join(folder, str(version)), marker=MARKER)

@@ -8,6 +8,7 @@ from utils.errors import InputError
 
 MARKER = "saved_model.pb"  # Uploaded last, so a version that has it is whole.
 DESCRIPTION_FILE, CHECKSUMS_FILE = "assets.extra/model.json", "assets.extra/checksums.json"
+SUMMARY_FILE = "assets.extra/training.json"
 ONNX_FILE, POINTS_FILE = "assets.extra/model.onnx", "assets.extra/points.onnx"
 
 

@@ -11,19 +11,20 @@ from models.heads.registry import head_for
 from models.learners.fold_data import FoldData
 from models.model import Model
 from trainer.loading.data import Data
-from utils.arrays import Array
+from utils.arrays import Array, Arrays
 from utils.metrics import Scored
 from utils.own_metric import UNDEFINED
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`scored` are the answers for the `held_out` rows, and `validation` is their report as
+    """`answers` are for the `held_out` rows, as is `scored`, and `validation` is their report as
     `evaluate` gives it. `facts` say how training went, and `curve` is the loop's.
     """
 
     model: Model
     held_out: Rows
+    answers: Arrays
     scored: Scored
     validation: Report
     facts: Report
@@ -59,9 +60,10 @@ def concluded(
     """The calibrated model. `estimates` are for `rows`, from models that did not learn them."""
     head = folds.head.calibrated(data.options, data.schema, rows, estimates)
     model = Model(data.refit_schema, head, body)
-    scored, facts = model.scored(rows, estimates), facts | {"metric": folds.metric}
+    answers = head.answers(Inputs(ARRAYS, rows.values.newest()), estimates)
+    scored, facts = head.scored_rows(rows, answers), facts | {"metric": folds.metric}
     report = report_of(head, scored, points_of(body, rows), folds.metric)
-    return Outcome(model, rows, scored, report, facts | head.calibration_facts)
+    return Outcome(model, rows, answers, scored, report, facts | head.calibration_facts)
 
 
 def report_of(

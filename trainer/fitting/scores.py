@@ -1,7 +1,7 @@
 """A job's scores: on validation and test rows, and beside the baselines."""
 
 from models.backends.onnx.quick_trees import QuickTreeOps
-from models.heads.evaluation import Report
+from models.heads.evaluation import Report, target_report
 from trainer.fitting.outcome import Outcome, points_of, report_of
 from trainer.loading.data import Data
 from utils.log import notice
@@ -41,10 +41,7 @@ def scores_of(outcome: Outcome, data: Data) -> Report:
 def _warn_if_beaten(outcome: Outcome, baselines: dict[str, Report]) -> None:
     """A notice for each baseline that validates better than the model."""
     for prefix, head in outcome.model.head.by_prefix.items():
-        own, *others = (
-            report["targets"][prefix[:-1]] if prefix else report
-            for report in (outcome.validation, *baselines.values())
-        )
+        own, *others = (target_report(x, prefix) for x in (outcome.validation, *baselines.values()))
         metric = outcome.metric if outcome.metric in own else head.metric
         sign, whose = (
             -1 if metric in HIGHER_IS_BETTER else 1,

@@ -43,7 +43,10 @@ _ENDINGS = (
     *DecisionOptions.model_fields,
 )
 
-_RESULTS = r"(metrics|leaderboard|calibration)\.json|report\.html|model\.npz"
+_RESULTS = (
+    r"(metrics|leaderboard|calibration|export_summary)\.json|report\.html|model\.npz"
+    r"|out_of_fold_rows\.parquet"
+)
 _OWN_FILES = rf"(schema|cluster_count)\.json|{_RESULTS}"
 _CHECKPOINTS = r"(step|trial)-\d+(\.kept)?\.npz|session\.npz"
 _EVENTS = r"events\.out\.tfevents\.\d+\.tabkiln"
@@ -97,6 +100,14 @@ class JobFolder:
     @property
     def model(self) -> str:
         return self.file("model.npz")
+
+    @property
+    def summary(self) -> str:
+        return self.file("export_summary.json")
+
+    @property
+    def out_of_fold(self) -> str:
+        return self.file("out_of_fold_rows.parquet")
 
     @property
     def logs(self) -> str:

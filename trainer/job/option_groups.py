@@ -42,6 +42,9 @@ def _metric(given: Any) -> str:
     return OwnMetric(given) if ":" in str(given) else one_of(METRIC_NAMES)(given)
 
 
+Metric = Annotated[str, PlainValidator(_metric), PlainSerializer(str)]
+
+
 def _two_bounds(value: Any) -> list[int]:
     bounds = [int(float(text)) for text in re.findall(r"[^\s,'\[\]()]+", str(value))]
     if bounds and (len(bounds) != 2 or not 0 <= bounds[0] <= bounds[1]):
@@ -166,7 +169,7 @@ class JobOptions(Options):
     job_dir: Text | None = option(None, "The job's folder. Default: a new jobs/<timestamp>.")
     overwrite: bool = option(False, "Start afresh in a used job folder. Its exports stay.")
     seed: int = option(0, "Decides splits, initial weights and row order.", ge=0, lt=2**31)
-    metric: Annotated[str, PlainValidator(_metric), PlainSerializer(str)] | None = option(
+    metric: Metric | None = option(
         None,
         f"What to select by: {', '.join(METRIC_NAMES)}; or FILE.py:FUNCTION for your own. "
         "Default: log_loss, the objective's, quantile_loss or inertia.",

@@ -1,26 +1,20 @@
 """Gathering what the report shows, and writing it."""
 
-import inspect
 import json
-import shlex
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from input_pipeline.rows import Rows
-from input_pipeline.schema import Column
-from input_pipeline.values import iso_dates
-from models.heads.base import Head
 from trainer.export.description import sample_history, sample_instance
 from trainer.export.export import Export
 from trainer.fitting.outcome import Outcome
 from trainer.job.folder import JobFolder
 from trainer.loading.data import Data
-from trainer.report.importance import importance
+from trainer.report.effects import effects
+from trainer.report.segments import worst_segments
+from trainer.report.templates import template, write_page
 from utils import charts, storage
-from utils.formats import read_stamped
 from utils.metrics import HIGHER_IS_BETTER
 
 
@@ -33,16 +27,18 @@ def write_report(
     notices: list[str],
 ) -> None:
     schema, head = outcome.model.schema, outcome.model.head
-    board = read_stamped(folder.file("leaderboard.json")) if data.options.searches else None
+    board = export.summary.leaderboard
     instance = (
         sample_history(schema) if schema.forecasting else sample_instance(schema, by_alias=False)
     )
     held_out = head.rows_by_prefix(outcome.held_out)
     sections = {
-        prefix: _section(prefix, data, outcome, own, held_out[prefix], metrics)
-        for prefix, own in export.by_prefix().items()
+        prefix: _section(prefix, data, outcome, export, held_out[prefix], metrics)
+        for prefix in held_out
     }
-    page = _template("page.html").render(
+    write_page(
+        folder.file("report.html"),
+        "page.html",
         options=data.options,
         schema=schema,
         metrics=metrics,
@@ -55,8 +51,6 @@ def write_report(
         export=storage.absolute(storage.join(folder.exports, str(metrics["version"]))),
         request=json.dumps({"instances": [instance]}, ensure_ascii=False),
     )
-    with storage.writing(folder.file("report.html")) as file:
-        file.write(page.encode(errors="replace"))
 
 
 def _section(
@@ -67,8 +61,10 @@ def _section(
     head, scored = model.head.by_prefix[prefix], outcome.scored.parts.get(name, outcome.scored)
     metrics = _of_target(name, metrics) if prefix else metrics
     metric = outcome.metric if outcome.metric in metrics["eval"] else head.metric
-    sizes, tried = importance(export, data.plan.rows, len(model.head.by_prefix))
-    return _template("target.html", head).make_module(
+    importance = export.summary.importance[prefix]
+    ranking, among = list(importance.effects), len(model.head.by_prefix)
+    main = [model.schema.named(name) for name in ranking if importance.effects[name]]
+    return template("target.html", head).make_module(
         {
             "schema": model.schema,
             "target": data.target.by_prefix[prefix],
@@ -76,10 +72,13 @@ def _section(
             "baselines": head.baseline_titles,
             "metrics": metrics,
             "metric": metric,
+            "loss": head.metric,
             "lower_is_better": metric not in HIGHER_IS_BETTER,
-            "importance": sizes,
-            "tried": tried,
-            "results": head.results(scored, rows, model.schema, list(sizes)),
+            "importance": importance.effects,
+            "tried": importance.rows,
+            "effects": effects(export.by_prefix()[prefix], main, data.plan.rows, among),
+            "segments": worst_segments(head, model.schema, main, rows, scored),
+            "results": head.results(scored, rows, model.schema, ranking),
         }
     )
 
@@ -92,19 +91,6 @@ def _of_target(name: str, metrics: dict[str, Any]) -> dict[str, Any]:
 
     baselines = {title: own(reports) for title, reports in metrics["baselines"].items()}
     return metrics | own(metrics) | {"baselines": baselines}
-
-
-def _template(name: str, *heads: Head) -> jinja2.Template:
-    files = __file__, *(inspect.getfile(type(head)) for head in heads)
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([Path(file).parent for file in files]),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"number": _number, "values": _values, "shell": shlex.quote}
-    return environment.get_template(name)
 
 
 def _loop_curves(
@@ -144,21 +130,3 @@ def _search_curves(board: dict[str, Any]) -> list[charts.Chart]:
     )
     style = {"dots": (trials, scores), "whole": True}
     return [charts.lines("The search", caption, "trial", board["metric"], [best], **style)]
-
-
-def _number(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return value or "–"
-    return f"{value:,.0f}" if isinstance(value, int) or 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
-def _values(column: Column) -> str:
-    if column.kind == "categorical":
-        common = zip(column.vocabulary[:3], column.counts, strict=False)
-        return ", ".join(f"{value[:40]} ({count:,})" for value, count in common)
-    if not column.quantiles:
-        return f"{column.words:g} words a cell" if column.kind == "text" else ""
-    if column.kind == "datetime":
-        return " to ".join(iso_dates([column.quantiles[0], column.quantiles[-1]], "s"))
-    low, high, mean = map(_number, (column.quantiles[0], column.quantiles[-1], column.mean))
-    return f"{low} to {high}, mean {mean}"

@@ -1,23 +1,22 @@
-"""Predictions and scores for a table."""
+"""Predictions and explanations for a table."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import workers
 from input_pipeline.reading.paths import is_bigquery
 from input_pipeline.reading.table import Data
-from models.heads.evaluation import Report, sampled
-from models.heads.registry import head_for
 from trainer.export.export import Export
 from trainer.export.opening import open_export
 from trainer.scoring.references import reference_rows
-from trainer.scoring.requests import Request, front_columns, over_requests, with_front
+from trainer.scoring.requests import Request, front_columns, kept_cells, over_requests, with_front
+from trainer.scoring.shapley import Explainer, explainers_of
 from utils import storage
-from utils.arrays import Array, Arrays
-from utils.metrics import Scored
+from utils.arrays import Arrays
 from utils.resources import granted_cores, usable_cores
 
 _FILES_MEASURED = 100  # In a bucket, each takes a request.
@@ -36,9 +35,19 @@ def open_for_files(path: str, files: Sequence[str], options: ReadOptions) -> Exp
 
 
 def predictions(
+    export: Export, data: Data, options: ReadOptions, kept: Sequence[str] = (), reasons: int = 0
+) -> Iterator[pa.Table]:
+    explainers = explainers_of(export) if reasons else {}
+    columns_of = partial(_predicted, export, explainers, reasons)
+    return answer_tables(export, data, options, columns_of, kept)
+
+
+def explanations(
     export: Export, data: Data, options: ReadOptions, kept: Sequence[str] = ()
 ) -> Iterator[pa.Table]:
-    return answer_tables(export, data, options, partial(_predicted, export), kept)
+    names = [f"contribution_{column.name}" for column in export.schema.inputs]
+    columns_of = partial(_explained, explainers_of(export), names)
+    return answer_tables(export, data, options, columns_of, kept)
 
 
 def answer_tables(
@@ -53,7 +62,7 @@ def answer_tables(
     There is always one, if only for its types.
     """
     table_of, empty = partial(_table, columns_of), True
-    for table in over_requests(export, data, options, table_of, kept=kept):
+    for table in over_requests(export, data, options, table_of, extra=kept_cells(kept)):
         empty = False
         yield table
     if empty:
@@ -61,31 +70,25 @@ def answer_tables(
         yield table_of(Request(reference_rows(export.schema, 1), cells=cells))[:0]
 
 
-def evaluate(
-    export: Export, data: Data, options: ReadOptions, shot_bounds: tuple[int, ...] = ()
-) -> Report:
-    if export.schema.forecasting:
-        from trainer.scoring import forecasts  # It needs pandas.
-
-        return forecasts.evaluate(export, data, options)
-    bounds = {"shot_bounds": shot_bounds} if shot_bounds else {}
-    parts = {name: own.model_copy(update=bounds) for name, own in export.target.targets.items()}
-    target = export.target.model_copy(update=bounds | {"targets": parts})
-    evaluation = head_for(export.schema, target).evaluation()
-    for scored in over_requests(export, data, options, partial(_scored, export), labelled=True):
-        evaluation.add(*scored)
-    return evaluation.report()
-
-
 def _table(columns_of: Callable[[Arrays], Arrays], request: Request) -> pa.Table:
     return with_front(request.cells, columns_of(request.inputs))
 
 
-def _predicted(export: Export, inputs: Arrays) -> Arrays:
-    return export.head.prediction_columns(export.answers(inputs))
+def _predicted(
+    export: Export, explainers: dict[str, Explainer], reasons: int, inputs: Arrays
+) -> Arrays:
+    columns = export.head.prediction_columns(export.answers(inputs))
+    names = np.array([*(column.name for column in export.schema.inputs), ""], object)
+    for prefix, explainer in explainers.items():
+        ranked = names[explainer(inputs).largest(reasons)]
+        columns |= {f"{prefix}reason_{n + 1}": ranked[:, n] for n in range(reasons)}
+    return columns
 
 
-def _scored(export: Export, request: Request) -> tuple[Scored, Array | None]:
-    labels, weights = request.about["labels"], request.about.get("weights")
-    scored = export.head.scored_answers(labels, weights, export.answers(request.inputs))
-    return scored, export.points(request.inputs, sampled(len(labels)))
+def _explained(explainers: dict[str, Explainer], names: list[str], inputs: Arrays) -> Arrays:
+    columns = Arrays()
+    for prefix, explainer in explainers.items():
+        found = explainer(inputs)
+        contributions = zip(names, np.ascontiguousarray(found.contributions.T), strict=True)
+        columns |= {prefix + x: y for x, y in (found.summary | dict(contributions)).items()}
+    return columns

@@ -13,16 +13,23 @@ from input_pipeline.forecasts.records import Records, read_records
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Data, Table
+from input_pipeline.segments import members
 from models.heads.evaluation import Report
 from models.heads.forecasting.evaluation import naive_answers, scored_steps
 from trainer.export.export import Export
 from trainer.scoring.references import inputs_of
 from trainer.scoring.requests import schema_for, with_front
+from trainer.scoring.sample import ScoredSample
+from trainer.scoring.segments import MOST_SEGMENTS
 from utils.arrays import Array, Arrays
-from utils.errors import InputError, listing
+from utils.errors import InputError, listing, suggestion
 from utils.log import notice
 
 _CELLS_A_BATCH = 500_000
+
+
+class NoBacktest(InputError):
+    """A history is too short to hold any step back."""
 
 
 @dataclass(frozen=True)
@@ -61,40 +68,36 @@ class Forecaster:
         self.notices.extend(panel.notices())
         steps = np.tile(np.arange(plan.horizon) + 1, len(panel.names))
         places = (panel.ends - 1).repeat(plan.horizon) + steps
-        guides = {plan.group_column: panel.names.repeat(plan.horizon)} if plan.group_column else {}
-        guides[plan.time_column] = plan.clock.spelled(panel.times(places), zoned=panel.zoned)
         own = {"step": steps} | self.export.head.prediction_columns(
             self._answers(panel, panel.ends - 1)
         )
-        return with_front(guides, own)
+        return with_front(panel.guides(places), own)
 
-    def evaluate(self, history: Records) -> Report:
-        """The scores of each series' last steps, forecast from those before."""
-        panel, head, target = (
-            panel_of(history, self.export.schema),
-            self.export.head,
-            self.export.target,
-        )
-        horizon = panel.plan.horizon
+    def backtest(self, history: Records, horizon: int | None = None) -> Backtest:
+        """Each series' last steps, as many as the model gives or fewer."""
+        panel = panel_of(history, self.export.schema)
+        horizon = horizon or panel.plan.horizon
         origins = (panel.ends - 1 - horizon)[panel.ends - horizon > panel.starts]
         backtest = Backtest.of(SeasonalNaive(panel), origins, panel.ends)
         if not len(backtest.steps):
-            raise InputError(
+            raise NoBacktest(
                 f"no series in {history.source} has amounts in its last {horizon} step(s) and "
                 "history before them. Give the earlier rows too."
             )
         self.notices.extend(panel.notices())
         if short := len(panel.names) - len(origins):
             self.notices.append(f"left out {short:,} series of no more than {horizon} step(s).")
-        rows = np.searchsorted(origins, backtest.origins), backtest.steps - 1
-        reports = []
-        for answers in (
-            {name: own[rows] for name, own in self._answers(panel, origins).items()},
-            naive_answers(backtest, target.quantiles, target.never_negative),
-        ):
-            (evaluation := head.evaluation()).add(scored_steps(backtest, target.quantiles, answers))
-            reports.append(evaluation.report())
-        return reports[0] | {"season": panel.plan.seasons[0], "seasonal_naive": reports[1]}
+        return backtest
+
+    def answers(self, backtest: Backtest) -> Arrays:
+        """For each of its steps, from the rows before its origin."""
+        origins, windows = np.unique(backtest.origins, return_inverse=True)
+        answers = self._answers(backtest.panel, origins)
+        return {name: own[windows, backtest.steps - 1] for name, own in answers.items()}
+
+    def give_notices(self) -> None:
+        for message in self.notices:
+            notice(message)
 
     def _answers(self, panel: Panel, origins: Array) -> Arrays:
         most = max(1, _CELLS_A_BATCH // panel.schema.example_rows)
@@ -109,14 +112,36 @@ def forecasts(
     forecaster = Forecaster(export, options)
     plan = None if future is None else forecaster.read(future, future=True)
     table = forecaster.forecast(forecaster.read(history), plan)
-    for message in forecaster.notices:
-        notice(message)
+    forecaster.give_notices()
     yield table
 
 
-def evaluate(export: Export, history: Data, options: ReadOptions) -> Report:
-    forecaster = Forecaster(export, options)
-    report = forecaster.evaluate(forecaster.read(history))
-    for message in forecaster.notices:
-        notice(message)
-    return report
+def evaluate(
+    export: Export, history: Data, options: ReadOptions, by: str | None, sample: ScoredSample | None
+) -> Report:
+    """The scores of each series' last steps, forecast from those before."""
+    forecaster, target, schema = Forecaster(export, options), export.target, export.schema
+    guides = (name for name in (schema.plan.group_column, schema.plan.time_column) if name)
+    known = list(dict.fromkeys([*guides, *(column.name for column in schema.features())]))
+    if by is not None and by not in known:
+        raise InputError(f"--by {by!r} is no column of this forecast's. {suggestion(by, known)}")
+    backtest = forecaster.backtest(forecaster.read(history))
+    naive = naive_answers(backtest, target.quantiles, target.never_negative)
+    both = [
+        scored_steps(backtest, target.quantiles, x) for x in (forecaster.answers(backtest), naive)
+    ]
+    if sample:
+        sample.add(both[0])
+    forecaster.give_notices()
+
+    def report(rows: Array) -> Report:
+        own, other = export.head.evaluation(), export.head.evaluation()
+        own.add(both[0].take(rows))
+        other.add(both[1].take(rows))
+        return own.report() | {"season": schema.plan.seasons[0], "seasonal_naive": other.report()}
+
+    whole = report(np.arange(len(backtest.steps)))
+    if by is None:
+        return whole
+    names, places = backtest.segments(by, MOST_SEGMENTS)
+    return whole | {"by": {names[x]: report(rows) for x, rows in members(places).items()}}

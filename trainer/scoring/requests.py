@@ -51,9 +51,25 @@ class Request:
         return Request(inputs, about, {x: own.take(rows) for x, own in self.cells.items()})
 
 
-def request_of(
-    reader: BlockReader, target: Target | None = None, kept: Sequence[str] = ()
-) -> Request:
+@dataclass(frozen=True)
+class Extra:
+    """More that a command takes from each block. It needs these `columns`, for a `purpose`."""
+
+    columns: Sequence[str]
+    purpose: str
+    add: Callable[[BlockReader, Request], Request]
+
+
+def kept_cells(kept: Sequence[str]) -> Extra:
+    return Extra(kept, "for --keep_columns", partial(_with_cells, kept))
+
+
+def _with_cells(kept: Sequence[str], reader: BlockReader, request: Request) -> Request:
+    columns, names = reader.block.columns, front_columns(reader.schema, kept)
+    return replace(request, cells={x: columns[x].by_row() for x in names if x in columns})
+
+
+def request_of(reader: BlockReader, target: Target | None = None) -> Request:
     """With a `target`, the labels are read too."""
     schema = reader.schema
     about = guides(reader, schema.guide_columns)
@@ -63,9 +79,7 @@ def request_of(
             about |= {"weights": weights, "usable": about["usable"] & (weights > 0)}
     else:
         reader.count_absent_exposures()
-    columns = reader.block.columns
-    cells = {x: columns[x].by_row() for x in front_columns(schema, kept) if x in columns}
-    return Request(json_request(reader), about, cells)
+    return Request(json_request(reader), about)
 
 
 def front_columns(schema: Schema, kept: Sequence[str]) -> list[str]:
@@ -108,16 +122,16 @@ def over_requests(
     options: ReadOptions,
     function: Callable[[Request], Result],
     *,
-    labelled: bool = False,
-    kept: Sequence[str] = (),
+    target: Target | None = None,
+    extra: Extra | None = None,
 ) -> Iterator[Result]:
-    """The function's results in input order, then notices. `labelled` takes only such rows."""
+    """The function's results in input order, then notices. A `target` takes only labelled rows."""
     if export.schema.forecasting:
         raise InputError(f"{export.path} forecasts whole series, not rows. Use forecast.")
     schema, transform = schema_for(export, options), transform_of(export.schema)
-    table, target = _open(export, data, options, labelled), export.target if labelled else None
-    table.require(kept, "for --keep_columns")
-    read = partial(_read, schema, target, kept, function if transform.rowwise else None)
+    table, extra = open_table(export, data, options, labelled=bool(target)), extra or kept_cells(())
+    table.require(extra.columns, extra.purpose)
+    read = partial(_read, schema, target, extra, function if transform.rowwise else None)
     # Many classes' probabilities outweigh the text.
     size = table.block_size * _ANSWERS_A_ROW // max(_ANSWERS_A_ROW, export.head.answer_width)
     faults, gaps, held, empty = Faults(), Counter[tuple[str, str]](), [], True
@@ -131,8 +145,8 @@ def over_requests(
     for request in examples_over(held, transform, table.name, export.head.answer_width):
         empty = False
         yield function(request)
-    if labelled and empty:
-        raise faults.nothing_labelled(table.name, export.target)
+    if target and empty:
+        raise faults.nothing_labelled(table.name, target)
     news = table.notices() + faults.notices() + drift.notices(schema, gaps)
     for message in news + _spacing(schema, table.name, held):
         notice(message)
@@ -154,12 +168,12 @@ def _spacing(schema: Schema, source: str, requests: Sequence[Request]) -> list[s
 def _read(
     schema: Schema,
     target: Target | None,
-    kept: Sequence[str],
+    extra: Extra,
     function: Callable[[Request], Any] | None,
     block: Block,
 ) -> tuple[list[Any], Faults, Counter[tuple[str, str]]]:
     reader = BlockReader(block, schema)
-    request = request_of(reader, target, kept)
+    request = extra.add(reader, request_of(reader, target))
     results = [request]
     if function:
         request = request.take(np.flatnonzero(request.about["usable"])) if target else request
@@ -167,7 +181,7 @@ def _read(
     return results, reader.faults, drift.count_gaps(reader)
 
 
-def _open(export: Export, data: Data, options: ReadOptions, labelled: bool) -> Table:
+def open_table(export: Export, data: Data, options: ReadOptions, *, labelled: bool) -> Table:
     schema = export.schema
     expected, key = replace(Expected.by(schema), every_row=not labelled), schema.with_role("key")
     table = Table(data, options, expected)

@@ -5,17 +5,11 @@ with the change in the score. Every reference has a walk in a random order and o
 All rows share the same walks, so a row's explanation does not depend on its neighbours.
 """
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
-from input_pipeline.options import ReadOptions
-from input_pipeline.reading.table import Data
 from trainer.export.export import Export, count_rows
-from trainer.scoring.batch import answer_tables
 from trainer.scoring.references import reference_rows
 from utils.arrays import Array, Arrays
 
@@ -37,6 +31,12 @@ class Explained:
         """All but the contributions, by the names that users see."""
         named = {} if self.classes is None else {"explained_class": self.classes}
         return named | {"baseline": self.baselines, "score": self.scores}
+
+    def largest(self, count: int) -> Array:
+        """`[rows, count]` inputs by the size of their contributions. -1 once none contributes."""
+        sizes = np.pad(np.abs(self.contributions), [(0, 0), (0, count)])
+        order = np.argsort(-sizes, axis=1, kind="stable")[:, :count]
+        return np.where(np.take_along_axis(sizes, order, axis=1) > 0, order, -1)
 
 
 class Explainer:
@@ -103,26 +103,8 @@ def _differs(values: Array, references: Array) -> Array:
     return differs.reshape(len(values), len(references), -1).any(axis=2)
 
 
-def explanations(
-    export: Export, data: Data, options: ReadOptions, kept: Sequence[str] = ()
-) -> Iterator[pa.Table]:
-    names = [f"contribution_{column.name}" for column in export.schema.inputs]
-    return answer_tables(
-        export, data, options, partial(_columns, explainers_of(export), names), kept
-    )
-
-
 def explainers_of(export: Export) -> dict[str, Explainer]:
     """One for each target, by what the names of its answers begin with. A forecast has none."""
     if export.schema.forecasting:
         return {}
     return {prefix: Explainer(own) for prefix, own in export.by_prefix().items()}
-
-
-def _columns(explainers: dict[str, Explainer], names: list[str], inputs: Arrays) -> Arrays:
-    columns = Arrays()
-    for prefix, explainer in explainers.items():
-        found = explainer(inputs)
-        contributions = zip(names, np.ascontiguousarray(found.contributions.T), strict=True)
-        columns |= {prefix + x: y for x, y in (found.summary | dict(contributions)).items()}
-    return columns

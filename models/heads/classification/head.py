@@ -25,12 +25,14 @@ from models.heads.classification.corrections import (
 )
 from models.heads.classification.evaluation import ClassEvaluation
 from utils.arrays import Array, Arrays, T
+from utils.charts import Chart
 from utils.errors import InputError
 from utils.frozen import Description
 from utils.metrics import FOR_TWO_CLASSES, METRICS, SMALLEST_PROBABILITY, Scored
 
 _MOST_CENTRED_TARGETS = 4
 _MOST_MATRIX_CLASSES = 30
+_MOST_WATCHED = 20
 
 
 class Classification(Supervised):
@@ -226,6 +228,19 @@ class Classification(Supervised):
     def effect(self, changes: Array) -> Array:
         """The probability that moves."""
         return changes.sum(axis=-1) / 2
+
+    def watched(self, answers: Arrays) -> Arrays:
+        """The positive of two classes, else the commonest."""
+        classes, counts = self.target.classes, self.target.counts
+        order = np.argsort(np.negative(counts or [0] * len(classes)), kind="stable")
+        shown = [1] if self.units == 1 else order[:_MOST_WATCHED]
+        return {f"probability_{classes[x]}": answers["probabilities"][:, x] for x in shown}
+
+    def usual_error(self, scored: Scored) -> float:
+        return scored.mean(1 - scored.estimates[np.arange(len(scored.labels)), scored.labels])
+
+    def charts(self, scored: Scored) -> list[Chart]:
+        return report.results(scored, self.target.classes, None)["charts"]
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Any:
         return report.results(scored, self.target.classes, self.target.threshold)

@@ -13,9 +13,11 @@ from models.heads.base import Head, Scorer
 from models.heads.clustering import report
 from models.heads.clustering.evaluation import ClusterEvaluation
 from utils.arrays import Array, Arrays, T
+from utils.charts import Chart, histogram
 from utils.metrics import Scored
 
 _SAMPLE_ROWS = 5000
+_MOST_WATCHED = 20
 
 
 class Clustering(Head):
@@ -56,6 +58,17 @@ class Clustering(Head):
 
     def explained(self, answers: Arrays) -> tuple[Array, Array]:
         return answers["cluster_index"], answers["cluster_index"]
+
+    def watched(self, answers: Arrays) -> Arrays:
+        clusters = range(min(answers["all_distances"].shape[1], _MOST_WATCHED))
+        return {f"share of cluster {x}": 1.0 * (answers["cluster_index"] == x) for x in clusters}
+
+    def usual_error(self, scored: Scored) -> float:
+        return 0.0
+
+    def charts(self, scored: Scored) -> list[Chart]:
+        caption = "Rows far to the right fit no cluster."
+        return [histogram("Distance to the centre", caption, "distance", scored.estimates.min(1))]
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Any:
         return report.results(scored, rows, schema, ranking)

@@ -27,6 +27,7 @@ from models.heads.regression.objectives import AbsoluteError
 from models.heads.regression.squared_error import Regression
 from models.nodes.ensemble import WeightedSum
 from utils.arrays import Array, Arrays, T
+from utils.charts import Chart
 from utils.frozen import Description
 from utils.metrics import Scored
 from utils.own_metric import OwnMetric
@@ -140,6 +141,16 @@ class Forecast(MeanAndMedian):
             for place, level in enumerate(self.levels)
         }
         return {"prediction": answers["predictions"].ravel()} | quantiles
+
+    def segments(self, rows: Rows, schema: Schema, name: str, most: int) -> tuple[list[str], Array]:
+        return backtest_of(rows).segments(name, most)
+
+    def places(self, rows: Rows) -> Arrays:
+        steps = backtest_of(rows)
+        return steps.panel.guides(steps.places) | {"step": steps.steps}
+
+    def charts(self, scored: Scored) -> list[Chart]:
+        return report.step_charts(scored)
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Any:
         naive = naive_answers(backtest_of(rows), self.levels, self.never_negative)

@@ -29,16 +29,21 @@ def results(scored: Scored, naive: Scored, backtest: Backtest) -> Report:
         _series_chart(title, losses[x], scored, backtest, np.flatnonzero(series == present[x]))
         for x, title in chosen.items()
     ]
-    own, other = terms_of(scored), terms_of(naive)
-    curves = [_means(backtest.steps, *each["quantile_loss"]) for each in (own, other)]
-    caption = "The model in blue, and seasonal naive in orange."
-    style = {"whole": True, "marker": "o" if backtest.panel.plan.horizon < 15 else None}
-    by_step = [charts.lines("Error by step", caption, "step", "quantile_loss", curves, **style)]
+    return {"series": shown, "by_step": step_charts(scored, naive)}
+
+
+def step_charts(scored: Scored, naive: Scored | None = None) -> list[charts.Chart]:
+    steps, own = scored.about["steps"], terms_of(scored)
+    every = [own, terms_of(naive)] if naive else [own]
+    curves = [_means(steps, *each["quantile_loss"]) for each in every]
+    caption = "The model in blue, and seasonal naive in orange." if naive else ""
+    style = {"whole": True, "marker": "o" if steps.max() < 15 else None}
+    drawn = [charts.lines("Error by step", caption, "step", "quantile_loss", curves, **style)]
     if "coverage" in own:
-        levels, covered = sorted(scored.quantiles), [_means(backtest.steps, *own["coverage"])]
+        levels, covered = sorted(scored.quantiles), [_means(steps, *own["coverage"])]
         caption = f"The band should hold {levels[-1] - levels[0]:.0%} of the amounts."
-        by_step.append(charts.lines("Coverage by step", caption, "step", "share", covered, **style))
-    return {"series": shown, "by_step": by_step}
+        drawn.append(charts.lines("Coverage by step", caption, "step", "share", covered, **style))
+    return drawn
 
 
 def _means(ids: Array, above: Array, below: Array) -> charts.Line:

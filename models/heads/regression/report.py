@@ -12,10 +12,10 @@ _MOST_POINTS = 1200
 def results(scored: Scored) -> Report:
     """The charts, and the share of the labels at or below each quantile."""
     shares = {level: scored.mean(scored.labels <= x) for level, x in scored.quantiles.items()}
-    return {"charts": _charts(scored), "shares": shares}
+    return {"charts": error_charts(scored), "shares": shares}
 
 
-def _charts(scored: Scored) -> list[charts.Chart]:
+def error_charts(scored: Scored) -> list[charts.Chart]:
     some = np.random.default_rng(0).permutation(len(scored.labels))[:_MOST_POINTS]
     residuals, predicted = scored.labels - scored.estimates, scored.estimates[some]
     caption = f"{len(some):,} rows. On the dashed line, a prediction is exact."
@@ -23,5 +23,5 @@ def _charts(scored: Scored) -> list[charts.Chart]:
     return [
         charts.scatter("Predicted against actual", caption, "predicted", "actual", actual, 1),
         charts.scatter("Residuals", "Actual less predicted.", "predicted", "residual", errors, 0),
-        charts.histogram("Sizes of residuals", "All validation rows.", "residual", residuals),
+        charts.histogram("Sizes of residuals", f"{len(residuals):,} rows.", "residual", residuals),
     ]

@@ -17,6 +17,7 @@ from models.heads.regression.conformal import fitted_widths, with_usable_weights
 from models.heads.regression.evaluation import AmountEvaluation
 from models.heads.regression.intervals import Intervals, Widths
 from utils.arrays import Array, Arrays, T
+from utils.charts import Chart
 from utils.errors import InputError
 from utils.frozen import Description
 from utils.metrics import DOMAINS, Scored, score
@@ -238,6 +239,9 @@ class Regression(Supervised):
 
     def explained(self, answers: Arrays) -> tuple[Array, None]:
         return np.zeros(len(answers["predictions"]), np.int64), None
+
+    def charts(self, scored: Scored) -> list[Chart]:
+        return report.error_charts(scored)
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Any:
         return report.results(scored)

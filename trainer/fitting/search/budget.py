@@ -11,7 +11,7 @@ from utils.log import notice
 from utils.stopwatch import Stopwatch
 
 _USUAL_LOADING = 3.5
-_REPORT = 0.8  # It follows the export, but the whole run should about fit the limit.
+_REPORT = 1.2  # It follows the export, but the whole run should about fit the limit.
 _FORECAST = 1.8  # Its features make a far larger graph.
 SHORTEST_SEARCH = 1.0  # Seconds, which a new search gets even past the limit.
 

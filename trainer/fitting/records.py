@@ -1,0 +1,43 @@
+"""What a job keeps of its validation rows: in the export, and in the job folder."""
+
+from trainer.export.export import Export
+from trainer.export.summary import Summary
+from trainer.fitting.outcome import Outcome
+from trainer.job.folder import JobFolder
+from trainer.loading.data import Data
+from trainer.scoring.drift import usual_predictions
+from trainer.scoring.importance import drawn_from_rows, importance
+from trainer.scoring.requests import with_front
+from trainer.scoring.writers import write_tables
+from utils.formats import read_stamped
+
+_SECONDS_FOR_IMPORTANCE = 0.6
+_MOST_ANSWERS = 20_000_000
+
+
+def summarised(folder: JobFolder, data: Data, outcome: Outcome, export: Export) -> Summary:
+    """The job folder keeps a copy, from which a damaged export is written again."""
+    examples = drawn_from_rows(export.schema, data.plan.rows)
+    summary = Summary(
+        predictions=usual_predictions(export.head, outcome.answers, outcome.scored),
+        importance=importance(export, examples, _SECONDS_FOR_IMPORTANCE),
+        leaderboard=read_stamped(folder.file("leaderboard.json"))
+        if data.options.searches
+        else None,
+    )
+    summary.write(folder.summary)
+    return summary
+
+
+def write_out_of_fold(folder: JobFolder, outcome: Outcome) -> None:
+    """The columns of `predict`, after those that say which row each answers.
+
+    Of very many classes and rows, only the `prediction` is kept.
+    """
+    head, rows = outcome.model.head, outcome.held_out
+    columns = head.prediction_columns(outcome.answers)
+    if len(rows) * len(columns) > _MOST_ANSWERS:
+        columns = {x: own for x, own in columns.items() if x.endswith("prediction")}
+    write_tables(
+        [with_front(head.places(rows), columns)], folder.out_of_fold, escape_formulas=False
+    )

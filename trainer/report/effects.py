@@ -1,0 +1,78 @@
+"""A column's partial dependence: the mean prediction if every row had each of its values."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Column, Schema
+from input_pipeline.values import iso_dates
+from trainer.export.export import Export, count_rows, rows_of
+from trainer.scoring.references import request_for
+from utils import charts
+from utils.arrays import Array, Arrays
+
+_MOST_COLUMNS, _MOST_CATEGORIES, _POINTS = 6, 8, 10
+_ROWS, _SOURCE_ROWS, _SECONDS = 60, 3000, 0.8
+
+
+@dataclass(frozen=True)
+class Effect:
+    """`means` has, for each thing that the head watches, its mean at each of the `values`.
+
+    A category's effect has no `chart`, since its names must stay in the page.
+    """
+
+    column: str
+    values: list[str]
+    means: dict[str, list[float]]
+    chart: charts.Chart | None
+
+
+def effects(export: Export, main: list[Column], rows: Rows, among: int) -> list[Effect]:
+    """Of the first `main` columns, as far as `_SECONDS` allow `among` so many targets."""
+    schema, deadline, found = export.schema, time.monotonic() + _SECONDS / among, list[Effect]()
+    count = int(np.clip(_SOURCE_ROWS // schema.example_rows, 5, _ROWS))
+    examples = request_for(
+        schema, rows.values.take(np.random.default_rng(0).permutation(len(rows))[:count])
+    )
+    for column in [each for each in main if _can_vary(schema, each)][:_MOST_COLUMNS]:
+        if not found or time.monotonic() < deadline:
+            found.append(_effect(export, column, examples))
+    return found
+
+
+def _can_vary(schema: Schema, column: Column) -> bool:
+    """Of a forecast's columns, only those that are known ahead are anyone's to choose."""
+    if schema.forecasting:
+        return column.name in schema.plan.known
+    return column.kind != "text" and bool(column.vocabulary or column.quantiles)
+
+
+def _effect(export: Export, column: Column, examples: Arrays) -> Effect:
+    if column.kind == "categorical":
+        values = column.vocabulary[:_MOST_CATEGORIES]
+        means = _means(export, column, examples, np.array(values, object))
+        return Effect(column.name, values, means, None)
+    levels = np.linspace(0.02, 0.98, _POINTS)
+    grid = np.unique(np.quantile(column.quantiles, levels, method="nearest"))
+    given = grid = grid if len(grid) > 1 else np.array(column.quantiles)[[0, -1]]
+    if column.kind == "datetime":
+        given, grid = iso_dates(grid, "us").astype(object), grid.astype("datetime64[s]")
+    means = _means(export, column, examples, given)
+    curves = [(grid, np.array(own)) for own in means.values()]
+    return Effect(column.name, [], means, charts.lines(column.name, "", "", "", curves, marker="o"))
+
+
+def _means(
+    export: Export, column: Column, examples: Arrays, values: Array
+) -> dict[str, list[float]]:
+    """In a window, only the newest row changes, and in a forecast only the steps ahead."""
+    schema, count = export.schema, count_rows(examples)
+    inputs = rows_of(examples, np.tile(np.arange(count), len(values)))
+    changed = schema.plan.horizon if schema.forecasting else 1
+    cells = inputs[str(column.alias)].reshape(count * len(values), -1)
+    cells[:, -changed:] = values.repeat(count)[:, None]
+    watched = list(export.head.watched(export.answers(inputs)).items())[: len(charts.COLOURS)]
+    return {name: own.reshape(len(values), -1).mean(axis=1).tolist() for name, own in watched}

@@ -1,0 +1,117 @@
+"""Whether a new export is better than an old one on the same rows, and how sure that is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading.table import Data
+from models.heads.base import Head
+from models.heads.evaluation import Report
+from models.heads.registry import TASKS, head_for
+from trainer.export.export import Export
+from trainer.scoring.pairing import Pairing
+from trainer.scoring.sample import ScoredSample
+from utils.arrays import Array
+from utils.errors import InputError, listing
+from utils.log import notice
+from utils.metrics import FOR_TWO_CLASSES, HIGHER_IS_BETTER, Scored
+from utils.own_metric import OwnMetric
+
+_MOST_GROUPS, _FEWEST_GROUPS, _ROWS_IN_ALL_GROUPS = 200, 40, 4_000_000
+_RUNS_OF_WINDOWS = 20
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`result` is what `compare --json` prints. `reports` and `samples` are the old and the new."""
+
+    result: Report
+    reports: list[Report]
+    samples: list[Scored]
+    head: Head
+
+
+def compare(
+    old: Export, new: Export, data: Data, options: ReadOptions, metric: str | None = None
+) -> Comparison:
+    pairing = Pairing(old, new)
+    head = head_for(new.schema, pairing.target)
+    metric = _checked(metric or head.metric, head, pairing)
+    evaluations, sample = [head.evaluation(), head.evaluation()], ScoredSample(head.answer_width)
+    for both in pairing.scored(data, options):
+        sample.add(*both)
+        for evaluation, scored in zip(evaluations, both, strict=True):
+            evaluation.add(scored)
+    reports, samples = [each.report() for each in evaluations], sample.rows()
+    count, weight = len(samples[0].labels), evaluations[0].weight
+
+    def scores(rows: Array) -> list[float]:
+        with np.errstate(all="ignore"):
+            return [head.measure(metric, each.take(rows).weighing(weight)) for each in samples]
+
+    exact = all(metric in report for report in reports)
+    before, after = [x[metric] for x in reports] if exact else scores(np.arange(count))
+    if not all(score is not None and np.isfinite(score) for score in (before, after)):
+        raise InputError(f"these rows leave {metric} undefined. Give more, or another --metric.")
+    if not exact and count < sample.offered:
+        notice(f"{metric} is of {count:,} of the {sample.offered:,} rows, drawn evenly.")
+    span = max(export.schema.span for export in (old, new))
+    margin = _margin(lambda rows: np.diff(scores(rows))[0], _groups(samples[1], span))
+    if exact and span == 1 and "units" not in samples[1].about:
+        margin *= (count / sample.offered) ** 0.5
+    result = {"metric": metric, "old": before, "new": after, "difference": after - before}
+    verdict = _verdict(metric, after - before, margin)
+    return Comparison(result | verdict | {"rows": sample.offered}, reports, samples, head)
+
+
+def _checked(metric: str, head: Head, pairing: Pairing) -> str:
+    targets = pairing.target.by_prefix.values()
+    known = list(dict.fromkeys([head.metric, *(x for y in targets for x in TASKS[y.task].metrics)]))
+    if isinstance(metric, OwnMetric):
+        metric.load()
+    elif metric not in known:
+        raise InputError(
+            f"--metric {metric} does not score these models. Use {listing(known, 20)}."
+        )
+    if metric in FOR_TWO_CLASSES and all(len(target.classes) != 2 for target in targets):
+        raise InputError(f"--metric {metric} needs two classes. Use log_loss or accuracy.")
+    if metric == "inertia":
+        notice("each model's inertia is in its own scaling, and more clusters always lower it.")
+    return metric
+
+
+def _groups(scored: Scored, span: int) -> Array:
+    """A number for each row, which rows share if they are not independent.
+
+    Windows come in the order of time, and overlap within their `span`.
+    """
+    count = len(scored.labels)
+    most = int(np.clip(_ROWS_IN_ALL_GROUPS // count, _FEWEST_GROUPS, _MOST_GROUPS))
+    if "units" in scored.about:
+        return np.unique(scored.about["units"], return_inverse=True)[1] % most
+    if span > 1:
+        return np.arange(count) * min(_RUNS_OF_WINDOWS, count // span) // count
+    return np.random.default_rng(0).permutation(count) % most
+
+
+def _margin(difference: Callable[[Array], float], groups: Array) -> float:
+    """Half the width of a 95% interval, by the jackknife that leaves out a group at a time.
+
+    It is NaN if there is one group, or if the score rests on one.
+    """
+    if (count := groups.max() + 1) < 2:
+        return np.nan
+    without = [difference(np.flatnonzero(groups != group)) for group in range(count)]
+    return float(stdtrit(count - 1, 0.975) * np.sqrt((count - 1) * np.var(without)))
+
+
+def _verdict(metric: str, difference: float, margin: float) -> Report:
+    if not np.isfinite(margin):
+        notice("these rows are too few for an interval.")
+        return {"interval": None, "verdict": "unclear"}
+    gain = difference if metric in HIGHER_IS_BETTER else -difference
+    verdict = "better" if gain > margin else "worse" if gain < -margin else "unclear"
+    return {"interval": [difference - margin, difference + margin], "verdict": verdict}
