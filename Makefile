@@ -4,9 +4,10 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 NODE_RUNTIME := $(VENV)/node_modules/onnxruntime-node
 BIGQUERY_EMULATOR := $(VENV)/bigquery-emulator
+LOWEST := $(VENV)/lowest
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-quick lint sdist
+.PHONY: install demo test test-quick test-lowest lint sdist
 
 install: $(READY)
 
@@ -33,6 +34,16 @@ test: $(READY) $(NODE_RUNTIME) $(BIGQUERY_EMULATOR)
 
 test-quick: $(READY)
 	$(PYTEST) -m 'not slow'
+
+# All tests, in an environment of the lowest versions that setup.py allows.
+test-lowest: $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --python $(BIN)/python setup.py \
+		$(addprefix --extra=,bigquery delta excel mlflow vertex) > $(LOWEST)/versions.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --constraint $(LOWEST)/versions.txt \
+		--editable '.[dev,vertex]' --config-settings editable_mode=compat
+	touch $(LOWEST)/.installed
+	$(MAKE) test VENV=$(LOWEST)
 
 lint: $(READY)
 	$(BIN)/ruff check .

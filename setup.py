@@ -25,8 +25,8 @@ setup(
     install_requires=[
         *(line for line in SCORING.splitlines() if not line.startswith("#")),
         "cloudml-hypertune>=0.1.0.dev6",
-        "dask[dataframe]>=2025.1",
-        "distributed>=2025.1",
+        "dask[dataframe]>=2026.3",
+        "distributed>=2026.3",
         "jinja2>=3.1",
         "keras>=3.12",
         "lightgbm>=4.6",

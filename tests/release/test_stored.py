@@ -90,6 +90,15 @@ def test_an_export_gives_the_same_answers(release, name):
     assert_answers(model.explain(job["few"]), f"{name}-explain", 10 * SAME_MODEL)
 
 
+@pytest.mark.parametrize("name", ["search", "window"])
+def test_an_export_is_inspected_and_compared(release, command, name):
+    job, rows = f"jobs/{name}", release["jobs"][name]["new"]
+    model = pickle.loads(pickle.dumps(tabkiln.load(job)))
+    assert set(model.importance().index) == set(model.drift(rows).name)  # It has no prediction's.
+    assert model.leaderboard().score.notna().all()
+    assert "unclear" in succeeded(command("compare", job, job, rows)).out
+
+
 def test_the_commands_give_the_same_answers(release, command):
     job = release["jobs"]["network"]
     for verb, rows in (("predict", job["new"]), ("explain", job["few"])):

@@ -159,6 +159,15 @@ def test_the_report_plots_series_and_steps(job):
 
 
 @pytest.mark.slow
+def test_backtests_and_importance_come_as_frames(job, model):
+    backtests = tabkiln.Estimator(**FLAGS, job_dir=job).out_of_fold()
+    assert backtests.columns.tolist() == ["shop", "day", "step", "prediction", *QUANTILES]
+    joined = backtests.merge(HISTORY.astype({"shop": str, "day": str}))
+    assert len(joined) == len(backtests)
+    assert (joined.prediction - joined.y).abs().sum() < 0.1 * joined.y.sum()
+    assert model.importance(HISTORY).importance["promo"] > model.importance().importance["visits"]
+
+
 def test_stock_tensorflow_gives_every_step_in_one_call(job):
     export = open_export(str(job))
     (instance,) = stored(f"{export.path}/assets.extra/sample_request.json")["instances"]
@@ -191,6 +200,11 @@ def test_the_server_takes_raw_history(job, model):
         assert client.post("/predict", json={"instances": [body]}).json() == {
             "predictions": [answer]
         }
+        near = body | {"future": rows(PLAN.rename(columns=str.title), "list")}
+        renamed = {name.title(): name for name in PLAN}
+        assert client.post("/forecast", json=near).json() == answer | {"renamed_keys": renamed}
+        assert client.post("/forecast?strict=true", json=near).status_code == 400
+        assert f"tabkiln_rows_total {3.0 * len(HISTORY)}" in client.get("/metrics").text
         shown = re.search(r"-d '(.*)'</pre>", html.unescape((job / "report.html").read_text()))[1]
         assert (
             len(client.post("/predict", content=shown).json()["predictions"][0]["forecasts"]) == 7

@@ -1,6 +1,5 @@
 """The pages of `evaluate`, `compare` and `drift`."""
 
-
 import numpy as np
 
 from input_pipeline.distributions import LEAST_DRIFT, Shift
