@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -100,6 +101,16 @@ def process(*arguments, **keywords):
     """The real command, in a process of its own."""
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, **keywords)
+
+
+def built_sdist():
+    """From a copy of the checkout, which the build would otherwise litter."""
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "jobs", "dist", "build")
+    shutil.copytree(ROOT, "source", ignore=ignored)
+    build = "from setuptools import build_meta; build_meta.build_sdist('../dist')"
+    subprocess.run([sys.executable, "-c", build], cwd="source", check=True, capture_output=True)
+    (sdist,) = Path("dist").iterdir()
+    return sdist
 
 
 def choose_all(trials, *_):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from google.cloud.aiplatform_v1 import CreateCustomJobRequest
 
-from tests.support import ROOT, free_ports, saved, server, signs
+from tests.support import ROOT, built_sdist, free_ports, saved, server, signs
 from tests.trainer.vertex_server import FAILED, PARENT, RUNNING, SUCCEEDED
 from utils import storage
 
@@ -110,12 +110,7 @@ def test_several_gpus_are_mirrored_and_idle_replicas_get_a_notice(command):
 
 
 def test_a_package_job_uploads_the_sdist(vertex, bucket, command):
-    ignored = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "jobs", "dist", "build")
-    shutil.copytree(ROOT, "source", ignore=ignored)
-    build = "from setuptools import build_meta; build_meta.build_sdist('../dist')"
-    subprocess.run([sys.executable, "-c", build], cwd="source", check=True, capture_output=True)
-    (sdist,) = Path("dist").iterdir()
-    command("vertex", "submit", *CLOUD, *vertex.flags, *TRAINING, "--package", sdist)
+    command("vertex", "submit", *CLOUD, *vertex.flags, *TRAINING, "--package", built_sdist())
     spec = vertex.posted["customJobs"]["jobSpec"]["workerPoolSpecs"][0]["pythonPackageSpec"]
     assert (spec["executorImageUri"], spec["pythonModule"]) == ("kiln:1", "trainer.task")
     with storage.open_binary(spec["packageUris"][0]) as file, tarfile.open(fileobj=file) as archive:

@@ -17,7 +17,7 @@ class ServeOptions(Options):
     max_request_size: ByteCount = option(
         16_000_000, "The largest body once inflated, such as 50MB.", ge=1
     )
-    upload_timeout: float = option(30, "Seconds for which a body may stall.", gt=0)
+    upload_timeout: float = option(30, "Seconds for which a body may stall, before a 408.", gt=0)
 
     @model_validator(mode="before")
     @classmethod
