@@ -4,6 +4,7 @@ import codecs
 import errno
 import json
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -69,6 +70,9 @@ def exists(path: str) -> bool:
 
 
 def is_folder(path: str) -> bool:
+    if path.startswith(("http://", "https://")):  # There it is a page of links.
+        filesystem, inner = locate(path)
+        return filesystem.isdir(inner)
     return (_facts(path) or {}).get("type") == "directory"
 
 
@@ -104,7 +108,7 @@ def _walk(folder: str) -> list[str]:
     """fsspec's `find` would pass over a folder that cannot be listed. A hidden one may be."""
 
     def refuse(error: OSError) -> None:
-        if "/." not in error.filename[len(folder) :]:
+        if not re.search(r"/[._]|/lost\+found$", error.filename[len(folder) :]):
             raise error
 
     paths = []

@@ -55,7 +55,8 @@ def _files(path: str) -> list[str]:
         found = {match.rstrip("/") for match in filesystem.glob(inner)}
         matches = list(map(filesystem.unstrip_protocol, found - {inner.rpartition("/")[0]}))
     visible = [match for match in matches if not _is_hidden(match.rsplit("/", 1)[-1])]
-    return [file for match in sorted(visible) for file in _files(match)]
+    # With **, a file matches both by itself and within its folder.
+    return list(dict.fromkeys(file for match in sorted(visible) for file in _files(match)))
 
 
 def _is_hidden(name: str) -> bool:

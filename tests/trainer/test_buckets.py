@@ -4,7 +4,8 @@ import gzip
 import json
 import threading
 from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -145,8 +146,18 @@ def expand_one(path):
 def test_the_consoles_folders_are_no_files(bucket, emulator):
     put(f"{bucket}/data/2024/rows.csv", CONTENT)
     make_console_folders(emulator, ["data", "data/2024", "data/empty"])
-    for path in ("data", "data/", "data/*", "data/*/*"):
+    for path in ("data", "data/", "data/*", "data/*/*", "data/**"):
         assert expand_one(f"{bucket}/{path}") == [f"{bucket}/data/2024/rows.csv"]
     assert storage.children(f"{bucket}/data") == ["2024", "empty"]
     assert storage.children(f"{bucket}/data/empty") == []
     assert type(storage.locate(bucket)[0]._filesystem).__module__ == "gcsfs.core"
+
+
+def test_a_web_servers_folder_is_read(tmp_path):
+    put("data/rows.csv", CONTENT)
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        folder = f"http://127.0.0.1:{server.server_port}/data/"
+        assert expand_one(folder) == [f"{folder}rows.csv"]
+        server.shutdown()

@@ -188,6 +188,10 @@ def test_the_response_names_near_unknown_and_absent_keys(client):
         assert about(rest | odd) == {"unknown_keys": list(odd), "absent_columns": ["age"]}
         assert answers(client, rest | odd) == answers(client, rest)
 
+    both = answers(client, rest | {"Age": 30}, {"age": 1, "Seen": "never"})
+    assert both[0]["probabilities"] == pytest.approx(answers(client, ROW)[0]["probabilities"], 1e-4)
+    assert about({"csv_row": LINE, "Age": 1}) == {"unknown_keys": ["Age"]}
+
     expected = answers(client, {"age": 30, "size [cm]": 2})
     by_column = client.post(ROUTE, json={"inputs": {"AGE": [30], "Size_cm": [2]}}).json()
     assert by_column["outputs"]["probabilities"] == [expected[0]["probabilities"]]
@@ -208,7 +212,8 @@ def test_a_key_that_is_near_two_columns_or_is_another_number_is_unknown():
 def test_parameters_choose_the_signature_and_strict_mode(client):
     labelled = {"signature_name": "csv_labelled", "strict": True}
     assert answers(client, f"{LINE},top", ROW, parameters=labelled) == answers(client, ROW, ROW)
-    body = {"instances": [{"Age": 1, "id": 2}], "parameters": {"strict": True}}
+    assert answers(client, ROW, parameters={"signature_name": "predict"}) == answers(client, ROW)
+    body = {"instances": [{"Age": 1, "id": 2}], "parameters": {"strict": "true"}}
     error = client.post(ROUTE, json=body).json()["error"]
     assert all(x in error for x in ("'Age' must be spelled 'age'", "column 'id'", "lacks 'size"))
     assert client.post(f"{ROUTE}?strict=true", content="age\n1\n", headers=CSV).status_code == 400
@@ -221,14 +226,25 @@ def test_a_gzipped_body_is_inflated(client, count):
     assert reply.json()["predictions"] == answers(client, *[ROW] * count)
 
 
+def test_a_helpers_death_fails_no_request(client):
+    expected = answers(client, *[ROW] * 1000)
+    helpers = [x for x in psutil.Process(client.process.pid).children() if x.nice()]
+    assert helpers
+    for helper in helpers:
+        helper.kill()
+    assert answers(client, *[ROW] * 1000) == expected
+
+
 def test_stalled_uploads_time_out_and_hold_up_no_other(client):
     def stalled(sent):
         connection = socket.create_connection((client.base_url.host, client.base_url.port))
         head = b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 900000\r\n\r\n"
-        connection.sendall(head + b" " * sent)
+        connection.setblocking(False)
+        connection.send(head + b" " * sent)  # As much as the network takes.
+        connection.setblocking(True)
         return connection
 
-    connections = [stalled(sent) for sent in [0, 10, *[LARGE_BYTES + 1] * 9]]
+    connections = [stalled(sent) for sent in [0, 10, *[8 * LARGE_BYTES] * 12]]
     assert answers(client, ROW)
     assert len(answers(client, *[ROW] * 1000)) == 1000
     for connection in connections:
@@ -253,7 +269,9 @@ def test_only_a_few_large_bodies_are_read_at_a_time():
 
     received = []
     asyncio.run(together())
-    assert len(received) == 8 * 10 + 12 * 2
+    assert (
+        100 <= len(received) <= 100 + 20 + 2 * 10
+    )  # The room, a chunk each, and two that overdraw.
 
 
 def measured(client):

@@ -131,6 +131,7 @@ def test_a_package_job_uploads_the_sdist(vertex, bucket, command):
         (["--region=evil.example/"], "like us-central1"),
         (["--api_endpoint=http://example.com:80"], "like https://HOST"),
         (["--labels", "Team=risk"], "in lower case"),
+        (["--labels", "version=1.2"], "in lower case"),
         (["--network=default"], "like projects/NUMBER"),
         (["--package=rows.csv", f"--image={PREBUILT}"], "Python 3.10 at most"),
         (["--image=None"], "--image is required"),

@@ -129,3 +129,10 @@ def test_bigquery_and_json_lines_stay_where_they_are(vertex, command):
     assert command(*flags, "gs://kiln/*.jsonl", "--bucket=kiln").status == 0
     source = vertex.posted["batchPredictionJobs"]["inputConfig"]["gcsSource"]
     assert source == {"uris": ["gs://kiln/*.jsonl"]}
+
+
+def test_a_model_keeps_its_files_if_only_the_waiting_is_refused(vertex, bucket, command, model):
+    vertex.refusals["operations/1"] = 403
+    ran = command("vertex", "deploy", model, *CLOUD, *vertex.flags)
+    assert (ran.status, "operations/1: it may still succeed" in ran.err) == (1, True)
+    assert load(vertex.versions[0]["artifactUri"]).evaluate(signs())["accuracy"] > 0.9

@@ -52,6 +52,7 @@ class VertexServer(ThreadingHTTPServer):
     def _upload(self, body):
         self.versions = [*self.versions * ("parentModel" in body), body["model"]]
         version = str(len(self.versions))
+        self.versions[-1] = body["model"] | {"versionId": version}
         return "UploadModelResponse", {"model": f"{PARENT}/models/7", "modelVersionId": version}
 
     def _endpoints(self, _):

@@ -139,7 +139,7 @@ def _undeploy(arguments: Sequence[str]) -> None:
         nargs="?",
         default=None,
         metavar="MODEL",
-        help="What deploy printed, or the deployed model's id. Default: the only one.",
+        help="A model as ID or ID@VERSION, or the deployed model's id. Default: the only one.",
     )
     flags = parser.read(arguments)
     endpoint, model = flags.pop("endpoint"), flags.pop("model", None)

@@ -24,7 +24,7 @@ from trainer.serving.helpers import Helpers
 from trainer.serving.metrics import Metrics
 from trainer.serving.options import ServeOptions
 from trainer.serving.replies import Question, Reply, decoded, predictions, reply_to
-from trainer.serving.requests import TooLarge
+from trainer.serving.requests import TooLarge, is_true
 from trainer.serving.versions import Served, Versions
 from utils.errors import InputError
 
@@ -96,7 +96,7 @@ class _Api:
 
     async def _answer(self, request: Request, verb: str) -> Response:
         served, query, is_csv = self._served(request), request.query_params, _is_csv(request)
-        strict = self._strict or query.get("strict", "").lower() == "true"
+        strict = self._strict or is_true(query.get("strict"))
         async with self._bodies.read(request) as body:
             charset = _charset(request) if is_csv else None
             question = Question(verb, body, strict, is_csv, charset, query.get("signature_name"))

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -59,17 +58,15 @@ def _is_header(cells: list[str], decoder: Decoder) -> bool:
     names = {column.name for column in decoder.schema.inputs}
     width, near = min(len(names), len(cells)), set(map(decoder.spellings.column, cells)) - {None}
     exactly = 2 * len(names.intersection(cells)) >= width > 0
+    if len(cells) == 1:  # One line of text is easily near a name.
+        return cells[0].casefold() in {x.casefold() for x in (*names, *decoder.spellings.aliases)}
     return exactly or (2 * len(near) > width and not names.isdisjoint(near))
 
 
 def _by_name(decoder: Decoder, file: CsvFile, most: int, keys: Keys) -> Arrays:
-    def matched(columns: dict[str, Any]) -> dict[str, Any]:
-        given = keys.matched(columns)
-        return {name: given[x] for x, name in keys.spellings.aliases.items() if x in given} | given
-
-    matched(dict.fromkeys(file.names))  # There may be no rows.
+    keys.matched(dict.fromkeys(file.names))  # There may be no rows.
     blocks = (task() for task in file.tasks(_BLOCK))
-    return _inputs(decoder, (replace(x, columns=matched(x.columns)) for x in blocks), most)
+    return _inputs(decoder, (replace(x, columns=keys.by_name(x.columns)) for x in blocks), most)
 
 
 def _encoding(charset: str) -> str:

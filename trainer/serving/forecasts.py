@@ -8,12 +8,14 @@ import pandas as pd
 
 from input_pipeline.forecasts.records import Records
 from input_pipeline.options import ReadOptions
+from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.table import Table
 from trainer.export.export import Export
 from trainer.scoring.forecasts import Forecaster
 from trainer.serving.csv_bodies import as_file, reading_options
 from trainer.serving.gaps import Gaps
 from trainer.serving.keys import Keys
-from trainer.serving.requests import TooLarge, parameter
+from trainer.serving.requests import TooLarge, is_strict
 from trainer.serving.values import column_input
 from trainer.serving.versions import Served
 from utils.errors import InputError
@@ -37,7 +39,7 @@ class Histories:
 
     def from_json(self, request: dict[str, Any]) -> dict[str, Any]:
         """The answer to one history, or to each of the `instances`, as Vertex AI sends them."""
-        self._strict |= parameter(request, "strict") is True
+        self._strict |= is_strict(request)
         if "instances" not in request:
             return self._of_instance(request, _MOST_CELLS)
         instances = request["instances"]
@@ -48,9 +50,14 @@ class Histories:
 
     def from_csv(self, body: bytes, charset: str | None) -> dict[str, Any]:
         forecaster = Forecaster(self._served.export, reading_options(body, charset))
+        keys = Keys(self._served.decoder.spellings, doubted=None)
         with as_file(body) as path:
-            history = forecaster.read(path, name="the history")
-            return self._answer(forecaster, history, None, _MOST_CELLS)
+            history = forecaster.read(path, name="the history")  # It needs every name as it is.
+            expected = Expected.by(forecaster.export.schema)
+            keys.matched(dict.fromkeys(Table(path, forecaster.options, expected).names))
+            if self._strict:
+                keys.require_exact()
+            return self._answer(forecaster, history, None, _MOST_CELLS) | keys.report()
 
     def _of_instance(self, instance: Any, most: int) -> dict[str, Any]:
         if not isinstance(instance, dict) or "history" not in instance:
@@ -79,7 +86,7 @@ class Histories:
 def _read(forecaster: Forecaster, rows: Any, part: str, keys: Keys) -> Records | None:
     if not rows:
         return None
-    frame = _frame(forecaster.export, rows, part, partial(keys.matched, whole=part == "history"))
+    frame = _frame(forecaster.export, rows, part, partial(keys.by_name, whole=part == "history"))
     return forecaster.read(frame, future=part == "future", name=f"the {part}")
 
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import time
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 
 from trainer.serving.processes import CONTEXT, end_with_parent
 from trainer.serving.replies import Question, Reply, reply_to
@@ -14,8 +16,11 @@ from utils.resources import granted_cores, release_memory, usable_cores
 
 _MOST_HELPERS = 4  # Each holds the model.
 _NICENESS = 15
+_SECONDS_AFTER_FAILURE = 120
 
-_held: dict[tuple[str, str], Served | None] = {}  # In a helper: the last version asked for.
+# In a helper: the last version that was asked for, and when those that failed may be tried again.
+_held: dict[tuple[str, str], Served] = {}
+_failed: dict[tuple[str, str], float] = {}
 
 
 class Helpers:
@@ -27,14 +32,13 @@ class Helpers:
         self._pool: ProcessPoolExecutor | None = None
 
     async def reply(self, question: Question, served: Served) -> Reply:
-        """If the version's files have gone or changed, only this process can answer."""
+        """This process answers if a helper dies, or cannot load the same files."""
         pool = self._pool = self._pool or ProcessPoolExecutor(self._count, CONTEXT, _begin)
-        version = storage.absolute(served.export.path), str(served.stamp)
+        version, reply = (storage.absolute(served.export.path), str(served.stamp)), None
         try:
             reply = await asyncio.wrap_future(pool.submit(_help, question, version, self._cores))
-        except BrokenProcessPool:  # One was killed, as for its memory. The next request gets more.
+        except BrokenProcessPool:
             self._pool = None if self._pool is pool else self._pool
-            raise
         return reply or await asyncio.to_thread(reply_to, question, served)
 
     def close(self) -> None:
@@ -50,19 +54,14 @@ def _begin() -> None:
 
 def _help(question: Question, version: tuple[str, str], cores: int) -> Reply | None:
     with granted_cores(cores):
-        if version not in _held:
+        if version not in _held and _failed.get(version, 0) < time.monotonic():
             _held.clear()
-            _held[version] = _opened(*version)
-        served = _held[version]
+            with suppress(InputError, OSError):
+                if str((served := Served(version[0])).stamp) == version[1]:
+                    _held[version] = served
+            if version not in _held:
+                _failed[version] = time.monotonic() + _SECONDS_AFTER_FAILURE
         try:
-            return reply_to(question, served) if served else None
+            return reply_to(question, _held[version]) if version in _held else None
         finally:
             release_memory()
-
-
-def _opened(path: str, stamp: str) -> Served | None:
-    try:
-        served = Served(path)
-    except InputError:
-        return None
-    return served if str(served.stamp) == stamp else None

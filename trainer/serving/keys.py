@@ -41,10 +41,10 @@ class Spellings:
 
 @dataclass
 class Keys:
-    """Those of one request. Unless it `reads_near` keys, they count as unknown."""
+    """Those of one request. The `doubted` near keys count as unknown. None doubts them all."""
 
     spellings: Spellings
-    reads_near: bool = True
+    doubted: Collection[str] | None = ()
     renamed: dict[str, str] = field(default_factory=dict)
     unknown: dict[str, None] = field(default_factory=dict)
     absent: set[str] = field(default_factory=set)
@@ -55,6 +55,11 @@ class Keys:
         if (renames := self._seen.get(given := tuple(row))) is None:
             renames = self._seen[given] = self._renames(given, whole)
         return {renames.get(key, key): value for key, value in row.items()} if renames else row
+
+    def by_name(self, row: dict[str, Any], *, whole: bool = True) -> dict[str, Any]:
+        """The same, with the columns' names in place of aliases too."""
+        row, aliases = self.matched(row, whole=whole), self.spellings.aliases
+        return {aliases[key]: value for key, value in row.items() if key in aliases} | row
 
     def report(self) -> dict[str, Any]:
         """What a response says of them. It is empty if all is well."""
@@ -82,8 +87,9 @@ class Keys:
         spellings, claims = self.spellings, defaultdict[str | None, list[str]](list)
         present = {spellings.aliases.get(key, key) for key in keys}
         odd = [key for key in keys if key not in spellings.exact]
-        for key in odd if self.reads_near else ():
-            claims[spellings.column(key)].append(key)
+        for key in odd:
+            if self.doubted is not None and key not in self.doubted:
+                claims[spellings.column(key)].append(key)
         renames = {x[0]: y for y, x in claims.items() if y and len(x) == 1 and y not in present}
         self.renamed |= renames
         self.unknown |= dict.fromkeys(key for key in odd if key not in renames)

@@ -13,7 +13,7 @@ from input_pipeline.reading.records import is_whole
 from input_pipeline.schema import Schema
 from input_pipeline.transform import transform_of
 from trainer.serving.keys import Keys, Spellings
-from trainer.serving.values import column_input
+from trainer.serving.values import Unreadable, column_input
 from utils.arrays import Arrays
 from utils.errors import InputError, listing, suggestion
 
@@ -40,6 +40,14 @@ def parameter(request: Any, name: str) -> Any:
     """One of a JSON request's `parameters`. Vertex AI passes nothing else beside the instances."""
     parameters = request.get("parameters") if isinstance(request, dict) else None
     return parameters.get(name) if isinstance(parameters, dict) else None
+
+
+def is_true(value: Any) -> bool:
+    return str(value).lower() in ("true", "1", "1.0", "yes")
+
+
+def is_strict(request: Any) -> bool:
+    return is_true(parameter(request, "strict"))
 
 
 def require_signature(name: Any) -> str:
@@ -73,23 +81,31 @@ class Decoder:
         request = parsed(body)
         if not isinstance(request, dict) or ("instances" in request) == ("inputs" in request):
             raise InputError('the body must be an object with either "instances" or "inputs".')
-        named = request.get("signature_name") or parameter(request, "signature_name")
+        named, passed = request.get("signature_name"), parameter(request, "signature_name")
+        if not named and (passed in SIGNATURES or is_strict(request)):
+            named = passed  # Another value may be meant for someone else.
         inputs, keys = self.with_near_keys(
             partial(self._read, request, require_signature(named), most)
         )
-        return Decoded(inputs, keys, "inputs" in request, parameter(request, "strict") is True)
+        return Decoded(inputs, keys, "inputs" in request, is_strict(request))
 
     def with_near_keys(self, read: Callable[[Keys], Result]) -> tuple[Result, Keys]:
-        """A near key may be an extra one after all, so a request never fails for its value."""
-        try:
-            return read(keys := Keys(self.spellings)), keys
-        except InputError as error:
-            if not keys.renamed:
-                raise
+        """A near key may be an extra one after all, so a request never fails for its value.
+
+        After a few such faults, no near key is read.
+        """
+        doubted: set[str] | None = set()
+        errors = []
+        while True:
             try:
-                return read(keys := Keys(self.spellings, reads_near=False)), keys
-            except InputError:
-                raise error from None
+                return read(keys := Keys(self.spellings, doubted)), keys
+            except InputError as error:
+                errors.append(error)
+                if not keys.renamed:
+                    raise errors[0] from None
+                column = error.column if isinstance(error, Unreadable) else None
+                blamed = {key for key, name in keys.renamed.items() if name == column}
+                doubted = {*(doubted or ()), *blamed} if blamed and not errors[3:] else None
 
     def _read(self, request: dict[str, Any], signature: str, most: int, keys: Keys) -> Arrays:
         instances = request.get("instances")
@@ -110,7 +126,10 @@ class Decoder:
         """With the near keys of its objects spelled as the columns are."""
         if isinstance(instance, list) and self.schema.example_shape:
             return [self._matched(x, keys) if isinstance(x, dict) else x for x in instance]
-        if not isinstance(instance, dict) or self._is_line(instance):
+        if not isinstance(instance, dict):
+            return instance
+        if self._is_line(instance):
+            keys.unknown |= dict.fromkeys(instance.keys() - {"csv_row", *self.spellings.exact})
             return instance
         return keys.matched(instance)
 

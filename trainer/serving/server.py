@@ -27,6 +27,8 @@ def serve(model: str, options: ServeOptions) -> None:
     This process is the first worker, so a model that cannot be loaded is reported once.
     """
     with _listening(options.host, options.port) as listener, ExitStack() as stack:
+        for name in ("PROMETHEUS_MULTIPROC_DIR", "prometheus_multiproc_dir"):
+            os.environ.pop(name, None)  # Another program's would mix with ours.
         if options.workers > 1:  # prometheus_client reads this as it is imported.
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tabkiln-metrics-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder

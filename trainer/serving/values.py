@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,18 @@ _PLAIN = {
 _ISO = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
 
 
+class Unreadable(InputError):
+    """A value of this `column` is at fault."""
+
+    column = ""
+
+    @classmethod
+    def at(cls, place: str, column: str, reason: str) -> Self:
+        error = cls(f"{place}, column {column!r}: {reason}.")
+        error.column = column
+        return error
+
+
 def column_input(schema: Schema, column: Column, values: list[Any], place: Place) -> Any:
     """Common spellings are read here, and all others by the file reader's rules."""
     read = _READERS.get(column.kind, _text if column.role == "key" else _trimmed)
@@ -38,7 +50,7 @@ def column_input(schema: Schema, column: Column, values: list[Any], place: Place
                 unusual[row] = _text(column, value)
         except (TypeError, ValueError) as error:
             reason = "it is not valid UTF-8" if isinstance(error, UnicodeError) else error
-            raise InputError(f"{place(row)}, column {column.name!r}: {reason}.") from None
+            raise Unreadable.at(place(row), column.name, str(reason)) from None
     if unusual:
         rows, texts = list(unusual), Cells.of(pa.array(unusual.values(), pa.string()))
         block = Block({column.name: texts}, len(rows), Conventions(), lambda at: place(rows[at]))
@@ -54,10 +66,8 @@ def refuse_unreadable(reader: BlockReader) -> None:
         if fault != "unreadable":
             continue
         kind = "a number" if reader.schema.named(name).kind == "numeric" else "a date"
-        raise InputError(
-            f"{example.place()}, column {name!r}: {example.text[:80]!r} is not {kind}. "
-            "For a missing value, send null or an empty cell."
-        )
+        advice = "For a missing value, send null or an empty cell"
+        raise Unreadable.at(example.place(), name, f"{example.text[:80]!r} is not {kind}. {advice}")
 
 
 def _number(column: Column, value: Any) -> float | None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from input_pipeline.options import ReadOptions
 from input_pipeline.reading.paths import expand, is_bigquery
 from input_pipeline.schema import Schema
 from trainer.export.opening import open_export
@@ -18,6 +19,7 @@ from trainer.vertex.requests import Json
 from trainer.vertex.staging import Staging, is_here
 from utils import storage
 from utils.errors import InputError
+from utils.log import notice
 
 if TYPE_CHECKING:
     from trainer.vertex.service import Service
@@ -29,6 +31,10 @@ def submit(given: str, paths: list[str], options: BatchOptions) -> tuple["Servic
     """A dry run returns None."""
     model, direct = model_of(given, options), _are_instances(paths)
     expand([path for path in paths if is_here(path)])
+    for flag in (
+        options.model_fields_set & {"keep_columns", *ReadOptions.model_fields} if direct else ()
+    ):
+        notice(f"--{flag} has no effect, since Vertex AI reads these rows itself.")
     inputs = paths if direct else [storage.join(options.folder, _INSTANCES)]
     request = requests.batch_job(options, model.name, inputs)
     if options.dry_run:
@@ -39,7 +45,7 @@ def submit(given: str, paths: list[str], options: BatchOptions) -> tuple["Servic
 
     require_accelerator(options.accelerator_type)
     service = Service(options.parent, options.api_endpoint)
-    if options.bucket:
+    if options.bucket and not model.needs_bucket:  # Or else registering it checks that.
         placement.check_bucket(options.folder, options, used=not direct)
     with tempfile.TemporaryDirectory() as folder:
         staging = Staging("" if direct else options.folder)

@@ -31,7 +31,9 @@ _Accelerator = Annotated[str, AfterValidator(lambda name: name.upper().replace("
 _Endpoint: Any = _like(
     r"https://[^/\s]+|http://(127\.0\.0\.1|localhost|\[::1\]):\d+", "https://HOST"
 )
-_Label: Any = _like(r"[^\W\dA-Z_][^\sA-Z=]{0,62}=[^\sA-Z=]{0,63}", "team=risk, in lower case")
+_Label: Any = _like(
+    r"(?!.*[A-Z])[^\W\d_][\w-]{0,62}=[\w-]{0,63}", "team=risk, in lower case, digits, _ and -"
+)
 _Key: Any = _like(
     r"projects/[^/]+/locations/[^/]+/keyRings/[^/]+/cryptoKeys/[^/]+",
     "projects/PROJECT/locations/REGION/keyRings/RING/cryptoKeys/KEY",

@@ -18,23 +18,23 @@ from utils.errors import InputError
 if TYPE_CHECKING:
     from trainer.vertex.service import Service
 
-_REGISTERED = r"projects/[^/]+/locations/[^/]+/models/[\w@-]+|\d+|[\w-]+@[\w-]+"
+_REGISTERED = r"(projects/[^/]+/locations/[^/]+/models/)?[\w-]+(@[\w-]+)?"
 
 
 class Registered:
     """`name` stands for the model in a dry run, and `steps` are the requests that register it."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.steps = name, Json()
+        self.name, self.steps, self.needs_bucket = name, Json(), False
 
     def export(self, service: "Service") -> str:
         """Where its files lie."""
         return service.model(self.name)["artifactUri"]
 
     def register(self, service: "Service") -> str:
-        """Its name, once it surely exists."""
-        service.model(self.name)
-        return self.name
+        """Its name, once it surely exists. That says which version an alias or a bare id meant."""
+        version = service.model(self.name)["versionId"]
+        return f"{self.name.partition('@')[0]}@{version}" if version else self.name
 
 
 class Unregistered(Registered):
@@ -49,7 +49,7 @@ class Unregistered(Registered):
             local, path = Path(storage.absolute(path)), storage.join(options.folder, "model")
             if name := damaged_file(str(local)):
                 raise DamagedExport(str(local), f"{name} differs from what was written")
-            self._staging = Staging(path)
+            self._staging, self.needs_bucket = Staging(path), True
             for file in sorted(each for each in local.rglob("*") if each.is_file()):
                 self._staging.add(str(file), file.relative_to(local).as_posix())
         self.steps = {"uploadModel": requests.model_upload(options, path)}
@@ -65,7 +65,9 @@ class Unregistered(Registered):
 
 
 def model_of(given: str, options: ServingOptions) -> Registered:
-    if not re.fullmatch(_REGISTERED, given) or storage.exists(given):
+    """A bare word is an export if it is a folder here, or if an `--image` is given for it."""
+    found = re.fullmatch(_REGISTERED, given)
+    if not found or storage.exists(given) or (options.image and not any(found.groups())):
         return Unregistered(given, options)
     for flag in ("image", "parent_model", "version_aliases"):
         if getattr(options, flag):

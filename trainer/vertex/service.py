@@ -118,9 +118,17 @@ class Service:
         )
         started = self._call(client, method, request).operation
         operations = AbstractOperationsClient(transport=transport)
-        with self._explained():
-            operation = from_gapic(started, operations, getattr(sdk, _RESULTS[method]))
-            return operation.result(_SECONDS_AN_OPERATION, _retry(_SECONDS_OF_PATIENCE))
+        operation = from_gapic(started, operations, getattr(sdk, _RESULTS[method]))
+        try:
+            with self._explained():
+                return operation.result(_SECONDS_AN_OPERATION, _retry(_SECONDS_OF_PATIENCE))
+        except InputError as error:
+            if operation.operation.done:
+                raise
+            # Only the look was refused, so nothing that the operation needs may be cleared away.
+            raise OSError(
+                errno.EIO, f"it may still succeed, but {error}"[:-1], started.name
+            ) from error
 
     def _call(self, client: Any, method: str, request: Request, retry: Retry | None = None) -> Any:
         """Only reading may be tried again: a repeated creation could start a second job."""
