@@ -9,13 +9,17 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 import numpy as np
+import pyarrow as pa
 
+from input_pipeline.ops import ARRAYS
 from input_pipeline.schema import Column
 from input_pipeline.values import category_keys, iso_dates
 from utils.arrays import Array
 
 LEAST_DRIFT = 0.1
 _LEAST_SHARE, _LEAST_COUNT, _POOLS = 0.02, 10, 4
+_ROUNDING = 2e-7  # Of a number that has been through float32.
+_BLANK = ARRAYS.fingerprint(pa.array([""]))[0]
 
 
 @dataclass(frozen=True)
@@ -64,9 +68,10 @@ class Numbers:
     are_dates: bool = False
 
     def counts(self, values: Array) -> Array:
-        known = np.sort(values[~np.isnan(values)])
-        below = np.searchsorted(known, self.quantiles - self.tolerance)
-        up_to = np.searchsorted(known, self.quantiles + self.tolerance, "right")
+        known = np.sort(values[values != _BLANK if values.dtype.kind == "i" else ~np.isnan(values)])
+        tolerance = self.tolerance + _ROUNDING * np.abs(self.quantiles) * (not self.are_dates)
+        below = np.searchsorted(known, self.quantiles - tolerance)
+        up_to = np.searchsorted(known, self.quantiles + tolerance, "right")
         return np.r_[len(values), len(known), below, up_to]
 
     def shift(self, counts: Array, risk: float) -> Shift:
@@ -140,14 +145,17 @@ class Categories:
         distance, rest = np.abs(found - usual).sum() / 2, len(self.names)
         usual, found = (np.r_[x[:rest], x[rest:-1].sum(), x[-1]] for x in (usual, found))
         names = np.array([*self.names, "rare categories", "new categories"], object)
-        place, shown = int(np.argmax(np.abs(found - usual))), usual + found > 0
+        place, shown = (
+            int(np.argmax(np.abs(found - usual) + 0.01 * (found > usual))),
+            usual + found > 0,
+        )
         change = _change(names[place], usual[place], found[place])
         return Shift(distance, chance, change, names[shown], usual[shown], found[shown])
 
 
 def distribution_of(column: Column, rows: int, *, moves_on: bool = False) -> Distribution:
-    """A text has only its gaps to compare, and so has a time that `moves_on` by its nature."""
-    if column.kind == "categorical":
+    """A text has only its gaps to compare, and so has a column that `moves_on` by its nature."""
+    if column.kind == "categorical" and not moves_on:
         return Categories.of(column, rows)
     gaps = min(rows, column.missing + column.invalid)
     numbers = Numbers(np.array(column.quantiles), rows - gaps, gaps, 0, column.kind == "datetime")

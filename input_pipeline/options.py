@@ -153,3 +153,11 @@ class ReasonOptions(Options):
         ge=0,
         le=100,
     )
+
+
+class SegmentOptions(Options):
+    """Segments"""
+
+    by: Text | None = option(
+        None, "Also score each value of this column: numbers by quantile, and dates by period."
+    )

@@ -35,13 +35,14 @@ class Segments:
         if column.kind == "datetime":
             return cls._periods(np.floor(points[[0, -1]]).astype("datetime64[s]"))
         if len(points) <= _MOST_SINGLE_NUMBERS:
-            return cls._named([_spelled(point) for point in points], points)
+            return cls._named(_spelled(points), points)
         *edges, end = spread.quantiles(_RANGES + 1)
         # A value that fills a whole range, as 0 may, gets a segment of its own.
         common = [low for low, high in pairwise(edges) if low == high < end]
         starts = sorted({*edges, *points[np.searchsorted(points, common, "right")]})
-        names = [f"[{_spelled(low)}, {_spelled(high)})" for low, high in pairwise(starts)]
-        return cls._named([*names, f"[{_spelled(starts[-1])}, {_spelled(end)}]"], np.array(starts))
+        *lows, high = _spelled([*starts, end])
+        names = [*(f"[{x}, {y})" for x, y in pairwise(lows)), f"[{lows[-1]}, {high}]"]
+        return cls._named(names, np.array(lows, np.float64))
 
     @classmethod
     def of_categories(cls, column: Column, spellings: Sequence[str], most: int) -> Self:
@@ -98,5 +99,18 @@ def members(places: Array) -> dict[int, Array]:
     return dict(zip(present.tolist(), np.split(order, starts[1:]), strict=False))
 
 
-def _spelled(number: float) -> str:
-    return repr(float(number)).removesuffix(".0")
+def _spelled(numbers: Sequence[float] | Array) -> list[str]:
+    """Long fractions are cut to as few digits as keep the numbers apart."""
+    exact = [repr(float(number)).removesuffix(".0") for number in numbers]
+    for digits in range(4, 17):
+        short = [
+            text if len(text) < 9 or "." not in text else _spelled_to(float(text), digits)
+            for text in exact
+        ]
+        if len(set(short)) == len(set(exact)) and short == sorted(short, key=float):
+            return short
+    return exact
+
+
+def _spelled_to(number: float, digits: int) -> str:
+    return repr(float(f"{number:.{digits}g}")).removesuffix(".0")

@@ -126,7 +126,8 @@ class Fitted:
         rows = self.outcome.held_out.values.take(np.arange(1)).source_rows()
         write_onnx(model, self.description, model.answers(ARRAYS, rows), folder)
         usual = usual_predictions(model.head, self.outcome.answers, self.outcome.scored)
-        Summary(predictions=usual).write(str(folder / SUMMARY_FILE))
+        guides = self.options.model_dump(include={"time_column", "group_column"})
+        Summary(predictions=usual, **guides).write(str(folder / SUMMARY_FILE))
         return str(folder)
 
 

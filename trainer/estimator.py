@@ -106,7 +106,10 @@ class Estimator:
 
         model, content = self._loaded(), self._out_of_fold_file()
         if not content:
-            raise InputError("this job kept no out-of-fold predictions. Train it with overwrite.")
+            raise InputError(
+                "the job folder holds no out-of-fold predictions of this model. It is gone, has "
+                "been trained again, or is of the first release."
+            )
         answers = model._typed(pd.read_parquet(io.BytesIO(content)), "prediction")
         if model._export.schema.forecasting:
             return answers

@@ -81,6 +81,11 @@ class Head(Frozen):
         """Each target's head, by what the names of its answers begin with."""
         return {"": self}
 
+    @property
+    def segment_metric(self) -> str:
+        """The key of a report by which segments of different sizes are compared."""
+        return self.metric
+
     def rows_by_prefix(self, rows: Rows) -> dict[str, Rows]:
         """The same for each target's labelled rows."""
         return {"": rows}

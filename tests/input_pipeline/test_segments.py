@@ -25,6 +25,7 @@ def seconds(*dates):
     ("kind", "values", "expected"),
     [
         ("numeric", [1, 2.5, 1, np.nan], {"1": 2, "2.5": 1, "(missing)": 1}),
+        ("numeric", [1 / 3, 0.33334444444, 2 / 3], {"0.33333": 1, "0.33334": 1, "0.66667": 1}),
         ("numeric", [np.nan], {"(missing)": 1}),
         (
             "numeric",
@@ -57,6 +58,8 @@ def test_the_distance_is_the_share_of_rows_that_moved():
     moved = shift(uniform, np.arange(0.5, 100, 0.1) + 25)
     assert (moved.distance, moved.drifted) == (pytest.approx(0.25, abs=0.01), True)
     assert not shift(uniform, np.array([99.0] * 3)).drifted  # Three rows may be luck.
+    usual = Numbers(np.array([0.15] * 9 + [0.2]), 10_000)
+    assert shift(usual, np.full(1000, 0.15, np.float32).astype(np.float64)).distance < 0.12
     gaps = shift(uniform, np.r_[np.arange(0.5, 100, 0.25), [np.nan] * 400])
     assert (gaps.drifted, gaps.change) == (True, "missing: 0% then, 50% now")
 

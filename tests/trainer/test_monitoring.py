@@ -44,6 +44,7 @@ TASKS = {
     ),
 }
 WORSE = {
+    "several": {"to_drop": "a", "target_var": ["z", "y"]},
     "windows": {"window": None},
     "forecasting": {"known_columns": [], "horizon": 9, "quantiles": [0.5]},
     "clustering": {"num_clusters": 2},
@@ -176,6 +177,7 @@ def test_the_same_model_and_a_single_row_are_unclear(models, command, printed):
     assert command("compare", model, model, rows, "--require=better").status == 3
     lone = printed("compare", models("two classes", True), model, saved(signs(1), "one.csv"))
     assert (lone["interval"], lone["verdict"]) == (None, "unclear")
+    assert command("compare", model, model, "one.csv", "--require=not_worse").status == 3
 
 
 def test_a_class_that_the_new_model_lacks_counts_against_it(fit, printed):
@@ -215,3 +217,23 @@ def test_reasons_are_the_largest_contributions(models, command):
         assert set(found[f"{target}/reason_3"]) == {""}
     ran = command("predict", models("windows"), saved(series(9), "rows.csv"), "--reasons=1")
     assert ran.out.splitlines()[0] == "prediction,lower,upper,reason_1"
+
+
+def test_a_dropped_label_counts_too(fit, printed):
+    rows = for_target(mixed(), "tier")[["size [cm]", "colour", "tier"]]
+    old, new = (fit(rows, target_var="tier", drop_labels=x, **ONE).runnable() for x in ([], "low"))
+    found = printed("compare", old, new, saved(rows, "rows.csv"))
+    assert (found["verdict"], found["rows"]) == ("worse", len(rows))
+
+
+def test_a_group_counts_once_and_new_ones_are_no_drift(fit, command, printed):
+    def copies(seed, times):
+        rows = line(100, seed).assign(shop=[f"{seed}-{n}" for n in range(100)])
+        return saved(rows.loc[rows.index.repeat(times)], f"{seed}-{times}.csv")
+
+    flags = {"group_column": "shop", **ONE}
+    old, new = (fit(copies(0, 3), **flags, to_drop=x).runnable() for x in ("b", []))
+    once, often = (printed("compare", old, new, copies(1, times))["interval"] for times in (1, 20))
+    assert often == pytest.approx(once, rel=1e-3)
+    assert "too narrow" not in command("compare", old, new, "1-1.csv").err
+    assert not any(each["drifted"] for each in printed("drift", new, "1-1.csv")["columns"])

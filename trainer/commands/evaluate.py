@@ -3,28 +3,19 @@
 import json
 from collections.abc import Sequence
 
-from input_pipeline.options import ReadOptions
+from input_pipeline.options import ReadOptions, SegmentOptions
 from trainer.commands.printing import metrics_text, segments_text
 from trainer.commands.profile import Report
 from trainer.commands.running import Page, read_arguments, require_page
 from trainer.job.option_groups import ShotOptions
-from utils.options import Options, Text, option
 
 
-class Segmenting(Options):
-    """Segments"""
-
-    by: Text | None = option(
-        None, "Also score each value of this column: numbers by quantile, and dates by period."
-    )
-
-
-class _Options(Segmenting, Report, Page, ShotOptions, ReadOptions):
+class _Options(SegmentOptions, Report, Page, ShotOptions, ReadOptions):
     pass
 
 
 def run(arguments: Sequence[str]) -> None:
-    groups = Segmenting, Report, Page, ShotOptions
+    groups = SegmentOptions, Report, Page, ShotOptions
     (model,), files, flags = read_arguments("evaluate", groups, arguments)
     options = _Options.parse(flags)
     require_page(options, files)
@@ -41,7 +32,7 @@ def run(arguments: Sequence[str]) -> None:
     else:
         print(metrics_text(report))
         for prefix, head in export.head.by_prefix.items() if options.by is not None else ():
-            print(f"\n{segments_text(str(options.by), report, prefix, head.metric)}")
+            print(f"\n{segments_text(str(options.by), report, prefix, head.segment_metric)}")
     if options.output and sample:
         from trainer.report.checks import write_evaluation
 

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from input_pipeline.options import KeepOptions, ReasonOptions
+from input_pipeline.options import KeepOptions, ReasonOptions, SegmentOptions
 from input_pipeline.preparing.options import Preparing
 from trainer.commands.compare import Comparing
-from trainer.commands.evaluate import Segmenting
 from trainer.commands.flags import described
 from trainer.commands.forecast import Future
 from trainer.commands.predict import Output
@@ -57,7 +56,7 @@ to standard error.
 
 def page() -> str:
     cloud = Connection, Machines, Waiting, Running, Tuning, Serving, Deploying
-    running = KeepOptions, ReasonOptions, Future, Output, Segmenting, Comparing, Page
+    running = KeepOptions, ReasonOptions, Future, Output, SegmentOptions, Comparing, Page
     groups: Any = *GROUPS, *running, Preparing, ServeOptions, *cloud
     return "\n".join([_INTRODUCTION, *map(_table, groups)])
 

@@ -37,12 +37,15 @@ class Importance(_Stored):
 class Summary(_Stored):
     """It is empty for an export of format version 1, and for a session's.
 
-    `importance` is by each target's prefix, and `leaderboard` as in `leaderboard.json`.
+    `importance` is by each target's prefix, and `leaderboard` as in `leaderboard.json`. The two
+    columns are the job's flags.
     """
 
     predictions: Predictions = Predictions()
     importance: dict[str, Importance] = {}
     leaderboard: dict[str, Any] | None = None
+    time_column: str | None = None
+    group_column: str | None = None
 
     @classmethod
     def read(cls, path: str) -> Self:

@@ -17,13 +17,14 @@ _MOST_ANSWERS = 20_000_000
 
 def summarised(folder: JobFolder, data: Data, outcome: Outcome, export: Export) -> Summary:
     """The job folder keeps a copy, from which a damaged export is written again."""
+    options = data.options
     examples = drawn_from_rows(export.schema, data.plan.rows)
     summary = Summary(
         predictions=usual_predictions(export.head, outcome.answers, outcome.scored),
         importance=importance(export, examples, _SECONDS_FOR_IMPORTANCE),
-        leaderboard=read_stamped(folder.file("leaderboard.json"))
-        if data.options.searches
-        else None,
+        leaderboard=read_stamped(folder.file("leaderboard.json")) if options.searches else None,
+        time_column=options.time_column,
+        group_column=options.group_column,
     )
     summary.write(folder.summary)
     return summary

@@ -35,7 +35,7 @@ def _logged(options: TrainOptions, folder: JobFolder, export: str, metrics: dict
     import mlflow
 
     given = options.model_dump(mode="json", by_alias=True)
-    name = os.path.basename(folder.path.rstrip("/"))
+    name = None if os.environ.get("MLFLOW_RUN_ID") else os.path.basename(folder.path.rstrip("/"))
     with mlflow.start_run(run_name=name, nested=bool(mlflow.active_run())) as run:
         settings = {x: own for x, own in given.items() if own not in (None, [], {})}
         mlflow.log_params({x: str(own)[:_LONGEST_VALUE] for x, own in settings.items()})

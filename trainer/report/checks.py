@@ -27,8 +27,11 @@ def write_evaluation(
                 "report": target_report(report, prefix),
                 "charts": _charts(head, rows, prefix),
                 "segments": segments,
-                "keys": main_scores(head.metric, target_report(report, prefix)),
-                "worst": max((x.get(head.metric) or 0 for x in segments.values()), default=0) or 1,
+                "keys": main_scores(head.segment_metric, target_report(report, prefix)),
+                "worst": max(
+                    (x.get(head.segment_metric) or 0 for x in segments.values()), default=0
+                )
+                or 1,
             }
         )
     write_page(path, "evaluation.html", export=export.path, report=report, targets=targets, by=by)

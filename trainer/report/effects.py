@@ -29,6 +29,18 @@ class Effect:
     means: dict[str, list[float]]
     chart: charts.Chart | None
 
+    def bars(self, place: int) -> list[tuple[float, float]]:
+        """The start and the length of each bar of a value, as shares of the width.
+
+        A lone mean's goes from the middle of the values' means, since 0 may lie far from them all.
+        """
+        means = np.array(list(self.means.values()))
+        if len(means) > 1:
+            return [(0, share) for share in means[:, place] / (means.max() or 1)]
+        gaps = means[0] - means[0].mean()
+        gap = gaps[place] / (2 * np.abs(gaps).max() or 1)
+        return [(0.5 + min(gap, 0), abs(gap))]
+
 
 def effects(export: Export, main: list[Column], rows: Rows, among: int) -> list[Effect]:
     """Of the first `main` columns, as far as `_SECONDS` allow `among` so many targets."""

@@ -72,7 +72,7 @@ def _section(
             "baselines": head.baseline_titles,
             "metrics": metrics,
             "metric": metric,
-            "loss": head.metric,
+            "loss": head.segment_metric,
             "lower_is_better": metric not in HIGHER_IS_BETTER,
             "importance": importance.effects,
             "tried": importance.rows,

@@ -95,9 +95,11 @@ def drift(export: Export, data: Data, options: ReadOptions) -> Drift:
 class _Counter:
     def __init__(self, export: Export) -> None:
         self._export, schema, usual = export, export.schema, export.summary.predictions
-        time = schema.guide_columns.time_column
+        # Groups that were held out whole are new by design. Those of a time series go on.
+        time = schema.guide_columns.time_column or export.summary.time_column
+        new = time or (None if schema.example_shape else export.summary.group_column)
         self.columns = {
-            each.name: distribution_of(each, schema.rows, moves_on=each.name == time)
+            each.name: distribution_of(each, schema.rows, moves_on=each.name == new)
             for each in schema.features()
         }
         self.predictions: dict[str, Distribution] = {

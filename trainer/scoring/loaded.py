@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from input_pipeline.labels import Target
-from input_pipeline.options import KeepOptions, ReadOptions, ReasonOptions
+from input_pipeline.options import KeepOptions, ReadOptions, ReasonOptions, SegmentOptions
 from input_pipeline.reading.table import Data
 from trainer.export.opening import open_export
 from trainer.export.packing import Files, packed, unpacked
@@ -92,7 +92,8 @@ class Model:
         self, data: Data, *, by: str | None = None, **reading: Unpack[ReadKeywords]
     ) -> Metrics:
         """The object of `tabkiln evaluate --json`."""
-        return evaluate(self._export, data, ReadOptions.parse(reading), by=by)
+        column = SegmentOptions.parse({"by": by}).by
+        return evaluate(self._export, data, ReadOptions.parse(reading), by=column)
 
     @lists_keywords
     def drift(self, data: Data, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:

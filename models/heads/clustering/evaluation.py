@@ -27,7 +27,12 @@ class ClusterEvaluation(Evaluation):
         self._sample = [array[kept] for array in sample]
 
     def scores(self) -> dict[str, float]:
-        return {"inertia": self.sums["inertia"], "silhouette": self._silhouette()}
+        total = self.sums["inertia"]
+        return {
+            "inertia": total,
+            "mean_inertia": total / self.weight,
+            "silhouette": self._silhouette(),
+        }
 
     def _silhouette(self) -> float:
         if not self._sample:

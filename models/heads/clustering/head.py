@@ -27,6 +27,10 @@ class Clustering(Head):
     estimates = "all_distances"
     baseline_titles = {"one_cluster": "One cluster"}  # noqa: RUF012
 
+    @property
+    def segment_metric(self) -> str:
+        return "mean_inertia"
+
     def scored(self, rows: Rows, estimates: Array) -> Scored:
         return Scored(rows.labels, estimates, estimates.argmin(axis=1), rows.weights)
 
