@@ -73,6 +73,7 @@ def _quick_reports(request):
         if not getattr(request.module, "WHOLE_REPORTS", False):
             patch.setattr("trainer.fitting.records._SECONDS_FOR_IMPORTANCE", 0)
             patch.setattr("trainer.report.effects._SECONDS", 0)
+            patch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
         yield
 
 

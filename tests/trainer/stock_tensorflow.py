@@ -10,7 +10,9 @@ answers = []
 with open(sys.argv[1], encoding="utf-8") as file:
     jobs = json.load(file)
 for job in jobs:
-    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+    config = tf.compat.v1.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = not job.get("optimised", True)
+    with tf.compat.v1.Session(graph=tf.Graph(), config=config) as session:
         graph = tf.compat.v1.saved_model.load(session, ["serve"], job["export"])
         answers.append({})
         for name, inputs in job["requests"].items():

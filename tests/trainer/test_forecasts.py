@@ -200,7 +200,7 @@ def test_the_server_takes_raw_history(job, model):
         assert client.post("/predict", json={"instances": [body]}).json() == {
             "predictions": [answer]
         }
-        near = body | {"future": rows(PLAN.rename(columns=str.title), "list")}
+        near = body | {"future": {x.title(): own for x, own in body["future"].items()}}
         renamed = {name.title(): name for name in PLAN}
         assert client.post("/forecast", json=near).json() == answer | {"renamed_keys": renamed}
         assert client.post("/forecast?strict=true", json=near).status_code == 400

@@ -35,6 +35,8 @@ JOBS = {
     "auto": ("tier", {"max_trials": 3, "window": 3}),
     "auto, with a kernel": ("tier", {"name": "auto", "max_trials": 5, "to_drop": "note shop"}),
 }
+# TensorFlow Serving rewrites each signature's graph, which takes seconds. These have most ops.
+OPTIMISED = ("combinedclassifier", "auto, with a kernel")
 SIGNATURES = ["json", "strings", "csv", "csv_labelled", "serving_default"]
 WINDOWS = np.maximum(0, np.arange(12)[:, None] + [-2, -1, 0])  # One ends at each awkward row.
 
@@ -83,9 +85,8 @@ def answered(fit, tmp_path_factory):
         rows, aliases = awkward_rows(target), stored(export / "assets.extra/model.json")["inputs"]
         requests = requests_for(rows, target, aliases, fitted.options.export_format)
         windowed = "window" in flags
-        jobs.append(
-            {"export": str(export), "requests": in_windows(requests) if windowed else requests}
-        )
+        requests = in_windows(requests) if windowed else requests
+        jobs.append({"export": str(export), "requests": requests, "optimised": name in OPTIMISED})
         expected.append(fitted.predict(rows, WINDOWS if windowed else None))
     (folder / "requests.json").write_text(json.dumps(jobs))
     script = Path(__file__).with_name("stock_tensorflow.py")
