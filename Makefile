@@ -7,7 +7,7 @@ BIGQUERY_EMULATOR := $(VENV)/bigquery-emulator
 LOWEST := $(VENV)/lowest
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-quick test-lowest lint sdist
+.PHONY: install demo test test-quick test-thorough test-lowest lint sdist
 
 install: $(READY)
 
@@ -30,12 +30,15 @@ demo: $(READY)
 	$(BIN)/tabkiln demo
 
 test: $(READY) $(NODE_RUNTIME) $(BIGQUERY_EMULATOR)
-	$(PYTEST)
+	$(PYTEST) -m 'not thorough'
+
+test-thorough: $(READY)
+	$(PYTEST) -m thorough
 
 test-quick: $(READY)
-	$(PYTEST) -m 'not slow'
+	$(PYTEST) -m 'not slow and not thorough'
 
-# All tests, in an environment of the lowest versions that setup.py allows.
+# make test, in an environment of the lowest versions that setup.py allows.
 test-lowest: $(READY)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip compile --quiet --resolution lowest-direct --python $(BIN)/python setup.py \

@@ -59,6 +59,7 @@ def test_workers_that_die_and_join_leave_the_model_of_one_machine(cluster, fit, 
     assert np.array_equal(there.predict(rows), here.predict(rows))
 
 
+@pytest.mark.thorough
 def test_a_search_resumes_on_the_cluster_after_its_caller_is_killed(cluster, command):
     flags = ["--train_csv_path", saved(many_levels(600, levels=20), "rows.csv"), "--target_var=y"]
     flags += ["--name=boostedtrees", "--max_trials=5"]
@@ -112,6 +113,7 @@ def test_boosting_goes_on_here_if_a_worker_dies_with_its_rows(cluster, fit, caps
     assert whole["score"] < sample["score"]
 
 
+@pytest.mark.thorough
 def test_three_replicas_of_vertex_search_together():
     chief, *others = (f"127.0.0.1:{port}" for port in free_ports(3))
     flags = ["--train_csv_path", saved(signs(), "rows.csv"), "--target_var=y", "--job-dir=job"]

@@ -48,6 +48,7 @@ def hidden_files():
     return [str(path) for path in Path().rglob(".*")]
 
 
+@pytest.mark.thorough
 def test_signals_and_kills_change_nothing(command):
     for number in (signal.SIGTERM, signal.SIGINT):
         with started(flags("--train_steps 60000 --log_step_count_steps 100")) as run:

@@ -251,6 +251,7 @@ def test_only_a_few_trials_of_a_family_stay_in_memory(fit):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_real_time_limit_bounds_the_trials():
     """The whole command, with nothing overridden."""
     rows = saved(for_target(mixed(3000), "tier"), "rows.csv")
