@@ -28,7 +28,7 @@ setup(
         "dask[dataframe]>=2026.3",
         "distributed>=2026.3",
         "jinja2>=3.1",
-        "keras>=3.12",
+        "keras>=3.14",
         "lightgbm>=4.6",
         "matplotlib>=3.9",
         "onnx>=1.24",  # An earlier checker crashes on our file.

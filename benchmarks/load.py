@@ -78,7 +78,7 @@ def running(
             address = re.findall(r"http://[\d.:]+", server.stderr.readline())[0]
             yield address, psutil.Process(server.pid)
         finally:
-            server.kill()
+            server.terminate()
 
 
 def start_load(address: str, script: Path, clients: int, seconds: int) -> subprocess.Popen[str]:

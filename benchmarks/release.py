@@ -70,13 +70,16 @@ def compare_serve(jobs: list[Path], table: Table, checkouts: list[Path | None]) 
     print_heading(
         [f"serve on {table.name}", "Clients", "Requests/s", "Median, ms", "99%, ms", "Failed", "MB"]
     )
-    for name, job, checkout in zip(("tabkiln", "release"), jobs, checkouts, strict=True):
-        command = [*COMMAND, "serve", str(job), "--port=0"]
+    servers = [("tabkiln", 0, []), ("tabkiln, 2 workers", 0, ["--workers=2"]), ("release", 1, [])]
+    for name, side, flags in servers:
+        job, checkout = jobs[side], checkouts[side]
+        command = [*COMMAND, "serve", str(job), "--port=0", *flags]
         with tempfile.TemporaryDirectory() as scratch, running(command, checkout) as (url, server):
             script = write_script(Path(find_export(str(job))), table.test, Path(scratch))
             for clients in (1, 32):
                 figures = load_result(start_load(url, script, clients, 10))
-                print_row(name, clients, *figures, f"{server.memory_info().rss / 1e6:.0f}")
+                size = sum(each.memory_info().rss for each in (server, *server.children()))
+                print_row(name, clients, *figures, f"{size / 1e6:.0f}")
 
 
 def main() -> None:

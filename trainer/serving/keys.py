@@ -52,6 +52,8 @@ class Keys:
 
     def matched(self, row: dict[str, Any], *, whole: bool = True) -> dict[str, Any]:
         """The row with each near key spelled as its column. A `whole` one should have them all."""
+        if self.spellings.used.keys() <= row.keys() <= self.spellings.exact:
+            return row
         if (renames := self._seen.get(given := tuple(row))) is None:
             renames = self._seen[given] = self._renames(given, whole)
         return {renames.get(key, key): value for key, value in row.items()} if renames else row
