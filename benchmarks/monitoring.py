@@ -33,6 +33,11 @@ def trained(table: Table, job: Path, *flags: object) -> Export:
     return open_export(str(job))
 
 
+def read(path: Path) -> pd.DataFrame:
+    """By default, pandas would take a category such as None for a gap."""
+    return pd.read_csv(path, low_memory=False, keep_default_na=False, na_values=[""])
+
+
 def peer_flags(export: Export, known: pd.DataFrame, rows: pd.DataFrame) -> set[str]:
     flagged = set()
     for column in export.schema.features("numeric", "categorical"):
@@ -50,7 +55,7 @@ def peer_flags(export: Export, known: pd.DataFrame, rows: pd.DataFrame) -> set[s
 
 def count_alarms(export: Export, table: Table, counts: Counter[tuple[str, str]]) -> None:
     """The shift is of the most important number, by half its interquartile range."""
-    known, test = (pd.read_csv(path, low_memory=False) for path in (table.train, table.test))
+    known, test = read(table.train), read(table.test)
     ranges = known.select_dtypes("number").quantile([0.25, 0.75]).diff().iloc[1]
     numbers = {each.name for each in export.schema.features("numeric") if ranges.get(each.name)}
     main = next((x for x in export.summary.importance[""].effects if x in numbers), None)
@@ -74,7 +79,7 @@ def count_alarms(export: Export, table: Table, counts: Counter[tuple[str, str]])
 
 def covered(old: Export, new: Export, table: Table) -> list[bool]:
     """Whether each draw's interval holds the difference on all the test rows."""
-    test, held = pd.read_csv(table.test, low_memory=False), []
+    test, held = read(table.test), []
     truth = compare(old, new, test, ReadOptions()).result["difference"]
     for seed in range(_DRAWS if truth else 0):
         rows = test.sample(_COMPARED_ROWS, replace=True, random_state=seed)

@@ -72,6 +72,7 @@ class Bodies:
         """
         clock, chunks, size = asyncio.get_running_loop().time, [], 0
         deadline = clock() + (patience := self._seconds)
+        whole = int(request.headers.get("content-length", -1))
         try:
             async with asyncio.timeout_at(deadline) as timeout:
                 async for chunk in request.stream():
@@ -83,6 +84,8 @@ class Bodies:
                         await self._make_room(claim, size)
                         deadline += (waited := clock() - arrival)
                         patience = max(patience - waited, min(patience, _LEAST_PATIENCE))
+                    if size == whole:
+                        break
                     bought = deadline + len(chunk) / _LEAST_BYTES_A_SECOND
                     timeout.reschedule(deadline := min(bought, clock() + patience))
         except TimeoutError:

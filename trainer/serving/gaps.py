@@ -1,6 +1,7 @@
 """How many of a request's values are missing, or of a category that training never saw."""
 
 from collections import Counter
+from math import isnan
 
 import numpy as np
 
@@ -15,10 +16,13 @@ ROWS = ("rows", "")
 
 class GapCounter:
     def __init__(self, schema: Schema) -> None:
-        self._schema, self._columns = schema, schema.features()
+        self._schema = schema
         self._present = schema.forecasting.context - 1 if schema.forecasting else -1
         categorical = schema.features("categorical")
-        self._spellings = {column.name: frozenset(column.spellings) for column in categorical}
+        spellings = {column.name: frozenset(column.spellings) for column in categorical}
+        self._columns = [
+            (x, str(x.alias), x.kind == "numeric", spellings.get(x.name)) for x in schema.features()
+        ]
         self._keys = {
             x.name: frozenset(category_keys(x, x.spellings).tolist()) for x in categorical
         }
@@ -26,14 +30,14 @@ class GapCounter:
 
     def of_inputs(self, inputs: Arrays) -> Gaps:
         """Of each example's newest row. Most requests have one, for which lists are quickest."""
-        gaps = Gaps({ROWS: count_rows(inputs)})
-        for column in self._columns:
-            array = inputs[str(column.alias)]
+        gaps = Gaps()
+        gaps[ROWS] = count_rows(inputs)
+        for column, alias, numeric, known in self._columns:
+            array = inputs[alias]
             values = (array if array.ndim == 1 else array[:, self._present]).tolist()
-            numeric = column.kind == "numeric"
-            if missing := sum(x != x for x in values) if numeric else values.count(""):
+            if missing := sum(map(isnan, values)) if numeric else values.count(""):
                 gaps["missing", column.name] = missing
-            if (known := self._spellings.get(column.name)) and not known.issuperset(values):
+            if known and not known.issuperset(values):
                 others = [value for value in values if value not in known]
                 self._count_keys(gaps, column, category_keys(column, others))
         return gaps

@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 
-from trainer.serving.processes import CONTEXT, end_with_parent
+from trainer.serving.processes import CONTEXT, begin_as_child
 from trainer.serving.replies import Question, Reply, reply_to
 from trainer.serving.versions import Served
 from utils import storage
@@ -48,7 +48,7 @@ class Helpers:
 
 
 def _begin() -> None:
-    end_with_parent()
+    begin_as_child()
     os.nice(_NICENESS)
 
 
@@ -56,12 +56,10 @@ def _help(question: Question, version: tuple[str, str], cores: int) -> Reply | N
     with granted_cores(cores):
         if version not in _held and _failed.get(version, 0) < time.monotonic():
             _held.clear()
+            release_memory()
             with suppress(InputError, OSError):
                 if str((served := Served(version[0])).stamp) == version[1]:
                     _held[version] = served
             if version not in _held:
                 _failed[version] = time.monotonic() + _SECONDS_AFTER_FAILURE
-        try:
-            return reply_to(question, _held[version]) if version in _held else None
-        finally:
-            release_memory()
+        return reply_to(question, _held[version]) if version in _held else None

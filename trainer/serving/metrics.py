@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, exposition, multiprocess
 from starlette.requests import Request
@@ -61,6 +62,10 @@ class Metrics:
     def around(self, app: ASGIApp) -> ASGIApp:
         """The application, with each request counted under its handler's name, not its path."""
 
+        @cache
+        def series(route: str, status: int) -> tuple[Counter, Histogram]:
+            return self._requests.labels(route, status), self._seconds.labels(route)
+
         async def counted(scope: Scope, receive: Receive, send: Send) -> None:
             start = time.perf_counter()
 
@@ -69,8 +74,9 @@ class Metrics:
                     route = getattr(scope.get("endpoint"), "__name__", "other").replace(
                         "<lambda>", "other"
                     )
-                    self._requests.labels(route, message["status"]).inc()
-                    self._seconds.labels(route).observe(time.perf_counter() - start)
+                    requests, seconds = series(route, message["status"])
+                    requests.inc()
+                    seconds.observe(time.perf_counter() - start)
                 await send(message)
 
             await app(scope, receive, sending)

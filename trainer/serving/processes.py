@@ -1,5 +1,6 @@
 """The server's further processes, which end when it does."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -14,14 +15,15 @@ CONTEXT = multiprocessing.get_context("spawn")  # A fork would lose ONNX Runtime
 _SECONDS_BETWEEN_LOOKS = 1
 
 
-def end_with_parent() -> None:
-    """Even if that is killed. Ctrl-C is the parent's to handle."""
+def begin_as_child() -> None:
+    """It will end with its parent, even if that is killed. Ctrl-C is the parent's to handle."""
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
 
+    gc.set_threshold(200_000)  # As the command does.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 

@@ -14,7 +14,7 @@ from functools import partial
 import uvicorn
 
 from trainer.serving.options import ServeOptions
-from trainer.serving.processes import end_with_parent, kept_running
+from trainer.serving.processes import begin_as_child, kept_running
 from utils.errors import InputError
 from utils.log import logger
 
@@ -44,7 +44,7 @@ def serve(model: str, options: ServeOptions) -> None:
 
 
 def _further_worker(model: str, options: ServeOptions, listener: socket.socket) -> None:
-    end_with_parent()
+    begin_as_child()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # uvicorn passes it on as it ends.
     with suppress(KeyboardInterrupt), _worker(model, options, listener) as (_, run):
         run()

@@ -111,7 +111,8 @@ def _text(column: Column, value: Any) -> str:
 
 
 def _trimmed(column: Column, value: Any) -> str:
-    return _text(column, value).strip(PADDING)
+    plain = type(value) is str and value.isascii()
+    return (value if plain else _text(column, value)).strip(PADDING)
 
 
 _READERS = {"numeric": _number, "datetime": _date}
