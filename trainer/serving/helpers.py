@@ -56,10 +56,12 @@ def _help(question: Question, version: tuple[str, str], cores: int) -> Reply | N
     with granted_cores(cores):
         if version not in _held and _failed.get(version, 0) < time.monotonic():
             _held.clear()
-            release_memory()
             with suppress(InputError, OSError):
                 if str((served := Served(version[0])).stamp) == version[1]:
                     _held[version] = served
             if version not in _held:
                 _failed[version] = time.monotonic() + _SECONDS_AFTER_FAILURE
-        return reply_to(question, _held[version]) if version in _held else None
+        try:
+            return reply_to(question, _held[version]) if version in _held else None
+        finally:
+            release_memory()
