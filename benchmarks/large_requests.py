@@ -37,7 +37,8 @@ def milliseconds(address: str, body: str, end: float) -> list[float]:
 def send_until(address: str, body: Path, end: float) -> int:
     command, sent = ["curl", "-sf", "-o/dev/null", "--noproxy", "*", f"-d@{body}"], 0
     while time.monotonic() < end:
-        sent += subprocess.run([*command, f"{address}/predict"], check=True).returncode == 0
+        subprocess.run([*command, f"{address}/predict"], check=True)
+        sent += 1
     return sent
 
 

@@ -9,23 +9,21 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol, Self
 
 import numpy as np
-import pyarrow as pa
 
-from input_pipeline.ops import ARRAYS
 from input_pipeline.schema import Column
-from input_pipeline.values import category_keys, iso_dates
+from input_pipeline.values import category_keys, is_known, iso_dates
 from utils.arrays import Array
 
 LEAST_DRIFT = 0.1
 _LEAST_SHARE, _LEAST_COUNT, _POOLS = 0.02, 10, 4
 _ROUNDING = 2e-7  # Of a number that has been through float32.
-_BLANK = ARRAYS.fingerprint(pa.array([""]))[0]
 
 
 @dataclass(frozen=True)
 class Shift:
-    """`chance` is the distance that sampling alone hardly ever reaches. `change` is in words.
+    """How far a distribution has moved since training.
 
+    `chance` is the distance that sampling alone hardly ever reaches. `change` is in words.
     `usual` and `found` are the shares of the `bins`: categories, or numbers and all below them.
     """
 
@@ -68,7 +66,7 @@ class Numbers:
     are_dates: bool = False
 
     def counts(self, values: Array) -> Array:
-        known = np.sort(values[values != _BLANK if values.dtype.kind == "i" else ~np.isnan(values)])
+        known = np.sort(values[is_known(values)])
         tolerance = self.tolerance + _ROUNDING * np.abs(self.quantiles) * (not self.are_dates)
         below = np.searchsorted(known, self.quantiles - tolerance)
         up_to = np.searchsorted(known, self.quantiles + tolerance, "right")

@@ -20,6 +20,7 @@ from utils.arrays import Array, Arrays, T
 
 _ROWS_A_BATCH = 32_768
 UNSEEN_CATEGORY = -1  # No fingerprint is negative.
+BLANK = ARRAYS.fingerprint(pa.array([""]))[0]  # The missing category, in every style.
 Encode = Callable[["Values"], Arrays]
 
 
@@ -140,6 +141,11 @@ def by_rule(columns: Sequence[Column]) -> tuple[list[list[Column]], Array]:
         )
     order = np.argsort([index for group in groups.values() for index in group])
     return [[columns[index] for index in group] for group in groups.values()], order
+
+
+def is_known(cells: Array) -> Array:
+    """Whether each of a column's numbers or categories is there, not missing."""
+    return cells != BLANK if cells.dtype.kind == "i" else ~np.isnan(cells)
 
 
 def category_keys(column: Column, spellings: Sequence[str]) -> Array:

@@ -9,10 +9,10 @@ import pyarrow as pa
 from input_pipeline.cells.dates import DAY
 from input_pipeline.forecasts.clock import Clock
 from input_pipeline.forecasts.incomplete import cut_steps, draw_known_cells
-from input_pipeline.forecasts.panel import BLANK, Panel
+from input_pipeline.forecasts.panel import Panel
 from input_pipeline.forecasts.records import Records, series_keys
 from input_pipeline.schema import Schema
-from input_pipeline.values import Values, category_keys
+from input_pipeline.values import BLANK, Values, category_keys
 from utils.arrays import Array
 from utils.errors import InputError
 

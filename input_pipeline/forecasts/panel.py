@@ -5,14 +5,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
-from input_pipeline.ops import ARRAYS
 from input_pipeline.schema import Forecasting, Schema
-from input_pipeline.values import Values
+from input_pipeline.values import Values, is_known
 from utils.arrays import Array, Arrays
-
-BLANK = ARRAYS.fingerprint(pa.array([""]))[0]
 
 
 @dataclass(frozen=True)
@@ -86,13 +82,13 @@ class Panel:
     def is_static(self, name: str) -> bool:
         """Whether no series has two values of this column."""
         cells = self.column(name)
-        places = np.flatnonzero(_is_known(cells))
+        places = np.flatnonzero(is_known(cells))
         return not np.any((np.diff(cells[places]) != 0) & (np.diff(self.series[places]) == 0))
 
     def fill_static(self) -> None:
         """Carry each static value into its series' later gaps and blanks."""
         for cells in (self.column(name)[:-1] for name in self.plan.static):
-            fresh = _is_known(cells)
+            fresh = is_known(cells)
             fresh[self.starts] = True
             cells[:] = cells[np.maximum.accumulate(np.arange(len(cells)) * fresh)]
 
@@ -124,7 +120,3 @@ class Panel:
         """A place's time and series, for a message."""
         times = self.plan.clock.spelled(self.times(np.array([place])), zoned=self.zoned)
         return f"{times[0]}{self.plan.of_series(self.names[self.series[place]])}"
-
-
-def _is_known(cells: Array) -> Array:
-    return cells != BLANK if cells.dtype.kind == "i" else ~np.isnan(cells)

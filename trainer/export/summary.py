@@ -13,7 +13,7 @@ class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Spread(_Stored):
+class Quantiles(_Stored):
     """Evenly spaced `quantiles`, and how far a value may differ from one and count as the same."""
 
     quantiles: list[float]
@@ -24,7 +24,7 @@ class Predictions(_Stored):
     """Those for so many validation `rows`, by the names that the head watches."""
 
     rows: int = 0
-    spreads: dict[str, Spread] = {}
+    spreads: dict[str, Quantiles] = {}
 
 
 class Importance(_Stored):
@@ -35,7 +35,7 @@ class Importance(_Stored):
 
 
 class Summary(_Stored):
-    """It is empty for an export of format version 1, and for a session's.
+    """An export's record of its training. It is empty in format version 1, and for a session.
 
     `importance` is by each target's prefix, and `leaderboard` as in `leaderboard.json`. The two
     columns are the job's flags.

@@ -6,7 +6,7 @@ from trainer.fitting.outcome import Outcome
 from trainer.job.folder import JobFolder
 from trainer.loading.data import Data
 from trainer.scoring.drift import usual_predictions
-from trainer.scoring.importance import drawn_from_rows, importance
+from trainer.scoring.importance import drawn_from_rows, importance, most_examples
 from trainer.scoring.requests import with_front
 from trainer.scoring.writers import write_tables
 from utils.formats import read_stamped
@@ -18,7 +18,7 @@ _MOST_ANSWERS = 20_000_000
 def summarised(folder: JobFolder, data: Data, outcome: Outcome, export: Export) -> Summary:
     """The job folder keeps a copy, from which a damaged export is written again."""
     options = data.options
-    examples = drawn_from_rows(export.schema, data.plan.rows)
+    examples = drawn_from_rows(export.schema, data.plan.rows, most_examples(export.schema))
     summary = Summary(
         predictions=usual_predictions(export.head, outcome.answers, outcome.scored),
         importance=importance(export, examples, _SECONDS_FOR_IMPORTANCE),

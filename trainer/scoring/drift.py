@@ -15,7 +15,7 @@ from input_pipeline.schema import Column
 from models.heads.base import Head
 from models.heads.evaluation import Report
 from trainer.export.export import Export, count_rows
-from trainer.export.summary import Predictions, Spread
+from trainer.export.summary import Predictions, Quantiles
 from trainer.scoring.requests import Extra, Request, over_requests
 from utils.arrays import Array, Arrays
 from utils.errors import InputError
@@ -68,7 +68,7 @@ def usual_predictions(head: Head, answers: Arrays, scored: Scored) -> Prediction
         tolerance = _TOLERANCE * part.usual_error(scored.parts.get(prefix[:-1], scored))
         for name, values in part.watched(own).items():
             quantiles = np.quantile(values, np.linspace(0, 1, _QUANTILES), method="inverted_cdf")
-            spreads[prefix + name] = Spread(quantiles=quantiles.tolist(), tolerance=tolerance)
+            spreads[prefix + name] = Quantiles(quantiles=quantiles.tolist(), tolerance=tolerance)
     return Predictions(rows=len(scored.labels), spreads=spreads)
 
 

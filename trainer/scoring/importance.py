@@ -36,8 +36,9 @@ def most_examples(schema: Schema) -> int:
     return max(1, min(_MOST_ROWS, _MOST_SOURCE_ROWS // schema.example_rows))
 
 
-def drawn_from_rows(schema: Schema, rows: Rows) -> Arrays:
-    order = np.random.default_rng(0).permutation(len(rows))[: most_examples(schema)]
+def drawn_from_rows(schema: Schema, rows: Rows, most: int) -> Arrays:
+    """A random few of the rows, as inputs of the `json` signature."""
+    order = np.random.default_rng(0).permutation(len(rows))[:most]
     return request_for(schema, rows.values.take(order))
 
 

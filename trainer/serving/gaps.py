@@ -6,7 +6,7 @@ from math import isnan
 import numpy as np
 
 from input_pipeline.schema import Column, Schema
-from input_pipeline.values import Values, category_keys
+from input_pipeline.values import BLANK, Values, category_keys
 from trainer.export.export import count_rows
 from utils.arrays import Array, Arrays
 
@@ -26,7 +26,6 @@ class GapCounter:
         self._keys = {
             x.name: frozenset(category_keys(x, x.spellings).tolist()) for x in categorical
         }
-        self._blank = {x.name: int(category_keys(x, [""])[0]) for x in categorical}
 
     def of_inputs(self, inputs: Arrays) -> Gaps:
         """Of each example's newest row. Most requests have one, for which lists are quickest."""
@@ -55,5 +54,5 @@ class GapCounter:
     def _count_keys(self, gaps: Gaps, column: Column, keys: Array) -> None:
         """Another spelling may still mean a known category, or none."""
         listed, known = keys.tolist(), self._keys[column.name]
-        gaps["missing", column.name] += listed.count(self._blank[column.name])
+        gaps["missing", column.name] += listed.count(int(BLANK))
         gaps["unseen", column.name] += sum(key not in known for key in listed)

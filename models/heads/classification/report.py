@@ -39,7 +39,7 @@ def results(scored: Scored, classes: list[str], threshold: float | None) -> Repo
     return {
         "charts": drawn,
         "thresholds": _threshold_table(scored, threshold) if threshold and curved else [],
-        "legend": [(classes[i], c) for i, c in zip(curved, charts.COLOURS, strict=False) if named],
+        "legend": [classes[index] for index in curved if named],
         "confusion": [(name, row[shown].tolist(), int(row.sum())) for name, row in confusion],
     }
 
