@@ -15,7 +15,7 @@ SCORING = Path(__file__).with_name("requirements-scoring.txt").read_text(encodin
 
 setup(
     name="tabkiln",
-    version="0.1.0",
+    version="0.3.0",
     description="Tabular AutoML: from CSV files to one SavedModel that takes raw rows.",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

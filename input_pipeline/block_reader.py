@@ -11,11 +11,10 @@ import numpy as np
 from input_pipeline.cells.missing import GAP_MARKERS, without_markers
 from input_pipeline.cells.numbers import usable
 from input_pipeline.cells.zones import states_zone
-from input_pipeline.label_filter import LabelFilter
-from input_pipeline.labels import MISSING, UNSEEN, Target
+from input_pipeline.labels import Target
 from input_pipeline.ops import ARRAYS
-from input_pipeline.outliers import is_far
 from input_pipeline.profile.summary import Example
+from input_pipeline.quantities import numeric_markers
 from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.pool import Pool, pools
 from input_pipeline.reading.typed_cells import TypedCells
@@ -23,17 +22,13 @@ from input_pipeline.schema import Column, Schema
 from input_pipeline.values import (
     Values,
     by_rule,
-    category_keys,
     gather_values,
-    numeric_markers,
     read_cells,
 )
 from utils.arrays import Array
 from utils.errors import InputError, listing
-from utils.metrics import DOMAINS
 
 _COUNTED = ("feature", "exposure")  # The roles whose unreadable cells are faults.
-_FAR_LABEL = 1000
 
 
 @dataclass
@@ -115,7 +110,7 @@ class BlockReader:
                 markers = numeric_markers(self.schema.na_values) if cells.kind == "numeric" else []
                 self._distinct[column.name] = usable(ARRAYS, cells.numbers, markers)
                 if column.role in _COUNTED and (infinite := np.isinf(cells.numbers)).any():
-                    self._count("unreadable", column.name, infinite[cells.codes])
+                    self.count("unreadable", column.name, infinite[cells.codes])
         for group in by_rule([x for x in columns if x.name not in self._distinct])[0]:
             rule = group[0].model_copy(update={k: v for k, v in formats.items() if v is not None})
             features = {column.name for column in group if column.role in _COUNTED}
@@ -126,16 +121,6 @@ class BlockReader:
                 }
                 if rule.kind in ("numeric", "datetime"):
                     self._count_unreadable(pool, rule, np.isnan(values), features)
-
-    def labels(self, target: Target) -> tuple[Array, Array]:
-        """Each row's label, and whether it has one. Several targets get a column each."""
-        if not self.schema.targets:
-            return np.zeros(self.block.rows), np.ones(self.block.rows, bool)
-        if not target.targets:
-            return self._labels(self.schema.targets[0], target)
-        every = (self._labels(self.schema.named(x), own) for x, own in target.targets.items())
-        labels = np.stack([np.where(known, own, np.nan) for own, known in every], axis=1)
-        return labels, ~np.isnan(labels).all(axis=1)
 
     def weights(self, labelled: Array) -> Array | None:
         """None unless the schema and the block both have a weight column."""
@@ -154,45 +139,14 @@ class BlockReader:
 
     def count_absent_exposures(self) -> None:
         if column := self.schema.with_role("exposure"):
-            self._count("no exposure", column.name, ~(self.read(column) >= 0))
-
-    def _labels(self, column: Column, target: Target) -> tuple[Array, Array]:
-        cells = self.block.columns[column.name]
-        wanted = LabelFilter(target.keep_labels, target.drop_labels).kept(cells)
-        self._count("filtered", column.name, ~wanted)
-        labels = self.read(column)
-        blank = "partly labelled" if self.schema.targets[1:] else "unlabelled"
-        if column.kind == "numeric":
-            self._count(blank, column.name, wanted & np.isnan(labels))
-            labelled = wanted & ~np.isnan(labels)
-            self._check_amounts(column.name, target.objective, labels, labelled)
-            self._count("far", column.name, labelled & is_far(column, labels, _FAR_LABEL))
-            return np.where(wanted, labels, np.nan), labelled
-        ids = target.class_ids(column, labels)
-        self._count(blank, column.name, wanted & (ids == MISSING))
-        if target.merged and column.distinct <= len(column.vocabulary):
-            is_new = ~np.isin(labels, category_keys(column, column.spellings))
-            self._count("new negative", column.name, wanted & is_new)
-        self._count("unseen", column.name, wanted & (ids == UNSEEN))
-        return np.where(wanted, ids, MISSING), wanted & (ids >= 0)
-
-    def _check_amounts(self, name: str, objective: str, labels: Array, labelled: Array) -> None:
-        if domain := DOMAINS.get(f"{objective}_deviance"):
-            fix = f"--objective {objective} needs a target that is {domain[1]}."
-            self.refuse(
-                name, labelled & ~domain[0](labels), f"{fix} Correct it, or choose another."
-            )
-        if column := self.schema.with_role("exposure"):
-            own = self.read(column)
-            at_risk = (own > 0) | ((own == 0) & (labels == 0))
-            self.refuse(column.name, labelled & ~at_risk, "Give the row an exposure above 0.")
+            self.count("no exposure", column.name, ~(self.read(column) >= 0))
 
     def _count_unzoned(self, name: str, cells: Cells) -> None:
         if isinstance(cells, TypedCells):
             unzoned = ~np.isnan(cells.numbers) & (not cells.is_zoned)
         else:
             unzoned = ~states_zone(cells.texts) & ARRAYS.matches(cells.texts, r".*\d.*")
-        self._count("no zone", name, unzoned[cells.codes])
+        self.count("no zone", name, unzoned[cells.codes])
 
     def _count_unreadable(
         self, pool: Pool[str], rule: Column, unread: Array, names: set[str]
@@ -204,11 +158,10 @@ class BlockReader:
             unread &= np.isnan(read_cells(ARRAYS, texts, rule, unmarked))
         for column in np.flatnonzero(pool.any(unread)):
             if (name := pool.names[column]) in names:
-                self._count(
-                    "unreadable", name, unread[pool.parts[column]][pool.cells[column].codes]
-                )
+                self.count("unreadable", name, unread[pool.parts[column]][pool.cells[column].codes])
 
-    def _count(self, kind: str, name: str, rows: Array) -> None:
+    def count(self, kind: str, name: str, rows: Array) -> None:
+        """Note that these rows have this kind of fault in the column `name`."""
         if rows.any():
             row = int(rows.argmax())
             self.faults.counts[kind, name] = int(rows.sum())

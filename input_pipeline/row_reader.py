@@ -9,6 +9,7 @@ import numpy as np
 
 from input_pipeline.block_reader import BlockReader, Faults
 from input_pipeline.cells.categories import canonical
+from input_pipeline.label_reader import read_labels
 from input_pipeline.labels import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ColumnOptions
@@ -78,7 +79,7 @@ def _read(reader: RowReader, block: Block) -> tuple[Rows, Faults, int]:
     """Where examples span several rows every row stays, since one without a label is history."""
     cells, schema = BlockReader(block, reader.schema), reader.schema
     history = bool(schema.example_shape)
-    labels, labelled = cells.labels(reader.target)
+    labels, labelled = read_labels(cells, reader.target)
     found = guides(cells, reader.options or schema.guide_columns, history | labelled)
     rows = Rows(cells.values(), labels, cells.weights(labelled), **found)
     rows = replace(rows, sources=np.arange(block.rows))

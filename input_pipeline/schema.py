@@ -11,14 +11,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from input_pipeline.cells.categories import Style
 from input_pipeline.forecasts.clock import Clock
 from input_pipeline.options import ColumnOptions, Kind
+from input_pipeline.upgrade import upgraded_schema
 from utils.errors import InputError
-from utils.formats import read_stamped
+from utils.formats import read_json
 
 LARGEST_VOCABULARY = 10_000
-# The revision of the rules for reading. A schema keeps its own. The first knew no units, periods,
-# zones by name, nested values, partitions, notes or backslash quotes.
-READING = 2
-
 Role = Literal["feature", "key", "target", "weight", "exposure", "split", "dropped"]
 
 
@@ -110,7 +107,11 @@ class Forecasting(BaseModel):
 
 
 class Schema(BaseModel):
-    """`columns` are all of the first training file's, in its order."""
+    """`columns` are all of the first training file's, in its order.
+
+    Without `robust_scaling`, a network scales numbers by their plain mean and deviation. Only a
+    stored network whose weights were learned that way goes without it.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -120,14 +121,14 @@ class Schema(BaseModel):
     headerless: bool = False
     na_values: list[str] = []
     date_format: str | None = None
-    reading: int = 1
+    robust_scaling: bool = True
     window: Window | None = None
     forecasting: Forecasting | None = None
 
     @classmethod
     def read(cls, path: str) -> Self:
         try:
-            return cls.model_validate(read_stamped(path))
+            return cls.model_validate(upgraded_schema(read_json(path), path))
         except ValidationError:
             raise InputError(f"{path} is not a job's schema.json.") from None
 

@@ -9,12 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from input_pipeline.cells.categories import canonical
-from input_pipeline.cells.dates import read_dates
-from input_pipeline.cells.missing import PADDING, without_markers
-from input_pipeline.cells.numbers import read_numbers, usable
+from input_pipeline.cells.missing import without_markers
 from input_pipeline.cells.tokens import normalised
-from input_pipeline.cells.units import read_amounts
 from input_pipeline.ops import ARRAYS, CellOps
+from input_pipeline.quantities import quantity_format, read_quantities
 from input_pipeline.schema import Column, Schema
 from utils.arrays import Array, Arrays, T
 
@@ -107,26 +105,11 @@ def encoded(examples: Examples, encode: Encode) -> Arrays:
     return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 
-def numeric_markers(na_values: Sequence[str]) -> list[float]:
-    """The markers that are numbers, so that -999 also marks -999.0."""
-    texts = pa.array([marker.strip(PADDING) for marker in na_values], pa.string())
-    return [float(number) for number in read_numbers(ARRAYS, texts, ".") if not np.isnan(number)]
-
-
 def read_cells(ops: CellOps[T], text: T, column: Column, schema: Schema) -> T:
     """The values of trimmed cells, by the stored rules of their column."""
     text = without_markers(ops, text, schema.na_values)
-    if column.kind == "numeric":
-        numbers = read_amounts(ops, text, column.decimal, column.unit)
-        return usable(ops, numbers, numeric_markers(schema.na_values))
-    if column.kind == "datetime":
-        return read_dates(
-            ops,
-            text,
-            day_first=column.day_first,
-            date_format=schema.date_format,
-            reading=schema.reading,
-        )
+    if column.kind in ("numeric", "datetime"):
+        return read_quantities(ops, text, column, schema)
     if column.kind == "text":
         return normalised(ops, text)
     return ops.fingerprint(canonical(ops, text, column.style))
@@ -136,9 +119,7 @@ def by_rule(columns: Sequence[Column]) -> tuple[list[list[Column]], Array]:
     """Groups of columns that one set of ops can read, and each column's place among the groups'."""
     groups = defaultdict(list)
     for index, column in enumerate(columns):
-        groups[column.kind, column.decimal, column.unit, column.day_first, column.style].append(
-            index
-        )
+        groups[column.kind, column.style, quantity_format(column)].append(index)
     order = np.argsort([index for group in groups.values() for index in group])
     return [[columns[index] for index in group] for group in groups.values()], order
 

@@ -10,7 +10,7 @@ import numpy as np
 from utils import storage
 from utils.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Damaged(Exception):

@@ -37,11 +37,11 @@ ZONES = {
 }  # fmt: skip
 ZONE_NAME = f"(?:{'|'.join(ZONES.values())})"
 SHORT_OFFSET = r"(?:gmt|utc)([+-])(\d(?::\d\d)?)"
-# From the second reading on: periods, by the day on which they start, and zones by name.
+# A period is read as the day on which it starts.
 QUARTERS = {"q1|[hs]1": 1, "q2": 4, "q3|[hs]2": 7, "q4": 10}
 _ERA = r"((?:1[89]|2[01])\d\d)"  # Other digits before a letter are a code.
 WEEK = rf"(?i){_ERA}-?w(0[1-9]|[1-4]\d|5[0-3]|[1-9])(?:-?([1-7]))?"
-LATER: tuple[Layout, ...] = (
+PERIODS_AND_ZONES: tuple[Layout, ...] = (
     (rf"{_ERA}[-/ ]?(q[1-4]|[hs][12])", r"\1-\2-1"),
     (rf"(q[1-4]|h[12])[-/ ]?{_ERA}", r"\2-\1-1"),
     (rf"([1-4])q ?{_ERA}", r"\2-q\1-1"),

@@ -19,39 +19,32 @@ _CLOCK = (
 _ORDERED = r"(\d{4})-(\d\d?)-(\d\d?)" + _CLOCK
 
 
-def read_dates(
-    ops: CellOps[T], text: T, *, day_first: bool, date_format: str | None = None, reading: int = 1
-) -> T:
+def read_dates(ops: CellOps[T], text: T, *, day_first: bool, date_format: str | None = None) -> T:
     """NaN where unreadable. `day_first` decides only cells that read two ways."""
     orders = [date_layouts.DAY_FIRST, date_layouts.MONTH_FIRST][:: 1 if day_first else -1]
     given = [date_layouts.layout_of_format(date_format)] if date_format else []
-    layouts = [*given, orders[0], *date_layouts.ONE_WAY, *date_layouts.LATER * (reading > 1)]
+    layouts = [*given, orders[0], *date_layouts.ONE_WAY, *date_layouts.PERIODS_AND_ZONES]
 
     def read_rest(rest: T) -> T:
-        seconds = read_layouts(ops, rest, layouts, reading)
+        seconds = read_layouts(ops, rest, layouts)
         if not date_format:
-            other = read_layouts(ops, rest, orders[1:], reading)
+            other = read_layouts(ops, rest, orders[1:])
             seconds = ops.where(ops.is_nan(seconds), other, seconds)
-        return (
-            ops.where(ops.is_nan(seconds), _read_weeks(ops, rest), seconds)
-            if reading > 1
-            else seconds
-        )
+        return ops.where(ops.is_nan(seconds), _read_weeks(ops, rest), seconds)
 
     seconds = _read_ordered(ops, text, "(?i)" + _ORDERED)
     return ops.patch(seconds, ops.is_nan(seconds) & (ops.length(text) > 0), text, read_rest)
 
 
-def read_layouts(ops: CellOps[T], text: T, layouts: Sequence[Layout], reading: int = 1) -> T:
+def read_layouts(ops: CellOps[T], text: T, layouts: Sequence[Layout]) -> T:
     """Read by the first layout that fits. A mark keeps later layouts off a rewritten cell."""
     text = ops.lower(text)
     for pattern, rewrite in layouts:
         text = ops.replace(text, f"^{pattern}$", "=" + rewrite)
     months = {name: number for number, name in enumerate(date_layouts.MONTHS, start=1)}
-    for name, number in (months | date_layouts.QUARTERS if reading > 1 else months).items():
+    for name, number in (months | date_layouts.QUARTERS).items():
         text = ops.replace(text, f"-(?:{name})-", f"-{number}-")
-    if reading > 1:
-        text = zones.with_offsets(ops, text)
+    text = zones.with_offsets(ops, text)
     text = ops.replace(text, r"^=([0-5]\d|6[0-8])-", r"=20\1-")
     text = ops.replace(text, r"^=(\d\d)-", r"=19\1-")
     return _read_ordered(ops, text, "=" + _ORDERED)

@@ -68,14 +68,14 @@ class Encoder(Encoding):
             schema.features("numeric", "datetime"),
             int(np.clip(schema.rows // 200, 4, 64)),
         )
-        is_later = schema.reading > 1  # An earlier job's weights need the columns they began with.
-        datetime = Datetime.of(numbers, beside_trend=needs.trend and is_later)
+        robust = schema.robust_scaling
+        datetime = Datetime.of(numbers, beside_trend=needs.trend and robust)
         coarse = Bucketized.of(numbers if needs.crosses else [], _CROSSED_BUCKETS)
         levels = _FLAT_LEVELS if needs.flat_categories else None
         categorical = Categorical.of(schema.features("categorical"), levels)
         ids = categorical.sizes + ([] if needs.flat_categories else datetime.sizes)
         return cls(
-            Numeric.of(numbers, needs.clip, robust=is_later),
+            Numeric.of(numbers, needs.clip, robust=robust),
             datetime,
             categorical,
             Tokens.of(schema.features("text"), 256 if needs.flat_text else 8192),

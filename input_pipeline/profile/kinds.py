@@ -1,20 +1,18 @@
 """From a column's summary to its kind, formats and statistics."""
 
 import re
-import unicodedata
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from input_pipeline.cells.categories import FALSE, TRUE, Style, canonical
-from input_pipeline.cells.missing import GAP_MARKERS, USUAL_MARKERS
+from input_pipeline.cells.missing import GAP_MARKERS
 from input_pipeline.cells.numbers import INFINITE, read_numbers
 from input_pipeline.cells.units import CLOCK
 from input_pipeline.features.text import alphabet_of
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import Kind
+from input_pipeline.profile.categories import categorical_column
 from input_pipeline.profile.summary import Summary
 from input_pipeline.reading.block import Conventions
 from input_pipeline.reading.conventions import MOSTLY
@@ -40,7 +38,6 @@ class KindInference:
     delimiter: str
     given_decimal: str | None
     quantiles: int
-    reading: int
     unit: str | None = None  # One that the summary's numbers are already without.
     notices: list[str] = field(default_factory=list)
 
@@ -106,7 +103,11 @@ class KindInference:
             zoned = 2 * self.summary.tallies["zoned"] > dates.count
             return self._measured(kind, dates, day_first=day_first, zoned=zoned)
         if kind == "categorical":
-            return self._categorical()
+            column, notices = categorical_column(
+                self.name, self.summary, self._distinct, mostly_numbers=self.is_mostly("numeric")
+            )
+            self.notices += notices
+            return column
         empty = self.summary.tallies["empty"]
         words = round(self.summary.tallies["words"] / max(1, self.rows - empty), 2)
         return Column(
@@ -148,13 +149,7 @@ class KindInference:
     def _has_letter_codes(self) -> bool:
         """Whether a few whole numbers stand among recurring words, as 0 does among a, b and c."""
         numbers, unread = self.summary.numbers[0], self.summary.tallies["not numeric"]
-        if (
-            self.reading == 1
-            or self.unit
-            or not unread
-            or not numbers.whole
-            or len(numbers.points) > _FEW_CODES
-        ):
+        if self.unit or not unread or not numbers.whole or len(numbers.points) > _FEW_CODES:
             return False
         words = self.unread_texts()
         are_letters = all(len(word) <= 2 for word in words) and unread >= 3 * len(words)
@@ -222,66 +217,3 @@ class KindInference:
             if not numeric and self.conventions.day_first is not None:
                 return self.conventions.day_first
         return shown[1] > shown[0]
-
-    def _categorical(self) -> Column:
-        commonest, style = self.summary.commonest, self._style()
-        forms = canonical(ARRAYS, commonest.texts, style).tolist()
-        spellings: dict[str, str] = {}
-        totals = Counter[str]()
-        for form, text, count in zip(
-            forms, commonest.texts.to_pylist(), commonest.counts.tolist(), strict=True
-        ):
-            if form:
-                totals[spellings.setdefault(form, text)] += count
-        ranked = sorted(totals.items(), key=lambda pair: (-pair[1], pair[0]))
-        ranked, rare = ranked[:LARGEST_VOCABULARY], ranked[LARGEST_VOCABULARY:]
-        self._note_merged(spellings, forms, commonest.texts.to_pylist())
-        self._note_lookalikes([text for text, _ in ranked])
-        return Column(
-            name=self.name,
-            kind="categorical",
-            missing=self.summary.tallies["empty" if style == "plain" else "marked"],
-            distinct=len(totals) if commonest.complete else max(len(totals), self._distinct),
-            style=style,
-            vocabulary=[text for text, _ in ranked],
-            counts=[count for _, count in ranked],
-            rare=[text for text, _ in rare] if rare or not commonest.complete else None,
-        )
-
-    def _note_merged(self, spellings: dict[str, str], forms: list[str], texts: list[str]) -> None:
-        """As numbers 250.1 and 250.10 are one, but as codes they may not be."""
-        for form, text in zip(forms, texts, strict=True):
-            if re.fullmatch(r"\d+\.\d+", form) and len(text) != len(spellings[form]):
-                self.notices.append(
-                    f"in the column {self.name!r}, {spellings[form]!r} and {text!r} count as one "
-                    "category. If they differ, put a letter before each code."
-                )
-                return
-
-    def _note_lookalikes(self, vocabulary: list[str]) -> None:
-        firsts: dict[str, str] = {}
-        for text in vocabulary:
-            folded = unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
-            if len(folded) > 1 and firsts.setdefault(folded, text) != text:
-                self.notices.append(
-                    f"the column {self.name!r} holds both {firsts[folded]!a} and {text!a}, "
-                    "which count as different categories."
-                )
-                return
-
-    def _style(self) -> Style:
-        texts = self.summary.commonest.texts
-        true, false = ARRAYS.matches(texts, TRUE), ARRAYS.matches(texts, FALSE)
-        if (
-            (true | false | ARRAYS.matches(texts, USUAL_MARKERS)).all()
-            and true.any()
-            and false.any()
-        ):
-            # One spelling for each side, case aside: a column of t, y and n is three categories.
-            words = {
-                re.sub(r"[.,]0+$", "", text.lower())
-                for text in texts.filter(true | false).to_pylist()
-            }
-            if len(words) == 2 or all(len(word) > 1 or word.isdigit() for word in words):
-                return "boolean"
-        return "code" if self.is_mostly("numeric") else "plain"

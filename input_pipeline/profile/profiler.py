@@ -64,7 +64,7 @@ def profile(
         group or "",
         *(name for name in kinds if kinds[name] == "categorical"),
     }
-    rules = Rules(reading, table.expected.reading, counted, {})
+    rules = Rules(reading, counted, {})
     survey = _Survey(rules, options, labels or LabelFilter(), chosen)
     rows, conventions, summaries, unmatched = survey.of(table)
     notices = table.notices() + (_changes(earlier, table, options) if earlier else [])
@@ -73,7 +73,7 @@ def profile(
     names = aliases(inputs, {name: column.alias or name for name, column in kept.items()})
     columns = []
     quantiles = next(count for most, count in _QUANTILES_UP_TO.items() if len(roles) <= most)
-    facts = rows, conventions, table.delimiter, reading.decimal, quantiles, rules.reading
+    facts = rows, conventions, table.delimiter, reading.decimal, quantiles
     inferences = {name: KindInference(name, summaries[name], *facts) for name in table.names}
     free = (x for x in table.names if kinds.get(x, "numeric") == "numeric" and x != group)
     bare = _without_units([inferences[name] for name in free], survey, table)
@@ -105,7 +105,6 @@ def profile(
         headerless=table.headerless,
         na_values=list(reading.na_values),
         date_format=reading.date_format,
-        reading=rules.reading,
     )
     return Profile(schema, notices)
 

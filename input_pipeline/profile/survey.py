@@ -14,18 +14,18 @@ from numpy.typing import NDArray
 
 from input_pipeline.cells import date_layouts, numbers, units
 from input_pipeline.cells.dates import read_dates
-from input_pipeline.cells.missing import GAP_MARKERS, USUAL_MARKERS, without_markers
+from input_pipeline.cells.missing import GAP_MARKERS, without_markers
 from input_pipeline.cells.zones import states_zone
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ReadOptions
 from input_pipeline.profile.summary import Example, Summary
 from input_pipeline.profile.typed_summary import typed_summary
+from input_pipeline.quantities import numeric_markers
 from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.conventions import MOSTLY, date_readings
 from input_pipeline.reading.pool import Pool, pools
 from input_pipeline.reading.typed_cells import TypedCells
 from input_pipeline.sketches import COUNTED_TEXTS, Commonest, Distinct, Spread
-from input_pipeline.values import numeric_markers
 
 Mask = NDArray[np.bool_]  # One for each distinct text of a pool's columns.
 Values = NDArray[np.float64]  # Likewise, with NaN for a text that cannot be read.
@@ -45,7 +45,6 @@ class Rules:
     """`counted` columns need full vocabularies. With `units`, only those are summarised, bare."""
 
     options: ReadOptions
-    reading: int
     counted: Collection[str]
     units: Mapping[str, str]
 
@@ -91,7 +90,6 @@ def _flags(booleans: pa.BooleanArray) -> Mask:
 class _Survey:
     def __init__(self, block: Block, pool: Pool[str], rules: Rules) -> None:
         self._block, self._pool, self._options = block, pool, rules.options
-        self._reading = rules.reading
         self._texts = without_markers(ARRAYS, pool.texts, rules.options.na_values)
         self._lengths = ARRAYS.length(self._texts)
         self._brief = self._lengths <= _LONGEST_MARKER
@@ -105,8 +103,7 @@ class _Survey:
         digits = _flags(pc.ascii_is_decimal(self._texts))
         read, number_spreads = self._numbers(digits, ~digits & ~empty)
         words = np.isnan(read)
-        markers = GAP_MARKERS if self._reading > 1 else USUAL_MARKERS
-        marked = empty | self._matching(words & ~empty & self._brief, markers)
+        marked = empty | self._matching(words & ~empty & self._brief, GAP_MARKERS)
         self._tally("marked", marked)
         self._tally("not numeric", words & ~marked, example=True)
         seconds, date_spreads = self._dates(words & ~marked)
@@ -115,9 +112,8 @@ class _Survey:
         self._tally("padded", noughts & (self._lengths > 1))
         self._count_words(empty)
         self._count_totals(words & ~marked & np.isnan(seconds))
-        if self._reading > 1:
-            self._count_units(words & ~marked & np.isnan(seconds))
-            self._count_times(seconds)
+        self._count_units(words & ~marked & np.isnan(seconds))
+        self._count_times(seconds)
 
         keys = ARRAYS.patch(read.view(np.int64), words, self._texts, ARRAYS.fingerprint)
         found, filled = {}, self._pool.counts * ~empty
@@ -236,13 +232,7 @@ class _Survey:
             candidates = self._matching(candidates, r".*\d\d.*")
 
         def reading(day_first: bool) -> Values:
-            reader = partial(
-                read_dates,
-                ARRAYS,
-                day_first=day_first,
-                date_format=date_format,
-                reading=self._reading,
-            )
+            reader = partial(read_dates, ARRAYS, day_first=day_first, date_format=date_format)
             return self._read(candidates, reader)
 
         readings = [reading(bool(hint))]

@@ -17,8 +17,6 @@ def target_kind(inference: KindInference, most_classes: int) -> Kind:
     is_classes = values <= 2 or (spread.whole and values <= min(most_classes, spread.count / 5))
     if inference.is_mostly("numeric") and not is_classes:
         return "numeric"
-    if inference.reading == 1:
-        return "categorical"
     if inference.is_mostly("datetime"):
         raise InputError(
             f"the target {name!r} holds dates, such as {summary.examples['not numeric']}. Predict "

@@ -38,17 +38,17 @@ class CsvFile:
     def __init__(
         self, path: str, options: ReadOptions, names: Sequence[str] | None, expected: Expected
     ) -> None:
-        self.name, self._is_lenient = path, expected.reading > 1
+        self.name = path
         self._stream = TextStream(path, options.encoding)
         self._options, self._named = options, bool(names)
         sample = self._start()
         start, self._least_size = sample[: sample.rfind(b"\n") + 1].decode(), len(sample)
         if not names:
             self._refuse_other_formats(start)
-        self._header = find_header(start, options.delimiter, names, described=self._is_lenient)
-        if self._header and self._is_lenient and '\\"' in start:
+        self._header = find_header(start, options.delimiter, names)
+        if self._header and '\\"' in start:
             start = with_doubled_quotes(start.encode(), self._header.delimiter).decode()
-            self._header = find_header(start, options.delimiter, names, described=True)
+            self._header = find_header(start, options.delimiter, names)
         if self._header and not names:
             self._check_header(self._header, start)
         self._doubtful = bool(self._header and not names and looks_like_data(self._header.cells))
@@ -57,7 +57,7 @@ class CsvFile:
         self.header_lines = self._header.lines if self._header else 0
         self._shown: Conventions | None = None
         self._chunks: Iterable[bytes] = self._stream
-        if self._is_lenient and len(self.names) > 1:
+        if len(self.names) > 1:
             self._chunks = WithoutNotes(
                 self._stream, self.delimiter, len(self.names), wary=expected.every_row
             )
@@ -131,7 +131,7 @@ class CsvFile:
             delimiter=header.delimiter,
             size=size,
             skip_lines=header.lines,
-            escapes=self._is_lenient,
+            escapes=True,
         )
 
     def _start(self) -> bytearray:

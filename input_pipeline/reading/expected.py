@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from input_pipeline.options import ColumnOptions
-from input_pipeline.schema import READING, Schema
+from input_pipeline.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Expected:
     """`names` are columns that are wanted. They may be a frame's index, or a folder's key.
 
     If they are a `headerless` training file's, a CSV file whose first row holds none of them has no
-    header either, with or without the `targets`' cells. `reading` is the revision of the rules.
+    header either, with or without the `targets`' cells.
     Where `every_row` needs an answer, a blank line of a lone column is a row. The `features` are
     missing in every row of nested values or JSON lines that happen to have none.
     """
@@ -21,7 +21,6 @@ class Expected:
     names: Sequence[str] = ()
     headerless: bool = False
     targets: Sequence[str] = ()
-    reading: int = READING
     every_row: bool = False
     features: Sequence[str] = ()
 
@@ -29,12 +28,11 @@ class Expected:
     def by(cls, schema: Schema) -> Self:
         features = [column.name for column in schema.features() if column.role == "feature"]
         targets = [column.name for column in schema.targets]
-        return cls(schema.names, schema.headerless, targets, schema.reading, features=features)
+        return cls(schema.names, schema.headerless, targets, features=features)
 
     @classmethod
-    def named_in(cls, options: ColumnOptions, reading: int | None = None) -> Self:
-        """A job keeps the rules that it began with, or those of its `--schema`."""
-        earlier = Schema.read(options.schema_path) if options.schema_path else None
+    def named_in(cls, options: ColumnOptions) -> Self:
+        """What a training table must have: the columns that the options name."""
         roles = (getattr(options, x) for x in ColumnOptions.model_fields if x.endswith("_column"))
         names = [*options.target_names, *filter(None, roles), *options.data_type]
-        return cls(names, reading=reading or (earlier.reading if earlier else READING))
+        return cls(names)

@@ -54,12 +54,9 @@ def records(
 
 
 def find_header(
-    text: str, delimiter: str | None, names: Sequence[str] | None = None, *, described: bool = False
+    text: str, delimiter: str | None, names: Sequence[str] | None = None
 ) -> Header | None:
-    """None for a file with nothing in it. With `names`, no header is expected.
-
-    If the columns may be `described`, further rows can belong to the header.
-    """
+    """None for a file with nothing in it. With `names`, no header is expected."""
     declared = re.match(r'"?sep=(.)"?\n', text)  # Excel's hint.
     skipped = 1 if declared else 0
     text = text[declared.end() :] if declared else text
@@ -77,7 +74,7 @@ def find_header(
     rows = [record.cells for record in sample]
     index = header_index(rows, width)
     fitted = _fitted(rows[index], rows[index + 1 :], width, quoted=text.startswith('"'))
-    last = index + (further_headers(rows[index + 1 :]) if described else 0)
+    last = index + further_headers(rows[index + 1 :])
     around = rows[:index], rows[index + 1 : last + 1]
     return Header(delimiter, unique_names(fitted), rows[index], sample[last].last_line, *around)
 

@@ -67,10 +67,9 @@ class Table:
         self._stamps = {path: storage.stamp(path) for path in plain}
         sources = [opened(path, options, given, self.expected) for path in files]
         share_columns([source for source in sources if isinstance(source, TypedSource)])
-        if self.expected.reading > 1:
-            found = partitions_of(files, arguments, self.expected.names)
-            for source, cells in zip(sources, found, strict=True):
-                self._partitions[source] = {x: cells[x] for x in cells if x not in source.names}
+        partitions = partitions_of(files, arguments, self.expected.names)
+        for source, cells in zip(sources, partitions, strict=True):
+            self._partitions[source] = {x: cells[x] for x in cells if x not in source.names}
         return sources
 
     def _names_of(self, source: Source) -> list[str]:

@@ -47,7 +47,7 @@ class TypedSource:
             rows, found = len(columns[0][1]), self._by_name(columns)
             every = {name: found[name] if name in found else pa.nulls(rows) for name in self.names}
             place = partial(_place, self.name, self._row_numbers(first, rows))
-            batch = _Batch(every, place, self._options.decimal, self._expected.reading)
+            batch = _Batch(every, place, self._options.decimal)
             if rows == self._rows <= _SAMPLE_ROWS:
                 yield SmallFile(rows * width * _BYTES_A_CELL, width, batch.draft)
             elif rows:
@@ -65,7 +65,7 @@ class TypedSource:
 
     def _settle(self, names: Sequence[Hashable], rows: float = math.inf, *, nested: bool) -> None:
         """Only a pass over `nested` values shows which columns they make."""
-        self._rows, self._is_nested = rows, nested and self._expected.reading > 1
+        self._rows, self._is_nested = rows, nested
         self.names = _spelled(names)
         self.parents = set(self.names)
         if self._is_nested:
@@ -176,7 +176,6 @@ class _Batch:
     columns: dict[str, pa.Array]
     place: partial[str]
     decimal: str | None
-    reading: int
 
     def draft(self) -> Draft:
         written = {x: y[:_SAMPLE_ROWS] for x, y in self.columns.items() if is_text(y.type)}
@@ -188,6 +187,6 @@ class _Batch:
         found = Conventions(self.decimal or shown.decimal, shown.day_first)
         cells = dict(known or {})
         for name in self.columns.keys() - cells.keys():
-            cells[name] = cells_of(self.columns[name], found.decimal, self.reading)
+            cells[name] = cells_of(self.columns[name], found.decimal)
         rows = len(next(iter(self.columns.values())))
         return Block({name: cells[name] for name in self.columns}, rows, found, self.place)

@@ -70,11 +70,11 @@ class TypedCells(Cells):
         return _typed(pa.concat_arrays(parts), self.decimal)
 
 
-def cells_of(column: pa.Array, decimal: str | None, reading: int) -> Cells:
-    """The first `reading` took a duration for its ticks, and a list or a struct for its text."""
+def cells_of(column: pa.Array, decimal: str | None) -> Cells:
+    """The cells of an Arrow column. A list of strings becomes one text of words."""
     if pa.types.is_dictionary(column.type):
-        values = cells_of(_decoded(column), decimal, reading)
-        is_category = reading > 1 and values.kind != "datetime"
+        values = cells_of(_decoded(column), decimal)
+        is_category = values.kind != "datetime"
         return Cells(values.texts, values.codes, "categorical") if is_category else values
     kind = column.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
@@ -83,13 +83,9 @@ def cells_of(column: pa.Array, decimal: str | None, reading: int) -> Cells:
                 pa.float32() if kind == pa.float16() else pa.decimal128(38, kind.scale)
             )
         return _typed(column, decimal)
-    if reading > 1 and pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
         return _typed(column, decimal)
-    if (
-        reading > 1
-        and _is_list(kind)
-        and is_text(getattr(kind.value_type, "value_type", kind.value_type))
-    ):
+    if _is_list(kind) and is_text(getattr(kind.value_type, "value_type", kind.value_type)):
         words, ends = (
             column.flatten(),
             np.cumsum([0, *pc.list_value_length(column).fill_null(0).to_numpy()]),

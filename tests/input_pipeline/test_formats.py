@@ -133,23 +133,6 @@ def test_arrows_types_have_their_meanings():
     assert list(cells(table.to_pandas())) == list(cells(table))
     found = columns_of(table)
     assert (found["tags"].kind, found["wait"].unit, found["small"].mean) == ("text", ":", 0.1)
-    first = cells(table, Expected(reading=1))  # As the first release's models learned them.
-    assert first["wait"][0] == "1500" and first["vector"][1] == "[2.0]" and "user" in first
-
-
-@pytest.mark.parametrize("stored_as", ["frame", "parquet"])
-def test_pandas_categories_are_categorical_and_its_periods_dates(stored_as):
-    frame = pd.DataFrame({"code": pd.Categorical(np.arange(60) % 30)})
-    frame["week"] = pd.period_range("2021-01-06", periods=60, freq="W")
-    if stored_as == "parquet":
-        frame.to_parquet(data := "t")
-    else:
-        data = frame.assign(band=pd.cut(np.arange(60), [-1, 9, 40]))
-    found = columns_of(data)
-    assert (found["code"].kind, found["code"].distinct) == ("categorical", 30)
-    assert found["week"].quantiles[0] == pd.Timestamp("2021-01-04").timestamp()
-    if stored_as == "frame":
-        assert (found["band"].vocabulary, found["band"].missing) == (["(9, 40]", "(-1, 9]"], 19)
 
 
 def test_a_named_index_is_a_column_only_where_a_role_names_it():
@@ -164,7 +147,7 @@ def test_folders_named_by_key_and_value_are_columns():
         saved(pd.DataFrame({"x": [len(key)]}), f"{folder}/part.csv")
     wanted = {"x": ["0", "3"], "region": ["", "a/b"], "year": ["2020", "2020"]}
     assert cells("run=7") == cells("run=7/*/*/*.csv") == wanted
-    assert cells(f"{folder}/part.csv") == {"x": ["0"]} == cells(folder, Expected(reading=1))
+    assert cells(f"{folder}/part.csv") == {"x": ["0"]}
     assert cells(folder, Expected(["year"])) == {"x": ["0"], "year": ["2020"]}
 
 

@@ -58,12 +58,9 @@ def random_cells(seed, count=1500):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("reading", [1, 2])
-def test_cells(rule, date_format, reading):
+def test_cells(rule, date_format):
     column, cells = Column(name="x", **rule), random_cells(str(rule))
-    schema = Schema(
-        rows=1, columns=[column], na_values=["-999", "?"], date_format=date_format, reading=reading
-    )
+    schema = Schema(rows=1, columns=[column], na_values=["-999", "?"], date_format=date_format)
     graph = tf.function(lambda text: read_cells(GraphOps(), text, column, schema), autograph=False)
     found = graph(tf.constant(cells)).numpy()
     expected = read_cells(ARRAYS, pa.array(cells), column, schema)

@@ -30,15 +30,15 @@ def rows_of(text, expected=None, **reading):
     return [row for block in blocks for row in block], " ".join(table.notices())
 
 
-def column_of(cells, reading=2, **flags):
-    table = Table(pd.DataFrame({"x": cells}, dtype=str), ReadOptions(), Expected(reading=reading))
+def column_of(cells, **flags):
+    table = Table(pd.DataFrame({"x": cells}, dtype=str), ReadOptions())
     found = profile(table, ReadOptions(), ColumnOptions.parse(flags))
     return found.schema.columns[0], " ".join(found.notices)
 
 
-def read(cells, reading=2, **rule):
+def read(cells, **rule):
     column = Column(name="x", **rule)
-    return read_cells(ARRAYS, pa.array(cells), column, Schema(rows=1, columns=[], reading=reading))
+    return read_cells(ARRAYS, pa.array(cells), column, Schema(rows=1, columns=[]))
 
 
 @pytest.mark.parametrize("block_size", [64, 8_000_000])
@@ -88,7 +88,6 @@ def test_a_sparse_last_row_is_still_a_row(end):
 def test_rows_that_describe_the_columns_are_no_data(further, count):
     rows, notices = rows_of("a,b,y\n" + further + BODY)
     assert len(rows) == count and ("describe the columns" in notices) == (count == 30)
-    assert len(rows_of("a,b,y\n" + further + BODY, Expected(reading=1))[0]) > 30
 
 
 @pytest.mark.parametrize(
@@ -105,7 +104,7 @@ def test_rows_that_describe_the_columns_are_no_data(further, count):
 def test_a_backslash_escapes_a_quote_only_where_csv_makes_no_sense(line, cells):
     rows = rows_of("a,b\n" + "plain,1\n" * 40_000 + f"{line}\n" * 9, block_size=100_000)[0]
     assert rows[40_000:] == [cells] * 9 and rows_of(f"a,b\n{line}\n")[0] == [cells]
-    in_graph = split_lines(tf.constant([line]), ",", 2, escapes=True).numpy()[0]
+    in_graph = split_lines(tf.constant([line]), ",", 2).numpy()[0]
     assert tuple(cell.decode() for cell in in_graph) == cells
 
 
@@ -145,7 +144,6 @@ def test_a_blank_line_of_a_lone_column_is_a_row_where_each_needs_an_answer(block
 )
 def test_zones_by_name_and_periods(cell, time):
     assert iso_dates(read([cell], kind="datetime"), "s")[0] == time
-    assert np.isnan(read([cell], reading=1, kind="datetime")[0])
     assert column_of([cell, "2000-01-01"] * 5)[0].kind == ("datetime" if time else "categorical")
 
 
@@ -184,7 +182,7 @@ def test_numbers_that_share_a_unit_are_numbers(spelled, unit):
         unit,
         pytest.approx(wanted.mean()),
     )
-    assert "'3 lb'" in notices and column_of(cells, reading=1)[0].kind == "categorical"
+    assert "'3 lb'" in notices
     assert read(cells, kind="numeric", unit=unit).tolist() == wanted.tolist()
 
 

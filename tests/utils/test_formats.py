@@ -8,7 +8,7 @@ from utils.formats import Damaged, read_arrays, read_stamped, write_arrays, writ
 def test_a_stamped_file_reads_back(tmp_path):
     path = tmp_path / "a.json"
     write_stamped(str(path), {"größe": 1})
-    assert '"format_version": 2' in path.read_text("utf-8")
+    assert '"format_version": 3' in path.read_text("utf-8")
     assert read_stamped(str(path)) == {"größe": 1}
 
 

@@ -11,12 +11,10 @@ from utils.tensorflow import tf
 _BETWEEN = "\x1f\x1e\x1d\x1f"  # Marks the end of a cell. No real text holds it.
 
 
-def split_lines(
-    lines: tf.Tensor, delimiter: str, width: int, *, escapes: bool = False
-) -> tf.Tensor:
+def split_lines(lines: tf.Tensor, delimiter: str, width: int) -> tf.Tensor:
     """`[lines, width]` cells, not yet trimmed. A line with another number of cells is an error.
 
-    With `escapes`, a quote inside a quoted cell may follow a backslash.
+    A quote inside a quoted cell may follow a backslash.
     """
     mark, opening = literal(delimiter), padding_before_quote(delimiter) + '"'
     inside = '(?:[^"]|"")*'
@@ -33,7 +31,7 @@ def split_lines(
 
     def quoted() -> tf.Tensor:
         cell = f'({opening}{inside}"[^{mark}]*|[^{mark}]*){mark}'
-        proper = _with_doubled_quotes(lines, delimiter) if escapes and delimiter != " " else lines
+        proper = _with_doubled_quotes(lines, delimiter) if delimiter != " " else lines
         marked = tf.strings.regex_replace(proper + delimiter, cell, r"\1" + _BETWEEN)
         cells = cells_of(tf.strings.regex_replace(marked, _BETWEEN + "$", ""), _BETWEEN)
         whole = f'(?s)^{opening}({inside})"(.*)$'

@@ -7,8 +7,9 @@ from onnx import ModelProto
 
 from input_pipeline.cells.missing import marker_pattern
 from input_pipeline.cells.numbers import usable
+from input_pipeline.quantities import numeric_markers
 from input_pipeline.schema import Column, Schema
-from input_pipeline.values import Values, by_rule, numeric_markers
+from input_pipeline.values import Values, by_rule
 from models.backends.onnx.categories import fingerprints, replaced
 from models.backends.onnx.graph import Graph, OnnxTensor, Shape
 from models.backends.onnx.ops import OnnxOps

@@ -5,8 +5,9 @@ from typing import TypeAlias
 
 from input_pipeline.cells.missing import trimmed
 from input_pipeline.cells.numbers import usable
+from input_pipeline.quantities import numeric_markers
 from input_pipeline.schema import Column
-from input_pipeline.values import Values, by_rule, numeric_markers, read_cells
+from input_pipeline.values import Values, by_rule, read_cells
 from models.backends.tensorflow.ops import GraphOps
 from models.model import Model
 from trainer.export.csv_lines import split_lines
@@ -89,12 +90,7 @@ class Graph:
         places = {name: place for place, name in enumerate(names)}
 
         def answer(inputs: Tensors) -> Tensors:
-            cells = split_lines(
-                inputs["csv_row"],
-                self._schema.delimiter,
-                len(names),
-                escapes=self._schema.reading > 1,
-            )
+            cells = split_lines(inputs["csv_row"], self._schema.delimiter, len(names))
             numeric, others = (
                 self._ops.columns(cells, [places[column.name] for column in columns])
                 for columns in (self._numeric, self._others)

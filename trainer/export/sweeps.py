@@ -8,8 +8,9 @@ from input_pipeline.cells.dates import EARLIEST, END
 from input_pipeline.cells.numbers import usable
 from input_pipeline.labels import Target
 from input_pipeline.ops import ARRAYS
+from input_pipeline.quantities import numeric_markers
 from input_pipeline.schema import Column, Schema
-from input_pipeline.values import iso_dates, numeric_markers
+from input_pipeline.values import iso_dates
 from models.heads.base import Head
 from trainer.export.export import count_rows, rows_of
 from utils.arrays import Array, Arrays

@@ -55,23 +55,17 @@ _EVENTS = r"events\.out\.tfevents\.\d+\.tabkiln"
 @dataclass(frozen=True)
 class Earlier:
     """What a job settled when it began: the fields of its capacity, the revision of its split's
-    rules, its columns' kinds, and the revision of its `reading`.
+    rules, and its columns' kinds.
     """
 
     capacity: Description
     revision: int
     kinds: dict[str, Kind]
-    reading: int | None
 
     @classmethod
     def of(cls, facts: Description, schema: Schema | None) -> Self:
         kinds = {column.name: column.kind for column in schema.columns} if schema else {}
-        return cls(
-            facts["capacity"],
-            facts.get("split_revision", 1),
-            kinds,
-            schema.reading if schema else None,
-        )
+        return cls(facts["capacity"], facts.get("split_revision", 1), kinds)
 
 
 class JobFolder:

@@ -82,7 +82,7 @@ def load_data(
         )
 
     with clock.stage("profile"):
-        tables = Tables.open(options, source, eval_source, earlier.reading if earlier else None)
+        tables = Tables.open(options, source, eval_source)
     settler = Settler(tables.training, options, getattr(source, "dtypes", {}), earlier, clock)
     splits = _reader(options)(settler, tables, rules, capacity)
     if not splits.training.offered:

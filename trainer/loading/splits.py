@@ -29,10 +29,8 @@ class Tables:
     test: Table | None
 
     @classmethod
-    def open(
-        cls, options: TrainOptions, source: Source, eval_source: Source | None, reading: int | None
-    ) -> Self:
-        table = Table(source, options, Expected.named_in(options, reading))
+    def open(cls, options: TrainOptions, source: Source, eval_source: Source | None) -> Self:
+        table = Table(source, options, Expected.named_in(options))
         features = [name for name in table.names if name not in table.expected.names]
         alike = replace(
             table.expected, names=table.names, headerless=table.headerless, features=features

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from input_pipeline import drift
 from input_pipeline.block_reader import BlockReader, Faults
+from input_pipeline.label_reader import read_labels
 from input_pipeline.labels import Target
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.block import Block
@@ -74,7 +75,7 @@ def request_of(reader: BlockReader, target: Target | None = None) -> Request:
     schema = reader.schema
     about = guides(reader, schema.guide_columns)
     if target:
-        about["labels"], about["usable"] = reader.labels(target)
+        about["labels"], about["usable"] = read_labels(reader, target)
         if (weights := reader.weights(about["usable"])) is not None:
             about |= {"weights": weights, "usable": about["usable"] & (weights > 0)}
     else:

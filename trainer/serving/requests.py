@@ -178,8 +178,8 @@ class Decoder:
         return [self._picked({})] * (self._size - len(rows)) + rows
 
     def unescaped(self, text: str) -> str:
-        """CSV lines with their quotes doubled, if the model's rules know backslashes."""
-        if self.schema.reading == 1 or "\\" not in text:
+        """CSV lines with doubled quotes in place of those that a backslash escapes."""
+        if "\\" not in text:
             return text
         doubled = with_doubled_quotes(
             f"{text}\n".encode(errors="surrogatepass"), self.schema.delimiter

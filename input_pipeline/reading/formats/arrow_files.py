@@ -36,7 +36,7 @@ class _ArrowFile(TypedSource):
 
     def _as_in_pandas(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """With pandas' categories as such, and each of its periods as the time when it starts."""
-        for place, field in enumerate(batch.schema if self._expected.reading > 1 else ()):
+        for place, field in enumerate(batch.schema):
             marks = field.metadata or {}
             if field.name in self._categories and not pa.types.is_dictionary(field.type):
                 batch = batch.set_column(place, field.name, batch.column(place).dictionary_encode())

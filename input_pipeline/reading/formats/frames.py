@@ -57,7 +57,7 @@ class Frame(TypedSource):
                 yield [x for name, own in rows.items() for x in self._columns(name, own)]
 
     def _columns(self, name: Hashable, series: "pd.Series") -> Columns:
-        if self._expected.reading > 1 and str(series.dtype).startswith("period"):
+        if str(series.dtype).startswith("period"):
             series = series.dt.start_time
         if series.dtype == "category" and series.cat.categories.dtype.kind == "O":
             series = series.cat.rename_categories(_as_texts(series.cat.categories))

@@ -1,0 +1,65 @@
+"""Reading a block's labels: class ids or amounts, for one target or several."""
+
+import numpy as np
+
+from input_pipeline.block_reader import BlockReader
+from input_pipeline.label_filter import LabelFilter
+from input_pipeline.labels import MISSING, UNSEEN, Target
+from input_pipeline.outliers import is_far
+from input_pipeline.schema import Column
+from input_pipeline.values import category_keys
+from utils.arrays import Array
+from utils.metrics import DOMAINS
+
+# An amount that lies this many widths of the usual range away from it gets a notice.
+_FAR_LABEL = 1000
+
+
+def read_labels(reader: BlockReader, target: Target) -> tuple[Array, Array]:
+    """Return each row's label, and whether it has one. Several targets get a column each."""
+    schema = reader.schema
+    if not schema.targets:
+        return np.zeros(reader.block.rows), np.ones(reader.block.rows, bool)
+    if not target.targets:
+        return _read_target(reader, schema.targets[0], target)
+    columns = []
+    for name, part in target.targets.items():
+        labels, labelled = _read_target(reader, schema.named(name), part)
+        columns.append(np.where(labelled, labels, np.nan))
+    labels = np.stack(columns, axis=1)
+    return labels, ~np.isnan(labels).all(axis=1)
+
+
+def _read_target(reader: BlockReader, column: Column, target: Target) -> tuple[Array, Array]:
+    cells = reader.block.columns[column.name]
+    wanted = LabelFilter(target.keep_labels, target.drop_labels).kept(cells)
+    reader.count("filtered", column.name, ~wanted)
+    labels = reader.read(column)
+    blank = "partly labelled" if reader.schema.targets[1:] else "unlabelled"
+    if column.kind == "numeric":
+        reader.count(blank, column.name, wanted & np.isnan(labels))
+        labelled = wanted & ~np.isnan(labels)
+        _check_amounts(reader, column.name, target.objective, labels, labelled)
+        reader.count("far", column.name, labelled & is_far(column, labels, _FAR_LABEL))
+        return np.where(wanted, labels, np.nan), labelled
+    ids = target.class_ids(column, labels)
+    reader.count(blank, column.name, wanted & (ids == MISSING))
+    if target.merged and column.distinct <= len(column.vocabulary):
+        is_new = ~np.isin(labels, category_keys(column, column.spellings))
+        reader.count("new negative", column.name, wanted & is_new)
+    reader.count("unseen", column.name, wanted & (ids == UNSEEN))
+    return np.where(wanted, ids, MISSING), wanted & (ids >= 0)
+
+
+def _check_amounts(
+    reader: BlockReader, name: str, objective: str, labels: Array, labelled: Array
+) -> None:
+    """Refuse an amount that the objective cannot take, or that has no exposure behind it."""
+    if domain := DOMAINS.get(f"{objective}_deviance"):
+        is_allowed, description = domain
+        fix = f"--objective {objective} needs a target that is {description}."
+        reader.refuse(name, labelled & ~is_allowed(labels), f"{fix} Correct it, or choose another.")
+    if column := reader.schema.with_role("exposure"):
+        exposures = reader.read(column)
+        at_risk = (exposures > 0) | ((exposures == 0) & (labels == 0))
+        reader.refuse(column.name, labelled & ~at_risk, "Give the row an exposure above 0.")

@@ -1,0 +1,33 @@
+"""Reading the cells of numeric and datetime columns by the formats that training stored."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from input_pipeline.cells.dates import read_dates
+from input_pipeline.cells.missing import PADDING
+from input_pipeline.cells.numbers import read_numbers, usable
+from input_pipeline.cells.units import read_amounts
+from input_pipeline.ops import ARRAYS, CellOps
+from input_pipeline.schema import Column, Schema
+from utils.arrays import T
+
+
+def read_quantities(ops: CellOps[T], text: T, column: Column, schema: Schema) -> T:
+    """Read trimmed cells as numbers, or as seconds since 1970. What cannot be read is NaN."""
+    if column.kind == "datetime":
+        return read_dates(ops, text, day_first=column.day_first, date_format=schema.date_format)
+    numbers = read_amounts(ops, text, column.decimal, column.unit)
+    return usable(ops, numbers, numeric_markers(schema.na_values))
+
+
+def quantity_format(column: Column) -> Hashable:
+    """Return all that `read_quantities` takes from a column. Equal formats are read together."""
+    return column.decimal, column.unit, column.day_first
+
+
+def numeric_markers(na_values: Sequence[str]) -> list[float]:
+    """The markers that are numbers, so that -999 also marks -999.0."""
+    texts = pa.array([marker.strip(PADDING) for marker in na_values], pa.string())
+    return [float(number) for number in read_numbers(ARRAYS, texts, ".") if not np.isnan(number)]

@@ -1,0 +1,18 @@
+"""Bringing a schema that an earlier release stored to today's form, as it is opened.
+
+No other module of this package knows a format version.
+"""
+
+from typing import Any
+
+from utils.formats import unstamped
+
+
+def upgraded_schema(stored: Any, path: str) -> dict[str, Any]:
+    """Return the fields of the `schema.json` at `path`, as today's `Schema` takes them."""
+    fields = unstamped(stored, path)
+    # Version 2 marked the schemas that it settled itself with `reading`. One without the mark
+    # began in version 1, whose networks were trained without robust scaling.
+    if stored["format_version"] < 3 and "reading" not in fields:
+        fields["robust_scaling"] = False
+    return fields
