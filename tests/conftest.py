@@ -29,7 +29,6 @@ from trainer.scoring.drift import usual_predictions
 from utils.stopwatch import Stopwatch
 
 gc.set_threshold(200_000)  # As the command does. Tracing graphs is then much quicker.
-os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Idle threads would spin on a shared core.
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 

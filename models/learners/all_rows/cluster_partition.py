@@ -14,6 +14,7 @@ import numpy as np
 from models.learners.all_rows.partitions import PartitionRows, raw_outputs
 from utils.arrays import Array
 from utils.dask_cluster import DaskCluster
+from utils.openmp import stop_idle_spinning
 
 _FIRST_ROUNDS = 8
 _MINUTES_FOR_A_PEER = 1
@@ -47,6 +48,8 @@ class ClusterPartition:
         self._source, self._cluster = source, cluster
         self._unscored, self._stride, self._pace = list(source.earlier), _FIRST_ROUNDS, 0.0
         self._homes, self._blocks = list(cluster.workers()), list[_Block]()
+        # LightGBM's own tasks import no learner, which would see to this.
+        self._done(partial(cluster.client.run, stop_idle_spinning, workers=self._homes))
         for home, batch in zip(cycle(self._homes), source.batches()):
             arrays = [array.clip(-1e30, 1e30).astype(np.float32) for array in batch]
             sent = self._done(partial(cluster.send, arrays, home))
