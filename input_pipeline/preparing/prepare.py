@@ -85,9 +85,6 @@ def prepare(paths: list[str], options: PrepareOptions) -> tuple[Tally, Tally]:
 def _names(files: list[str], output: str) -> dict[str, str]:
     """Each shard's name in the output: its path below the folder that all of them share."""
     places = [storage.locate(file)[1] for file in files]
-    if len(set(places)) < len(places):
-        twice = next(file for file, at in zip(files, places, strict=True) if places.count(at) > 1)
-        raise InputError(f"{twice} is given twice. Name each shard once.")
     if any(
         f"{storage.absolute(file)}/".startswith(f"{storage.absolute(output)}/") for file in files
     ):

@@ -1,7 +1,8 @@
 """From what the user typed to a list of files. A Delta or BigQuery table counts as one."""
 
 import glob
-from collections.abc import Sequence
+import os
+from collections.abc import Hashable, Sequence
 
 from utils import storage
 
@@ -10,7 +11,10 @@ _NOTHING = ": no such file, and no files match or lie under it."
 
 
 def expand(arguments: Sequence[str]) -> list[str]:
-    """Each argument is a file, folder or glob, or several of them with spaces between."""
+    """The files that the arguments name, in order, and each of them once.
+
+    An argument is a file, folder or glob, or several of them with spaces between.
+    """
     files: list[str] = []
     for argument in arguments:
         found = _files(argument)
@@ -22,7 +26,27 @@ def expand(arguments: Sequence[str]) -> list[str]:
                 raise storage.missing(piece, _NOTHING)
             found += matched
         files += found
-    return files
+    first_spellings: dict[Hashable, str] = {}
+    for file in files:
+        first_spellings.setdefault(identity(file), file)
+    return list(first_spellings.values())
+
+
+def identity(path: str) -> Hashable:
+    """What all paths of one existing file share, through links, mounts and forms of its URL."""
+    if is_bigquery(path):
+        return path.replace(":", ".")
+    if not storage.is_local(path):
+        filesystem, inner = storage.locate(path)
+        return filesystem.unstrip_protocol(inner).rstrip("/").replace("gcs://", "gs://", 1)
+    resolved = storage.absolute(path)
+    if resolved.startswith(storage.MOUNTED_BUCKETS):
+        return "gs://" + resolved.removeprefix(storage.MOUNTED_BUCKETS)
+    try:
+        status = os.stat(resolved)
+    except OSError:  # A broken link, which reading reports.
+        return resolved
+    return (status.st_dev, status.st_ino) if status.st_ino else resolved
 
 
 def is_bigquery(path: str) -> bool:

@@ -24,14 +24,16 @@ from utils import storage
 from utils.errors import InputError, listing, suggestion
 
 Result = TypeVar("Result")
-Data = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | DataFrame | ArrowStream
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Data = Paths | DataFrame | ArrowStream
 _Done = tuple[list[Result], list[str], int]  # With the places of skipped rows, and the empty rows.
 
 
 class Table:
     """`data` is a path, several paths, a pandas or Dask frame, or an Arrow stream.
 
-    Messages call data that has no path by its `name`.
+    Messages call data that has no path by its `name`. Files that the paths in `without` name too
+    are left out, so that a folder of training files may hold the test file. `files` are the rest.
     """
 
     def __init__(
@@ -40,14 +42,21 @@ class Table:
         options: ReadOptions,
         expected: Expected | None = None,
         name: str = "the data frame",
+        *,
+        without: Paths = (),
     ) -> None:
         self.headerless, self.expected = options.column_names is not None, expected or Expected()
         self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
         self._options = options = workers.fitted(options)
         self.block_size, self._stamps = options.block_size, dict[str, object]()
         self._partitions: dict[Source, Partition] = {}
-        source = source_of(data, name, options, self.expected)
-        sources = [source] if source else self._opened(_arguments(data))
+        self.files, self._file_notices = list[str](), list[str]()
+        if source := source_of(data, name, options, self.expected):
+            sources = [source]
+        else:
+            arguments = _arguments(data)
+            self.files = self._files_of(arguments, _arguments(without) if without else [])
+            sources = self._opened(arguments)
         self.sources = [source for source in sources if source.names]
         if not self.sources:
             raise InputError(f"{sources[0].name} is empty.")
@@ -60,8 +69,23 @@ class Table:
         self.name, self.names = self.sources[0].name, self._names_of(self.sources[0])
         self.delimiter = self.sources[0].delimiter
 
+    def _files_of(self, arguments: list[str], without: list[str]) -> list[str]:
+        files = paths.expand(arguments)
+        held_out = {paths.identity(file) for file in paths.expand(without)}
+        if shared := [file for file in files if held_out and paths.identity(file) in held_out]:
+            if len(shared) == len(files):
+                raise InputError(
+                    f"{' '.join(arguments)} has no file but {listing(shared)}, which is held out "
+                    "to score the model. Give other rows for training."
+                )
+            self._file_notices.append(
+                f"left {listing(shared)} out of {' '.join(arguments)}, since it is held out to "
+                "score the model."
+            )
+        return [file for file in files if file not in shared]
+
     def _opened(self, arguments: list[str]) -> list[Source]:
-        options, files = self._options, paths.expand(arguments)
+        options, files = self._options, self.files
         given = _names_in(options.column_names) if options.column_names else None
         plain = (x for x in files if not (paths.is_bigquery(x) or paths.is_delta(x)))
         self._stamps = {path: storage.stamp(path) for path in plain}
@@ -153,6 +177,7 @@ class Table:
     def notices(self) -> list[str]:
         """What the last pass decided or left out."""
         found = [notice for source in self.sources for notice in source.notices()][:5]
+        found += self._file_notices
         if self._options.sheet and not any(isinstance(each, Workbook) for each in self.sources):
             found.append(f"--sheet has no effect, since {self.name} is no workbook.")
         if delta := _delta_above(self.sources[0]):

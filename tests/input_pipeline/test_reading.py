@@ -290,3 +290,20 @@ def test_random_dialects_read_back(save, monkeypatch, seed):
     path = save(draw.choice([bytes, gzip.compress])(saved))
     found = read(path, block_size=draw.choice([64, 150, 1000, 8_000_000]))
     assert found == {name: [row[index] for row in rows] for index, name in enumerate(names)}
+
+
+@pytest.mark.parametrize("test", ["in/test.csv", "./in/t*.csv", "link.csv", "hard.csv", "url"])
+def test_held_out_files_are_left_out_however_they_are_named(save, tmp_path, test):
+    save("a,b\n1,2\n", "in/learn.csv")
+    held_out = save("a,b\n3,4\n", "in/test.csv")
+    (tmp_path / "link.csv").symlink_to(held_out)
+    (tmp_path / "hard.csv").hardlink_to(held_out)
+    table = Table("in", ReadOptions(), without=[f"file://{held_out}" if test == "url" else test])
+    assert columns_of(table) == {"a": ["1"], "b": ["2"]} and table.files == ["in/learn.csv"]
+    assert "left 'in/test.csv' out of in" in table.notices()[0]
+    with pytest.raises(InputError, match=r"no file but 'in/test\.csv'"):
+        Table("in/test.csv", ReadOptions(), without="in")
+
+
+def test_a_file_that_is_named_twice_is_read_once(save):
+    assert read(["in", save(CLEAN, "in/t.csv"), "in/*.csv"]) == COLUMNS
