@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from input_pipeline.cells.categories import FALSE, TRUE
+from input_pipeline.label_filter import LabelFilter
 from input_pipeline.schema import LARGEST_VOCABULARY, Column, Schema
 from input_pipeline.values import category_keys
 from utils.arrays import Array
@@ -38,6 +39,7 @@ class Target(BaseModel):
     shot_bounds: tuple[int, int] = (20, 100)
     keep_labels: tuple[str, ...] = ()
     drop_labels: tuple[str, ...] = ()
+    filter_ignores_case: bool = False
     never_negative: bool = False
     objective: str = "squared_error"
     tweedie_power: float = 1.5
@@ -52,6 +54,10 @@ class Target(BaseModel):
     def directions(self) -> dict[str, int]:
         """1 for each `increasing` column, and -1 for each `decreasing` one."""
         return dict.fromkeys(self.increasing, 1) | dict.fromkeys(self.decreasing, -1)
+
+    @property
+    def label_filter(self) -> LabelFilter:
+        return LabelFilter(self.keep_labels, self.drop_labels, self.filter_ignores_case)
 
     @property
     def by_prefix(self) -> dict[str, "Target"]:
@@ -102,9 +108,8 @@ def settle_target(
 
 
 def _with_positive(column: Column, condition: str) -> Target:
-    matching = category_keys(column, column.vocabulary) == category_keys(
-        column, [condition.strip()]
-    )
+    label = condition.strip()
+    matching = category_keys(column, column.vocabulary) == category_keys(column, [label])
     if not matching.any():
         raise InputError(
             f"--condition {condition!r} is not a label of {column.name!r}. "

@@ -1,0 +1,50 @@
+"""Whether a column's letter case carries meaning, or only shows who typed the cell."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from itertools import pairwise
+
+from input_pipeline.matching import folded
+
+# A spelling with less than this share of its commonest twin's rows is a slip, and no evidence.
+_LEAST_SHARE = 0.25
+_LETTERS_OF_AN_ALPHABET = 6  # More than the initials of sexes, answers, sizes or grades.
+_LONGEST_SYMBOL = 2
+_LEAST_IRREGULAR_TWINS = 2  # One may be a brand's name, as in iPhone and IPhone.
+
+
+def case_matters(counts: Mapping[str, int]) -> bool:
+    """Whether texts that differ only in case are different values, judging by each text's rows.
+
+    They are in an alphabet (a, A, b, B), among symbols (mW and MW; AA, Aa and aa) and in codes of
+    mixed case (aB3x and aB3X). They are not in `cat`, `Cat` and `CAT`, or in m, M, f and F.
+    """
+    groups = defaultdict[str, Counter[str]](Counter)
+    for text, count in counts.items():
+        groups[folded(text)][folded(text, keep_case=True)] += count
+    twins = {key: group for key, group in groups.items() if len(group) > 1}
+    if sum(len(key) == 1 for key in twins) >= _LETTERS_OF_AN_ALPHABET:
+        return True
+
+    in_use = {key: used for key, group in twins.items() if len(used := _in_use(group)) > 1}
+    letters = sorted(ord(key) for key in in_use if len(key) == 1)
+    if len(letters) > 1 and all(second - first == 1 for first, second in pairwise(letters)):
+        return True
+
+    symbols = [used for key, used in in_use.items() if len(key) <= _LONGEST_SYMBOL]
+    if symbols and len(groups) == 1:  # Without case, nothing would be left to tell apart.
+        return True
+    if any(_is_irregular(text) for used in symbols for text in used):
+        return True
+    irregular_twins = sum(max(0, sum(map(_is_irregular, used)) - 1) for used in in_use.values())
+    return irregular_twins >= _LEAST_IRREGULAR_TWINS
+
+
+def _in_use(group: Counter[str]) -> list[str]:
+    least = _LEAST_SHARE * max(group.values())
+    return [text for text, count in group.items() if count >= least]
+
+
+def _is_irregular(text: str) -> bool:
+    """Whether a capital follows a small letter, which no change of a whole word's case gives."""
+    return any(first.islower() and second.isupper() for first, second in pairwise(text))

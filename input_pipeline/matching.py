@@ -1,0 +1,127 @@
+"""Matching a cell to a known category that it spells in another way.
+
+`new york` means `New York`, and `1234` means the code `01234`, provided that exactly one known
+category fits. An exact match always wins, and a cell that fits two categories stays unseen.
+"""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from input_pipeline.cells.categories import Style, canonical
+from input_pipeline.cells.missing import PADDING
+from input_pipeline.ops import ARRAYS
+from input_pipeline.reading.block import Cells
+from input_pipeline.schema import Column
+
+# The soft hyphen, the zero-width space, the marks of direction, the word joiner and the BOM.
+INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff"
+
+_WITHOUT_INVISIBLE = str.maketrans("", "", INVISIBLE)
+_NUMBER = re.compile(r"([+-]?)([0-9]+)(?:[.,]([0-9]*))?")
+_CACHED_MATCHERS = 256  # Enough for the columns of a few models, and small beside one model.
+
+
+def folded(text: str, *, keep_case: bool = False) -> str:
+    """The text without what differs between lookalikes: case, spacing and Unicode form."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text.translate(_WITHOUT_INVISIBLE))
+    text = " ".join(text.split())
+    return text if keep_case else text.casefold()
+
+
+def bare_number(text: str) -> str:
+    """A number as a spreadsheet saves it, without leading or trailing zeros. Other text stays."""
+    if text.startswith("0E-") and text[3:].isdecimal():  # As Arrow spells a decimal zero.
+        return "0"
+    match = _NUMBER.fullmatch(text)
+    if not match:
+        return text
+    sign, whole, fraction = match.groups("")
+    return f"{sign}{whole.lstrip('0') or '0'}.{fraction.rstrip('0')}".removesuffix(".")
+
+
+class Matcher:
+    """Finds the one known category that a text spells in another way.
+
+    >>> Matcher(["New York", "01234"]).matches(["new  york", "1234", "New York", "Paris"])
+    {'new  york': 'New York', '1234': '01234'}
+
+    `style` is the column's. Where `case_matters`, as in an alphabet, `c` does not match `C`.
+    `variants` are further spellings, each with the known category that it stands for.
+    """
+
+    def __init__(
+        self,
+        known: Iterable[str],
+        style: Style = "plain",
+        *,
+        case_matters: bool = False,
+        variants: Iterable[tuple[str, str]] = (),
+    ) -> None:
+        self.known = frozenset(known)
+        self._style, self._case_matters = style, case_matters
+        self._lookalikes: dict[str, list[str]] = {}
+        for spelling in self.known - {""}:
+            self._lookalikes.setdefault(self._key(spelling), []).append(spelling)
+        for variant, category in variants:
+            if category in self.known:
+                self._lookalikes.setdefault(self._key(variant), [category])
+
+    def matches(self, texts: Iterable[str], markers: Collection[str] = ()) -> dict[str, str]:
+        """The known spelling of each trimmed text that needs respelling to be recognised.
+
+        The `markers` of missing values are never respelled.
+        """
+        matches = {
+            text: match
+            for text in texts
+            if text not in self.known and (match := self.sole_lookalike(text))
+        }
+        for marker in markers:
+            matches.pop(marker.strip(PADDING), None)
+        if not matches:
+            return matches
+        # The column's style may already read a text as its category, as it reads 7.0 as 7.
+        forms = canonical(ARRAYS, pa.array([*matches, *matches.values()]), self._style).tolist()
+        pairs = zip(matches.items(), forms, forms[len(matches) :], strict=False)
+        return dict(match for match, given, known in pairs if given not in (known, ""))
+
+    def sole_lookalike(self, text: str) -> str | None:
+        """The known category that the text looks like, unless there are none or several."""
+        lookalikes = self._lookalikes.get(self._key(text), ())
+        return lookalikes[0] if len(lookalikes) == 1 else None
+
+    def _key(self, text: str) -> str:
+        return bare_number(folded(text, keep_case=self._case_matters))
+
+
+def matcher_of(column: Column) -> Matcher:
+    """The matcher for a categorical column's known categories."""
+    variants = tuple(column.variants.items())
+    return _matcher(tuple(column.spellings), column.style, column.case_matters, variants)
+
+
+@lru_cache(maxsize=_CACHED_MATCHERS)
+def _matcher(
+    known: tuple[str, ...], style: Style, case_matters: bool, variants: tuple[tuple[str, str], ...]
+) -> Matcher:
+    return Matcher(known, style, case_matters=case_matters, variants=variants)
+
+
+def respelled(cells: Cells, column: Column, markers: Sequence[str]) -> tuple[Cells, dict[str, str]]:
+    """The cells with lookalikes of known categories respelled, and what each of those became."""
+    if not column.vocabulary:
+        return cells, {}
+    is_known = pc.is_in(cells.texts, pa.array(column.spellings, pa.string()))
+    unknown = cells.texts.filter(pc.invert(is_known))
+    matches = matcher_of(column).matches(unknown.to_pylist(), markers) if len(unknown) else {}
+    if not matches:
+        return cells, matches
+    places = pc.index_in(cells.texts, pa.array(list(matches), pa.string()))
+    known = pa.array(list(matches.values()), pa.string()).take(places)
+    return Cells(pc.coalesce(known, cells.texts), cells.codes), matches

@@ -1,0 +1,61 @@
+"""Categories that only one training row has, which a job forgets.
+
+Such a value, say an e-mail address, identifies its row and teaches a model nothing. The schema
+keeps only their number, so that no export holds them, and a model reads them as unseen both in
+training and in serving.
+"""
+
+from collections.abc import Collection
+
+from input_pipeline.labels import Target
+from input_pipeline.schema import Column, Schema
+
+# Good and Turing's estimate overshoots where every category has two rows by design, as in a paired
+# study. In a random sample, a singleton seldom comes back more often than this.
+_MOST_RETURNS = 3
+
+
+def without_singletons(schema: Schema, target: Target, series: Collection[str] = ()) -> Schema:
+    """The schema without its singletons. Class names and the names of `series` stay."""
+    columns = []
+    for column in schema.columns:
+        if column.name in series:
+            columns.append(column)
+        elif column.role == "target":
+            columns.append(
+                forget_singletons(column, target.targets.get(column.name, target).classes)
+            )
+        else:
+            columns.append(forget_singletons(column))
+    return schema.model_copy(update={"columns": columns})
+
+
+def forget_singletons(column: Column, kept: Collection[str] = ()) -> Column:
+    """The column without the categories of one row, apart from those that are to be `kept`."""
+    kept = set(kept)
+
+    def recurring(texts: list[str], counts: list[int]) -> dict[str, int]:
+        pairs = zip(texts, counts, strict=True)
+        return {text: count for text, count in pairs if count > 1 or text in kept}
+
+    common = recurring(column.vocabulary, column.counts)
+    rare = recurring(column.rare or [], column.rare_counts)
+    forgotten = len(column.counts) + len(column.rare_counts) - len(common) - len(rare)
+    if not forgotten:
+        return column
+    changes = {
+        "vocabulary": list(common),
+        "counts": list(common.values()),
+        "rare": None if column.rare is None else list(rare),
+        "rare_counts": list(rare.values()),
+        "singletons": column.singletons + forgotten,
+    }
+    return column.model_copy(update=changes)
+
+
+def returning_singletons(column: Column) -> int:
+    """How many rows of a new sample, as large as training's, should repeat a forgotten singleton.
+
+    By Good and Turing's estimate, it is as many as the categories of two rows have.
+    """
+    return min(2 * column.counts.count(2), _MOST_RETURNS * column.singletons)
