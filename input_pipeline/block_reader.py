@@ -7,11 +7,13 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+import pyarrow.compute as pc
 
 from input_pipeline.cells.missing import GAP_MARKERS, without_markers
 from input_pipeline.cells.numbers import usable
 from input_pipeline.cells.zones import states_zone
 from input_pipeline.labels import Target
+from input_pipeline.matching import respelled
 from input_pipeline.ops import ARRAYS
 from input_pipeline.profile.summary import Example
 from input_pipeline.quantities import numeric_markers
@@ -51,6 +53,8 @@ class Faults:
             "such as {first}.",
             "no exposure": "{count:,} row(s) have no usable {name!r}, such as {first}. A missing "
             "exposure counts as 1, and a negative one as 0.",
+            "respelled": "{count:,} cell(s) of {name!r} differ from a known category only in case, "
+            "spacing, Unicode form or zeros, and are read as that category, such as {first}.",
             "no zone": "{count:,} time(s) of {name!r} have no zone, such as {first}, and count as "
             "UTC. Training's had zones, so add them unless that is right.",
             "new negative": "{count:,} row(s) have a {name!r} that training never saw, such as "
@@ -82,7 +86,22 @@ class BlockReader:
     def __init__(self, block: Block, schema: Schema) -> None:
         self.block, self.schema = block, schema
         self.faults = Faults()
+        self.matches: dict[str, dict[str, str]] = {}  # By column, what `cells` respelled.
         self._distinct: dict[str, Array] = {}
+        self._respelled: dict[str, Cells] = {}
+
+    def cells(self, column: Column) -> Cells:
+        """The column's cells, with lookalikes of known categories spelled as those categories."""
+        name, cells = column.name, self.block.columns[column.name]
+        if column.kind != "categorical":
+            return cells
+        if name not in self._respelled:
+            self._respelled[name], matches = respelled(cells, column, self.schema.na_values)
+            if matches:
+                self.matches[name] = matches
+                changed = pc.not_equal(cells.texts, self._respelled[name].texts)
+                self.count("respelled", name, changed.to_numpy(zero_copy_only=False)[cells.codes])
+        return self._respelled[name]
 
     def values(self) -> Values:
         self.prepare(self.schema.features())
@@ -114,7 +133,7 @@ class BlockReader:
         for group in by_rule([x for x in columns if x.name not in self._distinct])[0]:
             rule = group[0].model_copy(update={k: v for k, v in formats.items() if v is not None})
             features = {column.name for column in group if column.role in _COUNTED}
-            for pool in pools({column.name: self.block.columns[column.name] for column in group}):
+            for pool in pools({column.name: self.cells(column) for column in group}):
                 values = read_cells(ARRAYS, pool.texts, rule, self.schema)
                 self._distinct |= {
                     x: values[y] for x, y in zip(pool.names, pool.parts, strict=True)

@@ -50,6 +50,10 @@ class Column(BaseModel):
     vocabulary: list[str] = []
     counts: list[int] = []
     rare: list[str] | None = None
+    rare_counts: list[int] = []
+    singletons: int = 0  # Categories of one row, which count as `distinct` but are not stored.
+    variants: dict[str, str] = {}  # Other spellings in training, each with its category.
+    case_matters: bool = False  # As in an alphabet, where `C` is no spelling of `c`.
     words: float = 0
     alphabet: str | None = None
 
@@ -58,9 +62,18 @@ class Column(BaseModel):
         """Every category that a model can tell from an unseen one, the missing one included."""
         return [*self.vocabulary, *(self.rare or []), ""]
 
+    @property
+    def is_capped(self) -> bool:
+        """Whether training had more categories than the vocabulary had room for."""
+        return self.distinct > len(self.vocabulary) + self.singletons
+
 
 class Window(BaseModel):
-    """A model sees its rows `side_by_side`, or else as lags and these rolling `summaries`."""
+    """A model sees its rows `side_by_side`, or else as lags and these rolling `summaries`.
+
+    Without a `time_column`, the `rising_column` is a date by which the training rows were in order.
+    `dropped_amounts` are left out as labels, and count as missing in the target's past.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -70,6 +83,8 @@ class Window(BaseModel):
     group_column: str | None = None
     side_by_side: bool = False
     summaries: list[Column] = []
+    rising_column: str | None = None
+    dropped_amounts: list[float] = []
 
 
 class Forecasting(BaseModel):
@@ -79,6 +94,11 @@ class Forecasting(BaseModel):
     of the target, and `effects` have the factors of some `known` ones. A series with little history
     borrows the `usual_level`, the `usual_change` as a share of its own level, or the `least_scale`.
     `examples` are the numbers that learners see, and their label.
+
+    `series_effects` have, by column and by series, the factors that differ from the pooled
+    `effects`. If they are None, every series takes the pooled ones. `shared` are the known columns
+    on which all series agree at each step, such as a holiday. A series that has `dormant_after`
+    amounts or more, all of them 0, is forecast as exactly 0.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -96,6 +116,9 @@ class Forecasting(BaseModel):
     static: list[str] = []
     leads: dict[str, int] = {}
     effects: dict[str, list[float]] = {}
+    series_effects: dict[str, dict[str, list[float]]] | None = None
+    shared: list[str] = []
+    dormant_after: int | None = None
     usual_level: float = 0
     usual_change: float = 0
     least_scale: float = 1
