@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from models.backends.onnx.size import LARGEST_MODEL_BYTES
 from models.heads.composite import Composite
 from models.learners.fold_data import FoldData
 from trainer.fitting.search.ensemble import STEPS, Chooser, Ensemble, Fits
@@ -33,6 +34,12 @@ class Selector:
     def final(self, trials: Trials, exportable: Fits) -> Ensemble:
         """The one to export. Only if it has one member, it need not be `exportable`."""
         eligible, latency = self._eligible(trials), self._latency
+        for trial in trials.finished:
+            if trial.file_bytes > LARGEST_MODEL_BYTES:
+                notice(
+                    f"trial {trial.number} ({trial.title}) is left out: it would take "
+                    f"{trial.file_bytes / 1e9:.1f} GB, and an ONNX file holds at most 2 GB."
+                )
         if latency and not latency.fits(eligible[-1:]):
             notice(
                 f"no candidate answers within --max_latency_ms {latency.limit:g}, so the quickest "
@@ -54,8 +61,9 @@ class Selector:
         return (time.monotonic() - began) * STEPS * (len(trials.finished) + 2)
 
     def _eligible(self, trials: Trials) -> list[Trial]:
-        """The constant, and the trials that are quick enough, or else the quickest."""
-        latency, finished = self._latency, trials.finished
+        """The constant, and the exportable trials that are quick enough, or else the quickest."""
+        latency = self._latency
+        finished = [trial for trial in trials.finished if trial.file_bytes <= LARGEST_MODEL_BYTES]
         if latency and finished:
             quick = [trial for trial in finished if latency.fits([trial])]
             finished = quick or [min(finished, key=latency.alone)]
@@ -63,6 +71,8 @@ class Selector:
 
     def _fits(self, members: list[Trial]) -> bool:
         if sum(member.splits for member in members) > _MOST_SPLITS:
+            return False
+        if sum(member.file_bytes for member in members) > LARGEST_MODEL_BYTES:
             return False
         if self._latency:
             return self._latency.fits(members)

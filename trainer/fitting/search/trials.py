@@ -13,6 +13,7 @@ import numpy as np
 
 from input_pipeline.ops import ARRAYS
 from input_pipeline.ops.trees import Trees
+from models.backends.onnx.size import onnx_bytes
 from models.heads.base import Supervised
 from models.learners.constant import ConstantLearner
 from models.learners.contract import Settings, TimeBudget, Training
@@ -53,6 +54,7 @@ class Trial:
     settings: Settings = field(default_factory=dict)
     microseconds: float = 0
     splits: int = 0
+    file_bytes: int = 0  # What its model would take in the ONNX file.
     rows: int = 0
     export_seconds: float = 0
     paused: bool = False
@@ -82,6 +84,7 @@ class Trial:
         self.microseconds, self.rows = float(progress.microseconds), int(progress.rows)
         self.export_seconds = progress.export_seconds
         self.splits = sum(len(x.feature) for x in parts(model) if isinstance(x, Trees))
+        self.file_bytes = onnx_bytes(model)
         return model
 
 
