@@ -9,8 +9,9 @@ import numpy as np
 from input_pipeline.values import Examples
 from utils.arrays import Array
 
-# Rows in the gap before validation wait for a refit.
-TRAIN, VALIDATION, TEST, GAP = range(4)
+# Rows in the gap before validation wait for a refit. A refit also learns the validation rows,
+# except those that are marked `SCORE_ONLY`.
+TRAIN, VALIDATION, TEST, GAP, SCORE_ONLY = range(5)
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ class Rows:
             other = replace(other, weights=np.full(len(other), self.weights.mean()))
         if other.groups is None:
             other = replace(other, groups=np.zeros(len(other), np.int64))
-        other = replace(other, marks=np.full(len(other), VALIDATION))
+        if other.marks is None:
+            other = replace(other, marks=np.full(len(other), VALIDATION))
         return self.joined([self, other])
 
     @classmethod

@@ -10,7 +10,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from input_pipeline.rows import GAP, Rows
+from input_pipeline.rows import GAP, SCORE_ONLY, Rows
 from input_pipeline.schema import Schema
 from input_pipeline.splits.folds import Fold, fold_numbers, holdout_share, holdout_start
 from input_pipeline.splits.statistics import without_validation
@@ -125,8 +125,11 @@ class SplitPlan:
         return replace(self, folds=self.folds[:count])
 
     def for_refit(self) -> Self:
-        """One fold that trains on every row."""
-        return replace(self, folds=[Fold(np.arange(len(self.rows)), np.arange(0))])
+        """One fold that trains on every row, except those that are only there to be scored."""
+        train = np.arange(len(self.rows))
+        if self.rows.marks is not None:
+            train = train[self.rows.marks != SCORE_ONLY]
+        return replace(self, folds=[Fold(train, np.arange(0))])
 
     def statistics(self, schema: Schema) -> Schema:
         """The schema of all rows, less what a holdout's new groups or later times put into it."""
