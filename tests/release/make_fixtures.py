@@ -7,7 +7,8 @@ Run it with the released commit, never with a later one. From the root of a chec
 
 N is the `format_version` that the release writes. This is how a later format version gets its
 fixtures: the tests run on every archive here, and an archive is never made again once it is
-committed. `format-1.tar.xz` is from commit 10c3059. A new flag needs a value in `SAMPLES` first.
+committed. Version 1 is from commit 10c3059, and version 2 from f1d27c8. A new flag needs a value in
+`SAMPLES` first.
 
 The archive holds:
 
@@ -15,11 +16,13 @@ The archive holds:
     jobs/            job folders, without their reports and logs
     answers/         each finished job's predictions and explanations
     wrappers.pickle  a fitted `TabularClassifier` and `TabularRegressor`
+    models.pickle    a trained `Estimator`, and a model from `load`
     stored.json      each job's command, and the other answers
     interface.json   the manual's Python examples, and every command's flags
 """
 
 import json
+import os
 import pickle
 import re
 import shlex
@@ -60,10 +63,21 @@ JOBS = {
         "--target_var load --time_column time --group_column room --window 6 --horizon 2 "
         f"--name mixer --hidden_units 8 --num_layers 1 --dropout 0.1 --learning_rate 0.01 {LOOP}",
     ),
+    "several": ("customers", "--target_var churn amount --to_drop tier --max_trials 3"),
+    # A smooth rule, so that the ensemble holds the kernel.
+    "smooth": ("smooth", "--target_var y --quantiles 0.2 0.8 --max_trials 5"),
+    "forecast": (
+        "shops",
+        "--task_type forecasting --target_var sales --time_column day --group_column shop "
+        "--horizon 7 --known_columns promo open --max_trials 2",
+    ),
 }
 # The last checkpoint that the unfinished copy of a job keeps.
-INTERRUPTED_AT = {"search": 2, "network": 30, "window": 30}
+INTERRUPTED_AT = {"search": 2, "network": 30, "window": 30, "several": 2, "forecast": 2}
 RAISED_TRIALS = 4
+# A search would otherwise grow megabytes of trees on these tables, which have little noise.
+WITH_FEW_TREES = "import trainer.fitting.search.automl as a; a._USUAL_LATENCY_MS = 0.01\n"
+AS_THE_COMMAND = "import runpy; runpy.run_module('tabkiln', run_name='__main__')"
 
 # For each command, arguments that are valid but for an input that is not there. `{port}` is a
 # port of the test's own.
@@ -77,6 +91,9 @@ COMMANDS = {
     "predict": "absent data/customers-few.csv",
     "evaluate": "absent data/customers-few.csv",
     "explain": "absent data/customers-few.csv",
+    "forecast": "absent data/shops.csv",
+    "compare": "absent absent data/customers-few.csv",
+    "drift": "absent data/customers-few.csv",
     "prepare": "absent --target_var churn --output copies",
     "serve": "absent --host 127.0.0.1 --port 0",
     "vertex submit": f"{MACHINES} {TRAINING}",
@@ -84,11 +101,14 @@ COMMANDS = {
     "vertex status": f"absent/job {VERTEX}",
     "vertex cancel": f"absent/job {VERTEX}",
     "vertex deploy": f"absent {MACHINES}",
+    "vertex batch": f"absent data/customers-few.csv {MACHINES}",
+    "vertex undeploy": f"absent/endpoint {VERTEX}",
 }
 OPTIMIZERS = (
     "adadelta|adagrad|adagradDA|adam|adamw|ftrl|gradientdescent|momentumoptimizer|"
     "proximaladagrad|proximalgradientdesc|rmsprop"
 )
+FORECAST = "--task_type forecasting --time_column seen --horizon 2"
 # What follows each flag: a value, and any flag that it needs. `|` separates alternatives, of which
 # `train` gets all and other commands the first.
 SAMPLES = {
@@ -103,6 +123,8 @@ SAMPLES = {
     "block_size": "1MB|100000",
     "bucket": "gs://kiln/jobs",
     "buffer_size": "10",
+    "by": "colour",
+    "candidates": "linearclassifier dnnclassifier",
     "class_balance": "none|adjust|reweight|resample",
     "column_name": "data/names.txt",
     "column_names": "data/names.txt",
@@ -113,6 +135,7 @@ SAMPLES = {
     "'note': 'text', 'ticket': 'ignored'}\"",
     "date_format": "%d/%m/%Y",
     "decimal": ".|,",
+    "decreasing": "age",
     "deep_opt": OPTIMIZERS,
     "degree": "3",
     "delimiter": ",|;|tab",
@@ -121,9 +144,12 @@ SAMPLES = {
     "drop_labels": "maybe unknown",
     "dropout": "0.1",
     "dry_run": "",
+    "duplicates": f"sum {FORECAST}|mean {FORECAST}",
     "early_stopping": "False|True",
     "encoding": "utf-8|cp1252",
+    "encryption_key": "projects/kiln/locations/us-central1/keyRings/ring/cryptoKeys/key",
     "endpoint": "123",
+    "error_costs": "1 5",
     "escape_formulas": "False",
     "eval_csv_path": "data/customers-new.csv",
     "eval_freq": "30",
@@ -131,6 +157,10 @@ SAMPLES = {
     "eval_times": "5",
     "export_dir": "exports",
     "export_format": "CSV|JSON",
+    "exposure_column": "age",
+    "fill_gaps": f"zero {FORECAST}|unknown {FORECAST}",
+    "frequency": f"D {FORECAST}|h {FORECAST}|2 {FORECAST}",
+    "future": "data/shops-new.csv",
     "gcs_path": "|False",
     "group_column": "household",
     "hidden_units": "64|64 32|64,32",
@@ -138,14 +168,19 @@ SAMPLES = {
     "host": "127.0.0.1",
     "image": "kiln:2",
     "imbalance_ratio": "0.1 --long_tail step",
+    "increasing": "age",
+    "interval_level": "0.8",
     "job_dir": "job",
     "json": "",
     "keep_checkpoint_every_n_hours": "2",
     "keep_checkpoint_max": "0",
+    "keep_columns": "ticket",
     "keep_labels": "yes no",
     "key_column": "ticket",
+    "known_columns": f"colour {FORECAST}",
     "l1": "0.001",
     "l2": "0.001",
+    "labels": "team=sales",
     "learning_rate": "0.01",
     "lin_opt": OPTIMIZERS,
     "log_step_count_steps": "50",
@@ -161,25 +196,33 @@ SAMPLES = {
     "memory_limit": "2GB",
     "metric": "log_loss|accuracy|balanced_accuracy|f1|auc|average_precision|rmse|mae|r2|rmsle|"
     "inertia --name kmeanscluster",
+    "min_precision": "0.8",
+    "min_recall": "0.8",
     "n_classes": "2",
     "na_values": "? unknown|-999",
     "name": "auto|boostedtrees|realmlp|mixer --window 6|kmeanscluster|linearclassifier|"
     "linearregressor|dnnclassifier|dnnregressor|combinedclassifier|combinedregressor|"
     "polynomialclassifier|polynomialregressor|data/model.py:build",
+    "network": "projects/123/global/networks/inner",
     "num_clusters": "4",
     "num_epochs": "2.5",
     "num_layers": "3",
+    "objective": "squared_error|absolute_error|poisson|gamma|tweedie",
     "on_bad_rows": "skip|error",
     "output": "written.csv",
     "overwrite": "",
     "package": "data/package.tar.gz",
     "parallel_trials": "3",
+    "parent_model": "123",
     "patience": "5",
     "poly_opt": OPTIMIZERS,
     "port": "0",
     "project": "other-kiln",
+    "quantiles": "0.1 0.5 0.9",
+    "reasons": "2",
     "region": "europe-west4",
     "replicas": "2",
+    "require": "better",
     "save_checkpoints_secs": "30",
     "save_checkpoints_steps": "100",
     "save_summary_steps": "50",
@@ -188,25 +231,37 @@ SAMPLES = {
     "--name dnnclassifier",
     "seed": "7",
     "service_account": "trainer@kiln.example",
+    "sheet": "Orders",
     "shot_bounds": "10 50",
     "split_column": "part",
     "spot": "",
+    "strict": "",
     "target_var": "tier",
     "task_type": "classification|regression|clustering",
     "test_csv_path": "data/customers-new.csv",
     "time_column": "seen",
     "time_limit": "30",
+    "timeout": "600",
     "to_drop": "shop note",
+    "traffic_percent": "10 --endpoint 123",
     "train_csv_path": "absent data/customers.csv",
     "train_steps": "100",
     "trials": "4",
+    "tweedie_power": "1.2 --objective tweedie",
+    "upload_timeout": "10",
+    "version_aliases": "candidate",
     "wait": "",
     "warmup_steps": "10",
     "weight_column": "age",
     "window": "6",
+    "workers": "2",
 }
 IN_A_BUCKET = {"job_dir": "gs://kiln/job", "export_dir": "gs://kiln/exports"}
+PAGE = {"output": "written.html"}
 OWN_SAMPLES = {
+    "evaluate": PAGE,
+    "compare": PAGE,
+    "drift": PAGE,
     "vertex submit": IN_A_BUCKET,
     "vertex tune": IN_A_BUCKET | {"seed": "7 --search_space class_balance=none,adjust"},
 }
@@ -262,15 +317,42 @@ def sensors(hours: int, seed: int) -> pd.DataFrame:
     return frame.round({"heat": 3, "load": 2})
 
 
+def smooth(rows: int, seed: int) -> pd.DataFrame:
+    """An amount that is a smooth function of three numbers."""
+    random = np.random.default_rng(seed)
+    a, b, c, noise = random.normal(size=(4, rows))
+    y = np.sin(a + b) + np.exp(-(c**2)) + 0.05 * noise
+    return pd.DataFrame({"a": a, "b": b, "c": c, "y": y}).round(4)
+
+
+def shops(days: int) -> pd.DataFrame:
+    """Four shops' daily sales, with a weekly season, promotions and closed days."""
+    random, index = np.random.default_rng(0), pd.date_range("2024-01-01", periods=days)
+    rows = pd.MultiIndex.from_product([range(1, 5), index], names=["shop", "day"])
+    frame = rows.to_frame(index=False)
+    promo, opened = random.random((2, len(frame))) < [[0.3], [0.9]]
+    week = 1 + 0.4 * np.sin(2 * np.pi * (frame.day.dt.day_of_week + frame.shop) / 7)
+    sales = 50 * frame.shop * week * (1 + 0.5 * promo) * opened
+    return frame.assign(
+        region=np.where(frame.shop % 2, "north", "south"),
+        promo=np.where(promo, "yes", "no"),
+        open=opened.astype(int),
+        sales=(sales * random.normal(1, 0.05, len(frame))).round(2),
+    )
+
+
 def write_data() -> None:
     """Each table has rows to train on, new rows to score, and a few of those to explain."""
     Path("data").mkdir()
     new = customers(200, seed=1).astype(object)
     new.loc[1, "size [cm]":"note"] = None
     new.loc[2, "size [cm]":"note"] = [1e6, "mauve", "old", "s999", "soon", "words never seen"]
+    sales = shops(107)
     tables = {
         "customers": (customers(300, seed=0), new),
         "sensors": (sensors(150, 0), sensors(30, 1)),
+        "smooth": (smooth(200, 0), smooth(50, 1)),
+        "shops": (sales[sales.day < "2024-04-10"], sales),
     }
     for name, (training, scored) in tables.items():
         training.to_csv(f"data/{name}.csv", index=False)
@@ -283,7 +365,8 @@ def write_data() -> None:
 
 
 def run(*arguments: str) -> str:
-    command = [sys.executable, "-m", "tabkiln", *arguments]
+    setup = WITH_FEW_TREES if "--job-dir" in arguments else ""
+    command = [sys.executable, "-c", setup + AS_THE_COMMAND, *arguments]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
@@ -293,8 +376,12 @@ def store_job(name: str) -> dict:
     folder, new, few = f"jobs/{name}", f"data/{table}-new.csv", f"data/{table}-few.csv"
     arguments = ["train", "--train_csv_path", f"data/{table}.csv", *flags.split()]
     run(*arguments, "--job-dir", folder)
-    run("predict", folder, new, "--output", f"answers/{name}-predict.csv")
-    run("explain", folder, few, "--output", f"answers/{name}-explain.csv")
+    if name == "forecast":
+        history = f"data/{table}.csv"
+        run("forecast", folder, history, "--future", new, "--output", "answers/forecast.csv")
+    else:
+        run("predict", folder, new, "--output", f"answers/{name}-predict.csv")
+        run("explain", folder, few, "--output", f"answers/{name}-explain.csv")
     scores = json.loads(run("evaluate", folder, new, "--json"))
     facts = {"arguments": arguments, "new": new, "few": few, "evaluate": scores}
     if last := INTERRUPTED_AT.get(name):
@@ -310,8 +397,9 @@ def cut_short(folder: Path, last: int) -> None:
     """Leaves a job's folder as a kill just after its checkpoint `last` would have."""
     shutil.rmtree(folder / "export")
     (folder / "export").mkdir()
-    for name in ("metrics.json", "leaderboard.json", "calibration.json"):
-        (folder / name).unlink(missing_ok=True)
+    for file in filter(Path.is_file, list(folder.iterdir())):
+        if file.name not in ("config.json", "schema.json"):
+            file.unlink()
     for checkpoint in (folder / "checkpoints").iterdir():
         if int(checkpoint.stem.partition("-")[2]) > last:
             checkpoint.unlink()
@@ -393,6 +481,23 @@ def store_wrappers() -> dict:
     }
 
 
+def store_models() -> None:
+    """Pickles hold their whole export, so neither needs a job folder."""
+    rows, new = pd.read_csv("data/customers.csv"), pd.read_csv("data/customers-new.csv")
+    exec(WITH_FEW_TREES)
+    estimator = tabkiln.Estimator(
+        target_var="tier", to_drop=["churn", "amount"], max_trials=2, job_dir="pickled"
+    )
+    estimator.train(rows.set_index(rows.index + 1000))
+    estimator.predict(new).to_csv("answers/estimator-predict.csv", index=False)
+    estimator.out_of_fold().reset_index().to_csv("answers/estimator-out-of-fold.csv", index=False)
+    # The pickle would otherwise name this machine's temporary folder.
+    estimator._out_of_fold, estimator._job_dir = estimator._out_of_fold_file(), "pickled"
+    estimator._export = os.path.relpath(estimator._export)
+    Path("models.pickle").write_bytes(pickle.dumps((estimator, tabkiln.load("jobs/smooth"))))
+    shutil.rmtree("pickled")
+
+
 def interface() -> dict:
     """The examples in the manual's order, and the flags that each command's help lists."""
     pages = [RELEASE / "README.md", *sorted(RELEASE.glob("docs/*.md"))]
@@ -450,6 +555,7 @@ def main() -> None:
             "sessions": {name: steps_from(f"jobs/{name}") for name in ("session", "network")},
             "wrappers": store_wrappers(),
         }
+        store_models()
         Path("stored.json").write_text(json.dumps(stored, indent=1))
         pack(archive)
     print(f"{archive.name}: {archive.stat().st_size:,} bytes")
