@@ -3,7 +3,6 @@
 import numpy as np
 
 from input_pipeline.block_reader import BlockReader
-from input_pipeline.label_filter import LabelFilter
 from input_pipeline.labels import MISSING, UNSEEN, Target
 from input_pipeline.outliers import is_far
 from input_pipeline.schema import Column
@@ -32,7 +31,7 @@ def read_labels(reader: BlockReader, target: Target) -> tuple[Array, Array]:
 
 def _read_target(reader: BlockReader, column: Column, target: Target) -> tuple[Array, Array]:
     cells = reader.block.columns[column.name]
-    wanted = LabelFilter(target.keep_labels, target.drop_labels).kept(cells)
+    wanted = target.label_filter.kept(cells)
     reader.count("filtered", column.name, ~wanted)
     labels = reader.read(column)
     blank = "partly labelled" if reader.schema.targets[1:] else "unlabelled"

@@ -64,7 +64,7 @@ def guides(cells: BlockReader, options: ColumnOptions, wanted: Any = True) -> di
     """The `groups`, `times` and `marks` that the options name, checked in the `wanted` rows."""
     found, block = {}, cells.block
     if name := options.group_column:
-        column = block.columns[name]
+        column = cells.cells(cells.schema.named(name))  # `Oslo` and `oslo` are one group.
         found["groups"] = ARRAYS.fingerprint(canonical(ARRAYS, column.texts, "code"))[column.codes]
     if name := options.time_column:
         found["times"] = times = cells.read(cells.schema.named(name))
