@@ -28,6 +28,8 @@ class Remote:
             self._filesystem, self.path = opened(url)
         except (ImportError, ValueError) as error:
             raise InputError(f"cannot open {url}: {error}") from error
+        if url.startswith(_GOOGLE):
+            self._require_login()
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         def guarded(*arguments: Any, **keywords: Any) -> Any:
@@ -71,6 +73,18 @@ class Remote:
         if facts.get("size") is None:
             raise InputError(f"{self._url} does not state its size. Download it first.")
         return io.BufferedReader(_Ranges(self, self._url, int(facts["size"])), _READ_AHEAD)
+
+    def _require_login(self) -> None:
+        """Refresh Google's token now. Within a request, gcsfs retries a refusal for 30 seconds."""
+        try:
+            self._filesystem.credentials.maybe_refresh()
+        except Exception as error:
+            if getattr(
+                error.__cause__, "retryable", False
+            ):  # An outage, which retries may outlast.
+                return
+            self._filesystem.clear_instance_cache()  # So that a notebook finds the next login.
+            raise self._explained(error) from error
 
     def _explained(self, error: Exception) -> Exception:
         status = getattr(error, "code", None) or getattr(error, "status", None)

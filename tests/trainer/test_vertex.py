@@ -254,3 +254,10 @@ def test_models_can_be_searched_with_flags_that_only_some_have(command):
     Path("own.py").write_text("def build(features, units): ...")
     submit = ["vertex", "submit", *CLOUD, *TRAINING[:-1], "--dry_run", "--name=own.py:make"]
     assert "no function 'make'" in command(*submit).err
+
+
+def test_no_flag_makes_a_job_lose_its_work(command):
+    submit = ["vertex", "submit", *CLOUD, *TRAINING, "--dry_run"]
+    assert "--overwrite=False" in command(*submit, "--overwrite").out
+    ran = command(*submit, "--name=auto", "--time_limit=600", "--timeout=600")
+    assert (ran.status, "Raise --timeout" in ran.err) == (2, True)

@@ -15,6 +15,7 @@ from utils import storage
 
 WHERE = ["--project", "p1", "--region", "europe-west4"]
 CLOUD = [*WHERE, "--bucket", "kiln", "--image", "kiln:1"]
+KEY = f"{PARENT}/keyRings/r/cryptoKeys/k"
 
 
 @pytest.fixture(scope="module")
@@ -136,3 +137,32 @@ def test_a_model_keeps_its_files_if_only_the_waiting_is_refused(vertex, bucket, 
     ran = command("vertex", "deploy", model, *CLOUD, *vertex.flags)
     assert (ran.status, "operations/1: it may still succeed" in ran.err) == (1, True)
     assert load(vertex.versions[0]["artifactUri"]).evaluate(signs())["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("batch 7 bq://p1.sales.new --max_replicas=3", "does not scale"),
+        ("batch 7 bq://p1.sales.new --na_values=-999", "--na_values cannot apply"),
+        ("deploy 7 --endpoint=8 --labels team=risk", "--labels applies only to what is created"),
+        (f"deploy 7 --endpoint=8 --encryption_key={KEY}", "--encryption_key applies only"),
+    ],
+)
+def test_a_flag_that_would_do_nothing_is_refused(command, words, cause):
+    ran = command("vertex", *words.split(), *WHERE, "--dry_run")
+    assert (ran.status, cause in ran.err) == (2, True)
+
+
+def test_a_key_must_be_the_existing_endpoints_own(vertex, bucket, command, model):
+    flags = ["vertex", "deploy", model, *CLOUD, *vertex.flags, "--endpoint=8"]
+    flags += [f"--encryption_key={KEY}", "--labels", "team=risk"]
+    assert "was created with no key of yours" in command(*flags).err
+    assert (vertex.posted, storage.children(bucket)) == ({}, [])
+
+    vertex.endpoint["encryptionSpec"] = {"kmsKeyName": KEY}
+    assert command(*flags).status == 0
+    uploaded = vertex.posted["models:upload"]["model"]
+    assert (uploaded["encryptionSpec"], uploaded["labels"]) == (
+        {"kmsKeyName": KEY},
+        {"team": "risk"},
+    )

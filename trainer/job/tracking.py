@@ -2,10 +2,13 @@
 
 import os
 import re
+import socket
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from trainer.job.folder import JobFolder
 from trainer.job.options import TrainOptions
@@ -15,19 +18,66 @@ from utils.log import logger, notice
 
 _FILES = ("report.html", "metrics.json", "leaderboard.json", "config.json")
 _LONGEST_VALUE, _LONGEST_NAME = 6000, 250  # MLflow's limits.
+_SECONDS_TO_ANSWER = 4
+_RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
+_FEW_RETRIES = 2  # They take about 5 s, where MLflow's own 7 take 250 s.
+_DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
 
 
 def log_to_mlflow(
     options: TrainOptions, folder: JobFolder, export: str, metrics: dict[str, Any]
 ) -> None:
     """The job has succeeded by now, so a failure here is only a notice."""
-    if not os.environ.get("MLFLOW_TRACKING_URI"):
+    uri = os.environ.get("MLFLOW_TRACKING_URI")
+    if not uri:
         return
+    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # MLflow reads it on import.
     try:
         require_extra("MLFLOW_TRACKING_URI asks for MLflow", "mlflow", "mlflow")
-        logger.info(f"logged to MLflow as run {_logged(options, folder, export, metrics)}")
+        if not _answers(uri):
+            address = urlsplit(uri).netloc.rpartition("@")[2]  # Without any password.
+            notice(
+                f"MLflow at {address} does not answer, so this job is not logged there. The model "
+                f"is safe in {export}. Check MLFLOW_TRACKING_URI, and that the server is running."
+            )
+            return
+        with _few_retries():
+            logger.info(f"logged to MLflow as run {_logged(options, folder, export, metrics)}")
     except Exception as error:  # Each of MLflow's stores has errors of its own.
         notice(f"the job is whole, but MLflow has not got all of it: {error}")
+
+
+def _answers(uri: str) -> bool:
+    """Whether a tracking server or database replies at all. MLflow would wait for minutes."""
+    import requests
+
+    parts = urlsplit(uri)
+    usual_port = _DATABASE_PORTS.get(parts.scheme.partition("+")[0])
+    try:
+        if parts.scheme in ("http", "https"):
+            # MLflow may have been given certificates that this request lacks.
+            with suppress(requests.exceptions.SSLError):
+                health = f"{uri.rstrip('/')}/health"
+                requests.get(health, timeout=_SECONDS_TO_ANSWER, allow_redirects=False)
+        elif usual_port and parts.hostname:
+            address = (parts.hostname, parts.port or usual_port)
+            socket.create_connection(address, _SECONDS_TO_ANSWER).close()
+    except OSError:
+        return False
+    return True
+
+
+@contextmanager
+def _few_retries() -> Iterator[None]:
+    """Make MLflow give up soon on a server that only returns errors, unless the user chose."""
+    if _RETRIES in os.environ:
+        yield
+        return
+    os.environ[_RETRIES] = str(_FEW_RETRIES)
+    try:
+        yield
+    finally:
+        os.environ.pop(_RETRIES, None)
 
 
 def _logged(options: TrainOptions, folder: JobFolder, export: str, metrics: dict[str, Any]) -> str:
@@ -37,8 +87,8 @@ def _logged(options: TrainOptions, folder: JobFolder, export: str, metrics: dict
     given = options.model_dump(mode="json", by_alias=True)
     name = None if os.environ.get("MLFLOW_RUN_ID") else os.path.basename(folder.path.rstrip("/"))
     with mlflow.start_run(run_name=name, nested=bool(mlflow.active_run())) as run:
-        settings = {x: own for x, own in given.items() if own not in (None, [], {})}
-        mlflow.log_params({x: str(own)[:_LONGEST_VALUE] for x, own in settings.items()})
+        settings = {x: value for x, value in given.items() if value not in (None, [], {})}
+        mlflow.log_params({x: str(value)[:_LONGEST_VALUE] for x, value in settings.items()})
         mlflow.set_tags({"job_dir": storage.absolute(folder.path), "version": metrics["version"]})
         parts = (part for part in ("eval", "test") if part in metrics)
         mlflow.log_metrics(

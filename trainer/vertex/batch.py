@@ -25,16 +25,22 @@ if TYPE_CHECKING:
     from trainer.vertex.service import Service
 
 _INSTANCES = "instances.jsonl"
+_CELL_FLAGS = ("na_values", "decimal", "date_format")  # Ignoring one would change the answers.
 
 
 def submit(given: str, paths: list[str], options: BatchOptions) -> tuple["Service", Json] | None:
     """A dry run returns None."""
     model, direct = model_of(given, options), _are_instances(paths)
     expand([path for path in paths if is_here(path)])
-    for flag in (
-        options.model_fields_set & {"keep_columns", *ReadOptions.model_fields} if direct else ()
-    ):
-        notice(f"--{flag} has no effect, since Vertex AI reads these rows itself.")
+    if options.max_replicas not in (None, options.replicas):
+        raise InputError(
+            "a batch job does not scale, so --max_replicas would do nothing. For that many "
+            f"machines, pass --replicas {options.max_replicas} in its place."
+        )
+    if direct:
+        _check_reading_flags(options)
+    if is_bigquery(paths[0]) and direct and options.bucket and not model.needs_bucket:
+        notice("--bucket has no effect, since nothing is uploaded and the answers go to BigQuery.")
     inputs = paths if direct else [storage.join(options.folder, _INSTANCES)]
     request = requests.batch_job(options, model.name, inputs)
     if options.dry_run:
@@ -57,6 +63,17 @@ def submit(given: str, paths: list[str], options: BatchOptions) -> tuple["Servic
             name = model.register(service)
             print(f"model: {name}", flush=True)
             return service, service.create_job(requests.batch_job(options, name, inputs))
+
+
+def _check_reading_flags(options: BatchOptions) -> None:
+    """For rows that Vertex AI reads itself, and so without our flags."""
+    for flag in sorted(options.model_fields_set & {"keep_columns", *ReadOptions.model_fields}):
+        if flag in _CELL_FLAGS:
+            raise InputError(
+                f"--{flag} cannot apply, since Vertex AI reads these rows itself. Leave it out, "
+                "or give the rows as CSV, Parquet or a local file, which are read here."
+            )
+        notice(f"--{flag} has no effect, since Vertex AI reads these rows itself.")
 
 
 def _are_instances(paths: Sequence[str]) -> bool:

@@ -5,10 +5,10 @@ import re
 
 from trainer.vertex import requests
 from trainer.vertex.options import Connection, DeployOptions
-from trainer.vertex.registration import model_of
+from trainer.vertex.registration import Registered, Unregistered, model_of
 from trainer.vertex.requests import Json, Traffic
 from utils.errors import InputError
-from utils.log import logger
+from utils.log import logger, notice
 
 _ENDPOINT = r"(projects/[^/]+/locations/[a-z0-9-]+)/endpoints/[\w-]+"
 
@@ -17,6 +17,7 @@ def deploy(given: str, options: DeployOptions) -> None:
     """Prints each resource once it exists, so that a later failure loses track of none."""
     endpoint = options.endpoint and options.full_name("endpoints", options.endpoint)
     model, rest = model_of(given, options), 100 - options.traffic_percent
+    _check_flags_apply(model, options)
     if options.dry_run:
         steps = {} if endpoint else {"createEndpoint": requests.endpoint_creation(options)}
         others = {"OTHERS": rest} if rest else {}
@@ -28,7 +29,10 @@ def deploy(given: str, options: DeployOptions) -> None:
 
     require_accelerator(options.accelerator_type)
     service = Service(options.parent, options.api_endpoint)
-    others = shared(service.endpoint(endpoint).get("trafficSplit", {}) if endpoint else {}, rest)
+    existing = service.endpoint(endpoint) if endpoint else {}
+    if existing:
+        _require_same_key(existing, options)
+    others = shared(existing.get("trafficSplit", {}), rest)
     if rest and not others:
         raise InputError(f"{endpoint} has no model to take the other {rest}% of its traffic.")
     name = model.register(service)
@@ -38,6 +42,32 @@ def deploy(given: str, options: DeployOptions) -> None:
     logger.info("deploying, which can take many minutes")
     service.deploy_model(requests.deployment(options, name, endpoint, others))
     logger.info("deployed. Each model is billed until 'tabkiln vertex undeploy' takes it off.")
+
+
+def _check_flags_apply(model: Registered, options: DeployOptions) -> None:
+    """Labels and a key go on what is created: an uploaded model, and a new endpoint."""
+    if options.bucket and not model.needs_bucket:
+        notice("--bucket has no effect, since the model is not uploaded from here.")
+    if not options.endpoint:
+        return
+    for flag in ("labels", "encryption_key"):
+        if getattr(options, flag) and not isinstance(model, Unregistered):
+            raise InputError(
+                f"--{flag} applies only to what is created, and both the model and the endpoint "
+                f"exist already. Leave --{flag} out, or leave --endpoint out to create a new one."
+            )
+    if options.labels:
+        notice("--labels go on the uploaded model. The existing endpoint keeps its own.")
+
+
+def _require_same_key(endpoint: Json, options: DeployOptions) -> None:
+    """An endpoint's key is fixed when it is created."""
+    key = endpoint.get("encryptionSpec", {}).get("kmsKeyName")
+    if options.encryption_key and options.encryption_key != key:
+        raise InputError(
+            f"--encryption_key cannot protect {endpoint['name']}, which was created with "
+            f"{key or 'no key of yours'}. Leave --endpoint out to create one with this key."
+        )
 
 
 def undeploy(endpoint: str, wanted: str | None, connection: Connection) -> None:

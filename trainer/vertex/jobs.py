@@ -31,6 +31,14 @@ def submit(
     mirrors = (options.accelerator_count or 1) > 1 and options.replicas == 1
     if mirrors and not training.distribute_strategy and not training.searches:
         training = training.model_copy(update={"distribute_strategy": "mirrored"})
+    if options.timeout and training.searches and options.timeout <= (training.time_limit or 0):
+        raise InputError(
+            "--timeout would stop the job before its --time_limit, and so before its export. "
+            "Raise --timeout, or lower --time_limit."
+        )
+    if training.overwrite and not training.job_dir:
+        # The folder is new, so the flag could only make a preempted job lose its checkpoints.
+        training = training.model_copy(update={"overwrite": False})
     _warn_of_waste(options, training)
     placement.check_package(options)
     staging = Staging(storage.join(options.folder, "inputs"))
@@ -60,8 +68,6 @@ def _warn_of_waste(options: JobOptions, training: TrainOptions) -> None:
         notice(f"--name {training.name} gains little from a GPU: its trees train on the CPU.")
     if training.overwrite:
         notice("with --overwrite, a job that is preempted starts afresh. Prefer a new --job-dir.")
-    if options.timeout and training.searches and options.timeout <= (training.time_limit or 0):
-        notice("--timeout would stop the job before its --time_limit, and so before its export.")
     for flag in training.without_effect(training.task):
         notice(f"--{flag} has no effect on this {training.name} job.")
 

@@ -140,7 +140,9 @@ class Serving(Options):
     version_aliases: Annotated[tuple[_Alias, ...], BeforeValidator(words)] = option(
         (), "Names for the new version. With 'default', it is the one that the bare id means."
     )
-    max_replicas: int | None = option(None, "Scale up to this many. Default: --replicas.", ge=1)
+    max_replicas: int | None = option(
+        None, "Scale up to this many. Not for batch. Default: --replicas.", ge=1
+    )
 
 
 class Deploying(Options):

@@ -97,7 +97,7 @@ def batch_job(options: ServingOptions, model: str, inputs: list[str]) -> Request
     resources = {
         "machineSpec": _machine(options),
         "startingReplicaCount": options.replicas,
-        "maxReplicaCount": options.max_replicas or options.replicas,
+        "maxReplicaCount": options.replicas,
     }
     job = _named(options) | {"model": model, **places, "dedicatedResources": resources}
     return {

@@ -17,6 +17,7 @@ try:
     from google.api_core.retry import Retry, if_transient_error
     from google.auth.credentials import AnonymousCredentials
     from google.auth.exceptions import GoogleAuthError
+    from google.auth.transport.requests import Request as TokenRequest
     from google.cloud import aiplatform_v1 as sdk
     from requests import RequestException
 except ImportError as error:
@@ -50,7 +51,7 @@ _KINDS = {
 
 
 class Service:
-    """Credentials are sought at once, so that their absence costs no upload."""
+    """The login is checked at once, so that one that is absent or expired costs no upload."""
 
     def __init__(self, parent: str, api_endpoint: str | None) -> None:
         self._parent = parent
@@ -65,6 +66,8 @@ class Service:
             self._jobs = sdk.JobServiceClient(**settings)
             self._models = sdk.ModelServiceClient(**settings)
             self._endpoints = sdk.EndpointServiceClient(**settings)
+            if "credentials" not in settings:
+                self._jobs.transport._credentials.refresh(TokenRequest())
 
     def create_job(self, request: Request) -> Json:
         kind = next(kind for plural, kind in _KINDS.items() if plural[:-1] in request)
@@ -142,7 +145,9 @@ class Service:
         try:
             yield
         except GoogleAuthError as error:
-            raise InputError(f"there are no usable Google credentials. {_LOG_IN}") from error
+            raise InputError(
+                f"there are no usable Google credentials, or the login has expired. {_LOG_IN}"
+            ) from error
         except GoogleAPICallError as error:
             reason = re.sub(r"^[A-Z]+ https?://\S+: ", "", error.message).rstrip(".")
             if error.code in _FIXES:
