@@ -45,7 +45,23 @@ def missing(path: str, problem: str) -> InputError:
 
 def absolute(path: str) -> str:
     """One spelling for a place, whatever the working folder."""
-    return os.path.realpath(locate(path)[1]) if is_local(path) else path.rstrip("/")
+    if is_local(path):
+        return os.path.realpath(locate(path)[1])
+    return re.sub("^gcs://", "gs://", path).rstrip("/")
+
+
+def is_same_file(first: str, second: str) -> bool:
+    """Whether two paths name one file: by any link, and in any case where the disk ignores that."""
+    if is_local(first) and is_local(second):
+        with suppress(OSError):
+            return os.path.samefile(locate(first)[1], locate(second)[1])
+    return absolute(first) == absolute(second)
+
+
+def name_within(folder: str, path: str) -> str | None:
+    """The path from a folder to a file below it, whatever the links. None if it lies elsewhere."""
+    start, whole = f"{absolute(folder).rstrip('/')}/", absolute(path)
+    return whole.removeprefix(start) if whole.startswith(start) else None
 
 
 def join(folder: str, *names: str) -> str:
@@ -74,6 +90,13 @@ def is_folder(path: str) -> bool:
         filesystem, inner = locate(path)
         return filesystem.isdir(inner)
     return (_facts(path) or {}).get("type") == "directory"
+
+
+def is_file(path: str) -> bool:
+    """Whether a regular file is there, as against a folder, a pipe or a terminal."""
+    if is_local(path):
+        return os.path.isfile(locate(path)[1])
+    return (_facts(path) or {}).get("type") == "file"
 
 
 def size(path: str) -> int:

@@ -76,6 +76,7 @@ def expired_login(monkeypatch):
         monkeypatch.setattr("google.auth.default", lambda *_, **__: (login, None))
         monkeypatch.setattr("gcsfs.core._location", lambda *_, **__: address)
         monkeypatch.delenv("STORAGE_EMULATOR_HOST", raising=False)
+        monkeypatch.setenv("NO_GCE_CHECK", "true")  # So that no metadata server is asked.
         GCSFileSystem.clear_instance_cache()
         yield server
         server.shutdown()

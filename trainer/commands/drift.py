@@ -16,7 +16,7 @@ class _Options(Report, Page, ReadOptions):
 def run(arguments: Sequence[str]) -> None:
     (model,), files, flags = read_arguments("drift", [Report, Page], arguments)
     options = _Options.parse(flags)
-    require_page(options, files)
+    require_page(options)
 
     from trainer.scoring.batch import open_for_files
     from trainer.scoring.drift import drift

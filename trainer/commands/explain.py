@@ -14,7 +14,7 @@ class _Options(KeepOptions, Output, ReadOptions):
 def run(arguments: Sequence[str]) -> None:
     (model,), files, flags = read_arguments("explain", [KeepOptions, Output], arguments)
     options = _Options.parse(flags)
-    require_output(options, files)
+    require_output(options)
 
     from trainer.scoring.batch import explanations, open_for_files
 

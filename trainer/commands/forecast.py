@@ -27,5 +27,5 @@ def run(arguments: Sequence[str]) -> None:
     from trainer.scoring.forecasts import forecasts
 
     future = expand(options.future) if options.future else None
-    require_output(options, [*files, *(future or ())])
+    require_output(options)
     write_output(forecasts(open_export(model), files, options, future), options)

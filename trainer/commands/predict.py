@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from input_pipeline.options import KeepOptions, ReadOptions, ReasonOptions
-from trainer.commands.running import read_arguments, require_new
+from trainer.commands.running import read_arguments
 from utils.options import Options, Text, option
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def run(arguments: Sequence[str]) -> None:
         "predict", [KeepOptions, ReasonOptions, Output], arguments
     )
     options = _Options.parse(flags)
-    require_output(options, files)
+    require_output(options)
 
     from trainer.scoring.batch import open_for_files, predictions
 
@@ -44,12 +44,11 @@ def run(arguments: Sequence[str]) -> None:
     )
 
 
-def require_output(options: Output, inputs: Sequence[str]) -> None:
-    """That it has a known format, and would replace none of the inputs."""
+def require_output(options: Output) -> None:
+    """Refuse an `--output` of an unknown format, before any row is read."""
     from trainer.scoring.writers import output_format
 
     output_format(options.output)
-    require_new(options.output, inputs)
 
 
 def write_output(tables: Iterable["pa.Table"], options: Output) -> None:

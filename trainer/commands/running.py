@@ -7,7 +7,7 @@ from pydantic import AfterValidator
 
 from input_pipeline.options import ReadOptions
 from trainer.commands.flags import Parser
-from utils.errors import InputError, require_trainer
+from utils.errors import require_trainer
 from utils.options import Options, Text, option
 
 
@@ -31,7 +31,7 @@ def read_arguments(
     arguments: Sequence[str],
     models: Sequence[str] = ("MODEL",),
 ) -> tuple[list[str], list[str], dict[str, Any]]:
-    """The exports, the files and the flags."""
+    """Parse a command's exports, files and flags. Refuses an `--output` that it would read."""
     parser = Parser(command, [*groups, ReadOptions], f"{' '.join(models)} PATH... [FLAGS]")
     for name in models:
         parser.add_argument(name, help="A SavedModel folder, an export folder or a job folder.")
@@ -39,22 +39,17 @@ def read_arguments(
     flags = parser.read(arguments)
 
     from input_pipeline.reading.paths import expand
+    from trainer.commands.overwriting import require_harmless_output
     from trainer.export.versions import find_export
 
-    for name in models:
-        find_export(flags[name])
-    return [flags.pop(name) for name in models], expand(flags.pop("paths")), flags
+    exports = [flags.pop(name) for name in models]
+    versions = [find_export(export) for export in exports]
+    files = expand(flags.pop("paths"))
+    require_harmless_output(flags, files, [*exports, *versions])
+    return exports, files, flags
 
 
-def require_new(output: str | None, inputs: Sequence[str]) -> None:
-    from utils.storage import absolute
-
-    if output and absolute(output) in map(absolute, inputs):
-        raise InputError(f"--output {output} is also an input. Name another file.")
-
-
-def require_page(options: Page, inputs: Sequence[str]) -> None:
-    """That it can be drawn, before any row is read."""
+def require_page(options: Page, *_: object) -> None:
+    """Refuse a page that cannot be drawn, before any row is read."""
     if options.output:
         require_trainer("a page with charts", ["jinja2", "matplotlib"])
-        require_new(options.output, inputs)

@@ -7,6 +7,7 @@ from typing import Any, Self
 from input_pipeline.labels import Target
 from input_pipeline.schema import Schema
 from trainer.fitting.loop.checkpoints import Checkpoints
+from trainer.job import own_files
 from trainer.job.folder import JobFolder
 from trainer.job.options import TrainOptions
 from utils import storage
@@ -89,7 +90,9 @@ class Job:
                 for index, array in enumerate(getattr(snapshot, group))
             }
             facts = snapshot.facts | {"trained_version": _trained_version(folder)}
-            write_arrays(storage.join(folder.checkpoints, _FILE), facts, arrays)
+            path = storage.join(folder.checkpoints, _FILE)
+            own_files.make_room(path)
+            write_arrays(path, facts, arrays)
         if job_dir is None:
             own = {"job_dir": storage.absolute(folder.path), "overwrite": False}
             self.options = self.options.model_copy(update=own)

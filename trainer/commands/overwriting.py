@@ -1,0 +1,53 @@
+"""The check that an `--output` replaces nothing that its own command reads."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from input_pipeline.reading.paths import expand, is_bigquery, is_delta
+from trainer.job import own_files
+from utils import storage
+from utils.errors import InputError
+from utils.options import is_unset
+
+_IN_EXPORT = r"(saved_model|fingerprint)\.pb|(variables|assets|assets\.extra)/.*"
+# Paths from a job folder, an export folder or one version of an export.
+_MODEL_FILES = (
+    rf"((export/)?\d+/)?({_IN_EXPORT})|{own_files.IN_JOB_FOLDER}"
+    rf"|checkpoints/({own_files.CHECKPOINTS})"
+)
+
+
+def require_harmless_output(
+    flags: Mapping[str, Any], tables: Sequence[str], models: Sequence[str]
+) -> None:
+    """Refuse an `--output` that is one of the `tables`, a flag's file or a model's file.
+
+    `flags` are as they were typed, and `tables` as `expand` gives them.
+    """
+    output = flags.get("output")
+    if not output or is_unset(output) or not storage.is_file(output):
+        return
+    for path in [*tables, *_files_in(flags)]:
+        if is_bigquery(path):
+            continue
+        if (
+            storage.name_within(path, output)
+            if is_delta(path)
+            else storage.is_same_file(path, output)
+        ):
+            raise InputError(f"--output {output} is also an input. Name another file.")
+    for model in models:
+        if re.fullmatch(_MODEL_FILES, storage.name_within(model, output) or ""):
+            raise InputError(f"--output {output} is a file of the model {model}. Name another.")
+
+
+def _files_in(flags: Mapping[str, Any]) -> list[str]:
+    """The files that a command reads beside its tables."""
+    given = {name: value for name, value in flags.items() if not is_unset(value)}
+    files = expand(given.get("future", []))
+    if "column_names" in given:
+        files.append(given["column_names"])
+    if ".py:" in given.get("metric", ""):
+        files.append(given["metric"].rpartition(":")[0])
+    return files
