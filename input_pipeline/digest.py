@@ -1,4 +1,4 @@
-"""A fingerprint of the rows that a job learns from."""
+"""Fingerprints of the rows that a job learns from, by which it tells its data from other data."""
 
 from collections import defaultdict
 from hashlib import sha256
@@ -13,25 +13,44 @@ from input_pipeline.schema import Schema
 
 
 class Digest:
-    """Depends on values and their order, not on file names, dialects or block boundaries."""
+    """Depends on values and their order, not on file names, dialects or block boundaries.
+
+    `text` covers the values. `layout` covers what two sets of equal values may still differ in:
+    where one table ends and the next begins, where rows without a label stood, the columns' units,
+    and what fills a forecast's gaps.
+    """
 
     def __init__(self, schema: Schema, target: Target) -> None:
         columns = [(each.name, each.kind, each.role, each.alias) for each in schema.columns]
         self._hashes: dict[str, Any] = defaultdict(sha256)
         self._hashes["schema"].update(repr((columns, target.task, target.classes)).encode())
-        for own in target.targets.values():
-            self._hashes["schema"].update(repr(own.classes).encode())
+        for part in target.targets.values():
+            self._hashes["schema"].update(repr(part.classes).encode())
+        units = [column.unit for column in schema.columns]
+        gaps = schema.forecasting.fill_gaps if schema.forecasting else None
+        self._layout = sha256(repr((units, gaps)).encode())
 
     def add(self, rows: Rows) -> None:
         values = rows.values.whole()
-        arrays = vars(rows) | {"numbers": values.numbers, "categories": values.categories}
-        del arrays["sources"]
-        arrays["parts"] = arrays.pop("marks")  # The names set the order of stored digests.
+        arrays = {  # Stored digests depend on these names, which set the order of the hashes.
+            "labels": rows.labels,
+            "weights": rows.weights,
+            "groups": rows.groups,
+            "times": rows.times,
+            "parts": rows.marks,
+            "numbers": values.numbers,
+            "categories": values.categories,
+        }
         arrays |= {f"text {i}": ARRAYS.fingerprint(text) for i, text in enumerate(values.texts)}
         for name, array in arrays.items():
-            if isinstance(array, np.ndarray):
+            if array is not None:
                 self._hashes[name].update(np.ascontiguousarray(array).data)
+        if rows.sources is not None:  # Each table numbers its rows from 0.
+            self._layout.update(np.ascontiguousarray(rows.sources, np.int64).data)
 
     def text(self) -> str:
         parts = (self._hashes[name].digest() for name in sorted(self._hashes))
         return sha256(b"".join(parts)).hexdigest()
+
+    def layout(self) -> str:
+        return self._layout.hexdigest()

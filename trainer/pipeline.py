@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow
@@ -18,9 +16,8 @@ from trainer.export.checksums import damaged_file
 from trainer.export.description import Description
 from trainer.export.export import Export
 from trainer.export.opening import open_export
-from trainer.export.publish import export_model
+from trainer.export.publish import export_model, replace_export
 from trainer.export.summary import Summary
-from trainer.export.versions import MARKER
 from trainer.job.distribution.assembly import team_for
 from trainer.job.distribution.cluster import Cluster
 from trainer.job.distribution.dask_replicas import DaskReplicas
@@ -29,7 +26,9 @@ from trainer.job.host import Host
 from trainer.job.options import TrainOptions
 from trainer.job.run import Run
 from trainer.job.tracking import log_to_mlflow
+from trainer.loading import upgrade
 from trainer.loading.data import Data, load_data
+from trainer.loading.in_memory import rereadable
 from utils import storage
 from utils.errors import InputError, require_trainer
 from utils.formats import Damaged, write_stamped
@@ -83,12 +82,16 @@ def run_job(
             CUSTOM.load().find_function(name)
         if isinstance(options.metric, OwnMetric):
             options.metric.load()
-        read = partial(load_data, options, source, eval_source, clock, comparable=host.is_trial)
-        data = read(run.folder.earlier)
+        source, eval_source = rereadable(source, eval_source)
+
+        def read(options: TrainOptions, earlier: Earlier | None) -> Data:
+            return load_data(options, source, eval_source, clock, earlier, comparable=host.is_trial)
+
+        data = upgrade.read_data(run.folder, options, read)
         for flag in options.without_effect(data.target.task):
             notice(f"--{flag} has no effect on this {options.name} job.")
         if team.is_chief:
-            return _lead(data, run)
+            return _lead(data, read, run)
         _follow(data, read, run)
         return None
 
@@ -103,7 +106,7 @@ def train_model(data: Data, run: Run) -> "Outcome":
     return train_network(data, run)
 
 
-def _lead(data: Data, run: Run) -> Result:
+def _lead(data: Data, read: upgrade.Read, run: Run) -> Result:
     folder, host = run.folder, run.host
     if host.model:
         storage.make_folder(host.model)
@@ -112,6 +115,7 @@ def _lead(data: Data, run: Run) -> Result:
         notice(f"{export} is damaged or gone, so it is exported again.")
         metrics = _export_again(data, folder, metrics)
     if not metrics:
+        data = upgrade.for_training(folder, data, read)
         data = data.with_schema(folder.begin(data.facts, data.schema))
     brief = {"data": data.facts, "schema": data.schema.stored(), "finished": bool(metrics)}
     run.team.shared(brief, [])
@@ -122,8 +126,7 @@ def _lead(data: Data, run: Run) -> Result:
         write_stamped(folder.file("metrics.json"), metrics)
     export = storage.join(folder.exports, str(metrics["version"]))
     if host.model:
-        with storage.local_folder(export) as local:
-            storage.copy_folder(Path(local), host.model, marker=MARKER)
+        replace_export(export, host.model)
     if not brief["finished"]:
         log_to_mlflow(data.options, folder, export, metrics)
     if host.tuner:
@@ -132,15 +135,15 @@ def _lead(data: Data, run: Run) -> Result:
     return Result(folder.path, export, metrics)
 
 
-def _follow(data: Data, read: Callable[[Earlier], Data], run: Run) -> None:
+def _follow(data: Data, read: upgrade.Read, run: Run) -> None:
     """A worker must split the rows as the chief does, or it would learn the validation rows."""
     brief, _ = run.team.shared({}, [])
     if brief["finished"]:
         return
     facts, schema = brief["data"], Schema.model_validate(brief["schema"])
-    if any(facts[key] != data.facts[key] for key in ("capacity", "split_revision")):
-        data = read(Earlier.of(facts, schema))
-    if facts["digest"] != data.facts["digest"]:
+    if any(facts[key] != data.facts[key] for key in ("capacity", "split_revision", "keeps")):
+        data = read(data.options, Earlier.of(facts, schema))
+    if any(facts[key] != data.facts[key] for key in ("digest", "layout")):
         raise InputError("this worker read other rows than the chief. Give all the same files.")
     train_model(data.with_schema(schema), run)
 

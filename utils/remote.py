@@ -79,9 +79,8 @@ class Remote:
         try:
             self._filesystem.credentials.maybe_refresh()
         except Exception as error:
-            if getattr(
-                error.__cause__, "retryable", False
-            ):  # An outage, which retries may outlast.
+            is_outage = getattr(error.__cause__, "retryable", False)
+            if is_outage:  # Retries may outlast it.
                 return
             self._filesystem.clear_instance_cache()  # So that a notebook finds the next login.
             raise self._explained(error) from error

@@ -50,14 +50,6 @@ def absolute(path: str) -> str:
     return re.sub("^gcs://", "gs://", path).rstrip("/")
 
 
-def is_same_file(first: str, second: str) -> bool:
-    """Whether two paths name one file: by any link, and in any case where the disk ignores that."""
-    if is_local(first) and is_local(second):
-        with suppress(OSError):
-            return os.path.samefile(locate(first)[1], locate(second)[1])
-    return absolute(first) == absolute(second)
-
-
 def name_within(folder: str, path: str) -> str | None:
     """The path from a folder to a file below it, whatever the links. None if it lies elsewhere."""
     start, whole = f"{absolute(folder).rstrip('/')}/", absolute(path)

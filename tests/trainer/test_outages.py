@@ -1,5 +1,6 @@
 """An MLflow server that is down and a Google login that has expired, all on loopback."""
 
+import json
 import os
 import socket
 import threading
@@ -7,7 +8,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from gcsfs.core import GCSFileSystem
-from google.oauth2.credentials import Credentials
 
 from trainer.job import tracking
 from trainer.job.folder import JobFolder
@@ -67,16 +67,21 @@ class _RefusesTokens(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def expired_login(monkeypatch):
-    """A token server that refuses, which also stands in for every address of Google's."""
+def expired_login(monkeypatch, tmp_path):
+    """A token server that refuses, and a credentials file that names it. It stands in for Cloud
+    Storage's address too.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), _RefusesTokens) as server:
         server.asked, address = 0, f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        login = Credentials(None, "old", token_uri=address, client_id="a", client_secret="b")
-        monkeypatch.setattr("google.auth.default", lambda *_, **__: (login, None))
+        # A file of the usual type, `authorized_user`, always has its token renewed by Google.
+        login = {"type": "external_account_authorized_user", "token_url": address}
+        login |= {"refresh_token": "old", "client_id": "a", "client_secret": "b"}
+        (tmp_path / "login.json").write_text(json.dumps(login))
+        monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "login.json"))
+        monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "p1")
         monkeypatch.setattr("gcsfs.core._location", lambda *_, **__: address)
         monkeypatch.delenv("STORAGE_EMULATOR_HOST", raising=False)
-        monkeypatch.setenv("NO_GCE_CHECK", "true")  # So that no metadata server is asked.
         GCSFileSystem.clear_instance_cache()
         yield server
         server.shutdown()

@@ -4,16 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from input_pipeline.reading.paths import expand, is_bigquery, is_delta
+from input_pipeline.reading.paths import expand, identity, is_delta
 from trainer.job import own_files
 from utils import storage
 from utils.errors import InputError
 from utils.options import is_unset
 
-_IN_EXPORT = r"(saved_model|fingerprint)\.pb|(variables|assets|assets\.extra)/.*"
 # Paths from a job folder, an export folder or one version of an export.
 _MODEL_FILES = (
-    rf"((export/)?\d+/)?({_IN_EXPORT})|{own_files.IN_JOB_FOLDER}"
+    rf"((export/)?\d+/)?({own_files.IN_EXPORT})|{own_files.IN_JOB_FOLDER}"
     rf"|checkpoints/({own_files.CHECKPOINTS})"
 )
 
@@ -28,14 +27,9 @@ def require_harmless_output(
     output = flags.get("output")
     if not output or is_unset(output) or not storage.is_file(output):
         return
+    replaced = identity(output)
     for path in [*tables, *_files_in(flags)]:
-        if is_bigquery(path):
-            continue
-        if (
-            storage.name_within(path, output)
-            if is_delta(path)
-            else storage.is_same_file(path, output)
-        ):
+        if identity(path) == replaced or (is_delta(path) and storage.name_within(path, output)):
             raise InputError(f"--output {output} is also an input. Name another file.")
     for model in models:
         if re.fullmatch(_MODEL_FILES, storage.name_within(model, output) or ""):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from trainer.export.export import Export
 from trainer.export.summary import Summary
-from trainer.export.versions import MARKER, SUMMARY_FILE, next_version
+from trainer.export.versions import MARKER, ONNX_FILE, POINTS_FILE, SUMMARY_FILE, next_version
 from utils import storage
 
 if TYPE_CHECKING:
@@ -48,6 +48,17 @@ def copy_export(export: str, folder: str) -> str:
     with storage.local_folder(export) as source, storage.staging_folder(folder) as staged:
         shutil.copytree(source, staged, dirs_exist_ok=True)
         return storage.join(folder, str(_publish(staged, folder)))
+
+
+def replace_export(export: str, destination: str) -> None:
+    """Copy an export to the root of a folder, in place of any that is there."""
+    with storage.local_folder(export) as source:
+        for name in (ONNX_FILE, POINTS_FILE):
+            # An earlier model's file would otherwise answer for a model that has none.
+            left_over = storage.join(destination, name)
+            if not Path(source, name).exists() and storage.exists(left_over):
+                storage.remove(left_over)
+        storage.copy_folder(Path(source), destination, marker=MARKER)
 
 
 def _publish(staged: Path, folder: str) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from input_pipeline.reading.paths import identity
 from trainer.job.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
@@ -26,7 +27,17 @@ def with_config(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags, on top of the options in the file that their `config` names."""
     flags = _named(flags)
     path = flags.pop("config", None)
-    return flags if path in (None, "None") else _named(_read(os.fspath(path))) | flags
+    if path in (None, "None"):
+        return flags
+    flags = _named(_read(os.fspath(path))) | flags
+    if str(flags.get("overwrite")).lower() == "true" and flags.get("job_dir"):
+        replaced = storage.join(str(flags["job_dir"]), "config.json")
+        if identity(os.fspath(path)) == identity(replaced):
+            raise InputError(
+                f"--overwrite would replace {path}, which is the --config. Choose another "
+                "--job-dir, or name a copy of it."
+            )
+    return flags
 
 
 def _named(options: dict[Any, Any]) -> dict[str, Any]:

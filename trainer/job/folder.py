@@ -2,18 +2,19 @@
 
 import fcntl
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
-from typing import Self
+from typing import Literal, Self
 
-from input_pipeline.options import Kind
+from input_pipeline.labels import Target
+from input_pipeline.reading.paths import identity
 from input_pipeline.schema import Schema
 from models.heads.options import DecisionOptions
 from models.options import ModelOptions
+from trainer.job import own_files
 from trainer.job.host import Host
 from trainer.job.option_groups import ForecastOptions
 from trainer.job.options import TrainOptions
@@ -22,13 +23,14 @@ from utils.errors import InputError
 from utils.formats import read_stamped, write_stamped
 from utils.frozen import Description
 
-# A run that differs in one of these trains another model. The data's digest covers the columns.
+# A run that differs in one of these trains another model. The data's digest covers the columns,
+# and what fills a forecast's gaps.
 _DEFINING = (
     *(ModelOptions.model_fields.keys() - {"n_classes", "task_type"}),
     *("batch_size", "lr_schedule", "lr_rate_decay", "warmup_steps", "seed", "metric", "eval_steps"),
     *("accumulate_steps", "class_balance", "window", "horizon", "candidates"),
     *("objective", "tweedie_power", "quantiles", "increasing", "decreasing"),
-    *ForecastOptions.model_fields,
+    *(ForecastOptions.model_fields.keys() - {"fill_gaps"}),
 )
 _BUDGETS = ("num_epochs", "train_steps", "time_limit", "max_trials")
 # A finished job that differs in one of these goes on, and exports again.
@@ -43,29 +45,28 @@ _ENDINGS = (
     *DecisionOptions.model_fields,
 )
 
-_RESULTS = (
-    r"(metrics|leaderboard|calibration|export_summary)\.json|report\.html|model\.npz"
-    r"|out_of_fold_rows\.parquet"
-)
-_OWN_FILES = rf"(schema|cluster_count)\.json|{_RESULTS}"
-_CHECKPOINTS = r"(step|trial)-\d+(\.kept)?\.npz|session\.npz"
-_EVENTS = r"events\.out\.tfevents\.\d+\.tabkiln"
-
 
 @dataclass(frozen=True)
 class Earlier:
-    """What a job settled when it began: the fields of its capacity, the revision of its split's
-    rules, and its columns' kinds.
+    """What a job settled when it began, which a run that goes on must settle alike.
+
+    `capacity` has the fields of a `Capacity`, and `revision` is that of the split's rules. A run
+    profiles its table anew, unless it `keeps` the stored `schema` as it is, or only its
+    `interface`: the kinds, aliases and classes on which the model's clients rely.
     """
 
     capacity: Description
     revision: int
-    kinds: dict[str, Kind]
+    schema: Schema | None
+    target: Target
+    keeps: Literal["schema", "interface"] | None
 
     @classmethod
     def of(cls, facts: Description, schema: Schema | None) -> Self:
-        kinds = {column.name: column.kind for column in schema.columns} if schema else {}
-        return cls(facts["capacity"], facts.get("split_revision", 1), kinds)
+        """From the `facts` that `config.json` holds of the data."""
+        target = Target.model_validate(facts["target"])
+        revision = facts.get("split_revision", 1)
+        return cls(facts["capacity"], revision, schema, target, facts.get("keeps"))
 
 
 class JobFolder:
@@ -74,7 +75,7 @@ class JobFolder:
     def __init__(self, options: TrainOptions, host: Host | None = None) -> None:
         self._options, self._host = options, host or Host()
         self._settings = options.model_dump(mode="json", by_alias=True)
-        self._locked = False
+        self._locked = self._trains_again = False
         self.path = options.job_dir or ""
         self._earlier: Description | None = None
 
@@ -113,7 +114,7 @@ class JobFolder:
 
     @property
     def earlier(self) -> Earlier | None:
-        """That of the run that this one goes on from."""
+        """What the run that this one goes on from settled."""
         if not self._earlier:
             return None
         path = self.file("schema.json")
@@ -121,14 +122,22 @@ class JobFolder:
             self._earlier["data"], Schema.read(path) if storage.exists(path) else None
         )
 
+    @property
+    def earlier_config(self) -> Description | None:
+        """The `config.json` of the run that this one goes on from."""
+        return self._earlier
+
     def goes_on(self, facts: Description) -> bool:
         """Whether the folder has earlier work. That must be on the data with these `facts`."""
-        if self._earlier and self._earlier["data"]["digest"] != facts["digest"]:
-            raise self._another_job("on different data")
-        for name, digest in self._earlier["data"].get("code", {}).items() if self._earlier else ():
+        if not self._earlier:
+            return False
+        stored = self._earlier["data"]
+        if any(stored.get(name) != facts.get(name) for name in ("digest", "layout")):
+            raise self.another_job("on different data")
+        for name, digest in stored.get("code", {}).items():
             if facts["code"].get(name, digest) != digest:
-                raise self._another_job(f"of another model, since {name} has been edited")
-        return self._earlier is not None
+                raise self.another_job(f"of another model, since {name} has been edited")
+        return True
 
     def finished(self, facts: Description) -> Description | None:
         """The metrics of an earlier run that did all that is asked now."""
@@ -141,26 +150,59 @@ class JobFolder:
         same = same and self._earlier["data"]["test_digest"] == facts["test_digest"]
         return metrics if same and not self._budget_raised() else None
 
+    def train_again(self) -> None:
+        """Have `begin` discard the earlier run's steps, trials and schema."""
+        self._trains_again = True
+
     def begin(self, facts: Description, schema: Schema) -> Schema:
         """Claim the folder. Returns the schema to train by: the stored one when going on."""
         self.path = self.path or _new_folder()
         storage.make_folder(self.path)
         self._lock()
+        stored_schema = self.earlier.schema if self.earlier and not self._trains_again else None
+        if not stored_schema:
+            self._require_schema_elsewhere()
+        for path in own_files.named_in(self.path, own_files.IN_JOB_FOLDER):
+            if not own_files.was_written_by_a_job(path):
+                raise _not_a_jobs(path)
         storage.make_folder(self.exports)
-        for folder, pattern in (
-            (self.path, _OWN_FILES),
-            (self.checkpoints, _CHECKPOINTS),
-            (self.logs, _EVENTS),
-        ):
-            stale = pattern if self._earlier is None else _RESULTS
-            _remove(folder, rf"{stale}|\.({pattern}|config\.json){storage.PARTIAL}")
-        earlier = self.earlier
-        # A search of an earlier release trains its trials again, and so begins anew.
-        if earlier and earlier.kinds and earlier.revision == facts.get("split_revision", 1):
-            schema = Schema.read(self.file("schema.json"))
+        self._remove_stale_files()
         write_stamped(self.file("config.json"), {"data": facts, **self._settings})
-        write_stamped(self.file("schema.json"), schema.stored())
-        return schema
+        if not stored_schema:
+            write_stamped(self.file("schema.json"), schema.stored())
+        return stored_schema or schema
+
+    def another_job(self, difference: str) -> InputError:
+        """The error for a run that cannot go on from the folder's job."""
+        return InputError(
+            f"{self.path} holds a job {difference}. Choose another --job-dir, or pass "
+            "--overwrite to start afresh."
+        )
+
+    def _require_schema_elsewhere(self) -> None:
+        given = self._options.schema_path
+        if given and identity(given) == identity(self.file("schema.json")):
+            raise InputError(
+                f"--schema {given} is the file that this job would write anew. Choose another "
+                "--job-dir, or name a copy of it."
+            )
+
+    def _remove_stale_files(self) -> None:
+        """Results always go. The rest goes unless this run goes on from it, and exports stay."""
+        if not storage.exists(self.file("config.json")):
+            return  # No job has written here, or in a folder for logs that others may share.
+        stale = own_files.named_in(self.path, own_files.RESULTS)
+        if self._earlier is None or self._trains_again:
+            saved = own_files.STEPS_AND_TRIALS if self._earlier else own_files.CHECKPOINTS
+            stale += own_files.named_in(self.checkpoints, saved)
+            stale += own_files.named_in(self.path, r"(schema|cluster_count)\.json")
+            stale += own_files.named_in(self.logs, own_files.EVENTS)
+        for path in stale:
+            own_files.remove(path)
+        names = f"{own_files.IN_JOB_FOLDER}|{own_files.CHECKPOINTS}|{own_files.EVENTS}"
+        for folder in (self.path, self.checkpoints, self.logs):
+            for path in own_files.named_in(folder, rf"\.({names}){storage.PARTIAL}"):
+                storage.remove(path)
 
     def _lock(self) -> None:
         if self._locked:
@@ -168,23 +210,27 @@ class JobFolder:
         self._locked = True
         if storage.is_local(self.path):
             self._stack.enter_context(_exclusive(self.path))
-        names = storage.children(self.path)
-        if "config.json" in names:
-            stored = read_stamped(self.file("config.json"))
-            if "data" not in stored:
-                raise InputError(f"{self.file('config.json')} is not a job's. Change --job-dir.")
+        if "config.json" not in storage.children(self.path):
+            taken = own_files.named_in(self.path, own_files.IN_JOB_FOLDER)
+            taken += own_files.named_in(self.checkpoints, own_files.CHECKPOINTS)
+            if taken:
+                raise _not_a_jobs(taken[0])
+            return
+        stored = read_stamped(self.file("config.json"))
+        if "data" not in stored:
+            raise _not_a_jobs(self.file("config.json"))
+        # A run that failed before its first checkpoint has nothing to go on from, unless it keeps
+        # what a run before it settled.
+        is_bound = self._has_work() or stored["data"].get("keeps")
+        if is_bound and not self._options.overwrite:
             # An option that is newer than the job had its default.
-            stored = TrainOptions.stored_defaults() | stored
-            self._earlier = stored if self._has_work() and not self._options.overwrite else None
+            self._earlier = TrainOptions.stored_defaults() | stored
             self._require_same_model()
-        elif foreign := [name for name in names if re.fullmatch(_OWN_FILES, name)]:
-            raise InputError(f"{self.file(foreign[0])} is not a job's. Change --job-dir.")
 
     def _has_work(self) -> bool:
-        """A run that failed before its first checkpoint has nothing to go on from."""
-        names = storage.children(self.checkpoints)
-        saved = any(re.fullmatch(_CHECKPOINTS, name) for name in names)
-        return saved or storage.exists(self.file("metrics.json"))
+        saved = own_files.named_in(self.checkpoints, own_files.CHECKPOINTS)
+        finished = storage.exists(self.file("metrics.json"))
+        return finished or any(map(own_files.was_written_by_a_job, saved))
 
     def _require_same_model(self) -> None:
         for flag in sorted(_DEFINING):
@@ -193,13 +239,7 @@ class JobFolder:
             if flag in ("name", "candidates", "metric"):  # Each upload moves a user's file.
                 before, now = (_file_names(each) for each in (before, now))
             if before != now:
-                raise self._another_job(f"with --{flag} {before}, not {now}")
-
-    def _another_job(self, difference: str) -> InputError:
-        return InputError(
-            f"{self.path} holds a job {difference}. Choose another --job-dir, or pass "
-            "--overwrite to start afresh."
-        )
+                raise self.another_job(f"with --{flag} {before}, not {now}")
 
     def _budget_raised(self) -> bool:
         pairs = [((self._earlier or {}).get(flag), self._settings[flag]) for flag in _BUDGETS]
@@ -213,10 +253,10 @@ def _file_names(given: str | list[str] | None) -> str:
     return " ".join(map(os.path.basename, names)) or "None"
 
 
-def _remove(folder: str, pattern: str) -> None:
-    for name in storage.children(folder):
-        if re.fullmatch(pattern, name):
-            storage.remove(storage.join(folder, name))
+def _not_a_jobs(path: str) -> InputError:
+    return InputError(
+        f"{path} is not a job's, but a job needs that name. Move it, or change --job-dir."
+    )
 
 
 def _new_folder() -> str:

@@ -22,6 +22,7 @@ STEPS = r"step-\d{9}(\.kept)?\.npz"
 STEPS_AND_TRIALS = rf"{STEPS}|trial-\d{{4,}}\.npz"
 CHECKPOINTS = rf"{STEPS_AND_TRIALS}|session\.npz"
 EVENTS = r"events\.out\.tfevents\.\d+\.tabkiln"
+IN_EXPORT = r"(saved_model|fingerprint)\.pb|(variables|assets|assets\.extra)/.*"
 
 # What stands near the start of a job's files, by their endings.
 _SIGNATURES = {
@@ -37,6 +38,19 @@ def named_in(folder: str, pattern: str) -> list[str]:
     """The paths in a folder whose names match a pattern."""
     names = (name for name in storage.children(folder) if re.fullmatch(pattern, name))
     return [storage.join(folder, name) for name in names]
+
+
+def of_job(job_dir: str, exports: str) -> list[str]:
+    """The files that a job has left in its folder, and those of its exports."""
+    if not storage.exists(storage.join(job_dir, "config.json")):
+        return []
+    paths = named_in(job_dir, IN_JOB_FOLDER)
+    paths += named_in(storage.join(job_dir, "checkpoints"), CHECKPOINTS)
+    paths += named_in(storage.join(job_dir, "logs"), EVENTS)
+    for version in filter(storage.is_folder, named_in(exports, r"\d+")):
+        names = storage.files_under(version)
+        paths += [storage.join(version, name) for name in names if re.fullmatch(IN_EXPORT, name)]
+    return paths
 
 
 def was_written_by_a_job(path: str) -> bool:

@@ -15,6 +15,8 @@ from models.heads.registry import head_for
 from trainer.job.folder import Earlier
 from trainer.job.options import TrainOptions
 from trainer.loading.capacity import Capacity, capacity_for
+from trainer.loading.held_out import Overlaps, overlaps_of
+from trainer.loading.in_memory import label_types
 from trainer.loading.settling import Settler
 from trainer.loading.several import require_labels_to_learn
 from trainer.loading.splits import Splits, Tables
@@ -36,11 +38,13 @@ class Data:
     `schema` has the statistics that a validated model may know, and `refit_schema` those for one
     that learns the validation rows too. `facts` are what the job folder keeps of the data.
     `sample` has some rows as they were written. If the others do not fit, a search has
-    `every_row` on disk, and a network reads the `tables` again.
+    `every_row` on disk, and a network reads the `tables` again. `overlaps` are the files that
+    two of the path flags name.
     """
 
     options: TrainOptions
     tables: Tables
+    overlaps: Overlaps
     schema: Schema
     refit_schema: Schema
     target: Target
@@ -73,7 +77,7 @@ def load_data(
 
     A job that goes on passes what it settled `earlier`, and so gets the same rows and split.
     """
-    revision = earlier.revision if earlier and not options.searches else REVISION
+    revision = earlier.revision if earlier else REVISION
     rules = SplitRules(options.seed, options.searches, comparable, revision)
 
     def capacity(schema: Schema, target: Target) -> Capacity:
@@ -82,8 +86,12 @@ def load_data(
         )
 
     with clock.stage("profile"):
-        tables = Tables.open(options, source, eval_source)
-    settler = Settler(tables.training, options, getattr(source, "dtypes", {}), earlier, clock)
+        overlaps = overlaps_of(source, eval_source, options.test_csv_path)
+        as_stored = earlier and earlier.keeps == "schema"
+        tables = Tables.open(options, source, eval_source, Overlaps() if as_stored else overlaps)
+    settler = Settler(
+        tables.training, options, label_types(source, options.target_names), earlier, clock
+    )
     splits = _reader(options)(settler, tables, rules, capacity)
     if not splits.training.offered:
         raise InputError(f"no labelled row has 'train' in the column {options.split_column!r}.")
@@ -102,15 +110,18 @@ def load_data(
             _warn_of_leaks(schema, rows, repr(prefix[:-1]) if prefix else "the target")
     facts = {
         "digest": splits.digest.text(),
+        "layout": splits.digest.layout(),
         "test_digest": splits.test_digest.text(),
         "capacity": asdict(splits.capacity),
         "target": target.model_dump(mode="json"),
         "split_revision": revision,
+        "keeps": earlier.keeps if earlier else None,
         "code": fingerprints([*options.networks, options.metric or ""]),
     }
     return Data(
         options=options,
         tables=tables,
+        overlaps=overlaps,
         schema=schema,
         refit_schema=splits.schema if plan.refits else schema,
         target=target,
@@ -165,8 +176,8 @@ def _with_shares(splits: Splits, options: TrainOptions, without: SplitPlan | Non
     validation rows of a plan.
     """
     if names := splits.target.targets:
-        own = {name: counts.target() for name, counts in zip(names, splits.counts, strict=True)}
-        return splits.target.model_copy(update={"targets": own})
+        targets = {name: counts.target() for name, counts in zip(names, splits.counts, strict=True)}
+        return splits.target.model_copy(update={"targets": targets})
     (counts,) = splits.counts
     if options.class_balance == "none":
         counts.warn_if_skewed()

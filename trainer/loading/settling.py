@@ -1,7 +1,7 @@
 """Settling a job's schema and target."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from input_pipeline.label_filter import LabelFilter
@@ -21,33 +21,44 @@ from utils.errors import InputError
 from utils.log import logger, notice
 from utils.stopwatch import Stopwatch
 
-_LABEL_DTYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
+_KEPT_OF_A_TARGET = {"classes", "merged", "dtype", "never_negative"}
 
 
 @dataclass(frozen=True)
 class Settler:
-    """`dtypes` are a frame's, by column. Files have none."""
+    """Profiles the training table, and settles the schema and the target from that.
+
+    `label_types` are the `Target.dtype` of each of a frame's targets. Files have none.
+    """
 
     table: Table
     options: TrainOptions
-    dtypes: Mapping[str | None, Any]
+    label_types: Mapping[str, str]
     earlier: Earlier | None
     clock: Stopwatch
 
     def profile(
         self, chosen: Callable[[Block], Array] | None = None, kinds: dict[str, Kind] | None = None
     ) -> Profile:
+        """Profile the `chosen` rows, with these `kinds` for some columns."""
         options, task = self.options, TASKS.get(self.options.task or "")
-        changes: dict[str, Any] = {"data_type": options.data_type | (kinds or {})}
+        stored = self.earlier.schema if self.earlier else None
+        keeps = self.earlier.keeps if self.earlier else None
+        if stored and keeps == "schema":
+            return Profile(stored, [])
+        columns = stored.columns if stored else []
+        stored_kinds = {each.name: each.kind for each in columns if each.name in self.table.names}
+        kinds = (stored_kinds if keeps else {}) | options.data_type | (kinds or {})
+        changes: dict[str, Any] = {"data_type": kinds}
         if not options.has_target and options.target_var:
             changes |= {"target_var": None, "to_drop": (*options.to_drop, *options.target_names)}
         options, labels = (
             options.model_copy(update=changes),
             LabelFilter(options.keep_labels, options.drop_labels),
         )
-        group_kind = self.earlier.kinds.get(options.group_column or "") if self.earlier else None
+        group_kind = stored_kinds.get(options.group_column or "")
         with self.clock.stage("profile"):
-            return profile(
+            profiled = profile(
                 self.table,
                 options,
                 options,
@@ -57,6 +68,9 @@ class Settler:
                 group_kind,
                 prefers_amounts=bool(options.objective),
             )
+        if stored and keeps:
+            return replace(profiled, schema=_with_interface(profiled.schema, stored))
+        return profiled
 
     def settle(
         self, chosen: Callable[[Block], Array] | None = None, whole_target: Column | None = None
@@ -68,16 +82,18 @@ class Settler:
         options = self.options
         if not options.has_target and options.target_var:
             notice(f"{options.task} has no target, so {options.target_var!r} is left out.")
-        found = self.profile(chosen, {whole_target.name: whole_target.kind} if whole_target else {})
-        for message in found.notices:
+        profiled = self.profile(
+            chosen, {whole_target.name: whole_target.kind} if whole_target else {}
+        )
+        for message in profiled.notices:
             notice(message)
-        schema = found.schema
+        schema = profiled.schema
         if whole_target and whole_target.kind == "categorical":
             columns = [whole_target if each.role == "target" else each for each in schema.columns]
             schema = schema.model_copy(update={"columns": columns})
         if options.target_names[1:]:
-            own = {x: self._target(schema.for_target(x), x) for x in options.target_names}
-            target = several_targets(own, options)
+            targets = {x: self._target(schema.for_target(x), x) for x in options.target_names}
+            target = several_targets(targets, options)
         else:
             target = self._target(schema, next(iter(options.target_names), None))
         if whole_target and whole_target.quantiles and whole_target.quantiles[0] < 0:
@@ -101,8 +117,22 @@ class Settler:
         target = settle_target(schema, options.condition, options.n_classes, counts=counts)
         given = self.options.model_dump(include=set(Target.model_fields))
         update = {flag: value for flag, value in given.items() if value}
-        dtype = self.dtypes.get(name)
-        if dtype is not None and target.classes and not target.merged:
-            kind = (dtype.categories.dtype if dtype == "category" else dtype).kind
-            update["dtype"] = _LABEL_DTYPES.get(kind)
+        if name and name in self.label_types and target.classes and not target.merged:
+            update["dtype"] = self.label_types[name]
+        if self.earlier and self.earlier.keeps:
+            stored = self.earlier.target.targets.get(name or "", self.earlier.target)
+            update |= stored.model_dump(include=_KEPT_OF_A_TARGET, exclude_unset=True)
         return target.model_copy(update=update)
+
+
+def _with_interface(schema: Schema, stored: Schema) -> Schema:
+    """A new schema with a stored one's aliases, and with its rules for telling classes apart."""
+    before = {column.name: column for column in stored.columns}
+    columns = []
+    for column in schema.columns:
+        old = before.get(column.name, column)
+        if old.kind == "ignored" or (old.role == "target" and old.kind == "categorical"):
+            columns.append(old)
+        else:
+            columns.append(column.model_copy(update={"alias": old.alias}))
+    return schema.model_copy(update={"columns": columns})

@@ -9,15 +9,19 @@ import numpy as np
 from input_pipeline.digest import Digest
 from input_pipeline.labels import Target
 from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.paths import identity
 from input_pipeline.reading.table import Data as Source
 from input_pipeline.reading.table import Table
 from input_pipeline.row_reader import RowReader
 from input_pipeline.rows import GAP, TEST, TRAIN, VALIDATION, Rows
 from input_pipeline.sampling import Sample
 from input_pipeline.schema import Schema
+from trainer.job import own_files
+from trainer.job.folder import JobFolder
 from trainer.job.options import TrainOptions
 from trainer.loading.capacity import Capacity
 from trainer.loading.class_counts import ClassCounts
+from trainer.loading.held_out import Overlaps, paths_in
 from trainer.loading.spool import ShuffledRows, Spool
 from utils.errors import InputError
 
@@ -29,21 +33,42 @@ class Tables:
     test: Table | None
 
     @classmethod
-    def open(cls, options: TrainOptions, source: Source, eval_source: Source | None) -> Self:
-        table = Table(source, options, Expected.named_in(options))
+    def open(
+        cls, options: TrainOptions, source: Source, eval_source: Source | None, overlaps: Overlaps
+    ) -> Self:
+        """Open each table without the `overlaps`, and without what the job has written in it."""
+        written = _written_by_job(options)
+
+        def opened(source: Source, flag: str, expected: Expected) -> Table:
+            for path in paths_in(source) if written else ():
+                if identity(path) in map(identity, written):
+                    raise InputError(
+                        f"{path} is a file that the job in {options.job_dir} writes anew. Choose "
+                        "another --job-dir, or name a copy of it."
+                    )
+            return Table(source, options, expected, without=overlaps.left_out[flag] + written)
+
+        table = opened(source, "train_csv_path", Expected.named_in(options))
         features = [name for name in table.names if name not in table.expected.names]
         alike = replace(
             table.expected, names=table.names, headerless=table.headerless, features=features
         )
-        validation, test = (
-            None if other is None else Table(other, options, alike)
-            for other in (eval_source, options.test_csv_path or None)
-        )
+        validation = test = None
+        if eval_source is not None and not overlaps.validates_on_training_rows:
+            validation = opened(eval_source, "eval_csv_path", alike)
+        if options.test_csv_path:
+            test = opened(options.test_csv_path, "test_csv_path", alike)
         return cls(table, validation, test)
 
     def require_unchanged(self) -> None:
         for table in filter(None, (self.training, self.validation, self.test)):
             table.require_unchanged()
+
+
+def _written_by_job(options: TrainOptions) -> list[str]:
+    """The files of earlier runs, which matter if the job folder lies in a folder of data."""
+    folder = JobFolder(options)
+    return own_files.of_job(folder.path, folder.exports) if folder.path else []
 
 
 class Splits:
@@ -58,7 +83,7 @@ class Splits:
         self.training = Sample(capacity.rows, seed, classes=bool(target.classes))
         self.validation = Sample(capacity.rows // 3, seed, classes=False)
         self.digest, self.test_digest = Digest(schema, target), Digest(schema, target)
-        self.counts = [ClassCounts(own) for own in target.by_prefix.values()]
+        self.counts = [ClassCounts(part) for part in target.by_prefix.values()]
         self.test_rows, self.by_time = 0, False
         self.test: Iterable[Rows] = ()
         self.every_row: ShuffledRows | None = None
@@ -66,9 +91,10 @@ class Splits:
 
     def add(self, rows: Rows) -> None:
         """Take rows of the training table, which may be marked for validation or the test."""
-        self.training.add(own := rows.marked(TRAIN, GAP))
-        for counts, labels in zip(self.counts, np.atleast_2d(own.labels.T), strict=True):
-            counts.add(labels, own.weights)
+        training = rows.marked(TRAIN, GAP)
+        self.training.add(training)
+        for counts, labels in zip(self.counts, np.atleast_2d(training.labels.T), strict=True):
+            counts.add(labels, training.weights)
         if rows.marks is not None:
             self.validation.add(rows.marked(VALIDATION))
             self.test_rows += int(np.sum(rows.marks == TEST))

@@ -24,9 +24,11 @@ from trainer.fitting.loop.encoding import label_arrays
 from trainer.fitting.loop.learner import build_network
 from trainer.fitting.loop.plan import StepPlan
 from trainer.fitting.outcome import report_of
-from trainer.job.folder import JobFolder
+from trainer.job.folder import Earlier, JobFolder
 from trainer.job.options import TrainOptions
-from trainer.loading.data import load_data
+from trainer.loading import upgrade
+from trainer.loading.data import Data, load_data
+from trainer.loading.in_memory import rereadable
 from trainer.session.batches import read_batch
 from trainer.session.rates import Rate
 from trainer.session.stored import Job, Snapshot
@@ -254,7 +256,12 @@ def start_session(
         stack.enter_context(logging_level(options.logging_level))
         folder = JobFolder(options)
         folder.open(stack)
-        data = load_data(options, source, eval_source, Stopwatch(), folder.earlier)
+        source, eval_source = rereadable(source, eval_source)
+
+        def read(options: TrainOptions, earlier: Earlier | None) -> Data:
+            return load_data(options, source, eval_source, Stopwatch(), earlier)
+
+        data = upgrade.read_data(folder, options, read)
         goes_on = folder.goes_on(data.facts)
     schema = Job.read(folder.path).schema if goes_on else data.schema
     train = data.plan.rows.take(data.plan.training)

@@ -13,9 +13,10 @@ from typing import Any
 from input_pipeline.profile.profiler import column_roles
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.partitions import folders_of
-from input_pipeline.reading.paths import expand, is_delta
+from input_pipeline.reading.paths import expand, identity, is_delta
 from input_pipeline.reading.table import Table
 from trainer.job.options import TrainOptions
+from trainer.loading.held_out import Overlaps, overlaps_of
 from utils import storage
 from utils.errors import InputError
 from utils.log import logger
@@ -45,8 +46,13 @@ class Staging:
                     f"--{flag} {given[flag]} would vanish with the job's machine. Give a gs:// "
                     "folder, or leave it out."
                 )
-        flags = {flag: self._staged(flag, value) for flag, value in given.items()}
-        _check_columns(options)
+        # The job could not tell that two uploads are of one file.
+        local = ([x for x in _apart(given.get(flag, [])) if is_here(x)] or None for flag in _TABLES)
+        overlaps = overlaps_of(*local)
+        if overlaps.validates_on_training_rows:
+            del given["eval_csv_path"]
+        flags = {flag: self._staged(flag, value, overlaps) for flag, value in given.items()}
+        _check_columns(options, overlaps)
         configured = configured & flags.keys() - {"export_dir"}  # `status` looks for that one.
         if config := {flag: flags.pop(flag) for flag in sorted(configured)}:
             flags["config"] = self.add(json.dumps(config, indent=1).encode(), "config.json")
@@ -89,9 +95,9 @@ class Staging:
                     storage.remove(destination)
             raise
 
-    def _staged(self, flag: str, value: Any) -> Any:
+    def _staged(self, flag: str, value: Any, overlaps: Overlaps) -> Any:
         if flag in _TABLES:
-            return [self._table(path, flag, i) for i, path in enumerate(_apart(value))]
+            return self._tables(_apart(value), flag, overlaps.left_out[flag])
         if flag in _FILES:
             return self.file(value, flag)
         if flag == "candidates":
@@ -109,13 +115,19 @@ class Staging:
             raise InputError(f"{path} has no function {function!r}. Correct --{flag}.")
         return f"{self.file(path, folder)}:{function}"
 
-    def _table(self, path: str, flag: str, number: int) -> str:
-        """Numbers keep the files in order, and apart where their names are alike."""
-        if not is_here(path):
-            return path
-        folder = f"{flag.removesuffix('_csv_path')}-{number}"
-        copies = [self._source(x, folder, f"{n:06}") for n, x in enumerate(expand([path]))]
-        return copies[0] if len(copies) == 1 else storage.join(self._folder, folder)
+    def _tables(self, paths: list[str], flag: str, left_out: list[str]) -> list[str]:
+        """Upload each file once. Numbers keep files in order, and apart where names are alike."""
+        staged, taken = [], set(map(identity, left_out))
+        for number, path in enumerate(paths):
+            if not is_here(path):
+                staged.append(path)
+                continue
+            files = [file for file in expand([path]) if identity(file) not in taken]
+            taken.update(map(identity, files))
+            folder = f"{flag.removesuffix('_csv_path')}-{number}"
+            copies = [self._source(file, folder, f"{n:06}") for n, file in enumerate(files)]
+            staged += [storage.join(self._folder, folder)] if len(copies) > 1 else copies
+        return staged
 
     def _source(self, path: str, folder: str, number: str) -> str:
         """A file keeps the folders that give it cells, and a Delta table all its files."""
@@ -142,10 +154,12 @@ def _has_local_piece(argument: str) -> bool:
     return any(is_here(piece) and glob.glob(piece) for piece in argument.split())
 
 
-def _check_columns(options: TrainOptions) -> None:
+def _check_columns(options: TrainOptions, overlaps: Overlaps) -> None:
     """A misspelt column should not cost a machine's start-up."""
     paths = [path for path in _apart(list(options.train_csv_path)) if is_here(path)]
     if paths and is_here(options.column_names or ""):
-        table = Table(paths, options, Expected.named_in(options))
+        table = Table(
+            paths, options, Expected.named_in(options), without=overlaps.left_out["train_csv_path"]
+        )
         table.require_same_columns()
         column_roles(table, options)

@@ -67,14 +67,10 @@ class TrialFiles:
         if not storage.exists(path := self._path(number)):
             return None
         try:
-            facts, arrays = read_arrays(path)
+            return read_arrays(path)
         except Damaged:
             notice(f"{path} is damaged, so the search goes on from before it.")
-        else:
-            if "trial" in facts:  # Format version 1 stored no features with a trial.
-                return facts, arrays
-            notice(f"the trials from {path} on are an earlier release's, and are trained again.")
-        return None
+            return None
 
     def _path(self, number: int) -> str:
         return storage.join(self._folder, f"trial-{number:04}.npz")

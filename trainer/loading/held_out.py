@@ -1,0 +1,73 @@
+"""Keeping a job's training, validation and test files apart, where their paths overlap.
+
+A folder or a glob of training files often holds the test file too.
+"""
+
+import os
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from itertools import combinations
+
+from input_pipeline.reading.paths import expand, identity
+from utils.errors import InputError, listing
+from utils.log import notice
+
+_PURPOSES = {"train_csv_path": "training", "eval_csv_path": "validation", "test_csv_path": "test"}
+
+
+@dataclass
+class Overlaps:
+    """`left_out` has, by flag, the files that belong to another flag's table."""
+
+    left_out: dict[str, list[str]] = field(default_factory=lambda: {x: [] for x in _PURPOSES})
+    validates_on_training_rows: bool = False
+
+
+def paths_in(source: object) -> list[str]:
+    """The paths that a source of rows consists of. A frame has none."""
+    listed = source if isinstance(source, list | tuple) else [source]
+    return [os.fspath(each) for each in listed if isinstance(each, str | os.PathLike)]
+
+
+def overlaps_of(training: object, validation: object, test: object) -> Overlaps:
+    """Give each file that two of these sources name to one of them, with a notice.
+
+    A table that lies wholly within another keeps its files. Otherwise the held-out table does.
+    One file may serve for both validation and the test.
+    """
+    overlaps = Overlaps()
+    if validation is None and not test:
+        return overlaps
+    files: dict[str, dict[Hashable, str]] = {}
+    for flag, source in zip(_PURPOSES, (training, validation, test), strict=True):
+        files[flag] = {identity(file): file for file in expand(paths_in(source))}
+    same_files = files["train_csv_path"].keys() == files["eval_csv_path"].keys()
+    if (validation is not None and validation is training) or (
+        same_files and files["train_csv_path"]
+    ):
+        notice("the validation rows are the training rows, so some are set aside from those.")
+        overlaps.validates_on_training_rows = True
+        del files["eval_csv_path"]
+    for first, second in combinations(files, 2):
+        shared = [key for key in files[first] if key in files[second]]
+        if not shared:
+            continue
+        if len(shared) < len(files[first]):
+            loser, keeper = first, second
+        elif len(shared) < len(files[second]):
+            loser, keeper = second, first
+        elif first == "train_csv_path":
+            raise InputError(
+                f"--{second} names the training files, {listing(files[first].values())}, so it "
+                "would score the model on rows that it has learned. Name other files, or leave "
+                f"--{second} out."
+            )
+        else:
+            continue
+        names = [files[loser].pop(key) for key in shared]
+        overlaps.left_out[loser] += names
+        notice(
+            f"left {listing(names)} out of the {_PURPOSES[loser]} files, since --{keeper} names "
+            "the same."
+        )
+    return overlaps
