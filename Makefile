@@ -42,7 +42,7 @@ test-quick: $(READY)
 test-lowest: $(READY)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip compile --quiet --resolution lowest-direct --python $(BIN)/python setup.py \
-		$(addprefix --extra=,bigquery delta excel mlflow vertex) > $(LOWEST)/versions.txt
+		$(addprefix --extra=,bigquery delta mlflow vertex) > $(LOWEST)/versions.txt
 	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --constraint $(LOWEST)/versions.txt \
 		--editable '.[dev,vertex]' --config-settings editable_mode=compat
 	touch $(LOWEST)/.installed

@@ -7,8 +7,8 @@ from setuptools import find_packages, setup
 PACKAGES = ["tabkiln", "trainer", "models", "input_pipeline", "utils"]
 FORMATS = {
     "bigquery": ["google-cloud-bigquery-storage>=2.30"],
-    "delta": ["deltalake>=1.4"],
-    "excel": ["python-calamine>=0.4"],
+    "delta": ["deltalake>=1.7"],
+    "excel": [],  # Workbooks need no extra. The name stays for commands that install it.
 }
 MLFLOW = ["mlflow-skinny>=3.12"]
 SCORING = Path(__file__).with_name("requirements-scoring.txt").read_text(encoding="utf-8")

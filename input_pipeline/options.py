@@ -41,6 +41,19 @@ def _date_format(value: str) -> str:
     return value
 
 
+def _row_range(value: str) -> range:
+    parts = re.fullmatch(r"([1-9]\d{0,5})(?: ?- ?(\d{1,6}))?", value)
+    rows = range(int(parts[1]), int(parts[2] or parts[1]) + 1) if parts else range(0)
+    if not rows:
+        raise ValueError("Give a row's number, from 1, or the first and the last, as in 3-4.")
+    return rows
+
+
+def _header_rows(value: str) -> str:
+    _row_range(value)
+    return value
+
+
 def _kind(column: Any, spelling: Any) -> str:
     name = getattr(spelling, "__name__", str(spelling)).lower()
     for kind, pattern in _KINDS.items():
@@ -62,6 +75,11 @@ class ReadOptions(Options):
 
     column_names: Text | None = option(
         None, "A text file with one column name a line, for data without a header."
+    )
+    header_rows: Annotated[Text, AfterValidator(_header_rows)] | None = option(
+        None,
+        "The lines or sheet rows that hold the names, from 1, such as 3 or 3-4. Several are joined "
+        "with a space. Default: detected for each file.",
     )
     na_values: Texts = option((), "More markers of a missing cell.")
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = option(
@@ -87,6 +105,11 @@ class ReadOptions(Options):
     dask_scheduler: Text | None = option(
         None, "A Dask cluster's address, such as tcp://host:8786. Default: this machine's cores."
     )
+
+    @property
+    def header_lines(self) -> range | None:
+        """The numbers of the `header_rows`."""
+        return _row_range(self.header_rows) if self.header_rows else None
 
 
 class LabelOptions(Options):

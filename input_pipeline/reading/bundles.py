@@ -4,7 +4,7 @@ Each file keeps its own conventions, so only neighbours that agree become one bl
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
@@ -53,6 +53,22 @@ def bundled(tasks: Iterable[Task], size: int) -> Iterator[Callable[[], list[Bloc
             yield partial(alone, task)
     if files:
         yield partial(_together, files)
+
+
+def edited(task: Task, edit: Callable[[Block], Block]) -> Task:
+    """A task that gives the edited block. That of a small file can still be bundled."""
+    if isinstance(task, SmallFile):
+        return replace(task, draft=partial(_edited_draft, task, edit))
+    return partial(_edited_block, task, edit)
+
+
+def _edited_draft(file: SmallFile, edit: Callable[[Block], Block]) -> Draft:
+    draft = file.draft()
+    return replace(draft, block=lambda shown: edit(draft.block(shown)))
+
+
+def _edited_block(task: Task, edit: Callable[[Block], Block]) -> Block:
+    return edit(task())
 
 
 def alone(task: Task) -> list[Block]:

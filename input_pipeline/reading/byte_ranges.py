@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from input_pipeline.reading.csv_body import Body
 from input_pipeline.reading.decoding import TextStream, compression_of
-from input_pipeline.reading.notes import WithoutNotes
 from input_pipeline.reading.records import pieces
+from input_pipeline.reading.totals import suspected_totals
 from utils import storage
 from utils.errors import InputError
 
@@ -61,13 +62,15 @@ def byte_ranges(
 ) -> list[ByteRange]:
     """The ranges of a CSV file's blocks.
 
-    Empty if the file is out of reach, has a fault, or is not stored as it is parsed.
+    Empty if the file is out of reach, has a fault, or is not stored as it is parsed, as when
+    notes or totals may have to be cut off.
     """
     streamed = 0
 
     def counted() -> Iterator[bytes]:
         nonlocal streamed
-        for chunk in WithoutNotes(TextStream(file.path, "utf-8"), delimiter, width):
+        stream = TextStream(file.path, "utf-8")
+        for chunk in Body(stream, delimiter, width, skip_lines, suspected_totals):
             streamed += len(chunk)
             yield chunk
 

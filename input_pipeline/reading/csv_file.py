@@ -10,16 +10,18 @@ from input_pipeline.reading import conventions
 from input_pipeline.reading.block import Conventions
 from input_pipeline.reading.bundles import SmallFile, Task
 from input_pipeline.reading.byte_ranges import ByteRange, Stamped, byte_ranges
+from input_pipeline.reading.csv_body import Body, Rows
 from input_pipeline.reading.csv_parser import Parser
 from input_pipeline.reading.decoding import TextStream
 from input_pipeline.reading.escapes import with_doubled_quotes
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.header import Header, find_header, looks_like_data
-from input_pipeline.reading.notes import WithoutNotes
+from input_pipeline.reading.header import Header, find_header
+from input_pipeline.reading.heading import looks_like_data
 from input_pipeline.reading.records import LONGEST_RECORD, pieces, too_long
+from input_pipeline.reading.totals import Totals, judge_totals, suspected_totals
 from utils.errors import InputError
 
-_SAMPLE_BYTES = 1 << 18
+_SAMPLE_BYTES, _SAMPLE_LINES = 1 << 18, 20  # The least that is looked at to find the header.
 _OBJECT = r'\{\s*"[^"\n]*"\s*:'
 _OTHER_FORMATS = {
     "JSON": rf"\[?\s*{_OBJECT}",
@@ -45,54 +47,63 @@ class CsvFile:
         start, self._least_size = sample[: sample.rfind(b"\n") + 1].decode(), len(sample)
         if not names:
             self._refuse_other_formats(start)
-        self._header = find_header(start, options.delimiter, names)
+        self._header = find_header(path, start, options, names, expected)
         if self._header and '\\"' in start:
             start = with_doubled_quotes(start.encode(), self._header.delimiter).decode()
-            self._header = find_header(start, options.delimiter, names)
+            self._header = find_header(path, start, options, names, expected)
         if self._header and not names:
             self._check_header(self._header, start)
-        self._doubtful = bool(self._header and not names and looks_like_data(self._header.cells))
         self.names = self._header.names if self._header else []
         self.delimiter = self._header.delimiter if self._header else ","
         self.header_lines = self._header.lines if self._header else 0
         self._shown: Conventions | None = None
+        self._totals: Totals | None = None
         self._chunks: Iterable[bytes] = self._stream
         if len(self.names) > 1:
-            self._chunks = WithoutNotes(
-                self._stream, self.delimiter, len(self.names), wary=expected.every_row
-            )
+            self._chunks = self._body(None if expected.every_row else self._count_totals)
         # A file whose every other line is blank only has odd line ends.
         is_lone = expected.every_row and len(self.names) == 1
         self._has_blank_rows = is_lone and not re.fullmatch(r"(?:[^\n]+\n\n){3,}\n*", start)
+        self._keeps_empty_rows = self._has_blank_rows if is_lone else expected.every_row
         self.ranges: dict[int, list[ByteRange]] = {}
 
     @property
     def encoding(self) -> str:
         return self._stream.encoding or "utf-8"
 
+    @property
+    def empty_last_rows(self) -> int:
+        """The rows of empty cells below the table, which no block counts."""
+        return self._chunks.empty_rows if isinstance(self._chunks, Body) else 0
+
     def notices(self) -> list[str]:
-        found = []
-        if self._header and self._header.titles and self._named:
-            found.append(f"{self.name}: left out the title that ends on line {self._header.lines}.")
-        elif self._header and self._header.titles:
-            line = self._header.lines - len(self._header.further)
-            found.append(f"{self.name}: took line {line} as the header.")
-        if self._header and self._header.further:
-            found.append(
-                f"{self.name}: left out {len(self._header.further)} row(s) below the header, up to "
-                f"line {self._header.lines}, which describe the columns."
-            )
+        notices = []
+        if self._header and not self._options.header_rows:
+            notices += [f"{self.name}: {text}" for text in self._header_notices(self._header)]
+        if self._totals:
+            notices += self._totals.notices
         if notes := getattr(self._chunks, "notes", ""):
-            found.append(
+            notices.append(
                 f"{self.name}: left out the notes below the table, from {notes[:60]!r} on."
             )
-        if self._doubtful:
-            found.append(
-                f"{self.name}: its header looks like data. If it has none, pass --column_names."
-            )
         if self._stream.encoding == "cp1252" and not self._options.encoding:
-            found.append(f"{self.name}: read as Windows-1252. If it is not, pass --encoding.")
-        return found
+            notices.append(f"{self.name}: read as Windows-1252. If it is not, pass --encoding.")
+        return notices
+
+    def _header_notices(self, header: Header) -> Iterator[str]:
+        if header.titles and self._named:
+            yield f"left out the title that ends on line {header.lines}."
+        elif header.titles:
+            first, last = header.name_lines[0], header.name_lines[-1]
+            lines = f"line {first}" if first == last else f"lines {first} to {last}"
+            yield f"took {lines} as the header. If that is wrong, pass --header_rows."
+        if header.further:
+            yield (
+                f"left out {len(header.further)} row(s) below the header, up to line "
+                f"{header.lines}, which describe the columns."
+            )
+        if not self._named and looks_like_data(header.cells):
+            yield "its header looks like data. If it has none, pass --column_names."
 
     def cutter(self, file: Stamped, size: int) -> Callable[[], list[ByteRange]] | None:
         """The task that finds its `ranges`, unless they are known, or not worth it."""
@@ -105,14 +116,13 @@ class CsvFile:
     def tasks(self, size: int) -> Iterator[Task]:
         if (header := self._header) is None:
             return
-        skips = self._options.on_bad_rows == "skip"
-        parser = Parser(self.name, header, self._options.decimal, skips, self._has_blank_rows)
+        parser = self._parser(header, skip_bad_rows=self._options.on_bad_rows == "skip")
         if ranges := self.ranges.get(size):
             self._shown = self._shown or self._detected(parser)
             yield from (partial(parser.parse_range, each, self._shown) for each in ranges)
             return
         is_small = self._least_size < min(size, _SAMPLE_BYTES)
-        for piece, line in self._pieces(header, size):
+        for piece, line in self._pieces(self._chunks, size):
             if is_small:
                 yield SmallFile(len(piece), len(self.names), partial(parser.draft, piece, line))
             else:
@@ -121,26 +131,50 @@ class CsvFile:
 
     def _detected(self, parser: Parser) -> Conventions:
         """The sample has one size, so that --block_size cannot change how a file is read."""
-        piece, line = next(self._pieces(parser.header, _SAMPLE_BYTES))
+        piece, line = next(self._pieces(self._chunks, _SAMPLE_BYTES))
         return conventions.detect(replace(parser, skip_bad_rows=True).draft(piece, line).sample)
 
-    def _pieces(self, header: Header, size: int) -> Iterator[tuple[bytes, int]]:
+    def _parser(self, header: Header, *, skip_bad_rows: bool) -> Parser:
+        return Parser(
+            self.name,
+            header,
+            self._options.decimal,
+            skip_bad_rows,
+            self._keeps_empty_rows,
+            self._has_blank_rows,
+        )
+
+    def _body(self, count_totals: Callable[[Rows], int] | None) -> Body:
+        return Body(self._stream, self.delimiter, len(self.names), self.header_lines, count_totals)
+
+    def _count_totals(self, last_rows: Rows) -> int:
+        """How many of the file's last rows are totals. In doubt, this takes one more pass."""
+        if self._totals is None and (suspects := suspected_totals(last_rows)):
+            assert self._header
+            parser = self._parser(self._header, skip_bad_rows=True)
+            above = self._pieces(self._body(lambda _: suspects), self._options.block_size)
+            blocks = (list(parser.draft(piece, line).sample.values()) for piece, line in above)
+            self._totals = judge_totals(self.name, last_rows[-suspects:], blocks)
+        self._totals = self._totals or Totals()
+        return self._totals.rows
+
+    def _pieces(self, chunks: Iterable[bytes], size: int) -> Iterator[tuple[bytes, int]]:
         return pieces(
-            _without_last_blanks(self._chunks) if self._has_blank_rows else self._chunks,
+            _without_last_blanks(chunks) if self._has_blank_rows else chunks,
             path=self.name,
-            delimiter=header.delimiter,
+            delimiter=self.delimiter,
             size=size,
-            skip_lines=header.lines,
+            skip_lines=self.header_lines,
             escapes=True,
         )
 
     def _start(self) -> bytearray:
-        start = bytearray()
+        start, lines = bytearray(), _SAMPLE_LINES + max(self._options.header_lines or [0])
         for chunk in self._stream:
             start += chunk
             if len(start) > LONGEST_RECORD and b"\n" not in start:
                 raise too_long(self.name, 1)
-            enough = len(start) >= _SAMPLE_BYTES and start.count(b"\n") > 20
+            enough = len(start) >= _SAMPLE_BYTES and start.count(b"\n") > lines
             if enough or len(start) > LONGEST_RECORD:
                 break
         return start
@@ -163,7 +197,7 @@ class CsvFile:
                 path=self.name,
                 delimiter=header.delimiter,
                 size=LONGEST_RECORD,
-                skip_lines=0,
+                skip_lines=min(self._options.header_lines or [1]) - 1,
             )
         )
 

@@ -15,18 +15,24 @@ from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.reading.bundles import Draft
 from input_pipeline.reading.byte_ranges import ByteRange
 from input_pipeline.reading.decoding import count_lines
-from input_pipeline.reading.header import Header, Record, looks_like_data, records
+from input_pipeline.reading.header import Header, records
+from input_pipeline.reading.heading import Record, looks_like_data
 from utils.errors import InputError
 
 
 @dataclass(frozen=True)
 class Parser:
-    """Arrow parses a regular block. Python's `csv` takes the others, and finds line numbers."""
+    """Arrow parses a regular block. Python's `csv` takes the others, and finds line numbers.
+
+    If it `keeps_empty_rows`, a line of nothing but delimiters is a row. A blank line is one only in
+    a file that `has_blank_rows`, since only a lone column has no delimiter to write.
+    """
 
     path: str
     header: Header
     decimal: str | None
     skip_bad_rows: bool
+    keeps_empty_rows: bool
     has_blank_rows: bool
 
     def parse(self, piece: bytes, line: int, shown: Conventions) -> Block:
@@ -42,7 +48,7 @@ class Parser:
             rows = [record.cells for record in self._rows(piece, line, skipped)]
             by_column = zip(*rows, strict=True) if rows else [()] * len(self.header.names)
             columns = [Cells.of(pa.array(cells, pa.string())) for cells in by_column]
-        empty = _rows_equal(columns, [""] * len(columns)) & (not self.has_blank_rows)
+        empty = _rows_equal(columns, [""] * len(columns)) & (not self.keeps_empty_rows)
         kept = ~empty
         for cells in self._repeats():
             kept &= ~_rows_equal(columns, cells)
@@ -73,7 +79,7 @@ class Parser:
         tops = [header.cells, *header.titles, *header.further, hint]
         if len(header.names) == 1 and len(header.names[0]) == 1:
             return []  # A lone column called y may well hold y and n.
-        return [self._widened(cells) for cells in tops]
+        return [row for row in map(self._widened, tops) if any(row)]
 
     def _widened(self, cells: list[str]) -> list[str]:
         width = len(self.header.names)
@@ -129,6 +135,8 @@ class Parser:
         ):
             if len(record.cells) == width:
                 yield record
+            elif self.keeps_empty_rows and len(record.cells) > 1 and not any(record.cells):
+                yield replace(record, cells=[""] * width)
             elif any(record.cells) and self._widened(record.cells) not in repeats:
                 place = f"{self.path}, line {record.first_line}"
                 if not self.skip_bad_rows:
@@ -162,7 +170,7 @@ class Parser:
 
     def _kept(self, piece: bytes, line: int) -> Iterator[Record]:
         repeats, rows = self._repeats(), self._rows(piece, line, [])
-        filled = (record for record in rows if self.has_blank_rows or any(record.cells))
+        filled = (record for record in rows if self.keeps_empty_rows or any(record.cells))
         return (record for record in filled if record.cells not in repeats)
 
 

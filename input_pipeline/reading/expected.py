@@ -1,21 +1,30 @@
 """What the caller already knows of a table, which decides what the table itself leaves open."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from input_pipeline.options import ColumnOptions
+from input_pipeline.reading.names import folded
 from input_pipeline.schema import Schema
 
 
 @dataclass(frozen=True)
 class Expected:
-    """`names` are columns that are wanted. They may be a frame's index, or a folder's key.
+    """The columns that a caller wants of a table, and what it knows of them.
 
-    If they are a `headerless` training file's, a CSV file whose first row holds none of them has no
-    header either, with or without the `targets`' cells.
-    Where `every_row` needs an answer, a blank line of a lone column is a row. The `features` are
-    missing in every row of nested values or JSON lines that happen to have none.
+    Attributes:
+        names: The wanted columns. They may be a frame's index, or a folder's key.
+        headerless: Whether the names are those of a training file without a header. Then a file
+            whose first row holds none of them has no header either.
+        targets: The columns that such a file may lack.
+        every_row: Whether each row needs an answer. Then totals are a row, and so is an empty row
+            above a filled one.
+        features: The inputs of the model, once a training table has settled them. They are missing
+            in every row of nested values or JSON lines that happen to have none.
+        dates: The columns that hold dates.
+        used: The only columns whose cells are looked at besides the targets, or None for all.
+        dropped: The arguments of `--to_drop`, whose cells are never looked at.
     """
 
     names: Sequence[str] = ()
@@ -23,16 +32,40 @@ class Expected:
     targets: Sequence[str] = ()
     every_row: bool = False
     features: Sequence[str] = ()
+    dates: Sequence[str] = ()
+    used: Sequence[str] | None = None
+    dropped: Sequence[str] = ()
 
     @classmethod
     def by(cls, schema: Schema) -> Self:
-        features = [column.name for column in schema.features() if column.role == "feature"]
-        targets = [column.name for column in schema.targets]
-        return cls(schema.names, schema.headerless, targets, features=features)
+        """What a table must have to be read by a stored schema."""
+        guides = schema.guide_columns.time_column, schema.guide_columns.group_column
+        with_roles = (x for x in schema.columns if x.role in ("key", "weight", "exposure"))
+        return cls(
+            schema.names,
+            schema.headerless,
+            targets=[column.name for column in schema.targets],
+            features=[column.name for column in schema.features() if column.role == "feature"],
+            dates=[column.name for column in schema.columns if column.kind == "datetime"],
+            used=[*(x.name for x in (*schema.features(), *with_roles)), *filter(None, guides)],
+        )
 
     @classmethod
     def named_in(cls, options: ColumnOptions) -> Self:
         """What a training table must have: the columns that the options name."""
         roles = (getattr(options, x) for x in ColumnOptions.model_fields if x.endswith("_column"))
         names = [*options.target_names, *filter(None, roles), *options.data_type]
-        return cls(names)
+        dropped = [x for x in options.to_drop if set(names).isdisjoint([x, *x.split()])]
+        return cls(names, dropped=dropped)
+
+    def needed(self, columns: Collection[str]) -> set[str]:
+        """Those of a table's columns whose cells are looked at, or whose nested values are."""
+        if self.used is None:
+            return set(columns) - self.dropped_among(columns)
+        used = {folded(x) for x in (*self.used, *(() if self.every_row else self.targets))}
+        used |= {name.partition(".")[0] for name in used}
+        return {name for name in columns if folded(name) in used}
+
+    def dropped_among(self, columns: Collection[str]) -> set[str]:
+        """The dropped columns. An argument that is no column's name holds several names."""
+        return {name for x in self.dropped for name in ([x] if x in columns else x.split())}

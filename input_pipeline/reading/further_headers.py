@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from input_pipeline.cells.missing import GAP_MARKERS
 
 _FEWEST_BELOW = 5
-_VALUE = r"[+-]?[.,]?\d[\d.,:/eET +-]*"  # A number or a time.
+VALUE = r"[+-]?[.,]?\d[\d.,:/eET +-]*"  # A number or a time.
 _UNIT = r"[\[(]?(?:[^\W\d_]|[°%$€£])[^\d]{0,24}[23]?[\])]?"
-_NO_VALUE = rf"(?i:inf\w*|unknown|refused|pending|tb[ad]|n\.?d\.?|no data)|{GAP_MARKERS}"
+NO_VALUE = rf"(?i:inf\w*|unknown|refused|pending|tb[ad]|n\.?d\.?|no data)|{GAP_MARKERS}"
 
 
 def further_headers(rows: Sequence[list[str]]) -> int:
@@ -23,13 +23,13 @@ def _describes(cells: Sequence[str], below: Sequence[list[str]]) -> bool:
     heads, others = list[str](), list[str]()
     for cell, column in zip(cells, zip(*below, strict=False), strict=False):
         filled = [each for each in column if not re.fullmatch(GAP_MARKERS, each)]
-        if cell in filled or re.fullmatch(_VALUE, cell):
+        if cell in filled or re.fullmatch(VALUE, cell):
             return False
-        has_values = len(filled) >= _FEWEST_BELOW and all(re.fullmatch(_VALUE, x) for x in filled)
+        has_values = len(filled) >= _FEWEST_BELOW and all(re.fullmatch(VALUE, x) for x in filled)
         if cell:
             (heads if has_values else others).append(cell)
     if any(re.fullmatch(r".* .*\?", head) for head in heads):
         return True
-    are_units = all(re.fullmatch(_UNIT, x) and not re.fullmatch(_NO_VALUE, x) for x in heads)
+    are_units = all(re.fullmatch(_UNIT, x) and not re.fullmatch(NO_VALUE, x) for x in heads)
     is_clear = len(heads) > 1 or any(head[0] in "[(" for head in heads)
     return are_units and is_clear and all(each[0] in "[(-" for each in others)

@@ -8,8 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 
-from input_pipeline.cells.missing import PADDING, USUAL_MARKERS
-from input_pipeline.reading.further_headers import further_headers
+from input_pipeline.cells.missing import PADDING
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.heading import Record, find_heading
+from utils.errors import InputError
 
 _DELIMITERS = ";\t|,"  # In a tie the comma loses, since it also stands in numbers and prose.
 _SAMPLE_RECORDS = 200
@@ -18,17 +21,11 @@ csv.field_size_limit(2**31 - 1)  # Rows have a limit of their own, with a better
 
 
 @dataclass(frozen=True)
-class Record:
-    cells: list[str]
-    first_line: int
-    last_line: int
-
-
-@dataclass(frozen=True)
 class Header:
-    """`cells` is the header as written. Rows start after `lines` lines.
+    """`cells` is the header's last record as written. Rows start after `lines` lines.
 
-    `titles` are the records above it, and `further` those below that only describe the columns.
+    The names are on the `name_lines`. `titles` are the records above `cells`, and `further` those
+    below that only describe the columns.
     """
 
     delimiter: str
@@ -37,6 +34,7 @@ class Header:
     lines: int
     titles: list[list[str]] = field(default_factory=list)
     further: list[list[str]] = field(default_factory=list)
+    name_lines: range = range(0)
 
 
 def records(
@@ -54,37 +52,42 @@ def records(
 
 
 def find_header(
-    text: str, delimiter: str | None, names: Sequence[str] | None = None
+    path: str, text: str, options: ReadOptions, names: Sequence[str] | None, expected: Expected
 ) -> Header | None:
-    """None for a file with nothing in it. With `names`, no header is expected."""
-    declared = re.match(r'"?sep=(.)"?\n', text)  # Excel's hint.
-    skipped = 1 if declared else 0
-    text = text[declared.end() :] if declared else text
-    delimiter = delimiter or (declared[1] if declared else _likeliest_delimiter(text))
-    sample = _sample(text, delimiter, 1 + skipped)
-    if not sample:
+    """The header in the start of a file's text. None for a file with nothing in it.
+
+    With `names`, the file has no header, or has one on `--header_rows` that they replace.
+    """
+    declared, given = re.match(r'"?sep=(.)"?\n', text), options.header_lines  # Excel's hint.
+    skipped = given.start - 1 if given else int(bool(declared))
+    *above, rest = text.split("\n", skipped)
+    delimiter = options.delimiter or (declared[1] if declared else _likeliest_delimiter(rest))
+    sample = _sample(rest, delimiter, 1 + skipped)
+    if not sample and not (given and text.strip()):
         return None
+    if names and given:
+        return Header(delimiter, unique_names(names), list(names), given[-1])
     if names:
         # Only a lone cell above the rows of a wider table can be told from a short row.
         titles = list(takewhile(lambda record: len(record.cells) == 1, sample))
         titles = titles if len(names) > 2 and len(titles) < len(sample) else []
         lines = titles[-1].last_line if titles else skipped
         return Header(delimiter, unique_names(names), list(names), lines, [t.cells for t in titles])
-    width = _usual_width(sample)
-    rows = [record.cells for record in sample]
-    index = header_index(rows, width)
-    fitted = _fitted(rows[index], rows[index + 1 :], width, quoted=text.startswith('"'))
-    last = index + further_headers(rows[index + 1 :])
-    around = rows[:index], rows[index + 1 : last + 1]
-    return Header(delimiter, unique_names(fitted), rows[index], sample[last].last_line, *around)
-
-
-def looks_like_data(cells: Sequence[str]) -> bool:
-    """Whether a row holds numbers, other than the years or positions that name columns."""
-    numbers = [cell for cell in cells if _is_number(cell)]
-    if len(numbers) > 1 and numbers == [str(position) for position in range(len(numbers))]:
-        return False
-    return not all(re.fullmatch(r"(19|20)\d\d", number) for number in numbers)
+    width = _usual_width(sample) if sample else 0
+    if (heading := find_heading(sample, width, expected, given)) is None:
+        raise InputError(f"{path} has nothing on line {options.header_rows}. Check --header_rows.")
+    rows, last = [record.cells for record in sample], heading.last
+    fitted = _fitted(heading.names, rows[last + 1 :], width, quoted=rest.startswith('"'))
+    skipped_titles = [record.cells for line in above for record in _sample(line, delimiter)]
+    return Header(
+        delimiter,
+        unique_names(fitted),
+        cells=rows[last],
+        lines=sample[last + heading.further].last_line,
+        titles=(skipped_titles if given else []) + rows[:last],
+        further=rows[last + 1 : last + 1 + heading.further],
+        name_lines=range(sample[heading.first].first_line, sample[last].last_line + 1),
+    )
 
 
 def unique_names(cells: Sequence[str]) -> list[str]:
@@ -122,60 +125,6 @@ def _likeliest_delimiter(text: str) -> str:
         if width > 1:
             fits[delimiter] = (count / len(sample), width)
     return max(fits, key=fits.__getitem__, default=",")
-
-
-def header_index(rows: Sequence[list[str]], width: int) -> int:
-    """The header's place below any titles. A row of data is never chosen over a title."""
-    named = next((i for i, row in enumerate(rows) if _is_all_names(row, width)), None)
-    if named is not None and _heads_numbers(rows[: named + 1], rows[named + 1 :], width):
-        return named
-    index = next((index for index in range(len(rows)) if _is_header(rows[index:], width)), 0)
-    return index - 1 if index and looks_like_data(rows[index]) else index
-
-
-def _heads_numbers(above: Sequence[list[str]], below: Sequence[list[str]], width: int) -> bool:
-    """Whether a column of numbers starts just here, under titles rather than under data."""
-
-    def filled(rows: Sequence[list[str]], column: int) -> list[str]:
-        return [row[column] for row in rows if column < len(row) and not _is_missing(row[column])]
-
-    for column in range(width):
-        if not any(map(_is_number, filled(above, column))):
-            cells = filled(below, column)
-            if cells and all(map(_is_number, cells)):
-                return not any(_is_short_of_one(row, width) for row in above)
-    return False
-
-
-def _is_short_of_one(cells: Sequence[str], width: int) -> bool:
-    """Whether these could be the names of all columns but an unnamed one."""
-    return sum(map(bool, cells)) == width - 1 > 2 and not any(map(_is_number, cells))
-
-
-def _is_header(rest: Sequence[list[str]], width: int) -> bool:
-    """Whether the first row is a header. A title has few cells, or leaves most empty."""
-    cells = rest[0]
-    if len(cells) < width and len(rest) > 1 and _is_all_names(rest[1], width):
-        return not any(_is_number(cell) for row in rest[2:] for cell in row) and (
-            len(cells) > 1 and len(cells) == width - 1
-        )
-    if len(cells) < max(width - 1, min(width, 2)):
-        return False
-    return sum(map(bool, cells)) > width / 2 or (len(cells) >= width and bool(cells[-1]))
-
-
-def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[+-]?[.,]?\d[\d.,]*", cell))
-
-
-def _is_missing(cell: str) -> bool:
-    return bool(re.fullmatch(USUAL_MARKERS, cell))
-
-
-def _is_all_names(cells: Sequence[str], width: int) -> bool:
-    if len(cells) != width or cells[0].startswith("# "):
-        return False
-    return not any(map(_is_missing, cells[1:])) and not any(map(_is_number, cells))
 
 
 def _fitted(names: list[str], rows: Sequence[list[str]], width: int, *, quoted: bool) -> list[str]:

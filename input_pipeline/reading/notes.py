@@ -1,10 +1,7 @@
 """Notes below a table, such as its source and the day on which it was made."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-
-from input_pipeline.reading.header import records
-from input_pipeline.reading.records import is_whole
+from collections.abc import Sequence
 
 _LABEL = (
     r"(?i)(?:sources?|notes?|last updated?|data from \w+|quelle|stand) ?:"
@@ -12,7 +9,7 @@ _LABEL = (
 )
 # What may open notes below a blank row: a heading, a footnote's mark, or several words.
 _OPENING = r"(?i).*:$|special value|[*†_]|\(?\d\d?\) |\D\S* \S+ \S"
-_MOST_LINES, _TAIL_BYTES = 40, 16_000
+MOST_NOTES = 40  # In lines.
 
 
 def count_notes(rows: Sequence[Sequence[str]], width: int, *, wary: bool = False) -> int:
@@ -22,7 +19,7 @@ def count_notes(rows: Sequence[Sequence[str]], width: int, *, wary: bool = False
     alone does not outweigh a row of the table's `width`.
     """
     start = len(rows)
-    while start > max(1, len(rows) - _MOST_LINES) and _may_be_note(rows[start - 1], width):
+    while start > max(1, len(rows) - MOST_NOTES) and _may_be_note(rows[start - 1], width):
         start -= 1
     for place in range(start, len(rows)):
         (first, *rest), is_apart = rows[place] or [""], not any(rows[place - 1])
@@ -44,32 +41,3 @@ def _may_be_note(cells: Sequence[str], width: int) -> bool:
     rest = [cell for cell in cells[1:] if cell]
     are_words = all(re.search(r"[^\W\d]{2}", cell) for cell in rest)
     return not rest or (are_words and (len(cells) != width or len(rest) == 1 < width - 1))
-
-
-class WithoutNotes:
-    """A CSV file's chunks. After a pass, `notes` has the first line of any that were cut off."""
-
-    def __init__(self, chunks: Iterable[bytes], delimiter: str, width: int, *, wary: bool = False):
-        self._chunks, self._delimiter, self._width, self._wary = chunks, delimiter, width, wary
-        self.notes = ""
-
-    def __iter__(self) -> Iterator[bytes]:
-        held = b""
-        for chunk in self._chunks:
-            if len(chunk) < _TAIL_BYTES:
-                held += chunk
-            else:
-                yield held
-                held = chunk
-        lines = held.rstrip(b"\n").rsplit(b"\n", _MOST_LINES + 2)
-        rows = [self._cells(line.decode(errors="replace")) for line in lines]
-        count = count_notes(rows, self._width, wary=self._wary)
-        # With an odd number of quotes, they would start inside a row's cell.
-        if count and not b"".join(lines[-count:]).count(b'"') % 2:
-            self.notes = next(row[0] for row in rows[-count:] if any(row))
-            held = b"\n".join([*lines[:-count], b""])
-        yield held
-
-    def _cells(self, line: str) -> list[str]:
-        line = line if is_whole(line, self._delimiter) else line.replace('"', "")
-        return next((record.cells for record in records(line, self._delimiter)), [])

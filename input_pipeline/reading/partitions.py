@@ -2,15 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import takewhile
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 
-from input_pipeline.reading.block import Block, Cells, Conventions
-from input_pipeline.reading.bundles import Draft, SmallFile, Task
+from input_pipeline.reading.block import Block, Cells
 
 Partition = dict[str, str]
 
@@ -35,25 +33,8 @@ def partitions_of(
     return found
 
 
-def with_partition(task: Task, partition: Partition) -> Task:
-    if not partition:
-        return task
-    if isinstance(task, SmallFile):
-        return replace(task, draft=partial(_draft, task, partition))
-    return partial(_block, task, partition)
-
-
-def _draft(file: SmallFile, partition: Partition) -> Draft:
-    draft = file.draft()
-
-    def block(shown: Conventions) -> Block:
-        return _block(partial(draft.block, shown), partition)
-
-    return replace(draft, block=block)
-
-
-def _block(task: Task, partition: Partition) -> Block:
-    block = task()
+def with_partition(partition: Partition, block: Block) -> Block:
+    """The block with a column for each of the partition's keys."""
     codes = np.zeros(block.rows, np.int32)
     columns = {key: Cells(pa.array([value]), codes) for key, value in partition.items()}
     return replace(block, columns=block.columns | columns)

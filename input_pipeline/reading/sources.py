@@ -3,19 +3,22 @@
 import re
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import paths
 from input_pipeline.reading.csv_file import CsvFile, NotCsv
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.formats.arrow_files import FeatherFile, ParquetFile
-from input_pipeline.reading.formats.bigquery import downloaded
+from input_pipeline.reading.formats.bigquery import BigQueryTable
 from input_pipeline.reading.formats.delta import DeltaTable
 from input_pipeline.reading.formats.frames import ArrowTable, Frame, table_of
 from input_pipeline.reading.formats.json_lines import JsonLines
 from input_pipeline.reading.formats.workbook import Workbook
+from input_pipeline.reading.names import folded
 from input_pipeline.reading.typed import TypedSource
 from utils import storage
+from utils.errors import InputError
 
 Source = CsvFile | TypedSource
 
@@ -36,24 +39,40 @@ def opened(
 ) -> Source:
     """`given` are the names of a CSV file's columns, if it has no header."""
     if paths.is_bigquery(path):
-        return ArrowTable(downloaded(path), path, options, expected)
+        return BigQueryTable(path, options, expected)
     if paths.is_delta(path):
         return DeltaTable(path.rstrip("/"), options, expected)
-    if typed := _format_of(path):
-        if typed is Workbook:
-            return Workbook(path, options, expected, given)
+    typed = _format_of(path)
+    if typed and typed is not Workbook:
         return typed(path, options, expected)
+
+    def with_names(names: Sequence[str] | None, options: ReadOptions = options) -> Source:
+        if typed:
+            return Workbook(path, options, expected, names)
+        return CsvFile(path, options, names, expected)
+
+    if options.header_rows and expected.features and not given:
+        # The flag may be there for the training file, and this one be laid out differently.
+        for choice in (options, options.model_copy(update={"header_rows": None})):
+            with suppress(InputError):
+                if _has_expected_names(file := with_names(None, choice), expected):
+                    return file
     try:
-        file = CsvFile(path, options, given, expected)
+        file = with_names(given)
     except NotCsv as other:
         if other.is_json_lines:
             return JsonLines(path, options, expected)
         raise
-    if given or not expected.headerless or set(file.names) & set(expected.names):
+    if given or options.header_rows or not expected.headerless:
+        return file
+    if _has_expected_names(file, expected):
         return file
     unlabelled = [name for name in expected.names if name not in expected.targets]
-    names = unlabelled if len(file.names) == len(unlabelled) else expected.names
-    return CsvFile(path, options, names, expected)
+    return with_names(unlabelled if len(file.names) == len(unlabelled) else expected.names)
+
+
+def _has_expected_names(file: Source, expected: Expected) -> bool:
+    return not set(map(folded, file.names)).isdisjoint(map(folded, expected.names))
 
 
 def _format_of(path: str) -> type[TypedSource] | None:

@@ -1,7 +1,6 @@
 """Rows from any number of files, or from a frame, processed block by block."""
 
 import os
-import posixpath
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,10 +13,11 @@ from input_pipeline.reading.block import MOST_COLUMNS, Block
 from input_pipeline.reading.byte_ranges import Stamped
 from input_pipeline.reading.csv_file import CsvFile
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.formats.arrow_files import ParquetFile
+from input_pipeline.reading.formats.delta import without_dead_files
 from input_pipeline.reading.formats.frames import ArrowStream, DataFrame
 from input_pipeline.reading.formats.workbook import Workbook
-from input_pipeline.reading.partitions import Partition, folders_of, partitions_of, with_partition
+from input_pipeline.reading.names import respellings
+from input_pipeline.reading.partitions import Partition, partitions_of, with_partition
 from input_pipeline.reading.sources import Source, opened, source_of
 from input_pipeline.reading.typed import TypedSource, share_columns
 from utils import storage
@@ -66,11 +66,12 @@ class Table:
                     f"{source.name} has {len(source.names):,} columns, and at most "
                     f"{MOST_COLUMNS:,} are allowed. Keep fewer, or check its line ends."
                 )
+        self._respellings, self._also_as_written = self._respelled(), set[str]()
         self.name, self.names = self.sources[0].name, self._names_of(self.sources[0])
         self.delimiter = self.sources[0].delimiter
 
     def _files_of(self, arguments: list[str], without: list[str]) -> list[str]:
-        files = paths.expand(arguments)
+        files, self._file_notices = without_dead_files(paths.expand(arguments))
         held_out = {paths.identity(file) for file in paths.expand(without)}
         if shared := [file for file in files if held_out and paths.identity(file) in held_out]:
             if len(shared) == len(files):
@@ -96,11 +97,36 @@ class Table:
             self._partitions[source] = {x: cells[x] for x in cells if x not in source.names}
         return sources
 
-    def _names_of(self, source: Source) -> list[str]:
+    def _respelled(self) -> dict[Source, dict[str, str]]:
+        """For each source, the names that stand for its own where those are spelled differently.
+
+        Files follow the training table's spelling, or else that of the first of them. A name in a
+        flag was typed for this very table, so its case must be right.
+        """
+        expected, is_training = self.expected.names, not self.expected.features
+        written = {source: self._written_names(source) for source in self.sources}
+        changes = {x: respellings(written[x], expected, keep_case=is_training) for x in written}
+        spelled = [[changes[x].get(name, name) for name in written[x]] for x in written]
+        if not is_training or len(spelled) == 1:
+            return changes
+        first = next((names for names in spelled if set(expected) <= set(names)), spelled[0])
+        return {source: respellings(names, first) for source, names in written.items()}
+
+    def _written_names(self, source: Source) -> list[str]:
         return [*source.names, *self._partitions.get(source, ())]
 
+    def _names_of(self, source: Source) -> list[str]:
+        changes = self._respellings[source]
+        names = [changes.get(name, name) for name in self._written_names(source)]
+        return names + [name for name in changes if name in self._also_as_written]
+
     def _tasks(self, source: Source, size: int) -> Iterator[bundles.Task]:
-        return (with_partition(x, self._partitions.get(source, {})) for x in source.tasks(size))
+        for task in source.tasks(size):
+            if partition := self._partitions.get(source):
+                task = bundles.edited(task, partial(with_partition, partition))
+            if changes := self._respellings[source]:
+                task = bundles.edited(task, partial(_renamed, changes, self._also_as_written))
+            yield task
 
     def require_same_columns(self) -> None:
         for source in self.sources[1:]:
@@ -116,7 +142,15 @@ class Table:
                 )
 
     def require(self, names: Collection[str], purpose: str) -> None:
+        """Make sure that every block has these columns, or refuse the table.
+
+        Besides the expected names, they may be names as a file spells them, such as a flag gives.
+        """
+        if self.expected.features:
+            self._also_as_written.update(names)
         for source in self.sources:
+            if isinstance(source, TypedSource):
+                source.include(names)
             own = self._names_of(source)
             if absent := [name for name in names if name not in own]:
                 others = [name for name in own if name not in names] or own
@@ -124,6 +158,7 @@ class Table:
                     f"{source.name} has no column {listing(absent)} {purpose}. "
                     + _advice(absent[0], others)
                 )
+        self.names = self._names_of(self.sources[0])
 
     def require_unchanged(self) -> None:
         """That every pass so far has seen the same files."""
@@ -178,20 +213,25 @@ class Table:
         """What the last pass decided or left out."""
         found = [notice for source in self.sources for notice in source.notices()][:5]
         found += self._file_notices
+        if respelled := next((x for x in self.sources if self._respellings[x]), None):
+            changes = self._respellings[respelled]
+            found.append(
+                f"{respelled.name}: read the column {listing(changes)} as "
+                f"{listing(changes.values())}."
+            )
         if self._options.sheet and not any(isinstance(each, Workbook) for each in self.sources):
             found.append(f"--sheet has no effect, since {self.name} is no workbook.")
-        if delta := _delta_above(self.sources[0]):
-            found.append(
-                f"{self.name} is a file of a Delta table, and may hold rows that were deleted. "
-                f"Name {delta} itself for the live ones."
-            )
+        has_header = any(isinstance(each, CsvFile | Workbook) for each in self.sources)
+        if self._options.header_rows and not has_header:
+            found.append(f"--header_rows has no effect, since {self.name} has no rows of names.")
         if self.skipped:
             found.append(
                 f"left out {self.skipped:,} row(s) of the wrong length, the first at "
                 f"{self.first_skipped}."
             )
-        if self.empty_rows:
-            found.append(f"left out {self.empty_rows:,} row(s) whose cells are all empty.")
+        last = sum(each.empty_last_rows for each in self.sources if isinstance(each, CsvFile))
+        if empty_rows := self.empty_rows + last:
+            found.append(f"left out {empty_rows:,} row(s) whose cells are all empty.")
         return found
 
 
@@ -204,6 +244,12 @@ def _run(
         [place for block in blocks for place in block.skipped],
         sum(block.empty_rows for block in blocks),
     )
+
+
+def _renamed(changes: dict[str, str], also_as_written: Collection[str], block: Block) -> Block:
+    columns = {changes.get(name, name): cells for name, cells in block.columns.items()}
+    copies = {name: block.columns[name] for name in changes if name in also_as_written}
+    return replace(block, columns=columns | copies)
 
 
 def _arguments(data: Data) -> list[str]:
@@ -221,15 +267,6 @@ def _names_in(path: str) -> list[str]:
     if not any(names):
         raise InputError(f"{path} is empty. --column_names needs one name a line.")
     return [name for name in names if name]
-
-
-def _delta_above(source: Source) -> str | None:
-    if not (isinstance(source, ParquetFile) and storage.is_local(source.name)):
-        return None
-    folder = source.name
-    for _ in range(1 + len(folders_of(folder))):
-        folder = posixpath.dirname(folder)
-    return folder or "." if storage.exists(posixpath.join(folder, paths.DELTA_LOG)) else None
 
 
 def _advice(name: str, known: Sequence[str]) -> str:

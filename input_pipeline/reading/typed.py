@@ -1,8 +1,9 @@
 """The base of sources whose columns have types. A format only has to give Arrow batches."""
 
+import datetime
 import math
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from input_pipeline.reading.block import MOST_COLUMNS, Block, Cells, Conventions
 from input_pipeline.reading.bundles import Draft, SmallFile, Task
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.header import unique_names
+from input_pipeline.reading.names import respellings
 from input_pipeline.reading.typed_cells import cells_of, flattened, is_text, is_vector
 from utils.errors import listing
 
@@ -23,6 +25,7 @@ Columns = list[tuple[Hashable, pa.Array]]
 
 _BYTES_A_CELL = 6  # As text, roughly.
 _SAMPLE_ROWS = 5000
+TEMPORAL = (datetime.date, datetime.time, datetime.timedelta)
 
 
 class TypedSource:
@@ -40,6 +43,9 @@ class TypedSource:
     def notices(self) -> list[str]:
         absent = f"{self.name} has no value of {listing(self._absent)}, which counts as missing."
         return [absent] * bool(self._absent)
+
+    def include(self, names: Collection[str]) -> None:
+        """Have these columns read too. Most formats read them all anyway."""
 
     def tasks(self, size: int) -> Iterator[Task]:
         first, shown, width = 0, None, len(self.names)
@@ -78,6 +84,7 @@ class TypedSource:
             set(self.names),
             {x for x in self.parents if self._is_nested and not self.valued.get(x)},
         )
+        own |= set(respellings(self.names, self._expected.names).values())
         is_alike = self.is_sparse and not own.isdisjoint(self._expected.names)
         self._absent = [
             name
@@ -135,7 +142,7 @@ def columns_of(batches: Iterable[pa.RecordBatch], count: int) -> Iterator[Column
 def columns_of_values(name: Hashable, values: Sequence[Any]) -> Columns:
     """From Python's values, with None for missing. Scalars of mixed types become their texts."""
     try:
-        return [(name, pa.array(values, from_pandas=True))]
+        return [(name, pa.array(_without_mixed_times(values), from_pandas=True))]
     except (pa.ArrowException, OverflowError, UnicodeError):
         filled = [x for x in values if x is not None and not (isinstance(x, str) and not x)]
     if filled and all(isinstance(each, list) for each in filled):
@@ -148,6 +155,19 @@ def columns_of_values(name: Hashable, values: Sequence[Any]) -> Columns:
     if filled and all(isinstance(each, dict) for each in filled):
         return [(f"{name}.{key}", own) for key, own in columns_of_records(values)]
     return [(name, pa.array([_text(each) for each in values], pa.string()))]
+
+
+def _without_mixed_times(values: Sequence[Any]) -> Sequence[Any]:
+    """The values, or their texts if some are times and others are not of that type.
+
+    Arrow would take a number after a time for microseconds, and cut a time after a date to its day.
+    """
+    kinds = set(map(type, values)) - {type(None)}
+    if not any(issubclass(kind, TEMPORAL) for kind in kinds) or len(kinds) == 1:
+        return values
+    if all(issubclass(kind, datetime.datetime) for kind in kinds):
+        return values
+    return [_text(value) for value in values]
 
 
 def _text(value: object) -> str | None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from input_pipeline.reading.block import Cells
 
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_LARGEST_PLAIN_SCALE = 6  # Arrow may spell a decimal with more digits with an exponent, as 0E-9.
 
 
 class TypedCells(Cells):
@@ -51,7 +52,7 @@ class TypedCells(Cells):
     @cached_property
     def texts(self) -> pa.StringArray:
         values = pa.array(self.numbers) if self.is_clock else self.distinct
-        texts = pc.replace_substring(values.cast(pa.string()), "nan", "").fill_null("")
+        texts = pc.replace_substring(_spelled(values), "nan", "").fill_null("")
         commas = self.decimal == "," and self.kind == "numeric"
         return pc.replace_substring(texts, ".", ",") if commas else texts
 
@@ -126,6 +127,17 @@ def is_vector(kind: pa.DataType) -> bool:
     """A list of nothing but nulls counts too: it has no entry to make a column of."""
     tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_null
     return _is_list(kind) and any(test(kind.value_type) for test in tests)
+
+
+def _spelled(values: pa.Array) -> pa.StringArray:
+    """Their texts. A decimal of a large scale, as BigQuery's NUMERIC is, loses its padding."""
+    texts = values.cast(pa.string())
+    if not pa.types.is_decimal(values.type) or 0 <= values.type.scale <= _LARGEST_PLAIN_SCALE:
+        return texts
+    with_exponent = pc.match_substring(texts, "E").fill_null(False)
+    plain = [f"{value:f}" for value in values.filter(with_exponent).to_pylist()]
+    texts = pc.replace_with_mask(texts, with_exponent, pa.array(plain, pa.string()))
+    return pc.replace_substring_regex(texts, r"\.0*$|(\.\d*[1-9])0+$", r"\1")
 
 
 def _typed(column: pa.Array, decimal: str | None) -> TypedCells:

@@ -12,6 +12,7 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading.byte_ranges import OutOfReach
 from utils.dask_cluster import connected
 from utils.errors import InputError
+from utils.log import notice
 from utils.resources import bytes_for_data, usable_cores
 
 Result = TypeVar("Result")
@@ -78,12 +79,28 @@ def _threads(count: int) -> Iterator[tuple[_Submit, int]]:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[tuple[_Submit, int]]:
-    """A task holds its block's bytes or their place, so any worker can run it again."""
+    """A task holds its block's bytes or their place, so any worker can run it again.
+
+    This machine runs a task itself if the workers cannot see its file, or keep dying of it. The
+    block was cut to fit this machine's memory, which a worker's may be smaller than.
+    """
+    has_told = False
 
     def result(task: Callable[[], Result], future: object) -> Result:
+        from distributed import KilledWorker
+
+        nonlocal has_told
         try:
             return cluster.result(future)
         except OutOfReach:
+            return task()
+        except KilledWorker:
+            if not has_told:
+                notice(
+                    "Dask workers died on a block of rows, so this machine reads such blocks "
+                    "itself. Give the workers more memory, or pass a smaller --block_size."
+                )
+            has_told = True
             return task()
 
     with connected(address) as cluster:

@@ -19,10 +19,10 @@ import pytest
 import xlsxwriter
 
 from input_pipeline.block_reader import BlockReader
-from input_pipeline.options import ColumnOptions, ReadOptions
-from input_pipeline.profile.profiler import profile
+from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table
+from tests.input_pipeline.tables import cells, columns_of, profiled
 from tests.support import free_ports, saved, stored
 from trainer.job.options import TrainOptions
 from trainer.vertex.staging import Staging
@@ -36,22 +36,6 @@ ROWS = pd.DataFrame(
         "y": ["no", "yes"] * 30,
     }
 )
-
-
-def profiled(data, columns=None, **reading):
-    options, roles = ReadOptions.parse(reading), ColumnOptions.parse(columns or {})
-    return profile(Table(data, options, Expected.named_in(roles)), options, roles)
-
-
-def columns_of(data, **reading):
-    return {column.name: column for column in profiled(data, **reading).schema.columns}
-
-
-def cells(data, expected=None, **reading):
-    blocks = list(
-        Table(data, ReadOptions.parse(reading), expected).map(lambda block: block.columns)
-    )
-    return {x: [y for own in blocks for y in own[x].by_row().to_pylist()] for x in blocks[0]}
 
 
 def workbook(path, sheets):
@@ -133,6 +117,18 @@ def test_arrows_types_have_their_meanings():
     assert list(cells(table.to_pandas())) == list(cells(table))
     found = columns_of(table)
     assert (found["tags"].kind, found["wait"].unit, found["small"].mean) == ("text", ":", 0.1)
+
+
+def test_decimals_are_spelled_without_exponents_or_padding():
+    amounts = [Decimal(x) for x in ("0", "1", "100", "0.00000005", "-2.5")]
+    table = pa.table({"y": pa.array(amounts, pa.decimal128(38, 9))})
+    assert cells(table) == {"y": ["0", "1", "100", "0.00000005", "-2.5"]}
+
+
+def test_a_decimal_target_has_the_classes_0_and_1(fit):
+    labels = pa.array([Decimal(row % 2) for row in range(60)], pa.decimal128(38, 9))
+    table = pa.table({"x": np.arange(60) % 2 + np.arange(60) / 100, "y": labels})
+    assert list(fit(table, candidates="boostedtrees", max_trials=1).data.target.classes) == ["0", "1"]
 
 
 def test_a_named_index_is_a_column_only_where_a_role_names_it():
@@ -228,13 +224,10 @@ def test_a_workbook_with_several_tables_needs_a_sheet_and_names_its_own_rows():
     assert "'oops' (t.xlsx, row 34)" in profiled("t.xlsx", sheet="2023").notices[-1]
 
 
-@pytest.mark.parametrize(
-    ("module", "extra"), [("python_calamine", "excel"), ("deltalake", "delta")]
-)
-def test_a_missing_extra_is_named(monkeypatch, module, extra):
-    path = written({"excel": "workbook"}.get(extra, extra))
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(InputError, match=rf"pip install 'tabkiln\[{extra}\]'"):
+def test_a_missing_extra_is_named(monkeypatch):
+    path = written("delta")
+    monkeypatch.setitem(sys.modules, "deltalake", None)
+    with pytest.raises(InputError, match=r"pip install 'tabkiln\[delta\]'"):
         cells(path)
 
 

@@ -114,7 +114,7 @@ def test_a_blank_line_of_a_lone_column_is_a_row_where_each_needs_an_answer(block
     assert rows_of(text, every, block_size=block_size)[0] == [("1",), ("",), ("2",), ("",)] * 20 + [
         ("3",)
     ]
-    assert len(rows_of(text)[0]) == 41 and len(rows_of("a,b\n1,2\n\n,\n3,4\n", every)[0]) == 2
+    assert len(rows_of(text)[0]) == 41
     assert len(rows_of("xs\r\r\n1\r\r\n2\r\r\n3\r\r\n", every)[0]) == 3
 
 

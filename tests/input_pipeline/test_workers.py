@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from functools import partial
@@ -39,3 +40,13 @@ def test_a_scheduler_without_dask_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match=r"pip install 'dask\[distributed\]'"):
         list(in_order([int], ReadOptions(dask_scheduler="tcp://127.0.0.1:1")))
+
+
+@pytest.mark.slow
+def test_a_block_that_kills_its_workers_is_read_here(cluster):
+    client, _, _ = cluster
+    client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
+    here = os.getpid()
+    tasks = [lambda: "read" if os.getpid() == here else os._exit(1)]
+    options = ReadOptions(dask_scheduler=client.scheduler.address)
+    assert list(in_order(tasks, options)) == ["read"]

@@ -9,6 +9,7 @@ Text = str | float | PathLike[str]
 
 class ReadKeywords(TypedDict, total=False):
     column_names: Text | None
+    header_rows: str | None
     na_values: Text | Sequence[Text] | None
     delimiter: str | None
     encoding: str | None

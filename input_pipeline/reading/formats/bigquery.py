@@ -2,52 +2,133 @@
 
 import os
 import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import pyarrow as pa
 
-from input_pipeline.reading.formats.frames import spooled
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.formats.frames import batches_of, spooled
+from input_pipeline.reading.typed import Columns, TypedSource
 from utils.errors import InputError, require_extra
 
 _EMULATOR = "BIGQUERY_STORAGE_EMULATOR_HOST"
+_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
+_SECONDS_OF_RETRIES = 30  # The client's own default is 600.
+# gRPC reports a login that could not be renewed as "unavailable", with such words.
+_FAILED_LOGIN = "metadata from plugin|invalid_grant|Reauthentication"
 
 
-def downloaded(address: str) -> pa.Table:
-    """One snapshot, in one stream. A job reads its rows several times, so they are kept on disk."""
-    if not (parts := re.fullmatch(r"bq://([^/]+)[.:]([^./:]+)\.([^./:]+)", address)):
-        raise InputError(f"{address}: write bq://PROJECT.DATASET.TABLE.")
-    require_extra(f"{address} is a BigQuery table", "google.cloud.bigquery_storage", "bigquery")
-    import grpc
-    from google.api_core.exceptions import BadRequest, Forbidden, GoogleAPIError, NotFound
-    from google.auth.exceptions import GoogleAuthError
-    from google.cloud.bigquery_storage import BigQueryReadClient, types
-    from google.cloud.bigquery_storage_v1.services.big_query_read import transports
+class BigQueryTable(TypedSource):
+    """Only the needed columns are read, since each is billed. The others' cells are missing.
 
-    project, dataset, table = parts.groups()
-    wanted = types.ReadSession(
-        table=f"projects/{project}/datasets/{dataset}/tables/{table}",
-        data_format=types.DataFormat.ARROW,
-    )
-    payer, transport = os.environ.get("GOOGLE_CLOUD_PROJECT") or project, None
-    if host := os.environ.get(_EMULATOR):
-        transport = transports.BigQueryReadGrpcTransport(channel=grpc.insecure_channel(host))
-    try:
-        with BigQueryReadClient(transport=transport) as client:
-            session = client.create_read_session(
-                parent=f"projects/{payer}", read_session=wanted, max_stream_count=1
-            )
-            schema = pa.ipc.read_schema(pa.py_buffer(session.arrow_schema.serialized_schema))
+    A job reads its rows several times, so one snapshot of them is kept in a temporary file.
+    """
+
+    def __init__(self, address: str, options: ReadOptions, expected: Expected) -> None:
+        if not (parts := re.fullmatch(r"bq://([^/]+)[.:]([^./:]+)\.([^./:]+)", address)):
+            raise InputError(f"{address}: write bq://PROJECT.DATASET.TABLE.")
+        require_extra(f"{address} is a BigQuery table", "google.cloud.bigquery_storage", "bigquery")
+        super().__init__(address, options, expected)
+        self._project = parts[1]
+        self._table = "projects/{}/datasets/{}/tables/{}".format(*parts.groups())
+        with self._client() as client:
+            self._schema = _schema_of(self._session(client, []))
+        self._select(expected.needed(self._schema.names))
+
+    def include(self, names: Collection[str]) -> None:
+        wanted = {name.partition(".")[0] for name in names}
+        wanted -= self._expected.dropped_among(self._schema.names)
+        if wanted.intersection(self._schema.names).difference(self._selected):
+            self._select({*self._selected, *wanted})
+
+    def _select(self, names: Collection[str]) -> None:
+        # To select no column would mean to select all.
+        self._selected = [x for x in self._schema.names if x in names] or self._schema.names[:1]
+        self._snapshot: pa.Table | None = None
+        self.valued = {}
+        fields = (x if x.name in self._selected else x.with_type(pa.string()) for x in self._schema)
+        self._settle_by(pa.schema(fields))
+
+    def _batches(self, count: int) -> Iterator[Columns]:
+        if self._snapshot is None:
+            self._snapshot = self._downloaded()
+        for columns in batches_of(self._snapshot, count):
+            read, unread = dict(columns), pa.nulls(len(columns[0][1]), pa.string())
+            yield [(name, read.get(name, unread)) for name in self._schema.names]
+
+    def _downloaded(self) -> pa.Table:
+        with self._client() as client:
+            session = self._session(client, self._selected)
+            schema = _schema_of(session)
             answers = (x for stream in session.streams for x in client.read_rows(stream.name))
             batches = (pa.py_buffer(x.arrow_record_batch.serialized_record_batch) for x in answers)
             return spooled(schema, (pa.ipc.read_record_batch(x, schema) for x in batches))
-    except GoogleAuthError as error:
-        raise InputError(
-            f"cannot read {address} without credentials. Run 'gcloud auth application-default "
-            "login'."
-        ) from error
-    except (BadRequest, Forbidden, NotFound) as error:
-        raise InputError(
-            f"cannot read {address}: {error.message.rstrip('.')}. Name a table, not a view, that "
-            "you may read."
-        ) from error
-    except GoogleAPIError as error:
-        raise OSError(f"{address}: {error}") from error
+
+    def _session(self, client: Any, columns: Sequence[str]) -> Any:
+        """A snapshot in one stream. It costs nothing until its rows are read."""
+        from google.api_core.exceptions import DeadlineExceeded, ServiceUnavailable
+        from google.api_core.retry import Retry
+        from google.cloud.bigquery_storage import types
+
+        def may_pass(error: Exception) -> bool:
+            is_transient = isinstance(error, DeadlineExceeded | ServiceUnavailable)
+            return is_transient and not re.search(_FAILED_LOGIN, str(error))
+
+        wanted = types.ReadSession(
+            table=self._table,
+            data_format=types.DataFormat.ARROW,
+            read_options=types.ReadSession.TableReadOptions(selected_fields=columns),
+        )
+        return client.create_read_session(
+            parent=f"projects/{os.environ.get('GOOGLE_CLOUD_PROJECT') or self._project}",
+            read_session=wanted,
+            max_stream_count=1,
+            retry=Retry(may_pass, initial=0.1, timeout=_SECONDS_OF_RETRIES),
+        )
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        """A connection whose failures name the table and the fix."""
+        from google.api_core import exceptions
+        from google.auth.exceptions import GoogleAuthError, TransportError
+
+        try:
+            with _connected() as client:
+                yield client
+        except (exceptions.BadRequest, exceptions.Forbidden, exceptions.NotFound) as error:
+            raise InputError(
+                f"cannot read {self.name}: {error.message.rstrip('.')}. Name a table, not a view, "
+                "that you may read."
+            ) from error
+        except (exceptions.GoogleAPIError, GoogleAuthError) as error:
+            is_login = isinstance(error, GoogleAuthError | exceptions.Unauthorized)
+            if isinstance(error, TransportError) or not (
+                is_login or re.search(_FAILED_LOGIN, str(error))
+            ):
+                raise OSError(f"{self.name}: {error}") from error
+            raise InputError(
+                f"cannot read {self.name}: there are no credentials, or the login has expired. "
+                "Run 'gcloud auth application-default login'."
+            ) from error
+
+
+def _connected() -> Any:
+    import google.auth
+    import grpc
+    from google.auth.transport.requests import Request
+    from google.cloud.bigquery_storage import BigQueryReadClient
+    from google.cloud.bigquery_storage_v1.services.big_query_read import transports
+
+    if host := os.environ.get(_EMULATOR):
+        channel = grpc.insecure_channel(host)
+        return BigQueryReadClient(transport=transports.BigQueryReadGrpcTransport(channel=channel))
+    credentials, _ = google.auth.default(scopes=[_SCOPE])
+    credentials.refresh(Request())  # Here an expired login fails at once, and as what it is.
+    return BigQueryReadClient(credentials=credentials)
+
+
+def _schema_of(session: Any) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(session.arrow_schema.serialized_schema))

@@ -1,43 +1,202 @@
-"""The live rows of a Delta table."""
+"""The live rows of a Delta table, in the order in which they were appended."""
 
-from collections.abc import Iterator
+import json
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from typing import Any
+from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.partitions import folders_of
+from input_pipeline.reading.paths import DELTA_LOG, is_bigquery, is_delta
 from input_pipeline.reading.typed import Columns, TypedSource, columns_of
 from utils import storage
 from utils.errors import InputError, require_extra
+
+# The features of the Delta protocol that leave a table's files as plain Parquet.
+_PLAIN_FEATURES = {"deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
 
 
 class DeltaTable(TypedSource):
     """Every pass reads the version that was the newest when it was opened."""
 
     def __init__(self, path: str, options: ReadOptions, expected: Expected) -> None:
-        require_extra(f"{path} is a Delta table", "deltalake", "delta")
-        import deltalake
-
         super().__init__(path, options, expected)
-        with self._reading():
-            self._dataset = deltalake.DeltaTable(storage.absolute(path)).to_pyarrow_dataset()
-        self._settle_by(self._dataset.schema)
+        with _reading(path):
+            table = _opened(path)
+            self._schema = pa.schema(table.schema().to_arrow())
+            self._partition_columns = table.metadata().partition_columns
+            self._kept_rows = _deletion_vectors(table)
+            # `deltalake` gives no Arrow data set of a table that allows deletion vectors.
+            self._fragments: dict[str, Any] = {}
+            if _has_plain_files_and_deletion_vectors(table):
+                files = table.file_uris()
+            else:
+                self._fragments = {x.path: x for x in table.to_pyarrow_dataset().get_fragments()}
+                files = list(self._fragments)
+            self._files = sorted(files, key=_order_of_appends(path))
+        self._settle_by(self._schema)
 
     def _batches(self, count: int) -> Iterator[Columns]:
-        with self._reading():
-            for file in sorted(self._dataset.get_fragments(), key=lambda file: file.path):
-                batches = file.to_batches(self._dataset.schema, batch_size=count, use_threads=False)
-                yield from columns_of(batches, count)
+        with _reading(self.name):
+            for path in self._files:
+                yield from columns_of(self._live_rows(path, count), count)
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        from deltalake.exceptions import DeltaError
+    def _live_rows(self, path: str, count: int) -> Iterator[pa.RecordBatch]:
+        import pyarrow.dataset
 
-        try:
-            yield
-        except (DeltaError, FileNotFoundError, pa.ArrowInvalid) as error:
-            reason = str(error).strip().partition("\n")[0].rstrip(".")
-            raise InputError(
-                f"cannot read the Delta table {self.name}: {reason}. Export it as Parquet."
-            ) from error
+        how = {"schema": self._schema, "batch_size": count, "use_threads": False}
+        if self._fragments:
+            yield from self._fragments[path].to_batches(**how)
+            return
+        keys = pa.schema([self._schema.field(name) for name in self._partition_columns])
+        folders = "".join(f"{folder}/" for folder in folders_of(path))
+        partition = pyarrow.dataset.HivePartitioning(keys).parse(folders)
+        kept, start = self._kept_rows.get(_place(path), np.ones(0, bool)), 0
+        with storage.open_binary(path) as file:
+            parquet = pyarrow.dataset.ParquetFileFormat()
+            for batch in parquet.make_fragment(file, None, partition).to_batches(**how):
+                mask = kept[start : start + len(batch)]  # It may end with the last deleted row.
+                yield batch.filter(np.pad(mask, (0, len(batch) - len(mask)), constant_values=True))
+                start += len(batch)
+
+
+def without_dead_files(files: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The files that are not outdated parts of a local Delta table, and notices of the others.
+
+    A table keeps the files that an update or a deletion has replaced, so its folder's files are
+    more than its rows. The live ones come last, in the order in which they were appended.
+    """
+    is_table = cache(lambda folder: storage.exists(posixpath.join(folder, DELTA_LOG)))
+    by_table = defaultdict[str | None, list[str]](list)
+    for file in files:
+        by_table[_table_above(file, is_table)].append(file)
+    kept, notices = by_table.pop(None, []), []
+    for folder, parts in by_table.items():
+        assert folder
+        advice = f"Name {folder} itself for its live rows."
+        with _reading(folder):
+            table = _opened(folder)
+            live = {_place(path) for path in table.file_uris()}
+            thinned = _deletion_vectors(table)
+            places = {file: _place(storage.absolute(file)) for file in parts}
+            current = [file for file in parts if places[file] in live]
+            if not current or any(places[file] in thinned for file in parts):
+                stale = next(x for x in parts if not current or places[x] in thinned)
+                raise InputError(
+                    f"{stale} is a file of a Delta table, and holds deleted rows. {advice}"
+                )
+            kept += sorted(current, key=_order_of_appends(folder))
+        if dead := len(parts) - len(current):
+            notices.append(f"left out {dead:,} file(s) that a Delta table has replaced. {advice}")
+    return kept, notices
+
+
+def _table_above(file: str, is_table: Callable[[str], bool]) -> str | None:
+    if is_bigquery(file) or is_delta(file) or not storage.is_local(file):
+        return None
+    folder = file
+    for _ in range(1 + len(folders_of(file))):
+        folder = posixpath.dirname(folder)
+    return folder or "." if file.endswith(".parquet") and is_table(folder or ".") else None
+
+
+def _opened(folder: str) -> Any:
+    import deltalake
+
+    return deltalake.DeltaTable(storage.absolute(folder))
+
+
+def _allows_deletion_vectors(table: Any) -> bool:
+    return "deletionVectors" in (table.protocol().reader_features or ())
+
+
+def _has_plain_files_and_deletion_vectors(table: Any) -> bool:
+    """Whether its files can be read one by one, with their partitions' values in their paths."""
+    facts = table.metadata()
+    return (
+        _allows_deletion_vectors(table)
+        and set(table.protocol().reader_features) - {"columnMapping"} <= _PLAIN_FEATURES
+        and facts.configuration.get("delta.columnMapping.mode", "none") == "none"
+        and all(len(folders_of(x)) >= len(facts.partition_columns) for x in table.file_uris())
+    )
+
+
+def _deletion_vectors(table: Any) -> dict[str, np.ndarray]:
+    """For each file that has deleted rows, which of its rows are kept."""
+    if not _allows_deletion_vectors(table):
+        return {}
+    vectors = pa.table(table.deletion_vectors())
+    return {
+        _place(path.as_py()): mask.values.to_numpy(zero_copy_only=False)
+        for path, mask in zip(vectors["filepath"], vectors["selection_vector"], strict=True)
+    }
+
+
+def _place(path: str) -> str:
+    """A file's partition folders and name, which its path, its URL and the log all share."""
+    place = "/".join([*folders_of(path), posixpath.basename(path)])
+    while unquote(place) != place:
+        place = unquote(place)
+    return place
+
+
+def _order_of_appends(folder: str) -> Callable[[str], tuple[int, float, str]]:
+    """A key that sorts a table's files by the commits that first added them.
+
+    A file that an update or a deletion rewrote keeps the place of the file that it replaces.
+    Files that are older than the oldest commit in the log go by the times in its checkpoints.
+    """
+    import pyarrow.parquet
+
+    log, ranks = storage.join(folder, DELTA_LOG), dict[str, tuple[int, float]]()
+    names = storage.children(log)
+    commits = [name for name in names if re.fullmatch(r"\d+\.json", name)]
+    checkpoints = [name for name in names if re.fullmatch(r"\d+\.checkpoint.*\.parquet", name)]
+    if checkpoints and f"{0:020}.json" not in commits:
+        oldest = checkpoints[0].partition(".")[0]
+        for name in (name for name in checkpoints if name.startswith(oldest)):
+            with storage.open_binary(storage.join(log, name)) as file:
+                columns = ["add.path", "add.modificationTime"]
+                actions = pyarrow.parquet.ParquetFile(file).read(columns).to_pylist()
+            for added in filter(None, (action.get("add") for action in actions)):
+                ranks[_place(added["path"])] = -1, added["modificationTime"]
+    for name in commits:
+        with storage.open_binary(storage.join(log, name)) as file:
+            actions = [json.loads(line) for line in file if line.strip()]
+        removed = (_place(action["remove"]["path"]) for action in actions if action.get("remove"))
+        replaced: dict[str, tuple[int, float]] = {}  # The earliest rank in each partition.
+        for place in sorted(filter(ranks.__contains__, removed), key=ranks.__getitem__):
+            replaced.setdefault(posixpath.dirname(place), ranks[place])
+        version = int(name.partition(".")[0])
+        for place in (_place(action["add"]["path"]) for action in actions if action.get("add")):
+            ranks.setdefault(place, replaced.get(posixpath.dirname(place), (version, 0)))
+    return lambda path: (*ranks.get(_place(path), (-1, 0)), path)
+
+
+@contextmanager
+def _reading(folder: str) -> Iterator[None]:
+    """Refuse a table that cannot be read, with what to do instead."""
+    require_extra(f"{folder} is a Delta table", "deltalake", "delta")
+    from deltalake.exceptions import DeltaError, DeltaProtocolError
+
+    try:
+        yield
+    except (DeltaError, FileNotFoundError, pa.ArrowInvalid) as error:
+        reason = re.split(r"\n|\. | but ", str(error).strip())[0].rstrip(".")
+        advice = "Restore it, or write its rows to Parquet with the program that made it."
+        if isinstance(error, DeltaProtocolError):
+            advice = (
+                "Copy its rows to a Parquet file, and name that. In Python: import deltalake, "
+                "pyarrow.parquet; pyarrow.parquet.write_table(pyarrow.table("
+                f"deltalake.DeltaTable({folder!r}).scan()), 'rows.parquet')"
+            )
+        raise InputError(f"cannot read the Delta table {folder}: {reason}. {advice}") from error

@@ -10,7 +10,15 @@ import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.typed import Columns, TypedSource, columns_of, columns_of_values
+from input_pipeline.reading.names import folded
+from input_pipeline.reading.serials import with_serials_read
+from input_pipeline.reading.typed import (
+    TEMPORAL,
+    Columns,
+    TypedSource,
+    columns_of,
+    columns_of_values,
+)
 from utils.errors import InputError, naming_full_disk
 
 if TYPE_CHECKING:
@@ -40,7 +48,8 @@ class Frame(TypedSource):
         super().__init__(name, options, expected)
         self._frame, self._is_lazy = frame, hasattr(frame, "to_delayed")
         levels = [frame.index.name] if self._is_lazy else frame.index.names
-        self._levels = [x for x in levels if str(x) in expected.names and x not in frame.columns]
+        wanted = set(map(folded, expected.names)) - {folded(str(x)) for x in frame.columns}
+        self._levels = [x for x in levels if x is not None and folded(str(x)) in wanted]
         some = frame
         if self._is_lazy:
             kinds = (str(dtype) for dtype in frame.dtypes)
@@ -50,7 +59,7 @@ class Frame(TypedSource):
 
     def _batches(self, count: int) -> Iterator[Columns]:
         for part in self._frame.to_delayed() if self._is_lazy else [self._frame]:
-            frame = part.compute() if self._is_lazy else part
+            frame = _with_serials_read(part.compute() if self._is_lazy else part)
             for start in range(0, len(frame), count):
                 rows = frame.iloc[start : start + count]
                 rows = rows.reset_index(self._levels) if self._levels else rows
@@ -61,13 +70,15 @@ class Frame(TypedSource):
             series = series.dt.start_time
         if series.dtype == "category" and series.cat.categories.dtype.kind == "O":
             series = series.cat.rename_categories(_as_texts(series.cat.categories))
+        if _may_mix_times(series):
+            return columns_of_values(name, _values_of(series))
         try:
             column = pa.array(series, from_pandas=True)
         except (pa.ArrowException, OverflowError):  # Objects of mixed types.
             column = None
         if column is not None and not isinstance(column.type, pa.BaseExtensionType):
             return [(name, column.combine_chunks() if hasattr(column, "chunks") else column)]
-        cells = series.astype(object).where(series.notna(), None).tolist()
+        cells = _values_of(series)
         if self._is_nested:
             return columns_of_values(name, cells)
         return [(name, pa.array([None if x is None else str(x) for x in cells], pa.string()))]
@@ -82,10 +93,12 @@ class ArrowTable(TypedSource):
         self._settle_by(table.schema)
 
     def _batches(self, count: int) -> Iterator[Columns]:
-        for start in range(0, len(self._table), count):
-            yield from columns_of(
-                self._table.slice(start, count).combine_chunks().to_batches(), count
-            )
+        return batches_of(self._table, count)
+
+
+def batches_of(table: pa.Table, count: int) -> Iterator[Columns]:
+    for start in range(0, len(table), count):
+        yield from columns_of(table.slice(start, count).combine_chunks().to_batches(), count)
 
 
 def table_of(stream: Any) -> pa.Table:
@@ -107,6 +120,30 @@ def spooled(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.Table:
                 writer.write_batch(batch)
         file.flush()
         return pa.ipc.open_stream(pa.memory_map(f"/dev/fd/{file.fileno()}")).read_all()
+
+
+def _with_serials_read(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """The frame with dates for the plain numbers among its dates, which `read_excel` leaves."""
+    mixed = [place for place, (_, series) in enumerate(frame.items()) if _may_mix_times(series)]
+    if not mixed:
+        return frame
+    frame = frame.copy(deep=False)
+    for place in mixed:
+        values = with_serials_read(_values_of(frame.iloc[:, place]))
+        frame.isetitem(place, type(frame.iloc[:, place])(values, frame.index, dtype=object))
+    return frame
+
+
+def _may_mix_times(series: "pd.Series") -> bool:
+    """Whether a column of Python's objects has dates or times, and values of another type."""
+    if series.dtype != object:
+        return False
+    kinds = set(map(type, series.to_numpy()))
+    return len(kinds) > 1 and any(issubclass(kind, TEMPORAL) for kind in kinds)
+
+
+def _values_of(series: "pd.Series") -> list[Any]:
+    return series.astype(object).where(series.notna(), None).tolist()
 
 
 def _is_nested(series: "pd.Series") -> bool:

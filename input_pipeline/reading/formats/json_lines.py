@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+import pyarrow as pa
+
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.decoding import TextStream
 from input_pipeline.reading.expected import Expected
@@ -32,6 +34,8 @@ class JsonLines(TypedSource):
         while batch := list(islice(records, min(count, _MOST_ROWS))):
             if columns := columns_of_records(batch):
                 yield columns
+            elif self.names:  # Each of these lines is {}, which is a row all the same.
+                yield [(self.names[0], pa.nulls(len(batch)))]
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
         held, number = b"", 1

@@ -1,24 +1,38 @@
-"""One sheet of a workbook, read by calamine."""
+"""The table in one sheet of a workbook."""
 
-import datetime
+import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any
 
+import pyarrow as pa
+
 from input_pipeline.options import ReadOptions
+from input_pipeline.reading import serials
+from input_pipeline.reading.block import Cells
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.further_headers import further_headers
-from input_pipeline.reading.header import header_index
+from input_pipeline.reading.formats.sheet import is_filled, read_sheet
+from input_pipeline.reading.formats.sheet_markup import cell_name
+from input_pipeline.reading.header import unique_names
+from input_pipeline.reading.heading import Record, find_heading
+from input_pipeline.reading.names import folded
 from input_pipeline.reading.notes import count_notes
+from input_pipeline.reading.totals import judge_totals, suspected_totals
 from input_pipeline.reading.typed import Columns, TypedSource, columns_of_values
-from utils import storage
-from utils.errors import InputError, listing, require_extra, suggestion
+from utils.errors import InputError
 
 _SAMPLE_ROWS = 200
-Sheet = list[list[Any]]
+# A formula over a part of one column, as in SUM(B2:B40), or over a column of an Excel table.
+_COLUMN_TOTAL = (
+    r"(?i)=?(?:SUM|AVERAGE|SUBTOTAL)\((?:\d+, ?)?(?:(\$?[A-Z]+)\$?\d+:\1\$?\d+|\w*\[[^\]]+\])\)"
+)
 
 
 class Workbook(TypedSource):
-    """Titles above the table, notes below it, and empty rows and columns are left out."""
+    """Titles above the table, totals and notes below it, and empty columns are left out.
+
+    Rows and columns are counted from 0 here, and from 1 in messages.
+    """
 
     def __init__(
         self,
@@ -29,90 +43,171 @@ class Workbook(TypedSource):
     ) -> None:
         """With `names`, it has no header."""
         super().__init__(path, options, expected)
-        sheet, self._notices = _sheet(path, options.sheet), []
-        used = [at for at, cells in enumerate(zip(*sheet, strict=True)) if _is_filled(cells)]
-        rows = [[_value(row[at]) for at in used] for row in sheet]
-        last = [_texts(row) for row in rows[-_SAMPLE_ROWS:]]
-        if notes := len(used) > 1 and count_notes(last, len(used), wary=expected.every_row):
-            self._notices.append(f"{path}: left out the notes after row {len(rows) - notes}.")
-        numbers = [n for n, row in enumerate(rows[: len(rows) - notes], 1) if _is_filled(row)]
-        sample, start = [_texts(rows[n - 1]) for n in numbers[:_SAMPLE_ROWS]], 0
-        if names and sample and len(names) != len(used):
+        self._sheet, self._notices = read_sheet(path, options.sheet), list[str]()
+        by_column = zip(*self._sheet.rows, strict=True)
+        self._used = [column for column, cells in enumerate(by_column) if is_filled(cells)]
+        filled = self._filled_rows_above_notes()
+        if names and filled and len(names) != len(self._used):
             raise InputError(
-                f"{path} has {len(used)} column(s), but --column_names has {len(names)}."
+                f"{path} has {len(self._used)} column(s), but --column_names has {len(names)}."
             )
-        if sample and not names:
-            index = header_index(sample, len(used))
-            names, start = sample[index], index + 1 + further_headers(sample[index + 1 :])
-        if start > 1:
-            self._notices.append(
-                f"{path}: took row {numbers[index]} as the header, and those after row "
-                f"{numbers[start - 1]} as data."
-            )
-        self._numbers, names = numbers[start:], names or []
-        if expected.every_row and len(used) == 1 and self._numbers:
-            self._numbers = [
-                *range(numbers[start - 1] + 1 if start else numbers[0], numbers[-1] + 1)
-            ]
-        by_column = zip(*(rows[number - 1] for number in self._numbers), strict=True)
-        pairs = zip(names, by_column, strict=False)
-        self._columns = [x for name, cells in pairs for x in columns_of_values(name, cells)]
-        self._settle(names, nested=False)
+        start = filled[0] if filled else 0
+        if filled and (options.header_lines or not names):
+            written, start = self._header(filled)
+            names = names or self._without_columns_of_titles(written, start)
+        self._settle(names or [], nested=False)
+        self._data_rows = self._rows_of_data([row for row in filled if row >= start], start)
+        self._refuse_uncalculated()
+        self._fill_merges_down(start)
+        self._columns = [
+            pair
+            for name, column in zip(self.names, self._used, strict=False)
+            for pair in columns_of_values(name, self._values(name, column))
+        ]
+        del self._sheet
 
     def notices(self) -> list[str]:
         return self._notices
 
     def _batches(self, count: int) -> Iterator[Columns]:
-        for start in range(0, len(self._numbers), count):
-            yield [(name, own[start : start + count]) for name, own in self._columns]
+        for start in range(0, len(self._data_rows), count):
+            yield [(name, values[start : start + count]) for name, values in self._columns]
 
     def _row_numbers(self, first: int, count: int) -> list[int]:
-        return self._numbers[first : first + count]
+        return [row + 1 for row in self._data_rows[first : first + count]]
 
+    def _texts(self, row: int) -> list[str]:
+        return [_text(self._sheet.rows[row][column]) for column in self._used]
 
-def _sheet(path: str, wanted: str | None) -> Sheet:
-    require_extra(f"{path} is a workbook", "python_calamine", "excel")
-    import python_calamine
+    def _filled_rows_above_notes(self) -> list[int]:
+        filled = [row for row, cells in enumerate(self._sheet.rows) if is_filled(cells)]
+        if len(self._used) < 2:
+            return filled
+        end = filled[-1] + 1
+        last = [self._texts(row) for row in range(max(0, end - _SAMPLE_ROWS), end)]
+        if notes := count_notes(last, len(self._used), wary=self._expected.every_row):
+            self._notices.append(f"{self.name}: left out the notes after row {end - notes}.")
+        return [row for row in filled if row < end - notes]
 
-    with storage.open_binary(path) as file:
-        try:
-            book = python_calamine.CalamineWorkbook.from_filelike(file)
-            names = book.sheet_names
-            if wanted not in (None, *names):
+    def _header(self, filled: list[int]) -> tuple[list[str], int]:
+        """The names of the columns, and the row after them."""
+        lines = self._options.header_lines
+        sample = [row for row in filled if not lines or row + 1 >= lines.start][:_SAMPLE_ROWS]
+        records = [Record(self._texts(x), x + 1, x + 1, self._merged_sideways(x)) for x in sample]
+        heading = find_heading(records, len(self._used), self._expected, lines)
+        if heading is None:
+            raise InputError(
+                f"{self.name} has nothing in row {self._options.header_rows}. Check --header_rows."
+            )
+        first, last = sample[heading.first] + 1, sample[heading.last] + 1
+        if lines:
+            return heading.names, lines[-1]
+        start = sample[heading.last + heading.further] + 1
+        if heading.last or heading.further:
+            rows = f"row {first}" if first == last else f"rows {first} to {last}"
+            self._notices.append(
+                f"{self.name}: took {rows} as the header, and those after row {start} as data."
+            )
+        return heading.names, start
+
+    def _without_columns_of_titles(self, names: list[str], start: int) -> list[str]:
+        """The names, less those of columns that only a title fills. These are no longer used."""
+        body = self._sheet.rows[start:]
+        kept = {
+            column: unique
+            for column, name, unique in zip(self._used, names, unique_names(names), strict=True)
+            if name or is_filled(cells[column] for cells in body)
+        }
+        self._used = list(kept)
+        return list(kept.values())
+
+    def _merged_sideways(self, row: int) -> list[str] | None:
+        cells, is_merged = list(self._sheet.rows[row]), False
+        for (top, left), (_, right) in self._sheet.markup.merges:
+            if top == row and left < min(right, len(cells)) and cells[left] is not None:
+                cells[left : right + 1], is_merged = [cells[left]] * (right + 1 - left), True
+        return [_text(cells[column]) for column in self._used] if is_merged else None
+
+    def _rows_of_data(self, filled: list[int], start: int) -> list[int]:
+        """Where every row needs an answer, that includes the totals and the empty rows between."""
+        if not filled:
+            return []
+        if self._expected.every_row:
+            return list(range(start, filled[-1] + 1))
+        count = self._count_total_formulas(filled)
+        if count:
+            self._notices.append(f"{self.name}: left out the totals after row {filled[-count]}.")
+        elif suspects := suspected_totals([self._texts(row) for row in filled[-_SAMPLE_ROWS:]]):
+            rows = [self._texts(row) for row in filled]
+            above = [Cells.of(pa.array(cells)) for cells in zip(*rows[:-suspects], strict=True)]
+            totals = judge_totals(self.name, rows[-suspects:], [above] if above else [])
+            self._notices += totals.notices
+            count = totals.rows
+        return filled[: len(filled) - count]
+
+    def _count_total_formulas(self, rows: list[int]) -> int:
+        """How many of the last rows have uncalculated formulas that sum up their columns."""
+        formulas = self._sheet.markup.uncalculated.items()
+        totals = {row for (row, _), formula in formulas if re.fullmatch(_COLUMN_TOTAL, formula)}
+        count = next((count for count, row in enumerate(reversed(rows)) if row not in totals), 0)
+        return count if count == len(totals.intersection(rows)) < len(rows) / 2 else 0
+
+    def _refuse_uncalculated(self) -> None:
+        """Refuse formulas without results in the columns that are needed. Others are missing."""
+        needed = self._expected.needed(self.names)
+        names = dict(zip(self._used, self.names, strict=False))
+        totals = self._count_total_formulas(self._data_rows)
+        rows = set(self._data_rows[: len(self._data_rows) - totals])
+        for row, column in sorted(self._sheet.markup.uncalculated):
+            if row in rows and names[column] in needed:
                 raise InputError(
-                    f"{path} has no sheet {wanted!r}. {suggestion(str(wanted), names)}"
+                    f"{self.name}, cell {cell_name((row, column))}: the formula in the column "
+                    f"{names[column]!r} was never calculated, so the file does not hold its value. "
+                    "Open the workbook in a spreadsheet program, recalculate it, and save it."
                 )
-            visible = python_calamine.SheetVisibleEnum.Visible
-            shown = [each.name for each in book.sheets_metadata if each.visible == visible]
-            sheets = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                for name in ([wanted] if wanted else shown)
-            }
-        except python_calamine.CalamineError as error:
-            raise InputError(f"{path} is damaged, cut short or locked: {error}") from error
-    filled = [name for name in sheets if any(map(_is_filled, sheets[name]))]
-    tables = [name for name in filled if _is_table(sheets[name])] or filled
-    if len(tables) > 1:
-        raise InputError(f"{path} has tables in the sheets {listing(tables)}. Pass --sheet.")
-    return sheets[tables[0]] if tables else []
+            self._sheet.rows[row][column] = None
+
+    def _fill_merges_down(self, start: int) -> None:
+        """Give each row of a merged range the value that the file holds in its first cell only."""
+        rows, markup = self._sheet.rows, self._sheet.markup
+        for (top, left), (bottom, _) in markup.merges:
+            if start <= top < len(rows) and left < len(rows[top]):
+                for row in range(top + 1, min(bottom + 1, len(rows))):
+                    rows[row][left] = rows[top][left]
+
+    def _values(self, name: str, column: int) -> Sequence[Any]:
+        """A column's values, as the sheet shows them. Its commonest format decides for all."""
+        markup, rows = self._sheet.markup, self._sheet.rows
+        values = [rows[row][column] for row in self._data_rows]
+        if markup.percents or markup.digits:
+            places = [(row, column) for row in self._data_rows if _is_number(rows[row][column])]
+            if 2 * len(markup.percents.intersection(places)) > len(places):
+                mark = self._options.decimal or "."
+                return [_percentage(x, mark) if _is_number(x) else x for x in values]
+            digits = [markup.digits[place] for place in places if place in markup.digits]
+            if 2 * len(digits) > len(places) and _are_codes(values, width := min(digits)):
+                return [f"{x:0{width}}" if type(x) is int else x for x in values]
+        epoch = serials.EPOCH_OF_1904 if markup.counts_from_1904 else serials.EPOCH
+        are_dates = folded(name) in map(folded, self._expected.dates)
+        return serials.with_serials_read(values, epoch, are_dates=are_dates)
 
 
-def _is_table(sheet: Sheet) -> bool:
-    return sum(sum(cell != "" for cell in row) > 1 for row in sheet[:_SAMPLE_ROWS]) > 1
+def _text(cell: Any) -> str:
+    return "" if cell is None else str(cell).strip()
 
 
-def _is_filled(cells: Any) -> bool:
-    return any(cell not in ("", None) for cell in cells)
+def _is_number(cell: Any) -> bool:
+    return type(cell) in (int, float)
 
 
-def _value(cell: Any) -> Any:
-    """A workbook holds all numbers as floats, and shows midnight as a date."""
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
-        return int(cell)
-    if type(cell) is datetime.date:
-        return datetime.datetime.combine(cell, datetime.time())
-    return None if cell == "" else cell
+def _are_codes(values: Sequence[Any], width: int) -> bool:
+    """Whether some whole number is shown with leading zeros."""
+    return any(type(value) is int and len(str(value)) < width for value in values)
 
 
-def _texts(row: list[Any]) -> list[str]:
-    return ["" if cell is None else str(cell).strip() for cell in row]
+def _percentage(fraction: float, mark: str) -> str:
+    """0.05 as `5%`, with all its digits. 1.125 gets one more, so that it cannot be read as 1125."""
+    text = f"{Decimal(repr(fraction)).scaleb(2):f}"
+    if re.fullmatch(r"-?\d{1,3}\.\d{3}", text):
+        text += "0"
+    return f"{text.replace('.', mark)}%"
