@@ -128,7 +128,7 @@ def test_decimals_are_spelled_without_exponents_or_padding():
 def test_a_decimal_target_has_the_classes_0_and_1(fit):
     labels = pa.array([Decimal(row % 2) for row in range(60)], pa.decimal128(38, 9))
     table = pa.table({"x": np.arange(60) % 2 + np.arange(60) / 100, "y": labels})
-    assert list(fit(table, candidates="boostedtrees", max_trials=1).data.target.classes) == ["0", "1"]
+    assert list(fit(table, name="boostedtrees").data.target.classes) == ["0", "1"]
 
 
 def test_a_named_index_is_a_column_only_where_a_role_names_it():
