@@ -49,8 +49,8 @@ class Faults:
             "partly labelled": "{count:,} row(s) have no usable {name!r}, such as {first}, and are "
             "left out for that target.",
             "filtered": "left out {count:,} row(s) by --keep_labels or --drop_labels.",
-            "unseen": "left out {count:,} row(s) whose {name!r} training never saw, "
-            "such as {first}.",
+            "unseen": "{count:,} row(s) have a {name!r} that training never saw, such as {first}. "
+            "They count as wrong in a score, and are not learned.",
             "no exposure": "{count:,} row(s) have no usable {name!r}, such as {first}. A missing "
             "exposure counts as 1, and a negative one as 0.",
             "respelled": "{count:,} cell(s) of {name!r} differ from a known category only in case, "
@@ -70,14 +70,17 @@ class Faults:
             if kind in (kinds or wording)
         ]
 
-    def nothing_labelled(self, source: str, target: Target) -> InputError:
-        for (kind, _), example in self.examples.items():
-            if kind == "unseen":
-                return InputError(
+    def require_labels(self, source: str, target: Target, *, any_usable: bool) -> None:
+        """Refuse a table without a usable label, or one in which every class is new."""
+        for (kind, name), example in self.examples.items():
+            if kind == "unseen" and not self.counts["seen", name]:
+                raise InputError(
                     f"no label in {source} is one that training saw. It has {example}, where "
-                    f"training has {listing(target.classes)}. Spell the labels alike."
+                    f"training has {listing(target.targets.get(name, target).classes)}. Spell the "
+                    "labels alike."
                 )
-        return InputError(f"{source} has no row with a label, or none of those has any weight.")
+        if not any_usable:
+            raise InputError(f"{source} has no row with a label, or none of those has any weight.")
 
 
 class BlockReader:

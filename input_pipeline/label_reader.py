@@ -1,10 +1,13 @@
 """Reading a block's labels: class ids or amounts, for one target or several."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from input_pipeline.block_reader import BlockReader
 from input_pipeline.labels import MISSING, UNSEEN, Target
 from input_pipeline.outliers import is_far
+from input_pipeline.rows import Rows
 from input_pipeline.schema import Column
 from input_pipeline.values import category_keys
 from utils.arrays import Array
@@ -15,7 +18,10 @@ _FAR_LABEL = 1000
 
 
 def read_labels(reader: BlockReader, target: Target) -> tuple[Array, Array]:
-    """Return each row's label, and whether it has one. Several targets get a column each."""
+    """Return each row's label, and whether it has one. Several targets get a column each.
+
+    A class that training never saw gets the id after the last class, which no model can predict.
+    """
     schema = reader.schema
     if not schema.targets:
         return np.zeros(reader.block.rows), np.ones(reader.block.rows, bool)
@@ -26,7 +32,31 @@ def read_labels(reader: BlockReader, target: Target) -> tuple[Array, Array]:
         labels, labelled = _read_target(reader, schema.named(name), part)
         columns.append(np.where(labelled, labels, np.nan))
     labels = np.stack(columns, axis=1)
-    return labels, ~np.isnan(labels).all(axis=1)
+    return labels, np.isfinite(labels).sum(axis=1) > 0
+
+
+def unseen_labels(labels: Array, target: Target) -> Array:
+    """Tell which of these labels are of a class that training never saw."""
+    unseen_ids = [len(part.classes) or np.nan for part in target.by_prefix.values()]
+    return labels == (unseen_ids if target.targets else unseen_ids[0])
+
+
+def blanked(labels: Array, unwanted: Array) -> tuple[Array, Array]:
+    """Return the labels without the `unwanted` ones, and whether each row still has any."""
+    if labels.dtype.kind == "i":
+        labels = np.where(unwanted, MISSING, labels)
+        return labels, labels != MISSING
+    labels = np.where(unwanted, np.nan, labels)
+    return labels, np.isfinite(labels).reshape(len(labels), -1).sum(axis=1) > 0
+
+
+def with_known_labels(rows: Rows, target: Target) -> Rows:
+    """Return the rows without the labels of classes that training never saw."""
+    unseen = unseen_labels(rows.labels, target)
+    if not unseen.any():
+        return rows
+    labels, labelled = blanked(rows.labels, unseen)
+    return replace(rows, labels=labels).take(np.flatnonzero(labelled))
 
 
 def _read_target(reader: BlockReader, column: Column, target: Target) -> tuple[Array, Array]:
@@ -46,8 +76,10 @@ def _read_target(reader: BlockReader, column: Column, target: Target) -> tuple[A
     if target.merged and column.distinct <= len(column.vocabulary):
         is_new = ~np.isin(labels, category_keys(column, column.spellings))
         reader.count("new negative", column.name, wanted & is_new)
+    reader.count("seen", column.name, wanted & (ids >= 0))
     reader.count("unseen", column.name, wanted & (ids == UNSEEN))
-    return np.where(wanted, ids, MISSING), wanted & (ids >= 0)
+    ids = np.where(ids == UNSEEN, len(target.classes), ids)
+    return np.where(wanted, ids, MISSING), wanted & (ids != MISSING)
 
 
 def _check_amounts(

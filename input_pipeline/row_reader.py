@@ -9,16 +9,18 @@ import numpy as np
 
 from input_pipeline.block_reader import BlockReader, Faults
 from input_pipeline.cells.categories import canonical
-from input_pipeline.label_reader import read_labels
+from input_pipeline.fingerprints import cell_keys, combined
+from input_pipeline.label_reader import blanked, read_labels, unseen_labels
 from input_pipeline.labels import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ColumnOptions
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
-from input_pipeline.rows import Rows
+from input_pipeline.rows import TRAIN, Rows
 from input_pipeline.schema import Schema
 from input_pipeline.split_column import UNNAMED, marks_of
 from input_pipeline.transform import transform_of
+from utils.arrays import Array
 from utils.log import notice
 
 Result = TypeVar("Result")
@@ -26,11 +28,16 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class RowReader:
-    """`options` names the columns that guide splitting. Validation files need none of them."""
+    """`options` names the columns that guide splitting. Validation files need none of them.
+
+    A class that training never saw cannot be learned, but counts as wrong in a score. So its rows
+    stay only in a table that is `for_scoring`, or where they are marked for validation or the test.
+    """
 
     schema: Schema
     target: Target
     options: ColumnOptions | None = None
+    for_scoring: bool = False
 
     def blocks(self, table: Table) -> Iterator[Rows]:
         require_columns(table, self.schema, labelled=True)
@@ -39,8 +46,7 @@ class RowReader:
             assert rows.sources is not None
             yield replace(rows, sources=passed + rows.sources)
             faults, count, passed = faults + found, count + len(rows), passed + size
-        if not count:
-            raise faults.nothing_labelled(table.name, self.target)
+        faults.require_labels(table.name, self.target, any_usable=count > 0)
         if self.options:  # The profile has already reported a training table's other oddities.
             news = faults.notices("unlabelled", "partly labelled", "unseen", "filtered", "far")
         else:
@@ -75,14 +81,29 @@ def guides(cells: BlockReader, options: ColumnOptions, wanted: Any = True) -> di
     return found
 
 
+def row_fingerprints(reader: BlockReader) -> Array:
+    """Hash each of a block's rows by its features and labels, however the file spells them."""
+    schema = reader.schema
+    columns = {column.name: column for column in (*schema.features(), *schema.targets)}
+    reader.prepare(list(columns.values()))
+    keys = (
+        cell_keys(reader.distinct(column))[reader.block.columns[name].codes]
+        for name, column in columns.items()
+    )
+    return combined(keys, reader.block.rows)
+
+
 def _read(reader: RowReader, block: Block) -> tuple[Rows, Faults, int]:
     """Where examples span several rows every row stays, since one without a label is history."""
     cells, schema = BlockReader(block, reader.schema), reader.schema
     history = bool(schema.example_shape)
     labels, labelled = read_labels(cells, reader.target)
     found = guides(cells, reader.options or schema.guide_columns, history | labelled)
+    if not reader.for_scoring and (unseen := unseen_labels(labels, reader.target)).any():
+        unseen[found.get("marks", np.full(block.rows, TRAIN)) != TRAIN] = False
+        labels, labelled = blanked(labels, unseen)
     rows = Rows(cells.values(), labels, cells.weights(labelled), **found)
-    rows = replace(rows, sources=np.arange(block.rows))
+    rows = replace(rows, sources=np.arange(block.rows), fingerprints=row_fingerprints(cells))
     if rows.weights is not None:
         labelled = labelled & (rows.weights > 0)
     if not history:

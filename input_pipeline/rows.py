@@ -20,6 +20,7 @@ class Rows:
 
     `weights` to `marks` come from the weight, group, time and split columns. `places` are a
     sample's positions among all rows, and `sources` those in the table, unlabelled rows included.
+    Rows that are equal in every feature and label have equal `fingerprints`.
     """
 
     values: Examples
@@ -30,6 +31,7 @@ class Rows:
     marks: Array | None = None
     places: Array | None = None
     sources: Array | None = None
+    fingerprints: Array | None = None
 
     def __len__(self) -> int:
         return len(self.labels)

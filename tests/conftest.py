@@ -129,6 +129,7 @@ class Fitted:
         write_onnx(model, self.description, model.answers(ARRAYS, rows), folder)
         usual = usual_predictions(model.head, self.outcome.answers, self.outcome.scored)
         guides = self.options.model_dump(include={"time_column", "group_column"})
+        guides["learned_rows"] = self.data.learned_rows
         Summary(predictions=usual, **guides).write(str(folder / SUMMARY_FILE))
         return str(folder)
 

@@ -166,7 +166,8 @@ def _export_again(data: Data, folder: JobFolder, metrics: Report) -> Report | No
         model = Model.load(folder.model)
     except Damaged:
         return None
-    scores: Report = {key: metrics[key] for key in ("eval", "test", "baselines") if key in metrics}
+    keys = "eval", "test", "baselines", "later"
+    scores: Report = {key: metrics[key] for key in keys if key in metrics}
     _export(model, data, folder, scores, lambda _: Summary.read(folder.summary), metrics["version"])
     return metrics
 
@@ -189,6 +190,12 @@ def _export(
 def _train_and_export(data: Data, run: Run) -> Report:
     clock, folder = run.clock, run.folder
     pyarrow.default_memory_pool().release_unused()
+    later = None
+    if data.plan.by == "chance" and data.schema.features("datetime"):
+        with clock.stage("score later rows"):
+            from trainer.fitting.later import later_score
+
+            later = later_score(data)
     outcome = train_model(data, run)
     with clock.stage("export"):
         from trainer.fitting.records import summarised, write_out_of_fold
@@ -198,7 +205,7 @@ def _train_and_export(data: Data, run: Run) -> Report:
     write_stamped(folder.file("calibration.json"), outcome.model.head.calibration)
     release_memory()
     with clock.stage("test" if data.test_rows else "evaluate"):
-        metrics = scores_of(outcome, data)
+        metrics = scores_of(outcome, data) | ({"later": later} if later else {})
 
     def summarise(export: Export) -> Summary:
         with _dispensable("its summary"):

@@ -81,6 +81,13 @@ def collected_notices() -> Iterator[list[str]]:
 
 
 @contextmanager
+def without_notices() -> Iterator[None]:
+    """Drop the notices given inside the block, which are about a model that nobody will get."""
+    with collected_notices(), logging_level("ERROR"):
+        yield
+
+
+@contextmanager
 def held_logs() -> Iterator[None]:
     """What any thread logs inside the block is written after it."""
     held = list[logging.LogRecord]()

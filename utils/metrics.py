@@ -21,6 +21,8 @@ class Scored:
     chosen class ids. `weights` of None counts each row once. `bounds` are the intervals' ends,
     `quantiles` the predictions by level, and `power` is the Tweedie deviance's. Several
     targets have their own rows as `parts`. `about` holds what else a head needs of each row.
+
+    A label of a class that the model lacks is the id after its last class.
     """
 
     labels: Array
@@ -35,6 +37,13 @@ class Scored:
 
     def mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.weights))
+
+    @property
+    def label_probabilities(self) -> Array:
+        """A classifier's probability of each row's true class, which is 0 for one that it lacks."""
+        last = self.estimates.shape[1] - 1
+        chosen = self.estimates[np.arange(len(self.labels)), np.minimum(self.labels, last)]
+        return np.where(self.labels > last, 0, chosen).astype(np.float64)
 
     def take(self, rows: Array) -> "Scored":
         """By positions. A target's part holds only the rows that have its label."""
@@ -75,15 +84,17 @@ class Scored:
 
 
 def _log_loss(rows: Scored) -> float:
-    of_label = rows.estimates[np.arange(len(rows.labels)), rows.labels].astype(np.float64)
-    return rows.mean(-np.log(np.maximum(of_label, SMALLEST_PROBABILITY)))
+    return rows.mean(-np.log(np.maximum(rows.label_probabilities, SMALLEST_PROBABILITY)))
 
 
 def class_totals(rows: Scored) -> tuple[Array, Array, Array]:
-    """For each class, the weight of its rows, of the rows given to it, and of those in both."""
+    """For each class, the weight of its rows, of the rows given to it, and of those in both.
+
+    One more entry at the end is for the labels of classes that the model lacks.
+    """
     assert rows.decisions is not None
     weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
-    classes = rows.estimates.shape[1]
+    classes = rows.estimates.shape[1] + 1
     return (
         np.bincount(rows.labels, weights, classes),
         np.bincount(rows.decisions, weights, classes),
@@ -97,9 +108,9 @@ def recall_of(actual: Array, given: Array, right: Array) -> float:
 
 
 def f1_of(actual: Array, given: Array, right: Array) -> float:
-    """That of the positive of two classes, else the mean."""
+    """From `class_totals`: the F1 score of the positive of two classes, else the mean."""
     scores = 2 * right / np.maximum(actual + given, np.finfo(float).tiny)
-    return float(scores[1] if len(scores) == 2 else scores[actual + given > 0].mean())
+    return float(scores[1] if len(scores[:-1]) == 2 else scores[actual + given > 0].mean())
 
 
 def mcc_of(actual: Array, given: Array, right: Array) -> float:
@@ -112,8 +123,9 @@ def mcc_of(actual: Array, given: Array, right: Array) -> float:
 def _brier(rows: Scored) -> float:
     """Of the positive of two classes, else summed over the classes."""
     classes = rows.estimates.shape[1]
-    of_label = rows.estimates[np.arange(len(rows.labels)), rows.labels].astype(np.float64)
-    squares = np.square(rows.estimates, dtype=np.float64).sum(axis=1) - 2 * of_label + 1
+    squares = (
+        np.square(rows.estimates, dtype=np.float64).sum(axis=1) - 2 * rows.label_probabilities + 1
+    )
     return rows.mean(squares) / (2 if classes == 2 else 1)
 
 
@@ -121,9 +133,10 @@ def _ranking(name: str) -> Callable[[Scored], float]:
     def ranked(rows: Scored) -> float:
         from sklearn import metrics
 
-        if len(np.unique(rows.labels)) < 2:
+        positive = rows.labels == 1
+        if positive.all() or not positive.any():
             return np.nan
-        return getattr(metrics, name)(rows.labels, rows.estimates[:, 1], sample_weight=rows.weights)
+        return getattr(metrics, name)(positive, rows.estimates[:, 1], sample_weight=rows.weights)
 
     return ranked
 

@@ -76,6 +76,11 @@ class Options(BaseModel):
         """Each field's declaration under its public name."""
         return {field.alias or name: field for name, field in cls.model_fields.items()}
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """Unpickle, with the default for each option that was added after the pickle was made."""
+        values = vars(self.model_construct()) | state["__dict__"]
+        super().__setstate__(state | {"__dict__": values})
+
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> Self:
         """Build from raw values, where None and the word `None` mean unset."""

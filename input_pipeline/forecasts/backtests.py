@@ -80,6 +80,10 @@ class Backtest:
         return self.panel.amounts[self.places]
 
     @property
+    def fingerprints(self) -> Array:
+        return self.panel.fingerprints(self.places)
+
+    @property
     def scales(self) -> Array:
         return self.naive.scales[self.origins]
 

@@ -5,7 +5,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
+from input_pipeline.fingerprints import cell_keys, combined
+from input_pipeline.ops import ARRAYS
 from input_pipeline.schema import Forecasting, Schema
 from input_pipeline.values import Values, is_known
 from utils.arrays import Array, Arrays
@@ -64,6 +67,12 @@ class Panel:
         series = self.series[places]
         ticks = places - self.starts[series] + self.firsts[series]
         return self.plan.clock.times(ticks, self.lateness[series])
+
+    def fingerprints(self, places: Array) -> Array:
+        """Hash each place's series, time and amount, to tell later whether it was learned."""
+        names = ARRAYS.fingerprint(pa.array(self.names, pa.string()))[self.series[places]]
+        columns = names, self.times(places) * 1.0, self.amounts[places]
+        return combined(map(cell_keys, columns), len(places))
 
     def guides(self, places: Array) -> Arrays:
         """The places' series and times, spelled under their columns' names."""

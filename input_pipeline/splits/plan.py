@@ -4,7 +4,7 @@ A validation row is treated as a row at serving time would be: its group is unse
 unknown.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Literal, Self
 
@@ -12,13 +12,14 @@ import numpy as np
 
 from input_pipeline.rows import GAP, SCORE_ONLY, Rows
 from input_pipeline.schema import Schema
+from input_pipeline.splits.copies import first_copies
 from input_pipeline.splits.folds import Fold, fold_numbers, holdout_share, holdout_start
 from input_pipeline.splits.statistics import without_validation
 from input_pipeline.values import UNSEEN_CATEGORY
 from utils.arrays import Array
 from utils.errors import InputError
 
-REVISION = 2
+REVISION = 3
 _FOLDS = 8
 _MOST_ROWS_IN_FOLDS = 400_000
 _MOST_CLASSES_IN_FOLDS = 50
@@ -52,6 +53,7 @@ class SplitPlan:
 
     `by` says what chose the validation rows. If it `refits`, the chosen models learn those too in
     the end. `originals` gives, for each row, its own position or that of the row that it copies.
+    No row with one of the `withheld` fingerprints trains, since a validation or test row equals it.
     """
 
     rows: Rows
@@ -59,19 +61,29 @@ class SplitPlan:
     by: Literal["chance", "group", "time", "user"]
     refits: bool = False
     originals: Array | None = None
+    withheld: Array = field(default_factory=lambda: np.empty(0, np.uint64))
 
     @classmethod
     def of(cls, rows: Rows, rules: SplitRules) -> Self:
-        """The newest rows validate if they have times. Otherwise it is folds, or one holdout."""
+        """The newest rows validate if they have times. Otherwise it is folds, or one holdout.
+
+        The copies of a row stay together, as a group's rows do.
+        """
+        originals = first_copies(rows)
         if rows.times is not None:
             earlier = rows.times < holdout_start(rows.times)
             fold = Fold(np.flatnonzero(earlier), np.flatnonzero(~earlier))
-            return cls(rows, [fold], "time", rules.cross_validates)
+            return cls(rows, [fold], "time", rules.cross_validates, originals)
         large = rules.sampled or len(rows) > _MOST_ROWS_IN_FOLDS
         many = rows.discrete and rows.labels.max() >= _MOST_CLASSES_IN_FOLDS
         held_out = many or large or rules.comparable or not rules.cross_validates
         count = round(1 / holdout_share(len(rows))) if held_out else _FOLDS
-        numbers = fold_numbers(rows, count, rules.split_seed, revision=rules.revision)
+        if originals is None or rows.groups is not None:
+            numbers = fold_numbers(rows, count, rules.split_seed, revision=rules.revision)
+        else:
+            firsts, sets = np.unique(originals, return_inverse=True)
+            distinct = rows.take(firsts)
+            numbers = fold_numbers(distinct, count, rules.split_seed, revision=rules.revision)[sets]
         used = np.unique(numbers[numbers >= 0])[: 1 if held_out else None]
         folds = [Fold(np.flatnonzero(numbers != n), np.flatnonzero(numbers == n)) for n in used]
         if not folds or not len(folds[0].train):
@@ -80,7 +92,7 @@ class SplitPlan:
                 "Give more rows, or --eval_csv_path."
             )
         refits = rules.comparable and rules.cross_validates
-        return cls(rows, folds, "chance" if rows.groups is None else "group", refits)
+        return cls(rows, folds, "chance" if rows.groups is None else "group", refits, originals)
 
     @classmethod
     def given(cls, rows: Rows, validation: Rows, rules: SplitRules, *, by_time: bool) -> Self:
@@ -88,7 +100,14 @@ class SplitPlan:
         train = np.arange(len(rows)) if rows.marks is None else np.flatnonzero(rows.marks != GAP)
         fold = Fold(train, len(rows) + np.arange(len(validation)))
         refits = by_time and rules.cross_validates
-        return cls(rows.followed_by(validation), [fold], "time" if by_time else "user", refits)
+        if (originals := first_copies(rows)) is not None:
+            originals = np.r_[originals, fold.validation]
+        by: Literal["time", "user"] = "time" if by_time else "user"
+        return cls(rows.followed_by(validation), [fold], by, refits, originals)
+
+    @property
+    def has_copies(self) -> bool:
+        return self.originals is not None
 
     @cached_property
     def training(self) -> Array:
@@ -155,18 +174,20 @@ class SplitPlan:
         changed = np.flatnonzero(unseen.any(axis=1) & (numbers >= 0))
         originals, places = np.r_[: len(numbers), changed], np.arange(len(numbers))
         rows, places[changed] = self.rows.take(originals), len(numbers) + np.arange(len(changed))
+        if self.originals is not None:
+            originals = self.originals[originals]
         rows.values.whole().categories[len(numbers) :][unseen[changed]] = UNSEEN_CATEGORY
         folds = [Fold(fold.train, places[fold.validation]) for fold in self.folds]
         return replace(self, rows=rows, folds=folds, originals=originals)
 
     def inner_folds(self, seed: int) -> Array:
         """A number for each row, for statistics that must not rest on its own label or group's."""
-        units = self._units
+        units = self.units
         return (np.random.default_rng(seed).permutation(units.max() + 1) % _INNER_FOLDS)[units]
 
     def counts_of_others(self, ids: Array) -> Array:
         """How many training rows share each of these ids, apart from a row's own self or group."""
-        units, trains = self._units, np.zeros(len(ids))
+        units, trains = self.units, np.zeros(len(ids))
         trains[self.training] = 1
         counts = np.bincount(ids[self.training].ravel(), minlength=ids.max(initial=0) + 1)[ids]
         if not self.has_new_groups:
@@ -177,7 +198,13 @@ class SplitPlan:
         return counts
 
     def holds_out(self, rows: Rows, places: Array) -> Array:
-        """Whether each of the table's rows at these places validates, in memory or not."""
+        """Whether each of the table's rows at these places must not train, in memory or not."""
+        kept_out = self._validates(rows, places)
+        if len(self.withheld) and rows.fingerprints is not None:
+            kept_out |= np.isin(rows.fingerprints, self.withheld)
+        return kept_out
+
+    def _validates(self, rows: Rows, places: Array) -> Array:
         held_out = self.validation
         if self.by == "user" or not len(held_out):
             return np.zeros(len(rows), bool)
@@ -186,10 +213,23 @@ class SplitPlan:
         if rows.groups is not None and held_out.groups is not None:
             return np.isin(rows.groups, held_out.groups)
         assert held_out.places is not None
-        return np.isin(places, held_out.places)
+        validates = np.isin(places, held_out.places)
+        if rows.fingerprints is not None and len(self._unique_validation_rows):
+            validates |= np.isin(rows.fingerprints, self._unique_validation_rows)
+        return validates
 
     @cached_property
-    def _units(self) -> Array:
+    def _unique_validation_rows(self) -> Array:
+        """The fingerprints of the validation rows that no training row in memory equals.
+
+        Their copies may lie outside a sample. Rows that repeat naturally are on both sides of it.
+        """
+        if self.rows.fingerprints is None or self.validation.fingerprints is None:
+            return np.empty(0, np.uint64)
+        return np.setdiff1d(self.validation.fingerprints, self.rows.fingerprints[self.training])
+
+    @cached_property
+    def units(self) -> Array:
         """Numbers that rows share if they are new together: a group's rows, or a row's copies."""
         if self.rows.groups is not None and self.has_new_groups:
             return np.unique(self.rows.groups, return_inverse=True)[1]

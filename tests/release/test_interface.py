@@ -73,7 +73,8 @@ def test_every_flag_parses(interface, ending):
 def test_a_command_that_runs_an_export_takes_its_flags(interface, ending, name):
     """These look for their export before they check values, so they also get a real one."""
     flags = interface["commands"][name]["flags"]
-    del flags["--dask_scheduler"], flags["--column_name"]
+    for flag in ("--dask_scheduler", "--column_name", "--sheet"):
+        flags.pop(flag, None)
     Path("rows.csv").write_bytes(Path("data/customers-few.csv").read_bytes().partition(b"\n")[2])
     words = [word for flag, (sample,) in flags.items() for word in (flag, *sample)]
     status, message = ending(name, "jobs/kmeans", "rows.csv", *words)

@@ -19,7 +19,8 @@ from tests.support import stored
 
 pytestmark = EVERY_RELEASE
 
-FINISHED = ["search", "network", "kmeans", "window"]
+SCORE_ROWS = ["search", "network", "kmeans", "window", "several", "smooth"]
+FINISHED = [*SCORE_ROWS, "forecast"]
 SAME_MODEL = 1e-5  # Only the CPU's rounding differs.
 SAME_TRAINING = 1e-3  # That rounding, after some more steps.
 
@@ -30,6 +31,13 @@ def release(archive, tmp_path, monkeypatch):
     unpack(archive, tmp_path)
     monkeypatch.chdir(tmp_path)
     return stored("stored.json")
+
+
+def job_of(release, name):
+    """The stored job's facts. The first format version has fewer kinds of job."""
+    if name not in release["jobs"]:
+        pytest.skip(f"this release stored no job like {name!r}")
+    return release["jobs"][name]
 
 
 def succeeded(ran):
@@ -81,22 +89,30 @@ def assert_clients_keep_working(export, released):
     assert not [tensor for tensor in now - before if tensor[1] == "inputs"]
 
 
-@pytest.mark.parametrize("name", FINISHED)
+@pytest.mark.parametrize("name", SCORE_ROWS)
 def test_an_export_gives_the_same_answers(release, name):
-    job, model = release["jobs"][name], tabkiln.load(f"jobs/{name}")
+    job, model = job_of(release, name), tabkiln.load(f"jobs/{name}")
     assert_answers(model.predict(job["new"]), f"{name}-predict", SAME_MODEL)
     assert_scores(model.evaluate(job["new"]), job["evaluate"])
     # A contribution is a small difference of large scores, so rounding weighs more.
     assert_answers(model.explain(job["few"]), f"{name}-explain", 10 * SAME_MODEL)
 
 
+def test_a_forecast_gives_the_same_answers(release):
+    job, model = job_of(release, "forecast"), tabkiln.load("jobs/forecast")
+    answers = model.forecast("data/shops.csv", job["new"]).to_csv(index=False)
+    assert_answers(pd.read_csv(io.StringIO(answers)), "forecast", SAME_MODEL)
+    assert_scores(model.evaluate(job["new"]), job["evaluate"])
+
+
 @pytest.mark.parametrize("name", ["search", "window"])
 def test_an_export_is_inspected_and_compared(release, command, name):
     job, rows = f"jobs/{name}", release["jobs"][name]["new"]
     model = pickle.loads(pickle.dumps(tabkiln.load(job)))
-    assert set(model.importance().index) == set(model.drift(rows).name)  # It has no prediction's.
+    assert set(model.importance().index) == set(model.drift(rows).name) - {"prediction"}
     assert model.leaderboard().score.notna().all()
-    assert "unclear" in succeeded(command("compare", job, job, rows)).out
+    ran = succeeded(command("compare", job, job, rows))
+    assert "unclear" in ran.out and "cannot tell whether it has learned these" in ran.err
 
 
 def test_the_commands_give_the_same_answers(release, command):
@@ -110,9 +126,9 @@ def test_the_commands_give_the_same_answers(release, command):
 
 @pytest.mark.parametrize("name", FINISHED)
 def test_a_finished_job_stays_finished(release, command, name):
-    folder = f"jobs/{name}"
+    job, folder = job_of(release, name), f"jobs/{name}"
     exports, metrics = os.listdir(f"{folder}/export"), stored(f"{folder}/metrics.json")
-    succeeded(command(*release["jobs"][name]["arguments"], "--job-dir", folder))
+    succeeded(command(*job["arguments"], "--job-dir", folder))
     assert os.listdir(f"{folder}/export") == exports
     assert stored(f"{folder}/metrics.json") == metrics
 
@@ -148,6 +164,18 @@ def test_a_search_goes_on_exactly_or_says_that_it_trains_again(release, command,
     assert model.evaluate(job["new"])["log_loss"] < 1.15 * job["evaluate"]["log_loss"]
     if "trained again" not in ran.err:
         assert_answers(model.predict(job["new"]), undisturbed, SAME_TRAINING)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["several", "forecast"])
+def test_an_unfinished_search_of_another_task_ends(release, command, name):
+    job, folder = job_of(release, name), f"jobs/{name}-unfinished"
+    succeeded(command(*job["arguments"], "--job-dir", folder))
+    assert_clients_keep_working(newest_export(folder), newest_export(f"jobs/{name}"))
+    scores, before = tabkiln.load(folder).evaluate(job["new"]), job["evaluate"]
+    if name == "several":
+        scores, before = scores["targets"]["amount"], before["targets"]["amount"]
+    assert scores["rmse"] < 1.15 * before["rmse"]
 
 
 def assert_steps(session, expected, *, scheduled):
@@ -192,3 +220,13 @@ def test_pickled_wrappers_give_the_same_answers(release):
     np.testing.assert_allclose(probabilities, expected["probabilities"], atol=SAME_MODEL)
     np.testing.assert_allclose(regressor.predict(array), expected["predictions"], rtol=SAME_MODEL)
     assert Path(regressor.export_saved_model("exported"), "saved_model.pb").exists()
+
+
+def test_a_pickled_estimator_and_model_give_the_same_answers(release):
+    job = job_of(release, "smooth")
+    estimator, model = pickle.loads(Path("models.pickle").read_bytes())
+    assert_answers(model.predict(job["new"]), "smooth-predict", SAME_MODEL)
+    new = pd.read_csv("data/customers-new.csv")
+    assert_answers(estimator.predict(new), "estimator-predict", SAME_MODEL)
+    assert_answers(estimator.out_of_fold().reset_index(), "estimator-out-of-fold", SAME_MODEL)
+    assert repr(estimator).startswith("Estimator(") and "target_var='tier'" in repr(estimator)

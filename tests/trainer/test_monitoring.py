@@ -184,6 +184,7 @@ def test_a_class_that_the_new_model_lacks_counts_against_it(fit, printed):
     rows = for_target(mixed(), "tier")[["size [cm]", "colour", "tier"]]
     old = fit(rows, target_var="tier", **ONE).runnable()
     new = fit(rows[rows.tier != "low"], target_var="tier", **ONE).runnable()
+    rows = mixed(seed=1)[rows.columns]
     found = printed("compare", old, new, saved(rows, "rows.csv"), "--metric=accuracy")
     assert (found["verdict"], found["rows"]) == ("worse", len(rows))
     for side, path in (("old", old), ("new", new)):
@@ -222,7 +223,7 @@ def test_reasons_are_the_largest_contributions(models, command):
 def test_a_dropped_label_counts_too(fit, printed):
     rows = for_target(mixed(), "tier")[["size [cm]", "colour", "tier"]]
     old, new = (fit(rows, target_var="tier", drop_labels=x, **ONE).runnable() for x in ([], "low"))
-    found = printed("compare", old, new, saved(rows, "rows.csv"))
+    found = printed("compare", old, new, saved(mixed(seed=1)[rows.columns], "rows.csv"))
     assert (found["verdict"], found["rows"]) == ("worse", len(rows))
 
 

@@ -49,7 +49,7 @@ def run(arguments: Sequence[str]) -> None:
         from trainer.report.checks import write_comparison
 
         write_comparison(options.output, [old.path, new.path], comparison)
-    if options.require and not result["interval"]:
-        raise Unmet(f"these rows are too few to meet --require {options.require}.")
+    if options.require and comparison.objection:
+        raise Unmet(f"--require {options.require} cannot be met, since {comparison.objection}.")
     if options.require and result["verdict"] not in _PASSING[options.require]:
         raise Unmet(f"the verdict is {result['verdict']}, and --require is {options.require}.")

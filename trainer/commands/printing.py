@@ -42,6 +42,22 @@ def metrics_text(report: dict[str, Any], beside: dict[str, dict[str, Any]] | Non
     return f"{text}\n\n{aligned([['class', 'count', 'precision', 'recall'], *rows], '  ')}\n"
 
 
+def later_text(later: dict[str, Any]) -> str:
+    """Explain a `later` score that is clearly worse than that of random rows, beside that one."""
+    titles = "newest fifth", "random fifth"
+    tables = []
+    for name, newest in later.get("targets", {"": later}).items():
+        random = later["random"]["targets"][name] if name else later["random"]
+        keys = [key for key in _flat(random) if key in newest]
+        tables.append(aligned([[name, *titles], *([x, newest[x], random[x]] for x in keys)], "  "))
+    return (
+        f"later rows, by {shown(later['column'])}:\n" + "\n".join(tables) + "\n"
+        "Validation says how well the model does on rows from the same period. The newest fifth\n"
+        "says how well a quick model that learned only earlier rows does on later ones, and it is\n"
+        "clearly worse than on a random fifth. To predict later rows, train with --time_column.\n"
+    )
+
+
 def _flat(report: dict[str, Any]) -> dict[str, Any]:
     """Accuracy by shot is shown only if the classes are of more than one kind."""
     shots = {name: score for name, score in report.get("by_shot", {}).items() if score is not None}

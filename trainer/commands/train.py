@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from trainer.commands.flags import Parser
-from trainer.commands.printing import leaderboard_text, metrics_text
+from trainer.commands.printing import later_text, leaderboard_text, metrics_text
 from trainer.job.config_file import with_config
 from trainer.job.host import Host
 from trainer.job.options import GROUPS, TrainOptions
@@ -54,6 +54,8 @@ def train(options: TrainOptions, host: Host | None = None) -> "Result | None":
         if part in result.metrics:
             beside = {name: own[part] for name, own in result.metrics["baselines"].items()}
             show(f"{title}:\n{metrics_text(result.metrics[part], beside)}")
+    if result.metrics.get("later", {}).get("clearly_worse"):
+        show(later_text(result.metrics["later"]))
     report = storage.join(result.job_dir, "report.html")
     show(f"job folder: {result.job_dir}\nreport: {report}\nexport: {result.export}")
     return result

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from input_pipeline.learned_rows import LearnedRows
 from utils import storage
 from utils.formats import NotJson, read_stamped, write_stamped
 from utils.log import notice
@@ -38,7 +39,8 @@ class Summary(_Stored):
     """An export's record of its training. It is empty in format version 1, and for a session.
 
     `importance` is by each target's prefix, and `leaderboard` as in `leaderboard.json`. The two
-    columns are the job's flags.
+    columns are the job's flags. Only an export that a search or a network of format version 3
+    wrote has `learned_rows`.
     """
 
     predictions: Predictions = Predictions()
@@ -46,6 +48,7 @@ class Summary(_Stored):
     leaderboard: dict[str, Any] | None = None
     time_column: str | None = None
     group_column: str | None = None
+    learned_rows: LearnedRows | None = None
 
     @classmethod
     def read(cls, path: str) -> Self:

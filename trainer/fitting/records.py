@@ -25,6 +25,7 @@ def summarised(folder: JobFolder, data: Data, outcome: Outcome, export: Export) 
         leaderboard=read_stamped(folder.file("leaderboard.json")) if options.searches else None,
         time_column=options.time_column,
         group_column=options.group_column,
+        learned_rows=data.learned_rows,
     )
     summary.write(folder.summary)
     return summary

@@ -1,7 +1,12 @@
 """A job's scores: on validation and test rows, and beside the baselines."""
 
+from collections.abc import Iterable
+
+from input_pipeline.rows import Rows
 from models.backends.onnx.quick_trees import QuickTreeOps
+from models.heads.base import Scorer
 from models.heads.evaluation import Report, target_report
+from models.model import Model
 from trainer.fitting.outcome import Outcome, points_of, report_of
 from trainer.loading.data import Data
 from utils.log import notice
@@ -11,6 +16,7 @@ _ESTIMATES_A_BATCH = 4_000_000
 
 
 def scores_of(outcome: Outcome, data: Data) -> Report:
+    """Return the `eval`, `test` and `baselines` of `metrics.json`."""
     model, head, plan = outcome.model, outcome.model.head, data.plan
     baselines = head.baselines(data.schema, plan.rows.take(plan.training), model.body)
     scores = {"eval": outcome.validation}
@@ -18,30 +24,43 @@ def scores_of(outcome: Outcome, data: Data) -> Report:
         name: {"eval": report_of(head, baseline(outcome.held_out), metric=outcome.metric)}
         for name, baseline in baselines.items()
     }
-    if data.test_rows:
-        own, others = head.evaluation(), {name: head.evaluation() for name in baselines}
-        ops, most = QuickTreeOps(), max(1, _ESTIMATES_A_BATCH // head.answer_width)
-        for rows in (batch for block in data.test for batch in block.batches(most)):
-            own.add(
-                model.scored(rows, model.estimates(rows.values, ops)), points_of(model.body, rows)
-            )
-            for name, baseline in baselines.items():
-                others[name].add(baseline(rows))
-        scores["test"] = own.report()
-        for name, evaluation in others.items():
-            beside[name]["test"] = evaluation.report()
+    held_out: dict[str, Iterable[Rows]] = {"test": data.test} if data.test_rows else {}
+    if data.validation_with_new_classes is not None:
+        held_out["eval"] = [data.validation_with_new_classes]
+    for part, blocks in held_out.items():
+        report, baseline_reports = _reports_on(blocks, model, baselines)
+        scores[part] = scores.get(part, {}) | report
+        for name, report in baseline_reports.items():
+            beside[name][part] = beside[name].get(part, {}) | report
     for whole in (report for reports in beside.values() for report in reports.values()):
         for report in whole.get("targets", {"": whole}).values():
             report.pop("per_class", None)
             report.pop("threshold", None)
-    _warn_if_beaten(outcome, {name: reports["eval"] for name, reports in beside.items()})
+    _warn_if_beaten(
+        outcome, scores["eval"], {name: reports["eval"] for name, reports in beside.items()}
+    )
     return scores | {"baselines": beside}
 
 
-def _warn_if_beaten(outcome: Outcome, baselines: dict[str, Report]) -> None:
+def _reports_on(
+    blocks: Iterable[Rows], model: Model, baselines: dict[str, Scorer]
+) -> tuple[Report, dict[str, Report]]:
+    """Score the model, and each baseline, on rows that need not fit in memory."""
+    head = model.head
+    evaluation, of_baselines = head.evaluation(), {name: head.evaluation() for name in baselines}
+    ops, most = QuickTreeOps(), max(1, _ESTIMATES_A_BATCH // head.answer_width)
+    for rows in (batch for block in blocks for batch in block.batches(most)):
+        scored = model.scored(rows, model.estimates(rows.values, ops))
+        evaluation.add(scored, points_of(model.body, rows))
+        for name, baseline in baselines.items():
+            of_baselines[name].add(baseline(rows))
+    return evaluation.report(), {name: each.report() for name, each in of_baselines.items()}
+
+
+def _warn_if_beaten(outcome: Outcome, validation: Report, baselines: dict[str, Report]) -> None:
     """A notice for each baseline that validates better than the model."""
     for prefix, head in outcome.model.head.by_prefix.items():
-        own, *others = (target_report(x, prefix) for x in (outcome.validation, *baselines.values()))
+        own, *others = (target_report(x, prefix) for x in (validation, *baselines.values()))
         metric = outcome.metric if outcome.metric in own else head.metric
         sign, whose = (
             -1 if metric in HIGHER_IS_BETTER else 1,

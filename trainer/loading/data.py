@@ -6,6 +6,7 @@ from typing import Self
 
 from input_pipeline.labels import Target
 from input_pipeline.leaks import leaking_columns
+from input_pipeline.learned_rows import LearnedRows
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Data as Source
 from input_pipeline.rows import Rows
@@ -17,6 +18,7 @@ from trainer.job.options import TrainOptions
 from trainer.loading.capacity import Capacity, capacity_for
 from trainer.loading.held_out import Overlaps, overlaps_of
 from trainer.loading.in_memory import label_types
+from trainer.loading.planning import plan_split
 from trainer.loading.settling import Settler
 from trainer.loading.several import require_labels_to_learn
 from trainer.loading.splits import Splits, Tables
@@ -40,6 +42,9 @@ class Data:
     `sample` has some rows as they were written. If the others do not fit, a search has
     `every_row` on disk, and a network reads the `tables` again. `overlaps` are the files that
     two of the path flags name.
+
+    The plan leaves out validation rows of classes that training lacks, since no learner can take
+    them. If there are any, `validation_with_new_classes` has all the validation rows, to be scored.
     """
 
     options: TrainOptions
@@ -54,6 +59,8 @@ class Data:
     training_rows: int
     test_rows: int
     test: Iterable[Rows]
+    validation_with_new_classes: Rows | None
+    learned_rows: LearnedRows
     every_row: ShuffledRows | None
     sample: Block
     facts: Description
@@ -98,7 +105,7 @@ def load_data(
     with clock.stage("read"):
         sample = tables.training.first_block().sample(_SAMPLE_ROWS)
         tables.require_unchanged()
-        held_rows, plan = _planned(splits, rules)
+        plan = plan_split(splits, rules)
         require_labels_to_learn(splits.target, plan)
         schema = splits.schema if splits.by_time else plan.statistics(splits.schema)
     target = _with_shares(
@@ -127,10 +134,12 @@ def load_data(
         target=target,
         capacity=splits.capacity,
         plan=plan,
-        held_rows=held_rows,
-        training_rows=splits.training.offered,
+        held_rows=len(splits.training.rows()) - splits.withheld_rows,
+        training_rows=splits.training.offered - splits.withheld_rows,
         test_rows=splits.test_rows,
         test=splits.test,
+        validation_with_new_classes=splits.validation_with_new_classes,
+        learned_rows=splits.learned.sketch(has_copies=plan.has_copies),
         every_row=splits.every_row,
         sample=sample,
         facts=facts,
@@ -159,16 +168,6 @@ def _read_rows(
         if getattr(settler.options, flag) and splits.validation.offered:
             notice(f"the validation rows are given, so --{flag} does not choose them.")
     return splits
-
-
-def _planned(splits: Splits, rules: SplitRules) -> tuple[int, SplitPlan]:
-    """How many of the training table's rows are in memory, and their plan."""
-    rows, offered = splits.training.rows(), splits.validation.offered
-    if not offered:
-        return len(rows), SplitPlan.of(rows, replace(rules, sampled=bool(splits.every_row)))
-    if len(validation := splits.validation.rows()) < offered:
-        notice(f"validating on {len(validation):,} of {offered:,} rows, as many as fit.")
-    return len(rows), SplitPlan.given(rows, validation, rules, by_time=splits.by_time)
 
 
 def _with_shares(splits: Splits, options: TrainOptions, without: SplitPlan | None) -> Target:

@@ -72,6 +72,7 @@ def read_forecasts(
         splits.validation.add(labelled(held_out, scaled=scaled))
         splits.by_time = True
         splits.digest.add(Rows(panel.values, panel.series))
+        splits.learned.add(panel.fingerprints(np.flatnonzero(~np.isnan(panel.amounts))))
         if tables.test:
             _read_test(splits, records, tables.test)
     return splits

@@ -7,7 +7,9 @@ from typing import Self
 import numpy as np
 
 from input_pipeline.digest import Digest
+from input_pipeline.label_reader import with_known_labels
 from input_pipeline.labels import Target
+from input_pipeline.learned_rows import RowCounter
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.paths import identity
 from input_pipeline.reading.table import Data as Source
@@ -87,12 +89,16 @@ class Splits:
         self.test_rows, self.by_time = 0, False
         self.test: Iterable[Rows] = ()
         self.every_row: ShuffledRows | None = None
+        self.learned, self.withheld_rows = RowCounter(), 0
+        self.validation_with_new_classes: Rows | None = None
         self._seed = seed
 
     def add(self, rows: Rows) -> None:
         """Take rows of the training table, which may be marked for validation or the test."""
         training = rows.marked(TRAIN, GAP)
         self.training.add(training)
+        if training.fingerprints is not None:
+            self.learned.add(training.fingerprints)
         for counts, labels in zip(self.counts, np.atleast_2d(training.labels.T), strict=True):
             counts.add(labels, training.weights)
         if rows.marks is not None:
@@ -108,9 +114,10 @@ class Splits:
         self.test = test = Spool()
         spools = options.searches and self.schema.rows > self.capacity.rows
         every_row = ShuffledRows(self.capacity.rows, self._seed)
-        guided, plain = (RowReader(self.schema, self.target, each) for each in (options, None))
+        guided = RowReader(self.schema, self.target, options)
+        plain = RowReader(self.schema, self.target, for_scoring=True)
         for rows in guided.blocks(tables.training):
-            self.digest.add(rows)
+            self.digest.add(with_known_labels(rows, self.target))
             self.add(rows)
             test.add(rows.marked(TEST))
             if spools:
@@ -120,7 +127,7 @@ class Splits:
             self.every_row = every_row
         self.require_one_test(tables)
         for rows in plain.blocks(tables.validation) if tables.validation else ():
-            self.digest.add(rows)
+            self.digest.add(with_known_labels(rows, self.target))
             self.validation.add(rows)
         for rows in plain.blocks(tables.test) if tables.test else ():
             self.test_digest.add(rows)

@@ -10,11 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-import numpy as np
-
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.reading.block import Block
-from input_pipeline.splits.plan import REVISION, SplitPlan, SplitRules
+from input_pipeline.splits.plan import REVISION
 from trainer.job.folder import Earlier, JobFolder
 from trainer.job.options import TrainOptions
 from trainer.loading.data import Data
@@ -23,8 +21,6 @@ from utils.frozen import Description
 from utils.log import collected_notices, logging_level, notice
 
 Read = Callable[[TrainOptions, Earlier | None], Data]  # `load_data`, for one job's tables.
-
-_BEFORE_COPIES_STAYED_TOGETHER = 2  # A revision of the split's rules.
 
 
 def read_data(folder: JobFolder, options: TrainOptions, read: Read) -> Data:
@@ -92,22 +88,11 @@ def _why_train_again(data: Data, config: Description) -> str | None:
         return "Its trials may hold training rows, and values that only one row has"
     if data.options.task == "forecasting":
         return "A forecast's examples are now made differently"
-    if data.overlaps != Overlaps():
+    if data.overlaps != Overlaps() or len(data.plan.withheld):
         return "It learned rows that also scored it"
-    if _splits_copies(data):
+    if data.plan.has_copies and data.plan.by == "chance":
         return "Its folds now keep the copies of a row together"
     return None
-
-
-def _splits_copies(data: Data) -> bool:
-    """Whether the split of these rows has changed, now that it keeps equal rows in one fold."""
-    if data.plan.by not in ("chance", "group"):
-        return False
-    before, now = (
-        SplitPlan.of(data.plan.rows, SplitRules(data.options.seed, revision=revision))
-        for revision in (_BEFORE_COPIES_STAYED_TOGETHER, REVISION)
-    )
-    return not np.array_equal(before.folds[0].validation, now.folds[0].validation)
 
 
 @contextmanager

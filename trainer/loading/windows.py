@@ -194,7 +194,7 @@ def _read(splits: Splits, options: TrainOptions, tables: Tables, cut: Cut | None
     test, newest = rows.marked(TEST), times.max()
     for table in filter(None, (tables.validation, tables.test)):
         digest = splits.test_digest if table is tables.test else splits.digest
-        rows, times = windows(table, RowReader(schema, target), digest)
+        rows, times = windows(table, RowReader(schema, target, for_scoring=True), digest)
         if options.time_column and times.min() < newest:
             notice(f"{table.name} starts before the earlier rows end, so its score may flatter.")
         newest = max(newest, times.max())

@@ -90,7 +90,11 @@ def _of_target(name: str, metrics: dict[str, Any]) -> dict[str, Any]:
         return {x: reports[x]["targets"][name] for x in ("eval", "test") if x in reports}
 
     baselines = {title: own(reports) for title, reports in metrics["baselines"].items()}
-    return metrics | own(metrics) | {"baselines": baselines}
+    metrics = metrics | own(metrics) | {"baselines": baselines}
+    if later := metrics.get("later"):
+        random = later["random"]["targets"][name]
+        metrics["later"] = later | later["targets"][name] | {"random": random}
+    return metrics
 
 
 def _loop_curves(

@@ -12,6 +12,7 @@ from models.heads.base import Head
 from models.heads.evaluation import Report
 from models.heads.registry import TASKS, head_for
 from trainer.export.export import Export
+from trainer.scoring.overlap import TrainingOverlap
 from trainer.scoring.pairing import Pairing
 from trainer.scoring.sample import ScoredSample
 from utils.arrays import Array
@@ -22,16 +23,21 @@ from utils.own_metric import OwnMetric
 
 _MOST_GROUPS, _FEWEST_GROUPS, _ROWS_IN_ALL_GROUPS = 200, 40, 4_000_000
 _RUNS_OF_WINDOWS = 20
+_WINNERS = {"better": "new", "worse": "old"}
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`result` is what `compare --json` prints. `reports` and `samples` are the old and the new."""
+    """`result` is what `compare --json` prints. `reports` and `samples` are the old and the new.
+
+    An `objection` says why these rows can meet no `--require`, whatever the verdict.
+    """
 
     result: Report
     reports: list[Report]
     samples: list[Scored]
     head: Head
+    objection: str | None
 
 
 def compare(
@@ -41,10 +47,12 @@ def compare(
     head = head_for(new.schema, pairing.target)
     metric = _checked(metric or head.metric, head, pairing)
     evaluations, sample = [head.evaluation(), head.evaluation()], ScoredSample(head.answer_width)
+    overlaps = {"old": TrainingOverlap(old), "new": TrainingOverlap(new)}
     for both in pairing.scored(data, options):
         sample.add(*both)
-        for evaluation, scored in zip(evaluations, both, strict=True):
+        for evaluation, overlap, scored in zip(evaluations, overlaps.values(), both, strict=True):
             evaluation.add(scored)
+            overlap.add(scored.about["fingerprints"])
     reports, samples = [each.report() for each in evaluations], sample.rows()
     count, weight = len(samples[0].labels), evaluations[0].weight
 
@@ -62,9 +70,36 @@ def compare(
     margin = _margin(lambda rows: np.diff(scores(rows))[0], _groups(samples[1], span))
     if exact and span == 1 and "units" not in samples[1].about:
         margin *= (count / sample.offered) ** 0.5
-    result = {"metric": metric, "old": before, "new": after, "difference": after - before}
-    verdict = _verdict(metric, after - before, margin)
-    return Comparison(result | verdict | {"rows": sample.offered}, reports, samples, head)
+    result: Report = {"metric": metric, "old": before, "new": after, "difference": after - before}
+    result |= _verdict(metric, after - before, margin) | {"rows": sample.offered}
+    result |= _learned_shares(overlaps)
+    objection = _objection(result)
+    if f"{_WINNERS.get(result['verdict'])}_learned_share" in result:
+        result["verdict"] = "unclear"
+    return Comparison(result, reports, samples, head, objection)
+
+
+def _learned_shares(overlaps: dict[str, TrainingOverlap]) -> Report:
+    """Return `old_learned_share` and `new_learned_share`, for each model that learned the rows."""
+    shares = {}
+    for age, overlap in overlaps.items():
+        if not overlap.can_tell:
+            notice(
+                f"the {age} export keeps no sketch of its training rows, so compare cannot tell "
+                "whether it has learned these."
+            )
+        for key, share in overlap.reported(f"the {age} model").items():
+            shares[f"{age}_{key}"] = share
+    return shares
+
+
+def _objection(result: Report) -> str | None:
+    """Say why a result proves nothing about the new model. None if it does."""
+    if "new_learned_share" in result:
+        return "the new model was trained on these rows"
+    if "old_learned_share" in result and result["verdict"] == "worse":
+        return "the old model wins on rows that it was trained on"
+    return None if result["interval"] else "these rows are too few for an interval"
 
 
 def _checked(metric: str, head: Head, pairing: Pairing) -> str:

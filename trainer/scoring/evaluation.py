@@ -1,5 +1,6 @@
 """An export's scores on a table, in all and by segment."""
 
+from dataclasses import replace
 from functools import partial
 
 from input_pipeline.options import ReadOptions
@@ -8,6 +9,7 @@ from models.heads.evaluation import Report, sampled
 from models.heads.registry import head_for
 from trainer.export.export import Export
 from trainer.scoring import segments
+from trainer.scoring.overlap import TrainingOverlap
 from trainer.scoring.requests import Request, open_table, over_requests, schema_for
 from trainer.scoring.sample import ScoredSample
 from utils.arrays import Array
@@ -38,20 +40,22 @@ def evaluate(
         most = min(segments.MOST_SEGMENTS, _MOST_SCORES // head.answer_width)
         names, extra = segments.settled(table, schema_for(export, options), options, by, most)
     whole, each = head.evaluation(), segments.SegmentEvaluation(names, head.evaluation)
-    score = partial(_scored, export)
+    score, overlap = partial(_scored, export), TrainingOverlap(export)
     for scored, points, places in over_requests(
         export, data, options, score, target=export.target, extra=extra
     ):
         whole.add(scored, points)
+        overlap.add(scored.about["fingerprints"])
         if places is not None:
             each.add(scored, places)
         if sample:
             sample.add(scored)
-    return whole.report() | ({"by": each.report()} if extra else {})
+    return whole.report() | overlap.reported() | ({"by": each.report()} if extra else {})
 
 
 def _scored(export: Export, request: Request) -> tuple[Scored, Array | None, Array | None]:
     labels, weights = request.about["labels"], request.about.get("weights")
     scored = export.head.scored_answers(labels, weights, export.answers(request.inputs))
+    scored = replace(scored, about={"fingerprints": request.about["fingerprints"]})
     points = export.points(request.inputs, sampled(len(labels)))
     return scored, points, request.about.get("segments")

@@ -17,6 +17,7 @@ from input_pipeline.segments import members
 from models.heads.evaluation import Report
 from models.heads.forecasting.evaluation import naive_answers, scored_steps
 from trainer.export.export import Export
+from trainer.scoring.overlap import TrainingOverlap
 from trainer.scoring.references import inputs_of
 from trainer.scoring.requests import schema_for, with_front
 from trainer.scoring.sample import ScoredSample
@@ -140,7 +141,9 @@ def evaluate(
         other.add(both[1].take(rows))
         return own.report() | {"season": schema.plan.seasons[0], "seasonal_naive": other.report()}
 
-    whole = report(np.arange(len(backtest.steps)))
+    overlap = TrainingOverlap(export)
+    overlap.add(backtest.fingerprints)
+    whole = report(np.arange(len(backtest.steps))) | overlap.reported()
     if by is None:
         return whole
     names, places = backtest.segments(by, MOST_SEGMENTS)

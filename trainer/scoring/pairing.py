@@ -9,7 +9,7 @@ import numpy as np
 from input_pipeline.block_reader import BlockReader
 from input_pipeline.options import ColumnOptions, ReadOptions
 from input_pipeline.reading.table import Data
-from input_pipeline.row_reader import guides
+from input_pipeline.row_reader import guides, row_fingerprints
 from input_pipeline.schema import Schema
 from trainer.export.export import Export
 from trainer.export.requests import json_request
@@ -33,7 +33,8 @@ class Pairing:
     def scored(self, data: Data, options: ReadOptions) -> Iterator[tuple[Scored, Scored]]:
         """The old one's rows and the new one's, batch by batch, as the common `target` has them.
 
-        Rows that are not independent share a number in `about["units"]`.
+        Rows that are not independent share a number in `about["units"]`, and each export has the
+        rows' `about["fingerprints"]` as its own sketch of training rows has them.
         """
         old, new = self.exports
         if new.schema.forecasting:
@@ -73,7 +74,8 @@ class Pairing:
             own = own_labels(labels, export.target, self.target)
             scored = export.head.scored_answers(own, weights, export.answers(inputs))
             scored = aligned(scored, schema, export.target, self.target)
-            both.append(replace(scored, labels=labels, about=units))
+            about = units | {"fingerprints": request.about[prefix + "fingerprints"]}
+            both.append(replace(scored, labels=labels, about=about))
         return both[0], both[1]
 
     def _backtests(self, data: Data, options: ReadOptions) -> tuple[Scored, Scored]:
@@ -96,7 +98,9 @@ class Pairing:
         for forecaster, own in zip(forecasters, (old, new), strict=True):
             export = forecaster.export
             scored = scored_steps(new, export.target.quantiles, forecaster.answers(own))
-            scored = replace(scored, about=scored.about | {"units": units})
+            scored = replace(
+                scored, about=scored.about | {"units": units, "fingerprints": own.fingerprints}
+            )
             both.append(aligned(scored, export.schema, export.target, self.target))
         return both[0], both[1]
 
@@ -109,4 +113,5 @@ def _with_inputs(
     reader.faults.counts |= own.faults.counts
     reader.faults.examples = own.faults.examples | reader.faults.examples
     units = {"units": guides(reader, ColumnOptions(group_column=group))["groups"]} if group else {}
-    return replace(request, inputs=request.inputs | inputs, about=request.about | units)
+    about = request.about | units | {_OTHER + "fingerprints": row_fingerprints(own)}
+    return replace(request, inputs=request.inputs | inputs, about=about)

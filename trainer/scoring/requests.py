@@ -17,7 +17,7 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Data, Table
-from input_pipeline.row_reader import guides, require_columns
+from input_pipeline.row_reader import guides, require_columns, row_fingerprints
 from input_pipeline.schema import Schema
 from input_pipeline.transform import Transform, transform_of
 from input_pipeline.values import seconds_of
@@ -37,8 +37,8 @@ _CELLS_A_BATCH = 1_000_000
 @dataclass(frozen=True)
 class Request:
     """`inputs` are for the `json` signature. `about` has other arrays with an entry for each row:
-    `labels`, `usable` and `weights` when scoring, and the `groups` and `times` of windows. `cells`
-    are those that go in front of the answers: the key's, and any that the user keeps.
+    `labels`, `usable`, `fingerprints` and `weights` when scoring, and the `groups` and `times` of
+    windows. `cells` go in front of the answers: the key's, and any that the user keeps.
     """
 
     inputs: Arrays
@@ -76,6 +76,7 @@ def request_of(reader: BlockReader, target: Target | None = None) -> Request:
     about = guides(reader, schema.guide_columns)
     if target:
         about["labels"], about["usable"] = read_labels(reader, target)
+        about["fingerprints"] = row_fingerprints(reader)
         if (weights := reader.weights(about["usable"])) is not None:
             about |= {"weights": weights, "usable": about["usable"] & (weights > 0)}
     else:
@@ -146,8 +147,8 @@ def over_requests(
     for request in examples_over(held, transform, table.name, export.head.answer_width):
         empty = False
         yield function(request)
-    if target and empty:
-        raise faults.nothing_labelled(table.name, target)
+    if target:
+        faults.require_labels(table.name, target, any_usable=not empty)
     news = table.notices() + faults.notices() + drift.notices(schema, gaps)
     for message in news + _spacing(schema, table.name, held):
         notice(message)

@@ -8,6 +8,7 @@ from utils.arrays import Array
 from utils.metrics import FOR_TWO_CLASSES, METRICS, Scored, class_totals, f1_of, mcc_of, recall_of
 
 _MOST_SCORES = 1_000_000  # Beyond this many distinct scores, ranking metrics round them.
+UNSEEN_CLASSES = "(not in training)"
 _SHOTS = ("many", "medium", "few")
 _MEANS = ("log_loss", "accuracy", "brier")
 
@@ -25,9 +26,9 @@ class ClassEvaluation(Evaluation):
         for name in _MEANS:
             self.sums[name] += weight * METRICS[name](scored)
         self.sums["totals"] += np.stack(class_totals(scored))
-        self.sums["counts"] += np.bincount(scored.labels, minlength=len(self._classes))
+        self.sums["counts"] += np.bincount(scored.labels, minlength=len(self._classes) + 1)
         if len(self._classes) == 2:
-            self._ranked = np.r_[self._ranked, np.c_[scored.labels, scored.estimates[:, 1]]]
+            self._ranked = np.r_[self._ranked, np.c_[scored.labels == 1, scored.estimates[:, 1]]]
             self._ranked_weights = np.r_[self._ranked_weights, weights]
             if len(self._ranked) > 2 * _MOST_SCORES:
                 self._round_scores()
@@ -59,7 +60,8 @@ class ClassEvaluation(Evaluation):
         self._ranked_weights = np.bincount(places, self._ranked_weights)
 
     def _per_class(self) -> Report:
-        columns = zip(self._classes, self.sums["counts"], *self.sums["totals"], strict=True)
+        names = [*self._classes, UNSEEN_CLASSES] if self.sums["counts"][-1] else self._classes
+        columns = zip(names, self.sums["counts"], *self.sums["totals"], strict=False)
         return {
             name: {
                 "count": int(count),
@@ -70,7 +72,7 @@ class ClassEvaluation(Evaluation):
         }
 
     def _by_shot(self) -> Report:
-        actual, _, right = self.sums["totals"]
+        actual, _, right = self.sums["totals"][:, :-1]
         sums = (
             (name, actual @ (self._shots == name), right @ (self._shots == name)) for name in _SHOTS
         )

@@ -237,7 +237,7 @@ class Classification(Supervised):
         return {f"probability_{classes[x]}": answers["probabilities"][:, x] for x in shown}
 
     def usual_error(self, scored: Scored) -> float:
-        return scored.mean(1 - scored.estimates[np.arange(len(scored.labels)), scored.labels])
+        return scored.mean(1 - scored.label_probabilities)
 
     def charts(self, scored: Scored) -> list[Chart]:
         return report.results(scored, self.target.classes, None)["charts"]

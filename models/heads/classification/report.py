@@ -16,7 +16,7 @@ def results(scored: Scored, classes: list[str], threshold: float | None) -> Repo
     """Beyond `_MOST_CLASSES`, the curves and the confusion show the commonest."""
     assert scored.decisions is not None
     counts = np.bincount(scored.labels, minlength=len(classes))
-    shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES]).tolist()
+    shown = np.sort(np.argsort(-counts[: len(classes)], kind="stable")[:_MOST_CLASSES]).tolist()
     curved = [1] if len(classes) == 2 else shown
     curved = [index for index in curved if 0 < counts[index] < counts.sum()]
     ranked = [_ranked(scored, index) for index in curved]

@@ -1,0 +1,110 @@
+"""A small sketch of the training rows, which tells whether another table is made of them.
+
+It is a Bloom filter with one hash, so it holds no row, and many other rows match it by chance.
+Only the share of a whole table that matches means something.
+"""
+
+import base64
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from utils.arrays import Array
+
+_MOST_ROWS = 250_000  # Of more distinct rows, those with the smallest fingerprints are a sample.
+_BITS_A_ROW, _MOST_BITS = 32, 2**19
+_LARGEST_FINGERPRINT = 2**64 - 1
+# Some real tables repeat a third of their rows, and their new rows repeat old ones as often. A
+# table that is copied beyond this says nothing about new rows.
+_MOST_NATURAL_COPIES = 0.4
+# An overlap counts if it is this much above the natural rate, at these odds, and beyond chance.
+_LEAST_EXCESS, _LEAST_ODDS_RATIO, _RISK = 0.02, 3, 1e-3
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Of so many `tested` rows, the `matched` ones may be training rows."""
+
+    tested: int = 0
+    matched: int = 0
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.tested + other.tested, self.matched + other.matched)
+
+
+class LearnedRows(BaseModel):
+    """The filter's `bits` in Base64, for the rows whose fingerprint is at most `largest`.
+
+    `repeat_rate` is the share of new rows that are expected to equal a training row all the same.
+    """
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    bits: str
+    largest: int
+    repeat_rate: float
+
+    def matches(self, fingerprints: Array) -> Matches:
+        bits, tested = self._bits(), fingerprints[fingerprints <= np.uint64(self.largest)]
+        return Matches(len(tested), int(bits[tested % np.uint64(len(bits))].sum()))
+
+    def learned_share(self, matches: Matches) -> float | None:
+        """The share of the rows that training had. None unless it is far above the natural rate."""
+        from scipy.special import bdtrc
+
+        by_chance = float(self._bits().mean())
+        share = (matches.matched / max(1, matches.tested) - by_chance) / (1 - by_chance)
+        natural = self.repeat_rate
+        if share < natural + _LEAST_EXCESS:
+            return None
+        if share * (1 - natural) < _LEAST_ODDS_RATIO * natural * (1 - share):
+            return None
+        expected = by_chance + (1 - by_chance) * natural
+        return share if bdtrc(matches.matched - 1, matches.tested, expected) < _RISK else None
+
+    def _bits(self) -> Array:
+        return np.unpackbits(np.frombuffer(base64.b64decode(self.bits), np.uint8))
+
+
+class RowCounter:
+    """Counts the fingerprints of any number of rows in bounded memory."""
+
+    def __init__(self) -> None:
+        self._fingerprints: Array = np.empty(0, np.uint64)
+        self._counts: Array = np.empty(0)
+        self._waiting: list[Array] = []
+        self._largest = _LARGEST_FINGERPRINT
+
+    def add(self, fingerprints: Array) -> None:
+        self._waiting.append(fingerprints[fingerprints <= np.uint64(self._largest)])
+        if sum(map(len, self._waiting)) > _MOST_ROWS:
+            self._merge()
+
+    def remove(self, fingerprints: Array) -> None:
+        self._merge()
+        kept = ~np.isin(self._fingerprints, fingerprints)
+        self._fingerprints, self._counts = self._fingerprints[kept], self._counts[kept]
+
+    def sketch(self, *, has_copies: bool) -> LearnedRows:
+        """Return the sketch. Unless the table `has_copies`, all its repeats are natural."""
+        self._merge()
+        size = min(_MOST_BITS, _BITS_A_ROW * max(1, len(self._fingerprints)))
+        bits = np.zeros(size, bool)
+        bits[self._fingerprints % np.uint64(size)] = True
+        # A new row has an equal in training about as often as a training row has (Good, 1953).
+        repeat_rate = self._counts[self._counts > 1].sum() / max(1, self._counts.sum())
+        if has_copies:
+            repeat_rate = min(repeat_rate, _MOST_NATURAL_COPIES)
+        text = base64.b64encode(np.packbits(bits).tobytes()).decode()
+        return LearnedRows(bits=text, largest=self._largest, repeat_rate=repeat_rate)
+
+    def _merge(self) -> None:
+        every = np.concatenate([self._fingerprints, *self._waiting])
+        counts = np.r_[self._counts, np.ones(len(every) - len(self._counts))]
+        distinct, ids = np.unique(every, return_inverse=True)
+        self._fingerprints, self._waiting = distinct[:_MOST_ROWS], []
+        self._counts = np.bincount(ids, counts)[:_MOST_ROWS]
+        if len(distinct) > _MOST_ROWS:
+            self._largest = int(self._fingerprints[-1])

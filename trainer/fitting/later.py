@@ -1,0 +1,129 @@
+"""The score `later`: how well a model of a table's earlier rows predicts its newest ones.
+
+Validation on random rows says how well a model fills in rows from the same period. Most users of a
+table with dates will predict what comes next, which may be far harder. A quick boosted model
+measures both, so that the two scores differ only in their rows.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from input_pipeline.ops import ARRAYS
+from input_pipeline.rows import Rows
+from input_pipeline.splits.plan import SplitPlan, SplitRules
+from input_pipeline.transform import transform_of
+from models.heads.base import Head
+from models.heads.composite import Composite
+from models.heads.evaluation import Report
+from models.heads.registry import head_for
+from models.learners.boosting import Boosting
+from models.learners.contract import Learner, TimeBudget
+from models.learners.separately import Separately
+from models.nodes.ensemble import Linked
+from trainer.fitting.outcome import concluded, fold_data, report_of
+from trainer.loading.data import Data
+from utils.arrays import Array
+from utils.errors import InputError
+from utils.log import logger, without_notices
+from utils.metrics import Scored
+
+_SCORED_SHARE = 0.2
+_FEWEST_ROWS = 10  # To learn from, and to score.
+_MOST_SCORED_ROWS = 50_000
+# The quick model learns from a sample, so that it takes about a second on any table. Its work
+# grows with the rows, the columns and the outputs.
+_MOST_WORK, _SMALLEST_SAMPLE, _LARGEST_SAMPLE = 200_000, 500, 20_000
+_SETTINGS = {"num_leaves": 15, "learning_rate": 0.2, "rounds": 100}
+# The newest rows are clearly harder if their loss is higher by this factor, and by so many
+# standard errors. Those come from the losses of a few disjoint sets of the rows.
+_CLEARLY_WORSE, _STANDARD_ERRORS, _ERROR_SETS = 1.15, 2, 10
+
+
+def later_score(data: Data) -> Report | None:
+    """Return the scores on the newest fifth of the rows, or None if the job needs no such scores.
+
+    Beside the keys of `eval`, the report names the date `column`. It has the scores on a `random`
+    fifth too, and says whether the newest rows are `clearly_worse` than those.
+    """
+    if data.plan.by != "chance" or not data.schema.targets:
+        return None
+    if not (dated := _dates_that_end_latest(data)):
+        return None
+    column, dates = dated
+    start = _start_of_newest_rows(dates)
+    units = data.plan.units
+    at_random = np.random.default_rng(data.options.seed).permutation(units.max() + 1)[units]
+    is_drawn = at_random < _SCORED_SHARE * (units.max() + 1)
+    try:
+        with without_notices():
+            later = _scored_by_quick_model(data, dates < start, dates >= start)
+            random = _scored_by_quick_model(data, ~is_drawn, is_drawn)
+    except InputError as error:
+        logger.debug(f"the newest rows cannot be scored: {error}")
+        return None
+    head, metric = head_for(data.schema, data.target), data.options.metric
+    return report_of(*later, metric=metric) | {
+        "column": column,
+        "random": report_of(*random, metric=metric),
+        "clearly_worse": _is_clearly_worse(head, later[1], random[1]),
+    }
+
+
+def _dates_that_end_latest(data: Data) -> tuple[str, Array] | None:
+    """Return the name and the values of the date column that ends latest, if there is any."""
+    schema, values = transform_of(data.schema).schema, data.plan.rows.values.whole()
+    columns = {x.name: values.column(schema, x.name) for x in schema.features("datetime")}
+    ends = {name: np.nanmax(dates, initial=-np.inf) for name, dates in columns.items()}
+    if not ends or not np.isfinite(max(ends.values())):
+        return None
+    name = max(ends, key=ends.__getitem__)
+    return name, columns[name]
+
+
+def _start_of_newest_rows(dates: Array) -> float:
+    """Return the date from which a fifth of the rows lie. Rows of one date stay together."""
+    distinct, counts = np.unique(dates[~np.isnan(dates)], return_counts=True)
+    newer_shares = np.cumsum(counts[::-1])[::-1] / counts.sum()
+    return float(distinct[np.abs(newer_shares - _SCORED_SHARE).argmin()])
+
+
+def _scored_by_quick_model(data: Data, learns: Array, is_scored: Array) -> tuple[Head, Scored]:
+    """Train on the rows where `learns` is true, and return the calibrated head and scored rows."""
+    if min(learns.sum(), is_scored.sum()) < _FEWEST_ROWS:
+        raise InputError("there are too few rows.")
+    work_a_row = len(data.schema.features()) * head_for(data.schema, data.target).answer_width
+    most = int(np.clip(_MOST_WORK // work_a_row, _SMALLEST_SAMPLE, _LARGEST_SAMPLE))
+    plan = SplitPlan.of(_sample(data, learns, most), SplitRules(data.options.seed))
+    folds = fold_data(replace(data, plan=plan))
+    head = folds.supervised
+    learner: Learner = Boosting(_SETTINGS)
+    if isinstance(head, Composite):
+        learner = Separately(Boosting, fits_means=False, settings=_SETTINGS, generated=False)
+    training = learner.start(folds, head, data.options.seed)
+    outputs = training.advance(TimeBudget()).outputs
+    head = head.corrected(plan.validation, outputs)
+    body, estimates = Linked(training.model(), head), head.link(ARRAYS, outputs)
+    model = concluded(body, data, folds, plan.validation, estimates, {}).model
+    rows = _sample(data, is_scored, _MOST_SCORED_ROWS)
+    return model.head, model.scored(rows, model.estimates(rows.values))
+
+
+def _sample(data: Data, wanted: Array, most: int) -> Rows:
+    """Return at most `most` of the job's rows where `wanted` is true, drawn evenly."""
+    drawn = np.random.default_rng(data.options.seed).permutation(np.flatnonzero(wanted))[:most]
+    return data.plan.rows.take(np.sort(drawn))
+
+
+def _is_clearly_worse(head: Head, later: Scored, random: Scored) -> bool:
+    later_loss, random_loss = (head.measure(head.metric, rows) for rows in (later, random))
+    error = np.hypot(_standard_error(head, later), _standard_error(head, random))
+    is_beyond_chance = later_loss - random_loss > _STANDARD_ERRORS * error
+    return bool(is_beyond_chance and later_loss > _CLEARLY_WORSE * random_loss)
+
+
+def _standard_error(head: Head, rows: Scored) -> float:
+    places = np.arange(len(rows.labels))
+    sets = (rows.take(places[first::_ERROR_SETS]) for first in range(_ERROR_SETS))
+    losses = [head.measure(head.metric, each) for each in sets]
+    return float(np.std(losses, ddof=1) / np.sqrt(_ERROR_SETS))

@@ -1,0 +1,37 @@
+"""Telling whether the rows that score an export are rows that it was trained on."""
+
+from input_pipeline.learned_rows import Matches
+from trainer.export.export import Export
+from utils.arrays import Array
+from utils.log import notice
+
+
+class TrainingOverlap:
+    """Counts the scored rows that match an export's sketch of its training rows."""
+
+    def __init__(self, export: Export) -> None:
+        self._sketch, self._matches = export.summary.learned_rows, Matches()
+
+    @property
+    def can_tell(self) -> bool:
+        """Whether the export has a sketch. Those of sessions and of earlier releases have none."""
+        return self._sketch is not None
+
+    def add(self, fingerprints: Array) -> None:
+        if self._sketch:
+            self._matches += self._sketch.matches(fingerprints)
+
+    @property
+    def share(self) -> float | None:
+        """The share of the rows that were learned. None unless it is far above the natural rate."""
+        return self._sketch.learned_share(self._matches) if self._sketch else None
+
+    def reported(self, model: str = "the model") -> dict[str, float]:
+        """Return the entry `learned_share` for a report, with a notice, if rows were learned."""
+        if (share := self.share) is None:
+            return {}
+        notice(
+            f"{model} was trained on about {share:.0%} of these rows, so its scores flatter it. "
+            "Score it on rows that it has not seen."
+        )
+        return {"learned_share": share}
