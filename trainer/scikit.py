@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from input_pipeline.cells.categories import plain_numbers
 from input_pipeline.ops import ARRAYS
+from input_pipeline.reading.formats.frames import table_of
 from trainer.estimator import Estimator
 from trainer.export.packing import packed, unpacked
 from trainer.job.keywords import TrainKeywords
@@ -53,25 +54,25 @@ class _Tabular(BaseEstimator):
     def _fit(self, X: Any, labels: Any, label_name: Any, sample_weight: Any) -> Self:
         for flag in self._flags.keys() & _SUPPLIED:
             raise InputError(f"{type(self).__name__} takes no {flag}: fit's arguments give that.")
-        check_consistent_length(X, labels, sample_weight)
         frame = _frame(X)
-        own: dict[str, Any] = {
+        check_consistent_length(frame, labels, sample_weight)
+        supplied: dict[str, Any] = {
             "target_var": _free_name(str(label_name or "target"), frame),
             "task_type": self._task,
         }
-        rows = frame.assign(**{own["target_var"]: labels})
+        rows = frame.assign(**{supplied["target_var"]: labels})
         if sample_weight is not None:
-            own["weight_column"] = _free_name("sample_weight", rows)
-            rows[own["weight_column"]] = np.asarray(sample_weight)
+            supplied["weight_column"] = _free_name("sample_weight", rows)
+            rows[supplied["weight_column"]] = np.asarray(sample_weight)
         with tempfile.TemporaryDirectory() as job:
             usual: dict[str, Any] = {"job_dir": job, "overwrite": True, "logging_level": "WARN"}
             given = {name: value for name, value in self._flags.items() if value is not None}
-            estimator = Estimator(**usual | given | own).train(rows)
+            estimator = Estimator(**usual | given | supplied).train(rows)
             self._files = packed(estimator._trained())
         self._model: Any = None
         self._columns, self.n_features_in_ = list(frame.columns), frame.shape[1]
         self.__dict__.pop("feature_names_in_", None)
-        if hasattr(X, "columns"):
+        if _has_names(X):
             self.feature_names_in_ = np.array(self._columns, object)
         return self
 
@@ -80,7 +81,7 @@ class _Tabular(BaseEstimator):
 
         check_is_fitted(self)
         frame = _frame(X)
-        if not (hasattr(X, "columns") and hasattr(self, "feature_names_in_")):
+        if not (_has_names(X) and hasattr(self, "feature_names_in_")):
             if frame.shape[1] != self.n_features_in_:
                 raise InputError(
                     f"X has {frame.shape[1]} columns, but fit had {self.n_features_in_}."
@@ -141,9 +142,19 @@ class TabularRegressor(RegressorMixin, _Tabular):
         return self._predictions(X)["prediction"].to_numpy(np.float64)
 
 
+def _has_names(X: Any) -> bool:
+    return hasattr(X, "columns") or hasattr(X, "__arrow_c_stream__")
+
+
 def _frame(X: Any) -> pd.DataFrame:
-    if hasattr(X, "columns"):
-        return (X if isinstance(X, pd.DataFrame) else X.to_pandas()).rename(columns=str)
+    if hasattr(X, "to_delayed"):  # Dask's frames and arrays.
+        X = X.compute()
+    if isinstance(X, pd.DataFrame):
+        return X.rename(columns=str)
+    if hasattr(X, "__arrow_c_stream__") and not isinstance(X, pd.Series):
+        return table_of(X).to_pandas()
+    if hasattr(X, "to_pandas"):
+        return _frame(X.to_pandas())
     table = X.toarray() if hasattr(X, "toarray") else X
     if np.ndim(table) != 2:
         raise InputError("X must be a table: a frame, or an array with two axes.")

@@ -5,7 +5,6 @@ from typing import Any
 
 import yaml
 
-from input_pipeline.reading.paths import identity
 from trainer.job.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
@@ -32,7 +31,7 @@ def with_config(flags: dict[str, Any]) -> dict[str, Any]:
     flags = _named(_read(os.fspath(path))) | flags
     if str(flags.get("overwrite")).lower() == "true" and flags.get("job_dir"):
         replaced = storage.join(str(flags["job_dir"]), "config.json")
-        if identity(os.fspath(path)) == identity(replaced):
+        if storage.absolute(os.fspath(path)) == storage.absolute(replaced):
             raise InputError(
                 f"--overwrite would replace {path}, which is the --config. Choose another "
                 "--job-dir, or name a copy of it."

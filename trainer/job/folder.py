@@ -52,7 +52,8 @@ class Earlier:
 
     `capacity` has the fields of a `Capacity`, and `revision` is that of the split's rules. A run
     profiles its table anew, unless it `keeps` the stored `schema` as it is, or only its
-    `interface`: the kinds, aliases and classes on which the model's clients rely.
+    `interface`: the kinds, aliases and classes on which the model's clients rely. A reading that
+    `allows_overlaps` takes a file that two path flags name into both tables, as earlier releases did.
     """
 
     capacity: Description
@@ -60,6 +61,7 @@ class Earlier:
     schema: Schema | None
     target: Target
     keeps: Literal["schema", "interface"] | None
+    allows_overlaps: bool = False
 
     @classmethod
     def of(cls, facts: Description, schema: Schema | None) -> Self:
@@ -75,7 +77,8 @@ class JobFolder:
     def __init__(self, options: TrainOptions, host: Host | None = None) -> None:
         self._options, self._host = options, host or Host()
         self._settings = options.model_dump(mode="json", by_alias=True)
-        self._locked = self._trains_again = False
+        self._locked = False
+        self.why_train_again: str | None = None
         self.path = options.job_dir or ""
         self._earlier: Description | None = None
 
@@ -132,12 +135,13 @@ class JobFolder:
         if not self._earlier:
             return False
         stored = self._earlier["data"]
-        if any(stored.get(name) != facts.get(name) for name in ("digest", "layout")):
+        differs = any(stored.get(name) != facts.get(name) for name in ("digest", "layout"))
+        if differs and not self.why_train_again:
             raise self.another_job("on different data")
         for name, digest in stored.get("code", {}).items():
             if facts["code"].get(name, digest) != digest:
                 raise self.another_job(f"of another model, since {name} has been edited")
-        return True
+        return not self.why_train_again
 
     def finished(self, facts: Description) -> Description | None:
         """The metrics of an earlier run that did all that is asked now."""
@@ -150,16 +154,16 @@ class JobFolder:
         same = same and self._earlier["data"]["test_digest"] == facts["test_digest"]
         return metrics if same and not self._budget_raised() else None
 
-    def train_again(self) -> None:
+    def train_again(self, reason: str) -> None:
         """Have `begin` discard the earlier run's steps, trials and schema."""
-        self._trains_again = True
+        self.why_train_again = reason
 
     def begin(self, facts: Description, schema: Schema) -> Schema:
         """Claim the folder. Returns the schema to train by: the stored one when going on."""
         self.path = self.path or _new_folder()
         storage.make_folder(self.path)
         self._lock()
-        stored_schema = self.earlier.schema if self.earlier and not self._trains_again else None
+        stored_schema = self.earlier.schema if self.earlier and not self.why_train_again else None
         if not stored_schema:
             self._require_schema_elsewhere()
         for path in own_files.named_in(self.path, own_files.IN_JOB_FOLDER):
@@ -192,7 +196,7 @@ class JobFolder:
         if not storage.exists(self.file("config.json")):
             return  # No job has written here, or in a folder for logs that others may share.
         stale = own_files.named_in(self.path, own_files.RESULTS)
-        if self._earlier is None or self._trains_again:
+        if self._earlier is None or self.why_train_again:
             saved = own_files.STEPS_AND_TRIALS if self._earlier else own_files.CHECKPOINTS
             stale += own_files.named_in(self.checkpoints, saved)
             stale += own_files.named_in(self.path, r"(schema|cluster_count)\.json")

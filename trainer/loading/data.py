@@ -52,6 +52,7 @@ class Data:
     overlaps: Overlaps
     schema: Schema
     refit_schema: Schema
+    profiled_schema: Schema  # With the statistics of every row that the profile saw.
     target: Target
     capacity: Capacity
     plan: SplitPlan
@@ -94,8 +95,8 @@ def load_data(
 
     with clock.stage("profile"):
         overlaps = overlaps_of(source, eval_source, options.test_csv_path)
-        as_stored = earlier and earlier.keeps == "schema"
-        tables = Tables.open(options, source, eval_source, Overlaps() if as_stored else overlaps)
+        left_out = Overlaps() if earlier and earlier.allows_overlaps else overlaps
+        tables = Tables.open(options, source, eval_source, left_out)
     settler = Settler(
         tables.training, options, label_types(source, options.target_names), earlier, clock
     )
@@ -131,6 +132,7 @@ def load_data(
         overlaps=overlaps,
         schema=schema,
         refit_schema=splits.schema if plan.refits else schema,
+        profiled_schema=splits.schema,
         target=target,
         capacity=splits.capacity,
         plan=plan,

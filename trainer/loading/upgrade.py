@@ -2,16 +2,15 @@
 
 Today's profile settles other kinds, classes and vocabularies from the same files, so such a job's
 digest cannot be compared with a new one. `read_data` reads the rows under the job's stored schema
-instead, to tell whether they are its own. If training must then go on, `for_training` decides
-whether it can do so exactly. No other part of a job knows a format version.
+instead, to tell whether they are its rows. If training must then go on, `for_training` decides
+whether it can do so exactly.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 
-from input_pipeline.label_filter import LabelFilter
-from input_pipeline.reading.block import Block
+from input_pipeline.options import ColumnOptions
+from input_pipeline.schema import Column, Schema
 from input_pipeline.splits.plan import REVISION
 from trainer.job.folder import Earlier, JobFolder
 from trainer.job.options import TrainOptions
@@ -22,22 +21,39 @@ from utils.log import collected_notices, logging_level, notice
 
 Read = Callable[[TrainOptions, Earlier | None], Data]  # `load_data`, for one job's tables.
 
+# What these flags chose is in the stored schema and target, so a change would go unnoticed.
+_SETTLING_FLAGS = (
+    *(ColumnOptions.model_fields.keys() - {"schema_path"}),
+    *("task_type", "condition", "na_values", "date_format", "decimal"),
+)
+# A correction may add or remove a few rows, such as a row of totals at the end of each file.
+_SHARE_OF_ROWS_CORRECTED = 0.01
+_COMMONEST_COMPARED = 3  # Rare categories are no longer all stored.
+
 
 def read_data(folder: JobFolder, options: TrainOptions, read: Read) -> Data:
-    """Read a job's data. An earlier release's job gets its stored facts if the data is its own."""
+    """Read a job's data, as `read` does for a job of this release.
+
+    An earlier release's job gets its stored facts back if its rows are read as they were then. If
+    they are only nearly the same, the folder is told to train again. Any other rows are refused.
+    """
     config, earlier = _old_config(folder), folder.earlier
     if not (config and earlier and earlier.schema):
         return read(options, earlier)
-    with _quietly():
-        data = read(_as_it_was_run(options, config, folder), replace(earlier, keeps="schema"))
-    facts = config["data"] | {name: data.facts[name] for name in ("code", "target")}
-    if data.facts["digest"] == facts["digest"]:
-        if data.tables.validation and _profiled_rows(data) != earlier.schema.rows:
-            raise folder.another_job("on different data")
-        facts["test_digest"] = data.facts["test_digest"]
-    else:
+    as_run = _as_it_was_run(options, config, folder)
+    # This reading only identifies the rows, so its notices are for neither the log nor the report.
+    with logging_level("ERROR"), collected_notices():
+        data = read(as_run, replace(earlier, keeps="schema", allows_overlaps=True))
+    if data.facts["digest"] == config["data"]["digest"] and _has_shape_of(earlier.schema, data):
+        renewed = {name: data.facts[name] for name in ("code", "target", "test_digest")}
+        return replace(data, options=options, facts=config["data"] | renewed)
+    data = _read_anew(options, earlier, read)
+    # Format version 1 stored the statistics of all rows, and version 2 left a holdout's out.
+    schemas = (data.profiled_schema, data.schema)
+    if not any(_is_nearly_the_same(schema, earlier.schema) for schema in schemas):
         raise folder.another_job("on different data")
-    return replace(data, options=options, facts=facts)
+    folder.train_again("Its rows are now read differently, or a few have been edited")
+    return data
 
 
 def for_training(folder: JobFolder, data: Data, read: Read) -> Data:
@@ -45,15 +61,16 @@ def for_training(folder: JobFolder, data: Data, read: Read) -> Data:
     config, earlier = _old_config(folder), folder.earlier
     if not (config and earlier and earlier.schema):
         return data
-    reason = _why_train_again(data, config)
-    if not reason:
-        return read(data.options, replace(earlier, keeps="schema"))
+    if not folder.why_train_again:
+        if not (reason := _why_train_again(data)):
+            return read(data.options, replace(earlier, keeps="schema"))
+        folder.train_again(reason)
+        data = _read_anew(data.options, earlier, read)
     notice(
-        f"{folder.path} holds a job of an earlier release. {reason}, so it is trained again. It "
-        "keeps its classes, its inputs and its exports."
+        f"{folder.path} holds a job of an earlier release. {folder.why_train_again}, so it is "
+        "trained again. It keeps its classes, its inputs and its exports."
     )
-    folder.train_again()
-    return read(data.options, replace(earlier, keeps="interface", revision=REVISION))
+    return data
 
 
 def _old_config(folder: JobFolder) -> Description | None:
@@ -62,41 +79,72 @@ def _old_config(folder: JobFolder) -> Description | None:
     return config if config and "layout" not in config["data"] else None
 
 
+def _read_anew(options: TrainOptions, earlier: Earlier, read: Read) -> Data:
+    return read(options, replace(earlier, keeps="interface", revision=REVISION))
+
+
 def _as_it_was_run(options: TrainOptions, config: Description, folder: JobFolder) -> TrainOptions:
-    """The options with the defaults of the job's release, where a sum of no rows was unknown."""
-    before = config["fill_gaps"]
-    if options.fill_gaps != before and (options.duplicates, before) != ("sum", "unknown"):
-        raise folder.another_job(f"with --fill_gaps {before}, not {options.fill_gaps}")
-    return options.model_copy(update={"fill_gaps": before})
+    """The options with the defaults of the job's release, where a sum of no rows was unknown.
+
+    Refuses options that would have settled another schema or target.
+    """
+    if (options.duplicates, config["fill_gaps"]) == ("sum", "unknown"):
+        options = options.model_copy(update={"fill_gaps": "unknown"})
+    settings = options.model_dump(mode="json")
+    for flag in sorted([*_SETTLING_FLAGS, "fill_gaps"]):
+        if settings[flag] != config[flag]:
+            raise folder.another_job(f"with --{flag} {config[flag]}, not {settings[flag]}")
+    return options
 
 
-def _profiled_rows(data: Data) -> int:
-    """The training table's rows, as a schema counts them. Old digests do not say where they end."""
-    options = data.options
-    labels = LabelFilter(options.keep_labels, options.drop_labels)
+def _has_shape_of(stored: Schema, data: Data) -> bool:
+    """Whether the training table has a stored schema's columns, and ends where that one's did.
 
-    def count(block: Block) -> int:
-        if not labels:
-            return block.rows
-        return int(labels.kept(block.columns[str(options.target_var)]).sum())
+    An old digest does not say where the training table ends and the validation table begins.
+    """
+    table, labels = data.tables.training, data.target.label_filter
+    if list(table.names) != stored.names:
+        return False
+    if not data.tables.validation:
+        return True
+    if not labels:
+        return sum(table.map(lambda block: block.rows)) == stored.rows
+    target = stored.targets[0].name
+    return sum(table.map(lambda block: labels.kept(block.columns[target]).sum())) == stored.rows
 
-    return sum(data.tables.training.map(count))
+
+def _is_nearly_the_same(schema: Schema, stored: Schema) -> bool:
+    """Whether two schemas describe one table, but for corrections to how it is read."""
+    most_corrected = 1 + _SHARE_OF_ROWS_CORRECTED * stored.rows
+    if schema.names != stored.names or abs(schema.rows - stored.rows) > most_corrected:
+        return False
+    agreements = [
+        _agrees(schema.named(column.name), column)
+        for column in stored.columns
+        if column.quantiles or (column.counts and column.role != "target")  # Classes are kept.
+    ]
+    return sum(agreements) >= len(agreements) / 2
 
 
-def _why_train_again(data: Data, config: Description) -> str | None:
-    if data.options.searches:
-        return "Its trials may hold training rows, and values that only one row has"
+def _agrees(column: Column, stored: Column) -> bool:
+    """Whether two columns share their least or their greatest value, or their largest counts.
+
+    One end is enough, since a row of totals or a marker such as -9999 moves the other.
+    """
+    if column.quantiles and stored.quantiles:
+        return any(column.quantiles[end] == stored.quantiles[end] for end in (0, -1))
+    return column.counts[:_COMMONEST_COMPARED] == stored.counts[:_COMMONEST_COMPARED]
+
+
+def _why_train_again(data: Data) -> str | None:
+    """What keeps a job from going on exactly, although its rows are read as they were."""
     if data.options.task == "forecasting":
         return "A forecast's examples are now made differently"
-    if data.overlaps != Overlaps() or len(data.plan.withheld):
+    if data.options.searches:
+        return "Its trials may hold training rows, and values that only one row has"
+    withheld = data.plan.withheld
+    if data.overlaps != Overlaps() or (withheld is not None and len(withheld)):
         return "It learned rows that also scored it"
     if data.plan.has_copies and data.plan.by == "chance":
         return "Its folds now keep the copies of a row together"
     return None
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Keep a reading's notices from the user and from the report, since it only identifies rows."""
-    with logging_level("ERROR"), collected_notices():
-        yield

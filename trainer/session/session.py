@@ -262,6 +262,8 @@ def start_session(
             return load_data(options, source, eval_source, Stopwatch(), earlier)
 
         data = upgrade.read_data(folder, options, read)
+        if folder.why_train_again:  # A session has no training to repeat.
+            raise folder.another_job("whose rows an earlier release read differently")
         goes_on = folder.goes_on(data.facts)
     schema = Job.read(folder.path).schema if goes_on else data.schema
     train = data.plan.rows.take(data.plan.training)
