@@ -99,10 +99,11 @@ class BlockReader:
         if column.kind != "categorical":
             return cells
         if name not in self._respelled:
-            self._respelled[name], matches = respelled(cells, column, self.schema.na_values)
+            texts, matches = respelled(cells.texts, column, self.schema.na_values)
+            self._respelled[name] = Cells(texts, cells.codes) if matches else cells
             if matches:
                 self.matches[name] = matches
-                changed = pc.not_equal(cells.texts, self._respelled[name].texts)
+                changed = pc.not_equal(cells.texts, texts)
                 self.count("respelled", name, changed.to_numpy(zero_copy_only=False)[cells.codes])
         return self._respelled[name]
 

@@ -11,6 +11,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from input_pipeline.schema import Column
+from input_pipeline.singletons import returning_singletons
 from input_pipeline.values import category_keys, is_known, iso_dates
 from utils.arrays import Array
 
@@ -116,17 +117,24 @@ class Categories:
 
     @classmethod
     def of(cls, column: Column, rows: int) -> Self:
-        """New categories come about as often as training saw one just once (Good, 1953)."""
+        """New categories come about as often as training saw one just once (Good, 1953).
+
+        A singleton that the schema has forgotten looks new too when it comes back.
+        """
         counts = np.array([column.missing, *column.counts])
         keys = category_keys(column, ["", *column.vocabulary])
         common = int(np.sum(counts[1:] >= max(_LEAST_COUNT, _LEAST_SHARE * rows)))
         names = ["missing", *map(repr, column.vocabulary[:common])]
         bins = np.r_[: len(names), len(names) + keys[len(names) :] % _POOLS]
-        complete = column.distinct <= len(column.vocabulary)
+        complete = not column.is_capped
         expected = np.where((counts == 1) & (bins > 0) & complete, len(names) + _POOLS, bins)
         usual = np.bincount(expected, counts, len(names) + _POOLS + 1) * 1.0
         if not complete:
             usual[len(names) : -1] += max(0, rows - counts.sum()) / _POOLS
+        elif column.singletons:
+            returning, pools = returning_singletons(column), usual[len(names) : -1]
+            pools *= 1 - returning / max(1, pools.sum())
+            usual[-1] += column.singletons + returning
         order = np.argsort(keys)
         return cls(names, usual, keys[order], bins[order], complete)
 

@@ -9,6 +9,7 @@ import numpy as np
 from input_pipeline.block_reader import BlockReader
 from input_pipeline.ops import ARRAYS
 from input_pipeline.schema import Column, Schema
+from input_pipeline.singletons import returning_singletons
 from input_pipeline.values import category_keys
 
 _ROWS = ("rows", "")
@@ -54,7 +55,8 @@ def _usual(column: Column, rows: int) -> dict[str, float]:
     if column.kind != "categorical" or column.role == "target":  # Filtered labels are unseen too.
         return shares
     beyond = max(0, rows - column.missing - sum(column.counts))
-    return shares | {"unseen": (column.counts.count(1) + beyond) / rows}
+    unseen = column.counts.count(1) + beyond + returning_singletons(column)
+    return shares | {"unseen": min(1, unseen / rows)}
 
 
 def _is_far_above(count: int, rows: int, usual: float) -> bool:

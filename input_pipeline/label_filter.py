@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,14 +12,13 @@ import pyarrow.compute as pc
 
 from input_pipeline.cells.categories import plain_numbers
 from input_pipeline.cells.missing import PADDING
+from input_pipeline.labels import Target
 from input_pipeline.letter_case import case_matters
 from input_pipeline.matching import folded
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block, Cells
+from input_pipeline.reading.table import Table
 from utils.arrays import Array
-
-if TYPE_CHECKING:
-    from input_pipeline.reading.table import Table
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,13 @@ class LabelFilter:
     ignores_case: bool = False
 
     @classmethod
+    def of(cls, target: Target) -> Self:
+        """The filter that a job settled."""
+        return cls(target.keep_labels, target.drop_labels, target.filter_ignores_case)
+
+    @classmethod
     def for_table(
-        cls, table: "Table", column: str | None, keep: Sequence[str], drop: Sequence[str]
+        cls, table: Table, column: str | None, keep: Sequence[str], drop: Sequence[str]
     ) -> Self:
         """The filter that ignores case unless the column shows that it matters.
 

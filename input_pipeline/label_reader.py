@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from input_pipeline.block_reader import BlockReader
+from input_pipeline.label_filter import LabelFilter
 from input_pipeline.labels import MISSING, UNSEEN, Target
 from input_pipeline.outliers import is_far
 from input_pipeline.rows import Rows
@@ -61,7 +62,7 @@ def with_known_labels(rows: Rows, target: Target) -> Rows:
 
 def _read_target(reader: BlockReader, column: Column, target: Target) -> tuple[Array, Array]:
     cells = reader.block.columns[column.name]
-    wanted = target.label_filter.kept(cells)
+    wanted = LabelFilter.of(target).kept(cells)
     reader.count("filtered", column.name, ~wanted)
     labels = reader.read(column)
     blank = "partly labelled" if reader.schema.targets[1:] else "unlabelled"

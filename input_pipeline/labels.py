@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from input_pipeline.cells.categories import FALSE, TRUE
-from input_pipeline.label_filter import LabelFilter
+from input_pipeline.matching import matcher_of
 from input_pipeline.schema import LARGEST_VOCABULARY, Column, Schema
 from input_pipeline.values import category_keys
 from utils.arrays import Array
@@ -56,17 +56,13 @@ class Target(BaseModel):
         return dict.fromkeys(self.increasing, 1) | dict.fromkeys(self.decreasing, -1)
 
     @property
-    def label_filter(self) -> LabelFilter:
-        return LabelFilter(self.keep_labels, self.drop_labels, self.filter_ignores_case)
-
-    @property
     def by_prefix(self) -> dict[str, "Target"]:
         """Each target, by what the names of its answers begin with."""
         return {f"{name}/": own for name, own in self.targets.items()} or {"": self}
 
     def class_ids(self, column: Column, keys: Array) -> Array:
         """Each row's class from its category value, or `MISSING` or `UNSEEN`."""
-        known = category_keys(column, self.classes)
+        known = label_keys(column, self.classes)
         if self.merged:
             ids = (keys == known[-1]).astype(np.int64)
         else:
@@ -74,6 +70,12 @@ class Target(BaseModel):
             nearest = order[np.minimum(np.searchsorted(known[order], keys), len(known) - 1)]
             ids = np.where(known[nearest] == keys, nearest, UNSEEN)
         return np.where(keys == category_keys(column, [""])[0], MISSING, ids)
+
+
+def label_keys(column: Column, labels: list[str]) -> Array:
+    """The category values of labels that a flag or another model may spell in its own way."""
+    matches = matcher_of(column).matches(labels)
+    return category_keys(column, [matches.get(label, label) for label in labels])
 
 
 def settle_target(
@@ -108,8 +110,7 @@ def settle_target(
 
 
 def _with_positive(column: Column, condition: str) -> Target:
-    label = condition.strip()
-    matching = category_keys(column, column.vocabulary) == category_keys(column, [label])
+    matching = category_keys(column, column.vocabulary) == label_keys(column, [condition.strip()])
     if not matching.any():
         raise InputError(
             f"--condition {condition!r} is not a label of {column.name!r}. "

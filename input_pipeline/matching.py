@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 from input_pipeline.cells.categories import Style, canonical
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.ops import ARRAYS
-from input_pipeline.reading.block import Cells
 from input_pipeline.schema import Column
 
 # The soft hyphen, the zero-width space, the marks of direction, the word joiner and the BOM.
@@ -23,20 +22,23 @@ INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff"
 
 _WITHOUT_INVISIBLE = str.maketrans("", "", INVISIBLE)
 _NUMBER = re.compile(r"([+-]?)([0-9]+)(?:[.,]([0-9]*))?")
+_SHORTEST_ABBREVIATION = 3  # With its full stop, as in `St.`. A shorter one may be a code.
 _CACHED_MATCHERS = 256  # Enough for the columns of a few models, and small beside one model.
 
 
 def folded(text: str, *, keep_case: bool = False) -> str:
-    """The text without what differs between lookalikes: case, spacing and Unicode form."""
+    """The text without what lookalikes differ in: case, spacing, Unicode form, a final stop."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text.translate(_WITHOUT_INVISIBLE))
     text = " ".join(text.split())
+    if text.endswith(".") and len(text) >= _SHORTEST_ABBREVIATION and text[-2].isalnum():
+        text = text[:-1]
     return text if keep_case else text.casefold()
 
 
 def bare_number(text: str) -> str:
     """A number as a spreadsheet saves it, without leading or trailing zeros. Other text stays."""
-    if text.startswith("0E-") and text[3:].isdecimal():  # As Arrow spells a decimal zero.
+    if text.startswith(("0E-", "0e-")) and text[3:].isdecimal():  # As Arrow spells a decimal zero.
         return "0"
     match = _NUMBER.fullmatch(text)
     if not match:
@@ -52,25 +54,16 @@ class Matcher:
     {'new  york': 'New York', '1234': '01234'}
 
     `style` is the column's. Where `case_matters`, as in an alphabet, `c` does not match `C`.
-    `variants` are further spellings, each with the known category that it stands for.
     """
 
     def __init__(
-        self,
-        known: Iterable[str],
-        style: Style = "plain",
-        *,
-        case_matters: bool = False,
-        variants: Iterable[tuple[str, str]] = (),
+        self, known: Iterable[str], style: Style = "plain", *, case_matters: bool = False
     ) -> None:
         self.known = frozenset(known)
         self._style, self._case_matters = style, case_matters
         self._lookalikes: dict[str, list[str]] = {}
         for spelling in self.known - {""}:
             self._lookalikes.setdefault(self._key(spelling), []).append(spelling)
-        for variant, category in variants:
-            if category in self.known:
-                self._lookalikes.setdefault(self._key(variant), [category])
 
     def matches(self, texts: Iterable[str], markers: Collection[str] = ()) -> dict[str, str]:
         """The known spelling of each trimmed text that needs respelling to be recognised.
@@ -102,26 +95,25 @@ class Matcher:
 
 def matcher_of(column: Column) -> Matcher:
     """The matcher for a categorical column's known categories."""
-    variants = tuple(column.variants.items())
-    return _matcher(tuple(column.spellings), column.style, column.case_matters, variants)
+    return _matcher(tuple(column.spellings), column.style, column.case_matters)
 
 
 @lru_cache(maxsize=_CACHED_MATCHERS)
-def _matcher(
-    known: tuple[str, ...], style: Style, case_matters: bool, variants: tuple[tuple[str, str], ...]
-) -> Matcher:
-    return Matcher(known, style, case_matters=case_matters, variants=variants)
+def _matcher(known: tuple[str, ...], style: Style, case_matters: bool) -> Matcher:
+    return Matcher(known, style, case_matters=case_matters)
 
 
-def respelled(cells: Cells, column: Column, markers: Sequence[str]) -> tuple[Cells, dict[str, str]]:
-    """The cells with lookalikes of known categories respelled, and what each of those became."""
+def respelled(
+    texts: pa.Array, column: Column, markers: Sequence[str]
+) -> tuple[pa.Array, dict[str, str]]:
+    """The texts with lookalikes of known categories respelled, and what each of those became."""
     if not column.vocabulary:
-        return cells, {}
-    is_known = pc.is_in(cells.texts, pa.array(column.spellings, pa.string()))
-    unknown = cells.texts.filter(pc.invert(is_known))
+        return texts, {}
+    is_known = pc.is_in(texts, pa.array(column.spellings, pa.string()))
+    unknown = texts.filter(pc.invert(is_known))
     matches = matcher_of(column).matches(unknown.to_pylist(), markers) if len(unknown) else {}
     if not matches:
-        return cells, matches
-    places = pc.index_in(cells.texts, pa.array(list(matches), pa.string()))
+        return texts, matches
+    places = pc.index_in(texts, pa.array(list(matches), pa.string()))
     known = pa.array(list(matches.values()), pa.string()).take(places)
-    return Cells(pc.coalesce(known, cells.texts), cells.codes), matches
+    return pc.coalesce(known, texts), matches

@@ -12,6 +12,7 @@ from input_pipeline.cells.categories import canonical
 from input_pipeline.fingerprints import cell_keys, combined
 from input_pipeline.label_reader import blanked, read_labels, unseen_labels
 from input_pipeline.labels import Target
+from input_pipeline.misnamed import refuse_misnamed_keys
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ColumnOptions
 from input_pipeline.reading.block import Block
@@ -64,6 +65,7 @@ def require_columns(table: Table, schema: Schema, *, labelled: bool) -> None:
     ordering = schema.guide_columns.time_column, schema.guide_columns.group_column
     table.require([name for name in ordering if name], "that orders the rows")
     table.require([target.name for target in schema.targets if labelled], "with the labels")
+    refuse_misnamed_keys(table, schema)
 
 
 def guides(cells: BlockReader, options: ColumnOptions, wanted: Any = True) -> dict[str, Any]:

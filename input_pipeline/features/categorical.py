@@ -76,7 +76,7 @@ class Categorical(Frozen):
             least = 2 if sum(column.counts) >= _ROWS_TO_DROP_SINGLES else 1
             known = column.vocabulary[: sum(count >= least for count in column.counts)][:most]
             known += [""] * bool(column.missing)
-            capped = column.distinct > len(column.vocabulary) and most is None
+            capped = column.is_capped and most is None
             hashed = column.spellings[: len(column.spellings) * 9 // 10] * capped
             keys.append(own := category_keys(column, known + hashed))
             ids.append(own % _HASH_BUCKETS + len(known) + 1)

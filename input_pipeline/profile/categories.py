@@ -1,13 +1,15 @@
 """From a column's summary to its vocabulary of categories."""
 
 import re
-import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 import pyarrow as pa
 
 from input_pipeline.cells.categories import FALSE, TRUE, Style, canonical
 from input_pipeline.cells.missing import USUAL_MARKERS
+from input_pipeline.letter_case import case_matters
+from input_pipeline.matching import folded
 from input_pipeline.ops import ARRAYS
 from input_pipeline.profile.summary import Summary
 from input_pipeline.schema import LARGEST_VOCABULARY, Column
@@ -16,17 +18,34 @@ from input_pipeline.schema import LARGEST_VOCABULARY, Column
 def categorical_column(
     name: str, summary: Summary, distinct: int, *, mostly_numbers: bool
 ) -> tuple[Column, list[str]]:
-    """Return the column as categories, and notices. `distinct` estimates how many texts it has."""
-    commonest, texts = summary.commonest, summary.commonest.texts.to_pylist()
-    style: Style = "code" if mostly_numbers else "plain"
+    """Return the column as categories, and notices. `distinct` estimates how many texts it has.
+
+    Lookalikes, such as `cat` and `Cat`, are one category under their commonest spelling.
+    """
+    commonest = summary.commonest
+    texts = dict(zip(commonest.texts.to_pylist(), commonest.counts.tolist(), strict=True))
+    style: Style = "plain"
+    notices: list[str] = []
     if _is_boolean(commonest.texts):
         style = "boolean"
-    forms = canonical(ARRAYS, commonest.texts, style).tolist()
-    spellings: dict[str, str] = {}
+    elif mostly_numbers:
+        style, notices = _style_of_codes(name, texts)
+    counts = Counter[str]()
+    for spellings in _by_form(texts, style).values():
+        counts[spellings[0]] = sum(texts[text] for text in spellings)
+
+    keep_case = case_matters(counts)
+    variants = _variants(counts, keep_case=keep_case)
     totals = Counter[str]()
-    for form, text, count in zip(forms, texts, commonest.counts.tolist(), strict=True):
-        if form:
-            totals[spellings.setdefault(form, text)] += count
+    for text, count in counts.items():
+        totals[variants.get(text, text)] += count
+    if variants:
+        variant, category = next(iter(variants.items()))
+        notices.append(
+            f"in the column {name!r}, {len(variants):,} spelling(s) are read as a commoner one "
+            f"that they look like, such as {variant!a} as {category!a}."
+        )
+
     ranked = sorted(totals.items(), key=lambda pair: (-pair[1], pair[0]))
     ranked, rare = ranked[:LARGEST_VOCABULARY], ranked[LARGEST_VOCABULARY:]
     column = Column(
@@ -38,31 +57,60 @@ def categorical_column(
         vocabulary=[text for text, _ in ranked],
         counts=[count for _, count in ranked],
         rare=[text for text, _ in rare] if rare or not commonest.complete else None,
+        rare_counts=[count for _, count in rare],
+        variants={text: category for text, category in variants.items() if counts[text] > 1},
+        case_matters=keep_case,
     )
-    return column, _merged(name, spellings, forms, texts) + _lookalikes(name, column.vocabulary)
+    return column, notices
 
 
-def _merged(name: str, spellings: dict[str, str], forms: list[str], texts: list[str]) -> list[str]:
-    """As numbers 250.1 and 250.10 are one, but as codes they may not be."""
+def _by_form(texts: Mapping[str, int], style: Style) -> dict[str, list[str]]:
+    """The texts, in their order, by the form in which the style reads them. Gaps are left out."""
+    forms = canonical(ARRAYS, pa.array(list(texts), pa.string()), style).tolist()
+    spellings = defaultdict[str, list[str]](list)
     for form, text in zip(forms, texts, strict=True):
-        if re.fullmatch(r"\d+\.\d+", form) and len(text) != len(spellings[form]):
-            return [
-                f"in the column {name!r}, {spellings[form]!r} and {text!r} count as one "
-                "category. If they differ, put a letter before each code."
-            ]
-    return []
+        if form:
+            spellings[form].append(text)
+    return spellings
 
 
-def _lookalikes(name: str, vocabulary: list[str]) -> list[str]:
-    firsts: dict[str, str] = {}
-    for text in vocabulary:
-        folded = unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
-        if len(folded) > 1 and firsts.setdefault(folded, text) != text:
-            return [
-                f"the column {name!r} holds both {firsts[folded]!a} and {text!a}, "
-                "which count as different categories."
-            ]
-    return []
+def _variants(counts: Counter[str], *, keep_case: bool) -> dict[str, str]:
+    """The commonest lookalike of each text that has a commoner one."""
+    commonest: dict[str, str] = {}
+    variants = {}
+    for text, _ in counts.most_common():
+        key = folded(text, keep_case=keep_case)
+        if commonest.setdefault(key, text) != text:
+            variants[text] = commonest[key]
+    return variants
+
+
+def _style_of_codes(name: str, texts: Mapping[str, int]) -> tuple[Style, list[str]]:
+    """Whether numbers are read by value (`code`) or as written (`plain`), and a notice.
+
+    250.1 and 250.10 are two diagnoses, and 3.1 and 3.10 two versions. Where most values are
+    written in two such ways, though, the column only mixes two number formats.
+    """
+    by_form = _by_form(texts, "code")
+    twins = {
+        form: (spellings[0], other)
+        for form, spellings in by_form.items()
+        for other in reversed(spellings)
+        if len(other) != len(spellings[0])
+    }
+    fractions = [pair for form, pair in twins.items() if "." in form]
+    if not fractions:
+        return "code", []
+    mixes_formats = len(twins) > max(1, len(by_form) / 2)
+    recurring = [pair for pair in fractions if texts[pair[1]] > 1]
+    if recurring and not mixes_formats:
+        first, second = recurring[0]
+        return "plain", [
+            f"the column {name!r} holds both {first!r} and {second!r}, so its codes are told apart "
+            "as they are written."
+        ]
+    first, second = fractions[0]
+    return "code", [f"in the column {name!r}, {first!r} and {second!r} count as one category."]
 
 
 def _is_boolean(texts: pa.StringArray) -> bool:

@@ -53,16 +53,22 @@ def _uncounted(column: Column, keys: Array, new: Array) -> Column:
     held_out = np.searchsorted(keys, known, "right") - np.searchsorted(keys, known)
     left = np.maximum(0, [*column.counts, column.missing] - held_out)
     *counts, missing = np.where(np.isin(known, new), 0, left).tolist()
-    rare = column.rare and list(
-        compress(column.rare, ~np.isin(category_keys(column, column.rare), new))
-    )
     pairs = zip(column.vocabulary, counts, strict=True)
     ranked = sorted((pair for pair in pairs if pair[1]), key=lambda pair: (-pair[1], pair[0]))
+    stays = ~np.isin(category_keys(column, column.rare or []), new)
+    rare = column.rare and list(compress(column.rare, stays))
+    unlisted = np.setdiff1d(new, category_keys(column, column.spellings))
+    singletons = max(0, column.singletons - len(unlisted))
+    listed = {*(text for text, _ in ranked), *(rare or [])}
+    gone = len(column.spellings[:-1]) - len(listed) + column.singletons - singletons
     statistics = {
         "vocabulary": [text for text, _ in ranked],
         "counts": [count for _, count in ranked],
         "rare": rare,
+        "rare_counts": list(compress(column.rare_counts, stays)),
+        "singletons": singletons,
+        "variants": {text: known for text, known in column.variants.items() if known in listed},
         "missing": missing,
-        "distinct": column.distinct - len(column.spellings) + len(ranked) + len(rare or []) + 1,
+        "distinct": column.distinct - gone,
     }
     return column.model_copy(update=statistics)

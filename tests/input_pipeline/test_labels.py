@@ -32,6 +32,7 @@ def schema_of(labels, kind="categorical"):
         ([">50K", ">50K", "<=50K"], ">50K", ["<=50K", ">50K"]),
         (["True", "False"], "false", ["True", "False"]),
         ("abc", "b", ["not b", "b"]),
+        (["spam", "ham"], "Spam", ["ham", "spam"]),
     ],
 )
 def test_classes(labels, condition, classes):
@@ -58,7 +59,7 @@ def test_class_ids(condition, ids):
     [
         (["", ""], None, None, "empty in every row"),
         ("aa", None, None, "always 'a'"),
-        (["spam", "ham"], "Spam", None, "not a label of 'y'. Did you mean 'spam'"),
+        (["spam", "ham"], "spa", None, "not a label of 'y'. Did you mean 'spam'"),
         ("abc", None, 2, "--n_classes is 2, but the target 'y' has 3"),
         (range(60), None, None, "60 classes in 60 rows.*--task_type regression"),
         ([*range(10_001)] * 3, None, None, "10,001 classes.*At most 10,000"),
@@ -79,7 +80,5 @@ def test_a_rare_class_stays_and_unlabelled_rows_go(capsys):
 
 def test_labels_spelled_another_way_are_shown_in_both_spellings():
     schema = schema_of(["low", "high"])
-    with pytest.raises(InputError, match=r"It has 'low\.'.* training has .*'low'"):
-        list(
-            RowReader(schema, settle_target(schema, "high", None)).blocks(table(["low.", "high."]))
-        )
+    with pytest.raises(InputError, match=r"It has 'lo'.* training has .*'low'"):
+        list(RowReader(schema, settle_target(schema, "high", None)).blocks(table(["lo", "hi"])))

@@ -73,8 +73,8 @@ def test_unique_whole_numbers_are_identifiers_only_by_name(profiled, name, kind)
         ([*range(21), "oops"], ["1 cell(s)", "'oops'", "part0.csv, line 23"]),
         ([*range(40), *"abcde" * 2], ["read as categories", "--na_values"]),
         ([7, 7], ["left out the column 'x': it is constant"]),
-        (["Oslo", "oslo", "Rome"], ["both 'Oslo' and 'oslo'"]),
-        (["Köln", "Ko\u0308ln"], ["different categories"]),
+        (["Oslo", "oslo", "Rome"], ["such as 'oslo' as 'Oslo'"]),
+        (["Köln", "Ko\u0308ln", "Bonn"], ["1 spelling(s) are read as a commoner one"]),
         (["north", "south", "Total"], ["'Total'", "line 4", "row of totals"]),
     ],
 )

@@ -184,7 +184,7 @@ def test_the_response_names_near_unknown_and_absent_keys(client):
     assert about(rest | {"Age": 30}, "/explain") == {"renamed_keys": {"Age": "age"}}
     assert about(ROW | {"Age": 99}) == {"unknown_keys": ["Age"]}
     # These were answered before near keys were read, and so still are.
-    for odd in ({"agee": 30}, {"Age": "old"}, {"Age": [30]}, {"AGE": 1, "Age": 2}):
+    for odd in ({"agee": 300}, {"Age": "old"}, {"Age": [30]}, {"AGE": 1, "Age": 2}):
         assert about(rest | odd) == {"unknown_keys": list(odd), "absent_columns": ["age"]}
         assert answers(client, rest | odd) == answers(client, rest)
 
@@ -199,6 +199,38 @@ def test_the_response_names_near_unknown_and_absent_keys(client):
         reply = client.post(ROUTE, content=f"{header}\n30,2,7\n", headers=CSV).json()
         assert (reply["predictions"], reply["unknown_keys"]) == (expected, ["id"])
         assert reply["absent_columns"] == ["colour", "shop", "seen", "note"]
+
+
+@pytest.mark.parametrize(
+    ("body", "headers"),
+    [
+        ('{"instances": [{"age": 30, "paint": "Red"}]}', {}),
+        ('{"instances": [{"colour": "red"}, {"age": 30, "paint": "red"}]}', {}),
+        ('{"inputs": {"age": [30, 40], "paint": ["red", "pink"]}}', {}),
+        ("age,shop,paint\n30,s1,green\n", CSV),
+    ],
+)
+def test_an_unknown_key_whose_values_fit_an_absent_column_is_refused(client, body, headers):
+    reply = client.post(ROUTE, content=body, headers=headers)
+    assert reply.status_code == 400
+    assert "no column 'paint', but its values fit 'colour'" in reply.json()["error"]
+
+
+def test_an_extra_key_is_welcome_beside_a_null_or_if_it_fits_nothing(client):
+    expected = answers(client, {"shop": "s1"})
+    assert answers(client, {"shop": "s1", "colour": None, "paint": "red"}) == expected
+    assert answers(client, {"shop": "s1", "source": "web", "request_id": 30}) == expected
+
+
+def test_lookalikes_of_categories_are_matched_and_named(client):
+    expected = {
+        "predictions": answers(client, {"colour": "red", "age": 30}),
+        "matched_values": {"colour": {"RED": "red"}},
+    }
+    as_json = client.post(ROUTE, json={"instances": [{"colour": "RED", "age": 30}]})
+    as_csv = client.post(ROUTE, content="COLOUR,AGE\nRED,30\n", headers=CSV)
+    for reply in (as_json, as_csv):
+        assert expected.items() <= reply.json().items()
 
 
 def test_a_key_that_is_near_two_columns_or_is_another_number_is_unknown():

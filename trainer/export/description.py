@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import platform
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
@@ -16,6 +17,7 @@ from trainer.export.versions import DESCRIPTION_FILE
 from utils import storage
 from utils.formats import read_stamped, write_stamped
 
+_DAY = 86_400
 _LIBRARIES = (
     "tabkiln",
     "tensorflow",
@@ -69,7 +71,7 @@ class Description:
 
 
 def sample_instance(schema: Schema, *, by_alias: bool) -> dict[str, Any]:
-    """Medians and commonest categories: no training row."""
+    """A made-up instance, of rounded medians and the commonest categories."""
     return {
         str(each.alias) if by_alias else each.name: repeated(schema, _typical(each))
         for each in schema.inputs
@@ -107,12 +109,22 @@ def csv_line(cells: list[str], delimiter: str) -> str:
 
 
 def _typical(column: Column) -> float | str:
+    """A value that many rows have or come close to."""
     median = column.quantiles[len(column.quantiles) // 2] if column.quantiles else 0.0
     if column.kind == "numeric":
-        return median
+        return _rounded(median, column)
     if column.kind == "datetime":
-        return str(iso_dates([median], "s")[0])
+        return str(iso_dates([median - median % _DAY], "s")[0])
     return column.vocabulary[0] if column.vocabulary else ""
+
+
+def _rounded(median: float, column: Column) -> float:
+    """The median to the first digit of the interquartile range. In full, it is some row's cell."""
+    lower, upper = np.quantile(column.quantiles or [0.0], [0.25, 0.75])
+    if lower == upper:
+        return median
+    decimals = -math.floor(math.log10(upper - lower))
+    return round(median, min(decimals, 0) if column.whole else decimals)
 
 
 def typical_cell(column: Column) -> str:

@@ -7,6 +7,7 @@ from onnx import ModelProto
 
 from input_pipeline.cells.missing import marker_pattern
 from input_pipeline.cells.numbers import usable
+from input_pipeline.lookalikes import Respelling
 from input_pipeline.quantities import numeric_markers
 from input_pipeline.schema import Column, Schema
 from input_pipeline.values import Values, by_rule
@@ -56,10 +57,11 @@ class _Reader:
         }
 
     def values(self) -> Values[OnnxTensor]:
-        schema = self._schema
+        schema, categorical = self._schema, self._schema.features("categorical")
+        keys = self._matrix(categorical, "int64")
         return Values(
             self._matrix(schema.features("numeric", "datetime"), "float64"),
-            self._matrix(schema.features("categorical"), "int64"),
+            Respelling.of_listed(categorical)(self.ops, keys, keys) if categorical else keys,
             [self._read([column]) for column in schema.features("text")],
         )
 

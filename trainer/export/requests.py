@@ -26,7 +26,7 @@ def json_input(reader: BlockReader, column: Column) -> Array:
     unused = column.kind == "ignored" and column.role != "key"
     if unused or column.name not in reader.block.columns:
         return np.full(reader.block.rows, "", object)
-    cells = reader.block.columns[column.name]
+    cells = reader.cells(column)
     markers = reader.schema.na_values if column.role != "key" else ()
     return as_strings(Cells(without_markers(ARRAYS, cells.texts, markers), cells.codes))
 

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from input_pipeline.cells.missing import trimmed
 from input_pipeline.cells.numbers import usable
+from input_pipeline.lookalikes import matched_by_folding
 from input_pipeline.quantities import numeric_markers
 from input_pipeline.schema import Column
 from input_pipeline.values import Values, by_rule, read_cells
@@ -134,6 +135,10 @@ class Graph:
             numbers = self._ops.columns(numbers, order)
         texts = self._by_rule(others, self._others, schema.features("text"), tf.string)
         keys = self._by_rule(others, self._others, categories, tf.int64)
+        if categories:
+            places = {column.name: place for place, column in enumerate(self._others)}
+            cells = self._ops.columns(others, [places[column.name] for column in categories])
+            keys = matched_by_folding(self._ops, categories, cells, keys)
         return numbers, keys, tf.unstack(texts, axis=1) if texts.shape[1] else []
 
     def _by_rule(

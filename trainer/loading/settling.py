@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from input_pipeline.label_filter import LabelFilter
@@ -11,6 +12,7 @@ from input_pipeline.profile.profiler import Profile, profile
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
 from input_pipeline.schema import Column, Schema
+from input_pipeline.singletons import without_singletons
 from models.heads.registry import TASKS
 from trainer.job.folder import Earlier
 from trainer.job.options import TrainOptions
@@ -37,6 +39,15 @@ class Settler:
     earlier: Earlier | None
     clock: Stopwatch
 
+    @cached_property
+    def label_filter(self) -> LabelFilter:
+        """The filter of `--keep_labels` and `--drop_labels`."""
+        options = self.options
+        keep, drop = options.keep_labels, options.drop_labels
+        if self.earlier and self.earlier.keeps:
+            return LabelFilter(keep, drop, self.earlier.target.filter_ignores_case)
+        return LabelFilter.for_table(self.table, next(iter(options.target_names), None), keep, drop)
+
     def profile(
         self, chosen: Callable[[Block], Array] | None = None, kinds: dict[str, Kind] | None = None
     ) -> Profile:
@@ -52,10 +63,7 @@ class Settler:
         changes: dict[str, Any] = {"data_type": kinds}
         if not options.has_target and options.target_var:
             changes |= {"target_var": None, "to_drop": (*options.to_drop, *options.target_names)}
-        options, labels = (
-            options.model_copy(update=changes),
-            LabelFilter(options.keep_labels, options.drop_labels),
-        )
+        options = options.model_copy(update=changes)
         group_kind = stored_kinds.get(options.group_column or "")
         with self.clock.stage("profile"):
             profiled = profile(
@@ -63,7 +71,7 @@ class Settler:
                 options,
                 options,
                 task.target_kind if task else None,
-                labels,
+                self.label_filter,
                 chosen,
                 group_kind,
                 prefers_amounts=bool(options.objective),
@@ -109,7 +117,10 @@ class Settler:
         logger.info(
             f"read {schema.rows:,} rows, with {len(schema.features())} columns to learn from"
         )
-        return schema, target
+        if self.earlier and self.earlier.keeps == "schema":  # Its weights need every category.
+            return schema, target
+        series = [options.group_column or ""] if options.task == "forecasting" else []
+        return without_singletons(schema, target, series), target
 
     def _target(self, schema: Schema, name: str | None) -> Target:
         options = self.options
@@ -117,6 +128,7 @@ class Settler:
         target = settle_target(schema, options.condition, options.n_classes, counts=counts)
         given = self.options.model_dump(include=set(Target.model_fields))
         update = {flag: value for flag, value in given.items() if value}
+        update["filter_ignores_case"] = self.label_filter.ignores_case
         if name and name in self.label_types and target.classes and not target.merged:
             update["dtype"] = self.label_types[name]
         if self.earlier and self.earlier.keeps:

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from input_pipeline.labels import Target
+from input_pipeline.labels import Target, label_keys
 from input_pipeline.schema import Schema
-from input_pipeline.values import category_keys
 from trainer.export.export import Export
 from utils.arrays import Array
 from utils.errors import InputError, listing
@@ -74,7 +73,7 @@ def _places(schema: Schema, own: Target, common: Target) -> list[int]:
     """Of one target's classes among another's, or -1."""
     if own.merged or not own.classes:
         return list(range(len(own.classes)))
-    keys, known = (category_keys(schema.targets[0], x.classes).tolist() for x in (own, common))
+    keys, known = (label_keys(schema.targets[0], x.classes).tolist() for x in (own, common))
     places = {key: place for place, key in enumerate(known)}
     return [places.get(key, -1) for key in keys]
 

@@ -10,6 +10,8 @@ from input_pipeline.schema import Column, Schema
 from input_pipeline.values import Examples, Values, category_keys, iso_dates
 from utils.arrays import Array, Arrays
 
+_UNSEEN = "an unseen category"
+
 
 def reference_rows(schema: Schema, count: int) -> Arrays:
     """Inputs of the `json` signature. Each column is shuffled on its own, and is constant within an
@@ -37,7 +39,7 @@ def inputs_of(schema: Schema, values: Values) -> Arrays:
     ]
     for column, keys in zip(schema.features("categorical"), values.categories.T, strict=True):
         places = pc.index_in(keys, pa.array(category_keys(column, column.spellings))).fill_null(-1)
-        found.append(_texts([*column.spellings, "an unseen category"])[places.to_numpy()])
+        found.append(_texts([*column.spellings, _UNSEEN])[places.to_numpy()])
     found += [_texts(text.to_pylist()) for text in values.texts]
     columns = [
         x
@@ -63,9 +65,9 @@ def _numbers(column: Column, numbers: Array) -> Array:
 def _values(column: Column, count: int, rows: int) -> Array:
     """Spread as in training, missing values included. A text is compared with no text."""
     if column.kind == "categorical":
-        totals = np.cumsum([*column.counts, column.missing])
+        totals = np.cumsum([*column.counts, column.singletons, column.missing])
         places = np.searchsorted(totals, _middles(count) * totals[-1])
-        return _texts([*column.vocabulary, ""])[places]
+        return _texts([*column.vocabulary, _UNSEEN, ""])[places]
     if column.kind not in ("numeric", "datetime"):
         return np.full(count, "", object)
     numbers = np.full(count, np.nan)

@@ -44,7 +44,8 @@ def from_csv(
             if _is_header(file.names, decoder):
                 return Decoded(*decoder.with_near_keys(partial(_by_name, decoder, file, most)))
     blocks = _by_position(decoder, text, signature, most)
-    return Decoded(_inputs(decoder, blocks, most), Keys(decoder.spellings))
+    keys = Keys(decoder.spellings)
+    return Decoded(_inputs(decoder, blocks, most, keys), keys)
 
 
 def reading_options(body: bytes, charset: str | None) -> ReadOptions:
@@ -66,7 +67,8 @@ def _is_header(cells: list[str], decoder: Decoder) -> bool:
 def _by_name(decoder: Decoder, file: CsvFile, most: int, keys: Keys) -> Arrays:
     keys.matched(dict.fromkeys(file.names))  # There may be no rows.
     blocks = (task() for task in file.tasks(_BLOCK))
-    return _inputs(decoder, (replace(x, columns=keys.by_name(x.columns)) for x in blocks), most)
+    named = (replace(block, columns=keys.by_name(block.columns)) for block in blocks)
+    return _inputs(decoder, named, most, keys)
 
 
 def _encoding(charset: str) -> str:
@@ -90,7 +92,7 @@ def as_file(body: bytes) -> Iterator[str]:
         storage.remove(path)
 
 
-def _inputs(decoder: Decoder, blocks: Iterable[Block], most: int) -> Arrays:
+def _inputs(decoder: Decoder, blocks: Iterable[Block], most: int, keys: Keys) -> Arrays:
     """As in `predict`, each row gets an answer."""
     schema, requests, rows = decoder.schema, [], 0
     for block in blocks:
@@ -99,6 +101,8 @@ def _inputs(decoder: Decoder, blocks: Iterable[Block], most: int) -> Arrays:
         filled = replace(block, columns=dict.fromkeys(schema.names, empty) | block.columns)
         requests.append(request_of(reader := BlockReader(filled, schema)))
         refuse_unreadable(reader)
+        for name, matches in reader.matches.items():
+            keys.note_respelled(name, matches)
     examples = examples_over(requests, decoder.transform, "the body")
     parts = [decoder.blank(0), *(request.inputs for request in examples)]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

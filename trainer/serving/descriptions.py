@@ -23,7 +23,12 @@ PAGE = """<!doctype html>
 _DTYPES = {"float32": "DT_FLOAT", "float64": "DT_DOUBLE", "int64": "DT_INT64"}
 _TYPES = {"float32": "number", "float64": "number", "int64": "integer"}
 _NAMES = {"type": "array", "items": {"type": "string"}}
-_KEYS = {"renamed_keys": {"type": "object"}, "unknown_keys": _NAMES, "absent_columns": _NAMES}
+_KEYS = {
+    "renamed_keys": {"type": "object"},
+    "unknown_keys": _NAMES,
+    "absent_columns": _NAMES,
+    "matched_values": {"type": "object"},
+}
 
 
 def status(served: Served) -> dict[str, Any]:

@@ -5,9 +5,11 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
+from input_pipeline.misnamed import JUDGED_VALUES, fitting_column
+from input_pipeline.reading.block import Cells
 from input_pipeline.schema import Schema
 from utils.errors import InputError, listing
 
@@ -19,9 +21,10 @@ class Spellings:
     """A key is near a column if the two differ only in case and separators."""
 
     def __init__(self, schema: Schema) -> None:
+        self.schema = schema
         self.aliases = {str(column.alias): column.name for column in schema.inputs}
         self.exact = {*schema.names, *self.aliases}
-        self.used = {column.name: None for column in schema.features()}
+        self.used = {column.name: column for column in schema.features()}
         self._near = defaultdict[str, set[str]](set)
         for column in schema.columns:
             for spelling in filter(None, (column.name, column.alias)):
@@ -40,28 +43,71 @@ class Spellings:
 
 
 @dataclass
+class _Layout:
+    """The keys that some rows of a request share.
+
+    `unknown` gathers the values of their unknown keys, which may belong to an `absent` column.
+    """
+
+    renames: dict[str, str]
+    absent: list[str]
+    unknown: dict[str, list[Any]]
+
+
+@dataclass
 class Keys:
-    """Those of one request. The `doubted` near keys count as unknown. None doubts them all."""
+    """The keys of one request. The `doubted` near keys count as unknown. None doubts them all.
+
+    `respelled` holds, by column, the values that were read as the known categories they look like.
+    """
 
     spellings: Spellings
     doubted: Collection[str] | None = ()
     renamed: dict[str, str] = field(default_factory=dict)
     unknown: dict[str, None] = field(default_factory=dict)
     absent: set[str] = field(default_factory=set)
-    _seen: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
+    respelled: dict[str, dict[str, str]] = field(default_factory=dict)
+    _layouts: dict[tuple[str, ...], _Layout] = field(default_factory=dict)
 
-    def matched(self, row: dict[str, Any], *, whole: bool = True) -> dict[str, Any]:
-        """The row with each near key spelled as its column. A `whole` one should have them all."""
+    def matched(
+        self, row: dict[str, Any], *, whole: bool = True, listed: bool = False
+    ) -> dict[str, Any]:
+        """The row with each near key spelled as its column. A `whole` one should have them all.
+
+        If its values may be `listed`, it can stand for several rows.
+        """
         if self.spellings.used.keys() <= row.keys() <= self.spellings.exact:
             return row
-        if (renames := self._seen.get(given := tuple(row))) is None:
-            renames = self._seen[given] = self._renames(given, whole)
+        if (layout := self._layouts.get(given := tuple(row))) is None:
+            layout = self._layouts[given] = self._layout(given, whole)
+        for key, values in layout.unknown.items():
+            if len(values) < JUDGED_VALUES:
+                values += _values_in(row[key]) if listed else [row[key]]
+        renames = layout.renames
         return {renames.get(key, key): value for key, value in row.items()} if renames else row
 
     def by_name(self, row: dict[str, Any], *, whole: bool = True) -> dict[str, Any]:
         """The same, with the columns' names in place of aliases too."""
-        row, aliases = self.matched(row, whole=whole), self.spellings.aliases
+        row, aliases = self.matched(row, whole=whole, listed=True), self.spellings.aliases
         return {aliases[key]: value for key, value in row.items() if key in aliases} | row
+
+    def note_respelled(self, column: str, matches: dict[str, str]) -> None:
+        if matches:
+            self.respelled.setdefault(column, {}).update(matches)
+
+    def refuse_misnamed(self) -> None:
+        """Refuse the request if an unknown key's values fit a column that its rows lack."""
+        spellings = self.spellings
+        layouts = (layout for layout in self._layouts.values() if layout.unknown)
+        for layout in islice(layouts, _MOST_NAMED):
+            absent = [spellings.used[name] for name in layout.absent]
+            for key, values in islice(layout.unknown.items(), _MOST_NAMED):
+                if column := fitting_column(key, values, absent, spellings.schema):
+                    raise InputError(
+                        f"the model has no column {key!r}, but its values fit {column.name!r}, "
+                        f"which is absent. Rename it, or send {column.name!r} too, as null or an "
+                        "empty cell if it is missing."
+                    )
 
     def report(self) -> dict[str, Any]:
         """What a response says of them. It is empty if all is well."""
@@ -71,6 +117,10 @@ class Keys:
             "absent_columns": [x for x in self.spellings.used if x in self.absent]
             if self.absent
             else [],
+            "matched_values": {
+                name: dict(islice(matches.items(), _MOST_NAMED))
+                for name, matches in self.respelled.items()
+            },
         }
         return {name: own for name, own in found.items() if own}
 
@@ -84,7 +134,7 @@ class Keys:
         if faults:
             raise InputError(f"strict mode refuses the request: {'; '.join(faults)}.")
 
-    def _renames(self, keys: Collection[str], whole: bool) -> dict[str, str]:
+    def _layout(self, keys: Collection[str], whole: bool) -> _Layout:
         """A near key loses to the exact one, and two near keys of one column both lose."""
         spellings, claims = self.spellings, defaultdict[str | None, list[str]](list)
         present = {spellings.aliases.get(key, key) for key in keys}
@@ -94,10 +144,22 @@ class Keys:
                 claims[spellings.column(key)].append(key)
         renames = {x[0]: y for y, x in claims.items() if y and len(x) == 1 and y not in present}
         self.renamed |= renames
-        self.unknown |= dict.fromkeys(key for key in odd if key not in renames)
-        if whole:
-            self.absent |= spellings.used.keys() - present - set(renames.values())
-        return renames
+        unknown = [key for key in odd if key not in renames]
+        self.unknown |= dict.fromkeys(unknown)
+        present.update(renames.values())
+        absent = [name for name in spellings.used if name not in present] if whole else []
+        self.absent.update(absent)
+        return _Layout(renames, absent, {key: [] for key in unknown} if absent else {})
+
+
+def _values_in(column: Any) -> list[Any]:
+    """The first values of a CSV body's column, of a list, or of a list of windows."""
+    if isinstance(column, Cells):
+        return column.by_row()[:JUDGED_VALUES].to_pylist()
+    if not isinstance(column, list):
+        return [column]
+    windows = (item if isinstance(item, list) else [item] for item in column)
+    return list(islice(chain.from_iterable(windows), JUDGED_VALUES))
 
 
 def _folded(name: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+from input_pipeline.matching import matcher_of
 from input_pipeline.reading.escapes import with_doubled_quotes
 from input_pipeline.reading.header import records
 from input_pipeline.reading.records import is_whole
@@ -69,6 +70,7 @@ class Decoder:
         self._keys = [(column.name, column.alias) for column in self._inputs]
         self._known = {key for pair in self._keys for key in pair}
         self.spellings = Spellings(schema)
+        self._matchers = [(column, matcher_of(column)) for column in schema.features("categorical")]
         self._lines = {
             name: [column.name for column in schema.line_columns(labelled=name == "csv_labelled")]
             for name in SIGNATURES
@@ -98,7 +100,7 @@ class Decoder:
         errors = []
         while True:
             try:
-                return read(keys := Keys(self.spellings, doubted)), keys
+                result = read(keys := Keys(self.spellings, doubted))
             except InputError as error:
                 errors.append(error)
                 if not keys.renamed:
@@ -106,11 +108,14 @@ class Decoder:
                 column = error.column if isinstance(error, Unreadable) else None
                 blamed = {key for key, name in keys.renamed.items() if name == column}
                 doubted = {*(doubted or ()), *blamed} if blamed and not errors[3:] else None
+            else:
+                keys.refuse_misnamed()
+                return result, keys
 
     def _read(self, request: dict[str, Any], signature: str, most: int, keys: Keys) -> Arrays:
         instances = request.get("instances")
         if "inputs" in request:
-            instances = _by_row(self._matched(request["inputs"], keys), self._known)
+            instances = _by_row(self._matched(request["inputs"], keys, listed=True), self._known)
         if not isinstance(instances, list):
             raise InputError('"instances" must be a list, with an entry for each row.')
         require_few(len(instances), most)
@@ -120,9 +125,21 @@ class Decoder:
             for index, each in enumerate(instances)
             for row in read(self._matched(each, keys), signature, _instance(index))
         ]
-        return self._arrays(rows)
+        return self._respelled(self._arrays(rows), keys)
 
-    def _matched(self, instance: Any, keys: Keys) -> Any:
+    def _respelled(self, inputs: Arrays, keys: Keys) -> Arrays:
+        """The inputs with lookalikes of known categories spelled as those."""
+        for column, matcher in self._matchers:
+            array = inputs[str(column.alias)]
+            texts = array.ravel().tolist()
+            if matcher.known.issuperset(texts):
+                continue
+            if matches := matcher.matches(dict.fromkeys(texts), self.schema.na_values):
+                array.flat[:] = [matches.get(text, text) for text in texts]
+                keys.note_respelled(column.name, matches)
+        return inputs
+
+    def _matched(self, instance: Any, keys: Keys, *, listed: bool = False) -> Any:
         """With the near keys of its objects spelled as the columns are."""
         if isinstance(instance, list) and self.schema.example_shape:
             return [self._matched(x, keys) if isinstance(x, dict) else x for x in instance]
@@ -131,7 +148,7 @@ class Decoder:
         if self._is_line(instance):
             keys.unknown |= dict.fromkeys(instance.keys() - {"csv_row", *self.spellings.exact})
             return instance
-        return keys.matched(instance)
+        return keys.matched(instance, listed=listed or bool(self.schema.example_shape))
 
     def _is_line(self, instance: dict[str, Any]) -> bool:
         return "csv_row" in instance and self._known.isdisjoint(instance)

@@ -27,11 +27,19 @@ class JsonLines(TypedSource):
 
     def __init__(self, path: str, options: ReadOptions, expected: Expected) -> None:
         super().__init__(path, options, expected)
+        self._keys_of_every_line: set[str] | None = None
         self._settle([], nested=True)
+
+    def omits(self, name: str) -> bool:
+        """Whether some line has no key for this column, not even with `null`."""
+        keys = self._keys_of_every_line or set()
+        return keys.isdisjoint([name, name.partition(".")[0]])
 
     def _batches(self, count: int) -> Iterator[Columns]:
         records = (self._parsed(line, number) for number, line in self._lines() if line.strip())
         while batch := list(islice(records, min(count, _MOST_ROWS))):
+            keys = batch[0] if self._keys_of_every_line is None else self._keys_of_every_line
+            self._keys_of_every_line = set(keys).intersection(*batch)
             if columns := columns_of_records(batch):
                 yield columns
             elif self.names:  # Each of these lines is {}, which is a row all the same.

@@ -1,0 +1,105 @@
+"""Matching lookalikes of known categories inside an exported graph.
+
+`matching.py` has the full rule, which needs Unicode normalisation. No graph has that operation, and
+ONNX cannot change case or replace by pattern either, so graphs look spellings up in tables.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+from functools import partial
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from input_pipeline.cells.missing import trimmed
+from input_pipeline.features.categorical import KnownCategories, Lookup
+from input_pipeline.matching import INVISIBLE, bare_number, matcher_of
+from input_pipeline.ops import ARRAYS, CellOps, Ops
+from input_pipeline.schema import Column
+from input_pipeline.values import category_keys
+from utils.arrays import Array, T
+
+# A category has several listed lookalikes, so listing those of all would slow the file's loading.
+_LISTED_CATEGORIES = 1000
+
+
+class Respelling:
+    """For each categorical column, a table from lookalikes' keys to their categories' keys."""
+
+    def __init__(self, lookalikes: Sequence[Array], categories: Sequence[Array]) -> None:
+        self._categories = np.concatenate([[0], *categories]).astype(np.int64)
+        starts = np.cumsum([1, *map(len, categories)])
+        places = [
+            start + np.arange(len(keys)) for start, keys in zip(starts, categories, strict=False)
+        ]
+        self._lookup = Lookup.of(lookalikes, places)
+
+    @classmethod
+    def of_listed(cls, columns: Sequence[Column]) -> Self:
+        """The table of `listed_lookalikes`, by the keys that they have as categories."""
+        lookalikes, categories = [], []
+        for column in columns:
+            listed = listed_lookalikes(column)
+            lookalikes.append(category_keys(column, list(listed)))
+            categories.append(category_keys(column, list(listed.values())))
+        return cls(lookalikes, categories)
+
+    @classmethod
+    def of_folded(cls, columns: Sequence[Column]) -> Self:
+        """The table of every category's Unicode forms, by their `_folded_keys`."""
+        lookalikes, categories = [], []
+        for column in columns:
+            matcher = matcher_of(column)
+            forms = sorted({form for text in column.spellings for form in _unicode_forms(text)})
+            matches = {form: match for form in forms if (match := matcher.sole_lookalike(form))}
+            cells = pa.array(list(matches), pa.string())
+            lookalikes.append(_folded_keys(ARRAYS, cells, keep_case=column.case_matters))
+            categories.append(category_keys(column, list(matches.values())))
+        return cls(lookalikes, categories)
+
+    def __call__(self, ops: Ops[T], keys: T, default: T) -> T:
+        """The category of each of the `[rows, columns]` keys, or the `default` in its place."""
+        places = self._lookup(ops, keys)
+        return ops.where(places > 0, ops.take(self._categories, places), default)
+
+
+def matched_by_folding(ops: CellOps[T], columns: Sequence[Column], cells: T, keys: T) -> T:
+    """The `keys` of `[rows, columns]` cells, with lookalikes read as their categories."""
+    unknown = KnownCategories.of(columns).lookup(ops, keys) < 1
+    case_matters, folded = np.array([column.case_matters for column in columns]), keys
+    for keep_case in sorted(set(case_matters.tolist())):
+        read = partial(_folded_keys, ops, keep_case=keep_case)
+        folded = ops.patch(folded, unknown & (case_matters == keep_case), cells, read)
+    return ops.where(unknown, Respelling.of_folded(columns)(ops, folded, keys), keys)
+
+
+def listed_lookalikes(column: Column) -> dict[str, str]:
+    """The usual other spellings of the commonest categories, with the category of each."""
+    common, spellings = column.vocabulary[:_LISTED_CATEGORIES], set(column.variants)
+    widest_code = max((len(text) for text in common if text.isdecimal()), default=0)
+    for text in common:
+        spellings.update([bare_number(text), text.removesuffix(".")])
+        if text.isdecimal():
+            spellings.add(text.zfill(widest_code))
+        for form in _unicode_forms(text):
+            for cased in (form, form.lower(), form.upper(), form.title(), form.capitalize()):
+                spaced = " ".join(cased.split())
+                spellings.update(spaced.replace(" ", space) for space in (" ", "  ", "\u00a0"))
+    return matcher_of(column).matches(sorted(spellings))
+
+
+def _unicode_forms(text: str) -> set[str]:
+    if text.isascii():
+        return {text}
+    forms = {unicodedata.normalize(form, text) for form in ("NFC", "NFD", "NFKC")}
+    return {text, text.casefold(), *forms}  # Case folding spells ß as ss.
+
+
+def _folded_keys(ops: CellOps[T], text: T, *, keep_case: bool) -> T:
+    """Fingerprints that ignore spacing, case, a final stop and a number's needless zeros."""
+    text = ops.replace(text, f"[{INVISIBLE}]", "")
+    text = trimmed(ops, ops.replace(text, r"[\s\pZ]+", " "))
+    text = ops.replace(text, r"(.[\pL\pN])\.$", r"\1")
+    text = ops.replace(text, r"^([+-]?)0*(\d+)(?:[.,](\d*?)0*)?$", r"\1\2.\3")
+    return ops.fingerprint(text if keep_case else ops.lower(text))

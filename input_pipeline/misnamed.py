@@ -1,0 +1,131 @@
+"""Telling a misnamed column from an extra one, where rows may omit keys and carry others.
+
+A request or a JSON line with `town` and without `city` would be answered as if its city were
+missing. It is refused if the values of `town` fit what training saw in `city`.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from input_pipeline.cells.missing import PADDING
+from input_pipeline.matching import matcher_of
+from input_pipeline.ops import ARRAYS
+from input_pipeline.reading.block import Block
+from input_pipeline.reading.formats.json_lines import JsonLines
+from input_pipeline.reading.table import Table
+from input_pipeline.schema import Column, Schema
+from input_pipeline.values import by_rule, category_keys, read_cells
+from utils.arrays import Array
+from utils.errors import InputError
+
+JUDGED_VALUES = 200  # More of a key's values would not change the verdict.
+_LEAST_SHARE_IN_RANGE = 0.8
+_LEAST_SHARE_KNOWN = 0.5  # A column of many categories has unseen ones in any sample.
+_LENGTH_RATIO = 3  # How many times more or fewer words than training's a text may have.
+# A row's number or a request's id lies in the range of many columns by chance.
+_COUNTER_NAME = re.compile(r"(?i:(.*[ _.-])?(id|idx|index|key|row|row.?n(um|o).*))|.*[a-z]I[Dd]")
+
+
+def fitting_column(
+    key: str, values: Sequence[object], absent: Sequence[Column], schema: Schema
+) -> Column | None:
+    """The first of the `absent` columns that an unknown key's JSON values or cells fit."""
+    texts = [text for value in values[:JUDGED_VALUES] if (text := _as_text(value))]
+    if not texts:
+        return None
+    if _COUNTER_NAME.fullmatch(key) and all(text.isdecimal() for text in texts):
+        absent = [column for column in absent if _COUNTER_NAME.fullmatch(column.name)]
+    for column in absent:
+        if column.kind == "categorical" and _are_known(texts, column):
+            return column
+        if column.kind == "text" and _are_as_long(texts, column):
+            return column
+    if not any(character.isdigit() for character in "".join(texts)):
+        return None
+    for columns in by_rule([column for column in absent if column.quantiles])[0]:
+        if columns[0].kind == "numeric" and all(type(value) in (int, float) for value in values):
+            numbers = np.array([float(text) for text in texts])
+        else:
+            numbers = read_cells(ARRAYS, pa.array(texts), columns[0], schema)
+        for column in columns:
+            if _are_in_range(numbers, column):
+                return column
+    return None
+
+
+def refuse_misnamed_keys(table: Table, schema: Schema) -> None:
+    """Refuse JSON lines in which an unknown key stands in for an omitted column.
+
+    That takes a pass over the table, if it both omits columns and has unknown keys.
+    """
+    files = [source for source in table.sources if isinstance(source, JsonLines)]
+    omitted = [
+        column for column in schema.features() if any(file.omits(column.name) for file in files)
+    ]
+    if omitted and {name for file in files for name in file.names} - set(schema.names):
+        list(table.map(partial(_refuse_in_block, omitted, schema)))
+
+
+def _refuse_in_block(omitted: list[Column], schema: Schema, block: Block) -> None:
+    gaps = {column.name: block.columns[column.name].equal("") for column in omitted}
+    for key, cells in block.columns.items():
+        if key in schema.names:
+            continue
+        is_given = ~cells.equal("")
+        absent = [column for column in omitted if _stands_in(is_given, gaps[column.name])]
+        rows = np.flatnonzero(is_given)[:JUDGED_VALUES]
+        values = cells.at(cells.codes[rows].astype(np.intp)).to_pylist()
+        if column := fitting_column(key, values, absent, schema):
+            raise InputError(
+                f"{block.place(int(rows[0]))}: the model has no column {key!r}, but its values fit "
+                f"{column.name!r}, which is absent. Rename it, or give {column.name!r} too, as "
+                "null if it is missing."
+            )
+
+
+def _stands_in(is_given: Array, is_gap: Array) -> bool:
+    """Whether a key is given only in a column's gaps, and in most of them."""
+    return not (is_given & ~is_gap).any() and 2 * is_given.sum() > is_gap.sum()
+
+
+def _as_text(value: object) -> str:
+    """A scalar as the text of a cell. Anything else counts as missing."""
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode().strip(PADDING)
+    if isinstance(value, int | float) and value == value:
+        return str(value).removesuffix(".0")
+    return ""
+
+
+def _are_known(texts: list[str], column: Column) -> bool:
+    matcher = matcher_of(column)
+    if column.style == "boolean":  # `true` is not a lookalike of `yes`, but means the same.
+        known = np.isin(
+            category_keys(column, texts), category_keys(column, column.vocabulary)
+        ).sum()
+    else:
+        known = sum(text in matcher.known or bool(matcher.sole_lookalike(text)) for text in texts)
+    return bool(known >= _LEAST_SHARE_KNOWN * len(texts))
+
+
+def _are_as_long(texts: list[str], column: Column) -> bool:
+    worded = [text for text in texts if " " in text and any(map(str.isalpha, text))]
+    if 2 * len(worded) < len(texts):
+        return False
+    words = sum(len(text.split()) for text in texts) / len(texts)
+    return column.words / _LENGTH_RATIO <= words <= column.words * _LENGTH_RATIO
+
+
+def _are_in_range(numbers: Array, column: Column) -> bool:
+    """Dates move on, so they may lie as far beyond training's as those reach back."""
+    least, greatest = column.quantiles[0], column.quantiles[-1]
+    if column.kind == "datetime":
+        greatest += greatest - least
+    fits = (least <= numbers) & (numbers <= greatest)
+    if column.whole and column.kind == "numeric":
+        fits &= numbers == np.floor(numbers)
+    return bool(fits.mean() >= _LEAST_SHARE_IN_RANGE)
