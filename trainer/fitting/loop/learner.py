@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from input_pipeline.nodes import Node
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from models import registry
+from models.backends.onnx.size import LARGEST_MODEL_BYTES
 from models.heads.base import Head, Supervised
 from models.learners.contract import Progress, Settings, TimeBudget
 from models.learners.fold_data import FoldData
@@ -26,9 +28,11 @@ from trainer.job.distribution.team import Team
 from trainer.job.options import TrainOptions
 from trainer.job.run import Run
 from utils.arrays import Array
+from utils.errors import InputError
 from utils.tensorflow import keras, tf
 
 _ROWS_A_CALL = 4096
+_BYTES_A_WEIGHT = 4
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,27 @@ class NetworkLearner:
 
 
 def build_network(blueprint: Blueprint) -> Network:
+    """Build a network, or refuse one that would be too large to export once it is trained."""
     keras.utils.set_random_seed(blueprint.seed)
     if tf.config.get_visible_devices("GPU"):
         tf.config.experimental.enable_op_determinism()
-    return registry.family(blueprint.name).load().build(blueprint)
+    family = registry.family(blueprint.name)
+    if "hidden_units" in family.flags:  # Building such layers could already exhaust the memory.
+        _require_exportable(sum(map(math.prod, pairwise(blueprint.options.layer_widths))))
+    network: Network = family.load().build(blueprint)
+    if family is not registry.CUSTOM:  # A user's model can be exported without an ONNX file.
+        _require_exportable(sum(math.prod(weight.shape) for weight in network.weights))
+    return network
+
+
+def _require_exportable(weights: int) -> None:
+    size = _BYTES_A_WEIGHT * weights
+    if size > LARGEST_MODEL_BYTES:
+        raise InputError(
+            f"the network's {weights:,} weights take {size / 1e9:.1f} GB, and the export's ONNX "
+            "file holds at most 2 GB. Make it smaller with --hidden_units, or leave out columns of "
+            "very many categories with --to_drop."
+        )
 
 
 def built_networks(
