@@ -9,6 +9,7 @@ whether it can do so exactly.
 from collections.abc import Callable
 from dataclasses import replace
 
+from input_pipeline.label_filter import LabelFilter
 from input_pipeline.options import ColumnOptions
 from input_pipeline.schema import Column, Schema
 from input_pipeline.splits.plan import REVISION
@@ -102,7 +103,7 @@ def _has_shape_of(stored: Schema, data: Data) -> bool:
 
     An old digest does not say where the training table ends and the validation table begins.
     """
-    table, labels = data.tables.training, data.target.label_filter
+    table, labels = data.tables.training, LabelFilter.of(data.target)
     if list(table.names) != stored.names:
         return False
     if not data.tables.validation:
