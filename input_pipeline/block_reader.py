@@ -1,7 +1,7 @@
 """Applying a schema to blocks of cells, and counting what could not be used."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
@@ -9,9 +9,10 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
-from input_pipeline.cells.missing import GAP_MARKERS, without_markers
+from input_pipeline.cells.missing import GAP_MARKERS, is_one_of, without_markers
 from input_pipeline.cells.numbers import usable
 from input_pipeline.cells.zones import states_zone
+from input_pipeline.file_evidence import FileEvidence
 from input_pipeline.labels import Target
 from input_pipeline.matching import respelled
 from input_pipeline.ops import ARRAYS
@@ -21,12 +22,8 @@ from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.pool import Pool, pools
 from input_pipeline.reading.typed_cells import TypedCells
 from input_pipeline.schema import Column, Schema
-from input_pipeline.values import (
-    Values,
-    by_rule,
-    gather_values,
-    read_cells,
-)
+from input_pipeline.sentinels import keeps_sentinels, without_sentinels
+from input_pipeline.values import Values, by_rule, gather_values, read_cells
 from utils.arrays import Array
 from utils.errors import InputError, listing
 
@@ -35,13 +32,24 @@ _COUNTED = ("feature", "exposure")  # The roles whose unreadable cells are fault
 
 @dataclass
 class Faults:
-    """How many cells had each kind of fault in each column, and the first of them."""
+    """How many cells had each kind of fault in each column, and the first of them.
+
+    The `evidence` is for the faults that only a whole file can show.
+    """
 
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     examples: dict[tuple[str, str], Example] = field(default_factory=dict)
+    evidence: FileEvidence = field(default_factory=FileEvidence)
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(self.counts + other.counts, other.examples | self.examples)
+        examples = other.examples | self.examples
+        return type(self)(self.counts + other.counts, examples, self.evidence + other.evidence)
+
+    def include(self, other: Self) -> None:
+        """Take in the faults that another model's schema found in the same block."""
+        self.counts |= other.counts
+        self.examples = other.examples | self.examples
+        self.evidence.include(other.evidence)
 
     def notices(self, *kinds: str) -> list[str]:
         wording = {
@@ -57,6 +65,14 @@ class Faults:
             "spacing, Unicode form or zeros, and are read as that category, such as {first}.",
             "no zone": "{count:,} time(s) of {name!r} have no zone, such as {first}, and count as "
             "UTC. Training's had zones, so add them unless that is right.",
+            "times 100": "in {name!r}, numbers such as {first} are multiplied by 100, since "
+            "training's count in percent.",
+            "over 100": "in {name!r}, percentages such as {first} are divided by 100, since "
+            "training's are fractions.",
+            "minutes first": "in {name!r}, times such as {first} are read as minutes and seconds, "
+            "since training's are about that long.",
+            "sentinel": "{count:,} run(s) of nines in {name!r} lie far below training's numbers "
+            "and count as missing, such as {first}.",
             "new negative": "{count:,} row(s) have a {name!r} that training never saw, such as "
             "{first}, and count as negative.",
             "far": "{count:,} amount(s) of {name!r} lie very far from the others, such as {first}, "
@@ -93,6 +109,10 @@ class BlockReader:
         self._distinct: dict[str, Array] = {}
         self._respelled: dict[str, Cells] = {}
 
+    def under(self, schema: Schema) -> "BlockReader":
+        """Return a reader of the same kind and block for another schema."""
+        return BlockReader(self.block, schema)
+
     def cells(self, column: Column) -> Cells:
         """The column's cells, with lookalikes of known categories spelled as those categories."""
         name, cells = column.name, self.block.columns[column.name]
@@ -112,7 +132,7 @@ class BlockReader:
         return gather_values(self.schema, self.block.rows, self.read)
 
     def read(self, column: Column) -> Array:
-        """Each row's value."""
+        """Each row's value. A sentinel stays as it is where the model tells it from a blank."""
         return self.distinct(column).take(self.block.columns[column.name].codes)
 
     def distinct(self, column: Column) -> Array:
@@ -125,10 +145,11 @@ class BlockReader:
         """Read these columns' distinct texts, all at once where they share a rule."""
         shown = self.block.conventions
         formats = {"decimal": shown.decimal, "day_first": shown.day_first}
-        for column in (x for x in columns if x.name not in self._distinct):
+        columns = [column for column in columns if column.name not in self._distinct]
+        for column in columns:
             cells = self.block.columns[column.name]
             if column.zoned:
-                self._count_unzoned(column.name, cells)
+                self._check_zones(column, cells)
             if isinstance(cells, TypedCells) and cells.kind == column.kind:
                 markers = numeric_markers(self.schema.na_values) if cells.kind == "numeric" else []
                 self._distinct[column.name] = usable(ARRAYS, cells.numbers, markers)
@@ -136,7 +157,7 @@ class BlockReader:
                     self.count("unreadable", column.name, infinite[cells.codes])
         for group in by_rule([x for x in columns if x.name not in self._distinct])[0]:
             rule = group[0].model_copy(update={k: v for k, v in formats.items() if v is not None})
-            features = {column.name for column in group if column.role in _COUNTED}
+            features = {column.name: column for column in group if column.role in _COUNTED}
             for pool in pools({column.name: self.cells(column) for column in group}):
                 values = read_cells(ARRAYS, pool.texts, rule, self.schema)
                 self._distinct |= {
@@ -144,6 +165,10 @@ class BlockReader:
                 }
                 if rule.kind in ("numeric", "datetime"):
                     self._count_unreadable(pool, rule, np.isnan(values), features)
+        for column in columns:
+            if column.sentinels and not keeps_sentinels(column, self.schema):
+                numbers = self._distinct[column.name]
+                self._distinct[column.name] = without_sentinels(ARRAYS, numbers, [column])
 
     def weights(self, labelled: Array) -> Array | None:
         """None unless the schema and the block both have a weight column."""
@@ -164,33 +189,41 @@ class BlockReader:
         if column := self.schema.with_role("exposure"):
             self.count("no exposure", column.name, ~(self.read(column) >= 0))
 
-    def _count_unzoned(self, name: str, cells: Cells) -> None:
+    def _check_zones(self, column: Column, cells: Cells) -> None:
         if isinstance(cells, TypedCells):
             unzoned = ~np.isnan(cells.numbers) & (not cells.is_zoned)
         else:
             unzoned = ~states_zone(cells.texts) & ARRAYS.matches(cells.texts, r".*\d.*")
-        self.count("no zone", name, unzoned[cells.codes])
+        self.count("no zone", column.name, unzoned[cells.codes])
 
     def _count_unreadable(
-        self, pool: Pool[str], rule: Column, unread: Array, names: set[str]
+        self, pool: Pool[str], rule: Column, unread: Array, features: Mapping[str, Column]
     ) -> None:
         texts = without_markers(ARRAYS, pool.texts, self.schema.na_values)
         unread = ARRAYS.patch(unread, unread, texts, lambda x: ~ARRAYS.matches(x, GAP_MARKERS))
         if unread.any() and numeric_markers(self.schema.na_values):
             unmarked = self.schema.model_copy(update={"na_values": []})
             unread &= np.isnan(read_cells(ARRAYS, texts, rule, unmarked))
-        for column in np.flatnonzero(pool.any(unread)):
-            if (name := pool.names[column]) in names:
-                self.count("unreadable", name, unread[pool.parts[column]][pool.cells[column].codes])
+        for place in np.flatnonzero(pool.any(unread)):
+            if column := features.get(pool.names[place]):
+                cells, faulty = pool.cells[place], unread[pool.parts[place]]
+                if column.gap_words:
+                    faulty = faulty & ~is_one_of(cells.texts, column.gap_words)
+                self._note_unreadable(column, faulty)
+
+    def _note_unreadable(self, column: Column, faulty: Array) -> None:
+        """`faulty` marks the column's distinct texts that are neither values nor gaps."""
+        self.count("unreadable", column.name, faulty[self.block.columns[column.name].codes])
 
     def count(self, kind: str, name: str, rows: Array) -> None:
         """Note that these rows have this kind of fault in the column `name`."""
         if rows.any():
-            row = int(rows.argmax())
             self.faults.counts[kind, name] = int(rows.sum())
-            self.faults.examples[kind, name] = Example(
-                self._cell(name, row), partial(self.block.place, row)
-            )
+            self.faults.examples[kind, name] = self.example(name, int(rows.argmax()))
+
+    def example(self, name: str, row: int) -> Example:
+        """Return a cell of the column `name` with its place, for a message."""
+        return Example(self._cell(name, row), partial(self.block.place, row))
 
     def _cell(self, name: str, row: int) -> str:
         cells = self.block.columns[name]

@@ -47,7 +47,7 @@ class Exposure(Frozen):
         weights = own if rows.weights is None else own * rows.weights
         return replace(
             rows,
-            values=_Exposed(values, (partial(self.hidden, ARRAYS),)),
+            values=ChangedRows(values, (partial(self.hidden, ARRAYS),)),
             labels=rows.labels / own,
             weights=weights,
         )
@@ -60,8 +60,8 @@ class Exposure(Frozen):
 
 
 @dataclass(frozen=True)
-class _Exposed:
-    """The `Examples` of rows that have an exposure. Learners see them after some `changes`."""
+class ChangedRows:
+    """The `Examples` of rows with an exposure or sentinels, which learners see after `changes`."""
 
     rows: Values
     changes: tuple[Change, ...]
@@ -87,12 +87,12 @@ class _Exposed:
         return self.whole().gatherer(encode)
 
     @staticmethod
-    def joined(parts: Sequence["_Exposed"]) -> "_Exposed":
+    def joined(parts: Sequence["ChangedRows"]) -> "ChangedRows":
         return replace(parts[0], rows=Values.joined([part.rows for part in parts]))
 
 
 def changed(examples: Examples, change: Change) -> Examples:
     """The examples with other values for learners. They keep any exposure."""
-    if isinstance(examples, _Exposed):
+    if isinstance(examples, ChangedRows):
         return replace(examples, changes=(*examples.changes, change))
     return change(examples.whole())

@@ -1,6 +1,7 @@
 """Reading the cells of numeric and datetime columns by the formats that training stored."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow as pa
 from input_pipeline.cells.dates import read_dates
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.cells.numbers import read_numbers, usable
-from input_pipeline.cells.units import read_amounts
+from input_pipeline.cells.units import CLOCK, CLOCK_TIME, read_clock, without_unit
 from input_pipeline.ops import ARRAYS, CellOps
 from input_pipeline.schema import Column, Schema
 from utils.arrays import T
@@ -16,15 +17,28 @@ from utils.arrays import T
 
 def read_quantities(ops: CellOps[T], text: T, column: Column, schema: Schema) -> T:
     """Read trimmed cells as numbers, or as seconds since 1970. What cannot be read is NaN."""
+    if column.unit and column.unit != CLOCK:
+        text = without_unit(ops, text, column.unit)  # A bare number is taken to be in it already.
     if column.kind == "datetime":
-        return read_dates(ops, text, day_first=column.day_first, date_format=schema.date_format)
-    numbers = read_amounts(ops, text, column.decimal, column.unit)
+        return read_dates(
+            ops,
+            text,
+            day_first=column.day_first,
+            date_format=schema.date_format,
+            first_year=column.first_year,
+        )
+    fractions = column.percent == "fractions"
+    numbers = read_numbers(ops, text, column.decimal, column.currency, fractions=fractions)
+    if column.unit == CLOCK:
+        read = partial(read_clock, ops, minutes_first=column.minutes_first)
+        numbers = ops.patch(numbers, ops.matches(text, CLOCK_TIME), text, read)
     return usable(ops, numbers, numeric_markers(schema.na_values))
 
 
 def quantity_format(column: Column) -> Hashable:
     """Return all that `read_quantities` takes from a column. Equal formats are read together."""
-    return column.decimal, column.unit, column.day_first
+    of_numbers = column.decimal, column.currency, column.percent == "fractions"
+    return *of_numbers, column.unit, column.minutes_first, column.day_first, column.first_year
 
 
 def numeric_markers(na_values: Sequence[str]) -> list[float]:

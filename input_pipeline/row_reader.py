@@ -13,6 +13,7 @@ from input_pipeline.fingerprints import cell_keys, combined
 from input_pipeline.label_reader import blanked, read_labels, unseen_labels
 from input_pipeline.labels import Target
 from input_pipeline.misnamed import refuse_misnamed_keys
+from input_pipeline.new_file_reader import NewFileReader
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ColumnOptions
 from input_pipeline.reading.block import Block
@@ -43,10 +44,11 @@ class RowReader:
     def blocks(self, table: Table) -> Iterator[Rows]:
         require_columns(table, self.schema, labelled=True)
         faults, count, passed = Faults(), 0, 0
-        for rows, found, size in table.map(partial(_read, self)):
+        for rows, found, size in table.map(partial(_read, self, table.delimiter)):
             assert rows.sources is not None
             yield replace(rows, sources=passed + rows.sources)
             faults, count, passed = faults + found, count + len(rows), passed + size
+        faults.evidence.refuse_doubts()
         faults.require_labels(table.name, self.target, any_usable=count > 0)
         if self.options:  # The profile has already reported a training table's other oddities.
             news = faults.notices("unlabelled", "partly labelled", "unseen", "filtered", "far")
@@ -57,7 +59,7 @@ class RowReader:
 
     def map(self, table: Table, function: Callable[[Rows], Result], size: int) -> Iterator[Result]:
         """The function of each block's rows, computed where the block is parsed."""
-        return table.map(partial(_applied, self, function), size)
+        return table.map(partial(_applied, self, table.delimiter, function), size)
 
 
 def require_columns(table: Table, schema: Schema, *, labelled: bool) -> None:
@@ -95,9 +97,12 @@ def row_fingerprints(reader: BlockReader) -> Array:
     return combined(keys, reader.block.rows)
 
 
-def _read(reader: RowReader, block: Block) -> tuple[Rows, Faults, int]:
+def _read(reader: RowReader, delimiter: str, block: Block) -> tuple[Rows, Faults, int]:
     """Where examples span several rows every row stays, since one without a label is history."""
-    cells, schema = BlockReader(block, reader.schema), reader.schema
+    schema = reader.schema
+    cells = (
+        BlockReader(block, schema) if reader.options else NewFileReader(block, schema, delimiter)
+    )
     history = bool(schema.example_shape)
     labels, labelled = read_labels(cells, reader.target)
     found = guides(cells, reader.options or schema.guide_columns, history | labelled)
@@ -114,5 +119,7 @@ def _read(reader: RowReader, block: Block) -> tuple[Rows, Faults, int]:
     return rows, cells.faults, block.rows
 
 
-def _applied(reader: RowReader, function: Callable[[Rows], Any], block: Block) -> Any:
-    return function(_read(reader, block)[0])
+def _applied(
+    reader: RowReader, delimiter: str, function: Callable[[Rows], Any], block: Block
+) -> Any:
+    return function(_read(reader, delimiter, block)[0])

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from input_pipeline.cells.categories import Style
+from input_pipeline.cells.dates import USUAL_FIRST_YEAR
 from input_pipeline.forecasts.clock import Clock
 from input_pipeline.options import ColumnOptions, Kind
 from input_pipeline.upgrade import upgraded_schema
@@ -16,6 +17,9 @@ from utils.errors import InputError
 from utils.formats import read_json
 
 LARGEST_VOCABULARY = 10_000
+
+# How training's numbers would say 5%: `signed` as 5%, `points` as 5, and `fractions` as 0.05.
+Percent = Literal["signed", "points", "fractions"]
 Role = Literal["feature", "key", "target", "weight", "exposure", "split", "dropped"]
 
 
@@ -24,8 +28,7 @@ class Column(BaseModel):
 
     `vocabulary` holds the commonest spelling of each of the commonest categories. Where
     there are more, `rare` holds the next ones. `alphabet` holds the characters that a text is
-    split into, the space first. Format version 1 had neither. Numbers may be written with the
-    `unit`. Times were `zoned` if most stated a zone.
+    split into, the space first. Format version 1 had neither.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -43,9 +46,18 @@ class Column(BaseModel):
     quantiles: list[float] = []
     whole: bool = False
     decimal: str = "."
-    unit: str | None = None
     day_first: bool = False
-    zoned: bool = False
+    # False if nothing in training showed `decimal` or `day_first`, which is then a mere default.
+    convention_known: bool = True
+    unit: str | None = None  # What may follow a number, or an unknown zone that follows a time.
+    currency: str | None = None  # An amount in any other cannot be read.
+    percent: Percent | None = None
+    minutes_first: bool = False  # 52:31 is minutes and seconds, not hours and minutes.
+    first_year: int = USUAL_FIRST_YEAR  # Of the hundred in which two-digit years lie.
+    zoned: bool = False  # Most times stated a zone.
+    local_times: bool = False  # Many stated another than UTC.
+    gap_words: list[str] = []  # Such as `unknown`, in lower case.
+    sentinels: list[float] = []  # Such as -9999. They count among the `missing`.
     style: Style = "plain"
     vocabulary: list[str] = []
     counts: list[int] = []

@@ -6,11 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from input_pipeline.exposure import Exposure
+from input_pipeline.exposure import ChangedRows, Exposure, changed
 from input_pipeline.forecasts.features import FRAME, StepFeatures, category_columns
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Forecasting, Schema, Window
+from input_pipeline.sentinels import Sentinels
 from input_pipeline.values import Values
 from input_pipeline.windows.gathered import Windows
 from input_pipeline.windows.history import History
@@ -75,6 +76,22 @@ class ExposureTransform(Transform):
         Rows that were never at risk tell nothing."""
         at_risk = np.flatnonzero(self._exposure(ARRAYS, rows.values.whole()))
         return self._exposure.rates(rows.take(at_risk))
+
+
+class SentinelTransform(Transform):
+    """The examples of a rowwise transform, with a gap and a mark in place of each sentinel."""
+
+    def __init__(self, inner: Transform) -> None:
+        self._inner, self._sentinels = inner, Sentinels(inner.schema)
+        self.schema = self._sentinels.schema
+
+    def __call__(self, ops: Ops[T], rows: Values[T]) -> Values[T]:
+        return self._sentinels(ops, self._inner(ops, rows))
+
+    def labelled(self, rows: Rows, source: str) -> Rows:
+        rows = self._inner.labelled(rows, source)
+        examples = ChangedRows(rows.values, ()) if isinstance(rows.values, Values) else rows.values
+        return replace(rows, values=changed(examples, partial(self._sentinels, ARRAYS)))
 
 
 class WindowTransform(Transform):
@@ -166,6 +183,10 @@ def _batches(count: int, most: int) -> list[slice]:
 def transform_of(schema: Schema) -> Transform:
     if schema.forecasting:
         return ForecastTransform(schema, schema.forecasting)
-    if exposure := Exposure.of(schema):
-        return ExposureTransform(schema, exposure)
-    return WindowTransform(schema, schema.window) if schema.window else Transform(schema)
+    exposure = Exposure.of(schema)
+    if schema.window and not exposure:
+        return WindowTransform(schema, schema.window)
+    transform = ExposureTransform(schema, exposure) if exposure else Transform(schema)
+    if any(column.sentinels for column in schema.features("numeric")):
+        return SentinelTransform(transform)
+    return transform

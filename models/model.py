@@ -11,6 +11,7 @@ from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
+from input_pipeline.sentinels import with_gaps
 from input_pipeline.transform import transform_of
 from input_pipeline.values import Examples, Values
 from models.heads.base import Head
@@ -33,6 +34,8 @@ class Model(Frozen):
     def answers(self, ops: Ops[T], rows: Values[T]) -> dict[str, T]:
         """The export's outputs, for the examples whose rows lie end to end in `rows`."""
         transform = transform_of(self.schema)
+        if not transform.rowwise:  # A rowwise transform marks its sentinels itself.
+            rows = with_gaps(ops, rows, self.schema)
         examples, newest = transform.views(ops, rows)
         answers = self.head.answers(Inputs(ops, newest), self.body(Inputs(ops, examples)))
         return transform.by_request(ops, answers | self.head.text_answers(ops, answers))

@@ -2,6 +2,11 @@
 
 import re
 
+import pyarrow as pa
+
+from input_pipeline.ops import ARRAYS
+from utils.arrays import Array
+
 Layout = tuple[str, str]
 
 MONTHS = (
@@ -95,3 +100,14 @@ def layout_of_format(date_format: str) -> Layout:
         return pattern + _REST, f"{date}\\{len(groups) + 1}"
     clock = ":".join(groups.get(place, "00") for place in range(3, 6))
     return pattern, f"{date} {clock}{groups.get(6, '')}{groups.get(7, '')}"
+
+
+def puts_day_first(date_format: str | None) -> bool | None:
+    """Whether a format such as `%d/%m/%Y` starts with the day. None if it starts with neither."""
+    first = re.search("%[dmbBYy]", date_format or "")
+    return {"%d": True, "%m": False}.get(first.group()) if first else None
+
+
+def fits_format(texts: pa.StringArray, date_format: str) -> Array:
+    """Whether each text is laid out as the `strptime` format says."""
+    return ARRAYS.matches(texts, f"(?i:{layout_of_format(date_format)[0]})")

@@ -7,10 +7,11 @@ import numpy as np
 from input_pipeline.cells import date_layouts, zones
 from input_pipeline.cells.date_layouts import Layout
 from input_pipeline.ops import CellOps, Ops
-from utils.arrays import T
+from utils.arrays import Array, T
 
 DAY = 86400.0
 EARLIEST, END = -62135596800.0, 253402300800.0  # The years 1 to 9999.
+USUAL_FIRST_YEAR = 1969  # Two-digit years lie in 1969 to 2068, as in POSIX.
 
 _CLOCK = (
     r"(?:(?:,? +|t)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d{1,9})?))? ?(?:([ap])\.?m\.?)?"
@@ -19,16 +20,29 @@ _CLOCK = (
 _ORDERED = r"(\d{4})-(\d\d?)-(\d\d?)" + _CLOCK
 
 
-def read_dates(ops: CellOps[T], text: T, *, day_first: bool, date_format: str | None = None) -> T:
-    """NaN where unreadable. `day_first` decides only cells that read two ways."""
+def read_dates(
+    ops: CellOps[T],
+    text: T,
+    *,
+    day_first: bool,
+    date_format: str | None = None,
+    first_year: int = USUAL_FIRST_YEAR,
+) -> T:
+    """Read texts as seconds since 1970, with NaN for what is no date.
+
+    `day_first` decides only cells that read two ways, unless `date_format` shows the order. A
+    two-digit year lies in the hundred years from `first_year` on.
+    """
+    if (given_order := date_layouts.puts_day_first(date_format)) is not None:
+        day_first = given_order
     orders = [date_layouts.DAY_FIRST, date_layouts.MONTH_FIRST][:: 1 if day_first else -1]
     given = [date_layouts.layout_of_format(date_format)] if date_format else []
     layouts = [*given, orders[0], *date_layouts.ONE_WAY, *date_layouts.PERIODS_AND_ZONES]
 
     def read_rest(rest: T) -> T:
-        seconds = read_layouts(ops, rest, layouts)
+        seconds = read_layouts(ops, rest, layouts, first_year)
         if not date_format:
-            other = read_layouts(ops, rest, orders[1:])
+            other = read_layouts(ops, rest, orders[1:], first_year)
             seconds = ops.where(ops.is_nan(seconds), other, seconds)
         return ops.where(ops.is_nan(seconds), _read_weeks(ops, rest), seconds)
 
@@ -36,7 +50,9 @@ def read_dates(ops: CellOps[T], text: T, *, day_first: bool, date_format: str | 
     return ops.patch(seconds, ops.is_nan(seconds) & (ops.length(text) > 0), text, read_rest)
 
 
-def read_layouts(ops: CellOps[T], text: T, layouts: Sequence[Layout]) -> T:
+def read_layouts(
+    ops: CellOps[T], text: T, layouts: Sequence[Layout], first_year: int = USUAL_FIRST_YEAR
+) -> T:
     """Read by the first layout that fits. A mark keeps later layouts off a rewritten cell."""
     text = ops.lower(text)
     for pattern, rewrite in layouts:
@@ -45,8 +61,10 @@ def read_layouts(ops: CellOps[T], text: T, layouts: Sequence[Layout]) -> T:
     for name, number in (months | date_layouts.QUARTERS).items():
         text = ops.replace(text, f"-(?:{name})-", f"-{number}-")
     text = zones.with_offsets(ops, text)
-    text = ops.replace(text, r"^=([0-5]\d|6[0-8])-", r"=20\1-")
-    text = ops.replace(text, r"^=(\d\d)-", r"=19\1-")
+    century, start = divmod(first_year, 100)
+    earlier_years = "|".join(f"{year:02}" for year in range(start, 100))
+    text = ops.replace(text, f"^=({earlier_years})-", rf"={century:02}\1-")
+    text = ops.replace(text, r"^=(\d\d)-", rf"={century + 1:02}\1-")
     return _read_ordered(ops, text, "=" + _ORDERED)
 
 
@@ -81,6 +99,11 @@ def _days(ops: Ops[T], year: T, month: T) -> T:
     year = year + ops.floor((month - 3) / 12)
     leap_days = ops.floor(year / 4) - ops.floor(year / 100) + ops.floor(year / 400)
     return 365 * year + leap_days + ops.floor((153 * ((month + 9) % 12) + 2) / 5) - 719468
+
+
+def years_of(seconds: Array) -> Array:
+    """Return the calendar year of each time. None may be missing."""
+    return seconds.astype("datetime64[s]").astype("datetime64[Y]").astype(np.int64) + 1970
 
 
 def calendar(ops: Ops[T], seconds: T) -> dict[str, T]:

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from input_pipeline.ops import CellOps
-from utils.arrays import T
+import pyarrow as pa
+
+from input_pipeline.ops import ARRAYS, CellOps
+from utils.arrays import Array, T
 
 PADDING = " \t\r\n\x1a\u00a0\u202f\u200b\ufeff"
 
@@ -16,6 +18,13 @@ USUAL_MARKERS = (
 # Statistical offices mark gaps with these too. They only count in a profile, since a stored model
 # may know one as a category.
 GAP_MARKERS = rf"{USUAL_MARKERS}|\.\.\.?|…|:(?: [a-z]{{1,3}})?"
+# These are gaps in a column of amounts or dates, however many cells hold them.
+PLAINLY_UNKNOWN = (
+    r"(?i:unk(?:nown|\.)?|not[ _](?:known|available|applicable|recorded|reported|provided|given"
+    r"|stated|specified|disclosed|measured)|no[ _](?:data|answer|value)|don['’]?t know|tb[acd]"
+    r"|un(?:available|specified|disclosed|defined)|pending|refused|unbekannt|k\. ?a\.|inconnu"
+    r"|desconocido)"
+)
 
 
 def literal(text: str) -> str:
@@ -32,6 +41,11 @@ def without_markers(ops: CellOps[T], text: T, markers: Sequence[str]) -> T:
     if not markers:
         return text
     return ops.text_or(~ops.matches(text, marker_pattern(markers)), text, "")
+
+
+def is_one_of(texts: pa.StringArray, words: Sequence[str]) -> Array:
+    """Whether each text is one of these words, in any case."""
+    return ARRAYS.matches(texts, f"(?i:{marker_pattern(words)})")
 
 
 def marker_pattern(markers: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from input_pipeline.cells.currencies import CURRENCY, is_other_currency
 from input_pipeline.ops import CellOps, Ops
 from utils.arrays import T
 
@@ -11,10 +12,9 @@ LARGEST = 1e100  # Anything beyond counts as infinite, which keeps squares finit
 
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
 _SPACE = "[ \u00a0\u202f\u2009]"
-_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł|Kč)"
-_UNIT = rf"{_SPACE}*(?:{_CURRENCY}|%){_SPACE}*"
+_UNIT = rf"{_SPACE}*(?:{CURRENCY}|%){_SPACE}*"
 _NIL = rf"^(?:{_UNIT}-|-{_UNIT})$"  # Zero, as a spreadsheet's accounting format shows it.
-POSSIBLE = rf"(?:[^A-Za-z:/]|[eE][+-]?\d|{_CURRENCY})+"  # Spares most words the full patterns.
+POSSIBLE = rf"(?:[^A-Za-z:/]|[eE][+-]?\d|{CURRENCY})+"  # Spares most words the full patterns.
 
 # Older TensorFlow releases parse at most 31 characters, so longer numbers are shortened first.
 _PLAIN = rf"[+-]?(?:\d{{1,24}}|\d{{1,6}}\.\d{{0,18}}|\d{{1,16}}\.\d{{0,8}}|\.\d{{1,20}}){_EXPONENT}"
@@ -25,6 +25,9 @@ _FORMS = {
 }
 
 INFINITE = r"(?i)[+-]?(?:inf|infinity|∞)"
+# A float holds 15 digits. A number that ends in zeros, as a time in nanoseconds does, loses none.
+LONG_CODE = r"\d{13,}(?:[1-9]\d\d|\d[1-9]\d|\d\d[1-9])"
+PERCENTAGE = ".*%.*"  # Of a text that is known to be a number.
 
 
 def _dressed(digits: str) -> str:
@@ -37,12 +40,26 @@ WRITTEN_WITH = {mark: _dressed(form) for mark, form in _FORMS.items()}
 TWO_WAYS = _dressed(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
-def read_numbers(ops: CellOps[T], text: T, decimal: str) -> T:
-    """Float64, NaN where unreadable. `decimal` decides only cells that read two ways."""
+def read_numbers(
+    ops: CellOps[T], text: T, decimal: str, currency: str | None = None, *, fractions: bool = False
+) -> T:
+    """Read texts as float64, with NaN for what is no number or is in another `currency`.
+
+    `decimal` decides only cells that read two ways. `5%` is 5, or 0.05 among `fractions`.
+    """
+
+    def read_dressed(rest: T) -> T:
+        amounts = _read_dressed(ops, rest, decimal)
+        if fractions:
+            amounts = ops.where(ops.matches(rest, PERCENTAGE), amounts / 100, amounts)
+        if currency:
+            amounts = ops.where(is_other_currency(ops, rest, currency), np.nan, amounts)
+        return amounts
+
     plain = ops.matches(text, _PLAIN if decimal == "." else r"[+-]?\d{1,24}")
     numbers = ops.to_number(ops.text_or(plain, text, "nan"))
     dressed = ~plain & ops.matches(text, POSSIBLE)
-    return ops.patch(numbers, dressed, text, lambda rest: _read_dressed(ops, rest, decimal))
+    return ops.patch(numbers, dressed, text, read_dressed)
 
 
 def _read_dressed(ops: CellOps[T], text: T, decimal: str) -> T:

@@ -1,7 +1,6 @@
 """Numbers with a unit after them, and times of day or durations as seconds."""
 
 from input_pipeline.cells.missing import literal
-from input_pipeline.cells.numbers import read_numbers
 from input_pipeline.ops import CellOps
 from utils.arrays import T
 
@@ -14,18 +13,15 @@ _LETTER = (
 _NAME = rf"{_LETTER}+[²³23]?(?:/(?:100)?{_LETTER}+[²³23]?)?\.?"
 _GAP = r"[ \x{a0}\x{202f}]?"
 WITH_UNIT = rf"[+\-−]?[.,]?\d[\d.,'’ ]*?{_GAP}(?P<unit>{_NAME}(?: {_NAME})?)"
+_SIXTIETHS = r"[0-5]\d(?:[.,]\d{1,9})?"
 CLOCK_TIME = (
-    r"(?i)(-?)(?:(\d{1,6}) days?,? \+?)?(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:[.,]\d{1,9})?))?"
+    rf"(?i)(-?)(?:(\d{{1,6}}) days?,? \+?)?(\d{{1,6}}):({_SIXTIETHS})(?::({_SIXTIETHS}))?"
     rf"(?:{_GAP}([ap])\.?m\.?)?"
 )
-
-
-def read_amounts(ops: CellOps[T], text: T, decimal: str, unit: str | None) -> T:
-    """Float64, NaN where unreadable. A plain number is taken to be in the unit already."""
-    if unit != CLOCK:
-        return read_numbers(ops, without_unit(ops, text, unit) if unit else text, decimal)
-    numbers = read_numbers(ops, text, decimal)
-    return ops.patch(numbers, ops.matches(text, CLOCK_TIME), text, lambda x: read_clock(ops, x))
+TWO_FIELDS = r"-?\d+:\d\d"  # Hours and minutes, or minutes and seconds.
+THREE_FIELDS = r".*:.*:.*"
+SMALL_HOURS = 3 * 3600  # Times that all lie below this are durations, not times of day.
+_LAP_TIME = r"-?\d+:\d\d[.,]\d+"  # Only seconds have a fraction.
 
 
 def singular(unit: str) -> str:
@@ -34,18 +30,23 @@ def singular(unit: str) -> str:
 
 
 def without_unit(ops: CellOps[T], text: T, unit: str) -> T:
-    return ops.replace(
-        text, rf"(\d){_GAP}{literal(unit)}{'s?' * (len(unit) >= _SHORTEST_WORD)}$", r"\1"
-    )
+    """Remove the unit from the end of each number, or a zone's name from the end of each time."""
+    plural = "s?" if len(unit) >= _SHORTEST_WORD else ""
+    return ops.replace(text, rf"(\d(?: [AP]M)?){_GAP}{literal(unit)}{plural}$", r"\1")
 
 
-def read_clock(ops: CellOps[T], text: T) -> T:
-    """The seconds in texts that all match `CLOCK_TIME`. Two fields are hours and minutes."""
+def read_clock(ops: CellOps[T], text: T, *, minutes_first: bool = False) -> T:
+    """Return the seconds in texts that all match `CLOCK_TIME`.
+
+    Two fields are hours and minutes, unless they have a fraction or it is `minutes_first`.
+    """
     parts = ops.replace(text, f"^(?:{CLOCK_TIME})$", r"\11 0\2 \3 \4 0\5 0\6")
     for written, number in (("[aA]", "1"), ("[pP]", "2"), (",", ".")):
         parts = ops.replace(parts, written, number)
     sign, days, hours, minutes, seconds, half = ops.fields(parts, 6)
     hours = ops.where((half > 0) & (hours <= 12), hours % 12 + 12 * (half - 1), hours)
-    rest = (hours * 60 + minutes) * 60 + seconds
+    has_no_hours = ops.matches(text, f"{_LAP_TIME}|{TWO_FIELDS}" if minutes_first else _LAP_TIME)
+    first_two = hours * 60 + minutes
+    rest = ops.where(has_no_hours, first_two, first_two * 60 + seconds)
     # As Python writes "-1 day, 23:00:00", the sign is then the days' alone.
     return sign * days * 86400 + ops.where(days > 0, rest, sign * rest)

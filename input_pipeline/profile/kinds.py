@@ -13,14 +13,20 @@ from input_pipeline.features.text import alphabet_of
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import Kind
 from input_pipeline.profile.categories import categorical_column
+from input_pipeline.profile.clocks import puts_minutes_first
+from input_pipeline.profile.gap_words import gap_words
 from input_pipeline.profile.summary import Summary
+from input_pipeline.profile.survey import Dressing
 from input_pipeline.reading.block import Conventions
 from input_pipeline.reading.conventions import MOSTLY
 from input_pipeline.schema import LARGEST_VOCABULARY, Column
 from input_pipeline.sketches import Spread
-from utils.errors import InputError
+from input_pipeline.two_ways import FLAGS, SLIPS, is_torn, needs_decimal_flag
+from utils.errors import InputError, listing
 
 _FEWEST_IDENTIFIER_ROWS, _FEW_CODES = 20, 10
+_EXACTLY_COUNTED = 4000  # Below this, a spread has a point for each distinct value.
+_MANY_VALUES = 30  # More than a scale or a set of codes usually has.
 _MULTIPLES = ("k", "m", "b", "mm", "mn", "bn", "mio", "mio.", "thousand", "million", "billion")
 _IDENTIFIER_NAME = (
     r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row.?n(um|o).*|unnamed: 0)|.*[a-z]I[Dd]"
@@ -38,7 +44,7 @@ class KindInference:
     delimiter: str
     given_decimal: str | None
     quantiles: int
-    unit: str | None = None  # One that the summary's numbers are already without.
+    dressing: Dressing = field(default_factory=Dressing)  # The summary's cells are without it.
     notices: list[str] = field(default_factory=list)
 
     @property
@@ -50,8 +56,31 @@ class KindInference:
         unread = self.summary.tallies[f"not {kind}"]
         return self._filled - unread >= share * self._filled and self._filled > unread
 
-    def shared_unit(self) -> str | None:
-        """The unit of nearly all filled cells.
+    def likely_dressing(self, *, is_target: bool) -> Dressing:
+        """Return the unit and the words for a gap without which the cells are mostly values.
+
+        A few numbers beside a word are a scale, and stay categories. So does a target with a word
+        such as `<5`, since leaving those rows out would bias the model.
+        """
+        tallies, units = self.summary.tallies, self.summary.units
+        unread = min(tallies["not numeric"], tallies["not datetime"])
+        if not unread or (unread == self._filled and not units):
+            return Dressing()
+        is_mostly_words = 2 * (unread - units.total()) > self._filled
+        only_plain = is_target or is_mostly_words or self._distinct <= _MANY_VALUES
+        words = gap_words(self.summary.commonest, only_plain=only_plain)
+        if self._distinct - len(words) <= _FEW_CODES:
+            words.clear()
+        filled = self._filled - words.total()
+        if unit := self._shared_unit(filled):
+            minutes_first = unit == CLOCK and puts_minutes_first(self.summary.commonest)
+            return Dressing(unit, minutes_first, tuple(sorted(words)))
+        if unread - words.total() <= (1 - MOSTLY) * filled:
+            return Dressing(gap_words=tuple(sorted(words)))
+        return Dressing()
+
+    def _shared_unit(self, filled: int) -> str | None:
+        """The unit of nearly all of so many filled cells, or the unknown zone of their times.
 
         A few capitals, as in 4G or 2XL, are names. A multiple must be on every number.
         """
@@ -61,7 +90,7 @@ class KindInference:
             is_mixed = unit.lower() in _MULTIPLES and (
                 self.summary.numbers[0].count or len(units) > 1
             )
-            if count >= MOSTLY * self._filled and not (is_name or is_mixed):
+            if count >= MOSTLY * filled and not (is_name or is_mixed):
                 return unit
         return None
 
@@ -95,13 +124,19 @@ class KindInference:
     def as_kind(self, kind: Kind) -> Column:
         if kind == "numeric":
             comma = self._reading(kind)
-            unit = CLOCK if self.summary.tallies["in seconds"] else self.unit
+            unit = CLOCK if self.summary.tallies["in seconds"] else self.dressing.unit
             return self._measured(kind, self.summary.numbers[comma], decimal=".,"[comma], unit=unit)
         if kind == "datetime":
             day_first = self._reading(kind)
             dates = self.summary.dates[day_first]
-            zoned = 2 * self.summary.tallies["zoned"] > dates.count
-            return self._measured(kind, dates, day_first=day_first, zoned=zoned)
+            return self._measured(
+                kind,
+                dates,
+                day_first=day_first,
+                unit=self.dressing.unit,
+                zoned=2 * self.summary.tallies["zoned"] > dates.count,
+                local_times=4 * self.summary.tallies["local time"] > dates.count,
+            )
         if kind == "categorical":
             column, notices = categorical_column(
                 self.name, self.summary, self._distinct, mostly_numbers=self.is_mostly("numeric")
@@ -133,8 +168,9 @@ class KindInference:
         if tallies["declared categorical"] or tallies["declared text"]:
             return "text" if tallies["declared text"] else "categorical"
         if self.is_mostly("numeric"):
-            is_code = tallies["padded"] > 0.005 * self._filled and self.unit != CLOCK
-            return "categorical" if is_code or self._has_letter_codes() else "numeric"
+            is_padded = tallies["padded"] > 0.005 * self._filled and self.dressing.unit != CLOCK
+            is_code = is_padded or self._has_letter_codes() or self._has_long_codes()
+            return "categorical" if is_code else "numeric"
         varied = self._distinct > 30 and self._distinct > min(self._filled / 3, LARGEST_VOCABULARY)
         if varied and tallies["words"] >= 1.8 * self._filled:
             return "text"
@@ -144,12 +180,33 @@ class KindInference:
                 f"{self.summary.examples['not numeric']} among its numbers. To read numbers, "
                 "pass --na_values or --data_type."
             )
+        units = self.summary.units
+        is_measured = len(units) > 1 and 2 * units.total() > tallies["not numeric"]
+        if is_measured and self._distinct > _FEW_CODES:
+            first, second = (self.summary.examples[f"unit {x}"] for x, _ in units.most_common(2))
+            self.notices.append(
+                f"the column {self.name!r} is read as categories, since its units differ, as in "
+                f"{first} and {second}. If they are amounts, write all in one unit."
+            )
         return "categorical"
+
+    def _has_long_codes(self) -> bool:
+        """Whether most numbers are too long for a float, and either recur or would be merged."""
+        if 2 * self.summary.tallies["long code"] <= self._filled:
+            return False
+        as_floats = len(self.summary.numbers[0].points)
+        would_merge = as_floats < min(MOSTLY * self._distinct, _EXACTLY_COUNTED)
+        return would_merge or 2 * self._distinct <= self._filled
 
     def _has_letter_codes(self) -> bool:
         """Whether a few whole numbers stand among recurring words, as 0 does among a, b and c."""
         numbers, unread = self.summary.numbers[0], self.summary.tallies["not numeric"]
-        if self.unit or not unread or not numbers.whole or len(numbers.points) > _FEW_CODES:
+        if (
+            self.dressing.unit
+            or not unread
+            or not numbers.whole
+            or len(numbers.points) > _FEW_CODES
+        ):
             return False
         words = self.unread_texts()
         are_letters = all(len(word) <= 2 for word in words) and unread >= 3 * len(words)
@@ -177,7 +234,13 @@ class KindInference:
                 f"{invalid:,} cell(s) of the {kind} column {self.name!r} cannot be read and count "
                 f"as missing, such as {first}."
             )
-        exact = len(set(spread.points)) == len(spread.points) < 4000
+        if words := self.dressing.gap_words:
+            self.notices.append(f"in the column {self.name!r}, {listing(words)} counts as missing.")
+        if self.dressing.minutes_first:
+            self.notices.append(
+                f"in the column {self.name!r}, times of two fields are minutes and seconds."
+            )
+        exact = len(set(spread.points)) == len(spread.points) < _EXACTLY_COUNTED
         return Column(
             name=self.name,
             kind=kind,
@@ -188,8 +251,17 @@ class KindInference:
             std=spread.std,
             quantiles=spread.quantiles(self.quantiles),
             whole=spread.whole,
+            gap_words=list(words),
+            minutes_first=self.dressing.minutes_first,
+            convention_known=self._shows_convention(kind),
             **formats,
         )
+
+    def _shows_convention(self, kind: Kind) -> bool:
+        """Whether training says how a later cell such as `4.500` or `11.02.2023` is meant."""
+        if any(self.summary.tallies[f"{kind} {trait}"] for trait in (0, 1, "open", "led")):
+            return self.dressing.unit != CLOCK
+        return kind == "numeric" and "," in (self.given_decimal, self.conventions.decimal)
 
     def _reading(self, kind: Kind) -> bool:
         """False for a decimal point or month first; True for a decimal comma or day first."""
@@ -197,19 +269,18 @@ class KindInference:
         numeric = kind == "numeric"
         if numeric and self.given_decimal:
             return self.given_decimal == ","
-        fix = "--decimal '.' or ','" if numeric else "--date_format, such as '%d/%m/%Y'"
         shown = [tallies[f"{kind} {reading}"] for reading in (0, 1)]
-        # A few cells in the other convention are slips. More put the two-way cells in doubt.
-        torn = tallies[f"{kind} open"] and min(shown) > max(shown) / 20
-        misled = tallies[f"{kind} led"] and tallies[f"{kind} against"] > sum(shown) / 20
+        torn = tallies[f"{kind} open"] and is_torn(*shown)
+        misled = tallies[f"{kind} led"] and tallies[f"{kind} against"] > SLIPS * sum(shown)
         undecided = tallies[f"{kind} open"] and not any(shown)
         doubt = examples.get(f"{kind} open") or examples.get(f"{kind} led")
-        if numeric and undecided and doubt and self.delimiter != ";":
-            undecided = "," in doubt.text and self.delimiter != ","
+        if numeric and undecided and doubt:
+            undecided = needs_decimal_flag(doubt.text, self.delimiter)
         if torn or misled or undecided:
             raise InputError(
                 f"in the column {self.name!r}, {doubt} can be read two ways, and the other cells "
-                f"do not settle which. Pass {fix}. If these are codes, say so with --data_type."
+                f"do not settle which. Pass {FLAGS[kind]}. If these are codes, say so with "
+                "--data_type."
             )
         if not tallies[f"{kind} open"]:
             if numeric and self.conventions.decimal:

@@ -2,26 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from input_pipeline.cells.units import CLOCK
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.options import ColumnOptions, Kind, ReadOptions
-from input_pipeline.profile.doubts import doubts_of
+from input_pipeline.profile.formats import FormatInference, remeasured, spreads_of
 from input_pipeline.profile.kinds import KindInference
 from input_pipeline.profile.summary import Summary
-from input_pipeline.profile.survey import Rules, summarise
+from input_pipeline.profile.survey import Dressing, Rules, summarise
 from input_pipeline.profile.targets import target_kind as kind_of_target
 from input_pipeline.reading.block import MOST_COLUMNS, Block, Conventions
 from input_pipeline.reading.table import Table
 from input_pipeline.rows import TRAIN
 from input_pipeline.schema import Column, Role, Schema, aliases
+from input_pipeline.sketches import Spread
 from input_pipeline.split_column import marks_of
 from utils.errors import InputError, listing
 
 _MOST_INFERRED_CLASSES = 20
+_QUANTITIES = ("numeric", "datetime")
 _QUANTILES_UP_TO = {500: 513, 2000: 65, MOST_COLUMNS: 17}  # By columns, to bound the schema's size.
 
 
@@ -75,8 +77,12 @@ def profile(
     quantiles = next(count for most, count in _QUANTILES_UP_TO.items() if len(roles) <= most)
     facts = rows, conventions, table.delimiter, reading.decimal, quantiles
     inferences = {name: KindInference(name, summaries[name], *facts) for name in table.names}
-    free = (x for x in table.names if kinds.get(x, "numeric") == "numeric" and x != group)
-    bare = _without_units([inferences[name] for name in free], survey, table)
+    dressings = {
+        name: inferences[name].likely_dressing(is_target=roles[name] == "target")
+        for name in table.names
+        if kinds.get(name, "numeric") in _QUANTITIES and name != group
+    }
+    bare, stale = _undressed(inferences, dressings, survey, table), []
     for name in table.names:
         inference, kind = bare.get(name, inferences[name]), kinds.get(name)
         if roles[name] == "target" and kind not in ("numeric", "categorical", "ignored"):
@@ -84,7 +90,7 @@ def profile(
             most = 0 if prefers_amounts else _MOST_INFERRED_CLASSES
             kind = "categorical" if declared else kind_of_target(inference, most)
         if kind == "categorical" or (
-            name in bare and not kind and inference.infer_column_kind() != "numeric"
+            name in bare and kind != "numeric" and inference.infer_column_kind() not in _QUANTITIES
         ):
             inference = inferences[name]
         column = _column(inference, roles[name], kind, options)
@@ -92,12 +98,12 @@ def profile(
             column = _as_group(inference, column, group_kind)
         if name in kept and column.kind == "ignored" and name not in options.data_type:
             column = column.model_copy(update={"reason": kept[name].reason})
-        columns.append(column.model_copy(update={"role": roles[name], "alias": names.get(name)}))
+        column = column.model_copy(update={"role": roles[name], "alias": names.get(name)})
+        formats = FormatInference(column, inference, is_declared=name in options.data_type)
+        columns.append(formats.column)
+        if formats.is_stale:
+            stale.append(formats.column)
         notices += inference.notices
-        if roles[name] not in ("key", "split", "dropped") and kinds.get(name) != "categorical":
-            notices += doubts_of(
-                column, summaries[name] if column.unit == CLOCK else inference.summary
-            )
     schema = Schema(
         rows=rows,
         columns=columns,
@@ -106,7 +112,7 @@ def profile(
         na_values=list(reading.na_values),
         date_format=reading.date_format,
     )
-    return Profile(schema, notices)
+    return Profile(survey.remeasure(table, schema, stale), notices)
 
 
 def column_roles(table: Table, options: ColumnOptions) -> dict[str, Role]:
@@ -167,30 +173,50 @@ class _Survey:
             raise InputError(f"no row has 'train' in the column {self.options.split_column!r}.")
         raise InputError(f"{table.name} has a header but no rows.")
 
+    def remeasure(self, table: Table, schema: Schema, stale: list[Column]) -> Schema:
+        """Return the schema with new statistics for the `stale` columns. That takes a pass."""
+        if not stale:
+            return schema
+        parts = list(
+            table.map(partial(self._spreads, schema.model_copy(update={"columns": stale})))
+        )
+        fresh = {
+            x.name: remeasured(x, [part[x.name] for part in parts], schema.rows) for x in stale
+        }
+        return schema.model_copy(update={"columns": [fresh.get(x.name, x) for x in schema.columns]})
+
+    def _spreads(self, schema: Schema, block: Block) -> dict[str, tuple[Spread, int]]:
+        return spreads_of(schema, self._training_rows(block)[0])
+
     def _summarised(self, block: Block) -> tuple[list[Any] | None, set[str]]:
+        block, matched = self._training_rows(block)
+        return summarise(block, self.rules) if block.rows else None, matched
+
+    def _training_rows(self, block: Block) -> tuple[Block, set[str]]:
+        """The rows that count, and the labels of the filter that matched some row."""
         masks, matched = [self.chosen(block)] if self.chosen else [], set[str]()
         if self.options.split_column:
             masks.append(marks_of(block.columns[self.options.split_column]) == TRAIN)
         if self.labels:
             cells = block.columns[str(self.options.target_var)]
             masks, matched = [*masks, self.labels.kept(cells)], self.labels.matched(cells)
-        block = block.only(np.all(masks, axis=0)) if masks else block
-        found = summarise(block, self.rules) if block.rows else None
-        return found, matched
+        return block.only(np.all(masks, axis=0)) if masks else block, matched
 
 
-def _without_units(
-    inferences: list[KindInference], survey: _Survey, table: Table
+def _undressed(
+    inferences: dict[str, KindInference],
+    dressings: dict[str, Dressing],
+    survey: _Survey,
+    table: Table,
 ) -> dict[str, KindInference]:
-    """Those of the columns that share a unit, on their bare numbers. That takes a second pass."""
-    units = {each.name: unit for each in inferences if (unit := each.shared_unit())}
-    if not units:
+    """The columns that have a unit or words for a gap, without those. That takes a pass."""
+    dressings = {name: dressing for name, dressing in dressings.items() if dressing != Dressing()}
+    if not dressings:
         return {}
-    summaries = replace(survey, rules=replace(survey.rules, units=units)).of(table)[2]
+    summaries = replace(survey, rules=replace(survey.rules, dressings=dressings)).of(table)[2]
     return {
-        each.name: replace(each, summary=summaries[each.name], unit=units[each.name], notices=[])
-        for each in inferences
-        if each.name in units
+        name: replace(inferences[name], summary=summaries[name], dressing=dressing, notices=[])
+        for name, dressing in dressings.items()
     }
 
 

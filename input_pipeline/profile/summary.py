@@ -25,7 +25,9 @@ class Summary:
     `not numeric` and `not datetime` cannot be read; `numeric 0` needs the first reading and
     `numeric 1` the second; `numeric open` reads two ways in a file that shows no convention;
     `numeric against` contradicts its file's convention, and `numeric led` follows it. `unit U`
-    is a number with that unit, and `declared K` comes from a type that says the kind.
+    is a number with that unit, `currency C` an amount in that currency, `long code` a whole
+    number with more digits than a float holds, and `declared K` comes from a type that says
+    the kind.
     """
 
     tallies: Counter[str]
@@ -37,7 +39,15 @@ class Summary:
 
     @property
     def units(self) -> Counter[str]:
-        return Counter({x[5:]: y for x, y in self.tallies.items() if x.startswith("unit ")})
+        return self._tallies_of("unit ")
+
+    @property
+    def currencies(self) -> Counter[str]:
+        return self._tallies_of("currency ")
+
+    def _tallies_of(self, prefix: str) -> Counter[str]:
+        tallies = self.tallies.items()
+        return Counter({x.removeprefix(prefix): y for x, y in tallies if x.startswith(prefix)})
 
     def __add__(self, other: Self) -> Self:
         return type(self)(

@@ -1,8 +1,7 @@
 """Summarising a block's columns, under every reading that may later be chosen."""
 
-import time
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,9 +12,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from input_pipeline.cells import date_layouts, numbers, units
+from input_pipeline.cells.currencies import CURRENCY, spellings_of
 from input_pipeline.cells.dates import read_dates
-from input_pipeline.cells.missing import GAP_MARKERS, without_markers
-from input_pipeline.cells.zones import states_zone
+from input_pipeline.cells.missing import GAP_MARKERS, is_one_of, without_markers
+from input_pipeline.cells.zones import stated_zones
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ReadOptions
 from input_pipeline.profile.summary import Example, Summary
@@ -33,26 +33,38 @@ Values = NDArray[np.float64]  # Likewise, with NaN for a text that cannot be rea
 _COUNTED_NUMBERS = 1000  # Plain numbers need a vocabulary only when they are few.
 _LONGEST_MARKER = 16  # In bytes, of a missing or infinite value.
 _LONGEST_DATE, _LONGEST_AMOUNT = 80, 40
+_EXACT_DIGITS = 15  # Of a float64.
 _UNITS = 3  # So many of a column's commonest are counted.
-_FAR_AHEAD = 10 * 365 * 86400
-_WITH_ZONE = r"[\d/.-]{8,10}[ T]\d\d?:[\d:.]+ (?:[AP]M )?(?:[A-Z]{2,5}|\w+/\w+)"
+_WITH_ZONE = r"[\d/.-]{8,10}[ T]\d\d?:[\d:.]+ (?:[AP]M )?(?P<unit>[A-Z]{3,5}|\w+/\w+)"
+_WITH_FULL_YEAR = r"(?:[^:]*|.* )\d{4}.*"  # Four digits within a time are no year.
+_MONTH_AND_DAY = r"[A-Za-z]{3}-(?:[0-2]\d|3[01])"
+_WITH_CURRENCY = rf".*?(?P<currency>{CURRENCY}).*"
 _TOTAL = r"(?i)(?:grand )?totals?:?|sum|summe|gesamt"
 _UNSPACED_SCRIPT = r"(?s).*[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}].*"
 
 
 @dataclass(frozen=True)
+class Dressing:
+    """What stands between a column's cells and plain numbers or dates. See `Column`."""
+
+    unit: str | None = None
+    minutes_first: bool = False
+    gap_words: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Rules:
-    """`counted` columns need full vocabularies. With `units`, only those are summarised, bare."""
+    """`counted` columns need full vocabularies. `dressings` limit a survey to their columns."""
 
     options: ReadOptions
     counted: Collection[str]
-    units: Mapping[str, str]
+    dressings: Mapping[str, Dressing]
 
 
 def summarise(block: Block, rules: Rules) -> list[Any]:
     """The rows, the conventions and each column's summary."""
     summaries, written = {}, {}
-    for name in rules.units or block.columns:
+    for name in rules.dressings or block.columns:
         cells = block.columns[name]
         # These two options say what some spellings mean.
         if isinstance(cells, TypedCells) and not (
@@ -63,7 +75,7 @@ def summarise(block: Block, rules: Rules) -> list[Any]:
                 block, cells, _COUNTED_NUMBERS if few else COUNTED_TEXTS
             )
         else:
-            written[name] = _bare(cells, rules.units[name]) if name in rules.units else cells
+            written[name] = _bare(cells, rules.dressings[name]) if rules.dressings else cells
     for pool in pools(written):
         summaries |= _Survey(block, pool, rules).summaries(rules.counted)
     for name, cells in written.items():
@@ -72,15 +84,17 @@ def summarise(block: Block, rules: Rules) -> list[Any]:
     return [block.rows, block.conventions, summaries]
 
 
-def _bare(cells: Cells, unit: str) -> Cells:
-    """The cells as plain numbers. Seconds get so many decimals that they read only one way."""
-    if unit != units.CLOCK:
-        return Cells(units.without_unit(ARRAYS, cells.texts, unit), cells.codes)
-    fits = ARRAYS.matches(cells.texts, units.CLOCK_TIME)
-    if not fits.any():
-        return cells
-    seconds = np.char.mod("%.6f", units.read_clock(ARRAYS, cells.texts.filter(fits)))
-    return Cells(pc.replace_with_mask(cells.texts, fits, pa.array(seconds.tolist())), cells.codes)
+def _bare(cells: Cells, dressing: Dressing) -> Cells:
+    """The cells as plain values. Seconds get so many decimals that they read only one way."""
+    texts = cells.texts
+    if dressing.gap_words:
+        texts = ARRAYS.text_or(~is_one_of(texts, dressing.gap_words), texts, "")
+    if dressing.unit and dressing.unit != units.CLOCK:
+        texts = units.without_unit(ARRAYS, texts, dressing.unit)
+    elif dressing.unit and (fits := ARRAYS.matches(texts, units.CLOCK_TIME)).any():
+        seconds = units.read_clock(ARRAYS, texts.filter(fits), minutes_first=dressing.minutes_first)
+        texts = pc.replace_with_mask(texts, fits, pa.array(np.char.mod("%.6f", seconds).tolist()))
+    return Cells(texts, cells.codes)
 
 
 def _flags(booleans: pa.BooleanArray) -> Mask:
@@ -115,12 +129,18 @@ class _Survey:
         self._count_units(words & ~marked & np.isnan(seconds))
         self._count_times(seconds)
 
-        keys = ARRAYS.patch(read.view(np.int64), words, self._texts, ARRAYS.fingerprint)
+        long_codes = self._matching(digits & (self._lengths > _EXACT_DIGITS), numbers.LONG_CODE)
+        self._tally("long code", long_codes, example=True)
+
+        keys = ARRAYS.patch(
+            read.view(np.int64), words | long_codes, self._texts, ARRAYS.fingerprint
+        )
         found, filled = {}, self._pool.counts * ~empty
         for column, (name, own) in enumerate(zip(self._pool.names, self._pool.parts, strict=True)):
             tallies = self._tallies[column]
             plain_numbers = tallies["not numeric"] <= (1 - MOSTLY) * self._block.rows
-            few = plain_numbers and name not in counted and not tallies["padded"]
+            needs_texts = tallies["padded"] or tallies["long code"] or tallies["percentage"]
+            few = plain_numbers and name not in counted and not needs_texts
             found[name] = Summary(
                 tallies,
                 self._examples[column],
@@ -164,34 +184,39 @@ class _Survey:
         digit_first = digit_first & self._pool.spread(2 * some > every)
         if not digit_first.any():
             return
-        self._tally("unknown zone", self._matching(digit_first, _WITH_ZONE), example=True)
         clocks = self._matching(digit_first, units.CLOCK_TIME)
         self._tally(f"unit {units.CLOCK}", clocks, example=True)
-        self._tally("without seconds", self._matching(clocks, "[^:]*:[^:]*"), example=True)
-        places = np.flatnonzero(self._matching(digit_first, units.WITH_UNIT))
-        found = pc.extract_regex(self._texts.take(places), f"^{units.WITH_UNIT}$").flatten()[0]
-        found = found.dictionary_encode()
-        codes = np.full(len(words), -1)
-        codes[places] = found.indices.to_numpy()
+        self._tally_parts("unit", digit_first, units.WITH_UNIT, units.singular)
+        self._tally_parts("unit", digit_first, _WITH_ZONE, str)
+
+    def _tally_parts(
+        self, trait: str, among: Mask, pattern: str, name: Callable[[str], str]
+    ) -> None:
+        """Count the commonest texts of the pattern's one named group, each by its `name`."""
+        places = np.flatnonzero(self._matching(among, pattern))
+        if not len(places):
+            return
+        parts = pc.extract_regex(self._texts.take(places), f"^{pattern}$").flatten()[0]
+        parts = parts.dictionary_encode()
+        codes = np.full(len(among), -1)
+        codes[places] = parts.indices.to_numpy()
         for column in np.flatnonzero(self._pool.any(places)):
-            own, marks = self._pool.parts[column], np.zeros(len(words), bool)
-            totals = np.bincount(codes[own] + 1, self._pool.counts[own])[1:]
+            span, marks = self._pool.parts[column], np.zeros(len(among), bool)
+            totals = np.bincount(codes[span] + 1, self._pool.counts[span])[1:]
             for code in np.argsort(-totals, kind="stable")[: min(_UNITS, np.count_nonzero(totals))]:
-                marks[own] = codes[own] == code
-                unit = units.singular(found.dictionary[code].as_py())
-                self._tally(f"unit {unit}", marks, example=True)
+                marks[span] = codes[span] == code
+                self._tally(f"{trait} {name(parts.dictionary[code].as_py())}", marks, example=True)
 
     def _count_times(self, seconds: Values) -> None:
         if not (dated := ~np.isnan(seconds)).any():
             return
-        self._tally("zoned", ARRAYS.patch(dated, dated, self._texts, states_zone))
-        self._tally(
-            "month and day",
-            self._matching(dated & (self._lengths == 6), r"[A-Za-z]{3}-(?:[0-2]\d|3[01])"),
-            example=True,
-        )
-        ahead = seconds > time.time() + _FAR_AHEAD
-        self._tally("far ahead", ahead & ~self._matching(ahead, r".*\d{4}.*"), example=True)
+        zones = self._read(dated, stated_zones)
+        self._tally("zoned", ~np.isnan(zones))
+        self._tally("local time", np.abs(zones) > 0)
+        self._tally("short year", dated & ~self._matching(dated, _WITH_FULL_YEAR), example=True)
+        if not self._options.date_format:
+            may_be_day = self._matching(dated & (self._lengths == 6), _MONTH_AND_DAY)
+            self._tally("month and day", may_be_day, example=True)
 
     def _numbers(self, digits: Mask, others: Mask) -> tuple[Values, list[tuple[Spread, Spread]]]:
         hint = self._block.conventions.decimal
@@ -206,7 +231,11 @@ class _Survey:
             return ARRAYS.patch(whole, rest, self._texts, reader)
 
         readings, doubtful = [reading(hint or ".")], np.zeros(len(digits), bool)
-        marks = self._matching(rest & ~np.isnan(readings[0]), ".*[.,].*")
+        is_number = rest & ~np.isnan(readings[0])
+        dressed = self._matching(is_number, r".*[^\d.,+-].*")
+        self._tally("percentage", self._matching(dressed, numbers.PERCENTAGE), example=True)
+        self._tally_parts("currency", dressed, _WITH_CURRENCY, lambda x: spellings_of(x)[0])
+        marks = self._matching(is_number, ".*[.,].*")
         if marks.any():
             point, comma = (self._matching(marks, numbers.WRITTEN_WITH[mark]) for mark in ".,")
             two_ways = self._matching(point & comma, numbers.TWO_WAYS)

@@ -3,10 +3,10 @@
 import re
 
 from input_pipeline.options import Kind
+from input_pipeline.profile.gap_words import BOUND
 from input_pipeline.profile.kinds import KindInference
 from utils.errors import InputError
 
-_BOUND = r"[<>≤≥]=? ?-?[\d.,]+"
 _FEW_WORDS = 3
 
 
@@ -23,7 +23,7 @@ def target_kind(inference: KindInference, most_classes: int) -> Kind:
             "the days since another date instead, or pass --task_type classification."
         )
     words = inference.unread_texts()
-    is_bounded = values > 2 and any(re.fullmatch(_BOUND, word) for word in words)
+    is_bounded = values > 2 and any(re.fullmatch(BOUND, word) for word in words)
     if words and (is_bounded or (not is_classes and len(words) <= _FEW_WORDS and values > 10)):
         raise InputError(
             f"the target {name!r} holds numbers, but also {summary.examples['not numeric']}. Write "

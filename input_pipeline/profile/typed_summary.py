@@ -10,7 +10,9 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.profile.summary import Example, Summary
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.typed_cells import TypedCells
-from input_pipeline.sketches import Commonest, Distinct, Spread
+from input_pipeline.sketches import COUNTED_TEXTS, Commonest, Distinct, Spread
+
+_LEAST_LONG_CODE = 1e15
 
 
 def typed_summary(block: Block, cells: TypedCells, most_counted: int) -> Summary:
@@ -20,11 +22,17 @@ def typed_summary(block: Block, cells: TypedCells, most_counted: int) -> Summary
     traits |= {"not datetime" if is_numeric else "not numeric": filled}
     traits |= {"infinite": np.abs(values) >= numbers.LARGEST, "zoned": filled & cells.is_zoned}
     traits |= {"in seconds": filled & cells.is_clock}
+    keys = values.view(np.int64)
+    if is_numeric and (is_long := np.abs(values) >= _LEAST_LONG_CODE).any():
+        traits["long code"] = is_long & ARRAYS.matches(cells.texts, numbers.LONG_CODE)
+        keys = np.where(traits["long code"], ARRAYS.fingerprint(cells.texts), keys)
     for trait, marks in traits.items():
         if count := int(counts[marks].sum()):
             row = int(marks[cells.codes].argmax())
             (text,) = cells.at(cells.codes[[row]].astype(np.intp)).to_pylist()
             tallies[trait], examples[trait] = count, Example(text, partial(block.place, row))
+    if tallies["long code"]:
+        most_counted = COUNTED_TEXTS
     present = np.flatnonzero(filled & (counts > 0))
     top = np.sort(present[np.argsort(-counts[present], kind="stable")[:most_counted]])
     commonest = Commonest.of(cells.at(top), counts[top], complete=len(top) == len(present))
@@ -33,6 +41,4 @@ def typed_summary(block: Block, cells: TypedCells, most_counted: int) -> Summary
         Spread.of(values[:0], counts[:0]),
     )
     spreads = ((own, own), (none, none)) if is_numeric else ((none, none), (own, own))
-    return Summary(
-        tallies, examples, commonest, Distinct.of(values[present].view(np.int64)), *spreads
-    )
+    return Summary(tallies, examples, commonest, Distinct.of(keys[present]), *spreads)

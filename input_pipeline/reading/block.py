@@ -96,6 +96,7 @@ class Block:
     spans: Callable[[], NDArray[np.int64]] | None = None
     seams: Sequence[int] = ()
     number: tuple[int, int] = (0, 0)
+    files: Sequence[str] = ("the data",)  # The name of each file that the seams divide.
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
@@ -112,6 +113,7 @@ class Block:
             skipped=[place for block in blocks for place in block.skipped],
             empty_rows=sum(block.empty_rows for block in blocks),
             seams=starts[1:],
+            files=[name for block in blocks for name in block.files],
         )
 
     def only(self, kept: NDArray[np.bool_]) -> "Block":

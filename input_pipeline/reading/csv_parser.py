@@ -63,6 +63,7 @@ class Parser:
             rows=count,
             conventions=Conventions(),
             place=place,
+            files=[self.path],
             skipped=skipped,
             empty_rows=int(empty.sum()),
             spans=partial(self._spans, irregular, line, count),

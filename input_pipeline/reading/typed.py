@@ -53,7 +53,7 @@ class TypedSource:
             rows, found = len(columns[0][1]), self._by_name(columns)
             every = {name: found[name] if name in found else pa.nulls(rows) for name in self.names}
             place = partial(_place, self.name, self._row_numbers(first, rows))
-            batch = _Batch(every, place, self._options.decimal)
+            batch = _Batch(every, place, self._options.decimal, self.name)
             if rows == self._rows <= _SAMPLE_ROWS:
                 yield SmallFile(rows * width * _BYTES_A_CELL, width, batch.draft)
             elif rows:
@@ -196,6 +196,7 @@ class _Batch:
     columns: dict[str, pa.Array]
     place: partial[str]
     decimal: str | None
+    source: str
 
     def draft(self) -> Draft:
         written = {x: y[:_SAMPLE_ROWS] for x, y in self.columns.items() if is_text(y.type)}
@@ -209,4 +210,5 @@ class _Batch:
         for name in self.columns.keys() - cells.keys():
             cells[name] = cells_of(self.columns[name], found.decimal)
         rows = len(next(iter(self.columns.values())))
-        return Block({name: cells[name] for name in self.columns}, rows, found, self.place)
+        ordered = {name: cells[name] for name in self.columns}
+        return Block(ordered, rows, found, self.place, files=[self.source])

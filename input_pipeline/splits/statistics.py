@@ -30,7 +30,7 @@ def without_validation(schema: Schema, training: Rows, validation: Rows) -> Sche
 
 def measured(column: Column, numbers: Array, quantiles: int, rows: int | None = None) -> Column:
     """The column with the statistics of these numbers, which stand for `rows` rows."""
-    known = numbers[~np.isnan(numbers)]
+    known = numbers[~np.isnan(numbers) & ~np.isin(numbers, column.sentinels)]
     some = known if len(known) else np.zeros(1)
     gaps = -((len(known) - len(numbers)) * (rows or len(numbers)) // len(numbers))
     statistics = {

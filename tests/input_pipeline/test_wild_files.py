@@ -160,7 +160,7 @@ def test_times_of_day_and_durations_are_seconds():
     seconds = [22_500, 106_210, 300, 52_200.5, 93_600, -3600, -90]
     assert read([*cells, "7", "6:75"], kind="numeric", unit=":")[:-1].tolist() == [*seconds, 7]
     column, notices = column_of(cells)
-    assert column.mean == pytest.approx(np.mean(seconds)) and "hours and minutes" in notices
+    assert column.mean == pytest.approx(np.mean(seconds)) and not notices
 
 
 @pytest.mark.parametrize(
@@ -203,14 +203,8 @@ def test_letters_among_a_few_numbers_are_codes_but_a_slip_is_not():
     assert column_of([*"12345"] * 20 + ["x"] * 4)[0].kind == "numeric"
 
 
-def test_doubtful_cells_get_notices():
-    amounts = [str(n / 4) for n in range(40)]
-    assert "--na_values -9999" in column_of([*amounts, "-9999.0", "-9999"])[1]
-    assert not column_of([*amounts, "9.99", "9.99"])[1] + column_of([*amounts, "999"])[1]
-    assert "1 two-digit year(s)" in column_of(["1/13/60", "2/14/95", "3/15/2060", "4/16/20"])[1]
-    assert "unknown or ambiguous" in column_of(["2021-06-25 14:30 IST", "2021-06-26 14:30 IST"])[1]
-    assert "a month and a year" in column_of(["Jan-05", "Mar-28"])[1]
-    column, notices = column_of([*amounts[:5], "..", ":", ": c"])
+def test_statistical_marks_are_gaps():
+    column, notices = column_of([*"12345", "..", ":", ": c"])
     assert (column.kind, column.missing, notices) == ("numeric", 3, "")
 
 

@@ -108,10 +108,9 @@ class Pairing:
 def _with_inputs(
     schema: Schema, group: str | None, reader: BlockReader, request: Request
 ) -> Request:
-    own = BlockReader(reader.block, schema)
+    own = reader.under(schema)
     inputs = {_OTHER + name: array for name, array in json_request(own).items()}
-    reader.faults.counts |= own.faults.counts
-    reader.faults.examples = own.faults.examples | reader.faults.examples
+    reader.faults.include(own.faults)
     units = {"units": guides(reader, ColumnOptions(group_column=group))["groups"]} if group else {}
     about = request.about | units | {_OTHER + "fingerprints": row_fingerprints(own)}
     return replace(request, inputs=request.inputs | inputs, about=about)

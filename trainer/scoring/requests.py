@@ -13,6 +13,7 @@ from input_pipeline import drift
 from input_pipeline.block_reader import BlockReader, Faults
 from input_pipeline.label_reader import read_labels
 from input_pipeline.labels import Target
+from input_pipeline.new_file_reader import NewFileReader
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.expected import Expected
@@ -133,17 +134,22 @@ def over_requests(
     schema, transform = schema_for(export, options), transform_of(export.schema)
     table, extra = open_table(export, data, options, labelled=bool(target)), extra or kept_cells(())
     table.require(extra.columns, extra.purpose)
-    read = partial(_read, schema, target, extra, function if transform.rowwise else None)
+    read = partial(
+        _read, schema, table.delimiter, target, extra, function if transform.rowwise else None
+    )
     # Many classes' probabilities outweigh the text.
     size = table.block_size * _ANSWERS_A_ROW // max(_ANSWERS_A_ROW, export.head.answer_width)
     faults, gaps, held, empty = Faults(), Counter[tuple[str, str]](), [], True
+    latest: list[Result] = []
     for results, found, more in table.map(read, max(64, size)):
         faults, gaps = faults + found, gaps + more
         if not transform.rowwise:
             held += results
         elif results:
-            empty = False
-            yield from results
+            yield from latest  # A block late, so that a small file is refused before any answer.
+            empty, latest = False, results
+    faults.evidence.refuse_doubts()
+    yield from latest
     for request in examples_over(held, transform, table.name, export.head.answer_width):
         empty = False
         yield function(request)
@@ -169,12 +175,13 @@ def _spacing(schema: Schema, source: str, requests: Sequence[Request]) -> list[s
 
 def _read(
     schema: Schema,
+    delimiter: str,
     target: Target | None,
     extra: Extra,
     function: Callable[[Request], Any] | None,
     block: Block,
 ) -> tuple[list[Any], Faults, Counter[tuple[str, str]]]:
-    reader = BlockReader(block, schema)
+    reader = NewFileReader(block, schema, delimiter)
     request = extra.add(reader, request_of(reader, target))
     results = [request]
     if function:

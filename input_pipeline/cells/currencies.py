@@ -1,0 +1,34 @@
+"""The signs and codes of currencies, and which of them mean the same one."""
+
+from input_pipeline.cells.missing import literal
+from input_pipeline.ops import CellOps
+from utils.arrays import T
+
+CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł|Kč)"
+
+# A sign that several currencies share, such as $, stands for the first when nothing else is known.
+_SPELLINGS = (
+    ("USD", "US$", "$"),
+    ("CAD", "CA$", "C$", "$"),
+    ("AUD", "AU$", "A$", "$"),
+    ("EUR", "€"),
+    ("GBP", "£"),
+    ("JPY", "JP¥", "¥", "￥"),
+    ("INR", "₹"),
+    ("PLN", "zł"),
+    ("SEK", "kr", "kr."),
+    ("NOK", "kr", "kr."),
+    ("DKK", "kr", "kr."),
+)
+
+
+def spellings_of(currency: str) -> tuple[str, ...]:
+    """Every way to write this currency, such as `EUR` and `€` for either of them."""
+    return next((spellings for spellings in _SPELLINGS if currency in spellings), (currency,))
+
+
+def is_other_currency(ops: CellOps[T], text: T, currency: str) -> T:
+    """Whether each amount names a currency, and not this one."""
+    spellings = "|".join(literal(spelling) for spelling in spellings_of(currency))
+    is_same = ops.matches(text, f"(?:.*[^A-Z])?(?:{spellings}).*")
+    return ops.matches(text, f".*{CURRENCY}.*") & ~is_same

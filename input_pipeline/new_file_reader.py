@@ -1,0 +1,234 @@
+"""Reading a file that training did not profile, and that may be written in other ways.
+
+`NewFileReader` adapts the stored rules to each block where its cells clearly differ from
+training's. What it had to guess or could not read goes into `faults.evidence`, and the caller
+ends each pass over the files with `faults.evidence.refuse_doubts()`.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from input_pipeline import scales
+from input_pipeline.block_reader import BlockReader
+from input_pipeline.cells import date_layouts, numbers, units
+from input_pipeline.cells.dates import DAY
+from input_pipeline.cells.missing import PLAINLY_UNKNOWN
+from input_pipeline.cells.zones import states_zone
+from input_pipeline.file_evidence import FileColumn, Guess, Unreadable
+from input_pipeline.ops import ARRAYS
+from input_pipeline.reading.block import Block, Cells
+from input_pipeline.reading.conventions import date_readings, decimal_readings
+from input_pipeline.reading.typed_cells import TypedCells
+from input_pipeline.schema import Column, Schema
+from input_pipeline.sentinels import unforeseen_sentinels
+from input_pipeline.two_ways import FLAGS, is_torn, needs_decimal_flag
+from input_pipeline.values import iso_dates
+from utils.arrays import Array
+
+_DIGITS_KEPT = 10  # After a multiplication, so that 0.57 becomes 57 and not 56.99999999999999.
+
+
+class NewFileReader(BlockReader):
+    """A `BlockReader` for files to predict or to score. `delimiter` is that of their table."""
+
+    def __init__(self, block: Block, schema: Schema, delimiter: str = ",") -> None:
+        super().__init__(block, schema)
+        self.delimiter = delimiter
+        self._files = list(zip(block.files, pairwise([0, *block.seams, block.rows]), strict=True))
+        for file, (start, end) in self._files:
+            self.faults.evidence.rows[file] += end - start
+
+    def under(self, schema: Schema) -> BlockReader:
+        return NewFileReader(self.block, schema, self.delimiter)
+
+    def prepare(self, columns: Sequence[Column]) -> None:
+        """Read these columns' distinct texts, by the stored rules as far as they fit this file."""
+        columns = [column for column in columns if column.name not in self._distinct]
+        numeric = [column for column in columns if column.kind == "numeric"]
+        dates = [column for column in columns if column.kind == "datetime"]
+        settled = {}
+        if self.block.conventions.decimal is None:
+            settled |= {x.name: self._settle_decimal(x) for x in self._having(numeric, r"\d[.,]\d")}
+        is_order_given = date_layouts.puts_day_first(self.schema.date_format) is not None
+        if self.block.conventions.day_first is None and not is_order_given:
+            start = r"^\d\d?[-/.]\d\d?[-/.]\d"
+            settled |= {x.name: self._settle_day_first(x) for x in self._having(dates, start)}
+        super().prepare([settled.get(column.name, column) for column in columns])
+        with_signs = {column.name for column in self._having(numeric, "%")}
+        for column in numeric:
+            self._blank_new_sentinels(column)
+            if column.unit == units.CLOCK:
+                self._match_clock(column)
+            elif column.percent == "signed":
+                self._match_percentages(column)
+            elif column.name in with_signs:
+                self._match_plain_numbers(column)
+
+    def _having(self, columns: Sequence[Column], pattern: str) -> list[Column]:
+        """Those of the columns with a text that holds the pattern. Typed cells have no texts."""
+        written = [x for x in columns if not isinstance(self.block.columns[x.name], TypedCells)]
+        if not written:
+            return []
+        texts = [self.block.columns[column.name].texts for column in written]
+        hits = pc.match_substring_regex(pa.concat_arrays(texts), pattern)
+        owners = np.repeat(np.arange(len(texts)), [len(part) for part in texts])
+        return [written[place] for place in np.unique(owners[hits.to_numpy(zero_copy_only=False)])]
+
+    def _settle_decimal(self, column: Column) -> Column:
+        texts = self.block.columns[column.name].texts
+        if column.unit and column.unit != units.CLOCK:
+            texts = units.without_unit(ARRAYS, texts, column.unit)
+        point, comma = decimal_readings(texts)
+        two_ways = ARRAYS.matches(texts, numbers.TWO_WAYS)
+        # A stored point says nothing of the commas in a file that was saved in another way.
+        has_commas = ARRAYS.matches(texts.filter(two_ways), ".*,.*").any()
+        if has_commas and column.decimal == "." and self.delimiter != self.schema.delimiter:
+            column = column.model_copy(update={"convention_known": False})
+        if not column.convention_known:
+            cells = texts.filter(two_ways).to_pylist()
+            two_ways[two_ways.copy()] = [needs_decimal_flag(x, self.delimiter) for x in cells]
+        has_comma = self._choose(column, column.decimal == ",", point, comma, two_ways)
+        return column.model_copy(update={"decimal": "," if has_comma else "."})
+
+    def _settle_day_first(self, column: Column) -> Column:
+        texts = self.block.columns[column.name].texts
+        by_month, by_day = date_readings(texts)
+        if date_format := self.schema.date_format:
+            is_given = date_layouts.fits_format(texts, date_format)
+            by_month, by_day = (np.where(is_given, np.nan, x) for x in (by_month, by_day))
+        readable = ~np.isnan(by_month), ~np.isnan(by_day)
+        day_first = self._choose(column, column.day_first, *readable, abs(by_month - by_day) > 0)
+        return column.model_copy(update={"day_first": day_first})
+
+    def _choose(
+        self, column: Column, stored: bool, first: Array, second: Array, two_ways: Array
+    ) -> bool:
+        """Choose the `second` reading or not, from the distinct texts that each one can read."""
+        counts = self.block.columns[column.name].counts()
+        only_first, only_second = counts[first & ~second].sum(), counts[second & ~first].sum()
+        if (only_first or only_second) and not is_torn(only_first, only_second):
+            self._note_shown(column, reading=bool(only_second > only_first))
+            return bool(only_second > only_first)
+        fix = f"Pass {FLAGS[column.kind]}."
+        self._note_guess(column, two_ways, fix, reading=stored, known=column.convention_known)
+        return stored
+
+    def _match_percentages(self, column: Column) -> None:
+        """Training had `55%`, so plain numbers are either 55 or 0.55."""
+        values, signed = self._distinct[column.name], self._matching(column, numbers.PERCENTAGE)
+        plain = ~signed & ~np.isnan(values) & (values != 0) & ~np.isin(values, column.sentinels)
+        verdict = scales.are_fractions_of(
+            values[plain], column.quantiles, beside_signs=signed.any()
+        )
+        if verdict.applies:
+            self._multiply(column, plain, 100, "times 100")
+        if not verdict.is_clear:
+            fix = "Training had percentages, so write it with a percent sign."
+            self._note_guess(column, plain, fix, reading=verdict.applies, known=False)
+        elif plain.any():
+            self._note_shown(column, reading=verdict.applies)
+
+    def _match_plain_numbers(self, column: Column) -> None:
+        """This file has `5%`, and training may have had 0.05 or 5."""
+        values = self._distinct[column.name]
+        signed = self._matching(column, numbers.PERCENTAGE) & ~np.isnan(values)
+        is_divided = column.percent == "fractions"
+        points = values[signed] * 100 if is_divided else values[signed]
+        if scales.signs_mean_fractions(points, column.quantiles, column.percent):
+            self._multiply(column, signed, 1 if is_divided else 0.01, "over 100")
+        elif is_divided:
+            self._multiply(column, signed, 100, None)
+
+    def _match_clock(self, column: Column) -> None:
+        """Training took two fields for hours and minutes, but this file may prove that wrong."""
+        values, longest = self._distinct[column.name], max(column.quantiles, default=0)
+        if column.minutes_first:
+            return
+        short = self._matching(column, units.TWO_FIELDS) & ~np.isnan(values)
+        full = self._matching(column, units.THREE_FIELDS) & ~np.isnan(values)
+        is_duration = longest < units.SMALL_HOURS or np.any(values[short] > DAY)
+        if is_duration and scales.only_fit_with(values[short], column.quantiles, 1 / 60):
+            self._multiply(column, short, 1 / 60, "minutes first")
+        if longest > DAY and scales.only_fit_with(values[full], column.quantiles, 60):
+            # Training's 52:31 was minutes and seconds, and 1:02:10 must lie just above it.
+            self._multiply(column, full, 60, None)
+
+    def _blank_new_sentinels(self, column: Column) -> None:
+        values = self._distinct[column.name]
+        if sentinels := unforeseen_sentinels(values, column):
+            is_sentinel = np.isin(values, sentinels)
+            self._distinct[column.name] = np.where(is_sentinel, np.nan, values)
+            self.count("sentinel", column.name, is_sentinel[self.block.columns[column.name].codes])
+
+    def _check_zones(self, column: Column, cells: Cells) -> None:
+        """Refuse times of day without any zone, where UTC is no likelier than training's zone."""
+        super()._check_zones(column, cells)
+        if not column.local_times or self.schema.forecasting:  # A forecast has its own clock.
+            return
+        if isinstance(cells, TypedCells):
+            has_zone, has_time = cells.is_zoned, cells.numbers % DAY > 0
+        else:
+            has_zone = states_zone(cells.texts).any()
+            has_time = ARRAYS.matches(cells.texts, r".*\d:\d\d.*")
+        if not has_zone:
+            fix = "Training's times had zones, and this may be local or UTC. Add Z or an offset."
+            self.refuse(column.name, has_time[cells.codes], fix)
+
+    def _note_unreadable(self, column: Column, faulty: Array) -> None:
+        super()._note_unreadable(column, faulty)
+        cells, evidence = self.block.columns[column.name], self.faults.evidence
+        is_gap = ARRAYS.matches(cells.texts, f"{PLAINLY_UNKNOWN}|{numbers.INFINITE}")
+        blank = (is_gap | (np.isnan(self._distinct[column.name]) & ~faulty))[cells.codes]
+        unreadable = (faulty & ~is_gap)[cells.codes]
+        usual_share = column.invalid / max(1, self.schema.rows - column.missing)
+        for file, (start, end) in self._files:
+            key = FileColumn(file, column.name)
+            evidence.blank_cells[key] += int(blank[start:end].sum())
+            if count := int(unreadable[start:end].sum()):
+                cell = self.example(column.name, start + int(unreadable[start:end].argmax()))
+                evidence.unreadable[key] = Unreadable(cell, _expected(column), usual_share)
+                evidence.unreadable_cells[key] += count
+
+    def _matching(self, column: Column, pattern: str) -> Array:
+        cells = self.block.columns[column.name]
+        if isinstance(cells, TypedCells):
+            return np.zeros(len(cells), bool)
+        return ARRAYS.matches(cells.texts, pattern)
+
+    def _multiply(self, column: Column, texts: Array, factor: float, fault: str | None) -> None:
+        """Scale the values of the marked distinct texts. `fault` names the notice, if any."""
+        values = self._distinct[column.name]
+        if factor != 1:
+            scaled = np.round(values * factor, _DIGITS_KEPT)
+            self._distinct[column.name] = np.where(texts, scaled, values)
+        if fault:
+            self.count(fault, column.name, texts[self.block.columns[column.name].codes])
+
+    def _note_shown(self, column: Column, *, reading: bool) -> None:
+        self.faults.evidence.shown.add((FileColumn(self.block.files[0], column.name), reading))
+
+    def _note_guess(
+        self, column: Column, texts: Array, fix: str, *, reading: bool, known: bool
+    ) -> None:
+        rows = texts[self.block.columns[column.name].codes]
+        if rows.any():
+            guess = Guess(self.example(column.name, int(rows.argmax())), fix, known)
+            self.faults.evidence.guesses[FileColumn(self.block.files[0], column.name), reading] = (
+                guess
+            )
+
+
+def _expected(column: Column) -> str:
+    """Say what training's cells were like, and what to do."""
+    if column.kind == "datetime":
+        typical = iso_dates([np.median(column.quantiles or [0])], "s")[0]
+        return f"Write dates such as {typical[:10]}, or pass --date_format."
+    if column.unit == units.CLOCK:
+        return "Write times such as 14:30:00."
+    if unit := column.unit or column.currency:
+        return f"Training's numbers were in {unit}, so convert these."
+    return "Write plain numbers, as training had."
