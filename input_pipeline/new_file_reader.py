@@ -29,6 +29,7 @@ from input_pipeline.two_ways import FLAGS, is_torn, needs_decimal_flag
 from input_pipeline.values import iso_dates
 from utils.arrays import Array
 
+_PLAIN_SPELLINGS = {"numeric": "1234 or 1.2340", "datetime": "2021-06-25"}
 _DIGITS_KEPT = 10  # After a multiplication, so that 0.57 becomes 57 and not 56.99999999999999.
 
 
@@ -50,7 +51,7 @@ class NewFileReader(BlockReader):
         columns = [column for column in columns if column.name not in self._distinct]
         numeric = [column for column in columns if column.kind == "numeric"]
         dates = [column for column in columns if column.kind == "datetime"]
-        settled = {}
+        settled: dict[str, Column] = {}
         if self.block.conventions.decimal is None:
             settled |= {x.name: self._settle_decimal(x) for x in self._having(numeric, r"\d[.,]\d")}
         is_order_given = date_layouts.puts_day_first(self.schema.date_format) is not None
@@ -113,7 +114,7 @@ class NewFileReader(BlockReader):
         if (only_first or only_second) and not is_torn(only_first, only_second):
             self._note_shown(column, reading=bool(only_second > only_first))
             return bool(only_second > only_first)
-        fix = f"Pass {FLAGS[column.kind]}."
+        fix = f"Write it like {_PLAIN_SPELLINGS[column.kind]}, or pass {FLAGS[column.kind]}."
         self._note_guess(column, two_ways, fix, reading=stored, known=column.convention_known)
         return stored
 
@@ -122,7 +123,7 @@ class NewFileReader(BlockReader):
         values, signed = self._distinct[column.name], self._matching(column, numbers.PERCENTAGE)
         plain = ~signed & ~np.isnan(values) & (values != 0) & ~np.isin(values, column.sentinels)
         verdict = scales.are_fractions_of(
-            values[plain], column.quantiles, beside_signs=signed.any()
+            values[plain], column.quantiles, beside_signs=bool(signed.any())
         )
         if verdict.applies:
             self._multiply(column, plain, 100, "times 100")
@@ -172,7 +173,7 @@ class NewFileReader(BlockReader):
         if isinstance(cells, TypedCells):
             has_zone, has_time = cells.is_zoned, cells.numbers % DAY > 0
         else:
-            has_zone = states_zone(cells.texts).any()
+            has_zone = bool(states_zone(cells.texts).any())
             has_time = ARRAYS.matches(cells.texts, r".*\d:\d\d.*")
         if not has_zone:
             fix = "Training's times had zones, and this may be local or UTC. Add Z or an offset."

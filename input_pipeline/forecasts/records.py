@@ -13,6 +13,7 @@ from input_pipeline.cells.categories import canonical
 from input_pipeline.cells.zones import stated_zones
 from input_pipeline.forecasts.clock import Clock
 from input_pipeline.labels import numbers_first
+from input_pipeline.new_file_reader import NewFileReader
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.table import Table
@@ -82,15 +83,19 @@ def read_records(
         [x for x in (guides.group_column, guides.time_column) if x], "that orders the rows"
     )
     table.require(names, "that the model needs")
-    parts = list(table.map(partial(_read, table.name, schema, {*names})))
+    parts = list(table.map(partial(_read, table.name, table.delimiter, schema, {*names})))
     if not parts:
         raise InputError(f"{table.name} has a header but no rows.")
     (first, *others), faults = zip(*parts, strict=True)
-    return first.followed_by(*others), table.notices() + sum(faults, Faults()).notices()
+    total = sum(faults, Faults())
+    total.evidence.refuse_doubts()
+    return first.followed_by(*others), table.notices() + total.notices()
 
 
-def _read(source: str, schema: Schema, wanted: set[str], block: Block) -> tuple[Records, Faults]:
-    reader, guides = BlockReader(block, schema), schema.guide_columns
+def _read(
+    source: str, delimiter: str, schema: Schema, wanted: set[str], block: Block
+) -> tuple[Records, Faults]:
+    reader, guides = NewFileReader(block, schema, delimiter), schema.guide_columns
     blank = Cells(pa.array([""]), np.zeros(block.rows, np.int32))
     others = BlockReader(replace(block, columns=dict.fromkeys(schema.names, blank)), schema)
     time = schema.named(str(guides.time_column))

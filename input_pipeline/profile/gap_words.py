@@ -22,7 +22,7 @@ def gap_words(commonest: Commonest, *, only_plain: bool) -> Counter[str]:
     words, counts = ARRAYS.lower(texts.filter(is_word)), commonest.counts[is_word]
     is_plain = ARRAYS.matches(words, PLAINLY_UNKNOWN)
     plain, others = Counter[str](), Counter[str]()
-    for place, word in enumerate(words.to_pylist()):
+    for place, word in enumerate(words.tolist()):
         (plain if is_plain[place] else others)[word] += int(counts[place])
     if not only_plain and sum(x > 1 for x in others.values()) <= _MOST_OTHER_WORDS:
         plain += others

@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from input_pipeline.block_reader import BlockReader
+from input_pipeline.new_file_reader import NewFileReader
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.reading.csv_file import CsvFile
@@ -45,7 +45,7 @@ def from_csv(
                 return Decoded(*decoder.with_near_keys(partial(_by_name, decoder, file, most)))
     blocks = _by_position(decoder, text, signature, most)
     keys = Keys(decoder.spellings)
-    return Decoded(_inputs(decoder, blocks, most, keys), keys)
+    return Decoded(_inputs(decoder, blocks, decoder.schema.delimiter, most, keys), keys)
 
 
 def reading_options(body: bytes, charset: str | None) -> ReadOptions:
@@ -68,7 +68,7 @@ def _by_name(decoder: Decoder, file: CsvFile, most: int, keys: Keys) -> Arrays:
     keys.matched(dict.fromkeys(file.names))  # There may be no rows.
     blocks = (task() for task in file.tasks(_BLOCK))
     named = (replace(block, columns=keys.by_name(block.columns)) for block in blocks)
-    return _inputs(decoder, named, most, keys)
+    return _inputs(decoder, named, file.delimiter, most, keys)
 
 
 def _encoding(charset: str) -> str:
@@ -92,14 +92,17 @@ def as_file(body: bytes) -> Iterator[str]:
         storage.remove(path)
 
 
-def _inputs(decoder: Decoder, blocks: Iterable[Block], most: int, keys: Keys) -> Arrays:
+def _inputs(
+    decoder: Decoder, blocks: Iterable[Block], delimiter: str, most: int, keys: Keys
+) -> Arrays:
     """As in `predict`, each row gets an answer."""
     schema, requests, rows = decoder.schema, [], 0
     for block in blocks:
         require_few(rows := rows + block.rows, most)
         empty = Cells(pa.array([""]), np.zeros(block.rows, np.int32))
         filled = replace(block, columns=dict.fromkeys(schema.names, empty) | block.columns)
-        requests.append(request_of(reader := BlockReader(filled, schema)))
+        reader = NewFileReader(filled, schema, delimiter)
+        requests.append(request_of(reader))
         refuse_unreadable(reader)
         for name, matches in reader.matches.items():
             keys.note_respelled(name, matches)

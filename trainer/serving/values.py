@@ -13,6 +13,7 @@ import pyarrow as pa
 from input_pipeline.block_reader import BlockReader
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.cells.numbers import LARGEST
+from input_pipeline.new_file_reader import NewFileReader
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.schema import Column, Schema
 from trainer.export.requests import json_input
@@ -54,7 +55,7 @@ def column_input(schema: Schema, column: Column, values: list[Any], place: Place
     if unusual:
         rows, texts = list(unusual), Cells.of(pa.array(unusual.values(), pa.string()))
         block = Block({column.name: texts}, len(rows), Conventions(), lambda at: place(rows[at]))
-        reader = BlockReader(block, schema)
+        reader = NewFileReader(block, schema, schema.delimiter)
         for row, cell in zip(rows, json_input(reader, column), strict=True):
             cells[row] = cell
         refuse_unreadable(reader)
@@ -62,6 +63,8 @@ def column_input(schema: Schema, column: Column, values: list[Any], place: Place
 
 
 def refuse_unreadable(reader: BlockReader) -> None:
+    """Refuse a cell that cannot be read, or that can be read in two ways."""
+    reader.faults.evidence.refuse_guesses()
     for (fault, name), example in reader.faults.examples.items():
         if fault != "unreadable":
             continue
