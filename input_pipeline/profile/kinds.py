@@ -253,15 +253,18 @@ class KindInference:
             whole=spread.whole,
             gap_words=list(words),
             minutes_first=self.dressing.minutes_first,
-            convention_known=self._shows_convention(kind),
+            convention_known=self._shows_convention(kind, spread),
             **formats,
         )
 
-    def _shows_convention(self, kind: Kind) -> bool:
+    def _shows_convention(self, kind: Kind, spread: Spread) -> bool:
         """Whether training says how a later cell such as `4.500` or `11.02.2023` is meant."""
-        if any(self.summary.tallies[f"{kind} {trait}"] for trait in (0, 1, "open", "led")):
-            return self.dressing.unit != CLOCK
-        return kind == "numeric" and "," in (self.given_decimal, self.conventions.decimal)
+        tallies = self.summary.tallies
+        if tallies[f"{kind} open"] or tallies[f"{kind} led"] or tallies[f"{kind} 1"]:
+            return True
+        if kind == "datetime":
+            return bool(tallies["datetime 0"])
+        return not spread.whole or "," in (self.given_decimal, self.conventions.decimal)
 
     def _reading(self, kind: Kind) -> bool:
         """False for a decimal point or month first; True for a decimal comma or day first."""

@@ -70,7 +70,7 @@ def profile(
     survey = _Survey(rules, options, labels or LabelFilter(), chosen)
     rows, conventions, summaries, unmatched = survey.of(table)
     notices = table.notices() + (_changes(earlier, table, options) if earlier else [])
-    notices += _totals(summaries) + unmatched
+    notices += unmatched
     inputs = [name for name in table.names if roles[name] in ("feature", "key", "exposure")]
     names = aliases(inputs, {name: column.alias or name for name, column in kept.items()})
     columns = []
@@ -260,14 +260,6 @@ def _as_group(inference: KindInference, column: Column, earlier: Kind | None) ->
         f"for a quantity. In a new job, --data_type \"{{{column.name!r}: 'object'}}\" mends that."
     )
     return column
-
-
-def _totals(summaries: dict[str, Summary]) -> list[str]:
-    labels = [each.examples["total"] for each in summaries.values() if "total" in each.examples]
-    return [
-        f"{label} may label a row of totals, which is read as data. If so, delete the row."
-        for label in labels[:1]
-    ]
 
 
 def _changes(earlier: Schema, table: Table, options: ColumnOptions) -> list[str]:

@@ -39,7 +39,6 @@ _WITH_ZONE = r"[\d/.-]{8,10}[ T]\d\d?:[\d:.]+ (?:[AP]M )?(?P<unit>[A-Z]{3,5}|\w+
 _WITH_FULL_YEAR = r"(?:[^:]*|.* )\d{4}.*"  # Four digits within a time are no year.
 _MONTH_AND_DAY = r"[A-Za-z]{3}-(?:[0-2]\d|3[01])"
 _WITH_CURRENCY = rf".*?(?P<currency>{CURRENCY}).*"
-_TOTAL = r"(?i)(?:grand )?totals?:?|sum|summe|gesamt"
 _UNSPACED_SCRIPT = r"(?s).*[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}].*"
 
 
@@ -125,7 +124,6 @@ class _Survey:
         noughts = digits & _flags(pc.starts_with(self._texts, "0"))
         self._tally("padded", noughts & (self._lengths > 1))
         self._count_words(empty)
-        self._count_totals(words & ~marked & np.isnan(seconds))
         self._count_units(words & ~marked & np.isnan(seconds))
         self._count_times(seconds)
 
@@ -166,15 +164,6 @@ class _Survey:
         if unspaced.any():
             words = np.maximum(words, pc.utf8_length(self._texts).to_numpy() * unspaced // 2)
         self._tally("words", words * ~empty)
-
-    def _count_totals(self, words: Mask) -> None:
-        """A label such as Total, in the last row of a file or the block, and in no other."""
-        pool, edges = self._pool, np.array([0, *self._block.seams, self._block.rows])
-        lasts = edges[1:][np.diff(edges) > 2] - 1
-        texts = [own.start + x.codes[lasts] for own, x in zip(pool.parts, pool.cells, strict=True)]
-        as_last = np.bincount(np.concatenate(texts), minlength=len(words))
-        alone = words & (as_last > 0) & (as_last == pool.counts)
-        self._tally("total", self._matching(alone, _TOTAL), example=True)
 
     def _count_units(self, words: Mask) -> None:
         digit_first = self._matching(

@@ -75,7 +75,7 @@ def test_unique_whole_numbers_are_identifiers_only_by_name(profiled, name, kind)
         ([7, 7], ["left out the column 'x': it is constant"]),
         (["Oslo", "oslo", "Rome"], ["such as 'oslo' as 'Oslo'"]),
         (["Köln", "Ko\u0308ln", "Bonn"], ["1 spelling(s) are read as a commoner one"]),
-        (["north", "south", "Total"], ["'Total'", "line 4", "row of totals"]),
+        (["north", "south", "Total"], ["'Total'", "read as data"]),
     ],
 )
 def test_notices(profiled, cells, words):

@@ -102,4 +102,6 @@ def test_a_row_of_totals_is_noticed_at_the_end_of_any_file(totals):
     rows = "x,part\nnorth,test\nnorth,train\nsouth,train\n"
     paths = written(*(rows + "Total,train\n" * (index in totals) for index in range(3)))
     for columns in ({}, {"split_column": "part"}):
-        assert "'Total' (part0.csv, line 5) may label" in "".join(profiled(paths, columns).notices)
+        assert "part0.csv: the row 'Total' does not hold" in "".join(
+            profiled(paths, columns).notices
+        )
