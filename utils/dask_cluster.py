@@ -56,8 +56,14 @@ class DaskCluster:
         }
 
     def send(self, values: list[Any], worker: str) -> list[Any]:
-        """Futures of values that this worker alone holds."""
-        return self.client.scatter(values, [worker], hash=False, timeout=_SECONDS_TO_CONNECT)
+        """Give values to one worker, and return their futures.
+
+        Raises an OSError if the worker leaves before or while they are sent.
+        """
+        try:
+            return self.client.scatter(values, [worker], hash=False, timeout=_SECONDS_TO_CONNECT)
+        except KeyError as error:  # The scheduler no longer knows the address.
+            raise ConnectionError(errno.EIO, "the worker has left", worker) from error
 
     def start(self, worker: str | None, function: Callable[..., Any], *arguments: Any) -> Any:
         """Submit a task, and return its future.

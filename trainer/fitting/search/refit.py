@@ -3,6 +3,10 @@
 import time
 from dataclasses import replace
 
+import numpy as np
+
+from input_pipeline.nodes import Inputs
+from input_pipeline.ops import ARRAYS
 from input_pipeline.schema import Schema
 from models.heads.base import Supervised
 from models.learners.contract import OutOfTime, TimeBudget
@@ -13,6 +17,8 @@ from trainer.fitting.search.runner import Runner
 from trainer.fitting.search.trials import Trial
 from utils.log import logger, notice
 
+_ROWS_TO_CHECK = 16
+
 
 def refitted(
     members: list[Linked],
@@ -22,7 +28,10 @@ def refitted(
     schema: Schema,
     budget: Budget,
 ) -> list[Linked]:
-    """Each trains for as long as validation found best, in its share of the time left."""
+    """Each trains for as long as validation found best, in its share of the time left.
+
+    A member whose refit fails stays as it was validated.
+    """
     logger.info("refitting the ensemble on all rows, the newest included")
     whole, members = replace(data, source=schema, plan=data.plan.for_refit()), list(members)
     for index, trial in enumerate(chosen):
@@ -35,16 +44,23 @@ def refitted(
         seconds = share * (budget.left - budget.for_finishing(chosen))
         deadline, validated = time.monotonic() + seconds, members[index].head
         assert isinstance(validated, Supervised)
-        head = validated.refitted(whole.labels)
         try:
+            head = validated.refitted(whole.labels)
             training = runner.learner(hyperparameters).start(whole, head, hyperparameters.seed)
             if training.advance(TimeBudget(deadline)).paused and seconds < trial.seconds:
                 raise OutOfTime
+            members[index] = _checked(Linked(training.model(), head), whole)
         except OutOfTime:
             notice(f"there was no time to refit trial {trial.number}, so it lacks the newest rows.")
         except Exception as error:
             logger.debug("the refit's traceback:", exc_info=True)
             notice(f"refitting trial {trial.number} failed, so it lacks the newest rows: {error!r}")
-        else:
-            members[index] = Linked(training.model(), head)
     return members
+
+
+def _checked(member: Linked, data: FoldData) -> Linked:
+    """Refuse a member whose training diverged, which no validation rows are left to show."""
+    values = data.plan.rows.values.take(data.plan.training[-_ROWS_TO_CHECK:]).whole()
+    if not np.isfinite(member(Inputs(ARRAYS, values))).all():
+        raise FloatingPointError("its outputs are not finite")
+    return member

@@ -63,7 +63,6 @@ class Runner:
             logger.debug("the candidate's traceback:", exc_info=True)
             reason = (str(error).strip().splitlines() or [""])[0]
             trial.error, trial.paused = f"{type(error).__name__}: {reason}", False
-            trial.loss = trial.score = trial.estimates = None
         if training and trial.paused:
             self._paused[own.name] = own, training
         del training

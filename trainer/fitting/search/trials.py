@@ -36,8 +36,8 @@ class Trial:
     `slope` is the share of the loss that its last doubling of time removed, and `gain` the share of
     the ensemble's error that it removed. `seconds` leave out shared features, and `last_seconds`
     are its last slice's. `charged` is its part of the clock's time, which trials that run side by
-    side share. `splits` are its trees', and `rows` those that it saw of a stream. With an `error`,
-    it has no model or estimates.
+    side share. `splits` are its trees', and `rows` those that it saw of a stream. An `error` is its
+    last slice's. It then keeps the model and results of the slice before, if there was one.
     """
 
     number: int
@@ -129,18 +129,28 @@ class Trials:
         return Trial(0, hyperparameters, ", ".join([hyperparameters.name, *traits]))
 
     def adopt(self, trial: Trial, later: Trial, model: Linked | None, among: int) -> None:
-        """Bring a trial up to its `later` copy, whose slice was one `among` so many at once."""
+        """Bring a trial up to its `later` copy, whose slice was one `among` so many at once.
+
+        A slice that gave no `model` leaves the trial its last one.
+        """
         self.running.pop(trial, None)
         if not trial.number:
             self.all.append(trial)
         charged = trial.charged + (later.seconds - trial.seconds) / among
-        vars(trial).update(vars(later), number=trial.number or len(self.all), charged=charged)
+        number = trial.number or len(self.all)
         if model:
-            self._unstored[trial.number] = model
-        elif not trial.paused:
-            notice(
-                f"trial {trial.number} ({trial.title}) failed; the search goes on. {trial.error}"
-            )
+            vars(trial).update(vars(later), number=number, charged=charged)
+            self._unstored[number] = model
+            return
+        trial.number, trial.charged = number, charged
+        trial.error, trial.paused = later.error, later.paused
+        trial.seconds, trial.last_seconds = later.seconds, later.last_seconds
+        outcome = "the search goes on"
+        if trial.estimates is not None:
+            self._unstored[number] = self.member(trial)  # Its newest file must hold its model.
+            outcome = "it keeps the model that it had"
+        if not trial.paused:
+            notice(f"trial {number} ({trial.title}) failed; {outcome}. {trial.error}")
 
     def store(self, trial: Trial, members: Collection[int]) -> list[Trial]:
         """Write the trial. Returns those of its family that go: all but `members` and the best."""
