@@ -1,7 +1,8 @@
 """Kernel ridge regression in a metric that is learned from the model's own gradients.
 
-That is a recursive feature machine (Radhakrishnan, Beaglehole, Pandit and Belkin, 2024). A large
-table is solved in overlapping cells, so that the work grows only with the rows.
+That is a recursive feature machine (Radhakrishnan, Beaglehole, Pandit and Belkin, 2024). Kernels
+lie around centres of several rows each (Nyström's method), so the model holds no row. A large table
+is solved in overlapping cells, so that the work grows only with the rows.
 """
 
 import math
@@ -14,7 +15,9 @@ from sklearn.cluster import KMeans
 
 from input_pipeline.nodes import Node
 from input_pipeline.ops import ARRAYS
+from input_pipeline.splits.cross_fitting import cross_fitting_folds
 from models.heads.base import Supervised
+from models.learners.centres import centres_of
 from models.learners.contract import OutOfTime, Progress, Settings, TimeBudget
 from models.learners.fold_data import FoldData, in_parallel
 from models.learners.matrices import Matrices
@@ -24,8 +27,10 @@ from utils.arrays import Array
 from utils.resources import usable_cores
 
 _ROWS_FOR_METRIC = 2000
-_MOST_IN_ONE_CELL, _ROWS_A_CELL, _OVERLAP = 5000, 1600, 1.35
+_MOST_IN_ONE_CELL, _ROWS_A_CELL, _OVERLAP = 5000, 2400, 1.35
 _MOST_DIRECTIONS = 6  # Of the targets, whose gradients shape the metric.
+_JITTER = 1e-3  # Keeps a kernel matrix positive definite in spite of float32's rounding.
+_ROWS_FOR_MIDDLES = 5000
 
 
 @dataclass(frozen=True)
@@ -50,15 +55,13 @@ class _Kernel:
         self._settings, self._data, self._head, self._seed = settings, data, head, seed
         self._matrices = matrices = data.shared(Matrices)
         self._scaler = Scaler.of(matrices.sample(data, 20_000), matrices.sizes, embeds=False)
-        self._scaled, targets = (
-            self._scaler(ARRAYS, matrices.of_fold(0)),
-            head.mean_targets(data.labels),
-        )
-        self._weights, rows = data.loss_weights.astype(np.float32), data.plan.training
+        self._scaled = self._scaler(ARRAYS, matrices.of_fold(0))
+        self._targets = head.mean_targets(data.labels)
+        # Rows that the kernel cannot tell apart share a number.
+        self._copies = np.unique(self._scaled, axis=0, return_inverse=True)[1].ravel()
+        self._weights = data.loss_weights.astype(np.float32)
         if data.resamples and head.class_factors:
             self._weights *= head.class_weights(data.labels)
-        self._mean = np.average(targets[rows], 0, self._weights[rows]).astype(np.float32)
-        self._targets = targets - self._mean
         self._covariances, self._means = list[Array](), list[Array]()
 
     def advance(self, budget: TimeBudget) -> Progress:
@@ -70,7 +73,7 @@ class _Kernel:
                 self._projection(self._covariances[number % len(self._covariances)])
             )
             cells = self._cells(points, folds[number].train, parallel=len(folds) == 1)
-            return cells(ARRAYS, points[folds[number].validation]) + self._mean
+            return cells(ARRAYS, points[folds[number].validation]) + self._mean(folds[number].train)
 
         while (done := len(self._means)) < len(folds):
             if budget.left < 0:
@@ -81,16 +84,20 @@ class _Kernel:
         means = np.concatenate([np.empty((0, self._head.units), np.float32), *self._means])
         terms = np.stack([means, self._head.outputs_of(ARRAYS, means, MEAN_FLOOR)], axis=2)
         link = np.array(self._settings.get("link") or self._link(terms), np.float32)
-        parts = projection, cells, self._mean, self._head, link[:2].tolist(), link[2:]
+        mean = self._mean(data.plan.training)
+        parts = projection, cells, mean, self._head, link[:2].tolist(), link[2:]
         self._node = KernelRidge(self._matrices.node, self._scaler, *parts)
         microseconds = cells.centres.shape[2] * (0.004 + 1e-4 * cells.centres.shape[1])
-        outputs, settings = terms @ link[:2] + link[2:], {"link": link.tolist()}
+        outputs, settings = self._cross_fitted_outputs(terms), {"link": link.tolist()}
         return Progress(
             outputs, settings, microseconds, export_seconds=0.15 + len(cells.middles) / 30
         )
 
     def model(self) -> Node:
         return self._node
+
+    def _mean(self, rows: Array) -> Array:
+        return np.average(self._targets[rows], 0, self._weights[rows]).astype(np.float32)
 
     def _covariance(self, rows: Array) -> Array:
         """That of the gradients of a model of these rows, which is fitted twice."""
@@ -102,7 +109,7 @@ class _Kernel:
         for _ in range(2):
             projection = self._projection(covariance)
             points = self._points(projection, rows)
-            coefficients, distances = self._solved(points, rows), _distances(points)
+            coefficients, distances = self._exact(points, rows), _distances(points, points)
             if coefficients.shape[1] > _MOST_DIRECTIONS:
                 mix = random.normal(size=(coefficients.shape[1], _MOST_DIRECTIONS))
                 coefficients = coefficients @ mix.astype(np.float32)
@@ -135,37 +142,84 @@ class _Kernel:
         return scaled @ projection if projection.ndim == 2 else scaled * projection
 
     def _cells(self, points: Array, rows: Array, *, parallel: bool) -> Cells:
-        """Each cell learns its own rows, and fills up with those nearest to its border."""
-        middles, members = np.zeros((1, points.shape[1]), np.float32), [rows]
-        if len(self._data.plan.training) > _MOST_IN_ONE_CELL:
-            rows = np.random.default_rng(self._seed).permutation(rows)  # Full cells drop the last.
-            count, own = math.ceil(_OVERLAP * len(rows) / _ROWS_A_CELL), points[rows]
-            clusters = KMeans(count, n_init=1, max_iter=10, random_state=self._seed)
-            away = clusters.fit(own[:: 1 + len(own) // 5000].astype(float)).transform(
-                own.astype(float)
-            )
-            margins = away - away.min(axis=1, keepdims=True)
-            middles = clusters.cluster_centers_.astype(np.float32)
-            members = [rows[np.argsort(x, kind="stable")[:_ROWS_A_CELL]] for x in margins.T]
-        solved = (in_parallel if parallel else map)(lambda x: self._solved(points[x], x), members)
-        centres = np.stack([_extended(points[own]) for own in members])
-        return Cells(middles, centres, np.stack(list(solved)), self._settings["smooth"])
+        """Fit the kernels of each cell to the rows' targets, less their mean."""
+        middles, members = self._divided(points, rows)
+        targets = self._targets - self._mean(rows)
 
-    def _solved(self, points: Array, rows: Array) -> Array:
-        """The coefficients of these rows."""
-        kernels = _distances(points)
+        def fitted(cell_rows: Array) -> tuple[Array, Array]:
+            centres = self._centres(points, cell_rows)
+            weights = self._weights[cell_rows]
+            return centres, self._nystrom(points[cell_rows], targets[cell_rows], weights, centres)
+
+        fits = list((in_parallel if parallel else map)(fitted, members))
+        # Cells with copies have fewer centres, so theirs are padded with ones that add nothing.
+        most = max(1, *(len(centres) for centres, _ in fits))
+        centres = np.stack([_extended(_padded(centres, most)) for centres, _ in fits])
+        coefficients = np.stack([_padded(coefficients, most) for _, coefficients in fits])
+        return Cells(middles, centres, coefficients, self._settings["smooth"])
+
+    def _divided(self, points: Array, rows: Array) -> tuple[Array, list[Array]]:
+        """The cells' middles, and each cell's rows: those inside it, then those nearest to it."""
+        whole = np.zeros((1, points.shape[1]), np.float32), [rows]
+        if len(self._data.plan.training) <= _MOST_IN_ONE_CELL:
+            return whole
+        rows = np.random.default_rng(self._seed).permutation(rows)  # Full cells drop the last.
+        # Among the rows themselves, k-means would make an outlier the middle of its own cell.
+        centres = self._centres(points, rows[:_ROWS_FOR_MIDDLES])
+        count = min(math.ceil(_OVERLAP * len(rows) / _ROWS_A_CELL), len(centres))
+        if not count:
+            return whole
+        clusters = KMeans(count, n_init=1, max_iter=10, random_state=self._seed)
+        away = clusters.fit(centres.astype(float)).transform(points[rows].astype(float))
+        margins = away - away.min(axis=1, keepdims=True)
+        members = [rows[np.argsort(x, kind="stable")[:_ROWS_A_CELL]] for x in margins.T]
+        return clusters.cluster_centers_.astype(np.float32), members
+
+    def _centres(self, points: Array, rows: Array) -> Array:
+        """Centres of these rows. Copies count once, since their mean would be the row itself."""
+        distinct = rows[np.unique(self._copies[rows], return_index=True)[1]]
+        return centres_of(points[distinct], self._targets[distinct])
+
+    def _kernels(self, points: Array, centres: Array) -> Array:
+        kernels = _distances(points, centres)
         for part in np.array_split(kernels, 1 + len(kernels) // 64):  # In place, within the cache.
             part[:] = np.exp(-part) * (part + 1 if self._settings["smooth"] else 1)
-        kernels.flat[:: len(rows) + 1] += self._settings["penalty"] / self._weights[rows] + 1e-3
-        factor = cho_factor(kernels.T, lower=True, overwrite_a=True, check_finite=False)
-        return cho_solve(factor, self._targets[rows], check_finite=False)
+        return kernels
 
-    def _link(self, terms: Array) -> Array:
-        """The two factors and the bias with the least loss on the validation rows."""
-        head, folds = self._head, self._data.folds
-        rows = np.concatenate([fold.validation for fold in folds])
+    def _nystrom(self, points: Array, targets: Array, weights: Array, centres: Array) -> Array:
+        """The coefficients of kernels around the centres, by penalised least squares."""
+        roots = np.sqrt(weights, dtype=float)[:, None]  # Normal equations need float64.
+        design = self._kernels(points, centres) * roots
+        roughness = self._kernels(centres, centres).astype(float) + _JITTER * np.eye(len(centres))
+        normal = design.T @ design + (self._settings["penalty"] + _JITTER) * roughness
+        return np.linalg.solve(normal, design.T @ (targets * roots)).astype(np.float32)
+
+    def _exact(self, points: Array, rows: Array) -> Array:
+        """The coefficients of kernels around the rows themselves, which only shape the metric."""
+        kernels = self._kernels(points, points)
+        kernels.flat[:: len(rows) + 1] += self._settings["penalty"] / self._weights[rows] + _JITTER
+        factor = cho_factor(kernels.T, lower=True, overwrite_a=True, check_finite=False)
+        return cho_solve(factor, self._targets[rows] - self._mean(rows), check_finite=False)
+
+    def _cross_fitted_outputs(self, terms: Array) -> Array:
+        """The validation rows' outputs, each by a link that was fitted on other rows."""
+        outputs = terms[..., 1].copy()
+        for fold in cross_fitting_folds(self._data.plan.validation, self._head.span):
+            link = self._link(terms, fold.train)
+            outputs[fold.validation] = terms[fold.validation] @ link[:2] + link[2:]
+        return outputs
+
+    def _link(self, terms: Array, places: Array | slice = slice(None)) -> Array:
+        """The two factors and the bias with the least loss at these places of the validation rows.
+
+        No factor is negative. A fold trains on less of a class the more it validates on, so the
+        opposite of a useless model would seem to predict.
+        """
+        head, terms = self._head, terms[places]
+        rows = np.concatenate([fold.validation for fold in self._data.folds])[places]
         targets, weights = head.targets(self._data.labels[rows]), self._weights[rows]
         plain = np.r_[0.0, 1.0, np.zeros(head.units)]
+        bounds = [(0, None)] * 2 + [(None, None)] * head.units
 
         def objective(link: Array) -> tuple[float, Array]:
             outputs, away = terms @ link[:2] + link[2:], link - plain
@@ -173,7 +227,11 @@ class _Kernel:
             gradient = np.r_[np.einsum("ru,rut->t", slopes, terms), slopes.sum(axis=0)]
             return head.loss(ARRAYS, outputs, targets) @ weights + away @ away / 2, gradient + away
 
-        return minimize(objective, plain, jac=True, method="L-BFGS-B", options={"maxiter": 30}).x
+        return minimize(objective, plain, jac=True, bounds=bounds, options={"maxiter": 30}).x
+
+
+def _padded(matrix: Array, rows: int) -> Array:
+    return np.pad(matrix, [(0, rows - len(matrix)), (0, 0)])
 
 
 def _extended(points: Array) -> Array:
@@ -181,7 +239,7 @@ def _extended(points: Array) -> Array:
     return np.c_[points, (points**2).sum(axis=1), np.ones(len(points), np.float32)].T
 
 
-def _distances(points: Array) -> Array:
+def _distances(points: Array, centres: Array) -> Array:
     left = np.c_[points * -2, np.ones(len(points), np.float32), (points**2).sum(axis=1) + ROUNDING]
-    squares = left @ _extended(points)
+    squares = left @ _extended(centres)
     return np.sqrt(np.abs(squares, out=squares), out=squares)

@@ -7,6 +7,7 @@ import numpy as np
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
+from input_pipeline.splits.cross_fitting import cross_fitting_folds
 from utils.arrays import Array, T
 from utils.metrics import METRICS, Scored
 
@@ -60,6 +61,15 @@ def best_matrix(rows: Rows, span: int, probabilities: Array) -> tuple[Array, Arr
     found = minimize(cost, np.zeros(own.size), jac=True, method="L-BFGS-B", options={"maxiter": 50})
     best = own + found.x.reshape(own.shape)
     return (centring @ best[:-1]).astype(np.float32), best[-1].astype(np.float32)
+
+
+def cross_fitted_scaling(rows: Rows, span: int, probabilities: Array) -> Array:
+    """The rows' probabilities after matrix scaling, each by a matrix of other rows' labels."""
+    scaled = probabilities.copy()
+    for fold in cross_fitting_folds(rows, span):
+        best = best_matrix(rows.take(fold.train), span, probabilities[fold.train])
+        scaled[fold.validation] = matrix_scaled(ARRAYS, probabilities[fold.validation], *best)
+    return scaled
 
 
 def temperature_scaled(ops: Ops[T], probabilities: T, temperature: float) -> T:

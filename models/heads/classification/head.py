@@ -19,7 +19,7 @@ from models.heads.classification.corrections import (
     best_matrix,
     best_odds,
     best_temperature,
-    matrix_scaled,
+    cross_fitted_scaling,
     temperature_scaled,
     with_odds,
 )
@@ -138,8 +138,8 @@ class Classification(Supervised):
         node, estimates = TemperatureScaled(node, temperature), scaled(temperature)
         if not 2 < self.units <= _MOST_MATRIX_CLASSES or len(np.unique(rows.labels)) == 1:
             return node, estimates
-        best = best_matrix(rows, self.span, estimates)
-        return MatrixScaled(node, *best), matrix_scaled(ARRAYS, estimates, *best)
+        matrix, bias = best_matrix(rows, self.span, estimates)
+        return MatrixScaled(node, matrix, bias), cross_fitted_scaling(rows, self.span, estimates)
 
     def selection_error(self, metric: str, rows: Rows, *, final: bool) -> SelectionError:
         if metric == "log_loss" or not final:  # Only a row's own class matters, which is quick.

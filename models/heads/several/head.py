@@ -62,9 +62,8 @@ class MultiHead(Composite):
         node, estimates = Composite.joined(self, nodes, rows, estimates)
         two_classes = [i for i, x in enumerate(self.parts) if self._is_discrete(i) and x.units == 1]
         negatives = [self.estimate_slices[index].start for index in two_classes]
-        return stacked(
-            node, estimates, negatives, replace(rows, labels=rows.labels[:, two_classes])
-        )
+        rows = replace(rows, labels=rows.labels[:, two_classes])
+        return stacked(node, estimates, negatives, rows, self.span)
 
     def centred_targets(self, labels: Array, training: Array) -> Array:
         columns = [

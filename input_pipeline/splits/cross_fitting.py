@@ -1,0 +1,27 @@
+"""Cross-fitting: scoring a correction on validation rows other than those that fitted it."""
+
+import numpy as np
+
+from input_pipeline.rows import Rows
+from input_pipeline.splits.folds import Fold
+from utils.arrays import Array
+
+_FOLDS = 4
+
+
+def cross_fitting_folds(rows: Rows, span: int) -> list[Fold]:
+    """Divide validation rows into folds, or none if there are too few rows to divide.
+
+    A group stays whole, and so does each `span` of neighbouring examples. They are dealt out in
+    turn, since a table may be sorted by its label.
+    """
+    units: Array = np.arange(len(rows)) // span
+    if rows.groups is not None and len(np.unique(rows.groups)) > 1:
+        units = rows.groups
+    numbers = np.unique(units, return_inverse=True)[1] % _FOLDS
+    if not numbers.any():
+        return []
+    return [
+        Fold(np.flatnonzero(numbers != number), np.flatnonzero(numbers == number))
+        for number in np.unique(numbers)
+    ]

@@ -1,0 +1,37 @@
+"""Centres that stand in for training rows, so that a kernel model stores no row.
+
+This is microaggregation by maximum distance to the average vector (Domingo-Ferrer and Torra, 2005).
+"""
+
+import numpy as np
+
+from utils.arrays import Array
+
+# The fewest for which one known row does not give another away. More would cost accuracy.
+ROWS_A_CENTRE = 3
+# How far apart the targets lie, as a share of the points' spread. A centre of rows with like
+# targets keeps the borders between classes sharp.
+_TARGET_SPREAD = 0.5
+
+
+def centres_of(points: Array, targets: Array) -> Array:
+    """Average distinct `[rows, width]` points in groups of `ROWS_A_CENTRE` neighbours.
+
+    No point is in two groups, so the means cannot be solved for the points. The outermost points
+    choose their neighbours first, and the one or two that may be left over get no centre.
+    """
+    scale = _TARGET_SPREAD * _spread(points) / (_spread(targets) or 1)
+    places = np.c_[points, scale * targets]
+    places -= places.mean(axis=0)
+    lengths = (places**2).sum(axis=1)
+    products = places @ (2 * places.T)
+    groups = np.empty((len(points) // ROWS_A_CENTRE, ROWS_A_CENTRE), np.int64)
+    ungrouped = (row for row in np.argsort(-lengths, kind="stable") if lengths[row] < np.inf)
+    for group, row in zip(groups, ungrouped, strict=False):
+        group[:] = np.argpartition(lengths - products[row], ROWS_A_CENTRE - 1)[:ROWS_A_CENTRE]
+        lengths[group] = np.inf  # Now out of every other point's reach.
+    return points[groups].mean(axis=1)
+
+
+def _spread(values: Array) -> float:
+    return float(np.sqrt(values.var(axis=0).sum()))
