@@ -65,6 +65,8 @@ class Faults:
             "spacing, Unicode form or zeros, and are read as that category, such as {first}.",
             "no zone": "{count:,} time(s) of {name!r} have no zone, such as {first}, and count as "
             "UTC. Training's had zones, so add them unless that is right.",
+            "training's zone": "{count:,} time(s) of {name!r} have no zone, such as {first}, and "
+            "are read in the one zone that training's had.",
             "times 100": "in {name!r}, numbers such as {first} are multiplied by 100, since "
             "training's count in percent.",
             "over 100": "in {name!r}, percentages such as {first} are divided by 100, since "
@@ -148,8 +150,6 @@ class BlockReader:
         columns = [column for column in columns if column.name not in self._distinct]
         for column in columns:
             cells = self.block.columns[column.name]
-            if column.zoned:
-                self._check_zones(column, cells)
             if isinstance(cells, TypedCells) and cells.kind == column.kind:
                 markers = numeric_markers(self.schema.na_values) if cells.kind == "numeric" else []
                 self._distinct[column.name] = usable(ARRAYS, cells.numbers, markers)
@@ -166,6 +166,8 @@ class BlockReader:
                 if rule.kind in ("numeric", "datetime"):
                     self._count_unreadable(pool, rule, np.isnan(values), features)
         for column in columns:
+            if column.zoned:
+                self._handle_unzoned(column, self._unzoned(column))
             if column.sentinels and not keeps_sentinels(column, self.schema):
                 numbers = self._distinct[column.name]
                 self._distinct[column.name] = without_sentinels(ARRAYS, numbers, [column])
@@ -189,12 +191,14 @@ class BlockReader:
         if column := self.schema.with_role("exposure"):
             self.count("no exposure", column.name, ~(self.read(column) >= 0))
 
-    def _check_zones(self, column: Column, cells: Cells) -> None:
-        if isinstance(cells, TypedCells):
-            unzoned = ~np.isnan(cells.numbers) & (not cells.is_zoned)
-        else:
-            unzoned = ~states_zone(cells.texts) & ARRAYS.matches(cells.texts, r".*\d.*")
-        self.count("no zone", column.name, unzoned[cells.codes])
+    def _unzoned(self, column: Column) -> Array:
+        """Which of the column's distinct texts are times that state no zone."""
+        cells = self.block.columns[column.name]
+        is_zoned = cells.is_zoned if isinstance(cells, TypedCells) else states_zone(cells.texts)
+        return ~np.isnan(self._distinct[column.name]) & np.logical_not(is_zoned)
+
+    def _handle_unzoned(self, column: Column, unzoned: Array) -> None:
+        self.count("no zone", column.name, unzoned[self.block.columns[column.name].codes])
 
     def _count_unreadable(
         self, pool: Pool[str], rule: Column, unread: Array, features: Mapping[str, Column]

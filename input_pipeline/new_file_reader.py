@@ -17,10 +17,9 @@ from input_pipeline.block_reader import BlockReader
 from input_pipeline.cells import date_layouts, numbers, units
 from input_pipeline.cells.dates import DAY
 from input_pipeline.cells.missing import PLAINLY_UNKNOWN
-from input_pipeline.cells.zones import states_zone
 from input_pipeline.file_evidence import FileColumn, Guess, Unreadable
 from input_pipeline.ops import ARRAYS
-from input_pipeline.reading.block import Block, Cells
+from input_pipeline.reading.block import Block
 from input_pipeline.reading.conventions import date_readings, decimal_readings
 from input_pipeline.reading.typed_cells import TypedCells
 from input_pipeline.schema import Column, Schema
@@ -165,19 +164,20 @@ class NewFileReader(BlockReader):
             self._distinct[column.name] = np.where(is_sentinel, np.nan, values)
             self.count("sentinel", column.name, is_sentinel[self.block.columns[column.name].codes])
 
-    def _check_zones(self, column: Column, cells: Cells) -> None:
-        """Refuse times of day without any zone, where UTC is no likelier than training's zone."""
-        super()._check_zones(column, cells)
-        if not column.local_times or self.schema.forecasting:  # A forecast has its own clock.
-            return
-        if isinstance(cells, TypedCells):
-            has_zone, has_time = cells.is_zoned, cells.numbers % DAY > 0
+    def _handle_unzoned(self, column: Column, unzoned: Array) -> None:
+        """A file that has lost its zones, as a workbook does, is in the zone that training had."""
+        times, codes = self._distinct[column.name], self.block.columns[column.name].codes
+        has_zones = np.any(~np.isnan(times) & ~unzoned)
+        # A forecast has its own clock.
+        if has_zones or not any(column.utc_offsets) or self.schema.forecasting:
+            super()._handle_unzoned(column, unzoned)
+        elif len(column.utc_offsets) == 1:
+            self._distinct[column.name] = times - column.utc_offsets[0]
+            self.count("training's zone", column.name, unzoned[codes])
         else:
-            has_zone = bool(states_zone(cells.texts).any())
-            has_time = ARRAYS.matches(cells.texts, r".*\d:\d\d.*")
-        if not has_zone:
-            fix = "Training's times had zones, and this may be local or UTC. Add Z or an offset."
-            self.refuse(column.name, has_time[cells.codes], fix)
+            fix = "Training's times had several offsets from UTC. Add Z or an offset."
+            self.refuse(column.name, (times % DAY > 0)[codes], fix)
+            super()._handle_unzoned(column, unzoned)
 
     def _note_unreadable(self, column: Column, faulty: Array) -> None:
         super()._note_unreadable(column, faulty)

@@ -55,7 +55,7 @@ class Column(BaseModel):
     minutes_first: bool = False  # 52:31 is minutes and seconds, not hours and minutes.
     first_year: int = USUAL_FIRST_YEAR  # Of the hundred in which two-digit years lie.
     zoned: bool = False  # Most times stated a zone.
-    local_times: bool = False  # Many stated another than UTC.
+    utc_offsets: list[float] = []  # The seconds by which the times' zones were ahead of UTC.
     gap_words: list[str] = []  # Such as `unknown`, in lower case.
     sentinels: list[float] = []  # Such as -9999. They count among the `missing`.
     style: Style = "plain"

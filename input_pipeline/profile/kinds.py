@@ -135,7 +135,7 @@ class KindInference:
                 day_first=day_first,
                 unit=self.dressing.unit,
                 zoned=2 * self.summary.tallies["zoned"] > dates.count,
-                local_times=4 * self.summary.tallies["local time"] > dates.count,
+                utc_offsets=self.summary.utc_offsets,
             )
         if kind == "categorical":
             column, notices = categorical_column(
@@ -171,6 +171,7 @@ class KindInference:
             is_padded = tallies["padded"] > 0.005 * self._filled and self.dressing.unit != CLOCK
             is_code = is_padded or self._has_letter_codes() or self._has_long_codes()
             return "categorical" if is_code else "numeric"
+        self._note_mixed_units()
         varied = self._distinct > 30 and self._distinct > min(self._filled / 3, LARGEST_VOCABULARY)
         if varied and tallies["words"] >= 1.8 * self._filled:
             return "text"
@@ -180,15 +181,17 @@ class KindInference:
                 f"{self.summary.examples['not numeric']} among its numbers. To read numbers, "
                 "pass --na_values or --data_type."
             )
-        units = self.summary.units
-        is_measured = len(units) > 1 and 2 * units.total() > tallies["not numeric"]
+        return "categorical"
+
+    def _note_mixed_units(self) -> None:
+        units, examples = self.summary.units, self.summary.examples
+        is_measured = len(units) > 1 and 2 * units.total() > self.summary.tallies["not numeric"]
         if is_measured and self._distinct > _FEW_CODES:
-            first, second = (self.summary.examples[f"unit {x}"] for x, _ in units.most_common(2))
+            first, second = (examples[f"unit {unit}"] for unit, _ in units.most_common(2))
             self.notices.append(
-                f"the column {self.name!r} is read as categories, since its units differ, as in "
+                f"the column {self.name!r} is not read as numbers, since its units differ, as in "
                 f"{first} and {second}. If they are amounts, write all in one unit."
             )
-        return "categorical"
 
     def _has_long_codes(self) -> bool:
         """Whether most numbers are too long for a float, and either recur or would be merged."""

@@ -45,6 +45,10 @@ class Summary:
     def currencies(self) -> Counter[str]:
         return self._tallies_of("currency ")
 
+    @property
+    def utc_offsets(self) -> list[float]:
+        return sorted(float(offset) for offset in self._tallies_of("offset "))
+
     def _tallies_of(self, prefix: str) -> Counter[str]:
         tallies = self.tallies.items()
         return Counter({x.removeprefix(prefix): y for x, y in tallies if x.startswith(prefix)})

@@ -201,7 +201,8 @@ class _Survey:
             return
         zones = self._read(dated, stated_zones)
         self._tally("zoned", ~np.isnan(zones))
-        self._tally("local time", np.abs(zones) > 0)
+        for offset in np.unique(zones[~np.isnan(zones)]):
+            self._tally(f"offset {offset:.0f}", zones == offset)
         self._tally("short year", dated & ~self._matching(dated, _WITH_FULL_YEAR), example=True)
         if not self._options.date_format:
             may_be_day = self._matching(dated & (self._lengths == 6), _MONTH_AND_DAY)

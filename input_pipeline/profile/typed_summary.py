@@ -4,6 +4,7 @@ from collections import Counter
 from functools import partial
 
 import numpy as np
+import pyarrow.compute as pc
 
 from input_pipeline.cells import numbers
 from input_pipeline.ops import ARRAYS
@@ -22,6 +23,10 @@ def typed_summary(block: Block, cells: TypedCells, most_counted: int) -> Summary
     traits |= {"not datetime" if is_numeric else "not numeric": filled}
     traits |= {"infinite": np.abs(values) >= numbers.LARGEST, "zoned": filled & cells.is_zoned}
     traits |= {"in seconds": filled & cells.is_clock}
+    if cells.is_zoned:
+        wall_clock = TypedCells(pc.local_timestamp(cells.distinct), cells.codes, None).numbers
+        offsets = np.round(wall_clock - values)
+        traits |= {f"offset {x:.0f}": offsets == x for x in np.unique(offsets[filled])}
     keys = values.view(np.int64)
     if is_numeric and (is_long := np.abs(values) >= _LEAST_LONG_CODE).any():
         traits["long code"] = is_long & ARRAYS.matches(cells.texts, numbers.LONG_CODE)

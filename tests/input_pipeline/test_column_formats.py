@@ -134,11 +134,14 @@ def test_a_column_of_gaps_or_with_a_slip_is_still_read():
     assert np.isnan(read_later(schema, ["", "n/a", "unknown", "unknown"])).all()
 
 
-def test_times_without_a_zone_are_refused_only_after_local_ones():
-    local, utc = (profiled([f"{x}T12:00{zone}" for x in ISO_DATES]).schema for zone in ("+02", "Z"))
+def test_times_that_lost_their_zone_take_that_of_training_if_it_had_one():
+    winter = pd.Series(pd.to_datetime(ISO_DATES).tz_localize("Europe/Berlin"))
+    for training in (winter, [time.isoformat() for time in winter]):
+        times = read_later(profiled(training).schema, ["2023-01-05 12:00"])
+        assert iso_dates(times, "s") == ["2023-01-05T11:00:00"]
+    year = pd.concat([winter, winter + pd.Timedelta(days=180)])
     with pytest.raises(InputError, match="Add Z or an offset"):
-        read_later(local, ["2023-01-05 12:00"])
-    assert iso_dates(read_later(utc, ["2023-01-05 12:00"]), "s") == ["2023-01-05T12:00:00"]
+        read_later(profiled(year).schema, ["2023-01-05 12:00"])
 
 
 @pytest.mark.parametrize(

@@ -189,6 +189,7 @@ def test_numbers_that_share_a_unit_are_numbers(spelled, unit):
 def test_units_that_differ_are_never_merged():
     column, notices = column_of([f"{n} {'GM'[n % 2]}B" for n in range(20)] * 3)
     assert column.kind == "categorical" and "its units differ" in notices
+    assert "its units differ" in column_of([f"{n} {'GM'[n % 2]}B" for n in range(60)])[1]
     assert column_of([f"{n}K" for n in range(1, 30)] * 2 + ["900"])[0].kind == "categorical"
     for names in (["2G", "3G", "4G"], [f"{n:04}A" for n in range(12)], [*["9K"] * 20, "1.2M"]):
         assert column_of(names * 9)[0].kind == "categorical"
