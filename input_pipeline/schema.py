@@ -110,7 +110,9 @@ class Forecasting(BaseModel):
     `series_effects` have, by column and by series, the factors that differ from the pooled
     `effects`. If they are None, every series takes the pooled ones. `shared` are the known columns
     on which all series agree at each step, such as a holiday. A series that has `dormant_after`
-    amounts or more, all of them 0, is forecast as exactly 0.
+    amounts or more, all of them 0, is forecast as exactly 0. If the share of a series' non-zero
+    amounts that had a 0 one season before is more than `intermittent_above`, it is smoothed by its
+    long mean alone.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -131,6 +133,7 @@ class Forecasting(BaseModel):
     series_effects: dict[str, dict[str, list[float]]] | None = None
     shared: list[str] = []
     dormant_after: int | None = None
+    intermittent_above: float | None = None
     usual_level: float = 0
     usual_change: float = 0
     least_scale: float = 1

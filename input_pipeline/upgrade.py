@@ -1,4 +1,4 @@
-"""Bringing a schema that an earlier release stored to today's form, as it is opened.
+"""Bringing what an earlier release stored to today's form, as it is opened.
 
 No other module of this package knows a format version.
 """
@@ -16,3 +16,13 @@ def upgraded_schema(stored: Any, path: str) -> dict[str, Any]:
     if stored["format_version"] < 3 and "reading" not in fields:
         fields["robust_scaling"] = False
     return fields
+
+
+def upgraded_config(stored: Any, path: str) -> dict[str, Any]:
+    """Return the options in the `config.json` at `path`, without those that were never chosen."""
+    options = unstamped(stored, path)
+    # Before version 3, `unknown` was the default for sums too, so it does not show a choice.
+    is_sum = options.get("duplicates") == "sum"
+    if stored["format_version"] < 3 and is_sum and options.get("fill_gaps") == "unknown":
+        del options["fill_gaps"]
+    return options

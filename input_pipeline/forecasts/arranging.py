@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from input_pipeline.cells.dates import DAY
 from input_pipeline.forecasts.clock import Clock
-from input_pipeline.forecasts.incomplete import cut_steps, draw_known_cells
+from input_pipeline.forecasts.incomplete import cut_steps, fill_known_cells
 from input_pipeline.forecasts.panel import Panel
 from input_pipeline.forecasts.records import Records, series_keys
+from input_pipeline.matching import Matcher
 from input_pipeline.schema import Schema
-from input_pipeline.values import BLANK, Values, category_keys
+from input_pipeline.values import BLANK, Values, category_keys, is_known
 from utils.arrays import Array
 from utils.errors import InputError
 
@@ -78,11 +79,25 @@ def places_of(panel: Panel, records: Records) -> Array:
             f"the times of {records.source} have {'a' if records.zoned else 'no'} zone, unlike "
             "the history's. Write both alike."
         )
-    known = pd.Index(series_keys(pa.array(panel.names, pa.string())))
-    series = known.get_indexer(series_keys(records.groups.texts))[records.groups.codes]
+    series = _series_of(panel, records.groups.texts.to_pylist())[records.groups.codes]
     places = (panel.starts - panel.firsts)[series] + clock.ticks(records.times_by(clock))
     inside = (places >= 0) & (places < len(panel.recorded) - 1)
     return np.where(inside & (panel.series[places * inside] == series), places, -1)
+
+
+def _series_of(panel: Panel, names: list[str]) -> Array:
+    """Return the panel's series for each of another table's names, or -1 where it has none.
+
+    Names that training saw are already spelled alike. A new series' name may still differ between
+    the tables in case, spaces or zeros.
+    """
+    if group := panel.plan.group_column:
+        exact, seen = set(names), panel.schema.named(group).spellings
+        matches = Matcher([*panel.names, *seen]).matches(names)
+        matches = {text: name for text, name in matches.items() if name not in exact}
+        names = [matches.get(name, name) for name in names]
+    series = pd.Index(series_keys(pa.array(panel.names, pa.string())))
+    return series.get_indexer(series_keys(pa.array(names, pa.string())))
 
 
 def add_future(panel: Panel, future: Records) -> list[str]:
@@ -102,6 +117,11 @@ def add_future(panel: Panel, future: Records) -> list[str]:
     notices = []
     for column in map(panel.schema.named, panel.plan.known):
         panel.column(column.name)[places] = cells = values.column(panel.schema, column.name)
+        if not (is_known(cells).any() or column.missing):
+            raise InputError(
+                f"{future.source}: the column {column.name!r} has no usable value for any step "
+                "ahead, though training always had one. Fill it in."
+            )
         if column.kind == "categorical":
             is_unknown = ~np.isin(cells, category_keys(column, column.spellings[:-1]))
         else:
@@ -121,7 +141,7 @@ def _fill(panel: Panel, places: Array, rows: Values) -> None:
     if panel.plan.fill_gaps == "zero":
         panel.amounts[panel.gaps] = 0
         if panel.plan.known:
-            draw_known_cells(panel)
+            fill_known_cells(panel)
     panel.fill_static()
 
 

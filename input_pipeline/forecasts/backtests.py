@@ -12,6 +12,7 @@ from input_pipeline.forecasts.features import FRAME, LARGEST_LABEL, Frame, StepF
 from input_pipeline.forecasts.panel import Panel
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
 from input_pipeline.segments import Segments
 from input_pipeline.values import Encode, Values
 from utils.arrays import Array, Arrays
@@ -147,8 +148,8 @@ class Steps:
         return Steps(backtest, Values.joined([part.framed for part in parts]))
 
 
-def labelled(backtest: Backtest, *, scaled: bool) -> Rows:
-    """The backtest's examples. Its origins must rise.
+def labelled(backtest: Backtest, schema: Schema, *, scaled: bool) -> Rows:
+    """The backtest's examples, framed by the plan of this `schema`. Its origins must rise.
 
     Weights make an error in units count as it does in amounts, which may be `scaled` by series.
     """
@@ -159,7 +160,7 @@ def labelled(backtest: Backtest, *, scaled: bool) -> Rows:
     for first in range(0, len(origins), most):
         rows = panel.windows(origins[first : first + most])
         own = wanted[slice(*np.searchsorted(windows, [first, first + most]))] - first * horizon
-        parts.append(StepFeatures(ARRAYS, panel.schema, rows).values().take(own))
+        parts.append(StepFeatures(ARRAYS, schema, rows).values().take(own))
     framed = Values.joined(parts)
     units = (frame := Frame.of(framed)).units
     labels = (backtest.amounts - frame.anchors) / np.where(units > 0, units, np.inf)

@@ -9,7 +9,7 @@ from typing import Generic
 import numpy as np
 
 from input_pipeline.cells.dates import DAY, calendar
-from input_pipeline.forecasts.effects import levels_of
+from input_pipeline.forecasts.effects import LEAST_FACTOR, Factors
 from input_pipeline.forecasts.smoothing import Past, Smoothing, cycles_of, known_or, seasonal_ages
 from input_pipeline.ops import Ops
 from input_pipeline.schema import Column, Schema
@@ -20,7 +20,6 @@ RULES = ("seasonal naive", "smoothing")  # The first numbers are these forecasts
 STEP = len(RULES)  # The place of the step's number, from 1.
 FRAME = 3  # So many numbers at the end are the `Frame`, which learners do not see.
 LARGEST_LABEL = 30.0
-_LEAST_FACTOR = 0.1  # A step with a smaller one says too little of the usual level.
 _GRID = 10_000 * np.pi  # Features are rounded, so that no back end's last digit decides a split.
 
 
@@ -59,11 +58,12 @@ class StepFeatures(Generic[T]):
     def __init__(self, ops: Ops[T], schema: Schema, rows: Values[T]) -> None:
         self._ops, self._schema, self._plan, self._rows = ops, schema, schema.plan, rows
         plan, season = self._plan, self._plan.seasons[0]
-        self._steps, self._factors = np.arange(plan.horizon), self._effects()
+        self._steps = np.arange(plan.horizon)
+        self._factors = Factors(ops, schema, self._column).product()
         self._ages = seasonal_ages(self._steps, season, cycles_of(season))
         self._given = self._past(self._column(schema.past_target[0].name))
         factors = self._factors[: plan.context]
-        factors = ops.where(factors > _LEAST_FACTOR, factors, np.nan)
+        factors = ops.where(factors > LEAST_FACTOR, factors, np.nan)
         self._usual = self._given.like(self._given.values / factors)
         self._changes = self._usual.changes(season)
         self._level = known_or(ops, self._usual.sizes().recent(), 0.0)
@@ -71,13 +71,17 @@ class StepFeatures(Generic[T]):
             self._usual.values * 0 + ops.cast(ops.abs(self._usual.values) > 0, "float64")
         )
         scale = self._scale()
-        smoothing = Smoothing(plan.horizon, plan.seasons, plan.usual_level)
+        smoothing = Smoothing(plan.horizon, plan.seasons, plan.usual_level, plan.intermittent_above)
         self._anchor, self._error, self._parts, self._errors = smoothing.blend(self._usual, scale)
         self._unit = scale * ops.sqrt(self._error)
 
     def values(self) -> Values[T]:
         ops, plan, factors = self._ops, self._plan, self._factors[self._plan.context :]
         anchor, unit = self._anchor * factors, self._unit * factors
+        if plan.dormant_after:
+            is_dormant = self._given.sizes().recent() == 0
+            is_dormant = is_dormant & (self._usual.count() >= plan.dormant_after)
+            unit = unit * ops.cast(~is_dormant, "float64")
         naive = known_or(ops, self._given.at(self._ages, 1e-3), anchor)
         rules = [(naive - anchor) / ops.where(unit > 0, unit, np.inf), anchor * 0]
         grain = known_or(ops, self._over(self._level, self._nonzero.recent()), 0.0)
@@ -192,18 +196,6 @@ class StepFeatures(Generic[T]):
         middle = past.recent()
         spread = past.like(past.values - middle).sizes().recent()
         return self._over(values - middle, spread + self._ops.abs(middle) * 1e-6)
-
-    def _effects(self) -> T:
-        """The product of the known columns' factors at every step."""
-        ops, schema = self._ops, self._schema
-
-        product = ops.cast(ops.is_nan(self._rows.numbers[:, 0]), "float64") * 0 + 1
-        for name, table in self._plan.effects.items():
-            ids, _ = levels_of(
-                ops, schema.named(name), self._rows.column(self._schema, name)[:, None]
-            )
-            product = product * ops.take(np.array(table), ids[:, 0])
-        return self._by_step(product)
 
     def _column(self, name: str) -> T:
         return self._by_step(self._rows.column(self._schema, name))

@@ -63,10 +63,13 @@ class Panel:
         """A view of one column."""
         return self.values.column(self.schema, name)
 
-    def times(self, places: Array) -> Array:
+    def ticks(self, places: Array) -> Array:
+        """The clock's number for the step at each place."""
         series = self.series[places]
-        ticks = places - self.starts[series] + self.firsts[series]
-        return self.plan.clock.times(ticks, self.lateness[series])
+        return places - self.starts[series] + self.firsts[series]
+
+    def times(self, places: Array) -> Array:
+        return self.plan.clock.times(self.ticks(places), self.lateness[self.series[places]])
 
     def fingerprints(self, places: Array) -> Array:
         """Hash each place's series, time and amount, to tell later whether it was learned."""

@@ -1,6 +1,5 @@
 """A table's rows as they were written, each with its series and its time."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -12,6 +11,7 @@ from input_pipeline.block_reader import BlockReader, Faults
 from input_pipeline.cells.categories import canonical
 from input_pipeline.cells.zones import stated_zones
 from input_pipeline.forecasts.clock import Clock
+from input_pipeline.forecasts.stray_times import refuse_stray_times
 from input_pipeline.labels import numbers_first
 from input_pipeline.new_file_reader import NewFileReader
 from input_pipeline.ops import ARRAYS
@@ -74,11 +74,11 @@ def series_keys(names: pa.Array) -> Array:
 
 
 def read_records(
-    table: Table, schema: Schema, wanted: Sequence[str] | None = None
+    table: Table, schema: Schema, *, future: bool = False
 ) -> tuple[Records, list[str]]:
-    """The rows with the `wanted` columns, or else all; and notices of what could not be read."""
+    """Read a history, or the known columns of the `future`. Returns notices of faulty cells too."""
     guides = schema.guide_columns
-    names = [column.name for column in schema.features()] if wanted is None else wanted
+    names = schema.plan.known if future else [column.name for column in schema.features()]
     table.require(
         [x for x in (guides.group_column, guides.time_column) if x], "that orders the rows"
     )
@@ -89,7 +89,10 @@ def read_records(
     (first, *others), faults = zip(*parts, strict=True)
     total = sum(faults, Faults())
     total.evidence.refuse_doubts()
-    return first.followed_by(*others), table.notices() + total.notices()
+    records = first.followed_by(*others)
+    series = None if future else records.groups.codes
+    refuse_stray_times(table, schema, schema.plan.time_column, records.times, series)
+    return records, table.notices() + total.notices()
 
 
 def _read(
@@ -109,7 +112,8 @@ def _read(
         return reader.read(column.model_copy(update={"role": "feature"}))  # Its faults count.
 
     values, cells = gather_values(schema, block.rows, read), block.columns[time.name]
-    groups = Cells(block.columns[name].texts, block.columns[name].codes) if name else blank
+    names = reader.cells(schema.named(name)) if name else blank
+    groups = Cells(names.texts, names.codes)
     return Records(
         source, values, groups, times, stated_zones(cells.texts)[cells.codes]
     ), reader.faults

@@ -5,15 +5,16 @@ import pandas as pd
 
 from input_pipeline.cells.dates import DAY
 from input_pipeline.forecasts.backtests import SeasonalNaive
-from input_pipeline.forecasts.effects import fitted_effects
 from input_pipeline.forecasts.panel import Panel
 from input_pipeline.forecasts.seasons import LONGEST_SEASON, detected_seasons, lead_of
 from input_pipeline.forecasts.smoothing import Smoothing, cycles_of
 from input_pipeline.schema import Column, Forecasting
 from utils.arrays import Array
 
-_CELLS_FOR_SEASONS, _MOST_SERIES, _ROWS_FOR_EFFECTS = 100_000, 200, 300_000
-_FEW_VALUES = 12
+_CELLS_FOR_SEASONS, _MOST_SERIES = 100_000, 200
+_CYCLES_TO_TELL = 3  # Fewer cycles of a period may fail to show a season that is there.
+_DORMANT_AFTER = 8  # After so many zeros and nothing else, a forecast would be tiny anyway.
+_INTERMITTENT_ABOVE = 1 - 1 / 1.32  # Syntetos and Boylan's bound: a demand every 1.32 steps.
 _FEWEST_STEPS = 64  # Of context, so that rare events are seen.
 # A part of the calendar is a feature where steps are shorter than this, and series longer.
 _CALENDAR = {
@@ -30,8 +31,20 @@ def free_columns(panel: Panel) -> list[Column]:
     return [x for x in panel.schema.features() if x.role != "target" and x.name not in taken]
 
 
-def seasons_of(panel: Panel) -> list[int]:
-    return detected_seasons(_sampled(panel, panel.amounts, panel.ends), panel.plan.clock.periods)
+def seasons_of(panel: Panel, cuts: Array) -> list[int]:
+    """Detect the seasons before each series' cut, so that the backtests do not choose them.
+
+    Only a period of the calendar that those steps are too few to show is judged on all steps.
+    Otherwise two years of months would lose their year.
+    """
+    periods, earlier = panel.plan.clock.periods, _sampled(panel, panel.amounts, cuts)
+    seasons = detected_seasons(earlier, periods)
+    too_long = {each for each in periods if earlier.count().median() < _CYCLES_TO_TELL * each}
+    if too_long - set(seasons):
+        of_all_steps = detected_seasons(_sampled(panel, panel.amounts, panel.ends), periods)
+        if too_long.intersection(of_all_steps) - set(seasons):
+            return of_all_steps
+    return seasons
 
 
 def settled(panel: Panel, cuts: Array) -> Forecasting:
@@ -49,8 +62,8 @@ def settled(panel: Panel, cuts: Array) -> Forecasting:
         else 0
         for x in past_only
     }
-    every = np.flatnonzero(~np.isnan(panel.amounts))
-    places = every[every < cuts[panel.series[every]]]
+    places = np.flatnonzero(~np.isnan(panel.amounts))
+    places = places[places < cuts[panel.series[places]]]
     scales = pd.Series(SeasonalNaive(panel).scales[cuts - 1])
     # A series that has not seen a whole season must still expect its swing.
     swings = (
@@ -60,34 +73,15 @@ def settled(panel: Panel, cuts: Array) -> Forecasting:
     facts = {
         "context": context,
         "leads": leads,
-        "effects": _effects(
-            panel, (every if _has_late_values(panel, places, every) else places)[:_ROWS_FOR_EFFECTS]
-        ),
+        "dormant_after": _DORMANT_AFTER,
+        # Where no row means 0, a history always ends on an amount above 0, which must not last.
+        "intermittent_above": _INTERMITTENT_ABOVE if plan.fill_gaps == "zero" else None,
         "calendar": [x for x, (y, z) in _CALENDAR.items() if 0 < step < y and step * longest > z],
         "usual_level": float(np.median(panel.amounts[places])),
         "usual_change": float(swing),
         "least_scale": float(np.nan_to_num(scales.quantile(0.1), nan=1)),
     }
     return plan.model_copy(update=facts)
-
-
-def _has_late_values(panel: Panel, earlier: Array, every: Array) -> bool:
-    """Whether a known column has a value that only the backtests show."""
-    few = (
-        panel.column(x) for x in panel.plan.known if panel.schema.named(x).distinct <= _FEW_VALUES
-    )
-    return any(len(pd.unique(cells[every])) > len(pd.unique(cells[earlier])) for cells in few)
-
-
-def _effects(panel: Panel, places: Array) -> dict[str, list[float]]:
-    columns = [x for x in map(panel.schema.named, panel.plan.known) if x.kind != "datetime"]
-    if not columns or panel.amounts[places].min() < 0:
-        return {}
-    season = panel.plan.seasons[0]
-    stretch, series = season * max(8, 24 // season), panel.series[places]
-    firsts = places - (places - panel.starts[series]) % stretch
-    cells = [panel.column(column.name)[places] for column in columns]
-    return fitted_effects(columns, cells, panel.amounts[places], firsts * season + places % season)
 
 
 def _sampled(panel: Panel, cells: Array, ends: Array) -> pd.DataFrame:

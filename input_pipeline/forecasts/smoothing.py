@@ -71,12 +71,13 @@ def seasonal_ages(steps: Array, season: int, cycles: int) -> Array:
 class Smoothing:
     """A blend of simple forecasts, each weighed by how it did in the same series' recent past.
 
-    `level` stands in where a series has no known value.
+    `level` stands in where a series has no known value. `intermittent_above` is as in the plan.
     """
 
     horizon: int
     seasons: list[int]
     level: float
+    intermittent_above: float | None = None
 
     @property
     def backtests(self) -> tuple[int, int]:
@@ -142,4 +143,25 @@ class Smoothing:
             echo = known_or(ops, rest.at(seasonal_ages(steps, longer, 4), 0.7), 0.0)
             shift = rest.recent(2 * season) - rest.recent(2 * season, skip=longer)
             parts += [expected + slope * ahead + echo + x for x in (0, known_or(ops, shift, 0.0))]
-        return parts
+        if self.intermittent_above is None:
+            return parts
+
+        # The last amount of an intermittent series says little, so all parts are its long mean.
+        half_life = past.length / season / 2  # In cycles.
+        means = known_or(ops, past.at(phases, 0.5 ** (1 / half_life)), overall)
+        means = ops.take(means, steps % season)
+        is_intermittent = _intermittency(past, season) > self.intermittent_above
+        return [ops.where(is_intermittent, means, part) for part in parts]
+
+
+def _intermittency(past: Past[T], season: int) -> T:
+    """Return `[1, series]`: the share of amounts other than 0 that had a 0 one season before.
+
+    Zeros that follow the season, such as those of nights and Sundays, do not count.
+    """
+    ops = past.ops
+    is_active = past.like(ops.cast(ops.abs(past.values) > 0, "float64") + past.values * 0)
+    active_share = is_active.recent()
+    # Each run of activity makes two changes: its start and its end.
+    starts = is_active.changes(season).sizes().recent() / 2
+    return starts / ops.where(active_share > 0, active_share, np.nan)

@@ -1,16 +1,24 @@
 """From rows to series: steps of time, gaps, repeats and seasons."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from input_pipeline.forecasts.arranging import panel_of
+from input_pipeline.forecasts.arranging import add_future, panel_of
 from input_pipeline.forecasts.backtests import SeasonalNaive
+from input_pipeline.forecasts.features import Frame, StepFeatures
 from input_pipeline.forecasts.records import read_records
 from input_pipeline.forecasts.seasons import detected_seasons
+from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Table
-from tests.support import forecasting, loaded, shops
+from input_pipeline.values import is_known
+from tests.support import forecasting, loaded, saved, shops
+from trainer.job.config_file import with_config
+from trainer.job.option_groups import ForecastOptions
 from utils.errors import InputError
 from utils.log import collected_notices
 
@@ -184,9 +192,9 @@ def test_series_that_are_mostly_gaps_train_and_lone_rows_do_not(seed):
         loaded(shops(1), **flags)
 
 
-def test_a_mistyped_year_is_refused_before_it_fills_the_memory():
-    frame = series([*ending("2024-01-01", "min"), pd.Timestamp("2204-01-01")])
-    with pytest.raises(InputError, match="from 2024-01-01T00:00:00 to 2204-01-01T00:00:00"):
+def test_a_step_that_is_far_too_short_is_refused_before_it_fills_the_memory():
+    frame = series([*ending("2024-01-01", "s"), *ending("2024-06-01", "s")])
+    with pytest.raises(InputError, match="from 2024-01-01T00:00:00 to 2024-05-31T23:59:31"):
         ahead(frame)
 
 
@@ -232,3 +240,105 @@ def test_no_training_label_lies_at_or_after_a_backtest_of_its_series():
         own, others = (x.panel.series[x.origins] == shop for x in (learned, held_out))
         assert learned.places[own].max() <= held_out.origins[others].min()
     assert plan.refits and plan.rows.values.backtest.places.max() == learned.panel.ends[-1] - 1
+
+
+def orders():
+    """Shop a sells on every fourth day from 1 January, and shop b twice a day in February."""
+    days = [*pd.date_range("2024-01-01", periods=30, freq="4D"), *ending("2024-02-29", "D")]
+    rows = pd.DataFrame({"shop": ["a"] * 30 + ["b"] * 30, "day": days, "y": 8})
+    return pd.concat([rows, rows[30:]])
+
+
+SUMS = forecasting(horizon=4, group_column="shop", frequency="D", duplicates="sum")
+
+
+def panel_in(data):
+    return data.plan.rows.values.backtest.panel
+
+
+def test_a_sum_of_no_rows_is_zero_within_the_series_own_span():
+    amounts = panel_in(loaded(orders(), **SUMS)).amounts[:-1]
+    assert amounts.tolist() == ([8, 0, 0, 0] * 30)[:-3] + [16] * 30
+
+
+@pytest.mark.parametrize("flags", [{"fill_gaps": "unknown"}, {"duplicates": "mean"}])
+def test_steps_without_rows_stay_unknown_if_asked_or_averaged(flags):
+    rows = orders().assign(y=np.arange(90))
+    assert np.isnan(panel_in(loaded(rows, **SUMS | flags)).amounts[1:4]).all()
+
+
+def test_orders_are_smoothed_to_their_mean_though_each_history_ends_on_one():
+    rows = shops(400, 20)[["shop", "day"]].assign(y=10)
+    rows = rows[np.random.default_rng(0).random(len(rows)) < 0.25]
+    schema = loaded(rows.query("shop == 1"), **SUMS).schema
+    panel = panel_of(read_records(Table(rows, ReadOptions()), schema)[0], schema, ahead=True)
+    examples = StepFeatures(ARRAYS, schema, panel.windows(panel.ends - 1)).values()
+    assert Frame.of(examples).anchors.mean() == pytest.approx(2.5, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("version", "stored", "wanted"),
+    [(2, "unknown", "zero"), (3, "unknown", "unknown"), (3, "zero", "zero")],
+)
+def test_a_jobs_config_keeps_gaps_in_sums_unknown_only_if_that_was_chosen(version, stored, wanted):
+    config = {"format_version": version, "duplicates": "sum", "fill_gaps": stored}
+    Path("config.json").write_text(json.dumps(config))
+    assert ForecastOptions.parse(with_config({"config": "config.json"})).fill_gaps == wanted
+
+
+def test_test_rows_are_scored_from_the_last_training_row_with_their_zeros():
+    rows = orders().query("shop == 'a'")
+    data = loaded(rows[:-2], **SUMS, test_csv_path=saved(rows[-2:], "test.csv"))
+    assert data.test[0].values.backtest.amounts.tolist() == [0, 0, 0, 8]
+
+
+def test_a_day_without_orders_takes_a_shared_known_column_from_another_series():
+    rows = shops(60, 3)[["shop", "day", "promo", "y"]].assign(y=5)
+    rows["holiday"] = (rows.day.dt.day == 15) * 1
+    rows = rows.query("shop == 3 or holiday == 0")
+    data = loaded(rows, **SUMS, known_columns=["holiday", "promo"])
+    panel = panel_in(data)
+    assert data.schema.plan.shared == ["holiday"]
+    assert panel.column("holiday")[panel.gaps].tolist() == [1] * 4
+    assert is_known(panel.column("promo")[panel.gaps]).all()
+
+
+def test_a_short_week_at_christmas_does_not_hide_that_the_last_week_is_cut():
+    days = pd.date_range("2023-01-02", "2024-03-05")
+    frame = pd.DataFrame({"day": days, "y": 1}).query("not '2023-12-26' <= day <= '2023-12-31'")
+    panel = panel_in(loaded(frame, **forecasting(horizon=1, frequency="W", duplicates="sum")))
+    assert [panel.named(place) for place in panel.cut] == ["2024-03-04"]
+
+
+def test_a_season_that_only_the_backtests_have_is_not_used():
+    values = np.random.default_rng(0).normal(size=200)
+    values[150:] += 20 * (np.arange(50) % 7 == 0)
+    frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=200), "y": values})
+    assert loaded(frame, **forecasting()).schema.plan.seasons == [1]
+
+
+def test_twenty_months_keep_their_year_though_the_backtests_take_six():
+    months = pd.date_range("2023-01-01", periods=20, freq="MS")
+    frame = pd.MultiIndex.from_product([range(20), months], names=["shop", "day"]).to_frame(False)
+    noise = np.random.default_rng(0).normal(1, 0.05, len(frame))
+    frame["y"] = np.where(frame.day.dt.month == 6, 300, 100) * noise
+    assert loaded(frame, **forecasting(horizon=6, group_column="shop")).schema.plan.seasons == [12]
+
+
+def test_series_match_across_spellings_in_the_history_and_the_future():
+    def rows(*names):
+        frame = shops(30, len(names))[["shop", "day", "promo", "y"]]
+        return frame.assign(shop=np.repeat(names, 30))
+
+    flags = forecasting(horizon=1, group_column="shop", known_columns="promo")
+    schema = loaded(rows("New York", "01234"), **flags).schema
+    history, future = (
+        read_records(Table(frame, ReadOptions()), schema)[0]
+        for frame in (
+            rows("new  york", "1234", "Bern").query("day < '2024-01-30'"),
+            rows("NEW YORK", "01234", "BERN"),
+        )
+    )
+    panel = panel_of(history, schema, ahead=True)
+    assert panel.names.tolist() == ["01234", "Bern", "New York"]
+    assert not add_future(panel, future)

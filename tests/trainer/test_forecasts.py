@@ -24,7 +24,16 @@ from trainer.job.options import TrainOptions
 from utils.errors import InputError
 from utils.log import collected_notices
 
-ROWS = shops()
+
+def with_a_web_shop(rows):
+    """Shop 6 sells as usual while its doors are closed."""
+    week = 1 + 0.4 * np.sin(2 * np.pi * (rows.day.dt.day_of_week + 6) / 7)
+    usual = 1e6 * week * (1 + 0.5 * (rows.promo == "yes"))
+    sells = (rows.shop == 6) & (rows.open == 0)
+    return rows.assign(usual=rows.usual.mask(sells, usual), y=rows.y.mask(sells, usual.round(3)))
+
+
+ROWS = with_a_web_shop(shops())
 AHEAD = ROWS.day > "2024-05-22"
 HISTORY, ACTUAL = ROWS[~AHEAD].drop(columns="usual"), ROWS[AHEAD].reset_index(drop=True)
 PLAN = ACTUAL[["shop", "day", "promo", "open"]]
@@ -55,7 +64,7 @@ def test_the_command_gives_each_step_of_each_series(job, model, command):
     assert (found.shop == ACTUAL.shop).all() and (found.day == ACTUAL.day).all()
     assert found.step.tolist() == [*range(1, 8)] * 6
     np.testing.assert_allclose(found.prediction, ACTUAL.usual, rtol=0.06)
-    assert not found[ACTUAL.open == 0][QUANTILES].to_numpy().any()
+    assert not found[ACTUAL.usual == 0][QUANTILES].to_numpy().any()
     pd.testing.assert_frame_equal(model.forecast(HISTORY, PLAN), found, check_dtype=False)
     assert (
         "is also an input"
@@ -322,3 +331,37 @@ def test_networks_and_metrics_of_other_tasks_work_here(fit, flags):
 def test_flags_that_cannot_work_are_refused_by_name(flags, words):
     with pytest.raises(InputError, match=words):
         TrainOptions.parse(FLAGS | flags)
+
+
+def test_a_series_gets_its_own_factors_even_if_it_is_new(job, model):
+    """Shop 6 sells when its doors are closed. So does a new shop, whose history shows it."""
+    assert set(open_export(str(job)).schema.plan.series_effects["open"]) >= {"6"}
+    rows = ROWS.query("shop == 6").assign(open=lambda shop: shop.open.mask(AHEAD, 0))
+    for name, tolerance in (("6", 0.06), ("new", 0.15)):
+        shop = rows.assign(shop=name)
+        forecast = model.forecast(shop[:-7], shop[-7:])
+        np.testing.assert_allclose(forecast.prediction, shop.usual[-7:], rtol=tolerance)
+
+
+def test_a_series_that_was_always_zero_is_forecast_as_exactly_zero(model):
+    forecast = model.forecast(HISTORY.assign(y=0), PLAN)
+    assert not forecast[["prediction", *QUANTILES]].to_numpy().any()
+
+
+def test_a_known_column_that_is_blank_at_every_step_is_refused(model):
+    with pytest.raises(InputError, match="'open'"):
+        model.forecast(HISTORY, PLAN.assign(open=np.nan))
+
+
+def test_a_stray_time_is_refused_by_its_line_in_every_command(job, command):
+    stray = ROWS.astype({"day": str})[:1].assign(day="9999-12-31")
+    for name, rows in {"history": HISTORY, "plan": ACTUAL}.items():
+        saved(rows, f"{name}.csv")
+        saved(pd.concat([stray, rows.astype({"day": str})]), f"stray_{name}.csv")
+    for arguments, file in [
+        (["forecast", job, "stray_history.csv", "--future=plan.csv"], "history"),
+        (["forecast", job, "history.csv", "--future=stray_plan.csv"], "plan"),
+        (["evaluate", job, "stray_history.csv"], "history"),
+    ]:
+        words = f"stray_{file}.csv, line 2: the column 'day' holds '9999-12-31'"
+        assert words in command(*arguments).err

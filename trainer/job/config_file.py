@@ -5,10 +5,11 @@ from typing import Any
 
 import yaml
 
+from input_pipeline.upgrade import upgraded_config
 from trainer.job.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
-from utils.formats import read_json, unstamped
+from utils.formats import read_json
 
 ALIASES = {"column_name": "column_names"}
 
@@ -49,7 +50,7 @@ def _read(path: str) -> dict[Any, Any]:
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must map options to values, as in 'target_var: income'.")
     if content and "format_version" in content:
-        return _choices_of_a_job(unstamped(content, path))
+        return _choices_of_a_job(upgraded_config(content, path))
     return content or {}
 
 
@@ -64,6 +65,6 @@ def _read_yaml(path: str) -> Any:
 
 def _choices_of_a_job(config: dict[str, Any]) -> dict[str, Any]:
     """What a job's `config.json` sets apart from the defaults, without its own folder's affairs."""
-    usual = TrainOptions.stored_defaults()
+    usual = TrainOptions.stored_defaults() | TrainOptions.implied_defaults(config)
     chosen = {name: value for name, value in config.items() if usual.get(name, value) != value}
     return {name: value for name, value in chosen.items() if name not in ("job_dir", "overwrite")}

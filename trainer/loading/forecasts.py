@@ -9,13 +9,15 @@ import pyarrow as pa
 from input_pipeline.forecasts.arranging import panel_of, places_of
 from input_pipeline.forecasts.backtests import Backtest, SeasonalNaive, labelled
 from input_pipeline.forecasts.clock import Clock, inferred_clock, named_clock
+from input_pipeline.forecasts.effect_fitting import plans_with_effects
+from input_pipeline.forecasts.incomplete import shared_columns
 from input_pipeline.forecasts.panel import Panel
 from input_pipeline.forecasts.records import Records, read_records
 from input_pipeline.forecasts.settling import free_columns, seasons_of, settled
 from input_pipeline.labels import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.table import Table
-from input_pipeline.rows import GAP, TRAIN, Rows
+from input_pipeline.rows import GAP, SCORE_ONLY, TRAIN, Rows
 from input_pipeline.schema import Column, Forecasting, Schema
 from input_pipeline.splits import origins
 from input_pipeline.splits.plan import SplitRules
@@ -58,24 +60,58 @@ def read_forecasts(
             origins.validating(SeasonalNaive(panel), cuts, _MOST_EXAMPLES, seed), table
         )
         panel = panel.with_plan(settled(panel, cuts))
-        panel = panel.with_plan(panel.plan.model_copy(update={"examples": _described(panel, cuts)}))
+        earlier_plan, final_plan = plans_with_effects(panel, cuts)
+        earlier = panel.schema.with_plan(earlier_plan)
+        examples = _described(panel.with_plan(earlier_plan), cuts)
+        panel = panel.with_plan(final_plan.model_copy(update={"examples": examples}))
         capacity, naive = capacity_of(panel.schema, target), SeasonalNaive(panel)
         most = min(capacity.rows, _MOST_EXAMPLES)
         learned = origins.training(naive, most * 3 // 4, seed)
         _require_examples(_before(learned, cuts), table)
-        marks = np.where(_is_before(learned, cuts), TRAIN, GAP)
-        splits = Splits(panel.schema, target, capacity, seed)
-        splits.training.capacity = splits.validation.capacity = 2**62
-        splits.training.add(replace(labelled(learned, scaled=scaled), marks=marks))
         held_out = origins.validating(naive, cuts, most // 4, seed)
         _require_examples(held_out, table)
-        splits.validation.add(labelled(held_out, scaled=scaled))
+        splits = Splits(panel.schema, target, capacity, seed)
+        splits.training.capacity = splits.validation.capacity = 2**62
+        _add_examples(splits, learned, held_out, cuts, earlier, scaled=scaled)
         splits.by_time = True
         splits.digest.add(Rows(panel.values, panel.series))
         splits.learned.add(panel.fingerprints(np.flatnonzero(~np.isnan(panel.amounts))))
         if tables.test:
             _read_test(splits, records, tables.test)
     return splits
+
+
+def _add_examples(
+    splits: Splits,
+    learned: Backtest,
+    held_out: Backtest,
+    cuts: Array,
+    earlier: Schema,
+    *,
+    scaled: bool,
+) -> None:
+    """Add the examples that train, those that wait for the refit, and those that validate.
+
+    Whatever takes part in validation is framed by the `earlier` schema, whose factors have seen no
+    backtest. The refit learns the backtests under the final factors instead. Otherwise it would
+    learn a late promotion's lift, which the final factors then apply a second time.
+    """
+
+    def examples(backtest: Backtest, schema: Schema, mark: int) -> Rows:
+        rows = labelled(backtest, schema, scaled=scaled)
+        return replace(rows, marks=np.full(len(rows), mark))
+
+    is_early, final = _is_before(learned, cuts), splits.schema
+    if not final.plan.effects:
+        marks = np.where(is_early, TRAIN, GAP)
+        splits.training.add(replace(labelled(learned, final, scaled=scaled), marks=marks))
+        splits.validation.add(labelled(held_out, final, scaled=scaled))
+        return
+    splits.training.add(examples(_before(learned, cuts), earlier, TRAIN))
+    for late in (learned.take(np.flatnonzero(~is_early)), held_out):
+        if len(late.steps):
+            splits.training.add(examples(late, final, GAP))
+    splits.validation.add(examples(held_out, earlier, SCORE_ONLY))
 
 
 def _settled(settler: Settler) -> tuple[Schema, Target]:
@@ -111,14 +147,18 @@ def _settled(settler: Settler) -> tuple[Schema, Target]:
 def _panel(records: Records, schema: Schema, options: TrainOptions) -> Panel:
     """The series, with a plan that knows their clock, seasons and static columns."""
     plan = schema.plan.model_copy(update={"clock": _clock(records, schema, options)})
+    if plan.fill_gaps == "zero":
+        shared = shared_columns(records, schema.with_plan(plan))
+        plan = plan.model_copy(update={"shared": shared})
     panel = panel_of(records, schema.with_plan(plan))
     for message in panel.notices():
         notice(message)
     static = [column.name for column in free_columns(panel) if panel.is_static(column.name)]
-    plan = plan.model_copy(update={"static": static, "seasons": seasons_of(panel)})
-    seasons = ", ".join(map(str, plan.seasons)) if plan.seasons != [1] else "none"
-    logger.info(f"{len(panel.names):,} series in steps of {plan.clock}; seasons: {seasons}")
-    (panel := panel.with_plan(plan)).fill_static()
+    seasons = seasons_of(panel, origins.cuts_of(panel))
+    spelled = ", ".join(map(str, seasons)) if seasons != [1] else "none"
+    logger.info(f"{len(panel.names):,} series in steps of {plan.clock}; seasons: {spelled}")
+    panel = panel.with_plan(plan.model_copy(update={"static": static, "seasons": seasons}))
+    panel.fill_static()
     return panel
 
 
@@ -171,8 +211,10 @@ def _require_examples(backtest: Backtest, table: Table) -> None:
 
 def _described(panel: Panel, cuts: Array) -> list[Column]:
     """The examples' numbers and label, with the statistics of some that train."""
-    some = origins.training(SeasonalNaive(panel), _DESCRIBED, 0)
-    rows = labelled(_before(some, cuts) if _is_before(some, cuts).any() else some, scaled=True)
+    sample = origins.training(SeasonalNaive(panel), _DESCRIBED, 0)
+    if _is_before(sample, cuts).any():
+        sample = _before(sample, cuts)
+    rows = labelled(sample, panel.schema, scaled=True)
     numbers = [
         measured(Column(name=f"forecast feature {place}", kind="numeric"), own, _QUANTILES)
         for place, own in enumerate(rows.values.whole().numbers.T)
@@ -189,10 +231,18 @@ def _read_test(splits: Splits, history: Records, table: Table) -> None:
     panel = panel_of(replace(history.followed_by(later), source=table.name), splits.schema)
     places = np.sort(places_of(panel, later))
     series, firsts = np.unique(panel.series[places], return_index=True)
-    starts = places[firsts][places[firsts] > panel.starts[series]]
-    backtest = Backtest.of(SeasonalNaive(panel), starts - 1, panel.ends)
-    learned = np.isin(backtest.places, places_of(panel, history))
+    starts, earlier = (
+        places[firsts][places[firsts] > panel.starts[series]],
+        places_of(panel, history),
+    )
+    last_known = starts - 1
+    if panel.plan.fill_gaps == "zero":  # The zeros before a series' first test row are tested too.
+        earlier = np.sort(earlier)
+        last_known = earlier[np.searchsorted(earlier, starts) - 1]
+    backtest = Backtest.of(SeasonalNaive(panel), last_known, panel.ends)
+    learned = np.isin(backtest.places, earlier)
     if learned.any() or not len(learned):
         raise InputError(f"the series in {table.name} must go on from where the training rows end.")
-    splits.test, splits.test_rows = [labelled(backtest, scaled=True)], len(backtest.steps)
+    splits.test = [labelled(backtest, splits.schema, scaled=True)]
+    splits.test_rows = len(backtest.steps)
     splits.test_digest.add(Rows(later.values, later.times))

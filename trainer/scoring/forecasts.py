@@ -51,7 +51,7 @@ class Forecaster:
         """A history, or the known columns of the `future`. Messages may give it another `name`."""
         schema = schema_for(self.export, self.options)
         table = Table(data, self.options, Expected.by(schema), name)
-        records, news = read_records(table, schema, schema.plan.known if future else None)
+        records, news = read_records(table, schema, future=future)
         self.notices.extend(news)
         return records
 
