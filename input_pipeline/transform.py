@@ -12,7 +12,8 @@ from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Forecasting, Schema, Window
 from input_pipeline.sentinels import Sentinels
-from input_pipeline.values import Values
+from input_pipeline.values import Values, seconds_of
+from input_pipeline.windows.direction import times_in_order
 from input_pipeline.windows.gathered import Windows
 from input_pipeline.windows.history import History
 from input_pipeline.windows.lags import Lags
@@ -49,6 +50,10 @@ class Transform:
     def labelled(self, rows: Rows, source: str) -> Rows:
         """The examples to train on or to score, from the rows of the table named `source`."""
         return rows
+
+    def with_order(self, about: Arrays, inputs: Arrays) -> Arrays:
+        """Add to the facts `about` a table's rows any order that their `json` inputs imply."""
+        return about
 
     def arranged(self, count: int, about: Arrays, source: str, most: int) -> Arrangement:
         """Batches of `most` examples among `count` rows: their rows, and the row that each answers.
@@ -100,7 +105,7 @@ class WindowTransform(Transform):
     rowwise = False
 
     def __init__(self, schema: Schema, window: Window) -> None:
-        self._window, self._lags = window, Lags(schema, window)
+        self._source, self._window, self._lags = schema, window, Lags(schema, window)
         self.schema = self._lags.schema
         self._widths = (
             len(schema.features("numeric", "datetime")),
@@ -108,6 +113,7 @@ class WindowTransform(Transform):
         )
 
     def __call__(self, ops: Ops[T], rows: Values[T]) -> Values[T]:
+        rows = self._without_dropped(ops, rows)
         size, tables = self._window.size, (rows.numbers, rows.categories)
         numbers, categories = (
             ops.reshape(table, [ops.count(table) // size, size, width])
@@ -119,21 +125,33 @@ class WindowTransform(Transform):
     def views(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
         last = slice(self._window.size - 1, None, self._window.size)
         newest = Values(rows.numbers[last], rows.categories[last], [x[last] for x in rows.texts])
-        return self(ops, rows), newest
+        return self(ops, rows), self._without_dropped(ops, newest)
 
     def labelled(self, rows: Rows, source: str) -> Rows:
         """Each full window with a label, in the order of time. All else is its label's row's."""
         usable = rows.labels >= 0 if rows.discrete else ~np.isnan(rows.labels)
         if rows.weights is not None:
             usable &= rows.weights > 0
+        values = self._without_dropped(ARRAYS, rows.values.whole())
+        if name := self._window.rising_column:
+            rows = replace(
+                rows, times=times_in_order(values.column(self._source, name), rows.groups)
+            )
         history = History(len(rows), rows.groups, rows.times)
         ends, own = self._full(history, usable, source)
         times = np.arange(len(rows)) if rows.times is None else rows.times
         order = np.lexsort([own, times[own]])
-        ordered, view = rows.values.whole().take(history.order), partial(self._lags, ARRAYS)
+        ordered, view = values.take(history.order), partial(self._lags, ARRAYS)
         every = Windows(ordered, history.places(), self._window.size, view)
         examples = replace(rows, values=every, times=times).take(own[order])
         return replace(examples, values=replace(every, ends=ends[order]))
+
+    def with_order(self, about: Arrays, inputs: Arrays) -> Arrays:
+        if not (name := self._window.rising_column):
+            return about
+        dates = seconds_of(inputs[str(self._source.named(name).alias)])
+        times = times_in_order(dates, about.get("groups"))
+        return about if times is None else about | {"times": times}
 
     def arranged(self, count: int, about: Arrays, source: str, most: int) -> Arrangement:
         history = History(count, about.get("groups"), about.get("times"))
@@ -142,6 +160,14 @@ class WindowTransform(Transform):
             ends, own = self._full(history, about["usable"], source)
         for batch in _batches(len(ends), most):
             yield history.rows(ends[batch], self._window.size), own[batch]
+
+    def _without_dropped(self, ops: Ops[T], rows: Values[T]) -> Values[T]:
+        """Make the amounts that `--drop_labels` names missing in the target's past."""
+        numbers = rows.numbers
+        for amount in self._window.dropped_amounts:
+            is_target = np.arange(self._widths[0]) == self._source.past_target[1]
+            numbers = ops.where(numbers == np.where(is_target, amount, np.nan), np.nan, numbers)
+        return replace(rows, numbers=numbers)
 
     def _full(self, history: History, usable: Array, source: str) -> tuple[Array, Array]:
         ends, own = history.examples(self._window.size, self._window.horizon, usable)

@@ -4,10 +4,9 @@ import numpy as np
 
 from input_pipeline.forecasts.clock import Clock, inferred_clock
 from input_pipeline.schema import Schema
+from input_pipeline.windows.direction import direction_of, times_in_order
 from input_pipeline.windows.history import History
 from utils.arrays import Array, Arrays
-
-_MOSTLY = 0.9
 
 
 def spacing_notices(schema: Schema, source: str, about: Arrays, dates: Arrays) -> list[str]:
@@ -15,11 +14,15 @@ def spacing_notices(schema: Schema, source: str, about: Arrays, dates: Arrays) -
     if (times := about.get("times")) is not None:
         groups = about.get("groups", np.zeros(len(times), np.int64))
         return _of_times(schema, source, groups, times)
+    if schema.window and (name := schema.window.rising_column):
+        if times_in_order(dates[name], about.get("groups")) is None:
+            return []
+        return [f"{source}: the rows are taken in the order of {name!r}, as they were in training."]
     return [
         f"{source}: the column {name!r} runs newest first, so windows look backwards in time. "
         f"Train with --time_column {name!r}, or sort the rows oldest first."
         for name, own in dates.items()
-        if _falls(own, about.get("groups"))
+        if direction_of(own, about.get("groups")) == "falling"
     ]
 
 
@@ -48,9 +51,3 @@ def _of_times(schema: Schema, source: str, groups: Array, times: Array) -> list[
     elif not clock and (following & ~repeats).any():
         found.append(f"{source}: the gaps between the times vary, and --window counts rows.")
     return found
-
-
-def _falls(dates: Array, groups: Array | None) -> bool:
-    history = History(len(dates), groups)
-    changes = np.diff(dates[history.order])[history.ages[1:] > 0]
-    return bool(np.sum(changes < 0) > _MOSTLY * np.sum(np.abs(changes) > 0))

@@ -253,13 +253,56 @@ def notices_of(frame, **flags):
     return " ".join(notices)
 
 
-def test_gaps_repeated_times_and_rows_that_run_backwards_get_notices():
+def test_gaps_and_repeated_times_get_notices():
     assert not notices_of(daily()) and "gap" not in notices_of(daily(), time_column="day")
     uneven = notices_of(pd.concat([daily().drop(40), daily()[7:8]]), time_column="day")
     assert "1 gap(s), such as after 2024-02-09" in uneven
     assert "1 row(s) repeat a time, such as 2024-01-08" in uneven
-    assert "the column 'day' runs newest first" in notices_of(daily()[::-1])
     assert "newest first" not in notices_of(daily()[::-1], time_column="day")
+
+
+def test_rows_that_run_newest_first_are_learned_oldest_first():
+    rows = daily().assign(y=np.arange(120.0))
+    assert "the column 'day' runs newest first" in notices_of(rows[::-1])
+    data = loaded(rows[::-1], window=3, horizon=1)
+    assert data.plan.rows.labels.tolist() == list(range(3, 120))
+    assert data.plan.validation.labels.max() == 119
+
+
+def test_a_date_that_is_not_the_rows_time_does_not_turn_them():
+    rows = daily().assign(y=np.arange(120.0))
+    contract = rows.assign(day=["2020-01-01"] * 60 + ["2019-01-01"] * 60)
+    for frame in (contract, rows.assign(due=rows.day[::-1].to_numpy())):
+        assert loaded(frame, window=3, horizon=1).plan.rows.labels.tolist() == list(range(3, 120))
+
+
+def test_predict_orders_rows_as_training_had_them_and_hides_dropped_amounts(fit):
+    rows = daily().assign(y=lambda frame: frame.y.mask(frame.index % 10 == 4, -1))
+    flags = {"name": "linearregressor", "train_steps": 5, "window": 3, "horizon": 1}
+    fitted = fit(rows, drop_labels=-1, **flags)
+    assert not (fitted.data.plan.rows.values.whole().numbers == -1).any()
+    model = load(fitted.runnable())
+    wanted = model.predict(rows)
+    for other in (rows[::-1], rows.sample(frac=1, random_state=0), rows.replace(-1, np.nan)):
+        pd.testing.assert_frame_equal(model.predict(other).sort_index(), wanted)
+
+
+def test_series_that_run_side_by_side_need_their_group_column():
+    rows = pd.concat([daily().assign(shop=name) for name in "ab"])
+    with pytest.raises(InputError, match="Pass --group_column shop"):
+        loaded(rows, window=3, time_column="day")
+    hours = pd.concat([daily().assign(hour=hour) for hour in range(4)]).sort_values(["day", "hour"])
+    assert len(loaded(hours, window=3, time_column="day").plan.rows) == 478
+
+
+def test_a_stray_time_is_refused_by_its_line(forecaster):
+    rows = planted(60)
+    rows.loc[7, "at"] = "1970-01-01 00:00:00"
+    words = "rows.csv, line 9: the column 'at' holds '1970-01-01 00:00:00'"
+    with pytest.raises(InputError, match=words):
+        loaded(saved(rows, "rows.csv"), window=3, name="linearclassifier", **ORDERED)
+    with pytest.raises(InputError, match=words):
+        load(forecaster).predict("rows.csv")
 
 
 def test_predict_keeps_the_series_and_the_time_and_tells_of_gaps(fit, command):

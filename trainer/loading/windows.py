@@ -9,8 +9,10 @@ import numpy as np
 
 from input_pipeline.block_reader import BlockReader
 from input_pipeline.digest import Digest
+from input_pipeline.forecasts.stray_times import refuse_stray_times
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.labels import Target
+from input_pipeline.quantities import numeric_markers
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
 from input_pipeline.row_reader import RowReader, guides
@@ -20,6 +22,7 @@ from input_pipeline.splits.folds import holdout_start, marks_by_time
 from input_pipeline.splits.plan import SplitRules
 from input_pipeline.transform import transform_of
 from input_pipeline.values import category_keys
+from input_pipeline.windows.direction import Direction, direction_of
 from input_pipeline.windows.history import History
 from input_pipeline.windows.lags import Lags, described
 from input_pipeline.windows.spacing import spacing_notices
@@ -32,6 +35,7 @@ from utils.errors import InputError
 from utils.log import notice
 
 _SUMMARISED = 10_000
+_MOST_TIMES_A_ROW = 0.6  # Two series that run side by side have about 0.5.
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,13 @@ def read_windows(
 ) -> Splits:
     """A first profile, of all rows, gives only the times' format and the classes."""
     options, whole = settler.options, settler.profile().schema
-    if options.horizon and (options.keep_labels or options.drop_labels):
-        notice("labels that are left out still stand in the target's past. --na_values hides them.")
+    with settler.clock.stage("profile"):
+        directions = {} if options.time_column else _directions(tables.training, whole, options)
+    rising = next((name for name in directions if directions[name] == "rising"), None)
+    if not rising and (falling := [name for name in directions if directions[name] == "falling"]):
+        notice(f"the column {falling[0]!r} runs newest first, so it is taken as --time_column.")
+        options = options.model_copy(update={"time_column": falling[0]})
+        settler = replace(settler, options=options)
     guiding = [
         x for x in (options.group_column, options.time_column) if x and x != options.key_column
     ]
@@ -71,12 +80,15 @@ def read_windows(
     with settler.clock.stage("profile"):
         cut = _cut(options, tables, whole, rules)
     schema, target = settler.settle(cut, whole.with_role("target"))
+    has_past_amounts = options.horizon and schema.targets[0].kind == "numeric"
     window = Window(
         size=options.window or 1,
         horizon=options.horizon,
         time_column=options.time_column,
         group_column=options.group_column,
         side_by_side=options.name == "mixer",
+        rising_column=next((x.name for x in schema.features("datetime") if x.name == rising), None),
+        dropped_amounts=numeric_markers(options.drop_labels) if has_past_amounts else [],
     )
     with settler.clock.stage("read"):
         splits = Splits(_with_window(schema, window), target, Capacity(2**62), rules.split_seed)
@@ -96,12 +108,34 @@ def _with_window(schema: Schema, window: Window) -> Schema:
     return schema.model_copy(update={"window": window}).with_aliases()
 
 
+def _directions(table: Table, schema: Schema, options: TrainOptions) -> dict[str, Direction]:
+    """Say how each date column runs in the table's own order."""
+    if not (columns := schema.features("datetime")):
+        return {}
+    groups, dates = zip(*table.map(partial(_groups_and_dates, schema, options)), strict=True)
+    every_group = np.concatenate(groups) if options.group_column else None
+    return {
+        column.name: direction_of(cells, every_group)
+        for column, cells in zip(columns, np.hstack(dates), strict=True)
+    }
+
+
+def _groups_and_dates(
+    schema: Schema, options: TrainOptions, block: Block
+) -> tuple[Array | None, Array]:
+    reader = BlockReader(block, schema)
+    dates = np.array([reader.read(column) for column in schema.features("datetime")])
+    return guides(reader, options).get("groups"), dates
+
+
 def _cut(options: TrainOptions, tables: Tables, schema: Schema, rules: SplitRules) -> Cut | None:
     """None where the user has chosen the validation rows."""
     numbers, sizes, found = zip(
         *tables.training.map(partial(_guides, schema, options)), strict=True
     )
     arrays = {name: np.concatenate([each[name] for each in found]) for name in found[0]}
+    if options.time_column:
+        refuse_stray_times(tables.training, schema, options.time_column, arrays["times"])
     history = History(sum(sizes), arrays.get("groups"), arrays.get("times"))
     marks = arrays.get("marks", np.full(sum(sizes), TRAIN))
     _check_order(history, marks, arrays.get("times"))
@@ -149,6 +183,26 @@ def _check_order(history: History, marks: Array, times: Array | None) -> None:
         notice("some training rows are later than rows of another split, so scores may flatter.")
 
 
+def _refuse_mixed_series(schema: Schema, source: str, rows: Rows) -> None:
+    """Refuse rows that mostly repeat a time, if a category tells those of each time apart."""
+    if rows.times is None or rows.groups is not None:
+        return
+    distinct, steps = np.unique(rows.times, return_inverse=True)
+    if len(distinct) > _MOST_TIMES_A_ROW * len(rows):
+        return
+    for column in (each for each in schema.features("categorical") if each.role == "feature"):
+        names, series = np.unique(
+            rows.values.whole().column(schema, column.name), return_inverse=True
+        )
+        is_key = len(np.unique(series * len(distinct) + steps)) == len(rows)
+        if is_key and len(rows) >= len(names) * (schema.span + 1):
+            raise InputError(
+                f"{source} has a row for each {column.name!r} at each time, so a window would mix "
+                f"those series. Pass --group_column {shlex.quote(column.name)}. If the rows are "
+                "one series, put them in order and leave --time_column out."
+            )
+
+
 def _tell_spacing(schema: Schema, source: str, rows: Rows) -> None:
     about = {x: own for x in ("groups", "times") if (own := getattr(rows, x)) is not None}
     numbers = rows.values.whole().numbers
@@ -178,6 +232,10 @@ def _read(splits: Splits, options: TrainOptions, tables: Tables, cut: Cut | None
 
     def windows(table: Table, reader: RowReader, digest: Digest) -> tuple[Rows, Array]:
         digest.add(series := Rows.joined(list(reader.blocks(table))))
+        if table is tables.training:
+            _refuse_mixed_series(schema, table.name, series)
+        elif options.time_column and series.times is not None:
+            refuse_stray_times(table, schema, options.time_column, series.times)
         _tell_spacing(schema, table.name, series)
         found = transform.labelled(series, table.name)
         if not len(found) or found.times is None:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from input_pipeline import drift
 from input_pipeline.block_reader import BlockReader, Faults
+from input_pipeline.forecasts.stray_times import refuse_stray_times
 from input_pipeline.label_reader import read_labels
 from input_pipeline.labels import Target
 from input_pipeline.new_file_reader import NewFileReader
@@ -108,6 +109,7 @@ def examples_over(
     }
     shared = set.intersection(*(set(each.about) for each in requests))
     about = {name: np.concatenate([each.about[name] for each in requests]) for name in shared}
+    about = transform.with_order(about, {name: array[:count] for name, array in inputs.items()})
     cells = {x: pa.concat_arrays([each.cells[x] for each in requests]) for x in first.cells}
     most = _CELLS_A_BATCH // (transform.schema.example_rows * len(inputs) + outputs)
     for rows, own in transform.arranged(count, about, source, max(1, most)):
@@ -150,6 +152,9 @@ def over_requests(
             empty, latest = False, results
     faults.evidence.refuse_doubts()
     yield from latest
+    if held and (name := schema.guide_columns.time_column):
+        times = np.concatenate([request.about["times"] for request in held])
+        refuse_stray_times(table, schema, name, times)
     for request in examples_over(held, transform, table.name, export.head.answer_width):
         empty = False
         yield function(request)
