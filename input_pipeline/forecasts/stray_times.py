@@ -8,14 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from input_pipeline.block_reader import BlockReader
 from input_pipeline.cells.dates import DAY, EARLIEST, END
+from input_pipeline.new_file_reader import NewFileReader
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
 from input_pipeline.schema import Column, Schema
 from utils.arrays import Array
 
-STRAY_ADVICE = "That lies too far from the other times. Correct it, or remove the row."
+_ADVICE = "That lies too far from the other times. Correct it, or remove the row."
 _YEAR = 365 * DAY
 _DECADE = 10 * _YEAR
 _LIFETIME = 50 * _YEAR  # So long a silence divides the times, however seldom they come.
@@ -32,7 +32,7 @@ def refuse_stray_times(
     The table is read again to find the line. `series` are as for `stray_time`.
     """
     if (time := stray_time(schema.named(name), times, series)) is not None:
-        list(table.map(partial(_refuse_in_block, schema, name, time)))
+        list(table.map(partial(_refuse_in_block, schema, table.delimiter, name, time)))
 
 
 def stray_time(column: Column, times: Array, series: Array | None = None) -> float | None:
@@ -65,9 +65,9 @@ def stray_time(column: Column, times: Array, series: Array | None = None) -> flo
     return None
 
 
-def _refuse_in_block(schema: Schema, name: str, time: float, block: Block) -> None:
-    reader = BlockReader(block, schema)
-    reader.refuse(name, reader.read(schema.named(name)) == time, STRAY_ADVICE)
+def _refuse_in_block(schema: Schema, delimiter: str, name: str, time: float, block: Block) -> None:
+    reader = NewFileReader(block, schema, delimiter)
+    reader.refuse(name, reader.read(schema.named(name)) == time, _ADVICE)
 
 
 def _strays(column: Column, distinct: Array, silence: float) -> Array:

@@ -247,7 +247,9 @@ def test_rows_and_series_each_have_their_own_command(job, fit, command):
 
 
 def test_a_finished_job_is_not_another_with_other_rules(job):
-    with pytest.raises(InputError, match="with --fill_gaps unknown, not zero"):
+    with pytest.raises(InputError, match="with --duplicates None, not mean"):
+        tabkiln.Estimator(**FLAGS, max_trials=2, job_dir=job, duplicates="mean").train(HISTORY)
+    with pytest.raises(InputError, match="holds a job"):
         tabkiln.Estimator(**FLAGS, max_trials=2, job_dir=job, fill_gaps="zero").train(HISTORY)
 
 
