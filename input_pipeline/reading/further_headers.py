@@ -30,6 +30,7 @@ def _describes(cells: Sequence[str], below: Sequence[list[str]]) -> bool:
             (heads if has_values else others).append(cell)
     if any(re.fullmatch(r".* .*\?", head) for head in heads):
         return True
-    are_units = all(re.fullmatch(_UNIT, x) and not re.fullmatch(NO_VALUE, x) for x in heads)
-    is_clear = len(heads) > 1 or any(head[0] in "[(" for head in heads)
-    return are_units and is_clear and all(each[0] in "[(-" for each in others)
+    units = [head for head in heads if head != "-"]  # A dash stands over a column without a unit.
+    are_units = all(re.fullmatch(_UNIT, x) and not re.fullmatch(NO_VALUE, x) for x in units)
+    is_clear = len(heads) > 1 or any(unit[0] in "[(°%$€£" for unit in units)
+    return bool(units) and are_units and is_clear and all(each[0] in "[(-" for each in others)

@@ -14,6 +14,7 @@ import pyarrow as pa
 from input_pipeline.cells.numbers import read_numbers, usable
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Cells
+from input_pipeline.reading.pool import pools
 from utils.arrays import Array
 from utils.errors import InputError
 
@@ -130,7 +131,9 @@ def _stands_out(last: Array, above: Array) -> bool:
 
 
 def _decimal_marks(texts: pa.StringArray) -> str:
-    """Both marks if some text reads two ways, as 1.234 does, and else one."""
+    """Both marks if some text reads two ways, as 1.234 does, and none shows a decimal point."""
+    if ARRAYS.matches(texts, r"-?(?:0\.\d+|\d+\.\d\d?)").any():
+        return "."
     return ".," if ARRAYS.matches(texts, r"\D*[1-9]\d{0,2}[.,]\d{3}\D*").any() else "."
 
 
@@ -146,14 +149,15 @@ class _Statistics:
         self._sums, self._largest, self._counts, self._non_zeros = np.zeros((4, width))
 
     def add(self, columns: Sequence[Cells]) -> None:
-        for position, cells in enumerate(columns):
-            numbers, counts = _numbers(cells.texts, self._mark), cells.counts()
-            present = ~np.isnan(numbers) & (counts > 0)
-            numbers, counts = numbers[present], counts[present]
-            self._sums[position] += numbers @ counts
-            self._largest[position] = np.abs(numbers).max(initial=self._largest[position])
-            self._counts[position] += counts.sum()
-            self._non_zeros[position] += counts[numbers != 0].sum()
+        for pool in pools(dict(enumerate(columns))):
+            pooled = _numbers(pool.texts, self._mark)
+            for position, part in zip(pool.names, pool.parts, strict=True):
+                present = ~np.isnan(pooled[part]) & (pool.counts[part] > 0)
+                numbers, counts = pooled[part][present], pool.counts[part][present]
+                self._sums[position] += numbers @ counts
+                self._largest[position] = np.abs(numbers).max(initial=self._largest[position])
+                self._counts[position] += counts.sum()
+                self._non_zeros[position] += counts[numbers != 0].sum()
 
     def are_in(self, row: Row) -> bool:
         """Whether the row holds the sums, or is labelled as the means and holds those."""

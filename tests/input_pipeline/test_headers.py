@@ -99,3 +99,8 @@ def test_a_name_is_matched_only_where_exactly_one_fits():
 def test_training_files_share_one_spelling_of_their_names():
     paths = [csv_file("SHARE,Y\n1,2\n", "1.csv"), csv_file("share,y\n3,4\n", "2.csv")]
     assert cells(paths, Expected(["y"])) == {"share": ["1", "3"], "y": ["2", "4"]}
+
+
+def test_a_title_may_stand_above_a_header_of_two_rows():
+    read = cells(csv_file("Office,Leeds,GBP\n,,\ntown,Sales,\n,units,value\nYork,12,340.5\n"))
+    assert read == {"town": ["York"], "Sales units": ["12"], "Sales value": ["340.5"]}

@@ -73,6 +73,8 @@ def test_a_sparse_last_row_is_still_a_row(end):
         ('Where?,How much is it?,1 to 3\n"{""ImportId"":""Q1""}",b,c\n', 30),
         ("Where do you live?,How much is it?,\n", 30),
         (",kg,points\n", 30),
+        (",$,-\n", 30),
+        (",-,-\n", 31),
         ("c1,unknown,unknown\n", 31),
         ("Oslo,oops,1\n", 31),
         ("Oslo,NA,-\n", 31),
