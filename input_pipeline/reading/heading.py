@@ -84,7 +84,7 @@ def _by_shape(records: Sequence[Record], width: int) -> tuple[int, int]:
     steps = [below.first_line - above.last_line for above, below in pairwise(records)]
     spacing = min(steps, default=1)  # In some files every other line is blank.
     gaps = [number for number, step in enumerate(steps[:_MOST_TITLES], 1) if step > spacing]
-    after_titles = (number for number in gaps if _follows_titles(rows, number, width))
+    after_titles = (number for number in gaps if _starts_header(records, number, width))
     first = last = next(after_titles, None) or _header_index(rows, width)
 
     def is_stacked(upper: int) -> bool:
@@ -186,6 +186,14 @@ def _labels_groups(upper: Record, lower: Sequence[str], below: Sequence[list[str
         return True  # Only the labels tell the names apart.
     is_title = len(groups) == 1 and groups[0] is runs[0][1]
     return bool(upper.merged) and not is_title and bool(_columns_of_values(below))
+
+
+def _starts_header(records: Sequence[Record], number: int, width: int) -> bool:
+    """Whether the record below a blank row starts a header, of one row or two, under titles."""
+    rows, end = [record.cells for record in records], number + 2
+    if end < len(rows) and _labels_groups(records[number], rows[number + 1], rows[end:]):
+        rows[number:end] = [_names(records[number:end], set())]
+    return _follows_titles(rows, number, width)
 
 
 def _follows_titles(rows: Sequence[list[str]], number: int, width: int) -> bool:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ from input_pipeline.reading.bundles import Draft, SmallFile, Task
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.header import unique_names
 from input_pipeline.reading.names import respellings
+from input_pipeline.reading.totals import Totals, judge_totals, suspected_totals
 from input_pipeline.reading.typed_cells import cells_of, flattened, is_text, is_vector
 from utils.errors import listing
 
@@ -25,6 +27,7 @@ Columns = list[tuple[Hashable, pa.Array]]
 
 _BYTES_A_CELL = 6  # As text, roughly.
 _SAMPLE_ROWS = 5000
+_LAST_ROWS = 40  # Enough to tell whether the very last could hold sums.
 TEMPORAL = (datetime.date, datetime.time, datetime.timedelta)
 
 
@@ -39,19 +42,20 @@ class TypedSource:
         self.names, self._rows, self._is_nested = list[str](), math.inf, False
         self.valued: dict[str, bool] = {}  # Whether each column of nested values has any.
         self.parents, self._absent = set[str](), list[str]()
+        self._totals = Totals() if expected.every_row else None  # None until the end is seen.
 
     def notices(self) -> list[str]:
         absent = f"{self.name} has no value of {listing(self._absent)}, which counts as missing."
-        return [absent] * bool(self._absent)
+        notices = [absent] if self._absent else []
+        return [*notices, *self._totals.notices] if self._totals else notices
 
     def include(self, names: Collection[str]) -> None:
         """Have these columns read too. Most formats read them all anyway."""
 
     def tasks(self, size: int) -> Iterator[Task]:
         first, shown, width = 0, None, len(self.names)
-        for columns in self._batches(max(1, size // _BYTES_A_CELL // width)):
-            rows, found = len(columns[0][1]), self._by_name(columns)
-            every = {name: found[name] if name in found else pa.nulls(rows) for name in self.names}
+        for every in self._without_totals(max(1, size // _BYTES_A_CELL // width)):
+            rows = len(every[self.names[0]])
             place = partial(_place, self.name, self._row_numbers(first, rows))
             batch = _Batch(every, place, self._options.decimal, self.name)
             if rows == self._rows <= _SAMPLE_ROWS:
@@ -64,6 +68,34 @@ class TypedSource:
     def _batches(self, count: int) -> Iterator[Columns]:
         """Of up to so many rows. A column that one lacks is missing there."""
         raise NotImplementedError
+
+    def _whole_batches(self, count: int) -> Iterator[dict[str, pa.Array]]:
+        """The batches that have rows, each with a column for every one of the `names`."""
+        for columns in self._batches(count):
+            if rows := len(columns[0][1]):
+                named = self._by_name(columns)
+                yield {x: named[x] if x in named else pa.nulls(rows) for x in self.names}
+
+    def _without_totals(self, count: int) -> Iterator[dict[str, pa.Array]]:
+        """The whole batches, less any rows of totals at the end of the last one."""
+        for batch, following in pairwise(chain(self._whole_batches(count), [{}])):
+            if following:
+                yield batch
+                continue
+            self._totals = self._totals or self._judged_totals(batch, count)
+            yield {name: x[: len(x) - self._totals.rows] for name, x in batch.items()}
+
+    def _judged_totals(self, last_batch: dict[str, pa.Array], count: int) -> Totals:
+        """Whether the table ends in totals. In doubt, this takes one more pass."""
+        ends = (cells_of(column[-_LAST_ROWS:], None) for column in last_batch.values())
+        last_rows = list(zip(*(cells.by_row().to_pylist() for cells in ends), strict=True))
+        if not (suspects := suspected_totals(last_rows)):
+            return Totals()
+        blocks = (
+            [cells_of(x if following else x[:-suspects], None) for x in batch.values()]
+            for batch, following in pairwise(chain(self._whole_batches(count), [{}]))
+        )
+        return judge_totals(self.name, last_rows[-suspects:], blocks)
 
     def _row_numbers(self, first: int, count: int) -> Sequence[int]:
         """Those that a message gives for so many rows after the `first` ones."""

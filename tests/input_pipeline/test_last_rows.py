@@ -56,6 +56,18 @@ def test_totals_are_found_with_decimal_commas_and_in_columns_of_both_signs():
     assert len(cells("t.csv")["a"]) == 500
 
 
+@BLOCK_SIZES
+@pytest.mark.parametrize("label", ["Total", None])
+def test_totals_are_left_out_of_frames_and_typed_files_too(label, block_size):
+    frame = SHOPS.copy()
+    frame.loc[ROWS] = [label, UNITS, VALUE]
+    frame.to_parquet("t.parquet")
+    frame.to_json("t.jsonl", orient="records", lines=True)
+    for data in (frame, "t.parquet", "t.jsonl"):
+        assert len(cells(data, block_size=block_size)["shop"]) == ROWS
+        assert len(cells(data, to_predict("shop"), block_size=block_size)["shop"]) == ROWS + 1
+
+
 def test_a_last_row_of_sums_gets_an_answer():
     path = csv_file(f"{TEXT}Total,{UNITS},{VALUE:.2f}\n")
     assert cells(path, to_predict("shop", "units"))["shop"][ROWS:] == ["Total"]

@@ -27,7 +27,9 @@ def read_batch(batch: Any, schema: Schema, target: Target, options: ReadOptions)
                 f"the batch needs a list of one length for each column: {error}."
             ) from None
     local = options.model_copy(update={"column_names": None, "dask_scheduler": None})
-    table = Table(batch, local, replace(Expected.by(schema), targets=()))
+    # A frame is a slice of a table, so its last row is never the table's totals.
+    expected = replace(Expected.by(schema), targets=(), every_row=isinstance(batch, pd.DataFrame))
+    table = Table(batch, local, expected)
     rows = Rows.joined(list(RowReader(schema, target).blocks(table)))
     transform = transform_of(schema)
     if not len(rows := rows if transform.rowwise else transform.labelled(rows, "the batch")):

@@ -17,7 +17,7 @@ from input_pipeline.reading.header import unique_names
 from input_pipeline.reading.heading import Record, find_heading
 from input_pipeline.reading.names import folded
 from input_pipeline.reading.notes import count_notes
-from input_pipeline.reading.totals import judge_totals, suspected_totals
+from input_pipeline.reading.totals import Totals, judge_totals, suspected_totals
 from input_pipeline.reading.typed import Columns, TypedSource, columns_of_values
 from utils.errors import InputError
 
@@ -43,6 +43,7 @@ class Workbook(TypedSource):
     ) -> None:
         """With `names`, it has no header."""
         super().__init__(path, options, expected)
+        self._totals = Totals()  # Theirs are cut first, since a label would spoil a column's type.
         self._sheet, self._notices = read_sheet(path, options.sheet), list[str]()
         by_column = zip(*self._sheet.rows, strict=True)
         self._used = [column for column, cells in enumerate(by_column) if is_filled(cells)]
