@@ -12,10 +12,11 @@ def readings(rows=300):
     """y is the temperature, but 40 where the sensor failed and -10 where it was not read."""
     random = np.random.default_rng(0)
     temperature, state = random.normal(15, 3, rows).round(2), random.integers(6, size=rows)
+    noise = random.normal(0, 0.1, rows)
     return pd.DataFrame(
         {
             "temperature": np.select([state == 0, state == 1], [-9999, np.nan], temperature),
-            "y": np.select([state == 0, state == 1], [40, -10], temperature),
+            "y": np.select([state == 0, state == 1], [40, -10], temperature) + noise,
         }
     )
 
