@@ -12,12 +12,14 @@ _FOLDS = 4
 def cross_fitting_folds(rows: Rows, span: int) -> list[Fold]:
     """Divide validation rows into folds, or none if there are too few rows to divide.
 
-    A group stays whole, and so does each `span` of neighbouring examples. They are dealt out in
-    turn, since a table may be sorted by its label.
+    A group stays whole, or else a row's copies or each `span` of neighbouring examples. These are
+    dealt out in turn, since a table may be sorted by its label.
     """
     units: Array = np.arange(len(rows)) // span
     if rows.groups is not None and len(np.unique(rows.groups)) > 1:
         units = rows.groups
+    elif rows.fingerprints is not None and span == 1:
+        units = rows.fingerprints
     numbers = np.unique(units, return_inverse=True)[1] % _FOLDS
     if not numbers.any():
         return []

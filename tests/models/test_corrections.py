@@ -66,6 +66,7 @@ def test_stacking_is_not_scored_on_the_labels_that_fitted_it():
         (6, 1, {}, [[0, 4], [1, 5], [2], [3]]),
         (6, 3, {}, [[0, 1, 2], [3, 4, 5]]),
         (4, 1, {"groups": np.array([7, 9, 9, 7])}, [[0, 3], [1, 2]]),
+        (4, 1, {"fingerprints": np.array([5, 5, 2, 5])}, [[2], [0, 1, 3]]),
         (1, 1, {}, []),
     ],
 )
