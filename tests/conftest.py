@@ -59,14 +59,6 @@ def _quick_graphs(request):
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not wanted})
 
 
-@pytest.fixture(autouse=True, scope="session")
-def _fewer_trees():
-    """The tests' tables have little noise, so boosting would always grow all that it may."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("trainer.fitting.search.automl._USUAL_LATENCY_MS", 0.06)
-        yield
-
-
 @pytest.fixture(autouse=True, scope="module")
 def _quick_reports(request):
     """Most jobs' reports are never read. Modules that read them set WHOLE_REPORTS."""

@@ -243,7 +243,8 @@ def test_only_training_rows_settle_the_schema(fit, capsys):
 
 
 @pytest.mark.slow
-def test_only_a_few_trials_of_a_family_stay_in_memory(fit):
+def test_only_a_few_trials_of_a_family_stay_in_memory(fit, monkeypatch):
+    monkeypatch.setattr("trainer.fitting.search.automl._USUAL_LATENCY_MS", 0.02)  # Few trees.
     fitted = fit(line(40), name="boostedtrees", max_trials=17)
     kept = Trials(fold_data(fitted.data), TrialFiles(fitted.folder.checkpoints))
     assert len(kept.all) == 17
