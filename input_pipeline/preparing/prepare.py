@@ -9,16 +9,19 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from input_pipeline.cells.categories import plain_numbers
 from input_pipeline.cells.missing import without_markers
 from input_pipeline.label_filter import LabelFilter
+from input_pipeline.letter_case import case_matters
 from input_pipeline.ops import ARRAYS
 from input_pipeline.preparing.copies import Choice, copy_csv, copy_parquet
 from input_pipeline.preparing.long_tail import Draw, quotas
 from input_pipeline.preparing.options import PrepareOptions
+from input_pipeline.profile.categories import variants_among
 from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.csv_file import CsvFile
 from input_pipeline.reading.formats.arrow_files import ParquetFile
@@ -100,11 +103,19 @@ class _Chooser:
     """Hands out the choices shard by shard, and counts them."""
 
     def __init__(self, table: Table, options: PrepareOptions) -> None:
-        self.filter = LabelFilter(options.keep_labels, options.drop_labels)
+        keep, drop = options.keep_labels, options.drop_labels
+        self.filter = LabelFilter.for_table(table, options.target_var, keep, drop)
         self.shards, self.classes, self.matched = Tally(), Tally(), set[str]()
         read = partial(_labelled, options, self.filter)
-        self._draw = _draw(table.map_by_file(read), options) if options.long_tail else None
-        self._blocks = table.map_by_file(read)
+        self._draw: Draw | None = None
+        variants: dict[str, str] = {}
+        if options.long_tail:
+            counts = _label_counts(table.map_by_file(partial(read, {})), options)
+            variants = variants_among(counts, keep_case=case_matters(counts))
+            for variant, label in variants.items():
+                counts[label] += counts.pop(variant)
+            self._draw = _draw(counts, options)
+        self._blocks = table.map_by_file(partial(read, variants))
         self._next = next(self._blocks, None)
 
     def choices(self, source: int, name: str) -> Iterator[Choice]:
@@ -121,9 +132,14 @@ class _Chooser:
             yield kept, block.spans
 
 
-def _labelled(options: PrepareOptions, chosen: LabelFilter, source: int, block: Block) -> _Labelled:
+def _labelled(
+    options: PrepareOptions, chosen: LabelFilter, variants: dict[str, str], source: int, block: Block
+) -> _Labelled:
+    """A block's labels, with each of the `variants` spelled as its class."""
     cells = block.columns[str(options.target_var)]
     forms = plain_numbers(ARRAYS, without_markers(ARRAYS, cells.texts, options.na_values))
+    if variants:
+        forms = pa.array([variants.get(form, form) for form in forms.to_pylist()], pa.string())
     distinct = pc.dictionary_encode(forms)
     labels = Cells(distinct.dictionary, distinct.indices.to_numpy()[cells.codes])
     spans = block.spans() if block.spans else None
@@ -135,7 +151,7 @@ def _counts(labels: Cells, rows: NDArray[np.bool_] | slice) -> Counter[str]:
     return Counter(dict(zip(labels.texts.to_pylist(), counts, strict=True)))
 
 
-def _draw(blocks: Iterator[_Labelled], options: PrepareOptions) -> Draw:
+def _label_counts(blocks: Iterator[_Labelled], options: PrepareOptions) -> Counter[str]:
     counts = Counter[str]()
     for block in blocks:
         counts += _counts(block.labels, block.allowed)
@@ -146,5 +162,9 @@ def _draw(blocks: Iterator[_Labelled], options: PrepareOptions) -> Draw:
             )
     if unlabelled := counts.pop("", 0):
         notice(f"left out {unlabelled:,} row(s) with no label, which belong to no class.")
+    return counts
+
+
+def _draw(counts: Counter[str], options: PrepareOptions) -> Draw:
     assert options.long_tail and options.imbalance_ratio
     return Draw(counts, quotas(counts, options.long_tail, options.imbalance_ratio), options.seed)

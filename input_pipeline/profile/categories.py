@@ -35,7 +35,7 @@ def categorical_column(
         counts[spellings[0]] = sum(texts[text] for text in spellings)
 
     keep_case = case_matters(counts)
-    variants = _variants(counts, keep_case=keep_case)
+    variants = variants_among(counts, keep_case=keep_case)
     totals = Counter[str]()
     for text, count in counts.items():
         totals[variants.get(text, text)] += count
@@ -74,7 +74,7 @@ def _by_form(texts: Mapping[str, int], style: Style) -> dict[str, list[str]]:
     return spellings
 
 
-def _variants(counts: Counter[str], *, keep_case: bool) -> dict[str, str]:
+def variants_among(counts: Counter[str], *, keep_case: bool) -> dict[str, str]:
     """The commonest lookalike of each text that has a commoner one."""
     commonest: dict[str, str] = {}
     variants = {}

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 
 import tabkiln
@@ -122,6 +123,22 @@ def test_no_file_of_an_export_holds_a_value_of_one_row():
     assert [path.name for path, content in files.items() if b"person" in content] == []
     holders = {path.name for path, content in files.items() if b"info@example.org" in content}
     assert {"model.json", "model.onnx", "sample_request.json"} <= holders
+
+
+def test_a_search_answers_lookalikes_as_their_categories(fit):
+    frame = line(120).assign(
+        city=["New York", "Zürich", "Oslo"] * 40, zip=["01234", "01234", "05678", "90210"] * 30
+    )
+    frame["y"] += 10 * (frame.city == "New York") - 10 * (frame.city == "Zürich")
+    frame["y"] += 20 * (frame.zip == "01234")
+    model = tabkiln.load(fit(frame, max_trials=2).runnable())
+    rows = pd.DataFrame({"a": 0.0, "b": 0.0, "city": ["New York", "Zürich"], "zip": "01234"})
+    expected = model.predict(rows).prediction.tolist()
+    assert expected == pytest.approx([31, 11], abs=3)
+    respelled = rows.assign(city=["new\u00a0york", "Zu\u0308rich"], zip=1234)
+    respelled.to_csv("rows.csv", index=False)
+    for source in (respelled, "rows.csv"):
+        assert model.predict(source).prediction.tolist() == expected
 
 
 def test_the_size_of_an_onnx_file_is_known_beforehand(fit):

@@ -141,3 +141,11 @@ def test_in_a_bucket_a_marker_comes_last(bucket, command):
     assert "kept 1 of 2 rows" in command("prepare", f"{bucket}/data", *flags).out
     assert storage.children(f"{bucket}/out") == ["1.csv", "_SUCCESS"]
     assert storage.read_text(f"{bucket}/out/1.csv") == "x,y\n2,b\n"
+
+
+def test_lookalike_labels_are_one_class(prepare):
+    pd.DataFrame({"x": range(9), "y": ["cat", "cat", "Cat"] * 2 + ["dog"] * 3}).to_csv("rows.csv")
+    report = prepare("rows.csv", "--drop_labels", "CAT")
+    assert report["by_shard"]["rows.csv"]["kept"] == 3
+    report = prepare("rows.csv", "--long_tail=exp", "--imbalance_ratio=0.34", output="tail")
+    assert report["by_class"] == {"cat": {"kept": 6, "total": 6}, "dog": {"kept": 2, "total": 3}}
