@@ -13,6 +13,7 @@ from input_pipeline.cells.zones import stated_zones
 from input_pipeline.forecasts.clock import Clock
 from input_pipeline.forecasts.stray_times import refuse_stray_times
 from input_pipeline.labels import numbers_first
+from input_pipeline.misnamed import refuse_misnamed_keys
 from input_pipeline.new_file_reader import NewFileReader
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block, Cells
@@ -83,6 +84,8 @@ def read_records(
         [x for x in (guides.group_column, guides.time_column) if x], "that orders the rows"
     )
     table.require(names, "that the model needs")
+    if not future:
+        refuse_misnamed_keys(table, schema)
     parts = list(table.map(partial(_read, table.name, table.delimiter, schema, {*names})))
     if not parts:
         raise InputError(f"{table.name} has a header but no rows.")

@@ -133,13 +133,17 @@ class _Chooser:
 
 
 def _labelled(
-    options: PrepareOptions, chosen: LabelFilter, variants: dict[str, str], source: int, block: Block
+    options: PrepareOptions,
+    chosen: LabelFilter,
+    variants: dict[str, str],
+    source: int,
+    block: Block,
 ) -> _Labelled:
     """A block's labels, with each of the `variants` spelled as its class."""
     cells = block.columns[str(options.target_var)]
     forms = plain_numbers(ARRAYS, without_markers(ARRAYS, cells.texts, options.na_values))
     if variants:
-        forms = pa.array([variants.get(form, form) for form in forms.to_pylist()], pa.string())
+        forms = pa.array([variants.get(form, form) for form in forms.tolist()], pa.string())
     distinct = pc.dictionary_encode(forms)
     labels = Cells(distinct.dictionary, distinct.indices.to_numpy()[cells.codes])
     spans = block.spans() if block.spans else None

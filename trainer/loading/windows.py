@@ -78,7 +78,7 @@ def read_windows(
             "Or train with a --key_column."
         )
     with settler.clock.stage("profile"):
-        cut = _cut(options, tables, whole, rules)
+        cut = _cut(options, tables, whole, rules, settler.label_filter)
     schema, target = settler.settle(cut, whole.with_role("target"))
     has_past_amounts = options.horizon and schema.targets[0].kind == "numeric"
     window = Window(
@@ -128,10 +128,16 @@ def _groups_and_dates(
     return guides(reader, options).get("groups"), dates
 
 
-def _cut(options: TrainOptions, tables: Tables, schema: Schema, rules: SplitRules) -> Cut | None:
+def _cut(
+    options: TrainOptions,
+    tables: Tables,
+    schema: Schema,
+    rules: SplitRules,
+    label_filter: LabelFilter,
+) -> Cut | None:
     """None where the user has chosen the validation rows."""
     numbers, sizes, found = zip(
-        *tables.training.map(partial(_guides, schema, options)), strict=True
+        *tables.training.map(partial(_guides, schema, options, label_filter)), strict=True
     )
     arrays = {name: np.concatenate([each[name] for each in found]) for name in found[0]}
     if options.time_column:
@@ -155,7 +161,7 @@ def _cut(options: TrainOptions, tables: Tables, schema: Schema, rules: SplitRule
 
 
 def _guides(
-    schema: Schema, options: TrainOptions, block: Block
+    schema: Schema, options: TrainOptions, label_filter: LabelFilter, block: Block
 ) -> tuple[tuple[int, int], int, Arrays]:
     found = guides(reader := BlockReader(block, schema), options)
     if column := schema.with_role("target"):
@@ -163,9 +169,7 @@ def _guides(
         missing = (
             np.isnan(labels) if column.kind == "numeric" else labels == category_keys(column, [""])
         )
-        wanted = LabelFilter(options.keep_labels, options.drop_labels).kept(
-            block.columns[column.name]
-        )
+        wanted = label_filter.kept(block.columns[column.name])
         found["labelled"] = wanted & ~missing
     return block.number, block.rows, found
 
