@@ -86,6 +86,16 @@ def test_rows_that_are_read_a_little_differently_are_trained_again(release, caps
 
 
 @EVERY_RELEASE
+def test_classes_that_would_now_be_one_stay_two(release, capsys):
+    edit(CUSTOMERS, lambda rows: rows.replace({"tier": {"top": "Low"}}))
+    for path in map(Path, ("jobs/network/config.json", "jobs/network/schema.json")):
+        path.write_bytes(path.read_bytes().replace(b'"top"', b'"Low"'))
+    target = go_on("jobs/network").target
+    assert (target.classes, target.counts) == (["low", "mid, ß", "Low"], [129, 82, 89])
+    assert "the column 'tier'" not in capsys.readouterr().err
+
+
+@EVERY_RELEASE
 @pytest.mark.parametrize("change", ["fewer rows", "other rows", "another column", "a flag"])
 def test_other_data_is_refused(release, change):
     flags = {}

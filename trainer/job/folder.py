@@ -53,7 +53,8 @@ class Earlier:
     `capacity` has the fields of a `Capacity`, and `revision` is that of the split's rules. A run
     profiles its table anew, unless it `keeps` the stored `schema` as it is, or only its
     `interface`: the kinds, aliases and classes on which the model's clients rely. A reading that
-    `allows_overlaps` takes a file that two path flags name into both tables, as earlier releases did.
+    `allows_overlaps` takes a file that two path flags name into both tables, as format
+    versions 1 and 2 did.
     """
 
     capacity: Description

@@ -1,7 +1,7 @@
 """Settling a job's schema and target."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -77,7 +77,7 @@ class Settler:
                 prefers_amounts=bool(options.objective),
             )
         if stored and keeps:
-            return replace(profiled, schema=_with_interface(profiled.schema, stored))
+            return _with_interface(profiled, stored)
         return profiled
 
     def settle(
@@ -137,14 +137,18 @@ class Settler:
         return target.model_copy(update=update)
 
 
-def _with_interface(schema: Schema, stored: Schema) -> Schema:
-    """A new schema with a stored one's aliases, and with its rules for telling classes apart."""
+def _with_interface(profiled: Profile, stored: Schema) -> Profile:
+    """A new profile with a stored schema's aliases, and with its rules for telling classes apart.
+
+    A column that stays as it was stored loses the notices of how it would be read today.
+    """
     before = {column.name: column for column in stored.columns}
-    columns = []
-    for column in schema.columns:
+    columns, notices = [], profiled.notices
+    for column in profiled.schema.columns:
         old = before.get(column.name, column)
         if old.kind == "ignored" or (old.role == "target" and old.kind == "categorical"):
             columns.append(old)
+            notices = [text for text in notices if f"the column {old.name!r}" not in text]
         else:
             columns.append(column.model_copy(update={"alias": old.alias}))
-    return schema.model_copy(update={"columns": columns})
+    return Profile(profiled.schema.model_copy(update={"columns": columns}), notices)
