@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, lu_factor, lu_solve
 from scipy.optimize import minimize
 from sklearn.cluster import KMeans
 
@@ -31,6 +31,7 @@ _MOST_IN_ONE_CELL, _ROWS_A_CELL, _OVERLAP = 5000, 2400, 1.35
 _MOST_DIRECTIONS = 6  # Of the targets, whose gradients shape the metric.
 _JITTER = 1e-3  # Keeps a kernel matrix positive definite in spite of float32's rounding.
 _ROWS_FOR_MIDDLES = 5000
+_HINGE_STEPS = 8  # Together they cost about as much as the first fit.
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Kernel:
     """`settings` are the `penalty`, the `bandwidth` in usual distances, and whether it is `smooth`.
 
     The metric is the gradients' covariance, `full` or diagonal, to a `power`. `link` may fix the
-    factors and the bias that make outputs.
+    factors and the bias that make outputs. For classes, `hinge` fits by the squared hinge loss,
+    which spends no centre on rows that are already right by a margin.
     """
 
     settings: Settings
@@ -188,11 +190,21 @@ class _Kernel:
 
     def _nystrom(self, points: Array, targets: Array, weights: Array, centres: Array) -> Array:
         """The coefficients of kernels around the centres, by penalised least squares."""
+        if not len(centres):
+            return np.zeros((0, targets.shape[1]), np.float32)
         roots = np.sqrt(weights, dtype=float)[:, None]  # Normal equations need float64.
         design = self._kernels(points, centres) * roots
         roughness = self._kernels(centres, centres).astype(float) + _JITTER * np.eye(len(centres))
         normal = design.T @ design + (self._settings["penalty"] + _JITTER) * roughness
-        return np.linalg.solve(normal, design.T @ (targets * roots)).astype(np.float32)
+        factor, targets = lu_factor(normal, check_finite=False), targets * roots
+        coefficients, previous = lu_solve(factor, design.T @ targets), targets
+        for step in range(_HINGE_STEPS if self._settings.get("hinge") else 0):
+            # A fit beyond its target becomes the target, with Nesterov's momentum.
+            fits = design @ coefficients
+            relaxed = np.where(targets > 0, np.maximum(fits, targets), np.minimum(fits, targets))
+            ahead = relaxed + step / (step + 3) * (relaxed - previous)
+            coefficients, previous = lu_solve(factor, design.T @ ahead), relaxed
+        return coefficients.astype(np.float32)
 
     def _exact(self, points: Array, rows: Array) -> Array:
         """The coefficients of kernels around the rows themselves, which only shape the metric."""

@@ -61,6 +61,15 @@ def test_too_few_different_rows_for_a_centre_give_the_mean():
     assert data.head.link(ARRAYS, outputs) == pytest.approx(np.full(40, 19.5 / 7), abs=0.1)
 
 
+def test_the_hinge_loss_gives_clear_classes_wider_margins():
+    frame = cloud(300)
+    data = fold_data_of(frame.assign(y=np.where(frame.y > 0, "yes", "no")))
+    data = replace(data, plan=data.plan.first_folds(4))
+    squared, hinge = (trained(data, hinge=hinge)[0].outputs for hinge in (False, True))
+    rows = data.plan.validation
+    assert data.head.stopping_loss(rows, hinge) < data.head.stopping_loss(rows, squared)
+
+
 def test_noise_labels_validate_no_better_than_a_guess():
     losses = []
     for seed in range(6):

@@ -234,6 +234,13 @@ def _kernel(data: FoldData) -> ModelFamily | None:
         },
         appetite=0.35,
     )
+    if data.plan.rows.discrete:
+        family = replace(
+            family,
+            settings=settings | {"hinge": False},
+            openers=(*family.openers, {"hinge": True, "penalty": 0.01}),
+            space={**family.space, "hinge": _EITHER},
+        )
     fits = len(data.plan.training) <= _MOST_KERNEL_ROWS and data.supervised.units <= MANY_CLASSES
     return family if fits and not data.lean and not _is_opaque(data) else None
 
