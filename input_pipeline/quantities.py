@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from input_pipeline.cells.dates import read_dates
+from input_pipeline.cells.dates import SERIAL, read_dates, read_serials
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.cells.numbers import read_numbers, usable
 from input_pipeline.cells.units import CLOCK, CLOCK_TIME, read_clock, without_unit
@@ -20,13 +20,15 @@ def read_quantities(ops: CellOps[T], text: T, column: Column, schema: Schema) ->
     if column.unit and column.unit != CLOCK:
         text = without_unit(ops, text, column.unit)  # A bare number is taken to be in it already.
     if column.kind == "datetime":
-        return read_dates(
+        seconds = read_dates(
             ops,
             text,
             day_first=column.day_first,
             date_format=schema.date_format,
             first_year=column.first_year,
         )
+        is_serial = ops.is_nan(seconds) & ops.matches(text, SERIAL)
+        return ops.patch(seconds, is_serial, text, partial(read_serials, ops))
     fractions = column.percent == "fractions"
     numbers = read_numbers(ops, text, column.decimal, column.currency, fractions=fractions)
     if column.unit == CLOCK:

@@ -13,6 +13,12 @@ DAY = 86400.0
 EARLIEST, END = -62135596800.0, 253402300800.0  # The years 1 to 9999.
 USUAL_FIRST_YEAR = 1969  # Two-digit years lie in 1969 to 2068, as in POSIX.
 
+# A spreadsheet saves a date that has lost its format as its days since 1899. These serial numbers
+# cover 1968 to 2064. Smaller ones could as well be days since 1970.
+FIRST_SERIAL, END_SERIAL = 25_000, 60_000
+SERIAL = r"(?:2[5-9]|[3-5]\d)\d{3}(?:[.,]\d{1,16})?"
+_SERIAL_OF_1970 = 25_569
+
 _CLOCK = (
     r"(?:(?:,? +|t)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d{1,9})?))? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([+-]\d\d):?(\d\d)?)?)?"
@@ -48,6 +54,12 @@ def read_dates(
 
     seconds = _read_ordered(ops, text, "(?i)" + _ORDERED)
     return ops.patch(seconds, ops.is_nan(seconds) & (ops.length(text) > 0), text, read_rest)
+
+
+def read_serials(ops: CellOps[T], text: T) -> T:
+    """Read texts that match `SERIAL` as whole seconds since 1970."""
+    days = ops.to_number(ops.replace(text, ",", ".")) - _SERIAL_OF_1970
+    return ops.floor(days * DAY + 0.5)
 
 
 def read_layouts(

@@ -63,6 +63,10 @@ class KindInference:
         such as `<5`, since leaving those rows out would bias the model.
         """
         tallies, units = self.summary.tallies, self.summary.units
+        has_dates = self._filled - tallies["not datetime"] > 1  # One may be a slip among amounts.
+        neither = tallies["not datetime"] - tallies["serial"]
+        if has_dates and tallies["serial"] and neither <= (1 - MOSTLY) * self._filled:
+            return Dressing(serials=True)
         unread = min(tallies["not numeric"], tallies["not datetime"])
         if not unread or (unread == self._filled and not units):
             return Dressing()
@@ -129,6 +133,10 @@ class KindInference:
         if kind == "datetime":
             day_first = self._reading(kind)
             dates = self.summary.dates[day_first]
+            if self.dressing.serials:
+                self.notices.append(
+                    f"in the column {self.name!r}, plain numbers are read as a spreadsheet's dates."
+                )
             return self._measured(
                 kind,
                 dates,

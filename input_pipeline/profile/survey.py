@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from input_pipeline.cells import date_layouts, numbers, units
 from input_pipeline.cells.currencies import CURRENCY, spellings_of
-from input_pipeline.cells.dates import read_dates
+from input_pipeline.cells.dates import END_SERIAL, FIRST_SERIAL, SERIAL, read_dates, read_serials
 from input_pipeline.cells.missing import GAP_MARKERS, is_one_of, without_markers
 from input_pipeline.cells.zones import stated_zones
 from input_pipeline.ops import ARRAYS
@@ -49,6 +49,7 @@ class Dressing:
     unit: str | None = None
     minutes_first: bool = False
     gap_words: Sequence[str] = ()
+    serials: bool = False  # Whether some of its dates are a spreadsheet's serial numbers.
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,9 @@ def _bare(cells: Cells, dressing: Dressing) -> Cells:
     texts = cells.texts
     if dressing.gap_words:
         texts = ARRAYS.text_or(~is_one_of(texts, dressing.gap_words), texts, "")
+    if dressing.serials and (fits := ARRAYS.matches(texts, SERIAL)).any():
+        moments = read_serials(ARRAYS, texts.filter(fits)).astype("datetime64[s]")
+        texts = pc.replace_with_mask(texts, fits, pa.array(moments).cast(pa.string()))
     if dressing.unit and dressing.unit != units.CLOCK:
         texts = units.without_unit(ARRAYS, texts, dressing.unit)
     elif dressing.unit and (fits := ARRAYS.matches(texts, units.CLOCK_TIME)).any():
@@ -121,6 +125,7 @@ class _Survey:
         self._tally("not numeric", words & ~marked, example=True)
         seconds, date_spreads = self._dates(words & ~marked)
         self._tally("not datetime", np.isnan(seconds) & ~marked, example=True)
+        self._tally("serial", np.isnan(seconds) & (read >= FIRST_SERIAL) & (read < END_SERIAL))
         noughts = digits & _flags(pc.starts_with(self._texts, "0"))
         self._tally("padded", noughts & (self._lengths > 1))
         self._count_words(empty)

@@ -6,9 +6,12 @@ import zipfile
 from contextlib import contextmanager
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xlsxwriter
 
+from input_pipeline.ops import ARRAYS
+from input_pipeline.values import read_cells
 from tests.input_pipeline.tables import cells, columns_of, csv_file, profiled, to_predict
 from utils.errors import InputError
 
@@ -85,6 +88,19 @@ def test_plain_serials_below_date_cells_are_dates(settings, serial):
 def test_plain_serials_among_a_frames_dates_are_dates():
     frame = pd.DataFrame({"day": [datetime.datetime(2024, 2, 29), 45352]})
     assert cells(frame)["day"][1].startswith("2024-03-01")
+
+
+@pytest.mark.parametrize("block_size", [64, 8_000_000])
+@pytest.mark.parametrize("layout", ["%Y-%m-%d", "%d/%m/%Y"])
+def test_plain_serials_are_dates_in_the_sheet_saved_as_csv_too(layout, block_size):
+    days = pd.date_range("2024-02-20", periods=40)
+    texts = [*days[:10].strftime(layout), *range(45352, 45382)]
+    path = csv_file("day,y\n" + "".join(f"{text},1\n" for text in texts))
+    schema, seconds = profiled(path, block_size=block_size).schema, [x.timestamp() for x in days]
+    assert schema.named("day").mean == pytest.approx(sum(seconds) / 40, abs=1)
+    column = pa.array([*map(str, texts), "45352,5"])
+    read = read_cells(ARRAYS, column, schema.named("day"), schema)
+    assert read.tolist() == [*seconds, seconds[10] + 12 * 3600]
 
 
 def test_one_amount_in_a_date_format_leaves_the_others_amounts():

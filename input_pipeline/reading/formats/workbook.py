@@ -190,7 +190,10 @@ class Workbook(TypedSource):
                 return [f"{x:0{width}}" if type(x) is int else x for x in values]
         epoch = serials.EPOCH_OF_1904 if markup.counts_from_1904 else serials.EPOCH
         are_dates = folded(name) in map(folded, self._expected.dates)
-        return serials.with_serials_read(values, epoch, are_dates=are_dates)
+        read = serials.with_serials_read(values, epoch, are_dates=are_dates)
+        if read != values:
+            self._notices.append(f"{self.name}: read the plain numbers in {name!r} as times.")
+        return read
 
 
 def _text(cell: Any) -> str:
