@@ -13,9 +13,9 @@ from benchmarks.tables import Table
 from input_pipeline.block_reader import BlockReader
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Table as Reader
+from input_pipeline.requests.json_inputs import json_request
 from trainer.export.export import count_rows, rows_of
 from trainer.export.opening import open_export
-from trainer.export.requests import json_request
 
 _SINGLE_ROWS = 200
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from input_pipeline.block_reader import BlockReader
+from input_pipeline.column import Column
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.labels import MISSING, UNSEEN, Target
 from input_pipeline.outliers import is_far
 from input_pipeline.rows import Rows
-from input_pipeline.schema import Column
 from input_pipeline.values import category_keys
 from utils.arrays import Array
 from utils.metrics import DOMAINS
@@ -33,7 +33,14 @@ def read_labels(reader: BlockReader, target: Target) -> tuple[Array, Array]:
         labels, labelled = _read_target(reader, schema.named(name), part)
         columns.append(np.where(labelled, labels, np.nan))
     labels = np.stack(columns, axis=1)
-    return labels, np.isfinite(labels).sum(axis=1) > 0
+    return labels, has_label(labels)
+
+
+def has_label(labels: Array) -> Array:
+    """Tell which rows have a label: a class id, an amount, or any of several targets' labels."""
+    if labels.dtype.kind == "i":
+        return labels >= 0
+    return np.isfinite(labels).reshape(len(labels), -1).sum(axis=1) > 0
 
 
 def unseen_labels(labels: Array, target: Target) -> Array:
@@ -44,11 +51,8 @@ def unseen_labels(labels: Array, target: Target) -> Array:
 
 def blanked(labels: Array, unwanted: Array) -> tuple[Array, Array]:
     """Return the labels without the `unwanted` ones, and whether each row still has any."""
-    if labels.dtype.kind == "i":
-        labels = np.where(unwanted, MISSING, labels)
-        return labels, labels != MISSING
-    labels = np.where(unwanted, np.nan, labels)
-    return labels, np.isfinite(labels).reshape(len(labels), -1).sum(axis=1) > 0
+    labels = np.where(unwanted, MISSING if labels.dtype.kind == "i" else np.nan, labels)
+    return labels, has_label(labels)
 
 
 def with_known_labels(rows: Rows, target: Target) -> Rows:

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from input_pipeline.cells.categories import Style, canonical
 from input_pipeline.cells.missing import PADDING
+from input_pipeline.column import Column
 from input_pipeline.ops import ARRAYS
-from input_pipeline.schema import Column
 
 # The soft hyphen, the zero-width space, the marks of direction, the word joiner and the BOM.
 INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff"

@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from input_pipeline.cells.missing import PADDING
+from input_pipeline.column import Column
 from input_pipeline.matching import matcher_of
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.formats.json_lines import JsonLines
 from input_pipeline.reading.table import Table
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.values import by_rule, category_keys, read_cells
 from utils.arrays import Array
 from utils.errors import InputError

@@ -17,12 +17,13 @@ from input_pipeline.block_reader import BlockReader
 from input_pipeline.cells import date_layouts, numbers, units
 from input_pipeline.cells.dates import DAY
 from input_pipeline.cells.missing import PLAINLY_UNKNOWN
+from input_pipeline.column import Column
 from input_pipeline.file_evidence import FileColumn, Guess, Unreadable
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.conventions import date_readings, decimal_readings
 from input_pipeline.reading.typed_cells import TypedCells
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.sentinels import unforeseen_sentinels
 from input_pipeline.two_ways import FLAGS, is_torn, needs_decimal_flag
 from input_pipeline.values import iso_dates
@@ -168,8 +169,8 @@ class NewFileReader(BlockReader):
         """A file that has lost its zones, as a workbook does, is in the zone that training had."""
         times, codes = self._distinct[column.name], self.block.columns[column.name].codes
         has_zones = np.any(~np.isnan(times) & ~unzoned)
-        # A forecast has its own clock.
-        if has_zones or not any(column.utc_offsets) or self.schema.forecasting:
+        has_clock = self.schema.framing.steps_ahead  # Such a framing reads zones by its own rules.
+        if has_zones or not any(column.utc_offsets) or has_clock:
             super()._handle_unzoned(column, unzoned)
         elif len(column.utc_offsets) == 1:
             self._distinct[column.name] = times - column.utc_offsets[0]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from input_pipeline.schema import Column
+from input_pipeline.column import Column
 from utils.arrays import Array
 
 _FEWEST_VALUES = 10

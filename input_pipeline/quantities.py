@@ -10,8 +10,9 @@ from input_pipeline.cells.dates import SERIAL, read_dates, read_serials
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.cells.numbers import read_numbers, usable
 from input_pipeline.cells.units import CLOCK, CLOCK_TIME, read_clock, without_unit
+from input_pipeline.column import Column
 from input_pipeline.ops import ARRAYS, CellOps
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from utils.arrays import T
 
 

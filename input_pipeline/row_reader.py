@@ -10,6 +10,7 @@ import numpy as np
 from input_pipeline.block_reader import BlockReader, Faults
 from input_pipeline.cells.categories import canonical
 from input_pipeline.fingerprints import cell_keys, combined
+from input_pipeline.framings.base import framing_of
 from input_pipeline.label_reader import blanked, read_labels, unseen_labels
 from input_pipeline.labels import Target
 from input_pipeline.misnamed import refuse_misnamed_keys
@@ -21,7 +22,6 @@ from input_pipeline.reading.table import Table
 from input_pipeline.rows import TRAIN, Rows
 from input_pipeline.schema import Schema
 from input_pipeline.split_column import UNNAMED, marks_of
-from input_pipeline.transform import transform_of
 from utils.arrays import Array
 from utils.log import notice
 
@@ -103,7 +103,7 @@ def _read(reader: RowReader, delimiter: str, block: Block) -> tuple[Rows, Faults
     cells = (
         BlockReader(block, schema) if reader.options else NewFileReader(block, schema, delimiter)
     )
-    history = bool(schema.example_shape)
+    history = bool(schema.framing.example_shape)
     labels, labelled = read_labels(cells, reader.target)
     found = guides(cells, reader.options or schema.guide_columns, history | labelled)
     if not reader.for_scoring and (unseen := unseen_labels(labels, reader.target)).any():
@@ -115,7 +115,7 @@ def _read(reader: RowReader, delimiter: str, block: Block) -> tuple[Rows, Faults
         labelled = labelled & (rows.weights > 0)
     if not history:
         rows = rows if labelled.all() else rows.take(np.flatnonzero(labelled))
-        rows = transform_of(schema).labelled(rows, "")
+        rows = framing_of(schema).labelled_examples(rows, "")
     return rows, cells.faults, block.rows
 
 

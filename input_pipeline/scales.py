@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from input_pipeline.schema import Percent
+from input_pipeline.column import Percent
 from utils.arrays import Array
 
 Known = Sequence[float] | Array

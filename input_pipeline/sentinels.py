@@ -2,7 +2,7 @@
 
 A feature's sentinel reaches the model as it was written, by every way in. `Sentinels` then makes
 it a gap and adds a column that says where it was, so that any learner can tell it from a blank.
-In a target, a window or a forecast it is only a gap.
+In a target, or where an example has several rows, it is only a gap.
 """
 
 import re
@@ -11,8 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from input_pipeline.column import Column
 from input_pipeline.ops import Ops
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.values import Values
 from utils.arrays import Array, T
 
@@ -86,7 +87,7 @@ def _is_too_high(nines: float, count: float, others: Array, *, are_prices: bool)
 
 def keeps_sentinels(column: Column, schema: Schema) -> bool:
     """Whether the model sees where this column's sentinels were. Elsewhere they are mere gaps."""
-    return column.role == "feature" and not schema.example_shape
+    return column.role == "feature" and not schema.framing.example_shape
 
 
 def without_sentinels(ops: Ops[T], numbers: T, columns: Sequence[Column]) -> T:

@@ -18,6 +18,15 @@ def upgraded_schema(stored: Any, path: str) -> dict[str, Any]:
     return fields
 
 
+def with_named_framing(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return a schema's fields with a `framing`. Before version 3, each kind had its own key."""
+    fields = dict(fields)
+    for key, name in (("window", "windows"), ("forecasting", "forecasts")):
+        if settings := fields.pop(key, None):
+            fields["framing"] = {"name": name, **settings}
+    return fields
+
+
 def upgraded_config(stored: Any, path: str) -> dict[str, Any]:
     """Return the options in the `config.json` at `path`, without those that were never chosen."""
     options = unstamped(stored, path)

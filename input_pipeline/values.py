@@ -11,9 +11,10 @@ import pyarrow as pa
 from input_pipeline.cells.categories import canonical
 from input_pipeline.cells.missing import without_markers
 from input_pipeline.cells.tokens import normalised
+from input_pipeline.column import Column
 from input_pipeline.ops import ARRAYS, CellOps
 from input_pipeline.quantities import quantity_format, read_quantities
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from utils.arrays import Array, Arrays, T
 
 _ROWS_A_BATCH = 32_768

@@ -7,12 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 import models.nodes
+from input_pipeline.framings.base import framing_of
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from input_pipeline.sentinels import with_gaps
-from input_pipeline.transform import transform_of
 from input_pipeline.values import Examples, Values
 from models.heads.base import Head
 from models.heads.registry import TASKS
@@ -33,17 +32,16 @@ class Model(Frozen):
 
     def answers(self, ops: Ops[T], rows: Values[T]) -> dict[str, T]:
         """The export's outputs, for the examples whose rows lie end to end in `rows`."""
-        transform = transform_of(self.schema)
-        if not transform.rowwise:  # A rowwise transform marks its sentinels itself.
-            rows = with_gaps(ops, rows, self.schema)
-        examples, newest = transform.views(ops, rows)
+        framing = framing_of(self.schema)
+        examples, newest = framing.features(ops, rows)
         answers = self.head.answers(Inputs(ops, newest), self.body(Inputs(ops, examples)))
-        return transform.by_request(ops, answers | self.head.text_answers(ops, answers))
+        return framing.by_instance(ops, answers | self.head.text_answers(ops, answers))
 
     def points(self, ops: Ops[T], rows: Values[T]) -> T:
         """The same examples in the body's embedding."""
         assert self.body.embedding
-        return self.body.embedding(Inputs(ops, transform_of(self.schema)(ops, rows)))
+        examples, _ = framing_of(self.schema).features(ops, rows)
+        return self.body.embedding(Inputs(ops, examples))
 
     def estimates(self, examples: Examples, ops: Ops = ARRAYS) -> Array:
         """The body's estimates, before calibration."""

@@ -111,7 +111,7 @@ class Estimator:
                 "been trained again, or is of the first release."
             )
         answers = model._typed(pd.read_parquet(io.BytesIO(content)), "prediction")
-        if model._export.schema.forecasting:
+        if not model._export.schema.framing.answers_rows:
             return answers
         answers = answers.set_index("row").sort_index()
         return answers if self._index is None else answers.set_axis(self._index[answers.index])

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from input_pipeline.column import Column
 from input_pipeline.ops import FINGERPRINTS, CellOps, Ops, Unsupported
-from input_pipeline.schema import Column
 from input_pipeline.values import UNSEEN_CATEGORY, category_keys
 from utils.arrays import Array, T
 from utils.frozen import Frozen

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from input_pipeline.cells.dates import DAY, calendar
+from input_pipeline.column import Column
 from input_pipeline.ops import Ops
 from input_pipeline.outliers import fences
-from input_pipeline.schema import Column
 from utils.arrays import Array, T
 from utils.frozen import Frozen
 

@@ -24,7 +24,7 @@ class SequenceEncoder(Encoding):
             Encoder.of(schema.model_copy(update={"columns": schema.features(*kinds)}), Needs())
             for kinds in (("numeric", "datetime", "categorical"), ("text",))
         )
-        return cls(schema.example_rows, of_rows, of_texts)
+        return cls(schema.framing.example_rows, of_rows, of_texts)
 
     @property
     def widths(self) -> dict[str, int]:

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from input_pipeline.cells.tokens import MOST_CHARACTERS, OWN_TOKEN, fingerprinted_tokens, normalised
+from input_pipeline.column import Column
 from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS, CellOps, Ops, Unsupported
-from input_pipeline.schema import Column
 from utils.arrays import Array, T
 from utils.frozen import Frozen
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from input_pipeline.cells.categories import plain_numbers
 from input_pipeline.cells.missing import without_markers
+from input_pipeline.column import LARGEST_VOCABULARY
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.letter_case import case_matters
 from input_pipeline.ops import ARRAYS
@@ -27,7 +28,6 @@ from input_pipeline.reading.csv_file import CsvFile
 from input_pipeline.reading.formats.arrow_files import ParquetFile
 from input_pipeline.reading.paths import expand
 from input_pipeline.reading.table import Table
-from input_pipeline.schema import LARGEST_VOCABULARY
 from utils import storage
 from utils.errors import InputError, naming_full_disk
 from utils.log import notice

@@ -9,6 +9,7 @@ import numpy as np
 from input_pipeline.cells.missing import GAP_MARKERS
 from input_pipeline.cells.numbers import INFINITE, read_numbers
 from input_pipeline.cells.units import CLOCK
+from input_pipeline.column import LARGEST_VOCABULARY, Column
 from input_pipeline.features.text import alphabet_of
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import Kind
@@ -19,7 +20,6 @@ from input_pipeline.profile.summary import Summary
 from input_pipeline.profile.survey import Dressing
 from input_pipeline.reading.block import Conventions
 from input_pipeline.reading.conventions import MOSTLY
-from input_pipeline.schema import LARGEST_VOCABULARY, Column
 from input_pipeline.sketches import Spread
 from input_pipeline.two_ways import FLAGS, SLIPS, is_torn, needs_decimal_flag
 from utils.errors import InputError, listing

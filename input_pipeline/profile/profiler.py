@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from input_pipeline.column import Column, Role
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.options import ColumnOptions, Kind, ReadOptions
 from input_pipeline.profile.formats import FormatInference, remeasured, spreads_of
@@ -17,7 +18,7 @@ from input_pipeline.profile.targets import target_kind as kind_of_target
 from input_pipeline.reading.block import MOST_COLUMNS, Block, Conventions
 from input_pipeline.reading.table import Table
 from input_pipeline.rows import TRAIN
-from input_pipeline.schema import Column, Role, Schema, aliases
+from input_pipeline.schema import Schema, aliases
 from input_pipeline.sketches import Spread
 from input_pipeline.split_column import marks_of
 from utils.errors import InputError, listing

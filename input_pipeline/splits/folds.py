@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from input_pipeline.framings.series.order import SeriesOrder
 from input_pipeline.rows import GAP, TRAIN, VALIDATION, Rows
-from input_pipeline.windows.history import History
 from utils.arrays import Array
 from utils.errors import InputError
 
@@ -25,7 +25,7 @@ class Fold:
 def holdout_start(times: Array, span: int = 0) -> float:
     """The time from which rows validate. Rows with one time stay together.
 
-    Windows that overlap are alike, so those that `span` many rows need a longer stretch.
+    Examples that overlap are alike, so those that `span` many rows need a longer stretch.
     """
     later = times[times > times.min()]
     if not len(later):
@@ -43,7 +43,7 @@ def marks_by_time(rows: Rows, validating: Array, gap: int) -> Array:
     marks = np.maximum(TRAIN if rows.marks is None else rows.marks, VALIDATION * validating)
     groups = np.zeros(len(rows)) if rows.groups is None else rows.groups
     before = np.flatnonzero((marks == TRAIN) & np.isin(groups, groups[marks == VALIDATION]))[::-1]
-    history = History(len(before), groups[before])
+    history = SeriesOrder(len(before), groups[before])
     if len(last := before[history.order[history.ages < gap]]) < np.sum(marks == TRAIN):
         marks[last] = GAP
     return marks

@@ -4,8 +4,9 @@ from itertools import compress
 
 import numpy as np
 
+from input_pipeline.column import Column
 from input_pipeline.rows import Rows
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.values import category_keys
 from utils.arrays import Array
 

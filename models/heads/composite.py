@@ -11,6 +11,7 @@ import numpy as np
 from input_pipeline.nodes import Node
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
 from models.heads.base import Supervised, Tuning
 from models.nodes.columns import SideBySide, side_by_side
 from utils.arrays import Array, T
@@ -36,6 +37,10 @@ class Composite(Supervised):
     def metric_of(self, index: int, metric: str) -> str:
         """What a part is selected by, in a job that selects by this metric."""
         raise NotImplementedError
+
+    def schema_of(self, index: int, schema: Schema) -> Schema:
+        """The schema as a part sees it, in which its own target is the only one."""
+        return schema
 
     def joined(self, nodes: list[Node], rows: Rows, estimates: Array) -> tuple[Node, Array]:
         """One node for the parts' ensembles, and its held-out estimates from theirs."""

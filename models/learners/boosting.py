@@ -31,7 +31,7 @@ class Boosting:
 
 
 class _Boosting(BoostingRounds):
-    """A forecast starts from the target's last value, so that the trees learn the change.
+    """Where the target's last value is an input, it is the start, and the trees learn the change.
 
     `grown` are each fold's rounds so far.
     """
@@ -40,7 +40,7 @@ class _Boosting(BoostingRounds):
         self._matrices, self._start = matrices_for(data, generated=learner.generated), None
         rows, self._seed = data.folds[0].train, seed
         super().__init__(learner.settings, data, head, len(rows), self._matrices.width)
-        if data.schema.forecasts:
+        if data.schema.framing.sees_past_labels:
             rows = data.drawn(data.folds[0])
             self._start = head.starting_point(
                 data.schema, data.plan.rows.take(rows), data.loss_weights[rows]

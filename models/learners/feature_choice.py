@@ -29,12 +29,12 @@ Combination = tuple[int, ...]
 def plain_matrix(data: FoldData) -> tuple[PlainFeatures, Array]:
     """The plain features, and their values for every row.
 
-    A forecast sees the time as 0: with it, a model would only recall episodes, and the target's
-    past already gives the level.
+    Where the target's past is an input, the time is seen as 0. With it, a model would only recall
+    episodes, and that past already gives the level.
     """
     schema = data.schema
     numbers = schema.features("numeric", "datetime")
-    hidden = schema.guide_columns.time_column if schema.forecasts else None
+    hidden = schema.guide_columns.time_column if schema.framing.sees_past_labels else None
     plain = PlainFeatures(
         Categorical.of(schema.features("categorical"), PLAIN_LEVELS),
         np.array([column.name != hidden for column in numbers], np.float64),

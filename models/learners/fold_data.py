@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from input_pipeline.balance import resampled
+from input_pipeline.framings.base import framing_of
 from input_pipeline.schema import Schema
 from input_pipeline.splits.folds import Fold
 from input_pipeline.splits.plan import SplitPlan
-from input_pipeline.transform import transform_of
 from input_pipeline.values import Values
 from models.heads.base import Head, Supervised
 from models.learners.all_rows.stream import Stream
@@ -51,7 +51,7 @@ class FoldData:
     @cached_property
     def schema(self) -> Schema:
         """The examples' columns."""
-        return with_bare_numbers(transform_of(self.source).schema, self.directions)
+        return with_bare_numbers(framing_of(self.source).example_schema, self.directions)
 
     @property
     def number_directions(self) -> Array:

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 from scipy.stats import chi2, false_discovery_control
 
-from input_pipeline.exposure import changed
+from input_pipeline.changed_rows import changed
 from input_pipeline.features.categorical import Categorical, offsets
 from input_pipeline.features.generated import incidence_of
 from input_pipeline.nodes import Node
@@ -27,9 +27,9 @@ _MOST_LEVELS = 30
 
 
 def is_wide(schema: Schema) -> bool:
-    """Whether a table has more columns than models can sift. Windows need all of theirs."""
+    """Whether a table has more columns than models can sift. A series needs all of its own."""
     columns = len(schema.features("numeric", "datetime", "categorical"))
-    return not schema.example_shape and columns > np.clip(schema.rows, 100, 500)
+    return not schema.framing.example_shape and columns > np.clip(schema.rows, 100, 500)
 
 
 @dataclass(frozen=True)

@@ -124,6 +124,7 @@ def _with_own_labels(data: FoldData) -> list[FoldData]:
         ]
         own = replace(
             data,
+            source=head.schema_of(index, data.source),
             plan=replace(plan, rows=replace(plan.rows, labels=labels), folds=folds),
             head=part,
             metric=head.metric_of(index, data.metric),

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from input_pipeline.features.encoder import Encoder, Encoding, Needs
+from input_pipeline.framings.base import framing_of
 from input_pipeline.nodes import Node
 from input_pipeline.schema import Schema
-from input_pipeline.transform import transform_of
 from models.networks.network import Batch, Blueprint, Network
 from models.nodes.networks import Distances
 from utils.arrays import Array
@@ -60,7 +60,9 @@ class MiniBatchKMeans:
 
 def encoder_for(source: Schema) -> Encoder:
     """The encoder of the space in which distances are measured."""
-    return Encoder.of(transform_of(source).schema, Needs(flat_text=True, flat_categories=True))
+    return Encoder.of(
+        framing_of(source).example_schema, Needs(flat_text=True, flat_categories=True)
+    )
 
 
 def build(blueprint: Blueprint) -> Network:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from input_pipeline.features.sequence import SequenceEncoder
+from input_pipeline.framings.base import framing_of
 from input_pipeline.nodes import Node
 from models.backends.tensorflow.ops import GraphOps
 from models.networks.layers import DenseInputs, Reader, as_array, as_tensor, frozen_dense
@@ -73,5 +74,5 @@ class Mixer(keras.layers.Layer):
 
 
 def build(blueprint: Blueprint) -> Network:
-    encoder = SequenceEncoder.of(blueprint.source)
+    encoder = SequenceEncoder.of(framing_of(blueprint.source).visible_schema)
     return blueprint.network(encoder, (Mixer(blueprint, encoder), blueprint.options.deep_opt))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from input_pipeline.features.encoder import Encoder, Encoding, Needs
+from input_pipeline.framings.base import framing_of
 from input_pipeline.nodes import Node
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from input_pipeline.transform import transform_of
 from models.backends.tensorflow.ops import GraphOps
 from models.heads.base import Head, Supervised
 from models.nodes.ensemble import WeightedSum
@@ -56,7 +56,7 @@ class Blueprint:
         return self.head
 
     def encoder(self, needs: Needs) -> Encoder:
-        return Encoder.of(transform_of(self.source).schema, needs)
+        return Encoder.of(framing_of(self.source).example_schema, needs)
 
     def network(
         self, encoder: Encoding, *parts: tuple[keras.layers.Layer, str], linear: bool = False

@@ -8,6 +8,7 @@ import pytest
 
 from input_pipeline import drift
 from input_pipeline.block_reader import BlockReader
+from input_pipeline.column import Column
 from input_pipeline.distributions import distribution_of
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.labels import Target, settle_target
@@ -18,7 +19,7 @@ from input_pipeline.profile.profiler import profile
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table
 from input_pipeline.row_reader import RowReader, require_columns
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.singletons import forget_singletons, without_singletons
 from input_pipeline.values import category_keys
 from utils.errors import InputError

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from input_pipeline.forecasts.arranging import panel_of
-from input_pipeline.forecasts.effect_fitting import plans_with_effects
-from input_pipeline.forecasts.features import Frame
-from input_pipeline.forecasts.records import read_records
+from input_pipeline.framings.forecasts.arranging import panel_of
+from input_pipeline.framings.forecasts.effect_fitting import plans_with_effects
+from input_pipeline.framings.forecasts.features import Frame
+from input_pipeline.framings.forecasts.records import read_records
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Table
 from tests.support import forecasting, loaded
@@ -32,19 +32,21 @@ def lift(plan, shop):
 
 @pytest.mark.parametrize(("of_eleven", "of_one"), [(0, 1), (1, 0), (3, 1), (1, 3), (2, 0.5)])
 def test_one_shop_that_differs_from_eleven_gets_its_own_factor(of_eleven, of_one):
-    plan = loaded(sales(lambda shop: np.where(shop == 11, of_one, of_eleven)), **FLAGS).schema.plan
+    plan = loaded(
+        sales(lambda shop: np.where(shop == 11, of_one, of_eleven)), **FLAGS
+    ).schema.framing
     assert [lift(plan, 0), lift(plan, 11)] == pytest.approx([of_eleven, of_one], rel=0.06)
 
 
 def test_shops_that_only_differ_by_noise_share_the_pool():
-    plan = loaded(sales(lambda shop: 2), **FLAGS).schema.plan
+    plan = loaded(sales(lambda shop: 2), **FLAGS).schema.framing
     assert not plan.series_effects and lift(plan, 0) == pytest.approx(2, rel=0.02)
 
 
 def test_a_price_may_move_one_shop_and_not_the_others():
     rows = sales(lambda shop: 1, days=200)
     rows["x"] = np.random.default_rng(1).choice([1, 1.5, 2], len(rows))
-    plan = loaded(rows.assign(y=rows.y / rows.x ** (2 * (rows.shop == 3))), **FLAGS).schema.plan
+    plan = loaded(rows.assign(y=rows.y / rows.x ** (2 * (rows.shop == 3))), **FLAGS).schema.framing
     assert [lift(plan, 0), lift(plan, 3)] == pytest.approx([1, 0.25], rel=0.05)
 
 
@@ -60,7 +62,7 @@ def test_backtests_do_not_fit_the_factors_that_they_are_scored_with():
     rows = sales(lambda shop: 1)
     late = rows.day.isin(pd.to_datetime(["2024-04-19", "2024-04-28"]))
     data = loaded(rows.assign(x=late * 1, y=rows.y.mask(late, 3 * rows.y)), **FLAGS)
-    assert lift(data.schema.plan, 0) == pytest.approx(3, rel=0.05)
+    assert lift(data.schema.framing, 0) == pytest.approx(3, rel=0.05)
 
     def forecast_of_promotions(examples):
         promoted = examples.values.backtest.amounts > 200
@@ -75,4 +77,4 @@ def test_backtests_do_not_fit_the_factors_that_they_are_scored_with():
 def test_a_refund_does_not_switch_the_factors_off():
     rows = sales(lambda shop: 3)
     rows.loc[5, "y"] = -20
-    assert lift(loaded(rows, **FLAGS).schema.plan, 5) == pytest.approx(3, rel=0.05)
+    assert lift(loaded(rows, **FLAGS).schema.framing, 5) == pytest.approx(3, rel=0.05)

@@ -7,13 +7,14 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from input_pipeline.column import Column
 from input_pipeline.features.encoder import Encoder, Needs
 from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ColumnOptions, ReadOptions
 from input_pipeline.profile.profiler import profile
 from input_pipeline.reading.table import Table
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.values import Values, gather_values, read_cells
 from models.backends.tensorflow.ops import GraphOps
 from utils.tensorflow import tf

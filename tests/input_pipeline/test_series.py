@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from input_pipeline.forecasts.arranging import add_future, panel_of
-from input_pipeline.forecasts.backtests import SeasonalNaive
-from input_pipeline.forecasts.features import Frame, StepFeatures
-from input_pipeline.forecasts.records import read_records
-from input_pipeline.forecasts.seasons import detected_seasons
+from input_pipeline.framings.forecasts.arranging import add_future, panel_of
+from input_pipeline.framings.forecasts.backtests import SeasonalNaive
+from input_pipeline.framings.forecasts.features import Frame, StepFeatures
+from input_pipeline.framings.forecasts.records import read_records
+from input_pipeline.framings.forecasts.seasons import detected_seasons
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Table
@@ -181,7 +181,7 @@ def test_a_year_and_a_half_shows_the_year_and_not_its_half():
 def test_a_known_value_that_only_comes_late_gets_its_factor():
     frame = shops().query("open == 1 or day > '2024-05-01'")
     flags = forecasting(group_column="shop", known_columns="open", to_drop="usual")
-    assert loaded(frame, **flags).schema.plan.effects["open"][1] == 0
+    assert loaded(frame, **flags).schema.framing.effects["open"][1] == 0
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -220,7 +220,7 @@ def test_seasons_are_found_under_noise_a_trend_and_gaps(periods, calendar, wante
 def test_columns_are_known_static_or_past_only_and_known_ones_get_their_factors():
     flags = forecasting(group_column="shop", known_columns=["promo", "open"], to_drop="usual")
     with collected_notices() as notices:
-        plan = loaded(shops(), **flags).schema.plan
+        plan = loaded(shops(), **flags).schema.framing
     assert not notices and plan.seasons == [7]
     assert (plan.known, plan.static, [*plan.leads]) == (
         ["promo", "open"],
@@ -272,7 +272,7 @@ def test_orders_are_smoothed_to_their_mean_though_each_history_ends_on_one():
     rows = rows[np.random.default_rng(0).random(len(rows)) < 0.25]
     schema = loaded(rows.query("shop == 1"), **SUMS).schema
     panel = panel_of(read_records(Table(rows, ReadOptions()), schema)[0], schema, ahead=True)
-    examples = StepFeatures(ARRAYS, schema, panel.windows(panel.ends - 1)).values()
+    examples = StepFeatures(ARRAYS, schema, panel.instances(panel.ends - 1)).values()
     assert Frame.of(examples).anchors.mean() == pytest.approx(2.5, rel=0.15)
 
 
@@ -298,7 +298,7 @@ def test_a_day_without_orders_takes_a_shared_known_column_from_another_series():
     rows = rows.query("shop == 3 or holiday == 0")
     data = loaded(rows, **SUMS, known_columns=["holiday", "promo"])
     panel = panel_in(data)
-    assert data.schema.plan.shared == ["holiday"]
+    assert data.schema.framing.shared == ["holiday"]
     assert panel.column("holiday")[panel.gaps].tolist() == [1] * 4
     assert is_known(panel.column("promo")[panel.gaps]).all()
 
@@ -314,7 +314,7 @@ def test_a_season_that_only_the_backtests_have_is_not_used():
     values = np.random.default_rng(0).normal(size=200)
     values[150:] += 20 * (np.arange(50) % 7 == 0)
     frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=200), "y": values})
-    assert loaded(frame, **forecasting()).schema.plan.seasons == [1]
+    assert loaded(frame, **forecasting()).schema.framing.seasons == [1]
 
 
 def test_twenty_months_keep_their_year_though_the_backtests_take_six():
@@ -322,7 +322,9 @@ def test_twenty_months_keep_their_year_though_the_backtests_take_six():
     frame = pd.MultiIndex.from_product([range(20), months], names=["shop", "day"]).to_frame(False)
     noise = np.random.default_rng(0).normal(1, 0.05, len(frame))
     frame["y"] = np.where(frame.day.dt.month == 6, 300, 100) * noise
-    assert loaded(frame, **forecasting(horizon=6, group_column="shop")).schema.plan.seasons == [12]
+    assert loaded(frame, **forecasting(horizon=6, group_column="shop")).schema.framing.seasons == [
+        12
+    ]
 
 
 def test_series_match_across_spellings_in_the_history_and_the_future():

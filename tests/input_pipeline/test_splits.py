@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from input_pipeline.column import Column
 from input_pipeline.rows import Rows
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.splits.plan import SplitPlan, SplitRules
 from input_pipeline.splits.statistics import without_validation
 from input_pipeline.values import Values, category_keys

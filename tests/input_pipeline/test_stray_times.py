@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from input_pipeline.forecasts.stray_times import stray_time
-from input_pipeline.schema import Column
+from input_pipeline.column import Column
+from input_pipeline.framings.series.stray_times import stray_time
 from input_pipeline.values import seconds_of
 from tests.support import forecasting, loaded, saved
 from utils.errors import InputError

@@ -7,12 +7,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from input_pipeline.column import Column
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ColumnOptions, ReadOptions
 from input_pipeline.profile.profiler import profile
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.values import iso_dates, read_cells
 from trainer.export.csv_lines import split_lines
 from utils.errors import InputError

@@ -8,11 +8,12 @@ import pytest
 
 from input_pipeline.cells.dates import calendar
 from input_pipeline.cells.tokens import normalised
+from input_pipeline.column import Column
 from input_pipeline.features.categorical import Categorical, KnownCategories, Lookup
 from input_pipeline.features.text import Characters, alphabet_of
 from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS, Unsupported
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.values import Values, read_cells
 from models.backends.onnx.categories import fingerprints
 from models.options import ACTIVATIONS

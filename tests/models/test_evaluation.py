@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from input_pipeline.column import Column
 from input_pipeline.labels import Target
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from models.heads.evaluation import sampled
 from models.heads.registry import head_for
 from utils.metrics import METRICS, Scored

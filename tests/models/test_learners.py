@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from input_pipeline.column import Column
 from input_pipeline.features.generated import Arithmetic
 from input_pipeline.features.ngrams import Ngrams
 from input_pipeline.features.text import Characters, alphabet_of
 from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS
-from input_pipeline.schema import Column
 from input_pipeline.splits.folds import Fold
 from input_pipeline.values import Values
 from models.learners.boosting import Boosting

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from input_pipeline.schema import Column
+from input_pipeline.column import Column
 from models.heads.clustering.distinctions import distinctions
 from tabkiln import Estimator
 from tests.support import saved, stored

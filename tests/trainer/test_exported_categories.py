@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 
 import tabkiln
+from input_pipeline.column import Column
 from input_pipeline.features.categorical import KnownCategories
 from input_pipeline.ops import ARRAYS
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.values import UNSEEN_CATEGORY, category_keys
 from models.backends.onnx.runtime import session
 from models.backends.onnx.size import onnx_bytes

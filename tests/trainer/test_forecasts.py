@@ -17,9 +17,9 @@ import tabkiln
 from input_pipeline.block_reader import BlockReader
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Table
+from input_pipeline.requests.json_inputs import json_request
 from tests.support import EXAMPLE, ROOT, forecasting, line, saved, server, shops, stored
 from trainer.export.opening import open_export
-from trainer.export.requests import json_request
 from trainer.job.options import TrainOptions
 from utils.errors import InputError
 from utils.log import collected_notices
@@ -108,7 +108,7 @@ def test_changing_the_future_changes_no_forecast(job, model, seed):
     pd.testing.assert_frame_equal(model.forecast(HISTORY, ACTUAL.assign(**noise)), wanted)
     shop = seed + 1
     rows = pd.concat([HISTORY, ACTUAL.assign(**noise)]).query("shop == @shop")
-    block = Table(rows[-export.schema.example_rows :], ReadOptions()).first_block()
+    block = Table(rows[-export.schema.framing.example_rows :], ReadOptions()).first_block()
     request = json_request(BlockReader(block, export.schema))
     answers = export.answers({name: own[None] for name, own in request.items()})
     np.testing.assert_allclose(
@@ -337,7 +337,7 @@ def test_flags_that_cannot_work_are_refused_by_name(flags, words):
 
 def test_a_series_gets_its_own_factors_even_if_it_is_new(job, model):
     """Shop 6 sells when its doors are closed. So does a new shop, whose history shows it."""
-    assert set(open_export(str(job)).schema.plan.series_effects["open"]) >= {"6"}
+    assert set(open_export(str(job)).schema.framing.series_effects["open"]) >= {"6"}
     rows = ROWS.query("shop == 6").assign(open=lambda shop: shop.open.mask(AHEAD, 0))
     for name, tolerance in (("6", 0.06), ("new", 0.15)):
         shop = rows.assign(shop=name)

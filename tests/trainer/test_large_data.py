@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from input_pipeline.dataset.sampling import Sample
 from input_pipeline.rows import Rows
-from input_pipeline.sampling import Sample
 from input_pipeline.values import Values
 from tests.support import saved, signs, stored
 from trainer.fitting.loop.feed import Feed

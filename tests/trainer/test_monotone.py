@@ -189,7 +189,6 @@ def test_a_sweep_skips_numbers_that_count_as_missing(rising_in_a):
         ({"weight_column": "age"}, "'age', which is the weight column"),
         ({"target_var": "tier"}, "'tier' has 3 classes. Name the positive one with --condition"),
         ({"name": "kmeanscluster"}, "clustering has none"),
-        ({"window": 3}, "--window"),
         ({"name": "realmlp"}, "--name realmlp. Use auto or boostedtrees"),
         ({"name": "linearregressor"}, "--name linearregressor"),
         ({"name": EXAMPLE}, "--name .*custom_model.py:build"),

@@ -120,7 +120,6 @@ def test_a_target_that_is_never_negative_gets_no_negative_prediction(fit):
         ({"metric": "mape"}, {"y": 0}, "--metric mape needs a target that is never 0"),
         ({"objective": "poisson", "name": "dnnclassifier"}, {}, "--objective is for amounts"),
         ({"quantiles": 0.5, "min_recall": 0.9}, {}, "--quantiles is for amounts"),
-        ({"exposure_column": "years", "window": 3}, {}, "cannot go with --window"),
         ({"metric": "pinball_loss"}, {}, "scores --quantiles"),
         ({"quantiles": [0.5, 1]}, {}, "--quantiles cannot be"),
     ],

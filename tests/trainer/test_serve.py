@@ -19,7 +19,8 @@ from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.requests import Request
 
-from input_pipeline.schema import Column, Schema
+from input_pipeline.column import Column
+from input_pipeline.schema import Schema
 from tabkiln import Estimator, load
 from tests.support import for_target, line, mixed, server, stored
 from trainer.export.opening import open_export

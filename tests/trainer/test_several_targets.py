@@ -165,7 +165,6 @@ def test_the_last_target_flag_wins_and_vertex_gets_every_target(command):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({"window": 3}, "--window works with one --target_var only"),
         ({"increasing": "a"}, "--increasing works with one"),
         ({"target_var": NAMES[1:], "metric": "auc"}, "--metric auc scores none"),
         (

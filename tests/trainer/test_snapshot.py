@@ -39,7 +39,7 @@ def test_files_may_change_once_training_has_begun(command, monkeypatch):
 
 @pytest.mark.parametrize("in_memory", [1, 10**9])
 def test_marked_test_rows_outlive_their_file(monkeypatch, in_memory):
-    monkeypatch.setattr("trainer.loading.spool._IN_MEMORY", in_memory)
+    monkeypatch.setattr("input_pipeline.dataset.spool._IN_MEMORY", in_memory)
     frame = signs(900).assign(part=["train", "train", "test"] * 300)
     data = loaded(saved(frame, "rows.csv"), split_column="part", block_size=2000)
     os.remove("rows.csv")

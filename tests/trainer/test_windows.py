@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from input_pipeline.framings.series.order import SeriesOrder
+from input_pipeline.framings.windows.lags import Lags
+from input_pipeline.framings.windows.positions import full_windows, window_rows
 from input_pipeline.ops import ARRAYS
 from input_pipeline.values import Values
-from input_pipeline.windows.history import History
-from input_pipeline.windows.lags import Lags
 from tabkiln import Estimator, InputError, load
 from tests import support
 from tests.support import saved, stored
@@ -51,11 +52,11 @@ def split(data):
 
 
 def test_history_keeps_to_groups_and_time():
-    history = History(5, groups=np.array([7, 3, 7, 3, 7]), times=np.array([9, 1, 2, 1, 5]))
-    windows = history.rows(history.places(), 3)
+    history = SeriesOrder(5, groups=np.array([7, 3, 7, 3, 7]), times=np.array([9, 1, 2, 1, 5]))
+    windows = window_rows(history, history.places(), 3)
     assert windows.tolist() == [[2, 4, 0], [-1, -1, 1], [-1, -1, 2], [-1, 1, 3], [-1, 2, 4]]
-    ends, labels = history.examples(2, 1, np.ones(5, bool))
-    assert (history.rows(ends, 2).tolist(), labels.tolist()) == ([[2, 4]], [0])
+    ends, labels = full_windows(history, 2, 1, np.ones(5, bool))
+    assert (window_rows(history, ends, 2).tolist(), labels.tolist()) == ([[2, 4]], [0])
 
 
 @pytest.mark.parametrize("flags", [{}, {"block_size": 64}, {"time_column": "x"}])
@@ -73,7 +74,7 @@ def test_100_rows_hold_86_windows_split_in_time_order(flags):
 
 def test_lags_and_summaries_of_one_window():
     schema = loaded(counting(), window=4).schema
-    lags = Lags(schema, schema.window)
+    lags = Lags(schema, schema.framing)
     window = Values(np.array([[[np.nan], [1], [4], [7]]]), np.zeros((1, 4, 0), int), [])
     newest_and_lags, mean_spread_ends, changes = (
         [7, 4, 1, np.nan],

@@ -22,10 +22,12 @@ def run(arguments: Sequence[str]) -> None:
     (model,), files, flags = read_arguments("forecast", [Future, Output], arguments)
     options = _Options.parse(flags)
 
+    from input_pipeline.framings.forecasts.forecaster import Forecaster
     from input_pipeline.reading.paths import expand
     from trainer.export.opening import open_export
-    from trainer.scoring.forecasts import forecasts
 
     future = expand(options.future) if options.future else None
     require_output(options)
-    write_output(forecasts(open_export(model), files, options, future), options)
+    export = open_export(model)
+    forecaster = Forecaster(export.schema, options)
+    write_output([forecaster.forecast_tables(files, future, export.prediction_columns)], options)

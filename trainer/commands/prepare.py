@@ -23,8 +23,8 @@ def run(arguments: Sequence[str]) -> None:
     paths = flags.pop("paths")
     options = _Options.parse(flags)
 
+    from input_pipeline.column import LARGEST_VOCABULARY
     from input_pipeline.preparing.prepare import prepare
-    from input_pipeline.schema import LARGEST_VOCABULARY
 
     shards, classes = prepare(paths, options)
     kept, total = shards.kept.total(), shards.total.total()

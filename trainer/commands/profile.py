@@ -11,7 +11,7 @@ from utils.log import notice
 from utils.options import Options, option
 
 if TYPE_CHECKING:
-    from input_pipeline.schema import Column
+    from input_pipeline.column import Column
 
 _TOP = 20
 

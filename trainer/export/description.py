@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import platform
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
@@ -10,14 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from input_pipeline.column import Column
 from input_pipeline.labels import Target
-from input_pipeline.schema import Column, Schema
-from input_pipeline.values import iso_dates
+from input_pipeline.schema import Schema
 from trainer.export.versions import DESCRIPTION_FILE
 from utils import storage
 from utils.formats import read_stamped, write_stamped
 
-_DAY = 86_400
 _LIBRARIES = (
     "tabkiln",
     "tensorflow",
@@ -65,35 +63,15 @@ class Description:
         storage.write_json(storage.join(export, "assets.extra", "sample_request.json"), request)
 
     def _instance(self) -> dict[str, Any]:
+        schema = self.schema
         if self.serving_default == "json":
-            return sample_instance(self.schema, by_alias=True)
-        return {"csv_row": repeated(self.schema, sample_line(self.schema))}
+            return {str(column.alias): schema.typical_input(column) for column in schema.inputs}
+        return {"csv_row": sample_lines(schema)}
 
 
-def sample_instance(schema: Schema, *, by_alias: bool) -> dict[str, Any]:
-    """A made-up instance, of rounded medians and the commonest categories."""
-    return {
-        str(each.alias) if by_alias else each.name: repeated(schema, _typical(each))
-        for each in schema.inputs
-    }
-
-
-def sample_history(schema: Schema) -> dict[str, Any]:
-    """A request for a forecast, from one row of such values."""
-    plan = schema.plan
-    row = {column.name: _typical(column) for column in schema.inputs}
-    if plan.group_column:
-        row[plan.group_column] = row.get(plan.group_column) or "new"
-    last = plan.clock.ticks(np.array(schema.named(plan.time_column).quantiles[-1:]))
-    now, *ahead = plan.clock.spelled(plan.clock.times(last + np.arange(plan.horizon + 1))).tolist()
-    future = {name: row[name] for name in (plan.group_column, *plan.known) if name}
-    request = {"history": [row | {plan.time_column: now}]}
-    return request | {"future": future | {plan.time_column: ahead}} if plan.known else request
-
-
-def repeated(schema: Schema, value: Any) -> Any:
-    """The value for each row of an example."""
-    return np.full(schema.example_shape, value, object).tolist()
+def sample_lines(schema: Schema) -> Any:
+    """A made-up instance for the `csv` signature: a line, or a list with one for each row."""
+    return np.full(schema.framing.example_shape, sample_line(schema), object).tolist()
 
 
 def sample_line(schema: Schema) -> str:
@@ -108,27 +86,8 @@ def csv_line(cells: list[str], delimiter: str) -> str:
     return line.getvalue().removesuffix("\r\n")
 
 
-def _typical(column: Column) -> float | str:
-    """A value that many rows have or come close to."""
-    median = column.quantiles[len(column.quantiles) // 2] if column.quantiles else 0.0
-    if column.kind == "numeric":
-        return _rounded(median, column)
-    if column.kind == "datetime":
-        return str(iso_dates([median - median % _DAY], "s")[0])
-    return column.vocabulary[0] if column.vocabulary else ""
-
-
-def _rounded(median: float, column: Column) -> float:
-    """The median to the first digit of the interquartile range. In full, it is some row's cell."""
-    lower, upper = np.quantile(column.quantiles or [0.0], [0.25, 0.75])
-    if lower == upper:
-        return median
-    decimals = -math.floor(math.log10(upper - lower))
-    return round(median, min(decimals, 0) if column.whole else decimals)
-
-
 def typical_cell(column: Column) -> str:
-    value = "" if column.kind == "ignored" else _typical(column)
+    value = "" if column.kind == "ignored" else column.typical_value
     return value if isinstance(value, str) else f"{value:.15g}".replace(".", column.decimal)
 
 

@@ -7,6 +7,7 @@ from importlib import import_module
 
 import numpy as np
 
+from input_pipeline.framings.base import framing_of
 from models.heads.registry import head_for
 from trainer.export.description import Description
 from trainer.export.summary import Summary
@@ -29,6 +30,7 @@ class Export:
         self.path, self.schema, self.target = path, description.schema, description.target
         self.serving_default, self.description = description.serving_default, description
         self.summary = Summary.read(storage.join(folder, SUMMARY_FILE))
+        self.framing = framing_of(self.schema)
         self.head, self._identity = head_for(self.schema, self.target), uuid.uuid4().hex
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -37,7 +39,7 @@ class Export:
 
     def outputs(self, request: Arrays, wanted: Sequence[str] | None = None) -> Arrays:
         """The `wanted` outputs, or all of them but the key."""
-        most = min(_ROWS_A_CALL, 1 + 16 * _ROWS_A_CALL // self.schema.example_rows)
+        most = min(_ROWS_A_CALL, 1 + 16 * _ROWS_A_CALL // self.schema.framing.example_rows)
         size = min(most, _OUTPUTS_A_CALL // self.head.answer_width)
         if count_rows(request) <= size:
             return self._call(request, wanted)
@@ -48,6 +50,10 @@ class Export:
     def answers(self, request: Arrays) -> Arrays:
         """The head's numeric answers."""
         return self.outputs(request, self.head.answer_names)
+
+    def prediction_columns(self, request: Arrays) -> Arrays:
+        """The columns that a command writes for the request's answers."""
+        return self.head.prediction_columns(self.answers(request))
 
     def estimates(self, request: Arrays) -> Array:
         """Float64 `[rows, outputs]`: probabilities, an amount or distances."""

@@ -38,7 +38,7 @@ class OnnxExport(Export):
 
 def output_name(schema: Schema, name: str) -> str:
     """An output's name in ONNX, where no input may have the same."""
-    # A key column that is named key is its own output, unless that is a window's.
-    same = name == "key" and not schema.example_shape
+    # A key column that is named key is its own output, unless an instance has several rows.
+    same = name == "key" and not schema.framing.example_shape
     taken = (x.alias == name and not (same and x.role == "key") for x in schema.inputs)
     return f"output:{name}" if any(taken) else name

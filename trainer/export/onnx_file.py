@@ -7,9 +7,10 @@ from onnx import ModelProto
 
 from input_pipeline.cells.missing import marker_pattern
 from input_pipeline.cells.numbers import usable
+from input_pipeline.column import Column
 from input_pipeline.lookalikes import Respelling
 from input_pipeline.quantities import numeric_markers
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.values import Values, by_rule
 from models.backends.onnx.categories import fingerprints, replaced
 from models.backends.onnx.graph import Graph, OnnxTensor, Shape
@@ -28,7 +29,10 @@ def answers_graph(model: Model, example: Arrays) -> ModelProto:
     )
     if key := model.schema.with_role("key"):
         given = reader.inputs[key.name]
-        answers["key"], shapes["key"] = given[:, -1] if model.schema.example_shape else given, ()
+        answers["key"], shapes["key"] = (
+            given[:, -1] if model.schema.framing.example_shape else given,
+            (),
+        )
     return reader.ops.graph.model(
         {output_name(model.schema, x): (y, ["batch", *shapes[x]]) for x, y in answers.items()}
     )
@@ -48,7 +52,7 @@ class _Reader:
 
     def __init__(self, schema: Schema) -> None:
         self._schema, self.ops = schema, OnnxOps(Graph())
-        shape: Shape = ["batch", *schema.example_shape]
+        shape: Shape = ["batch", *schema.framing.example_shape]
         self.inputs = {
             x.name: self.ops.graph.input(
                 str(x.alias), np.float64 if x.kind in ("numeric", "datetime") else object, shape

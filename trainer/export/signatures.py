@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 from input_pipeline.cells.missing import trimmed
 from input_pipeline.cells.numbers import usable
+from input_pipeline.column import Column
 from input_pipeline.lookalikes import matched_by_folding
 from input_pipeline.quantities import numeric_markers
-from input_pipeline.schema import Column
 from input_pipeline.values import Values, by_rule, read_cells
 from models.backends.tensorflow.ops import GraphOps
 from models.model import Model
@@ -47,7 +47,7 @@ class Graph:
     def __init__(self, model: Model) -> None:
         self._model, self._schema, self._ops = model, model.schema, GraphOps(exports=True)
         schema = model.schema
-        self._shape = [None, *schema.example_shape]
+        self._shape = [None, *schema.framing.example_shape]
         self._numeric = schema.features("numeric")
         self._others = schema.features("datetime", "categorical", "text")
         self._key = schema.with_role("key")
@@ -65,14 +65,14 @@ class Graph:
 
     def traced(self, function: Callable[[Tensors], Outputs], specs: Specs) -> Function:
         def signature(inputs: Tensors) -> Outputs:
-            size = self._schema.example_rows
+            size = self._schema.framing.example_rows
             checked = {name: tf.ensure_shape(each, self._shape) for name, each in inputs.items()}
             outputs = function({name: tf.reshape(each, [-1]) for name, each in checked.items()})
             if self._key and isinstance(outputs, dict):
                 outputs["key"] = outputs["key"][size - 1 :: size]
             return outputs
 
-        flat = signature if self._schema.example_shape else lambda inputs: function(inputs)
+        flat = signature if self._schema.framing.example_shape else lambda inputs: function(inputs)
         return tf.function(flat, autograph=False).get_concrete_function(specs)
 
     def from_json(self, inputs: Tensors) -> Tensors:

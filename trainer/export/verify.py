@@ -9,12 +9,12 @@ from input_pipeline.block_reader import BlockReader
 from input_pipeline.labels import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block, Cells, Conventions
+from input_pipeline.requests.json_inputs import as_strings, json_request
 from input_pipeline.schema import Schema
 from models.model import Model
 from models.nodes.networks import KerasGraph
 from trainer.export.description import csv_line, typical_cell
 from trainer.export.export import Export, rows_of
-from trainer.export.requests import as_strings, json_request
 from trainer.export.sweeps import Sweeps
 from utils.arrays import Array, Arrays
 from utils.frozen import parts
@@ -53,8 +53,8 @@ class Check:
     def __init__(self, model: Model, target: Target, block: Block) -> None:
         block = _respelled(_with_odd_rows(block), model.schema)
         schema, reader = model.schema, BlockReader(block, model.schema)
-        ends = np.arange(block.rows)[-max(3, _ROWS_IN_EXAMPLES // schema.example_rows) :]
-        rows = (ends[:, None] - np.arange(schema.example_rows)[::-1]) % block.rows
+        ends = np.arange(block.rows)[-max(3, _ROWS_IN_EXAMPLES // schema.framing.example_rows) :]
+        rows = (ends[:, None] - np.arange(schema.framing.example_rows)[::-1]) % block.rows
         self._head, self.expected = (
             model.head,
             model.answers(ARRAYS, reader.values().take(rows.ravel())),
@@ -66,7 +66,7 @@ class Check:
             "csv": {"csv_row": _lines(schema, block, labelled=False)},
             "csv_labelled": {"csv_row": _lines(schema, block, labelled=True)},
         }
-        rows = rows.reshape(-1, *schema.example_shape)
+        rows = rows.reshape(-1, *schema.framing.example_shape)
         self._requests = {name: rows_of(request, rows) for name, request in by_row.items()}
         self._sweeps = Sweeps(schema, model.head, target, self._requests["json"])
 

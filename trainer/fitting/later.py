@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from input_pipeline.framings.base import framing_of
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from input_pipeline.splits.plan import SplitPlan, SplitRules
-from input_pipeline.transform import transform_of
 from models.heads.base import Head
 from models.heads.composite import Composite
 from models.heads.evaluation import Report
@@ -72,7 +72,7 @@ def later_score(data: Data) -> Report | None:
 
 def _dates_that_end_latest(data: Data) -> tuple[str, Array] | None:
     """Return the name and the values of the date column that ends latest, if there is any."""
-    schema, values = transform_of(data.schema).schema, data.plan.rows.values.whole()
+    schema, values = framing_of(data.schema).example_schema, data.plan.rows.values.whole()
     columns = {x.name: values.column(schema, x.name) for x in schema.features("datetime")}
     ends = {name: np.nanmax(dates, initial=-np.inf) for name, dates in columns.items()}
     if not ends or not np.isfinite(max(ends.values())):

@@ -1,5 +1,6 @@
 """What a job keeps of its validation rows: in the export, and in the job folder."""
 
+from input_pipeline.requests.request import with_front
 from trainer.export.export import Export
 from trainer.export.summary import Summary
 from trainer.fitting.outcome import Outcome
@@ -7,7 +8,6 @@ from trainer.job.folder import JobFolder
 from trainer.loading.data import Data
 from trainer.scoring.drift import usual_predictions
 from trainer.scoring.importance import drawn_from_rows, importance, most_examples
-from trainer.scoring.requests import with_front
 from trainer.scoring.writers import write_tables
 from utils.formats import read_stamped
 

@@ -17,7 +17,7 @@ ALIASES = {"column_name": "column_names"}
 class _TextLoader(yaml.SafeLoader):
     """Leaves scalars as written, null aside. Otherwise the label `yes` would become True."""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
+    yaml_implicit_resolvers = {
         first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }

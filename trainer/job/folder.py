@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Literal, Self
 
+from input_pipeline.framings.registry import FramingOptions
 from input_pipeline.labels import Target
 from input_pipeline.reading.paths import identity
 from input_pipeline.schema import Schema
@@ -16,7 +17,6 @@ from models.heads.options import DecisionOptions
 from models.options import ModelOptions
 from trainer.job import own_files
 from trainer.job.host import Host
-from trainer.job.option_groups import ForecastOptions
 from trainer.job.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
@@ -24,13 +24,13 @@ from utils.formats import read_stamped, write_stamped
 from utils.frozen import Description
 
 # A run that differs in one of these trains another model. The data's digest covers the columns,
-# and what fills a forecast's gaps.
+# and the framing's reading rules, such as `fill_gaps`.
 _DEFINING = (
     *(ModelOptions.model_fields.keys() - {"n_classes", "task_type"}),
     *("batch_size", "lr_schedule", "lr_rate_decay", "warmup_steps", "seed", "metric", "eval_steps"),
-    *("accumulate_steps", "class_balance", "window", "horizon", "candidates"),
+    *("accumulate_steps", "class_balance", "candidates"),
     *("objective", "tweedie_power", "quantiles", "increasing", "decreasing"),
-    *(ForecastOptions.model_fields.keys() - {"fill_gaps"}),
+    *(FramingOptions.model_fields.keys() - {"fill_gaps"}),
 )
 _BUDGETS = ("num_epochs", "train_steps", "time_limit", "max_trials")
 # A finished job that differs in one of these goes on, and exports again.
@@ -53,8 +53,7 @@ class Earlier:
     `capacity` has the fields of a `Capacity`, and `revision` is that of the split's rules. A run
     profiles its table anew, unless it `keeps` the stored `schema` as it is, or only its
     `interface`: the kinds, aliases and classes on which the model's clients rely. A reading that
-    `allows_overlaps` takes a file that two path flags name into both tables, as format
-    versions 1 and 2 did.
+    `allows_overlaps` takes a file that two path flags name into both tables, as it used to be.
     """
 
     capacity: Description

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, PlainSerializer, PlainValidator, model_validator
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 
 from models import registry
 from models.heads.registry import TASKS
@@ -77,43 +77,6 @@ class BalanceOptions(ShotOptions):
     class_balance: Annotated[str, BeforeValidator(one_of(_BALANCES))] = option(
         "none", "none; adjust, which changes only the decision; reweight; or resample."
     )
-
-
-class WindowOptions(Options):
-    """Windows"""
-
-    window: int | None = option(None, "Make each example the last this many rows.", ge=1)
-    horizon: int = option(
-        0, "The steps to forecast. With --window, the rows from its last to the label.", ge=0
-    )
-
-
-class ForecastOptions(Options):
-    """Forecasting"""
-
-    known_columns: Texts = option((), "Columns whose values are known for the steps ahead.")
-    frequency: Text | None = option(
-        None,
-        "The step, as a pandas alias such as h, D, B, W or MS, or a number. Default: inferred.",
-    )
-    fill_gaps: Annotated[str, BeforeValidator(one_of(["unknown", "zero"]))] = option(
-        "unknown",
-        "What the target is at a step without a row: unknown or zero. "
-        "--duplicates sum makes it zero, unless this flag is given.",
-    )
-    duplicates: Annotated[str, BeforeValidator(one_of(["sum", "mean"]))] | None = option(
-        None, "How to join a series' rows of one step: sum or mean. Default: refuse them."
-    )
-
-    @staticmethod
-    def implied_defaults(given: dict[str, Any]) -> dict[str, Any]:
-        """Return the defaults that the `given` options change: a sum of no rows is 0."""
-        return {"fill_gaps": "zero"} if str(given.get("duplicates")).lower() == "sum" else {}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _with_implied_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return cls.implied_defaults(given) | given
 
 
 class LoopOptions(Options):

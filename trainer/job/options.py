@@ -6,20 +6,21 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from input_pipeline.framings.registry import FramingOptions, chosen_framing, spec_class
+from input_pipeline.framings.spec import FramingSpec
 from input_pipeline.options import ColumnOptions, LabelOptions, ReadOptions
 from models import registry
 from models.heads.options import AmountOptions, DecisionOptions, MonotoneOptions
 from models.heads.registry import OBJECTIVES, TASKS
 from models.options import ModelOptions
+from trainer.job.conflicts import first_conflict, first_unmet_need
 from trainer.job.option_groups import (
     METRIC_NAMES,
     BalanceOptions,
     DataOptions,
-    ForecastOptions,
     JobOptions,
     LoopOptions,
     SearchOptions,
-    WindowOptions,
 )
 from utils.options import Options
 from utils.own_metric import OwnMetric
@@ -29,15 +30,6 @@ _OF_ANY_LOOP = (
     "num_epochs", "train_steps", "batch_size", "accumulate_steps", "buffer_size", "eval_freq",
     "eval_times", "early_stopping", "patience",
 )  # fmt: skip
-_FOR_ONE_TARGET = (
-    "window", "condition", "n_classes", "class_balance", "keep_labels", "drop_labels",
-    "exposure_column", "increasing", "decreasing",
-)  # fmt: skip
-_NOT_FOR_FORECASTS = (
-    "window", "eval_csv_path", "split_column", "weight_column", "key_column", "keep_labels",
-    "drop_labels", "increasing", "decreasing",
-)  # fmt: skip
-_LONGEST_HORIZON = 2000
 
 
 class TrainOptions(
@@ -48,8 +40,7 @@ class TrainOptions(
     DecisionOptions,
     MonotoneOptions,
     BalanceOptions,
-    WindowOptions,
-    ForecastOptions,
+    FramingOptions,
     ModelOptions,
     SearchOptions,
     LoopOptions,
@@ -82,6 +73,28 @@ class TrainOptions(
         by_flag = (name for name, task in TASKS.items() if self.given(task.goals))
         by_metric = (name for name, task in TASKS.items() if self.metric in task.metrics)
         return self.task_type or next(filter(None, chain(by_model, by_flag, by_metric)), None)
+
+    @property
+    def framing_name(self) -> str:
+        return chosen_framing(self, self.implied_task)
+
+    @property
+    def framing(self) -> type[FramingSpec]:
+        """What is known of the job's framing before any data is read."""
+        return spec_class(self.framing_name)
+
+    @property
+    def traits(self) -> set[str]:
+        """The job in the words of the tables in `conflicts.py`."""
+        traits = {*self.given(TrainOptions.model_fields), str(self.implied_task)}
+        for flag in ("name", "metric", "objective", "class_balance"):
+            traits.add(f"{flag} {getattr(self, flag)}")
+        traits.update(f"candidates {name}" for name in self.candidates if self.searches)
+        if self.target_names[1:]:
+            traits.add("several targets")
+        if self.has_target and self.name not in ("auto", "boostedtrees"):
+            traits.add("a model without constraints")
+        return traits
 
     @property
     def has_target(self) -> bool:
@@ -158,16 +171,8 @@ class TrainOptions(
     def _flags_agree(self) -> Self:
         if self.lr_rate_decay and self.lr_schedule not in (None, "exponential"):
             raise ValueError(f"--lr_rate_decay contradicts --lr_schedule {self.lr_schedule}.")
-        if self.metric == "pinball_loss" and not self.quantiles:
-            raise ValueError("--metric pinball_loss scores --quantiles. Name some.")
-        if self.class_balance == "adjust" and (rules := self.given(DecisionOptions.model_fields)):
-            raise ValueError(f"--class_balance adjust and --{rules[0]} both set the decision.")
-        for pair in (
-            ("save_checkpoints_steps", "save_checkpoints_secs"),
-            ("eval_csv_path", "split_column"),
-        ):
-            if all(getattr(self, flag) for flag in pair):
-                raise ValueError("Give --{} or --{}, not both.".format(*pair))
+        if message := first_conflict(self.traits, self.name) or first_unmet_need(self.traits):
+            raise ValueError(message)
         roles = ("weight_column", "split_column", "key_column", "exposure_column")
         for flag in (*roles, "group_column", "time_column"):
             if (column := getattr(self, flag)) in self.target_names:
@@ -175,68 +180,15 @@ class TrainOptions(
         for first, second in combinations(roles, 2):
             if (column := getattr(self, first)) and column == getattr(self, second):
                 raise ValueError(f"--{first} and --{second} both name {column!r}.")
-        if (self.keep_labels or self.drop_labels) and not self.has_target:
-            raise ValueError("Clustering has no labels to filter by. Use tabkiln prepare first.")
-        if not self.window and self.horizon and self.task != "forecasting":
-            raise ValueError("--horizon needs a --window, or --task_type forecasting.")
-        if not self.window and "mixer" in self.networks:
-            raise ValueError(
-                f"--{'candidates' if self.searches else 'name'} mixer needs a --window."
-            )
-        if self.window and self.exposure_column:
-            raise ValueError("--exposure_column cannot go with --window. Divide the target by it.")
-        if self.horizon and not self.has_target:
-            raise ValueError("Clustering has no label to take from a --horizon. Leave it out.")
         for name in set(self.target_names) & set(self.to_drop):
             raise ValueError(f"--to_drop names {name!r}, which is the target.")
-        return self
-
-    @model_validator(mode="after")
-    def _can_be_monotone(self) -> Self:
-        other_model = self.has_target and self.name not in ("auto", "boostedtrees")
-        obstacles = {
-            "--window. Leave one of them out": self.window,
-            f"--name {self.name}. Use auto or boostedtrees": other_model,
-            f"--candidates {' '.join(self.candidates)}. Leave those out": self.candidates,
-            # LightGBM then sets each leaf to its rows' median, whatever the constraints.
-            "--objective absolute_error. Use --metric mae": self.objective == "absolute_error",
-        }
-        for flag in self.given(MonotoneOptions.model_fields):
-            for obstacle in (words for words, given in obstacles.items() if given):
-                raise ValueError(f"--{flag} cannot be promised with {obstacle}.")
-        return self
-
-    @model_validator(mode="after")
-    def _can_forecast(self) -> Self:
-        if self.implied_task != "forecasting":
-            return self
-        for flag in self.given(_NOT_FOR_FORECASTS):
-            raise ValueError(f"--{flag} cannot go with forecasting. Leave it out.")
-        if self.target_names[1:]:
-            raise ValueError("forecasting takes one --target_var. Train a job for each.")
-        for flag in (x for x in ("time_column", "horizon") if not getattr(self, x)):
-            raise ValueError(f"forecasting needs --{flag}.")
-        if self.horizon > _LONGEST_HORIZON:
-            raise ValueError(
-                f"--horizon is at most {_LONGEST_HORIZON:,}. Use a longer --frequency."
-            )
-        if self.time_column == self.group_column:
-            raise ValueError(f"--time_column and --group_column both name {self.time_column!r}.")
-        if self.target_var in self.known_columns:
-            raise ValueError(f"--known_columns names {self.target_var!r}, which is the target.")
-        for name in {self.time_column, *self.known_columns} & set(self.to_drop):
-            raise ValueError(f"--to_drop names {name!r}, which the forecast needs.")
-        return self
-
-    @model_validator(mode="after")
-    def _suits_several_targets(self) -> Self:
-        if not self.target_names[1:]:
-            return self
-        if self.implied_task and not TASKS[self.implied_task].target_kind:
-            raise ValueError(f"{self.implied_task} has no targets. Name them in --to_drop.")
-        for flag in self.given(_FOR_ONE_TARGET):
-            raise ValueError(f"--{flag} works with one --target_var only. Train a job for each.")
+        self.framing.check_options(self)
         return self
 
 
-GROUPS: tuple[type[Options], ...] = TrainOptions.__bases__  # The sections of --help.
+# The sections of --help. Each framing has one of its own.
+GROUPS: tuple[type[Options], ...] = tuple(
+    section
+    for base in TrainOptions.__bases__
+    for section in (base.__bases__ if base is FramingOptions else [base])
+)

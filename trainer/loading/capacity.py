@@ -1,11 +1,10 @@
 """How many rows a job may hold in memory."""
 
-from dataclasses import dataclass
-
+from input_pipeline.dataset.dataset import Capacity
 from input_pipeline.features.encoder import Encoder, Needs
+from input_pipeline.framings.base import framing_of
 from input_pipeline.labels import Target
 from input_pipeline.schema import Schema
-from input_pipeline.transform import transform_of
 from trainer.job.options import TrainOptions
 from utils.dask_cluster import connected
 from utils.errors import InputError
@@ -16,29 +15,18 @@ _SEARCH_BYTES = 350_000_000  # For compiling RealMLP and exporting an ensemble, 
 _BYTES_A_SECOND = 20_000_000  # A search cannot digest more than this for each second it has.
 
 
-@dataclass(frozen=True)
-class Capacity:
-    """A `lean` search does without generated features, and so fits several times the rows.
-
-    That is for windows, which cannot stream.
-    """
-
-    rows: int
-    lean: bool = False
-
-
 def capacity_for(
     options: TrainOptions, schema: Schema, target: Target, earlier: Capacity | None
 ) -> Capacity:
     """What these limits allow. A job that goes on keeps its `earlier` capacity."""
-    examples = transform_of(schema).schema
+    examples = framing_of(schema).example_schema
     most = _estimated(options, examples, target)
     if earlier and options.memory_limit and min(earlier.rows, schema.rows) > most.rows:
         raise InputError(
             f"{options.job_dir} holds a job that keeps more rows in memory than these limits "
             "allow. Raise --memory_limit, or pass --overwrite to start afresh."
         )
-    streams = options.searches and not schema.example_shape
+    streams = options.searches and not schema.framing.example_shape
     return earlier or (_sample(options, examples, target) if streams else most)
 
 

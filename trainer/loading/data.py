@@ -1,9 +1,13 @@
 """A job's rows, read, checked and split."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
+from input_pipeline.dataset.dataset import Capacity, Dataset, Tables
+from input_pipeline.dataset.planning import plan_split
+from input_pipeline.dataset.spool import ShuffledRows
+from input_pipeline.framings.base import framing_class
 from input_pipeline.labels import Target
 from input_pipeline.leaks import leaking_columns
 from input_pipeline.learned_rows import LearnedRows
@@ -15,15 +19,11 @@ from input_pipeline.splits.plan import REVISION, SplitPlan, SplitRules
 from models.heads.registry import head_for
 from trainer.job.folder import Earlier
 from trainer.job.options import TrainOptions
-from trainer.loading.capacity import Capacity, capacity_for
 from trainer.loading.held_out import Overlaps, overlaps_of
 from trainer.loading.in_memory import label_types
-from trainer.loading.planning import plan_split
 from trainer.loading.settling import Settler
 from trainer.loading.several import require_labels_to_learn
-from trainer.loading.splits import Splits, Tables
-from trainer.loading.spool import ShuffledRows
-from trainer.loading.windows import read_windows
+from trainer.loading.tables import open_tables
 from utils.errors import InputError
 from utils.frozen import Description
 from utils.log import notice
@@ -88,39 +88,33 @@ def load_data(
     revision = earlier.revision if earlier else REVISION
     rules = SplitRules(options.seed, options.searches, comparable, revision)
 
-    def capacity(schema: Schema, target: Target) -> Capacity:
-        return capacity_for(
-            options, schema, target, Capacity(**earlier.capacity) if earlier else None
-        )
-
     with clock.stage("profile"):
         overlaps = overlaps_of(source, eval_source, options.test_csv_path)
         left_out = Overlaps() if earlier and earlier.allows_overlaps else overlaps
-        tables = Tables.open(options, source, eval_source, left_out)
-    settler = Settler(
-        tables.training, options, label_types(source, options.target_names), earlier, clock
-    )
-    splits = _reader(options)(settler, tables, rules, capacity)
-    if not splits.training.offered:
+        tables = open_tables(options, source, eval_source, left_out)
+    types = label_types(source, options.target_names)
+    settler = Settler(tables, options, rules, types, earlier, clock)
+    dataset = framing_class(options.framing_name).fit(settler)
+    if not dataset.training.offered:
         raise InputError(f"no labelled row has 'train' in the column {options.split_column!r}.")
     with clock.stage("read"):
         sample = tables.training.first_block().sample(_SAMPLE_ROWS)
         tables.require_unchanged()
-        plan = plan_split(splits, rules)
-        require_labels_to_learn(splits.target, plan)
-        schema = splits.schema if splits.by_time else plan.statistics(splits.schema)
+        plan = plan_split(dataset, rules)
+        require_labels_to_learn(dataset.target, plan)
+        schema = dataset.schema if dataset.by_time else plan.statistics(dataset.schema)
     target = _with_shares(
-        splits, options, plan if schema is not splits.schema and revision > 1 else None
+        dataset, options, plan if schema is not dataset.schema and revision > 1 else None
     )
-    (head := head_for(schema, target)).check(options, splits.schema)
-    if schema.targets and not schema.forecasts:
+    (head := head_for(schema, target)).check(options, dataset.schema)
+    if schema.targets and not schema.framing.sees_past_labels:
         for prefix, rows in head.rows_by_prefix(plan.rows).items():
             _warn_of_leaks(schema, rows, repr(prefix[:-1]) if prefix else "the target")
     facts = {
-        "digest": splits.digest.text(),
-        "layout": splits.digest.layout(),
-        "test_digest": splits.test_digest.text(),
-        "capacity": asdict(splits.capacity),
+        "digest": dataset.digest.text(),
+        "layout": dataset.digest.layout(),
+        "test_digest": dataset.test_digest.text(),
+        "capacity": asdict(dataset.capacity),
         "target": target.model_dump(mode="json"),
         "split_revision": revision,
         "keeps": earlier.keeps if earlier else None,
@@ -131,55 +125,33 @@ def load_data(
         tables=tables,
         overlaps=overlaps,
         schema=schema,
-        refit_schema=splits.schema if plan.refits else schema,
-        profiled_schema=splits.schema,
+        refit_schema=dataset.schema if plan.refits else schema,
+        profiled_schema=dataset.schema,
         target=target,
-        capacity=splits.capacity,
+        capacity=dataset.capacity,
         plan=plan,
-        held_rows=len(splits.training.rows()) - splits.withheld_rows,
-        training_rows=splits.training.offered - splits.withheld_rows,
-        test_rows=splits.test_rows,
-        test=splits.test,
-        validation_with_new_classes=splits.validation_with_new_classes,
-        learned_rows=splits.learned.sketch(has_copies=plan.has_copies),
-        every_row=splits.every_row,
+        held_rows=len(dataset.training.rows()) - dataset.withheld_rows,
+        training_rows=dataset.training.offered - dataset.withheld_rows,
+        test_rows=dataset.test_rows,
+        test=dataset.test,
+        validation_with_new_classes=dataset.validation_with_new_classes,
+        learned_rows=dataset.learned.sketch(has_copies=plan.has_copies),
+        every_row=dataset.every_row,
         sample=sample,
         facts=facts,
     )
 
 
-def _reader(options: TrainOptions) -> Callable[..., Splits]:
-    if options.task == "forecasting":
-        from trainer.loading.forecasts import read_forecasts  # It needs pandas and SciPy.
-
-        return read_forecasts
-    return read_windows if options.window else _read_rows
-
-
-def _read_rows(
-    settler: Settler,
-    tables: Tables,
-    rules: SplitRules,
-    capacity_of: Callable[[Schema, Target], Capacity],
-) -> Splits:
-    schema, target = settler.settle()
-    with settler.clock.stage("read"):
-        splits = Splits(schema, target, capacity_of(schema, target), rules.split_seed)
-        splits.read(settler.options, tables)
-    for flag in ("time_column", "group_column"):
-        if getattr(settler.options, flag) and splits.validation.offered:
-            notice(f"the validation rows are given, so --{flag} does not choose them.")
-    return splits
-
-
-def _with_shares(splits: Splits, options: TrainOptions, without: SplitPlan | None) -> Target:
+def _with_shares(dataset: Dataset, options: TrainOptions, without: SplitPlan | None) -> Target:
     """The target with its classes' counts, shares and factors. The last two may leave out the
     validation rows of a plan.
     """
-    if names := splits.target.targets:
-        targets = {name: counts.target() for name, counts in zip(names, splits.counts, strict=True)}
-        return splits.target.model_copy(update={"targets": targets})
-    (counts,) = splits.counts
+    if names := dataset.target.targets:
+        targets = {
+            name: counts.target() for name, counts in zip(names, dataset.counts, strict=True)
+        }
+        return dataset.target.model_copy(update={"targets": targets})
+    (counts,) = dataset.counts
     if options.class_balance == "none":
         counts.warn_if_skewed()
     return counts.target(options.class_balance, without.validation if without else None)

@@ -1,21 +1,25 @@
 """Settling a job's schema and target."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
+from input_pipeline.column import Column
+from input_pipeline.dataset.dataset import Capacity, Tables
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.labels import Target, settle_target
 from input_pipeline.options import Kind
 from input_pipeline.profile.profiler import Profile, profile
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.singletons import without_singletons
+from input_pipeline.splits.plan import SplitRules
 from models.heads.registry import TASKS
 from trainer.job.folder import Earlier
 from trainer.job.options import TrainOptions
+from trainer.loading.capacity import capacity_for
 from trainer.loading.monotone import require_monotone_possible
 from trainer.loading.several import several_targets
 from utils.arrays import Array
@@ -30,14 +34,31 @@ _KEPT_OF_A_TARGET = {"classes", "merged", "dtype", "never_negative"}
 class Settler:
     """Profiles the training table, and settles the schema and the target from that.
 
+    It is the `TrainingSource` that a job hands to its framing.
+
     `label_types` are the `Target.dtype` of each of a frame's targets. Files have none.
     """
 
-    table: Table
+    tables: Tables
     options: TrainOptions
+    rules: SplitRules
     label_types: Mapping[str, str]
     earlier: Earlier | None
     clock: Stopwatch
+
+    @property
+    def table(self) -> Table:
+        return self.tables.training
+
+    def with_options(self, **changes: object) -> Self:
+        return replace(self, options=self.options.model_copy(update=changes))
+
+    def capacity(self, schema: Schema, target: Target) -> Capacity:
+        earlier = Capacity(**self.earlier.capacity) if self.earlier else None
+        return capacity_for(self.options, schema, target, earlier)
+
+    def profiled_schema(self) -> Schema:
+        return self.profile().schema
 
     @cached_property
     def label_filter(self) -> LabelFilter:
@@ -81,31 +102,34 @@ class Settler:
         return profiled
 
     def settle(
-        self, chosen: Callable[[Block], Array] | None = None, whole_target: Column | None = None
+        self,
+        chosen: Callable[[Block], Array] | None = None,
+        whole_targets: Sequence[Column] = (),
+        *,
+        kept_whole: Sequence[str] = (),
+        are_counts: bool = False,
     ) -> tuple[Schema, Target]:
-        """The schema of the `chosen` rows, and the target.
-
-        The classes, and whether there are any, come from `whole_target` if it is given.
-        """
+        """Settle the schema and the target. `TrainingSource.settle` describes the arguments."""
         options = self.options
         if not options.has_target and options.target_var:
             notice(f"{options.task} has no target, so {options.target_var!r} is left out.")
-        profiled = self.profile(
-            chosen, {whole_target.name: whole_target.kind} if whole_target else {}
-        )
+        profiled = self.profile(chosen, {column.name: column.kind for column in whole_targets})
         for message in profiled.notices:
             notice(message)
-        schema = profiled.schema
-        if whole_target and whole_target.kind == "categorical":
-            columns = [whole_target if each.role == "target" else each for each in schema.columns]
-            schema = schema.model_copy(update={"columns": columns})
+        with_classes = {x.name: x for x in whole_targets if x.kind == "categorical"}
+        columns = [with_classes.get(column.name, column) for column in profiled.schema.columns]
+        schema = profiled.schema.model_copy(update={"columns": columns})
+        signed = {x.name for x in whole_targets if x.quantiles and x.quantiles[0] < 0}
+
+        def target_of(schema: Schema, name: str | None) -> Target:
+            target = self._target(schema, name, are_counts=are_counts)
+            return target.model_copy(update={"never_negative": False} if name in signed else {})
+
         if options.target_names[1:]:
-            targets = {x: self._target(schema.for_target(x), x) for x in options.target_names}
+            targets = {x: target_of(schema.for_target(x), x) for x in options.target_names}
             target = several_targets(targets, options)
         else:
-            target = self._target(schema, next(iter(options.target_names), None))
-        if whole_target and whole_target.quantiles and whole_target.quantiles[0] < 0:
-            target = target.model_copy(update={"never_negative": False})
+            target = target_of(schema, next(iter(options.target_names), None))
         require_monotone_possible(options, schema, target)
         if options.task is None and not target.targets:
             notice(f"the task is {target.task}, judging by the target. --task_type changes that.")
@@ -119,13 +143,11 @@ class Settler:
         )
         if self.earlier and self.earlier.keeps == "schema":  # Its weights need every category.
             return schema, target
-        series = [options.group_column or ""] if options.task == "forecasting" else []
-        return without_singletons(schema, target, series), target
+        return without_singletons(schema, target, kept_whole), target
 
-    def _target(self, schema: Schema, name: str | None) -> Target:
+    def _target(self, schema: Schema, name: str | None, *, are_counts: bool) -> Target:
         options = self.options
-        counts = options.duplicates == "sum" or options.fill_gaps == "zero"
-        target = settle_target(schema, options.condition, options.n_classes, counts=counts)
+        target = settle_target(schema, options.condition, options.n_classes, counts=are_counts)
         given = self.options.model_dump(include=set(Target.model_fields))
         update = {flag: value for flag, value in given.items() if value}
         update["filter_ignores_case"] = self.label_filter.ignores_case

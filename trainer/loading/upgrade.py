@@ -9,9 +9,10 @@ whether it can do so exactly.
 from collections.abc import Callable
 from dataclasses import replace
 
+from input_pipeline.column import Column
 from input_pipeline.label_filter import LabelFilter
 from input_pipeline.options import ColumnOptions
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.splits.plan import REVISION
 from trainer.job.folder import Earlier, JobFolder
 from trainer.job.options import TrainOptions

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from input_pipeline.column import Column
 from input_pipeline.rows import Rows
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.values import iso_dates
 from trainer.export.export import Export, count_rows, rows_of
 from trainer.scoring.importance import drawn_from_rows
@@ -45,7 +46,7 @@ class Effect:
 def effects(export: Export, main: list[Column], rows: Rows, among: int) -> list[Effect]:
     """Of the first `main` columns, as far as `_SECONDS` allow `among` so many targets."""
     schema, deadline, found = export.schema, time.monotonic() + _SECONDS / among, list[Effect]()
-    count = int(np.clip(_SOURCE_ROWS // schema.example_rows, 5, _ROWS))
+    count = int(np.clip(_SOURCE_ROWS // schema.framing.example_rows, 5, _ROWS))
     examples = drawn_from_rows(schema, rows, count)
     for column in [each for each in main if _can_vary(schema, each)][:_MOST_COLUMNS]:
         if not found or time.monotonic() < deadline:
@@ -54,10 +55,8 @@ def effects(export: Export, main: list[Column], rows: Rows, among: int) -> list[
 
 
 def _can_vary(schema: Schema, column: Column) -> bool:
-    """Of a forecast's columns, only those that are known ahead are anyone's to choose."""
-    if schema.forecasting:
-        return column.name in schema.plan.known
-    return column.kind != "text" and bool(column.vocabulary or column.quantiles)
+    has_values = column.kind != "text" and bool(column.vocabulary or column.quantiles)
+    return has_values and schema.framing.is_choosable(column.name)
 
 
 def _effect(export: Export, column: Column, examples: Arrays) -> Effect:
@@ -78,10 +77,10 @@ def _effect(export: Export, column: Column, examples: Arrays) -> Effect:
 def _means(
     export: Export, column: Column, examples: Arrays, values: Array
 ) -> dict[str, list[float]]:
-    """In a window, only the newest row changes, and in a forecast only the steps ahead."""
+    """Of an instance with several rows, only the newest changes, or only the steps ahead."""
     schema, count = export.schema, count_rows(examples)
     inputs = rows_of(examples, np.tile(np.arange(count), len(values)))
-    changed = schema.plan.horizon if schema.forecasting else 1
+    changed = schema.framing.examples_per_instance
     cells = inputs[str(column.alias)].reshape(count * len(values), -1)
     cells[:, -changed:] = values.repeat(count)[:, None]
     watched = list(export.head.watched(export.answers(inputs)).items())[: len(charts.COLOURS)]

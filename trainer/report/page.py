@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from input_pipeline.rows import Rows
-from trainer.export.description import sample_history, sample_instance
 from trainer.export.export import Export
 from trainer.fitting.outcome import Outcome
 from trainer.job.folder import JobFolder
@@ -28,9 +27,7 @@ def write_report(
 ) -> None:
     schema, head = outcome.model.schema, outcome.model.head
     board = export.summary.leaderboard
-    instance = (
-        sample_history(schema) if schema.forecasting else sample_instance(schema, by_alias=False)
-    )
+    instance = export.framing.sample_instance()
     held_out = head.rows_by_prefix(outcome.held_out)
     sections = {
         prefix: _section(prefix, data, outcome, export, held_out[prefix], metrics)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from input_pipeline.column import Column
 from input_pipeline.rows import Rows
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from input_pipeline.segments import members
 from models.heads.base import Head
 from utils.metrics import Scored
@@ -35,7 +36,7 @@ def worst_segments(
     if not (usual := head.measure(head.metric, scored.weighing(1))) > 0:
         return []
     names = [each.name for each in main if each.kind != "text" and each.role != "target"]
-    series = [schema.plan.group_column] if schema.forecasting else []
+    series = [] if schema.framing.answers_rows else [schema.framing.group_column]
     for column in dict.fromkeys([*filter(None, series), *names[:_MOST_COLUMNS]]):
         titles, places = head.segments(rows, schema, column, _MOST_CATEGORIES)
         large = {x: own for x, own in members(places).items() if len(own) >= _FEWEST_ROWS}

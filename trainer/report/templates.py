@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from input_pipeline.schema import Column
+from input_pipeline.column import Column
 from input_pipeline.values import iso_dates
 from models.heads.base import Head
 from utils import storage

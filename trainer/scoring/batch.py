@@ -6,17 +6,19 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from input_pipeline.framings.base import Result
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import workers
 from input_pipeline.reading.paths import is_bigquery
 from input_pipeline.reading.table import Data
+from input_pipeline.requests.request import Query, Request, front_columns, with_front
 from trainer.export.export import Export
 from trainer.export.opening import open_export
 from trainer.scoring.references import reference_rows
-from trainer.scoring.requests import Request, front_columns, kept_cells, over_requests, with_front
 from trainer.scoring.shapley import Explainer, explainers_of
 from utils import storage
 from utils.arrays import Arrays
+from utils.errors import InputError
 from utils.resources import granted_cores, usable_cores
 
 _FILES_MEASURED = 100  # In a bucket, each takes a request.
@@ -62,12 +64,27 @@ def answer_tables(
     There is always one, if only for its types.
     """
     table_of, empty = partial(_table, columns_of), True
-    for table in over_requests(export, data, options, table_of, extra=kept_cells(kept)):
+    for table in map_rows(export, data, options, kept, table_of):
         empty = False
         yield table
     if empty:
         cells = dict.fromkeys(front_columns(export.schema, kept), pa.array([""]))
         yield table_of(Request(reference_rows(export.schema, 1), cells=cells))[:0]
+
+
+def map_rows(
+    export: Export,
+    data: Data,
+    options: ReadOptions,
+    kept: Sequence[str],
+    function: Callable[[Request], Result],
+) -> Iterator[Result]:
+    """Yield the function's result for each batch of a table's rows, with the `kept` cells."""
+    framing = export.schema.framing
+    if not framing.answers_rows:
+        raise InputError(f"{export.path} takes whole series, not rows. Use {framing.command}.")
+    query = Query(options, export.head.answer_width, kept_columns=kept)
+    return export.framing.map_requests(data, query, function)
 
 
 def _table(columns_of: Callable[[Arrays], Arrays], request: Request) -> pa.Table:
@@ -77,7 +94,7 @@ def _table(columns_of: Callable[[Arrays], Arrays], request: Request) -> pa.Table
 def _predicted(
     export: Export, explainers: dict[str, Explainer], reasons: int, inputs: Arrays
 ) -> Arrays:
-    columns = export.head.prediction_columns(export.answers(inputs))
+    columns = export.prediction_columns(inputs)
     names = np.array([*(column.name for column in export.schema.inputs), ""], object)
     for prefix, explainer in explainers.items():
         ranked = names[explainer(inputs).largest(reasons)]

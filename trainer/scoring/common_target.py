@@ -36,7 +36,7 @@ def _aims(export: Export) -> str:
         target = export.target.targets.get(name, export.target)
         positive = f" of {target.classes[-1]!r} against the rest" if target.merged else ""
         aims.append(f"{name!r} by {target.task}{positive}")
-    ahead = export.schema.window and export.schema.window.horizon
+    ahead = export.schema.framing.label_lead
     clusters = f"clusters of {listing(sorted(x.name for x in export.schema.features()), 1000)}"
     return (", ".join(sorted(aims)) or clusters) + f", {ahead} row(s) ahead" * bool(ahead)
 
@@ -48,7 +48,7 @@ def _common(schema: Schema, old: Target, new: Target) -> Target:
         }
         return new.model_copy(update={"targets": parts})
     levels = tuple(level for level in new.quantiles if level in old.quantiles)
-    if schema.forecasting and not levels:
+    if schema.framing.steps_ahead and not levels:  # Steps ahead are scored by their quantiles.
         raise InputError("the models share no quantile. Train both with the same --quantiles.")
     lost = [x for x, y in zip(old.classes, _places(schema, old, new), strict=True) if y < 0]
     if lost and len(lost) == len(old.classes):

@@ -22,7 +22,7 @@ from utils.metrics import FOR_TWO_CLASSES, HIGHER_IS_BETTER, Scored
 from utils.own_metric import OwnMetric
 
 _MOST_GROUPS, _FEWEST_GROUPS, _ROWS_IN_ALL_GROUPS = 200, 40, 4_000_000
-_RUNS_OF_WINDOWS = 20
+_RUNS_OF_EXAMPLES = 20
 _WINNERS = {"better": "new", "worse": "old"}
 
 
@@ -66,7 +66,7 @@ def compare(
         raise InputError(f"these rows leave {metric} undefined. Give more, or another --metric.")
     if not exact and count < sample.offered:
         notice(f"{metric} is of {count:,} of the {sample.offered:,} rows, drawn evenly.")
-    span = max(export.schema.span for export in (old, new))
+    span = max(export.schema.framing.span for export in (old, new))
     margin = _margin(lambda rows: np.diff(scores(rows))[0], _groups(samples[1], span))
     if exact and span == 1 and "units" not in samples[1].about:
         margin *= (count / sample.offered) ** 0.5
@@ -121,14 +121,14 @@ def _checked(metric: str, head: Head, pairing: Pairing) -> str:
 def _groups(scored: Scored, span: int) -> Array:
     """A number for each row, which rows share if they are not independent.
 
-    Windows come in the order of time, and overlap within their `span`.
+    Examples that `span` several rows come in the order of time, and overlap within it.
     """
     count = len(scored.labels)
     most = int(np.clip(_ROWS_IN_ALL_GROUPS // count, _FEWEST_GROUPS, _MOST_GROUPS))
     if "units" in scored.about:
         return np.unique(scored.about["units"], return_inverse=True)[1] % most
     if span > 1:
-        return np.arange(count) * min(_RUNS_OF_WINDOWS, count // span) // count
+        return np.arange(count) * min(_RUNS_OF_EXAMPLES, count // span) // count
     return np.random.default_rng(0).permutation(count) % most
 
 

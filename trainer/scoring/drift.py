@@ -1,23 +1,18 @@
 """How far a table's columns, and the predictions for it, have moved since training."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
-from input_pipeline.block_reader import BlockReader
 from input_pipeline.distributions import Distribution, Numbers, Shift, distribution_of
-from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
-from input_pipeline.schema import Column
+from input_pipeline.requests.request import Query, Request
 from models.heads.base import Head
 from models.heads.evaluation import Report
-from trainer.export.export import Export, count_rows
+from trainer.export.export import Export
 from trainer.export.summary import Predictions, Quantiles
-from trainer.scoring.requests import Extra, Request, over_requests
-from utils.arrays import Array, Arrays
+from utils.arrays import Arrays
 from utils.errors import InputError
 from utils.log import notice
 from utils.metrics import Scored
@@ -27,7 +22,6 @@ _QUANTILES = 101
 # Of the model's usual error. A validation row's prediction comes from fewer models than a new
 # row's, so the two differ a little even on the same rows.
 _TOLERANCE = 0.1
-_COLUMN = "column "
 
 _Counts = tuple[int, Arrays, Arrays]  # A batch's rows, and its columns' and predictions' counts.
 
@@ -74,9 +68,9 @@ def usual_predictions(head: Head, answers: Arrays, scored: Scored) -> Prediction
 
 def drift(export: Export, data: Data, options: ReadOptions) -> Drift:
     counter = _Counter(export)
-    batches = (counter.of_history if export.schema.forecasting else counter.of_rows)(data, options)
+    query = Query(options, export.head.answer_width, with_values=True)
     rows, columns, predictions = 0, Arrays(), Arrays()
-    for count, *found in batches:
+    for count, *found in export.framing.map_requests(data, query, counter.count):
         rows += count
         for sums, own in zip((columns, predictions), found, strict=True):
             sums |= {name: sums.get(name, 0) + counts for name, counts in own.items()}
@@ -97,7 +91,7 @@ class _Counter:
         self._export, schema, usual = export, export.schema, export.summary.predictions
         # Groups that were held out whole are new by design. Those of a time series go on.
         time = schema.guide_columns.time_column or export.summary.time_column
-        new = time or (None if schema.example_shape else export.summary.group_column)
+        new = time or (None if schema.framing.example_shape else export.summary.group_column)
         self.columns = {
             each.name: distribution_of(each, schema.rows, moves_on=each.name == new)
             for each in schema.features()
@@ -107,29 +101,14 @@ class _Counter:
             for name, own in usual.spreads.items()
         }
 
-    def of_rows(self, data: Data, options: ReadOptions) -> Iterator[_Counts]:
-        extra = Extra((), "", _with_values)
-        return over_requests(self._export, data, options, self._of_request, extra=extra)
-
-    def of_history(self, data: Data, options: ReadOptions) -> Iterator[_Counts]:
-        """The predictions are those for each series' last steps."""
-        from trainer.scoring.forecasts import Forecaster, NoBacktest  # It needs pandas.
-
-        forecaster, schema = Forecaster(self._export, options), self._export.schema
-        history, predictions = forecaster.read(data), Arrays()
-        try:
-            predictions = self._of_answers(forecaster.answers(forecaster.backtest(history)))
-        except NoBacktest:
-            notice("the series are too short to compare their forecasts too.")
-        forecaster.give_notices()
-        values = partial(history.values.column, schema)
-        columns = {name: own.counts(values(name)) for name, own in self.columns.items()}
-        yield len(history.times), columns, predictions
-
-    def _of_request(self, request: Request) -> _Counts:
-        columns = {x: own.counts(request.about[_COLUMN + x]) for x, own in self.columns.items()}
-        answers = self.predictions and self._of_answers(self._export.answers(request.inputs))
-        return count_rows(request.inputs), columns, answers or {}
+    def count(self, request: Request) -> _Counts:
+        """Count a request's values, and the export's answers to it, by the stored bins."""
+        columns = {name: self.columns[name].counts(x) for name, x in request.values.items()}
+        predictions = Arrays()
+        if self.predictions and request.instances:
+            answers = self._export.answers(request.inputs)
+            predictions = self._of_answers(self._export.framing.results(request, answers))
+        return len(next(iter(request.values.values()), ())), columns, predictions
 
     def _of_answers(self, answers: Arrays) -> Arrays:
         head = self._export.head
@@ -139,16 +118,6 @@ class _Counter:
             for name, values in head.by_prefix[prefix].watched(own).items()
             if prefix + name in self.predictions
         }
-
-
-def _with_values(reader: BlockReader, request: Request) -> Request:
-    def values(column: Column) -> Array:
-        if column.kind != "text":
-            return reader.read(column)
-        return np.where(ARRAYS.length(reader.read(column)), 0, np.nan)
-
-    found = {_COLUMN + each.name: values(each) for each in reader.schema.features()}
-    return replace(request, about=request.about | found)
 
 
 def _entry(name: str, shift: Shift) -> Report:

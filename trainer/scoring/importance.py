@@ -8,12 +8,13 @@ import numpy as np
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
+from input_pipeline.requests.json_inputs import inputs_of
+from input_pipeline.requests.request import Query, Request
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from trainer.export.export import Export, count_rows, rows_of
 from trainer.export.summary import Importance
-from trainer.scoring.references import inputs_of, reference_rows, request_for
-from trainer.scoring.requests import Request, over_requests
+from trainer.scoring.references import reference_rows
 from utils.arrays import Array, Arrays
 from utils.errors import InputError
 
@@ -33,27 +34,19 @@ def importance(
 
 
 def most_examples(schema: Schema) -> int:
-    return max(1, min(_MOST_ROWS, _MOST_SOURCE_ROWS // schema.example_rows))
+    return max(1, min(_MOST_ROWS, _MOST_SOURCE_ROWS // schema.framing.example_rows))
 
 
 def drawn_from_rows(schema: Schema, rows: Rows, most: int) -> Arrays:
     """A random few of the rows, as inputs of the `json` signature."""
     order = np.random.default_rng(0).permutation(len(rows))[:most]
-    return request_for(schema, rows.values.take(order))
+    return inputs_of(schema, rows.values.take(order).source_rows())
 
 
 def drawn_from_table(export: Export, data: Data, options: ReadOptions) -> Arrays:
-    """A forecast's examples are each series' last steps."""
-    most = most_examples(export.schema)
-    if not export.schema.forecasting:
-        return _drawn(over_requests(export, data, options, _inputs), most)
-    from trainer.scoring.forecasts import Forecaster  # It needs pandas.
-
-    forecaster = Forecaster(export, options)
-    backtest = forecaster.backtest(forecaster.read(data))
-    forecaster.give_notices()
-    origins = np.random.default_rng(0).permutation(np.unique(backtest.origins))[:most]
-    return inputs_of(export.schema, backtest.panel.windows(origins))
+    """A random few of a table's instances, as inputs of the `json` signature."""
+    batches = export.framing.map_requests(data, Query(options, export.head.answer_width), _inputs)
+    return _drawn(batches, most_examples(export.schema))
 
 
 def _inputs(request: Request) -> Arrays:
@@ -78,7 +71,9 @@ def _importance(export: Export, examples: Arrays, among: int, seconds: float) ->
         return Importance(rows=0, effects=dict.fromkeys((column.name for column in columns), 0))
     most = most_examples(schema)
     both = rows_of(examples, np.arange(most) % count), reference_rows(schema, most)
-    step = max(1, _ANSWERS_A_ROUND // (1 + schema.example_rows // 10) // len(columns) // among)
+    step = max(
+        1, _ANSWERS_A_ROUND // (1 + schema.framing.example_rows // 10) // len(columns) // among
+    )
     sums, done, deadline = np.zeros(len(columns)), 0, time.monotonic() + seconds / among
     while done < most and (not done or time.monotonic() < deadline):
         sums += _effects(export, *(rows_of(own, slice(done, done + step)) for own in both))

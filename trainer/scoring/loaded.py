@@ -8,17 +8,18 @@ from typing import Any, Unpack
 import pandas as pd
 import pyarrow as pa
 
+from input_pipeline.framings.forecasts.forecaster import Forecaster
 from input_pipeline.labels import Target
 from input_pipeline.options import KeepOptions, ReadOptions, ReasonOptions, SegmentOptions
 from input_pipeline.reading.table import Data
+from input_pipeline.requests.request import front_columns
 from trainer.export.opening import open_export
 from trainer.export.packing import Files, packed, unpacked
 from trainer.job.keywords import ReadKeywords
-from trainer.scoring import batch, forecasts, frames, importance
+from trainer.scoring import batch, frames, importance
 from trainer.scoring.drift import drift
 from trainer.scoring.evaluation import evaluate
 from trainer.scoring.references import reference_rows
-from trainer.scoring.requests import front_columns
 from utils import storage
 from utils.errors import InputError
 from utils.options import lists_keywords
@@ -70,7 +71,8 @@ class Model:
         self, history: Data, future: Data | None = None, **reading: Unpack[ReadKeywords]
     ) -> pd.DataFrame:
         """The columns of `tabkiln forecast`. A pandas frame's series and times keep their types."""
-        (table,) = forecasts.forecasts(self._export, history, ReadOptions.parse(reading), future)
+        forecaster = Forecaster(self._export.schema, ReadOptions.parse(reading))
+        table = forecaster.forecast_tables(history, future, self._export.prediction_columns)
         answers, guides = table.to_pandas(), self._export.schema.guide_columns
         names = (name for name in (guides.group_column, guides.time_column) if name)
         for own, name in zip(answers.columns, names, strict=False):

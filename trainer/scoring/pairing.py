@@ -2,115 +2,71 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
-import numpy as np
-
-from input_pipeline.block_reader import BlockReader
-from input_pipeline.options import ColumnOptions, ReadOptions
+from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
-from input_pipeline.row_reader import guides, row_fingerprints
-from input_pipeline.schema import Schema
+from input_pipeline.requests.request import Query, Request
 from trainer.export.export import Export
-from trainer.export.requests import json_request
 from trainer.scoring.common_target import aligned, common_target, own_labels
-from trainer.scoring.requests import Extra, Request, open_table, over_requests, schema_for
+from trainer.scoring.evaluation import scored_request
 from utils.errors import InputError
 from utils.log import notice
 from utils.metrics import Scored
 
-_OTHER = "other "  # Before the names of the other export's inputs. No alias has a space.
-_LEAST_SERIES, _RUNS_A_SERIES = 5, 4
-
 
 class Pairing:
+    """Scores an old and a new export on one table, by a `target` that suits both.
+
+    One of them, the leader, reads the table, and its requests carry the other's inputs along.
+    """
+
     def __init__(self, old: Export, new: Export) -> None:
         self.exports, self.target = (old, new), common_target(old, new)
-        alike = old.schema.guide_columns == new.schema.guide_columns
-        if old.schema.example_shape and new.schema.example_shape and not alike:
+        self._ordered = [bool(export.schema.framing.example_shape) for export in self.exports]
+        if all(self._ordered) and old.schema.guide_columns != new.schema.guide_columns:
             raise InputError("the models differ in --time_column or --group_column. Train alike.")
+        self._new_leads = _claim_to_lead(new) >= _claim_to_lead(old)
 
-    def scored(self, data: Data, options: ReadOptions) -> Iterator[tuple[Scored, Scored]]:
-        """The old one's rows and the new one's, batch by batch, as the common `target` has them.
+    def scored(self, data: Data, options: ReadOptions) -> Iterator[list[Scored]]:
+        """Yield the old export's scored rows and the new one's, batch by batch.
 
-        Rows that are not independent share a number in `about["units"]`, and each export has the
-        rows' `about["fingerprints"]` as its own sketch of training rows has them.
+        Rows that are not independent share a number in `about["units"]`. Each export has the rows'
+        `about["fingerprints"]` as its own sketch of training rows would.
         """
         old, new = self.exports
-        if new.schema.forecasting:
-            return iter([self._backtests(data, options)])
-        # The leader reads the table: the one with the longer window, or that can name its columns.
-        other, leader = sorted(
-            self.exports, key=lambda x: (x.schema.example_shape, x.schema.headerless)
-        )
-        weights = [each.schema.with_role("weight") for each in self.exports]
+        leader, other = (new, old) if self._new_leads else (old, new)
+        weights = [export.schema.with_role("weight") for export in self.exports]
         if len({column.name if column else None for column in weights}) > 1:
             notice(f"the models differ in --weight_column. Rows are weighed as by {leader.path}.")
-        group = self._group_column(open_table(leader, data, options, labelled=True).names)
-        names = [*(column.name for column in other.schema.features()), *filter(None, [group])]
-        add = partial(_with_inputs, schema_for(other, options), group)
-        extra = Extra(names, f"that {other.path} needs", add)
-        score = partial(self._scored, leader is not old)
-        return over_requests(leader, data, options, score, target=self.target, extra=extra)
+        group_column = new.summary.group_column or old.summary.group_column
+        query = Query(
+            options,
+            leader.head.answer_width,
+            self.target,
+            other_schema=other.schema,
+            group_column=None if any(self._ordered) else group_column,
+        )
+        return leader.framing.map_requests(data, query, self._scored_by_both)
 
-    def _group_column(self, names: list[str]) -> str | None:
-        """Of rows that are examples in themselves."""
-        old, new = self.exports
-        group = new.summary.group_column or old.summary.group_column
-        if old.schema.example_shape or new.schema.example_shape:
-            return None
-        if group and group not in names:
-            notice(f"without the column {group!r}, the interval is too narrow if groups differ.")
-        return group if group in names else None
-
-    def _scored(self, new_leads: bool, request: Request) -> tuple[Scored, Scored]:
-        labels, weights = request.about["labels"], request.about.get("weights")
-        units, both = {x: own for x, own in request.about.items() if x == "units"}, []
-        for export, leads in zip(self.exports, (not new_leads, new_leads), strict=True):
-            schema, prefix, inputs = export.schema, _OTHER * (not leads), {}
-            for alias in (str(column.alias) for column in schema.inputs):
-                rows = request.inputs[prefix + alias].reshape(len(labels), -1)
-                inputs[alias] = rows[:, -schema.example_rows :].reshape(-1, *schema.example_shape)
-            own = own_labels(labels, export.target, self.target)
-            scored = export.head.scored_answers(own, weights, export.answers(inputs))
-            scored = aligned(scored, schema, export.target, self.target)
-            about = units | {"fingerprints": request.about[prefix + "fingerprints"]}
-            both.append(replace(scored, labels=labels, about=about))
-        return both[0], both[1]
-
-    def _backtests(self, data: Data, options: ReadOptions) -> tuple[Scored, Scored]:
-        """Over the shorter horizon, and by the new one's scales."""
-        from models.heads.forecasting.evaluation import scored_steps  # These need pandas.
-        from trainer.scoring.forecasts import Forecaster
-
-        horizon = min(export.schema.plan.horizon for export in self.exports)
-        forecasters = [Forecaster(export, options) for export in self.exports]
-        old, new = (each.backtest(each.read(data), horizon) for each in forecasters)
-        if not (np.array_equal(old.steps, new.steps) and np.array_equal(old.amounts, new.amounts)):
-            raise InputError(
-                "the models read these series differently. Train both with the same --frequency, "
-                "--fill_gaps and --duplicates."
-            )
-        forecasters[1].give_notices()
-        runs = 1 if len(np.unique(new.origins)) >= _LEAST_SERIES else _RUNS_A_SERIES
-        units = new.origins * runs + (new.steps - 1) * runs // horizon
+    def _scored_by_both(self, request: Request) -> list[Scored]:
+        assert request.other
+        requests = (request.other, request) if self._new_leads else (request, request.other)
+        labels, weights = request.facts["labels"], request.facts.get("weights")
+        units = {"units": request.facts["units"]} if "units" in request.facts else {}
         both = []
-        for forecaster, own in zip(forecasters, (old, new), strict=True):
-            export = forecaster.export
-            scored = scored_steps(new, export.target.quantiles, forecaster.answers(own))
-            scored = replace(
-                scored, about=scored.about | {"units": units, "fingerprints": own.fingerprints}
-            )
-            both.append(aligned(scored, export.schema, export.target, self.target))
-        return both[0], both[1]
+        for export, its_request in zip(self.exports, requests, strict=True):
+            its_labels = own_labels(labels, export.target, self.target)
+            scored = scored_request(export, its_request, its_labels, weights)
+            scored = aligned(scored, export.schema, export.target, self.target)
+            about = scored.about | units | {"fingerprints": its_request.facts["fingerprints"]}
+            both.append(replace(scored, labels=labels, about=about))
+        return both
 
 
-def _with_inputs(
-    schema: Schema, group: str | None, reader: BlockReader, request: Request
-) -> Request:
-    own = reader.under(schema)
-    inputs = {_OTHER + name: array for name, array in json_request(own).items()}
-    reader.faults.include(own.faults)
-    units = {"units": guides(reader, ColumnOptions(group_column=group))["groups"]} if group else {}
-    about = request.about | units | {_OTHER + "fingerprints": row_fingerprints(own)}
-    return replace(request, inputs=request.inputs | inputs, about=about)
+def _claim_to_lead(export: Export) -> tuple[tuple[int, ...], bool]:
+    """Rank an export as a reader: by the rows that an instance needs, then by naming columns.
+
+    A model of a headerless file knows the names of its columns.
+    """
+    framing = export.schema.framing
+    return framing.example_shape if framing.answers_rows else (), export.schema.headerless

@@ -104,7 +104,7 @@ def _differs(values: Array, references: Array) -> Array:
 
 
 def explainers_of(export: Export) -> dict[str, Explainer]:
-    """One for each target, by what the names of its answers begin with. A forecast has none."""
-    if export.schema.forecasting:
+    """One for each target, by what the names of its answers begin with."""
+    if not export.schema.framing.answers_rows:
         return {}
     return {prefix: Explainer(own) for prefix, own in export.by_prefix().items()}

@@ -17,6 +17,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 from swagger_ui_bundle import swagger_ui_path
 
+from input_pipeline.framings.registry import scoring_commands
 from trainer.serving import descriptions
 from trainer.serving.batcher import Batcher
 from trainer.serving.bodies import LARGE_BYTES, Bodies
@@ -40,18 +41,13 @@ def application(
     health, predict = (
         os.environ.get(f"AIP_{name.upper()}_ROUTE") or f"/{name}" for name in ("health", "predict")
     )
-    routes = [Route(path, api.predict, methods=["POST"]) for path in {predict, "/predict"}]
-    routes += [Route("/explain", api.explain, methods=["POST"])]
-    routes += [Route("/forecast", api.forecast, methods=["POST"])]
+    answer = {verb: partial(api.answer, verb) for verb in ("explain", *scoring_commands())}
+    routes = [Route(predict, answer["predict"], methods=["POST"])]
+    routes += [Route(f"/{verb}", answer[verb], methods=["POST"]) for verb in answer]
     routes += [Route(path, api.status) for path in {health, "/health"}]
     for model in ("/v1/models/{name}/versions/{version}", "/v1/models/{name}"):
-        routes += [
-            Route(f"{model}:predict", api.predict, methods=["POST"]),
-            Route(f"{model}:explain", api.explain, methods=["POST"]),
-            Route(f"{model}:forecast", api.forecast, methods=["POST"]),
-            Route(f"{model}/metadata", api.metadata),
-            Route(model, api.status),
-        ]
+        routes += [Route(f"{model}:{verb}", answer[verb], methods=["POST"]) for verb in answer]
+        routes += [Route(f"{model}/metadata", api.metadata), Route(model, api.status)]
     app = Starlette(
         routes=[
             *routes,
@@ -85,16 +81,7 @@ class _Api:
     async def openapi(self, request: Request) -> Response:
         return _json(descriptions.openapi(self._served(request)))
 
-    async def predict(self, request: Request) -> Response:
-        return await self._answer(request, "predict")
-
-    async def forecast(self, request: Request) -> Response:
-        return await self._answer(request, "forecast")
-
-    async def explain(self, request: Request) -> Response:
-        return await self._answer(request, "explain")
-
-    async def _answer(self, request: Request, verb: str) -> Response:
+    async def answer(self, verb: str, request: Request) -> Response:
         served, query, is_csv = self._served(request), request.query_params, _is_csv(request)
         strict = self._strict or is_true(query.get("strict"))
         async with self._bodies.read(request) as body:
@@ -110,7 +97,7 @@ class _Api:
         if question.verb == "explain":
             async with self._explaining:  # One at a time, so that predictions still get a core.
                 return await asyncio.to_thread(reply_to, question, served)
-        if question.verb == "forecast" or served.export.schema.forecasting:
+        if question.verb != "predict" or not served.export.schema.framing.answers_rows:
             return await asyncio.to_thread(reply_to, question, served)
         quick = len(question.body) < _QUICK_BYTES and not question.is_csv
         request = await _run(partial(decoded, question, served), quick=quick)

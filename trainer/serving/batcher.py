@@ -88,4 +88,8 @@ def served_outputs(export: Export, inputs: Arrays) -> Arrays:
 def keys_of(schema: Schema, inputs: Arrays) -> Arrays:
     """The `key` of each example's newest row, if the model has one."""
     key = schema.with_role("key")
-    return {"key": inputs[str(key.alias)].reshape(-1, schema.example_rows)[:, -1]} if key else {}
+    return (
+        {"key": inputs[str(key.alias)].reshape(-1, schema.framing.example_rows)[:, -1]}
+        if key
+        else {}
+    )

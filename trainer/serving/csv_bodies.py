@@ -12,6 +12,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
+from input_pipeline.framings.base import framing_of
 from input_pipeline.new_file_reader import NewFileReader
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.block import Block, Cells, Conventions
@@ -20,7 +21,7 @@ from input_pipeline.reading.decoding import TextStream, compression_of
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.header import records
 from input_pipeline.reading.records import is_whole
-from trainer.scoring.requests import examples_over, request_of
+from input_pipeline.requests.reader import request_of
 from trainer.serving.keys import Keys
 from trainer.serving.requests import Decoded, Decoder, require_few
 from trainer.serving.values import refuse_unreadable
@@ -106,7 +107,7 @@ def _inputs(
         refuse_unreadable(reader)
         for name, matches in reader.matches.items():
             keys.note_respelled(name, matches)
-    examples = examples_over(requests, decoder.transform, "the body")
+    examples = framing_of(schema).requests_from_rows(requests, "the body")
     parts = [decoder.blank(0), *(request.inputs for request in examples)]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 

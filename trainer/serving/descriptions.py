@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.schema import Column
-from trainer.export.description import sample_history, sample_instance, sample_line
+from input_pipeline.column import Column
+from trainer.export.description import sample_line
 from trainer.serving.requests import SIGNATURES
 from trainer.serving.versions import Served
 from utils.arrays import Array
@@ -40,7 +40,7 @@ def status(served: Served) -> dict[str, Any]:
 
 def metadata(served: Served, name: str) -> dict[str, Any]:
     schema, signatures = served.export.schema, {}
-    typed, lines = served.decoder.blank(1), np.full((1, *schema.example_shape), "", object)
+    typed, lines = served.decoder.blank(1), np.full((1, *schema.framing.example_shape), "", object)
     requests = {"json": typed, "strings": dict.fromkeys(typed, lines)}
     for signature in SIGNATURES:
         own = served.export.serving_default if signature == "serving_default" else signature
@@ -67,20 +67,20 @@ def _tensor(name: str, spec: Array) -> dict[str, Any]:
 
 def openapi(served: Served) -> dict[str, Any]:
     outputs = served.example
-    prediction = _object({name: _output(outputs[name]) for name in sorted(outputs)})
-    predict = _posted(served, "Predict", _object({"predictions": _list(prediction)} | _KEYS))
+    prediction = object_of({name: _output(outputs[name]) for name in sorted(outputs)})
+    predict = _posted(served, "Predict", object_of({"predictions": list_of(prediction)} | _KEYS))
     number = {"type": "number"}
-    contributions = _object({column.name: number for column in served.export.schema.inputs})
+    contributions = object_of({column.name: number for column in served.export.schema.inputs})
     parts = {"baseline": number, "score": number, "contributions": contributions}
-    explanation = _object(
+    explanation = object_of(
         {x + name: parts[name] for x in served.export.head.by_prefix for name in parts}
     )
-    explain = _posted(served, "Explain", _object({"explanations": _list(explanation)} | _KEYS))
+    explain = _posted(served, "Explain", object_of({"explanations": list_of(explanation)} | _KEYS))
     name = {"name": "name", "in": "path", "required": True, "description": "Any name."}
     named = {"parameters": [name | {"schema": {"type": "string", "default": "model"}}]}
     routes = {"predict": predict, "explain": explain}
-    if served.export.schema.forecasting:
-        routes = {"predict": predict, "forecast": _forecast(served)}
+    if not (framing := served.export.schema.framing).answers_rows:
+        routes = {"predict": predict, framing.command: served.verb_module.openapi_route(served)}
     return {
         "openapi": "3.0.3",
         "info": {"title": "tabkiln", "version": served.version},
@@ -96,35 +96,28 @@ def openapi(served: Served) -> dict[str, Any]:
 
 def _posted(served: Served, summary: str, answer: dict[str, Any]) -> dict[str, Any]:
     schema = served.export.schema
-    shaped: Any = _list if schema.example_shape else dict
-    by_name = _object({column.name: shaped(_input(column)) for column in schema.inputs})
-    instance = {"anyOf": [by_name, _list({}), {"type": "string", "description": "A CSV line."}]}
+    shaped: Any = list_of if schema.framing.example_shape else dict
+    by_name = object_of({column.name: shaped(input_type(column)) for column in schema.inputs})
+    instance = {"anyOf": [by_name, list_of({}), {"type": "string", "description": "A CSV line."}]}
     signature = {"type": "string", "enum": list(SIGNATURES)}
-    parameters = _object({"signature_name": signature, "strict": {"type": "boolean"}})
-    request = {"instances": _list(instance), "signature_name": signature, "parameters": parameters}
+    parameters = object_of({"signature_name": signature, "strict": {"type": "boolean"}})
+    request = {
+        "instances": list_of(instance),
+        "signature_name": signature,
+        "parameters": parameters,
+    }
     bodies = {
         "application/json": {
-            "schema": _object(request),
-            "example": {"instances": [sample_instance(schema, by_alias=False)]},
+            "schema": object_of(request),
+            "example": {"instances": [{x.name: schema.typical_input(x) for x in schema.inputs}]},
         },
         "text/csv": {"schema": {"type": "string"}, "example": sample_line(schema)},
     }
-    return _post(summary, bodies, answer)
+    return post_route(summary, bodies, answer)
 
 
-def _forecast(served: Served) -> dict[str, Any]:
-    schema = served.export.schema
-    rows = _list(_object({column.name: _input(column) for column in schema.inputs}))
-    request = {
-        "schema": _object({"history": rows, "future": rows}),
-        "example": sample_history(schema),
-    }
-    answer = _object({"forecasts": _list(_object({})), "notices": _list({"type": "string"})})
-    return _post("Forecast", {"application/json": request}, answer)
-
-
-def _post(summary: str, bodies: dict[str, Any], answer: dict[str, Any]) -> dict[str, Any]:
-    refusal = _object({"error": {"type": "string"}})
+def post_route(summary: str, bodies: dict[str, Any], answer: dict[str, Any]) -> dict[str, Any]:
+    refusal = object_of({"error": {"type": "string"}})
     responses = {
         "200": _response("An entry for each instance, in order.", answer),
         "400": _response("The error names the instance and the column.", refusal),
@@ -136,26 +129,26 @@ def _post(summary: str, bodies: dict[str, Any], answer: dict[str, Any]) -> dict[
 
 
 def _fetched(summary: str) -> dict[str, Any]:
-    return {"get": {"summary": summary, "responses": {"200": _response("Done.", _object({}))}}}
+    return {"get": {"summary": summary, "responses": {"200": _response("Done.", object_of({}))}}}
 
 
 def _response(description: str, schema: dict[str, Any]) -> dict[str, Any]:
     return {"description": description, "content": {"application/json": {"schema": schema}}}
 
 
-def _input(column: Column) -> dict[str, Any]:
+def input_type(column: Column) -> dict[str, Any]:
     kind = "number" if column.kind == "numeric" else "string"
     return {"type": kind, "nullable": True, "description": column.kind}
 
 
 def _output(spec: Array) -> dict[str, Any]:
     one = {"type": _TYPES.get(spec.dtype.name, "string")}
-    return _list(_output(spec[0])) if spec.ndim > 1 else one
+    return list_of(_output(spec[0])) if spec.ndim > 1 else one
 
 
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
+def object_of(properties: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties}
 
 
-def _list(items: dict[str, Any]) -> dict[str, Any]:
+def list_of(items: dict[str, Any]) -> dict[str, Any]:
     return {"type": "array", "items": items}

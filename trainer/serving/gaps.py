@@ -5,7 +5,8 @@ from math import isnan
 
 import numpy as np
 
-from input_pipeline.schema import Column, Schema
+from input_pipeline.column import Column
+from input_pipeline.schema import Schema
 from input_pipeline.values import BLANK, Values, category_keys
 from trainer.export.export import count_rows
 from utils.arrays import Array, Arrays
@@ -17,7 +18,7 @@ ROWS = ("rows", "")
 class GapCounter:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._present = schema.forecasting.context - 1 if schema.forecasting else -1
+        self._present = -1 - schema.framing.steps_ahead  # The newest row that is not ahead.
         categorical = schema.features("categorical")
         spellings = {column.name: frozenset(column.spellings) for column in categorical}
         self._columns = [

@@ -7,7 +7,7 @@ from typing import Any
 from trainer.serving.batcher import Answers, answers_to
 from trainer.serving.csv_bodies import from_csv
 from trainer.serving.gaps import Gaps
-from trainer.serving.requests import Decoded, parsed, require_signature
+from trainer.serving.requests import Decoded, require_signature
 from trainer.serving.versions import Served
 from utils.errors import InputError
 
@@ -17,7 +17,7 @@ _MOST_OUTPUTS = 2_000_000
 
 @dataclass(frozen=True)
 class Question:
-    """The `verb` is predict, explain or forecast. `charset` and `signature` are a CSV body's."""
+    """A request to the route of a `verb`, such as predict. The last two are a CSV body's."""
 
     verb: str
     body: bytes
@@ -34,26 +34,21 @@ class Reply:
 
 
 def reply_to(question: Question, served: Served) -> Reply:
-    forecasts = served.export.schema.forecasting
+    """Answer a request. A framing with a command of its own gets to see it first."""
+    framing = served.export.schema.framing
+    if not framing.answers_rows and (reply := served.verb_module.reply_to(question, served)):
+        return reply
     if question.verb == "explain":
-        if forecasts:
-            raise InputError("forecasts are not explained. See the report's column importance.")
         request = decoded(question, served)
         return _reply({"explanations": served.explained(request.inputs)}, request, served)
-    if forecasts and (found := _forecasts(question, served)):
-        return found
-    if question.verb == "forecast":
-        raise InputError(
-            'the body must be an object with "history", and perhaps "future".'
-            if forecasts
-            else "this model does not forecast. Use predict."
-        )
+    if question.verb != "predict":
+        raise InputError(f"this model does not {question.verb}. Use predict.")
     request = decoded(question, served)
     return predictions(answers_to(served.export, [request.inputs]), request, served)
 
 
 def decoded(question: Question, served: Served) -> Decoded:
-    widest = max(served.export.head.answer_width, served.export.schema.example_rows)
+    widest = max(served.export.head.answer_width, served.export.schema.framing.example_rows)
     most = min(_MOST_INSTANCES, _MOST_OUTPUTS // widest)
     most = _MOST_EXPLAINED if question.verb == "explain" else most
     if question.is_csv:
@@ -75,17 +70,3 @@ def predictions(rows: Answers, request: Decoded, served: Served) -> Reply:
 
 def _reply(content: dict[str, Any], request: Decoded, served: Served) -> Reply:
     return Reply(json.dumps(content | request.keys.report()), served.gaps.of_inputs(request.inputs))
-
-
-def _forecasts(question: Question, served: Served) -> Reply | None:
-    """None unless the body holds raw history."""
-    from trainer.serving.forecasts import Histories, is_raw  # Other models need no pandas.
-
-    histories = Histories(served, question.strict)
-    if question.is_csv:
-        content = histories.from_csv(question.body, question.charset)
-    elif is_raw(request := parsed(question.body)):
-        content = histories.from_json(request)
-    else:
-        return None
-    return Reply(json.dumps(content), histories.gaps)

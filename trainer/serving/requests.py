@@ -12,7 +12,6 @@ from input_pipeline.reading.escapes import with_doubled_quotes
 from input_pipeline.reading.header import records
 from input_pipeline.reading.records import is_whole
 from input_pipeline.schema import Schema
-from input_pipeline.transform import transform_of
 from trainer.serving.keys import Keys, Spellings
 from trainer.serving.values import Unreadable, column_input
 from utils.arrays import Arrays
@@ -65,7 +64,7 @@ def require_few(instances: int, most: int) -> None:
 class Decoder:
     def __init__(self, schema: Schema) -> None:
         self.schema, self._inputs = schema, schema.inputs
-        self._size, self.transform = schema.example_rows, transform_of(schema)
+        self._size = schema.framing.example_rows
         self._time_column = schema.guide_columns.time_column
         self._keys = [(column.name, column.alias) for column in self._inputs]
         self._known = {key for pair in self._keys for key in pair}
@@ -119,7 +118,7 @@ class Decoder:
         if not isinstance(instances, list):
             raise InputError('"instances" must be a list, with an entry for each row.')
         require_few(len(instances), most)
-        read = self._window if self.schema.example_shape else self._alone
+        read = self._sequence if self.schema.framing.example_shape else self._alone
         rows = [
             row
             for index, each in enumerate(instances)
@@ -141,14 +140,14 @@ class Decoder:
 
     def _matched(self, instance: Any, keys: Keys, *, listed: bool = False) -> Any:
         """With the near keys of its objects spelled as the columns are."""
-        if isinstance(instance, list) and self.schema.example_shape:
+        if isinstance(instance, list) and self.schema.framing.example_shape:
             return [self._matched(x, keys) if isinstance(x, dict) else x for x in instance]
         if not isinstance(instance, dict):
             return instance
         if self._is_line(instance):
             keys.unknown |= dict.fromkeys(instance.keys() - {"csv_row", *self.spellings.exact})
             return instance
-        return keys.matched(instance, listed=listed or bool(self.schema.example_shape))
+        return keys.matched(instance, listed=listed or bool(self.schema.framing.example_shape))
 
     def _is_line(self, instance: dict[str, Any]) -> bool:
         return "csv_row" in instance and self._known.isdisjoint(instance)
@@ -161,7 +160,7 @@ class Decoder:
         def place(row: int) -> str:
             return _instance(row // self._size)
 
-        shape = (-1, *self.schema.example_shape)
+        shape = (-1, *self.schema.framing.example_shape)
         columns = (
             column_input(self.schema, column, [row[i] for row in rows], place).reshape(shape)
             for i, column in enumerate(self._inputs)
@@ -174,7 +173,7 @@ class Decoder:
     def _alone(self, instance: Any, signature: str, place: str) -> list[Row]:
         return [self._row(instance, signature, place)]
 
-    def _window(self, instance: Any, signature: str, place: str) -> list[Row]:
+    def _sequence(self, instance: Any, signature: str, place: str) -> list[Row]:
         """A list of rows, or an object with a list or one value for each column. Newest last."""
         if isinstance(instance, dict):
             named = {x: instance[x] for x in instance if x in self._known or x == "csv_row"}
@@ -188,8 +187,8 @@ class Decoder:
                 for back in range(longest, 0, -1)
             ] or [instance]
         if not isinstance(instance, list) or not instance:
-            raise InputError(f"{place} must be a window: a list of rows, or an object of lists.")
-        if self.schema.forecasting and len(instance) != self._size:  # Its steps would be shifted.
+            raise InputError(f"{place} must be a list of rows, or an object of lists.")
+        if self.schema.framing.steps_ahead and len(instance) != self._size:  # They would shift.
             raise InputError(f'{place} needs {self._size} rows. Send raw rows as its "history".')
         rows = [self._row(row, signature, place) for row in instance[-self._size :]]
         return [self._picked({})] * (self._size - len(rows)) + rows

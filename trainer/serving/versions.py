@@ -5,6 +5,8 @@ import posixpath
 import threading
 import time
 from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from trainer.export.export import count_rows
@@ -38,6 +40,11 @@ class Served:
         self.version = name if name.isascii() and name.isdigit() else "1"
         self.example = served_outputs(self.export, self.decoder.blank(1))
         self._explainers = explainers_of(self.export)
+
+    @property
+    def verb_module(self) -> ModuleType:
+        """The module that serves the command of a framing whose answers are not by row."""
+        return import_module(f"trainer.serving.{self.export.schema.framing.command}")
 
     def explained(self, inputs: Arrays) -> list[dict[str, Any]]:
         if not count_rows(inputs):

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from input_pipeline.framings.base import framing_of
 from input_pipeline.labels import Target
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
@@ -12,7 +13,6 @@ from input_pipeline.reading.table import Table
 from input_pipeline.row_reader import RowReader
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from input_pipeline.transform import transform_of
 from utils.errors import InputError
 
 
@@ -31,7 +31,8 @@ def read_batch(batch: Any, schema: Schema, target: Target, options: ReadOptions)
     expected = replace(Expected.by(schema), targets=(), every_row=isinstance(batch, pd.DataFrame))
     table = Table(batch, local, expected)
     rows = Rows.joined(list(RowReader(schema, target).blocks(table)))
-    transform = transform_of(schema)
-    if not len(rows := rows if transform.rowwise else transform.labelled(rows, "the batch")):
+    if schema.framing.example_shape:
+        rows = framing_of(schema).labelled_examples(rows, "the batch")
+    if not len(rows):
         raise InputError("the batch has no row with a label, or none of those has any weight.")
     return rows

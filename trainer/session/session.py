@@ -283,8 +283,8 @@ def start_session(
 
 
 def _require_network(options: TrainOptions) -> None:
-    if options.task == "forecasting":
-        raise InputError("a TrainingSession takes rows, and a forecast series. Call train().")
+    if options.framing.command != "predict":
+        raise InputError(f"a TrainingSession takes rows, and {options.task} series. Call train().")
     if options.searches or not options.has_target:
         raise InputError(
             f"a TrainingSession follows gradients, and {options.name} has none. Name a network, "

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.paths import expand, is_bigquery
+from input_pipeline.requests.request import Request
 from input_pipeline.schema import Schema
 from trainer.export.opening import open_export
-from trainer.scoring.requests import Request, kept_cells, over_requests
+from trainer.scoring.batch import map_rows
 from trainer.scoring.writers import plain
 from trainer.vertex import placement, requests
 from trainer.vertex.options import BatchOptions
@@ -88,8 +89,7 @@ def _write_instances(model: str, paths: list[str], options: BatchOptions, output
     export = open_export(model)
     lines = partial(_lines, export.schema)
     with storage.writing(output) as file:
-        kept = kept_cells(options.keep_columns)
-        file.writelines(over_requests(export, paths, options, lines, extra=kept))
+        file.writelines(map_rows(export, paths, options, options.keep_columns, lines))
         if not file.tell():
             raise InputError(f"{paths[0]} has a header but no rows.")
 

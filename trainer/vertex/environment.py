@@ -3,6 +3,7 @@
 import os
 import posixpath
 
+from trainer.job.conflicts import first_conflict
 from trainer.job.distribution.cluster import Cluster
 from trainer.job.host import Host
 from utils.errors import InputError
@@ -40,7 +41,12 @@ def _variable(name: str) -> str | None:
 def _data_flags(flags: dict[str, object]) -> dict[str, object]:
     """Vertex AI has divided the rows. A job that divides them itself needs all three parts."""
     found: dict[str, object] = {x: uri for x in _DATA if (uri := _variable(_DATA[x]))}
-    if found and ("split_column" in flags or str(flags.get("task_type")).lower() == "forecasting"):
+    traits = {
+        "eval_csv_path",
+        str(flags.get("task_type")).lower(),
+        *flags.keys() & {"split_column"},
+    }
+    if found and first_conflict(traits):
         found = {"train_csv_path": list(dict.fromkeys(found.values()))}
     kind = _variable("AIP_DATA_FORMAT") or "csv"
     if kind.lower() in ("csv", "jsonl", "bigquery"):

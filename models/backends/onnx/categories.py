@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from input_pipeline.cells.categories import FALSE, TRUE, canonical
 from input_pipeline.cells.missing import USUAL_MARKERS
+from input_pipeline.column import Column
 from input_pipeline.lookalikes import listed_lookalikes
 from input_pipeline.ops import ARRAYS
-from input_pipeline.schema import Column
 from input_pipeline.values import UNSEEN_CATEGORY
 from models.backends.onnx.graph import OnnxTensor
 from models.backends.onnx.ops import OnnxOps

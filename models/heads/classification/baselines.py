@@ -52,7 +52,7 @@ def baselines(target: Target, schema: Schema, training: Rows) -> dict[str, Score
         probabilities = np.broadcast_to(shares, (len(rows), classes))
         return Scored(rows.labels, probabilities, np.full(len(rows), shares.argmax()), rows.weights)
 
-    if not schema.forecasts:
+    if not schema.framing.sees_past_labels:
         return {"constant": constant}
     column, place = schema.past_target
 

@@ -51,7 +51,7 @@ class Classification(Supervised):
 
     metric = "log_loss"
     estimates = "probabilities"
-    baseline_titles = {"constant": "Class shares", "last_value": "Same as the last value"}  # noqa: RUF012
+    baseline_titles = {"constant": "Class shares", "last_value": "Same as the last value"}
 
     @property
     def units(self) -> int:
@@ -261,4 +261,4 @@ class Classification(Supervised):
 
 
 def head_of(schema: Schema, target: Target) -> Classification:
-    return Classification(schema.span, target)
+    return Classification(schema.framing.span, target)

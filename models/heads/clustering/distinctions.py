@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from input_pipeline.schema import Column
+from input_pipeline.column import Column
 from input_pipeline.values import category_keys, iso_dates
 from utils.arrays import Array
 

@@ -25,7 +25,7 @@ class Clustering(Head):
 
     metric = "inertia"
     estimates = "all_distances"
-    baseline_titles = {"one_cluster": "One cluster"}  # noqa: RUF012
+    baseline_titles = {"one_cluster": "One cluster"}
 
     @property
     def segment_metric(self) -> str:

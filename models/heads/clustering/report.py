@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from input_pipeline.column import Column
 from input_pipeline.rows import Rows
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from models.heads.clustering.distinctions import category_names, distinctions, shown_mean
 from models.heads.evaluation import Report
 from utils.arrays import Array

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from input_pipeline.forecasts.features import STEP, Frame
+from input_pipeline.framings.forecasts.features import STEP, Frame
 from input_pipeline.nodes import Inputs
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from input_pipeline.forecasts.backtests import Backtest, Steps
+from input_pipeline.framings.forecasts.backtests import Backtest, Steps
 from input_pipeline.rows import Rows
 from models.heads.evaluation import Evaluation, Report
 from utils.arrays import Array, Arrays
 from utils.metrics import Scored, pinball, score
 from utils.own_metric import OwnMetric
+
+_STEP_FACTS = ("medians", "steps", "scales", "naive_forecasts", "naive_deviations")
 
 
 def backtest_of(rows: Rows) -> Backtest:
@@ -19,20 +21,20 @@ def backtest_of(rows: Rows) -> Backtest:
     return rows.values.backtest
 
 
-def scored_steps(backtest: Backtest, levels: Sequence[float], answers: Arrays) -> Scored:
+def scored_steps(levels: Sequence[float], answers: Arrays) -> Scored:
+    """Score `answers` that also hold a backtest's `facts`, and perhaps its `naive_facts`."""
     return Scored(
-        backtest.amounts,
+        answers["labels"],
         answers["predictions"],
         quantiles=dict(zip(levels, answers["quantiles"].T, strict=True)),
-        about={"medians": answers["medians"], "steps": backtest.steps, "scales": backtest.scales},
+        about={name: answers[name] for name in _STEP_FACTS if name in answers},
     )
 
 
-def naive_answers(backtest: Backtest, levels: Sequence[float], never_negative: bool) -> Arrays:
-    """The seasonal naive forecast, with the normal quantiles of a seasonal random walk."""
-    naive, origins, steps = backtest.naive, backtest.origins, backtest.steps
-    centres, cycles = naive.forecasts(origins, steps), -(-steps // backtest.panel.plan.seasons[0])
-    quantiles = centres[:, None] + np.outer(naive.deviations[origins] * cycles**0.5, ndtri(levels))
+def naive_answers(facts: Arrays, levels: Sequence[float], never_negative: bool) -> Arrays:
+    """Return the seasonal naive forecast with normal quantiles, from a backtest's `naive_facts`."""
+    centres = facts["naive_forecasts"]
+    quantiles = centres[:, None] + np.outer(facts["naive_deviations"], ndtri(levels))
     quantiles = quantiles.clip(0) if never_negative else quantiles
     return {"predictions": centres, "medians": centres, "quantiles": quantiles}
 
@@ -64,12 +66,22 @@ def step_score(metric: str, scored: Scored) -> float:
 
 
 class ForecastEvaluation(Evaluation):
-    def __init__(self) -> None:
+    """Where steps come with their naive forecasts, the report also has the scores of those."""
+
+    def __init__(self, season: int, never_negative: bool) -> None:
         super().__init__()
+        self._season, self._never_negative = season, never_negative
+        self._naive: ForecastEvaluation | None = None
         self._by_step = defaultdict[int, dict[str, Array]](lambda: defaultdict(lambda: np.zeros(2)))
 
     def accumulate(self, scored: Scored, weight: float, points: Array | None) -> None:
         steps = scored.about["steps"]
+        if "naive_forecasts" in scored.about:
+            levels = list(scored.quantiles)
+            facts = {"labels": scored.labels, "steps": steps, "scales": scored.about["scales"]}
+            answers = naive_answers(scored.about, levels, self._never_negative)
+            self._naive = self._naive or ForecastEvaluation(self._season, self._never_negative)
+            self._naive.add(scored_steps(levels, facts | answers))
         present = np.unique(steps).tolist()
         for name, terms in terms_of(scored).items():
             sums = np.stack([np.bincount(steps, each) for each in terms], axis=1)
@@ -85,7 +97,9 @@ class ForecastEvaluation(Evaluation):
             str(step): {x: _ratio(x, *sums) if sums[1] else None for x, sums in own.items()}
             for step, own in sorted(self._by_step.items())
         }
-        return {"by_step": by_step}
+        if not self._naive:
+            return {"by_step": by_step}
+        return {"by_step": by_step, "season": self._season, "seasonal_naive": self._naive.report()}
 
 
 def _ratio(metric: str, above: float, below: float) -> float:

@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from input_pipeline.forecasts.features import RULES, Frame
+from input_pipeline.framings.base import framing_of
+from input_pipeline.framings.forecasts.features import RULES, Frame
+from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.labels import Target
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from input_pipeline.transform import transform_of
 from models.heads.base import Goals, Scorer
 from models.heads.forecasting import report
 from models.heads.forecasting.bands import Bands, fitted_bands
@@ -38,17 +39,19 @@ _AMOUNTS_FOR_HALF_TRUST = 20
 class Forecast(MeanAndMedian):
     """Learners see an example's amount less its anchor, in its unit. Answers are amounts again.
 
-    `levels` are those of the quantiles, and `deviation` is the target's.
+    `levels` are those of the quantiles, `deviation` is the target's, and `season` is the main
+    season's length in steps.
     """
 
     levels: list[float]
     never_negative: bool
     deviation: float
     bands: Bands | None = None
+    season: int = 1
 
     metric = "quantile_loss"
     estimates = "predictions"
-    baseline_titles = {"seasonal_naive": "Seasonal naive"}  # noqa: RUF012
+    baseline_titles = {"seasonal_naive": "Seasonal naive"}
     constant_meaning = "Its forecasts are those of smoothing."
     needs_calibration = True
 
@@ -83,7 +86,10 @@ class Forecast(MeanAndMedian):
         return self.scored_rows(rows, answers)
 
     def scored_rows(self, rows: Rows, answers: Arrays) -> Scored:
-        return scored_steps(backtest_of(rows), self.levels, answers)
+        return scored_steps(self.levels, backtest_of(rows).facts | answers)
+
+    def scored_answers(self, labels: Array, weights: Array | None, answers: Arrays) -> Scored:
+        return scored_steps(self.levels, answers)
 
     def score(self, metric: str, rows: Rows, estimates: Array) -> float:
         return self.measure(metric, self.scored(rows, estimates))
@@ -92,17 +98,13 @@ class Forecast(MeanAndMedian):
         return step_score(metric, scored)
 
     def evaluation(self) -> ForecastEvaluation:
-        return ForecastEvaluation()
+        return ForecastEvaluation(self.season, self.never_negative)
 
     def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
-        def naive(rows: Rows) -> Scored:
-            answers = naive_answers(backtest_of(rows), self.levels, self.never_negative)
-            return self.scored_rows(rows, answers)
-
-        return {"seasonal_naive": naive}
+        return {"seasonal_naive": self._scored_naively}
 
     def calibrated(self, goals: Goals, schema: Schema, rows: Rows, estimates: Array) -> Self:
-        given = transform_of(schema).schema, rows, estimates[:, 1]
+        given = framing_of(schema).example_schema, rows, estimates[:, 1]
         return replace(self, bands=fitted_bands(*given, self.levels, self.never_negative))
 
     @property
@@ -153,8 +155,11 @@ class Forecast(MeanAndMedian):
         return report.step_charts(scored)
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Any:
-        naive = naive_answers(backtest_of(rows), self.levels, self.never_negative)
-        return report.results(scored, self.scored_rows(rows, naive), backtest_of(rows))
+        return report.results(scored, self._scored_naively(rows), backtest_of(rows))
+
+    def _scored_naively(self, rows: Rows) -> Scored:
+        answers = naive_answers(backtest_of(rows).naive_facts, self.levels, self.never_negative)
+        return self.scored_rows(rows, answers)
 
     def _amounts(self, inputs: Inputs[T], scaled: T) -> T:
         """From `[examples, n]` numbers of units."""
@@ -173,6 +178,7 @@ class MeanOfSteps(Regression):
 
 
 def head_of(schema: Schema, target: Target) -> Forecast:
-    horizon, deviation = schema.plan.horizon, schema.past_target[0].std or 1.0
+    horizon, deviation = spec_of(schema).horizon, schema.past_target[0].std or 1.0
     mean, median = MeanOfSteps(1, 0.0, 1.0, 0.0), AbsoluteError(1, 0.0, 1.0, 0.0, "mae")
-    return Forecast(horizon, [mean, median], [*target.quantiles], target.never_negative, deviation)
+    levels, season = [*target.quantiles], spec_of(schema).seasons[0]
+    return Forecast(horizon, [mean, median], levels, target.never_negative, deviation, None, season)

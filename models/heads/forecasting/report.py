@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from input_pipeline.forecasts.backtests import Backtest
+from input_pipeline.framings.forecasts.backtests import Backtest
 from models.heads.evaluation import Report
 from models.heads.forecasting.evaluation import terms_of
 from utils import charts

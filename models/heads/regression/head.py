@@ -21,10 +21,12 @@ def head_of(schema: Schema, target: Target) -> Regression:
     unit = exposure.mean if exposure else 1.0
     head = _HEADS[target.objective]
     return head(
-        schema.span,
+        schema.framing.span,
         column.mean / unit,
         (column.std or 1.0) / unit,
-        headroom=10 if schema.forecasts else 0.5,  # A series may well leave its range in training.
+        headroom=10
+        if schema.framing.sees_past_labels
+        else 0.5,  # A series may well leave its range in training.
         stopping_metric=head.metric,
         never_negative=target.never_negative,
         power=target.tweedie_power,

@@ -6,11 +6,12 @@ from collections.abc import Collection
 
 import numpy as np
 
+from input_pipeline.column import Column
 from input_pipeline.features.categorical import offsets
 from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
-from input_pipeline.schema import Column, Schema
+from input_pipeline.schema import Schema
 from models.heads.regression.intervals import Intervals, Widths
 from utils.arrays import Array
 

@@ -60,7 +60,7 @@ class Regression(Supervised):
 
     metric = "rmse"
     estimates = "predictions"
-    baseline_titles = {"constant": "The mean", "last_value": "Same as the last value"}  # noqa: RUF012
+    baseline_titles = {"constant": "The mean", "last_value": "Same as the last value"}
     needs_calibration = True
 
     @property
@@ -116,6 +116,8 @@ class Regression(Supervised):
 
     def starting_point(self, schema: Schema, rows: Rows, weights: Array) -> Node:
         place, targets = schema.past_target[1], self.targets(rows.labels)
+        if self.exposure:  # The last amount is no rate, so the start is a constant.
+            return LastAmount(place, self, 0.0, float(self.prior(rows)[0]))
         lasts = self.standardised(ARRAYS, rows.values.newest().numbers[:, place])
         middle, mean = (np.average(each, weights=weights) for each in (lasts, targets))
         spread = np.sum(weights * (lasts - middle) ** 2) or 1
@@ -181,9 +183,13 @@ class Regression(Supervised):
 
         def last_value(rows: Rows) -> Scored:
             lasts = rows.values.newest().numbers[:, schema.past_target[1]]
+            if self.exposure:  # Scoring multiplies a rate by it again.
+                lasts = lasts / self.exposure(ARRAYS, rows.values.newest())
             return self.scored(rows, np.where(np.isnan(lasts), mean, lasts))
 
-        return {"constant": constant} | ({"last_value": last_value} if schema.forecasts else {})
+        return {"constant": constant} | (
+            {"last_value": last_value} if schema.framing.sees_past_labels else {}
+        )
 
     def calibrated(self, goals: Goals, schema: Schema, rows: Rows, estimates: Array) -> Self:
         given = with_usable_weights(self.observed(rows), goals.interval_level, self.levels or [])

@@ -38,7 +38,7 @@ class MultiHead(Composite):
     tasks: dict[str, str]
 
     metric = "relative_loss"
-    baseline_titles = {"constant": "Constant"}  # noqa: RUF012
+    baseline_titles = {"constant": "Constant"}
     needs_calibration = True
     share_labels = False
 
@@ -57,6 +57,9 @@ class MultiHead(Composite):
 
     def metric_of(self, index: int, metric: str) -> str:
         return metric if self._scores(index, metric) else self.parts[index].metric
+
+    def schema_of(self, index: int, schema: Schema) -> Schema:
+        return schema.for_target(list(self.tasks)[index])
 
     def joined(self, nodes: list[Node], rows: Rows, estimates: Array) -> tuple[Node, Array]:
         node, estimates = Composite.joined(self, nodes, rows, estimates)
@@ -224,4 +227,4 @@ def _prefixed(by_target: dict[str, dict[str, T]]) -> dict[str, T]:
 def head_of(schema: Schema, target: Target) -> MultiHead:
     heads = (head_for(schema.for_target(name), own) for name, own in target.targets.items())
     tasks = {name: own.task for name, own in target.targets.items()}
-    return MultiHead(schema.span, [], tasks)._with(heads)
+    return MultiHead(schema.framing.span, [], tasks)._with(heads)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
-from input_pipeline.transform import transform_of
 from models.heads.composite import heads_of
 from models.heads.regression.medians import MeanAndMedian
 from models.learners.all_rows.stream import Stream
@@ -145,7 +144,7 @@ def _affordable_folds(data: Data, files: TrialFiles, budget: Budget) -> FoldData
     models = LARGEST_MEMBERS * (
         len(heads_of(folds.supervised)) if data.options.max_latency_ms else 1
     )
-    examples = transform_of(data.schema).examples_a_request
+    examples = data.schema.framing.examples_per_instance
     return replace(folds, plan=plan, most_microseconds=1000 * latency / models / examples)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from input_pipeline.transform import transform_of
+from input_pipeline.framings.base import framing_of
 from trainer.fitting.search.trials import Trial
 from trainer.loading.data import Data
 from utils.background import TENSORFLOW
@@ -12,7 +12,6 @@ from utils.stopwatch import Stopwatch
 
 _USUAL_LOADING = 3.5
 _REPORT = 1.2  # It follows the export, but the whole run should about fit the limit.
-_FORECAST = 1.8  # Its features make a far larger graph.
 SHORTEST_SEARCH = 1.0  # Seconds, which a new search gets even past the limit.
 
 
@@ -24,7 +23,7 @@ class Budget:
         self.most_trials, self.spent_before = options.max_trials or math.inf, 0.0
         self.limit = options.time_limit or math.inf
         if not (options.time_limit or options.max_trials):
-            cells = data.training_rows * len(transform_of(data.schema).schema.features())
+            cells = data.training_rows * len(framing_of(data.schema).example_schema.features())
             self.limit = min(1800, 10 * round(max(3, (cells / 3000) ** 0.5)))
             notice(
                 f"searching for up to {self.limit} s, judging by the data's size. "
@@ -48,7 +47,7 @@ class Budget:
         texts = len(data.schema.features("text"))
         dates = bool(data.schema.features("datetime"))
         building = _REPORT + 1.8 + 0.0045 * len(data.schema.inputs) + 0.3 * (texts + dates)
-        building += _FORECAST * bool(data.schema.forecasting)
+        building += data.schema.framing.export_seconds
         building += sum(each.export_seconds + 5e-6 * each.splits for each in members)
         microseconds = 20 + 2 * sum(member.microseconds for member in members)
         # Loading TensorFlow is the one fixed piece of work that shows how fast this machine is.

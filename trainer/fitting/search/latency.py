@@ -9,7 +9,7 @@ from input_pipeline.nodes import Inputs, Node
 from models.learners.fold_data import FoldData
 from models.model import Model
 from models.nodes.ensemble import Linked
-from trainer.export.description import repeated, sample_line
+from trainer.export.description import sample_lines
 from trainer.export.signatures import Graph
 from trainer.fitting.search.trials import Trial
 from utils.arrays import T
@@ -49,7 +49,7 @@ class Latency:
     def _milliseconds(self, body: Node) -> float:
         schema, times = self._data.source, []
         signature = Graph(Model(schema, self._data.head, body)).from_lines(labelled=False)
-        request = {"csv_row": tf.constant([repeated(schema, sample_line(schema))])}
+        request = {"csv_row": tf.constant([sample_lines(schema)])}
         for _ in range(_CALLS):
             began = time.perf_counter()
             signature(request)

@@ -1,0 +1,50 @@
+"""Examples that learners see in another form than the head does."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Self
+
+from input_pipeline.values import Encode, Examples, Values
+from utils.arrays import Array, Arrays
+
+Change = Callable[[Values], Values]
+
+
+@dataclass(frozen=True)
+class ChangedRows:
+    """The `Examples` of rows with an exposure or sentinels, which learners see after `changes`."""
+
+    rows: Values
+    changes: tuple[Change, ...]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Array) -> Self:
+        return replace(self, rows=self.rows.take(rows))
+
+    def batches(self, rows: int) -> Iterator[Values]:
+        return (replace(self, rows=batch).whole() for batch in self.rows.batches(rows))
+
+    def whole(self) -> Values:
+        return reduce(lambda values, change: change(values), self.changes, self.rows)
+
+    def newest(self) -> Values:
+        return self.rows
+
+    source_rows = newest
+
+    def gatherer(self, encode: Encode) -> Callable[[Array], Arrays]:
+        return self.whole().gatherer(encode)
+
+    @staticmethod
+    def joined(parts: Sequence["ChangedRows"]) -> "ChangedRows":
+        return replace(parts[0], rows=Values.joined([part.rows for part in parts]))
+
+
+def changed(examples: Examples, change: Change) -> Examples:
+    """The examples with other values for learners. They keep any exposure."""
+    if isinstance(examples, ChangedRows):
+        return replace(examples, changes=(*examples.changes, change))
+    return change(examples.whole())

@@ -1,0 +1,55 @@
+"""Fingerprints of the rows that a job learns from, by which it tells its data from other data."""
+
+from collections import defaultdict
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.labels import Target
+from input_pipeline.ops import ARRAYS
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
+
+
+class Digest:
+    """Depends on values and their order, not on file names, dialects or block boundaries.
+
+    `text` covers the values. `layout` covers what two sets of equal values may still differ in:
+    where one table ends and the next begins, where rows without a label stood, the columns' units,
+    and the framing's reading rules.
+    """
+
+    def __init__(self, schema: Schema, target: Target) -> None:
+        columns = [(each.name, each.kind, each.role, each.alias) for each in schema.columns]
+        self._hashes: dict[str, Any] = defaultdict(sha256)
+        self._hashes["schema"].update(repr((columns, target.task, target.classes)).encode())
+        for part in target.targets.values():
+            self._hashes["schema"].update(repr(part.classes).encode())
+        units = [column.unit for column in schema.columns]
+        self._layout = sha256(repr((units, schema.framing.reading_rules)).encode())
+
+    def add(self, rows: Rows) -> None:
+        values = rows.values.whole()
+        arrays = {  # Stored digests depend on these names, which set the order of the hashes.
+            "labels": rows.labels,
+            "weights": rows.weights,
+            "groups": rows.groups,
+            "times": rows.times,
+            "parts": rows.marks,
+            "numbers": values.numbers,
+            "categories": values.categories,
+        }
+        arrays |= {f"text {i}": ARRAYS.fingerprint(text) for i, text in enumerate(values.texts)}
+        for name, array in arrays.items():
+            if array is not None:
+                self._hashes[name].update(np.ascontiguousarray(array).data)
+        if rows.sources is not None:  # Each table numbers its rows from 0.
+            self._layout.update(np.ascontiguousarray(rows.sources, np.int64).data)
+
+    def text(self) -> str:
+        parts = (self._hashes[name].digest() for name in sorted(self._hashes))
+        return sha256(b"".join(parts)).hexdigest()
+
+    def layout(self) -> str:
+        return self._layout.hexdigest()

@@ -1,1 +1,0 @@
-"""Examples that are the steps ahead of many series."""

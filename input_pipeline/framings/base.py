@@ -1,0 +1,138 @@
+"""The interface of a framing, which alone knows how a table's rows become examples."""
+
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
+from typing import Any, Protocol, Self, TypeVar
+
+from input_pipeline.column import Column
+from input_pipeline.dataset.dataset import Capacity, Dataset, Tables
+from input_pipeline.exposure import Exposure
+from input_pipeline.label_filter import LabelFilter
+from input_pipeline.labels import Target
+from input_pipeline.ops import Ops
+from input_pipeline.reading.block import Block
+from input_pipeline.reading.table import Data
+from input_pipeline.requests.request import Query, Request
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
+from input_pipeline.splits.plan import SplitRules
+from input_pipeline.values import Values
+from utils.arrays import Array, Arrays, T
+from utils.stopwatch import Stopwatch
+
+Result = TypeVar("Result")
+
+
+class TrainingSource(Protocol):
+    """What a job hands to its framing: its tables, its options, and the profile of its rows."""
+
+    @property
+    def tables(self) -> Tables: ...
+
+    @property
+    def options(self) -> Any:
+        """The options of `train`, whose class belongs to a layer above this one."""
+
+    @property
+    def rules(self) -> SplitRules: ...
+
+    @property
+    def clock(self) -> Stopwatch: ...
+
+    @property
+    def label_filter(self) -> LabelFilter: ...
+
+    def with_options(self, **changes: object) -> Self:
+        """Return the same source with other values for some options."""
+
+    def profiled_schema(self) -> Schema:
+        """Profile all training rows, and give no notices."""
+
+    def settle(
+        self,
+        chosen: Callable[[Block], Array] | None = None,
+        whole_targets: Sequence[Column] = (),
+        *,
+        kept_whole: Sequence[str] = (),
+        are_counts: bool = False,
+    ) -> tuple[Schema, Target]:
+        """Settle the schema and the target, and give the profile's notices.
+
+        Args:
+            chosen: Marks the rows of a block that the statistics may see. Default: all.
+            whole_targets: The targets as all rows show them, which then decide the classes.
+            kept_whole: Columns whose categories are stored even if only one row has them.
+            are_counts: Whether the labels are amounts even if they look like a few classes.
+        """
+
+    def capacity(self, schema: Schema, target: Target) -> Capacity:
+        """Return how many examples of this schema the job may hold in memory."""
+
+
+class Framing:
+    """Turns the rows of a `schema` into examples: in training, in an export and for requests.
+
+    Learners see examples with the columns of `example_schema`. An exposure is never among those,
+    since it belongs to the label: `visible_schema` is the table's schema without it.
+    """
+
+    example_schema: Schema
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema, self.exposure = schema, Exposure.of(schema)
+        visible = [column for column in schema.columns if column.role != "exposure"]
+        self.visible_schema = schema.model_copy(update={"columns": visible})
+
+    @staticmethod
+    def fit(source: TrainingSource) -> Dataset:
+        """Settle a job's schema, and read its training, validation and test examples."""
+        raise NotImplementedError
+
+    def labelled_examples(self, rows: Rows, table_name: str) -> Rows:
+        """Return the examples to train on or to score, from a table's rows in memory."""
+        raise NotImplementedError
+
+    def features(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
+        """Compute the examples of instances whose rows lie end to end. This runs in the export.
+
+        Returns what learners see of each example, and what the head sees, which as a rule is the
+        newest of its rows.
+        """
+        raise NotImplementedError
+
+    def by_instance(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
+        """Reshape the examples' answers so that each instance has one entry."""
+        return answers
+
+    def map_requests(
+        self, data: Data, query: Query, function: Callable[[Request], Result]
+    ) -> Iterator[Result]:
+        """Read a table as requests, and yield the function's result for each, in order.
+
+        The table's notices are given at the end.
+        """
+        raise NotImplementedError
+
+    def requests_from_rows(
+        self, blocks: Sequence[Request], table_name: str, answer_width: int = 1
+    ) -> Iterator[Request]:
+        """Turn requests with one entry for each of a table's rows into the export's instances."""
+        return iter(blocks)
+
+    def results(self, request: Request, answers: Arrays) -> Arrays:
+        """Arrange the export's answers to a request so that they line up with its facts."""
+        return answers
+
+    def sample_instance(self) -> dict[str, Any]:
+        """Make up an instance for the server, from each column's typical value."""
+        return {column.name: self.schema.typical_input(column) for column in self.schema.inputs}
+
+
+def framing_class(name: str) -> type[Framing]:
+    """Return the class of the framing with this name in the registry."""
+    return import_module(f"input_pipeline.framings.{name}.framing").FRAMING
+
+
+def framing_of(schema: Schema) -> Framing:
+    """Return the framing that a schema was settled with."""
+    return framing_class(schema.framing.name)(schema)

@@ -1,0 +1,115 @@
+"""The requests by which `evaluate`, `compare` and `drift` judge a forecasting model.
+
+Each series' last steps are held back, and forecast from the history before them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from input_pipeline.framings.forecasts.arranging import panel_of
+from input_pipeline.framings.forecasts.backtests import Backtest, SeasonalNaive
+from input_pipeline.framings.forecasts.forecaster import Forecaster
+from input_pipeline.framings.forecasts.records import Records
+from input_pipeline.framings.forecasts.spec import spec_of
+from input_pipeline.reading.table import Data
+from input_pipeline.requests.json_inputs import inputs_of
+from input_pipeline.requests.request import Query, Request
+from input_pipeline.requests.segmenting import MOST_SEGMENTS, segment_facts
+from input_pipeline.schema import Schema
+from utils.arrays import Array, Arrays
+from utils.errors import InputError, suggestion
+from utils.log import notice
+
+# A series' steps are not independent, so a comparison counts each series as one unit. With fewer
+# series than this, it cuts each into a few runs of steps instead.
+_FEWEST_SERIES, _RUNS_PER_SERIES = 5, 4
+
+
+def backtest_requests(schema: Schema, data: Data, query: Query) -> Iterator[Request]:
+    """Yield requests for the last steps of each series in a history, and then give notices."""
+    if query.by is not None:
+        _require_column(schema, query.by)
+    forecaster = Forecaster(schema, query.options)
+    history = forecaster.read(data)
+    horizon = min(spec_of(each).horizon for each in (schema, query.other_schema) if each)
+    backtest = _last_steps(forecaster, history, horizon)
+    if query.with_values:
+        values = {x.name: history.values.column(schema, x.name) for x in schema.features()}
+        yield Request({}, values=values)
+    if len(backtest.steps):
+        yield from _requests(backtest, data, query, horizon, forecaster.series_per_batch)
+    elif query.with_values:
+        notice("the series are too short to compare their forecasts too.")
+    else:
+        raise InputError(
+            f"no series in {history.source} has amounts in its last {horizon} step(s) and "
+            "history before them. Give the earlier rows too."
+        )
+    forecaster.give_notices()
+
+
+def _require_column(schema: Schema, name: str) -> None:
+    ordering = filter(None, (schema.framing.group_column, schema.framing.time_column))
+    names = list(dict.fromkeys([*ordering, *(column.name for column in schema.features())]))
+    if name not in names:
+        raise InputError(
+            f"--by {name!r} is no column of this forecast's. {suggestion(name, names)}"
+        )
+
+
+def _last_steps(forecaster: Forecaster, history: Records, horizon: int) -> Backtest:
+    """Hold back the last `horizon` steps of each series that is longer than that."""
+    panel = panel_of(history, forecaster.schema)
+    origins = (panel.ends - 1 - horizon)[panel.ends - horizon > panel.starts]
+    backtest = Backtest.of(SeasonalNaive(panel), origins, panel.ends)
+    if len(backtest.steps):
+        forecaster.notices.extend(panel.notices())
+        if short := len(panel.names) - len(origins):
+            forecaster.notices.append(
+                f"left out {short:,} series of no more than {horizon} step(s)."
+            )
+    return backtest
+
+
+def _requests(
+    backtest: Backtest, data: Data, query: Query, horizon: int, series_per_batch: int
+) -> Iterator[Request]:
+    facts, other = backtest.facts, None
+    if query.by is not None:
+        facts |= segment_facts(*backtest.segments(query.by, MOST_SEGMENTS))
+    series = np.unique(backtest.origins, return_inverse=True)[1]
+    if query.other_schema:
+        other = _same_steps(Forecaster(query.other_schema, query.options), data, backtest, horizon)
+        runs = 1 if series[-1] + 1 >= _FEWEST_SERIES else _RUNS_PER_SERIES
+        facts["units"] = series * runs + (backtest.steps - 1) * runs // horizon
+    else:
+        facts |= backtest.naive_facts
+    batches = series // series_per_batch
+    for steps in np.split(np.arange(len(series)), np.flatnonzero(np.diff(batches)) + 1):
+        request = _request(backtest, facts, steps)
+        # Both models are scored in the scales of the first, so that their errors compare.
+        yield replace(request, other=_request(other, facts, steps) if other else None)
+
+
+def _request(backtest: Backtest, facts: Arrays, steps: Array) -> Request:
+    """Build the request for the backtest's steps at these positions, with their facts."""
+    backtest, panel = backtest.take(steps), backtest.panel
+    origins, instances = np.unique(backtest.origins, return_inverse=True)
+    facts = {name: array[steps] for name, array in facts.items()}
+    facts |= {"instances": instances, "fingerprints": backtest.fingerprints}
+    return Request(inputs_of(panel.schema, panel.instances(origins)), facts)
+
+
+def _same_steps(forecaster: Forecaster, data: Data, backtest: Backtest, horizon: int) -> Backtest:
+    """Read the history for a second model, which must hold back the same steps."""
+    other = _last_steps(forecaster, forecaster.read(data), horizon)
+    if np.array_equal(other.steps, backtest.steps) and np.array_equal(
+        other.amounts, backtest.amounts
+    ):
+        return other
+    raise InputError(
+        "the models read these series differently. Train both with the same --frequency, "
+        "--fill_gaps and --duplicates."
+    )

@@ -1,0 +1,262 @@
+"""Learning the factors by which known columns multiply a target, for the pool and for each series.
+
+An amount is taken to be its block's usual amount, times one factor for each known column. A block
+is a few neighbouring steps of one series in one phase of the season, so that a trend or a season
+is not taken for an effect. The factors are found by iterative proportional fitting: first those of
+all series pooled, and then each series' own, which are shrunk towards the pool's.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from input_pipeline.framings.forecasts.effects import OUTLYING_VARIANCES, levels_of, series_column
+from input_pipeline.framings.forecasts.panel import Panel
+from input_pipeline.framings.forecasts.spec import ForecastSpec
+from input_pipeline.ops import ARRAYS
+from utils.arrays import Array
+
+_ROUNDS = 5
+_CYCLES_A_BLOCK, _FEWEST_STEPS_A_BLOCK = 8, 24
+_MOST_NEGATIVE = 0.02  # The share of amounts below 0 that can be refunds, which count as 0 here.
+_FEWEST_SILENT = 8  # A level means 0 if so many of its rows should have been above 0, and none is.
+_FALSE_SILENCE = 0.01  # The chance that any series gets a factor of 0 by accident.
+_POOLED_VARIANCES = 3  # A pooled factor leaves 1 beyond the root of this many standard errors.
+_LEAST_POOLED, _LEAST_OF_A_SERIES = 0.02, 0.002  # Only a level that is always 0 goes lower.
+_BORROWED_ROWS = 5  # A series' noise is estimated as if it had so many rows of the pool's too.
+_LEAST_VARIANCE = 1e-12  # Amounts without any noise must not divide by 0.
+_LEAST_DIFFERENCE, _DIGITS = 0.01, 5  # Factors that are nearer to the pool's are not stored.
+
+
+@dataclass(frozen=True)
+class _Observations:
+    """Known amounts, with the series, the block and each column's level of every one."""
+
+    amounts: Array
+    series: Array
+    blocks: Array
+    levels: list[Array]
+
+    def only(self, kept: Array) -> Self:
+        """Return the marked rows."""
+        levels = [each[kept] for each in self.levels]
+        return type(self)(self.amounts[kept], self.series[kept], self.blocks[kept], levels)
+
+    def relative(self) -> Self:
+        """Number the blocks from 0 and divide by their means, so that all series count alike."""
+        blocks = (np.cumsum(np.bincount(self.blocks) > 0) - 1)[self.blocks]
+        means = np.bincount(blocks, self.amounts) / np.bincount(blocks)
+        return replace(self, amounts=_share(self.amounts, means[blocks]), blocks=blocks)
+
+    def telling(self, levels: Array) -> Array:
+        """Mark the rows of blocks that have several of these `levels`, and are not all 0.
+
+        Any other block fits every factor, so it would only confirm the one that the fit began with.
+        """
+        means = np.bincount(self.blocks, levels) / np.bincount(self.blocks)
+        varies = np.bincount(self.blocks, levels != means[self.blocks]) > 0
+        return (varies & (np.bincount(self.blocks, self.amounts) > 0))[self.blocks]
+
+    def usual_amounts(self, factors: Array) -> Array:
+        """Return what each row's block would amount to with a factor of 1."""
+        totals = np.bincount(self.blocks, self.amounts)
+        return _share(totals, np.bincount(self.blocks, factors))[self.blocks]
+
+
+def plans_with_effects(panel: Panel, cuts: Array) -> tuple[ForecastSpec, ForecastSpec]:
+    """Return two plans: with the factors of the steps before each series' cut, and of all steps.
+
+    The first frames the backtests, which it has not seen. The second is exported. Both give
+    learners the same features.
+    """
+    earlier, final = _with_effects(panel, cuts), _with_effects(panel, panel.ends)
+
+    def with_columns_of(plan: ForecastSpec, other: ForecastSpec) -> ForecastSpec:
+        neutral = {name: [1.0] * len(factors) for name, factors in other.effects.items()}
+        return plan.model_copy(update={"effects": neutral | plan.effects})
+
+    return with_columns_of(earlier, final), with_columns_of(final, earlier)
+
+
+def _with_effects(panel: Panel, ends: Array) -> ForecastSpec:
+    """Return the panel's plan with the factors that its series show before their `ends`."""
+    columns = [
+        each for each in map(panel.schema.named, panel.plan.known) if each.kind != "datetime"
+    ]
+    places = np.flatnonzero(~np.isnan(panel.amounts))
+    places = places[places < ends[panel.series[places]]]
+    if not columns or not len(places) or np.mean(panel.amounts[places] < 0) > _MOST_NEGATIVE:
+        return panel.plan.model_copy(update={"effects": {}, "series_effects": {}})
+
+    levels, sizes = zip(
+        *(levels_of(ARRAYS, each, panel.column(each.name)[places, None]) for each in columns),
+        strict=True,
+    )
+    rows = _Observations(
+        amounts=panel.amounts[places].clip(0),
+        series=panel.series[places],
+        blocks=_blocks(panel, places),
+        levels=[each[:, 0] for each in levels],
+    )
+    pools = [np.ones(size) for size in sizes]
+    rows = rows.only(_silence_pools(rows, pools))
+    _fit_pools(rows.relative(), pools)
+    tables = [np.tile(pool, (len(panel.names), 1)) for pool in pools]
+    if len(panel.names) > 1 and series_column(panel.schema):
+        _fit_series(rows.only(_silence_series(rows, tables)).relative(), pools, tables)
+
+    effects, series_effects = {}, {}
+    for column, pool, table in zip(columns, pools, tables, strict=True):
+        differs = (np.abs(table - pool) > _LEAST_DIFFERENCE * pool).any(axis=1)
+        if np.ptp(pool) or differs.any():
+            effects[column.name] = pool.tolist()
+        if differs.any():
+            factors = table[differs].round(_DIGITS).tolist()
+            series_effects[column.name] = dict(zip(panel.names[differs], factors, strict=True))
+    return panel.plan.model_copy(update={"effects": effects, "series_effects": series_effects})
+
+
+def _blocks(panel: Panel, places: Array) -> Array:
+    """Name each place's block by the block's first place."""
+    season = panel.plan.seasons[0]
+    stretch = season * max(_CYCLES_A_BLOCK, _FEWEST_STEPS_A_BLOCK // season)
+    offsets = (places - panel.starts[panel.series[places]]) % stretch
+    return places - offsets + offsets % season
+
+
+def _silence_pools(rows: _Observations, pools: list[Array]) -> Array:
+    """Set the pooled factor to 0 for levels at which every amount is 0. Mark the other rows.
+
+    The commonest level goes first, so that holidays do not take the blame for closed doors.
+    """
+    positive, live = rows.amounts > 0, np.ones(len(rows.amounts), bool)
+    while True:
+        counts = [
+            np.bincount(levels[live], minlength=len(pool))
+            * (np.bincount(levels, positive, len(pool)) == 0)
+            for levels, pool in zip(rows.levels, pools, strict=True)
+        ]
+        column = int(np.argmax([each.max() for each in counts]))
+        if counts[column].max() * positive.mean() < _FEWEST_SILENT:
+            return live
+        level = counts[column].argmax()
+        pools[column][level] = 0
+        live &= rows.levels[column] != level
+
+
+def _fit_pools(rows: _Observations, pools: list[Array]) -> None:
+    """Fit the pooled factors in place. One that noise could explain stays at 1."""
+    factors = np.ones(len(rows.amounts))
+    freedom = max(1, len(factors) - rows.blocks.max(initial=0) - 1)
+    for _ in range(_ROUNDS):
+        for levels, pool in zip(rows.levels, pools, strict=True):
+            usual = rows.usual_amounts(factors)
+            noise = np.sum((rows.amounts - usual * factors) ** 2) / freedom
+            factors /= pool[levels]
+            expected = np.bincount(levels, usual * factors, len(pool))
+            change = _share(np.bincount(levels, rows.amounts, len(pool)) - expected, expected)
+            change *= np.maximum(0, 1 - _share(_POOLED_VARIANCES * noise, expected * change**2))
+            pool[pool > 0] = np.maximum(1 + change, _LEAST_POOLED)[pool > 0]
+            factors *= pool[levels]
+
+
+def _silence_series(rows: _Observations, tables: list[Array]) -> Array:
+    """Set a series' factor to 0 for levels at which it is always 0. Mark the other rows.
+
+    That takes more zeros than the series' other rows could explain. Each round silences the
+    commonest such level of each series. `tables` are `[series, levels]`.
+    """
+    count, sizes = len(tables[0]), [table.shape[1] for table in tables]
+    firsts, width = np.cumsum([0, *sizes[:-1]]), sum(sizes)
+    is_zero = rows.amounts == 0
+
+    def by_level(marked: Array) -> Array:
+        """Count the marked rows, as `[series, the levels of all columns]`."""
+        series, counts = rows.series[marked], []
+        for levels, size in zip(rows.levels, sizes, strict=True):
+            cells = series * size + levels[marked]
+            counts.append(np.bincount(cells, minlength=count * size).reshape(count, size))
+        return np.hstack(counts)
+
+    never_positive, live = by_level(~is_zero) == 0, np.ones(len(is_zero), bool)
+    positives = np.bincount(rows.series[~is_zero], minlength=count)[:, None]
+    silenced = np.zeros((count, width), bool)
+    while True:
+        zeros = by_level(live & is_zero) * never_positive
+        other_zeros = np.bincount(rows.series[live & is_zero], minlength=count)[:, None] - zeros
+        chance_of_zero = (other_zeros + 0.5) / (other_zeros + positives + 1)  # Jeffreys' estimate.
+        zeros *= (chance_of_zero**zeros < _FALSE_SILENCE / silenced.size) & (positives > 0)
+        if not zeros.any():
+            return live
+        series = np.flatnonzero(zeros.any(axis=1))
+        silenced[series, zeros[series].argmax(axis=1)] = True
+        for levels, table, first, size in zip(rows.levels, tables, firsts, sizes, strict=True):
+            table[silenced[:, first : first + size]] = 0
+            live &= ~silenced[rows.series, first + levels]
+
+
+def _fit_series(rows: _Observations, pools: list[Array], tables: list[Array]) -> None:
+    """Fit each series' factors in place. The `tables` start as copies of the `pools`."""
+    factors = np.ones(len(rows.amounts))
+    for levels, table in zip(rows.levels, tables, strict=True):
+        factors *= table[rows.series, levels]
+    # Each block spends one degree of freedom on its mean.
+    free_shares = (1 - 1 / np.bincount(rows.blocks))[rows.blocks]
+    telling_rows = [rows.telling(levels) for levels in rows.levels]
+    for _ in range(_ROUNDS):
+        for levels, telling, pool, table in zip(
+            rows.levels, telling_rows, pools, tables, strict=True
+        ):
+            cells = rows.series * len(pool) + levels
+            usual = rows.usual_amounts(factors)
+            factors /= table.take(cells)
+            freedom = np.bincount(rows.series[telling], free_shares[telling], len(table))
+            ratios, variances = _ratios(
+                rows.amounts[telling], (usual * factors)[telling], cells[telling], pool, freedom
+            )
+            shrunk = np.maximum(_shrunk(ratios, variances, pool), _LEAST_OF_A_SERIES)
+            table[table > 0] = shrunk[table > 0]
+            factors *= table.take(cells)
+
+
+def _ratios(
+    amounts: Array, expected: Array, cells: Array, pool: Array, freedom: Array
+) -> tuple[Array, Array]:
+    """Return amounts over `expected` ones and the variance of that, both as `[series, levels]`.
+
+    The variance is the larger of two estimates: from the series' noise at all levels
+    (quasi-Poisson), and from its misses at this level. It is infinite where there are no rows.
+    """
+    shape = len(freedom), len(pool)
+
+    def sums(terms: Array) -> Array:
+        return np.bincount(cells, terms, shape[0] * shape[1]).reshape(shape)
+
+    totals = sums(expected)
+    ratios = _share(sums(amounts), totals)
+    misses = sums((amounts - expected * ratios.take(cells)) ** 2)
+    freedom = np.maximum(0, freedom - np.maximum(0, (totals > 0).sum(axis=1) - 1))
+    pooled_noise = misses.sum() / freedom.sum() if freedom.any() else 1.0
+    noise = (misses.sum(axis=1) + _BORROWED_ROWS * pooled_noise) / (freedom + _BORROWED_ROWS)
+    variances = np.maximum(noise[:, None] * np.maximum(ratios, pool) * totals, misses)
+    return ratios, np.where(totals > 0, _share(variances, totals**2) + _LEAST_VARIANCE, np.inf)
+
+
+def _shrunk(ratios: Array, variances: Array, pool: Array) -> Array:
+    """Shrink `[series, levels]` ratios towards the pool, by empirical Bayes.
+
+    How much the series truly differ is DerSimonian and Laird's estimate, less two deviations of
+    what chance gives. One odd series among thousands hardly moves that, so a ratio that lies many
+    standard errors from the pool is also believed on its own.
+    """
+    squares, counts = (ratios - pool) ** 2, np.isfinite(variances).sum(axis=0)
+    excess = (squares / variances).sum(axis=0) - counts - 2 * np.sqrt(2 * counts)
+    spread = _share(np.maximum(0, excess), (1 / variances).sum(axis=0))
+    outlying = 1 - OUTLYING_VARIANCES * variances / np.maximum(squares, _LEAST_VARIANCE)
+    return pool + (ratios - pool) * np.maximum(spread / (spread + variances), outlying)
+
+
+def _share(part: Array | float, whole: Array) -> Array:
+    """Divide, giving 0 where the whole is 0."""
+    return part / np.where(whole > 0, whole, np.inf)

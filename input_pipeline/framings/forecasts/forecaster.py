@@ -1,0 +1,86 @@
+"""Reading histories for a trained model, and forecasting the steps after them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from input_pipeline.framings.forecasts.arranging import add_future, panel_of
+from input_pipeline.framings.forecasts.records import Records, read_records
+from input_pipeline.framings.forecasts.spec import ForecastSpec, spec_of
+from input_pipeline.options import ReadOptions
+from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.table import Data, Table
+from input_pipeline.requests.json_inputs import inputs_of
+from input_pipeline.requests.request import with_front
+from input_pipeline.schema import Schema
+from utils.arrays import Arrays
+from utils.errors import InputError, listing
+from utils.log import notice
+
+_CELLS_PER_BATCH = 500_000
+
+# Runs an export on the inputs of its `json` signature, and returns the columns to write.
+Predict = Callable[[Arrays], Arrays]
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """Reads tables by a forecasting model's `schema`, and collects the `notices` about them."""
+
+    schema: Schema
+    options: ReadOptions
+    notices: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.schema.framing, ForecastSpec):
+            raise InputError(
+                "this model was not trained with --task_type forecasting. Use predict."
+            )
+
+    @property
+    def series_per_batch(self) -> int:
+        """How many series one request to the export may hold."""
+        return max(1, _CELLS_PER_BATCH // self.schema.framing.example_rows)
+
+    def read(self, data: Data, *, future: bool = False, name: str = "the data frame") -> Records:
+        """Read a history, or the known columns of the `future`. Messages call a frame `name`."""
+        schema = self.schema.with_read_options(self.options)
+        table = Table(data, self.options, Expected.by(schema), name)
+        records, notices = read_records(table, schema, future=future)
+        self.notices.extend(notices)
+        return records
+
+    def forecast(self, history: Records, future: Records | None, predict: Predict) -> pa.Table:
+        """Forecast the steps after each series' last row, series by series."""
+        panel, spec = panel_of(history, self.schema, ahead=True), spec_of(self.schema)
+        if spec.known and not future:
+            raise InputError(
+                f"the model needs {listing(spec.known)} for the steps ahead. Give their rows as "
+                "the future."
+            )
+        if future and spec.known:
+            self.notices.extend(add_future(panel, future))
+        self.notices.extend(panel.notices())
+        origins, size = panel.ends - 1, self.series_per_batch
+        batches = [
+            predict(inputs_of(self.schema, panel.instances(origins[start : start + size])))
+            for start in range(0, len(origins), size)
+        ]
+        columns = {name: np.concatenate([x[name] for x in batches]) for name in batches[0]}
+        steps = np.tile(np.arange(spec.horizon) + 1, len(origins))
+        return with_front(
+            panel.guides(origins.repeat(spec.horizon) + steps), {"step": steps} | columns
+        )
+
+    def forecast_tables(self, history: Data, future: Data | None, predict: Predict) -> pa.Table:
+        """Read the two tables, forecast, and give the notices."""
+        plan = None if future is None else self.read(future, future=True)
+        table = self.forecast(self.read(history), plan, predict)
+        self.give_notices()
+        return table
+
+    def give_notices(self) -> None:
+        for message in self.notices:
+            notice(message)

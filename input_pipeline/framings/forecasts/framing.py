@@ -1,0 +1,84 @@
+"""The framing in which an instance is a series' recent history, with its steps ahead."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.dataset.dataset import Dataset
+from input_pipeline.framings.base import Framing, Result, TrainingSource
+from input_pipeline.framings.forecasts.features import FRAME, StepFeatures, category_columns
+from input_pipeline.framings.forecasts.spec import spec_of
+from input_pipeline.framings.spec import FramingSpec
+from input_pipeline.ops import Ops
+from input_pipeline.reading.table import Data
+from input_pipeline.requests.request import Query, Request
+from input_pipeline.schema import Schema
+from input_pipeline.sentinels import with_gaps
+from input_pipeline.values import Values
+from utils.arrays import Arrays, T
+
+
+class ForecastFraming(Framing):
+    """Each instance makes an example for each step ahead, which learners see as a plain row.
+
+    Arranging tables needs pandas and SciPy, which an export's own inputs do not. So the modules
+    that do it are imported only when they are used.
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema)
+        self._spec = spec_of(schema)
+        columns = [*self._spec.examples, *category_columns(schema)]
+        plain_rows = {"columns": columns, "framing": FramingSpec(name="rows")}
+        self.example_schema = schema.model_copy(update=plain_rows)
+
+    @staticmethod
+    def fit(source: TrainingSource) -> Dataset:
+        from input_pipeline.framings.forecasts.fitting import read_forecasts
+
+        return read_forecasts(source)
+
+    def features(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
+        framed = StepFeatures(ops, self.schema, with_gaps(ops, rows, self.schema)).values()
+        return replace(framed, numbers=framed.numbers[:, :-FRAME]), framed
+
+    def by_instance(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
+        """Give each answer the shape `[series, steps]`, and quantiles a last axis after those."""
+        horizon, reshaped = self._spec.horizon, {}
+        for name, answer in answers.items():
+            further_axes = [-1] if answer.ndim > 1 else []
+            shape = [ops.count(answer) // horizon, horizon, *further_axes]
+            reshaped[name] = ops.reshape(answer, shape)
+        return reshaped
+
+    def map_requests(
+        self, data: Data, query: Query, function: Callable[[Request], Result]
+    ) -> Iterator[Result]:
+        """The requests forecast each series' last steps from the history before those."""
+        from input_pipeline.framings.forecasts.backtest_requests import backtest_requests
+
+        return map(function, backtest_requests(self.schema, data, query))
+
+    def results(self, request: Request, answers: Arrays) -> Arrays:
+        """Pick the steps whose amounts are known. The facts that score them go along."""
+        picks = request.facts["instances"], request.facts["steps"] - 1
+        return request.facts | {name: answer[picks] for name, answer in answers.items()}
+
+    def sample_instance(self) -> dict[str, Any]:
+        """Make up a history of one row, and the known columns of the steps after it."""
+        spec, clock = self._spec, self._spec.clock
+        row = {column.name: column.typical_value for column in self.schema.inputs}
+        if spec.group_column:
+            row[spec.group_column] = row.get(spec.group_column) or "new"
+        last = clock.ticks(np.array(self.schema.named(spec.time_column).quantiles[-1:]))
+        now, *ahead = clock.spelled(clock.times(last + np.arange(spec.horizon + 1))).tolist()
+        instance: dict[str, Any] = {"history": [row | {spec.time_column: now}]}
+        if spec.known:
+            future = {name: row[name] for name in (spec.group_column, *spec.known) if name}
+            instance["future"] = future | {spec.time_column: ahead}
+        return instance
+
+
+FRAMING = ForecastFraming

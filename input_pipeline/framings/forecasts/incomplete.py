@@ -1,0 +1,83 @@
+"""What a table of events leaves incomplete: the steps at its ends, and the rows that it lacks."""
+
+import numpy as np
+import pandas as pd
+
+from input_pipeline.framings.forecasts.panel import Panel
+from input_pipeline.framings.forecasts.records import Records
+from input_pipeline.framings.forecasts.spec import spec_of
+from input_pipeline.schema import Schema
+from input_pipeline.values import is_known
+from utils.arrays import Array
+
+_MARGIN = 0.1  # Of a step.
+_USUAL_STEPS = 0.95  # The others may be short for a reason, as the week of Christmas is.
+_FEWEST_AGREEMENTS = 20  # Fewer rows can share a value by chance.
+
+
+def cut_steps(panel: Panel, places: Array, times: Array) -> Array:
+    """The first and last places whose sums lack part of the step. The rows' `places` rise.
+
+    Their rows start later, or end earlier, than those of any other step of a series, or than those
+    of nearly every other step when all series are taken together.
+    """
+    clock, series = panel.plan.clock, panel.series[places]
+    ticks = panel.ticks(places)
+    starts, ends = clock.times(ticks), clock.times(ticks + 1)
+    is_cut = np.zeros(len(places), bool)
+    for owners, quantile in ((series, 1.0), (np.zeros_like(series), _USUAL_STEPS)):
+        by_owner = pd.Series(ticks).groupby(owners)
+        firsts, lasts = (ticks == by_owner.transform(end).to_numpy() for end in ("min", "max"))
+        for edge, slack in ((firsts, times - starts), (lasts, ends - times)):
+            share = pd.Series(slack / (ends - starts))
+            share = share.groupby([owners, ticks]).transform("min").to_numpy()
+            if not edge.all():
+                is_cut |= edge & (
+                    share > np.quantile(share[~edge], quantile, method="higher") + _MARGIN
+                )
+    return np.unique(places[is_cut])
+
+
+def shared_columns(records: Records, schema: Schema) -> list[str]:
+    """Name the known columns whose value depends on the step alone, such as a public holiday."""
+    ticks = spec_of(schema).clock.ticks(records.times_by(spec_of(schema).clock))
+    series, shared = records.series()[1], []
+    for name in spec_of(schema).known:
+        cells = records.values.column(schema, name)
+        rows = pd.DataFrame({"tick": ticks, "series": series, "cell": cells})[is_known(cells)]
+        steps = rows.groupby("tick").nunique()
+        if (steps.cell == 1).all() and (steps.series - 1).sum() >= _FEWEST_AGREEMENTS:
+            shared.append(name)
+    return shared
+
+
+def fill_known_cells(panel: Panel) -> None:
+    """Give known cells to the gaps, which count as 0.
+
+    If they stayed blank, a model would learn that a blank price means no sales, and the steps ahead
+    are never blank. A shared column takes its true value from another series' row of that step.
+    Any other cell is drawn from an earlier row of the same series.
+    """
+    _draw_from_earlier_rows(panel)
+    gaps, rows = panel.gaps, np.flatnonzero(panel.recorded)
+    for cells in map(panel.column, panel.plan.shared):
+        sources = rows[is_known(cells[rows])]
+        ticks, firsts = np.unique(panel.ticks(sources), return_index=True)
+        matches = pd.Index(ticks).get_indexer(panel.ticks(gaps))
+        cells[gaps[matches >= 0]] = cells[sources[firsts[matches[matches >= 0]]]]
+
+
+def _draw_from_earlier_rows(panel: Panel) -> None:
+    """Copy to each gap the known cells of an earlier row of its series, at best in its phase."""
+    gaps, recorded = panel.gaps, panel.recorded
+    period, places = next(iter(panel.plan.clock.periods), 1), np.arange(len(recorded))
+    phases = panel.series * period + places % period
+    order = np.argsort(phases, kind="stable")
+    rows = order[recorded[order]]
+    earlier = pd.Series(recorded).groupby(phases).cumsum().to_numpy()[gaps]
+    # A step's own time picks the row, so a forecast does not depend on its neighbours'.
+    picks = pd.util.hash_array(panel.times(gaps)) % np.maximum(earlier, 1).astype(np.uint64)
+    drawn = rows.take(np.searchsorted(phases[rows], phases[gaps]) + picks.astype(int), mode="clip")
+    sources = np.where(earlier > 0, drawn, np.maximum.accumulate(places * recorded)[gaps])
+    for cells in map(panel.column, panel.plan.known):
+        cells[gaps] = cells[sources]

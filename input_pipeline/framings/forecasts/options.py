@@ -1,0 +1,35 @@
+"""The flags of forecasts."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, model_validator
+
+from utils.options import Options, Text, Texts, one_of, option
+
+
+class ForecastOptions(Options):
+    """Forecasting"""
+
+    known_columns: Texts = option((), "Columns whose values are known for the steps ahead.")
+    frequency: Text | None = option(
+        None,
+        "The step, as a pandas alias such as h, D, B, W or MS, or a number. Default: inferred.",
+    )
+    fill_gaps: Annotated[str, BeforeValidator(one_of(["unknown", "zero"]))] = option(
+        "unknown",
+        "What the target is at a step without a row: unknown or zero. "
+        "--duplicates sum makes it zero, unless this flag is given.",
+    )
+    duplicates: Annotated[str, BeforeValidator(one_of(["sum", "mean"]))] | None = option(
+        None, "How to join a series' rows of one step: sum or mean. Default: refuse them."
+    )
+
+    @staticmethod
+    def implied_defaults(given: dict[str, Any]) -> dict[str, Any]:
+        """Return the defaults that the `given` options change: a sum of no rows is 0."""
+        return {"fill_gaps": "zero"} if str(given.get("duplicates")).lower() == "sum" else {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_implied_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return cls.implied_defaults(given) | given

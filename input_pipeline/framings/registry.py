@@ -1,0 +1,53 @@
+"""The framings by name, their flags, and the choice of a job's framing.
+
+This imports no framing's code, so that reading flags stays quick.
+"""
+
+from dataclasses import dataclass
+from importlib import import_module
+
+from input_pipeline.framings.forecasts.options import ForecastOptions
+from input_pipeline.framings.series.options import SeriesOptions
+from input_pipeline.framings.spec import FramingSpec
+from input_pipeline.framings.windows.options import WindowOptions
+from utils.options import Options
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """A job gets a framing if it has this `task`, or this `flag` is set."""
+
+    task: str | None = None
+    flag: str | None = None
+
+
+# By the name of each one's folder. A job that triggers none has `DEFAULT_FRAMING`.
+FRAMINGS = {
+    "forecasts": Trigger(task="forecasting"),
+    "windows": Trigger(flag="window"),
+}
+DEFAULT_FRAMING = "rows"
+
+
+class FramingOptions(SeriesOptions, WindowOptions, ForecastOptions):
+    """The flags of all framings."""
+
+
+def chosen_framing(options: Options, task: str | None) -> str:
+    """Return the name of the framing for a job with these options and this task."""
+    for name, trigger in FRAMINGS.items():
+        if (trigger.task and trigger.task == task) or getattr(options, trigger.flag or "", None):
+            return name
+    return DEFAULT_FRAMING
+
+
+def spec_class(name: str) -> type[FramingSpec]:
+    """Return the class in which the framing with this name stores its settings."""
+    if name not in (*FRAMINGS, DEFAULT_FRAMING):
+        raise ValueError(f"there is no framing {name!r}")
+    return import_module(f"input_pipeline.framings.{name}.spec").SPEC
+
+
+def scoring_commands() -> list[str]:
+    """Return each command that gives some framing's answers. The server has a verb for each."""
+    return list(dict.fromkeys(spec_class(name).command for name in (DEFAULT_FRAMING, *FRAMINGS)))

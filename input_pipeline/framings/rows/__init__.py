@@ -1,0 +1,1 @@
+"""The usual framing, in which each row is one example."""

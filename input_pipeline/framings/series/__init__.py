@@ -1,0 +1,1 @@
+"""What the framings of time series share: the order of rows, calendars and checks of times."""

@@ -1,0 +1,11 @@
+"""The flag that all framings of time series take."""
+
+from utils.options import Options, option
+
+
+class SeriesOptions(Options):
+    """Time series"""
+
+    horizon: int = option(
+        0, "How far ahead to predict: so many steps of time, or rows after an example's last.", ge=0
+    )

@@ -1,0 +1,29 @@
+"""The order of a table's rows within their series."""
+
+import numpy as np
+
+from utils.arrays import Array
+
+
+class SeriesOrder:
+    """Sorts `count` rows by group, then by time, then as they stand.
+
+    A place is a position in that order.
+
+    Attributes:
+        order: The row at each place.
+        ages: For each place, how many earlier rows its series has.
+    """
+
+    def __init__(self, count: int, groups: Array | None = None, times: Array | None = None) -> None:
+        places = np.arange(count)
+        self.order = np.lexsort([places, *(keys for keys in (times, groups) if keys is not None)])
+        series_starts = np.zeros(count, np.int64)
+        if groups is not None:
+            changes = np.flatnonzero(np.diff(groups[self.order])) + 1
+            series_starts[changes] = changes
+        self.ages = places - np.maximum.accumulate(series_starts)
+
+    def places(self) -> Array:
+        """Return each row's place."""
+        return np.argsort(self.order)

@@ -1,0 +1,87 @@
+"""What a schema stores of its framing, and the facts about examples that follow from that."""
+
+import math
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+
+class FramingSpec(BaseModel):
+    """The stored settings of a framing. This base describes examples that are single rows.
+
+    Attributes:
+        name: The framing's key in the registry, which is also its folder.
+        time_column: The column that orders the rows, where an example has several.
+        group_column: The column that names each row's series, where an example has several rows.
+    """
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    name: str
+    time_column: str | None = None
+    group_column: str | None = None
+
+    # What the report calls the examples.
+    example_noun: ClassVar[str] = "rows"
+    # The command, and the server's verb, that gives the model's answers.
+    command: ClassVar[str] = "predict"
+    # How much longer an export takes for the framing's part of the graph.
+    export_seconds: ClassVar[float] = 0
+
+    @staticmethod
+    def check_options(options: Any) -> None:
+        """Raise a `ValueError` for values of `train`'s options that this framing cannot take."""
+
+    @property
+    def answers_rows(self) -> bool:
+        """Whether each row of a table gets one answer, which can then be explained."""
+        return self.command == "predict"
+
+    @property
+    def example_shape(self) -> tuple[int, ...]:
+        """The axes of each of an export's inputs, after the batch axis."""
+        return ()
+
+    @property
+    def example_rows(self) -> int:
+        """How many of a table's rows make one instance of a request."""
+        return math.prod(self.example_shape)
+
+    @property
+    def steps_ahead(self) -> int:
+        """How many of an instance's last rows lie in the future. Each is an example."""
+        return 0
+
+    @property
+    def examples_per_instance(self) -> int:
+        """How many examples the model scores to answer one instance."""
+        return max(1, self.steps_ahead)
+
+    @property
+    def label_lead(self) -> int:
+        """How many rows after an instance's last row its label lies."""
+        return 0
+
+    @property
+    def span(self) -> int:
+        """How many rows an example covers with its label. Closer examples overlap."""
+        return 1
+
+    @property
+    def sees_past_labels(self) -> bool:
+        """Whether the label lies ahead, so that the target's own past is an input."""
+        return bool(self.label_lead or self.steps_ahead)
+
+    @property
+    def description(self) -> str:
+        """A sentence for the report on how the examples are made, if they are not plain rows."""
+        return ""
+
+    @property
+    def reading_rules(self) -> tuple[object, ...]:
+        """The settings under which equal tables give other examples. A job's digest has them."""
+        return ()
+
+    def is_choosable(self, column_name: str) -> bool:
+        """Tell whether a user could set this column, so that the report may show its effect."""
+        return True

@@ -1,0 +1,25 @@
+"""Which of a table's rows make each window. Until it is used, a window is only row numbers."""
+
+import numpy as np
+
+from input_pipeline.framings.series.order import SeriesOrder
+from utils.arrays import Array
+
+
+def window_rows(series: SeriesOrder, ends: Array, size: int) -> Array:
+    """Return the `[windows, size]` rows, oldest first, of the windows that end at these places.
+
+    Where a window starts before its series does, the row is -1.
+    """
+    back = np.arange(size)[::-1]
+    present = back <= series.ages[ends, None]
+    return np.where(present, series.order[(ends[:, None] - back) * present], -1)
+
+
+def full_windows(
+    series: SeriesOrder, size: int, horizon: int, usable: Array
+) -> tuple[Array, Array]:
+    """Return the place where each full window with a `usable` label ends, and that label's row."""
+    places = np.flatnonzero(series.ages >= size - 1 + horizon)
+    places = places[usable[series.order[places]]]
+    return places - horizon, series.order[places]

@@ -1,0 +1,141 @@
+"""Reading a table as requests that have one entry for each of its rows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from input_pipeline import drift
+from input_pipeline.block_reader import BlockReader, Faults
+from input_pipeline.column import Column
+from input_pipeline.label_reader import read_labels
+from input_pipeline.labels import Target
+from input_pipeline.new_file_reader import NewFileReader
+from input_pipeline.ops import ARRAYS
+from input_pipeline.options import ColumnOptions
+from input_pipeline.reading.block import Block
+from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.table import Data, Table
+from input_pipeline.requests.json_inputs import json_request
+from input_pipeline.requests.request import Query, Request, front_columns
+from input_pipeline.requests.segmenting import Segmenter
+from input_pipeline.row_reader import guides, require_columns, row_fingerprints
+from input_pipeline.schema import Schema
+from utils.arrays import Array
+from utils.log import notice
+
+Result = TypeVar("Result")
+
+# A row's text takes about as much memory as so many answers. With more, as for many classes,
+# blocks get smaller in proportion.
+_ANSWERS_PER_ROW = 4
+_SMALLEST_BLOCK = 64
+
+
+class RequestReader:
+    """One pass over a table for a query: `map` reads it, and `finish` then judges it as a whole."""
+
+    def __init__(self, schema: Schema, data: Data, query: Query) -> None:
+        self.schema = schema.with_read_options(query.options)
+        expected = replace(Expected.by(schema), every_row=not query.target)
+        self.table = table = Table(data, query.options, expected)
+        require_columns(table, schema, labelled=bool(query.target))
+        if (key := schema.with_role("key")) and not query.target:
+            table.require([key.name], "with the keys")
+        table.require(query.kept_columns, "for --keep_columns")
+        if other := query.other_schema:
+            table.require([column.name for column in other.features()], "that one model needs")
+            query = replace(query, other_schema=other.with_read_options(query.options))
+        if (group := query.group_column) and group not in table.names:
+            notice(f"without the column {group!r}, the interval is too narrow if groups differ.")
+            query = replace(query, group_column=None)
+        elif group:
+            table.require([group], "with the groups")
+        segmenter = None if query.by is None else Segmenter.settle(table, self.schema, query)
+        self._block_query = _BlockQuery(self.schema, query, table.delimiter, segmenter)
+        self._query, self._faults, self._gaps = query, Faults(), Counter[tuple[str, str]]()
+
+    def map(self, function: Callable[[Request], list[Result]]) -> Iterator[Result]:
+        """Yield what the function returns for each block's request. It runs where that is parsed.
+
+        Results come a block late, so that a small file is refused before any is written.
+        """
+        widest = max(_ANSWERS_PER_ROW, self._query.answer_width)
+        size = max(_SMALLEST_BLOCK, self.table.block_size * _ANSWERS_PER_ROW // widest)
+        held: list[Result] = []
+        for results, faults, gaps in self.table.map(partial(self._block_query, function), size):
+            self._faults, self._gaps = self._faults + faults, self._gaps + gaps
+            if results:
+                yield from held
+                held = results
+        self._faults.evidence.refuse_doubts()
+        yield from held
+
+    def finish(self, *, is_empty: bool) -> None:
+        """Refuse a table whose labels are of no use, and give the notices of its cells."""
+        if target := self._query.target:
+            self._faults.require_labels(self.table.name, target, any_usable=not is_empty)
+        drifted = drift.notices(self.schema, self._gaps)
+        for message in self.table.notices() + self._faults.notices() + drifted:
+            notice(message)
+
+
+def request_of(reader: BlockReader, target: Target | None = None) -> Request:
+    """Read a block's inputs, and the columns that order its rows. A `target` adds the labels."""
+    facts = guides(reader, reader.schema.guide_columns)
+    if target:
+        facts["labels"], facts["usable"] = read_labels(reader, target)
+        facts["fingerprints"] = row_fingerprints(reader)
+        if (weights := reader.weights(facts["usable"])) is not None:
+            facts |= {"weights": weights, "usable": facts["usable"] & (weights > 0)}
+    else:
+        reader.count_absent_exposures()
+    return Request(json_request(reader), facts)
+
+
+@dataclass(frozen=True)
+class _BlockQuery:
+    """All that is needed to read one block's request, so that it can be sent to a worker."""
+
+    schema: Schema
+    query: Query
+    delimiter: str
+    segmenter: Segmenter | None
+
+    def __call__(
+        self, function: Callable[[Request], list[Result]], block: Block
+    ) -> tuple[list[Result], Faults, Counter[tuple[str, str]]]:
+        reader = NewFileReader(block, self.schema, self.delimiter)
+        return function(self._request(reader)), reader.faults, drift.count_gaps(reader)
+
+    def _request(self, reader: BlockReader) -> Request:
+        query, columns = self.query, reader.block.columns
+        request = request_of(reader, query.target)
+        for name in front_columns(self.schema, query.kept_columns):
+            if name in columns and not query.target:
+                request.cells[name] = columns[name].by_row()
+        if self.segmenter:
+            request.facts.update(self.segmenter.facts(reader))
+        if query.group_column:
+            options = ColumnOptions(group_column=query.group_column)
+            request.facts["units"] = guides(reader, options)["groups"]
+        if query.with_values:
+            request.values.update({x.name: _values(reader, x) for x in self.schema.features()})
+        if not query.other_schema:
+            return request
+        other_reader = reader.under(query.other_schema)
+        other = Request(
+            json_request(other_reader), {"fingerprints": row_fingerprints(other_reader)}
+        )
+        reader.faults.include(other_reader.faults)
+        return replace(request, other=other)
+
+
+def _values(reader: BlockReader, column: Column) -> Array:
+    """Return each row's value. Of a text, only whether it is missing is kept, as NaN or 0."""
+    if column.kind != "text":
+        return reader.read(column)
+    return np.where(ARRAYS.length(reader.read(column)), 0, np.nan)

@@ -1,0 +1,102 @@
+"""What a command asks of a table, and the requests to an export that it gets back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from input_pipeline.labels import Target
+from input_pipeline.options import ReadOptions
+from input_pipeline.schema import Schema
+from utils.arrays import Array, Arrays
+
+
+@dataclass(frozen=True)
+class Query:
+    """What a command needs of a table, beside the model's inputs.
+
+    Attributes:
+        options: How to read the table.
+        answer_width: About how many numbers answer one instance, which bounds a request's size.
+        target: If given, the labels are read by it, and only what has a label is requested.
+        kept_columns: Columns whose cells go in front of the answers.
+        by: The column of `evaluate --by`, whose values make segments.
+        with_values: Whether the features' values are wanted too, as `drift` counts them.
+        other_schema: The schema of a second model that answers the same rows.
+        group_column: A column whose rows are not independent of each other.
+    """
+
+    options: ReadOptions
+    answer_width: int = 1
+    target: Target | None = None
+    kept_columns: Sequence[str] = ()
+    by: str | None = None
+    with_values: bool = False
+    other_schema: Schema | None = None
+    group_column: str | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """A batch of instances for an export, with whatever else the `Query` asked for.
+
+    Attributes:
+        inputs: The inputs of the `json` signature.
+        facts: Arrays with an entry for each result. With a target, they are `labels`, `usable`,
+            `fingerprints` and any `weights`. Results that are not independent share a number in
+            `units`. `segments` and `segment_names` are for `Query.by`. A framing may add others.
+        cells: The key's cells and the kept columns', by name.
+        values: Each feature's values by name, for `Query.with_values`.
+        other: The same request for the model of `Query.other_schema`.
+    """
+
+    inputs: Arrays
+    facts: Arrays = field(default_factory=dict)
+    cells: dict[str, pa.Array] = field(default_factory=dict)
+    values: Arrays = field(default_factory=dict)
+    other: "Request | None" = None
+
+    @property
+    def instances(self) -> int:
+        """How many instances the inputs hold."""
+        return len(next(iter(self.inputs.values()), ()))
+
+    def take(self, rows: Array) -> "Request":
+        """Select by position, from a request that has one result for each instance."""
+        inputs, facts, values = (
+            {name: array[rows] for name, array in arrays.items()}
+            for arrays in (self.inputs, self.facts, self.values)
+        )
+        cells = {name: column.take(rows) for name, column in self.cells.items()}
+        return Request(inputs, facts, cells, values, self.other and self.other.take(rows))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Join requests end to end. A fact survives only if every part has it."""
+        if len(parts) == 1:
+            return parts[0]
+        inputs, facts, values = (
+            _joined([getattr(part, name) for part in parts])
+            for name in ("inputs", "facts", "values")
+        )
+        cells = {x: pa.concat_arrays([part.cells[x] for part in parts]) for x in parts[0].cells}
+        others: list[Any] = [part.other for part in parts if part.other]
+        return cls(inputs, facts, cells, values, cls.joined(others) if others else None)
+
+
+def _joined(parts: Sequence[Arrays]) -> Arrays:
+    shared = [name for name in parts[0] if all(name in part for part in parts)]
+    return {name: np.concatenate([part[name] for part in parts]) for name in shared}
+
+
+def front_columns(schema: Schema, kept: Sequence[str]) -> list[str]:
+    """Return the input columns that stand in front of the answers: the kept ones, and the key."""
+    return list(dict.fromkeys([*kept, *(x.name for x in schema.columns if x.role == "key")]))
+
+
+def with_front(cells: Mapping[str, Any], answers: Arrays) -> pa.Table:
+    """Join input cells and answers. An input column that is named as an answer gets `_key`."""
+    front = {f"{name}_key" if name in answers else name: column for name, column in cells.items()}
+    return pa.table(front | answers)

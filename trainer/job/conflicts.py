@@ -1,0 +1,112 @@
+"""The options of `train` that make no sense together, and those that need another.
+
+Each entry names traits of a job. A trait is a flag that differs from its default, the job's task,
+or one of the words that `TrainOptions.traits` adds, such as "several targets".
+"""
+
+from collections.abc import Collection, Sequence
+from itertools import product
+from typing import NamedTuple
+
+
+class Rule(NamedTuple):
+    """A rule between any of the `first` traits and the `second` ones, which `message` may name."""
+
+    first: Sequence[str]
+    second: Sequence[str]
+    message: str
+
+
+_MONOTONE = ["increasing", "decreasing"]
+_LABEL_FILTERS = ["keep_labels", "drop_labels"]
+
+CONFLICTS = [
+    Rule(
+        ["save_checkpoints_steps"],
+        ["save_checkpoints_secs"],
+        "Give --{first} or --{second}, not both.",
+    ),
+    Rule(["eval_csv_path"], ["split_column"], "Give --{first} or --{second}, not both."),
+    Rule(
+        ["class_balance adjust"],
+        ["min_precision", "min_recall", "error_costs"],
+        "--{first} and --{second} both set the decision.",
+    ),
+    Rule(
+        ["clustering"],
+        _LABEL_FILTERS,
+        "Clustering has no labels to filter by. Use tabkiln prepare first.",
+    ),
+    Rule(
+        ["clustering"],
+        ["horizon"],
+        "Clustering has no label to take from a --horizon. Leave it out.",
+    ),
+    Rule(
+        _MONOTONE,
+        ["a model without constraints"],
+        "--{first} cannot be promised with --name {name}. Use auto or boostedtrees.",
+    ),
+    Rule(
+        _MONOTONE,
+        ["candidates"],
+        "--{first} cannot be promised with --candidates. Leave those out.",
+    ),
+    # LightGBM sets each leaf to its rows' median under that loss, whatever the constraints.
+    Rule(
+        _MONOTONE,
+        ["objective absolute_error"],
+        "--{first} cannot be promised with --{second}. Use --metric mae.",
+    ),
+    Rule(
+        ["forecasting"],
+        [
+            *["window", "eval_csv_path", "split_column", "weight_column", "key_column"],
+            *_LABEL_FILTERS,
+            *_MONOTONE,
+        ],
+        "--{second} cannot go with forecasting. Leave it out.",
+    ),
+    Rule(
+        ["forecasting"],
+        ["several targets"],
+        "forecasting takes one --target_var. Train a job for each.",
+    ),
+    Rule(["clustering"], ["several targets"], "clustering has no targets. Name them in --to_drop."),
+    Rule(
+        ["several targets"],
+        ["condition", "n_classes", "class_balance", "exposure_column", *_LABEL_FILTERS, *_MONOTONE],
+        "--{second} works with one --target_var only. Train a job for each.",
+    ),
+]
+
+# A job with a `first` trait needs at least one of the `second`.
+NEEDS = [
+    Rule(["metric pinball_loss"], ["quantiles"], "--{first} scores --quantiles. Name some."),
+    Rule(
+        ["horizon"],
+        ["window", "forecasting"],
+        "--horizon needs a --window, or --task_type forecasting.",
+    ),
+    Rule(["name mixer", "candidates mixer"], ["window"], "--{first} needs a --window."),
+    Rule(["forecasting"], ["time_column"], "forecasting needs --time_column."),
+    Rule(["forecasting"], ["horizon"], "forecasting needs --horizon."),
+]
+
+
+def first_conflict(traits: Collection[str], model_name: str = "") -> str | None:
+    """Return the message of the first of `CONFLICTS` that a job with these traits has, if any."""
+    for rule in CONFLICTS:
+        for first, second in product(rule.first, rule.second):
+            if first in traits and second in traits:
+                return rule.message.format(first=first, second=second, name=model_name)
+    return None
+
+
+def first_unmet_need(traits: Collection[str]) -> str | None:
+    """Return the message of the first of `NEEDS` that a job with these traits fails, if any."""
+    for rule in NEEDS:
+        for first in rule.first:
+            if first in traits and not any(second in traits for second in rule.second):
+                return rule.message.format(first=first)
+    return None
