@@ -327,6 +327,13 @@ def test_twenty_months_keep_their_year_though_the_backtests_take_six():
     ]
 
 
+def test_a_new_series_is_one_though_its_accents_are_encoded_in_two_ways():
+    rows = shops(30, 2)[["shop", "day", "y"]]
+    schema = loaded(rows, **forecasting(horizon=1, group_column="shop")).schema
+    history = rows[:30].assign(shop=["Z\u00fcrich", "Zu\u0308rich"] * 15)
+    assert len(read_records(Table(history, ReadOptions()), schema)[0].series()[0]) == 1
+
+
 def test_series_match_across_spellings_in_the_history_and_the_future():
     def rows(*names):
         frame = shops(30, len(names))[["shop", "day", "promo", "y"]]

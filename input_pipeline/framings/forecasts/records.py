@@ -15,6 +15,7 @@ from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.framings.series.clock import Clock
 from input_pipeline.framings.series.stray_times import refuse_stray_times
 from input_pipeline.labels import numbers_first
+from input_pipeline.matching import folded
 from input_pipeline.misnamed import refuse_misnamed_keys
 from input_pipeline.new_file_reader import NewFileReader
 from input_pipeline.ops import ARRAYS
@@ -72,7 +73,8 @@ class Records:
 
 
 def series_keys(names: pa.Array) -> Array:
-    """Equal for two spellings of one code, such as 7 and 7.0."""
+    """Equal for 7 and 7.0, and for names that differ only in spacing or Unicode form."""
+    names = pa.array([folded(name, keep_case=True) for name in names.to_pylist()], pa.string())
     return ARRAYS.fingerprint(canonical(ARRAYS, names, "code"))
 
 
@@ -107,7 +109,10 @@ def _read(
     blank = Cells(pa.array([""]), np.zeros(block.rows, np.int32))
     others = BlockReader(replace(block, columns=dict.fromkeys(schema.names, blank)), schema)
     time = schema.named(str(guides.time_column))
-    reader.refuse(time.name, np.isnan(times := reader.read(time)), "Each row needs a time.")
+    times, advice = reader.read(time), "Each row needs a time."
+    if time.kind == "datetime":
+        advice += " Write dates such as 2025-06-30, or pass --date_format."
+    reader.refuse(time.name, np.isnan(times), advice)
     if name := guides.group_column:
         reader.refuse(name, block.columns[name].equal(""), "Each row needs its series' name.")
 
