@@ -24,6 +24,9 @@ _FORMS = {
     ",": rf"(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+|{_GROUPED_BY_SPACE})(?:,\d+)?|,\d+",
 }
 
+# As East Asian keyboards type them, each 0xFEE0 above its usual character.
+_FULL_WIDTH = {chr(ord(narrow) + 0xFEE0): narrow for narrow in "0123456789.,-"}
+
 INFINITE = r"(?i)[+-]?(?:inf|infinity|∞)"
 # A float holds 15 digits. A number that ends in zeros, as a time in nanoseconds does, loses none.
 LONG_CODE = r"\d{13,}(?:[1-9]\d\d|\d[1-9]\d|\d\d[1-9])"
@@ -49,6 +52,8 @@ def read_numbers(
     """
 
     def read_dressed(rest: T) -> T:
+        for wide, narrow in _FULL_WIDTH.items():
+            rest = ops.replace(rest, wide, narrow)
         amounts = _read_dressed(ops, rest, decimal)
         if fractions:
             amounts = ops.where(ops.matches(rest, PERCENTAGE), amounts / 100, amounts)

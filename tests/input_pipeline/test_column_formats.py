@@ -67,6 +67,12 @@ def test_a_two_way_date_needs_evidence_if_training_gave_none(training):
     assert days(read_later(schema, ["02.02.2023"])) == ["2023-02-02"]
 
 
+def test_serial_dates_and_full_width_digits_are_read():
+    serials = read_later(profiled(ISO_DATES).schema, [44995, "", 44927.5])
+    assert iso_dates(serials, "s").tolist() == ["2023-03-10T00:00:00", "", "2023-01-01T12:00:00"]
+    assert read_later(profiled(TEMPERATURES).schema, ["\uff11\uff12\uff0e\uff15"]) == [12.5]
+
+
 def test_a_two_way_date_follows_training_where_that_showed_the_order():
     schema = profiled(["25/01/2023", "02/01/2023"]).schema
     assert days(read_later(schema, ["11.02.2023"])) == ["2023-02-11"]
