@@ -24,7 +24,7 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading.csv_file import CsvFile
 from input_pipeline.reading.decoding import TextStream
 from input_pipeline.reading.table import Table
-from trainer.export.description import Description
+from trainer.export.description import ExportDescription
 from trainer.export.opening import open_export
 from trainer.export.saved_export import SavedExport
 from trainer.scoring.batch import predictions
@@ -77,7 +77,7 @@ def model_faults(case: dict[str, Any], path: str, job: str) -> list[str]:
     estimator = tabkiln.Estimator(**flags, **reading).train(path)
     first, export = sorted(glob.glob(path))[0], open_export(job)
     # Both sides run in TensorFlow, since a kernel's float32 sums differ in ONNX by more.
-    saved = SavedExport(export.path, export.path, Description.read(export.path))
+    saved = SavedExport(export.path, export.path, ExportDescription.read(export.path))
     predicted = pa.concat_tables(predictions(saved, first, ReadOptions.parse(reading))).to_pandas()
     source = Table(first, ReadOptions.parse(reading)).sources[0]
     if not isinstance(source, CsvFile):

@@ -17,15 +17,15 @@ from input_pipeline.values import Values
 from tests.support import free_ports
 from tests.trainer import vertex_server
 from trainer.commands.main import main
-from trainer.export.description import Description
+from trainer.export.description import ExportDescription
 from trainer.export.publish import export_model
-from trainer.export.summary import Summary
+from trainer.export.summary import TrainingSummary
 from trainer.export.versions import MARKER, SUMMARY_FILE
 from trainer.job.folder import JobFolder
 from trainer.job.options import TrainOptions
 from trainer.job.run import Run
 from trainer.loading.data import load_data
-from trainer.scoring.drift import usual_predictions
+from trainer.scoring.drift import summarise_predictions
 from utils.stopwatch import Stopwatch
 
 gc.set_threshold(200_000)  # As the command does. Tracing graphs is then much quicker.
@@ -104,7 +104,7 @@ class Fitted:
     def description(self):
         options, model = self.options, self.outcome.model
         target, default = model.head.settled(self.data.target), options.export_format.lower()
-        return Description(model.schema, target, options.name, default, {})
+        return ExportDescription(model.schema, target, options.name, default, {})
 
     def export(self):
         block, folder = self.data.sample, self.folder.exports
@@ -119,10 +119,10 @@ class Fitted:
         (folder / MARKER).touch()
         rows = self.outcome.held_out.values.take(np.arange(1)).source_rows()
         write_onnx(model, self.description, model.answers(ARRAYS, rows), folder)
-        usual = usual_predictions(model.head, self.outcome.answers, self.outcome.scored)
+        usual = summarise_predictions(model.head, self.outcome.answers, self.outcome.scored)
         guides = self.options.model_dump(include={"time_column", "group_column"})
         guides["learned_rows"] = self.data.learned_rows
-        Summary(predictions=usual, **guides).write(str(folder / SUMMARY_FILE))
+        TrainingSummary(predictions=usual, **guides).write(str(folder / SUMMARY_FILE))
         return str(folder)
 
 

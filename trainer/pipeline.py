@@ -13,11 +13,11 @@ from models.heads.evaluation import Report
 from models.model import Model
 from models.registry import CUSTOM, family
 from trainer.export.checksums import damaged_file
-from trainer.export.description import Description
+from trainer.export.description import ExportDescription
 from trainer.export.export import Export
 from trainer.export.opening import open_export
 from trainer.export.publish import export_model, replace_export
-from trainer.export.summary import Summary
+from trainer.export.summary import TrainingSummary
 from trainer.job.distribution.assembly import team_for
 from trainer.job.distribution.cluster import Cluster
 from trainer.job.distribution.dask_replicas import DaskReplicas
@@ -168,7 +168,14 @@ def _export_again(data: Data, folder: JobFolder, metrics: Report) -> Report | No
         return None
     keys = "eval", "test", "baselines", "later"
     scores: Report = {key: metrics[key] for key in keys if key in metrics}
-    _export(model, data, folder, scores, lambda _: Summary.read(folder.summary), metrics["version"])
+    _export(
+        model,
+        data,
+        folder,
+        scores,
+        lambda _: TrainingSummary.read(folder.summary),
+        metrics["version"],
+    )
     return metrics
 
 
@@ -177,12 +184,12 @@ def _export(
     data: Data,
     folder: JobFolder,
     scores: Report,
-    summarise: Callable[[Export], Summary],
+    summarise: Callable[[Export], TrainingSummary],
     version: int | None = None,
 ) -> tuple[int, Export]:
     options, target = data.options, model.head.settled(data.target)
     default = options.export_format.lower()
-    description = Description(model.schema, target, options.name, default, scores)
+    description = ExportDescription(model.schema, target, options.name, default, scores)
     owner = storage.absolute(folder.path)
     return export_model(model, description, data.sample, folder.exports, owner, version, summarise)
 
@@ -207,10 +214,10 @@ def _train_and_export(data: Data, run: Run) -> Report:
     with clock.stage("test" if data.test_rows else "evaluate"):
         metrics = scores_of(outcome, data) | ({"later": later} if later else {})
 
-    def summarise(export: Export) -> Summary:
+    def summarise(export: Export) -> TrainingSummary:
         with _dispensable("its summary"):
             return summarised(folder, data, outcome, export)
-        return Summary()
+        return TrainingSummary()
 
     with clock.stage("export"):
         outcome.model.save(folder.model)

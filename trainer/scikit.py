@@ -16,7 +16,7 @@ from input_pipeline.cells.categories import plain_numbers
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.formats.frames import table_of
 from trainer.estimator import Estimator
-from trainer.export.packing import packed, unpacked
+from trainer.export.packing import pack_export, unpacked_export
 from trainer.job.keywords import TrainKeywords
 from utils.errors import InputError
 from utils.options import lists_keywords
@@ -48,7 +48,7 @@ class _Tabular(BaseEstimator):
         from trainer.export.publish import copy_export
 
         check_is_fitted(self)
-        with unpacked(self._files) as folder:
+        with unpacked_export(self._files) as folder:
             return copy_export(folder, str(export_dir))
 
     def _fit(self, X: Any, labels: Any, label_name: Any, sample_weight: Any) -> Self:
@@ -68,7 +68,7 @@ class _Tabular(BaseEstimator):
             usual: dict[str, Any] = {"job_dir": job, "overwrite": True, "logging_level": "WARN"}
             given = {name: value for name, value in self._flags.items() if value is not None}
             estimator = Estimator(**usual | given | supplied).train(rows)
-            self._files = packed(estimator._trained())
+            self._files = pack_export(estimator._trained())
         self._model: Any = None
         self._columns, self.n_features_in_ = list(frame.columns), frame.shape[1]
         self.__dict__.pop("feature_names_in_", None)
@@ -88,7 +88,7 @@ class _Tabular(BaseEstimator):
                 )
             frame = frame.set_axis(self._columns, axis=1)
         if self._model is None:
-            with unpacked(self._files) as folder:
+            with unpacked_export(self._files) as folder:
                 self._model = load(folder)
         return self._model.predict(frame)
 

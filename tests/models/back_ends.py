@@ -7,7 +7,7 @@ from input_pipeline.cells.tokens import normalised
 from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS
 from input_pipeline.values import Values
-from models.backends.onnx.graph import Graph
+from models.backends.onnx.graph import OnnxGraph
 from models.backends.onnx.ops import OnnxOps
 from models.backends.onnx.runtime import session
 from models.backends.tensorflow.ops import GraphOps
@@ -18,7 +18,7 @@ ODD_TEXTS = ["", " ", "?!", "Ünseen ΟΔΟΣ İ 東京🙂", "refund " * 200, "
 
 def in_onnx(function, *examples):
     """`function(ops, *tensors)` as a function of arrays that are like the examples."""
-    graph = Graph()
+    graph = OnnxGraph()
     tensors = [graph.input(f"x{i}", x.dtype, ["n", *x.shape[1:]]) for i, x in enumerate(examples)]
     result = function(OnnxOps(graph), *tensors)
     runner = session(graph.model({"y": (result, [None] * result.rank)}).SerializeToString())

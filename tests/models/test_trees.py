@@ -27,7 +27,7 @@ def by_back_end(trees, matrix):
 
 @pytest.mark.parametrize("seed", range(18))
 def test_every_back_end_gives_lightgbms_own_answers(seed, monkeypatch):
-    monkeypatch.setattr("models.backends.onnx.trees._SPLITS_A_PART", [10**6, 200, 1][seed % 3])
+    monkeypatch.setattr("models.backends.onnx.trees._SPLITS_PER_PART", [10**6, 200, 1][seed % 3])
     random = np.random.default_rng(seed)
     width, units = int(random.integers(3, 12)), [1, 1, 3, 5][seed % 4]
     matrix = random.normal(size=(1500, width)) * 10.0 ** random.integers(-3, 9, width)
@@ -76,7 +76,7 @@ def test_trees_without_a_split_give_their_constant():
 
 
 def test_forests_give_scikit_learns_answers_even_on_a_threshold(monkeypatch):
-    monkeypatch.setattr("models.backends.onnx.trees._SPLITS_A_PART", 3000)
+    monkeypatch.setattr("models.backends.onnx.trees._SPLITS_PER_PART", 3000)
     random = np.random.default_rng(0)
     matrix = random.normal(size=(3000, 5)).astype(np.float32)
     forest = ExtraTreesRegressor(20, random_state=0).fit(matrix[:500], matrix[:500, :2] ** 2)

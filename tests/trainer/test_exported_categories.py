@@ -17,8 +17,8 @@ from models.backends.onnx.runtime import session
 from models.backends.onnx.size import onnx_bytes
 from models.model import Model
 from tests.support import line, mixed
-from trainer.export.onnx_file import _Reader, answers_graph
-from trainer.export.signatures import Graph
+from trainer.export.onnx_file import _InputReader, answers_graph
+from trainer.export.signatures import SignatureBuilder
 from utils.errors import InputError
 from utils.tensorflow import tf
 
@@ -57,7 +57,7 @@ ONLY_IN_TENSORFLOW = {"city": [("nEw \t yORK", "New York")], "zip": [("0001234",
 
 
 def onnx_reader(schema):
-    reader = _Reader(schema)
+    reader = _InputReader(schema)
     return reader.ops.graph.model({"keys": (reader.values().categories, ["rows", "columns"])})
 
 
@@ -68,7 +68,11 @@ def keys_in_onnx(schema, cells):
 
 def keys_in_tensorflow(schema, cells):
     numbers = tf.zeros([len(cells), 0], tf.float64)
-    return Graph(Model(schema, None, None))._read(numbers, tf.constant(cells))[1].numpy()
+    return (
+        SignatureBuilder(Model(schema, None, None))
+        ._read_values(numbers, tf.constant(cells))[1]
+        .numpy()
+    )
 
 
 @pytest.mark.parametrize("keys_in", [keys_in_onnx, keys_in_tensorflow])

@@ -155,14 +155,14 @@ def test_the_interval_of_a_mean_is_the_paired_t_interval(models, printed):
 def test_many_rows_are_scored_exactly_and_sampled_for_the_interval(models, printed, monkeypatch):
     given = [models("two classes", True), models("two classes"), saved(signs(8000, 3), "rows.csv")]
     whole = printed("compare", *given, "--block_size=20kB")
-    monkeypatch.setattr(sample, "_MOST_ROWS", 500)
+    monkeypatch.setattr(sample, "_MAX_ROWS", 500)
     sampled = printed("compare", *given, "--block_size=20kB")
     assert sampled["difference"] == whole["difference"]
     assert np.ptp(sampled["interval"]) == pytest.approx(np.ptp(whole["interval"]), rel=0.25)
 
 
 def test_a_sample_stays_small_and_keeps_its_pairs(monkeypatch):
-    monkeypatch.setattr(sample, "_MOST_ROWS", 100)
+    monkeypatch.setattr(sample, "_MAX_ROWS", 100)
     kept = sample.ScoredSample(1)
     for rows in np.arange(10_000.0).reshape(20, -1):
         kept.add(Scored(rows, rows), Scored(rows, -rows))

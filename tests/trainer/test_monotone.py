@@ -13,7 +13,7 @@ from models.learners.all_rows.stream import Stream
 from models.learners.contract import TimeBudget
 from tests.support import EXAMPLE, choose_all, line, loaded, mixed, stored
 from trainer.export.export import Export
-from trainer.export.sweeps import Sweeps
+from trainer.export.monotone_check import MonotoneCheck
 from trainer.fitting.outcome import fold_data
 from trainer.fitting.search.portfolio import own_families
 from utils.errors import InputError
@@ -168,7 +168,7 @@ def test_a_sweep_skips_numbers_that_count_as_missing(rising_in_a):
 
     def check(markers):
         schema = model.schema.model_copy(update={"na_values": markers})
-        sweeps = Sweeps(schema, model.head, target, {"a": np.zeros(1)})
+        sweeps = MonotoneCheck(schema, model.head, target, {"a": np.zeros(1)})
         sweeps.require_monotone(lambda x: -1.0 * (x["a"] == largest), "model")
 
     check([str(largest)])

@@ -25,12 +25,12 @@ from tabkiln import Estimator, load
 from tests.support import for_target, line, mixed, server, stored
 from trainer.export.opening import open_export
 from trainer.serving.batcher import Batcher
-from trainer.serving.bodies import LARGE_BYTES, Bodies
+from trainer.serving.bodies import LARGE_BYTES, BodyReader
 from trainer.serving.descriptions import metadata
-from trainer.serving.keys import Spellings
-from trainer.serving.requests import Decoder
+from trainer.serving.keys import ColumnSpellings
+from trainer.serving.requests import RequestDecoder
 from trainer.serving.values import column_input
-from trainer.serving.versions import Served
+from trainer.serving.versions import ServedModel
 from utils.tensorflow import tf
 
 pytestmark = pytest.mark.slow
@@ -237,7 +237,7 @@ def test_lookalikes_of_categories_are_matched_and_named(client):
 def test_a_key_that_is_near_two_columns_or_is_another_number_is_unknown():
     names = ["Net Worth", "net_worth", "pm2.5"]
     columns = [Column(name=name, kind="numeric") for name in names]
-    spellings = Spellings(Schema(columns=columns, rows=1).with_aliases())
+    spellings = ColumnSpellings(Schema(columns=columns, rows=1).with_aliases())
     found = [spellings.column(key) for key in ("NetWorth", "net_worth", "PM2.5", "pm25")]
     assert found == [None, "net_worth", "pm2.5", None]
 
@@ -297,7 +297,7 @@ def test_only_a_few_large_bodies_are_read_at_a_time():
             await asyncio.Event().wait()
 
     async def together():
-        bodies = Bodies(10**6, 30)
+        bodies = BodyReader(10**6, 30)
         await asyncio.wait([asyncio.create_task(upload(bodies)) for _ in range(20)], timeout=0.05)
 
     received = []
@@ -375,7 +375,7 @@ def test_status_metadata_and_openapi(client, export):
 
 def test_concurrent_requests_share_a_call_and_a_failure_stays_with_its_request(export):
     saved, sizes = open_export(str(export)), []
-    run, decoder = saved.outputs, Decoder(saved.schema)
+    run, decoder = saved.outputs, RequestDecoder(saved.schema)
     saved.outputs = lambda inputs: sizes.append(len(inputs["age"])) or run(inputs)
     bodies = (json.dumps({"instances": [ROW | {"ticket": n}]}) for n in range(6))
     requests = [decoder.from_json(body, 1).inputs for body in bodies]
@@ -402,9 +402,12 @@ def test_a_date_that_is_a_missing_marker_is_missing():
 def test_a_missing_numeric_key_comes_back_as_null():
     flags = {"key_column": "a", "time_column": "a", "train_steps": 2, "job_dir": "job"}
     Estimator(target_var="y", name="linearregressor", **flags).train(line())
-    served = Served("job")
+    served = ServedModel("job")
     inputs = served.decoder.from_json(b'{"instances": [{"a": 2.5}, {"b": 1}]}', 2).inputs
-    for rows in (asyncio.run(Batcher().answers(served.export, inputs)), served.explained(inputs)):
+    for rows in (
+        asyncio.run(Batcher().answers(served.export, inputs)),
+        served.explanations(inputs),
+    ):
         assert [row["key"] for row in rows] == [2.5, None]
 
 
@@ -443,7 +446,7 @@ def test_a_new_version_drops_no_request_and_a_damaged_one_is_passed_over(export)
 def test_metadata_names_inputs_as_requests_must():
     rows = line().rename(columns={"a": "Net-Worth"})
     Estimator(target_var="y", name="linearregressor", train_steps=1, job_dir="job").train(rows)
-    served = Served("job")
+    served = ServedModel("job")
     described = metadata(served, "model")["metadata"]["signature_def"]["signature_def"]
     assert set(described["json"]["inputs"]) == {"Net-Worth", "b"}
     with tf.compat.v1.Session(graph=tf.Graph()) as session:

@@ -9,7 +9,7 @@ from tabkiln import load
 from tests.support import saved, signs
 from tests.trainer.vertex_server import PARENT, SUCCEEDED
 from trainer.export.opening import open_export
-from trainer.serving.requests import Decoder
+from trainer.serving.requests import RequestDecoder
 from trainer.vertex.deployment import shared
 from utils import storage
 
@@ -102,7 +102,9 @@ def test_a_batch_job_gets_its_rows_by_name(vertex, bucket, command, model):
     instances = [json.loads(line) for line in storage.read_text(uri).splitlines()]
     assert instances[0] == {"customer": "c0", "a": None, "b": rows.b[0]}
     export = open_export(model)
-    inputs = Decoder(export.schema).from_json(json.dumps({"instances": instances}), 50).inputs
+    inputs = (
+        RequestDecoder(export.schema).from_json(json.dumps({"instances": instances}), 50).inputs
+    )
     expected = load(model).predict(rows).probability_yes
     assert export.estimates(inputs)[:, 1] == pytest.approx(expected)
 

@@ -16,7 +16,7 @@ from tests.support import saved, stored
 from trainer.export.opening import open_export
 from trainer.export.versions import find_export
 from trainer.serving.csv_bodies import from_csv
-from trainer.serving.requests import Decoder
+from trainer.serving.requests import RequestDecoder
 from utils.log import collected_notices
 from utils.tensorflow import tf
 
@@ -141,7 +141,7 @@ def test_the_export_takes_raw_windows_and_predict_answers_every_row(forecaster):
     expected = answers.loc[own.index[[1, 6]]].iloc[:, 2:]
     np.testing.assert_allclose(outputs["probabilities"], expected, atol=1e-6)
 
-    decoder, short = Decoder(export.schema), own[:2]
+    decoder, short = RequestDecoder(export.schema), own[:2]
     forms = [short.to_dict("list"), short.to_dict("records"), lines[:2], {"csv_row": lines[:2]}]
     sample = stored(next(forecaster.glob("export/*/assets.extra/sample_request.json")))
     inputs = decoder.from_json(json.dumps({"instances": forms + sample["instances"]}), 9).inputs
@@ -229,7 +229,10 @@ def test_training_that_is_later_than_another_groups_validation_gets_a_notice(cap
 
 
 def test_a_served_window_repeats_a_single_value_and_must_be_oldest_first(forecaster):
-    decoder, days = Decoder(open_export(str(forecaster)).schema), ["2024-01-01", "2024-01-02"]
+    decoder, days = (
+        RequestDecoder(open_export(str(forecaster)).schema),
+        ["2024-01-01", "2024-01-02"],
+    )
     inputs = decoder.from_json(json.dumps({"instances": [{"at": days, "machine": "a"}]}), 9).inputs
     assert inputs["machine"].tolist() == [["", "", "a", "a"]]
     with pytest.raises(InputError, match="instance 1, column 'at': the times fall"):

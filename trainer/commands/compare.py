@@ -46,7 +46,7 @@ def run(arguments: Sequence[str]) -> None:
     text = aligned((result | {"interval": interval}).items(), "  ")
     print(json.dumps(result, indent=1) if options.as_json else text)
     if options.output:
-        from trainer.report.checks import write_comparison
+        from trainer.report.command_pages import write_comparison
 
         write_comparison(options.output, [old.path, new.path], comparison)
     if options.require and comparison.objection:

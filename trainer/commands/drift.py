@@ -24,6 +24,6 @@ def run(arguments: Sequence[str]) -> None:
     found = drift(export := open_for_files(model, files, options), files, options)
     print(json.dumps(found.report(), indent=1) if options.as_json else drift_text(found.report()))
     if options.output:
-        from trainer.report.checks import write_drift
+        from trainer.report.command_pages import write_drift
 
         write_drift(options.output, export, found)

@@ -34,6 +34,6 @@ def run(arguments: Sequence[str]) -> None:
         for prefix, head in export.head.by_prefix.items() if options.by is not None else ():
             print(f"\n{segments_text(str(options.by), report, prefix, head.segment_metric)}")
     if options.output and sample:
-        from trainer.report.checks import write_evaluation
+        from trainer.report.command_pages import write_evaluation
 
         write_evaluation(options.output, export, report, sample.rows()[0], options.by)

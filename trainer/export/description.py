@@ -29,7 +29,7 @@ _LIBRARIES = (
 
 
 @dataclass(frozen=True)
-class Description:
+class ExportDescription:
     """`name` is the model's, and `serving_default` the signature that this also names."""
 
     schema: Schema

@@ -9,8 +9,8 @@ import numpy as np
 
 from input_pipeline.framings.base import framing_of
 from models.heads.registry import head_for
-from trainer.export.description import Description
-from trainer.export.summary import Summary
+from trainer.export.description import ExportDescription
+from trainer.export.summary import TrainingSummary
 from trainer.export.versions import SUMMARY_FILE
 from utils import storage
 from utils.arrays import Array, Arrays
@@ -26,10 +26,10 @@ class Export:
     `path` is the version's own, and `folder` a local copy that lasts only while it is opened.
     """
 
-    def __init__(self, path: str, folder: str, description: Description) -> None:
+    def __init__(self, path: str, folder: str, description: ExportDescription) -> None:
         self.path, self.schema, self.target = path, description.schema, description.target
         self.serving_default, self.description = description.serving_default, description
-        self.summary = Summary.read(storage.join(folder, SUMMARY_FILE))
+        self.summary = TrainingSummary.read(storage.join(folder, SUMMARY_FILE))
         self.framing = framing_of(self.schema)
         self.head, self._identity = head_for(self.schema, self.target), uuid.uuid4().hex
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from input_pipeline.schema import Schema
 from input_pipeline.values import seconds_of
 from models.backends.onnx.runtime import session
-from trainer.export.description import Description
+from trainer.export.description import ExportDescription
 from trainer.export.export import Export, rows_of
 from trainer.export.versions import ONNX_FILE, POINTS_FILE
 from utils.arrays import Array, Arrays
 
 
 class OnnxExport(Export):
-    def __init__(self, path: str, folder: str, description: Description) -> None:
+    def __init__(self, path: str, folder: str, description: ExportDescription) -> None:
         super().__init__(path, folder, description)
         self._session = session(os.path.join(folder, ONNX_FILE))
         points = os.path.join(folder, POINTS_FILE)

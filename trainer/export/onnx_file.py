@@ -13,7 +13,7 @@ from input_pipeline.quantities import numeric_markers
 from input_pipeline.schema import Schema
 from input_pipeline.values import Values, by_rule
 from models.backends.onnx.categories import fingerprints, replaced
-from models.backends.onnx.graph import Graph, OnnxTensor, Shape
+from models.backends.onnx.graph import OnnxGraph, OnnxTensor, Shape
 from models.backends.onnx.ops import OnnxOps
 from models.model import Model
 from trainer.export.onnx_export import output_name
@@ -22,7 +22,7 @@ from utils.arrays import Arrays
 
 def answers_graph(model: Model, example: Arrays) -> ModelProto:
     """The graph of the model's answers, which are shaped like those in `example`."""
-    reader = _Reader(model.schema)
+    reader = _InputReader(model.schema)
     answers, shapes = (
         model.answers(reader.ops, reader.values()),
         {x: y.shape[1:] for x, y in example.items()},
@@ -40,18 +40,18 @@ def answers_graph(model: Model, example: Arrays) -> ModelProto:
 
 def points_graph(model: Model) -> ModelProto:
     """The graph of the model's embedding."""
-    reader = _Reader(model.schema)
+    reader = _InputReader(model.schema)
     points = model.points(reader.ops, reader.values())
     return reader.ops.graph.model(
         {output_name(model.schema, "points"): (points, ["batch", "width"])}
     )
 
 
-class _Reader:
+class _InputReader:
     """Reads the inputs as values, with one set of nodes for all columns that share a rule."""
 
     def __init__(self, schema: Schema) -> None:
-        self._schema, self.ops = schema, OnnxOps(Graph())
+        self._schema, self.ops = schema, OnnxOps(OnnxGraph())
         shape: Shape = ["batch", *schema.framing.example_shape]
         self.inputs = {
             x.name: self.ops.graph.input(

@@ -5,7 +5,7 @@ import os
 from pydantic import ValidationError
 
 from trainer.export.checksums import damaged_file
-from trainer.export.description import Description
+from trainer.export.description import ExportDescription
 from trainer.export.export import Export
 from trainer.export.versions import ONNX_FILE, find_exports
 from utils import storage
@@ -43,7 +43,7 @@ def _opened(path: str) -> Export:
         if name := damaged_file(folder):
             raise DamagedExport(path, f"{name} differs from what was written")
         try:
-            description = Description.read(path)
+            description = ExportDescription.read(path)
         except (NotJson, KeyError, ValidationError) as error:
             raise DamagedExport(path, error) from error
         form: type[Export]

@@ -8,16 +8,16 @@ from pathlib import Path
 from trainer.export.versions import find_export
 from utils import storage
 
-Files = dict[str, bytes]  # By their paths in the export.
+ExportFiles = dict[str, bytes]  # By their paths in the export.
 
 
-def packed(export: str) -> Files:
+def pack_export(export: str) -> ExportFiles:
     with storage.local_folder(find_export(export)) as folder:
         return {name: Path(folder, name).read_bytes() for name in storage.files_under(folder)}
 
 
 @contextmanager
-def unpacked(files: Files) -> Iterator[str]:
+def unpacked_export(files: ExportFiles) -> Iterator[str]:
     """A temporary folder that holds the export."""
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():

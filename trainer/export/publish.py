@@ -7,24 +7,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainer.export.export import Export
-from trainer.export.summary import Summary
+from trainer.export.summary import TrainingSummary
 from trainer.export.versions import MARKER, ONNX_FILE, POINTS_FILE, SUMMARY_FILE, next_version
 from utils import storage
 
 if TYPE_CHECKING:
     from input_pipeline.reading.block import Block
     from models.model import Model
-    from trainer.export.description import Description
+    from trainer.export.description import ExportDescription
 
 
 def export_model(
     model: "Model",
-    description: "Description",
+    description: "ExportDescription",
     block: "Block",
     folder: str,
     owner: str | None = None,
     version: int | None = None,
-    summarise: Callable[[Export], Summary] | None = None,
+    summarise: Callable[[Export], TrainingSummary] | None = None,
 ) -> tuple[int, Export]:
     """The new version, and the export as it was checked on the rows of `block`.
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trainer.export.description import Description
+from trainer.export.description import ExportDescription
 from trainer.export.export import Export, rows_of
 from utils.arrays import Array, Arrays
 from utils.tensorflow import tf
@@ -13,7 +13,7 @@ _DECODE = np.frompyfunc(bytes.decode, 1, 1)
 
 
 class SavedExport(Export):
-    def __init__(self, path: str, folder: str, description: Description) -> None:
+    def __init__(self, path: str, folder: str, description: ExportDescription) -> None:
         super().__init__(path, folder, description)
         self._module = tf.saved_model.load(folder)
 

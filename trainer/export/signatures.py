@@ -22,12 +22,12 @@ Function: TypeAlias = tf.types.experimental.ConcreteFunction
 
 
 def save(model: Model, serving_default: str, folder: str) -> None:
-    graph = Graph(model)
+    graph = SignatureBuilder(model)
     signatures = {
         "json": graph.traced(graph.from_json, graph.specs(typed=True)),
         "strings": graph.traced(graph.from_strings, graph.specs(typed=False)),
-        "csv": graph.from_lines(labelled=False),
-        "csv_labelled": graph.from_lines(labelled=True),
+        "csv": graph.csv_signature(labelled=False),
+        "csv_labelled": graph.csv_signature(labelled=True),
     }
     signatures["serving_default"] = signatures[serving_default]
     module = tf.Module()
@@ -38,7 +38,7 @@ def save(model: Model, serving_default: str, folder: str) -> None:
     tf.saved_model.save(module, folder, signatures, options)
 
 
-class Graph:
+class SignatureBuilder:
     """Reading and answering are each traced once, and shared by the signatures.
 
     The rows of examples are read end to end.
@@ -51,7 +51,7 @@ class Graph:
         self._numeric = schema.features("numeric")
         self._others = schema.features("datetime", "categorical", "text")
         self._key = schema.with_role("key")
-        self._parse, self._read, self._answer = (
+        self._parse, self._read_values, self._answer = (
             tf.function(part, autograph=False)
             for part in (self._numbers_of, self._values_of, self._answers_of)
         )
@@ -84,9 +84,9 @@ class Graph:
     def from_strings(self, inputs: Tensors) -> Tensors:
         numbers = self._parse(self._stacked(inputs, self._numeric, tf.string))
         others = self._stacked(inputs, self._others, tf.string)
-        return self._keyed(self._answer(*self._read(numbers, others)), inputs)
+        return self._keyed(self._answer(*self._read_values(numbers, others)), inputs)
 
-    def from_lines(self, *, labelled: bool) -> Function:
+    def csv_signature(self, *, labelled: bool) -> Function:
         names = [column.name for column in self._schema.line_columns(labelled=labelled)]
         places = {name: place for place, name in enumerate(names)}
 
@@ -96,7 +96,7 @@ class Graph:
                 self._ops.columns(cells, [places[column.name] for column in columns])
                 for columns in (self._numeric, self._others)
             )
-            answers = self._answer(*self._read(self._parse(numeric), others))
+            answers = self._answer(*self._read_values(self._parse(numeric), others))
             if not self._key:
                 return answers
             return answers | {"key": trimmed(self._ops, cells[:, places[self._key.name]])}
@@ -106,7 +106,7 @@ class Graph:
     def _typed(self, inputs: Tensors) -> Fields:
         numbers = self._stacked(inputs, self._numeric, tf.float64)
         numbers = usable(self._ops, numbers, numeric_markers(self._schema.na_values))
-        return self._read(numbers, self._stacked(inputs, self._others, tf.string))
+        return self._read_values(numbers, self._stacked(inputs, self._others, tf.string))
 
     def _stacked(self, inputs: Tensors, columns: Sequence[Column], dtype: tf.DType) -> tf.Tensor:
         if columns:

@@ -35,7 +35,7 @@ class Importance(_Stored):
     effects: dict[str, float]
 
 
-class Summary(_Stored):
+class TrainingSummary(_Stored):
     """An export's record of its training. It is empty in format version 1, and for a session.
 
     `importance` is by each target's prefix, and `leaderboard` as in `leaderboard.json`. The two

@@ -15,7 +15,7 @@ from models.model import Model
 from models.nodes.networks import KerasGraph
 from trainer.export.description import csv_line, typical_cell
 from trainer.export.export import Export, rows_of
-from trainer.export.sweeps import Sweeps
+from trainer.export.monotone_check import MonotoneCheck
 from utils.arrays import Array, Arrays
 from utils.frozen import parts
 from utils.tensorflow import tf
@@ -68,7 +68,7 @@ class Check:
         }
         rows = rows.reshape(-1, *schema.framing.example_shape)
         self._requests = {name: rows_of(request, rows) for name, request in by_row.items()}
-        self._sweeps = Sweeps(schema, model.head, target, self._requests["json"])
+        self._sweeps = MonotoneCheck(schema, model.head, target, self._requests["json"])
 
     def saved_model(self, folder: str) -> Arrays:
         """Check every signature in TensorFlow Serving's loader, and give the `json` answers."""

@@ -8,7 +8,7 @@ from input_pipeline.reading.block import Block
 from models.model import Model
 from trainer.export import signatures
 from trainer.export.checksums import write_checksums
-from trainer.export.description import Description
+from trainer.export.description import ExportDescription
 from trainer.export.export import Export
 from trainer.export.onnx_export import OnnxExport
 from trainer.export.onnx_file import answers_graph, points_graph
@@ -22,7 +22,9 @@ from utils.tensorflow import as_os_errors
 _MANY_INPUTS = 1000  # With more, the traced graphs are worth the time that freeing them takes.
 
 
-def write_checked(model: Model, description: Description, block: Block, folder: Path) -> Export:
+def write_checked(
+    model: Model, description: ExportDescription, block: Block, folder: Path
+) -> Export:
     """The export that was written, loaded in its quickest form."""
     check = Check(model, description.target, block)
     with as_os_errors(str(folder)):
@@ -52,7 +54,9 @@ def write_checked(model: Model, description: Description, block: Block, folder: 
     return export
 
 
-def write_onnx(model: Model, description: Description, example: Arrays, folder: Path) -> OnnxExport:
+def write_onnx(
+    model: Model, description: ExportDescription, example: Arrays, folder: Path
+) -> OnnxExport:
     """Write the ONNX form beside the description, and load it. `example` has some answers."""
     graphs = {ONNX_FILE: answers_graph(model, example)}
     graphs[ONNX_FILE].metadata_props.add(

@@ -2,12 +2,12 @@
 
 from input_pipeline.requests.request import with_front
 from trainer.export.export import Export
-from trainer.export.summary import Summary
+from trainer.export.summary import TrainingSummary
 from trainer.fitting.outcome import Outcome
 from trainer.job.folder import JobFolder
 from trainer.loading.data import Data
-from trainer.scoring.drift import usual_predictions
-from trainer.scoring.importance import drawn_from_rows, importance, most_examples
+from trainer.scoring.drift import summarise_predictions
+from trainer.scoring.importance import importance, max_examples, sample_from_rows
 from trainer.scoring.writers import write_tables
 from utils.formats import read_stamped
 
@@ -15,12 +15,12 @@ _SECONDS_FOR_IMPORTANCE = 0.6
 _MOST_ANSWERS = 20_000_000
 
 
-def summarised(folder: JobFolder, data: Data, outcome: Outcome, export: Export) -> Summary:
+def summarised(folder: JobFolder, data: Data, outcome: Outcome, export: Export) -> TrainingSummary:
     """The job folder keeps a copy, from which a damaged export is written again."""
     options = data.options
-    examples = drawn_from_rows(export.schema, data.plan.rows, most_examples(export.schema))
-    summary = Summary(
-        predictions=usual_predictions(export.head, outcome.answers, outcome.scored),
+    examples = sample_from_rows(export.schema, data.plan.rows, max_examples(export.schema))
+    summary = TrainingSummary(
+        predictions=summarise_predictions(export.head, outcome.answers, outcome.scored),
         importance=importance(export, examples, _SECONDS_FOR_IMPORTANCE),
         leaderboard=read_stamped(folder.file("leaderboard.json")) if options.searches else None,
         time_column=options.time_column,

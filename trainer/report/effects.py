@@ -10,7 +10,7 @@ from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from input_pipeline.values import iso_dates
 from trainer.export.export import Export, count_rows, rows_of
-from trainer.scoring.importance import drawn_from_rows
+from trainer.scoring.importance import sample_from_rows
 from utils import charts
 from utils.arrays import Array, Arrays
 
@@ -47,7 +47,7 @@ def effects(export: Export, main: list[Column], rows: Rows, among: int) -> list[
     """Of the first `main` columns, as far as `_SECONDS` allow `among` so many targets."""
     schema, deadline, found = export.schema, time.monotonic() + _SECONDS / among, list[Effect]()
     count = int(np.clip(_SOURCE_ROWS // schema.framing.example_rows, 5, _ROWS))
-    examples = drawn_from_rows(schema, rows, count)
+    examples = sample_from_rows(schema, rows, count)
     for column in [each for each in main if _can_vary(schema, each)][:_MOST_COLUMNS]:
         if not found or time.monotonic() < deadline:
             found.append(_effect(export, column, examples))

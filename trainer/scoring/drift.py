@@ -54,7 +54,7 @@ class Drift:
         }
 
 
-def usual_predictions(head: Head, answers: Arrays, scored: Scored) -> Predictions:
+def summarise_predictions(head: Head, answers: Arrays, scored: Scored) -> Predictions:
     """What an export keeps of the answers for its validation rows."""
     spreads = {}
     for prefix, own in head.answers_by_prefix(answers).items():

@@ -33,20 +33,20 @@ def importance(
     return {x: _importance(own, examples, len(targets), seconds) for x, own in targets.items()}
 
 
-def most_examples(schema: Schema) -> int:
+def max_examples(schema: Schema) -> int:
     return max(1, min(_MOST_ROWS, _MOST_SOURCE_ROWS // schema.framing.example_rows))
 
 
-def drawn_from_rows(schema: Schema, rows: Rows, most: int) -> Arrays:
+def sample_from_rows(schema: Schema, rows: Rows, most: int) -> Arrays:
     """A random few of the rows, as inputs of the `json` signature."""
     order = np.random.default_rng(0).permutation(len(rows))[:most]
     return inputs_of(schema, rows.values.take(order).source_rows())
 
 
-def drawn_from_table(export: Export, data: Data, options: ReadOptions) -> Arrays:
+def sample_from_table(export: Export, data: Data, options: ReadOptions) -> Arrays:
     """A random few of a table's instances, as inputs of the `json` signature."""
     batches = export.framing.map_requests(data, Query(options, export.head.answer_width), _inputs)
-    return _drawn(batches, most_examples(export.schema))
+    return _drawn(batches, max_examples(export.schema))
 
 
 def _inputs(request: Request) -> Arrays:
@@ -69,7 +69,7 @@ def _importance(export: Export, examples: Arrays, among: int, seconds: float) ->
     schema, columns, count = export.schema, export.schema.features(), count_rows(examples)
     if len(columns) > MOST_COLUMNS:
         return Importance(rows=0, effects=dict.fromkeys((column.name for column in columns), 0))
-    most = most_examples(schema)
+    most = max_examples(schema)
     both = rows_of(examples, np.arange(most) % count), reference_rows(schema, most)
     step = max(
         1, _ANSWERS_A_ROUND // (1 + schema.framing.example_rows // 10) // len(columns) // among

@@ -14,7 +14,7 @@ from input_pipeline.options import KeepOptions, ReadOptions, ReasonOptions, Segm
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.request import front_columns
 from trainer.export.opening import open_export
-from trainer.export.packing import Files, packed, unpacked
+from trainer.export.packing import ExportFiles, pack_export, unpacked_export
 from trainer.job.keywords import ReadKeywords
 from trainer.scoring import batch, frames, importance
 from trainer.scoring.drift import drift
@@ -34,7 +34,7 @@ class Model:
     """
 
     def __init__(self, path: str) -> None:
-        self._export, self._files = open_export(path), Files()
+        self._export, self._files = open_export(path), ExportFiles()
         self._path = storage.absolute(self._export.path)
 
     @lists_keywords
@@ -112,11 +112,11 @@ class Model:
         """
         export, options = self._export, ReadOptions.parse(reading)
         if data is not None:
-            examples = importance.drawn_from_table(export, data, options)
+            examples = importance.sample_from_table(export, data, options)
         elif export.summary.importance:
             return frames.importance_frame(export.summary.importance)
         else:  # Reversed, since each is tried with the values of the same place in these.
-            made_up = reference_rows(export.schema, importance.most_examples(export.schema))
+            made_up = reference_rows(export.schema, importance.max_examples(export.schema))
             examples = {name: own[::-1] for name, own in made_up.items()}
         return frames.importance_frame(importance.importance(export, examples))
 
@@ -131,18 +131,18 @@ class Model:
     def _repr_html_(self) -> str:
         return frames.as_html(frames.facts_of(self._export))
 
-    def __getstate__(self) -> Files:
-        return self._files or packed(self._path)
+    def __getstate__(self) -> ExportFiles:
+        return self._files or pack_export(self._path)
 
-    def __setstate__(self, files: Files) -> None:
-        with unpacked(files) as folder:
+    def __setstate__(self, files: ExportFiles) -> None:
+        with unpacked_export(files) as folder:
             self._export, self._files = open_export(folder), files
         self._export.path = self._path = "the unpickled model"
 
     @contextmanager
     def _folder(self) -> Iterator[str]:
         """One that holds the export."""
-        with unpacked(self._files) if self._files else nullcontext(self._path) as folder:
+        with unpacked_export(self._files) if self._files else nullcontext(self._path) as folder:
             yield folder
 
     def _typed(self, answers: pd.DataFrame, labels: str) -> pd.DataFrame:

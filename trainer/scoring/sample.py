@@ -4,14 +4,14 @@ import numpy as np
 
 from utils.metrics import Scored
 
-_MOST_ROWS, _MOST_ESTIMATES = 100_000, 4_000_000
+_MAX_ROWS, _MOST_ESTIMATES = 100_000, 4_000_000
 
 
 class ScoredSample:
     """The same rows of each model, in their order. Below the bound, it holds all `offered` rows."""
 
     def __init__(self, answer_width: int) -> None:
-        self._most = min(_MOST_ROWS, _MOST_ESTIMATES // answer_width)
+        self._most = min(_MAX_ROWS, _MOST_ESTIMATES // answer_width)
         self._batches, self._random = list[list[Scored]](), np.random.default_rng(0)
         self._share, self._held, self.offered = 1.0, 0, 0
 

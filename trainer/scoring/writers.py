@@ -118,7 +118,7 @@ def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], escape_formulas: boo
         )
 
 
-def plain(array: Array) -> list[Any]:
+def json_values(array: Array) -> list[Any]:
     """The array as JSON can hold it, with None for NaN."""
     if array.dtype.kind == "f" and (missing := np.isnan(array)).any():
         array = array.astype(object)

@@ -20,13 +20,13 @@ from swagger_ui_bundle import swagger_ui_path
 from input_pipeline.framings.registry import scoring_commands
 from trainer.serving import descriptions
 from trainer.serving.batcher import Batcher
-from trainer.serving.bodies import LARGE_BYTES, Bodies
-from trainer.serving.helpers import Helpers
-from trainer.serving.metrics import Metrics
+from trainer.serving.bodies import LARGE_BYTES, BodyReader
+from trainer.serving.helpers import LargeRequestPool
+from trainer.serving.metrics import PrometheusMetrics
 from trainer.serving.options import ServeOptions
-from trainer.serving.replies import Question, Reply, decoded, predictions, reply_to
-from trainer.serving.requests import TooLarge, is_true
-from trainer.serving.versions import Served, Versions
+from trainer.serving.replies import RawRequest, Reply, decoded, predictions, reply_to
+from trainer.serving.requests import RequestTooLarge, is_true
+from trainer.serving.versions import ServedModel, VersionWatcher
 from utils.errors import InputError
 
 Result = TypeVar("Result")
@@ -35,7 +35,10 @@ _QUICK_BYTES = 20_000  # Anything larger is decoded and encoded off the event lo
 
 
 def application(
-    versions: Versions, options: ServeOptions, helpers: Helpers, metrics: Metrics
+    versions: VersionWatcher,
+    options: ServeOptions,
+    helpers: LargeRequestPool,
+    metrics: PrometheusMetrics,
 ) -> ASGIApp:
     api = _Api(versions, options, helpers, metrics)
     health, predict = (
@@ -66,10 +69,14 @@ def application(
 
 class _Api:
     def __init__(
-        self, versions: Versions, options: ServeOptions, helpers: Helpers, metrics: Metrics
+        self,
+        versions: VersionWatcher,
+        options: ServeOptions,
+        helpers: LargeRequestPool,
+        metrics: PrometheusMetrics,
     ) -> None:
         self._versions, self._helpers, self._metrics = versions, helpers, metrics
-        self._bodies = Bodies(options.max_request_size, options.upload_timeout)
+        self._bodies = BodyReader(options.max_request_size, options.upload_timeout)
         self._strict, self._batcher, self._explaining = options.strict, Batcher(), asyncio.Lock()
 
     async def status(self, request: Request) -> Response:
@@ -86,12 +93,12 @@ class _Api:
         strict = self._strict or is_true(query.get("strict"))
         async with self._bodies.read(request) as body:
             charset = _charset(request) if is_csv else None
-            question = Question(verb, body, strict, is_csv, charset, query.get("signature_name"))
+            question = RawRequest(verb, body, strict, is_csv, charset, query.get("signature_name"))
             reply = await self._reply(question, served)
         self._metrics.count(reply.gaps)
         return Response(reply.body, media_type="application/json")
 
-    async def _reply(self, question: Question, served: Served) -> Reply:
+    async def _reply(self, question: RawRequest, served: ServedModel) -> Reply:
         if len(question.body) > LARGE_BYTES:
             return await self._helpers.reply(question, served)
         if question.verb == "explain":
@@ -104,7 +111,7 @@ class _Api:
         rows = await self._batcher.answers(served.export, request.inputs)
         return await _run(partial(predictions, rows, request, served), quick=len(rows) < 100)
 
-    def _served(self, request: Request) -> Served:
+    def _served(self, request: Request) -> ServedModel:
         served = self._versions.current
         if (asked := request.path_params.get("version", served.version)) != served.version:
             raise HTTPException(404, f"version {asked} is not being served. {served.version} is.")
@@ -137,5 +144,5 @@ async def _refusal(request: Request, error: Exception) -> Response:
         response.headers.update(error.headers or {})
         return response
     if isinstance(error, InputError | ClientDisconnect):
-        return _json({"error": str(error)}, 413 if isinstance(error, TooLarge) else 400)
+        return _json({"error": str(error)}, 413 if isinstance(error, RequestTooLarge) else 400)
     return _json({"error": "the server failed. Its log says why."}, 500)

@@ -11,7 +11,7 @@ import numpy as np
 
 from input_pipeline.schema import Schema
 from trainer.export.export import Export, count_rows
-from trainer.scoring.writers import plain
+from trainer.scoring.writers import json_values
 from utils.arrays import Arrays
 
 _MOST_ROWS = 512
@@ -76,7 +76,7 @@ def answers_to(export: Export, requests: list[Arrays]) -> Answers:
         return []
     outputs = served_outputs(export, inputs)
     names = sorted(outputs)
-    columns = (plain(outputs[name]) for name in names)
+    columns = (json_values(outputs[name]) for name in names)
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 

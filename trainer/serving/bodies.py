@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from trainer.serving.requests import TooLarge
+from trainer.serving.requests import RequestTooLarge
 from utils.errors import InputError
 
 LARGE_BYTES = 100_000
@@ -28,7 +28,7 @@ class _Claim:
     overdraws: bool = False
 
 
-class Bodies:
+class BodyReader:
     """Large bodies share some room, by the bytes that have come. Beyond it they wait unread.
 
     A few may overdraw it, or a room full of half bodies would never empty.
@@ -109,7 +109,7 @@ class Bodies:
 
     def _require_small(self, size: int, when: str = "") -> None:
         if size > self._most_bytes:
-            raise TooLarge(
+            raise RequestTooLarge(
                 f"the body is over {self._most_bytes:,} bytes{when}. Send fewer instances at a "
                 "time, or raise --max_request_size."
             )

@@ -22,8 +22,8 @@ from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.header import records
 from input_pipeline.reading.records import is_whole
 from input_pipeline.requests.reader import request_of
-from trainer.serving.keys import Keys
-from trainer.serving.requests import Decoded, Decoder, require_few
+from trainer.serving.keys import KeyMatcher
+from trainer.serving.requests import DecodedRequest, RequestDecoder, require_few
 from trainer.serving.values import refuse_unreadable
 from utils import storage
 from utils.arrays import Arrays
@@ -33,8 +33,8 @@ _BLOCK = 500_000
 
 
 def from_csv(
-    decoder: Decoder, body: bytes, charset: str | None, signature: str, most: int
-) -> Decoded:
+    decoder: RequestDecoder, body: bytes, charset: str | None, signature: str, most: int
+) -> DecodedRequest:
     options = reading_options(body, charset)
     with as_file(body) as path:
         text = b"".join(TextStream(path, options.encoding)).decode()
@@ -43,10 +43,12 @@ def from_csv(
                 path, options, None, replace(Expected.by(decoder.schema), every_row=True)
             )
             if _is_header(file.names, decoder):
-                return Decoded(*decoder.with_near_keys(partial(_by_name, decoder, file, most)))
+                return DecodedRequest(
+                    *decoder.with_near_keys(partial(_by_name, decoder, file, most))
+                )
     blocks = _by_position(decoder, text, signature, most)
-    keys = Keys(decoder.spellings)
-    return Decoded(_inputs(decoder, blocks, decoder.schema.delimiter, most, keys), keys)
+    keys = KeyMatcher(decoder.spellings)
+    return DecodedRequest(_inputs(decoder, blocks, decoder.schema.delimiter, most, keys), keys)
 
 
 def reading_options(body: bytes, charset: str | None) -> ReadOptions:
@@ -55,7 +57,7 @@ def reading_options(body: bytes, charset: str | None) -> ReadOptions:
     return ReadOptions.parse({"encoding": charset and _encoding(charset)})
 
 
-def _is_header(cells: list[str], decoder: Decoder) -> bool:
+def _is_header(cells: list[str], decoder: RequestDecoder) -> bool:
     """Half of its cells are inputs' names, or more than half are near columns'."""
     names = {column.name for column in decoder.schema.inputs}
     width, near = min(len(names), len(cells)), set(map(decoder.spellings.column, cells)) - {None}
@@ -65,7 +67,7 @@ def _is_header(cells: list[str], decoder: Decoder) -> bool:
     return exactly or (2 * len(near) > width and not names.isdisjoint(near))
 
 
-def _by_name(decoder: Decoder, file: CsvFile, most: int, keys: Keys) -> Arrays:
+def _by_name(decoder: RequestDecoder, file: CsvFile, most: int, keys: KeyMatcher) -> Arrays:
     keys.matched(dict.fromkeys(file.names))  # There may be no rows.
     blocks = (task() for task in file.tasks(_BLOCK))
     named = (replace(block, columns=keys.by_name(block.columns)) for block in blocks)
@@ -94,7 +96,7 @@ def as_file(body: bytes) -> Iterator[str]:
 
 
 def _inputs(
-    decoder: Decoder, blocks: Iterable[Block], delimiter: str, most: int, keys: Keys
+    decoder: RequestDecoder, blocks: Iterable[Block], delimiter: str, most: int, keys: KeyMatcher
 ) -> Arrays:
     """As in `predict`, each row gets an answer."""
     schema, requests, rows = decoder.schema, [], 0
@@ -112,7 +114,7 @@ def _inputs(
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _by_position(decoder: Decoder, text: str, signature: str, most: int) -> list[Block]:
+def _by_position(decoder: RequestDecoder, text: str, signature: str, most: int) -> list[Block]:
     text = decoder.unescaped(text)
     if not is_whole(text, decoder.schema.delimiter):
         raise InputError("a quote opens a cell and is never properly closed. Close it.")

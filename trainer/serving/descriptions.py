@@ -7,7 +7,7 @@ import numpy as np
 from input_pipeline.column import Column
 from trainer.export.description import sample_line
 from trainer.serving.requests import SIGNATURES
-from trainer.serving.versions import Served
+from trainer.serving.versions import ServedModel
 from utils.arrays import Array
 
 PAGE = """<!doctype html>
@@ -31,14 +31,14 @@ _KEYS = {
 }
 
 
-def status(served: Served) -> dict[str, Any]:
+def status(served: ServedModel) -> dict[str, Any]:
     well = {"error_code": "OK", "error_message": ""}
     return {
         "model_version_status": [{"version": served.version, "state": "AVAILABLE", "status": well}]
     }
 
 
-def metadata(served: Served, name: str) -> dict[str, Any]:
+def metadata(served: ServedModel, name: str) -> dict[str, Any]:
     schema, signatures = served.export.schema, {}
     typed, lines = served.decoder.blank(1), np.full((1, *schema.framing.example_shape), "", object)
     requests = {"json": typed, "strings": dict.fromkeys(typed, lines)}
@@ -65,7 +65,7 @@ def _tensor(name: str, spec: Array) -> dict[str, Any]:
     }
 
 
-def openapi(served: Served) -> dict[str, Any]:
+def openapi(served: ServedModel) -> dict[str, Any]:
     outputs = served.example
     prediction = object_of({name: _output(outputs[name]) for name in sorted(outputs)})
     predict = _posted(served, "Predict", object_of({"predictions": list_of(prediction)} | _KEYS))
@@ -94,7 +94,7 @@ def openapi(served: Served) -> dict[str, Any]:
     }
 
 
-def _posted(served: Served, summary: str, answer: dict[str, Any]) -> dict[str, Any]:
+def _posted(served: ServedModel, summary: str, answer: dict[str, Any]) -> dict[str, Any]:
     schema = served.export.schema
     shaped: Any = list_of if schema.framing.example_shape else dict
     by_name = object_of({column.name: shaped(input_type(column)) for column in schema.inputs})

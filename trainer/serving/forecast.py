@@ -17,18 +17,18 @@ from input_pipeline.schema import Schema
 from trainer.serving.csv_bodies import as_file, reading_options
 from trainer.serving.descriptions import input_type, list_of, object_of, post_route
 from trainer.serving.gaps import Gaps
-from trainer.serving.keys import Keys
-from trainer.serving.replies import Question, Reply
-from trainer.serving.requests import TooLarge, is_strict, parsed
+from trainer.serving.keys import KeyMatcher
+from trainer.serving.replies import RawRequest, Reply
+from trainer.serving.requests import RequestTooLarge, is_strict, parsed
 from trainer.serving.values import column_input
-from trainer.serving.versions import Served
+from trainer.serving.versions import ServedModel
 from utils.errors import InputError
 
 _MOST_CELLS = 20_000_000  # In the instances of one request, however short its series are.
 _PARTS = ("history", "future")
 
 
-def reply_to(question: Question, served: Served) -> Reply | None:
+def reply_to(question: RawRequest, served: ServedModel) -> Reply | None:
     """Answer a request that holds raw history. None if it has the export's own inputs instead."""
     if question.verb == "explain":
         raise InputError("forecasts are not explained. See the report's column importance.")
@@ -44,7 +44,7 @@ def reply_to(question: Question, served: Served) -> Reply | None:
     return Reply(json.dumps(content), histories.gaps)
 
 
-def openapi_route(served: Served) -> dict[str, Any]:
+def openapi_route(served: ServedModel) -> dict[str, Any]:
     """Describe the verb for the server's OpenAPI page."""
     rows = list_of(object_of({x.name: input_type(x) for x in served.export.schema.inputs}))
     request = {
@@ -67,7 +67,7 @@ def _is_raw(request: Any) -> bool:
 class Histories:
     """Answers one request, and counts the `gaps` of its histories."""
 
-    def __init__(self, served: Served, strict: bool) -> None:
+    def __init__(self, served: ServedModel, strict: bool) -> None:
         self._served, self._strict, self.gaps = served, strict, Gaps()
 
     def from_json(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -83,7 +83,7 @@ class Histories:
 
     def from_csv(self, body: bytes, charset: str | None) -> dict[str, Any]:
         forecaster = Forecaster(self._served.export.schema, reading_options(body, charset))
-        keys = Keys(self._served.decoder.spellings, doubted=None)
+        keys = KeyMatcher(self._served.decoder.spellings, doubted=None)
         with as_file(body) as path:
             history = forecaster.read(path, name="the history")  # It needs every name as it is.
             expected = Expected.by(forecaster.schema)
@@ -110,13 +110,13 @@ class Histories:
     ) -> dict[str, Any]:
         schema, predict = forecaster.schema, self._served.export.prediction_columns
         if len(history.groups.texts) * schema.framing.example_rows * len(schema.inputs) > most:
-            raise TooLarge("the request has too many series. Send fewer at a time.")
+            raise RequestTooLarge("the request has too many series. Send fewer at a time.")
         rows = forecaster.forecast(history, future, predict).to_pylist()
         self.gaps += self._served.gaps.of_history(history.values)
         return {"forecasts": rows, "notices": forecaster.notices}
 
 
-def _read(forecaster: Forecaster, rows: Any, part: str, keys: Keys) -> Records | None:
+def _read(forecaster: Forecaster, rows: Any, part: str, keys: KeyMatcher) -> Records | None:
     if not rows:
         return None
     frame = _frame(forecaster.schema, rows, part, partial(keys.by_name, whole=part == "history"))

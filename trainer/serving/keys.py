@@ -17,7 +17,7 @@ _MOST_NAMED = 100
 _SEPARATORS = re.compile(r"(?<!\d)[\s_.\ufeff-]|[\s_.-](?!\d)")  # 1.5 is not 15.
 
 
-class Spellings:
+class ColumnSpellings:
     """A key is near a column if the two differ only in case and separators."""
 
     def __init__(self, schema: Schema) -> None:
@@ -55,13 +55,13 @@ class _Layout:
 
 
 @dataclass
-class Keys:
+class KeyMatcher:
     """The keys of one request. The `doubted` near keys count as unknown. None doubts them all.
 
     `respelled` holds, by column, the values that were read as the known categories they look like.
     """
 
-    spellings: Spellings
+    spellings: ColumnSpellings
     doubted: Collection[str] | None = ()
     renamed: dict[str, str] = field(default_factory=dict)
     unknown: dict[str, None] = field(default_factory=dict)

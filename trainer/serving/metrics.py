@@ -10,12 +10,12 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from trainer.serving.gaps import ROWS, Gaps
-from trainer.serving.versions import Served
+from trainer.serving.versions import ServedModel
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 
-class Metrics:
+class PrometheusMetrics:
     """Several workers add theirs up through the files in `PROMETHEUS_MULTIPROC_DIR`."""
 
     def __init__(self) -> None:
@@ -41,7 +41,7 @@ class Metrics:
             self._registry = CollectorRegistry()
             multiprocess.MultiProcessCollector(self._registry)
 
-    def serving(self, served: Served) -> None:
+    def serving(self, served: ServedModel) -> None:
         """Each column's counts start at 0, so that Prometheus sees their first rise."""
         if self._version:
             self._versions.labels(self._version).set(0)

@@ -7,8 +7,8 @@ from typing import Any
 from trainer.serving.batcher import Answers, answers_to
 from trainer.serving.csv_bodies import from_csv
 from trainer.serving.gaps import Gaps
-from trainer.serving.requests import Decoded, require_signature
-from trainer.serving.versions import Served
+from trainer.serving.requests import DecodedRequest, require_signature
+from trainer.serving.versions import ServedModel
 from utils.errors import InputError
 
 _MOST_INSTANCES, _MOST_EXPLAINED = 100_000, 1000
@@ -16,7 +16,7 @@ _MOST_OUTPUTS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Question:
+class RawRequest:
     """A request to the route of a `verb`, such as predict. The last two are a CSV body's."""
 
     verb: str
@@ -33,21 +33,21 @@ class Reply:
     gaps: Gaps
 
 
-def reply_to(question: Question, served: Served) -> Reply:
+def reply_to(question: RawRequest, served: ServedModel) -> Reply:
     """Answer a request. A framing with a command of its own gets to see it first."""
     framing = served.export.schema.framing
     if not framing.answers_rows and (reply := served.verb_module.reply_to(question, served)):
         return reply
     if question.verb == "explain":
         request = decoded(question, served)
-        return _reply({"explanations": served.explained(request.inputs)}, request, served)
+        return _reply({"explanations": served.explanations(request.inputs)}, request, served)
     if question.verb != "predict":
         raise InputError(f"this model does not {question.verb}. Use predict.")
     request = decoded(question, served)
     return predictions(answers_to(served.export, [request.inputs]), request, served)
 
 
-def decoded(question: Question, served: Served) -> Decoded:
+def decoded(question: RawRequest, served: ServedModel) -> DecodedRequest:
     widest = max(served.export.head.answer_width, served.export.schema.framing.example_rows)
     most = min(_MOST_INSTANCES, _MOST_OUTPUTS // widest)
     most = _MOST_EXPLAINED if question.verb == "explain" else most
@@ -61,12 +61,12 @@ def decoded(question: Question, served: Served) -> Decoded:
     return request
 
 
-def predictions(rows: Answers, request: Decoded, served: Served) -> Reply:
+def predictions(rows: Answers, request: DecodedRequest, served: ServedModel) -> Reply:
     if not request.by_column:
         return _reply({"predictions": rows}, request, served)
     outputs = {name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
     return _reply({"outputs": outputs}, request, served)
 
 
-def _reply(content: dict[str, Any], request: Decoded, served: Served) -> Reply:
+def _reply(content: dict[str, Any], request: DecodedRequest, served: ServedModel) -> Reply:
     return Reply(json.dumps(content | request.keys.report()), served.gaps.of_inputs(request.inputs))

@@ -12,8 +12,8 @@ from input_pipeline.reading.escapes import with_doubled_quotes
 from input_pipeline.reading.header import records
 from input_pipeline.reading.records import is_whole
 from input_pipeline.schema import Schema
-from trainer.serving.keys import Keys, Spellings
-from trainer.serving.values import Unreadable, column_input
+from trainer.serving.keys import ColumnSpellings, KeyMatcher
+from trainer.serving.values import UnreadableValue, column_input
 from utils.arrays import Arrays
 from utils.errors import InputError, listing, suggestion
 
@@ -22,16 +22,16 @@ Result = TypeVar("Result")
 Row = list[Any]  # A value for each input column.
 
 
-class TooLarge(InputError):
+class RequestTooLarge(InputError):
     """The request is sound, but over a limit."""
 
 
 @dataclass(frozen=True)
-class Decoded:
+class DecodedRequest:
     """A request's `inputs`, and what its `keys` were. It may ask to be `strict` about those."""
 
     inputs: Arrays
-    keys: Keys
+    keys: KeyMatcher
     by_column: bool = False
     strict: bool = False
 
@@ -58,17 +58,17 @@ def require_signature(name: Any) -> str:
 
 def require_few(instances: int, most: int) -> None:
     if instances > most:
-        raise TooLarge(f"the request has over {most:,} instances. Send fewer at a time.")
+        raise RequestTooLarge(f"the request has over {most:,} instances. Send fewer at a time.")
 
 
-class Decoder:
+class RequestDecoder:
     def __init__(self, schema: Schema) -> None:
         self.schema, self._inputs = schema, schema.inputs
         self._size = schema.framing.example_rows
         self._time_column = schema.guide_columns.time_column
         self._keys = [(column.name, column.alias) for column in self._inputs]
         self._known = {key for pair in self._keys for key in pair}
-        self.spellings = Spellings(schema)
+        self.spellings = ColumnSpellings(schema)
         self._matchers = [(column, matcher_of(column)) for column in schema.features("categorical")]
         self._lines = {
             name: [column.name for column in schema.line_columns(labelled=name == "csv_labelled")]
@@ -78,7 +78,7 @@ class Decoder:
         orders = [*self._lines.values(), [column.name for column in self._inputs]]
         self._orders = {len(names): names for names in orders}
 
-    def from_json(self, body: bytes, most: int) -> Decoded:
+    def from_json(self, body: bytes, most: int) -> DecodedRequest:
         request = parsed(body)
         if not isinstance(request, dict) or ("instances" in request) == ("inputs" in request):
             raise InputError('the body must be an object with either "instances" or "inputs".')
@@ -88,9 +88,9 @@ class Decoder:
         inputs, keys = self.with_near_keys(
             partial(self._read, request, require_signature(named), most)
         )
-        return Decoded(inputs, keys, "inputs" in request, is_strict(request))
+        return DecodedRequest(inputs, keys, "inputs" in request, is_strict(request))
 
-    def with_near_keys(self, read: Callable[[Keys], Result]) -> tuple[Result, Keys]:
+    def with_near_keys(self, read: Callable[[KeyMatcher], Result]) -> tuple[Result, KeyMatcher]:
         """A near key may be an extra one after all, so a request never fails for its value.
 
         After a few such faults, no near key is read.
@@ -99,19 +99,19 @@ class Decoder:
         errors = []
         while True:
             try:
-                result = read(keys := Keys(self.spellings, doubted))
+                result = read(keys := KeyMatcher(self.spellings, doubted))
             except InputError as error:
                 errors.append(error)
                 if not keys.renamed:
                     raise errors[0] from None
-                column = error.column if isinstance(error, Unreadable) else None
+                column = error.column if isinstance(error, UnreadableValue) else None
                 blamed = {key for key, name in keys.renamed.items() if name == column}
                 doubted = {*(doubted or ()), *blamed} if blamed and not errors[3:] else None
             else:
                 keys.refuse_misnamed()
                 return result, keys
 
-    def _read(self, request: dict[str, Any], signature: str, most: int, keys: Keys) -> Arrays:
+    def _read(self, request: dict[str, Any], signature: str, most: int, keys: KeyMatcher) -> Arrays:
         instances = request.get("instances")
         if "inputs" in request:
             instances = _by_row(self._matched(request["inputs"], keys, listed=True), self._known)
@@ -126,7 +126,7 @@ class Decoder:
         ]
         return self._respelled(self._arrays(rows), keys)
 
-    def _respelled(self, inputs: Arrays, keys: Keys) -> Arrays:
+    def _respelled(self, inputs: Arrays, keys: KeyMatcher) -> Arrays:
         """The inputs with lookalikes of known categories spelled as those."""
         for column, matcher in self._matchers:
             array = inputs[str(column.alias)]
@@ -138,7 +138,7 @@ class Decoder:
                 keys.note_respelled(column.name, matches)
         return inputs
 
-    def _matched(self, instance: Any, keys: Keys, *, listed: bool = False) -> Any:
+    def _matched(self, instance: Any, keys: KeyMatcher, *, listed: bool = False) -> Any:
         """With the near keys of its objects spelled as the columns are."""
         if isinstance(instance, list) and self.schema.framing.example_shape:
             return [self._matched(x, keys) if isinstance(x, dict) else x for x in instance]

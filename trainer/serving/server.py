@@ -56,14 +56,18 @@ def _worker(
 ) -> Iterator[tuple[str, Callable[[], None]]]:
     """The version that was loaded, and the function that answers requests until a signal."""
     from trainer.serving.app import application
-    from trainer.serving.helpers import Helpers
-    from trainer.serving.metrics import Metrics
-    from trainer.serving.versions import Versions
+    from trainer.serving.helpers import LargeRequestPool
+    from trainer.serving.metrics import PrometheusMetrics
+    from trainer.serving.versions import VersionWatcher
     from utils.resources import granted_cores, usable_cores
 
-    cores, metrics, stop = max(1, usable_cores() // options.workers), Metrics(), threading.Event()
-    with granted_cores(cores), closing(Helpers()) as helpers:
-        versions = Versions(model, metrics.serving)
+    cores, metrics, stop = (
+        max(1, usable_cores() // options.workers),
+        PrometheusMetrics(),
+        threading.Event(),
+    )
+    with granted_cores(cores), closing(LargeRequestPool()) as helpers:
+        versions = VersionWatcher(model, metrics.serving)
         watch = partial(copy_context().run, versions.watch, stop)  # It keeps the granted cores.
         threading.Thread(target=watch, daemon=True).start()
         logging.getLogger("uvicorn").handlers = logger.handlers

@@ -29,7 +29,7 @@ _PLAIN = {
 _ISO = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
 
 
-class Unreadable(InputError):
+class UnreadableValue(InputError):
     """A value of this `column` is at fault."""
 
     column = ""
@@ -52,7 +52,7 @@ def column_input(schema: Schema, column: Column, values: list[Any], place: Place
                 unusual[row] = _text(column, value)
         except (TypeError, ValueError) as error:
             reason = "it is not valid UTF-8" if isinstance(error, UnicodeError) else error
-            raise Unreadable.at(place(row), column.name, str(reason)) from None
+            raise UnreadableValue.at(place(row), column.name, str(reason)) from None
     if unusual:
         rows, texts = list(unusual), Cells.of(pa.array(unusual.values(), pa.string()))
         block = Block({column.name: texts}, len(rows), Conventions(), lambda at: place(rows[at]))
@@ -71,7 +71,9 @@ def refuse_unreadable(reader: BlockReader) -> None:
             continue
         kind = "a number" if reader.schema.named(name).kind == "numeric" else "a date"
         advice = "For a missing value, send null or an empty cell"
-        raise Unreadable.at(example.place(), name, f"{example.text[:80]!r} is not {kind}. {advice}")
+        raise UnreadableValue.at(
+            example.place(), name, f"{example.text[:80]!r} is not {kind}. {advice}"
+        )
 
 
 def _number(column: Column, value: Any) -> float | None:

@@ -13,10 +13,10 @@ from trainer.export.export import count_rows
 from trainer.export.opening import open_export
 from trainer.export.versions import MARKER, find_export
 from trainer.scoring.shapley import explainers_of
-from trainer.scoring.writers import plain
+from trainer.scoring.writers import json_values
 from trainer.serving.batcher import keys_of, served_outputs
 from trainer.serving.gaps import GapCounter
-from trainer.serving.requests import Decoder
+from trainer.serving.requests import RequestDecoder
 from utils import storage
 from utils.arrays import Arrays
 from utils.log import logger, notice
@@ -26,7 +26,7 @@ _SECONDS_BETWEEN_LOOKS = {True: 0.5, False: 10}  # In a local folder, and in a b
 _LONGEST_PAUSE = 30
 
 
-class Served:
+class ServedModel:
     """A loaded export that has already answered once, so that no client waits for its set-up.
 
     `example` holds the outputs of that call. `stamp` changes if the files are written over.
@@ -35,7 +35,7 @@ class Served:
     def __init__(self, path: str) -> None:
         self.export = open_export(path)
         self.stamp = storage.stamp(storage.join(self.export.path, MARKER))
-        self.decoder, self.gaps = Decoder(self.export.schema), GapCounter(self.export.schema)
+        self.decoder, self.gaps = RequestDecoder(self.export.schema), GapCounter(self.export.schema)
         name = posixpath.basename(self.export.path.rstrip("/"))
         self.version = name if name.isascii() and name.isdigit() else "1"
         self.example = served_outputs(self.export, self.decoder.blank(1))
@@ -46,12 +46,12 @@ class Served:
         """The module that serves the command of a framing whose answers are not by row."""
         return import_module(f"trainer.serving.{self.export.schema.framing.command}")
 
-    def explained(self, inputs: Arrays) -> list[dict[str, Any]]:
+    def explanations(self, inputs: Arrays) -> list[dict[str, Any]]:
         if not count_rows(inputs):
             return []
         schema = self.export.schema
         names = [column.name for column in schema.inputs]
-        columns = {name: plain(keys) for name, keys in keys_of(schema, inputs).items()}
+        columns = {name: json_values(keys) for name, keys in keys_of(schema, inputs).items()}
         for prefix, explainer in self._explainers.items():
             found = explainer(inputs)
             columns |= {prefix + name: own.tolist() for name, own in found.summary.items()}
@@ -60,12 +60,12 @@ class Served:
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-class Versions:
+class VersionWatcher:
     """A request keeps the version that it began with, so a change drops none."""
 
-    def __init__(self, folder: str, announce: Callable[[Served], None]) -> None:
+    def __init__(self, folder: str, announce: Callable[[ServedModel], None]) -> None:
         self._folder, self._announce = folder, announce
-        self.current = Served(folder)
+        self.current = ServedModel(folder)
         announce(self.current)
 
     def watch(self, stop: threading.Event) -> None:
@@ -84,7 +84,7 @@ class Versions:
     def _look(self) -> None:
         newest = find_export(self._folder)
         if newest != self.current.export.path:
-            self.current = Served(newest)
+            self.current = ServedModel(newest)
             self._announce(self.current)
             logger.info(f"now serving version {self.current.version}")
             time.sleep(1)  # For the requests that still hold the old one.

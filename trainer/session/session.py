@@ -17,7 +17,7 @@ from models.heads.registry import head_for
 from models.model import Model
 from models.networks.network import Blueprint, GradientNetwork, batch_specs
 from models.nodes.ensemble import Linked
-from trainer.export.description import Description
+from trainer.export.description import ExportDescription
 from trainer.export.publish import export_model
 from trainer.export.verify import typical_block
 from trainer.fitting.loop.encoding import label_arrays
@@ -181,7 +181,7 @@ class TrainingSession:
         target = model.head.settled(self._job.target)
         version, _ = export_model(
             model,
-            Description(schema, target, options.name, default, metrics),
+            ExportDescription(schema, target, options.name, default, metrics),
             typical_block(schema),
             folder,
         )

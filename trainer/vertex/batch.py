@@ -12,7 +12,7 @@ from input_pipeline.requests.request import Request
 from input_pipeline.schema import Schema
 from trainer.export.opening import open_export
 from trainer.scoring.batch import map_rows
-from trainer.scoring.writers import plain
+from trainer.scoring.writers import json_values
 from trainer.vertex import placement, requests
 from trainer.vertex.options import BatchOptions
 from trainer.vertex.registration import model_of
@@ -96,6 +96,6 @@ def _write_instances(model: str, paths: list[str], options: BatchOptions, output
 
 def _lines(schema: Schema, request: Request) -> bytes:
     columns = {name: cells.to_pylist() for name, cells in request.cells.items()}
-    columns |= {each.name: plain(request.inputs[str(each.alias)]) for each in schema.inputs}
+    columns |= {each.name: json_values(request.inputs[str(each.alias)]) for each in schema.inputs}
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     return "".join(f"{json.dumps(row)}\n" for row in rows).encode()

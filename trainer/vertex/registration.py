@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainer.export.checksums import damaged_file
-from trainer.export.description import Description
+from trainer.export.description import ExportDescription
 from trainer.export.opening import DamagedExport
 from trainer.export.versions import find_export
 from trainer.vertex import placement, requests
@@ -43,7 +43,7 @@ class Unregistered(Registered):
         placement.check_serving_image(options.container, options.region)
         if storage.is_local(path) or not options.dry_run:
             path = find_export(path)
-            Description.read(path)
+            ExportDescription.read(path)
         self._path, self._options, self._staging = path, options, Staging("")
         if storage.is_local(path):
             local, path = Path(storage.absolute(path)), storage.join(options.folder, "model")

@@ -16,7 +16,7 @@ _END = np.iinfo(np.int64).max
 Shape = Sequence[int | str]
 
 
-class Graph:
+class OnnxGraph:
     """Equal constants and equal nodes are made once. Names begin with `:`, unlike any input's."""
 
     def __init__(self) -> None:
@@ -110,7 +110,7 @@ class Graph:
 
 @dataclass(frozen=True, eq=False)
 class OnnxTensor:
-    graph: Graph
+    graph: OnnxGraph
     name: str
     dtype: np.dtype[Any]
     rank: int

@@ -7,7 +7,7 @@ import numpy as np
 
 from input_pipeline.ops import Ops
 from input_pipeline.ops.trees import Trees
-from models.backends.onnx.graph import Graph, OnnxTensor, onnx_type
+from models.backends.onnx.graph import OnnxGraph, OnnxTensor, onnx_type
 from models.backends.onnx.keras_graph import converted
 from models.backends.onnx.text import characters
 from models.backends.onnx.trees import leaf_sums, search_trees
@@ -25,7 +25,7 @@ _FEW_COLUMNS = 16
 class OnnxOps(Ops[OnnxTensor]):
     """Text is a tensor of trimmed strings, which `characters` normalises. A count is `[1]`."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: OnnxGraph) -> None:
         self.graph, node = graph, graph.node
         self.abs, self.cos, self.exp = (partial(node, name) for name in ("Abs", "Cos", "Exp"))
         self.floor, self.log, self.rint = (partial(node, x) for x in ("Floor", "Log", "Round"))

@@ -4,7 +4,7 @@ import onnxruntime
 
 from input_pipeline.ops.arrays import ArrayOps
 from input_pipeline.ops.trees import Trees
-from models.backends.onnx.graph import Graph
+from models.backends.onnx.graph import OnnxGraph
 from models.backends.onnx.ops import OnnxOps
 from models.backends.onnx.runtime import session
 from utils.arrays import Array
@@ -22,7 +22,7 @@ class QuickTreeOps(ArrayOps):
             steps = len(matrix) * len(trees.roots) * len(trees.levels)
             if steps <= _STEPS_A_SPLIT * len(trees.feature):
                 return super().trees(trees, matrix)
-            graph = Graph()
+            graph = OnnxGraph()
             given = graph.input("matrix", matrix.dtype.type, ["rows", matrix.shape[1]])
             sums = OnnxOps(graph).trees(trees, given)
             model = graph.model({"sums": (sums, ["rows", trees.outputs])})

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from models.backends.onnx.ops import OnnxOps
 
 _AT_MOST, _MEMBER = 0, 6
-_SPLITS_A_PART = 30_000
+_SPLITS_PER_PART = 30_000
 
 
 def leaf_sums(ops: "OnnxOps", trees: Trees, matrix: OnnxTensor) -> OnnxTensor:
@@ -39,7 +39,7 @@ def _leaf_trees(trees: Trees) -> Array:
 def _parts(trees: Trees) -> Iterator[Trees]:
     """Runs of whole rounds. The runtime's time to load one grows much faster than its size."""
     splits, rounds = len(trees.feature), len(trees.roots) // trees.units
-    step = trees.units * max(1, _SPLITS_A_PART * rounds // max(1, splits))
+    step = trees.units * max(1, _SPLITS_PER_PART * rounds // max(1, splits))
     owners, numbers = trees.tree_of // step, np.empty(len(trees.tree_of), np.int32)
     order = np.argsort(owners, kind="stable")
     for part, nodes in enumerate(np.split(order, np.cumsum(np.bincount(owners))[:-1])):

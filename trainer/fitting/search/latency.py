@@ -10,7 +10,7 @@ from models.learners.fold_data import FoldData
 from models.model import Model
 from models.nodes.ensemble import Linked
 from trainer.export.description import sample_lines
-from trainer.export.signatures import Graph
+from trainer.export.signatures import SignatureBuilder
 from trainer.fitting.search.trials import Trial
 from utils.arrays import T
 from utils.tensorflow import tf
@@ -48,7 +48,9 @@ class Latency:
 
     def _milliseconds(self, body: Node) -> float:
         schema, times = self._data.source, []
-        signature = Graph(Model(schema, self._data.head, body)).from_lines(labelled=False)
+        signature = SignatureBuilder(Model(schema, self._data.head, body)).csv_signature(
+            labelled=False
+        )
         request = {"csv_row": tf.constant([sample_lines(schema)])}
         for _ in range(_CALLS):
             began = time.perf_counter()

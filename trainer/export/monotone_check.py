@@ -22,7 +22,7 @@ _ROWS, _FEWEST_ROWS = 48, 4  # For all columns together, and for each.
 _ROUNDING = 1e-5  # Of the estimates' scale or range, since outputs are summed in float32.
 
 
-class Sweeps:
+class MonotoneCheck:
     """Rows of a `json` request, with each constrained column moved from far below its training
     range to far above it.
     """
