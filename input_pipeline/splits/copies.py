@@ -9,7 +9,7 @@ those together would hide from each fold exactly the cases that it is scored on.
 
 import numpy as np
 
-from input_pipeline.fingerprints import column_keys, combined
+from input_pipeline.fingerprints import cell_keys, column_keys, combined
 from input_pipeline.rows import Rows
 from input_pipeline.values import Values
 from utils.arrays import Array
@@ -61,19 +61,24 @@ def _has_mixed_labels(values: Values, labels: Array, firsts: Array, counts: Arra
 def _chance_counts(rows: Rows, firsts: Array, counts: Array) -> Array:
     """How often each distinct row would occur if the columns were independent.
 
-    A measurement or a text hardly ever recurs by chance, so there only other rows count.
+    A measurement or a text hardly ever recurs by chance, so there only other rows count. An amount
+    to predict counts as a column too, except for a row so common that its inputs may well fix it.
     """
     values = rows.values.newest().take(firsts)
-    if rows.labels.dtype.kind == "f":
-        values = Values(np.c_[values.numbers, rows.labels[firsts]], values.categories, values.texts)
-    has_fractions = (np.nan_to_num(values.numbers) % 1 != 0).any(axis=0)
-    is_measured = [*has_fractions, *[False] * values.categories.shape[1]]
-    is_measured += [True] * len(values.texts)
     expected = np.full(len(firsts), float(len(rows)))
-    for keys, measured in zip(column_keys(values), is_measured, strict=True):
-        ids = np.unique(keys, return_inverse=True)[1]
-        alike = np.bincount(ids, counts)[ids]
-        expected *= (alike - counts if measured else alike) / len(rows)
+    if rows.labels.dtype.kind == "f":
+        for labels in rows.labels[firsts].reshape(len(firsts), -1).T:
+            expected *= np.where(counts > _MANY_REPEATS, 1, _chance_share(labels, counts))
+    for cells in (*values.numbers.T, *values.categories.T, *values.texts):
+        expected *= _chance_share(cells, counts)
         if expected.max() * _DEPENDENCE_MARGIN < 1:  # No more columns can explain a repeat.
             break
     return expected
+
+
+def _chance_share(cells: Array, counts: Array) -> Array:
+    """Return the chance that a row has each distinct row's value in this column."""
+    ids = np.unique(cell_keys(cells), return_inverse=True)[1]
+    alike = np.bincount(ids, counts)[ids]
+    is_measured = np.nan_to_num(cells) % 1 != 0 if isinstance(cells, np.ndarray) else True
+    return np.where(is_measured, alike - counts, alike) / counts.sum()

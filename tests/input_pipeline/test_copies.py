@@ -48,6 +48,12 @@ def test_rows_that_are_equal_by_chance_are_split_like_any(rows, noise):
     assert rows_on_both_sides(plan) > 0.5 * len(plan.validation)
 
 
+def test_a_common_case_among_measurements_is_split_like_any_row():
+    frame = line()[["a", "y"]]
+    frame.loc[:49], frame.loc[50:99] = (np.nan, 40), (0, -10)
+    assert rows_on_both_sides(loaded(frame).plan) == 100
+
+
 @pytest.mark.slow
 def test_copied_coin_flips_cannot_be_predicted(fit):
     outcome = fit(pd.concat([coin_flips()] * 3), max_trials=3).outcome
