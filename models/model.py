@@ -23,7 +23,7 @@ from utils.metrics import Scored
 _ROWS_A_BATCH = 8192
 
 
-class Model(Frozen):
+class FittedModel(Frozen, stored_as="Model"):
     """The `schema` reads a table, the `body` gives estimates, and the `head` makes answers."""
 
     schema: Schema
@@ -63,10 +63,15 @@ class Model(Frozen):
         return restored_value(facts["model"], arrays, {})
 
 
-def restored_value(description: Description, arrays: Arrays, shared: dict[str, Frozen]) -> Any:
-    """`restored`, once every head and node is defined."""
+def import_stored_classes() -> None:
+    """Import every head and node, so that `Frozen` knows the classes that a stored value names."""
     for task in (*TASKS, "several"):
         import_module(f"models.heads.{task}.head")
     for module in pkgutil.iter_modules(models.nodes.__path__, "models.nodes."):
         import_module(module.name)
+
+
+def restored_value(description: Description, arrays: Arrays, shared: dict[str, Frozen]) -> Any:
+    """Build a stored model, head or node. The arguments are those of `utils.frozen.restored`."""
+    import_stored_classes()
     return restored(description, arrays, shared)

@@ -10,7 +10,7 @@ import pyarrow
 from input_pipeline.reading.table import Data as Source
 from input_pipeline.schema import Schema
 from models.heads.evaluation import Report
-from models.model import Model
+from models.model import FittedModel
 from models.registry import CUSTOM, family
 from trainer.export.checksums import damaged_file
 from trainer.export.description import ExportDescription
@@ -163,7 +163,7 @@ def _export_again(data: Data, folder: JobFolder, metrics: Report) -> Report | No
     if not storage.exists(folder.model):
         return None
     try:
-        model = Model.load(folder.model)
+        model = FittedModel.load(folder.model)
     except Damaged:
         return None
     keys = "eval", "test", "baselines", "later"
@@ -180,7 +180,7 @@ def _export_again(data: Data, folder: JobFolder, metrics: Report) -> Report | No
 
 
 def _export(
-    model: Model,
+    model: FittedModel,
     data: Data,
     folder: JobFolder,
     scores: Report,

@@ -1,8 +1,17 @@
-"""Frozen values, which save to JSON and arrays and load without running any stored code."""
+"""Frozen values, which save to JSON and arrays and load without running any stored code.
+
+A class and its fields are stored under *stored names*, which never change once they are released.
+They start out as the Python names. To rename either in Python, declare the stored name:
+
+    class KernelSums(Frozen, stored_as="Cells"):
+        cell_centres: Array = stored_as("middles")
+
+`tests/release/stored_names.txt` lists the stored names, and a test fails if one changes.
+"""
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, Field, dataclass, field, fields
 from hashlib import sha1
 from typing import Any, ClassVar, dataclass_transform
 
@@ -11,59 +20,88 @@ from pydantic import BaseModel
 
 from utils.arrays import Arrays
 
-Description = dict[str, Any]  # As JSON holds it.
+Description = dict[str, Any]  # A JSON object.
 
 
-@dataclass_transform(frozen_default=True, eq_default=False)
+def stored_as(name: str, *, default: Any = MISSING) -> Any:
+    """Declare a field of a `Frozen` class that is stored under `name`, whatever Python calls it."""
+    return field(default=default, metadata={"stored_as": name})
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(stored_as,))
 class Frozen:
-    """The base of frozen dataclasses that are stored under the names of the class and its fields.
+    """The base of frozen dataclasses that can be stored. They compare and hash by identity.
 
     A field holds a number, a string, an array, a pydantic model, another frozen value, or a list
     or dict of them.
+
+    Attributes:
+        registry: Every subclass that has been imported, by its stored name.
+        stored_name: The name under which this class is stored.
     """
 
     registry: ClassVar[dict[str, type["Frozen"]]] = {}
+    stored_name: ClassVar[str]
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, stored_as: str = "") -> None:
         dataclass(frozen=True, eq=False, repr=False)(cls)
-        if Frozen.registry.get(cls.__name__, cls).__module__ != cls.__module__:
-            raise TypeError(f"another frozen class is already named {cls.__name__}")
-        Frozen.registry[cls.__name__] = cls
+        cls.stored_name = stored_as or cls.__name__
+        if Frozen.registry.get(cls.stored_name, cls).__module__ != cls.__module__:
+            raise TypeError(f"another frozen class is already named {cls.stored_name}")
+        Frozen.registry[cls.stored_name] = cls
+
+    @classmethod
+    def stored_fields(cls) -> dict[str, Field[Any]]:
+        """Return the dataclass fields by their stored names."""
+        return {entry.metadata.get("stored_as", entry.name): entry for entry in fields(cls)}
 
 
 def described(root: Frozen) -> tuple[Description, Arrays]:
-    """A value as JSON and arrays. Each part is stored once, under the digest of its content."""
-    values, arrays, seen = Description(), Arrays(), dict[Frozen, Description]()
+    """Turn a frozen value into JSON and arrays, from which `restored` builds it again.
 
-    def plain(value: Any) -> Any:
+    Each array and each frozen part is stored once, under the digest of its content.
+    """
+    values = Description()
+    arrays = Arrays()
+    references: dict[Frozen, Description] = {}
+
+    def encode(value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            content = f"{value.dtype}{value.shape}".encode() + value.tobytes()
-            arrays[key := _digest(content)] = value
+            key = _digest(f"{value.dtype}{value.shape}".encode() + value.tobytes())
+            arrays[key] = value
             return {"array": key}
         if isinstance(value, Frozen):
-            if value not in seen:
-                own = {each.name: plain(getattr(value, each.name)) for each in _fields(value)}
-                stored = {"class": type(value).__name__, "fields": own}
-                values[key := _digest(json.dumps(stored).encode())] = stored
-                seen[value] = {"value": key}
-            return seen[value]
+            if value not in references:
+                content = {
+                    name: encode(getattr(value, entry.name))
+                    for name, entry in value.stored_fields().items()
+                }
+                stored = {"class": value.stored_name, "fields": content}
+                key = _digest(json.dumps(stored).encode())
+                values[key] = stored
+                references[value] = {"value": key}
+            return references[value]
         if isinstance(value, BaseModel):
             return {"model": value.model_dump(mode="json", by_alias=True, exclude_defaults=True)}
         if isinstance(value, dict):
-            return {"dict": {name: plain(each) for name, each in value.items()}}
+            return {"dict": {name: encode(item) for name, item in value.items()}}
         if isinstance(value, list | tuple):
-            return [plain(each) for each in value]
+            return [encode(item) for item in value]
         return value.item() if isinstance(value, np.generic) else value
 
-    return {"root": plain(root), "values": values, "arrays": list(arrays)}, arrays
+    return {"root": encode(root), "values": values, "arrays": list(arrays)}, arrays
 
 
 def restored(description: Description, arrays: Arrays, shared: dict[str, Frozen]) -> Any:
-    """The inverse of `described`. Values restored with one `shared` dict share equal parts."""
+    """Build the value that `described` stored. Its classes must have been imported.
 
-    def built(stored: Any, annotation: Any = None) -> Any:
+    `shared` caches the frozen parts by digest, so values restored with one dict share equal parts.
+    """
+
+    def decode(stored: Any, annotation: Any = None) -> Any:
         if isinstance(stored, list):
-            return [built(each) for each in stored]
+            return [decode(item) for item in stored]
         if not isinstance(stored, dict):
             return stored
         ((kind, content),) = stored.items()
@@ -72,29 +110,29 @@ def restored(description: Description, arrays: Arrays, shared: dict[str, Frozen]
         if kind == "model":
             return annotation.model_validate(content)
         if kind == "dict":
-            return {name: built(each) for name, each in content.items()}
+            return {name: decode(item) for name, item in content.items()}
         if content not in shared:
-            own = description["values"][content]
-            cls = Frozen.registry[own["class"]]
-            types = {each.name: each.type for each in _fields(cls)}
-            shared[content] = cls(**{x: built(own["fields"][x], types[x]) for x in own["fields"]})
+            part = description["values"][content]
+            cls = Frozen.registry[part["class"]]
+            declared = cls.stored_fields()
+            arguments = {
+                declared[name].name: decode(item, declared[name].type)
+                for name, item in part["fields"].items()
+            }
+            shared[content] = cls(**arguments)
         return shared[content]
 
-    return built(description["root"])
+    return decode(description["root"])
 
 
 def parts(value: object) -> Iterator[Frozen]:
-    """The frozen values inside a value, itself included."""
+    """Yield the frozen values inside a value or a list, the value itself included."""
     if isinstance(value, Frozen):
         yield value
-        value = [getattr(value, each.name) for each in _fields(value)]
+        value = [getattr(value, entry.name) for entry in fields(value)]
     if isinstance(value, list):
-        for each in value:
-            yield from parts(each)
-
-
-def _fields(value: Any) -> tuple[Any, ...]:
-    return fields(value)
+        for item in value:
+            yield from parts(item)
 
 
 def _digest(content: bytes) -> str:

@@ -15,7 +15,7 @@ from input_pipeline.schema import Schema
 from input_pipeline.values import UNSEEN_CATEGORY, category_keys
 from models.backends.onnx.runtime import session
 from models.backends.onnx.size import onnx_bytes
-from models.model import Model
+from models.model import FittedModel
 from tests.support import line, mixed
 from trainer.export.onnx_file import _InputReader, answers_graph
 from trainer.export.signatures import SignatureBuilder
@@ -69,7 +69,7 @@ def keys_in_onnx(schema, cells):
 def keys_in_tensorflow(schema, cells):
     numbers = tf.zeros([len(cells), 0], tf.float64)
     return (
-        SignatureBuilder(Model(schema, None, None))
+        SignatureBuilder(FittedModel(schema, None, None))
         ._read_values(numbers, tf.constant(cells))[1]
         .numpy()
     )

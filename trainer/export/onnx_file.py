@@ -15,12 +15,12 @@ from input_pipeline.values import Values, by_rule
 from models.backends.onnx.categories import fingerprints, replaced
 from models.backends.onnx.graph import OnnxGraph, OnnxTensor, Shape
 from models.backends.onnx.ops import OnnxOps
-from models.model import Model
+from models.model import FittedModel
 from trainer.export.onnx_export import output_name
 from utils.arrays import Arrays
 
 
-def answers_graph(model: Model, example: Arrays) -> ModelProto:
+def answers_graph(model: FittedModel, example: Arrays) -> ModelProto:
     """The graph of the model's answers, which are shaped like those in `example`."""
     reader = _InputReader(model.schema)
     answers, shapes = (
@@ -38,7 +38,7 @@ def answers_graph(model: Model, example: Arrays) -> ModelProto:
     )
 
 
-def points_graph(model: Model) -> ModelProto:
+def points_graph(model: FittedModel) -> ModelProto:
     """The graph of the model's embedding."""
     reader = _InputReader(model.schema)
     points = model.points(reader.ops, reader.values())

@@ -13,12 +13,12 @@ from utils import storage
 
 if TYPE_CHECKING:
     from input_pipeline.reading.block import Block
-    from models.model import Model
+    from models.model import FittedModel
     from trainer.export.description import ExportDescription
 
 
 def export_model(
-    model: "Model",
+    model: "FittedModel",
     description: "ExportDescription",
     block: "Block",
     folder: str,

@@ -10,7 +10,7 @@ from input_pipeline.lookalikes import matched_by_folding
 from input_pipeline.quantities import numeric_markers
 from input_pipeline.values import Values, by_rule, read_cells
 from models.backends.tensorflow.ops import GraphOps
-from models.model import Model
+from models.model import FittedModel
 from trainer.export.csv_lines import split_lines
 from utils.tensorflow import tf
 
@@ -21,7 +21,7 @@ Fields = tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]  # Those of `Values`.
 Function: TypeAlias = tf.types.experimental.ConcreteFunction
 
 
-def save(model: Model, serving_default: str, folder: str) -> None:
+def save(model: FittedModel, serving_default: str, folder: str) -> None:
     graph = SignatureBuilder(model)
     signatures = {
         "json": graph.traced(graph.from_json, graph.specs(typed=True)),
@@ -44,7 +44,7 @@ class SignatureBuilder:
     The rows of examples are read end to end.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FittedModel) -> None:
         self._model, self._schema, self._ops = model, model.schema, GraphOps(exports=True)
         schema = model.schema
         self._shape = [None, *schema.framing.example_shape]

@@ -11,7 +11,7 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.requests.json_inputs import as_strings, json_request
 from input_pipeline.schema import Schema
-from models.model import Model
+from models.model import FittedModel
 from models.nodes.networks import KerasGraph
 from trainer.export.description import csv_line, typical_cell
 from trainer.export.export import Export, rows_of
@@ -50,7 +50,7 @@ def _respelled(block: Block, schema: Schema) -> Block:
 class Check:
     """The trained model's `expected` answers for a block's rows, and the same rows as requests."""
 
-    def __init__(self, model: Model, target: Target, block: Block) -> None:
+    def __init__(self, model: FittedModel, target: Target, block: Block) -> None:
         block = _respelled(_with_odd_rows(block), model.schema)
         schema, reader = model.schema, BlockReader(block, model.schema)
         ends = np.arange(block.rows)[-max(3, _ROWS_IN_EXAMPLES // schema.framing.example_rows) :]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from input_pipeline.ops import Unsupported
 from input_pipeline.reading.block import Block
-from models.model import Model
+from models.model import FittedModel
 from trainer.export import signatures
 from trainer.export.checksums import write_checksums
 from trainer.export.description import ExportDescription
@@ -23,7 +23,7 @@ _MANY_INPUTS = 1000  # With more, the traced graphs are worth the time that free
 
 
 def write_checked(
-    model: Model, description: ExportDescription, block: Block, folder: Path
+    model: FittedModel, description: ExportDescription, block: Block, folder: Path
 ) -> Export:
     """The export that was written, loaded in its quickest form."""
     check = Check(model, description.target, block)
@@ -55,7 +55,7 @@ def write_checked(
 
 
 def write_onnx(
-    model: Model, description: ExportDescription, example: Arrays, folder: Path
+    model: FittedModel, description: ExportDescription, example: Arrays, folder: Path
 ) -> OnnxExport:
     """Write the ONNX form beside the description, and load it. `example` has some answers."""
     graphs = {ONNX_FILE: answers_graph(model, example)}

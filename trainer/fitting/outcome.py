@@ -9,7 +9,7 @@ from models.heads.base import Head
 from models.heads.evaluation import Report, sampled
 from models.heads.registry import head_for
 from models.learners.fold_data import FoldData
-from models.model import Model
+from models.model import FittedModel
 from trainer.loading.data import Data
 from utils.arrays import Array, Arrays
 from utils.metrics import Scored
@@ -22,7 +22,7 @@ class Outcome:
     `evaluate` gives it. `facts` say how training went, and `curve` is the loop's.
     """
 
-    model: Model
+    model: FittedModel
     held_out: Rows
     answers: Arrays
     scored: Scored
@@ -59,7 +59,7 @@ def concluded(
 ) -> Outcome:
     """The calibrated model. `estimates` are for `rows`, from models that did not learn them."""
     head = folds.head.calibrated(data.options, data.schema, rows, estimates)
-    model = Model(data.refit_schema, head, body)
+    model = FittedModel(data.refit_schema, head, body)
     answers = head.answers(Inputs(ARRAYS, rows.values.newest()), estimates)
     scored, facts = head.scored_rows(rows, answers), facts | {"metric": folds.metric}
     report = report_of(head, scored, points_of(body, rows), folds.metric)

@@ -6,7 +6,7 @@ from input_pipeline.rows import Rows
 from models.backends.onnx.quick_trees import QuickTreeOps
 from models.heads.base import Scorer
 from models.heads.evaluation import Report, target_report
-from models.model import Model
+from models.model import FittedModel
 from trainer.fitting.outcome import Outcome, points_of, report_of
 from trainer.loading.data import Data
 from utils.log import notice
@@ -43,7 +43,7 @@ def scores_of(outcome: Outcome, data: Data) -> Report:
 
 
 def _reports_on(
-    blocks: Iterable[Rows], model: Model, baselines: dict[str, Scorer]
+    blocks: Iterable[Rows], model: FittedModel, baselines: dict[str, Scorer]
 ) -> tuple[Report, dict[str, Report]]:
     """Score the model, and each baseline, on rows that need not fit in memory."""
     head = model.head

@@ -14,7 +14,7 @@ from input_pipeline.values import Values, encoded
 from models.heads.base import Head
 from models.heads.evaluation import Report
 from models.heads.registry import head_for
-from models.model import Model
+from models.model import FittedModel
 from models.networks.network import Blueprint, GradientNetwork, batch_specs
 from models.nodes.ensemble import Linked
 from trainer.export.description import ExportDescription
@@ -215,9 +215,9 @@ class TrainingSession:
         inputs = encoded(rows.values, self._network.encoder.arrays)
         return inputs | {"weights": np.ones(len(rows), "f4")} | labels
 
-    def _model(self) -> Model:
+    def _model(self) -> FittedModel:
         body = Linked(self._network.frozen(), self._head)
-        return Model(self._job.schema, self._calibrated or self._head, body)
+        return FittedModel(self._job.schema, self._calibrated or self._head, body)
 
     def _calibrate(self, rows: Rows) -> Report:
         """Calibrate the present weights on these rows, and return the rows' report."""

@@ -20,7 +20,7 @@ def onnx_bytes(model: Frozen) -> int:
         if isinstance(part, Trees):
             total += _tree_bytes(part)
             continue
-        for field in fields(part):  # type: ignore[arg-type]
+        for field in fields(part):
             arrays |= {id(array): array.nbytes for array in _arrays_in(getattr(part, field.name))}
     return total + sum(arrays.values())
 

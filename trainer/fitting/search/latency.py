@@ -7,7 +7,7 @@ import numpy as np
 
 from input_pipeline.nodes import Inputs, Node
 from models.learners.fold_data import FoldData
-from models.model import Model
+from models.model import FittedModel
 from models.nodes.ensemble import Linked
 from trainer.export.description import sample_lines
 from trainer.export.signatures import SignatureBuilder
@@ -48,7 +48,7 @@ class Latency:
 
     def _milliseconds(self, body: Node) -> float:
         schema, times = self._data.source, []
-        signature = SignatureBuilder(Model(schema, self._data.head, body)).csv_signature(
+        signature = SignatureBuilder(FittedModel(schema, self._data.head, body)).csv_signature(
             labelled=False
         )
         request = {"csv_row": tf.constant([sample_lines(schema)])}
