@@ -7,7 +7,7 @@ import numpy as np
 
 from input_pipeline.dataset.class_counts import ClassCounts
 from input_pipeline.dataset.digest import Digest
-from input_pipeline.dataset.sampling import Sample
+from input_pipeline.dataset.sampling import Reservoir
 from input_pipeline.dataset.spool import ShuffledRows
 from input_pipeline.labels import Target
 from input_pipeline.learned_rows import RowCounter
@@ -68,8 +68,8 @@ class Dataset:
         self, schema: Schema, target: Target, capacity: Capacity, rules: SplitRules
     ) -> None:
         self.schema, self.target, self.capacity = schema, target, capacity
-        self.training = Sample(capacity.rows, rules.split_seed, classes=bool(target.classes))
-        self.validation = Sample(capacity.rows, rules.split_seed, classes=False)
+        self.training = Reservoir(capacity.rows, rules.split_seed, classes=bool(target.classes))
+        self.validation = Reservoir(capacity.rows, rules.split_seed, classes=False)
         self.hold_at_most(capacity.rows)
         self.by_time = False
         self.test: Iterable[Rows] = ()

@@ -12,7 +12,7 @@ _KEPT_OF_EACH_CLASS = 2
 _STREAM = 7919
 
 
-class Sample:
+class Reservoir:
     """Keeps the rows with the smallest random keys, in their order, and a few of every class.
 
     Each gets its `places` among the rows that were offered.

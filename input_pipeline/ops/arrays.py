@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 from farmhash import Fingerprint64
 
 from input_pipeline.ops.interface import FINGERPRINTS, CellOps
-from input_pipeline.ops.trees import Trees, Walk
+from input_pipeline.ops.tree_walk import TreeWalk
+from input_pipeline.ops.trees import Trees
 from utils.arrays import Array, Arrays
 
 
@@ -127,7 +128,7 @@ class ArrayOps(CellOps[Array]):
         return places_in(alphabet).take(points, mode="clip"), rows
 
     def trees(self, trees: Trees, matrix: Array) -> Array:
-        return Walk(trees)(self, matrix)
+        return TreeWalk(trees)(self, matrix)
 
     def tensorflow_graph(self, graph: bytes, inputs: Arrays, width: int) -> Array:
         from utils.tensorflow import graph_function

@@ -1,17 +1,11 @@
-"""Decision trees as arrays, and the plainest way to run them: one step a level for every row."""
+"""Decision trees as arrays, in the one form that every back end runs."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from utils.arrays import Array, T
+from utils.arrays import Array
 from utils.frozen import Frozen
-
-if TYPE_CHECKING:
-    from input_pipeline.ops.interface import Ops
-
-_STEPS_A_CHUNK = 32_000
 
 
 class Trees(Frozen):
@@ -57,47 +51,3 @@ class Trees(Frozen):
         for splits in self.levels:
             trees[self.children[:, splits]] = trees[splits]
         return trees
-
-
-class Walk:
-    """Trees as tables over all nodes, in which a leaf leads to itself."""
-
-    def __init__(self, trees: Trees) -> None:
-        self._trees, splits, leaves = trees, len(trees.feature), len(trees.leaf_value)
-        staying = np.tile(splits + np.arange(leaves, dtype=np.int32), (2, 1))
-        self._next = np.c_[trees.children, staying][::-1].T.ravel()
-        self._feature, self._threshold, self._missing_left, self._sets = (
-            np.pad(each, (0, leaves))
-            for each in (trees.feature, trees.threshold, trees.missing_left, trees.category_set)
-        )
-        self._members = np.pad(trees.category_sets, ((0, 0), (1, 1))).ravel()
-        self._value = np.pad(trees.leaf_value, (splits, 0))
-
-    def __call__(self, ops: "Ops[T]", matrix: T) -> T:
-        trees = self._trees
-        matrix = ops.columns(matrix, np.arange(self._feature.max() + 1))
-        rows = max(1, _STEPS_A_CHUNK // len(trees.roots))
-        return ops.in_chunks(lambda chunk: self._sums(ops, chunk), matrix, rows, trees.outputs)
-
-    def _sums(self, ops: "Ops[T]", matrix: T) -> T:
-        trees, rows, cells = self._trees, ops.count(matrix), ops.reshape(matrix, [-1])
-        starts = ops.cast(ops.arange(rows), "int32")[:, None] * int(self._feature.max() + 1)
-        roots = 0 * starts + trees.roots
-        starts = starts + 0 * roots
-
-        def step(at: T) -> T:
-            cell = ops.take(cells, starts + ops.take(self._feature, at))
-            return ops.take(self._next, at + at + ops.cast(self._goes_left(ops, cell, at), "int32"))
-
-        leaves = ops.repeated(step, roots, len(trees.levels))
-        values = ops.take(trees.values, ops.take(self._value, leaves))
-        return ops.sum(ops.reshape(values, [rows, len(trees.roots) // trees.units, trees.outputs]))
-
-    def _goes_left(self, ops: "Ops[T]", cell: T, at: T) -> T:
-        left, ids = cell <= ops.take(self._threshold, at), self._trees.category_sets.shape[1]
-        if self._missing_left.any():
-            left = left | (ops.is_nan(cell) & ops.take(self._missing_left, at))
-        if ids:
-            place = ops.cast(ops.where((cell >= 0) & (cell < ids), cell + 1, 0.0), "int32")
-            left = left | ops.take(self._members, ops.take(self._sets, at) * (ids + 2) + place)
-        return left

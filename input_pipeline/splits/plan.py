@@ -120,7 +120,7 @@ class SplitPlan:
         return self.rows.take(np.concatenate([fold.validation for fold in self.folds]))
 
     @cached_property
-    def choosers(self) -> list[Array]:
+    def selection_sets(self) -> list[Array]:
         """Rows whose labels may choose features: set i for the folds i, i + n and so on, of n sets.
 
         None of them validates those folds. Two sets bound what serving must compute.

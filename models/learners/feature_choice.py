@@ -75,7 +75,7 @@ class FeatureChoice:
     """Codes of the strongest categories and whole numbers, alone and crossed; and pairs of the
     strongest numbers that are not monotone.
 
-    Each of the plan's `choosers` makes its own choice. `codes` and `pairs` hold those of all, and
+    Each of the `selection_sets` makes its own choice. `codes` and `pairs` hold those of all, and
     `own_codes` and `own_pairs` each one's places in them. `ids` are every row's codes.
     """
 
@@ -86,7 +86,7 @@ class FeatureChoice:
         varied = [] if columns.many else [i for i, each in enumerate(numbers) if each.distinct > 2]
         varied = [i for i in varied if numbers[i].name not in data.directions]
         codes, pairs = [], []
-        for rows in data.plan.choosers:
+        for rows in data.plan.selection_sets:
             gains = _gains(data, rows)
             usable = sorted(columns.usable, key=lambda i: -gains[places[i]])
             singles = [(i,) for i in usable if columns.distinct[i] > 2][:_MOST_SINGLES]

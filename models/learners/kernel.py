@@ -68,7 +68,9 @@ class _Kernel:
 
     def advance(self, budget: TimeBudget) -> Progress:
         data, folds = self._data, [x for x in self._data.folds if len(x.validation)]
-        self._covariances = self._covariances or in_parallel(self._covariance, data.plan.choosers)
+        self._covariances = self._covariances or in_parallel(
+            self._covariance, data.plan.selection_sets
+        )
 
         def validated(number: int) -> Array:
             points = self._points(

@@ -48,7 +48,7 @@ class GeneratedMatrices(Matrices):
         super().__init__(data)
         plan, choice, self._texts = data.plan, data.shared(FeatureChoice), data.shared(Texts)
         self._words = TellingWords(data)
-        self._folds, self._choice, self.kinds = data.folds, choice, len(plan.choosers)
+        self._folds, self._choice, self.kinds = data.folds, choice, len(plan.selection_sets)
         targets = data.supervised.centred_targets(data.labels, plan.training)
         about = targets, plan.rows.relative_weights, plan.inner_folds(data.seed)
         ids, size = choice.ids, sum(choice.codes.sizes)

@@ -30,11 +30,14 @@ class Texts:
 class TellingWords:
     """The n-grams of any text column that go most clearly with the target, as columns.
 
-    Each of the plan's `choosers` makes its own choice, and `own` marks its columns of the `matrix`.
+    Each of the `selection_sets` makes a choice, and `own` marks its columns of the `matrix`.
     """
 
     def __init__(self, data: FoldData) -> None:
-        texts, choices = data.shared(Texts), [_chosen(data, rows) for rows in data.plan.choosers]
+        texts, choices = (
+            data.shared(Texts),
+            [_chosen(data, rows) for rows in data.plan.selection_sets],
+        )
         every, start = np.unique(np.concatenate(choices)), 0
         self.own = [np.isin(every, choice) for choice in choices]
         self.nodes, blocks = list[ChosenNgrams](), [np.empty((len(data.labels), 0), np.float32)]

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from input_pipeline.framings.forecasts.arranging import panel_of
-from input_pipeline.framings.forecasts.effect_fitting import plans_with_effects
-from input_pipeline.framings.forecasts.features import Frame
+from input_pipeline.framings.forecasts.effect_fitting import specs_with_effects
+from input_pipeline.framings.forecasts.features import LabelScaling
 from input_pipeline.framings.forecasts.records import read_records
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Table
@@ -54,7 +54,7 @@ def test_series_that_sort_after_300_000_rows_get_their_lift():
     schema = loaded(sales(lambda shop: 1), **FLAGS).schema
     rows = sales(lambda shop: np.where(shop < 300, 1, 3), count=310, days=1000)
     panel = panel_of(read_records(Table(rows, ReadOptions()), schema)[0], schema)
-    plan = plans_with_effects(panel, panel.ends - 6)[1]
+    plan = specs_with_effects(panel, panel.ends - 6)[1]
     assert [lift(plan, 0), lift(plan, 309)] == pytest.approx([1, 3], rel=0.03)
 
 
@@ -66,7 +66,7 @@ def test_backtests_do_not_fit_the_factors_that_they_are_scored_with():
 
     def forecast_of_promotions(examples):
         promoted = examples.values.backtest.amounts > 200
-        return np.median(Frame.of(examples.values.newest()).anchors[promoted])
+        return np.median(LabelScaling.of(examples.values.newest()).anchors[promoted])
 
     refit = data.plan.rows.take(data.plan.for_refit().training)
     assert forecast_of_promotions(data.plan.validation) < 150

@@ -9,7 +9,7 @@ import pytest
 
 from input_pipeline.framings.forecasts.arranging import add_future, panel_of
 from input_pipeline.framings.forecasts.backtests import SeasonalNaive
-from input_pipeline.framings.forecasts.features import Frame, StepFeatures
+from input_pipeline.framings.forecasts.features import LabelScaling, StepFeatures
 from input_pipeline.framings.forecasts.records import read_records
 from input_pipeline.framings.forecasts.seasons import detected_seasons
 from input_pipeline.ops import ARRAYS
@@ -32,7 +32,7 @@ def ahead(frame, **flags):
     schema = loaded(frame, **forecasting(horizon=2, **flags)).schema
     panel = panel_of(read_records(Table(frame, ReadOptions()), schema)[0], schema, ahead=True)
     times = panel.times((panel.ends[:, None] + [0, 1]).ravel())
-    return panel, panel.plan.clock.spelled(times, zoned=panel.zoned).tolist()
+    return panel, panel.spec.clock.spelled(times, zoned=panel.zoned).tolist()
 
 
 def ending(last, frequency, **more):
@@ -86,7 +86,7 @@ def ending(last, frequency, **more):
 )
 def test_the_step_is_inferred_from_rows_in_any_order(times, step, following):
     panel, found = ahead(series(times).sample(frac=1, random_state=0))
-    assert str(panel.plan.clock) == step and " ".join(map(str, found)) == following
+    assert str(panel.spec.clock) == step and " ".join(map(str, found)) == following
     assert not panel.notices() and panel.amounts[panel.ends[0] - 1] == 29.5
 
 
@@ -107,7 +107,7 @@ def test_a_missing_day_never_makes_a_lag_take_another_date(fill, wanted):
     assert panel.notices()[0].startswith(
         f"2 missing step(s) of 1 day are gaps, and count as {fill}"
     )
-    naive = SeasonalNaive(panel.with_plan(panel.plan.model_copy(update={"seasons": [7]})))
+    naive = SeasonalNaive(panel.with_spec(panel.spec.model_copy(update={"seasons": [7]})))
     found = naive.forecasts(panel.ends.repeat(4) - 1, np.array([1, 3, 4, 8]))
     assert found.tolist() == [17.5, wanted, 20.5, 17.5]
 
@@ -142,7 +142,7 @@ def test_events_at_any_time_add_up_to_a_given_step():
 )
 def test_frequency_takes_old_and_new_aliases(alias, step):
     frame = series(ending("2024-01-01", {"H": "h", "M": "MS"}.get(alias, alias)))
-    assert str(ahead(frame, frequency=alias)[0].plan.clock) == step
+    assert str(ahead(frame, frequency=alias)[0].spec.clock) == step
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_sums_follow_the_alias_and_leave_out_steps_that_are_cut(alias, first, se
     frame = pd.DataFrame({"day": pd.date_range("2023-01-04", "2024-12-03"), "y": 1})
     flags = forecasting(horizon=1, frequency=alias, duplicates="sum")
     panel = loaded(frame, **flags).plan.rows.values.backtest.panel
-    assert [panel.named(place) for place in (0, 1)] == [first, second]
+    assert [panel.describe(place) for place in (0, 1)] == [first, second]
     assert np.isnan(panel.amounts[[0, -2]]).all() and panel.amounts[1] == amount
     assert panel.notices() == [
         "2 first or last step(s) have rows for only a part of the step, and count as unknown. "
@@ -273,7 +273,7 @@ def test_orders_are_smoothed_to_their_mean_though_each_history_ends_on_one():
     schema = loaded(rows.query("shop == 1"), **SUMS).schema
     panel = panel_of(read_records(Table(rows, ReadOptions()), schema)[0], schema, ahead=True)
     examples = StepFeatures(ARRAYS, schema, panel.instances(panel.ends - 1)).values()
-    assert Frame.of(examples).anchors.mean() == pytest.approx(2.5, rel=0.15)
+    assert LabelScaling.of(examples).anchors.mean() == pytest.approx(2.5, rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -307,7 +307,7 @@ def test_a_short_week_at_christmas_does_not_hide_that_the_last_week_is_cut():
     days = pd.date_range("2023-01-02", "2024-03-05")
     frame = pd.DataFrame({"day": days, "y": 1}).query("not '2023-12-26' <= day <= '2023-12-31'")
     panel = panel_in(loaded(frame, **forecasting(horizon=1, frequency="W", duplicates="sum")))
-    assert [panel.named(place) for place in panel.cut] == ["2024-03-04"]
+    assert [panel.describe(place) for place in panel.partial_steps] == ["2024-03-04"]
 
 
 def test_a_season_that_only_the_backtests_have_is_not_used():

@@ -95,9 +95,9 @@ def test_grouped_splits_are_stratified(seed):
 
 def test_no_label_chooses_the_features_of_a_fold_that_it_validates():
     plan = SplitPlan.of(rows_of([0, 1] * 40), SplitRules(cross_validates=True))
-    assert [len(rows) for rows in plan.choosers] == [40, 40]
+    assert [len(rows) for rows in plan.selection_sets] == [40, 40]
     for number, fold in enumerate(plan.folds):
-        assert set(plan.choosers[number % 2]) <= set(fold.train)
+        assert set(plan.selection_sets[number % 2]) <= set(fold.train)
 
 
 @pytest.mark.parametrize(

@@ -175,7 +175,7 @@ def test_served_features_lie_in_the_columns_that_each_fold_trained_on():
     data = fold_data_of(frame.assign(y=random.choice(list("abc"), 400), note=mixed().note))
     train, validation = np.split(np.arange(400), [300])
     plan = replace(data.plan, folds=[Fold(train, validation)] * 2)
-    vars(plan)["choosers"] = np.split(train, 2)
+    vars(plan)["selection_sets"] = np.split(train, 2)
     matrices = replace(data, plan=plan).shared(GeneratedMatrices)
     served = matrices.node(Inputs(ARRAYS, data.values))[validation]
     assert len(matrices.columns(0)) == len(matrices.columns(1)) < served.shape[1] == matrices.width

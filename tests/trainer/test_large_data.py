@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from input_pipeline.dataset.sampling import Sample
+from input_pipeline.dataset.sampling import Reservoir
 from input_pipeline.rows import Rows
 from input_pipeline.values import Values
 from tests.support import saved, signs, stored
@@ -26,7 +26,7 @@ def test_a_sample_is_even_keeps_rare_classes_and_ignores_block_ends():
     labels = [0] * 5000 + [1] * 4999 + [2]
     found = []
     for size in (137, 4000):
-        sample = Sample(500, seed=0, classes=True)
+        sample = Reservoir(500, seed=0, classes=True)
         for start in range(0, len(labels), size):
             sample.add(labelled(labels[start : start + size]))
         found.append(sample.rows())

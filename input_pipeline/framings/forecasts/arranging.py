@@ -54,8 +54,8 @@ def panel_of(records: Records, schema: Schema, *, ahead: bool = False) -> Panel:
     places = ((starts - firsts)[series] + ticks)[kept]
     _fill(panel, *_merged(panel, records, order[kept], places))
     if plan.duplicates == "sum":
-        panel = replace(panel, cut=cut_steps(panel, places, times[kept]))
-        panel.amounts[panel.cut] = np.nan
+        panel = replace(panel, partial_steps=cut_steps(panel, places, times[kept]))
+        panel.amounts[panel.partial_steps] = np.nan
     return panel
 
 
@@ -75,7 +75,7 @@ def _lateness(clock: Clock, times: Array, series: Array, heads: Array) -> Array:
 
 def places_of(panel: Panel, records: Records) -> Array:
     """The place of each of these rows, or -1 if it is outside every series."""
-    clock = panel.plan.clock
+    clock = panel.spec.clock
     if clock.counts_in_utc and records.zoned != panel.zoned:
         raise InputError(
             f"the times of {records.source} have {'a' if records.zoned else 'no'} zone, unlike "
@@ -93,7 +93,7 @@ def _series_of(panel: Panel, names: list[str]) -> Array:
     Names that training saw are already spelled alike. A new series' name may still differ between
     the tables in case, spaces or zeros.
     """
-    if group := panel.plan.group_column:
+    if group := panel.spec.group_column:
         exact, seen = set(names), panel.schema.named(group).spellings
         matches = Matcher([*panel.names, *seen]).matches(names)
         matches = {text: name for text, name in matches.items() if name not in exact}
@@ -104,20 +104,20 @@ def _series_of(panel: Panel, names: list[str]) -> Array:
 
 def add_future(panel: Panel, future: Records) -> list[str]:
     """Give the steps to forecast their known columns. Returns notices of cells that say nothing."""
-    places, horizon = places_of(panel, future), panel.plan.horizon
+    places, horizon = places_of(panel, future), panel.spec.horizon
     rows = np.flatnonzero((places >= 0) & (places >= panel.ends[panel.series[places]]))
     rows = rows[np.argsort(places[rows], kind="stable")]
     places, values = _merged(panel, future, rows, places[rows])
     if len(absent := np.setdiff1d(panel.ends[:, None] + np.arange(horizon), places)):
         is_blank = np.isnan(panel.amounts[panel.ends[panel.series[absent[0]]] - 1])
         raise InputError(
-            f"{future.source} has no row for {panel.named(absent[0])}, and lacks {len(absent):,} "
-            f"in all. Give the {horizon} step(s) after each series' own last row."
+            f"{future.source} has no row for {panel.describe(absent[0])}, and lacks "
+            f"{len(absent):,} in all. Give the {horizon} step(s) after each series' own last row."
             + " That is one without a target here: leave such rows out of the history."
             * int(is_blank)
         )
     notices = []
-    for column in map(panel.schema.named, panel.plan.known):
+    for column in map(panel.schema.named, panel.spec.known):
         panel.column(column.name)[places] = cells = values.column(panel.schema, column.name)
         if not (is_known(cells).any() or column.missing):
             raise InputError(
@@ -131,7 +131,7 @@ def add_future(panel: Panel, future: Records) -> list[str]:
         if is_unknown.any():
             notices.append(
                 f"{future.source}: {is_unknown.sum():,} cell(s) of {column.name!r} are blank or "
-                f"new, as at {panel.named(places[is_unknown][0])}, so forecasts may be off."
+                f"new, as at {panel.describe(places[is_unknown][0])}, so forecasts may be off."
             )
     return notices
 
@@ -139,10 +139,10 @@ def add_future(panel: Panel, future: Records) -> list[str]:
 def _fill(panel: Panel, places: Array, rows: Values) -> None:
     panel.values.numbers[places], panel.values.categories[places] = rows.numbers, rows.categories
     panel.recorded[places] = True
-    panel.column(panel.plan.time_column)[:-1] = panel.times(np.arange(len(panel.recorded) - 1))
-    if panel.plan.fill_gaps == "zero":
+    panel.column(panel.spec.time_column)[:-1] = panel.times(np.arange(len(panel.recorded) - 1))
+    if panel.spec.fill_gaps == "zero":
         panel.amounts[panel.gaps] = 0
-        if panel.plan.known:
+        if panel.spec.known:
             fill_known_cells(panel)
     panel.fill_static()
 
@@ -155,11 +155,11 @@ def _merged(panel: Panel, records: Records, rows: Array, places: Array) -> tuple
     values, target = records.values.take(rows), panel.schema.past_target[1]
     if not len(repeats := np.flatnonzero(np.diff(places) == 0)):
         return places, values
-    if not panel.plan.duplicates:
+    if not panel.spec.duplicates:
         raise _repeated(panel, records, rows[repeats[0] :][:2], places[repeats[0]])
     heads = np.flatnonzero(np.diff(places, prepend=-1))
     counts = np.add.reduceat(~np.isnan(values.numbers), heads)
-    if panel.plan.duplicates == "sum":
+    if panel.spec.duplicates == "sum":
         counts[:, target] = counts[:, target] > 0
     sums = np.add.reduceat(np.nan_to_num(values.numbers), heads)
     keys = np.maximum.reduceat(np.where(values.categories == BLANK, -1, values.categories), heads)
@@ -170,7 +170,7 @@ def _merged(panel: Panel, records: Records, rows: Array, places: Array) -> tuple
 
 
 def _repeated(panel: Panel, records: Records, rows: Array, place: int) -> InputError:
-    plan, fixes = panel.plan, ["Remove one, or train with --duplicates sum or mean."]
+    plan, fixes = panel.spec, ["Remove one, or train with --duplicates sum or mean."]
     first, second = plan.clock.spelled(records.times_by(plan.clock)[rows], zoned=panel.zoned)
     series = plan.of_series(panel.names[panel.series[place]])
     fault = f"repeats the time {first}{series}"

@@ -8,7 +8,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from input_pipeline.framings.forecasts.features import FRAME, LARGEST_LABEL, Frame, StepFeatures
+from input_pipeline.framings.forecasts.features import (
+    LARGEST_LABEL,
+    SCALING_COLUMNS,
+    LabelScaling,
+    StepFeatures,
+)
 from input_pipeline.framings.forecasts.panel import Panel
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
@@ -29,7 +34,7 @@ class SeasonalNaive:
 
     def forecasts(self, origins: Array, steps: Array) -> Array:
         """The newest known amount in each step's phase, or else the newest of all."""
-        season, series = self.panel.plan.seasons[0], self.panel.series[origins]
+        season, series = self.panel.spec.seasons[0], self.panel.series[origins]
         places = origins + steps + season * (-steps // season)
         own = np.where(places >= self.panel.starts[series], self._latest[0][places.clip(0)], np.nan)
         return np.nan_to_num(np.where(np.isnan(own), self._latest[1][origins], own))
@@ -46,14 +51,14 @@ class SeasonalNaive:
     @cached_property
     def _latest(self) -> list[Array]:
         amounts, series = pd.Series(self.panel.amounts), self.panel.series
-        season = self.panel.plan.seasons[0]
+        season = self.panel.spec.seasons[0]
         phases = series * season + np.arange(len(series)) % season
         return [amounts.groupby(each).ffill().to_numpy() for each in (phases, series)]
 
     def _mean_difference(self, power: int) -> Array:
         """Until a series has a whole season, its differences are those of one step."""
         series, means = self.panel.series, []
-        for lag in (self.panel.plan.seasons[0], 1):
+        for lag in (self.panel.spec.seasons[0], 1):
             sizes = pd.Series(self.panel.amounts).groupby(series).diff(lag).abs() ** power
             sums, counts = (x.groupby(series).cumsum() for x in (sizes.fillna(0), sizes.notna()))
             means.append(sums / counts)
@@ -96,7 +101,7 @@ class Backtest:
     @property
     def naive_facts(self) -> Arrays:
         """Each step's seasonal naive forecast, and its deviation as a seasonal random walk."""
-        cycles = np.ceil(self.steps / self.panel.plan.seasons[0])
+        cycles = np.ceil(self.steps / self.panel.spec.seasons[0])
         return {
             "naive_forecasts": self.naive.forecasts(self.origins, self.steps),
             "naive_deviations": self.naive.deviations[self.origins] * cycles**0.5,
@@ -108,9 +113,9 @@ class Backtest:
     def segments(self, name: str, most: int) -> tuple[list[str], Array]:
         """The names of a column's segments, and each step's place among them."""
         panel = self.panel
-        if name == panel.plan.group_column:
+        if name == panel.spec.group_column:
             return panel.names.tolist(), panel.series[self.origins]
-        is_time = name == panel.plan.time_column
+        is_time = name == panel.spec.time_column
         values = panel.times(self.places) * 1.0 if is_time else panel.column(name)[self.places]
         segments = Segments.of_values(panel.schema.named(name), values, most)
         return segments.names, segments(values)
@@ -118,7 +123,7 @@ class Backtest:
     @classmethod
     def of(cls, naive: SeasonalNaive, origins: Array, limits: Array) -> Self:
         """Every step after the origins whose amount is known, before each series' limit."""
-        horizon = naive.panel.plan.horizon
+        horizon = naive.panel.spec.horizon
         every = cls(naive, origins.repeat(horizon), np.tile(np.arange(horizon) + 1, len(origins)))
         inside = every.places < limits[every.panel.series[every.origins]]
         every = every.take(np.flatnonzero(inside))
@@ -126,8 +131,8 @@ class Backtest:
 
 
 @dataclass(frozen=True)
-class Steps:
-    """The `Examples` of a backtest. Its `framed` values end with each one's `Frame`."""
+class BacktestExamples:
+    """The `Examples` of a backtest. Its `framed` values end with each one's `LabelScaling`."""
 
     backtest: Backtest
     framed: Values
@@ -135,14 +140,14 @@ class Steps:
     def __len__(self) -> int:
         return len(self.framed)
 
-    def take(self, rows: Array) -> "Steps":
-        return Steps(self.backtest.take(rows), self.framed.take(rows))
+    def take(self, rows: Array) -> "BacktestExamples":
+        return BacktestExamples(self.backtest.take(rows), self.framed.take(rows))
 
     def batches(self, rows: int) -> Iterator[Values]:
         return self.whole().batches(rows)
 
     def whole(self) -> Values:
-        return replace(self.framed, numbers=self.framed.numbers[:, :-FRAME])
+        return replace(self.framed, numbers=self.framed.numbers[:, :-SCALING_COLUMNS])
 
     def newest(self) -> Values:
         return self.framed
@@ -154,12 +159,12 @@ class Steps:
         return self.whole().gatherer(encode)
 
     @staticmethod
-    def joined(parts: Sequence["Steps"]) -> "Steps":
+    def joined(parts: Sequence["BacktestExamples"]) -> "BacktestExamples":
         """Of one panel."""
         origins = np.concatenate([part.backtest.origins for part in parts])
         steps = np.concatenate([part.backtest.steps for part in parts])
         backtest = replace(parts[0].backtest, origins=origins, steps=steps)
-        return Steps(backtest, Values.joined([part.framed for part in parts]))
+        return BacktestExamples(backtest, Values.joined([part.framed for part in parts]))
 
 
 def labelled(backtest: Backtest, schema: Schema, *, scaled: bool) -> Rows:
@@ -167,7 +172,7 @@ def labelled(backtest: Backtest, schema: Schema, *, scaled: bool) -> Rows:
 
     Weights make an error in units count as it does in amounts, which may be `scaled` by series.
     """
-    panel, horizon = backtest.panel, backtest.panel.plan.horizon
+    panel, horizon = backtest.panel, backtest.panel.spec.horizon
     origins, instances = np.unique(backtest.origins, return_inverse=True)
     wanted, parts = instances * horizon + backtest.steps - 1, []
     most = max(16, _CELLS_A_BATCH // panel.schema.framing.example_rows)
@@ -176,9 +181,11 @@ def labelled(backtest: Backtest, schema: Schema, *, scaled: bool) -> Rows:
         own = wanted[slice(*np.searchsorted(instances, [first, first + most]))] - first * horizon
         parts.append(StepFeatures(ARRAYS, schema, rows).values().take(own))
     framed = Values.joined(parts)
-    units = (frame := Frame.of(framed)).units
+    units = (frame := LabelScaling.of(framed)).units
     labels = (backtest.amounts - frame.anchors) / np.where(units > 0, units, np.inf)
     weights = np.nan_to_num(units / backtest.scales, nan=0.1).clip(_LEAST_WEIGHT, _MOST_WEIGHT)
     if not scaled:
-        weights = units + _LEAST_WEIGHT * panel.plan.least_scale
-    return Rows(Steps(backtest, framed), labels.clip(-LARGEST_LABEL, LARGEST_LABEL), weights)
+        weights = units + _LEAST_WEIGHT * panel.spec.least_scale
+    return Rows(
+        BacktestExamples(backtest, framed), labels.clip(-LARGEST_LABEL, LARGEST_LABEL), weights
+    )

@@ -64,7 +64,7 @@ class _Observations:
         return _share(totals, np.bincount(self.blocks, factors))[self.blocks]
 
 
-def plans_with_effects(panel: Panel, cuts: Array) -> tuple[ForecastSpec, ForecastSpec]:
+def specs_with_effects(panel: Panel, cuts: Array) -> tuple[ForecastSpec, ForecastSpec]:
     """Return two plans: with the factors of the steps before each series' cut, and of all steps.
 
     The first frames the backtests, which it has not seen. The second is exported. Both give
@@ -82,12 +82,12 @@ def plans_with_effects(panel: Panel, cuts: Array) -> tuple[ForecastSpec, Forecas
 def _with_effects(panel: Panel, ends: Array) -> ForecastSpec:
     """Return the panel's plan with the factors that its series show before their `ends`."""
     columns = [
-        each for each in map(panel.schema.named, panel.plan.known) if each.kind != "datetime"
+        each for each in map(panel.schema.named, panel.spec.known) if each.kind != "datetime"
     ]
     places = np.flatnonzero(~np.isnan(panel.amounts))
     places = places[places < ends[panel.series[places]]]
     if not columns or not len(places) or np.mean(panel.amounts[places] < 0) > _MOST_NEGATIVE:
-        return panel.plan.model_copy(update={"effects": {}, "series_effects": {}})
+        return panel.spec.model_copy(update={"effects": {}, "series_effects": {}})
 
     levels, sizes = zip(
         *(levels_of(ARRAYS, each, panel.column(each.name)[places, None]) for each in columns),
@@ -114,12 +114,12 @@ def _with_effects(panel: Panel, ends: Array) -> ForecastSpec:
         if differs.any():
             factors = table[differs].round(_DIGITS).tolist()
             series_effects[column.name] = dict(zip(panel.names[differs], factors, strict=True))
-    return panel.plan.model_copy(update={"effects": effects, "series_effects": series_effects})
+    return panel.spec.model_copy(update={"effects": effects, "series_effects": series_effects})
 
 
 def _blocks(panel: Panel, places: Array) -> Array:
     """Name each place's block by the block's first place."""
-    season = panel.plan.seasons[0]
+    season = panel.spec.seasons[0]
     stretch = season * max(_CYCLES_A_BLOCK, _FEWEST_STEPS_A_BLOCK // season)
     offsets = (places - panel.starts[panel.series[places]]) % stretch
     return places - offsets + offsets % season

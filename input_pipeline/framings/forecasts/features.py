@@ -24,15 +24,15 @@ from input_pipeline.schema import Schema
 from input_pipeline.values import Values
 from utils.arrays import Array, T
 
-RULES = ("seasonal naive", "smoothing")  # The first numbers are these forecasts.
-STEP = len(RULES)  # The place of the step's number, from 1.
-FRAME = 3  # So many numbers at the end are the `Frame`, which learners do not see.
+BASELINE_NAMES = ("seasonal naive", "smoothing")  # The first numbers are these forecasts.
+STEP_COLUMN = len(BASELINE_NAMES)  # The place of the step's number, from 1.
+SCALING_COLUMNS = 3  # So many numbers at the end are the `LabelScaling`, which learners do not see.
 LARGEST_LABEL = 30.0
 _GRID = 10_000 * np.pi  # Features are rounded, so that no back end's last digit decides a split.
 
 
 @dataclass(frozen=True)
-class Frame(Generic[T]):
+class LabelScaling(Generic[T]):
     """An example's label is its amount less its anchor, in its unit.
 
     The anchor is a smoothed forecast, and the unit about that forecast's usual error. The grain is
@@ -41,11 +41,11 @@ class Frame(Generic[T]):
 
     anchors: T
     units: T
-    grains: T
+    typical_nonzero: T
 
     @classmethod
-    def of(cls, framed: Values[T]) -> "Frame[T]":
-        numbers = framed.numbers[:, -FRAME:]
+    def of(cls, framed: Values[T]) -> "LabelScaling[T]":
+        numbers = framed.numbers[:, -SCALING_COLUMNS:]
         return cls(numbers[:, 0], numbers[:, 1], numbers[:, 2])
 
     def amounts(self, labels: T) -> T:

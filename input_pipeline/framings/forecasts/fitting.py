@@ -11,7 +11,7 @@ from input_pipeline.framings.base import TrainingSource
 from input_pipeline.framings.forecasts import origins
 from input_pipeline.framings.forecasts.arranging import panel_of, places_of
 from input_pipeline.framings.forecasts.backtests import Backtest, SeasonalNaive, labelled
-from input_pipeline.framings.forecasts.effect_fitting import plans_with_effects
+from input_pipeline.framings.forecasts.effect_fitting import specs_with_effects
 from input_pipeline.framings.forecasts.incomplete import shared_columns
 from input_pipeline.framings.forecasts.options import ForecastOptions
 from input_pipeline.framings.forecasts.panel import Panel
@@ -55,11 +55,11 @@ def read_forecasts(source: TrainingSource) -> Dataset:
         _require_examples(
             origins.validating(SeasonalNaive(panel), cuts, _MOST_EXAMPLES, seed), table
         )
-        panel = panel.with_plan(settled(panel, cuts))
-        earlier_plan, final_plan = plans_with_effects(panel, cuts)
+        panel = panel.with_spec(settled(panel, cuts))
+        earlier_plan, final_plan = specs_with_effects(panel, cuts)
         earlier = panel.schema.with_framing(earlier_plan)
-        examples = _described(panel.with_plan(earlier_plan), cuts)
-        panel = panel.with_plan(final_plan.model_copy(update={"examples": examples}))
+        examples = _described(panel.with_spec(earlier_plan), cuts)
+        panel = panel.with_spec(final_plan.model_copy(update={"examples": examples}))
         capacity, naive = source.capacity(panel.schema, target), SeasonalNaive(panel)
         most = min(capacity.rows, _MOST_EXAMPLES)
         learned = origins.training(naive, most * 3 // 4, seed)
@@ -156,7 +156,7 @@ def _panel(records: Records, schema: Schema, options: ForecastOptions) -> Panel:
     seasons = seasons_of(panel, origins.cuts_of(panel))
     spelled = ", ".join(map(str, seasons)) if seasons != [1] else "none"
     logger.info(f"{len(panel.names):,} series in steps of {plan.clock}; seasons: {spelled}")
-    panel = panel.with_plan(plan.model_copy(update={"static": static, "seasons": seasons}))
+    panel = panel.with_spec(plan.model_copy(update={"static": static, "seasons": seasons}))
     panel.fill_static()
     return panel
 
@@ -236,7 +236,7 @@ def _read_test(dataset: Dataset, history: Records, table: Table) -> None:
         places_of(panel, history),
     )
     last_known = starts - 1
-    if panel.plan.fill_gaps == "zero":  # The zeros before a series' first test row are tested too.
+    if panel.spec.fill_gaps == "zero":  # The zeros before a series' first test row are tested too.
         earlier = np.sort(earlier)
         last_known = earlier[np.searchsorted(earlier, starts) - 1]
     backtest = Backtest.of(SeasonalNaive(panel), last_known, panel.ends)

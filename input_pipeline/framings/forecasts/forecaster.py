@@ -71,7 +71,7 @@ class Forecaster:
         columns = {name: np.concatenate([x[name] for x in batches]) for name in batches[0]}
         steps = np.tile(np.arange(spec.horizon) + 1, len(origins))
         return with_front(
-            panel.guides(origins.repeat(spec.horizon) + steps), {"step": steps} | columns
+            panel.series_and_times(origins.repeat(spec.horizon) + steps), {"step": steps} | columns
         )
 
     def forecast_tables(self, history: Data, future: Data | None, predict: Predict) -> pa.Table:

@@ -8,7 +8,11 @@ import numpy as np
 
 from input_pipeline.dataset.dataset import Dataset
 from input_pipeline.framings.base import Framing, Result, TrainingSource
-from input_pipeline.framings.forecasts.features import FRAME, StepFeatures, category_columns
+from input_pipeline.framings.forecasts.features import (
+    SCALING_COLUMNS,
+    StepFeatures,
+    category_columns,
+)
 from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.framings.spec import FramingSpec
 from input_pipeline.ops import Ops
@@ -42,7 +46,7 @@ class ForecastFraming(Framing):
 
     def features(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
         framed = StepFeatures(ops, self.schema, with_gaps(ops, rows, self.schema)).values()
-        return replace(framed, numbers=framed.numbers[:, :-FRAME]), framed
+        return replace(framed, numbers=framed.numbers[:, :-SCALING_COLUMNS]), framed
 
     def by_instance(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
         """Give each answer the shape `[series, steps]`, and quantiles a last axis after those."""

@@ -21,7 +21,7 @@ def cut_steps(panel: Panel, places: Array, times: Array) -> Array:
     Their rows start later, or end earlier, than those of any other step of a series, or than those
     of nearly every other step when all series are taken together.
     """
-    clock, series = panel.plan.clock, panel.series[places]
+    clock, series = panel.spec.clock, panel.series[places]
     ticks = panel.ticks(places)
     starts, ends = clock.times(ticks), clock.times(ticks + 1)
     is_cut = np.zeros(len(places), bool)
@@ -60,7 +60,7 @@ def fill_known_cells(panel: Panel) -> None:
     """
     _draw_from_earlier_rows(panel)
     gaps, rows = panel.gaps, np.flatnonzero(panel.recorded)
-    for cells in map(panel.column, panel.plan.shared):
+    for cells in map(panel.column, panel.spec.shared):
         sources = rows[is_known(cells[rows])]
         ticks, firsts = np.unique(panel.ticks(sources), return_index=True)
         matches = pd.Index(ticks).get_indexer(panel.ticks(gaps))
@@ -70,7 +70,7 @@ def fill_known_cells(panel: Panel) -> None:
 def _draw_from_earlier_rows(panel: Panel) -> None:
     """Copy to each gap the known cells of an earlier row of its series, at best in its phase."""
     gaps, recorded = panel.gaps, panel.recorded
-    period, places = next(iter(panel.plan.clock.periods), 1), np.arange(len(recorded))
+    period, places = next(iter(panel.spec.clock.periods), 1), np.arange(len(recorded))
     phases = panel.series * period + places % period
     order = np.argsort(phases, kind="stable")
     rows = order[recorded[order]]
@@ -79,5 +79,5 @@ def _draw_from_earlier_rows(panel: Panel) -> None:
     picks = pd.util.hash_array(panel.times(gaps)) % np.maximum(earlier, 1).astype(np.uint64)
     drawn = rows.take(np.searchsorted(phases[rows], phases[gaps]) + picks.astype(int), mode="clip")
     sources = np.where(earlier > 0, drawn, np.maximum.accumulate(places * recorded)[gaps])
-    for cells in map(panel.column, panel.plan.known):
+    for cells in map(panel.column, panel.spec.known):
         cells[gaps] = cells[sources]

@@ -17,14 +17,14 @@ _STEPS_AN_ORIGIN, _MOST_CELLS = 10, 8_000_000  # Each origin's instance costs it
 
 def cuts_of(panel: Panel) -> Array:
     """Each series' first place that validates. Half of a series always trains."""
-    horizon, lengths = panel.plan.horizon, panel.ends - panel.starts
+    horizon, lengths = panel.spec.horizon, panel.ends - panel.starts
     wanted = max(_HORIZONS * horizon, _AMOUNTS_HELD_OUT // len(lengths))
     return panel.ends - np.minimum(np.clip(lengths // 4, horizon, wanted), lengths // 2)
 
 
 def validating(naive: SeasonalNaive, cuts: Array, most: int, seed: int) -> Backtest:
     """Whole backtests, with about the `most` steps."""
-    panel, horizon = naive.panel, naive.panel.plan.horizon
+    panel, horizon = naive.panel, naive.panel.spec.horizon
     origins = _between(panel, cuts - 1, np.maximum(cuts, panel.ends - horizon))
     count = max(_HORIZONS, min(most, _MOST_VALIDATING) // horizon)
     chosen = np.random.default_rng([seed, 3]).permutation(origins)[:count]
@@ -37,7 +37,7 @@ def training(naive: SeasonalNaive, most: int, seed: int) -> Backtest:
     Those of one origin are alike, so a few of each of many origins tell more.
     """
     panel, random = naive.panel, np.random.default_rng([seed, 4])
-    origins, horizon = _between(panel, panel.starts, panel.ends - 1), panel.plan.horizon
+    origins, horizon = _between(panel, panel.starts, panel.ends - 1), panel.spec.horizon
     count = min(
         most // min(horizon, _STEPS_AN_ORIGIN), _MOST_CELLS // panel.schema.framing.example_rows
     )

@@ -34,13 +34,13 @@ class Panel:
     zoned: bool
     values: Values
     recorded: Array
-    cut: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    partial_steps: Array = field(default_factory=lambda: np.zeros(0, np.int64))
 
     @property
-    def plan(self) -> ForecastSpec:
+    def spec(self) -> ForecastSpec:
         return spec_of(self.schema)
 
-    def with_plan(self, plan: ForecastSpec) -> Self:
+    def with_spec(self, plan: ForecastSpec) -> Self:
         return replace(self, schema=self.schema.with_framing(plan))
 
     @cached_property
@@ -70,7 +70,7 @@ class Panel:
         return places - self.starts[series] + self.firsts[series]
 
     def times(self, places: Array) -> Array:
-        return self.plan.clock.times(self.ticks(places), self.lateness[self.series[places]])
+        return self.spec.clock.times(self.ticks(places), self.lateness[self.series[places]])
 
     def fingerprints(self, places: Array) -> Array:
         """Hash each place's series, time and amount, to tell later whether it was learned."""
@@ -78,15 +78,15 @@ class Panel:
         columns = names, self.times(places) * 1.0, self.amounts[places]
         return combined(map(cell_keys, columns), len(places))
 
-    def guides(self, places: Array) -> Arrays:
+    def series_and_times(self, places: Array) -> Arrays:
         """The places' series and times, spelled under their columns' names."""
-        plan = self.plan
+        plan = self.spec
         series = {plan.group_column: self.names[self.series[places]]} if plan.group_column else {}
         return series | {plan.time_column: plan.clock.spelled(self.times(places), zoned=self.zoned)}
 
     def instances(self, origins: Array) -> Values:
         """The context up to each origin and the steps after it, blank outside the series."""
-        places = origins[:, None] + np.arange(1 - self.plan.context, self.plan.horizon + 1)
+        places = origins[:, None] + np.arange(1 - self.spec.context, self.spec.horizon + 1)
         series = self.series[origins, None]
         limits = np.r_[self.starts[1:], len(self.recorded) - 1]
         inside = (places >= self.starts[series]) & (places < limits[series])
@@ -100,7 +100,7 @@ class Panel:
 
     def fill_static(self) -> None:
         """Carry each static value into its series' later gaps and blanks."""
-        for cells in (self.column(name)[:-1] for name in self.plan.static):
+        for cells in (self.column(name)[:-1] for name in self.spec.static):
             fresh = is_known(cells)
             fresh[self.starts] = True
             cells[:] = cells[np.maximum.accumulate(np.arange(len(cells)) * fresh)]
@@ -108,28 +108,31 @@ class Panel:
     def notices(self) -> list[str]:
         found = []
         if len(gaps := self.gaps):
-            how = "zero" if self.plan.fill_gaps == "zero" else "unknown (see --fill_gaps)"
+            how = "zero" if self.spec.fill_gaps == "zero" else "unknown (see --fill_gaps)"
             found.append(
-                f"{len(gaps):,} missing step(s) of {self.plan.clock} are gaps, and count as {how}. "
-                f"The first is {self.named(gaps[0])}."
+                f"{len(gaps):,} missing step(s) of {self.spec.clock} are gaps, and count as {how}. "
+                f"The first is {self.describe(gaps[0])}."
             )
-            if self.plan.fill_gaps == "zero" and self.plan.known:
+            if self.spec.fill_gaps == "zero" and self.spec.known:
                 found[-1] += " Their known columns are guessed, so rows with a 0 would tell more."
-        if len(self.cut):
+        if len(self.partial_steps):
             found.append(
-                f"{len(self.cut):,} first or last step(s) have rows for only a part of the step, "
-                f"and count as unknown. The first is {self.named(self.cut[0])}."
+                f"{len(self.partial_steps):,} first or last step(s) have rows for only a part "
+                "of the step, "
+                f"and count as unknown. The first is {self.describe(self.partial_steps[0])}."
             )
         if len(
-            blank := np.setdiff1d((self.ends - 1)[np.isnan(self.amounts[self.ends - 1])], self.cut)
+            blank := np.setdiff1d(
+                (self.ends - 1)[np.isnan(self.amounts[self.ends - 1])], self.partial_steps
+            )
         ):
             found.append(
                 f"{len(blank):,} series end in a row without a target, as at "
-                f"{self.named(blank[0])}. Forecasts start after that row."
+                f"{self.describe(blank[0])}. Forecasts start after that row."
             )
         return found
 
-    def named(self, place: int) -> str:
+    def describe(self, place: int) -> str:
         """A place's time and series, for a message."""
-        times = self.plan.clock.spelled(self.times(np.array([place])), zoned=self.zoned)
-        return f"{times[0]}{self.plan.of_series(self.names[self.series[place]])}"
+        times = self.spec.clock.spelled(self.times(np.array([place])), zoned=self.zoned)
+        return f"{times[0]}{self.spec.of_series(self.names[self.series[place]])}"

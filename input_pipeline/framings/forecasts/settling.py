@@ -28,7 +28,7 @@ _CALENDAR = {
 
 def free_columns(panel: Panel) -> list[Column]:
     """Those that are neither the target, the time nor known ahead."""
-    taken = panel.plan.time_column, *panel.plan.known
+    taken = panel.spec.time_column, *panel.spec.known
     return [x for x in panel.schema.features() if x.role != "target" and x.name not in taken]
 
 
@@ -38,7 +38,7 @@ def seasons_of(panel: Panel, cuts: Array) -> list[int]:
     Only a period of the calendar that those steps are too few to show is judged on all steps.
     Otherwise two years of months would lose their year.
     """
-    periods, earlier = panel.plan.clock.periods, _sampled(panel, panel.amounts, cuts)
+    periods, earlier = panel.spec.clock.periods, _sampled(panel, panel.amounts, cuts)
     seasons = detected_seasons(earlier, periods)
     too_long = {each for each in periods if earlier.count().median() < _CYCLES_TO_TELL * each}
     if too_long - set(seasons):
@@ -50,7 +50,7 @@ def seasons_of(panel: Panel, cuts: Array) -> list[int]:
 
 def settled(panel: Panel, cuts: Array) -> ForecastSpec:
     """The panel's plan, which has its seasons, with what is learned before each series' cut."""
-    plan, longest = panel.plan, int((panel.ends - panel.starts).max())
+    plan, longest = panel.spec, int((panel.ends - panel.starts).max())
     season, step = plan.seasons[0], plan.clock.seconds
     wanted = 2 * plan.horizon + sum(plan.seasons[1:][-1:])
     wanted += max(cycles_of(season) * season, _FEWEST_STEPS)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from input_pipeline.ops.trees import Trees, Walk
+from input_pipeline.ops.tree_walk import TreeWalk
+from input_pipeline.ops.trees import Trees
 from models.backends.tensorflow.bins import Bins
 from models.backends.tensorflow.layout import Layout
 from models.backends.tensorflow.masks import Masks
@@ -63,7 +64,7 @@ class CompiledTrees:
         self._chunk = 64 * int(np.clip(_BITS_A_CHUNK // len(trees.feature) // 64, 4, 16))
         self._of_few: Callable[[GraphOps, tf.Tensor], tf.Tensor]
         if leaves > _MOST_MASKED_LEAVES:
-            self._few, self._of_few = _MOST_WALKED_ROWS, Walk(trees)
+            self._few, self._of_few = _MOST_WALKED_ROWS, TreeWalk(trees)
         else:
             masks = Masks(layout, self._bins)
             self._few = max(1, _MOST_MASKED_CELLS // (len(self._bins.features) + 10))

@@ -7,7 +7,8 @@ import numpy as np
 
 from input_pipeline.ops import FINGERPRINTS, CellOps
 from input_pipeline.ops.arrays import places_in
-from input_pipeline.ops.trees import Trees, Walk
+from input_pipeline.ops.tree_walk import TreeWalk
+from input_pipeline.ops.trees import Trees
 from models.backends.tensorflow.compiled import CompiledTrees, is_compilable
 from utils.arrays import Array, Operand
 from utils.tensorflow import imported_graph, tf
@@ -30,7 +31,7 @@ class GraphOps(CellOps[tf.Tensor]):
         """In a graph that `exports`, large tables are variables."""
         self._exports = exports
         self._tables: dict[object, tf.Variable] = {}
-        self._trees: dict[Trees, CompiledTrees | Walk] = {}
+        self._trees: dict[Trees, CompiledTrees | TreeWalk] = {}
         self.abs, self.cos, self.exp, self.floor = tf.abs, tf.cos, tf.exp, tf.floor
         self.sin, self.sqrt, self.log, self.rint = tf.sin, tf.sqrt, tf.math.log, tf.math.rint
         self.is_nan, self.maximum, self.minimum = tf.math.is_nan, tf.maximum, tf.minimum
@@ -115,7 +116,7 @@ class GraphOps(CellOps[tf.Tensor]):
 
     def trees(self, trees: Trees, matrix: tf.Tensor) -> tf.Tensor:
         if trees not in self._trees:
-            self._trees[trees] = (CompiledTrees if is_compilable(trees) else Walk)(trees)
+            self._trees[trees] = (CompiledTrees if is_compilable(trees) else TreeWalk)(trees)
         return self._trees[trees](self, matrix)
 
     def tensorflow_graph(self, graph: bytes, inputs: dict[str, tf.Tensor], width: int) -> tf.Tensor:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from input_pipeline.framings.forecasts.features import STEP, Frame
+from input_pipeline.framings.forecasts.features import STEP_COLUMN, LabelScaling
 from input_pipeline.nodes import Inputs
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
@@ -37,14 +37,14 @@ class Bands(Frozen):
 
     def __call__(self, inputs: Inputs[T], medians: T) -> T:
         """`[examples, levels]` amounts, from medians in units."""
-        ops, frame = inputs.ops, Frame.of(inputs.values)
-        steps = ops.cast(inputs.values.numbers[:, STEP] - 1, "int64")
+        ops, frame = inputs.ops, LabelScaling.of(inputs.values)
+        steps = ops.cast(inputs.values.numbers[:, STEP_COLUMN] - 1, "int64")
         sizes = self.sizes.expected(inputs, medians)[:, None]
         amounts = frame.amounts(ops.take(self.offsets, steps) * sizes + medians[:, None])
         if self.cutoffs is None:
             return amounts
         return ops.where(
-            amounts < frame.grains[:, None] * self.cutoffs, 0.0, ops.maximum(amounts, 0.0)
+            amounts < frame.typical_nonzero[:, None] * self.cutoffs, 0.0, ops.maximum(amounts, 0.0)
         )
 
     @property
@@ -60,7 +60,7 @@ def fitted_bands(
 
     A step that a known column makes certain, such as a closed day, calibrates nothing.
     """
-    uncertain = Frame.of(rows.values.newest()).units > 0
+    uncertain = LabelScaling.of(rows.values.newest()).units > 0
     kept = np.flatnonzero(uncertain | ~uncertain.any())
     rows, medians, levels = rows.take(kept), medians[kept], sorted({*levels, 0.5})
     (widths, sizes), backtest = fitted_sizes(schema, rows, medians, ()), backtest_of(rows)
@@ -70,7 +70,7 @@ def fitted_bands(
         best = [min(_CUTOFFS, key=partial(residuals.loss, level)) for level in levels]
         cutoffs = np.maximum.accumulate(best[::-1])[::-1]  # Or else a higher quantile could be 0.
     floors, offsets = [residuals.floors(cutoff) for cutoff in cutoffs], []
-    for step in range(1, backtest.panel.plan.horizon + 1):
+    for step in range(1, backtest.panel.spec.horizon + 1):
         distances = np.abs(backtest.steps - step)
         own = distances <= np.quantile(distances, min(1, _ROWS_A_STEP / len(rows)), method="higher")
         # New amounts fall beyond the extremes of a few, however often those were forecast.
@@ -93,7 +93,11 @@ class _Residuals:
     """`scores` are how far labels lie from their medians, in the sizes that were expected."""
 
     def __init__(self, rows: Rows, medians: Array, sizes: Array) -> None:
-        self._frame, self._medians, self._sizes = Frame.of(rows.values.newest()), medians, sizes
+        self._frame, self._medians, self._sizes = (
+            LabelScaling.of(rows.values.newest()),
+            medians,
+            sizes,
+        )
         self.scores, self._weights = (rows.labels - medians) / sizes, sizes * rows.relative_weights
 
     def floors(self, cutoff: float) -> Array:
@@ -101,7 +105,7 @@ class _Residuals:
         if cutoff == -np.inf:
             return np.full(len(self.scores), cutoff)
         frame = self._frame
-        labels = (cutoff * frame.grains - frame.anchors) / np.maximum(frame.units, 1e-100)
+        labels = (cutoff * frame.typical_nonzero - frame.anchors) / np.maximum(frame.units, 1e-100)
         return (labels - self._medians) / self._sizes
 
     def loss(self, level: float, cutoff: float) -> float:

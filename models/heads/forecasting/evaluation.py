@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from input_pipeline.framings.forecasts.backtests import Backtest, Steps
+from input_pipeline.framings.forecasts.backtests import Backtest, BacktestExamples
 from input_pipeline.rows import Rows
 from models.heads.evaluation import Evaluation, Report
 from utils.arrays import Array, Arrays
@@ -17,7 +17,7 @@ _STEP_FACTS = ("medians", "steps", "scales", "naive_forecasts", "naive_deviation
 
 
 def backtest_of(rows: Rows) -> Backtest:
-    assert isinstance(rows.values, Steps)
+    assert isinstance(rows.values, BacktestExamples)
     return rows.values.backtest
 
 

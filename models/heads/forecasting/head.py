@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from input_pipeline.framings.base import framing_of
-from input_pipeline.framings.forecasts.features import RULES, Frame
+from input_pipeline.framings.forecasts.features import BASELINE_NAMES, LabelScaling
 from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.labels import Target
 from input_pipeline.nodes import Inputs, Node
@@ -57,7 +57,7 @@ class Forecast(MeanAndMedian):
 
     @property
     def rules(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(RULES)}
+        return {name: place for place, name in enumerate(BASELINE_NAMES)}
 
     def selection_metric(self, goals: Goals, validation: Rows) -> str:
         return goals.metric or self.metric
@@ -149,7 +149,7 @@ class Forecast(MeanAndMedian):
 
     def places(self, rows: Rows) -> Arrays:
         steps = backtest_of(rows)
-        return steps.panel.guides(steps.places) | {"step": steps.steps}
+        return steps.panel.series_and_times(steps.places) | {"step": steps.steps}
 
     def charts(self, scored: Scored) -> list[Chart]:
         return report.step_charts(scored)
@@ -163,7 +163,7 @@ class Forecast(MeanAndMedian):
 
     def _amounts(self, inputs: Inputs[T], scaled: T) -> T:
         """From `[examples, n]` numbers of units."""
-        amounts = Frame.of(inputs.values).amounts(scaled)
+        amounts = LabelScaling.of(inputs.values).amounts(scaled)
         return inputs.ops.maximum(amounts, 0.0) if self.never_negative else amounts
 
 
@@ -173,7 +173,7 @@ class MeanOfSteps(Regression):
     def score(self, metric: str, rows: Rows, estimates: Array) -> float:
         if not isinstance(metric, OwnMetric):
             return Regression.score(self, metric, rows, estimates)
-        amounts = Frame.of(rows.values.newest()).amounts(estimates[:, None])
+        amounts = LabelScaling.of(rows.values.newest()).amounts(estimates[:, None])
         return metric(backtest_of(rows).amounts, amounts[:, 0], None)
 
 

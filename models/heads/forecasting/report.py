@@ -55,7 +55,7 @@ def _series_chart(
     title: str, loss: float, scored: Scored, backtest: Backtest, rows: Array
 ) -> charts.Chart:
     """Its history, and its newest backtests that do not overlap."""
-    panel, horizon, origins = backtest.panel, backtest.panel.plan.horizon, list[int]()
+    panel, horizon, origins = backtest.panel, backtest.panel.spec.horizon, list[int]()
     for origin in np.unique(backtest.origins[rows])[::-1].tolist():
         if not origins or (origin <= origins[-1] - horizon and len(origins) < _MOST_BACKTESTS):
             origins.append(origin)
@@ -65,13 +65,13 @@ def _series_chart(
 
     def times(places: Array) -> Array:
         own = panel.times(places)
-        return own.astype("datetime64[s]") if panel.plan.clock.seconds else own
+        return own.astype("datetime64[s]") if panel.spec.clock.seconds else own
 
     bands = []
     for own in (rows[backtest.origins[rows] == origin] for origin in origins):
         low, high = (scored.quantiles[level][own] for level in (levels[0], levels[-1]))
         at = times(backtest.places[own])
         bands.append((at, low, scored.estimates[own], high))
-    group = panel.plan.group_column
+    group = panel.spec.group_column
     caption = f"{group} {panel.names[series]}: " * bool(group) + f"quantile_loss {loss:.3g}."
     return charts.banded(title, caption, (times(places), panel.amounts[places]), bands)
