@@ -21,7 +21,7 @@ import pyarrow as pa
 import tabkiln
 from benchmarks.tables import COMMAND
 from input_pipeline.options import ReadOptions
-from input_pipeline.reading.csv_file import CsvFile
+from input_pipeline.reading.csv.file import CsvFile
 from input_pipeline.reading.decoding import TextStream
 from input_pipeline.reading.table import Table
 from trainer.export.description import ExportDescription

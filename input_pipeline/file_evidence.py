@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from input_pipeline.profile.summary import Example
-from input_pipeline.reading.conventions import MOSTLY
+from input_pipeline.reading.conventions import MIN_PARSED_SHARE
 from utils.errors import InputError
 
 # Below this chance, a file's unreadable cells are not the kind of slips that training had too.
@@ -78,7 +78,11 @@ class FileEvidence:
             rows, count = self.rows[column.file], self.unreadable_cells[column]
             filled = rows - self.blank_cells[column]
             is_lone_slip = count == 1 and rows > 2
-            if count >= MOSTLY * filled and not is_lone_slip and usual_share**count < _LEAST_CHANCE:
+            if (
+                count >= MIN_PARSED_SHARE * filled
+                and not is_lone_slip
+                and usual_share**count < _LEAST_CHANCE
+            ):
                 raise InputError(
                     f"the model needs the column {column.name!r}, but {count:,} of its {filled:,} "
                     f"filled cell(s) in {column.file} cannot be read, such as {cell}. {expected} "

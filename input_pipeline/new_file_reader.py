@@ -39,7 +39,9 @@ class NewFileReader(BlockReader):
     def __init__(self, block: Block, schema: Schema, delimiter: str = ",") -> None:
         super().__init__(block, schema)
         self.delimiter = delimiter
-        self._files = list(zip(block.files, pairwise([0, *block.seams, block.rows]), strict=True))
+        self._files = list(
+            zip(block.files, pairwise([0, *block.file_starts, block.rows]), strict=True)
+        )
         for file, (start, end) in self._files:
             self.faults.evidence.rows[file] += end - start
 

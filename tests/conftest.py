@@ -167,7 +167,7 @@ def bucket(emulator):
 @pytest.fixture
 def vertex(monkeypatch, emulator):
     """The stand-in for Vertex AI, beside a bucket in its region."""
-    monkeypatch.setattr("trainer.vertex.jobs.SECONDS_BETWEEN_LOOKS", [0])
+    monkeypatch.setattr("trainer.vertex.jobs.POLL_SECONDS", [0])
     monkeypatch.setattr("trainer.vertex.service._FIRST_PAUSE", 0.01)
     emulator.buckets["kiln"]["location"] = "EUROPE-WEST4"
     with vertex_server.running() as stand_in:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from input_pipeline.cells.categories import plain_numbers
 from input_pipeline.ops import ARRAYS
-from input_pipeline.reading.formats.frames import table_of
+from input_pipeline.reading.formats.frames import to_arrow_table
 from trainer.estimator import Estimator
 from trainer.export.packing import pack_export, unpacked_export
 from trainer.job.keywords import TrainKeywords
@@ -152,7 +152,7 @@ def _frame(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X.rename(columns=str)
     if hasattr(X, "__arrow_c_stream__") and not isinstance(X, pd.Series):
-        return table_of(X).to_pandas()
+        return to_arrow_table(X).to_pandas()
     if hasattr(X, "to_pandas"):
         return _frame(X.to_pandas())
     table = X.toarray() if hasattr(X, "toarray") else X

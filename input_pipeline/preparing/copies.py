@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from input_pipeline.reading.csv_file import CsvFile
+from input_pipeline.reading.csv.file import CsvFile
 from input_pipeline.reading.decoding import compression_of, decompressing
 from utils import storage
 

@@ -8,7 +8,7 @@ from input_pipeline.options import LabelOptions, ReadOptions
 from utils.options import Options, Text, one_of, option
 
 
-class Preparing(Options):
+class CopyOptions(Options):
     """Preparing"""
 
     target_var: Text | None = option(None, "The column of labels. Required.")
@@ -22,7 +22,7 @@ class Preparing(Options):
     seed: int = option(0, "Decides which rows --long_tail keeps.", ge=0)
 
 
-class PrepareOptions(Preparing, LabelOptions, ReadOptions):
+class PrepareOptions(CopyOptions, LabelOptions, ReadOptions):
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         for flag in ("target_var", "output"):

@@ -24,7 +24,7 @@ from input_pipeline.preparing.long_tail import Draw, quotas
 from input_pipeline.preparing.options import PrepareOptions
 from input_pipeline.profile.categories import variants_among
 from input_pipeline.reading.block import Block, Cells
-from input_pipeline.reading.csv_file import CsvFile
+from input_pipeline.reading.csv.file import CsvFile
 from input_pipeline.reading.formats.arrow_files import ParquetFile
 from input_pipeline.reading.paths import expand
 from input_pipeline.reading.table import Table

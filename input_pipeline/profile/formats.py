@@ -19,7 +19,7 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.profile.centuries import first_year
 from input_pipeline.profile.kinds import KindInference
 from input_pipeline.reading.block import Block
-from input_pipeline.reading.conventions import MOSTLY
+from input_pipeline.reading.conventions import MIN_PARSED_SHARE
 from input_pipeline.schema import Schema
 from input_pipeline.sentinels import implausible_nines
 from input_pipeline.sketches import Spread
@@ -83,7 +83,7 @@ class FormatInference:
             return
         usual, other = (self._summary.examples[f"currency {x}"] for x in ranked[:2])
         others = currencies.total() - currencies[ranked[0]]
-        if others > (1 - MOSTLY) * self._numbers.count:
+        if others > (1 - MIN_PARSED_SHARE) * self._numbers.count:
             raise InputError(
                 f"the column {self.column.name!r} mixes currencies, as in {usual} and {other}. "
                 "Convert the amounts to one currency, or leave the column out with --to_drop. To "

@@ -19,7 +19,7 @@ from input_pipeline.profile.gap_words import gap_words
 from input_pipeline.profile.summary import Summary
 from input_pipeline.profile.survey import Dressing
 from input_pipeline.reading.block import Conventions
-from input_pipeline.reading.conventions import MOSTLY
+from input_pipeline.reading.conventions import MIN_PARSED_SHARE
 from input_pipeline.sketches import Spread
 from input_pipeline.two_ways import FLAGS, SLIPS, is_torn, needs_decimal_flag
 from utils.errors import InputError, listing
@@ -51,7 +51,7 @@ class KindInference:
     def _filled(self) -> int:
         return self.rows - self.summary.tallies["marked"]
 
-    def is_mostly(self, kind: Kind, share: float = MOSTLY) -> bool:
+    def is_mostly(self, kind: Kind, share: float = MIN_PARSED_SHARE) -> bool:
         """Whether the filled cells read as `numeric`, or as `datetime`."""
         unread = self.summary.tallies[f"not {kind}"]
         return self._filled - unread >= share * self._filled and self._filled > unread
@@ -65,7 +65,7 @@ class KindInference:
         tallies, units = self.summary.tallies, self.summary.units
         has_dates = self._filled - tallies["not datetime"] > 1  # One may be a slip among amounts.
         neither = tallies["not datetime"] - tallies["serial"]
-        if has_dates and tallies["serial"] and neither <= (1 - MOSTLY) * self._filled:
+        if has_dates and tallies["serial"] and neither <= (1 - MIN_PARSED_SHARE) * self._filled:
             return Dressing(serials=True)
         unread = min(tallies["not numeric"], tallies["not datetime"])
         if not unread or (unread == self._filled and not units):
@@ -79,7 +79,7 @@ class KindInference:
         if unit := self._shared_unit(filled):
             minutes_first = unit == CLOCK and puts_minutes_first(self.summary.commonest)
             return Dressing(unit, minutes_first, tuple(sorted(words)))
-        if unread - words.total() <= (1 - MOSTLY) * filled:
+        if unread - words.total() <= (1 - MIN_PARSED_SHARE) * filled:
             return Dressing(gap_words=tuple(sorted(words)))
         return Dressing()
 
@@ -94,7 +94,7 @@ class KindInference:
             is_mixed = unit.lower() in _MULTIPLES and (
                 self.summary.numbers[0].count or len(units) > 1
             )
-            if count >= MOSTLY * filled and not (is_name or is_mixed):
+            if count >= MIN_PARSED_SHARE * filled and not (is_name or is_mixed):
                 return unit
         return None
 
@@ -206,7 +206,7 @@ class KindInference:
         if 2 * self.summary.tallies["long code"] <= self._filled:
             return False
         as_floats = len(self.summary.numbers[0].points)
-        would_merge = as_floats < min(MOSTLY * self._distinct, _EXACTLY_COUNTED)
+        would_merge = as_floats < min(MIN_PARSED_SHARE * self._distinct, _EXACTLY_COUNTED)
         return would_merge or 2 * self._distinct <= self._filled
 
     def _has_letter_codes(self) -> bool:

@@ -15,7 +15,7 @@ from input_pipeline.profile.kinds import KindInference
 from input_pipeline.profile.summary import Summary
 from input_pipeline.profile.survey import Dressing, Rules, summarise
 from input_pipeline.profile.targets import target_kind as kind_of_target
-from input_pipeline.reading.block import MOST_COLUMNS, Block, Conventions
+from input_pipeline.reading.block import MAX_COLUMNS, Block, Conventions
 from input_pipeline.reading.table import Table
 from input_pipeline.rows import TRAIN
 from input_pipeline.schema import Schema, aliases
@@ -25,7 +25,7 @@ from utils.errors import InputError, listing
 
 _MOST_INFERRED_CLASSES = 20
 _QUANTITIES = ("numeric", "datetime")
-_QUANTILES_UP_TO = {500: 513, 2000: 65, MOST_COLUMNS: 17}  # By columns, to bound the schema's size.
+_QUANTILES_UP_TO = {500: 513, 2000: 65, MAX_COLUMNS: 17}  # By columns, to bound the schema's size.
 
 
 @dataclass(frozen=True)

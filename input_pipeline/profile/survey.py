@@ -22,7 +22,7 @@ from input_pipeline.profile.summary import Example, Summary
 from input_pipeline.profile.typed_summary import typed_summary
 from input_pipeline.quantities import numeric_markers
 from input_pipeline.reading.block import Block, Cells
-from input_pipeline.reading.conventions import MOSTLY, date_readings
+from input_pipeline.reading.conventions import MIN_PARSED_SHARE, date_readings
 from input_pipeline.reading.pool import Pool, pools
 from input_pipeline.reading.typed_cells import TypedCells
 from input_pipeline.sketches import COUNTED_TEXTS, Commonest, Distinct, Spread
@@ -141,7 +141,7 @@ class _Survey:
         found, filled = {}, self._pool.counts * ~empty
         for column, (name, own) in enumerate(zip(self._pool.names, self._pool.parts, strict=True)):
             tallies = self._tallies[column]
-            plain_numbers = tallies["not numeric"] <= (1 - MOSTLY) * self._block.rows
+            plain_numbers = tallies["not numeric"] <= (1 - MIN_PARSED_SHARE) * self._block.rows
             needs_texts = tallies["padded"] or tallies["long code"] or tallies["percentage"]
             few = plain_numbers and name not in counted and not needs_texts
             found[name] = Summary(

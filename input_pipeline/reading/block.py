@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.options import Kind
 
-MOST_COLUMNS = 10_000
+MAX_COLUMNS = 10_000
 
 
 class Cells:
@@ -84,7 +84,7 @@ class Block:
     """`place` names a row for a message, such as `sales.csv, line 42`.
 
     `spans` gives the first and last line of each row of a CSV file. A block of several files has
-    `seams`: the rows at which the later ones start. `number` is unique within a table.
+    `file_starts`: the rows at which the later ones start. `number` is unique within a table.
     """
 
     columns: dict[str, Cells]
@@ -94,9 +94,9 @@ class Block:
     skipped: list[str] = field(default_factory=list)
     empty_rows: int = 0
     spans: Callable[[], NDArray[np.int64]] | None = None
-    seams: Sequence[int] = ()
+    file_starts: Sequence[int] = ()
     number: tuple[int, int] = (0, 0)
-    files: Sequence[str] = ("the data",)  # The name of each file that the seams divide.
+    files: Sequence[str] = ("the data",)  # The name of each file that the file_starts divide.
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
@@ -112,7 +112,7 @@ class Block:
             place=partial(_place_among, [block.place for block in blocks], starts),
             skipped=[place for block in blocks for place in block.skipped],
             empty_rows=sum(block.empty_rows for block in blocks),
-            seams=starts[1:],
+            file_starts=starts[1:],
             files=[name for block in blocks for name in block.files],
         )
 
@@ -120,8 +120,10 @@ class Block:
         rows = np.flatnonzero(kept)
         columns = {name: own.with_codes(own.codes[rows]) for name, own in self.columns.items()}
         place = partial(_place_of, self.place, rows)
-        seams = np.searchsorted(rows, self.seams).tolist()
-        return replace(self, columns=columns, rows=len(rows), place=place, spans=None, seams=seams)
+        file_starts = np.searchsorted(rows, self.file_starts).tolist()
+        return replace(
+            self, columns=columns, rows=len(rows), place=place, spans=None, file_starts=file_starts
+        )
 
     def sample(self, count: int) -> "Block":
         """Rows from all over the block, which hold on to nothing else of it."""

@@ -13,7 +13,7 @@ from input_pipeline.reading.block import Block, Cells, Conventions
 
 Task = Callable[[], Block]
 
-_BYTES_A_COLUMN = 50  # A file's column takes as much memory as so much text, even when empty.
+_BYTES_PER_COLUMN = 50  # A file's column takes as much memory as so much text, even when empty.
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def bundled(tasks: Iterable[Task], size: int) -> Iterator[Callable[[], list[Bloc
     files: list[SmallFile] = []
     room = size
     for task in tasks:
-        own = task.size + _BYTES_A_COLUMN * task.width if isinstance(task, SmallFile) else size
+        own = task.size + _BYTES_PER_COLUMN * task.width if isinstance(task, SmallFile) else size
         if files and own > room:
             yield partial(_together, files)
             files, room = [], size

@@ -16,7 +16,9 @@ from input_pipeline.reading.block import Cells, Conventions
 from input_pipeline.reading.pool import Pool, pools
 from utils.arrays import Array
 
-MOSTLY = 0.9  # The share of filled cells that must be numbers, or dates, for a column to be so.
+MIN_PARSED_SHARE = (
+    0.9  # The share of filled cells that must be numbers, or dates, for a column to be so.
+)
 
 
 def decimal_readings(texts: pa.StringArray) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
@@ -63,6 +65,6 @@ def detect_each(files: Sequence[Mapping[str, Cells]]) -> list[Conventions]:
 
 def _needed(pool: Pool[Any], filled: Array, first: Array, second: Array) -> Array:
     """For each column that two readings mostly cover, whether some cell needs each of them."""
-    covered = pool.totals(filled & (first | second)) >= MOSTLY * pool.totals(filled)
+    covered = pool.totals(filled & (first | second)) >= MIN_PARSED_SHARE * pool.totals(filled)
     only = (first & ~second, second & ~first)
     return np.stack([covered & (pool.totals(filled & each) > 0) for each in only], axis=1)

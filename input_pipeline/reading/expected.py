@@ -37,7 +37,7 @@ class Expected:
     dropped: Sequence[str] = ()
 
     @classmethod
-    def by(cls, schema: Schema) -> Self:
+    def from_schema(cls, schema: Schema) -> Self:
         """What a table must have to be read by a stored schema."""
         guides = schema.guide_columns.time_column, schema.guide_columns.group_column
         with_roles = (x for x in schema.columns if x.role in ("key", "weight", "exposure"))
@@ -51,7 +51,7 @@ class Expected:
         )
 
     @classmethod
-    def named_in(cls, options: ColumnOptions) -> Self:
+    def from_options(cls, options: ColumnOptions) -> Self:
         """What a training table must have: the columns that the options name."""
         roles = (getattr(options, x) for x in ColumnOptions.model_fields if x.endswith("_column"))
         names = [*options.target_names, *filter(None, roles), *options.data_type]

@@ -7,16 +7,16 @@ from contextlib import suppress
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import paths
-from input_pipeline.reading.csv_file import CsvFile, NotCsv
+from input_pipeline.reading.csv.file import CsvFile, NotCsv
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.formats.arrow_files import FeatherFile, ParquetFile
+from input_pipeline.reading.formats.base import TypedSource
 from input_pipeline.reading.formats.bigquery import BigQueryTable
 from input_pipeline.reading.formats.delta import DeltaTable
-from input_pipeline.reading.formats.frames import ArrowTable, Frame, table_of
+from input_pipeline.reading.formats.frames import ArrowTable, FrameSource, to_arrow_table
 from input_pipeline.reading.formats.json_lines import JsonLines
 from input_pipeline.reading.formats.workbook import Workbook
 from input_pipeline.reading.names import folded
-from input_pipeline.reading.typed import TypedSource
 from utils import storage
 from utils.errors import InputError
 
@@ -28,9 +28,9 @@ _STARTS = {b"PAR1\x15": ParquetFile, b"ARROW1\0\0": FeatherFile, b"\xd0\xcf\x11\
 def source_of(data: object, name: str, options: ReadOptions, expected: Expected) -> Source | None:
     """None unless the data is a frame or an Arrow stream."""
     if hasattr(data, "columns") and hasattr(data, "iloc"):
-        return Frame(data, name, options, expected)
+        return FrameSource(data, name, options, expected)
     if hasattr(data, "__arrow_c_stream__"):
-        return ArrowTable(table_of(data), name, options, expected)
+        return ArrowTable(to_arrow_table(data), name, options, expected)
     return None
 
 

@@ -9,17 +9,17 @@ from typing import Any, TypeVar
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import bundles, paths, workers
-from input_pipeline.reading.block import MOST_COLUMNS, Block
-from input_pipeline.reading.byte_ranges import Stamped
-from input_pipeline.reading.csv_file import CsvFile
+from input_pipeline.reading.block import MAX_COLUMNS, Block
+from input_pipeline.reading.csv.byte_ranges import StampedFile
+from input_pipeline.reading.csv.file import CsvFile
 from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.formats.base import TypedSource, share_columns
 from input_pipeline.reading.formats.delta import without_dead_files
 from input_pipeline.reading.formats.frames import ArrowStream, DataFrame
 from input_pipeline.reading.formats.workbook import Workbook
 from input_pipeline.reading.names import respellings
 from input_pipeline.reading.partitions import Partition, partitions_of, with_partition
 from input_pipeline.reading.sources import Source, opened, source_of
-from input_pipeline.reading.typed import TypedSource, share_columns
 from utils import storage
 from utils.errors import InputError, listing, suggestion
 
@@ -47,7 +47,7 @@ class Table:
     ) -> None:
         self.headerless, self.expected = options.column_names is not None, expected or Expected()
         self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
-        self._options = options = workers.fitted(options)
+        self._options = options = workers.with_capped_block_size(options)
         self.block_size, self._stamps = options.block_size, dict[str, object]()
         self._partitions: dict[Source, Partition] = {}
         self.files, self._file_notices = list[str](), list[str]()
@@ -61,10 +61,10 @@ class Table:
         if not self.sources:
             raise InputError(f"{sources[0].name} is empty.")
         for source in self.sources:
-            if len(source.names) > MOST_COLUMNS:
+            if len(source.names) > MAX_COLUMNS:
                 raise InputError(
                     f"{source.name} has {len(source.names):,} columns, and at most "
-                    f"{MOST_COLUMNS:,} are allowed. Keep fewer, or check its line ends."
+                    f"{MAX_COLUMNS:,} are allowed. Keep fewer, or check its line ends."
                 )
         self._respellings, self._also_as_written = self._respelled(), set[str]()
         self.name, self.names = self.sources[0].name, self._names_of(self.sources[0])
@@ -163,7 +163,7 @@ class Table:
     def require_unchanged(self) -> None:
         """That every pass so far has seen the same files."""
         for path, stamp in self._stamps.items():
-            Stamped(path, stamp).require_unchanged()
+            StampedFile(path, stamp).require_unchanged()
 
     def map(self, function: Callable[[Block], Result], size: int | None = None) -> Iterator[Result]:
         """Each block's result, in order, with few in memory at a time. `size` is a block's."""
@@ -188,17 +188,17 @@ class Table:
             file: cutter
             for file in self.sources
             if isinstance(file, CsvFile)
-            for stamped in [Stamped(storage.absolute(file.name), self._stamps[file.name])]
+            for stamped in [StampedFile(storage.absolute(file.name), self._stamps[file.name])]
             if (cutter := file.cutter(stamped, size))
         }
         if cutters:
-            found = workers.in_order(cutters.values(), self._options)
+            found = workers.run_in_order(cutters.values(), self._options)
             for file, ranges in zip(cutters, found, strict=True):
                 file.ranges[size] = ranges
 
     def _results(self, tasks: Iterable[Callable[[], _Done[Result]]]) -> Iterator[Result]:
         self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
-        for results, skipped, empty_rows in workers.in_order(tasks, self._options):
+        for results, skipped, empty_rows in workers.run_in_order(tasks, self._options):
             self.first_skipped = self.first_skipped or "".join(skipped[:1])
             self.skipped += len(skipped)
             self.empty_rows += empty_rows

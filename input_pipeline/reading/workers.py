@@ -9,7 +9,7 @@ from functools import partial
 from typing import NoReturn, Protocol, TypeVar
 
 from input_pipeline.options import ReadOptions
-from input_pipeline.reading.byte_ranges import OutOfReach
+from input_pipeline.reading.csv.byte_ranges import FileOutOfReach
 from utils.dask_cluster import connected
 from utils.errors import InputError
 from utils.log import notice
@@ -27,13 +27,13 @@ _EXPANSION = 40  # The most memory that a task needs, for each byte of its text.
 _SMALLEST_BLOCK = 16_000
 
 
-def fitted(options: ReadOptions) -> ReadOptions:
+def with_capped_block_size(options: ReadOptions) -> ReadOptions:
     """With blocks small enough for two to be in work within the memory limit."""
     most = max(_SMALLEST_BLOCK, bytes_for_data(options.memory_limit) // (2 * _EXPANSION))
     return options.model_copy(update={"block_size": min(options.block_size, most)})
 
 
-def side_by_side(options: ReadOptions) -> int:
+def concurrent_blocks(options: ReadOptions) -> int:
     """How many blocks this machine works on at once."""
     return min(usable_cores(), _fitting(options))
 
@@ -42,10 +42,10 @@ def _fitting(options: ReadOptions) -> int:
     return max(1, bytes_for_data(options.memory_limit) // (_EXPANSION * options.block_size))
 
 
-def in_order(tasks: Iterable[Callable[[], Result]], options: ReadOptions) -> Iterator[Result]:
+def run_in_order(tasks: Iterable[Callable[[], Result]], options: ReadOptions) -> Iterator[Result]:
     """Takes up tasks only as fast as their results are used."""
     address, most = options.dask_scheduler, _fitting(options)
-    with _cluster(address) if address else _threads(side_by_side(options)) as pool:
+    with _cluster(address) if address else _threads(concurrent_blocks(options)) as pool:
         submit, width = pool
         waiting: deque[Callable[[], Result]] = deque()
         for task in _with_fault_in_turn(tasks):
@@ -92,7 +92,7 @@ def _cluster(address: str) -> Iterator[tuple[_Submit, int]]:
         nonlocal has_told
         try:
             return cluster.result(future)
-        except OutOfReach:
+        except FileOutOfReach:
             return task()
         except KilledWorker:
             if not has_told:

@@ -40,7 +40,7 @@ class RequestReader:
 
     def __init__(self, schema: Schema, data: Data, query: Query) -> None:
         self.schema = schema.with_read_options(query.options)
-        expected = replace(Expected.by(schema), every_row=not query.target)
+        expected = replace(Expected.from_schema(schema), every_row=not query.target)
         self.table = table = Table(data, query.options, expected)
         require_columns(table, schema, labelled=bool(query.target))
         if (key := schema.with_role("key")) and not query.target:

@@ -15,7 +15,7 @@ def csv_file(text, path="t.csv"):
 
 def profiled(data, columns=None, **reading):
     options, roles = ReadOptions.parse(reading), ColumnOptions.parse(columns or {})
-    return profile(Table(data, options, Expected.named_in(roles)), options, roles)
+    return profile(Table(data, options, Expected.from_options(roles)), options, roles)
 
 
 def columns_of(data, **reading):

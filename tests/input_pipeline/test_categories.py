@@ -207,7 +207,7 @@ def test_an_unknown_key_fits_an_absent_column_by_its_values(key, values, name):
 def opened_lines(folder, records):
     schema, path = Schema(rows=9, columns=COLUMNS), folder / "rows.jsonl"
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
-    lines = Table(path, ReadOptions(), Expected.by(schema))
+    lines = Table(path, ReadOptions(), Expected.from_schema(schema))
     require_columns(lines, schema, labelled=False)
     return lines
 

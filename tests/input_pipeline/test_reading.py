@@ -14,7 +14,8 @@ import pyarrow as pa
 import pytest
 
 from input_pipeline.options import ReadOptions
-from input_pipeline.reading import csv_file, decoding, records
+from input_pipeline.reading import csv_file, decoding
+from input_pipeline.reading.csv import records
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table
 from utils.errors import InputError
@@ -193,7 +194,9 @@ def test_an_unclosed_quote_does_not_swallow_the_file():
         pytest.fail("read past the limit of a row")
 
     with pytest.raises(InputError, match="line 1: a quote opens"):
-        list(records.pieces(chunks(), path="t", delimiter=",", size=8_000_000, skip_lines=0))
+        list(
+            records.cut_into_pieces(chunks(), path="t", delimiter=",", size=8_000_000, skip_lines=0)
+        )
 
 
 def test_what_is_left_out_is_counted(save):

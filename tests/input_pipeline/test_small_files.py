@@ -62,7 +62,7 @@ def test_every_row_keeps_its_cells_its_place_and_the_conventions_of_its_file(see
         return [row for rows in table.map(rows_of) for row in rows]
 
     together = read(paths)
-    monkeypatch.setattr("input_pipeline.reading.bundles._BYTES_A_COLUMN", 10**9)
+    monkeypatch.setattr("input_pipeline.reading.bundles._BYTES_PER_COLUMN", 10**9)
     assert together == [row for path in paths for row in read(path)]
     assert len({conventions for _, conventions, _ in together}) > 2
 

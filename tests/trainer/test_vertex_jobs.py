@@ -12,7 +12,7 @@ from tests.support import saved, signs, stored
 from trainer.export.csv_lines import split_lines
 from trainer.export.publish import copy_export
 from trainer.serving.options import ServeOptions
-from trainer.vertex.environment import with_vertex
+from trainer.vertex.environment import with_vertex_environment
 from utils import storage
 from utils.tensorflow import tf
 
@@ -57,7 +57,7 @@ def test_paths_come_from_the_variables_and_a_restart_resumes(variables, command)
 
 def test_an_unknown_data_format_is_refused_by_name(variables, command):
     variables(AIP_TRAINING_DATA_URI="rows-*", AIP_DATA_FORMAT="jsonl")
-    assert with_vertex({})[0] == {"train_csv_path": "rows-*"}
+    assert with_vertex_environment({})[0] == {"train_csv_path": "rows-*"}
     variables(AIP_DATA_FORMAT="tfrecord")
     ran = command("train", *QUICK)
     assert (ran.status, json.loads(ran.err)["severity"]) == (2, "ERROR")
@@ -67,7 +67,9 @@ def test_an_unknown_data_format_is_refused_by_name(variables, command):
 def test_flags_win_and_a_trial_gets_folders_of_its_own(variables):
     variables(AIP_MODEL_DIR="m/", AIP_CHECKPOINT_DIR="c/", AIP_TRAINING_DATA_URI="t*")
     variables(TF_CONFIG='{"task": {"trial": "7"}}', CLOUD_ML_HP_METRIC_FILE="./metrics")
-    flags, host = with_vertex({"job_dir": "gs://b/job/", "export_dir": "e", "train_csv_path": "x"})
+    flags, host = with_vertex_environment(
+        {"job_dir": "gs://b/job/", "export_dir": "e", "train_csv_path": "x"}
+    )
     assert flags == {"job_dir": "gs://b/job/7", "export_dir": "e/7", "train_csv_path": "x"}
     assert (host.checkpoints, host.model) == (None, None)
 
@@ -120,7 +122,7 @@ def test_a_lasting_write_error_in_a_mounted_bucket_ends_the_job(monkeypatch, tmp
 @pytest.mark.parametrize("flags", [{"split_column": "part"}, {"task_type": "forecasting"}])
 def test_a_job_that_divides_its_rows_gets_all_of_a_managed_data_set(variables, flags):
     variables(AIP_TRAINING_DATA_URI="a*", AIP_VALIDATION_DATA_URI="b*", AIP_TEST_DATA_URI="c*")
-    assert with_vertex(flags)[0] == flags | {"train_csv_path": ["a*", "b*", "c*"]}
+    assert with_vertex_environment(flags)[0] == flags | {"train_csv_path": ["a*", "b*", "c*"]}
 
 
 def test_csv_lines_need_no_op_that_a_deterministic_gpu_refuses():

@@ -10,7 +10,7 @@ from tests.support import saved, signs
 from tests.trainer.vertex_server import PARENT, SUCCEEDED
 from trainer.export.opening import open_export
 from trainer.serving.requests import RequestDecoder
-from trainer.vertex.deployment import shared
+from trainer.vertex.deployment import rescaled_traffic
 from utils import storage
 
 WHERE = ["--project", "p1", "--region", "europe-west4"]
@@ -84,7 +84,7 @@ def test_a_new_version_gets_a_share_and_gives_it_back(vertex, command, model):
 
 
 def test_shares_are_whole_and_add_up():
-    assert shared({"a": 1, "b": 1, "c": 1, "idle": 0}, 100) == {"a": 33, "b": 34, "c": 33}
+    assert rescaled_traffic({"a": 1, "b": 1, "c": 1, "idle": 0}, 100) == {"a": 33, "b": 34, "c": 33}
 
 
 def test_a_batch_job_gets_its_rows_by_name(vertex, bucket, command, model):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from input_pipeline.options import LabelOptions, ReadOptions
-from input_pipeline.preparing.options import PrepareOptions, Preparing
+from input_pipeline.preparing.options import CopyOptions, PrepareOptions
 from trainer.commands.flags import Parser
 from trainer.commands.printing import aligned
 from trainer.commands.profile import Report
@@ -17,7 +17,7 @@ class _Options(Report, PrepareOptions):
 
 def run(arguments: Sequence[str]) -> None:
     usage = "PATH... --target_var COLUMN --output DIR [FLAGS]"
-    parser = Parser("prepare", [Preparing, LabelOptions, Report, ReadOptions], usage)
+    parser = Parser("prepare", [CopyOptions, LabelOptions, Report, ReadOptions], usage)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="Files, folders or globs.")
     flags = parser.read(arguments)
     paths = flags.pop("paths")

@@ -37,7 +37,7 @@ def run(arguments: Sequence[str]) -> None:
     from input_pipeline.reading.expected import Expected
     from input_pipeline.reading.table import Table
 
-    table = Table(paths, options, Expected.named_in(options))
+    table = Table(paths, options, Expected.from_options(options))
     found = profile(table, options, options)
     columns = [_described(column) for column in found.schema.columns]
     for message in found.notices:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from input_pipeline.options import KeepOptions, ReasonOptions, SegmentOptions
-from input_pipeline.preparing.options import Preparing
+from input_pipeline.preparing.options import CopyOptions
 from trainer.commands.compare import Comparing
 from trainer.commands.flags import described
 from trainer.commands.forecast import Future
@@ -12,13 +12,13 @@ from trainer.commands.running import Page
 from trainer.job.options import GROUPS
 from trainer.serving.options import ServeOptions
 from trainer.vertex.options import (
-    Connection,
-    Deploying,
-    Machines,
-    Running,
-    Serving,
-    Tuning,
-    Waiting,
+    ConnectionOptions,
+    EndpointOptions,
+    MachineOptions,
+    RegistrationOptions,
+    StudyOptions,
+    TrainingJobOptions,
+    WaitOptions,
 )
 from utils.options import Options
 
@@ -55,9 +55,17 @@ to standard error.
 
 
 def page() -> str:
-    cloud = Connection, Machines, Waiting, Running, Tuning, Serving, Deploying
+    cloud = (
+        ConnectionOptions,
+        MachineOptions,
+        WaitOptions,
+        TrainingJobOptions,
+        StudyOptions,
+        RegistrationOptions,
+        EndpointOptions,
+    )
     running = KeepOptions, ReasonOptions, Future, Output, SegmentOptions, Comparing, Page
-    groups: Any = *GROUPS, *running, Preparing, ServeOptions, *cloud
+    groups: Any = *GROUPS, *running, CopyOptions, ServeOptions, *cloud
     return "\n".join([_INTRODUCTION, *map(_table, groups)])
 
 

@@ -8,7 +8,7 @@ from trainer.commands.printing import later_text, leaderboard_text, metrics_text
 from trainer.job.config_file import with_config
 from trainer.job.host import Host
 from trainer.job.options import GROUPS, TrainOptions
-from trainer.vertex.environment import with_vertex
+from trainer.vertex.environment import with_vertex_environment
 from utils.errors import InputError
 from utils.log import show
 from utils.options import Options
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def run(arguments: Sequence[str]) -> None:
     flags = read_flags("train", "--train_csv_path PATH... --target_var COLUMN [FLAGS]", arguments)
-    flags, host = with_vertex(with_config(flags))
+    flags, host = with_vertex_environment(with_config(flags))
     train(checked(flags), host)
 
 

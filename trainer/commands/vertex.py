@@ -13,15 +13,15 @@ from trainer.commands.train import checked, read_flags
 from trainer.job.config_file import with_config
 from trainer.vertex.options import (
     BatchOptions,
-    Connection,
-    Deploying,
+    ConnectionOptions,
     DeployOptions,
-    JobOptions,
-    Machines,
-    Running,
-    Serving,
-    Tuning,
-    Waiting,
+    EndpointOptions,
+    MachineOptions,
+    RegistrationOptions,
+    StudyOptions,
+    SubmitOptions,
+    TrainingJobOptions,
+    WaitOptions,
 )
 from utils.errors import InputError, suggestion
 from utils.log import logger
@@ -38,7 +38,7 @@ _SUBCOMMANDS = {
 _MODEL = "An export or a job, local or in a bucket; or a registered model, as ID or ID@VERSION."
 
 
-class _StatusOptions(Connection, Waiting, Report):
+class _StatusOptions(ConnectionOptions, WaitOptions, Report):
     pass
 
 
@@ -65,11 +65,17 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def _submit(name: str, arguments: Sequence[str]) -> None:
-    groups: list[Any] = [Connection, Machines, Waiting, Running, *[Tuning] * (name == "tune")]
+    groups: list[Any] = [
+        ConnectionOptions,
+        MachineOptions,
+        WaitOptions,
+        TrainingJobOptions,
+        *[StudyOptions] * (name == "tune"),
+    ]
     usage = "--project P --bucket B --image I [FLAGS] TRAINING_FLAGS"
     typed = read_flags(f"vertex {name}", usage, arguments, groups)
-    options = JobOptions.parse(
-        {flag: typed.pop(flag) for flag in typed.keys() & JobOptions.flags()}
+    options = SubmitOptions.parse(
+        {flag: typed.pop(flag) for flag in typed.keys() & SubmitOptions.flags()}
     )
     flags = with_config(typed)
     training = checked(flags)
@@ -83,7 +89,7 @@ def _submit(name: str, arguments: Sequence[str]) -> None:
 
 
 def _follow(name: str, arguments: Sequence[str]) -> None:
-    groups: list[Any] = [Connection, *[Waiting, Report] * (name == "status")]
+    groups: list[Any] = [ConnectionOptions, *[WaitOptions, Report] * (name == "status")]
     parser = Parser(f"vertex {name}", groups, "JOB [FLAGS]")
     parser.add_argument("job", metavar="JOB", help="The job's full name, or its id.")
     flags = parser.read(arguments)
@@ -109,7 +115,7 @@ def _report_new(service: Any, job: dict[str, Any], *, wait: bool) -> None:
 def _report(service: Any, job: dict[str, Any], *, wait: bool, as_json: bool = False) -> None:
     from trainer.vertex import jobs
 
-    facts = jobs.summary(jobs.awaited(service, job) if wait else job)
+    facts = jobs.summary(jobs.wait_for(service, job) if wait else job)
     lines = (f"{name}: {shown(value)}" for name, value in facts.items())
     print(json.dumps(facts, indent=1) if as_json else "\n".join(lines), flush=True)
     if wait and facts["state"] != "SUCCEEDED":
@@ -120,7 +126,11 @@ def _report(service: Any, job: dict[str, Any], *, wait: bool, as_json: bool = Fa
 
 def _deploy(arguments: Sequence[str]) -> None:
     usage = "MODEL --project P --image I [FLAGS]"
-    parser = Parser("vertex deploy", [Connection, Machines, Serving, Deploying], usage)
+    parser = Parser(
+        "vertex deploy",
+        [ConnectionOptions, MachineOptions, RegistrationOptions, EndpointOptions],
+        usage,
+    )
     parser.add_argument("model", metavar="MODEL", help=_MODEL)
     flags = parser.read(arguments)
     model = flags.pop("model")
@@ -132,7 +142,7 @@ def _deploy(arguments: Sequence[str]) -> None:
 
 
 def _undeploy(arguments: Sequence[str]) -> None:
-    parser = Parser("vertex undeploy", [Connection], "ENDPOINT [MODEL] [FLAGS]")
+    parser = Parser("vertex undeploy", [ConnectionOptions], "ENDPOINT [MODEL] [FLAGS]")
     parser.add_argument("endpoint", metavar="ENDPOINT", help="The endpoint's full name, or its id.")
     parser.add_argument(
         "model",
@@ -146,11 +156,18 @@ def _undeploy(arguments: Sequence[str]) -> None:
 
     from trainer.vertex.deployment import undeploy
 
-    undeploy(endpoint, model, Connection.parse(flags))
+    undeploy(endpoint, model, ConnectionOptions.parse(flags))
 
 
 def _batch(arguments: Sequence[str]) -> None:
-    groups: list[Any] = [Connection, Machines, Serving, Waiting, KeepOptions, ReadOptions]
+    groups: list[Any] = [
+        ConnectionOptions,
+        MachineOptions,
+        RegistrationOptions,
+        WaitOptions,
+        KeepOptions,
+        ReadOptions,
+    ]
     parser = Parser("vertex batch", groups, "MODEL PATH... --project P --bucket B [FLAGS]")
     parser.add_argument("model", metavar="MODEL", help=_MODEL)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="Files, or a bq:// table.")

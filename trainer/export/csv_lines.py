@@ -4,8 +4,7 @@
 """
 
 from input_pipeline.cells.missing import literal
-from input_pipeline.reading.escapes import record_patterns
-from input_pipeline.reading.records import padding_before_quote
+from input_pipeline.reading.csv.quotes import padding_before_quote, record_patterns
 from utils.tensorflow import tf
 
 _BETWEEN = "\x1f\x1e\x1d\x1f"  # Marks the end of a cell. No real text holds it.

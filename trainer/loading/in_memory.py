@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from input_pipeline.reading.formats.frames import table_of
+from input_pipeline.reading.formats.frames import to_arrow_table
 from input_pipeline.reading.table import Data as Source
 
 _BY_NUMPY_KIND = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
@@ -22,7 +22,7 @@ def rereadable(source: Source, eval_source: Source | None) -> tuple[Source, Sour
 
 def _as_table(source: Any) -> Any:
     is_stream = hasattr(source, "__arrow_c_stream__") and not hasattr(source, "iloc")
-    return table_of(source) if is_stream else source
+    return to_arrow_table(source) if is_stream else source
 
 
 def label_types(source: Any, names: Sequence[str]) -> dict[str, str]:

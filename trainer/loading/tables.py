@@ -29,7 +29,7 @@ def open_tables(
                 )
         return Table(source, options, expected, without=overlaps.left_out[flag] + written)
 
-    table = opened(source, "train_csv_path", Expected.named_in(options))
+    table = opened(source, "train_csv_path", Expected.from_options(options))
     features = [name for name in table.names if name not in table.expected.names]
     alike = replace(
         table.expected, names=table.names, headerless=table.headerless, features=features

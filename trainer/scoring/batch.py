@@ -29,9 +29,9 @@ def open_for_files(path: str, files: Sequence[str], options: ReadOptions) -> Exp
 
     With large files, blocks keep the cores busy, and the model's own threads would only spin.
     """
-    options = workers.fitted(options)
+    options = workers.with_capped_block_size(options)
     size = sum(storage.size(file) for file in files[:_FILES_MEASURED] if not is_bigquery(file))
-    blocks = min(workers.side_by_side(options), size // options.block_size)
+    blocks = min(workers.concurrent_blocks(options), size // options.block_size)
     with granted_cores(usable_cores() // max(1, blocks)):
         return open_export(path)
 

@@ -16,11 +16,11 @@ from input_pipeline.framings.base import framing_of
 from input_pipeline.new_file_reader import NewFileReader
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.block import Block, Cells, Conventions
-from input_pipeline.reading.csv_file import CsvFile
+from input_pipeline.reading.csv.file import CsvFile
+from input_pipeline.reading.csv.quotes import has_closed_quotes
+from input_pipeline.reading.csv.records import parse_records
 from input_pipeline.reading.decoding import TextStream, compression_of
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.header import records
-from input_pipeline.reading.records import is_whole
 from input_pipeline.requests.reader import request_of
 from trainer.serving.keys import KeyMatcher
 from trainer.serving.requests import DecodedRequest, RequestDecoder, require_few
@@ -40,7 +40,7 @@ def from_csv(
         text = b"".join(TextStream(path, options.encoding)).decode()
         if decoder.spellings.occur_in(text[:_BLOCK]):
             file = CsvFile(
-                path, options, None, replace(Expected.by(decoder.schema), every_row=True)
+                path, options, None, replace(Expected.from_schema(decoder.schema), every_row=True)
             )
             if _is_header(file.names, decoder):
                 return DecodedRequest(
@@ -116,9 +116,9 @@ def _inputs(
 
 def _by_position(decoder: RequestDecoder, text: str, signature: str, most: int) -> list[Block]:
     text = decoder.unescaped(text)
-    if not is_whole(text, decoder.schema.delimiter):
+    if not has_closed_quotes(text, decoder.schema.delimiter):
         raise InputError("a quote opens a cell and is never properly closed. Close it.")
-    found = list(islice(records(text, decoder.schema.delimiter), most + 1))
+    found = list(islice(parse_records(text, decoder.schema.delimiter), most + 1))
     place, names = partial(_line, [record.first_line for record in found]), list[str]()
     for row, record in enumerate(found):
         names = decoder.line_names(record.cells, signature, place(row))

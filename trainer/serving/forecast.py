@@ -86,7 +86,7 @@ class Histories:
         keys = KeyMatcher(self._served.decoder.spellings, doubted=None)
         with as_file(body) as path:
             history = forecaster.read(path, name="the history")  # It needs every name as it is.
-            expected = Expected.by(forecaster.schema)
+            expected = Expected.from_schema(forecaster.schema)
             keys.matched(dict.fromkeys(Table(path, forecaster.options, expected).names))
             if self._strict:
                 keys.require_exact()

@@ -8,9 +8,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from input_pipeline.matching import matcher_of
-from input_pipeline.reading.escapes import with_doubled_quotes
-from input_pipeline.reading.header import records
-from input_pipeline.reading.records import is_whole
+from input_pipeline.reading.csv.quotes import has_closed_quotes, with_doubled_quotes
+from input_pipeline.reading.csv.records import parse_records
 from input_pipeline.schema import Schema
 from trainer.serving.keys import ColumnSpellings, KeyMatcher
 from trainer.serving.values import UnreadableValue, column_input
@@ -257,10 +256,10 @@ class RequestDecoder:
             return [line]
         line = self.unescaped(line)
         try:
-            found = list(records(line, self.schema.delimiter))
+            found = list(parse_records(line, self.schema.delimiter))
         except csv.Error:
             found = None
-        if found is None or len(found) > 1 or not is_whole(line, self.schema.delimiter):
+        if found is None or len(found) > 1 or not has_closed_quotes(line, self.schema.delimiter):
             raise InputError(f"{place} is not one CSV line. Check its quotes and line breaks.")
         return found[0].cells if found else [""]
 

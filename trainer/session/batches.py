@@ -28,7 +28,9 @@ def read_batch(batch: Any, schema: Schema, target: Target, options: ReadOptions)
             ) from None
     local = options.model_copy(update={"column_names": None, "dask_scheduler": None})
     # A frame is a slice of a table, so its last row is never the table's totals.
-    expected = replace(Expected.by(schema), targets=(), every_row=isinstance(batch, pd.DataFrame))
+    expected = replace(
+        Expected.from_schema(schema), targets=(), every_row=isinstance(batch, pd.DataFrame)
+    )
     table = Table(batch, local, expected)
     rows = Rows.joined(list(RowReader(schema, target).blocks(table)))
     if schema.framing.example_shape:

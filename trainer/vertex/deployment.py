@@ -4,7 +4,7 @@ import json
 import re
 
 from trainer.vertex import requests
-from trainer.vertex.options import Connection, DeployOptions
+from trainer.vertex.options import ConnectionOptions, DeployOptions
 from trainer.vertex.registration import Registered, Unregistered, model_of
 from trainer.vertex.requests import Json, Traffic
 from utils.errors import InputError
@@ -32,7 +32,7 @@ def deploy(given: str, options: DeployOptions) -> None:
     existing = service.endpoint(endpoint) if endpoint else {}
     if existing:
         _require_same_key(existing, options)
-    others = shared(existing.get("trafficSplit", {}), rest)
+    others = rescaled_traffic(existing.get("trafficSplit", {}), rest)
     if rest and not others:
         raise InputError(f"{endpoint} has no model to take the other {rest}% of its traffic.")
     name = model.register(service)
@@ -70,7 +70,7 @@ def _require_same_key(endpoint: Json, options: DeployOptions) -> None:
         )
 
 
-def undeploy(endpoint: str, wanted: str | None, connection: Connection) -> None:
+def undeploy(endpoint: str, wanted: str | None, connection: ConnectionOptions) -> None:
     """Its traffic goes to the others. If they have none, the newest of them gets it all."""
     from trainer.vertex.service import Service
 
@@ -81,7 +81,9 @@ def undeploy(endpoint: str, wanted: str | None, connection: Connection) -> None:
     facts = service.endpoint(endpoint)
     leaving = _chosen(facts, wanted)
     others = [each for each in facts["deployedModels"] if each is not leaving]
-    traffic = shared({x["id"]: facts["trafficSplit"].get(x["id"], 0) for x in others}, 100)
+    traffic = rescaled_traffic(
+        {x["id"]: facts["trafficSplit"].get(x["id"], 0) for x in others}, 100
+    )
     if others and not traffic:
         traffic = {max(others, key=lambda each: each.get("createTime", ""))["id"]: 100}
     service.undeploy_model(requests.undeployment(endpoint, leaving["id"], traffic))
@@ -90,7 +92,7 @@ def undeploy(endpoint: str, wanted: str | None, connection: Connection) -> None:
         print(f"{traffic.get(each['id'], 0)}% of the traffic: {_name(each)}")
 
 
-def shared(traffic: Traffic, total: int) -> Traffic:
+def rescaled_traffic(traffic: Traffic, total: int) -> Traffic:
     """Whole percentages in the same proportions, which add up to `total`. Zeros are left out."""
     whole, shares, so_far = sum(traffic.values()), Traffic(), 0
     for name, share in traffic.items() if whole else ():

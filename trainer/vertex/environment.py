@@ -16,7 +16,7 @@ _DATA = {
 }
 
 
-def with_vertex(flags: dict[str, object]) -> tuple[dict[str, object], Host]:
+def with_vertex_environment(flags: dict[str, object]) -> tuple[dict[str, object], Host]:
     """Flags win over the variables. Outside Vertex AI nothing changes."""
     flags = {name: value for name, value in flags.items() if not is_unset(value)}
     trial = Cluster.of_environment().trial

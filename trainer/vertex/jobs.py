@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from trainer.job.distribution.cluster import Cluster
 from trainer.job.options import TrainOptions
 from trainer.vertex import placement, requests
-from trainer.vertex.options import Connection, JobOptions
+from trainer.vertex.options import ConnectionOptions, SubmitOptions
 from trainer.vertex.requests import Json
 from trainer.vertex.staging import Staging
 from utils import storage
@@ -18,14 +18,14 @@ from utils.log import logger, notice
 if TYPE_CHECKING:
     from trainer.vertex.service import Service
 
-SECONDS_BETWEEN_LOOKS = (1, 2, 5, 10, 30)
+POLL_SECONDS = (1, 2, 5, 10, 30)
 _KIND = "(?:custom|hyperparameterTuning|batchPrediction)Jobs"
 _NAME = rf"(projects/[^/]+/locations/[a-z0-9-]+)/{_KIND}/[\w-]+"
 _ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
 
 
 def submit(
-    options: JobOptions, training: TrainOptions, configured: set[str], study: Json | None
+    options: SubmitOptions, training: TrainOptions, configured: set[str], study: Json | None
 ) -> tuple["Service", Json] | None:
     """`configured` names the training options that `--config` gave. A dry run returns None."""
     mirrors = (options.accelerator_count or 1) > 1 and options.replicas == 1
@@ -60,7 +60,7 @@ def submit(
         return service, service.create_job(request)
 
 
-def _warn_of_waste(options: JobOptions, training: TrainOptions) -> None:
+def _warn_of_waste(options: SubmitOptions, training: TrainOptions) -> None:
     shares = training.searches and not training.dask_scheduler  # Through Dask.
     if not shares and (reason := Cluster([""] * options.replicas).why_alone(training)):
         notice(f"{reason}, so all but one of the --replicas would be idle.")
@@ -72,7 +72,7 @@ def _warn_of_waste(options: JobOptions, training: TrainOptions) -> None:
         notice(f"--{flag} has no effect on this {training.name} job.")
 
 
-def find(name: str, connection: Connection) -> tuple["Service", Json]:
+def find(name: str, connection: ConnectionOptions) -> tuple["Service", Json]:
     whole = re.fullmatch(_NAME, name)
     if not (whole or re.fullmatch(r"[\w-]+", name)):
         raise InputError(f"{name!r} names no job. Give the name that submit printed, or its id.")
@@ -84,11 +84,11 @@ def find(name: str, connection: Connection) -> tuple["Service", Json]:
     return service, service.job(name)
 
 
-def awaited(service: "Service", job: Json) -> Json:
+def wait_for(service: "Service", job: Json) -> Json:
     logger.info("waiting for the job. Ctrl-C stops the waiting, not the job.")
-    pauses = iter(SECONDS_BETWEEN_LOOKS)
+    pauses = iter(POLL_SECONDS)
     while state(job) not in _ENDED:
-        time.sleep(next(pauses, SECONDS_BETWEEN_LOOKS[-1]))
+        time.sleep(next(pauses, POLL_SECONDS[-1]))
         earlier, job = state(job), service.job(job["name"], awaited=True)
         if state(job) != earlier:
             logger.info(f"state: {state(job)}")

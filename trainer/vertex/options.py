@@ -42,7 +42,7 @@ _Network: Any = _like(r"projects/\d+/global/networks/[^/]+", "projects/NUMBER/gl
 _Alias: Any = _like(r"[a-z][a-zA-Z0-9-]{0,126}[a-z0-9]", "candidate")
 
 
-class Connection(Options):
+class ConnectionOptions(Options):
     """Vertex AI"""
 
     project: _Project | None = option(None, "The project. Default: GOOGLE_CLOUD_PROJECT.")
@@ -63,7 +63,7 @@ class Connection(Options):
         return name if "/" in name else f"{self.parent}/{collection}/{name}"
 
 
-class Machines(Options):
+class MachineOptions(Options):
     """Machines (submit, tune, deploy and batch)"""
 
     bucket: _Bucket | None = option(None, "Where local files are uploaded, and outputs go.")
@@ -103,13 +103,13 @@ class Machines(Options):
         return self
 
 
-class Waiting(Options):
+class WaitOptions(Options):
     """Waiting (submit, tune, batch and status)"""
 
     wait: bool = option(False, "Wait for the job to end. Exit 1 unless it succeeds.")
 
 
-class Running(Options):
+class TrainingJobOptions(Options):
     """Training jobs (submit and tune)"""
 
     network: _Network | None = option(None, "A peered VPC network, by its full name.")
@@ -121,7 +121,7 @@ class Running(Options):
     )
 
 
-class Tuning(Options):
+class StudyOptions(Options):
     """Tuning"""
 
     search_space: Texts = option(
@@ -131,7 +131,7 @@ class Tuning(Options):
     parallel_trials: int = option(2, "Jobs at a time.", ge=1)
 
 
-class Serving(Options):
+class RegistrationOptions(Options):
     """Registering and serving (deploy and batch)"""
 
     parent_model: Text | None = option(
@@ -145,7 +145,7 @@ class Serving(Options):
     )
 
 
-class Deploying(Options):
+class EndpointOptions(Options):
     """Deploying"""
 
     endpoint: Text | None = option(None, "An endpoint's id or full name. Default: a new one.")
@@ -154,11 +154,13 @@ class Deploying(Options):
     )
 
 
-class JobOptions(Connection, Machines, Waiting, Running, Tuning):
+class SubmitOptions(
+    ConnectionOptions, MachineOptions, WaitOptions, TrainingJobOptions, StudyOptions
+):
     pass
 
 
-class ServingOptions(Connection, Machines, Serving):
+class ServingOptions(ConnectionOptions, MachineOptions, RegistrationOptions):
     @model_validator(mode="after")
     def _range_rises(self) -> Self:
         if (self.max_replicas or self.replicas) < self.replicas:
@@ -166,7 +168,7 @@ class ServingOptions(Connection, Machines, Serving):
         return self
 
 
-class DeployOptions(ServingOptions, Deploying):
+class DeployOptions(ServingOptions, EndpointOptions):
     @model_validator(mode="after")
     def _traffic_can_be_shared(self) -> Self:
         if self.traffic_percent < 100 and not self.endpoint:
@@ -174,7 +176,7 @@ class DeployOptions(ServingOptions, Deploying):
         return self
 
 
-class BatchOptions(ServingOptions, Waiting, KeepOptions, ReadOptions):
+class BatchOptions(ServingOptions, WaitOptions, KeepOptions, ReadOptions):
     @model_validator(mode="after")
     def _has_no_spot(self) -> Self:
         if self.spot:

@@ -2,7 +2,7 @@
 
 import re
 
-from trainer.vertex.options import Connection, JobOptions
+from trainer.vertex.options import ConnectionOptions, SubmitOptions
 from utils.errors import InputError
 from utils.log import notice
 from utils.remote import Remote
@@ -10,7 +10,7 @@ from utils.remote import Remote
 _PREBUILT = r"[a-z.-]*(pkg\.dev/vertex-ai|gcr\.io/cloud-aiplatform)/training/tf"
 
 
-def check_package(options: JobOptions) -> None:
+def check_package(options: SubmitOptions) -> None:
     if options.package and re.match(_PREBUILT, options.container):
         fault = (
             f"{options.container} cannot install --package: Google's TensorFlow images have Python "
@@ -30,7 +30,7 @@ def check_serving_image(image: str, region: str) -> None:
         )
 
 
-def check_bucket(url: str, connection: Connection, *, used: bool = True) -> None:
+def check_bucket(url: str, connection: ConnectionOptions, *, used: bool = True) -> None:
     """Beside another `--api_endpoint`, the bucket is asked only if it is `used` here too."""
     if not url.startswith("gs://") or (connection.api_endpoint and not used):
         return

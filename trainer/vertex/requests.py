@@ -3,7 +3,7 @@
 from typing import Any
 
 from input_pipeline.reading.paths import is_bigquery
-from trainer.vertex.options import DeployOptions, JobOptions, Machines, ServingOptions
+from trainer.vertex.options import DeployOptions, MachineOptions, ServingOptions, SubmitOptions
 
 Json = dict[str, Any]  # An object of the REST API.
 Request = Json
@@ -13,7 +13,7 @@ _MODULE = "trainer.task"
 
 
 def job(
-    options: JobOptions, arguments: list[str], package: str | None, study: Json | None
+    options: SubmitOptions, arguments: list[str], package: str | None, study: Json | None
 ) -> Request:
     """A tuning job if there is a `study`, else a custom job."""
     program: Json = {
@@ -132,14 +132,14 @@ def undeployment(endpoint: str, deployed_id: str, others: Traffic) -> Request:
     return {"endpoint": endpoint, "deployedModelId": deployed_id, "trafficSplit": others}
 
 
-def _named(options: Machines) -> Json:
+def _named(options: MachineOptions) -> Json:
     key = options.encryption_key
     labels = dict(label.split("=") for label in options.labels)
     optional = _given(labels=labels, encryptionSpec=key and {"kmsKeyName": key})
     return {"displayName": options.display_name} | optional
 
 
-def _machine(options: Machines) -> Json:
+def _machine(options: MachineOptions) -> Json:
     machine: Json = {"machineType": options.machine_type}
     if options.accelerator_type:
         machine["acceleratorType"] = options.accelerator_type

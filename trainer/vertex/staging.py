@@ -159,7 +159,10 @@ def _check_columns(options: TrainOptions, overlaps: Overlaps) -> None:
     paths = [path for path in _apart(list(options.train_csv_path)) if is_here(path)]
     if paths and is_here(options.column_names or ""):
         table = Table(
-            paths, options, Expected.named_in(options), without=overlaps.left_out["train_csv_path"]
+            paths,
+            options,
+            Expected.from_options(options),
+            without=overlaps.left_out["train_csv_path"],
         )
         table.require_same_columns()
         column_roles(table, options)

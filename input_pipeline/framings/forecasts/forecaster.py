@@ -47,7 +47,7 @@ class Forecaster:
     def read(self, data: Data, *, future: bool = False, name: str = "the data frame") -> Records:
         """Read a history, or the known columns of the `future`. Messages call a frame `name`."""
         schema = self.schema.with_read_options(self.options)
-        table = Table(data, self.options, Expected.by(schema), name)
+        table = Table(data, self.options, Expected.from_schema(schema), name)
         records, notices = read_records(table, schema, future=future)
         self.notices.extend(notices)
         return records

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.formats.base import Columns, TypedSource
 from input_pipeline.reading.formats.frames import batches_of, spooled
-from input_pipeline.reading.typed import Columns, TypedSource
 from utils.errors import InputError, require_extra
 
 _EMULATOR = "BIGQUERY_STORAGE_EMULATOR_HOST"

@@ -15,9 +15,9 @@ import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.formats.base import Columns, TypedSource, columns_of
 from input_pipeline.reading.partitions import folders_of
 from input_pipeline.reading.paths import DELTA_LOG, is_bigquery, is_delta
-from input_pipeline.reading.typed import Columns, TypedSource, columns_of
 from utils import storage
 from utils.errors import InputError, require_extra
 

@@ -10,15 +10,15 @@ import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.names import folded
-from input_pipeline.reading.serials import with_serials_read
-from input_pipeline.reading.typed import (
+from input_pipeline.reading.formats.base import (
     TEMPORAL,
     Columns,
     TypedSource,
     columns_of,
     columns_of_values,
 )
+from input_pipeline.reading.formats.serial_dates import with_serials_read
+from input_pipeline.reading.names import folded
 from utils.errors import InputError, naming_full_disk
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
-class Frame(TypedSource):
+class FrameSource(TypedSource):
     """A pandas or Dask frame. A level of its index is a column if that name is expected."""
 
     def __init__(self, frame: Any, name: str, options: ReadOptions, expected: Expected) -> None:
@@ -101,7 +101,7 @@ def batches_of(table: pa.Table, count: int) -> Iterator[Columns]:
         yield from columns_of(table.slice(start, count).combine_chunks().to_batches(), count)
 
 
-def table_of(stream: Any) -> pa.Table:
+def to_arrow_table(stream: Any) -> pa.Table:
     """Its rows, which can then be read again. Those that are not in memory already go to disk."""
     stream = stream.to_arrow() if hasattr(stream, "to_arrow") else stream
     if isinstance(stream, pa.Table):

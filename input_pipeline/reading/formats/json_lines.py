@@ -11,10 +11,10 @@ from typing import Any
 import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
+from input_pipeline.reading.csv.records import LONGEST_RECORD, too_long
 from input_pipeline.reading.decoding import TextStream
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.records import LONGEST_RECORD, too_long
-from input_pipeline.reading.typed import Columns, TypedSource, columns_of_records
+from input_pipeline.reading.formats.base import Columns, TypedSource, columns_of_records
 from utils.errors import InputError
 
 _MOST_ROWS = 20_000  # As Python's objects, rows take many times their size.

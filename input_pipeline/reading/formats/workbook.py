@@ -8,17 +8,17 @@ from typing import Any
 import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
-from input_pipeline.reading import serials
 from input_pipeline.reading.block import Cells
+from input_pipeline.reading.csv.header import unique_names
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.formats.sheet import is_filled, read_sheet
+from input_pipeline.reading.formats import serial_dates as serials
+from input_pipeline.reading.formats.base import Columns, TypedSource, columns_of_values
+from input_pipeline.reading.formats.sheet_grid import is_filled, read_sheet
 from input_pipeline.reading.formats.sheet_markup import cell_name
-from input_pipeline.reading.header import unique_names
-from input_pipeline.reading.heading import Record, find_heading
+from input_pipeline.reading.layout.header_rows import Record, find_heading
+from input_pipeline.reading.layout.notes import count_notes
+from input_pipeline.reading.layout.totals import Totals, judge_totals, suspected_totals
 from input_pipeline.reading.names import folded
-from input_pipeline.reading.notes import count_notes
-from input_pipeline.reading.totals import Totals, judge_totals, suspected_totals
-from input_pipeline.reading.typed import Columns, TypedSource, columns_of_values
 from utils.errors import InputError
 
 _SAMPLE_ROWS = 200

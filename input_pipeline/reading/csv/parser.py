@@ -13,15 +13,16 @@ import pyarrow.csv
 
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.reading.bundles import Draft
-from input_pipeline.reading.byte_ranges import ByteRange
+from input_pipeline.reading.csv.byte_ranges import ByteRange
+from input_pipeline.reading.csv.header import Header
+from input_pipeline.reading.csv.records import parse_records
 from input_pipeline.reading.decoding import count_lines
-from input_pipeline.reading.header import Header, records
-from input_pipeline.reading.heading import Record, looks_like_data
+from input_pipeline.reading.layout.header_rows import Record, looks_like_data
 from utils.errors import InputError
 
 
 @dataclass(frozen=True)
-class Parser:
+class CsvParser:
     """Arrow parses a regular block. Python's `csv` takes the others, and finds line numbers.
 
     If it `keeps_empty_rows`, a line of nothing but delimiters is a row. A blank line is one only in
@@ -131,7 +132,7 @@ class Parser:
 
     def _rows(self, piece: bytes, line: int, skipped: list[str]) -> Iterator[Record]:
         width, repeats = len(self.header.names), self._repeats()
-        for record in records(
+        for record in parse_records(
             piece.decode(), self.header.delimiter, line, blank=self.has_blank_rows
         ):
             if len(record.cells) == width:

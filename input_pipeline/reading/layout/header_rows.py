@@ -13,7 +13,7 @@ from itertools import groupby, pairwise, zip_longest
 
 from input_pipeline.cells.missing import USUAL_MARKERS
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.further_headers import NO_VALUE, VALUE, further_headers
+from input_pipeline.reading.layout.description_rows import NO_VALUE, VALUE, further_headers
 from input_pipeline.reading.names import folded
 
 _MOST_TITLES = 30  # Rows above the header.

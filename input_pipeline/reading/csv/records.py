@@ -1,41 +1,19 @@
 """Cutting a stream of CSV text into pieces that hold whole records."""
 
-import re
+import csv
+import io
 from collections.abc import Iterable, Iterator
 
+from input_pipeline.cells.missing import PADDING
+from input_pipeline.reading.csv.quotes import whole_records_pattern, with_doubled_quotes
 from input_pipeline.reading.decoding import count_lines
-from input_pipeline.reading.escapes import with_doubled_quotes
+from input_pipeline.reading.layout.header_rows import Record
 from utils.errors import InputError
 
 LONGEST_RECORD = 16_000_000
 
 
-def padding_before_quote(delimiter: str) -> str:
-    """A pattern for what may stand between a delimiter and an opening quote."""
-    return "" if delimiter == " " else " *"
-
-
-def _whole_records(delimiter: str) -> re.Pattern[bytes]:
-    """Text may follow a closing quote, as in `"Big" deal`, unless the quotes span lines.
-
-    That rule tells a line break in a cell from two stray quotes that would swallow rows.
-    """
-    opening, end = padding_before_quote(delimiter) + '"', re.escape(delimiter)
-    one_line = rf'{opening}(?:[^"\n]++|"")*+"[^{end}\n]*+'
-    many_lines = rf'{opening}(?:[^"]++|"")*+" *?(?=[{end}\n])'
-    cell = rf"(?>(?!{opening})[^{end}\n]*+|{one_line}|{many_lines})"
-    return re.compile(rf"(?:{cell}(?:{end}{cell})*+\n)*+".encode())
-
-
-def is_whole(text: str, delimiter: str) -> bool:
-    """Whether every quote that opens a cell is closed."""
-    if '"' not in text:
-        return True
-    lines = text.rstrip("\r\n").encode(errors="replace") + b"\n"
-    return bool(_whole_records(delimiter).fullmatch(lines))
-
-
-def pieces(
+def cut_into_pieces(
     chunks: Iterable[bytes],
     *,
     path: str,
@@ -48,7 +26,7 @@ def pieces(
 
     With `escapes`, a quote after a backslash comes out doubled.
     """
-    records, buffer, line = _whole_records(delimiter), bytearray(), 1
+    records, buffer, line = whole_records_pattern(delimiter), bytearray(), 1
 
     def cut(limit: int) -> bytes:
         end = buffer.rfind(b"\n", 0, limit) + 1
@@ -92,3 +70,17 @@ def unclosed_quote(path: str, line: int) -> InputError:
         f"{path}, line {line}: a quote opens a cell and is never properly closed. "
         'Close it, and write a quote inside a quoted cell twice ("").'
     )
+
+
+def parse_records(
+    text: str, delimiter: str, first_line: int = 1, *, blank: bool = False
+) -> Iterator[Record]:
+    """Every record with its cells trimmed. A `blank` line may count as one empty cell."""
+    lines = io.StringIO(text, newline="\n")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    read = 0
+    for cells in reader:
+        if cells or blank:
+            trimmed = [cell.strip(PADDING) for cell in cells or [""]]
+            yield Record(trimmed, first_line + read, first_line + reader.line_num - 1)
+        read = reader.line_num

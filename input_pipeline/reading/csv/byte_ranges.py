@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from input_pipeline.reading.csv_body import Body
+from input_pipeline.reading.csv.footer import Body
+from input_pipeline.reading.csv.records import cut_into_pieces
 from input_pipeline.reading.decoding import TextStream, compression_of
-from input_pipeline.reading.records import pieces
-from input_pipeline.reading.totals import suspected_totals
+from input_pipeline.reading.layout.totals import suspected_totals
 from utils import storage
 from utils.errors import InputError
 
 
-class OutOfReach(InputError):
+class FileOutOfReach(InputError):
     """This machine does not see the file that the caller began with."""
 
 
 @dataclass(frozen=True)
-class Stamped:
+class StampedFile:
     """A file as the caller saw it."""
 
     path: str
@@ -35,8 +35,8 @@ class Stamped:
                 return file.read(length)
         raise self._changed()
 
-    def _changed(self) -> OutOfReach:
-        return OutOfReach(
+    def _changed(self) -> FileOutOfReach:
+        return FileOutOfReach(
             f"{self.path} changed while it was being read. Run again once it is whole, or on "
             "a copy."
         )
@@ -46,7 +46,7 @@ class Stamped:
 class ByteRange:
     """Whole records, the first of them on this `line`."""
 
-    file: Stamped
+    file: StampedFile
     start: int
     length: int
     line: int
@@ -58,7 +58,7 @@ class ByteRange:
 
 
 def byte_ranges(
-    file: Stamped, delimiter: str, width: int, size: int, skip_lines: int
+    file: StampedFile, delimiter: str, width: int, size: int, skip_lines: int
 ) -> list[ByteRange]:
     """The ranges of a CSV file's blocks.
 
@@ -76,7 +76,7 @@ def byte_ranges(
 
     def checked(chunk: bytes) -> bytes:
         if b'\\"' in chunk or chunk.endswith(b"\\"):
-            raise OutOfReach("its quotes may have to be rewritten")
+            raise FileOutOfReach("its quotes may have to be rewritten")
         return chunk
 
     try:
@@ -86,7 +86,7 @@ def byte_ranges(
             if compression_of(opened):
                 return []
             stored = opened.seek(0, 2)
-        cut = pieces(
+        cut = cut_into_pieces(
             map(checked, counted()),
             path=file.path,
             delimiter=delimiter,

@@ -14,12 +14,12 @@ import pyarrow as pa
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import conventions
-from input_pipeline.reading.block import MOST_COLUMNS, Block, Cells, Conventions
+from input_pipeline.reading.block import MAX_COLUMNS, Block, Cells, Conventions
 from input_pipeline.reading.bundles import Draft, SmallFile, Task
+from input_pipeline.reading.csv.header import unique_names
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.header import unique_names
+from input_pipeline.reading.layout.totals import Totals, judge_totals, suspected_totals
 from input_pipeline.reading.names import respellings
-from input_pipeline.reading.totals import Totals, judge_totals, suspected_totals
 from input_pipeline.reading.typed_cells import cells_of, flattened, is_text, is_vector
 from utils.errors import listing
 
@@ -136,7 +136,7 @@ class TypedSource:
 
     def _by_name(self, columns: Columns) -> dict[str, pa.Array]:
         if self._is_nested:
-            most = MOST_COLUMNS + 1
+            most = MAX_COLUMNS + 1
             columns = [pair for name, own in columns for pair in flattened(str(name), own, most)]
         names = _spelled([name for name, _ in columns])
         return dict(zip(names, (own for _, own in columns), strict=True))

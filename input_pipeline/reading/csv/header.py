@@ -1,17 +1,16 @@
 """Finding a CSV file's delimiter and header among its first lines."""
 
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 
-from input_pipeline.cells.missing import PADDING
 from input_pipeline.options import ReadOptions
+from input_pipeline.reading.csv.records import parse_records
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.heading import Record, find_heading
+from input_pipeline.reading.layout.header_rows import Record, find_heading
 from utils.errors import InputError
 
 _DELIMITERS = ";\t|,"  # In a tie the comma loses, since it also stands in numbers and prose.
@@ -35,20 +34,6 @@ class Header:
     titles: list[list[str]] = field(default_factory=list)
     further: list[list[str]] = field(default_factory=list)
     name_lines: range = range(0)
-
-
-def records(
-    text: str, delimiter: str, first_line: int = 1, *, blank: bool = False
-) -> Iterator[Record]:
-    """Every record with its cells trimmed. A `blank` line may count as one empty cell."""
-    lines = io.StringIO(text, newline="\n")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    read = 0
-    for cells in reader:
-        if cells or blank:
-            trimmed = [cell.strip(PADDING) for cell in cells or [""]]
-            yield Record(trimmed, first_line + read, first_line + reader.line_num - 1)
-        read = reader.line_num
 
 
 def find_header(
@@ -104,7 +89,7 @@ def unique_names(cells: Sequence[str]) -> list[str]:
 
 
 def _sample(text: str, delimiter: str, first_line: int = 1) -> list[Record]:
-    filled = (record for record in records(text, delimiter, first_line) if any(record.cells))
+    filled = (record for record in parse_records(text, delimiter, first_line) if any(record.cells))
     return list(islice(filled, _SAMPLE_RECORDS))
 
 

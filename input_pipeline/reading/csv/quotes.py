@@ -34,3 +34,28 @@ def _doubled(found: re.Match[bytes]) -> bytes:
     if b'\\"' not in (found["escaped"] or b""):
         return found[0]
     return re.sub(rb'\\(["\\\n])', lambda pair: b'""' if pair[1] == b'"' else pair[1], found[0])
+
+
+def padding_before_quote(delimiter: str) -> str:
+    """A pattern for what may stand between a delimiter and an opening quote."""
+    return "" if delimiter == " " else " *"
+
+
+def whole_records_pattern(delimiter: str) -> re.Pattern[bytes]:
+    """Text may follow a closing quote, as in `"Big" deal`, unless the quotes span lines.
+
+    That rule tells a line break in a cell from two stray quotes that would swallow rows.
+    """
+    opening, end = padding_before_quote(delimiter) + '"', re.escape(delimiter)
+    one_line = rf'{opening}(?:[^"\n]++|"")*+"[^{end}\n]*+'
+    many_lines = rf'{opening}(?:[^"]++|"")*+" *?(?=[{end}\n])'
+    cell = rf"(?>(?!{opening})[^{end}\n]*+|{one_line}|{many_lines})"
+    return re.compile(rf"(?:{cell}(?:{end}{cell})*+\n)*+".encode())
+
+
+def has_closed_quotes(text: str, delimiter: str) -> bool:
+    """Whether every quote that opens a cell is closed."""
+    if '"' not in text:
+        return True
+    lines = text.rstrip("\r\n").encode(errors="replace") + b"\n"
+    return bool(whole_records_pattern(delimiter).fullmatch(lines))

@@ -4,10 +4,10 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
+from input_pipeline.reading.csv.quotes import has_closed_quotes
+from input_pipeline.reading.csv.records import parse_records
 from input_pipeline.reading.decoding import count_lines
-from input_pipeline.reading.header import records
-from input_pipeline.reading.notes import MOST_NOTES, count_notes
-from input_pipeline.reading.records import is_whole
+from input_pipeline.reading.layout.notes import MOST_NOTES, count_notes
 
 Rows = list[list[str]]
 
@@ -79,5 +79,5 @@ class Body:
         return text[: len(text) - sum(len(line) + 1 for line in lines[end:])]
 
     def _cells(self, line: str) -> list[str]:
-        line = line if is_whole(line, self._delimiter) else line.replace('"', "")
-        return next((record.cells for record in records(line, self._delimiter)), [])
+        line = line if has_closed_quotes(line, self._delimiter) else line.replace('"', "")
+        return next((record.cells for record in parse_records(line, self._delimiter)), [])

@@ -9,16 +9,16 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading import conventions
 from input_pipeline.reading.block import Conventions
 from input_pipeline.reading.bundles import SmallFile, Task
-from input_pipeline.reading.byte_ranges import ByteRange, Stamped, byte_ranges
-from input_pipeline.reading.csv_body import Body, Rows
-from input_pipeline.reading.csv_parser import Parser
+from input_pipeline.reading.csv.byte_ranges import ByteRange, StampedFile, byte_ranges
+from input_pipeline.reading.csv.footer import Body, Rows
+from input_pipeline.reading.csv.header import Header, find_header
+from input_pipeline.reading.csv.parser import CsvParser
+from input_pipeline.reading.csv.quotes import with_doubled_quotes
+from input_pipeline.reading.csv.records import LONGEST_RECORD, cut_into_pieces, too_long
 from input_pipeline.reading.decoding import TextStream
-from input_pipeline.reading.escapes import with_doubled_quotes
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.header import Header, find_header
-from input_pipeline.reading.heading import looks_like_data
-from input_pipeline.reading.records import LONGEST_RECORD, pieces, too_long
-from input_pipeline.reading.totals import Totals, judge_totals, suspected_totals
+from input_pipeline.reading.layout.header_rows import looks_like_data
+from input_pipeline.reading.layout.totals import Totals, judge_totals, suspected_totals
 from utils.errors import InputError
 
 _SAMPLE_BYTES, _SAMPLE_LINES = 1 << 18, 20  # The least that is looked at to find the header.
@@ -105,7 +105,7 @@ class CsvFile:
         if not self._named and looks_like_data(header.cells):
             yield "its header looks like data. If it has none, pass --column_names."
 
-    def cutter(self, file: Stamped, size: int) -> Callable[[], list[ByteRange]] | None:
+    def cutter(self, file: StampedFile, size: int) -> Callable[[], list[ByteRange]] | None:
         """The task that finds its `ranges`, unless they are known, or not worth it."""
         if size in self.ranges or self.encoding != "utf-8" or self._least_size < _SAMPLE_BYTES:
             return None
@@ -129,13 +129,13 @@ class CsvFile:
                 self._shown = self._shown or self._detected(parser)
                 yield partial(parser.parse, piece, line, self._shown)
 
-    def _detected(self, parser: Parser) -> Conventions:
+    def _detected(self, parser: CsvParser) -> Conventions:
         """The sample has one size, so that --block_size cannot change how a file is read."""
         piece, line = next(self._pieces(self._chunks, _SAMPLE_BYTES))
         return conventions.detect(replace(parser, skip_bad_rows=True).draft(piece, line).sample)
 
-    def _parser(self, header: Header, *, skip_bad_rows: bool) -> Parser:
-        return Parser(
+    def _parser(self, header: Header, *, skip_bad_rows: bool) -> CsvParser:
+        return CsvParser(
             self.name,
             header,
             self._options.decimal,
@@ -159,7 +159,7 @@ class CsvFile:
         return self._totals.rows
 
     def _pieces(self, chunks: Iterable[bytes], size: int) -> Iterator[tuple[bytes, int]]:
-        return pieces(
+        return cut_into_pieces(
             _without_last_blanks(chunks) if self._has_blank_rows else chunks,
             path=self.name,
             delimiter=self.delimiter,
@@ -192,7 +192,7 @@ class CsvFile:
         """Refuse an unclosed quote above the rows. Those are checked as they are cut."""
         top = "\n".join(start.split("\n", header.lines)[: header.lines]) + "\n"
         list(
-            pieces(
+            cut_into_pieces(
                 [top.encode()],
                 path=self.name,
                 delimiter=header.delimiter,
