@@ -14,7 +14,7 @@ from sklearn.cluster import KMeans
 
 import tabkiln
 from benchmarks.tables import Table, print_heading, print_row, tables, train
-from input_pipeline.block_reader import BlockReader
+from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.features.encoder import Encoder, Needs
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Table as Reader

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.tables import Table
-from input_pipeline.block_reader import BlockReader
+from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Table as Reader
 from input_pipeline.requests.json_inputs import json_request

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from input_pipeline.column import Column
-from input_pipeline.labels import numbers_first
+from input_pipeline.labels.target import numbers_first
 from input_pipeline.sketches import Spread
 from input_pipeline.values import category_keys
 from utils.arrays import Array

@@ -13,7 +13,7 @@ from input_pipeline.cells.missing import without_markers
 from input_pipeline.cells.tokens import normalised
 from input_pipeline.column import Column
 from input_pipeline.ops import ARRAYS, CellOps
-from input_pipeline.quantities import quantity_format, read_quantities
+from input_pipeline.quantities.parsing import quantity_format, read_quantities
 from input_pipeline.schema import Schema
 from utils.arrays import Array, Arrays, T
 

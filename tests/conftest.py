@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from input_pipeline.block_reader import BlockReader
+from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.table import Table
 from input_pipeline.values import Values

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from input_pipeline.balance import balancing_factors
-from input_pipeline.labels import Target
+from input_pipeline.labels.balance import balancing_factors
+from input_pipeline.labels.target import Target
 from input_pipeline.rows import Rows
 from utils.arrays import Array
 from utils.log import notice

@@ -9,7 +9,7 @@ from input_pipeline.dataset.class_counts import ClassCounts
 from input_pipeline.dataset.digest import Digest
 from input_pipeline.dataset.sampling import Reservoir
 from input_pipeline.dataset.spool import ShuffledRows
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.learned_rows import RowCounter
 from input_pipeline.reading.table import Table
 from input_pipeline.rows import GAP, TEST, TRAIN, VALIDATION, Rows

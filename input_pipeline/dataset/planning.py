@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from input_pipeline.dataset.dataset import Dataset
-from input_pipeline.label_reader import unseen_labels, with_known_labels
+from input_pipeline.labels.reader import unseen_labels, with_known_labels
 from input_pipeline.learned_rows import LearnedRows, Matches
 from input_pipeline.rows import Rows
 from input_pipeline.splits.copies import first_copies

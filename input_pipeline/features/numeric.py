@@ -8,7 +8,7 @@ import numpy as np
 from input_pipeline.cells.dates import DAY, calendar
 from input_pipeline.column import Column
 from input_pipeline.ops import Ops
-from input_pipeline.outliers import fences
+from input_pipeline.quantities.outliers import fences
 from utils.arrays import Array, T
 from utils.frozen import Frozen
 

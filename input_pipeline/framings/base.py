@@ -6,9 +6,9 @@ from typing import Any, Protocol, Self, TypeVar
 
 from input_pipeline.column import Column
 from input_pipeline.dataset.dataset import Capacity, Dataset, Tables
-from input_pipeline.exposure import Exposure
-from input_pipeline.label_filter import LabelFilter
-from input_pipeline.labels import Target
+from input_pipeline.labels.exposure import Exposure
+from input_pipeline.labels.filter import LabelFilter
+from input_pipeline.labels.target import Target
 from input_pipeline.ops import Ops
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Data

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from input_pipeline.labels import numbers_first
+from input_pipeline.labels.target import numbers_first
 
 
 def quotas(counts: Mapping[str, int], shape: str, ratio: float) -> dict[str, int]:

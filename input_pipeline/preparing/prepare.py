@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from input_pipeline.categories.letter_case import case_matters
 from input_pipeline.cells.categories import plain_numbers
 from input_pipeline.cells.missing import without_markers
 from input_pipeline.column import LARGEST_VOCABULARY
-from input_pipeline.label_filter import LabelFilter
-from input_pipeline.letter_case import case_matters
+from input_pipeline.labels.filter import LabelFilter
 from input_pipeline.ops import ARRAYS
 from input_pipeline.preparing.copies import Choice, copy_csv, copy_parquet
 from input_pipeline.preparing.long_tail import Draw, quotas

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
+from input_pipeline.categories.letter_case import case_matters
+from input_pipeline.categories.matching import folded
 from input_pipeline.cells.categories import FALSE, TRUE, Style, canonical
 from input_pipeline.cells.missing import USUAL_MARKERS
 from input_pipeline.column import LARGEST_VOCABULARY, Column
-from input_pipeline.letter_case import case_matters
-from input_pipeline.matching import folded
 from input_pipeline.ops import ARRAYS
 from input_pipeline.profile.summary import Summary
 

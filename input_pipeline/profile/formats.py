@@ -9,19 +9,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from input_pipeline import scales
-from input_pipeline.block_reader import BlockReader
 from input_pipeline.cells.dates import USUAL_FIRST_YEAR, years_of
 from input_pipeline.cells.numbers import PERCENTAGE, read_numbers
 from input_pipeline.cells.units import CLOCK
 from input_pipeline.column import Column
+from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.ops import ARRAYS
 from input_pipeline.profile.centuries import first_year
 from input_pipeline.profile.kinds import KindInference
+from input_pipeline.quantities import scales
+from input_pipeline.quantities.sentinels import implausible_nines
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.conventions import MIN_PARSED_SHARE
 from input_pipeline.schema import Schema
-from input_pipeline.sentinels import implausible_nines
 from input_pipeline.sketches import Spread
 from utils.errors import InputError, listing
 

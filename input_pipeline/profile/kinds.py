@@ -18,10 +18,10 @@ from input_pipeline.profile.clocks import puts_minutes_first
 from input_pipeline.profile.gap_words import gap_words
 from input_pipeline.profile.summary import Summary
 from input_pipeline.profile.survey import Dressing
+from input_pipeline.quantities.ambiguity import FLAGS, SLIPS, is_torn, needs_decimal_flag
 from input_pipeline.reading.block import Conventions
 from input_pipeline.reading.conventions import MIN_PARSED_SHARE
 from input_pipeline.sketches import Spread
-from input_pipeline.two_ways import FLAGS, SLIPS, is_torn, needs_decimal_flag
 from utils.errors import InputError, listing
 
 _FEWEST_IDENTIFIER_ROWS, _FEW_CODES = 20, 10

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from input_pipeline.column import Column, Role
-from input_pipeline.label_filter import LabelFilter
+from input_pipeline.decoding.split_column import marks_of
+from input_pipeline.labels.filter import LabelFilter
 from input_pipeline.options import ColumnOptions, Kind, ReadOptions
 from input_pipeline.profile.formats import FormatInference, remeasured, spreads_of
 from input_pipeline.profile.kinds import KindInference
@@ -20,7 +21,6 @@ from input_pipeline.reading.table import Table
 from input_pipeline.rows import TRAIN
 from input_pipeline.schema import Schema, aliases
 from input_pipeline.sketches import Spread
-from input_pipeline.split_column import marks_of
 from utils.errors import InputError, listing
 
 _MOST_INFERRED_CLASSES = 20

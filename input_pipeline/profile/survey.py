@@ -20,7 +20,7 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ReadOptions
 from input_pipeline.profile.summary import Example, Summary
 from input_pipeline.profile.typed_summary import typed_summary
-from input_pipeline.quantities import numeric_markers
+from input_pipeline.quantities.parsing import numeric_markers
 from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.conventions import MIN_PARSED_SHARE, date_readings
 from input_pipeline.reading.pool import Pool, pools

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from input_pipeline.block_reader import BlockReader
 from input_pipeline.cells.missing import without_markers
 from input_pipeline.column import Column
+from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Cells
 from input_pipeline.schema import Schema

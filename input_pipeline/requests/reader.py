@@ -9,11 +9,12 @@ from typing import TypeVar
 import numpy as np
 
 from input_pipeline import drift
-from input_pipeline.block_reader import BlockReader, Faults
 from input_pipeline.column import Column
-from input_pipeline.label_reader import read_labels
-from input_pipeline.labels import Target
-from input_pipeline.new_file_reader import NewFileReader
+from input_pipeline.decoding.block_reader import BlockReader, Faults
+from input_pipeline.decoding.new_file_reader import NewFileReader
+from input_pipeline.decoding.row_reader import guides, require_columns, row_fingerprints
+from input_pipeline.labels.reader import read_labels
+from input_pipeline.labels.target import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ColumnOptions
 from input_pipeline.reading.block import Block
@@ -22,7 +23,6 @@ from input_pipeline.reading.table import Data, Table
 from input_pipeline.requests.json_inputs import json_request
 from input_pipeline.requests.request import Query, Request, front_columns
 from input_pipeline.requests.segmenting import Segmenter
-from input_pipeline.row_reader import guides, require_columns, row_fingerprints
 from input_pipeline.schema import Schema
 from utils.arrays import Array
 from utils.log import notice

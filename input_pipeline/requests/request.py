@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.options import ReadOptions
 from input_pipeline.schema import Schema
 from utils.arrays import Array, Arrays

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from input_pipeline.block_reader import BlockReader
 from input_pipeline.cells.missing import without_markers
 from input_pipeline.column import Column
+from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ColumnOptions, ReadOptions
 from input_pipeline.reading.block import Block

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from input_pipeline.options import Kind
 
 if TYPE_CHECKING:
-    from input_pipeline.labels import Target
+    from input_pipeline.labels.target import Target
     from input_pipeline.schema import Schema
     from models.heads.base import Head
 

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from input_pipeline.balance import resampled
 from input_pipeline.framings.base import framing_of
+from input_pipeline.labels.balance import resampled
 from input_pipeline.schema import Schema
 from input_pipeline.splits.folds import Fold
 from input_pipeline.splits.plan import SplitPlan

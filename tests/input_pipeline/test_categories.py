@@ -7,20 +7,20 @@ import pandas as pd
 import pytest
 
 from input_pipeline import drift
-from input_pipeline.block_reader import BlockReader
+from input_pipeline.categories.matching import Matcher
+from input_pipeline.categories.singletons import forget_singletons, without_singletons
 from input_pipeline.column import Column
-from input_pipeline.distributions import distribution_of
-from input_pipeline.label_filter import LabelFilter
-from input_pipeline.labels import Target, settle_target
-from input_pipeline.matching import Matcher
-from input_pipeline.misnamed import fitting_column
+from input_pipeline.decoding.block_reader import BlockReader
+from input_pipeline.decoding.misnamed import fitting_column
+from input_pipeline.decoding.row_reader import RowReader, require_columns
+from input_pipeline.drift.distributions import distribution_of
+from input_pipeline.labels.filter import LabelFilter
+from input_pipeline.labels.target import Target, settle_target
 from input_pipeline.options import ColumnOptions, ReadOptions
 from input_pipeline.profile.profiler import profile
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table
-from input_pipeline.row_reader import RowReader, require_columns
 from input_pipeline.schema import Schema
-from input_pipeline.singletons import forget_singletons, without_singletons
 from input_pipeline.values import category_keys
 from utils.errors import InputError
 

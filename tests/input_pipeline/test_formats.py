@@ -18,7 +18,7 @@ import pyarrow.parquet
 import pytest
 import xlsxwriter
 
-from input_pipeline.block_reader import BlockReader
+from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table

@@ -3,11 +3,11 @@
 import pandas as pd
 import pytest
 
-from input_pipeline.labels import MISSING, UNSEEN, settle_target
+from input_pipeline.decoding.row_reader import RowReader
+from input_pipeline.labels.target import MISSING, UNSEEN, settle_target
 from input_pipeline.options import ColumnOptions, ReadOptions
 from input_pipeline.profile.profiler import profile
 from input_pipeline.reading.table import Table
-from input_pipeline.row_reader import RowReader
 from input_pipeline.values import category_keys
 from utils.errors import InputError
 

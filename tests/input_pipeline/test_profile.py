@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from input_pipeline.block_reader import BlockReader
+from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.options import ColumnOptions, ReadOptions
 from input_pipeline.profile.profiler import profile
 from input_pipeline.reading.table import Table

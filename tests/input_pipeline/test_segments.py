@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from input_pipeline.column import LARGEST_VOCABULARY, Column
-from input_pipeline.distributions import Numbers, distribution_of
+from input_pipeline.drift.distributions import Numbers, distribution_of
 from input_pipeline.segments import Segments, members
 from input_pipeline.values import category_keys
 

@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 
 from input_pipeline.column import Column
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.schema import Schema
 from models.heads.evaluation import sampled
 from models.heads.registry import head_for

@@ -113,7 +113,7 @@ def test_a_model_loads_and_answers_without_its_rows_or_any_learner(fit):
     fitted.outcome.model.save("model.npz")
     script = (
         "import sys, numpy\n"
-        "from input_pipeline.block_reader import BlockReader\n"
+        "from input_pipeline.decoding.block_reader import BlockReader\n"
         "from input_pipeline.ops import ARRAYS\n"
         "from input_pipeline.options import ReadOptions\n"
         "from input_pipeline.reading.table import Table\n"

@@ -14,7 +14,7 @@ import pytest
 from openapi_spec_validator import validate
 
 import tabkiln
-from input_pipeline.block_reader import BlockReader
+from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Table
 from input_pipeline.requests.json_inputs import json_request

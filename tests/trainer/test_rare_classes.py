@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from input_pipeline.balance import balancing_factors
+from input_pipeline.labels.balance import balancing_factors
 from tabkiln import load
 from tests.support import saved, stored
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from input_pipeline.column import Column
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.schema import Schema
 from trainer.export.versions import DESCRIPTION_FILE
 from utils import storage

@@ -7,9 +7,9 @@ import numpy as np
 from input_pipeline.cells.dates import EARLIEST, END
 from input_pipeline.cells.numbers import usable
 from input_pipeline.column import Column
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.ops import ARRAYS
-from input_pipeline.quantities import numeric_markers
+from input_pipeline.quantities.parsing import numeric_markers
 from input_pipeline.schema import Schema
 from input_pipeline.values import iso_dates
 from models.heads.base import Head

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import ModelProto
 
+from input_pipeline.categories.graph_matching import Respelling
 from input_pipeline.cells.missing import marker_pattern
 from input_pipeline.cells.numbers import usable
 from input_pipeline.column import Column
-from input_pipeline.lookalikes import Respelling
-from input_pipeline.quantities import numeric_markers
+from input_pipeline.quantities.parsing import numeric_markers
 from input_pipeline.schema import Schema
 from input_pipeline.values import Values, by_rule
 from models.backends.onnx.categories import fingerprints, replaced

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from input_pipeline.categories.graph_matching import matched_by_folding
 from input_pipeline.cells.missing import trimmed
 from input_pipeline.cells.numbers import usable
 from input_pipeline.column import Column
-from input_pipeline.lookalikes import matched_by_folding
-from input_pipeline.quantities import numeric_markers
+from input_pipeline.quantities.parsing import numeric_markers
 from input_pipeline.values import Values, by_rule, read_cells
 from models.backends.tensorflow.ops import GraphOps
 from models.model import FittedModel

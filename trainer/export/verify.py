@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from input_pipeline.block_reader import BlockReader
-from input_pipeline.labels import Target
+from input_pipeline.decoding.block_reader import BlockReader
+from input_pipeline.labels.target import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.requests.json_inputs import as_strings, json_request

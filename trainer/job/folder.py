@@ -10,7 +10,7 @@ from itertools import count
 from typing import Literal, Self
 
 from input_pipeline.framings.registry import FramingOptions
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.reading.paths import identity
 from input_pipeline.schema import Schema
 from models.heads.options import DecisionOptions

@@ -3,7 +3,7 @@
 from input_pipeline.dataset.dataset import Capacity
 from input_pipeline.features.encoder import Encoder, Needs
 from input_pipeline.framings.base import framing_of
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.schema import Schema
 from trainer.job.options import TrainOptions
 from utils.dask_cluster import connected

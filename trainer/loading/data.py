@@ -8,8 +8,8 @@ from input_pipeline.dataset.dataset import Capacity, Dataset, Tables
 from input_pipeline.dataset.planning import plan_split
 from input_pipeline.dataset.spool import ShuffledRows
 from input_pipeline.framings.base import framing_class
-from input_pipeline.labels import Target
-from input_pipeline.leaks import leaking_columns
+from input_pipeline.labels.leaks import leaking_columns
+from input_pipeline.labels.target import Target
 from input_pipeline.learned_rows import LearnedRows
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Data as Source

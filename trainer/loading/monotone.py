@@ -1,7 +1,7 @@
 """Refusing a job that cannot keep the promise of `--increasing` or `--decreasing`."""
 
 from input_pipeline.column import Column
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.schema import Schema
 from trainer.job.options import TrainOptions
 from utils.errors import InputError, suggestion

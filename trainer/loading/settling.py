@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+from input_pipeline.categories.singletons import without_singletons
 from input_pipeline.column import Column
 from input_pipeline.dataset.dataset import Capacity, Tables
-from input_pipeline.label_filter import LabelFilter
-from input_pipeline.labels import Target, settle_target
+from input_pipeline.labels.filter import LabelFilter
+from input_pipeline.labels.target import Target, settle_target
 from input_pipeline.options import Kind
 from input_pipeline.profile.profiler import Profile, profile
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
 from input_pipeline.schema import Schema
-from input_pipeline.singletons import without_singletons
 from input_pipeline.splits.plan import SplitRules
 from models.heads.registry import TASKS
 from trainer.job.folder import Earlier

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.splits.plan import SplitPlan
 from models.heads.options import DecisionOptions
 from models.heads.registry import TASKS

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from input_pipeline.column import Column
-from input_pipeline.label_filter import LabelFilter
+from input_pipeline.labels.filter import LabelFilter
 from input_pipeline.options import ColumnOptions
 from input_pipeline.schema import Schema
 from input_pipeline.splits.plan import REVISION

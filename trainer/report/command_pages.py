@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from input_pipeline.distributions import LEAST_DRIFT, Shift
+from input_pipeline.drift.distributions import LEAST_DRIFT, Shift
 from models.heads.base import Head
 from models.heads.evaluation import Report, main_scores, target_report
 from trainer.export.export import Export

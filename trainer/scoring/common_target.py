@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from input_pipeline.labels import Target, label_keys
+from input_pipeline.labels.target import Target, label_keys
 from input_pipeline.schema import Schema
 from trainer.export.export import Export
 from utils.arrays import Array

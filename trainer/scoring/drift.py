@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from input_pipeline.distributions import Distribution, Numbers, Shift, distribution_of
+from input_pipeline.drift.distributions import Distribution, Numbers, Shift, distribution_of
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.request import Query, Request

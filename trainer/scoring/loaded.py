@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from input_pipeline.framings.forecasts.forecaster import Forecaster
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.options import KeepOptions, ReadOptions, ReasonOptions, SegmentOptions
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.request import front_columns

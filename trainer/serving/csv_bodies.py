@@ -12,8 +12,8 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
+from input_pipeline.decoding.new_file_reader import NewFileReader
 from input_pipeline.framings.base import framing_of
-from input_pipeline.new_file_reader import NewFileReader
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.reading.csv.file import CsvFile

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
-from input_pipeline.misnamed import JUDGED_VALUES, fitting_column
+from input_pipeline.decoding.misnamed import JUDGED_VALUES, fitting_column
 from input_pipeline.reading.block import Cells
 from input_pipeline.schema import Schema
 from utils.errors import InputError, listing

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from input_pipeline.matching import matcher_of
+from input_pipeline.categories.matching import matcher_of
 from input_pipeline.reading.csv.quotes import has_closed_quotes, with_doubled_quotes
 from input_pipeline.reading.csv.records import parse_records
 from input_pipeline.schema import Schema

@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from input_pipeline.block_reader import BlockReader
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.cells.numbers import LARGEST
 from input_pipeline.column import Column
-from input_pipeline.new_file_reader import NewFileReader
+from input_pipeline.decoding.block_reader import BlockReader
+from input_pipeline.decoding.new_file_reader import NewFileReader
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.requests.json_inputs import json_input
 from input_pipeline.schema import Schema

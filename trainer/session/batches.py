@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from input_pipeline.decoding.row_reader import RowReader
 from input_pipeline.framings.base import framing_of
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table
-from input_pipeline.row_reader import RowReader
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from utils.errors import InputError

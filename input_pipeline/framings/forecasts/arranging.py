@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from input_pipeline.categories.matching import Matcher
 from input_pipeline.cells.dates import DAY
 from input_pipeline.framings.forecasts.incomplete import cut_steps, fill_known_cells
 from input_pipeline.framings.forecasts.panel import Panel
@@ -13,7 +14,6 @@ from input_pipeline.framings.forecasts.records import Records, series_keys
 from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.framings.series.clock import Clock
 from input_pipeline.framings.series.order import SeriesOrder
-from input_pipeline.matching import Matcher
 from input_pipeline.schema import Schema
 from input_pipeline.values import BLANK, Values, category_keys, is_known
 from utils.arrays import Array

@@ -19,7 +19,7 @@ from input_pipeline.framings.forecasts.records import Records, read_records
 from input_pipeline.framings.forecasts.settling import free_columns, seasons_of, settled
 from input_pipeline.framings.forecasts.spec import ForecastSpec, spec_of
 from input_pipeline.framings.series.clock import Clock, inferred_clock, named_clock
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.table import Table
 from input_pipeline.rows import GAP, SCORE_ONLY, TRAIN, Rows

@@ -16,10 +16,10 @@ from input_pipeline.framings.forecasts.features import (
 from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.framings.spec import FramingSpec
 from input_pipeline.ops import Ops
+from input_pipeline.quantities.sentinels import with_gaps
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.request import Query, Request
 from input_pipeline.schema import Schema
-from input_pipeline.sentinels import with_gaps
 from input_pipeline.values import Values
 from utils.arrays import Arrays, T
 

@@ -7,17 +7,17 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from input_pipeline.block_reader import BlockReader, Faults
+from input_pipeline.categories.matching import folded
 from input_pipeline.cells.categories import canonical
 from input_pipeline.cells.zones import stated_zones
 from input_pipeline.column import Column
+from input_pipeline.decoding.block_reader import BlockReader, Faults
+from input_pipeline.decoding.misnamed import refuse_misnamed_keys
+from input_pipeline.decoding.new_file_reader import NewFileReader
 from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.framings.series.clock import Clock
 from input_pipeline.framings.series.stray_times import refuse_stray_times
-from input_pipeline.labels import numbers_first
-from input_pipeline.matching import folded
-from input_pipeline.misnamed import refuse_misnamed_keys
-from input_pipeline.new_file_reader import NewFileReader
+from input_pipeline.labels.target import numbers_first
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.table import Table

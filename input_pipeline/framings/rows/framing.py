@@ -9,16 +9,16 @@ import numpy as np
 from input_pipeline.changed_rows import ChangedRows
 from input_pipeline.dataset.dataset import Dataset
 from input_pipeline.dataset.spool import ShuffledRows, Spool
+from input_pipeline.decoding.row_reader import RowReader
 from input_pipeline.framings.base import Framing, Result, TrainingSource
-from input_pipeline.label_reader import with_known_labels
+from input_pipeline.labels.reader import with_known_labels
 from input_pipeline.ops import ARRAYS, Ops
+from input_pipeline.quantities.sentinels import Sentinels
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.reader import RequestReader
 from input_pipeline.requests.request import Query, Request
-from input_pipeline.row_reader import RowReader
 from input_pipeline.rows import TEST, TRAIN, Rows
 from input_pipeline.schema import Schema
-from input_pipeline.sentinels import Sentinels
 from input_pipeline.values import Values
 from utils.arrays import T
 from utils.log import notice

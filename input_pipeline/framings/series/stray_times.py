@@ -10,7 +10,7 @@ import numpy as np
 
 from input_pipeline.cells.dates import DAY, EARLIEST, END
 from input_pipeline.column import Column
-from input_pipeline.new_file_reader import NewFileReader
+from input_pipeline.decoding.new_file_reader import NewFileReader
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
 from input_pipeline.schema import Schema

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.block_reader import BlockReader
 from input_pipeline.column import Column
 from input_pipeline.dataset.dataset import UNLIMITED_ROWS, Capacity, Dataset, Tables
 from input_pipeline.dataset.digest import Digest
+from input_pipeline.decoding.block_reader import BlockReader
+from input_pipeline.decoding.row_reader import RowReader, guides
 from input_pipeline.framings.base import TrainingSource, framing_of
 from input_pipeline.framings.series.order import SeriesOrder
 from input_pipeline.framings.series.stray_times import refuse_stray_times
@@ -19,11 +20,10 @@ from input_pipeline.framings.windows.lags import Lags, described
 from input_pipeline.framings.windows.positions import full_windows
 from input_pipeline.framings.windows.spacing import spacing_notices
 from input_pipeline.framings.windows.spec import WindowSpec
-from input_pipeline.label_filter import LabelFilter
-from input_pipeline.quantities import numeric_markers
+from input_pipeline.labels.filter import LabelFilter
+from input_pipeline.quantities.parsing import numeric_markers
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
-from input_pipeline.row_reader import RowReader, guides
 from input_pipeline.rows import TEST, TRAIN, VALIDATION, Rows
 from input_pipeline.schema import Schema
 from input_pipeline.splits.folds import holdout_start, marks_by_time

@@ -16,14 +16,14 @@ from input_pipeline.framings.windows.lags import Lags
 from input_pipeline.framings.windows.positions import full_windows, window_rows
 from input_pipeline.framings.windows.spacing import spacing_notices
 from input_pipeline.framings.windows.spec import WindowSpec
-from input_pipeline.label_reader import has_label
+from input_pipeline.labels.reader import has_label
 from input_pipeline.ops import ARRAYS, Ops
+from input_pipeline.quantities.sentinels import with_gaps
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.reader import RequestReader
 from input_pipeline.requests.request import Query, Request
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from input_pipeline.sentinels import with_gaps
 from input_pipeline.values import Values, seconds_of
 from utils.arrays import Array, Arrays, T
 from utils.errors import InputError

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from input_pipeline.categories.graph_matching import listed_lookalikes
 from input_pipeline.cells.categories import FALSE, TRUE, canonical
 from input_pipeline.cells.missing import USUAL_MARKERS
 from input_pipeline.column import Column
-from input_pipeline.lookalikes import listed_lookalikes
 from input_pipeline.ops import ARRAYS
 from input_pipeline.values import UNSEEN_CATEGORY
 from models.backends.onnx.graph import OnnxTensor

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from models.heads.evaluation import Evaluation, Report
 from utils.arrays import Array
 from utils.metrics import FOR_TWO_CLASSES, METRICS, Scored, class_totals, f1_of, mcc_of, recall_of

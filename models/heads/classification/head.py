@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows

@@ -8,7 +8,7 @@ import numpy as np
 from input_pipeline.framings.base import framing_of
 from input_pipeline.framings.forecasts.features import BASELINE_NAMES, LabelScaling
 from input_pipeline.framings.forecasts.spec import spec_of
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows

@@ -1,7 +1,7 @@
 """The choice of a regression's head."""
 
-from input_pipeline.exposure import Exposure
-from input_pipeline.labels import Target
+from input_pipeline.labels.exposure import Exposure
+from input_pipeline.labels.target import Target
 from input_pipeline.schema import Schema
 from models.heads.regression.objectives import AbsoluteError, Gamma, Poisson, Tweedie
 from models.heads.regression.squared_error import Regression

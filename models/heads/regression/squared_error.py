@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from input_pipeline.exposure import Exposure
+from input_pipeline.labels.exposure import Exposure
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows

@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from input_pipeline.balance import resampled
+from input_pipeline.decoding.row_reader import RowReader
 from input_pipeline.features.encoder import Encoding, encoded_rows
-from input_pipeline.row_reader import RowReader
+from input_pipeline.labels.balance import resampled
 from input_pipeline.rows import Rows
 from models.heads.base import Head
 from models.learners.fold_data import FoldData

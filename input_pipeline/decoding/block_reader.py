@@ -9,21 +9,21 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
+from input_pipeline.categories.matching import respelled
 from input_pipeline.cells.missing import GAP_MARKERS, is_one_of, without_markers
 from input_pipeline.cells.numbers import usable
 from input_pipeline.cells.zones import states_zone
 from input_pipeline.column import Column
-from input_pipeline.file_evidence import FileEvidence
-from input_pipeline.labels import Target
-from input_pipeline.matching import respelled
+from input_pipeline.decoding.file_evidence import FileEvidence
+from input_pipeline.labels.target import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.profile.summary import Example
-from input_pipeline.quantities import numeric_markers
+from input_pipeline.quantities.parsing import numeric_markers
+from input_pipeline.quantities.sentinels import keeps_sentinels, without_sentinels
 from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.pool import Pool, pools
 from input_pipeline.reading.typed_cells import TypedCells
 from input_pipeline.schema import Schema
-from input_pipeline.sentinels import keeps_sentinels, without_sentinels
 from input_pipeline.values import Values, by_rule, gather_values, read_cells
 from utils.arrays import Array
 from utils.errors import InputError, listing

@@ -7,21 +7,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from input_pipeline.block_reader import BlockReader, Faults
 from input_pipeline.cells.categories import canonical
+from input_pipeline.decoding.block_reader import BlockReader, Faults
+from input_pipeline.decoding.misnamed import refuse_misnamed_keys
+from input_pipeline.decoding.new_file_reader import NewFileReader
+from input_pipeline.decoding.split_column import UNNAMED, marks_of
 from input_pipeline.fingerprints import cell_keys, combined
 from input_pipeline.framings.base import framing_of
-from input_pipeline.label_reader import blanked, read_labels, unseen_labels
-from input_pipeline.labels import Target
-from input_pipeline.misnamed import refuse_misnamed_keys
-from input_pipeline.new_file_reader import NewFileReader
+from input_pipeline.labels.reader import blanked, read_labels, unseen_labels
+from input_pipeline.labels.target import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ColumnOptions
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
 from input_pipeline.rows import TRAIN, Rows
 from input_pipeline.schema import Schema
-from input_pipeline.split_column import UNNAMED, marks_of
 from utils.arrays import Array
 from utils.log import notice
 

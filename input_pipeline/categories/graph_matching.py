@@ -12,10 +12,10 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from input_pipeline.categories.matching import INVISIBLE, bare_number, matcher_of
 from input_pipeline.cells.missing import trimmed
 from input_pipeline.column import Column
 from input_pipeline.features.categorical import KnownCategories, Lookup
-from input_pipeline.matching import INVISIBLE, bare_number, matcher_of
 from input_pipeline.ops import ARRAYS, CellOps, Ops
 from input_pipeline.values import category_keys
 from utils.arrays import Array, T

@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from input_pipeline.categories.matching import matcher_of
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.column import Column
-from input_pipeline.matching import matcher_of
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.formats.json_lines import JsonLines

@@ -10,8 +10,8 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from input_pipeline.categories.singletons import returning_singletons
 from input_pipeline.column import Column
-from input_pipeline.singletons import returning_singletons
 from input_pipeline.values import category_keys, is_known, iso_dates
 from utils.arrays import Array
 

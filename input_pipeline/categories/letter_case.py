@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from itertools import pairwise
 
-from input_pipeline.matching import folded
+from input_pipeline.categories.matching import folded
 
 # A spelling with less than this share of its commonest twin's rows is a slip, and no evidence.
 _LEAST_SHARE = 0.25

@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from input_pipeline.categories.matching import matcher_of
 from input_pipeline.cells.categories import FALSE, TRUE
 from input_pipeline.column import LARGEST_VOCABULARY, Column
-from input_pipeline.matching import matcher_of
 from input_pipeline.schema import Schema
 from input_pipeline.values import category_keys
 from utils.arrays import Array

@@ -8,7 +8,7 @@ training and in serving.
 from collections.abc import Collection
 
 from input_pipeline.column import Column
-from input_pipeline.labels import Target
+from input_pipeline.labels.target import Target
 from input_pipeline.schema import Schema
 
 # Good and Turing's estimate overshoots where every category has two rows by design, as in a paired

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.block_reader import BlockReader
+from input_pipeline.categories.singletons import returning_singletons
 from input_pipeline.column import Column
+from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.ops import ARRAYS
 from input_pipeline.schema import Schema
-from input_pipeline.singletons import returning_singletons
 from input_pipeline.values import category_keys
 
 _ROWS = ("rows", "")

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from input_pipeline.categories.letter_case import case_matters
+from input_pipeline.categories.matching import folded
 from input_pipeline.cells.categories import plain_numbers
 from input_pipeline.cells.missing import PADDING
-from input_pipeline.labels import Target
-from input_pipeline.letter_case import case_matters
-from input_pipeline.matching import folded
+from input_pipeline.labels.target import Target
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.table import Table

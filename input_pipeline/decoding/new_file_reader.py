@@ -12,20 +12,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from input_pipeline import scales
-from input_pipeline.block_reader import BlockReader
 from input_pipeline.cells import date_layouts, numbers, units
 from input_pipeline.cells.dates import DAY
 from input_pipeline.cells.missing import PLAINLY_UNKNOWN
 from input_pipeline.column import Column
-from input_pipeline.file_evidence import FileColumn, Guess, Unreadable
+from input_pipeline.decoding.block_reader import BlockReader
+from input_pipeline.decoding.file_evidence import FileColumn, Guess, Unreadable
 from input_pipeline.ops import ARRAYS
+from input_pipeline.quantities import scales
+from input_pipeline.quantities.ambiguity import FLAGS, is_torn, needs_decimal_flag
+from input_pipeline.quantities.sentinels import unforeseen_sentinels
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.conventions import date_readings, decimal_readings
 from input_pipeline.reading.typed_cells import TypedCells
 from input_pipeline.schema import Schema
-from input_pipeline.sentinels import unforeseen_sentinels
-from input_pipeline.two_ways import FLAGS, is_torn, needs_decimal_flag
 from input_pipeline.values import iso_dates
 from utils.arrays import Array
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from input_pipeline.block_reader import BlockReader
 from input_pipeline.column import Column
-from input_pipeline.label_filter import LabelFilter
-from input_pipeline.labels import MISSING, UNSEEN, Target
-from input_pipeline.outliers import is_far
+from input_pipeline.decoding.block_reader import BlockReader
+from input_pipeline.labels.filter import LabelFilter
+from input_pipeline.labels.target import MISSING, UNSEEN, Target
+from input_pipeline.quantities.outliers import is_far
 from input_pipeline.rows import Rows
 from input_pipeline.values import category_keys
 from utils.arrays import Array
