@@ -8,11 +8,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from input_pipeline import drift
 from input_pipeline.column import Column
 from input_pipeline.decoding.block_reader import BlockReader, Faults
 from input_pipeline.decoding.new_file_reader import NewFileReader
 from input_pipeline.decoding.row_reader import guides, require_columns, row_fingerprints
+from input_pipeline.drift import cell_rates
 from input_pipeline.labels.reader import read_labels
 from input_pipeline.labels.target import Target
 from input_pipeline.ops import ARRAYS
@@ -78,7 +78,7 @@ class RequestReader:
         """Refuse a table whose labels are of no use, and give the notices of its cells."""
         if target := self._query.target:
             self._faults.require_labels(self.table.name, target, any_usable=not is_empty)
-        drifted = drift.notices(self.schema, self._gaps)
+        drifted = cell_rates.notices(self.schema, self._gaps)
         for message in self.table.notices() + self._faults.notices() + drifted:
             notice(message)
 
@@ -109,7 +109,7 @@ class _BlockQuery:
         self, function: Callable[[Request], list[Result]], block: Block
     ) -> tuple[list[Result], Faults, Counter[tuple[str, str]]]:
         reader = NewFileReader(block, self.schema, self.delimiter)
-        return function(self._request(reader)), reader.faults, drift.count_gaps(reader)
+        return function(self._request(reader)), reader.faults, cell_rates.count_gaps(reader)
 
     def _request(self, reader: BlockReader) -> Request:
         query, columns = self.query, reader.block.columns

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from input_pipeline import drift
 from input_pipeline.categories.matching import Matcher
 from input_pipeline.categories.singletons import forget_singletons, without_singletons
 from input_pipeline.column import Column
 from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.decoding.misnamed import fitting_column
 from input_pipeline.decoding.row_reader import RowReader, require_columns
+from input_pipeline.drift import cell_rates
 from input_pipeline.drift.distributions import distribution_of
 from input_pipeline.labels.filter import LabelFilter
 from input_pipeline.labels.target import Target, settle_target
@@ -169,7 +169,7 @@ def test_forgotten_singletons_that_come_back_are_no_drift(rows_a_category):
     schema = Schema(rows=rows, columns=[column])
     reader, distribution = reader_of(later, schema), distribution_of(column, rows)
     assert distribution.shift(distribution.counts(reader.read(column)), 0.01).distance < 0.06
-    assert not drift.notices(schema, drift.count_gaps(reader))
+    assert not cell_rates.notices(schema, cell_rates.count_gaps(reader))
 
 
 COLUMNS = [
