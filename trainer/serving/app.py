@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from email.message import Message
 from functools import partial
 from typing import Any, TypeVar
@@ -44,7 +44,7 @@ def application(
     health, predict = (
         os.environ.get(f"AIP_{name.upper()}_ROUTE") or f"/{name}" for name in ("health", "predict")
     )
-    answer = {verb: partial(api.answer, verb) for verb in ("explain", *scoring_commands())}
+    answer = {verb: api.endpoint(verb) for verb in ("explain", *scoring_commands())}
     routes = [Route(predict, answer["predict"], methods=["POST"])]
     routes += [Route(f"/{verb}", answer[verb], methods=["POST"]) for verb in answer]
     routes += [Route(path, api.status) for path in {health, "/health"}]
@@ -88,7 +88,16 @@ class _Api:
     async def openapi(self, request: Request) -> Response:
         return _json(descriptions.openapi(self._served(request)))
 
-    async def answer(self, verb: str, request: Request) -> Response:
+    def endpoint(self, verb: str) -> Callable[[Request], Awaitable[Response]]:
+        """Return a verb's handler. It bears the verb's name, by which the metrics count it."""
+
+        async def handler(request: Request) -> Response:
+            return await self._answer(verb, request)
+
+        handler.__name__ = verb
+        return handler
+
+    async def _answer(self, verb: str, request: Request) -> Response:
         served, query, is_csv = self._served(request), request.query_params, _is_csv(request)
         strict = self._strict or is_true(query.get("strict"))
         async with self._bodies.read(request) as body:
