@@ -24,7 +24,7 @@ _LEAST_EXCESS, _LEAST_ODDS_RATIO, _RISK = 0.02, 3, 1e-3
 
 
 @dataclass(frozen=True)
-class Matches:
+class MatchCounts:
     """Of so many `tested` rows, the `matched` ones may be training rows."""
 
     tested: int = 0
@@ -46,11 +46,11 @@ class LearnedRows(BaseModel):
     largest: int
     repeat_rate: float
 
-    def matches(self, fingerprints: Array) -> Matches:
+    def matches(self, fingerprints: Array) -> MatchCounts:
         bits, tested = self._bits(), fingerprints[fingerprints <= np.uint64(self.largest)]
-        return Matches(len(tested), int(bits[tested % np.uint64(len(bits))].sum()))
+        return MatchCounts(len(tested), int(bits[tested % np.uint64(len(bits))].sum()))
 
-    def learned_share(self, matches: Matches) -> float | None:
+    def learned_share(self, matches: MatchCounts) -> float | None:
         """The share of the rows that training had. None unless it is far above the natural rate."""
         from scipy.special import bdtrc
 

@@ -85,7 +85,7 @@ class Schema(BaseModel):
         return [column for column in self.columns if column.role in roles]
 
     @property
-    def guide_columns(self) -> ColumnOptions:
+    def ordering_columns(self) -> ColumnOptions:
         """The columns that order the rows, where an example has several."""
         return ColumnOptions(**self.framing.model_dump(include={"time_column", "group_column"}))
 

@@ -116,7 +116,7 @@ def read_cells(ops: CellOps[T], text: T, column: Column, schema: Schema) -> T:
     return ops.fingerprint(canonical(ops, text, column.style))
 
 
-def by_rule(columns: Sequence[Column]) -> tuple[list[list[Column]], Array]:
+def grouped_by_rule(columns: Sequence[Column]) -> tuple[list[list[Column]], Array]:
     """Groups of columns that one set of ops can read, and each column's place among the groups'."""
     groups = defaultdict(list)
     for index, column in enumerate(columns):

@@ -4,7 +4,7 @@ from input_pipeline.ops import CellOps
 from utils.arrays import T
 
 MOST_CHARACTERS = 1000  # Bounds the work that one cell can cause.
-OWN_TOKEN = r"([^\pL\pM\pN\s]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"
+ONE_CHARACTER_TOKEN = r"([^\pL\pM\pN\s]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"
 
 
 def normalised(ops: CellOps[T], text: T) -> T:
@@ -20,5 +20,5 @@ def fingerprinted_tokens(ops: CellOps[T], text: T) -> tuple[T, T]:
 
     Only networks of format version 1, whose columns have no alphabet, still split text this way.
     """
-    words, rows = ops.words(ops.replace(text, OWN_TOKEN, r" \1 "))
+    words, rows = ops.words(ops.replace(text, ONE_CHARACTER_TOKEN, r" \1 "))
     return ops.fingerprint(words), rows

@@ -11,7 +11,7 @@ import numpy as np
 
 from input_pipeline.dataset.dataset import Dataset
 from input_pipeline.labels.reader import unseen_labels, with_known_labels
-from input_pipeline.learned_rows import LearnedRows, Matches
+from input_pipeline.learned_rows import LearnedRows, MatchCounts
 from input_pipeline.rows import Rows
 from input_pipeline.splits.copies import first_copies
 from input_pipeline.splits.plan import SplitPlan, SplitRules
@@ -63,7 +63,7 @@ def _repeated_in_training(sketch: LearnedRows, blocks: Iterable[Rows]) -> Array:
 
     The result is empty unless far more of them do than is natural for the table.
     """
-    matches = sum((sketch.matches(_fingerprints(rows)) for rows in blocks), Matches())
+    matches = sum((sketch.matches(_fingerprints(rows)) for rows in blocks), MatchCounts())
     if sketch.learned_share(matches) is None:
         return np.empty(0, np.uint64)
     return np.unique(np.concatenate([_fingerprints(rows) for rows in blocks]))

@@ -17,14 +17,14 @@ from input_pipeline.column import Column
 from input_pipeline.decoding.file_evidence import FileEvidence
 from input_pipeline.labels.target import Target
 from input_pipeline.ops import ARRAYS
-from input_pipeline.profile.summary import Example
+from input_pipeline.profile.summary import CellExample
 from input_pipeline.quantities.parsing import numeric_markers
 from input_pipeline.quantities.sentinels import keeps_sentinels, without_sentinels
 from input_pipeline.reading.block import Block, Cells
 from input_pipeline.reading.pool import Pool, pools
 from input_pipeline.reading.typed_cells import TypedCells
 from input_pipeline.schema import Schema
-from input_pipeline.values import Values, by_rule, gather_values, read_cells
+from input_pipeline.values import Values, gather_values, grouped_by_rule, read_cells
 from utils.arrays import Array
 from utils.errors import InputError, listing
 
@@ -39,7 +39,7 @@ class Faults:
     """
 
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
-    examples: dict[tuple[str, str], Example] = field(default_factory=dict)
+    examples: dict[tuple[str, str], CellExample] = field(default_factory=dict)
     evidence: FileEvidence = field(default_factory=FileEvidence)
 
     def __add__(self, other: Self) -> Self:
@@ -112,7 +112,7 @@ class BlockReader:
         self._distinct: dict[str, Array] = {}
         self._respelled: dict[str, Cells] = {}
 
-    def under(self, schema: Schema) -> "BlockReader":
+    def with_schema(self, schema: Schema) -> "BlockReader":
         """Return a reader of the same kind and block for another schema."""
         return BlockReader(self.block, schema)
 
@@ -156,7 +156,7 @@ class BlockReader:
                 self._distinct[column.name] = usable(ARRAYS, cells.numbers, markers)
                 if column.role in _COUNTED and (infinite := np.isinf(cells.numbers)).any():
                     self.count("unreadable", column.name, infinite[cells.codes])
-        for group in by_rule([x for x in columns if x.name not in self._distinct])[0]:
+        for group in grouped_by_rule([x for x in columns if x.name not in self._distinct])[0]:
             rule = group[0].model_copy(update={k: v for k, v in formats.items() if v is not None})
             features = {column.name: column for column in group if column.role in _COUNTED}
             for pool in pools({column.name: self.cells(column) for column in group}):
@@ -226,9 +226,9 @@ class BlockReader:
             self.faults.counts[kind, name] = int(rows.sum())
             self.faults.examples[kind, name] = self.example(name, int(rows.argmax()))
 
-    def example(self, name: str, row: int) -> Example:
+    def example(self, name: str, row: int) -> CellExample:
         """Return a cell of the column `name` with its place, for a message."""
-        return Example(self._cell(name, row), partial(self.block.place, row))
+        return CellExample(self._cell(name, row), partial(self.block.place, row))
 
     def _cell(self, name: str, row: int) -> str:
         cells = self.block.columns[name]

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from input_pipeline.profile.summary import Example
+from input_pipeline.profile.summary import CellExample
 from input_pipeline.reading.conventions import MIN_PARSED_SHARE
 from utils.errors import InputError
 
@@ -26,7 +26,7 @@ class Guess(NamedTuple):
     stands only if the file shows it. `fix` says how the user can settle it.
     """
 
-    cell: Example
+    cell: CellExample
     fix: str
     training_showed: bool = False
 
@@ -34,14 +34,14 @@ class Guess(NamedTuple):
 class Unreadable(NamedTuple):
     """The first unreadable cell, what training had instead, and its share of such cells."""
 
-    cell: Example
+    cell: CellExample
     expected: str
     usual_share: float
 
 
 @dataclass
 class FileEvidence:
-    """The counts and findings of some blocks. `+` merges them, and `refuse_doubts` judges them.
+    """The counts and findings of some blocks. `+` merges them, and `refuse_faulty_files` judges them.
 
     A reading is one of two, and so a boolean: day first or not, a decimal comma or not.
     """
@@ -71,7 +71,7 @@ class FileEvidence:
         self.unreadable_cells |= other.unreadable_cells
         self.blank_cells |= other.blank_cells
 
-    def refuse_doubts(self) -> None:
+    def refuse_faulty_files(self) -> None:
         """Refuse a file, once it is read whole, that has an open guess or an unreadable column."""
         self.refuse_guesses()
         for column, (cell, expected, usual_share) in self.unreadable.items():

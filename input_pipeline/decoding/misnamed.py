@@ -19,7 +19,7 @@ from input_pipeline.reading.block import Block
 from input_pipeline.reading.formats.json_lines import JsonLines
 from input_pipeline.reading.table import Table
 from input_pipeline.schema import Schema
-from input_pipeline.values import by_rule, category_keys, read_cells
+from input_pipeline.values import category_keys, grouped_by_rule, read_cells
 from utils.arrays import Array
 from utils.errors import InputError
 
@@ -47,7 +47,7 @@ def fitting_column(
             return column
     if not any(character.isdigit() for character in "".join(texts)):
         return None
-    for columns in by_rule([column for column in absent if column.quantiles])[0]:
+    for columns in grouped_by_rule([column for column in absent if column.quantiles])[0]:
         if columns[0].kind == "numeric" and all(type(value) in (int, float) for value in values):
             numbers = np.array([float(text) for text in texts])
         else:

@@ -2,7 +2,7 @@
 
 `NewFileReader` adapts the stored rules to each block where its cells clearly differ from
 training's. What it had to guess or could not read goes into `faults.evidence`, and the caller
-ends each pass over the files with `faults.evidence.refuse_doubts()`.
+ends each pass over the files with `faults.evidence.refuse_faulty_files()`.
 """
 
 from collections.abc import Sequence
@@ -45,7 +45,7 @@ class NewFileReader(BlockReader):
         for file, (start, end) in self._files:
             self.faults.evidence.rows[file] += end - start
 
-    def under(self, schema: Schema) -> BlockReader:
+    def with_schema(self, schema: Schema) -> BlockReader:
         return NewFileReader(self.block, schema, self.delimiter)
 
     def prepare(self, columns: Sequence[Column]) -> None:

@@ -48,7 +48,7 @@ class RowReader:
             assert rows.sources is not None
             yield replace(rows, sources=passed + rows.sources)
             faults, count, passed = faults + found, count + len(rows), passed + size
-        faults.evidence.refuse_doubts()
+        faults.evidence.refuse_faulty_files()
         faults.require_labels(table.name, self.target, any_usable=count > 0)
         if self.options:  # The profile has already reported a training table's other oddities.
             news = faults.notices("unlabelled", "partly labelled", "unseen", "filtered", "far")
@@ -64,13 +64,15 @@ class RowReader:
 
 def require_columns(table: Table, schema: Schema, *, labelled: bool) -> None:
     table.require([column.name for column in schema.features()], "that the model needs")
-    ordering = schema.guide_columns.time_column, schema.guide_columns.group_column
+    ordering = schema.ordering_columns.time_column, schema.ordering_columns.group_column
     table.require([name for name in ordering if name], "that orders the rows")
     table.require([target.name for target in schema.targets if labelled], "with the labels")
     refuse_misnamed_keys(table, schema)
 
 
-def guides(cells: BlockReader, options: ColumnOptions, wanted: Any = True) -> dict[str, Any]:
+def read_split_arrays(
+    cells: BlockReader, options: ColumnOptions, wanted: Any = True
+) -> dict[str, Any]:
     """The `groups`, `times` and `marks` that the options name, checked in the `wanted` rows."""
     found, block = {}, cells.block
     if name := options.group_column:
@@ -105,7 +107,7 @@ def _read(reader: RowReader, delimiter: str, block: Block) -> tuple[Rows, Faults
     )
     history = bool(schema.framing.example_shape)
     labels, labelled = read_labels(cells, reader.target)
-    found = guides(cells, reader.options or schema.guide_columns, history | labelled)
+    found = read_split_arrays(cells, reader.options or schema.ordering_columns, history | labelled)
     if not reader.for_scoring and (unseen := unseen_labels(labels, reader.target)).any():
         unseen[found.get("marks", np.full(block.rows, TRAIN)) != TRAIN] = False
         labels, labelled = blanked(labels, unseen)

@@ -32,8 +32,8 @@ class Shift:
     chance: float
     change: str
     bins: Array = field(default_factory=lambda: np.zeros(0))
-    usual: Array = field(default_factory=lambda: np.zeros(0))
-    found: Array = field(default_factory=lambda: np.zeros(0))
+    training_shares: Array = field(default_factory=lambda: np.zeros(0))
+    new_shares: Array = field(default_factory=lambda: np.zeros(0))
 
     @property
     def drifted(self) -> bool:
@@ -53,7 +53,7 @@ class Distribution(Protocol):
 
 
 @dataclass(frozen=True)
-class Numbers:
+class NumberDistribution:
     """`quantiles` of so many `rows`, and `gaps` more that were missing.
 
     A number counts as beyond a quantile only by more than the `tolerance`. Without quantiles, only
@@ -164,7 +164,9 @@ def distribution_of(column: Column, rows: int, *, moves_on: bool = False) -> Dis
     if column.kind == "categorical" and not moves_on:
         return Categories.of(column, rows)
     gaps = min(rows, column.missing + column.invalid)
-    numbers = Numbers(np.array(column.quantiles), rows - gaps, gaps, 0, column.kind == "datetime")
+    numbers = NumberDistribution(
+        np.array(column.quantiles), rows - gaps, gaps, 0, column.kind == "datetime"
+    )
     return replace(numbers, quantiles=np.zeros(0)) if moves_on else numbers
 
 

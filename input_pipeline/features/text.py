@@ -8,7 +8,12 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from input_pipeline.cells.tokens import MOST_CHARACTERS, OWN_TOKEN, fingerprinted_tokens, normalised
+from input_pipeline.cells.tokens import (
+    MOST_CHARACTERS,
+    ONE_CHARACTER_TOKEN,
+    fingerprinted_tokens,
+    normalised,
+)
 from input_pipeline.column import Column
 from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS, CellOps, Ops, Unsupported
@@ -46,7 +51,7 @@ class Characters(Frozen):
     def of(cls, index: int, column: Column) -> Self:
         letters = pa.array(list(alphabet := column.alphabet or _ASCII))
         traits = [ARRAYS.matches(letters, kind) for kind in (".", "[0-9]", " ", r"[^\pL\pN ]")]
-        alone = ARRAYS.matches(letters, OWN_TOKEN) | traits[2]
+        alone = ARRAYS.matches(letters, ONE_CHARACTER_TOKEN) | traits[2]
         return cls(index, alphabet, alone.astype(np.int64), np.stack(traits, 1).astype(np.float32))
 
     def __call__(self, inputs: Inputs[T]) -> tuple[T, T]:

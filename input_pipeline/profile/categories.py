@@ -12,11 +12,11 @@ from input_pipeline.cells.categories import FALSE, TRUE, Style, canonical
 from input_pipeline.cells.missing import USUAL_MARKERS
 from input_pipeline.column import LARGEST_VOCABULARY, Column
 from input_pipeline.ops import ARRAYS
-from input_pipeline.profile.summary import Summary
+from input_pipeline.profile.summary import ColumnSummary
 
 
 def categorical_column(
-    name: str, summary: Summary, distinct: int, *, mostly_numbers: bool
+    name: str, summary: ColumnSummary, distinct: int, *, mostly_numbers: bool
 ) -> tuple[Column, list[str]]:
     """Return the column as categories, and notices. `distinct` estimates how many texts it has.
 

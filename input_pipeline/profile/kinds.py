@@ -16,7 +16,7 @@ from input_pipeline.options import Kind
 from input_pipeline.profile.categories import categorical_column
 from input_pipeline.profile.clocks import puts_minutes_first
 from input_pipeline.profile.gap_words import gap_words
-from input_pipeline.profile.summary import Summary
+from input_pipeline.profile.summary import ColumnSummary
 from input_pipeline.profile.survey import Dressing
 from input_pipeline.quantities.ambiguity import FLAGS, SLIPS, is_torn, needs_decimal_flag
 from input_pipeline.reading.block import Conventions
@@ -38,7 +38,7 @@ class KindInference:
     """Infers one column's kind, formats and statistics. `notices` collects what to report."""
 
     name: str
-    summary: Summary
+    summary: ColumnSummary
     rows: int
     conventions: Conventions
     delimiter: str

@@ -13,7 +13,7 @@ from input_pipeline.labels.filter import LabelFilter
 from input_pipeline.options import ColumnOptions, Kind, ReadOptions
 from input_pipeline.profile.formats import FormatInference, remeasured, spreads_of
 from input_pipeline.profile.kinds import KindInference
-from input_pipeline.profile.summary import Summary
+from input_pipeline.profile.summary import ColumnSummary
 from input_pipeline.profile.survey import Dressing, Rules, summarise
 from input_pipeline.profile.targets import target_kind as kind_of_target
 from input_pipeline.reading.block import MAX_COLUMNS, Block, Conventions
@@ -154,7 +154,7 @@ class _Survey:
     labels: LabelFilter
     chosen: Callable[[Block], Any] | None
 
-    def of(self, table: Table) -> tuple[int, Conventions, dict[str, Summary], list[str]]:
+    def of(self, table: Table) -> tuple[int, Conventions, dict[str, ColumnSummary], list[str]]:
         """The last are notices of labels that matched nothing."""
         total, matched, any_row = None, set[str](), False
         for found, labels in table.map(self._summarised):

@@ -9,7 +9,7 @@ from input_pipeline.sketches import Commonest, Distinct, Spread
 
 
 @dataclass(frozen=True)
-class Example:
+class CellExample:
     text: str
     place: Callable[[], str]
 
@@ -18,7 +18,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Summary:
+class ColumnSummary:
     """`numbers` and `dates` hold two readings: point and comma, month first and day first.
 
     `tallies` counts cells by trait, and `examples` keeps the first cell of some traits:
@@ -31,7 +31,7 @@ class Summary:
     """
 
     tallies: Counter[str]
-    examples: dict[str, Example]
+    examples: dict[str, CellExample]
     commonest: Commonest
     distinct: Distinct
     numbers: tuple[Spread, Spread]

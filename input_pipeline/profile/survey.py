@@ -18,7 +18,7 @@ from input_pipeline.cells.missing import GAP_MARKERS, is_one_of, without_markers
 from input_pipeline.cells.zones import stated_zones
 from input_pipeline.ops import ARRAYS
 from input_pipeline.options import ReadOptions
-from input_pipeline.profile.summary import Example, Summary
+from input_pipeline.profile.summary import CellExample, ColumnSummary
 from input_pipeline.profile.typed_summary import typed_summary
 from input_pipeline.quantities.parsing import numeric_markers
 from input_pipeline.reading.block import Block, Cells
@@ -111,9 +111,9 @@ class _Survey:
         self._lengths = ARRAYS.length(self._texts)
         self._brief = self._lengths <= _LONGEST_MARKER
         self._tallies = [Counter[str]() for _ in pool.names]
-        self._examples = [dict[str, Example]() for _ in pool.names]
+        self._examples = [dict[str, CellExample]() for _ in pool.names]
 
-    def summaries(self, counted: Collection[str]) -> dict[str, Summary]:
+    def summaries(self, counted: Collection[str]) -> dict[str, ColumnSummary]:
         """Each rule runs only on the texts that it could apply to, which is what makes it fast."""
         empty = self._lengths == 0
         self._tally("empty", empty)
@@ -144,7 +144,7 @@ class _Survey:
             plain_numbers = tallies["not numeric"] <= (1 - MIN_PARSED_SHARE) * self._block.rows
             needs_texts = tallies["padded"] or tallies["long code"] or tallies["percentage"]
             few = plain_numbers and name not in counted and not needs_texts
-            found[name] = Summary(
+            found[name] = ColumnSummary(
                 tallies,
                 self._examples[column],
                 Commonest.of(
@@ -299,4 +299,4 @@ class _Survey:
                 near = texts[own][codes[:256]]  # A common trait needs no search of every row.
                 row = int(np.argmax(near if near.any() else texts[own][codes]))
                 text = self._texts[int(own.start + codes[row])].as_py()
-                self._examples[column][trait] = Example(text, partial(self._block.place, row))
+                self._examples[column][trait] = CellExample(text, partial(self._block.place, row))

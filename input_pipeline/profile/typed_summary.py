@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from input_pipeline.cells import numbers
 from input_pipeline.ops import ARRAYS
-from input_pipeline.profile.summary import Example, Summary
+from input_pipeline.profile.summary import CellExample, ColumnSummary
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.typed_cells import TypedCells
 from input_pipeline.sketches import COUNTED_TEXTS, Commonest, Distinct, Spread
@@ -16,7 +16,7 @@ from input_pipeline.sketches import COUNTED_TEXTS, Commonest, Distinct, Spread
 _LEAST_LONG_CODE = 1e15
 
 
-def typed_summary(block: Block, cells: TypedCells, most_counted: int) -> Summary:
+def typed_summary(block: Block, cells: TypedCells, most_counted: int) -> ColumnSummary:
     values, counts, is_numeric = cells.numbers, cells.counts(), cells.kind == "numeric"
     filled, tallies, examples = ~np.isnan(values), Counter[str](), {}
     traits = {"empty": ~filled, "marked": ~filled, "words": filled}
@@ -35,7 +35,7 @@ def typed_summary(block: Block, cells: TypedCells, most_counted: int) -> Summary
         if count := int(counts[marks].sum()):
             row = int(marks[cells.codes].argmax())
             (text,) = cells.at(cells.codes[[row]].astype(np.intp)).to_pylist()
-            tallies[trait], examples[trait] = count, Example(text, partial(block.place, row))
+            tallies[trait], examples[trait] = count, CellExample(text, partial(block.place, row))
     if tallies["long code"]:
         most_counted = COUNTED_TEXTS
     present = np.flatnonzero(filled & (counts > 0))
@@ -46,4 +46,4 @@ def typed_summary(block: Block, cells: TypedCells, most_counted: int) -> Summary
         Spread.of(values[:0], counts[:0]),
     )
     spreads = ((own, own), (none, none)) if is_numeric else ((none, none), (own, own))
-    return Summary(tallies, examples, commonest, Distinct.of(keys[present]), *spreads)
+    return ColumnSummary(tallies, examples, commonest, Distinct.of(keys[present]), *spreads)

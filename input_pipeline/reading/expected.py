@@ -39,7 +39,7 @@ class Expected:
     @classmethod
     def from_schema(cls, schema: Schema) -> Self:
         """What a table must have to be read by a stored schema."""
-        guides = schema.guide_columns.time_column, schema.guide_columns.group_column
+        guides = schema.ordering_columns.time_column, schema.ordering_columns.group_column
         with_roles = (x for x in schema.columns if x.role in ("key", "weight", "exposure"))
         return cls(
             schema.names,

@@ -11,7 +11,7 @@ import numpy as np
 from input_pipeline.column import Column
 from input_pipeline.decoding.block_reader import BlockReader, Faults
 from input_pipeline.decoding.new_file_reader import NewFileReader
-from input_pipeline.decoding.row_reader import guides, require_columns, row_fingerprints
+from input_pipeline.decoding.row_reader import read_split_arrays, require_columns, row_fingerprints
 from input_pipeline.drift import cell_rates
 from input_pipeline.labels.reader import read_labels
 from input_pipeline.labels.target import Target
@@ -71,7 +71,7 @@ class RequestReader:
             if results:
                 yield from held
                 held = results
-        self._faults.evidence.refuse_doubts()
+        self._faults.evidence.refuse_faulty_files()
         yield from held
 
     def finish(self, *, is_empty: bool) -> None:
@@ -85,7 +85,7 @@ class RequestReader:
 
 def request_of(reader: BlockReader, target: Target | None = None) -> Request:
     """Read a block's inputs, and the columns that order its rows. A `target` adds the labels."""
-    facts = guides(reader, reader.schema.guide_columns)
+    facts = read_split_arrays(reader, reader.schema.ordering_columns)
     if target:
         facts["labels"], facts["usable"] = read_labels(reader, target)
         facts["fingerprints"] = row_fingerprints(reader)
@@ -121,12 +121,12 @@ class _BlockQuery:
             request.facts.update(self.segmenter.facts(reader))
         if query.group_column:
             options = ColumnOptions(group_column=query.group_column)
-            request.facts["units"] = guides(reader, options)["groups"]
+            request.facts["units"] = read_split_arrays(reader, options)["groups"]
         if query.with_values:
             request.values.update({x.name: _values(reader, x) for x in self.schema.features()})
         if not query.other_schema:
             return request
-        other_reader = reader.under(query.other_schema)
+        other_reader = reader.with_schema(query.other_schema)
         other = Request(
             json_request(other_reader), {"fingerprints": row_fingerprints(other_reader)}
         )

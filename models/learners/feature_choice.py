@@ -34,7 +34,7 @@ def plain_matrix(data: FoldData) -> tuple[PlainFeatures, Array]:
     """
     schema = data.schema
     numbers = schema.features("numeric", "datetime")
-    hidden = schema.guide_columns.time_column if schema.framing.sees_past_labels else None
+    hidden = schema.ordering_columns.time_column if schema.framing.sees_past_labels else None
     plain = PlainFeatures(
         Categorical.of(schema.features("categorical"), PLAIN_LEVELS),
         np.array([column.name != hidden for column in numbers], np.float64),

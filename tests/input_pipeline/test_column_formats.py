@@ -49,7 +49,7 @@ def read_later(schema, *files, delimiter=",", **reading):
         return reader.read(schema.columns[0]), reader.faults
 
     values, faults = zip(*table.map(read), strict=True)
-    sum(faults, Faults()).evidence.refuse_doubts()
+    sum(faults, Faults()).evidence.refuse_faulty_files()
     return np.concatenate(values)
 
 

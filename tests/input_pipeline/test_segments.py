@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from input_pipeline.column import LARGEST_VOCABULARY, Column
-from input_pipeline.drift.distributions import Numbers, distribution_of
+from input_pipeline.drift.distributions import NumberDistribution, distribution_of
 from input_pipeline.segments import Segments, members
 from input_pipeline.values import category_keys
 
@@ -54,11 +54,11 @@ def shift(distribution, values):
 
 
 def test_the_distance_is_the_share_of_rows_that_moved():
-    uniform = Numbers(np.linspace(0, 100, 101), 10_000)
+    uniform = NumberDistribution(np.linspace(0, 100, 101), 10_000)
     moved = shift(uniform, np.arange(0.5, 100, 0.1) + 25)
     assert (moved.distance, moved.drifted) == (pytest.approx(0.25, abs=0.01), True)
     assert not shift(uniform, np.array([99.0] * 3)).drifted  # Three rows may be luck.
-    usual = Numbers(np.array([0.15] * 9 + [0.2]), 10_000)
+    usual = NumberDistribution(np.array([0.15] * 9 + [0.2]), 10_000)
     assert shift(usual, np.full(1000, 0.15, np.float32).astype(np.float64)).distance < 0.12
     gaps = shift(uniform, np.r_[np.arange(0.5, 100, 0.25), [np.nan] * 400])
     assert (gaps.drifted, gaps.change) == (True, "missing: 0% then, 50% now")

@@ -11,7 +11,7 @@ from input_pipeline.cells.numbers import usable
 from input_pipeline.column import Column
 from input_pipeline.quantities.parsing import numeric_markers
 from input_pipeline.schema import Schema
-from input_pipeline.values import Values, by_rule
+from input_pipeline.values import Values, grouped_by_rule
 from models.backends.onnx.categories import fingerprints, replaced
 from models.backends.onnx.graph import OnnxGraph, OnnxTensor, Shape
 from models.backends.onnx.ops import OnnxOps
@@ -74,7 +74,7 @@ class _InputReader:
         if not columns:
             rows = ops.count(ops.reshape(self.inputs[self._schema.features()[0].name], [-1]))
             return ops.cast(ops.arange(rows)[:, None][:, :0], dtype)
-        groups, order = by_rule(columns)
+        groups, order = grouped_by_rule(columns)
         by_column = ops.reshape(
             ops.concatenate([self._read(x) for x in groups], 0), [len(columns), -1]
         )

@@ -8,7 +8,7 @@ from input_pipeline.cells.missing import trimmed
 from input_pipeline.cells.numbers import usable
 from input_pipeline.column import Column
 from input_pipeline.quantities.parsing import numeric_markers
-from input_pipeline.values import Values, by_rule, read_cells
+from input_pipeline.values import Values, grouped_by_rule, read_cells
 from models.backends.tensorflow.ops import GraphOps
 from models.model import FittedModel
 from trainer.export.csv_lines import split_lines
@@ -148,7 +148,7 @@ class SignatureBuilder:
         if not wanted:
             return tf.zeros([tf.shape(cells)[0], 0], dtype)
         places = {column.name: place for place, column in enumerate(present)}
-        (groups, order), parts = by_rule(wanted), []
+        (groups, order), parts = grouped_by_rule(wanted), []
         for group in groups:
             text = trimmed(self._ops, self._ops.columns(cells, [places[x.name] for x in group]))
             parts.append(read_cells(self._ops, text, group[0], self._schema))

@@ -77,6 +77,8 @@ def _curves(shift: Shift) -> charts.Chart | None:
     """Of numbers, without the outermost, which would squeeze the rest."""
     if shift.bins.dtype == object:
         return None
-    inner = np.abs(shift.usual - 0.5) <= 0.495
-    curves = [(shift.bins[inner], shares[inner]) for shares in (shift.usual, shift.found)]
+    inner = np.abs(shift.training_shares - 0.5) <= 0.495
+    curves = [
+        (shift.bins[inner], shares[inner]) for shares in (shift.training_shares, shift.new_shares)
+    ]
     return charts.lines("", "", "", "share of rows up to this value", curves)

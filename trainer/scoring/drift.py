@@ -4,7 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from input_pipeline.drift.distributions import Distribution, Numbers, Shift, distribution_of
+from input_pipeline.drift.distributions import (
+    Distribution,
+    NumberDistribution,
+    Shift,
+    distribution_of,
+)
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.request import Query, Request
@@ -90,14 +95,14 @@ class _Counter:
     def __init__(self, export: Export) -> None:
         self._export, schema, usual = export, export.schema, export.summary.predictions
         # Groups that were held out whole are new by design. Those of a time series go on.
-        time = schema.guide_columns.time_column or export.summary.time_column
+        time = schema.ordering_columns.time_column or export.summary.time_column
         new = time or (None if schema.framing.example_shape else export.summary.group_column)
         self.columns = {
             each.name: distribution_of(each, schema.rows, moves_on=each.name == new)
             for each in schema.features()
         }
         self.predictions: dict[str, Distribution] = {
-            name: Numbers(np.array(own.quantiles), usual.rows, tolerance=own.tolerance)
+            name: NumberDistribution(np.array(own.quantiles), usual.rows, tolerance=own.tolerance)
             for name, own in usual.spreads.items()
         }
 

@@ -73,7 +73,7 @@ class Model:
         """The columns of `tabkiln forecast`. A pandas frame's series and times keep their types."""
         forecaster = Forecaster(self._export.schema, ReadOptions.parse(reading))
         table = forecaster.forecast_tables(history, future, self._export.prediction_columns)
-        answers, guides = table.to_pandas(), self._export.schema.guide_columns
+        answers, guides = table.to_pandas(), self._export.schema.ordering_columns
         names = (name for name in (guides.group_column, guides.time_column) if name)
         for own, name in zip(answers.columns, names, strict=False):
             if isinstance(history, pd.DataFrame) and name in history:

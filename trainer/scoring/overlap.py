@@ -1,6 +1,6 @@
 """Telling whether the rows that score an export are rows that it was trained on."""
 
-from input_pipeline.learned_rows import Matches
+from input_pipeline.learned_rows import MatchCounts
 from trainer.export.export import Export
 from utils.arrays import Array
 from utils.log import notice
@@ -10,7 +10,7 @@ class TrainingOverlap:
     """Counts the scored rows that match an export's sketch of its training rows."""
 
     def __init__(self, export: Export) -> None:
-        self._sketch, self._matches = export.summary.learned_rows, Matches()
+        self._sketch, self._matches = export.summary.learned_rows, MatchCounts()
 
     @property
     def can_tell(self) -> bool:

@@ -23,7 +23,7 @@ class Pairing:
     def __init__(self, old: Export, new: Export) -> None:
         self.exports, self.target = (old, new), common_target(old, new)
         self._ordered = [bool(export.schema.framing.example_shape) for export in self.exports]
-        if all(self._ordered) and old.schema.guide_columns != new.schema.guide_columns:
+        if all(self._ordered) and old.schema.ordering_columns != new.schema.ordering_columns:
             raise InputError("the models differ in --time_column or --group_column. Train alike.")
         self._new_leads = _claim_to_lead(new) >= _claim_to_lead(old)
 

@@ -64,7 +64,7 @@ class RequestDecoder:
     def __init__(self, schema: Schema) -> None:
         self.schema, self._inputs = schema, schema.inputs
         self._size = schema.framing.example_rows
-        self._time_column = schema.guide_columns.time_column
+        self._time_column = schema.ordering_columns.time_column
         self._keys = [(column.name, column.alias) for column in self._inputs]
         self._known = {key for pair in self._keys for key in pair}
         self.spellings = ColumnSpellings(schema)

@@ -82,7 +82,7 @@ def read_records(
     table: Table, schema: Schema, *, future: bool = False
 ) -> tuple[Records, list[str]]:
     """Read a history, or the known columns of the `future`. Returns notices of faulty cells too."""
-    guides = schema.guide_columns
+    guides = schema.ordering_columns
     names = spec_of(schema).known if future else [column.name for column in schema.features()]
     table.require(
         [x for x in (guides.group_column, guides.time_column) if x], "that orders the rows"
@@ -95,7 +95,7 @@ def read_records(
         raise InputError(f"{table.name} has a header but no rows.")
     (first, *others), faults = zip(*parts, strict=True)
     total = sum(faults, Faults())
-    total.evidence.refuse_doubts()
+    total.evidence.refuse_faulty_files()
     records = first.followed_by(*others)
     series = None if future else records.groups.codes
     refuse_stray_times(table, schema, spec_of(schema).time_column, records.times, series)
@@ -105,7 +105,7 @@ def read_records(
 def _read(
     source: str, delimiter: str, schema: Schema, wanted: set[str], block: Block
 ) -> tuple[Records, Faults]:
-    reader, guides = NewFileReader(block, schema, delimiter), schema.guide_columns
+    reader, guides = NewFileReader(block, schema, delimiter), schema.ordering_columns
     blank = Cells(pa.array([""]), np.zeros(block.rows, np.int32))
     others = BlockReader(replace(block, columns=dict.fromkeys(schema.names, blank)), schema)
     time = schema.named(str(guides.time_column))

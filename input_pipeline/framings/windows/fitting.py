@@ -11,7 +11,7 @@ from input_pipeline.column import Column
 from input_pipeline.dataset.dataset import UNLIMITED_ROWS, Capacity, Dataset, Tables
 from input_pipeline.dataset.digest import Digest
 from input_pipeline.decoding.block_reader import BlockReader
-from input_pipeline.decoding.row_reader import RowReader, guides
+from input_pipeline.decoding.row_reader import RowReader, read_split_arrays
 from input_pipeline.framings.base import TrainingSource, framing_of
 from input_pipeline.framings.series.order import SeriesOrder
 from input_pipeline.framings.series.stray_times import refuse_stray_times
@@ -124,7 +124,7 @@ def _directions(table: Table, schema: Schema, options: Any) -> dict[str, Directi
 def _groups_and_dates(schema: Schema, options: Any, block: Block) -> tuple[Array | None, Array]:
     reader = BlockReader(block, schema)
     dates = np.array([reader.read(column) for column in schema.features("datetime")])
-    return guides(reader, options).get("groups"), dates
+    return read_split_arrays(reader, options).get("groups"), dates
 
 
 def _cut(source: TrainingSource, schema: Schema) -> Cut | None:
@@ -157,7 +157,7 @@ def _cut(source: TrainingSource, schema: Schema) -> Cut | None:
 def _guides(
     schema: Schema, options: Any, labels: LabelFilter, block: Block
 ) -> tuple[tuple[int, int], int, Arrays]:
-    found = guides(reader := BlockReader(block, schema), options)
+    found = read_split_arrays(reader := BlockReader(block, schema), options)
     if schema.targets:
         is_labelled = [
             is_known(reader.read(column)) & labels.kept(block.columns[column.name])

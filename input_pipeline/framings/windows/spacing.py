@@ -28,7 +28,7 @@ def spacing_notices(schema: Schema, source: str, about: Arrays, dates: Arrays) -
 
 
 def _of_times(schema: Schema, source: str, groups: Array, times: Array) -> list[str]:
-    history, guides = SeriesOrder(len(times), groups, times), schema.guide_columns
+    history, guides = SeriesOrder(len(times), groups, times), schema.ordering_columns
     dated, found = schema.named(str(guides.time_column)).kind == "datetime", []
     clock, following = inferred_clock(groups, times, dated=dated), history.ages[1:] > 0
     times = times[history.order]
