@@ -29,8 +29,8 @@ from trainer.serving.bodies import LARGE_BYTES, BodyReader
 from trainer.serving.descriptions import metadata
 from trainer.serving.keys import ColumnSpellings
 from trainer.serving.requests import RequestDecoder
+from trainer.serving.served import ServedModel
 from trainer.serving.values import column_input
-from trainer.serving.versions import ServedModel
 from utils.tensorflow import tf
 
 pytestmark = pytest.mark.slow

@@ -1,62 +1,65 @@
-"""Running concurrent requests as one call."""
+"""Running concurrent small requests as one call of the model."""
 
 import asyncio
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
-import numpy as np
-
-from input_pipeline.schema import Schema
 from trainer.export.export import Export, count_rows
-from trainer.scoring.writers import json_values
+from trainer.serving.outputs import JsonRows, predict_rows
 from utils.arrays import Arrays
 
-_MOST_ROWS = 512
-Answers = list[dict[str, Any]]
+_MAX_BATCH_ROWS = 512  # Bounds how long a request can wait for the call before its own.
 
 
 @dataclass(frozen=True)
-class _Waiting:
+class _QueuedRequest:
     export: Export
     inputs: Arrays
-    answers: asyncio.Future[Answers]
+    answers: asyncio.Future[JsonRows]
 
 
 class Batcher:
-    """Nothing waits for a batch to fill: a call takes whatever arrived during the one before."""
+    """Queues requests, and runs them in batches on one thread.
+
+    Nothing waits for a batch to fill: a call takes whatever arrived during the call before.
+    """
 
     def __init__(self) -> None:
-        self._waiting = deque[_Waiting]()
+        self._queue = deque[_QueuedRequest]()
         self._thread = ThreadPoolExecutor(1)
-        self._running: asyncio.Task[None] | None = None
+        self._draining: asyncio.Task[None] | None = None
 
-    async def answers(self, export: Export, inputs: Arrays) -> Answers:
-        """An object for each row. A large request runs apart, so that it holds up no other."""
-        if count_rows(inputs) > _MOST_ROWS:
-            return await asyncio.to_thread(answers_to, export, [inputs])
-        request = _Waiting(export, inputs, asyncio.get_running_loop().create_future())
-        self._waiting.append(request)
-        if self._running is None or self._running.done():
-            self._running = asyncio.create_task(self._drain())
+    async def answers(self, export: Export, inputs: Arrays) -> JsonRows:
+        """Return an object for each instance. A large request runs apart, and holds up no other."""
+        if count_rows(inputs) > _MAX_BATCH_ROWS:
+            return await asyncio.to_thread(predict_rows, export, [inputs])
+        request = _QueuedRequest(export, inputs, asyncio.get_running_loop().create_future())
+        self._queue.append(request)
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
         return await request.answers
 
     async def _drain(self) -> None:
-        while self._waiting:
+        """Run batches until the queue is empty. A batch never mixes two versions of the model."""
+        while self._queue:
             batch, rows = [], 0
-            export = self._waiting[0].export
-            while self._waiting and self._waiting[0].export is export and rows < _MOST_ROWS:
-                batch.append(self._waiting.popleft())
+            export = self._queue[0].export
+            while self._queue and self._queue[0].export is export and rows < _MAX_BATCH_ROWS:
+                batch.append(self._queue.popleft())
                 rows += count_rows(batch[-1].inputs)
             await self._run(batch)
 
-    async def _run(self, batch: list[_Waiting]) -> None:
-        """If the call fails, each request runs again alone, and only the culprit fails."""
-        given = batch[0].export, [each.inputs for each in batch]
+    async def _run(self, batch: list[_QueuedRequest]) -> None:
+        """Call the model once, and hand each request its rows, unless it has been cancelled.
+
+        If the call fails, each request runs again alone, so that only the culprit fails.
+        """
+        inputs = [request.inputs for request in batch]
         try:
-            rows = iter(await asyncio.wrap_future(self._thread.submit(answers_to, *given)))
+            call = self._thread.submit(predict_rows, batch[0].export, inputs)
+            rows = iter(await asyncio.wrap_future(call))
         except Exception as error:
             if len(batch) > 1:
                 for request in batch:
@@ -65,31 +68,6 @@ class Batcher:
                 batch[0].answers.set_exception(error)
             return
         for request in batch:
-            own = list(islice(rows, count_rows(request.inputs)))
+            answers = list(islice(rows, count_rows(request.inputs)))
             if not request.answers.done():
-                request.answers.set_result(own)
-
-
-def answers_to(export: Export, requests: list[Arrays]) -> Answers:
-    inputs = {name: np.concatenate([each[name] for each in requests]) for name in requests[0]}
-    if not count_rows(inputs):
-        return []
-    outputs = served_outputs(export, inputs)
-    names = sorted(outputs)
-    columns = (json_values(outputs[name]) for name in names)
-    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def served_outputs(export: Export, inputs: Arrays) -> Arrays:
-    """The outputs of the `json` signature."""
-    return export.outputs(inputs) | keys_of(export.schema, inputs)
-
-
-def keys_of(schema: Schema, inputs: Arrays) -> Arrays:
-    """The `key` of each example's newest row, if the model has one."""
-    key = schema.with_role("key")
-    return (
-        {"key": inputs[str(key.alias)].reshape(-1, schema.framing.example_rows)[:, -1]}
-        if key
-        else {}
-    )
+                request.answers.set_result(answers)

@@ -1,4 +1,4 @@
-"""Receiving bodies, within bounds on their size, their time and the memory of them all."""
+"""Receiving request bodies, within bounds on their size, their time and their total memory."""
 
 import asyncio
 import gzip
@@ -11,105 +11,126 @@ from dataclasses import dataclass
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from trainer.serving.requests import RequestTooLarge
+from trainer.serving.messages import RequestTooLarge
 from utils.errors import InputError
 
-LARGE_BYTES = 100_000
-_SHARED_BODIES, _OVERDRAFTS = 6, 2
-_LEAST_BYTES_A_SECOND = 1000
-_LEAST_PATIENCE = 2
+LARGE_BYTES = 100_000  # A larger body needs a reservation, and is answered in another process.
+_BUDGET_IN_BODIES = 6  # The memory budget, in bodies of the largest size allowed.
+_MAX_OVERDRAFTS = 2  # So many bodies at a time may exceed the budget.
+_MIN_BYTES_PER_SECOND = 1000  # A slower upload runs out of time.
+_MIN_STALL_SECONDS = 2  # The pause that an upload is allowed, however long it has queued.
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 @dataclass
-class _Claim:
-    """One body's part of the room: some bytes, and perhaps leave to go on whatever its size."""
+class _Reservation:
+    """One body's part of the memory budget.
 
-    shared: int = 0
+    Attributes:
+        size: The bytes that it has taken from the budget.
+        overdraws: Whether it holds an overdraft, which lets it grow regardless of the budget.
+    """
+
+    size: int = 0
     overdraws: bool = False
 
 
 class BodyReader:
-    """Large bodies share some room, by the bytes that have come. Beyond it they wait unread.
+    """Reads the bodies of all requests, under one memory budget for the large ones.
 
-    A few may overdraw it, or a room full of half bodies would never empty.
+    A large body reserves memory as its bytes arrive. Once the budget is spent, further bodies wait
+    unread. A few may overdraw it, or a budget that is full of half-read bodies would never empty.
     """
 
-    def __init__(self, most_bytes: int, seconds: float) -> None:
-        self._most_bytes, self._seconds = most_bytes, seconds
-        self._free, self._overdrafts = _SHARED_BODIES * most_bytes, _OVERDRAFTS
-        self._freed = asyncio.Event()
+    def __init__(self, max_bytes: int, stall_seconds: float) -> None:
+        self._max_bytes, self._stall_seconds = max_bytes, stall_seconds
+        self._free_bytes = _BUDGET_IN_BODIES * max_bytes
+        self._free_overdrafts = _MAX_OVERDRAFTS
+        self._released = asyncio.Event()
 
     @asynccontextmanager
     async def read(self, request: Request) -> AsyncIterator[bytes]:
-        """The body, inflated. It keeps its room until the block ends."""
-        self._require_small(int(request.headers.get("content-length", 0)))
-        claim = _Claim()
+        """Yield the body, with any gzip undone. Its memory stays reserved until the block ends."""
+        self._check_size(int(request.headers.get("content-length", 0)))
+        reservation = _Reservation()
         try:
-            body = await self._received(request, claim)
+            body = await self._receive(request, reservation)
             if "gzip" in request.headers.get("content-encoding", "").lower():
-                body = await self._inflated(body, claim)
+                body = await self._inflate(body, reservation)
             yield body
         finally:
-            self._free += claim.shared
-            self._overdrafts += claim.overdraws
-            if claim != _Claim():
-                self._freed.set()
-                self._freed = asyncio.Event()
+            if reservation.size or reservation.overdraws:
+                self._free_bytes += reservation.size
+                self._free_overdrafts += int(reservation.overdraws)
+                self._released.set()  # Wakes all that wait. Later ones wait for the next event.
+                self._released = asyncio.Event()
 
-    async def _make_room(self, claim: _Claim, size: int) -> None:
-        while not claim.overdraws and size > claim.shared:
-            if size - claim.shared <= self._free:
-                self._free, claim.shared = self._free + claim.shared - size, size
-            elif self._overdrafts:
-                self._overdrafts, claim.overdraws = self._overdrafts - 1, True
+    async def _reserve(self, reservation: _Reservation, size: int) -> None:
+        """Grow a reservation to `size` bytes, or get it an overdraft. Wait if neither is free."""
+        while not reservation.overdraws and size > reservation.size:
+            if size - reservation.size <= self._free_bytes:
+                self._free_bytes -= size - reservation.size
+                reservation.size = size
+            elif self._free_overdrafts:
+                self._free_overdrafts -= 1
+                reservation.overdraws = True
             else:
-                await self._freed.wait()
+                await self._released.wait()
 
-    async def _received(self, request: Request, claim: _Claim) -> bytes:
-        """Each chunk buys time, so that a trickle ends as surely as a stall does.
+    async def _receive(self, request: Request, reservation: _Reservation) -> bytes:
+        """Read the body chunk by chunk. Raise a 408 if it stalls or trickles.
 
-        Time in the queue shortens the patience, so that a long queue of stalls clears quickly.
+        Each chunk moves the deadline on in proportion to its size, but never further ahead than
+        the allowed stall. A wait for memory does not count against the deadline. It does shorten
+        the allowed stall, so that a long queue of stalled uploads clears quickly.
         """
-        clock, chunks, size = asyncio.get_running_loop().time, [], 0
-        deadline = clock() + (patience := self._seconds)
-        whole = int(request.headers.get("content-length", -1))
+        now = asyncio.get_running_loop().time
+        allowed_stall = self._stall_seconds
+        deadline = now() + allowed_stall
+        declared_size = int(request.headers.get("content-length", -1))
+        chunks, size = [], 0
         try:
             async with asyncio.timeout_at(deadline) as timeout:
                 async for chunk in request.stream():
                     chunks.append(chunk)
-                    self._require_small(size := size + len(chunk))
+                    size += len(chunk)
+                    self._check_size(size)
                     if size > LARGE_BYTES:
                         timeout.reschedule(None)
-                        arrival = clock()
-                        await self._make_room(claim, size)
-                        deadline += (waited := clock() - arrival)
-                        patience = max(patience - waited, min(patience, _LEAST_PATIENCE))
-                    if size == whole:
+                        arrival = now()
+                        await self._reserve(reservation, size)
+                        waited = now() - arrival
+                        deadline += waited
+                        if allowed_stall > _MIN_STALL_SECONDS:
+                            allowed_stall = max(allowed_stall - waited, _MIN_STALL_SECONDS)
+                    if size == declared_size:
                         break
-                    bought = deadline + len(chunk) / _LEAST_BYTES_A_SECOND
-                    timeout.reschedule(deadline := min(bought, clock() + patience))
+                    earned = len(chunk) / _MIN_BYTES_PER_SECOND
+                    deadline = min(deadline + earned, now() + allowed_stall)
+                    timeout.reschedule(deadline)
         except TimeoutError:
             reason = f"the upload stalled after {size:,} bytes. Send it again."
             raise HTTPException(408, reason, {"connection": "close"}) from None
         return b"".join(chunks)
 
-    async def _inflated(self, body: bytes, claim: _Claim) -> bytes:
-        if not body.startswith(b"\x1f\x8b"):  # A proxy may have inflated it and kept the header.
+    async def _inflate(self, body: bytes, reservation: _Reservation) -> bytes:
+        """Undo gzip. Content that proves large first reserves the largest size allowed."""
+        if not body.startswith(_GZIP_MAGIC):  # A proxy may have inflated it and kept the header.
             return body
         file = gzip.GzipFile(fileobj=io.BytesIO(body))
         try:
             content = file.read(LARGE_BYTES + 1)
-            if LARGE_BYTES < len(content) <= self._most_bytes:
-                await self._make_room(claim, self._most_bytes)
-                content += await asyncio.to_thread(file.read, self._most_bytes + 1 - len(content))
+            if LARGE_BYTES < len(content) <= self._max_bytes:
+                await self._reserve(reservation, self._max_bytes)
+                content += await asyncio.to_thread(file.read, self._max_bytes + 1 - len(content))
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise InputError(f"the body is not valid gzip ({error}). Send it again.") from None
-        self._require_small(len(content), " once inflated")
+        self._check_size(len(content), when=" once inflated")
         return content
 
-    def _require_small(self, size: int, when: str = "") -> None:
-        if size > self._most_bytes:
+    def _check_size(self, size: int, when: str = "") -> None:
+        if size > self._max_bytes:
             raise RequestTooLarge(
-                f"the body is over {self._most_bytes:,} bytes{when}. Send fewer instances at a "
+                f"the body is over {self._max_bytes:,} bytes{when}. Send fewer instances at a "
                 "time, or raise --max_request_size."
             )

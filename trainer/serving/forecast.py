@@ -1,8 +1,10 @@
-"""The verb `forecast`, whose request is raw `history` and `future` rows, or a CSV file."""
+"""The server's verb `forecast`, which takes series as raw `history` and `future` rows, or as CSV.
+
+`history` holds each series' past. `future` holds the columns that are known ahead, such as prices.
+The server finds this module by the verb's name, and calls `reply_to` and `openapi_route`.
+"""
 
 import json
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -15,139 +17,166 @@ from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table
 from input_pipeline.schema import Schema
 from trainer.serving.csv_bodies import as_file, reading_options
-from trainer.serving.descriptions import input_type, list_of, object_of, post_route
 from trainer.serving.gaps import Gaps
 from trainer.serving.keys import KeyMatcher
-from trainer.serving.replies import RawRequest, Reply
-from trainer.serving.requests import RequestTooLarge, is_strict, parsed
+from trainer.serving.messages import RawRequest, Reply, RequestTooLarge
+from trainer.serving.openapi_parts import Json, input_type, list_of, object_of, post_route
+from trainer.serving.requests import asks_for_strict, parse_json
+from trainer.serving.served import ServedModel
 from trainer.serving.values import column_input
-from trainer.serving.versions import ServedModel
 from utils.errors import InputError
 
-_MOST_CELLS = 20_000_000  # In the instances of one request, however short its series are.
-_PARTS = ("history", "future")
+# Bounds the memory of one request's inputs, in which even a short series is padded to full length.
+_MAX_CELLS = 20_000_000
 
 
-def reply_to(question: RawRequest, served: ServedModel) -> Reply | None:
+def reply_to(raw: RawRequest, served: ServedModel) -> Reply | None:
     """Answer a request that holds raw history. None if it has the export's own inputs instead."""
-    if question.verb == "explain":
+    if raw.verb == "explain":
         raise InputError("forecasts are not explained. See the report's column importance.")
-    histories = Histories(served, question.strict)
-    if question.is_csv:
-        content = histories.from_csv(question.body, question.charset)
-    elif _is_raw(request := parsed(question.body)):
-        content = histories.from_json(request)
-    elif question.verb == "predict":
+    responder = _Responder(served, raw.strict)
+    if raw.is_csv:
+        content = responder.answer_csv(raw.body, raw.charset)
+    elif _holds_history(request := parse_json(raw.body)):
+        content = responder.answer_json(request)
+    elif raw.verb == "predict":
         return None
     else:
         raise InputError('the body must be an object with "history", and perhaps "future".')
-    return Reply(json.dumps(content), histories.gaps)
+    return Reply(json.dumps(content), responder.gaps)
 
 
-def openapi_route(served: ServedModel) -> dict[str, Any]:
-    """Describe the verb for the server's OpenAPI page."""
-    rows = list_of(object_of({x.name: input_type(x) for x in served.export.schema.inputs}))
+def openapi_route(served: ServedModel) -> Json:
+    """Describe the verb for the server's OpenAPI document."""
+    columns = served.export.schema.inputs
+    rows = list_of(object_of({column.name: input_type(column) for column in columns}))
     request = {
         "schema": object_of({"history": rows, "future": rows}),
         "example": served.export.framing.sample_instance(),
     }
-    answer = object_of(
-        {"forecasts": list_of(object_of({})), "notices": list_of({"type": "string"})}
-    )
-    return post_route("Forecast", {"application/json": request}, answer)
+    answer = {"forecasts": list_of(object_of({})), "notices": list_of({"type": "string"})}
+    return post_route("Forecast", {"application/json": request}, object_of(answer))
 
 
-def _is_raw(request: Any) -> bool:
-    """Whether a JSON request holds history, rather than the export's own inputs."""
+def _holds_history(request: Any) -> bool:
+    """Tell whether a JSON request, or the first of its instances, has the key "history"."""
     instances = request.get("instances") if isinstance(request, dict) else None
     first = instances[0] if isinstance(instances, list) and instances else request
     return isinstance(first, dict) and "history" in first
 
 
-class Histories:
-    """Answers one request, and counts the `gaps` of its histories."""
+class _Responder:
+    """Answers one request.
+
+    Attributes:
+        gaps: The missing values and unseen categories of the histories that it has read.
+    """
 
     def __init__(self, served: ServedModel, strict: bool) -> None:
-        self._served, self._strict, self.gaps = served, strict, Gaps()
+        self._served, self._strict = served, strict
+        self.gaps = Gaps()
 
-    def from_json(self, request: dict[str, Any]) -> dict[str, Any]:
-        """The answer to one history, or to each of the `instances`, as Vertex AI sends them."""
-        self._strict |= is_strict(request)
+    def answer_json(self, request: Json) -> Json:
+        """Forecast from one history, or from each of the "instances", as Vertex AI sends them."""
+        self._strict |= asks_for_strict(request)
         if "instances" not in request:
-            return self._of_instance(request, _MOST_CELLS)
+            return self._answer_instance(request, _MAX_CELLS)
         instances = request["instances"]
         if not isinstance(instances, list):
             raise InputError('"instances" must be a list of objects, each with a "history".')
-        most = _MOST_CELLS // max(1, len(instances))
-        return {"predictions": [self._of_instance(each, most) for each in instances]}
+        max_cells = _MAX_CELLS // max(1, len(instances))
+        answers = [self._answer_instance(instance, max_cells) for instance in instances]
+        return {"predictions": answers}
 
-    def from_csv(self, body: bytes, charset: str | None) -> dict[str, Any]:
+    def answer_csv(self, body: bytes, charset: str | None) -> Json:
+        """Forecast from a history that is a CSV file. Its header must spell each name exactly."""
         forecaster = Forecaster(self._served.export.schema, reading_options(body, charset))
-        keys = KeyMatcher(self._served.decoder.spellings, doubted=None)
+        keys = KeyMatcher(self._served.decoder.spellings, never_renamed=None)
         with as_file(body) as path:
-            history = forecaster.read(path, name="the history")  # It needs every name as it is.
-            expected = Expected.from_schema(forecaster.schema)
-            keys.matched(dict.fromkeys(Table(path, forecaster.options, expected).names))
-            if self._strict:
-                keys.require_exact()
-            return self._answer(forecaster, history, None, _MOST_CELLS) | keys.report()
+            history = forecaster.read(path, name="the history")
+            table = Table(path, forecaster.options, Expected.from_schema(forecaster.schema))
+            keys.match(dict.fromkeys(table.names))
+            return self._forecast(forecaster, history, None, keys, _MAX_CELLS)
 
-    def _of_instance(self, instance: Any, most: int) -> dict[str, Any]:
+    def _answer_instance(self, instance: Any, max_cells: int) -> Json:
         if not isinstance(instance, dict) or "history" not in instance:
             raise InputError('send an object with "history", and "future" if columns are known.')
         forecaster = Forecaster(self._served.export.schema, ReadOptions(decimal="."))
-        (history, future), keys = self._served.decoder.with_near_keys(
-            lambda keys: [_read(forecaster, instance.get(x), x, keys) for x in _PARTS]
-        )
+
+        def read(keys: KeyMatcher) -> list[Records | None]:
+            return [_read_part(forecaster, instance, part, keys) for part in ("history", "future")]
+
+        (history, future), keys = self._served.decoder.read_with_near_keys(read)
         if not history:
             raise InputError('"history" is empty.')
+        return self._forecast(forecaster, history, future, keys, max_cells)
+
+    def _forecast(
+        self,
+        forecaster: Forecaster,
+        history: Records,
+        future: Records | None,
+        keys: KeyMatcher,
+        max_cells: int,
+    ) -> Json:
+        """Check that the request is allowed, and return its forecasts, notices and key report."""
         if self._strict:
             keys.require_exact()
-        return self._answer(forecaster, history, future, most) | keys.report()
-
-    def _answer(
-        self, forecaster: Forecaster, history: Records, future: Records | None, most: int
-    ) -> dict[str, Any]:
-        schema, predict = forecaster.schema, self._served.export.prediction_columns
-        if len(history.groups.texts) * schema.framing.example_rows * len(schema.inputs) > most:
+        schema, series = forecaster.schema, len(history.groups.texts)
+        if series * schema.framing.example_rows * len(schema.inputs) > max_cells:
             raise RequestTooLarge("the request has too many series. Send fewer at a time.")
-        rows = forecaster.forecast(history, future, predict).to_pylist()
-        self.gaps += self._served.gaps.of_history(history.values)
-        return {"forecasts": rows, "notices": forecaster.notices}
+        table = forecaster.forecast(history, future, self._served.export.prediction_columns)
+        self.gaps += self._served.gap_counter.count_history(history.values)
+        return {"forecasts": table.to_pylist(), "notices": forecaster.notices} | keys.report()
 
 
-def _read(forecaster: Forecaster, rows: Any, part: str, keys: KeyMatcher) -> Records | None:
-    if not rows:
+def _read_part(
+    forecaster: Forecaster, instance: Json, part: str, keys: KeyMatcher
+) -> Records | None:
+    """Read the "history" or the "future" of an instance. None if it is absent or empty."""
+    if not instance.get(part):
         return None
-    frame = _frame(forecaster.schema, rows, part, partial(keys.by_name, whole=part == "history"))
+    columns = _as_columns(forecaster.schema, instance[part], part, keys)
+    frame = _as_frame(forecaster.schema, columns, part)
     return forecaster.read(frame, future=part == "future", name=f"the {part}")
 
 
-def _frame(schema: Schema, rows: Any, part: str, matched: Callable[[Any], Any]) -> pd.DataFrame:
-    """From a list of objects, or an object of lists. Only the model's columns are kept."""
+def _as_columns(schema: Schema, rows: Any, part: str, keys: KeyMatcher) -> dict[str, list[Any]]:
+    """Turn a list of objects, or an object of lists, into equally long lists by column name.
+
+    In an object of lists, a single value stands for all rows.
+    """
+    known, needs_all = set(schema.names), part == "history"
+    columns = {}
     if isinstance(rows, dict):
-        rows = matched(rows)
+        columns = keys.match_to_names(rows, needs_all_columns=needs_all)
     elif isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
-        rows = [matched(row) for row in rows]
-        names = set(schema.names) & {name for row in rows for name in row}
-        rows = {name: [row.get(name) for row in rows] for name in names}
-    lengths = (
-        {len(x) for x in rows.values() if isinstance(x, list)} if isinstance(rows, dict) else ()
-    )
+        rows = [keys.match_to_names(row, needs_all_columns=needs_all) for row in rows]
+        names = known & {name for row in rows for name in row}
+        columns = {name: [row.get(name) for row in rows] for name in names}
+    lengths = {len(values) for values in columns.values() if isinstance(values, list)}
     if len(lengths) != 1:
         raise InputError(f'"{part}" must be a list of rows, or an object of equally long lists.')
-    (count,), columns = lengths, {}
+    (count,) = lengths
+    return {
+        name: values if isinstance(values, list) else [values] * count
+        for name, values in columns.items()
+        if name in known
+    }
+
+
+def _as_frame(schema: Schema, columns: dict[str, list[Any]], part: str) -> pd.DataFrame:
+    """Make a frame of the columns that the model uses, as numbers and texts.
+
+    Times stay texts here, since reading them now would lose their zones.
+    """
     used = {spec_of(schema).group_column, *(column.name for column in schema.features())}
-    for column in (each for each in schema.columns if each.name in rows and each.name in used):
-        values = (
-            rows[column.name]
-            if isinstance(rows[column.name], list)
-            else [rows[column.name]] * count
-        )
-        # Only numbers are read here, since a time must keep its zone.
-        kind = "numeric" if column.kind == "numeric" else "categorical"
-        rule = column.model_copy(update={"kind": kind, "role": "feature"})
-        columns[column.name] = column_input(
-            schema, rule, values, lambda row: f"the {part}, row {row + 1}"
-        )
-    return pd.DataFrame(columns)
+    arrays = {}
+    for column in schema.columns:
+        if column.name in columns and column.name in used:
+            kind = "numeric" if column.kind == "numeric" else "categorical"
+            read_as = column.model_copy(update={"kind": kind, "role": "feature"})
+            arrays[column.name] = column_input(
+                schema, read_as, columns[column.name], lambda row: f"the {part}, row {row + 1}"
+            )
+    return pd.DataFrame(arrays)

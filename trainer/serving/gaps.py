@@ -1,4 +1,4 @@
-"""How many of a request's values are missing, or of a category that training never saw."""
+"""Counting a request's gaps for /metrics: missing values, and categories unseen in training."""
 
 from collections import Counter
 from math import isnan
@@ -11,49 +11,59 @@ from input_pipeline.values import BLANK, Values, category_keys
 from trainer.export.export import count_rows
 from utils.arrays import Array, Arrays
 
-Gaps = Counter[tuple[str, str]]  # By kind and column, and the number of rows under `ROWS`.
+# Counts by ("missing" or "unseen", a column's name). The number of rows is under the key `ROWS`.
+Gaps = Counter[tuple[str, str]]
 ROWS = ("rows", "")
 
 
 class GapCounter:
+    """Counts the gaps in requests to a model with this schema."""
+
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._present = -1 - schema.framing.steps_ahead  # The newest row that is not ahead.
+        # Where an instance of several rows has the newest one that does not lie in the future.
+        self._present_row = -1 - schema.framing.steps_ahead
         categorical = schema.features("categorical")
         spellings = {column.name: frozenset(column.spellings) for column in categorical}
         self._columns = [
-            (x, str(x.alias), x.kind == "numeric", spellings.get(x.name)) for x in schema.features()
+            (column, str(column.alias), spellings.get(column.name)) for column in schema.features()
         ]
-        self._keys = {
-            x.name: frozenset(category_keys(x, x.spellings).tolist()) for x in categorical
+        self._known_keys = {
+            column.name: frozenset(category_keys(column, column.spellings).tolist())
+            for column in categorical
         }
 
-    def of_inputs(self, inputs: Arrays) -> Gaps:
-        """Of each example's newest row. Most requests have one, for which lists are quickest."""
+    def count_inputs(self, inputs: Arrays) -> Gaps:
+        """Count the gaps in the present row of each instance of the `json` signature.
+
+        It works on lists, which are quicker than arrays for the usual request of one instance.
+        """
         gaps = Gaps()
         gaps[ROWS] = count_rows(inputs)
-        for column, alias, numeric, known in self._columns:
+        for column, alias, known_spellings in self._columns:
             array = inputs[alias]
-            values = (array if array.ndim == 1 else array[:, self._present]).tolist()
-            if missing := sum(map(isnan, values)) if numeric else values.count(""):
+            values = (array if array.ndim == 1 else array[:, self._present_row]).tolist()
+            missing = sum(map(isnan, values)) if column.kind == "numeric" else values.count("")
+            if missing:
                 gaps["missing", column.name] = missing
-            if known and not known.issuperset(values):
-                others = [value for value in values if value not in known]
-                self._count_keys(gaps, column, category_keys(column, others))
+            if known_spellings and not known_spellings.issuperset(values):
+                # Another spelling may still mean a known category, or a missing value.
+                others = [value for value in values if value not in known_spellings]
+                self._count_categories(gaps, column, category_keys(column, others))
         return gaps
 
-    def of_history(self, values: Values) -> Gaps:
+    def count_history(self, values: Values) -> Gaps:
+        """Count the gaps in all rows of a series' history."""
         gaps = Gaps({ROWS: len(values)})
         for column in self._schema.features("numeric", "datetime"):
-            gaps["missing", column.name] = int(
-                np.isnan(values.column(self._schema, column.name)).sum()
-            )
+            numbers = values.column(self._schema, column.name)
+            gaps["missing", column.name] = int(np.isnan(numbers).sum())
         for column in self._schema.features("categorical"):
-            self._count_keys(gaps, column, values.column(self._schema, column.name))
+            self._count_categories(gaps, column, values.column(self._schema, column.name))
         return gaps
 
-    def _count_keys(self, gaps: Gaps, column: Column, keys: Array) -> None:
-        """Another spelling may still mean a known category, or none."""
-        listed, known = keys.tolist(), self._keys[column.name]
+    def _count_categories(self, gaps: Gaps, column: Column, keys: Array) -> None:
+        """Add the blank and the unseen ones among these category keys (hashes) to `gaps`."""
+        listed, known = keys.tolist(), self._known_keys[column.name]
         gaps["missing", column.name] += listed.count(int(BLANK))
         gaps["unseen", column.name] += sum(key not in known for key in listed)

@@ -1,4 +1,4 @@
-"""What `GET /metrics` tells Prometheus."""
+"""The server's Prometheus metrics, which `GET /metrics` returns."""
 
 import os
 import time
@@ -10,30 +10,39 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from trainer.serving.gaps import ROWS, Gaps
-from trainer.serving.versions import ServedModel
+from trainer.serving.served import ServedModel
 
-_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)  # Seconds.
 
 
 class PrometheusMetrics:
-    """Several workers add theirs up through the files in `PROMETHEUS_MULTIPROC_DIR`."""
+    """One worker's counts of requests, their times, and their missing and unseen values.
+
+    Several workers add theirs up through the files in `PROMETHEUS_MULTIPROC_DIR`.
+    """
 
     def __init__(self) -> None:
-        own = self._registry = CollectorRegistry()
-        self._requests = Counter("tabkiln_requests", "Requests.", ["route", "status"], registry=own)
+        registry = self._registry = CollectorRegistry()
+        self._requests = Counter(
+            "tabkiln_requests", "Requests.", ["route", "status"], registry=registry
+        )
         self._seconds = Histogram(
-            "tabkiln_request_seconds", "Time to answer.", ["route"], registry=own, buckets=_SECONDS
+            "tabkiln_request_seconds",
+            "Time to answer.",
+            ["route"],
+            registry=registry,
+            buckets=_BUCKETS,
         )
         self._versions = Gauge(
             "tabkiln_model_version",
             "Workers that serve this version.",
             ["version"],
-            registry=own,
+            registry=registry,
             multiprocess_mode="livesum",
         )
-        self._rows = Counter("tabkiln_rows", "Rows that were answered.", registry=own)
+        self._rows = Counter("tabkiln_rows", "Rows that were answered.", registry=registry)
         self._gaps = {
-            kind: Counter(f"tabkiln_{kind}_values", meaning, ["column"], registry=own)
+            kind: Counter(f"tabkiln_{kind}_values", meaning, ["column"], registry=registry)
             for kind, meaning in [("missing", "Missing values."), ("unseen", "New categories.")]
         }
         self._version: str | None = None
@@ -41,48 +50,53 @@ class PrometheusMetrics:
             self._registry = CollectorRegistry()
             multiprocess.MultiProcessCollector(self._registry)
 
-    def serving(self, served: ServedModel) -> None:
-        """Each column's counts start at 0, so that Prometheus sees their first rise."""
+    def note_version(self, served: ServedModel) -> None:
+        """Record that this worker now serves this model.
+
+        Its columns' counts start at 0, so that Prometheus sees their first rise.
+        """
         if self._version:
             self._versions.labels(self._version).set(0)
         self._version = served.version
         self._versions.labels(served.version).set(1)
         for column in served.export.schema.features():
-            for kind in ("missing", "unseen")[: 1 + (column.kind == "categorical")]:
-                self._gaps[kind].labels(column.name)
+            self._gaps["missing"].labels(column.name)
+            if column.kind == "categorical":
+                self._gaps["unseen"].labels(column.name)
 
-    def count(self, gaps: Gaps) -> None:
+    def count_gaps(self, gaps: Gaps) -> None:
+        """Add one request's rows, missing values and unseen categories."""
         for (kind, name), count in gaps.items():
-            (self._rows if (kind, name) == ROWS else self._gaps[kind].labels(name)).inc(count)
+            counter = self._rows if (kind, name) == ROWS else self._gaps[kind].labels(name)
+            counter.inc(count)
 
     def metrics(self, _: Request) -> Response:
+        """Answer `GET /metrics`."""
         page = exposition.generate_latest(self._registry)
         return Response(page, media_type="text/plain; version=0.0.4")
 
-    def around(self, app: ASGIApp) -> ASGIApp:
-        """The application, with each request counted under its handler's name, not its path."""
+    def instrument(self, app: ASGIApp) -> ASGIApp:
+        """Wrap an application, to count and time each request under its handler's name.
+
+        Paths would not do as labels, since clients can make up any number of them.
+        """
 
         @cache
-        def series(route: str, status: int) -> tuple[Counter, Histogram]:
+        def series_of(handler_name: str, status: int) -> tuple[Counter, Histogram]:
+            route = "other" if handler_name == "<lambda>" else handler_name
             return self._requests.labels(route, status), self._seconds.labels(route)
 
-        async def counted(scope: Scope, receive: Receive, send: Send) -> None:
+        async def instrumented(scope: Scope, receive: Receive, send: Send) -> None:
             start = time.perf_counter()
 
-            async def sending(message: Message) -> None:
+            async def count_and_send(message: Message) -> None:
                 if message["type"] == "http.response.start":
-                    route = getattr(scope.get("endpoint"), "__name__", "other").replace(
-                        "<lambda>", "other"
-                    )
-                    requests, seconds = series(route, message["status"])
+                    handler_name = getattr(scope.get("endpoint"), "__name__", "other")
+                    requests, seconds = series_of(handler_name, message["status"])
                     requests.inc()
                     seconds.observe(time.perf_counter() - start)
                 await send(message)
 
-            await app(scope, receive, sending)
+            await app(scope, receive, count_and_send)
 
-        return counted
-
-
-def forget_worker(pid: int) -> None:
-    multiprocess.mark_process_dead(pid)
+        return instrumented

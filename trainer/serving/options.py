@@ -21,6 +21,7 @@ class ServeOptions(Options):
 
     @model_validator(mode="before")
     @classmethod
-    def _as_vertex_asks(cls, given: dict[str, str]) -> dict[str, str]:
+    def _with_vertex_defaults(cls, flags: dict[str, str]) -> dict[str, str]:
+        """On Vertex AI, listen on all addresses at the port that it names, unless flags differ."""
         port = os.environ.get("AIP_HTTP_PORT")
-        return {"host": "0.0.0.0", "port": port} | given if port else given
+        return {"host": "0.0.0.0", "port": port} | flags if port else flags

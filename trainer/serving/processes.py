@@ -1,4 +1,4 @@
-"""The server's further processes, which end when it does."""
+"""The server's child processes: how they start, are replaced, and end when the server does."""
 
 import gc
 import multiprocessing
@@ -12,42 +12,49 @@ from multiprocessing.process import BaseProcess
 from utils.log import notice
 
 CONTEXT = multiprocessing.get_context("spawn")  # A fork would lose ONNX Runtime's threads.
-_SECONDS_BETWEEN_LOOKS = 1
+_POLL_SECONDS = 1  # Between looks at whether the children still run.
+_GC_THRESHOLD = 200_000  # Makes garbage collections rare, as the `tabkiln` command does.
 
 
 def begin_as_child() -> None:
-    """It will end with its parent, even if that is killed. Ctrl-C is the parent's to handle."""
+    """Make this process end with its parent, even a killed one, and leave Ctrl-C to the parent."""
 
-    def watch() -> None:
+    def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
 
-    gc.set_threshold(200_000)  # As the command does.
+    gc.set_threshold(_GC_THRESHOLD)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 @contextmanager
 def kept_running(
-    count: int, work: Callable[[], None], forget: Callable[[int], None]
+    count: int, work: Callable[[], None], on_exit: Callable[[int], None]
 ) -> Iterator[None]:
-    """So many processes at that `work`. One that ends is replaced, and `forget` gets its id."""
+    """Keep `count` processes running `work` until the block ends.
 
-    def started() -> BaseProcess:
-        (process := CONTEXT.Process(target=work)).start()
+    One that ends earlier is replaced, and `on_exit` is called with its process id.
+    """
+
+    def start() -> BaseProcess:
+        process = CONTEXT.Process(target=work)
+        process.start()
         return process
 
-    def watch() -> None:
-        while not stop.wait(_SECONDS_BETWEEN_LOOKS):
-            for place, process in enumerate(running):
+    def replace_ended() -> None:
+        while not stop.wait(_POLL_SECONDS):
+            for index, process in enumerate(running):
                 if process.exitcode is not None:
                     notice(f"a worker ended with status {process.exitcode}, and is replaced.")
-                    forget(process.pid or 0)
-                    running[place] = started()
+                    on_exit(process.pid or 0)
+                    running[index] = start()
 
-    running, stop = [started() for _ in range(count)], threading.Event()
-    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    running = [start() for _ in range(count)]
+    stop = threading.Event()
+    watcher = threading.Thread(target=replace_ended, daemon=True)
+    watcher.start()
     try:
         yield
     finally:

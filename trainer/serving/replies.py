@@ -1,72 +1,74 @@
-"""From a request's body to its response's, wherever that work runs."""
+"""From a request's body to its reply's: decode, run the model, encode.
+
+Nothing here touches HTTP, so it can run on the event loop, in a thread or in another process.
+"""
 
 import json
-from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
-from trainer.serving.batcher import Answers, answers_to
 from trainer.serving.csv_bodies import from_csv
-from trainer.serving.gaps import Gaps
+from trainer.serving.messages import RawRequest, Reply
+from trainer.serving.outputs import JsonRows, predict_rows
 from trainer.serving.requests import DecodedRequest, require_signature
-from trainer.serving.versions import ServedModel
+from trainer.serving.served import ServedModel
 from utils.errors import InputError
 
-_MOST_INSTANCES, _MOST_EXPLAINED = 100_000, 1000
-_MOST_OUTPUTS = 2_000_000
+# These bound the memory and the time of one request.
+_MAX_INSTANCES = 100_000
+_MAX_EXPLAINED_INSTANCES = 1000
+_MAX_VALUES = 2_000_000  # Instances times the outputs of each, or times the rows of each.
 
 
-@dataclass(frozen=True)
-class RawRequest:
-    """A request to the route of a `verb`, such as predict. The last two are a CSV body's."""
-
-    verb: str
-    body: bytes
-    strict: bool
-    is_csv: bool
-    charset: str | None
-    signature: str | None
-
-
-@dataclass(frozen=True)
-class Reply:
-    body: str
-    gaps: Gaps
+def reply_to(raw: RawRequest, served: ServedModel) -> Reply:
+    """Answer a request. A framing with a verb of its own gets to see it first."""
+    if not served.export.schema.framing.answers_rows:
+        reply = verb_module(served).reply_to(raw, served)
+        if reply:
+            return reply
+    if raw.verb not in ("explain", "predict"):
+        raise InputError(f"this model does not {raw.verb}. Use predict.")
+    request = decode(raw, served)
+    if raw.verb == "explain":
+        return _encode({"explanations": served.explanations(request.inputs)}, request, served)
+    return prediction_reply(predict_rows(served.export, [request.inputs]), request, served)
 
 
-def reply_to(question: RawRequest, served: ServedModel) -> Reply:
-    """Answer a request. A framing with a command of its own gets to see it first."""
-    framing = served.export.schema.framing
-    if not framing.answers_rows and (reply := served.verb_module.reply_to(question, served)):
-        return reply
-    if question.verb == "explain":
-        request = decoded(question, served)
-        return _reply({"explanations": served.explanations(request.inputs)}, request, served)
-    if question.verb != "predict":
-        raise InputError(f"this model does not {question.verb}. Use predict.")
-    request = decoded(question, served)
-    return predictions(answers_to(served.export, [request.inputs]), request, served)
+def verb_module(served: ServedModel) -> ModuleType:
+    """Return the module that serves the verb of a framing whose answers are not one for each row.
+
+    It is named after the verb, and has `reply_to(raw, served)` and `openapi_route(served)`.
+    """
+    return import_module(f"trainer.serving.{served.export.schema.framing.command}")
 
 
-def decoded(question: RawRequest, served: ServedModel) -> DecodedRequest:
-    widest = max(served.export.head.answer_width, served.export.schema.framing.example_rows)
-    most = min(_MOST_INSTANCES, _MOST_OUTPUTS // widest)
-    most = _MOST_EXPLAINED if question.verb == "explain" else most
-    if question.is_csv:
-        signature = require_signature(question.signature)
-        request = from_csv(served.decoder, question.body, question.charset, signature, most)
+def decode(raw: RawRequest, served: ServedModel) -> DecodedRequest:
+    """Decode a JSON or CSV body, and refuse it if it is too large or fails strict mode."""
+    if raw.verb == "explain":
+        max_instances = _MAX_EXPLAINED_INSTANCES
     else:
-        request = served.decoder.from_json(question.body, most)
-    if question.strict or request.strict:
+        width = max(served.export.head.answer_width, served.export.schema.framing.example_rows)
+        max_instances = min(_MAX_INSTANCES, _MAX_VALUES // width)
+    if raw.is_csv:
+        signature = require_signature(raw.signature)
+        request = from_csv(served.decoder, raw.body, raw.charset, signature, max_instances)
+    else:
+        request = served.decoder.from_json(raw.body, max_instances)
+    if raw.strict or request.strict:
         request.keys.require_exact()
     return request
 
 
-def predictions(rows: Answers, request: DecodedRequest, served: ServedModel) -> Reply:
+def prediction_reply(rows: JsonRows, request: DecodedRequest, served: ServedModel) -> Reply:
+    """Encode predictions as the request came: by instance, or by column."""
     if not request.by_column:
-        return _reply({"predictions": rows}, request, served)
-    outputs = {name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
-    return _reply({"outputs": outputs}, request, served)
+        return _encode({"predictions": rows}, request, served)
+    names = list(rows[0]) if rows else []
+    outputs = {name: [row[name] for row in rows] for name in names}
+    return _encode({"outputs": outputs}, request, served)
 
 
-def _reply(content: dict[str, Any], request: DecodedRequest, served: ServedModel) -> Reply:
-    return Reply(json.dumps(content | request.keys.report()), served.gaps.of_inputs(request.inputs))
+def _encode(content: dict[str, Any], request: DecodedRequest, served: ServedModel) -> Reply:
+    body = json.dumps(content | request.keys.report())
+    return Reply(body, served.gap_counter.count_inputs(request.inputs))

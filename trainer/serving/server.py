@@ -1,4 +1,7 @@
-"""Running the application on uvicorn, in one process or several."""
+"""Running the application on uvicorn, in one worker process or several that share a port.
+
+The heavy imports are inside the functions, so that the port is open before they begin.
+"""
 
 import logging
 import os
@@ -18,34 +21,40 @@ from trainer.serving.processes import begin_as_child, kept_running
 from utils.errors import InputError
 from utils.log import logger
 
-_SECONDS_IDLE = 620  # Above that of Google's load balancers, which would reuse a closed connection.
+# Above that of Google's load balancers, which would otherwise reuse a closed connection.
+_KEEP_ALIVE_SECONDS = 620
+_SHUTDOWN_SECONDS = 20  # For the requests in progress, once a signal has come.
+_BACKLOG = 2048  # Connections that may wait to be accepted, as while the model loads.
 
 
 def serve(model: str, options: ServeOptions) -> None:
-    """The port opens first, as Vertex AI asks. Early requests wait until the model is loaded.
+    """Serve the newest version at the path `model`, until a signal ends the server.
 
-    This process is the first worker, so a model that cannot be loaded is reported once.
+    The port opens first, as Vertex AI asks, and early requests wait until the model is loaded.
+    This process is the first worker, so a model that cannot be loaded is reported only once.
     """
-    with _listening(options.host, options.port) as listener, ExitStack() as stack:
+    with _listen(options.host, options.port) as listener, ExitStack() as stack:
         for name in ("PROMETHEUS_MULTIPROC_DIR", "prometheus_multiproc_dir"):
-            os.environ.pop(name, None)  # Another program's would mix with ours.
+            os.environ.pop(name, None)  # Another program's metrics would mix with ours.
         if options.workers > 1:  # prometheus_client reads this as it is imported.
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tabkiln-metrics-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        from trainer.serving.metrics import forget_worker
+        from prometheus_client.multiprocess import mark_process_dead
 
         version, run = stack.enter_context(_worker(model, options, listener))
-        further = partial(_further_worker, model, options, listener)
-        stack.enter_context(kept_running(options.workers - 1, further, forget_worker))
+        run_child = partial(_run_child_worker, model, options, listener)
+        stack.enter_context(kept_running(options.workers - 1, run_child, mark_process_dead))
         address = f"[{options.host}]" if ":" in options.host else options.host
         port = listener.getsockname()[1]
         logger.info(f"serving version {version} at http://{address}:{port} (see /docs)")
         run()
 
 
-def _further_worker(model: str, options: ServeOptions, listener: socket.socket) -> None:
+def _run_child_worker(model: str, options: ServeOptions, listener: socket.socket) -> None:
+    """Be one of the further workers of `--workers`, in a child process."""
     begin_as_child()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # uvicorn passes it on as it ends.
+    # uvicorn raises SIGTERM again as it ends. As a KeyboardInterrupt, it lets the worker clean up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), _worker(model, options, listener) as (_, run):
         run()
 
@@ -54,31 +63,29 @@ def _further_worker(model: str, options: ServeOptions, listener: socket.socket) 
 def _worker(
     model: str, options: ServeOptions, listener: socket.socket
 ) -> Iterator[tuple[str, Callable[[], None]]]:
-    """The version that was loaded, and the function that answers requests until a signal."""
+    """Load the model, and yield its version and a function that answers requests until a signal."""
     from trainer.serving.app import application
-    from trainer.serving.helpers import LargeRequestPool
+    from trainer.serving.large_requests import LargeRequestPool
     from trainer.serving.metrics import PrometheusMetrics
     from trainer.serving.versions import VersionWatcher
     from utils.resources import granted_cores, usable_cores
 
-    cores, metrics, stop = (
-        max(1, usable_cores() // options.workers),
-        PrometheusMetrics(),
-        threading.Event(),
-    )
-    with granted_cores(cores), closing(LargeRequestPool()) as helpers:
-        versions = VersionWatcher(model, metrics.serving)
+    cores = max(1, usable_cores() // options.workers)
+    metrics = PrometheusMetrics()
+    stop = threading.Event()
+    with granted_cores(cores), closing(LargeRequestPool()) as pool:
+        versions = VersionWatcher(model, metrics.note_version)
         watch = partial(copy_context().run, versions.watch, stop)  # It keeps the granted cores.
         threading.Thread(target=watch, daemon=True).start()
         logging.getLogger("uvicorn").handlers = logger.handlers
         config = uvicorn.Config(
-            application(versions, options, helpers, metrics),
+            application(versions, options, pool, metrics),
             log_config=None,
             log_level=logging.ERROR,
             access_log=False,
             ws="none",
-            timeout_keep_alive=_SECONDS_IDLE,
-            timeout_graceful_shutdown=20,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         try:
             yield versions.current.version, partial(uvicorn.Server(config).run, [listener])
@@ -86,10 +93,10 @@ def _worker(
             stop.set()
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
         reason = str(error.strerror).partition(" (")[0]
         raise InputError(

@@ -1,4 +1,8 @@
-"""One column of a request: from JSON values to an input of the `json` signature."""
+"""Reading one column of a request, from JSON values to an input of the `json` signature.
+
+Common spellings are read here, since that is quick for a few values. All others go to the file
+reader, so that a request and a file are read alike.
+"""
 
 import base64
 import math
@@ -18,43 +22,55 @@ from input_pipeline.decoding.new_file_reader import NewFileReader
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.requests.json_inputs import json_input
 from input_pipeline.schema import Schema
+from utils.arrays import Array
 from utils.errors import InputError
 
-Place = Callable[[int], str]
-
-_PLAIN = {
+# Numbers that `float` reads as the file reader would, by the column's decimal mark.
+_SIMPLE_NUMBER = {
     ".": re.compile(r"-?[0-9]{1,16}(\.[0-9]{1,20})?"),
     ",": re.compile(r"-?[0-9]{1,16}"),
 }
-_ISO = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
+_ISO_DATE = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
+_MAX_CHARACTERS_IN_ERROR = 80
+_CATEGORIES_SEARCHED = 100  # Of the commonest, for the column's own spelling of true or false.
 
 
 class UnreadableValue(InputError):
-    """A value of this `column` is at fault."""
+    """A value of the request cannot be read. `column` is the name of its column."""
 
     column = ""
 
     @classmethod
     def at(cls, place: str, column: str, reason: str) -> Self:
+        """Make the error for a value at this place, such as "instance 3"."""
         error = cls(f"{place}, column {column!r}: {reason}.")
         error.column = column
         return error
 
 
-def column_input(schema: Schema, column: Column, values: list[Any], place: Place) -> Any:
-    """Common spellings are read here, and all others by the file reader's rules."""
-    read = _READERS.get(column.kind, _text if column.role == "key" else _trimmed)
-    cells, unusual = [], {}
+def column_input(
+    schema: Schema, column: Column, values: list[Any], place: Callable[[int], str]
+) -> Array:
+    """Read a column's JSON values as float64 if it is numeric, and otherwise as strings.
+
+    Dates become ISO 8601. `place` names a row, by its index, for an error.
+    """
+    read = _QUICK_READERS.get(column.kind, _as_text if column.role == "key" else _as_trimmed_text)
+    cells = []
+    for_file_reader: dict[int, str] = {}  # By row.
     for row, value in enumerate(values):
         try:
-            cells.append(cell := read(column, value))
+            cell = read(column, value)
+            cells.append(cell)
+            # Even a valid date may be one of the markers of --na_values.
             if cell is None or (column.kind == "datetime" and schema.na_values):
-                unusual[row] = _text(column, value)
+                for_file_reader[row] = _as_text(column, value)
         except (TypeError, ValueError) as error:
-            reason = "it is not valid UTF-8" if isinstance(error, UnicodeError) else error
-            raise UnreadableValue.at(place(row), column.name, str(reason)) from None
-    if unusual:
-        rows, texts = list(unusual), Cells.of(pa.array(unusual.values(), pa.string()))
+            reason = "it is not valid UTF-8" if isinstance(error, UnicodeError) else str(error)
+            raise UnreadableValue.at(place(row), column.name, reason) from None
+    if for_file_reader:
+        rows = list(for_file_reader)
+        texts = Cells.of(pa.array(for_file_reader.values(), pa.string()))
         block = Block({column.name: texts}, len(rows), Conventions(), lambda at: place(rows[at]))
         reader = NewFileReader(block, schema, schema.delimiter)
         for row, cell in zip(rows, json_input(reader, column), strict=True):
@@ -64,34 +80,34 @@ def column_input(schema: Schema, column: Column, values: list[Any], place: Place
 
 
 def refuse_unreadable(reader: BlockReader) -> None:
-    """Refuse a cell that cannot be read, or that can be read in two ways."""
+    """Raise if the reader met a cell that cannot be read, or that can be read in two ways."""
     reader.faults.evidence.refuse_guesses()
     for (fault, name), example in reader.faults.examples.items():
-        if fault != "unreadable":
-            continue
-        kind = "a number" if reader.schema.named(name).kind == "numeric" else "a date"
-        advice = "For a missing value, send null or an empty cell"
-        raise UnreadableValue.at(
-            example.place(), name, f"{example.text[:80]!r} is not {kind}. {advice}"
-        )
+        if fault == "unreadable":
+            text = example.text[:_MAX_CHARACTERS_IN_ERROR]
+            kind = "a number" if reader.schema.named(name).kind == "numeric" else "a date"
+            reason = f"{text!r} is not {kind}. For a missing value, send null or an empty cell"
+            raise UnreadableValue.at(example.place(), name, reason)
 
 
-def _number(column: Column, value: Any) -> float | None:
+def _quick_number(column: Column, value: Any) -> float | None:
+    """Read null, a JSON number or a simple numeral. None leaves the value to the file reader."""
     if value is None:
         return math.nan
     if isinstance(value, int | float):
         if abs(value) >= LARGEST:
             raise ValueError("the number is too large")
         return float(value)
-    return (
-        float(value) if isinstance(value, str) and _PLAIN[column.decimal].fullmatch(value) else None
-    )
+    if isinstance(value, str) and _SIMPLE_NUMBER[column.decimal].fullmatch(value):
+        return float(value)
+    return None
 
 
-def _date(column: Column, value: Any) -> str | None:
+def _quick_date(column: Column, value: Any) -> str | None:
+    """Read null, or a valid ISO 8601 date. None leaves the value to the file reader."""
     if value is None:
         return ""
-    if not (isinstance(value, str) and _ISO.fullmatch(value)):
+    if not (isinstance(value, str) and _ISO_DATE.fullmatch(value)):
         return None
     try:
         datetime.fromisoformat(value)
@@ -100,15 +116,15 @@ def _date(column: Column, value: Any) -> str | None:
     return value
 
 
-def _text(column: Column, value: Any) -> str:
-    """As the cell would stand in a file."""
+def _as_text(column: Column, value: Any) -> str:
+    """Spell a JSON value as the cell of a CSV file would. Null and NaN are empty."""
     if isinstance(value, str):
         return value.encode().decode()  # This refuses half a surrogate pair.
     if value is None or value != value:
         return ""
     if isinstance(value, bool):
-        word = str(value).lower()
-        return next((x for x in column.vocabulary[:100] if x.lower() == word), word)
+        word, categories = str(value).lower(), column.vocabulary[:_CATEGORIES_SEARCHED]
+        return next((category for category in categories if category.lower() == word), word)
     if isinstance(value, int | float):
         return repr(value).removesuffix(".0")
     if isinstance(value, dict) and list(value) == ["b64"]:  # TensorFlow Serving's form for bytes.
@@ -116,9 +132,9 @@ def _text(column: Column, value: Any) -> str:
     raise ValueError("give one number, string, boolean or null, not a list or an object")
 
 
-def _trimmed(column: Column, value: Any) -> str:
-    plain = type(value) is str and value.isascii()
-    return (value if plain else _text(column, value)).strip(PADDING)
+def _as_trimmed_text(column: Column, value: Any) -> str:
+    is_ascii = type(value) is str and value.isascii()  # The usual case, which needs no check.
+    return (value if is_ascii else _as_text(column, value)).strip(PADDING)
 
 
-_READERS = {"numeric": _number, "datetime": _date}
+_QUICK_READERS = {"numeric": _quick_number, "datetime": _quick_date}  # By a column's kind.
