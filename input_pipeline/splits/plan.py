@@ -214,7 +214,7 @@ class SplitPlan:
             return np.isin(rows.groups, held_out.groups)
         assert held_out.places is not None
         validates = np.isin(places, held_out.places)
-        if rows.fingerprints is not None and len(self._unique_validation_rows):
+        if self.has_copies and rows.fingerprints is not None:
             validates |= np.isin(rows.fingerprints, self._unique_validation_rows)
         return validates
 
