@@ -22,7 +22,7 @@ class Column(BaseModel):
 
     `vocabulary` holds the commonest spelling of each of the commonest categories. Where
     there are more, `rare` holds the next ones. `alphabet` holds the characters that a text is
-    split into, the space first. Format version 1 had neither.
+    split into, the space first.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -62,6 +62,9 @@ class Column(BaseModel):
     case_matters: bool = False  # As in an alphabet, where `C` is no spelling of `c`.
     words: float = 0
     alphabet: str | None = None
+    # Two encodings that a stored network's weights may depend on. No profile chooses them.
+    hashes_unlisted: bool = False  # Categories outside the vocabulary are hashed, not unknown.
+    fingerprints_tokens: bool = False  # Text is split by a regular expression, not an `alphabet`.
 
     @property
     def spellings(self) -> list[str]:

@@ -107,8 +107,8 @@ class Estimator:
         model, content = self._loaded(), self._out_of_fold_file()
         if not content:
             raise InputError(
-                "the job folder holds no out-of-fold predictions of this model. It is gone, has "
-                "been trained again, or is of the first release."
+                "the job folder holds no out-of-fold predictions of this model. They were never "
+                "written, or the folder is gone or has been trained again."
             )
         answers = model._typed(pd.read_parquet(io.BytesIO(content)), "prediction")
         if not model._export.schema.framing.answers_rows:
@@ -140,7 +140,7 @@ class Estimator:
         return vars(self) | {"_model": self._loaded(), "_out_of_fold": self._out_of_fold_file()}
 
     def _out_of_fold_file(self) -> bytes:
-        """Empty for a job of the first release, and once its folder has been trained again."""
+        """Empty if the job wrote none, and once its folder has been trained again."""
         if self._out_of_fold is not None:
             return self._out_of_fold
         folder = JobFolder(self._options.model_copy(update={"job_dir": self._job_dir}))

@@ -21,14 +21,13 @@ from trainer.export.summary import TrainingSummary
 from trainer.job.distribution.assembly import team_for
 from trainer.job.distribution.cluster import Cluster
 from trainer.job.distribution.dask_replicas import DaskReplicas
-from trainer.job.folder import Earlier, JobFolder
+from trainer.job.folder import EarlierRun, JobFolder
 from trainer.job.host import Host
 from trainer.job.options import TrainOptions
 from trainer.job.run import Run
 from trainer.job.tracking import log_to_mlflow
-from trainer.loading import upgrade
-from trainer.loading.data import Data, load_data
-from trainer.loading.in_memory import rereadable
+from trainer.loading.data import Data
+from trainer.loading.upgrade import JobReader
 from utils import storage
 from utils.errors import InputError, require_trainer
 from utils.formats import Damaged, write_stamped
@@ -82,17 +81,13 @@ def run_job(
             CUSTOM.load().find_function(name)
         if isinstance(options.metric, OwnMetric):
             options.metric.load()
-        source, eval_source = rereadable(source, eval_source)
-
-        def read(options: TrainOptions, earlier: Earlier | None) -> Data:
-            return load_data(options, source, eval_source, clock, earlier, comparable=host.is_trial)
-
-        data = upgrade.read_data(run.folder, options, read)
+        reader = JobReader(source, eval_source, clock, comparable=host.is_trial)
+        data = reader.read_for(run.folder, options)
         for flag in options.without_effect(data.target.task):
             notice(f"--{flag} has no effect on this {options.name} job.")
         if team.is_chief:
-            return _lead(data, read, run)
-        _follow(data, read, run)
+            return _lead(data, reader, run)
+        _follow(data, reader, run)
         return None
 
 
@@ -106,7 +101,7 @@ def train_model(data: Data, run: Run) -> "Outcome":
     return train_network(data, run)
 
 
-def _lead(data: Data, read: upgrade.Read, run: Run) -> Result:
+def _lead(data: Data, reader: JobReader, run: Run) -> Result:
     folder, host = run.folder, run.host
     if host.model:
         storage.make_folder(host.model)
@@ -115,10 +110,10 @@ def _lead(data: Data, read: upgrade.Read, run: Run) -> Result:
         notice(f"{export} is damaged or gone, so it is exported again.")
         metrics = _export_again(data, folder, metrics)
     if not metrics:
-        data = upgrade.for_training(folder, data, read)
+        data = reader.for_training(folder, data)
         data = data.with_schema(folder.begin(data.facts, data.schema))
     brief = {"data": data.facts, "schema": data.schema.stored(), "finished": bool(metrics)}
-    run.team.shared(brief, [])
+    run.team.broadcast(brief, [])
     if metrics:
         logger.info(f"{folder.path} has already finished. --overwrite trains it afresh.")
     else:
@@ -135,14 +130,14 @@ def _lead(data: Data, read: upgrade.Read, run: Run) -> Result:
     return Result(folder.path, export, metrics)
 
 
-def _follow(data: Data, read: upgrade.Read, run: Run) -> None:
+def _follow(data: Data, reader: JobReader, run: Run) -> None:
     """A worker must split the rows as the chief does, or it would learn the validation rows."""
-    brief, _ = run.team.shared({}, [])
+    brief, _ = run.team.broadcast({}, [])
     if brief["finished"]:
         return
     facts, schema = brief["data"], Schema.model_validate(brief["schema"])
-    if any(facts[key] != data.facts[key] for key in ("capacity", "split_revision", "keeps")):
-        data = read(data.options, Earlier.of(facts, schema))
+    if any(facts[key] != data.facts[key] for key in ("capacity", "keeps")):
+        data = reader.read(data.options, EarlierRun.of(facts, schema))
     if any(facts[key] != data.facts[key] for key in ("digest", "layout")):
         raise InputError("this worker read other rows than the chief. Give all the same files.")
     train_model(data.with_schema(schema), run)

@@ -33,8 +33,6 @@ def without_singletons(schema: Schema, target: Target, series: Collection[str] =
 
 def forget_singletons(column: Column, kept: Collection[str] = ()) -> Column:
     """The column without the categories of one row, apart from those that are to be `kept`."""
-    if column.rare and not column.rare_counts:  # A stored schema may not have counted them.
-        return column
     kept = set(kept)
 
     def recurring(texts: list[str], counts: list[int]) -> dict[str, int]:

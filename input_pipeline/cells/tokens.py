@@ -18,7 +18,7 @@ def normalised(ops: CellOps[T], text: T) -> T:
 def fingerprinted_tokens(ops: CellOps[T], text: T) -> tuple[T, T]:
     """The fingerprint and the row of each word or symbol in normalised text.
 
-    Only networks of format version 1, whose columns have no alphabet, still split text this way.
+    This is how a column with `fingerprints_tokens` is split.
     """
     words, rows = ops.words(ops.replace(text, ONE_CHARACTER_TOKEN, r" \1 "))
     return ops.fingerprint(words), rows

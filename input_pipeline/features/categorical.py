@@ -61,7 +61,7 @@ class Categorical(Frozen):
 
     Categories seen once in a table of some size stay unknown, which also trains that slot. Where
     the vocabulary was capped, the rarer ones are hashed into further ids, and the rarest tenth stay
-    unknown. A column of format version 1 does not list those, so it hashes all others into ids
+    unknown. A column with `hashes_unlisted` lists no rare ones, and hashes all others into ids
     from its `hash_starts` on.
     """
 
@@ -82,7 +82,7 @@ class Categorical(Frozen):
             ids.append(own % _HASH_BUCKETS + len(known) + 1)
             ids[-1][: len(known)] = np.arange(len(known)) + 1
             sizes.append(len(known) + 1 + _HASH_BUCKETS * capped)
-            hash_starts.append((len(known) + 1) * (capped and column.rare is None))
+            hash_starts.append((len(known) + 1) * (capped and column.hashes_unlisted))
         return cls(Lookup.of(keys, ids), sizes, np.array(hash_starts, np.int32))
 
     def __call__(self, ops: Ops[T], categories: T) -> T:

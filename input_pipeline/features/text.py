@@ -82,8 +82,8 @@ class Characters(Frozen):
 class Tokens(Frozen):
     """Hashed ids of each text's first tokens, side by side. 0 is padding.
 
-    Each column has `buckets` ids of its own, and `widths` places. A column of format version 1 has
-    no `characters`.
+    Each column has `buckets` ids of its own, and `widths` places. A column with
+    `fingerprints_tokens` has None for its `characters`.
     """
 
     characters: list[Characters | None]
@@ -92,7 +92,10 @@ class Tokens(Frozen):
 
     @classmethod
     def of(cls, columns: Sequence[Column], buckets: int) -> Self:
-        characters = [Characters.of(i, x) if x.alphabet else None for i, x in enumerate(columns)]
+        characters = [
+            None if column.fingerprints_tokens else Characters.of(index, column)
+            for index, column in enumerate(columns)
+        ]
         widths = [int(np.clip(4 * column.words, 8, _MOST_TOKENS)) for column in columns]
         return cls(characters, widths, buckets)
 

@@ -54,7 +54,7 @@ def holdout_share(rows: int) -> float:
     return min(0.2 if rows < 10_000 else 0.1, _MOST_HELD_OUT / rows)
 
 
-def fold_numbers(rows: Rows, count: int, seed: int, *, revision: int) -> Array:
+def fold_numbers(rows: Rows, count: int, seed: int) -> Array:
     """The fold in which each row validates, or -1 if it always trains.
 
     Folds are stratified by class, or by the rank of the amount.
@@ -64,7 +64,7 @@ def fold_numbers(rows: Rows, count: int, seed: int, *, revision: int) -> Array:
         ties = np.random.default_rng([seed, 1]).random(len(rows))
         rows = replace(rows, labels=np.argsort(np.lexsort([ties, *keys])).astype(np.float64))
     # Not the seed's plain stream, which may be the very one that made a synthetic table's column.
-    random, discrete = np.random.default_rng([seed, 2] if revision > 1 else seed), rows.discrete
+    random, discrete = np.random.default_rng([seed, 2]), rows.discrete
     if rows.groups is None:
         strata = rows.labels if discrete else np.argsort(np.argsort(rows.labels)) // (4 * count)
         numbers = np.empty(len(rows), np.int64)
@@ -76,11 +76,7 @@ def fold_numbers(rows: Rows, count: int, seed: int, *, revision: int) -> Array:
                 "--group_column has one value only, so no group is left to validate on."
             )
         order = random.permutation(len(sizes))
-        if revision > 1:
-            numbers = _dealt(order, sizes, _group_strata(rows.labels, groups, count), count)[groups]
-        else:
-            middles = np.cumsum(sizes[order]) - sizes[order] / 2
-            numbers = (middles * count // len(rows)).astype(np.int64)[np.argsort(order)][groups]
+        numbers = _dealt(order, sizes, _group_strata(rows.labels, groups, count), count)[groups]
     if discrete:  # A class that lies in one fold alone would be missing from its training rows.
         spread = np.unique(rows.labels * count + numbers) // count
         confined = np.bincount(spread)[rows.labels] == 1

@@ -19,7 +19,6 @@ from input_pipeline.values import UNSEEN_CATEGORY
 from utils.arrays import Array
 from utils.errors import InputError
 
-REVISION = 3
 _FOLDS = 8
 _MOST_ROWS_IN_FOLDS = 400_000
 _MOST_CLASSES_IN_FOLDS = 50
@@ -31,15 +30,13 @@ class SplitRules:
     """What a job asks of its split.
 
     A job that `cross_validates` can also refit. A `comparable` split is the same whatever the
-    model, its seed and its window. A network that goes on keeps the `revision` of the rules that
-    it began with: revision 1 neither stratified groups nor left a gap before windows' validation.
+    model, its seed and its window.
     `sampled` rows get one holdout, which a model of all the table's rows can share.
     """
 
     seed: int = 0
     cross_validates: bool = False
     comparable: bool = False
-    revision: int = REVISION
     sampled: bool = False
 
     @property
@@ -79,11 +76,11 @@ class SplitPlan:
         held_out = many or large or rules.comparable or not rules.cross_validates
         count = round(1 / holdout_share(len(rows))) if held_out else _FOLDS
         if originals is None or rows.groups is not None:
-            numbers = fold_numbers(rows, count, rules.split_seed, revision=rules.revision)
+            numbers = fold_numbers(rows, count, rules.split_seed)
         else:
             firsts, sets = np.unique(originals, return_inverse=True)
             distinct = rows.take(firsts)
-            numbers = fold_numbers(distinct, count, rules.split_seed, revision=rules.revision)[sets]
+            numbers = fold_numbers(distinct, count, rules.split_seed)[sets]
         used = np.unique(numbers[numbers >= 0])[: 1 if held_out else None]
         folds = [Fold(np.flatnonzero(numbers != n), np.flatnonzero(numbers == n)) for n in used]
         if not folds or not len(folds[0].train):

@@ -106,6 +106,7 @@ def test_onnx_tells_categories_apart_as_fingerprints_do(style, vocabulary, cells
 def test_rare_categories_share_buckets_and_only_version_1_hashes_unseen_ones():
     old = Column(name="c", kind="categorical", vocabulary=["a"], counts=[5], distinct=3)
     new = old.model_copy(update={"rare": [*"bcdefghijk"], "distinct": 11})
+    old = old.model_copy(update={"hashes_unlisted": True})
     keys = ARRAYS.fingerprint(pa.array(["a", "b", "k", "unseen"]))[:, None]
     before, now = (Categorical.of([each])(ARRAYS, keys)[:, 0].tolist() for each in (old, new))
     assert (now, min(before[1:]) > 1) == ([1, before[1], 0, 0], True)

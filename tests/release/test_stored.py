@@ -136,13 +136,18 @@ def test_a_finished_job_stays_finished(release, command, name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["network", "window"])
 def test_an_unfinished_network_ends_as_if_undisturbed(release, command, name):
+    """Unless it is of format version 1, whose rules for choosing validation rows are gone."""
     job, folder = release["jobs"][name], f"jobs/{name}-unfinished"
+    trains_again = stored(f"{folder}/config.json")["format_version"] == 1
     ran = succeeded(command(*job["arguments"], "--job-dir", folder))
+    assert_clients_keep_working(newest_export(folder), newest_export(f"jobs/{name}"))
+    assert ("trained again" in ran.err) == trains_again
+    if trains_again:
+        return
     assert f"resumed from step {job['interrupted_at']}" in ran.err
     # Intervals are fitted when training ends, and so by today's method.
     answers = tabkiln.load(folder).predict(job["new"])
     assert_answers(answers, f"{name}-predict", SAME_TRAINING, apart_from=("lower", "upper"))
-    assert_clients_keep_working(newest_export(folder), newest_export(f"jobs/{name}"))
 
 
 @pytest.mark.slow
@@ -201,6 +206,16 @@ def test_a_session_goes_on_from_its_checkpoint_and_exports(release):
         assert_steps(session, release["sessions"]["session"], scheduled=True)
         model = tabkiln.load(session.export_saved_model("exported"))
     assert_answers(model.predict("data/customers-new.csv"), "session-predict", SAME_TRAINING)
+
+
+def test_an_estimator_goes_on_with_a_stored_session(release, capsys):
+    is_first_format = stored("jobs/session/config.json")["format_version"] == 1
+    estimator = tabkiln.Estimator(config="jobs/session/config.json", job_dir="jobs/session")
+    with estimator.session("data/customers.csv") as session:
+        loss = session.eval_step("data/customers-new.csv")
+        assert loss == pytest.approx(release["sessions"]["session"]["eval_before"], rel=SAME_MODEL)
+        session.save_checkpoint()
+    assert ("set other rows aside" in capsys.readouterr().err) == is_first_format
 
 
 def test_a_session_goes_on_from_a_finished_network(release):

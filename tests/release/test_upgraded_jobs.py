@@ -11,8 +11,7 @@ from tests.support import loaded, saved, stored
 from trainer.job.config_file import with_config
 from trainer.job.folder import JobFolder
 from trainer.job.options import TrainOptions
-from trainer.loading import upgrade
-from trainer.loading.data import load_data
+from trainer.loading.upgrade import JobReader
 from utils.errors import InputError
 from utils.stopwatch import Stopwatch
 
@@ -23,18 +22,14 @@ def go_on(job_dir, **changes):
     """Does to a job folder all that a run does before it trains. Returns the data."""
     flags = with_config({"config": f"{job_dir}/config.json"}) | {"job_dir": job_dir}
     options = TrainOptions.parse(flags | changes)
-
-    def read(options, earlier):
-        sources = options.train_csv_path, options.eval_csv_path or None
-        return load_data(options, *sources, Stopwatch(), earlier)
-
+    reader = JobReader(options.train_csv_path, options.eval_csv_path or None, Stopwatch())
     with ExitStack() as stack:
         folder = JobFolder(options)
         folder.open(stack)
-        data = upgrade.read_data(folder, options, read)
+        data = reader.read_for(folder, options)
         if folder.finished(data.facts):
             return None
-        data = upgrade.for_training(folder, data, read)
+        data = reader.for_training(folder, data)
         return data.with_schema(folder.begin(data.facts, data.schema))
 
 
@@ -67,7 +62,18 @@ def test_a_search_trains_again_once_and_keeps_its_interface(release, capsys):
     assert "trained again" not in capsys.readouterr().err
 
 
-@EVERY_RELEASE
+@pytest.mark.parametrize("name", ["network", "window"])
+def test_a_network_that_was_split_by_rules_that_are_gone_trains_again_once(capsys, name):
+    unpack(ARCHIVES[0], ".")
+    folder = f"jobs/{name}-unfinished"
+    data = go_on(folder)
+    assert "validation rows are now chosen differently" in capsys.readouterr().err
+    assert not list(Path(folder, "checkpoints").iterdir())
+    assert go_on(folder).facts == data.facts
+    assert "trained again" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("archive", ARCHIVES[1:], ids=lambda path: path.name)
 def test_a_network_goes_on_under_its_stored_schema_every_time(release, capsys):
     folder = "jobs/network-unfinished"
     schema, steps = stored(f"{folder}/schema.json"), list(Path(folder, "checkpoints").iterdir())

@@ -134,7 +134,7 @@ def test_tensorflow_loads_late(arguments, monkeypatch):
 
 
 def test_the_reference_page_is_current():
-    assert (ROOT / "docs/flags.md").read_text() == reference.page()
+    assert (ROOT / "docs/reference/flags.md").read_text() == reference.page()
 
 
 def test_the_keywords_module_is_current():

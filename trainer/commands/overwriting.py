@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from input_pipeline.reading.paths import expand, identity, is_delta
-from trainer.job import own_files
+from trainer.job import job_files
 from utils import storage
 from utils.errors import InputError
 from utils.options import is_unset
 
 # Paths from a job folder, an export folder or one version of an export.
 _MODEL_FILES = (
-    rf"((export/)?\d+/)?({own_files.IN_EXPORT})|{own_files.IN_JOB_FOLDER}"
-    rf"|checkpoints/({own_files.CHECKPOINTS})"
+    rf"((export/)?\d+/)?({job_files.IN_EXPORT})|{job_files.IN_JOB_FOLDER}"
+    rf"|checkpoints/({job_files.CHECKPOINTS})"
 )
 
 

@@ -16,7 +16,7 @@ def write_checksums(folder: Path) -> None:
 
 
 def damaged_file(folder: str, *, absent_too: bool = False) -> str | None:
-    """A file that differs from what was written. An export of format version 1 has no checksums.
+    """A file that differs from what was written. An export without checksums passes.
 
     Each form runs without the other's files, so one of those counts as absent only if asked.
     """

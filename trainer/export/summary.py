@@ -36,11 +36,10 @@ class Importance(_Stored):
 
 
 class TrainingSummary(_Stored):
-    """An export's record of its training. It is empty in format version 1, and for a session.
+    """An export's record of its training. It may be empty, as a session's is.
 
     `importance` is by each target's prefix, and `leaderboard` as in `leaderboard.json`. The two
-    columns are the job's flags. Only an export that a search or a network of format version 3
-    wrote has `learned_rows`.
+    columns are the job's flags.
     """
 
     predictions: Predictions = Predictions()

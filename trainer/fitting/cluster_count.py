@@ -19,7 +19,7 @@ def with_cluster_count(
 ) -> tuple[TrainOptions, Report]:
     """The options with a number in place of `auto`, and what `metrics.json` says of it."""
     with run.clock.stage("count clusters"):
-        stored, _ = run.team.shared(_stored_choice(folds, run) if run.team.is_chief else {}, [])
+        stored, _ = run.team.broadcast(_stored_choice(folds, run) if run.team.is_chief else {}, [])
     count = ClusterCount(**stored)
     _announce(count)
     choice = {

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from input_pipeline.upgrade import upgraded_config
+from input_pipeline.upgrade import read_job_config
 from trainer.job.options import TrainOptions
 from utils import storage
 from utils.errors import InputError
@@ -50,7 +50,7 @@ def _read(path: str) -> dict[Any, Any]:
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must map options to values, as in 'target_var: income'.")
     if content and "format_version" in content:
-        return _choices_of_a_job(upgraded_config(content, path))
+        return _choices_of_a_job(read_job_config(path))
     return content or {}
 
 

@@ -58,6 +58,10 @@ class TrainOptions(
         return self.family is registry.SEARCH
 
     @property
+    def has_several_targets(self) -> bool:
+        return len(self.target_names) > 1
+
+    @property
     def networks(self) -> tuple[str, ...]:
         """The names of the networks that this job trains."""
         return self.candidates if self.searches else (self.name,)
@@ -65,7 +69,7 @@ class TrainOptions(
     @property
     def task(self) -> str | None:
         """None when only the target's cells can tell. Several targets may each have their own."""
-        return self.task_type if self.target_names[1:] else self.implied_task
+        return self.task_type if self.has_several_targets else self.implied_task
 
     @property
     def implied_task(self) -> str | None:
@@ -90,7 +94,7 @@ class TrainOptions(
         for flag in ("name", "metric", "objective", "class_balance"):
             traits.add(f"{flag} {getattr(self, flag)}")
         traits.update(f"candidates {name}" for name in self.candidates if self.searches)
-        if self.target_names[1:]:
+        if self.has_several_targets:
             traits.add("several targets")
         if self.has_target and self.name not in ("auto", "boostedtrees"):
             traits.add("a model without constraints")
@@ -103,7 +107,7 @@ class TrainOptions(
     @property
     def implied_metric(self) -> str | None:
         """That of several targets, or of an objective that was chosen."""
-        if self.target_names[1:]:
+        if self.has_several_targets:
             return "relative_loss"
         return OBJECTIVES.get(self.objective or "")
 
@@ -148,7 +152,7 @@ class TrainOptions(
     @model_validator(mode="after")
     def _task_is_one(self) -> Self:
         task, flag = self.task, "--candidates" if self.searches and self.candidates else "--name"
-        each_its_own = self.target_names[1:] and not task
+        each_its_own = self.has_several_targets and not task
         for name in self.networks or [self.name]:
             suits = registry.family(name).task or (task if self.has_target else None)
             if not each_its_own and suits not in (task, task and (TASKS[task].learns_as or task)):

@@ -1,4 +1,4 @@
-"""A job's rows, read, checked and split."""
+"""Loading a job's data: reading, checking and splitting its rows, before any training."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
@@ -15,9 +15,9 @@ from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Data as Source
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from input_pipeline.splits.plan import REVISION, SplitPlan, SplitRules
+from input_pipeline.splits.plan import SplitPlan, SplitRules
 from models.heads.registry import head_for
-from trainer.job.folder import Earlier
+from trainer.job.folder import EarlierRun
 from trainer.job.options import TrainOptions
 from trainer.loading.held_out import Overlaps, overlaps_of
 from trainer.loading.in_memory import label_types
@@ -30,21 +30,33 @@ from utils.log import notice
 from utils.stopwatch import Stopwatch
 from utils.user_code import fingerprints
 
-_SAMPLE_ROWS = 128
+_SAMPLE_ROWS = 128  # Bounds the time that checking an export takes.
 
 
 @dataclass(frozen=True)
 class Data:
-    """The `plan` holds `held_rows` of the `training_rows`: as many as fit.
+    """A job's rows, with everything that was settled about them.
 
-    `schema` has the statistics that a validated model may know, and `refit_schema` those for one
-    that learns the validation rows too. `facts` are what the job folder keeps of the data.
-    `sample` has some rows as they were written. If the others do not fit, a search has
-    `every_row` on disk, and a network reads the `tables` again. `overlaps` are the files that
-    two of the path flags name.
-
-    The plan leaves out validation rows of classes that training lacks, since no learner can take
-    them. If there are any, `validation_with_new_classes` has all the validation rows, to be scored.
+    Attributes:
+        options: The job's options.
+        tables: The opened tables. A network reads them again if their rows do not fit in memory.
+        overlaps: The files that two of the path flags name.
+        schema: The columns, with only the statistics that a validated model may know.
+        refit_schema: The columns for a model that learns the validation rows too.
+        profiled_schema: The columns with the statistics of every row that the profile saw.
+        target: What is predicted, with its classes' counts.
+        capacity: How many rows the job may hold in memory.
+        plan: The training and validation rows in memory, and their folds.
+        held_rows: How many of the training rows are in memory.
+        training_rows: How many training rows there are in all.
+        test_rows: How many test rows there are.
+        test: The test rows, in batches.
+        validation_with_new_classes: All validation rows, if some are of classes that training
+            lacks. The plan leaves those out, since no learner can take them, but they are scored.
+        learned_rows: A sketch by which an export can tell rows that it has learned.
+        every_row: All training rows on disk, if they do not fit in memory and the job is a search.
+        sample: A few rows as they were written, on which the export is checked.
+        facts: What the job folder keeps of the data, to tell it from other data.
     """
 
     options: TrainOptions
@@ -52,7 +64,7 @@ class Data:
     overlaps: Overlaps
     schema: Schema
     refit_schema: Schema
-    profiled_schema: Schema  # With the statistics of every row that the profile saw.
+    profiled_schema: Schema
     target: Target
     capacity: Capacity
     plan: SplitPlan
@@ -67,7 +79,7 @@ class Data:
     facts: Description
 
     def with_schema(self, stored: Schema) -> Self:
-        """The data under the schema that its job began with."""
+        """Return the data under the schema that its job began with."""
         same = self.refit_schema is self.schema
         return replace(self, schema=stored, refit_schema=stored if same else self.refit_schema)
 
@@ -77,23 +89,31 @@ def load_data(
     source: Source,
     eval_source: Source | None,
     clock: Stopwatch,
-    earlier: Earlier | None = None,
+    earlier: EarlierRun | None = None,
     *,
     comparable: bool = False,
+    settler_class: type[Settler] = Settler,
+    allows_overlaps: bool = False,
 ) -> Data:
-    """Reads every table once before training starts, so that a fault in any costs no training.
+    """Read every table once, so that a fault in any of them costs no training.
 
-    A job that goes on passes what it settled `earlier`, and so gets the same rows and split.
+    Args:
+        options: The job's options.
+        source: The training data, as `Table` takes it.
+        eval_source: The validation data, if the user gave any.
+        clock: Records the time that each stage takes.
+        earlier: What an earlier run of the job settled, so that the rows and the split stay.
+        comparable: Whether the split must be that of other jobs on the same data.
+        settler_class: What settles the schema and the target.
+        allows_overlaps: Whether a file that two path flags name goes into both tables.
     """
-    revision = earlier.revision if earlier else REVISION
-    rules = SplitRules(options.seed, options.searches, comparable, revision)
-
+    rules = SplitRules(options.seed, options.searches, comparable)
     with clock.stage("profile"):
         overlaps = overlaps_of(source, eval_source, options.test_csv_path)
-        left_out = Overlaps() if earlier and earlier.allows_overlaps else overlaps
+        left_out = Overlaps() if allows_overlaps else overlaps
         tables = open_tables(options, source, eval_source, left_out)
     types = label_types(source, options.target_names)
-    settler = Settler(tables, options, rules, types, earlier, clock)
+    settler = settler_class(tables, options, rules, types, earlier, clock)
     dataset = framing_class(options.framing_name).fit(settler)
     if not dataset.training.offered:
         raise InputError(f"no labelled row has 'train' in the column {options.split_column!r}.")
@@ -103,10 +123,12 @@ def load_data(
         plan = plan_split(dataset, rules)
         require_labels_to_learn(dataset.target, plan)
         schema = dataset.schema if dataset.by_time else plan.statistics(dataset.schema)
-    target = _with_shares(
-        dataset, options, plan if schema is not dataset.schema and revision > 1 else None
+    # The classes' shares leave out the validation rows if the columns' statistics do.
+    target = _counted_target(
+        dataset, options, None if schema is dataset.schema else plan.validation
     )
-    (head := head_for(schema, target)).check(options, dataset.schema)
+    head = head_for(schema, target)
+    head.check(options, dataset.schema)
     if schema.targets and not schema.framing.sees_past_labels:
         for prefix, rows in head.rows_by_prefix(plan.rows).items():
             _warn_of_leaks(schema, rows, repr(prefix[:-1]) if prefix else "the target")
@@ -116,7 +138,6 @@ def load_data(
         "test_digest": dataset.test_digest.text(),
         "capacity": asdict(dataset.capacity),
         "target": target.model_dump(mode="json"),
-        "split_revision": revision,
         "keeps": earlier.keeps if earlier else None,
         "code": fingerprints([*options.networks, options.metric or ""]),
     }
@@ -142,9 +163,10 @@ def load_data(
     )
 
 
-def _with_shares(dataset: Dataset, options: TrainOptions, without: SplitPlan | None) -> Target:
-    """The target with its classes' counts, shares and factors. The last two may leave out the
-    validation rows of a plan.
+def _counted_target(dataset: Dataset, options: TrainOptions, left_out: Rows | None) -> Target:
+    """Return the target with its classes' counts, their shares and their balancing factors.
+
+    The shares and the factors do not count the rows that are `left_out`.
     """
     if names := dataset.target.targets:
         targets = {
@@ -154,10 +176,11 @@ def _with_shares(dataset: Dataset, options: TrainOptions, without: SplitPlan | N
     (counts,) = dataset.counts
     if options.class_balance == "none":
         counts.warn_if_skewed()
-    return counts.target(options.class_balance, without.validation if without else None)
+    return counts.target(options.class_balance, left_out)
 
 
 def _warn_of_leaks(schema: Schema, rows: Rows, target: str) -> None:
+    """Give a notice for each column that alone predicts the target, which `target` names."""
     for name in leaking_columns(schema, rows):
         notice(
             f"the column {name!r} alone predicts {target} almost perfectly. If it is not "

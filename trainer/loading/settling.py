@@ -1,4 +1,4 @@
-"""Settling a job's schema and target."""
+"""Settling a job's schema and target: deciding how each column is read, and what is learned."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,11 +13,10 @@ from input_pipeline.labels.target import Target, settle_target
 from input_pipeline.options import Kind
 from input_pipeline.profile.profiler import Profile, profile
 from input_pipeline.reading.block import Block
-from input_pipeline.reading.table import Table
 from input_pipeline.schema import Schema
 from input_pipeline.splits.plan import SplitRules
 from models.heads.registry import TASKS
-from trainer.job.folder import Earlier
+from trainer.job.folder import EarlierRun
 from trainer.job.options import TrainOptions
 from trainer.loading.capacity import capacity_for
 from trainer.loading.monotone import require_monotone_possible
@@ -27,28 +26,29 @@ from utils.errors import InputError
 from utils.log import logger, notice
 from utils.stopwatch import Stopwatch
 
-_KEPT_OF_A_TARGET = {"classes", "merged", "dtype", "never_negative"}
-
 
 @dataclass(frozen=True)
 class Settler:
     """Profiles the training table, and settles the schema and the target from that.
 
-    It is the `TrainingSource` that a job hands to its framing.
+    It is the `TrainingSource` that a job hands to its framing, and that protocol describes its
+    public methods.
 
-    `label_types` are the `Target.dtype` of each of a frame's targets. Files have none.
+    Attributes:
+        tables: The job's training, validation and test tables.
+        options: The job's options.
+        rules: What the job asks of its split.
+        label_types: The `Target.dtype` of each target that a frame holds. Files have none.
+        earlier: What the job settled in an earlier run, if this run goes on from one.
+        clock: Records the time that profiling takes.
     """
 
     tables: Tables
     options: TrainOptions
     rules: SplitRules
     label_types: Mapping[str, str]
-    earlier: Earlier | None
+    earlier: EarlierRun | None
     clock: Stopwatch
-
-    @property
-    def table(self) -> Table:
-        return self.tables.training
 
     def with_options(self, **changes: object) -> Self:
         return replace(self, options=self.options.model_copy(update=changes))
@@ -64,42 +64,32 @@ class Settler:
     def label_filter(self) -> LabelFilter:
         """The filter of `--keep_labels` and `--drop_labels`."""
         options = self.options
-        keep, drop = options.keep_labels, options.drop_labels
-        if self.earlier and self.earlier.keeps:
-            return LabelFilter(keep, drop, self.earlier.target.filter_ignores_case)
-        return LabelFilter.for_table(self.table, next(iter(options.target_names), None), keep, drop)
+        target = next(iter(options.target_names), None)
+        return LabelFilter.for_table(
+            self.tables.training, target, options.keep_labels, options.drop_labels
+        )
 
     def profile(
         self, chosen: Callable[[Block], Array] | None = None, kinds: dict[str, Kind] | None = None
     ) -> Profile:
-        """Profile the `chosen` rows, with these `kinds` for some columns."""
-        options, task = self.options, TASKS.get(self.options.task or "")
-        stored = self.earlier.schema if self.earlier else None
-        keeps = self.earlier.keeps if self.earlier else None
-        if stored and keeps == "schema":
-            return Profile(stored, [])
-        columns = stored.columns if stored else []
-        stored_kinds = {each.name: each.kind for each in columns if each.name in self.table.names}
-        kinds = (stored_kinds if keeps else {}) | options.data_type | (kinds or {})
-        changes: dict[str, Any] = {"data_type": kinds}
+        """Profile the training rows that `chosen` marks. `kinds` win over `--data_type`."""
+        options = self.options
+        task = TASKS.get(options.task or "")
+        changes: dict[str, Any] = {"data_type": options.data_type | (kinds or {})}
         if not options.has_target and options.target_var:
             changes |= {"target_var": None, "to_drop": (*options.to_drop, *options.target_names)}
         options = options.model_copy(update=changes)
-        group_kind = stored_kinds.get(options.group_column or "")
         with self.clock.stage("profile"):
-            profiled = profile(
-                self.table,
+            return profile(
+                self.tables.training,
                 options,
                 options,
                 task.target_kind if task else None,
                 self.label_filter,
                 chosen,
-                group_kind,
+                self._earlier_group_kind,
                 prefers_amounts=bool(options.objective),
             )
-        if stored and keeps:
-            return _with_interface(profiled, stored)
-        return profiled
 
     def settle(
         self,
@@ -109,7 +99,6 @@ class Settler:
         kept_whole: Sequence[str] = (),
         are_counts: bool = False,
     ) -> tuple[Schema, Target]:
-        """Settle the schema and the target. `TrainingSource.settle` describes the arguments."""
         options = self.options
         if not options.has_target and options.target_var:
             notice(f"{options.task} has no target, so {options.target_var!r} is left out.")
@@ -119,13 +108,15 @@ class Settler:
         with_classes = {x.name: x for x in whole_targets if x.kind == "categorical"}
         columns = [with_classes.get(column.name, column) for column in profiled.schema.columns]
         schema = profiled.schema.model_copy(update={"columns": columns})
-        signed = {x.name for x in whole_targets if x.quantiles and x.quantiles[0] < 0}
+        with_negatives = {x.name for x in whole_targets if x.quantiles and x.quantiles[0] < 0}
 
         def target_of(schema: Schema, name: str | None) -> Target:
-            target = self._target(schema, name, are_counts=are_counts)
-            return target.model_copy(update={"never_negative": False} if name in signed else {})
+            target = self._settle_target(schema, name, are_counts=are_counts)
+            if name in with_negatives:
+                return target.model_copy(update={"never_negative": False})
+            return target
 
-        if options.target_names[1:]:
+        if options.has_several_targets:
             targets = {x: target_of(schema.for_target(x), x) for x in options.target_names}
             target = several_targets(targets, options)
         else:
@@ -135,42 +126,34 @@ class Settler:
             notice(f"the task is {target.task}, judging by the target. --task_type changes that.")
         if not (options.horizon or any(column.role == "feature" for column in schema.features())):
             raise InputError(
-                f"{self.table.name} has no column to learn from. Check --to_drop, or give a column "
-                "that was left out a kind with --data_type."
+                f"{self.tables.training.name} has no column to learn from. Check --to_drop, or "
+                "give a column that was left out a kind with --data_type."
             )
         logger.info(
             f"read {schema.rows:,} rows, with {len(schema.features())} columns to learn from"
         )
-        if self.earlier and self.earlier.keeps == "schema":  # Its weights need every category.
-            return schema, target
-        return without_singletons(schema, target, kept_whole), target
+        if self._forgets_singletons:
+            schema = without_singletons(schema, target, kept_whole)
+        return schema, target
 
-    def _target(self, schema: Schema, name: str | None, *, are_counts: bool) -> Target:
+    @property
+    def _forgets_singletons(self) -> bool:
+        """Whether categories that only one row has are left out of the schema."""
+        return True
+
+    @property
+    def _earlier_group_kind(self) -> Kind | None:
+        """The kind that an earlier run gave the group column."""
+        columns = self.earlier.schema.columns if self.earlier and self.earlier.schema else []
+        return next((x.kind for x in columns if x.name == self.options.group_column), None)
+
+    def _settle_target(self, schema: Schema, name: str | None, *, are_counts: bool) -> Target:
+        """Settle the schema's one target, with the flags that `Target` has fields for."""
         options = self.options
         target = settle_target(schema, options.condition, options.n_classes, counts=are_counts)
-        given = self.options.model_dump(include=set(Target.model_fields))
-        update = {flag: value for flag, value in given.items() if value}
+        flags = options.model_dump(include=set(Target.model_fields))
+        update = {flag: value for flag, value in flags.items() if value}
         update["filter_ignores_case"] = self.label_filter.ignores_case
         if name and name in self.label_types and target.classes and not target.merged:
             update["dtype"] = self.label_types[name]
-        if self.earlier and self.earlier.keeps:
-            stored = self.earlier.target.targets.get(name or "", self.earlier.target)
-            update |= stored.model_dump(include=_KEPT_OF_A_TARGET, exclude_unset=True)
         return target.model_copy(update=update)
-
-
-def _with_interface(profiled: Profile, stored: Schema) -> Profile:
-    """A new profile with a stored schema's aliases, and with its rules for telling classes apart.
-
-    A column that stays as it was stored loses the notices of how it would be read today.
-    """
-    before = {column.name: column for column in stored.columns}
-    columns, notices = [], profiled.notices
-    for column in profiled.schema.columns:
-        old = before.get(column.name, column)
-        if old.kind == "ignored" or (old.role == "target" and old.kind == "categorical"):
-            columns.append(old)
-            notices = [text for text in notices if f"the column {old.name!r}" not in text]
-        else:
-            columns.append(column.model_copy(update={"alias": old.alias}))
-    return Profile(profiled.schema.model_copy(update={"columns": columns}), notices)

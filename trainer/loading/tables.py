@@ -7,7 +7,7 @@ from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.paths import identity
 from input_pipeline.reading.table import Data as Source
 from input_pipeline.reading.table import Table
-from trainer.job import own_files
+from trainer.job import job_files
 from trainer.job.folder import JobFolder
 from trainer.job.options import TrainOptions
 from trainer.loading.held_out import Overlaps, paths_in
@@ -45,4 +45,4 @@ def open_tables(
 def _written_by_job(options: TrainOptions) -> list[str]:
     """The files of earlier runs, which matter if the job folder lies in a folder of data."""
     folder = JobFolder(options)
-    return own_files.of_job(folder.path, folder.exports) if folder.path else []
+    return job_files.of_job(folder.path, folder.exports) if folder.path else []

@@ -10,6 +10,7 @@ import numpy as np
 
 from input_pipeline.reading.table import Data as Source
 from input_pipeline.rows import Rows
+from input_pipeline.upgrade import upgraded_calibration
 from input_pipeline.values import Values, encoded
 from models.heads.base import Head
 from models.heads.evaluation import Report
@@ -24,11 +25,9 @@ from trainer.fitting.loop.encoding import label_arrays
 from trainer.fitting.loop.learner import build_network
 from trainer.fitting.loop.plan import StepPlan
 from trainer.fitting.outcome import report_of
-from trainer.job.folder import Earlier, JobFolder
+from trainer.job.folder import JobFolder
 from trainer.job.options import TrainOptions
-from trainer.loading import upgrade
-from trainer.loading.data import Data, load_data
-from trainer.loading.in_memory import rereadable
+from trainer.loading.upgrade import JobReader
 from trainer.session.batches import read_batch
 from trainer.session.rates import Rate
 from trainer.session.stored import Job, Snapshot
@@ -242,7 +241,8 @@ class TrainingSession:
                 **rate | {"schedule": rate["schedule"] and Schedule(**rate["schedule"])}
             )
         if "calibration" in facts:
-            self._calibrated = self._head.with_calibration(self._job.schema, facts["calibration"])
+            calibration = upgraded_calibration(facts["calibration"])
+            self._calibrated = self._head.with_calibration(self._job.schema, calibration)
         self._changed = facts.get("changed", False)
         return True
 
@@ -256,14 +256,7 @@ def start_session(
         stack.enter_context(logging_level(options.logging_level))
         folder = JobFolder(options)
         folder.open(stack)
-        source, eval_source = rereadable(source, eval_source)
-
-        def read(options: TrainOptions, earlier: Earlier | None) -> Data:
-            return load_data(options, source, eval_source, Stopwatch(), earlier)
-
-        data = upgrade.read_data(folder, options, read)
-        if folder.why_train_again:  # A session has no training to repeat.
-            raise folder.another_job("whose rows an earlier release read differently")
+        data = JobReader(source, eval_source, Stopwatch()).read_for_session(folder, options)
         goes_on = folder.goes_on(data.facts)
     schema = Job.read(folder.path).schema if goes_on else data.schema
     train = data.plan.rows.take(data.plan.training)

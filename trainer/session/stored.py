@@ -6,8 +6,9 @@ from typing import Any, Self
 
 from input_pipeline.labels.target import Target
 from input_pipeline.schema import Schema
+from input_pipeline.upgrade import read_job_config
 from trainer.fitting.loop.checkpoints import Checkpoints
-from trainer.job import own_files
+from trainer.job import job_files
 from trainer.job.folder import JobFolder
 from trainer.job.options import TrainOptions
 from utils import storage
@@ -44,7 +45,7 @@ class Job:
     @classmethod
     def read(cls, job_dir: str) -> Self:
         path = storage.join(job_dir, "config.json")
-        config = read_stamped(path) if storage.exists(path) else {}
+        config = read_job_config(path) if storage.exists(path) else {}
         if "data" not in config:
             raise storage.missing(job_dir, " is not a job folder. Name the job_dir of a training.")
         data = config.pop("data")
@@ -91,7 +92,7 @@ class Job:
             }
             facts = snapshot.facts | {"trained_version": _trained_version(folder)}
             path = storage.join(folder.checkpoints, _FILE)
-            own_files.make_room(path)
+            job_files.make_room(path)
             write_arrays(path, facts, arrays)
         if job_dir is None:
             own = {"job_dir": storage.absolute(folder.path), "overwrite": False}

@@ -92,7 +92,7 @@ def read_windows(source: TrainingSource) -> Dataset:
     )
     with source.clock.stage("read"):
         dataset = Dataset(_with_window(schema, window), target, Capacity(UNLIMITED_ROWS), rules)
-        _read(dataset, options, tables, cut, options.horizon * (rules.revision > 1))
+        _read(dataset, options, tables, cut, options.horizon)
         summaries = _summaries(
             Lags(framing_of(dataset.schema).visible_schema, window), dataset.training.rows()
         )

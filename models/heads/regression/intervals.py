@@ -24,11 +24,9 @@ class Widths(BaseModel):
     `categories`' levels. `logs` holds the logarithms of those factors, end to end.
 
     `shapes` has a row for each bucket of predictions between the `shape_edges`: the offsets, in
-    sizes, of the interval's two ends and then of each quantile. Format version 1 had none, but
-    went `scale` to either side.
+    sizes, of the interval's two ends and then of each quantile.
     """
 
-    scale: float = 0
     edges: list[float] = []
     buckets: int = 2
     numbers: list[int] = []
@@ -81,7 +79,7 @@ class Intervals(Frozen):
     def __call__(self, inputs: Inputs[T], predictions: T) -> T:
         """`[rows, 2 + quantiles]`. The interval holds the prediction."""
         ops, widths, sizes = inputs.ops, self.widths, self.expected(inputs, predictions)
-        shapes = np.array(widths.shapes or [[-widths.scale, widths.scale]])
+        shapes = np.array(widths.shapes)
         own = ops.take(shapes, bucket_of(ops, widths.shape_edges, predictions)[:, 0])
         levels = own * sizes[:, None] + predictions[:, None]
         if widths.never_negative:

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Sequence
 
-from trainer.job import own_files
+from trainer.job import job_files
 from trainer.job.option_groups import LoopOptions
 from utils import storage
 from utils.arrays import Array
@@ -31,13 +31,13 @@ class Checkpoints:
         kept = hours is not None and self._last_saved - self._last_kept >= 3600 * hours
         self._last_kept = self._last_saved if kept else self._last_kept
         name = f"step-{step:09}{'.kept' * kept}.npz"
-        own_files.make_room(self._path(name))
+        job_files.make_room(self._path(name))
         write_arrays(self._path(name), facts, {str(i): array for i, array in enumerate(arrays)})
         # A later name is a damaged file that `latest` passed over.
         recent = [each for each in self._names() if each <= name]
         for old in recent[: -self._options.keep_checkpoint_max or 0]:
             if ".kept" not in old:
-                own_files.remove(self._path(old))
+                job_files.remove(self._path(old))
 
     def latest(self) -> tuple[Description, list[Array]] | None:
         for name in reversed(self._names()):
@@ -51,7 +51,7 @@ class Checkpoints:
 
     def _names(self) -> list[str]:
         names = storage.children(self._folder)
-        return [name for name in names if re.fullmatch(own_files.STEPS, name)]
+        return [name for name in names if re.fullmatch(job_files.STEPS, name)]
 
     def _path(self, name: str) -> str:
         return storage.join(self._folder, name)

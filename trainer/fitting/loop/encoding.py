@@ -63,7 +63,7 @@ def in_memory(encoder: Encoding, data: FoldData, head: Head, team: Team) -> list
     labels, rows = _Labels(data, head), data.plan.rows
     gather, arrays = rows.values.gatherer(encoder.arrays), labels.arrays(rows)
     shares = (
-        x.train[team.place :: team.size] if team.size <= len(x.train) else x.train
+        x.train[team.rank :: team.size] if team.size <= len(x.train) else x.train
         for x in data.folds
     )
     return [
@@ -81,7 +81,7 @@ def streamed(encoder: Encoding, data: Data, folds: FoldData, run: Run) -> Iterat
         size = min(_LARGEST_BLOCK, data.capacity.rows * len(data.schema.columns))
         for rows, arrays in reader.map(data.tables.training, partial(encoded_rows, encoder), size):
             places, offered = offered + np.arange(len(rows)), offered + len(rows)
-            kept = (places % team.size == team.place) & ~data.plan.holds_out(rows, places)
+            kept = (places % team.size == team.rank) & ~data.plan.holds_out(rows, places)
             chosen = (every := labels.drawn(rows.labels))[kept[every]]
             yield {name: array[chosen] for name, array in (arrays | labels.arrays(rows)).items()}
         data.tables.training.require_unchanged()

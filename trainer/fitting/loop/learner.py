@@ -121,7 +121,7 @@ class NetworkTraining:
         # One of several folds may well lack a class, which only the default metric can bear.
         self._metric = head.metric if data.folds[1:] else data.metric
         feeds = [epochs] if epochs else in_memory(encoder, data, head, team)
-        self.rows = int(team.gathered(feeds[0].rows).sum())
+        self.rows = int(team.all_gather(feeds[0].rows).sum())
         plan = StepPlan.of(options, self.rows, team.replicas)
         stepper = Stepper(networks, team, options.accumulate_steps)
         self.loops = [

@@ -122,7 +122,7 @@ class Loop:
                 factors, began = self.plan.schedule.factors(steps), time.monotonic()
                 losses = self._stepper(feed.read(state.step, len(steps)), factors)
                 now, late = time.monotonic(), budget.left < 0
-                views = self._team.gathered(
+                views = self._team.all_gather(
                     len(steps) / (now - began), now - evaluated, len(signals)
                 )
                 (speed, rest, _), interrupted = views[0], bool(views[:, 2].any())
@@ -144,7 +144,7 @@ class Loop:
                     self._save()
             self._save()
             if interrupted:
-                self._team.gathered(0)  # Nobody leaves before the chief has saved.
+                self._team.all_gather(0)  # Nobody leaves before the chief has saved.
         if interrupted:
             raise OSError(errno.EINTR, "another replica was interrupted. Start all again to resume")
 
@@ -193,7 +193,7 @@ class Loop:
     def _evaluate(self, progress: Progress) -> None:
         state = self.state
         score = float(
-            self._team.gathered(self._score(state.step) if self._team.is_chief else 0)[0, 0]
+            self._team.all_gather(self._score(state.step) if self._team.is_chief else 0)[0, 0]
         )
         weights = [variable.numpy() for variable in self._network.weights]
         if not math.isfinite(score) or not all(np.isfinite(each).all() for each in weights):
@@ -224,7 +224,7 @@ class Loop:
 
     def _start_alike(self) -> None:
         """Workers get the chief's state from the chief, so they need no access to its folder."""
-        self._restore(*self._team.shared(asdict(self.state), self._arrays()))
+        self._restore(*self._team.broadcast(asdict(self.state), self._arrays()))
         if self.state.step and not self._team.is_chief:
             logger.info(f"resumed from step {self.state.step}")
 

@@ -5,7 +5,7 @@ from itertools import count
 
 from models.model import restored_value
 from models.nodes.ensemble import Linked
-from trainer.job import own_files
+from trainer.job import job_files
 from utils import storage
 from utils.arrays import Array, Arrays
 from utils.formats import Damaged, read_arrays, write_arrays
@@ -46,8 +46,8 @@ class TrialFiles:
         facts = {"trial": trial, "model": description, "folds": self.folds, "kept": kept}
         scored = {} if estimates is None else {"estimates": estimates}
         # Files that followed a damaged one belong to another history. A gap keeps them unread.
-        own_files.remove(self._path(self._written + 2))
-        own_files.make_room(self._path(self._written + 1))
+        job_files.remove(self._path(self._written + 2))
+        job_files.make_room(self._path(self._written + 1))
         write_arrays(self._path(self._written + 1), facts, new | scored)
         self._note(trial, new)
 

@@ -15,11 +15,11 @@ _TYPES = ("chief", "master", "worker", "ps", "evaluator")
 class Cluster:
     """`addresses` are those of the replicas that can train, the chief's first.
 
-    `place` is this replica's among them, and None for a `ps` or an `evaluator`.
+    `rank` is this replica's among them, and None for a `ps` or an `evaluator`.
     """
 
     addresses: list[str] = field(default_factory=list)
-    place: int | None = 0
+    rank: int | None = 0
     kind: str = "chief"
     trial: str | None = None
 
@@ -61,9 +61,9 @@ class Cluster:
 
     def why_idle(self, options: TrainOptions) -> str | None:
         """Why this replica has nothing to do."""
-        if self.place is None:
+        if self.rank is None:
             return {
                 "ps": "every worker holds the whole model",
                 "evaluator": "the chief evaluates",
             }[self.kind]
-        return self.why_alone(options) if self.place else None
+        return self.why_alone(options) if self.rank else None

@@ -45,19 +45,21 @@ class _OnDevices(Team):
 
 
 class _OnMachines(_OnDevices):
-    def __init__(self, strategy: Any, place: int, size: int) -> None:
+    def __init__(self, strategy: Any, rank: int, size: int) -> None:
         super().__init__(strategy)
-        self.place, self.size = place, size
+        self.rank, self.size = rank, size
         self._total = tf.function(self._over_members, autograph=False)
 
-    def gathered(self, *numbers: float) -> Any:
+    def all_gather(self, *numbers: float) -> Any:
         table = np.zeros((self.size, len(numbers)))
-        table[self.place] = numbers
+        table[self.rank] = numbers
         return self._total(table).numpy()
 
-    def shared(self, facts: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, Any], list[Any]]:
+    def broadcast(
+        self, facts: dict[str, Any], arrays: list[Any]
+    ) -> tuple[dict[str, Any], list[Any]]:
         content = packed(facts, {str(index): array for index, array in enumerate(arrays)})
-        length = int(self.gathered(len(content))[0, 0])
+        length = int(self.all_gather(len(content))[0, 0])
         words = np.zeros(-(-length // 4))  # Float64 holds each 32-bit word exactly.
         if self.is_chief:
             words[:] = np.frombuffer(content.ljust(4 * len(words)), "<u4")
@@ -79,16 +81,16 @@ def mirrored() -> Team:
 @contextmanager
 def connected(cluster: Cluster) -> Iterator[Team]:
     """Members leave together, so a worker exits 0 only if the chief has exported."""
-    assert cluster.place is not None
+    assert cluster.rank is not None
     size = len(cluster.addresses)
-    logger.info(f"replica {cluster.place + 1} of {size} is waiting for the others")
+    logger.info(f"replica {cluster.rank + 1} of {size} is waiting for the others")
     try:
-        team = _OnMachines(_assembled(cluster), cluster.place, size)
-        if len(set(team.gathered(len(team.devices))[:, 0])) > 1:
+        team = _OnMachines(_assembled(cluster), cluster.rank, size)
+        if len(set(team.all_gather(len(team.devices))[:, 0])) > 1:
             raise InputError("the workers have different numbers of GPUs. Make them alike.")
         yield team
         if not team.is_chief:
-            team.gathered(0)
+            team.all_gather(0)
     except _LOST as error:
         logger.debug(error.message)
         raise OSError(
@@ -97,7 +99,7 @@ def connected(cluster: Cluster) -> Iterator[Team]:
         ) from error
     with suppress(tf.errors.OpError):  # The work is done, whoever leaves first.
         for _ in range(1 + team.is_chief):
-            team.gathered(0)
+            team.all_gather(0)
 
 
 def _assembled(cluster: Cluster) -> Any:
@@ -105,7 +107,7 @@ def _assembled(cluster: Cluster) -> Any:
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
         tf.train.ClusterSpec({"worker": cluster.addresses}),
         task_type="worker",
-        task_id=cluster.place,
+        task_id=cluster.rank,
         num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU"))},
         rpc_layer="grpc",
     )

@@ -10,24 +10,26 @@ from utils.arrays import Array
 class Team:
     """One process on one device. In a larger team, every member must make the same calls."""
 
-    place = 0
+    rank = 0
     size = 1
     devices: tuple[str | None, ...] = (None,)
 
     @property
     def is_chief(self) -> bool:
-        return self.place == 0
+        return self.rank == 0
 
     @property
     def replicas(self) -> int:
         """The devices of all members."""
         return self.size * len(self.devices)
 
-    def gathered(self, *numbers: float) -> Array:
+    def all_gather(self, *numbers: float) -> Array:
         """`[members, numbers]`, the chief's first."""
         return np.array([numbers], np.float64)
 
-    def shared(self, facts: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, Any], list[Any]]:
+    def broadcast(
+        self, facts: dict[str, Any], arrays: list[Any]
+    ) -> tuple[dict[str, Any], list[Any]]:
         """The chief's."""
         return facts, arrays
 
