@@ -63,6 +63,7 @@ setup(
             "setuptools",
             "types-PyYAML",
             "uv",
+            "vega_datasets",
             "xlsxwriter",
         ],
     },

@@ -1,1 +1,1 @@
-"""Speed, memory and accuracy, each beside a peer. See docs/benchmarks.md."""
+"""Speed, memory and accuracy, each beside a peer. See docs/reference/benchmarks.md."""
