@@ -2,17 +2,24 @@
 
 import keyword
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, SerializeAsAny, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SerializeAsAny,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from input_pipeline.column import Column, Role
-from input_pipeline.framings.registry import DEFAULT_FRAMING, spec_class
+from input_pipeline.framings.registry import DEFAULT_FRAMING, FRAMINGS, spec_class
 from input_pipeline.framings.spec import FramingSpec
 from input_pipeline.options import ColumnOptions, Kind, ReadOptions
-from input_pipeline.upgrade import upgraded_schema, with_named_framing
+from input_pipeline.upgrade import upgraded_schema
 from utils.errors import InputError
 from utils.formats import read_json
 
@@ -37,13 +44,20 @@ class Schema(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_framing_of_its_class(cls, fields: Any) -> Any:
-        """Read a stored framing as the class that its name stands for."""
-        if not isinstance(fields, dict):
-            return fields
-        fields = with_named_framing(fields)
-        if isinstance(stored := fields.get("framing"), dict):
-            fields["framing"] = spec_class(stored.get("name", "")).model_validate(stored)
+    def _read_framing(cls, fields: Any) -> Any:
+        """Read the settings that are stored under a framing's key, as that framing's class."""
+        for name, entry in FRAMINGS.items():
+            if isinstance(fields, dict) and (settings := fields.get(entry.stored_key)):
+                return fields | {"framing": spec_class(name)(name=name, **settings)}
+        return fields
+
+    @model_serializer(mode="wrap")
+    def _store_framing(self, serialize: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """Store the framing's settings under its key. Plain rows have none."""
+        fields = serialize(self)
+        settings = fields.pop("framing", {})
+        if entry := FRAMINGS.get(settings.pop("name", "")):
+            fields[entry.stored_key] = settings
         return fields
 
     @classmethod

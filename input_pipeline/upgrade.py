@@ -29,15 +29,6 @@ def _with_version_1_encoding(column: dict[str, Any]) -> dict[str, Any]:
     return column
 
 
-def with_named_framing(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return a schema's fields with a `framing`. Before version 3, each kind had its own key."""
-    fields = dict(fields)
-    for key, name in (("window", "windows"), ("forecasting", "forecasts")):
-        if settings := fields.pop(key, None):
-            fields["framing"] = {"name": name, **settings}
-    return fields
-
-
 def read_job_config(path: str) -> dict[str, Any]:
     """Read a job's `config.json`: its options, and under `data` the facts about its data."""
     stored = read_json(path)

@@ -56,7 +56,9 @@ def follow(command):
         for part in re.split(r"(?m)^(tabkiln .*)\n", script.replace("\\\n", "")):
             if not part.startswith("tabkiln "):
                 part = part.replace(f"localhost:{GUIDES_PORT}", f"--noproxy '*' 127.0.0.1:{port}")
-                ran = subprocess.run(["sh", "-ec", part], env=os.environ | path, capture_output=True)
+                ran = subprocess.run(
+                    ["sh", "-ec", part], env=os.environ | path, capture_output=True
+                )
                 assert ran.returncode == 0, ran.stderr.decode()
                 printed += ran.stdout.decode()
                 continue

@@ -14,17 +14,21 @@ from utils.options import Options
 
 
 @dataclass(frozen=True)
-class Trigger:
-    """A job gets a framing if it has this `task`, or this `flag` is set."""
+class Entry:
+    """A framing's line in the registry. A job gets it for this `task`, or if this `flag` is set.
 
+    A stored schema holds the framing's settings under the `stored_key`.
+    """
+
+    stored_key: str
     task: str | None = None
     flag: str | None = None
 
 
-# By the name of each one's folder. A job that triggers none has `DEFAULT_FRAMING`.
+# By the name of each one's folder. A job that gets none of these has `DEFAULT_FRAMING`.
 FRAMINGS = {
-    "forecasts": Trigger(task="forecasting"),
-    "windows": Trigger(flag="window"),
+    "forecasts": Entry("forecasting", task="forecasting"),
+    "windows": Entry("window", flag="window"),
 }
 DEFAULT_FRAMING = "rows"
 
@@ -35,8 +39,8 @@ class FramingOptions(SeriesOptions, WindowOptions, ForecastOptions):
 
 def chosen_framing(options: Options, task: str | None) -> str:
     """Return the name of the framing for a job with these options and this task."""
-    for name, trigger in FRAMINGS.items():
-        if (trigger.task and trigger.task == task) or getattr(options, trigger.flag or "", None):
+    for name, entry in FRAMINGS.items():
+        if (entry.task and entry.task == task) or getattr(options, entry.flag or "", None):
             return name
     return DEFAULT_FRAMING
 
