@@ -35,7 +35,7 @@ class FittedModel(Frozen, stored_as="Model"):
         framing = framing_of(self.schema)
         examples, newest = framing.features(ops, rows)
         answers = self.head.answers(Inputs(ops, newest), self.body(Inputs(ops, examples)))
-        return framing.by_instance(ops, answers | self.head.text_answers(ops, answers))
+        return framing.by_instance(ops, answers | self.head.outputs.string_outputs(ops, answers))
 
     def points(self, ops: Ops[T], rows: Values[T]) -> T:
         """The same examples in the body's embedding."""

@@ -92,7 +92,7 @@ class Fitted:
     def predict(self, frame, windows=None):
         """The trained model's own estimates, with no export. `windows` has each one's rows."""
 
-        return self.answers(frame, windows)[self.outcome.model.head.estimates]
+        return self.answers(frame, windows)[self.outcome.model.head.outputs.estimates_name]
 
     def answers(self, frame, windows=None):
         model = self.outcome.model
@@ -103,7 +103,10 @@ class Fitted:
     @property
     def description(self):
         options, model = self.options, self.outcome.model
-        target, default = model.head.settled(self.data.target), options.export_format.lower()
+        target, default = (
+            model.head.calibrated_target(self.data.target),
+            options.export_format.lower(),
+        )
         return ExportDescription(model.schema, target, options.name, default, {})
 
     def export(self):

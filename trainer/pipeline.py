@@ -29,10 +29,10 @@ from trainer.job.tracking import log_to_mlflow
 from trainer.loading.data import Data
 from trainer.loading.upgrade import JobReader
 from utils import storage
+from utils.custom_metric import CustomMetric
 from utils.errors import InputError, require_trainer
 from utils.formats import Damaged, write_stamped
 from utils.log import collected_notices, logger, logging_level, notice
-from utils.own_metric import OwnMetric
 from utils.resources import LIBRARY_BYTES, release_memory
 from utils.stopwatch import Stopwatch
 
@@ -79,7 +79,7 @@ def run_job(
             run.folder.open(stack)
         for name in (name for name in options.networks if family(name) is CUSTOM):
             CUSTOM.load().find_function(name)
-        if isinstance(options.metric, OwnMetric):
+        if isinstance(options.metric, CustomMetric):
             options.metric.load()
         reader = JobReader(source, eval_source, clock, comparable=host.is_trial)
         data = reader.read_for(run.folder, options)
@@ -182,7 +182,7 @@ def _export(
     summarise: Callable[[Export], TrainingSummary],
     version: int | None = None,
 ) -> tuple[int, Export]:
-    options, target = data.options, model.head.settled(data.target)
+    options, target = data.options, model.head.calibrated_target(data.target)
     default = options.export_format.lower()
     description = ExportDescription(model.schema, target, options.name, default, scores)
     owner = storage.absolute(folder.path)

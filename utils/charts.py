@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It reports building its font cache.
 
 COLOURS = ("#2563a8", "#d9730d", "#2e8b57", "#c0392b", "#7d5ba6", "#8c6d46", "#d1639c", "#5f6b76")
+FEWEST_UNMARKED_POINTS = 15
 _METADATA = ("Creator", "Date", "Format", "Type")
 _STYLE: Any = {
     "svg.fonttype": "none",

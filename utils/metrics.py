@@ -1,28 +1,33 @@
-"""The scores that `evaluate` reports and that training selects by."""
+"""The metrics that `evaluate` reports and that training selects by."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from utils.arrays import Array
-from utils.own_metric import OwnMetric
+from utils.custom_metric import CustomMetric
 
-SMALLEST_PROBABILITY = 1e-7
-_SMALLEST_MEAN = 1e-30
+SMALLEST_PROBABILITY = 1e-7  # Keeps the log loss finite.
+_SMALLEST_MEAN = 1e-30  # Keeps a deviance finite.
+_SMALLEST_VARIANCE = 1e-15  # Anything less is the rounding error of 0.
 
 
 @dataclass(frozen=True)
 class Scored:
-    """Rows with a model's answers.
+    """Rows' labels, paired with a model's answers. Every metric is a function of one of these.
 
-    `estimates` are probabilities, predictions or distances to the centres. `decisions` are the
-    chosen class ids. `weights` of None counts each row once. `bounds` are the intervals' ends,
-    `quantiles` the predictions by level, and `power` is the Tweedie deviance's. Several
-    targets have their own rows as `parts`. `about` holds what else a head needs of each row.
-
-    A label of a class that the model lacks is the id after its last class.
+    Attributes:
+        labels: The true values. A class that the model lacks has the id after its last class.
+        estimates: Probabilities, predicted amounts, or distances to the clusters' centres.
+        decisions: The id of the chosen class or cluster.
+        weights: The rows' weights. None counts each row once.
+        bounds: The lower and the upper ends of the intervals.
+        quantiles: The predicted quantiles, by level.
+        power: The power of the Tweedie deviance.
+        parts: Of several targets, each one's labelled rows and answers, by its name.
+        row_facts: Whatever else a head or a command needs to know of each row, by name.
     """
 
     labels: Array
@@ -33,10 +38,16 @@ class Scored:
     quantiles: dict[float, Array] = field(default_factory=dict)
     power: float = 1.5
     parts: dict[str, "Scored"] = field(default_factory=dict)
-    about: dict[str, Array] = field(default_factory=dict)
+    row_facts: dict[str, Array] = field(default_factory=dict)
 
     def mean(self, values: Array) -> float:
+        """Return the weighted mean of a value for each row."""
         return float(np.average(values, weights=self.weights))
+
+    @property
+    def row_weights(self) -> Array:
+        """The `weights`, or ones if there are none."""
+        return np.ones(len(self.labels)) if self.weights is None else self.weights
 
     @property
     def label_probabilities(self) -> Array:
@@ -46,41 +57,43 @@ class Scored:
         return np.where(self.labels > last, 0, chosen).astype(np.float64)
 
     def take(self, rows: Array) -> "Scored":
-        """By positions. A target's part holds only the rows that have its label."""
-        taken = self._combined([self], lambda arrays: arrays[0][rows])
+        """Return the rows at these indices. Each part keeps those of them that have its label."""
+        taken = _combined([self], lambda arrays: arrays[0][rows])
         for index, (name, part) in enumerate(self.parts.items()):
             known = ~np.isnan(self.labels[:, index])
-            taken.parts[name] = part.take((known.cumsum() - 1)[rows][known[rows]])
+            index_in_part = known.cumsum() - 1
+            taken.parts[name] = part.take(index_in_part[rows][known[rows]])
         return taken
 
     @classmethod
-    def joined(cls, every: Sequence["Scored"]) -> "Scored":
-        whole = cls._combined(every, np.concatenate)
-        whole.parts.update(
-            {x: cls.joined([each.parts[x] for each in every]) for x in every[0].parts}
-        )
+    def joined(cls, blocks: Sequence["Scored"]) -> "Scored":
+        """Concatenate blocks of rows."""
+        whole = _combined(blocks, np.concatenate)
+        for name in blocks[0].parts:
+            whole.parts[name] = cls.joined([block.parts[name] for block in blocks])
         return whole
 
-    def weighing(self, total: float) -> "Scored":
-        """With weights that add up to this, which changes only a score that is a sum."""
-        weights = np.ones(len(self.labels)) if self.weights is None else self.weights
+    def with_total_weight(self, total: float) -> "Scored":
+        """Scale the weights to add up to `total`, which changes only a metric that is a sum."""
+        weights = self.row_weights
         return replace(self, weights=weights * (total / weights.sum()))
 
-    @staticmethod
-    def _combined(every: Sequence["Scored"], combine: Callable[[Any], Array]) -> "Scored":
-        """Each array of a row's entries from those of `every` one. The parts are left out."""
 
-        def combined(own: Sequence[Any]) -> Any:
-            if isinstance(own[0], dict):
-                return {key: combined([each[key] for each in own]) for key in own[0]}
-            if isinstance(own[0], tuple):
-                return tuple(map(combined, zip(*own, strict=True)))
-            return None if any(each is None for each in own) else combine(own)
+def _combined(blocks: Sequence[Scored], combine: Callable[[Any], Array]) -> Scored:
+    """Build each array by calling `combine` on a list of the blocks' arrays. Parts are left out."""
 
-        names = ["labels", "decisions", "weights", "bounds", "quantiles", "about"]
-        names += ["estimates"] * (not every[0].parts)
-        fields = {name: combined([getattr(each, name) for each in every]) for name in names}
-        return replace(every[0], parts={}, **fields)
+    def combined(values: Sequence[Any]) -> Any:
+        if isinstance(values[0], dict):
+            return {key: combined([value[key] for value in values]) for key in values[0]}
+        if isinstance(values[0], tuple):
+            return tuple(map(combined, zip(*values, strict=True)))
+        return None if any(value is None for value in values) else combine(values)
+
+    names = ["labels", "decisions", "weights", "bounds", "quantiles", "row_facts"]
+    if not blocks[0].parts:
+        names.append("estimates")
+    fields = {name: combined([getattr(block, name) for block in blocks]) for name in names}
+    return replace(blocks[0], parts={}, **fields)
 
 
 def _log_loss(rows: Scored) -> float:
@@ -88,57 +101,54 @@ def _log_loss(rows: Scored) -> float:
 
 
 def class_totals(rows: Scored) -> tuple[Array, Array, Array]:
-    """For each class, the weight of its rows, of the rows given to it, and of those in both.
+    """Return the weight of each class's `actual` rows, its `predicted` rows, and the `correct`.
 
-    One more entry at the end is for the labels of classes that the model lacks.
+    Each array has one more entry at the end, for the labels of classes that the model lacks.
     """
     assert rows.decisions is not None
-    weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
-    classes = rows.estimates.shape[1] + 1
+    weights, length = rows.row_weights, rows.estimates.shape[1] + 1
     return (
-        np.bincount(rows.labels, weights, classes),
-        np.bincount(rows.decisions, weights, classes),
-        np.bincount(rows.labels, weights * (rows.labels == rows.decisions), classes),
+        np.bincount(rows.labels, weights, length),
+        np.bincount(rows.decisions, weights, length),
+        np.bincount(rows.labels, weights * (rows.labels == rows.decisions), length),
     )
 
 
-def recall_of(actual: Array, given: Array, right: Array) -> float:
-    """The mean over the classes that occur."""
-    return float(np.mean(right[actual > 0] / actual[actual > 0]))
+def mean_recall(actual: Array, predicted: Array, correct: Array) -> float:
+    """Compute the balanced accuracy from `class_totals`, over the classes that occur."""
+    return float(np.mean(correct[actual > 0] / actual[actual > 0]))
 
 
-def f1_of(actual: Array, given: Array, right: Array) -> float:
-    """From `class_totals`: the F1 score of the positive of two classes, else the mean."""
-    scores = 2 * right / np.maximum(actual + given, np.finfo(float).tiny)
-    return float(scores[1] if len(scores[:-1]) == 2 else scores[actual + given > 0].mean())
+def f1_score(actual: Array, predicted: Array, correct: Array) -> float:
+    """Compute F1 from `class_totals`: of the positive of two classes, or else the macro average."""
+    scores = 2 * correct / np.maximum(actual + predicted, np.finfo(float).tiny)
+    return float(scores[1] if len(scores[:-1]) == 2 else scores[actual + predicted > 0].mean())
 
 
-def mcc_of(actual: Array, given: Array, right: Array) -> float:
-    """Matthews' correlation, which is 0 where the labels or the decisions are all alike."""
-    actual, given, right = (each / actual.sum() for each in (actual, given, right))
-    spread = (1 - actual @ actual) * (1 - given @ given)
-    return float((right.sum() - actual @ given) / spread**0.5) if spread > 1e-15 else 0.0
+def matthews_correlation(actual: Array, predicted: Array, correct: Array) -> float:
+    """Compute the MCC from `class_totals`. It is 0 if all labels, or all decisions, are alike."""
+    actual, predicted, correct = (totals / actual.sum() for totals in (actual, predicted, correct))
+    variances = (1 - actual @ actual) * (1 - predicted @ predicted)
+    if variances > _SMALLEST_VARIANCE:
+        return float((correct.sum() - actual @ predicted) / variances**0.5)
+    return 0.0
 
 
 def _brier(rows: Scored) -> float:
-    """Of the positive of two classes, else summed over the classes."""
-    classes = rows.estimates.shape[1]
-    squares = (
-        np.square(rows.estimates, dtype=np.float64).sum(axis=1) - 2 * rows.label_probabilities + 1
-    )
-    return rows.mean(squares) / (2 if classes == 2 else 1)
+    """Compute the Brier score of the positive of two classes, or else its sum over the classes."""
+    squares = np.square(rows.estimates, dtype=np.float64).sum(axis=1)
+    over_classes = rows.mean(squares - 2 * rows.label_probabilities + 1)
+    return over_classes / 2 if rows.estimates.shape[1] == 2 else over_classes
 
 
-def _ranking(name: str) -> Callable[[Scored], float]:
-    def ranked(rows: Scored) -> float:
-        from sklearn import metrics
+def _ranking_metric(name: str, rows: Scored) -> float:
+    """Compute the scikit-learn metric of this name for two classes. NaN unless both occur."""
+    from sklearn import metrics
 
-        positive = rows.labels == 1
-        if positive.all() or not positive.any():
-            return np.nan
-        return getattr(metrics, name)(positive, rows.estimates[:, 1], sample_weight=rows.weights)
-
-    return ranked
+    positive = rows.labels == 1
+    if positive.all() or not positive.any():
+        return np.nan
+    return getattr(metrics, name)(positive, rows.estimates[:, 1], sample_weight=rows.weights)
 
 
 def _rmse(rows: Scored) -> float:
@@ -155,7 +165,7 @@ def _rmsle(rows: Scored) -> float:
 
 
 def _deviance(rows: Scored, power: float) -> float:
-    """Tweedie's, of which Poisson's has the power 1 and gamma's 2."""
+    """Compute the mean Tweedie deviance. Power 1 gives the Poisson deviance, and 2 the gamma."""
     labels, means = rows.labels, np.maximum(rows.estimates, _SMALLEST_MEAN)
     if power == 1:
         halves = labels * np.log(np.where(labels > 0, labels / means, 1)) - labels + means
@@ -168,29 +178,29 @@ def _deviance(rows: Scored, power: float) -> float:
 
 
 def pinball(errors: Array, level: float | Array) -> Array:
-    """The loss of quantiles that lie `errors` below their labels."""
+    """Return the pinball loss of quantiles of this level that lie `errors` below their labels."""
     return np.maximum(level * errors, (level - 1) * errors)
 
 
 def _pinball_loss(rows: Scored) -> float:
-    losses = [rows.mean(pinball(rows.labels - x, level)) for level, x in rows.quantiles.items()]
+    losses = [rows.mean(pinball(rows.labels - q, level)) for level, q in rows.quantiles.items()]
     return float(np.mean(losses)) if losses else np.nan
 
 
 def _inertia(rows: Scored) -> float:
-    squares = rows.estimates.min(axis=1).astype(np.float64) ** 2
-    return float(np.sum(squares if rows.weights is None else squares * rows.weights))
+    """Compute the sum of the squared distances to the nearest centre."""
+    return float(np.sum(rows.estimates.min(axis=1).astype(np.float64) ** 2 * rows.row_weights))
 
 
 METRICS: dict[str, Callable[[Scored], float]] = {
     "log_loss": _log_loss,
     "accuracy": lambda rows: rows.mean(rows.labels == rows.decisions),
-    "balanced_accuracy": lambda rows: recall_of(*class_totals(rows)),
-    "f1": lambda rows: f1_of(*class_totals(rows)),
-    "mcc": lambda rows: mcc_of(*class_totals(rows)),
+    "balanced_accuracy": lambda rows: mean_recall(*class_totals(rows)),
+    "f1": lambda rows: f1_score(*class_totals(rows)),
+    "mcc": lambda rows: matthews_correlation(*class_totals(rows)),
     "brier": _brier,
-    "auc": _ranking("roc_auc_score"),
-    "average_precision": _ranking("average_precision_score"),
+    "auc": lambda rows: _ranking_metric("roc_auc_score", rows),
+    "average_precision": lambda rows: _ranking_metric("average_precision_score", rows),
     "rmse": _rmse,
     "mae": lambda rows: rows.mean(np.abs(rows.labels - rows.estimates)),
     "r2": _r2,
@@ -207,18 +217,26 @@ HIGHER_IS_BETTER = frozenset(
 )
 FOR_TWO_CLASSES = ("auc", "average_precision")
 
-# The metrics that only some labels have: a test of labels, and its words.
-_NEVER_NEGATIVE = (lambda labels: labels >= 0), "never negative"
-DOMAINS: dict[str, tuple[Callable[[Array], Array], str]] = {
+
+class LabelDomain(NamedTuple):
+    """The labels for which a metric is defined: a test of each, and words for a message."""
+
+    contains: Callable[[Array], Array]
+    description: str
+
+
+_NEVER_NEGATIVE = LabelDomain(lambda labels: labels >= 0, "never negative")
+DOMAINS = {  # Of the metrics that are not defined for all labels.
     "rmsle": _NEVER_NEGATIVE,
-    "mape": (lambda labels: labels != 0, "never 0"),
+    "mape": LabelDomain(lambda labels: labels != 0, "never 0"),
     "poisson_deviance": _NEVER_NEGATIVE,
-    "gamma_deviance": (lambda labels: labels > 0, "always above 0"),
+    "gamma_deviance": LabelDomain(lambda labels: labels > 0, "always above 0"),
     "tweedie_deviance": _NEVER_NEGATIVE,
 }
 
 
 def score(metric: str, rows: Scored) -> float:
-    if isinstance(metric, OwnMetric):
+    """Compute one of the `METRICS`, or a custom metric."""
+    if isinstance(metric, CustomMetric):
         return metric(rows.labels, rows.estimates, rows.weights)
     return float(METRICS[metric](rows))

@@ -1,4 +1,8 @@
-"""What a head provides: labels, loss, link, metrics, calibration, outputs and the report's part."""
+"""What a head gives to training: targets, the loss, the link function, scores and calibration.
+
+*Labels* are what the data holds, and *targets* are the labels as learners get them. A learner gives
+raw *outputs*, the link turns those into *estimates*, and calibration turns those into *answers*.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,97 +15,116 @@ from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from input_pipeline.segments import Segments
 from models.heads.evaluation import Evaluation
+from models.heads.outputs import ExportOutputs
+from models.heads.report_section import ReportSection
 from utils.arrays import Array, Arrays, T
-from utils.charts import Chart
+from utils.custom_metric import CustomMetric
 from utils.frozen import Description, Frozen
 from utils.log import notice
 from utils.metrics import HIGHER_IS_BETTER, Scored, score
-from utils.own_metric import OwnMetric
 
-Scorer = Callable[[Rows], Scored]
+Scorer = Callable[[Rows], Scored]  # A baseline model: it answers the rows that it is given.
 
 
-class Goals(Protocol):
-    """The options that say what a job aims for."""
+@dataclass(frozen=True, match_args=False)  # Tells type checkers that the attributes are read-only.
+class HeadOptions(Protocol):
+    """The options of a job that a head reads. Each is the flag of the same name."""
 
-    @property
-    def metric(self) -> str | None: ...
-
-    @property
-    def class_balance(self) -> str: ...
-
-    @property
-    def min_precision(self) -> float | None: ...
-
-    @property
-    def min_recall(self) -> float | None: ...
-
-    @property
-    def error_costs(self) -> tuple[float, ...]: ...
-
-    @property
-    def interval_level(self) -> float: ...
-
-    @property
-    def increasing(self) -> tuple[str, ...]: ...
-
-    @property
-    def decreasing(self) -> tuple[str, ...]: ...
+    metric: str | None
+    class_balance: str
+    min_precision: float | None
+    min_recall: float | None
+    error_costs: tuple[float, ...]
+    interval_level: float
+    increasing: tuple[str, ...]
+    decreasing: tuple[str, ...]
 
     def model_copy(self, *, update: Mapping[str, Any]) -> Self: ...
 
 
 @dataclass(frozen=True)
 class SelectionError:
-    """What an ensemble is chosen by: `error` of the mean of its members' `reduced` estimates.
+    """The error that ensemble selection minimises. This is a measure, not an exception.
 
-    It is zero for a perfect model, unless it is the user's own.
+    Attributes:
+        error: Scores the weighted mean of the members' reduced estimates. It is 0 for a perfect
+            model, unless the metric is a custom one.
+        reduced: Keeps only what `error` needs of one member's estimates.
     """
 
     error: Callable[[Array], float]
     reduced: Callable[[Array], Array] = np.asarray
 
 
-class Head(Frozen):
-    """A task. A learner gives `units` outputs, the link makes estimates of them, and calibration
-    makes answers of those.
+@dataclass(frozen=True)
+class LearnerHints:
+    """What learners need to know about a head's loss, so that none asks which task it is.
 
-    `estimates` names the answer that holds the estimates.
+    Attributes:
+        boosting: LightGBM's parameters for the loss.
+        forest_criterion: scikit-learn's split criterion for it.
+        forest_columns: The share of the columns that a forest tries at each split.
+        realmlp_rate: RealMLP's learning rate.
+        realmlp_activation: RealMLP's activation function.
+        curvature: A typical second derivative of the loss.
+        extrapolates: Whether a linear model should stay a line beyond the training range.
+        dispersion: How many rows tell as much as the loss's curvature says of one.
+    """
+
+    boosting: dict[str, Any]
+    forest_criterion: str
+    forest_columns: float
+    realmlp_rate: float
+    realmlp_activation: str
+    curvature: float
+    extrapolates: bool
+    dispersion: float = 1
+
+
+class Head(Frozen):
+    """A task: how a learner's outputs become answers, and how those are scored.
+
+    Attributes:
+        metric: The name of the default metric, which is a loss.
+        baseline_titles: The title of each of the `baselines`, by its name.
+        needs_calibration: Whether some answers exist only once the head is `calibrated`.
     """
 
     metric: ClassVar[str]
-    estimates: ClassVar[str]
     baseline_titles: ClassVar[dict[str, str]]
     needs_calibration: ClassVar[bool] = False
 
     @property
-    def by_prefix(self) -> dict[str, "Head"]:
-        """Each target's head, by what the names of its answers begin with."""
-        return {"": self}
+    def outputs(self) -> ExportOutputs:
+        """The names of the export's outputs, and how commands read them."""
+        raise NotImplementedError
 
     @property
-    def segment_metric(self) -> str:
-        """The key of a report by which segments of different sizes are compared."""
-        return self.metric
+    def report_section(self) -> ReportSection:
+        """What the HTML reports show of this head's target."""
+        raise NotImplementedError
+
+    @property
+    def by_prefix(self) -> dict[str, "Head"]:
+        """Each target's head, by the prefix of its answers' names. A single target's is empty."""
+        return {"": self}
 
     def rows_by_prefix(self, rows: Rows) -> dict[str, Rows]:
-        """The same for each target's labelled rows."""
+        """Return the rows that have a label for each target, by the keys of `by_prefix`."""
         return {"": rows}
 
-    def answers_by_prefix(self, answers: Arrays) -> dict[str, Arrays]:
-        """And for each target's numeric answers, under their own names."""
-        return {
-            prefix: {name: answers[prefix + name] for name in head.answer_names}
-            for prefix, head in self.by_prefix.items()
-        }
+    # Learning.
+
+    def check(self, options: HeadOptions, schema: Schema) -> None:
+        """Raise an `InputError` for options that this target rules out."""
 
     def targets(self, labels: Array) -> Array:
-        """What learners are given for these labels."""
+        """Convert labels to what learners are given."""
         return labels.astype(np.float32)
 
     def link(self, ops: Ops[T], outputs: T) -> T:
+        """Convert a learner's `[rows, units]` outputs to estimates."""
         return outputs
 
     @property
@@ -110,227 +133,182 @@ class Head(Frozen):
         return []
 
     def class_weights(self, labels: Array) -> Array:
-        """The rows' `class_factors`, scaled so that those of the training rows average 1."""
+        """Return each row's class factor, scaled so that those of the training rows average 1."""
         return np.ones(len(labels))
 
-    def check(self, goals: Goals, schema: Schema) -> None:
-        """Refuse goals that this target rules out."""
+    # Scoring.
 
-    def selection_metric(self, goals: Goals, validation: Rows) -> str:
-        """The metric to select by on these rows."""
-        return goals.metric or self.metric
-
-    def observed(self, rows: Rows) -> Rows:
-        """The examples with the labels and weights that their answers are scored by."""
-        return rows
+    def selection_metric(self, options: HeadOptions, validation: Rows) -> str:
+        """Return the metric to select models by on these validation rows."""
+        return options.metric or self.metric
 
     def scored(self, rows: Rows, estimates: Array) -> Scored:
+        """Pair the rows' labels with estimates that are not yet calibrated."""
         raise NotImplementedError
 
-    def score(self, metric: str, rows: Rows, estimates: Array) -> float:
-        return self.measure(metric, self.scored(rows, estimates))
+    def scored_rows(self, rows: Rows, answers: Arrays) -> Scored:
+        """Pair the labels of a job's examples with their calibrated answers."""
+        return self.scored_answers(rows.labels, rows.weights, answers)
+
+    def scored_answers(self, labels: Array, weights: Array | None, answers: Arrays) -> Scored:
+        """Pair labels with an export's answers. By default those are estimates and decisions."""
+        estimates, decisions = (answers[name] for name in self.outputs.names)
+        return Scored(labels, estimates, decisions, weights)
 
     def measure(self, metric: str, scored: Scored) -> float:
+        """Compute a metric on labels that are already paired with answers."""
         return score(metric, scored)
 
+    def score(self, metric: str, rows: Rows, estimates: Array) -> float:
+        """Compute a metric of these estimates for the rows."""
+        return self.measure(metric, self.scored(rows, estimates))
+
     def evaluation(self) -> Evaluation:
+        """Return an empty accumulator of all the scores that `evaluate` reports."""
         raise NotImplementedError
 
     def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
-        """Trivial models by name, which show how much a real one adds."""
+        """Fit trivial models, by name, which show how much the real model `body` adds."""
         raise NotImplementedError
 
-    def calibrated(self, goals: Goals, schema: Schema, rows: Rows, estimates: Array) -> "Head":
-        """The head with its answers settled on rows that the model did not learn."""
+    # Calibration.
+
+    def calibrated(
+        self, options: HeadOptions, schema: Schema, rows: Rows, estimates: Array
+    ) -> "Head":
+        """Return the head with thresholds or intervals fitted on the estimates of held-out rows."""
         return self
 
     @property
     def calibration(self) -> Description:
-        """What `calibrated` settled, as `calibration.json` holds it."""
+        """What `calibrated` fitted, as `calibration.json` holds it."""
         return {}
 
     def with_calibration(self, schema: Schema, calibration: Description) -> Self:
+        """Return the head with a stored `calibration` restored."""
         return self
-
-    def settled(self, target: Target) -> Target:
-        """The target, with what those who score an export must know of the calibration."""
-        return target
 
     @property
     def calibration_facts(self) -> dict[str, float]:
         """What `metrics.json` says of the calibration."""
         return {}
 
+    def calibrated_target(self, target: Target) -> Target:
+        """Add to a target what scoring an export needs of the calibration, such as a threshold."""
+        return target
+
     def answers(self, inputs: Inputs[T], estimates: T) -> dict[str, T]:
-        """The export's numeric outputs. The `inputs` are each example's newest row."""
+        """Apply the calibration to estimates, which gives the export's numeric outputs.
+
+        The `inputs` hold each example's newest row.
+        """
         raise NotImplementedError
-
-    def text_answers(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
-        """Its other outputs."""
-        return {}
-
-    @property
-    def answer_names(self) -> tuple[str, ...]:
-        """The keys of `answers`, that of the estimates first."""
-        raise NotImplementedError
-
-    @property
-    def answer_width(self) -> int:
-        """About how many numbers answer one row."""
-        return 1
-
-    @property
-    def answer_scale(self) -> float:
-        """The size of a usual estimate's variation."""
-        return 1.0
-
-    def scored_rows(self, rows: Rows, answers: Arrays) -> Scored:
-        rows = self.observed(rows)
-        return self.scored_answers(rows.labels, rows.weights, answers)
-
-    def scored_answers(self, labels: Array, weights: Array | None, answers: Arrays) -> Scored:
-        estimates, decisions = (answers[name] for name in self.answer_names)
-        return Scored(labels, estimates, decisions, weights)
-
-    def prediction_columns(self, answers: Arrays) -> Arrays:
-        """The columns that `predict` writes."""
-        raise NotImplementedError
-
-    def explained(self, answers: Arrays) -> tuple[Array, Array | None]:
-        """Which of each row's estimates to explain, and its name if there are several."""
-        raise NotImplementedError
-
-    def effect(self, changes: Array) -> Array:
-        """One size for the absolute changes of a row's estimates, which are the last axis."""
-        return changes.mean(axis=-1)
-
-    def watched(self, answers: Arrays) -> Arrays:
-        """A few numbers for each row, by name, that show how its prediction moves."""
-        return {"prediction": answers[self.estimates].ravel()}
-
-    def usual_error(self, scored: Scored) -> float:
-        """How far those numbers lie from the truth, on average."""
-        return scored.mean(np.abs(scored.labels - scored.estimates))
-
-    def segments(self, rows: Rows, schema: Schema, name: str, most: int) -> tuple[list[str], Array]:
-        """The names of a column's segments, and each example's place among them."""
-        values = rows.values.newest().column(schema, name)
-        segments = Segments.of_values(schema.named(name), values, most)
-        return segments.names, segments(values)
-
-    def places(self, rows: Rows) -> Arrays:
-        """The columns that say which of the table's rows each example answers."""
-        assert rows.sources is not None
-        return {"row": rows.sources}
-
-    def charts(self, scored: Scored) -> list[Chart]:
-        """Those that need no more than the answers and the labels."""
-        raise NotImplementedError
-
-    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Any:
-        """What the `report.html` beside the head shows. `ranking` has the columns by importance."""
-        raise NotImplementedError
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """What learners should know of a loss, in place of which task it is."""
-
-    boosting: dict[str, Any]  # LightGBM's settings for it.
-    forest_criterion: str
-    forest_columns: float
-    realmlp_rate: float
-    realmlp_activation: str
-    curvature: float  # A typical second derivative of the loss.
-    extrapolates: bool  # A linear model should stay a line beyond the training range.
-    dispersion: float = 1  # How many rows tell as much as the loss's curvature says of one.
 
 
 class Supervised(Head):
-    """A head with labels to learn. `span` is how many neighbouring examples count as one."""
+    """A head with labels to learn.
+
+    Attributes:
+        span: How many neighbouring examples overlap, and so count as one independent row.
+        constant_meaning: A sentence that tells the user what the constant model does.
+    """
 
     span: int
 
     constant_meaning: ClassVar[str] = "It uses no column."
 
     @property
-    def rules(self) -> dict[str, int]:
-        """The places of the examples' numbers that are predictions in themselves, by name."""
-        return {}
-
-    @property
     def units(self) -> int:
+        """How many outputs a learner gives for each row."""
         return 1
 
     @property
-    def tuning(self) -> Tuning:
+    def learner_hints(self) -> LearnerHints:
+        """The learners' settings that depend on the loss."""
         raise NotImplementedError
 
+    @property
+    def rule_columns(self) -> dict[str, int]:
+        """The indices of the numeric features that are predictions in themselves, by name."""
+        return {}
+
     def loss(self, ops: Ops[T], outputs: T, targets: T) -> T:
-        """Each row's loss. The outputs have a last axis of `units`, which the targets lack."""
+        """Return each row's loss. `outputs` has a last axis of `units`, which `targets` lacks."""
         raise NotImplementedError
 
     def gradient(self, outputs: Array, targets: Array) -> Array:
-        """The slope of each row's loss in its outputs."""
+        """Return the derivative of each row's loss with respect to its outputs."""
         raise NotImplementedError
 
     def prior(self, rows: Rows) -> Array:
-        """The outputs of a model that knows only the labels."""
+        """Return the `[units]` outputs of the best constant model for these rows."""
         if not len(rows):  # As for a network whose weights are about to be restored.
             return np.zeros(self.units, np.float32)
         return np.average(self.mean_targets(rows.labels), 0, rows.weights).astype(np.float32)
 
     def mean_targets(self, labels: Array) -> Array:
-        """Float32 `[rows, units]`, whose means `outputs_of` takes."""
+        """Return float32 `[rows, units]` targets for learners that average them, as forests do."""
         return self.targets(labels)[:, None]
 
-    def outputs_of(self, ops: Ops[T], means: T, floor: float = 1e-30) -> T:
-        """Outputs from `[rows, units]` expected targets. No class's share falls below `floor`."""
+    def outputs_from_means(self, ops: Ops[T], means: T, floor: float = 1e-30) -> T:
+        """Convert `[rows, units]` averages of `mean_targets` to outputs.
+
+        Where that takes a logarithm, `floor` is added first.
+        """
         return means
 
     def centred_targets(self, labels: Array, training: Array) -> Array:
-        """A few columns, each with mean 0 over the `training` rows, to take target means of."""
+        """Return a few columns for target encoding, each with mean 0 over the `training` rows."""
         raise NotImplementedError
 
     def starting_point(self, schema: Schema, rows: Rows, weights: Array) -> Node:
-        """The outputs that the target's last value alone suggests, where that is an input."""
+        """Fit a node that gives outputs from the target's last value, where that is an input."""
         raise NotImplementedError
 
     def variants(self, labels: Array, metric: str) -> list[Self]:
-        """The heads that a search should try on these training labels, the plainest first."""
+        """Return the heads that a search should try on these training labels, the plainest first.
+
+        A variant gives the same kind of estimates but learns other targets, such as logarithms.
+        """
         return [self]
 
     def refitted(self, labels: Array) -> Self:
-        """This variant, for other training labels."""
+        """Return this variant with its scaling of the targets fitted to other training labels."""
         return self
 
     @property
     def traits(self) -> list[str]:
-        """What sets this variant apart, in a leaderboard."""
+        """The words that set this variant apart in a leaderboard."""
         return []
 
     def stopping_loss(self, rows: Rows, outputs: Array) -> float:
-        """What a learner stops by. Lower is better."""
+        """Return the validation loss that a learner stops early by. Lower is better."""
         return self.score(self.metric, rows, self.link(ARRAYS, outputs))
 
     def corrected(self, rows: Rows, outputs: Array) -> Self:
-        """The head whose link removes what is systematically wrong in these held-out outputs."""
+        """Return the head whose link removes the systematic error of these held-out outputs."""
         return self
 
     def corrected_ensemble(self, node: Node, rows: Rows, estimates: Array) -> tuple[Node, Array]:
-        """The same for a mean of members' estimates: the node, and its held-out estimates."""
+        """Remove the systematic error of an ensemble `node`, whose held-out estimates are given.
+
+        Returns the corrected node and its held-out estimates.
+        """
         return node, estimates
 
     def selection_error(self, metric: str, rows: Rows, *, final: bool) -> SelectionError:
-        """The error to choose members by. Until the `final` choice, a quicker one may stand in."""
+        """Return the error to choose an ensemble's members by on these rows.
+
+        Until the `final` choice, a quicker metric may stand in.
+        """
         if metric in HIGHER_IS_BETTER:
             return SelectionError(lambda estimates: 1 - self.score(metric, rows, estimates))
-        if isinstance(metric, OwnMetric) and not final:
+        if isinstance(metric, CustomMetric) and not final:
             metric = self.metric
         return SelectionError(lambda estimates: self.score(metric, rows, estimates))
 
-    def selection_metric(self, goals: Goals, validation: Rows) -> str:
-        metric = goals.metric or self.metric
+    def selection_metric(self, options: HeadOptions, validation: Rows) -> str:
+        metric = options.metric or self.metric
         if len(np.unique(validation.labels)) > 1:
             return metric
         notice(

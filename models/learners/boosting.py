@@ -103,4 +103,4 @@ class _Boosting(BoostingRounds):
 
         for booster in self._boosters:
             booster.eval_valid(keep)
-        return self._head.outputs_of(ARRAYS, np.concatenate(means)).astype(np.float32)
+        return self._head.outputs_from_means(ARRAYS, np.concatenate(means)).astype(np.float32)

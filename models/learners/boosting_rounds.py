@@ -39,7 +39,7 @@ class BoostingRounds:
             settings = settings | {"feature_fraction": share}
         self._running = {"verbose": -1, "num_threads": max(1, usable_cores() // len(data.folds))}
         self._settings = {
-            **head.tuning.boosting,
+            **head.learner_hints.boosting,
             "num_class": head.units,
             "min_data_in_leaf": int(np.clip(rows // 100, 1, 20)),
             "min_data_in_bin": 1 if rows < 1000 else 3,
@@ -55,7 +55,7 @@ class BoostingRounds:
             **self._running,
             **settings,
         }
-        self._settings["lambda_l2"] *= head.tuning.dispersion
+        self._settings["lambda_l2"] *= head.learner_hints.dispersion
         self._most_rounds, self._rounds = self._settings.pop("rounds"), 0
         self._losses, self._best_rounds, self._best_outputs = dict[int, float](), 1, np.empty(0)
 

@@ -61,7 +61,7 @@ class _ExtraTrees:
             took = time.monotonic() - began
         means = np.concatenate(self._sums) * (folds / len(trees))
         return Progress(
-            self._head.outputs_of(ARRAYS, means, VOTE_FLOOR),
+            self._head.outputs_from_means(ARRAYS, means, VOTE_FLOOR),
             {"trees": len(trees)},
             self._microseconds,
             paused=self._wants(most),
@@ -88,7 +88,10 @@ class _ExtraTrees:
             min(_MOST_ROWS, len(data.folds[0].train)),
         )
         random = np.random.default_rng([data.seed, self._seed, number])
-        rows, criterion = random.permutation(data.drawn(fold))[:count], head.tuning.forest_criterion
+        rows, criterion = (
+            random.permutation(data.drawn(fold))[:count],
+            head.learner_hints.forest_criterion,
+        )
         grower = _GROWERS[criterion](
             criterion=criterion,
             max_features=self._settings["columns"],

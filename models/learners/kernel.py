@@ -86,7 +86,7 @@ class _Kernel:
         projection = self._projection(np.mean(self._covariances, axis=0))
         cells = self._cells(self._points(projection), data.plan.training, parallel=True)
         means = np.concatenate([np.empty((0, self._head.units), np.float32), *self._means])
-        terms = np.stack([means, self._head.outputs_of(ARRAYS, means, MEAN_FLOOR)], axis=2)
+        terms = np.stack([means, self._head.outputs_from_means(ARRAYS, means, MEAN_FLOOR)], axis=2)
         link = np.array(self._settings.get("link") or self._link(terms), np.float32)
         mean = self._mean(data.plan.training)
         parts = projection, cells, mean, self._head, link[:2].tolist(), link[2:]

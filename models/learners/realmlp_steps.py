@@ -74,7 +74,9 @@ class Steps:
     def __init__(self, data: FoldData) -> None:
         self._head, sizes = data.supervised, data.shared(Matrices).sizes
         embedded = sum(size > MOST_ONE_HOT for size in sizes)
-        self.layers = RealMlpLayers(len(data.folds), self._head.tuning.realmlp_activation, embedded)
+        self.layers = RealMlpLayers(
+            len(data.folds), self._head.learner_hints.realmlp_activation, embedded
+        )
         self._run = tf.function(self._steps, jit_compile=True, autograph=False)
 
     def start(self, weights: Arrays) -> State:

@@ -137,9 +137,11 @@ class _Solver:
             matrix.nnz / matrix.shape[0],
         )
         # The penalty weighs against a loss whose curvature is at most 1.
-        self._row_weights = (data.loss_weights[rows] / max(1, head.tuning.curvature)).astype("f4")
+        self._row_weights = (data.loss_weights[rows] / max(1, head.learner_hints.curvature)).astype(
+            "f4"
+        )
         self._curvature = (
-            self._train.power(2).T @ self._row_weights[:, None] * head.tuning.curvature
+            self._train.power(2).T @ self._row_weights[:, None] * head.learner_hints.curvature
         )
         self._weights = np.zeros((matrix.shape[1], head.units), np.float32)
         directions = data.number_directions  # The numbers are the first columns.

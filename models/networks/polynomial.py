@@ -34,7 +34,9 @@ def build(blueprint: Blueprint) -> Network:
     head, options = blueprint.supervised, blueprint.options
     encoder, prior = (
         blueprint.encoder(
-            Needs(buckets=not head.tuning.extrapolates, trend=head.tuning.extrapolates)
+            Needs(
+                buckets=not head.learner_hints.extrapolates, trend=head.learner_hints.extrapolates
+            )
         ),
         head.prior(blueprint.rows),
     )

@@ -67,5 +67,5 @@ class KernelRidge(Node):
         full = self.projection.ndim == 2
         points = ops.matmul(scaled, self.projection) if full else scaled * self.projection
         means = self.cells(ops, points) + self.mean
-        linked = self.head.outputs_of(ops, means, MEAN_FLOOR)
+        linked = self.head.outputs_from_means(ops, means, MEAN_FLOOR)
         return means * self.factors[0] + linked * self.factors[1] + self.bias

@@ -28,7 +28,7 @@ class Forest(Node):
     def __call__(self, inputs: Inputs[T]) -> T:
         ops = inputs.ops
         means = ops.trees(self.trees, narrowed(ops, inputs[self.features], self.medians))
-        return self.head.outputs_of(ops, means, VOTE_FLOOR)
+        return self.head.outputs_from_means(ops, means, VOTE_FLOOR)
 
 
 def narrowed(ops: Ops[T], matrix: T, medians: Array) -> T:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from utils.custom_metric import CustomMetric
 from utils.errors import InputError
 from utils.metrics import METRICS, Scored, score
-from utils.own_metric import OwnMetric
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = RANDOM.random(200) + 0.1
@@ -60,13 +60,13 @@ def test_an_own_metric_gets_the_positive_class_and_cannot_change_the_rows():
         return estimates @ weights
 
     scored = Scored(np.array([1, 0]), np.array([[0.25, 0.75], [0.5, 0.5]]))
-    assert score(OwnMetric.of(own), scored) == 1.25
+    assert score(CustomMetric.of(own), scored) == 1.25
     assert scored.labels.tolist() == [1, 0]
 
 
 def test_a_pickled_own_metric_needs_its_file_no_more(tmp_path):
     (file := tmp_path / "m.py").write_text("K = 3\ndef f(t, e, w):\n    return K * (t - e).max()\n")
-    pickled = pickle.dumps(OwnMetric("m.py:f"))
+    pickled = pickle.dumps(CustomMetric("m.py:f"))
     file.unlink()
     assert score(pickle.loads(pickled), Scored(np.array([5.0]), np.array([1.0]))) == 12
 
@@ -77,8 +77,8 @@ def test_a_pickled_own_metric_needs_its_file_no_more(tmp_path):
 def test_a_faulty_own_metric_is_named(tmp_path, result, message):
     (tmp_path / "m.py").write_text(f"def f(t, e, w):\n    return {result}\n")
     with pytest.raises(InputError, match=message):
-        score(OwnMetric("m.py:f"), Scored(np.ones(2), np.arange(2.0)))
+        score(CustomMetric("m.py:f"), Scored(np.ones(2), np.arange(2.0)))
 
 
 def test_two_lambdas_are_two_metrics():
-    assert OwnMetric.of(lambda t, e, w: 1) != OwnMetric.of(lambda t, e, w: 2)
+    assert CustomMetric.of(lambda t, e, w: 1) != CustomMetric.of(lambda t, e, w: 2)

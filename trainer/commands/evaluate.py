@@ -25,14 +25,15 @@ def run(arguments: Sequence[str]) -> None:
     from trainer.scoring.sample import ScoredSample
 
     export = open_for_files(model, files, options)
-    sample = ScoredSample(export.head.answer_width) if options.output else None
+    sample = ScoredSample(export.head.outputs.width) if options.output else None
     report = evaluate(export, files, options, options.shot_bounds, options.by, sample)
     if options.as_json:
         print(json.dumps(report, indent=1))
     else:
         print(metrics_text(report))
         for prefix, head in export.head.by_prefix.items() if options.by is not None else ():
-            print(f"\n{segments_text(str(options.by), report, prefix, head.segment_metric)}")
+            metric = head.report_section.segment_metric
+            print(f"\n{segments_text(str(options.by), report, prefix, metric)}")
     if options.output and sample:
         from trainer.report.command_pages import write_evaluation
 

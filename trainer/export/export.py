@@ -40,7 +40,7 @@ class Export:
     def outputs(self, request: Arrays, wanted: Sequence[str] | None = None) -> Arrays:
         """The `wanted` outputs, or all of them but the key."""
         most = min(_ROWS_A_CALL, 1 + 16 * _ROWS_A_CALL // self.schema.framing.example_rows)
-        size = min(most, _OUTPUTS_A_CALL // self.head.answer_width)
+        size = min(most, _OUTPUTS_A_CALL // self.head.outputs.width)
         if count_rows(request) <= size:
             return self._call(request, wanted)
         starts = range(0, count_rows(request), size)
@@ -49,15 +49,15 @@ class Export:
 
     def answers(self, request: Arrays) -> Arrays:
         """The head's numeric answers."""
-        return self.outputs(request, self.head.answer_names)
+        return self.outputs(request, self.head.outputs.names)
 
     def prediction_columns(self, request: Arrays) -> Arrays:
         """The columns that a command writes for the request's answers."""
-        return self.head.prediction_columns(self.answers(request))
+        return self.head.outputs.prediction_columns(self.answers(request))
 
     def estimates(self, request: Arrays) -> Array:
         """Float64 `[rows, outputs]`: probabilities, an amount or distances."""
-        (estimates,) = self.outputs(request, [self.head.estimates]).values()
+        (estimates,) = self.outputs(request, [self.head.outputs.estimates_name]).values()
         return estimates.reshape(len(estimates), -1).astype(np.float64)
 
     def by_prefix(self) -> dict[str, "Export"]:
@@ -85,7 +85,7 @@ class _OneTarget(Export):
         return _OneTarget, (self._whole, self._prefix)
 
     def _call(self, request: Arrays, wanted: Sequence[str] | None) -> Arrays:
-        names = wanted or self.head.answer_names
+        names = wanted or self.head.outputs.names
         outputs = self._whole.outputs(request, [self._prefix + name for name in names])
         return {name: outputs[self._prefix + name] for name in names}
 

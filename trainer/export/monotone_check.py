@@ -44,10 +44,11 @@ class MonotoneCheck:
             # The last of two classes is the positive one.
             rising = direction * estimates_of(request).reshape(rows, len(points), -1)[..., -1]
             falls = np.maximum.accumulate(rising, axis=1) - rising
-            if not falls.max() <= _ROUNDING * max(self._head.answer_scale, np.ptp(rising)):
+            if not falls.max() <= _ROUNDING * max(self._head.outputs.scale, np.ptp(rising)):
                 flag, moves = ("increasing", "fall") if direction > 0 else ("decreasing", "rise")
                 raise RuntimeError(
-                    f"The {form} breaks --{flag} {name!r}: its {self._head.estimates} {moves} by "
+                    f"The {form} breaks --{flag} {name!r}: "
+                    f"its {self._head.outputs.estimates_name} {moves} by "
                     f"{falls.max():g} as that grows to {points[falls.max(axis=0).argmax()]}, so "
                     "it is not exported."
                 )

@@ -72,7 +72,7 @@ class Check:
 
     def saved_model(self, folder: str) -> Arrays:
         """Check every signature in TensorFlow Serving's loader, and give the `json` answers."""
-        names, config = self._head.answer_names, tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+        names, config = self._head.outputs.names, tf.compat.v1.ConfigProto(device_count={"GPU": 0})
         # Optimising takes longer than two runs do, and a call that is not inlined always does it.
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.do_function_inlining = True
@@ -97,7 +97,7 @@ class Check:
 
             def estimates_of(request: Arrays) -> Array:
                 fed = {signatures["json"].inputs[x].name: y for x, y in request.items()}
-                return session.run(wanted["json"][self._head.estimates], fed)
+                return session.run(wanted["json"][self._head.outputs.estimates_name], fed)
 
             self._sweeps.require_monotone(estimates_of, "SavedModel")
         return answers["json"]
@@ -110,12 +110,14 @@ class Check:
     def _require_alike(self, given: Arrays, expected: Arrays, fault: str) -> None:
         """Decisions and intervals jump where estimates barely differ, so a few of those may."""
         for prefix, head in self._head.by_prefix.items():
-            for name in (prefix + name for name in head.answer_names):
+            for name in (prefix + name for name in head.outputs.names):
                 alike = np.isclose(
-                    given[name], expected[name], 1e-5, _TOLERANCE * head.answer_scale
+                    given[name], expected[name], 1e-5, _TOLERANCE * head.outputs.scale
                 )
                 allowed = (
-                    0 if name == prefix + head.estimates else 2 * alike[0].size + alike.size / 4
+                    0
+                    if name == prefix + head.outputs.estimates_name
+                    else 2 * alike[0].size + alike.size / 4
                 )
                 if np.sum(~alike) > allowed:
                     largest = np.abs(given[name] - expected[name]).max()

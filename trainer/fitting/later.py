@@ -92,7 +92,7 @@ def _scored_by_quick_model(data: Data, learns: Array, is_scored: Array) -> tuple
     """Train on the rows where `learns` is true, and return the calibrated head and scored rows."""
     if min(learns.sum(), is_scored.sum()) < _FEWEST_ROWS:
         raise InputError("there are too few rows.")
-    work_a_row = len(data.schema.features()) * head_for(data.schema, data.target).answer_width
+    work_a_row = len(data.schema.features()) * head_for(data.schema, data.target).outputs.width
     most = int(np.clip(_MOST_WORK // work_a_row, _SMALLEST_SAMPLE, _LARGEST_SAMPLE))
     plan = SplitPlan.of(_sample(data, learns, most), SplitRules(data.options.seed))
     folds = fold_data(replace(data, plan=plan))

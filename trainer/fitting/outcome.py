@@ -12,8 +12,8 @@ from models.learners.fold_data import FoldData
 from models.model import FittedModel
 from trainer.loading.data import Data
 from utils.arrays import Array, Arrays
+from utils.custom_metric import UNDEFINED
 from utils.metrics import Scored
-from utils.own_metric import UNDEFINED
 
 
 @dataclass(frozen=True)

@@ -37,9 +37,11 @@ def write_out_of_fold(folder: JobFolder, outcome: Outcome) -> None:
     Of very many classes and rows, only the `prediction` is kept.
     """
     head, rows = outcome.model.head, outcome.held_out
-    columns = head.prediction_columns(outcome.answers)
+    columns = head.outputs.prediction_columns(outcome.answers)
     if len(rows) * len(columns) > _MOST_ANSWERS:
         columns = {x: own for x, own in columns.items() if x.endswith("prediction")}
     write_tables(
-        [with_front(head.places(rows), columns)], folder.out_of_fold, escape_formulas=False
+        [with_front(head.outputs.row_keys(rows), columns)],
+        folder.out_of_fold,
+        escape_formulas=False,
     )

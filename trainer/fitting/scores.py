@@ -48,7 +48,7 @@ def _reports_on(
     """Score the model, and each baseline, on rows that need not fit in memory."""
     head = model.head
     evaluation, of_baselines = head.evaluation(), {name: head.evaluation() for name in baselines}
-    ops, most = QuickTreeOps(), max(1, _ESTIMATES_A_BATCH // head.answer_width)
+    ops, most = QuickTreeOps(), max(1, _ESTIMATES_A_BATCH // head.outputs.width)
     for rows in (batch for block in blocks for batch in block.batches(most)):
         scored = model.scored(rows, model.estimates(rows.values, ops))
         evaluation.add(scored, points_of(model.body, rows))

@@ -7,8 +7,8 @@ from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 
 from models import registry
 from models.heads.registry import TASKS
+from utils.custom_metric import CustomMetric
 from utils.options import Options, Text, Texts, one_of, option
-from utils.own_metric import OwnMetric
 
 METRIC_NAMES = list(dict.fromkeys(metric for task in TASKS.values() for metric in task.metrics))
 _SCHEDULES = ("constant", "exponential", "linear", "cosine")
@@ -35,11 +35,11 @@ def _candidates(given: Any) -> list[str]:
 
 
 def _metric(given: Any) -> str:
-    if isinstance(given, OwnMetric):
+    if isinstance(given, CustomMetric):
         return given
     if callable(given):
-        return OwnMetric.of(given)
-    return OwnMetric(given) if ":" in str(given) else one_of(METRIC_NAMES)(given)
+        return CustomMetric.of(given)
+    return CustomMetric(given) if ":" in str(given) else one_of(METRIC_NAMES)(given)
 
 
 Metric = Annotated[str, PlainValidator(_metric), PlainSerializer(str)]

@@ -22,8 +22,8 @@ from trainer.job.option_groups import (
     LoopOptions,
     SearchOptions,
 )
+from utils.custom_metric import CustomMetric
 from utils.options import Options
-from utils.own_metric import OwnMetric
 
 # What also shapes a network that is one candidate of a search.
 _OF_ANY_LOOP = (
@@ -162,7 +162,7 @@ class TrainOptions(
         for goals in (TASKS[name].goals for name in TASKS if task and name != task):
             for goal in self.given(x for x in goals if x not in TASKS[str(task)].goals):
                 raise ValueError(f"--{goal} {goals[goal]}, but the task is {task}. Leave it out.")
-        if isinstance(self.metric, OwnMetric) and not self.has_target:
+        if isinstance(self.metric, CustomMetric) and not self.has_target:
             raise ValueError("a --metric of your own needs labels, and clustering has none.")
         if task and self.metric in METRIC_NAMES and self.metric not in TASKS[task].metrics:
             raise ValueError(

@@ -27,9 +27,12 @@ def write_evaluation(
                 "report": target_report(report, prefix),
                 "charts": _charts(head, rows, prefix),
                 "segments": segments,
-                "keys": main_scores(head.segment_metric, target_report(report, prefix)),
+                "keys": main_scores(
+                    head.report_section.segment_metric, target_report(report, prefix)
+                ),
                 "worst": max(
-                    (x.get(head.segment_metric) or 0 for x in segments.values()), default=0
+                    (x.get(head.report_section.segment_metric) or 0 for x in segments.values()),
+                    default=0,
                 )
                 or 1,
             }
@@ -70,7 +73,7 @@ def write_drift(path: str, export: Export, drift: Drift) -> None:
 
 def _charts(head: Head, rows: Scored, prefix: str) -> list[charts.Chart]:
     own = rows.parts.get(prefix[:-1], rows)
-    return head.charts(own) if len(own.labels) else []
+    return head.report_section.charts(own) if len(own.labels) else []
 
 
 def _curves(shift: Shift) -> charts.Chart | None:

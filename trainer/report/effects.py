@@ -83,5 +83,7 @@ def _means(
     changed = schema.framing.examples_per_instance
     cells = inputs[str(column.alias)].reshape(count * len(values), -1)
     cells[:, -changed:] = values.repeat(count)[:, None]
-    watched = list(export.head.watched(export.answers(inputs)).items())[: len(charts.COLOURS)]
+    watched = list(export.head.outputs.drift_signals(export.answers(inputs)).items())[
+        : len(charts.COLOURS)
+    ]
     return {name: own.reshape(len(values), -1).mean(axis=1).tolist() for name, own in watched}

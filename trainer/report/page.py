@@ -69,13 +69,13 @@ def _section(
             "baselines": head.baseline_titles,
             "metrics": metrics,
             "metric": metric,
-            "loss": head.segment_metric,
+            "loss": head.report_section.segment_metric,
             "lower_is_better": metric not in HIGHER_IS_BETTER,
             "importance": importance.effects,
             "tried": importance.rows,
             "effects": effects(export.by_prefix()[prefix], main, data.plan.rows, among),
             "segments": worst_segments(head, model.schema, main, rows, scored),
-            "results": head.results(scored, rows, model.schema, ranking),
+            "results": head.report_section.results(scored, rows, model.schema, ranking),
         }
     )
 

@@ -30,18 +30,19 @@ def worst_segments(
     head: Head, schema: Schema, main: list[Column], rows: Rows, scored: Scored
 ) -> list[Segment]:
     """By the head's own loss. A small segment must be worse by more, since luck moves it more."""
-    most = min(_MOST_ROWS, _MOST_ESTIMATES // head.answer_width)
+    most = min(_MOST_ROWS, _MOST_ESTIMATES // head.outputs.width)
     some = np.random.default_rng(0).permutation(len(rows))[:most]
     rows, scored, found = rows.take(some), scored.take(some), list[Segment]()
-    if not (usual := head.measure(head.metric, scored.weighing(1))) > 0:
+    if not (usual := head.measure(head.metric, scored.with_total_weight(1))) > 0:
         return []
     names = [each.name for each in main if each.kind != "text" and each.role != "target"]
     series = [] if schema.framing.answers_rows else [schema.framing.group_column]
     for column in dict.fromkeys([*filter(None, series), *names[:_MOST_COLUMNS]]):
-        titles, places = head.segments(rows, schema, column, _MOST_CATEGORIES)
+        titles, places = head.report_section.segments(rows, schema, column, _MOST_CATEGORIES)
         large = {x: own for x, own in members(places).items() if len(own) >= _FEWEST_ROWS}
         errors = {
-            x: head.measure(head.metric, scored.take(y).weighing(1)) for x, y in large.items()
+            x: head.measure(head.metric, scored.take(y).with_total_weight(1))
+            for x, y in large.items()
         }
         own = [
             Segment(column, titles[place], len(large[place]) / len(rows), error, error / usual)

@@ -83,7 +83,7 @@ def map_rows(
     framing = export.schema.framing
     if not framing.answers_rows:
         raise InputError(f"{export.path} takes whole series, not rows. Use {framing.command}.")
-    query = Query(options, export.head.answer_width, kept_columns=kept)
+    query = Query(options, export.head.outputs.width, kept_columns=kept)
     return export.framing.map_requests(data, query, function)
 
 

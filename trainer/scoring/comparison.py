@@ -16,10 +16,10 @@ from trainer.scoring.overlap import TrainingOverlap
 from trainer.scoring.pairing import Pairing
 from trainer.scoring.sample import ScoredSample
 from utils.arrays import Array
+from utils.custom_metric import CustomMetric
 from utils.errors import InputError, listing
 from utils.log import notice
 from utils.metrics import FOR_TWO_CLASSES, HIGHER_IS_BETTER, Scored
-from utils.own_metric import OwnMetric
 
 _MOST_GROUPS, _FEWEST_GROUPS, _ROWS_IN_ALL_GROUPS = 200, 40, 4_000_000
 _RUNS_OF_EXAMPLES = 20
@@ -46,19 +46,21 @@ def compare(
     pairing = Pairing(old, new)
     head = head_for(new.schema, pairing.target)
     metric = _checked(metric or head.metric, head, pairing)
-    evaluations, sample = [head.evaluation(), head.evaluation()], ScoredSample(head.answer_width)
+    evaluations, sample = [head.evaluation(), head.evaluation()], ScoredSample(head.outputs.width)
     overlaps = {"old": TrainingOverlap(old), "new": TrainingOverlap(new)}
     for both in pairing.scored(data, options):
         sample.add(*both)
         for evaluation, overlap, scored in zip(evaluations, overlaps.values(), both, strict=True):
             evaluation.add(scored)
-            overlap.add(scored.about["fingerprints"])
+            overlap.add(scored.row_facts["fingerprints"])
     reports, samples = [each.report() for each in evaluations], sample.rows()
     count, weight = len(samples[0].labels), evaluations[0].weight
 
     def scores(rows: Array) -> list[float]:
         with np.errstate(all="ignore"):
-            return [head.measure(metric, each.take(rows).weighing(weight)) for each in samples]
+            return [
+                head.measure(metric, each.take(rows).with_total_weight(weight)) for each in samples
+            ]
 
     exact = all(metric in report for report in reports)
     before, after = [x[metric] for x in reports] if exact else scores(np.arange(count))
@@ -68,7 +70,7 @@ def compare(
         notice(f"{metric} is of {count:,} of the {sample.offered:,} rows, drawn evenly.")
     span = max(export.schema.framing.span for export in (old, new))
     margin = _margin(lambda rows: np.diff(scores(rows))[0], _groups(samples[1], span))
-    if exact and span == 1 and "units" not in samples[1].about:
+    if exact and span == 1 and "units" not in samples[1].row_facts:
         margin *= (count / sample.offered) ** 0.5
     result: Report = {"metric": metric, "old": before, "new": after, "difference": after - before}
     result |= _verdict(metric, after - before, margin) | {"rows": sample.offered}
@@ -105,7 +107,7 @@ def _objection(result: Report) -> str | None:
 def _checked(metric: str, head: Head, pairing: Pairing) -> str:
     targets = pairing.target.by_prefix.values()
     known = list(dict.fromkeys([head.metric, *(x for y in targets for x in TASKS[y.task].metrics)]))
-    if isinstance(metric, OwnMetric):
+    if isinstance(metric, CustomMetric):
         metric.load()
     elif metric not in known:
         raise InputError(
@@ -125,8 +127,8 @@ def _groups(scored: Scored, span: int) -> Array:
     """
     count = len(scored.labels)
     most = int(np.clip(_ROWS_IN_ALL_GROUPS // count, _FEWEST_GROUPS, _MOST_GROUPS))
-    if "units" in scored.about:
-        return np.unique(scored.about["units"], return_inverse=True)[1] % most
+    if "units" in scored.row_facts:
+        return np.unique(scored.row_facts["units"], return_inverse=True)[1] % most
     if span > 1:
         return np.arange(count) * min(_RUNS_OF_EXAMPLES, count // span) // count
     return np.random.default_rng(0).permutation(count) % most

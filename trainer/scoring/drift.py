@@ -62,10 +62,10 @@ class Drift:
 def summarise_predictions(head: Head, answers: Arrays, scored: Scored) -> Predictions:
     """What an export keeps of the answers for its validation rows."""
     spreads = {}
-    for prefix, own in head.answers_by_prefix(answers).items():
+    for prefix, own in head.outputs.split_by_prefix(answers).items():
         part = head.by_prefix[prefix]
-        tolerance = _TOLERANCE * part.usual_error(scored.parts.get(prefix[:-1], scored))
-        for name, values in part.watched(own).items():
+        tolerance = _TOLERANCE * part.outputs.typical_error(scored.parts.get(prefix[:-1], scored))
+        for name, values in part.outputs.drift_signals(own).items():
             quantiles = np.quantile(values, np.linspace(0, 1, _QUANTILES), method="inverted_cdf")
             spreads[prefix + name] = Quantiles(quantiles=quantiles.tolist(), tolerance=tolerance)
     return Predictions(rows=len(scored.labels), spreads=spreads)
@@ -73,7 +73,7 @@ def summarise_predictions(head: Head, answers: Arrays, scored: Scored) -> Predic
 
 def drift(export: Export, data: Data, options: ReadOptions) -> Drift:
     counter = _Counter(export)
-    query = Query(options, export.head.answer_width, with_values=True)
+    query = Query(options, export.head.outputs.width, with_values=True)
     rows, columns, predictions = 0, Arrays(), Arrays()
     for count, *found in export.framing.map_requests(data, query, counter.count):
         rows += count
@@ -119,8 +119,8 @@ class _Counter:
         head = self._export.head
         return {
             prefix + name: self.predictions[prefix + name].counts(values)
-            for prefix, own in head.answers_by_prefix(answers).items()
-            for name, values in head.by_prefix[prefix].watched(own).items()
+            for prefix, own in head.outputs.split_by_prefix(answers).items()
+            for name, values in head.by_prefix[prefix].outputs.drift_signals(own).items()
             if prefix + name in self.predictions
         }
 

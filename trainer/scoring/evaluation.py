@@ -31,7 +31,7 @@ def evaluate(
     whole, overlap = head.evaluation(), TrainingOverlap(export)
     # By each segment's place and name, so that the keys sort in the segments' order.
     by_segment = defaultdict[tuple[int, str], Evaluation](head.evaluation)
-    query = Query(options, head.answer_width, export.target, by=by)
+    query = Query(options, head.outputs.width, export.target, by=by)
     for scored, points, facts in export.framing.map_requests(data, query, partial(_scored, export)):
         whole.add(scored, points)
         overlap.add(facts["fingerprints"])

@@ -45,7 +45,7 @@ def sample_from_rows(schema: Schema, rows: Rows, most: int) -> Arrays:
 
 def sample_from_table(export: Export, data: Data, options: ReadOptions) -> Arrays:
     """A random few of a table's instances, as inputs of the `json` signature."""
-    batches = export.framing.map_requests(data, Query(options, export.head.answer_width), _inputs)
+    batches = export.framing.map_requests(data, Query(options, export.head.outputs.width), _inputs)
     return _drawn(batches, max_examples(export.schema))
 
 
@@ -92,4 +92,4 @@ def _effects(export: Export, own: Arrays, others: Arrays) -> Array:
         for name, array in own.items()
     }
     estimates = export.estimates(mixed).reshape(len(swapped), count, -1)
-    return export.head.effect(np.abs(estimates[1:] - estimates[0])).sum(axis=1)
+    return export.head.outputs.effect_size(np.abs(estimates[1:] - estimates[0])).sum(axis=1)

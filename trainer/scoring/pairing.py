@@ -30,8 +30,8 @@ class Pairing:
     def scored(self, data: Data, options: ReadOptions) -> Iterator[list[Scored]]:
         """Yield the old export's scored rows and the new one's, batch by batch.
 
-        Rows that are not independent share a number in `about["units"]`. Each export has the rows'
-        `about["fingerprints"]` as its own sketch of training rows would.
+        Rows that are not independent share a number in `row_facts["units"]`. Each export has
+        the rows' `row_facts["fingerprints"]` as its own sketch of training rows would.
         """
         old, new = self.exports
         leader, other = (new, old) if self._new_leads else (old, new)
@@ -41,7 +41,7 @@ class Pairing:
         group_column = new.summary.group_column or old.summary.group_column
         query = Query(
             options,
-            leader.head.answer_width,
+            leader.head.outputs.width,
             self.target,
             other_schema=other.schema,
             group_column=None if any(self._ordered) else group_column,
@@ -58,8 +58,8 @@ class Pairing:
             its_labels = own_labels(labels, export.target, self.target)
             scored = scored_request(export, its_request, its_labels, weights)
             scored = aligned(scored, export.schema, export.target, self.target)
-            about = scored.about | units | {"fingerprints": its_request.facts["fingerprints"]}
-            both.append(replace(scored, labels=labels, about=about))
+            about = scored.row_facts | units | {"fingerprints": its_request.facts["fingerprints"]}
+            both.append(replace(scored, labels=labels, row_facts=about))
         return both
 
 

@@ -55,8 +55,8 @@ class Explainer:
     def __call__(self, inputs: Arrays) -> Explained:
         head, answers, count = self._export.head, self._export.answers(inputs), count_rows(inputs)
         estimates, (chosen, classes) = (
-            answers[head.estimates].reshape(count, -1).astype(np.float64),
-            head.explained(answers),
+            answers[head.outputs.estimates_name].reshape(count, -1).astype(np.float64),
+            head.outputs.estimate_to_explain(answers),
         )
         scores, starts = estimates[np.arange(count), chosen], self._of_references[:, chosen].T
         contributions = np.zeros((count, len(self._export.schema.inputs)))

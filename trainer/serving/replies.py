@@ -48,7 +48,7 @@ def decode(raw: RawRequest, served: ServedModel) -> DecodedRequest:
     if raw.verb == "explain":
         max_instances = _MAX_EXPLAINED_INSTANCES
     else:
-        width = max(served.export.head.answer_width, served.export.schema.framing.example_rows)
+        width = max(served.export.head.outputs.width, served.export.schema.framing.example_rows)
         max_instances = min(_MAX_INSTANCES, _MAX_VALUES // width)
     if raw.is_csv:
         signature = require_signature(raw.signature)

@@ -177,7 +177,7 @@ class TrainingSession:
             notice("the intervals or decisions are of earlier weights. eval_data fits them anew.")
         default, folder = options.export_format.lower(), os.fspath(export_dir)
         model = self._model()
-        target = model.head.settled(self._job.target)
+        target = model.head.calibrated_target(self._job.target)
         version, _ = export_model(
             model,
             ExportDescription(schema, target, options.name, default, metrics),

@@ -8,9 +8,9 @@ from models.options import ModelOptions
 from trainer.job.option_groups import LoopOptions, SearchOptions
 from trainer.job.options import TrainOptions
 from trainer.vertex.staging import is_here
+from utils.custom_metric import CustomMetric
 from utils.errors import InputError, suggestion
 from utils.metrics import HIGHER_IS_BETTER
-from utils.own_metric import OwnMetric
 
 _FORMS = "Write FLAG=LOW:HIGH, FLAG=LOW:HIGH:log or FLAG=A,B,C."
 _TUNABLE = sorted(
@@ -44,7 +44,7 @@ def study_spec(space: Sequence[str], flags: dict[str, object]) -> dict[str, obje
     metric = options.metric or options.implied_metric
     if not (metric := metric or (options.task and TASKS[options.task].metrics[0])):
         raise InputError("tuning needs a score to aim for. Pass --metric or --task_type.")
-    if isinstance(options.metric, OwnMetric):
+    if isinstance(options.metric, CustomMetric):
         raise InputError("tuning cannot aim for a --metric of your own. Name a built-in one.")
     return {
         "metrics": [

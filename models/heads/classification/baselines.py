@@ -34,7 +34,7 @@ class LastClass(Node):
         np.add.at(counts, (lasts, rows.labels), weights)
         counts += _PRIOR_ROWS * (counts.sum(axis=0) + 0.5) / counts.sum()
         shares = (counts / counts.sum(axis=1, keepdims=True))[:, -head.units :]
-        return cls(place, ids, head.outputs_of(ARRAYS, shares).astype(np.float32))
+        return cls(place, ids, head.outputs_from_means(ARRAYS, shares).astype(np.float32))
 
     def __call__(self, inputs: Inputs[T]) -> T:
         ops = inputs.ops

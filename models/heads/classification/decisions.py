@@ -3,7 +3,7 @@
 import numpy as np
 
 from input_pipeline.rows import Rows
-from models.heads.base import Goals
+from models.heads.base import HeadOptions
 from models.heads.classification.thresholds import Thresholds
 from models.heads.options import DecisionOptions
 from utils.arrays import Array
@@ -14,23 +14,25 @@ _BY_DECISION = ("accuracy", "balanced_accuracy", "f1", "mcc")
 _THRESHOLDS = 200
 
 
-def rule_of(goals: Goals) -> str | None:
+def rule_flag(options: HeadOptions) -> str | None:
     """The flag that says how to decide between two classes."""
-    return next((f"--{x}" for x in DecisionOptions.model_fields if getattr(goals, x)), None)
+    return next((f"--{x}" for x in DecisionOptions.model_fields if getattr(options, x)), None)
 
 
-def ruled_weights(goals: Goals, rows: Rows, probabilities: Array) -> list[float]:
+def weights_for_rule(options: HeadOptions, rows: Rows, probabilities: Array) -> list[float]:
     """The weights that meet that rule on these rows."""
     thresholds = Thresholds.of(rows.labels == 1, probabilities[:, 1], rows.weights)
-    if goals.error_costs:
-        threshold = thresholds.for_costs(*goals.error_costs)
+    if options.error_costs:
+        threshold = thresholds.for_costs(*options.error_costs)
     elif len(np.unique(rows.labels)) == 1:
-        notice(f"{rule_of(goals)} needs validation rows of both classes. The threshold stays 0.5.")
+        notice(
+            f"{rule_flag(options)} needs validation rows of both classes. The threshold stays 0.5."
+        )
         threshold = 0.5
-    elif goals.min_recall:
-        threshold = thresholds.for_recall(goals.min_recall)
+    elif options.min_recall:
+        threshold = thresholds.for_recall(options.min_recall)
     else:
-        threshold = thresholds.for_precision(goals.min_precision or 0)
+        threshold = thresholds.for_precision(options.min_precision or 0)
     return [threshold, 1 - threshold]
 
 

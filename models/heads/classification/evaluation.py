@@ -5,7 +5,15 @@ import numpy as np
 from input_pipeline.labels.target import Target
 from models.heads.evaluation import Evaluation, Report
 from utils.arrays import Array
-from utils.metrics import FOR_TWO_CLASSES, METRICS, Scored, class_totals, f1_of, mcc_of, recall_of
+from utils.metrics import (
+    FOR_TWO_CLASSES,
+    METRICS,
+    Scored,
+    class_totals,
+    f1_score,
+    matthews_correlation,
+    mean_recall,
+)
 
 _MOST_SCORES = 1_000_000  # Beyond this many distinct scores, ranking metrics round them.
 UNSEEN_CLASSES = "(not in training)"
@@ -36,8 +44,8 @@ class ClassEvaluation(Evaluation):
     def scores(self) -> dict[str, float]:
         totals = self.sums["totals"]
         scores = {name: self.sums[name] / self.weight for name in _MEANS}
-        scores |= {"balanced_accuracy": recall_of(*totals), "f1": f1_of(*totals)}
-        scores["mcc"] = mcc_of(*totals)
+        scores |= {"balanced_accuracy": mean_recall(*totals), "f1": f1_score(*totals)}
+        scores["mcc"] = matthews_correlation(*totals)
         if len(self._classes) == 2:
             ranked = Scored(self._ranked[:, 0], self._ranked, weights=self._ranked_weights)
             scores |= {name: METRICS[name](ranked) for name in FOR_TWO_CLASSES}

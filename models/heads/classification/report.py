@@ -1,91 +1,118 @@
-"""What the report shows of a classifier's validation rows."""
+"""What the reports show of a classifier: curves, a table of thresholds, the confusion matrix."""
 
 import numpy as np
 
+from input_pipeline.labels.target import Target
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
 from models.heads.classification.thresholds import Thresholds
 from models.heads.evaluation import Report
+from models.heads.report_section import ReportSection
 from utils import charts
 from utils.arrays import Array
 from utils.metrics import Scored
 
-_MOST_CLASSES, _CURVE_POINTS = 30, 150
-_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)
+_MOST_CLASSES = 30  # Of more, the curves and the confusion matrix show only the commonest.
+_POINTS_PER_CURVE = 150  # Bounds the size of the page.
+_FLAGGED_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)  # The table of thresholds' rows.
+_CALIBRATION_BINS = 10
+_FEWEST_ROWS_PER_BIN = 5  # A share of fewer rows is mostly noise.
 
 
-def results(scored: Scored, classes: list[str], threshold: float | None) -> Report:
-    """Beyond `_MOST_CLASSES`, the curves and the confusion show the commonest."""
-    assert scored.decisions is not None
-    counts = np.bincount(scored.labels, minlength=len(classes))
-    shown = np.sort(np.argsort(-counts[: len(classes)], kind="stable")[:_MOST_CLASSES]).tolist()
-    curved = [1] if len(classes) == 2 else shown
-    curved = [index for index in curved if 0 < counts[index] < counts.sum()]
-    ranked = [_ranked(scored, index) for index in curved]
-    each = "Of the positive class." if len(classes) == 2 else "Each class against the rest."
-    roc = [(false, found) for false, found, _ in ranked]
-    precision = [(found[1:], right[1:]) for _, found, right in ranked]
-    drawn = [
-        charts.lines("ROC", each, "false positive rate", "recall", roc, unit=True, diagonal=True),
-        charts.lines("Precision and recall", each, "recall", "precision", precision, unit=True),
-        _calibration(scored),
-    ]
-    confusion = [
-        (
-            classes[index],
-            np.bincount(scored.decisions[scored.labels == index], minlength=len(classes)),
-        )
-        for index in shown
-    ]
-    named = len(classes) > 2 and len(curved) <= len(charts.COLOURS)
-    return {
-        "charts": drawn,
-        "thresholds": _threshold_table(scored, threshold) if threshold and curved else [],
-        "legend": [classes[index] for index in curved if named],
-        "confusion": [(name, row[shown].tolist(), int(row.sum())) for name, row in confusion],
-    }
+class ClassSection(ReportSection):
+    """The reports' section for a target of classes."""
+
+    segment_metric = "log_loss"
+
+    def __init__(self, target: Target) -> None:
+        self._classes = target.classes
+        self._threshold = target.threshold
+
+    def charts(self, scored: Scored) -> list[charts.Chart]:
+        roc, precision = [], []
+        for class_id in self._classes_with_curves(scored):
+            false_positive_rates, recalls, precisions = _curve_points(scored, class_id)
+            roc.append((false_positive_rates, recalls))
+            precision.append((recalls[1:], precisions[1:]))
+        is_binary = len(self._classes) == 2
+        note = "Of the positive class." if is_binary else "Each class against the rest."
+        return [
+            charts.lines(
+                "ROC", note, "false positive rate", "recall", roc, unit=True, diagonal=True
+            ),
+            charts.lines("Precision and recall", note, "recall", "precision", precision, unit=True),
+            _calibration_chart(scored),
+        ]
+
+    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
+        assert scored.decisions is not None
+        classes, threshold = self._classes, self._threshold
+        shown, curved = self._commonest_classes(scored), self._classes_with_curves(scored)
+        confusion = []
+        for class_id in shown:
+            row = np.bincount(scored.decisions[scored.labels == class_id], minlength=len(classes))
+            confusion.append((classes[class_id], row[shown].tolist(), int(row.sum())))
+        has_legend = len(classes) > 2 and len(curved) <= len(charts.COLOURS)
+        return {
+            "charts": self.charts(scored),
+            "thresholds": _threshold_table(scored, threshold) if threshold and curved else [],
+            "legend": [classes[class_id] for class_id in curved] if has_legend else [],
+            "confusion": confusion,
+        }
+
+    def _commonest_classes(self, scored: Scored) -> list[int]:
+        """Return the ids of the classes to show, in rising order."""
+        counts = np.bincount(scored.labels, minlength=len(self._classes))[: len(self._classes)]
+        return np.sort(np.argsort(-counts, kind="stable")[:_MOST_CLASSES]).tolist()
+
+    def _classes_with_curves(self, scored: Scored) -> list[int]:
+        """Return the ids of the classes to draw. A curve needs rows in its class and outside it."""
+        ids = [1] if len(self._classes) == 2 else self._commonest_classes(scored)
+        return [i for i in ids if 0 < np.sum(scored.labels == i) < len(scored.labels)]
 
 
-def _ranked(scored: Scored, index: int) -> tuple[Array, Array, Array]:
-    """The false positive rate, the recall and the precision, as the threshold falls."""
-    every = Thresholds.of(scored.labels == index, scored.estimates[:, index], scored.weights)
-    false_rate = every.false_positives / every.false_positives[-1]
-    kept = np.searchsorted(every.recall + false_rate, np.linspace(0, 2, _CURVE_POINTS))
-    kept = np.unique(kept)
-    return false_rate[kept], every.recall[kept], every.precision[kept]
+def _curve_points(scored: Scored, class_id: int) -> tuple[Array, Array, Array]:
+    """Return one class's false positive rate, recall and precision, as its threshold falls."""
+    table = Thresholds.of(scored.labels == class_id, scored.estimates[:, class_id], scored.weights)
+    false_rate = table.false_positives / table.false_positives[-1]
+    evenly_along_roc = np.linspace(0, 2, _POINTS_PER_CURVE)
+    kept = np.unique(np.searchsorted(table.recall + false_rate, evenly_along_roc))
+    return false_rate[kept], table.recall[kept], table.precision[kept]
 
 
-def _threshold_table(scored: Scored, own: float) -> list[Report]:
-    """A row for the export's `own` threshold, and for those that flag some round shares."""
-    every = Thresholds.of(scored.labels == 1, scored.estimates[:, 1], scored.weights)
-    places = {int(place): every.levels[place] for place in np.searchsorted(every.flagged, _SHARES)}
-    places[int(np.searchsorted(every.rows, np.sum(scored.decisions == 1)))] = own
+def _threshold_table(scored: Scored, exported: float) -> list[Report]:
+    """Return a row for the `exported` threshold, and for those that flag round shares of rows."""
+    table = Thresholds.of(scored.labels == 1, scored.estimates[:, 1], scored.weights)
+    levels = {int(i): table.levels[i] for i in np.searchsorted(table.flagged, _FLAGGED_SHARES)}
+    levels[int(np.searchsorted(table.rows, np.sum(scored.decisions == 1)))] = exported
     return [
         {
             "threshold": float(threshold),
-            "flagged": float(every.flagged[place]),
-            "precision": float(every.precision[place]),
-            "recall": float(every.recall[place]),
-            "lift": float(every.precision[place] / every.precision[-1]),
-            "own": threshold == own,
+            "flagged": float(table.flagged[index]),
+            "precision": float(table.precision[index]),
+            "recall": float(table.recall[index]),
+            "lift": float(table.precision[index] / table.precision[-1]),
+            "is_exported": threshold == exported,
         }
-        for place, threshold in sorted(places.items())
+        for index, threshold in sorted(levels.items())
     ]
 
 
-def _calibration(scored: Scored) -> charts.Chart:
-    probabilities, happened = scored.estimates[:, 1], scored.labels == 1
+def _calibration_chart(scored: Scored) -> charts.Chart:
+    """Draw a reliability diagram: how often the probabilities in each bin came true."""
+    probabilities, came_true = scored.estimates[:, 1], scored.labels == 1
     caption = "On the dashed line, probabilities come true as often as they say."
     if scored.estimates.shape[1] > 2:
-        probabilities, happened = (
-            scored.estimates.max(1),
-            scored.estimates.argmax(1) == scored.labels,
-        )
+        probabilities = scored.estimates.max(1)
+        came_true = scored.estimates.argmax(1) == scored.labels
         caption = f"Of each row's likeliest class. {caption}"
-    weights = np.ones(len(probabilities)) if scored.weights is None else scored.weights
-    bins = np.minimum((10 * probabilities).astype(int), 9)
-    filled = np.bincount(bins) >= min(5, np.bincount(bins).max())
-    totals, *sums = (
-        np.bincount(bins, weights * each)[filled] for each in (1, probabilities, happened)
-    )
-    curve = sums[0] / totals, sums[1] / totals
+    bins = np.minimum((_CALIBRATION_BINS * probabilities).astype(int), _CALIBRATION_BINS - 1)
+    counts = np.bincount(bins)
+    filled = counts >= min(_FEWEST_ROWS_PER_BIN, counts.max())
+
+    def bin_sums(values: Array | float) -> Array:
+        return np.bincount(bins, scored.row_weights * values)[filled]
+
+    curve = bin_sums(probabilities) / bin_sums(1), bin_sums(came_true) / bin_sums(1)
     style = {"unit": True, "diagonal": True, "marker": "o"}
     return charts.lines("Calibration", caption, "probability", "share true", [curve], **style)

@@ -1,6 +1,4 @@
-"""The head of clustering."""
-
-from typing import Any
+"""The head of clustering, which has no labels."""
 
 import numpy as np
 
@@ -10,26 +8,28 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from models.heads.base import Head, Scorer
-from models.heads.clustering import report
 from models.heads.clustering.evaluation import ClusterEvaluation
-from utils.arrays import Array, Arrays, T
-from utils.charts import Chart, histogram
+from models.heads.clustering.outputs import ClusterOutputs
+from models.heads.clustering.report import ClusterSection
+from utils.arrays import Array, T
 from utils.metrics import Scored
 
-_SAMPLE_ROWS = 5000
-_MOST_WATCHED = 20
+_MOST_EMBEDDED_ROWS = 5000  # Bounds the memory of the points that the baseline holds at a time.
 
 
 class Clustering(Head):
-    """Estimates are the distances to each centre."""
+    """The head whose estimates are a row's distances to the centres. The nearest is its cluster."""
 
     metric = "inertia"
-    estimates = "all_distances"
     baseline_titles = {"one_cluster": "One cluster"}
 
     @property
-    def segment_metric(self) -> str:
-        return "mean_inertia"
+    def outputs(self) -> ClusterOutputs:
+        return ClusterOutputs()
+
+    @property
+    def report_section(self) -> ClusterSection:
+        return ClusterSection()
 
     def scored(self, rows: Rows, estimates: Array) -> Scored:
         return Scored(rows.labels, estimates, estimates.argmin(axis=1), rows.weights)
@@ -38,14 +38,18 @@ class Clustering(Head):
         return ClusterEvaluation()
 
     def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
-        embedding = body.embedding
-        assert embedding
-        sample = training.take(np.arange(0, len(training), 1 + len(training) // _SAMPLE_ROWS))
-        centre = np.average(embedding(Inputs(ARRAYS, sample.values.whole())), 0, sample.weights)
+        """Fit a single cluster, centred on the mean of a sample of the training rows."""
+        embed = body.embedding
+        assert embed
+        stride = 1 + len(training) // _MOST_EMBEDDED_ROWS
+        sample = training.take(np.arange(0, len(training), stride))
+        centre = np.average(embed(Inputs(ARRAYS, sample.values.whole())), 0, sample.weights)
 
         def one_cluster(rows: Rows) -> Scored:
-            points = (embedding(Inputs(ARRAYS, each)) for each in rows.values.batches(_SAMPLE_ROWS))
-            distances = [np.linalg.norm(each - centre, axis=1, keepdims=True) for each in points]
+            distances = [
+                np.linalg.norm(embed(Inputs(ARRAYS, batch)) - centre, axis=1, keepdims=True)
+                for batch in rows.values.batches(_MOST_EMBEDDED_ROWS)
+            ]
             return self.scored(rows, np.concatenate(distances))
 
         return {"one_cluster": one_cluster}
@@ -53,30 +57,7 @@ class Clustering(Head):
     def answers(self, inputs: Inputs[T], estimates: T) -> dict[str, T]:
         return {"all_distances": estimates, "cluster_index": inputs.ops.argmax(-estimates)}
 
-    @property
-    def answer_names(self) -> tuple[str, ...]:
-        return "all_distances", "cluster_index"
-
-    def prediction_columns(self, answers: Arrays) -> Arrays:
-        return {"prediction": answers["cluster_index"]}
-
-    def explained(self, answers: Arrays) -> tuple[Array, Array]:
-        return answers["cluster_index"], answers["cluster_index"]
-
-    def watched(self, answers: Arrays) -> Arrays:
-        clusters = range(min(answers["all_distances"].shape[1], _MOST_WATCHED))
-        return {f"share of cluster {x}": 1.0 * (answers["cluster_index"] == x) for x in clusters}
-
-    def usual_error(self, scored: Scored) -> float:
-        return 0.0
-
-    def charts(self, scored: Scored) -> list[Chart]:
-        caption = "Rows far to the right fit no cluster."
-        return [histogram("Distance to the centre", caption, "distance", scored.estimates.min(1))]
-
-    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Any:
-        return report.results(scored, rows, schema, ranking)
-
 
 def head_of(schema: Schema, target: Target) -> Clustering:
+    """Return the head of a job without a target."""
     return Clustering()

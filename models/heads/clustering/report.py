@@ -1,4 +1,4 @@
-"""What the report shows of the clusters."""
+"""What the reports show of a clustering: what sets each cluster apart, and its typical values."""
 
 import numpy as np
 
@@ -7,49 +7,62 @@ from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from models.heads.clustering.distinctions import category_names, distinctions, shown_mean
 from models.heads.evaluation import Report
+from models.heads.report_section import ReportSection
 from utils.arrays import Array
+from utils.charts import Chart, histogram
 from utils.metrics import Scored
 
-_MOST_CLUSTERS, _MOST_TRAITS = 50, 8
+# These bound the rows and the columns of the report's tables.
+_MOST_CLUSTERS = 50
+_MOST_PROFILED_COLUMNS = 8
 
 
-def results(scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
-    """What sets each cluster apart, and its profile in the first columns of the `ranking`."""
-    assert scored.decisions is not None
-    values = rows.values.newest()
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights.astype(np.float64)
-    columns = schema.features("numeric", "datetime") + schema.features("categorical")
-    cells = dict(
-        zip((x.name for x in columns), [*values.numbers.T, *values.categories.T], strict=True)
-    )
-    traits = [schema.named(name) for name in ranking if name in cells][:_MOST_TRAITS]
-    sizes = np.bincount(scored.decisions, minlength=scored.estimates.shape[1])
-    largest = np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS].tolist()
-    groups = [("all", np.ones(len(rows), bool))]
-    groups += [(str(i), scored.decisions == i) for i in largest]
-    found = distinctions([(x, cells[x.name]) for x in columns], scored.decisions, weights)
-    return {
-        "count": len(sizes),
-        "distinctions": [(str(i), int(sizes[i]), found.get(i, [])) for i in largest],
-        "traits": [column.name for column in traits],
-        "clusters": [
-            (
-                name,
-                int(own.sum()),
-                own.mean(),
-                [_trait(x, cells[x.name][own], weights[own]) for x in traits],
-            )
-            for name, own in groups
-        ],
-    }
+class ClusterSection(ReportSection):
+    """The reports' section for a clustering."""
+
+    segment_metric = "mean_inertia"
+
+    def charts(self, scored: Scored) -> list[Chart]:
+        caption = "Rows far to the right fit no cluster."
+        return [histogram("Distance to the centre", caption, "distance", scored.estimates.min(1))]
+
+    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
+        """Return the largest clusters' distinctions, and their values in the main columns."""
+        assert scored.decisions is not None
+        clusters, values = scored.decisions, rows.values.newest()
+        weights = scored.row_weights.astype(np.float64)
+        columns = schema.features("numeric", "datetime") + schema.features("categorical")
+        with_cells = list(zip(columns, [*values.numbers.T, *values.categories.T], strict=True))
+        by_name = {column.name: (column, cells) for column, cells in with_cells}
+        profiled = [by_name[name] for name in ranking if name in by_name][:_MOST_PROFILED_COLUMNS]
+
+        def profile(title: str, inside: Array) -> tuple[object, ...]:
+            """Return a table row: the title, count, share and typical values of the rows inside."""
+            typical = [
+                _typical(column, cells[inside], weights[inside]) for column, cells in profiled
+            ]
+            return title, int(inside.sum()), inside.mean(), typical
+
+        sizes = np.bincount(clusters, minlength=scored.estimates.shape[1])
+        largest = np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS].tolist()
+        by_cluster = distinctions(with_cells, clusters, weights)
+        overall = profile("all", np.ones(len(rows), bool))
+        return {
+            "count": len(sizes),
+            "distinctions": [(str(i), int(sizes[i]), by_cluster.get(i, [])) for i in largest],
+            "traits": [column.name for column, _ in profiled],
+            "clusters": [overall, *(profile(str(i), clusters == i) for i in largest)],
+        }
 
 
-def _trait(column: Column, cells: Array, weights: Array) -> float | str | None:
+def _typical(column: Column, cells: Array, weights: Array) -> float | str | None:
+    """Return the cells' mean, or their commonest category with its share. None without weight."""
     if column.kind == "categorical" and weights.any():
         keys, ids = np.unique(cells, return_inverse=True)
         shares = np.bincount(ids, weights) / weights.sum()
         name = category_names(column).get(keys[shares.argmax()], "another") or "missing"
         return f"{name} ({shares.max():.0%})"
-    if not weights[present := ~np.isnan(cells)].any():
+    present = ~np.isnan(cells)
+    if not weights[present].any():
         return None
     return shown_mean(column, np.average(cells[present], weights=weights[present]))

@@ -1,4 +1,8 @@
-"""A forecast's scores, in all and for each step. Absolute errors are those of the median."""
+"""A forecast's scores, in all and for each step ahead. Absolute errors are those of the median.
+
+Every score is a ratio of two sums over the examples, so it can be added up block by block. A
+series' *scale* is its mean absolute seasonal difference, which MASE and `quantile_loss` divide by.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,25 +14,36 @@ from input_pipeline.framings.forecasts.backtests import Backtest, BacktestExampl
 from input_pipeline.rows import Rows
 from models.heads.evaluation import Evaluation, Report
 from utils.arrays import Array, Arrays
+from utils.custom_metric import CustomMetric
 from utils.metrics import Scored, pinball, score
-from utils.own_metric import OwnMetric
 
 _STEP_FACTS = ("medians", "steps", "scales", "naive_forecasts", "naive_deviations")
 
 
 def backtest_of(rows: Rows) -> Backtest:
+    """Return the backtest whose steps are these examples."""
     assert isinstance(rows.values, BacktestExamples)
     return rows.values.backtest
 
 
 def scored_steps(levels: Sequence[float], answers: Arrays) -> Scored:
-    """Score `answers` that also hold a backtest's `facts`, and perhaps its `naive_facts`."""
+    """Pair answers with labels. `answers` also holds a backtest's `facts`, and perhaps more.
+
+    With its `naive_facts` too, an evaluation also scores the seasonal naive forecast.
+    """
     return Scored(
         answers["labels"],
         answers["predictions"],
         quantiles=dict(zip(levels, answers["quantiles"].T, strict=True)),
-        about={name: answers[name] for name in _STEP_FACTS if name in answers},
+        row_facts={name: answers[name] for name in _STEP_FACTS if name in answers},
     )
+
+
+def scored_naively(levels: Sequence[float], never_negative: bool, rows: Rows) -> Scored:
+    """Pair a backtest's labels with the seasonal naive forecast."""
+    backtest = backtest_of(rows)
+    answers = naive_answers(backtest.naive_facts, levels, never_negative)
+    return scored_steps(levels, backtest.facts | answers)
 
 
 def naive_answers(facts: Arrays, levels: Sequence[float], never_negative: bool) -> Arrays:
@@ -39,14 +54,16 @@ def naive_answers(facts: Arrays, levels: Sequence[float], never_negative: bool) 
     return {"predictions": centres, "medians": centres, "quantiles": quantiles}
 
 
-def terms_of(scored: Scored) -> dict[str, tuple[Array, Array]]:
-    """What each row adds above and below the line of each score. `rmse` is still squared.
+def score_terms(scored: Scored) -> dict[str, tuple[Array, Array]]:
+    """Return what each example adds to the numerator and the denominator of each score.
 
-    A series that never changed has no scale, and so no part in the scaled scores.
+    The terms of `rmse` are squared. A series that never changed has no scale, and so no part in
+    the scaled scores.
     """
-    labels, scales, quantiles = scored.labels, scored.about["scales"], scored.quantiles
-    errors, ones = np.abs(labels - scored.about["medians"]), np.ones(len(labels))
-    losses = 2 * np.mean([pinball(labels - x, level) for level, x in quantiles.items()], axis=0)
+    labels, scales, quantiles = scored.labels, scored.row_facts["scales"], scored.quantiles
+    errors = np.abs(labels - scored.row_facts["medians"])
+    losses = 2 * np.mean([pinball(labels - q, level) for level, q in quantiles.items()], axis=0)
+    ones = np.ones(len(labels))
     terms = {
         "quantile_loss": (np.nan_to_num(losses / scales), ones * (scales > 0)),
         "mase": (np.nan_to_num(errors / scales), ones * (scales > 0)),
@@ -54,37 +71,42 @@ def terms_of(scored: Scored) -> dict[str, tuple[Array, Array]]:
         "mae": (errors, ones),
         "rmse": ((labels - scored.estimates) ** 2, ones),
     }
-    inside = (quantiles[min(quantiles)] <= labels) & (labels <= quantiles[max(quantiles)])
-    return terms | {"coverage": (ones * inside, ones)} if len(quantiles) > 1 else terms
+    if len(quantiles) > 1:
+        inside = (quantiles[min(quantiles)] <= labels) & (labels <= quantiles[max(quantiles)])
+        terms["coverage"] = ones * inside, ones
+    return terms
 
 
 def step_score(metric: str, scored: Scored) -> float:
-    if isinstance(metric, OwnMetric):
+    """Compute one metric over all the examples."""
+    if isinstance(metric, CustomMetric):
         return score(metric, scored)
-    above, below = terms_of(scored)[metric]
-    return _ratio(metric, above.sum(), below.sum())
+    numerators, denominators = score_terms(scored)[metric]
+    return _ratio(metric, numerators.sum(), denominators.sum())
 
 
 class ForecastEvaluation(Evaluation):
-    """Where steps come with their naive forecasts, the report also has the scores of those."""
+    """Adds up a forecast's scores, and those of seasonal naive where the examples bring that."""
 
     def __init__(self, season: int, never_negative: bool) -> None:
         super().__init__()
-        self._season, self._never_negative = season, never_negative
+        self._season = season
+        self._never_negative = never_negative
         self._naive: ForecastEvaluation | None = None
+        # The numerator and the denominator of each score, by step.
         self._by_step = defaultdict[int, dict[str, Array]](lambda: defaultdict(lambda: np.zeros(2)))
 
     def accumulate(self, scored: Scored, weight: float, points: Array | None) -> None:
-        steps = scored.about["steps"]
-        if "naive_forecasts" in scored.about:
+        steps = scored.row_facts["steps"]
+        if "naive_forecasts" in scored.row_facts:
             levels = list(scored.quantiles)
-            facts = {"labels": scored.labels, "steps": steps, "scales": scored.about["scales"]}
-            answers = naive_answers(scored.about, levels, self._never_negative)
+            facts = {"labels": scored.labels, "steps": steps, "scales": scored.row_facts["scales"]}
+            answers = naive_answers(scored.row_facts, levels, self._never_negative)
             self._naive = self._naive or ForecastEvaluation(self._season, self._never_negative)
             self._naive.add(scored_steps(levels, facts | answers))
         present = np.unique(steps).tolist()
-        for name, terms in terms_of(scored).items():
-            sums = np.stack([np.bincount(steps, each) for each in terms], axis=1)
+        for name, terms in score_terms(scored).items():
+            sums = np.stack([np.bincount(steps, side) for side in terms], axis=1)
             self.sums[name] += sums.sum(axis=0)
             for step in present:
                 self._by_step[step][name] += sums[step]
@@ -93,14 +115,19 @@ class ForecastEvaluation(Evaluation):
         return {name: _ratio(name, *sums) for name, sums in self.sums.items()}
 
     def details(self) -> Report:
-        by_step = {
-            str(step): {x: _ratio(x, *sums) if sums[1] else None for x, sums in own.items()}
-            for step, own in sorted(self._by_step.items())
-        }
+        by_step = {}
+        for step, sums_by_name in sorted(self._by_step.items()):
+            by_step[str(step)] = {
+                name: _ratio(name, *sums) if sums[1] else None
+                for name, sums in sums_by_name.items()
+            }
         if not self._naive:
             return {"by_step": by_step}
         return {"by_step": by_step, "season": self._season, "seasonal_naive": self._naive.report()}
 
 
-def _ratio(metric: str, above: float, below: float) -> float:
-    return float(above / below) ** (0.5 if metric == "rmse" else 1) if below else np.nan
+def _ratio(metric: str, numerator: float, denominator: float) -> float:
+    """Return a score from the sums of its terms. NaN if no example counts for it."""
+    if not denominator:
+        return np.nan
+    return float(numerator / denominator) ** (0.5 if metric == "rmse" else 1)

@@ -1,7 +1,13 @@
-"""The head of a forecast: a mean and a median for each step, and quantiles around the median."""
+"""The head of a forecast: a mean and a median for each step, and quantiles around the median.
+
+An example is one step ahead of one series. Learners get its amount *scaled*: less its anchor (what
+smoothing alone forecasts), and divided by its unit (the size of error to expect). Answers are
+amounts again.
+"""
 
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -13,34 +19,39 @@ from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from models.heads.base import Goals, Scorer
-from models.heads.forecasting import report
+from models.heads.base import HeadOptions, Scorer
 from models.heads.forecasting.bands import Bands, fitted_bands
 from models.heads.forecasting.evaluation import (
     ForecastEvaluation,
     backtest_of,
-    naive_answers,
+    scored_naively,
     scored_steps,
     step_score,
 )
-from models.heads.regression.medians import MeanAndMedian
+from models.heads.forecasting.outputs import ForecastOutputs
+from models.heads.forecasting.report import ForecastSection
+from models.heads.regression.medians import MEAN, MEDIAN, MeanAndMedian
 from models.heads.regression.objectives import AbsoluteError
 from models.heads.regression.squared_error import Regression
 from models.nodes.ensemble import WeightedSum
 from utils.arrays import Array, Arrays, T
-from utils.charts import Chart
+from utils.custom_metric import CustomMetric
 from utils.frozen import Description
 from utils.metrics import Scored
-from utils.own_metric import OwnMetric
 
+# An ensemble that was chosen on this many amounts has its corrections of the anchors halved.
 _AMOUNTS_FOR_HALF_TRUST = 20
 
 
 class Forecast(MeanAndMedian):
-    """Learners see an example's amount less its anchor, in its unit. Answers are amounts again.
+    """The head that forecasts each step's amount. Its `span` is the horizon.
 
-    `levels` are those of the quantiles, `deviation` is the target's, and `season` is the main
-    season's length in steps.
+    Attributes:
+        levels: The levels of the quantiles to forecast.
+        never_negative: Whether forecasts are clipped at 0.
+        deviation: The standard deviation of the target.
+        bands: The calibrated offsets of the quantiles from the median.
+        season: The length of the main season, in steps.
     """
 
     levels: list[float]
@@ -50,39 +61,48 @@ class Forecast(MeanAndMedian):
     season: int = 1
 
     metric = "quantile_loss"
-    estimates = "predictions"
     baseline_titles = {"seasonal_naive": "Seasonal naive"}
     constant_meaning = "Its forecasts are those of smoothing."
     needs_calibration = True
 
     @property
-    def rules(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(BASELINE_NAMES)}
+    def outputs(self) -> ForecastOutputs:
+        return ForecastOutputs(self.span, self.levels, self.deviation)
 
-    def selection_metric(self, goals: Goals, validation: Rows) -> str:
-        return goals.metric or self.metric
+    @property
+    def report_section(self) -> ForecastSection:
+        return ForecastSection(self.levels, self.never_negative)
+
+    @property
+    def rule_columns(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(BASELINE_NAMES)}
+
+    def selection_metric(self, options: HeadOptions, validation: Rows) -> str:
+        return options.metric or self.metric
 
     def metric_of(self, index: int, metric: str) -> str:
-        """The job's metric has already set the examples' weights."""
-        return "mae" if index else metric if isinstance(metric, OwnMetric) else "rmse"
+        """Select each part by its plain loss: the job's metric has set the examples' weights."""
+        if index == MEDIAN:
+            return "mae"
+        return metric if isinstance(metric, CustomMetric) else "rmse"
 
     def variants(self, labels: Array, metric: str) -> list[Self]:
         return [self.refitted(labels)]
 
     def joined(self, nodes: list[Node], rows: Rows, estimates: Array) -> tuple[Node, Array]:
-        """An ensemble that was chosen on few amounts stays closer to the anchor."""
-        node, estimates = MeanAndMedian.joined(self, nodes, rows, estimates)
+        """Join the ensembles, and shrink them toward the anchor if few amounts chose them."""
+        node, estimates = super().joined(nodes, rows, estimates)
         amounts = len(np.unique(backtest_of(rows).places))
         trust = amounts / (amounts + _AMOUNTS_FOR_HALF_TRUST)
         return WeightedSum([node], [trust]), estimates * trust
 
     def scored(self, rows: Rows, estimates: Array) -> Scored:
-        """Until they are calibrated, quantiles lie equally many units from every median."""
+        """Pair labels with estimates. Until calibrated, each quantile has one scaled offset."""
         inputs = Inputs(ARRAYS, rows.values.newest())
-        answers, residuals = self.answers(inputs, estimates), rows.labels - estimates[:, 1]
+        answers = self.answers(inputs, estimates)
         if not self.bands:
-            offsets = np.quantile(residuals, self.levels)
-            answers["quantiles"] = self._amounts(inputs, estimates[:, 1:] + offsets)
+            offsets = np.quantile(rows.labels - estimates[:, MEDIAN], self.levels)
+            answers["quantiles"] = self._amounts(inputs, estimates[:, [MEDIAN]] + offsets)
         return self.scored_rows(rows, answers)
 
     def scored_rows(self, rows: Rows, answers: Arrays) -> Scored:
@@ -101,84 +121,55 @@ class Forecast(MeanAndMedian):
         return ForecastEvaluation(self.season, self.never_negative)
 
     def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
-        return {"seasonal_naive": self._scored_naively}
+        return {"seasonal_naive": partial(scored_naively, self.levels, self.never_negative)}
 
-    def calibrated(self, goals: Goals, schema: Schema, rows: Rows, estimates: Array) -> Self:
-        given = framing_of(schema).example_schema, rows, estimates[:, 1]
-        return replace(self, bands=fitted_bands(*given, self.levels, self.never_negative))
+    def calibrated(
+        self, options: HeadOptions, schema: Schema, rows: Rows, estimates: Array
+    ) -> Self:
+        example_schema, medians = framing_of(schema).example_schema, estimates[:, MEDIAN]
+        bands = fitted_bands(example_schema, rows, medians, self.levels, self.never_negative)
+        return replace(self, bands=bands)
 
     @property
     def calibration(self) -> Description:
         return self.bands.description if self.bands else {}
 
     def answers(self, inputs: Inputs[T], estimates: T) -> dict[str, T]:
-        centres = self._amounts(inputs, estimates)
-        answers = {"predictions": centres[:, 0], "medians": centres[:, 1]}
-        if not self.bands:
-            return answers
-        levels = self.bands(inputs, estimates[:, 1])
-        place = self.bands.levels.index(0.5)
-        others = [n for n, level in enumerate(self.bands.levels) if level in self.levels]
-        return answers | {
-            "medians": levels[:, place],
-            "quantiles": inputs.ops.columns(levels, others),
-        }
-
-    @property
-    def answer_names(self) -> tuple[str, ...]:
-        return "predictions", "medians", "quantiles"
-
-    @property
-    def answer_width(self) -> int:
-        return self.span * (2 + len(self.levels))
-
-    @property
-    def answer_scale(self) -> float:
-        return self.deviation
-
-    def prediction_columns(self, answers: Arrays) -> Arrays:
-        """A row for each step of each series."""
-        quantiles = {
-            f"quantile_{level}": answers["quantiles"][..., place].ravel()
-            for place, level in enumerate(self.levels)
-        }
-        return {"prediction": answers["predictions"].ravel()} | quantiles
-
-    def segments(self, rows: Rows, schema: Schema, name: str, most: int) -> tuple[list[str], Array]:
-        return backtest_of(rows).segments(name, most)
-
-    def places(self, rows: Rows) -> Arrays:
-        steps = backtest_of(rows)
-        return steps.panel.series_and_times(steps.places) | {"step": steps.steps}
-
-    def charts(self, scored: Scored) -> list[Chart]:
-        return report.step_charts(scored)
-
-    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Any:
-        return report.results(scored, self._scored_naively(rows), backtest_of(rows))
-
-    def _scored_naively(self, rows: Rows) -> Scored:
-        answers = naive_answers(backtest_of(rows).naive_facts, self.levels, self.never_negative)
-        return self.scored_rows(rows, answers)
+        amounts = self._amounts(inputs, estimates)
+        answers = {"predictions": amounts[:, MEAN], "medians": amounts[:, MEDIAN]}
+        if self.bands:
+            quantiles = self.bands(inputs, estimates[:, MEDIAN])
+            requested = [i for i, level in enumerate(self.bands.levels) if level in self.levels]
+            answers["medians"] = quantiles[:, self.bands.levels.index(0.5)]
+            answers["quantiles"] = inputs.ops.columns(quantiles, requested)
+        return answers
 
     def _amounts(self, inputs: Inputs[T], scaled: T) -> T:
-        """From `[examples, n]` numbers of units."""
+        """Convert `[examples, n]` scaled values to amounts."""
         amounts = LabelScaling.of(inputs.values).amounts(scaled)
         return inputs.ops.maximum(amounts, 0.0) if self.never_negative else amounts
 
 
 class MeanOfSteps(Regression):
-    """A forecast's mean, in units. A user's metric still gets amounts."""
+    """The part of a forecast that learns the scaled mean. A custom metric still gets amounts."""
 
     def score(self, metric: str, rows: Rows, estimates: Array) -> float:
-        if not isinstance(metric, OwnMetric):
-            return Regression.score(self, metric, rows, estimates)
+        if not isinstance(metric, CustomMetric):
+            return super().score(metric, rows, estimates)
         amounts = LabelScaling.of(rows.values.newest()).amounts(estimates[:, None])
         return metric(backtest_of(rows).amounts, amounts[:, 0], None)
 
 
 def head_of(schema: Schema, target: Target) -> Forecast:
-    horizon, deviation = spec_of(schema).horizon, schema.past_target[0].std or 1.0
-    mean, median = MeanOfSteps(1, 0.0, 1.0, 0.0), AbsoluteError(1, 0.0, 1.0, 0.0, "mae")
-    levels, season = [*target.quantiles], spec_of(schema).seasons[0]
-    return Forecast(horizon, [mean, median], levels, target.never_negative, deviation, None, season)
+    """Return the uncalibrated head of a forecast. Its parts get labels that are already scaled."""
+    spec = spec_of(schema)
+    mean = MeanOfSteps(span=1, mean=0.0, scale=1.0, log_headroom=0.0)
+    median = AbsoluteError(span=1, mean=0.0, scale=1.0, log_headroom=0.0, stopping_metric="mae")
+    return Forecast(
+        span=spec.horizon,
+        parts=[mean, median],
+        levels=list(target.quantiles),
+        never_negative=target.never_negative,
+        deviation=schema.past_target[0].std or 1.0,
+        season=spec.seasons[0],
+    )

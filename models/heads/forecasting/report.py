@@ -1,77 +1,112 @@
-"""What the report shows of a forecast's backtests."""
+"""What the reports show of a forecast's backtests: scores by step, and a few of the series."""
 
 import numpy as np
 
 from input_pipeline.framings.forecasts.backtests import Backtest
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
 from models.heads.evaluation import Report
-from models.heads.forecasting.evaluation import terms_of
-from utils import charts
+from models.heads.forecasting.evaluation import backtest_of, score_terms, scored_naively
+from models.heads.report_section import ReportSection
 from utils.arrays import Array
+from utils.charts import FEWEST_UNMARKED_POINTS, Chart, Line, banded, lines
 from utils.metrics import Scored
 
+# The series that get a chart, by their rank in `quantile_loss` from 0 to 1.
 _RANKS = {
     "The worst series": 1,
     "A poor series": 0.85,
     "A typical series": 0.5,
     "The best series": 0,
 }
-_MOST_BACKTESTS = 3
+_MOST_BACKTESTS = 3  # In the chart of one series.
+_FEWEST_HISTORY_STEPS = 24  # Drawn before the first of those backtests.
 
 
-def results(scored: Scored, naive: Scored, backtest: Backtest) -> Report:
-    """Charts of the scores by step, and of some series by their rank in `quantile_loss`."""
-    series = backtest.panel.series[backtest.origins]
-    present, losses = _means(series, *terms_of(scored)["quantile_loss"])
-    ranking, chosen = np.argsort(losses, kind="stable"), dict[int, str]()
-    for title, rank in _RANKS.items() if len(present) > 1 else [("The series", 0)] * len(present):
-        chosen.setdefault(ranking[round(rank * (len(ranking) - 1))], title)
-    shown = [
-        _series_chart(title, losses[x], scored, backtest, np.flatnonzero(series == present[x]))
-        for x, title in chosen.items()
-    ]
-    return {"series": shown, "by_step": step_charts(scored, naive)}
+class ForecastSection(ReportSection):
+    """The reports' section for a forecast of quantiles at these `levels`."""
+
+    segment_metric = "quantile_loss"
+
+    def __init__(self, levels: list[float], never_negative: bool) -> None:
+        self._levels = levels
+        self._never_negative = never_negative
+
+    def segments(self, rows: Rows, schema: Schema, name: str, most: int) -> tuple[list[str], Array]:
+        return backtest_of(rows).segments(name, most)
+
+    def charts(self, scored: Scored) -> list[Chart]:
+        return _step_charts(scored)
+
+    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
+        """Return charts of the scores by step, and of a few series from the worst to the best."""
+        backtest = backtest_of(rows)
+        series = backtest.panel.series[backtest.origins]
+        scored_series, losses = _ratios_by_id(series, *score_terms(scored)["quantile_loss"])
+        ranks = _RANKS
+        if len(losses) <= 1:
+            ranks = {"The series": 0} if len(losses) else {}
+        order = np.argsort(losses, kind="stable")
+        charts: dict[int, Chart] = {}
+        for title, rank in ranks.items():
+            index = order[round(rank * (len(order) - 1))]
+            if index not in charts:
+                examples = np.flatnonzero(series == scored_series[index])
+                charts[index] = _series_chart(title, losses[index], scored, backtest, examples)
+        naive = scored_naively(self._levels, self._never_negative, rows)
+        return {"series": list(charts.values()), "by_step": _step_charts(scored, naive)}
 
 
-def step_charts(scored: Scored, naive: Scored | None = None) -> list[charts.Chart]:
-    steps, own = scored.about["steps"], terms_of(scored)
-    every = [own, terms_of(naive)] if naive else [own]
-    curves = [_means(steps, *each["quantile_loss"]) for each in every]
-    caption = "The model in blue, and seasonal naive in orange." if naive else ""
-    style = {"whole": True, "marker": "o" if steps.max() < 15 else None}
-    drawn = [charts.lines("Error by step", caption, "step", "quantile_loss", curves, **style)]
-    if "coverage" in own:
-        levels, covered = sorted(scored.quantiles), [_means(steps, *own["coverage"])]
-        caption = f"The band should hold {levels[-1] - levels[0]:.0%} of the amounts."
-        drawn.append(charts.lines("Coverage by step", caption, "step", "share", covered, **style))
-    return drawn
+def _step_charts(scored: Scored, naive: Scored | None = None) -> list[Chart]:
+    """Draw the loss at each step ahead, beside that of the `naive` forecast, and the coverage."""
+    steps, terms = scored.row_facts["steps"], score_terms(scored)
+    curves = [_ratios_by_id(steps, *terms["quantile_loss"])]
+    caption = ""
+    if naive:
+        curves.append(_ratios_by_id(steps, *score_terms(naive)["quantile_loss"]))
+        caption = "The model in blue, and seasonal naive in orange."
+    style = {"whole": True, "marker": "o" if steps.max() < FEWEST_UNMARKED_POINTS else None}
+    charts = [lines("Error by step", caption, "step", "quantile_loss", curves, **style)]
+    if "coverage" in terms:
+        coverage = _ratios_by_id(steps, *terms["coverage"])
+        aim = max(scored.quantiles) - min(scored.quantiles)
+        caption = f"The band should hold {aim:.0%} of the amounts."
+        charts.append(lines("Coverage by step", caption, "step", "share", [coverage], **style))
+    return charts
 
 
-def _means(ids: Array, above: Array, below: Array) -> charts.Line:
-    present = np.flatnonzero(np.bincount(ids, below))
-    return present, np.bincount(ids, above)[present] / np.bincount(ids, below)[present]
+def _ratios_by_id(ids: Array, numerators: Array, denominators: Array) -> Line:
+    """Return the ids whose denominators add up to more than 0, and the ratio of each one's sums."""
+    totals = np.bincount(ids, denominators)
+    present = np.flatnonzero(totals)
+    return present, np.bincount(ids, numerators)[present] / totals[present]
 
 
 def _series_chart(
-    title: str, loss: float, scored: Scored, backtest: Backtest, rows: Array
-) -> charts.Chart:
-    """Its history, and its newest backtests that do not overlap."""
-    panel, horizon, origins = backtest.panel, backtest.panel.spec.horizon, list[int]()
-    for origin in np.unique(backtest.origins[rows])[::-1].tolist():
+    title: str, loss: float, scored: Scored, backtest: Backtest, examples: Array
+) -> Chart:
+    """Draw the history of the series of these `examples`, and its newest disjoint backtests."""
+    panel, horizon = backtest.panel, backtest.panel.spec.horizon
+    origins: list[int] = []  # The newest first.
+    for origin in np.unique(backtest.origins[examples])[::-1].tolist():
         if not origins or (origin <= origins[-1] - horizon and len(origins) < _MOST_BACKTESTS):
             origins.append(origin)
-    series, levels = panel.series[origins[0]], sorted(scored.quantiles)
-    first = max(panel.starts[series], origins[-1] - max(2 * horizon, 24))
-    places = np.arange(first, min(panel.ends[series], origins[0] + horizon + 1))
 
     def times(places: Array) -> Array:
-        own = panel.times(places)
-        return own.astype("datetime64[s]") if panel.spec.clock.seconds else own
+        numbers = panel.times(places)
+        return numbers.astype("datetime64[s]") if panel.spec.clock.seconds else numbers
 
+    lowest = scored.quantiles[min(scored.quantiles)]
+    highest = scored.quantiles[max(scored.quantiles)]
     bands = []
-    for own in (rows[backtest.origins[rows] == origin] for origin in origins):
-        low, high = (scored.quantiles[level][own] for level in (levels[0], levels[-1]))
-        at = times(backtest.places[own])
-        bands.append((at, low, scored.estimates[own], high))
-    group = panel.spec.group_column
-    caption = f"{group} {panel.names[series]}: " * bool(group) + f"quantile_loss {loss:.3g}."
-    return charts.banded(title, caption, (times(places), panel.amounts[places]), bands)
+    for origin in origins:
+        ahead = examples[backtest.origins[examples] == origin]
+        middle = scored.estimates[ahead]
+        bands.append((times(backtest.places[ahead]), lowest[ahead], middle, highest[ahead]))
+    series = panel.series[origins[0]]
+    first = max(panel.starts[series], origins[-1] - max(2 * horizon, _FEWEST_HISTORY_STEPS))
+    history = np.arange(first, min(panel.ends[series], origins[0] + horizon + 1))
+    caption = f"quantile_loss {loss:.3g}."
+    if panel.spec.group_column:
+        caption = f"{panel.spec.group_column} {panel.names[series]}: {caption}"
+    return banded(title, caption, (times(history), panel.amounts[history]), bands)

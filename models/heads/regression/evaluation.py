@@ -44,6 +44,6 @@ def _mean_term(name: str, scored: Scored) -> float:
 
     NaN where the metric does not apply: a deviance is infinite for a label that is ruled out."""
     ruled_out = name.endswith("_deviance") and np.any((scored.estimates <= 0) & (scored.labels > 0))
-    if ruled_out or not DOMAINS[name][0](scored.labels).all():
+    if ruled_out or not DOMAINS[name].contains(scored.labels).all():
         return np.nan
     return METRICS[name](scored) ** (1 / _ROOTS.get(name, 1))

@@ -1,4 +1,4 @@
-"""The choice of a regression's head."""
+"""The choice of a regression's head by its `--objective`."""
 
 from input_pipeline.labels.exposure import Exposure
 from input_pipeline.labels.target import Target
@@ -13,21 +13,23 @@ _HEADS: dict[str, type[Regression]] = {
     "gamma": Gamma,
     "tweedie": Tweedie,
 }
+# How far a predicted logarithm may exceed the largest in training.
+_LOG_HEADROOM = 0.5
+_LOG_HEADROOM_OF_SERIES = 10  # A series may well leave the range that it had in training.
 
 
 def head_of(schema: Schema, target: Target) -> Regression:
+    """Return the uncalibrated head for a target of amounts, scaled by the target's profile."""
     column, exposure = schema.with_role("target"), schema.with_role("exposure")
     assert column
-    unit = exposure.mean if exposure else 1.0
-    head = _HEADS[target.objective]
-    return head(
+    mean_exposure = exposure.mean if exposure else 1.0
+    head_class = _HEADS[target.objective]
+    return head_class(
         schema.framing.span,
-        column.mean / unit,
-        (column.std or 1.0) / unit,
-        headroom=10
-        if schema.framing.sees_past_labels
-        else 0.5,  # A series may well leave its range in training.
-        stopping_metric=head.metric,
+        mean=column.mean / mean_exposure,
+        scale=(column.std or 1.0) / mean_exposure,
+        log_headroom=_LOG_HEADROOM_OF_SERIES if schema.framing.sees_past_labels else _LOG_HEADROOM,
+        stopping_metric=head_class.metric,
         never_negative=target.never_negative,
         power=target.tweedie_power,
         exposure=Exposure.of(schema),

@@ -1,4 +1,4 @@
-"""The head that a search learns for quantiles: the mean, and the median for them to lie around."""
+"""The head that a search learns for quantiles: the mean, and a median for them to lie around."""
 
 from dataclasses import fields, replace
 from typing import Self
@@ -8,9 +8,10 @@ import numpy as np
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from models.heads.base import Goals, Head, Supervised
+from models.heads.base import Head, HeadOptions
 from models.heads.composite import Composite
 from models.heads.evaluation import Evaluation
+from models.heads.outputs import ExportOutputs
 from models.heads.regression.objectives import AbsoluteError
 from models.heads.regression.squared_error import Regression
 from models.nodes.columns import SideBySide
@@ -18,13 +19,16 @@ from models.nodes.ensemble import WeightedSum
 from utils.arrays import Array, T
 from utils.metrics import Scored
 
+MEAN, MEDIAN = 0, 1  # The indices of the two parts, and of their columns in the estimates.
+_BLEND_SHARES = np.linspace(0, 1, 11)  # The shares of the mean to try in the median.
+
 
 class MeanAndMedian(Composite):
     """The head that learns a target's mean and its median together.
 
-    A few far labels shake a model of the mean, and every quantile that is measured from it.
-
-    Once calibrated it is its first part, which takes the two estimates.
+    A few far labels shake a model of the mean, and with it every quantile that is measured from the
+    mean. The median is steadier. Calibration gives back the mean's head, which then takes both
+    columns of estimates.
     """
 
     metric = "rmse"
@@ -32,50 +36,55 @@ class MeanAndMedian(Composite):
 
     @classmethod
     def of(cls, head: Head) -> Self | None:
-        """None unless the head has quantiles, and learns amounts by their squared error."""
+        """Add a median to a squared-error head with quantiles and no exposure. None for others."""
         if type(head) is not Regression or not head.levels or head.exposure:
             return None
-        own = {field.name: getattr(head, field.name) for field in fields(head)}
-        return cls(head.span, [head, replace(AbsoluteError(**own), stopping_metric="mae")])
+        settings = {field.name: getattr(head, field.name) for field in fields(head)}
+        return cls(head.span, [head, replace(AbsoluteError(**settings), stopping_metric="mae")])
+
+    @property
+    def outputs(self) -> ExportOutputs:
+        return self.parts[MEAN].outputs
 
     def labels_of(self, index: int, labels: Array) -> tuple[Array, Array]:
         return labels, np.ones(len(labels), bool)
 
     def metric_of(self, index: int, metric: str) -> str:
-        """The median keeps its own, except that both must agree on trying the logarithm."""
-        return metric if metric in ("mape", "rmsle") or not index else "mae"
+        """Select the median by `mae`, unless the metric makes both parts try the logarithm."""
+        return metric if index == MEAN or metric in ("mape", "rmsle") else "mae"
 
     def joined(self, nodes: list[Node], rows: Rows, estimates: Array) -> tuple[Node, Array]:
-        """The mean, and the best blend of both ensembles as the median.
+        """Keep the mean's ensemble, and take the best blend of both ensembles as the median.
 
-        Where labels are not skewed, the mean's ensemble may tell the median better."""
-        blends = (np.array([share, 1 - share]) for share in np.linspace(0, 1, 11))
-        best = min(blends, key=lambda x: self.parts[1].score("mae", rows, estimates @ x))
+        Where labels are not skewed, the mean's ensemble may tell the median better.
+        """
+        blends = (np.array([share, 1 - share]) for share in _BLEND_SHARES)
+        best = min(blends, key=lambda mix: self.parts[MEDIAN].score("mae", rows, estimates @ mix))
         used = np.flatnonzero(best)
         median = WeightedSum([nodes[index] for index in used], best[used].tolist())
-        return SideBySide([nodes[0], median], "float64"), np.c_[estimates[:, 0], estimates @ best]
+        node = SideBySide([nodes[MEAN], median], "float64")
+        return node, np.c_[estimates[:, MEAN], estimates @ best]
 
     def centred_targets(self, labels: Array, training: Array) -> Array:
-        return self._mean.centred_targets(labels, training)
+        return self.parts[MEAN].centred_targets(labels, training)
 
-    def selection_metric(self, goals: Goals, validation: Rows) -> str:
-        return self._mean.selection_metric(goals, validation)
+    def selection_metric(self, options: HeadOptions, validation: Rows) -> str:
+        return self.parts[MEAN].selection_metric(options, validation)
 
     def scored(self, rows: Rows, estimates: Array) -> Scored:
-        return self._mean.scored(rows, estimates[:, 0])
+        return self.parts[MEAN].scored(rows, estimates[:, MEAN])
 
     def score(self, metric: str, rows: Rows, estimates: Array) -> float:
-        return self._mean.score(metric, rows, estimates[:, int(metric == "pinball_loss")])
+        column = MEDIAN if metric == "pinball_loss" else MEAN
+        return self.parts[MEAN].score(metric, rows, estimates[:, column])
 
     def evaluation(self) -> Evaluation:
-        return self._mean.evaluation()
+        return self.parts[MEAN].evaluation()
 
-    def calibrated(self, goals: Goals, schema: Schema, rows: Rows, estimates: Array) -> Head:
-        return self._mean.calibrated(goals, schema, rows, estimates)
+    def calibrated(
+        self, options: HeadOptions, schema: Schema, rows: Rows, estimates: Array
+    ) -> Head:
+        return self.parts[MEAN].calibrated(options, schema, rows, estimates)
 
     def answers(self, inputs: Inputs[T], estimates: T) -> dict[str, T]:
-        return self._mean.answers(inputs, estimates[:, 0])
-
-    @property
-    def _mean(self) -> Supervised:
-        return self.parts[0]
+        return self.parts[MEAN].answers(inputs, estimates[:, MEAN])

@@ -1,4 +1,4 @@
-"""The heads of regression's other losses, which `--objective` chooses."""
+"""The heads of the regression losses other than squared error, which `--objective` chooses."""
 
 from dataclasses import replace
 from typing import Self
@@ -9,24 +9,24 @@ from input_pipeline.nodes import Node
 from input_pipeline.ops import Ops
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from models.heads.base import Goals, Tuning
-from models.heads.regression.squared_error import TUNING, LastAmount, Regression
+from models.heads.base import HeadOptions, LearnerHints
+from models.heads.regression.squared_error import LastAmount, Regression
 from utils.arrays import Array, T
 from utils.errors import InputError
 
-_LARGEST_LOG = 15.0  # Of a prediction's ratio to the mean.
+_LARGEST_LOG = 15.0  # Of a prediction's ratio to the mean. It keeps exponentials from overflowing.
 _FIXED_POWERS = {"poisson_deviance": 1, "gamma_deviance": 2}
 
 
 class AbsoluteError(Regression):
-    """Predicts the median."""
+    """The head that minimises the absolute error, and so predicts the median."""
 
     metric = "mae"
     baseline_titles = Regression.baseline_titles | {"constant": "The median"}
 
     @property
-    def tuning(self) -> Tuning:
-        return replace(TUNING, boosting={"objective": "regression_l1"})
+    def learner_hints(self) -> LearnerHints:
+        return replace(super().learner_hints, boosting={"objective": "regression_l1"})
 
     def loss(self, ops: Ops[T], outputs: T, targets: T) -> T:
         errors = outputs[..., 0] - targets
@@ -35,33 +35,37 @@ class AbsoluteError(Regression):
     def gradient(self, outputs: Array, targets: Array) -> Array:
         return np.sign(outputs - targets[:, None])
 
-    def centre(self, values: Array, weights: Array | None) -> float:
+    def best_constant(self, values: Array, weights: Array | None) -> float:
         return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
 class Tweedie(Regression):
-    """Predicts the mean through its logarithm. The variance grows as a power of the mean.
+    """The head that minimises the Tweedie deviance, and predicts the mean through a log link.
 
-    Learners get the target as a multiple of its `mean`.
+    The deviance suits labels whose variance grows as a power of their mean. Learners get each label
+    as a multiple of the labels' `mean`.
     """
 
     metric = "tweedie_deviance"
 
     @property
     def variance_power(self) -> float:
+        """The power of the mean that the variance grows as: 1 for Poisson, and 2 for gamma."""
         return _FIXED_POWERS.get(self.metric, self.power)
 
     @property
-    def tuning(self) -> Tuning:
+    def learner_hints(self) -> LearnerHints:
         objective = self.metric.removesuffix("_deviance")
-        boosting = {"objective": objective, "tweedie_variance_power": self.power}
-        dispersion = max(1, (self.scale / self.mean) ** 2)  # Most rows of rare events tell little.
         return replace(
-            TUNING, boosting=boosting, realmlp_rate=0.05, extrapolates=False, dispersion=dispersion
+            super().learner_hints,
+            boosting={"objective": objective, "tweedie_variance_power": self.power},
+            realmlp_rate=0.05,
+            extrapolates=False,
+            dispersion=max(1, (self.scale / self.mean) ** 2),  # A row of rare events says little.
         )
 
-    def check(self, goals: Goals, schema: Schema) -> None:
-        Regression.check(self, goals, schema)
+    def check(self, options: HeadOptions, schema: Schema) -> None:
+        super().check(options, schema)
         if not self.mean > 0:
             raise InputError("the target is 0 in every row that trains: nothing can be learned.")
 
@@ -69,29 +73,31 @@ class Tweedie(Regression):
         return (labels / self.mean).astype(np.float32)
 
     def loss(self, ops: Ops[T], outputs: T, targets: T) -> T:
-        """The deviance."""
+        """Return the deviance: twice the negative log-likelihood beyond a perfect prediction's."""
+        power = self.variance_power
 
-        def misfit(logs: T) -> T:
-            low, high = 1 - self.variance_power, 2 - self.variance_power
-            return _integral(ops, logs, high) - targets * _integral(ops, logs, low)
+        def negative_log_likelihood(logs: T) -> T:
+            log_partition = _exp_integral(ops, logs, 2 - power)
+            return log_partition - targets * _exp_integral(ops, logs, 1 - power)
 
-        return 2 * (misfit(outputs[..., 0]) - misfit(ops.log(ops.maximum(targets, 1e-30))))
+        perfect = ops.log(ops.maximum(targets, 1e-30))
+        return 2 * (negative_log_likelihood(outputs[..., 0]) - negative_log_likelihood(perfect))
 
     def gradient(self, outputs: Array, targets: Array) -> Array:
-        low, high = (
-            np.exp(np.minimum((order - self.variance_power) * outputs, _LARGEST_LOG))
-            for order in (1, 2)
-        )
-        return 2 * (high - targets[:, None] * low)
+        def bounded_exp(rate: float) -> Array:
+            return np.exp(np.minimum(rate * outputs, _LARGEST_LOG))
+
+        power = self.variance_power
+        return 2 * (bounded_exp(2 - power) - targets[:, None] * bounded_exp(1 - power))
 
     def link(self, ops: Ops[T], outputs: T) -> T:
         return ops.exp(ops.clip(ops.cast(outputs[:, 0], "float64"), _LARGEST_LOG)) * self.mean
 
-    def outputs_of(self, ops: Ops[T], means: T, floor: float = 1e-30) -> T:
+    def outputs_from_means(self, ops: Ops[T], means: T, floor: float = 1e-30) -> T:
         return ops.log(ops.maximum(means, 0.0) + floor)
 
     def starting_point(self, schema: Schema, rows: Rows, weights: Array) -> Node:
-        """The last value may be 0, which has no logarithm, so it is left to the learner."""
+        """Return a constant, since the last value may be 0, which has no logarithm."""
         return LastAmount(schema.past_target[1], self, 0.0, float(self.prior(rows)[0]))
 
     def variants(self, labels: Array, metric: str) -> list[Self]:
@@ -102,16 +108,23 @@ class Tweedie(Regression):
 
 
 class Poisson(Tweedie):
+    """The Tweedie head of power 1, for counts."""
+
     metric = "poisson_deviance"
 
 
 class Gamma(Tweedie):
+    """The Tweedie head of power 2, for positive amounts whose errors grow with their size."""
+
     metric = "gamma_deviance"
 
 
-def _integral(ops: Ops[T], logs: T, rate: float) -> T:
-    """That of exp(rate * log). Far out it goes on as a line, and so never overflows."""
+def _exp_integral(ops: Ops[T], logs: T, rate: float) -> T:
+    """Return the antiderivative of exp(rate * x) at x = `logs`.
+
+    Beyond `_LARGEST_LOG` it goes on as a line, and so never overflows.
+    """
     if not rate:
         return logs
-    bent = ops.minimum(logs * rate, _LARGEST_LOG)
-    return ops.exp(bent) * (logs * rate - bent + 1) / rate
+    bounded = ops.minimum(logs * rate, _LARGEST_LOG)
+    return ops.exp(bounded) * (logs * rate - bounded + 1) / rate

@@ -1,7 +1,7 @@
-"""The head of regression by squared error, which those of the other losses build on."""
+"""The head of regression by squared error, which the heads of the other losses build on."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,43 +11,44 @@ from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from input_pipeline.values import Examples
-from models.heads.base import Goals, Scorer, Supervised, Tuning
-from models.heads.regression import report
+from models.heads.base import HeadOptions, LearnerHints, Scorer, Supervised
 from models.heads.regression.conformal import fitted_widths, with_usable_weights
 from models.heads.regression.evaluation import AmountEvaluation
 from models.heads.regression.intervals import Intervals, Widths
+from models.heads.regression.outputs import AmountOutputs
+from models.heads.regression.report import AmountSection
 from utils.arrays import Array, Arrays, T
-from utils.charts import Chart
 from utils.errors import InputError
-from utils.frozen import Description
+from utils.frozen import Description, stored_as
 from utils.metrics import DOMAINS, Scored, score
-
-TUNING = Tuning(
-    boosting={"objective": "regression"},
-    forest_criterion="squared_error",
-    forest_columns=0.7,
-    realmlp_rate=0.2,
-    realmlp_activation="mish",
-    curvature=2,
-    extrapolates=True,
-)
 
 
 class Regression(Supervised):
-    """Learners get the standardised target. Only float64 ever holds the target itself.
+    """The head that predicts a mean amount.
 
-    A variant with a `log_range` learns the logarithm. No label counts as below that range, no
-    prediction goes more than `headroom` above it, and `bias_factor` undoes the bias of
-    exponentiating.
+    Learners get the standardised labels as float32. Only float64 ever holds the amounts themselves.
+    With an `exposure`, labels and estimates are rates, and answers are amounts again.
 
-    With an `exposure`, labels and estimates are rates. `levels` are those of the quantiles, and
-    `power` is the Tweedie deviance's. If the quantiles lie `about_median`, that is a second
-    column of the estimates.
+    Attributes:
+        mean: What is subtracted from the labels, or from their logarithms, to standardise them.
+        scale: What they are then divided by.
+        log_headroom: How far above the `log_range` a prediction's logarithm may go.
+        stopping_metric: The metric that learners stop early by.
+        log_range: In the variant that learns logarithms, the least and the greatest in training.
+            A smaller label counts as the least.
+        bias_factor: What undoes the bias of exponentiating a mean logarithm.
+        intervals: The calibrated interval and quantiles around the prediction.
+        never_negative: Whether predictions are clipped at 0.
+        power: The power of the Tweedie deviance.
+        exposure: The column that the amounts are proportional to.
+        levels: The levels of the quantiles to predict.
+        median_intervals: If the quantiles lie around a predicted median, their offsets from it.
+            The estimates then have two columns, the mean and the median.
     """
 
     mean: float
     scale: float
-    headroom: float
+    log_headroom: float = stored_as("headroom")
     stopping_metric: str = "rmse"
     log_range: list[float] | None = None
     bias_factor: float = 1
@@ -56,33 +57,48 @@ class Regression(Supervised):
     power: float = 1.5
     exposure: Exposure | None = None
     levels: list[float] | None = None
-    about_median: Intervals | None = None
+    median_intervals: Intervals | None = stored_as("about_median", default=None)
 
     metric = "rmse"
-    estimates = "predictions"
     baseline_titles = {"constant": "The mean", "last_value": "Same as the last value"}
     needs_calibration = True
 
     @property
-    def tuning(self) -> Tuning:
-        return TUNING
+    def outputs(self) -> AmountOutputs:
+        return AmountOutputs(self.levels or [], self.scale)
 
-    def check(self, goals: Goals, schema: Schema) -> None:
+    @property
+    def report_section(self) -> AmountSection:
+        return AmountSection(self.metric)
+
+    @property
+    def learner_hints(self) -> LearnerHints:
+        return LearnerHints(
+            boosting={"objective": "regression"},
+            forest_criterion="squared_error",
+            forest_columns=0.7,
+            realmlp_rate=0.2,
+            realmlp_activation="mish",
+            curvature=2,
+            extrapolates=True,
+        )
+
+    def check(self, options: HeadOptions, schema: Schema) -> None:
         target = schema.with_role("target")
         assert target
-        _require_domain(goals.metric, np.array(target.quantiles), "a target that is")
+        _require_domain(options.metric, np.array(target.quantiles), "a target that is")
 
-    def selection_metric(self, goals: Goals, validation: Rows) -> str:
-        _require_domain(goals.metric, validation.labels, "validation labels that are")
-        return Supervised.selection_metric(self, goals, validation)
+    def selection_metric(self, options: HeadOptions, validation: Rows) -> str:
+        _require_domain(options.metric, validation.labels, "validation labels that are")
+        return super().selection_metric(options, validation)
 
     def standardised(self, ops: Ops[T], amounts: T) -> T:
-        """Float32. A missing amount counts as the mean."""
-        own = amounts
+        """Put amounts on the learners' scale, as float32. A missing amount counts as the mean."""
+        values = amounts
         if self.log_range:
-            own = ops.log(ops.maximum(amounts, np.exp(self.log_range[0])))
-        own = ops.where(ops.is_nan(amounts), 0.0, (own - self.mean) / self.scale)
-        return ops.cast(own, "float32")
+            values = ops.log(ops.maximum(amounts, np.exp(self.log_range[0])))
+        values = ops.where(ops.is_nan(amounts), 0.0, (values - self.mean) / self.scale)
+        return ops.cast(values, "float32")
 
     def targets(self, labels: Array) -> Array:
         return self.standardised(ARRAYS, labels)
@@ -95,48 +111,55 @@ class Regression(Supervised):
         return 2 * (outputs - targets[:, None])
 
     def link(self, ops: Ops[T], outputs: T) -> T:
-        amounts = ops.cast(outputs[:, 0], "float64") * self.scale + self.mean
-        if not self.log_range:
-            return ops.maximum(amounts, 0.0) if self.never_negative else amounts
-        return ops.exp(ops.minimum(amounts, self.log_range[1] + self.headroom)) * self.bias_factor
+        values = ops.cast(outputs[:, 0], "float64") * self.scale + self.mean
+        if self.log_range:
+            logs = ops.minimum(values, self.log_range[1] + self.log_headroom)
+            return ops.exp(logs) * self.bias_factor
+        return ops.maximum(values, 0.0) if self.never_negative else values
 
-    def centre(self, values: Array, weights: Array | None) -> float:
-        """The constant with the least loss."""
+    def best_constant(self, values: Array, weights: Array | None) -> float:
+        """Return the constant with the least loss on these values."""
         return float(np.average(values, weights=weights))
 
     def prior(self, rows: Rows) -> Array:
         if not len(rows):
-            return Supervised.prior(self, rows)
-        centre = self.centre(self.targets(rows.labels), rows.weights)
-        return self.outputs_of(ARRAYS, np.full(1, centre, np.float32), 1e-6)
+            return super().prior(rows)
+        constant = self.best_constant(self.targets(rows.labels), rows.weights)
+        return self.outputs_from_means(ARRAYS, np.full(1, constant, np.float32), floor=1e-6)
 
     def centred_targets(self, labels: Array, training: Array) -> Array:
         centred = (labels - labels[training].mean()) / (labels[training].std() or 1)
         return centred.astype(np.float32)[:, None]
 
     def starting_point(self, schema: Schema, rows: Rows, weights: Array) -> Node:
-        place, targets = schema.past_target[1], self.targets(rows.labels)
+        """Fit a line in the target's last value, by weighted least squares."""
+        _, index = schema.past_target
         if self.exposure:  # The last amount is no rate, so the start is a constant.
-            return LastAmount(place, self, 0.0, float(self.prior(rows)[0]))
-        lasts = self.standardised(ARRAYS, rows.values.newest().numbers[:, place])
-        middle, mean = (np.average(each, weights=weights) for each in (lasts, targets))
-        spread = np.sum(weights * (lasts - middle) ** 2) or 1
-        slope = float(np.sum(weights * (lasts - middle) * targets) / spread)
-        return LastAmount(place, self, slope, float(mean - slope * middle))
+            return LastAmount(index, self, 0.0, float(self.prior(rows)[0]))
+        targets = self.targets(rows.labels)
+        lasts = self.standardised(ARRAYS, rows.values.newest().numbers[:, index])
+        mean_last = np.average(lasts, weights=weights)
+        variation = np.sum(weights * (lasts - mean_last) ** 2) or 1
+        slope = float(np.sum(weights * (lasts - mean_last) * targets) / variation)
+        bias = float(np.average(targets, weights=weights) - slope * mean_last)
+        return LastAmount(index, self, slope, bias)
 
     def variants(self, labels: Array, metric: str) -> list[Self]:
-        """The logarithm too, if the target is positive, and either skewed or scored by it."""
-        stopping = metric if metric in ("mae", "mape", "rmsle") else self.metric
-        plain = replace(self, stopping_metric=stopping).refitted(labels)
-        skewed = metric in ("mape", "rmsle") or np.mean(plain.targets(labels) ** 3) > 1
-        if labels.min() <= 0 or not labels.std() or not skewed:
+        """Return the plain head, and one that learns logarithms where that may help.
+
+        That is for a positive target whose skewness is over 1, or whose errors count as ratios.
+        """
+        stopping_metric = metric if metric in ("mae", "mape", "rmsle") else self.metric
+        plain = replace(self, stopping_metric=stopping_metric).refitted(labels)
+        suits_logs = metric in ("mape", "rmsle") or np.mean(plain.targets(labels) ** 3) > 1
+        if labels.min() <= 0 or not labels.std() or not suits_logs:
             return [plain]
         return [plain, replace(plain, log_range=[0, 0]).refitted(labels)]
 
     def refitted(self, labels: Array) -> Self:
-        known = np.log(labels[labels > 0]) if self.log_range else labels
-        log_range = self.log_range and [float(known.min()), float(known.max())]
-        mean, scale = float(known.mean()), float(known.std() or 1)
+        values = np.log(labels[labels > 0]) if self.log_range else labels
+        log_range = self.log_range and [float(values.min()), float(values.max())]
+        mean, scale = float(values.mean()), float(values.std() or 1)
         return replace(self, mean=mean, scale=scale, log_range=log_range)
 
     @property
@@ -147,62 +170,74 @@ class Regression(Supervised):
         return self.score(self.stopping_metric, rows, self.link(ARRAYS, outputs))
 
     def corrected(self, rows: Rows, outputs: Array) -> Self:
+        """Return the head whose exponentiated predictions have the labels' mean."""
         if not self.log_range or self.stopping_metric != "rmse":
             return self
-        both = rows.labels, self.link(ARRAYS, outputs)
-        actual, predicted = (np.average(each, weights=rows.weights) for each in both)
+        actual = np.average(rows.labels, weights=rows.weights)
+        predicted = np.average(self.link(ARRAYS, outputs), weights=rows.weights)
         return replace(self, bias_factor=float(actual / predicted)) if actual > 0 else self
 
-    def observed(self, rows: Rows) -> Rows:
-        return self.exposure.amounts(rows) if self.exposure else rows
-
     def scored(self, rows: Rows, estimates: Array) -> Scored:
-        rows, amounts = self.observed(rows), self._amounts(rows.values, estimates)
+        amounts = self._amounts(rows.values, estimates)
+        rows = self._labelled_by_amounts(rows)
         return Scored(rows.labels, amounts, weights=rows.weights, power=self.power)
 
-    def score(self, metric: str, rows: Rows, estimates: Array) -> float:
-        """The metric on these rows.
+    def scored_rows(self, rows: Rows, answers: Arrays) -> Scored:
+        return super().scored_rows(self._labelled_by_amounts(rows), answers)
 
-        Until they are calibrated, quantiles lie equally far from every prediction."""
+    def scored_answers(self, labels: Array, weights: Array | None, answers: Arrays) -> Scored:
+        bounds = answers["lower"], answers["upper"]
+        quantiles = self.outputs.quantiles_by_level(answers)
+        return Scored(labels, answers["predictions"], None, weights, bounds, quantiles, self.power)
+
+    def score(self, metric: str, rows: Rows, estimates: Array) -> float:
+        """Compute a metric. Uncalibrated quantiles lie equally far from every prediction."""
         scored = self.scored(rows, estimates)
         if metric == "pinball_loss":
             offsets = self._quantiles(scored.labels - scored.estimates, scored.weights)
-            scored = replace(scored, quantiles={x: scored.estimates + offsets[x] for x in offsets})
+            quantiles = {level: scored.estimates + offset for level, offset in offsets.items()}
+            scored = replace(scored, quantiles=quantiles)
         return score(metric, scored)
 
     def evaluation(self) -> AmountEvaluation:
         return AmountEvaluation()
 
     def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
-        mean, given = self.centre(training.labels, training.weights), self.observed(training)
-        quantiles = self._quantiles(given.labels, given.weights)
+        best = self.best_constant(training.labels, training.weights)
+        amounts = self._labelled_by_amounts(training)
+        quantiles = self._quantiles(amounts.labels, amounts.weights)
 
         def constant(rows: Rows) -> Scored:
-            own = {level: np.full(len(rows), value) for level, value in quantiles.items()}
-            return replace(self.scored(rows, np.full(len(rows), mean)), quantiles=own)
+            repeated = {level: np.full(len(rows), value) for level, value in quantiles.items()}
+            return replace(self.scored(rows, np.full(len(rows), best)), quantiles=repeated)
 
         def last_value(rows: Rows) -> Scored:
             lasts = rows.values.newest().numbers[:, schema.past_target[1]]
             if self.exposure:  # Scoring multiplies a rate by it again.
                 lasts = lasts / self.exposure(ARRAYS, rows.values.newest())
-            return self.scored(rows, np.where(np.isnan(lasts), mean, lasts))
+            return self.scored(rows, np.where(np.isnan(lasts), best, lasts))
 
-        return {"constant": constant} | (
-            {"last_value": last_value} if schema.framing.sees_past_labels else {}
-        )
+        if schema.framing.sees_past_labels:
+            return {"constant": constant, "last_value": last_value}
+        return {"constant": constant}
 
-    def calibrated(self, goals: Goals, schema: Schema, rows: Rows, estimates: Array) -> Self:
-        given = with_usable_weights(self.observed(rows), goals.interval_level, self.levels or [])
+    def calibrated(
+        self, options: HeadOptions, schema: Schema, rows: Rows, estimates: Array
+    ) -> Self:
+        """Fit conformal intervals around the estimates: means, and perhaps medians beside them."""
+        coverage, levels = options.interval_level, self.levels or []
+        monotone = (*options.increasing, *options.decreasing)
+        labelled = with_usable_weights(self._labelled_by_amounts(rows), coverage, levels)
 
-        def around(own: Array) -> Intervals:
-            aims = goals.interval_level, self.levels or [], (*goals.increasing, *goals.decreasing)
-            amounts = self._amounts(rows.values, own)
-            return Intervals.of(schema, fitted_widths(schema, given, amounts, *aims))
+        def intervals_around(centres: Array) -> Intervals:
+            amounts = self._amounts(rows.values, centres)
+            widths = fitted_widths(schema, labelled, amounts, coverage, levels, monotone)
+            return Intervals.of(schema, widths)
 
         if estimates.ndim == 1:
-            return replace(self, intervals=around(estimates))
-        mean, median = map(around, estimates.T)
-        return replace(self, intervals=mean, about_median=median)
+            return replace(self, intervals=intervals_around(estimates))
+        around_mean, around_median = map(intervals_around, estimates.T)
+        return replace(self, intervals=around_mean, median_intervals=around_median)
 
     @property
     def calibration(self) -> Description:
@@ -212,72 +247,52 @@ class Regression(Supervised):
         return replace(self, intervals=Intervals.of(schema, Widths(**calibration["widths"])))
 
     def answers(self, inputs: Inputs[T], estimates: T) -> dict[str, T]:
-        predictions = estimates[:, 0] if self.about_median else estimates
+        predictions = estimates[:, 0] if self.median_intervals else estimates
         if self.exposure:
             predictions = predictions * self.exposure(inputs.ops, inputs.values)
         if not self.intervals:
             return {"predictions": predictions}
-        levels = self.intervals(inputs, predictions)
-        answers = {"predictions": predictions, "lower": levels[:, 0], "upper": levels[:, 1]}
-        if self.about_median:
-            levels = self.about_median(inputs, estimates[:, 1])
-        return answers | {"quantiles": levels[:, 2:]} if self.levels else answers
+        bounds = self.intervals(inputs, predictions)
+        answers = {"predictions": predictions, "lower": bounds[:, 0], "upper": bounds[:, 1]}
+        if self.median_intervals:
+            bounds = self.median_intervals(inputs, estimates[:, 1])
+        return answers | {"quantiles": bounds[:, 2:]} if self.levels else answers
 
-    @property
-    def answer_names(self) -> tuple[str, ...]:
-        return "predictions", "lower", "upper", *["quantiles"] * bool(self.levels)
-
-    @property
-    def answer_width(self) -> int:
-        return 1 + len(self.levels or [])
-
-    @property
-    def answer_scale(self) -> float:
-        return self.scale
-
-    def scored_answers(self, labels: Array, weights: Array | None, answers: Arrays) -> Scored:
-        bounds, quantiles = (answers["lower"], answers["upper"]), self._by_level(answers)
-        return Scored(labels, answers["predictions"], None, weights, bounds, quantiles, self.power)
-
-    def prediction_columns(self, answers: Arrays) -> Arrays:
-        columns = {name.removesuffix("s"): answers[name] for name in self.answer_names[:3]}
-        return columns | {f"quantile_{x}": own for x, own in self._by_level(answers).items()}
-
-    def explained(self, answers: Arrays) -> tuple[Array, None]:
-        return np.zeros(len(answers["predictions"]), np.int64), None
-
-    def charts(self, scored: Scored) -> list[Chart]:
-        return report.error_charts(scored)
-
-    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Any:
-        return report.results(scored)
+    def _labelled_by_amounts(self, rows: Rows) -> Rows:
+        """Return the rows with the labels and weights that the user gave, in place of rates."""
+        return self.exposure.amounts(rows) if self.exposure else rows
 
     def _amounts(self, examples: Examples, estimates: Array) -> Array:
+        """Multiply estimates by the examples' exposures, if they are rates."""
         return estimates * self.exposure(ARRAYS, examples.newest()) if self.exposure else estimates
 
     def _quantiles(self, values: Array, weights: Array | None) -> dict[float, float]:
+        """Return the values' weighted quantile at each of the head's `levels`."""
         if not self.levels:
             return {}
-        found = np.quantile(values, self.levels, weights=weights, method="inverted_cdf")
-        return dict(zip(self.levels, found, strict=True))
-
-    def _by_level(self, answers: Arrays) -> dict[float, Array]:
-        return {level: answers["quantiles"][:, n] for n, level in enumerate(self.levels or [])}
+        quantiles = np.quantile(values, self.levels, weights=weights, method="inverted_cdf")
+        return dict(zip(self.levels, quantiles, strict=True))
 
 
 class LastAmount(Node):
-    """A line in the standardised number `place`."""
+    """Outputs that are a line in one numeric feature, such as the target's last value.
 
-    place: int
+    Attributes:
+        column: The index of the feature, which the `head` standardises as it does labels.
+    """
+
+    column: int = stored_as("place")
     head: Regression
     slope: float
     bias: float
 
     def __call__(self, inputs: Inputs[T]) -> T:
-        lasts = inputs.ops.columns(inputs.values.numbers, [self.place])
+        lasts = inputs.ops.columns(inputs.values.numbers, [self.column])
         return self.head.standardised(inputs.ops, lasts) * self.slope + self.bias
 
 
-def _require_domain(metric: str | None, labels: Array, what: str) -> None:
-    if metric in DOMAINS and not DOMAINS[metric][0](labels).all():
-        raise InputError(f"--metric {metric} needs {what} {DOMAINS[metric][1]}. Use rmse or mae.")
+def _require_domain(metric: str | None, labels: Array, subject: str) -> None:
+    """Refuse a metric that is undefined for some labels. `subject` names them in the message."""
+    if metric in DOMAINS and not DOMAINS[metric].contains(labels).all():
+        needed = DOMAINS[metric].description
+        raise InputError(f"--metric {metric} needs {subject} {needed}. Use rmse or mae.")

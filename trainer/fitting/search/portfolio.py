@@ -39,7 +39,7 @@ _EITHER = (False, True)
 def own_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]:
     found = (make(data) for make in PORTFOLIO)
     chosen = [family for family in found if family and options.name in family.searches]
-    chosen += [_rule(*each) for each in data.supervised.rules.items()]
+    chosen += [_rule(*each) for each in data.supervised.rule_columns.items()]
     if data.directions:
         chosen = [family for family in chosen if family.monotone]
     if isinstance(data.head, Composite):
@@ -202,7 +202,7 @@ def _linear(data: FoldData) -> ModelFamily | None:
 
 
 def _forest(data: FoldData) -> ModelFamily | None:
-    settings = {"columns": data.supervised.tuning.forest_columns, "leaf_rows": 1}
+    settings = {"columns": data.supervised.learner_hints.forest_columns, "leaf_rows": 1}
     family = ModelFamily(
         "forest",
         ExtraTrees,
@@ -257,7 +257,7 @@ def _realmlp(data: FoldData) -> ModelFamily:
         return StreamedRealMlp(settings, opaque)  # Otherwise embeddings tell more, and cost less.
 
     head, opaque = data.supervised, _is_opaque(data)
-    rate = head.tuning.realmlp_rate
+    rate = head.learner_hints.realmlp_rate
     width = 256 if head.units > 8 else 128 if len(data.plan.training) < 10_000 else 192
     settings = {"rate": rate, "dropout": 0.15, "decay": 0.02, "frequency": 20.0, "epochs": 256}
     space: dict[str, Any] = {

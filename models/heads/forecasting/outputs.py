@@ -1,0 +1,29 @@
+"""The outputs of a forecast's export: a mean, a median and quantiles for each step ahead."""
+
+from input_pipeline.rows import Rows
+from models.heads.forecasting.evaluation import backtest_of
+from models.heads.outputs import ExportOutputs
+from utils.arrays import Arrays
+
+
+class ForecastOutputs(ExportOutputs):
+    """`[series, horizon]` means and medians, and `[series, horizon, levels]` quantiles."""
+
+    names = ("predictions", "medians", "quantiles")
+
+    def __init__(self, horizon: int, levels: list[float], scale: float) -> None:
+        self.width = horizon * (2 + len(levels))
+        self.scale = scale
+        self._levels = levels
+
+    def prediction_columns(self, answers: Arrays) -> Arrays:
+        """Return columns with a row for each step of each series."""
+        columns = {"prediction": answers["predictions"].ravel()}
+        for index, level in enumerate(self._levels):
+            columns[f"quantile_{level}"] = answers["quantiles"][..., index].ravel()
+        return columns
+
+    def row_keys(self, rows: Rows) -> Arrays:
+        """Return each example's series, its time, and how many steps ahead it was forecast."""
+        backtest = backtest_of(rows)
+        return backtest.panel.series_and_times(backtest.places) | {"step": backtest.steps}

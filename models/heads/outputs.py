@@ -1,0 +1,67 @@
+"""The outputs of an export, and what the commands that run it make of them.
+
+*Answers* are the export's numeric outputs by name. One of them holds the *estimates*: the
+probabilities, the predicted amounts or the distances to the clusters' centres.
+"""
+
+import numpy as np
+
+from input_pipeline.ops import Ops
+from input_pipeline.rows import Rows
+from utils.arrays import Array, Arrays, T
+from utils.metrics import Scored
+
+
+class ExportOutputs:
+    """The names and the meaning of one task's answers. Nothing here depends on what was learned.
+
+    Attributes:
+        names: The names of the answers, that of the estimates first.
+        width: About how many numbers answer one row, by which batches are sized.
+        scale: How much estimates typically vary, by which tolerances are scaled.
+    """
+
+    names: tuple[str, ...]
+    width: int = 1
+    scale: float = 1.0
+
+    @property
+    def estimates_name(self) -> str:
+        """The name of the answer that holds the estimates."""
+        return self.names[0]
+
+    def split_by_prefix(self, answers: dict[str, T]) -> dict[str, dict[str, T]]:
+        """Return each target's answers without their prefix, which is empty for a single target."""
+        return {"": {name: answers[name] for name in self.names}}
+
+    def string_outputs(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
+        """Build the export's string outputs, such as class names, from its numeric ones."""
+        return {}
+
+    def prediction_columns(self, answers: Arrays) -> Arrays:
+        """Return the columns that `predict` writes for these answers."""
+        raise NotImplementedError
+
+    def row_keys(self, rows: Rows) -> Arrays:
+        """Return the columns that say which row of the user's table each example answers."""
+        assert rows.sources is not None
+        return {"row": rows.sources}
+
+    def estimate_to_explain(self, answers: Arrays) -> tuple[Array, Array | None]:
+        """Return the index of the estimate that `explain` explains in each row, and its label.
+
+        The labels, such as class names, are None where a row has only one estimate.
+        """
+        raise NotImplementedError
+
+    def effect_size(self, changes: Array) -> Array:
+        """Reduce the absolute changes of a row's estimates, on the last axis, to one number."""
+        return changes.mean(axis=-1)
+
+    def drift_signals(self, answers: Arrays) -> Arrays:
+        """Return a few named numbers for each row, whose distributions show if answers drift."""
+        return {"prediction": answers[self.estimates_name].ravel()}
+
+    def typical_error(self, scored: Scored) -> float:
+        """Return the mean distance of the `drift_signals` from the truth on these rows."""
+        return scored.mean(np.abs(scored.labels - scored.estimates))

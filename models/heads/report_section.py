@@ -1,0 +1,40 @@
+"""A task's part of the HTML reports: its charts, its tables, and how it cuts rows into segments."""
+
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
+from input_pipeline.segments import Segments
+from models.heads.evaluation import Report
+from utils.arrays import Array
+from utils.charts import Chart
+from utils.metrics import Scored
+
+
+class ReportSection:
+    """What the reports show of one target.
+
+    Attributes:
+        segment_metric: The score by which segments of different sizes are compared. A segment is
+            the rows that share a column's value, or a range of its values.
+    """
+
+    segment_metric: str
+
+    def segments(self, rows: Rows, schema: Schema, name: str, most: int) -> tuple[list[str], Array]:
+        """Return the titles of the segments of the column `name`, and each example's segment.
+
+        `most` bounds the number of categories that get a segment.
+        """
+        values = rows.values.newest().column(schema, name)
+        segments = Segments.of_values(schema.named(name), values, most)
+        return segments.names, segments(values)
+
+    def charts(self, scored: Scored) -> list[Chart]:
+        """Draw the charts that need only answers and labels, for `evaluate` and `compare`."""
+        raise NotImplementedError
+
+    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
+        """Return the `results` that the task's `report.html` shows of the validation rows.
+
+        `ranking` has the names of the columns, the most important first.
+        """
+        raise NotImplementedError
