@@ -21,7 +21,7 @@ def in_onnx(function, *examples):
     graph = OnnxGraph()
     tensors = [graph.input(f"x{i}", x.dtype, ["n", *x.shape[1:]]) for i, x in enumerate(examples)]
     result = function(OnnxOps(graph), *tensors)
-    runner = session(graph.model({"y": (result, [None] * result.rank)}).SerializeToString())
+    runner = session(graph.model({"y": (result, [None] * result.ndim)}).SerializeToString())
     return lambda *arrays: runner.run(None, {f"x{i}": x for i, x in enumerate(arrays)})[0]
 
 

@@ -1,4 +1,4 @@
-"""Checksums of an export's files. Neither loader notices every changed byte."""
+"""Checksums of an export's files, since neither loader notices every changed byte."""
 
 import json
 import zlib
@@ -9,16 +9,18 @@ from utils.formats import write_stamped
 
 
 def write_checksums(folder: Path) -> None:
-    paths = (x for x in sorted(folder.rglob("*")) if x.is_file() and x.suffix != ".json")
-    names = [DESCRIPTION_FILE, *(path.relative_to(folder).as_posix() for path in paths)]
-    sums = {name: _checksum(folder / name) for name in names}
+    """Store the CRC-32 of the export's description, and of each of its files that is not JSON."""
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    names = [path.relative_to(folder).as_posix() for path in files if path.suffix != ".json"]
+    sums = {name: _checksum(folder / name) for name in (DESCRIPTION_FILE, *names)}
     write_stamped(str(folder / CHECKSUMS_FILE), {"crc32": sums})
 
 
 def damaged_file(folder: str, *, absent_too: bool = False) -> str | None:
-    """A file that differs from what was written. An export without checksums passes.
+    """Return the name of a file that differs from what was written, or None.
 
-    Each form runs without the other's files, so one of those counts as absent only if asked.
+    An export without checksums passes. The SavedModel and the ONNX file each run without the
+    other, so an absent file of theirs counts only with `absent_too`.
     """
     try:
         sums = json.loads(Path(folder, CHECKSUMS_FILE).read_bytes())["crc32"]
@@ -27,13 +29,16 @@ def damaged_file(folder: str, *, absent_too: bool = False) -> str | None:
     except (KeyError, TypeError, ValueError):
         return CHECKSUMS_FILE
     for name, expected in sums.items():
-        path, needed = Path(folder, name), absent_too or name == DESCRIPTION_FILE
-        if _checksum(path) != expected if path.is_file() else needed:
+        path = Path(folder, name)
+        if not path.is_file():
+            if absent_too or name == DESCRIPTION_FILE:
+                return name
+        elif _checksum(path) != expected:
             return name
     return None
 
 
 def _checksum(path: Path) -> int:
-    """The CRC-32. Git may change a JSON file's line ends, which does no harm."""
+    """Return a file's CRC-32. A JSON file's line ends do not count, since Git may change them."""
     content = path.read_bytes()
     return zlib.crc32(content.replace(b"\r\n", b"\n") if path.suffix == ".json" else content)

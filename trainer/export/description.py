@@ -1,8 +1,9 @@
-"""What an export says of itself: what the model is, and a request that works."""
+"""What an export says of itself: `model.json`, and a sample request that works."""
 
 import csv
 import io
 import platform
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Self
@@ -16,21 +17,20 @@ from trainer.export.versions import DESCRIPTION_FILE
 from utils import storage
 from utils.formats import read_stamped, write_stamped
 
-_LIBRARIES = (
-    "tabkiln",
-    "tensorflow",
-    "keras",
-    "lightgbm",
-    "onnx",
-    "onnxruntime",
-    "numpy",
-    "pyarrow",
-)
+_PACKAGES = "tabkiln", "tensorflow", "keras", "lightgbm", "onnx", "onnxruntime", "numpy", "pyarrow"
 
 
 @dataclass(frozen=True)
 class ExportDescription:
-    """`name` is the model's, and `serving_default` the signature that this also names."""
+    """The content of an export's `assets.extra/model.json`.
+
+    Attributes:
+        schema: The columns, and the rules by which their cells are read.
+        target: What the model predicts.
+        name: The job's `--name`, such as "automl".
+        serving_default: The signature that also goes by the name `serving_default`.
+        metrics: The job's scores.
+    """
 
     schema: Schema
     target: Target
@@ -40,29 +40,32 @@ class ExportDescription:
 
     @classmethod
     def read(cls, export: str) -> Self:
+        """Read the description of the export at this path."""
         stored = read_stamped(storage.join(export, DESCRIPTION_FILE))
-        target = Target.model_validate({x: stored[x] for x in Target.model_fields if x in stored})
-        rest = stored["name"], stored["serving_default"], stored["metrics"]
-        return cls(Schema.model_validate(stored["schema"]), target, *rest)
+        # The target's fields lie at the top level of the file.
+        target_fields = {name: stored[name] for name in Target.model_fields if name in stored}
+        target, schema = (
+            Target.model_validate(target_fields),
+            Schema.model_validate(stored["schema"]),
+        )
+        return cls(schema, target, stored["name"], stored["serving_default"], stored["metrics"])
 
     def write(self, export: str) -> None:
+        """Write the description, and a sample request, into the export at this path."""
         content = {
             "name": self.name,
             **self.target.model_dump(),
             "serving_default": self.serving_default,
             "inputs": {column.name: column.alias for column in self.schema.inputs},
             "metrics": self.metrics,
-            "versions": {"python": platform.python_version(), **_installed()},
+            "versions": _installed_versions(),
             "schema": self.schema.stored(),
         }
         write_stamped(storage.join(export, DESCRIPTION_FILE), content)
-        request = {
-            "signature_name": "serving_default",
-            "instances": [self._instance()],
-        }
+        request = {"signature_name": "serving_default", "instances": [self._sample_instance()]}
         storage.write_json(storage.join(export, "assets.extra", "sample_request.json"), request)
 
-    def _instance(self) -> dict[str, Any]:
+    def _sample_instance(self) -> dict[str, Any]:
         schema = self.schema
         if self.serving_default == "json":
             return {str(column.alias): schema.typical_input(column) for column in schema.inputs}
@@ -70,32 +73,32 @@ class ExportDescription:
 
 
 def sample_lines(schema: Schema) -> Any:
-    """A made-up instance for the `csv` signature: a line, or a list with one for each row."""
+    """Make up an instance for the `csv` signature: a line, or a list with one for each row."""
     return np.full(schema.framing.example_shape, sample_line(schema), object).tolist()
 
 
 def sample_line(schema: Schema) -> str:
+    """Make up a CSV line without the target, from each column's typical value."""
     cells = [typical_cell(column) for column in schema.line_columns(labelled=False)]
     return csv_line(cells, schema.delimiter)
 
 
 def csv_line(cells: list[str], delimiter: str) -> str:
-    """The cells as one CSV record, without a line end."""
+    """Join the cells into one CSV record, without a line end."""
     line = io.StringIO()
     csv.writer(line, delimiter=delimiter).writerow(cells)
     return line.getvalue().removesuffix("\r\n")
 
 
 def typical_cell(column: Column) -> str:
+    """Spell a column's typical value as its training file would."""
     value = "" if column.kind == "ignored" else column.typical_value
     return value if isinstance(value, str) else f"{value:.15g}".replace(".", column.decimal)
 
 
-def _installed() -> dict[str, str]:
-    found = {}
-    for library in _LIBRARIES:
-        try:
-            found[library] = version(library)
-        except PackageNotFoundError:
-            continue
-    return found
+def _installed_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return versions

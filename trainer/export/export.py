@@ -1,9 +1,11 @@
-"""A loaded export, whichever of its two forms runs it."""
+"""The interface of a loaded export, whether ONNX Runtime or TensorFlow runs it.
+
+A *request* here is the inputs of the export's `json` signature: an array for each input column, by
+its alias, of float64 or of Python strings, with an entry for each instance.
+"""
 
 import uuid
 from collections.abc import Sequence
-from functools import lru_cache
-from importlib import import_module
 
 import numpy as np
 
@@ -14,91 +16,99 @@ from trainer.export.summary import TrainingSummary
 from trainer.export.versions import SUMMARY_FILE
 from utils import storage
 from utils.arrays import Array, Arrays
-from utils.resources import granted_cores
 
-_ROWS_A_CALL = 1024
-_OUTPUTS_A_CALL = 1_000_000
+# These bound the memory of one call of the model.
+_MAX_INSTANCES_PER_CALL = 1024
+_MAX_ROWS_PER_CALL = 16 * 1024  # An instance may have many rows.
+_MAX_OUTPUTS_PER_CALL = 1_000_000
 
 
 class Export:
-    """A request holds the inputs of the `json` signature: float64, or Python strings.
+    """A loaded export. A subclass runs one form of it.
 
-    `path` is the version's own, and `folder` a local copy that lasts only while it is opened.
+    Args:
+        path: Where this version is stored, perhaps in a bucket.
+        folder: A local copy of its files, which need last only while it is being opened.
+        description: Its `model.json`.
+
+    Attributes:
+        summary: What it keeps of its training.
+        framing: Turns tables into its requests.
+        head: The task, which names the outputs and scores them.
     """
 
     def __init__(self, path: str, folder: str, description: ExportDescription) -> None:
-        self.path, self.schema, self.target = path, description.schema, description.target
-        self.serving_default, self.description = description.serving_default, description
+        self.path, self.description = path, description
+        self.schema, self.target = description.schema, description.target
         self.summary = TrainingSummary.read(storage.join(folder, SUMMARY_FILE))
         self.framing = framing_of(self.schema)
-        self.head, self._identity = head_for(self.schema, self.target), uuid.uuid4().hex
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """A Dask worker opens the export from its path, once."""
-        return _opened_once, (storage.absolute(self.path), self._identity)
+        self.head = head_for(self.schema, self.target)
+        self.load_id = uuid.uuid4().hex  # Tells this from a later load of the same path.
 
     def outputs(self, request: Arrays, wanted: Sequence[str] | None = None) -> Arrays:
-        """The `wanted` outputs, or all of them but the key."""
-        most = min(_ROWS_A_CALL, 1 + 16 * _ROWS_A_CALL // self.schema.framing.example_rows)
-        size = min(most, _OUTPUTS_A_CALL // self.head.outputs.width)
+        """Return the `wanted` outputs, or all but the key. A large request is run in parts."""
+        size = min(
+            _MAX_INSTANCES_PER_CALL,
+            1 + _MAX_ROWS_PER_CALL // self.schema.framing.example_rows,
+            _MAX_OUTPUTS_PER_CALL // self.head.outputs.width,
+        )
         if count_rows(request) <= size:
             return self._call(request, wanted)
-        starts = range(0, count_rows(request), size)
-        parts = [self._call(rows_of(request, slice(x, x + size)), wanted) for x in starts]
+        parts = [
+            self._call(rows_of(request, slice(start, start + size)), wanted)
+            for start in range(0, count_rows(request), size)
+        ]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def answers(self, request: Arrays) -> Arrays:
-        """The head's numeric answers."""
+        """Return the numeric outputs, without the string ones such as class names."""
         return self.outputs(request, self.head.outputs.names)
 
     def prediction_columns(self, request: Arrays) -> Arrays:
-        """The columns that a command writes for the request's answers."""
+        """Return the columns that a command such as `predict` writes for the request."""
         return self.head.outputs.prediction_columns(self.answers(request))
 
     def estimates(self, request: Arrays) -> Array:
-        """Float64 `[rows, outputs]`: probabilities, an amount or distances."""
+        """Return the main output as float64 `[rows, width]`: probabilities, amounts, distances."""
         (estimates,) = self.outputs(request, [self.head.outputs.estimates_name]).values()
         return estimates.reshape(len(estimates), -1).astype(np.float64)
 
     def by_prefix(self) -> dict[str, "Export"]:
-        """Each target's part of the export, by what the names of its outputs begin with."""
+        """Return a view for each target, by the prefix of its outputs. A lone target's is ""."""
         return {
             prefix: _OneTarget(self, prefix) if prefix else self for prefix in self.head.by_prefix
         }
 
     def points(self, request: Arrays, rows: Array) -> Array | None:
-        """Some rows in the model's embedding. None if it has none."""
+        """Return these rows of a request as points in the model's embedding, if it has one."""
         raise NotImplementedError
 
     def _call(self, request: Arrays, wanted: Sequence[str] | None) -> Arrays:
+        """Run the model once, on a request that is small enough."""
         raise NotImplementedError
 
 
 class _OneTarget(Export):
-    """One of several targets, as if it had an export of its own."""
+    """One of a model's several targets, as if it were the only one. It has only the outputs."""
 
-    def __init__(self, whole: Export, prefix: str) -> None:
-        self._whole, self._prefix = whole, prefix
-        self.schema, self.head = whole.schema, whole.head.by_prefix[prefix]
+    def __init__(self, export: Export, prefix: str) -> None:
+        self._export, self._prefix = export, prefix
+        self.schema, self.head = export.schema, export.head.by_prefix[prefix]
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _OneTarget, (self._whole, self._prefix)
+        return _OneTarget, (self._export, self._prefix)
 
     def _call(self, request: Arrays, wanted: Sequence[str] | None) -> Arrays:
         names = wanted or self.head.outputs.names
-        outputs = self._whole.outputs(request, [self._prefix + name for name in names])
+        outputs = self._export.outputs(request, [self._prefix + name for name in names])
         return {name: outputs[self._prefix + name] for name in names}
 
 
 def count_rows(request: Arrays) -> int:
+    """Return the number of instances in a request."""
     return len(next(iter(request.values())))
 
 
 def rows_of(request: Arrays, rows: Array | slice) -> Arrays:
+    """Select some instances of a request."""
     return {name: array[rows] for name, array in request.items()}
-
-
-@lru_cache(maxsize=1)
-def _opened_once(path: str, identity: str) -> Export:
-    with granted_cores(1):  # Each of the worker's threads has a block of its own.
-        return import_module("trainer.export.opening").open_export(path)

@@ -1,4 +1,4 @@
-"""The check that an export is monotone in the columns of `--increasing` and `--decreasing`."""
+"""Checking that an export is monotone in the columns of `--increasing` and `--decreasing`."""
 
 from collections.abc import Callable
 
@@ -16,48 +16,50 @@ from models.heads.base import Head
 from trainer.export.export import count_rows, rows_of
 from utils.arrays import Array, Arrays
 
-_QUANTILES = 33
-_BEYOND = np.array([0.1, 1, 10, 1e3, 1e9])  # Distances from the training range, in its widths.
-_ROWS, _FEWEST_ROWS = 48, 4  # For all columns together, and for each.
+_POINTS_INSIDE = 33  # Quantiles of the training values.
+_DISTANCES_BEYOND = np.array([0.1, 1, 10, 1e3, 1e9])  # From the training range, in its widths.
+_ROWS_IN_ALL = 48  # Shared among the constrained columns, which bounds the check's time.
+_MIN_ROWS_PER_COLUMN = 4
 _ROUNDING = 1e-5  # Of the estimates' scale or range, since outputs are summed in float32.
 
 
 class MonotoneCheck:
-    """Rows of a `json` request, with each constrained column moved from far below its training
-    range to far above it.
+    """Sweeps each constrained column from far below its training range to far above it.
+
+    The other columns keep their values in a few rows of a `request` to the `json` signature.
     """
 
     def __init__(self, schema: Schema, head: Head, target: Target, request: Arrays) -> None:
-        self._schema, self._head, self._directions = schema, head, target.directions
-        count = max(_FEWEST_ROWS, _ROWS // max(1, len(self._directions)))
+        self._schema, self._outputs, self._directions = schema, head.outputs, target.directions
+        count = max(_MIN_ROWS_PER_COLUMN, _ROWS_IN_ALL // max(1, len(self._directions)))
         # From the end, where the rows of empty and of unseen cells are.
         self._request = rows_of(request, slice(-count, None))
 
     def require_monotone(self, estimates_of: Callable[[Arrays], Array], form: str) -> None:
-        """Raise if the estimates that this `form` of the export gives ever move the wrong way."""
+        """Raise if the estimates ever move the wrong way. The error names them as `form`."""
         rows = count_rows(self._request)
         for name, direction in self._directions.items():
             column = self._schema.named(name)
-            points = _points(column, self._schema)
+            points = _sweep_points(column, self._schema)
             request = rows_of(self._request, np.arange(rows).repeat(len(points)))
             request[str(column.alias)] = np.tile(points, rows)
             # The last of two classes is the positive one.
             rising = direction * estimates_of(request).reshape(rows, len(points), -1)[..., -1]
             falls = np.maximum.accumulate(rising, axis=1) - rising
-            if not falls.max() <= _ROUNDING * max(self._head.outputs.scale, np.ptp(rising)):
+            allowed = _ROUNDING * max(self._outputs.scale, np.ptp(rising))
+            if not falls.max() <= allowed:  # NaN fails too.
                 flag, moves = ("increasing", "fall") if direction > 0 else ("decreasing", "rise")
                 raise RuntimeError(
-                    f"The {form} breaks --{flag} {name!r}: "
-                    f"its {self._head.outputs.estimates_name} {moves} by "
-                    f"{falls.max():g} as that grows to {points[falls.max(axis=0).argmax()]}, so "
-                    "it is not exported."
+                    f"The {form} breaks --{flag} {name!r}: its {self._outputs.estimates_name} "
+                    f"{moves} by {falls.max():g} as that grows to "
+                    f"{points[falls.max(axis=0).argmax()]}, so it is not exported."
                 )
 
 
-def _points(column: Column, schema: Schema) -> Array:
-    """Rising inputs for the column, none of which counts as missing."""
-    inside = np.quantile(column.quantiles or [0.0], np.linspace(0, 1, _QUANTILES))
-    beyond = _BEYOND * (inside[-1] - inside[0] or 1)
+def _sweep_points(column: Column, schema: Schema) -> Array:
+    """Return rising inputs for a numeric or date column, none of which counts as missing."""
+    inside = np.quantile(column.quantiles or [0.0], np.linspace(0, 1, _POINTS_INSIDE))
+    beyond = _DISTANCES_BEYOND * (inside[-1] - inside[0] or 1)
     points = np.r_[inside[0] - beyond, inside, inside[-1] + beyond]
     if column.kind == "datetime":
         return iso_dates(np.unique(points.clip(EARLIEST, END - 1)), "s").astype(object)

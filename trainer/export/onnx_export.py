@@ -11,34 +11,42 @@ from trainer.export.export import Export, rows_of
 from trainer.export.versions import ONNX_FILE, POINTS_FILE
 from utils.arrays import Array, Arrays
 
+_CLASH_PREFIX = "output:"  # ONNX lets no output have the name of an input.
+
 
 class OnnxExport(Export):
+    """Runs `model.onnx`, and `points.onnx` for a model with an embedding."""
+
     def __init__(self, path: str, folder: str, description: ExportDescription) -> None:
         super().__init__(path, folder, description)
         self._session = session(os.path.join(folder, ONNX_FILE))
-        points = os.path.join(folder, POINTS_FILE)
-        self._points = session(points) if os.path.exists(points) else None
-        self._dates = [str(x.alias) for x in self.schema.inputs if x.kind == "datetime"]
-        names = (each.name for each in self._session.get_outputs())
-        self._names = {name.removeprefix("output:"): name for name in names}
-        self._names.pop("key", None)
+        points_file = os.path.join(folder, POINTS_FILE)
+        self._points_session = session(points_file) if os.path.exists(points_file) else None
+        self._date_inputs = [str(x.alias) for x in self.schema.inputs if x.kind == "datetime"]
+        names = (output.name for output in self._session.get_outputs())
+        self._onnx_names = {name.removeprefix(_CLASH_PREFIX): name for name in names}
+        self._onnx_names.pop("key", None)
 
     def points(self, request: Arrays, rows: Array) -> Array | None:
-        return self._points and self._points.run(None, self._feed(rows_of(request, rows)))[0]
+        if not self._points_session:
+            return None
+        return self._points_session.run(None, self._feed(rows_of(request, rows)))[0]
 
     def _call(self, request: Arrays, wanted: Sequence[str] | None) -> Arrays:
-        names = wanted or self._names
-        outputs = self._session.run([self._names[name] for name in names], self._feed(request))
+        names = wanted or self._onnx_names
+        outputs = self._session.run([self._onnx_names[name] for name in names], self._feed(request))
         return dict(zip(names, outputs, strict=True))
 
     def _feed(self, request: Arrays) -> Arrays:
-        """The request with its ISO 8601 dates as seconds."""
-        return request | {name: seconds_of(request[name]) for name in self._dates}
+        """Return the request as the ONNX file takes it, with ISO 8601 dates as seconds."""
+        return request | {name: seconds_of(request[name]) for name in self._date_inputs}
 
 
 def output_name(schema: Schema, name: str) -> str:
-    """An output's name in ONNX, where no input may have the same."""
-    # A key column that is named key is its own output, unless an instance has several rows.
-    same = name == "key" and not schema.framing.example_shape
-    taken = (x.alias == name and not (same and x.role == "key") for x in schema.inputs)
-    return f"output:{name}" if any(taken) else name
+    """Return an output's name in the ONNX file, which has a prefix if an input has that name."""
+    clash = next((column for column in schema.inputs if column.alias == name), None)
+    if not clash:
+        return name
+    # A key column that is named "key" is itself the output, unless an instance has several rows.
+    is_the_output = name == "key" and clash.role == "key" and not schema.framing.example_shape
+    return name if is_the_output else _CLASH_PREFIX + name

@@ -1,4 +1,7 @@
-"""The model as one ONNX file, with the inputs and outputs of the `json` signature."""
+"""Building a model's ONNX graphs, with the inputs and outputs of the `json` signature.
+
+The one difference from that signature is that dates come as float64 seconds.
+"""
 
 from collections.abc import Sequence
 
@@ -12,7 +15,7 @@ from input_pipeline.column import Column
 from input_pipeline.quantities.parsing import numeric_markers
 from input_pipeline.schema import Schema
 from input_pipeline.values import Values, grouped_by_rule
-from models.backends.onnx.categories import fingerprints, replaced
+from models.backends.onnx.categories import fingerprints, replace_matches
 from models.backends.onnx.graph import OnnxGraph, OnnxTensor, Shape
 from models.backends.onnx.ops import OnnxOps
 from models.model import FittedModel
@@ -20,47 +23,43 @@ from trainer.export.onnx_export import output_name
 from utils.arrays import Arrays
 
 
-def answers_graph(model: FittedModel, example: Arrays) -> ModelProto:
-    """The graph of the model's answers, which are shaped like those in `example`."""
-    reader = _InputReader(model.schema)
-    answers, shapes = (
-        model.answers(reader.ops, reader.values()),
-        {x: y.shape[1:] for x, y in example.items()},
-    )
-    if key := model.schema.with_role("key"):
-        given = reader.inputs[key.name]
-        answers["key"], shapes["key"] = (
-            given[:, -1] if model.schema.framing.example_shape else given,
-            (),
-        )
-    return reader.ops.graph.model(
-        {output_name(model.schema, x): (y, ["batch", *shapes[x]]) for x, y in answers.items()}
-    )
+def answers_graph(model: FittedModel, sample_answers: Arrays) -> ModelProto:
+    """Build the graph of a model's answers. `sample_answers` gives the shape of each."""
+    schema, reader = model.schema, _InputReader(model.schema)
+    outputs: dict[str, tuple[OnnxTensor, Shape]] = {}
+    for name, tensor in model.answers(reader.ops, reader.values()).items():
+        outputs[output_name(schema, name)] = tensor, ["batch", *sample_answers[name].shape[1:]]
+    if key_column := schema.with_role("key"):
+        keys = reader.inputs[key_column.name]
+        newest = keys[:, -1] if schema.framing.example_shape else keys
+        outputs[output_name(schema, "key")] = newest, ["batch"]
+    return reader.ops.graph.model(outputs)
 
 
 def points_graph(model: FittedModel) -> ModelProto:
-    """The graph of the model's embedding."""
+    """Build the graph that places each instance in a model's embedding."""
     reader = _InputReader(model.schema)
     points = model.points(reader.ops, reader.values())
-    return reader.ops.graph.model(
-        {output_name(model.schema, "points"): (points, ["batch", "width"])}
-    )
+    name = output_name(model.schema, "points")
+    return reader.ops.graph.model({name: (points, ["batch", "width"])})
 
 
 class _InputReader:
-    """Reads the inputs as values, with one set of nodes for all columns that share a rule."""
+    """Starts a graph with an input for each column, and reads those as the model's `Values`.
+
+    Columns that are read by the same rule share one set of nodes.
+    """
 
     def __init__(self, schema: Schema) -> None:
         self._schema, self.ops = schema, OnnxOps(OnnxGraph())
         shape: Shape = ["batch", *schema.framing.example_shape]
-        self.inputs = {
-            x.name: self.ops.graph.input(
-                str(x.alias), np.float64 if x.kind in ("numeric", "datetime") else object, shape
-            )
-            for x in schema.inputs
-        }
+        self.inputs: dict[str, OnnxTensor] = {}  # By the column's name.
+        for column in schema.inputs:
+            dtype = np.float64 if column.kind in ("numeric", "datetime") else object
+            self.inputs[column.name] = self.ops.graph.input(str(column.alias), dtype, shape)
 
     def values(self) -> Values[OnnxTensor]:
+        """Read the inputs as a matrix of numbers, one of category keys, and a list of texts."""
         schema, categorical = self._schema, self._schema.features("categorical")
         keys = self._matrix(categorical, "int64")
         return Values(
@@ -70,21 +69,25 @@ class _InputReader:
         )
 
     def _matrix(self, columns: list[Column], dtype: str) -> OnnxTensor:
+        """Return the values of these columns as `[rows, columns]`, even if there are none."""
         ops = self.ops
         if not columns:
             rows = ops.count(ops.reshape(self.inputs[self._schema.features()[0].name], [-1]))
             return ops.cast(ops.arange(rows)[:, None][:, :0], dtype)
         groups, order = grouped_by_rule(columns)
-        by_column = ops.reshape(
-            ops.concatenate([self._read(x) for x in groups], 0), [len(columns), -1]
-        )
-        return ops.transpose(ops.take(by_column, order) if groups[1:] else by_column, [1, 0])
+        end_to_end = ops.concatenate([self._read(group) for group in groups], 0)
+        by_column = ops.reshape(end_to_end, [len(columns), -1])
+        if len(groups) > 1:
+            by_column = ops.take(by_column, order)
+        return ops.transpose(by_column, [1, 0])
 
     def _read(self, columns: Sequence[Column]) -> OnnxTensor:
-        """The values of these columns, end to end."""
+        """Return the values of columns that share a rule, as one vector, column after column."""
         ops, kind, markers = self.ops, columns[0].kind, self._schema.na_values
-        cells = ops.reshape(ops.concatenate([self.inputs[each.name] for each in columns], 0), [-1])
+        inputs = [self.inputs[column.name] for column in columns]
+        cells = ops.reshape(ops.concatenate(inputs, 0), [-1])
         if kind in ("numeric", "datetime"):
             return usable(ops, cells, numeric_markers(markers) if kind == "numeric" else [])
-        cells = replaced(ops, cells, marker_pattern(markers), "") if markers else cells
+        if markers:
+            cells = replace_matches(ops, cells, marker_pattern(markers), "")
         return cells if kind == "text" else fingerprints(ops, cells, columns)

@@ -12,13 +12,14 @@ ExportFiles = dict[str, bytes]  # By their paths in the export.
 
 
 def pack_export(export: str) -> ExportFiles:
+    """Read all files of a version, or of the newest one in a folder."""
     with storage.local_folder(find_export(export)) as folder:
         return {name: Path(folder, name).read_bytes() for name in storage.files_under(folder)}
 
 
 @contextmanager
 def unpacked_export(files: ExportFiles) -> Iterator[str]:
-    """A temporary folder that holds the export."""
+    """Write an export's files into a temporary folder, and yield its path."""
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Write an export aside, check it, and only then let it be seen."""
+"""Publishing an export: it is written aside and checked, and only then can a server see it."""
 
 import errno
 import shutil
@@ -26,11 +26,18 @@ def export_model(
     version: int | None = None,
     summarise: Callable[[Export], TrainingSummary] | None = None,
 ) -> tuple[int, Export]:
-    """The new version, and the export as it was checked on the rows of `block`.
+    """Write a model as a new version in an export folder. Return its number and the loaded export.
 
-    An `owner` clears what it left half written before. A given `version` is written over.
+    Args:
+        model: The trained model.
+        description: What the export will say of itself.
+        block: Rows on which the export must give the model's answers.
+        folder: The export folder.
+        owner: Names the staging folder, so that a rerun clears what this job left half written.
+        version: A version to write over. By default, the next number is taken.
+        summarise: Makes the export's record of its training, and may run the export for that.
     """
-    from trainer.export.writing import write_checked
+    from trainer.export.writing import write_checked  # It loads TensorFlow.
 
     with storage.staging_folder(folder, owner) as staged:
         export = write_checked(model, description, block, staged)
@@ -62,6 +69,7 @@ def replace_export(export: str, destination: str) -> None:
 
 
 def _publish(staged: Path, folder: str) -> int:
+    """Move a staged export into an export folder as its next version, and return that number."""
     while True:
         version = next_version(folder)
         destination = storage.join(folder, str(version))

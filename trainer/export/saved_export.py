@@ -9,10 +9,12 @@ from trainer.export.export import Export, rows_of
 from utils.arrays import Array, Arrays
 from utils.tensorflow import tf
 
-_DECODE = np.frompyfunc(bytes.decode, 1, 1)
+_decode_strings = np.frompyfunc(bytes.decode, 1, 1)
 
 
 class SavedExport(Export):
+    """Runs the SavedModel's `json` signature."""
+
     def __init__(self, path: str, folder: str, description: ExportDescription) -> None:
         super().__init__(path, folder, description)
         self._module = tf.saved_model.load(folder)
@@ -24,8 +26,14 @@ class SavedExport(Export):
     def _call(self, request: Arrays, wanted: Sequence[str] | None) -> Arrays:
         outputs = self._module.signatures["json"](**_tensors(request))
         arrays = {name: outputs[name].numpy() for name in wanted or outputs.keys() - {"key"}}
-        return {name: _DECODE(x) if x.dtype == object else x for name, x in arrays.items()}
+        return {
+            name: _decode_strings(array) if array.dtype == object else array
+            for name, array in arrays.items()
+        }
 
 
 def _tensors(request: Arrays) -> dict[str, tf.Tensor]:
-    return {x: tf.constant(y, tf.string if y.dtype == object else None) for x, y in request.items()}
+    return {
+        name: tf.constant(array, tf.string if array.dtype == object else None)
+        for name, array in request.items()
+    }

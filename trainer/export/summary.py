@@ -15,34 +15,54 @@ class _Stored(BaseModel):
 
 
 class Quantiles(_Stored):
-    """Evenly spaced `quantiles`, and how far a value may differ from one and count as the same."""
+    """The distribution of one of a model's outputs.
+
+    Attributes:
+        quantiles: At evenly spaced levels from 0 to 1.
+        tolerance: How far a value may differ from a quantile, and still count as equal to it.
+    """
 
     quantiles: list[float]
     tolerance: float
 
 
-class Predictions(_Stored):
-    """Those for so many validation `rows`, by the names that the head watches."""
+class PredictionSummary(_Stored):
+    """How the predictions for the validation rows were distributed, for `drift` to compare with.
+
+    Attributes:
+        rows: The number of those rows.
+        spreads: The distribution of each output that the head watches for drift, by its name.
+    """
 
     rows: int = 0
     spreads: dict[str, Quantiles] = {}
 
 
 class Importance(_Stored):
-    """Each column's mean effect, largest first, on so many `rows`."""
+    """The permutation importance of a model's columns, for one target.
+
+    Attributes:
+        rows: How many rows it was measured on. It is 0 if there were too many columns to try.
+        effects: The mean change of the prediction when a column changes, largest first.
+    """
 
     rows: int
     effects: dict[str, float]
 
 
 class TrainingSummary(_Stored):
-    """An export's record of its training. It may be empty, as a session's is.
+    """An export's record of its training. Any part may be absent, and a session's has none.
 
-    `importance` is by each target's prefix, and `leaderboard` as in `leaderboard.json`. The two
-    columns are the job's flags.
+    Attributes:
+        predictions: The distribution of its predictions for the validation rows.
+        importance: For each target, by the prefix of its outputs.
+        leaderboard: The content of the job's `leaderboard.json`, if it ran a search.
+        time_column: The job's `--time_column`.
+        group_column: The job's `--group_column`.
+        learned_rows: A sketch of the training rows, by which they are recognised when scored.
     """
 
-    predictions: Predictions = Predictions()
+    predictions: PredictionSummary = PredictionSummary()
     importance: dict[str, Importance] = {}
     leaderboard: dict[str, Any] | None = None
     time_column: str | None = None
@@ -51,7 +71,7 @@ class TrainingSummary(_Stored):
 
     @classmethod
     def read(cls, path: str) -> Self:
-        """The model runs without it, so damage here stops nothing."""
+        """Read the file. An absent or damaged one gives an empty summary: the model still runs."""
         try:
             return cls.model_validate(read_stamped(path)) if storage.exists(path) else cls()
         except (NotJson, ValidationError):

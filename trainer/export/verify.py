@@ -1,4 +1,4 @@
-"""The check that an export gives the trained model's answers, in both forms."""
+"""Checking that a new SavedModel and its ONNX file give the trained model's answers."""
 
 from dataclasses import replace
 
@@ -12,26 +12,100 @@ from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.requests.json_inputs import as_strings, json_request
 from input_pipeline.schema import Schema
 from models.model import FittedModel
-from models.nodes.networks import KerasGraph
 from trainer.export.description import csv_line, typical_cell
 from trainer.export.export import Export, rows_of
 from trainer.export.monotone_check import MonotoneCheck
 from utils.arrays import Array, Arrays
-from utils.frozen import parts
 from utils.tensorflow import tf
 
-_ROWS_IN_EXAMPLES = 4000
-_TOLERANCE = 2e-3  # Of a probability, or of the target's deviation.
+_MAX_ROWS = 4000  # In all instances together, which bounds the check's time.
+_MIN_INSTANCES = 3  # An ordinary one, and the two odd ones.
+_ABSOLUTE_TOLERANCE = 2e-3  # Of a probability, or of the target's standard deviation.
+_RELATIVE_TOLERANCE = 1e-5
 
 
 def typical_block(schema: Schema) -> Block:
-    """A row to check on, where no table is at hand."""
-    columns = {each.name: Cells.of(pa.array([typical_cell(each)])) for each in schema.columns}
+    """Make up a row of typical values to check an export on, for when no table is at hand."""
+    columns = {column.name: Cells.of(pa.array([typical_cell(column)])) for column in schema.columns}
     return Block(columns, 1, Conventions(), str)
 
 
+class ExportCheck:
+    """Compares each form of an export with the trained model, on the rows of a block.
+
+    Attributes:
+        expected: The trained model's answers, computed in NumPy.
+    """
+
+    def __init__(self, model: FittedModel, target: Target, block: Block) -> None:
+        schema, self._head = model.schema, model.head
+        block = _with_exact_categories(_with_odd_rows(block), schema)
+        reader = BlockReader(block, schema)
+        rows = _rows_of_instances(block.rows, schema.framing.example_rows)
+        self.expected = model.answers(ARRAYS, reader.values().take(rows.ravel()))
+        strings = {str(x.alias): as_strings(block.columns[x.name]) for x in schema.inputs}
+        by_signature = {
+            "json": json_request(reader),
+            "strings": strings,
+            "csv": {"csv_row": _csv_lines(schema, block, labelled=False)},
+            "csv_labelled": {"csv_row": _csv_lines(schema, block, labelled=True)},
+        }
+        rows = rows.reshape(-1, *schema.framing.example_shape)
+        self._requests = {name: rows_of(inputs, rows) for name, inputs in by_signature.items()}
+        self._monotone = MonotoneCheck(schema, model.head, target, self._requests["json"])
+
+    def check_saved_model(self, folder: str) -> Arrays:
+        """Check every signature, loaded as TensorFlow Serving does. Return the `json` answers."""
+        with tf.compat.v1.Session(graph=tf.Graph(), config=_unoptimised_config()) as session:
+            signatures = tf.compat.v1.saved_model.load(session, ["serve"], folder).signature_def
+            feeds: Arrays = {}
+            fetches = {}
+            for signature, request in self._requests.items():
+                inputs, outputs = signatures[signature].inputs, signatures[signature].outputs
+                feeds |= {inputs[name].name: array for name, array in request.items()}
+                fetches[signature] = {name: outputs[name].name for name in self._head.outputs.names}
+            # Trees take another path for a single row, so the first also goes alone.
+            for rows in (slice(1), slice(None)):
+                answers = session.run(fetches, rows_of(feeds, rows))
+                for signature, actual in answers.items():
+                    fault = f"The {signature} signature differs from the trained model"
+                    self._require_close(actual, rows_of(self.expected, rows), fault)
+
+            def estimates_of(request: Arrays) -> Array:
+                inputs = signatures["json"].inputs
+                feed = {inputs[name].name: array for name, array in request.items()}
+                return session.run(fetches["json"][self._head.outputs.estimates_name], feed)
+
+            self._monotone.require_monotone(estimates_of, "SavedModel")
+        return answers["json"]
+
+    def check_onnx(self, export: Export, saved_model_answers: Arrays) -> None:
+        """Check the ONNX file against the answers that `check_saved_model` returned."""
+        actual = export.answers(self._requests["json"])
+        fault = "The ONNX file differs from the SavedModel"
+        self._require_close(actual, saved_model_answers, fault)
+        self._monotone.require_monotone(export.estimates, "ONNX file")
+
+    def _require_close(self, actual: Arrays, expected: Arrays, fault: str) -> None:
+        """Raise if two sets of answers differ. `fault` begins the message.
+
+        All estimates must be close. Decisions and intervals jump where estimates barely differ, so
+        two rows and a quarter of those may be off.
+        """
+        for prefix, head in self._head.by_prefix.items():
+            tolerances = _RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE * head.outputs.scale
+            for answer in head.outputs.names:
+                name = prefix + answer
+                close = np.isclose(actual[name], expected[name], *tolerances)
+                may_jump = answer != head.outputs.estimates_name
+                allowed = 2 * close[0].size + close.size / 4 if may_jump else 0
+                if np.sum(~close) > allowed:
+                    largest = np.abs(actual[name] - expected[name]).max()
+                    raise RuntimeError(f"{fault} by {largest:g} in {name}, so it is not exported.")
+
+
 def _with_odd_rows(block: Block) -> Block:
-    """A row of empty cells follows, and one of unseen ones."""
+    """Append a row of empty cells, and a row of cells that training never saw."""
     columns = {
         name: Cells.of(pa.array([*cells.by_row().to_pylist(), "", '"un"seen']))
         for name, cells in block.columns.items()
@@ -40,92 +114,32 @@ def _with_odd_rows(block: Block) -> Block:
     return Block(columns, block.rows + 2, Conventions(), str)
 
 
-def _respelled(block: Block, schema: Schema) -> Block:
-    """The block with lookalikes spelled as their categories, since a graph matches only some."""
+def _with_exact_categories(block: Block, schema: Schema) -> Block:
+    """Respell cells that only look like a known category, since a graph matches only some."""
     reader = BlockReader(block, schema)
     categories = {column.name: reader.cells(column) for column in schema.features("categorical")}
     return replace(block, columns=block.columns | categories)
 
 
-class Check:
-    """The trained model's `expected` answers for a block's rows, and the same rows as requests."""
-
-    def __init__(self, model: FittedModel, target: Target, block: Block) -> None:
-        block = _respelled(_with_odd_rows(block), model.schema)
-        schema, reader = model.schema, BlockReader(block, model.schema)
-        ends = np.arange(block.rows)[-max(3, _ROWS_IN_EXAMPLES // schema.framing.example_rows) :]
-        rows = (ends[:, None] - np.arange(schema.framing.example_rows)[::-1]) % block.rows
-        self._head, self.expected = (
-            model.head,
-            model.answers(ARRAYS, reader.values().take(rows.ravel())),
-        )
-        self.has_foreign_graph = any(isinstance(each, KerasGraph) for each in parts(model))
-        by_row = {
-            "json": json_request(reader),
-            "strings": {str(x.alias): as_strings(block.columns[x.name]) for x in schema.inputs},
-            "csv": {"csv_row": _lines(schema, block, labelled=False)},
-            "csv_labelled": {"csv_row": _lines(schema, block, labelled=True)},
-        }
-        rows = rows.reshape(-1, *schema.framing.example_shape)
-        self._requests = {name: rows_of(request, rows) for name, request in by_row.items()}
-        self._sweeps = MonotoneCheck(schema, model.head, target, self._requests["json"])
-
-    def saved_model(self, folder: str) -> Arrays:
-        """Check every signature in TensorFlow Serving's loader, and give the `json` answers."""
-        names, config = self._head.outputs.names, tf.compat.v1.ConfigProto(device_count={"GPU": 0})
-        # Optimising takes longer than two runs do, and a call that is not inlined always does it.
-        config.graph_options.rewrite_options.disable_meta_optimizer = True
-        config.graph_options.optimizer_options.do_function_inlining = True
-        config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
-        with tf.compat.v1.Session(graph=tf.Graph(), config=config) as session:
-            signatures = tf.compat.v1.saved_model.load(session, ["serve"], folder).signature_def
-            feeds = {
-                signatures[signature].inputs[name].name: array
-                for signature, request in self._requests.items()
-                for name, array in request.items()
-            }
-            wanted = {x: {y: signatures[x].outputs[y].name for y in names} for x in self._requests}
-            # Trees take another path for a single row, so the first also goes alone.
-            for rows in (slice(1), slice(None)):
-                answers = session.run(wanted, rows_of(feeds, rows))
-                for signature, given in answers.items():
-                    self._require_alike(
-                        given,
-                        rows_of(self.expected, rows),
-                        f"The {signature} signature differs from the trained model",
-                    )
-
-            def estimates_of(request: Arrays) -> Array:
-                fed = {signatures["json"].inputs[x].name: y for x, y in request.items()}
-                return session.run(wanted["json"][self._head.outputs.estimates_name], fed)
-
-            self._sweeps.require_monotone(estimates_of, "SavedModel")
-        return answers["json"]
-
-    def onnx(self, export: Export, of_saved_model: Arrays) -> None:
-        given = export.answers(self._requests["json"])
-        self._require_alike(given, of_saved_model, "The ONNX file differs from the SavedModel")
-        self._sweeps.require_monotone(export.estimates, "ONNX file")
-
-    def _require_alike(self, given: Arrays, expected: Arrays, fault: str) -> None:
-        """Decisions and intervals jump where estimates barely differ, so a few of those may."""
-        for prefix, head in self._head.by_prefix.items():
-            for name in (prefix + name for name in head.outputs.names):
-                alike = np.isclose(
-                    given[name], expected[name], 1e-5, _TOLERANCE * head.outputs.scale
-                )
-                allowed = (
-                    0
-                    if name == prefix + head.outputs.estimates_name
-                    else 2 * alike[0].size + alike.size / 4
-                )
-                if np.sum(~alike) > allowed:
-                    largest = np.abs(given[name] - expected[name]).max()
-                    raise RuntimeError(f"{fault} by {largest:g} in {name}, so it is not exported.")
+def _rows_of_instances(count: int, length: int) -> Array:
+    """Choose `[instances, length]` among `count` rows. Each of the last rows ends an instance."""
+    ends = np.arange(count)[-max(_MIN_INSTANCES, _MAX_ROWS // length) :]
+    return (ends[:, None] - np.arange(length)[::-1]) % count
 
 
-def _lines(schema: Schema, block: Block, *, labelled: bool) -> Array:
-    cells = (as_strings(block.columns[x.name]) for x in schema.line_columns(labelled=labelled))
-    return np.array(
-        [csv_line(list(row), schema.delimiter) for row in zip(*cells, strict=True)], object
-    )
+def _csv_lines(schema: Schema, block: Block, *, labelled: bool) -> Array:
+    columns = (as_strings(block.columns[x.name]) for x in schema.line_columns(labelled=labelled))
+    lines = [csv_line(list(row), schema.delimiter) for row in zip(*columns, strict=True)]
+    return np.array(lines, object)
+
+
+def _unoptimised_config() -> tf.compat.v1.ConfigProto:
+    """Configure a session on the CPU without graph optimisation, which outlasts the two runs.
+
+    Functions are still inlined, since a call that is not inlined is always optimised.
+    """
+    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.optimizer_options.do_function_inlining = True
+    config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+    return config

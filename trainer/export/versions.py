@@ -1,4 +1,4 @@
-"""The numbered versions in an export folder."""
+"""The names of an export's files, and the numbered versions in an export folder."""
 
 import time
 from collections.abc import Iterator
@@ -7,38 +7,44 @@ from utils import storage
 from utils.errors import InputError
 
 MARKER = "saved_model.pb"  # Uploaded last, so a version that has it is whole.
-DESCRIPTION_FILE, CHECKSUMS_FILE = "assets.extra/model.json", "assets.extra/checksums.json"
+DESCRIPTION_FILE = "assets.extra/model.json"
+CHECKSUMS_FILE = "assets.extra/checksums.json"
 SUMMARY_FILE = "assets.extra/training.json"
-ONNX_FILE, POINTS_FILE = "assets.extra/model.onnx", "assets.extra/points.onnx"
-
-
-def _numbers(folder: str) -> list[int]:
-    names = storage.children(folder)
-    return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+ONNX_FILE = "assets.extra/model.onnx"
+POINTS_FILE = "assets.extra/points.onnx"  # The embedding, in a model that has one.
 
 
 def next_version(folder: str) -> int:
-    """The time in seconds, unless a higher version is there."""
-    return max([int(time.time()), *(number + 1 for number in _numbers(folder))])
+    """Return a number for a new version: the time in seconds, unless a higher one is there."""
+    return max([int(time.time()), *(number + 1 for number in _version_numbers(folder))])
+
+
+def find_export(path: str) -> str:
+    """Return the path of the newest whole version in a folder, or `path` if that is a version."""
+    return next(find_exports(path))
 
 
 def find_exports(path: str) -> Iterator[str]:
-    """A SavedModel itself, or the versions in an export folder or a job folder, newest first."""
-    candidates, found = [path], False
+    """Yield `path` if it is a version, then those of an export or job folder, newest first.
+
+    It raises if there is none, and on reaching a SavedModel that tabkiln did not write.
+    """
+    candidates = [path]
     for folder in (path, storage.join(path, "export")):
-        candidates += [storage.join(folder, str(number)) for number in reversed(_numbers(folder))]
+        numbers = sorted(_version_numbers(folder), reverse=True)
+        candidates += [storage.join(folder, str(number)) for number in numbers]
+    has_any = False
     for candidate in candidates:
         if storage.exists(storage.join(candidate, MARKER)):
             ours = (storage.join(candidate, name) for name in (DESCRIPTION_FILE, CHECKSUMS_FILE))
             if not any(map(storage.exists, ours)):
                 raise InputError(f"{candidate} has no {DESCRIPTION_FILE}: it is not ours.")
-            found = True
+            has_any = True
             yield candidate
-    if not found:
+    if not has_any:
         state = "holds no export" if storage.exists(path) else "does not exist"
         raise storage.missing(path, f" {state}. Name a job's export folder, or one version in it.")
 
 
-def find_export(path: str) -> str:
-    """The newest of those."""
-    return next(find_exports(path))
+def _version_numbers(folder: str) -> list[int]:
+    return [int(name) for name in storage.children(folder) if name.isascii() and name.isdigit()]

@@ -1,4 +1,4 @@
-"""Writing both forms of an export, and checking each."""
+"""Writing a model as a SavedModel and as an ONNX file, and checking both."""
 
 import gc
 from pathlib import Path
@@ -6,16 +6,19 @@ from pathlib import Path
 from input_pipeline.ops import Unsupported
 from input_pipeline.reading.block import Block
 from models.model import FittedModel
+from models.nodes.networks import KerasGraph
 from trainer.export import signatures
 from trainer.export.checksums import write_checksums
 from trainer.export.description import ExportDescription
 from trainer.export.export import Export
 from trainer.export.onnx_export import OnnxExport
 from trainer.export.onnx_file import answers_graph, points_graph
-from trainer.export.verify import Check
+from trainer.export.saved_export import SavedExport
+from trainer.export.verify import ExportCheck
 from trainer.export.versions import DESCRIPTION_FILE, ONNX_FILE, POINTS_FILE
 from utils import storage
 from utils.arrays import Arrays
+from utils.frozen import parts
 from utils.log import notice
 from utils.tensorflow import as_os_errors
 
@@ -25,46 +28,57 @@ _MANY_INPUTS = 1000  # With more, the traced graphs are worth the time that free
 def write_checked(
     model: FittedModel, description: ExportDescription, block: Block, folder: Path
 ) -> Export:
-    """The export that was written, loaded in its quickest form."""
-    check = Check(model, description.target, block)
-    with as_os_errors(str(folder)):
-        signatures.save(model, description.serving_default, str(folder))
-    description.write(str(folder))
+    """Write an export into a local folder, check it on the rows of `block`, and return it loaded.
+
+    A model that ONNX cannot express is exported as a SavedModel alone, with a notice.
+    """
+    check, path = ExportCheck(model, description.target, block), str(folder)
+    with as_os_errors(path):
+        signatures.save(model, description.serving_default, path)
+    description.write(path)
     if len(model.schema.inputs) > _MANY_INPUTS:
         gc.collect()
-    expected = check.saved_model(str(folder))
+    saved_model_answers = check.check_saved_model(path)
     export: Export
     try:
-        check.onnx(export := write_onnx(model, description, check.expected, folder), expected)
+        export = write_onnx(model, description, check.expected, folder)
+        check.check_onnx(export, saved_model_answers)
     except Exception as error:
-        # Only a user's model holds what we did not write, and so may fail in any way.
-        if not (
-            isinstance(error, Unsupported)
-            or (check.has_foreign_graph and not isinstance(error, OSError))
-        ):
+        if not _is_beyond_onnx(model, error):
             raise
-        from trainer.export.saved_export import SavedExport
-
         reason = (str(error).splitlines() or [repr(error)])[0]
         notice(f"the export has no ONNX file, so it needs TensorFlow to run: {reason}")
         for name in (ONNX_FILE, POINTS_FILE):
             (folder / name).unlink(missing_ok=True)
-        export = SavedExport(str(folder), str(folder), description)
+        export = SavedExport(path, path, description)
     write_checksums(folder)
     return export
 
 
 def write_onnx(
-    model: FittedModel, description: ExportDescription, example: Arrays, folder: Path
+    model: FittedModel, description: ExportDescription, sample_answers: Arrays, folder: Path
 ) -> OnnxExport:
-    """Write the ONNX form beside the description, and load it. `example` has some answers."""
-    graphs = {ONNX_FILE: answers_graph(model, example)}
-    graphs[ONNX_FILE].metadata_props.add(
-        key="tabkiln", value=(folder / DESCRIPTION_FILE).read_text("utf-8")
-    )
+    """Write the ONNX files into a folder that has the description, and load them.
+
+    `sample_answers` are any of the model's answers, and give the outputs' shapes.
+    """
+    graphs = {ONNX_FILE: answers_graph(model, sample_answers)}
+    description_text = (folder / DESCRIPTION_FILE).read_text("utf-8")
+    graphs[ONNX_FILE].metadata_props.add(key="tabkiln", value=description_text)
     if model.body.embedding:
         graphs[POINTS_FILE] = points_graph(model)
     for name, graph in graphs.items():
         with storage.writing(str(folder / name)) as file:
             file.write(graph.SerializeToString())
     return OnnxExport(str(folder), str(folder), description)
+
+
+def _is_beyond_onnx(model: FittedModel, error: Exception) -> bool:
+    """Tell whether an error means that ONNX cannot express the model, and not a fault of ours.
+
+    A user's Keras model goes through another project's converter, and so may fail in any way.
+    """
+    if isinstance(error, Unsupported):
+        return True
+    has_user_graph = any(isinstance(part, KerasGraph) for part in parts(model))
+    return has_user_graph and not isinstance(error, OSError)

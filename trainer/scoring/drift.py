@@ -16,7 +16,7 @@ from input_pipeline.requests.request import Query, Request
 from models.heads.base import Head
 from models.heads.evaluation import Report
 from trainer.export.export import Export
-from trainer.export.summary import Predictions, Quantiles
+from trainer.export.summary import PredictionSummary, Quantiles
 from utils.arrays import Arrays
 from utils.errors import InputError
 from utils.log import notice
@@ -59,7 +59,7 @@ class Drift:
         }
 
 
-def summarise_predictions(head: Head, answers: Arrays, scored: Scored) -> Predictions:
+def summarise_predictions(head: Head, answers: Arrays, scored: Scored) -> PredictionSummary:
     """What an export keeps of the answers for its validation rows."""
     spreads = {}
     for prefix, own in head.outputs.split_by_prefix(answers).items():
@@ -68,7 +68,7 @@ def summarise_predictions(head: Head, answers: Arrays, scored: Scored) -> Predic
         for name, values in part.outputs.drift_signals(own).items():
             quantiles = np.quantile(values, np.linspace(0, 1, _QUANTILES), method="inverted_cdf")
             spreads[prefix + name] = Quantiles(quantiles=quantiles.tolist(), tolerance=tolerance)
-    return Predictions(rows=len(scored.labels), spreads=spreads)
+    return PredictionSummary(rows=len(scored.labels), spreads=spreads)
 
 
 def drift(export: Export, data: Data, options: ReadOptions) -> Drift:

@@ -1,7 +1,8 @@
-"""Category cells as their fingerprints, without FarmHash or a replacement by pattern.
+"""Reading category cells in ONNX, which has no hash and no replacement by pattern.
 
-A table holds the fingerprints of the categories that the schema spells, and of their usual
-lookalikes. Any other cell is unseen.
+A model knows a category by its *fingerprint*, the FarmHash of its canonical spelling. Here a table
+holds the fingerprints of the categories that the schema spells, and of their usual *lookalikes*,
+which are variants such as another case. Any other cell is unseen.
 """
 
 from collections.abc import Sequence
@@ -22,27 +23,31 @@ _ZEROS = "0" * 100  # Longer than any fraction that is read as a number.
 
 
 def fingerprints(ops: OnnxOps, cells: OnnxTensor, columns: Sequence[Column]) -> OnnxTensor:
-    """The fingerprints of a vector of cells from columns of one style."""
+    """Return the fingerprints of a vector of cells, from columns that share a `style`.
+
+    The style says how spellings are made canonical: as "plain" text, "boolean" or a numeric "code".
+    """
     style = columns[0].style
-    spellings = [text for each in columns for text in (*each.spellings, *listed_lookalikes(each))]
+    spellings: list[str] = []
+    for column in columns:
+        spellings += [*column.spellings, *listed_lookalikes(column)]
     forms: list[str] = canonical(ARRAYS, pa.array(spellings), style).tolist()
     table = dict(zip(forms, ARRAYS.fingerprint(pa.array(forms)).tolist(), strict=True))
     if style == "plain":
         table |= {text: table[form] for text, form in zip(spellings, forms, strict=True)}
-        table |= {
-            x.replace("\n", end): table[x] for x in forms if "\n" in x for end in ("\r\n", "\r")
-        }
+        for form in (form for form in forms if "\n" in form):
+            table |= {form.replace("\n", line_end): table[form] for line_end in ("\r\n", "\r")}
     else:
-        cells = replaced(ops, cells, USUAL_MARKERS, "")
+        cells = replace_matches(ops, cells, USUAL_MARKERS, "")
     if style == "boolean":
-        cells = replaced(ops, replaced(ops, cells, TRUE, "true"), FALSE, "false")
+        cells = replace_matches(ops, replace_matches(ops, cells, TRUE, "true"), FALSE, "false")
     if style == "code":
-        cells = _plain_numbers(ops, cells)
-    return cells.mapped(np.array([*table], object), np.array([*table.values()]), UNSEEN_CATEGORY)
+        cells = _canonical_numbers(ops, cells)
+    return cells.look_up_texts(table, UNSEEN_CATEGORY)
 
 
-def replaced(ops: OnnxOps, cells: OnnxTensor, pattern: str, text: str) -> OnnxTensor:
-    """The cells, with this text in place of those that match whole."""
+def replace_matches(ops: OnnxOps, cells: OnnxTensor, pattern: str, text: str) -> OnnxTensor:
+    """Put a text in place of each cell that matches the pattern as a whole."""
     return ops.where(_matches(cells, pattern), text, cells)
 
 
@@ -50,13 +55,14 @@ def _matches(cells: OnnxTensor, pattern: str) -> OnnxTensor:
     return cells.graph.node("RegexFullMatch", cells, pattern=pattern, dtype=bool)
 
 
-def _plain_numbers(ops: OnnxOps, cells: OnnxTensor) -> OnnxTensor:
-    """Numbers with a point and no trailing zeros.
+def _canonical_numbers(ops: OnnxOps, cells: OnnxTensor) -> OnnxTensor:
+    """Respell decimal numbers with a point and no trailing zeros: "1,50" as "1.5", "2.0" as "2".
 
     It only splits and joins strings, since a `Cast` from a string follows the process's locale.
     """
 
     def halves(texts: OnnxTensor, delimiter: str) -> tuple[OnnxTensor, OnnxTensor]:
+        """Return what stands before and after the first delimiter of each text."""
         # One more text makes sure of two pieces, even in an empty batch.
         padded = ops.concatenate([texts, np.array([f"1{delimiter}1"], object)], 0)
         pieces = ops.graph.node("StringSplit", padded, delimiter=delimiter, outputs=2, rank=2)
@@ -67,4 +73,4 @@ def _plain_numbers(ops: OnnxOps, cells: OnnxTensor) -> OnnxTensor:
     whole, fraction = halves(before + "." + after, ".")
     # With _ZEROS added, their first occurrence begins at the fraction's own trailing zeros.
     ending, _ = halves("." + fraction + _ZEROS, _ZEROS)
-    return ops.where(is_decimal, whole + replaced(ops, ending, r"\.", ""), cells)
+    return ops.where(is_decimal, whole + replace_matches(ops, ending, r"\.", ""), cells)

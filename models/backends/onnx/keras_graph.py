@@ -1,4 +1,7 @@
-"""A user's model, converted from its TensorFlow graph by tf2onnx."""
+"""Converting a user's Keras model from its TensorFlow graph to ONNX, with tf2onnx.
+
+TensorFlow is imported only when it is needed, since the rest of this back end runs without it.
+"""
 
 import logging
 from typing import Any
@@ -10,7 +13,8 @@ from input_pipeline.ops import Unsupported
 _OPSET = 18  # The newest that tf2onnx writes. Its operators mean the same in ours.
 
 
-def converted(graph: bytes, inputs: list[str]) -> ModelProto:
+def convert_graph(graph: bytes, inputs: list[str]) -> ModelProto:
+    """Convert a serialised `GraphDef` with some of these inputs, and one output named "outputs"."""
     from utils.tensorflow import tf
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
@@ -29,7 +33,7 @@ def converted(graph: bytes, inputs: list[str]) -> ModelProto:
 
 
 def _rewrite_erfc(definition: Any) -> None:
-    """Keras's GELU uses Erfc, which ONNX lacks. It is 1 - Erf."""
+    """Replace each Erfc of a `GraphDef` by 1 - Erf. Keras's GELU uses it, and ONNX lacks it."""
     from utils.tensorflow import tf
 
     for node in [node for node in definition.node if node.op == "Erfc"]:
@@ -38,4 +42,5 @@ def _rewrite_erfc(definition: Any) -> None:
         one = definition.node.add(name=f"{node.name}/one", op="Const")
         erf.attr["T"].type = one.attr["dtype"].type = dtype
         one.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(1, dtype))
-        node.op, node.input[:] = "Sub", [one.name, erf.name]
+        node.op = "Sub"
+        node.input[:] = [one.name, erf.name]

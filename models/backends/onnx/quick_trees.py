@@ -9,10 +9,13 @@ from models.backends.onnx.ops import OnnxOps
 from models.backends.onnx.runtime import session
 from utils.arrays import Array
 
-_STEPS_A_SPLIT = 100  # Loading a split into the runtime takes as long as so many steps in NumPy.
+# Loading one split into the runtime takes as long as moving so many rows down a level in NumPy.
+_STEPS_PER_SPLIT = 100
 
 
 class QuickTreeOps(ArrayOps):
+    """Runs trees in ONNX Runtime once a batch is large enough to repay loading them there."""
+
     def __init__(self) -> None:
         super().__init__()
         self._sessions: dict[Trees, onnxruntime.InferenceSession] = {}
@@ -20,11 +23,11 @@ class QuickTreeOps(ArrayOps):
     def trees(self, trees: Trees, matrix: Array) -> Array:
         if trees not in self._sessions:
             steps = len(matrix) * len(trees.roots) * len(trees.levels)
-            if steps <= _STEPS_A_SPLIT * len(trees.feature):
+            if steps <= _STEPS_PER_SPLIT * len(trees.feature):
                 return super().trees(trees, matrix)
             graph = OnnxGraph()
-            given = graph.input("matrix", matrix.dtype.type, ["rows", matrix.shape[1]])
-            sums = OnnxOps(graph).trees(trees, given)
+            features = graph.input("matrix", matrix.dtype.type, ["rows", matrix.shape[1]])
+            sums = OnnxOps(graph).trees(trees, features)
             model = graph.model({"sums": (sums, ["rows", trees.outputs])})
             self._sessions[trees] = session(model.SerializeToString())
         return self._sessions[trees].run(None, {"matrix": matrix})[0]

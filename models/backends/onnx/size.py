@@ -9,11 +9,11 @@ from utils.frozen import Frozen, parts
 
 # A protocol buffer holds at most 2 GiB. The rest is left for the schema and its vocabularies.
 LARGEST_MODEL_BYTES = 1_900_000_000
-_BYTES_A_SPLIT = 45  # Its own attributes in `TreeEnsemble`, and those of one leaf.
+_BYTES_PER_SPLIT = 45  # Its own attributes in `TreeEnsemble`, and those of one leaf.
 
 
 def onnx_bytes(model: Frozen) -> int:
-    """About how many bytes a model, or one of its nodes, takes in an ONNX file."""
+    """Estimate how many bytes a model, or one of its nodes, takes in an ONNX file."""
     arrays: dict[int, int] = {}  # By identity, since the file holds a shared array once.
     total = 0
     for part in set(parts(model)):
@@ -26,14 +26,15 @@ def onnx_bytes(model: Frozen) -> int:
 
 
 def _tree_bytes(trees: Trees) -> int:
-    """A split on categories lists each of its set's members, and a separator."""
+    """Estimate the bytes of trees. A split on categories also lists its set, and a separator."""
     set_sizes = trees.category_sets.sum(axis=1) + 1
     members = int(set_sizes[trees.category_set[trees.category_set > 0]].sum())
     wide_leaves = trees.values.nbytes if trees.values.shape[1] > 1 else 0
-    return _BYTES_A_SPLIT * len(trees.feature) + trees.threshold.itemsize * members + wide_leaves
+    return _BYTES_PER_SPLIT * len(trees.feature) + trees.threshold.itemsize * members + wide_leaves
 
 
 def _arrays_in(value: object) -> list[np.ndarray]:
+    """List the arrays in a field, which may be one, or lists and dicts of them."""
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list):

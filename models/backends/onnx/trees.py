@@ -2,76 +2,62 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
+from input_pipeline.ops import Ops
 from input_pipeline.ops.trees import Trees
 from models.backends.onnx.graph import OnnxTensor
 from utils.arrays import Array
 
-if TYPE_CHECKING:
-    from models.backends.onnx.ops import OnnxOps
-
-_AT_MOST, _MEMBER = 0, 6
+_BRANCH_LEQ, _BRANCH_MEMBER = 0, 6  # ONNX's codes for a split on a threshold, and on a set.
+# A large ensemble is cut into several nodes, since the runtime's time to load one grows much faster
+# than its size.
 _SPLITS_PER_PART = 30_000
 
 
-def leaf_sums(ops: "OnnxOps", trees: Trees, matrix: OnnxTensor) -> OnnxTensor:
-    """`[rows, outputs]`. A leaf has one number in ONNX, so a wider one gives its row in a table."""
+def leaf_sums(ops: Ops[OnnxTensor], trees: Trees, matrix: OnnxTensor) -> OnnxTensor:
+    """Return the sum of each row's leaves as `[rows, outputs]`, from `[rows, features]`."""
+    results = []
     if trees.values.shape[1] == 1:
-        first, *rest = (
-            _ensemble(x, matrix, x.values[x.leaf_value, 0], _leaf_trees(x) % x.units, x.units)
-            for x in _parts(trees)
-        )
-        return sum(rest, first)
-    found = [
-        _ensemble(x, matrix, x.leaf_value, _leaf_trees(x), len(x.roots)) for x in _parts(trees)
-    ]
-    rows = ops.cast(ops.concatenate(found), "int32")
-    return ops.matmul(np.ones(len(trees.roots), np.float32), ops.take(trees.values, rows))
-
-
-def _leaf_trees(trees: Trees) -> Array:
-    return trees.tree_of[len(trees.feature) :]
-
-
-def _parts(trees: Trees) -> Iterator[Trees]:
-    """Runs of whole rounds. The runtime's time to load one grows much faster than its size."""
-    splits, rounds = len(trees.feature), len(trees.roots) // trees.units
-    step = trees.units * max(1, _SPLITS_PER_PART * rounds // max(1, splits))
-    owners, numbers = trees.tree_of // step, np.empty(len(trees.tree_of), np.int32)
-    order = np.argsort(owners, kind="stable")
-    for part, nodes in enumerate(np.split(order, np.cumsum(np.bincount(owners))[:-1])):
-        numbers[nodes], own = np.arange(len(nodes)), nodes[nodes < splits]
-        yield replace(
-            trees,
-            roots=numbers[trees.roots[part * step : (part + 1) * step]],
-            children=numbers[trees.children[:, own]],
-            feature=trees.feature[own],
-            threshold=trees.threshold[own],
-            missing_left=trees.missing_left[own],
-            category_set=trees.category_set[own],
-            leaf_value=trees.leaf_value[nodes[nodes >= splits] - splits],
-        )
+        for part in _parts(trees):
+            values, outputs = part.values[part.leaf_value, 0], _leaf_trees(part) % part.units
+            results.append(_ensemble_node(part, matrix, values, outputs, part.units))
+        return sum(results[1:], results[0])
+    # In ONNX a leaf holds one number. So each tree gets an output of its own, which is the index of
+    # its leaf's row in the table of values. Those rows are then summed.
+    for part in _parts(trees):
+        outputs = _leaf_trees(part)
+        results.append(_ensemble_node(part, matrix, part.leaf_value, outputs, len(part.roots)))
+    value_rows = ops.cast(ops.concatenate(results), "int32")
+    return ops.matmul(np.ones(len(trees.roots), np.float32), ops.take(trees.values, value_rows))
 
 
 def search_trees(edges: Array) -> Trees:
-    """For each column, a balanced tree that counts the edges below a value. ONNX has no search."""
-    columns, depth = len(edges), int(np.isfinite(edges).sum(axis=1).max()).bit_length() or 1
-    size = 2**depth - 1
+    """Build a binary search tree for each column, whose output counts the edges below a value.
+
+    ONNX has no search of its own. `edges` is `[columns, edges]`, sorted, and padded with infinity.
+    """
+    columns = len(edges)
+    depth = int(np.isfinite(edges).sum(axis=1).max()).bit_length() or 1
+    size = 2**depth - 1  # The splits of each tree, which has one more leaf.
     padded = np.pad(edges, ((0, 0), (0, size)), constant_values=np.inf)
-    in_heap_order = np.concatenate(
-        [np.arange(2**n - 1, size, 2 ** (n + 1)) for n in reversed(range(depth))]
+    # A tree's nodes are in heap order: node n has the children 2n + 1 and 2n + 2.
+    edge_of_split = np.concatenate(
+        [np.arange(2**height - 1, size, 2 ** (height + 1)) for height in reversed(range(depth))]
     )
-    children, column = 2 * np.arange(size) + np.array([[1], [2]]), np.arange(columns)[:, None, None]
-    leaves = (columns - 1) * size + column * (size + 1) + children
-    children = np.where(children < size, column * size + children, leaves)
+    heap_children = 2 * np.arange(size) + np.array([[1], [2]])
+    # `Trees` numbers the splits of all trees first, and then all their leaves.
+    column = np.arange(columns)[:, None, None]
+    as_splits = column * size + heap_children
+    as_leaves = columns * size + column * (size + 1) + heap_children - size
+    children = np.where(heap_children < size, as_splits, as_leaves)
     return Trees(
         roots=np.arange(columns) * size,
         children=children.transpose(1, 0, 2).reshape(2, -1),
         feature=np.repeat(np.arange(columns), size),
-        threshold=padded[:, in_heap_order].ravel(),
+        threshold=padded[:, edge_of_split].ravel(),
         missing_left=np.zeros(columns * size, bool),
         category_set=np.zeros(columns * size, np.int8),
         category_sets=np.zeros((1, 0), bool),
@@ -81,22 +67,51 @@ def search_trees(edges: Array) -> Trees:
     )
 
 
-def _ensemble(
-    trees: Trees, matrix: OnnxTensor, weights: Array, targets: Array, width: int
+def _leaf_trees(trees: Trees) -> Array:
+    """Return the tree of each leaf."""
+    return trees.tree_of[len(trees.feature) :]
+
+
+def _parts(trees: Trees) -> Iterator[Trees]:
+    """Cut an ensemble into smaller ones of whole rounds. A round has a tree for each output."""
+    split_count, rounds = len(trees.feature), len(trees.roots) // trees.units
+    trees_per_part = trees.units * max(1, _SPLITS_PER_PART * rounds // max(1, split_count))
+    part_of_node = trees.tree_of // trees_per_part
+    part_ends = np.cumsum(np.bincount(part_of_node))
+    nodes_by_part = np.split(np.argsort(part_of_node, kind="stable"), part_ends[:-1])
+    renumbered = np.empty(len(trees.tree_of), np.int32)  # Each node's number within its part.
+    for part, nodes in enumerate(nodes_by_part):
+        renumbered[nodes] = np.arange(len(nodes))
+        splits, leaves = nodes[nodes < split_count], nodes[nodes >= split_count] - split_count
+        yield replace(
+            trees,
+            roots=renumbered[trees.roots[part * trees_per_part : (part + 1) * trees_per_part]],
+            children=renumbered[trees.children[:, splits]],
+            feature=trees.feature[splits],
+            threshold=trees.threshold[splits],
+            missing_left=trees.missing_left[splits],
+            category_set=trees.category_set[splits],
+            leaf_value=trees.leaf_value[leaves],
+        )
+
+
+def _ensemble_node(
+    trees: Trees, matrix: OnnxTensor, leaf_values: Array, leaf_outputs: Array, width: int
 ) -> OnnxTensor:
-    """A tree that is only a leaf gets a split whose sides are both that leaf."""
+    """Add a `TreeEnsemble` in which each leaf adds its value to its one of `width` outputs."""
     splits, roots = len(trees.feature), trees.roots.copy()
-    bare = roots[roots >= splits]
-    roots[roots >= splits] = splits + np.arange(len(bare))
-    left, right = np.c_[trees.children, [bare, bare]]
+    # A root must be a split, so a tree that is only a leaf gets one whose sides are both that leaf.
+    lone_leaves = roots[roots >= splits]
+    roots[roots >= splits] = splits + np.arange(len(lone_leaves))
+    left, right = np.c_[trees.children, [lone_leaves, lone_leaves]]
     feature, threshold, missing_left, sets = (
-        np.pad(each, (0, len(bare)))
-        for each in (trees.feature, trees.threshold, trees.missing_left, trees.category_set)
+        np.pad(array, (0, len(lone_leaves)))
+        for array in (trees.feature, trees.threshold, trees.missing_left, trees.category_set)
     )
-    attributes = {}
-    if sets.any():  # Each set's ids, and NaN after each set.
+    attributes: dict[str, Any] = {}
+    if sets.any():  # The ids of each split's set are listed, with NaN after each set.
         marked = np.pad(trees.category_sets, ((0, 0), (0, 1)), constant_values=True)[sets[sets > 0]]
-        ids = np.r_[: marked.shape[1] - 1, np.nan].astype(matrix.dtype)
+        ids = np.append(np.arange(marked.shape[1] - 1), np.nan).astype(matrix.dtype)
         attributes["membership_values_"] = ids[np.nonzero(marked)[1]]
     return matrix.graph.node(
         "ai.onnx.ml:TreeEnsemble",
@@ -104,14 +119,14 @@ def _ensemble(
         n_targets=width,
         tree_roots=roots,
         nodes_featureids=feature,
-        nodes_modes_=np.where(sets > 0, _MEMBER, _AT_MOST).astype(np.uint8),
+        nodes_modes_=np.where(sets > 0, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
         nodes_splits_=np.where(sets > 0, 0, threshold).astype(matrix.dtype),
         nodes_missing_value_tracks_true=missing_left,
         nodes_trueleafs=left >= splits,
         nodes_truenodeids=np.where(left >= splits, left - splits, left),
         nodes_falseleafs=right >= splits,
         nodes_falsenodeids=np.where(right >= splits, right - splits, right),
-        leaf_targetids=targets,
-        leaf_weights_=weights.astype(matrix.dtype),
+        leaf_targetids=leaf_outputs,
+        leaf_weights_=leaf_values.astype(matrix.dtype),
         **attributes,
     )

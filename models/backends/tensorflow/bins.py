@@ -1,43 +1,49 @@
-"""Each feature's values as bins that no split divides."""
-
-from typing import TYPE_CHECKING
+"""Turning each feature's values into bins, so that all values of a bin take the same paths."""
 
 import numpy as np
 
-from models.backends.tensorflow.layout import Layout
+from models.backends.tensorflow.layout import TreeLayout
+from models.backends.tensorflow.tables import TableStore
 from utils.tensorflow import tf
 
-if TYPE_CHECKING:
-    from models.backends.tensorflow.ops import GraphOps
+FIRST_CATEGORY_BIN = 2  # Of a feature's bins. Those before are for missing values and the id -1.
 
 
-class Bins:
-    """A feature has a bin for missing values, one up to each of its edges, and one beyond them.
+class FeatureBins:
+    """The bins of all features that some trees split on.
 
-    The bins of all `features` are numbered in one run, each feature's from its `starts` on.
-    `splits` lists each feature's splits. `left` gives, for a numeric split, the last of its
-    feature's bins that goes left. Category c lies in its feature's bin c + 2.
+    A feature's *edges* are its splits' distinct thresholds, or its categories' ids. It has a bin
+    for missing values, then one up to each edge, and one beyond the last. The bins of all features
+    are numbered in one run.
+
+    Attributes:
+        features: The columns that the trees split on.
+        splits: For each of those, its splits.
+        starts: For each of those, the number of its first bin. The total number of bins follows.
+        last_left: For each numeric split, the last bin that goes left, counted within its feature.
     """
 
-    def __init__(self, trees: Layout) -> None:
+    def __init__(self, trees: TreeLayout) -> None:
         self.features = np.unique(trees.feature).tolist()
         self.splits = [np.flatnonzero(trees.feature == feature) for feature in self.features]
-        self.left, edges = np.zeros(len(trees.feature), np.int64), []
+        self.last_left = np.zeros(len(trees.feature), np.int64)
+        edges_by_feature = []
         for splits in self.splits:
             if splits[0] in trees.categories:
                 highest = max(trees.categories[split].max(initial=0) for split in splits.tolist())
-                edges.append(np.arange(-1.0, highest + 1))
+                edges = np.arange(-1.0, highest + 1)
             else:
-                distinct, places = np.unique(trees.threshold[splits], return_inverse=True)
-                edges.append(distinct)
-                self.left[splits] = places + 1
-        self.starts = np.cumsum([0, *(len(own) + 2 for own in edges)]).astype(np.int32)
-        self._edges = np.full((len(edges), max(map(len, edges))), np.inf)
-        for row, own in zip(self._edges, edges, strict=True):
-            row[: len(own)] = own
+                edges, ranks = np.unique(trees.threshold[splits], return_inverse=True)
+                self.last_left[splits] = ranks + 1
+            edges_by_feature.append(edges)
+        counts = [len(edges) for edges in edges_by_feature]
+        self.starts = np.cumsum([0, *(count + 2 for count in counts)]).astype(np.int32)
+        self._edges = np.full((len(counts), max(counts)), np.inf)
+        for row, edges in zip(self._edges, edges_by_feature, strict=True):
+            row[: len(edges)] = edges
 
-    def __call__(self, ops: "GraphOps", matrix: tf.Tensor) -> tf.Tensor:
-        """Int32 `[features, rows]` from float64 `[rows, all columns]`."""
+    def __call__(self, tables: TableStore, matrix: tf.Tensor) -> tf.Tensor:
+        """Return each value's bin as int32 `[features, rows]`, from float64 `[rows, columns]`."""
         numbers = tf.gather(tf.transpose(matrix), self.features)
-        ranks = tf.raw_ops.LowerBound(sorted_inputs=ops.stored(self._edges), values=numbers)
+        ranks = tf.raw_ops.LowerBound(sorted_inputs=tables.operand(self._edges), values=numbers)
         return tf.where(tf.math.is_nan(numbers), 0, ranks + 1) + self.starts[:-1, None]

@@ -1,21 +1,20 @@
-"""The operations as stock TensorFlow."""
+"""The operations of `CellOps` in stock TensorFlow. That interface documents each of them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-
-import numpy as np
 
 from input_pipeline.ops import FINGERPRINTS, CellOps
 from input_pipeline.ops.arrays import places_in
 from input_pipeline.ops.tree_walk import TreeWalk
 from input_pipeline.ops.trees import Trees
 from models.backends.tensorflow.compiled import CompiledTrees, is_compilable
+from models.backends.tensorflow.tables import TableStore
 from utils.arrays import Array, Operand
 from utils.tensorflow import imported_graph, tf
 
-# Larger tables become variables, which a SavedModel stores once and outside its 2 GB graph.
-_LARGEST_CONSTANT = 1024
+_PARALLEL_CHUNKS = 8
 
+# Those that do not come from `tf.nn`.
 _OTHER_ACTIVATIONS = {
     "linear": tf.identity,
     "silu": lambda x: x * tf.sigmoid(x),
@@ -25,12 +24,13 @@ _OTHER_ACTIVATIONS = {
 
 
 class GraphOps(CellOps[tf.Tensor]):
-    """Text is a string tensor. Cell rules take any rank, so one op serves many columns."""
+    """The TensorFlow back end. With `exports`, it keeps large arrays in variables, to be saved.
+
+    Text is a string tensor. The rules for cells take any rank, so one op serves many columns.
+    """
 
     def __init__(self, *, exports: bool = False) -> None:
-        """In a graph that `exports`, large tables are variables."""
-        self._exports = exports
-        self._tables: dict[object, tf.Variable] = {}
+        self._tables = TableStore(exports=exports)
         self._trees: dict[Trees, CompiledTrees | TreeWalk] = {}
         self.abs, self.cos, self.exp, self.floor = tf.abs, tf.cos, tf.exp, tf.floor
         self.sin, self.sqrt, self.log, self.rint = tf.sin, tf.sqrt, tf.math.log, tf.math.rint
@@ -40,18 +40,6 @@ class GraphOps(CellOps[tf.Tensor]):
         self.replace = tf.strings.regex_replace
         self.lower = partial(tf.strings.lower, encoding="utf-8")
         self.to_number = partial(tf.strings.to_number, out_type=tf.float64)
-
-    def stored(self, table: Operand) -> Operand:
-        """A NumPy array as the graph should hold it."""
-        if not (self._exports and isinstance(table, np.ndarray)) or table.size <= _LARGEST_CONSTANT:
-            return table
-        if (key := (table.dtype, table.shape, hash(table.tobytes()))) not in self._tables:
-            # A function that makes a tf.Variable is traced twice. With this class it is not.
-            from tensorflow.python.ops.resource_variable_ops import ResourceVariable
-
-            with tf.init_scope():
-                self._tables[key] = ResourceVariable(table, trainable=False)
-        return self._tables[key]
 
     def flatnonzero(self, marks: tf.Tensor) -> tf.Tensor:
         return tf.reshape(tf.where(marks), [-1])
@@ -66,14 +54,14 @@ class GraphOps(CellOps[tf.Tensor]):
         return tf.shape(values)[0]
 
     def matmul(self, left: Operand, right: Operand) -> tf.Tensor:
-        return tf.matmul(self.stored(left), self.stored(right))
+        return tf.matmul(self._tables.operand(left), self._tables.operand(right))
 
     def where(self, condition: tf.Tensor, chosen: Operand, other: Operand) -> tf.Tensor:
         dtype = next((side.dtype for side in (chosen, other) if tf.is_tensor(side)), tf.float64)
         return tf.where(condition, *(tf.convert_to_tensor(side, dtype) for side in (chosen, other)))
 
     def take(self, values: Operand, indices: Operand, axis: int = 0) -> tf.Tensor:
-        return tf.gather(self.stored(values), indices, axis=axis)
+        return self._tables.take(values, indices, axis)
 
     def concatenate(self, parts: Sequence[Operand], axis: int = 1) -> tf.Tensor:
         return tf.concat(list(parts), axis=axis)
@@ -96,8 +84,9 @@ class GraphOps(CellOps[tf.Tensor]):
         return tf.math.unsorted_segment_sum(values, segments, count)
 
     def lookup(self, keys: Array, values: Array, queries: tf.Tensor) -> tf.Tensor:
+        """Use a binary search among the keys, which are sorted."""
         flat = tf.reshape(queries, [1, -1])
-        ordered = tf.reshape(self.stored(keys), [1, -1])
+        ordered = tf.reshape(self._tables.operand(keys), [1, -1])
         places = tf.raw_ops.LowerBound(sorted_inputs=ordered, values=flat)
         places = tf.reshape(tf.minimum(places, len(keys) - 1), tf.shape(queries))
         return tf.where(self.take(keys, places) == queries, self.take(values, places), 0)
@@ -105,18 +94,21 @@ class GraphOps(CellOps[tf.Tensor]):
     def rank_by_column(self, edges: Array, values: tf.Tensor) -> tf.Tensor:
         if not len(edges):
             return tf.zeros_like(values, tf.int32)
-        by_row = tf.transpose(values)
-        return tf.transpose(tf.raw_ops.LowerBound(sorted_inputs=self.stored(edges), values=by_row))
+        by_column = tf.transpose(values)
+        ranks = tf.raw_ops.LowerBound(sorted_inputs=self._tables.operand(edges), values=by_column)
+        return tf.transpose(ranks)
 
     def characters(self, text: tf.Tensor, alphabet: str) -> tuple[tf.Tensor, tf.Tensor]:
-        splits, points = tf.raw_ops.UnicodeDecode(input=" " + text + " ", input_encoding="UTF-8")
-        starts = tf.math.unsorted_segment_sum(tf.ones_like(splits), splits, tf.size(points) + 1)
+        offsets, codes = tf.raw_ops.UnicodeDecode(input=" " + text + " ", input_encoding="UTF-8")
+        # This is 1 where a text starts, so its running sum numbers the texts.
+        starts = tf.math.unsorted_segment_sum(tf.ones_like(offsets), offsets, tf.size(codes) + 1)
         places = places_in(alphabet)
-        return self.take(places, tf.minimum(points, len(places) - 1)), tf.cumsum(starts)[:-1] - 1
+        return self.take(places, tf.minimum(codes, len(places) - 1)), tf.cumsum(starts)[:-1] - 1
 
     def trees(self, trees: Trees, matrix: tf.Tensor) -> tf.Tensor:
         if trees not in self._trees:
-            self._trees[trees] = (CompiledTrees if is_compilable(trees) else TreeWalk)(trees)
+            method = CompiledTrees(trees, self._tables) if is_compilable(trees) else TreeWalk(trees)
+            self._trees[trees] = method
         return self._trees[trees](self, matrix)
 
     def tensorflow_graph(self, graph: bytes, inputs: dict[str, tf.Tensor], width: int) -> tf.Tensor:
@@ -125,7 +117,7 @@ class GraphOps(CellOps[tf.Tensor]):
     def in_chunks(
         self, function: Callable[[tf.Tensor], tf.Tensor], values: tf.Tensor, rows: int, width: int
     ) -> tf.Tensor:
-        """A loop inside the graph, which keeps large intermediate tensors within the cache."""
+        """Loop inside the graph, which keeps large intermediate tensors within the cache."""
         count = tf.shape(values)[0]
         chunks = (count + rows - 1) // rows
 
@@ -135,17 +127,17 @@ class GraphOps(CellOps[tf.Tensor]):
 
         parts = tf.TensorArray(tf.float32, chunks, element_shape=[None, width], infer_shape=False)
         _, parts = tf.while_loop(
-            lambda index, _: index < chunks, body, (0, parts), parallel_iterations=8
+            lambda index, _: index < chunks, body, (0, parts), parallel_iterations=_PARALLEL_CHUNKS
         )
         return tf.reshape(parts.concat(), [count, width])
 
     def repeated(
         self, step: Callable[[tf.Tensor], tf.Tensor], state: tf.Tensor, times: int
     ) -> tf.Tensor:
-        """A loop inside the graph, which is then far quicker to trace, save and load."""
+        """Loop inside the graph, which is then far quicker to trace, save and load."""
 
-        def body(done: tf.Tensor, own: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            return done + 1, tf.ensure_shape(step(own), state.shape)
+        def body(done: tf.Tensor, current: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            return done + 1, tf.ensure_shape(step(current), state.shape)
 
         return tf.while_loop(lambda done, _: done < times, body, (0, state))[1]
 
