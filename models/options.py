@@ -1,4 +1,4 @@
-"""Options that choose a model and shape it."""
+"""The flags that choose a model and shape it. The class's docstring heads them in `--help`."""
 
 import re
 from typing import Annotated, Self
@@ -22,7 +22,7 @@ _OptimizerName = Annotated[str, BeforeValidator(one_of(OPTIMIZERS))]
 
 
 def _widths(value: object) -> list[str]:
-    """Takes 64, "64 32", "64,32", "[64, 32]" and lists of any of them."""
+    """Split `--hidden_units`, which may be 64, "64 32", "64,32", "[64, 32]" or a list of such."""
     return re.findall(r"[^\s,'\[\]()]+", str(value))
 
 
@@ -78,6 +78,7 @@ class ModelOptions(Options):
 
     @property
     def layer_widths(self) -> tuple[int, ...]:
+        """The width of each hidden layer, by `--hidden_units` and `--num_layers` together."""
         several = len(self.hidden_units) > 1
         return self.hidden_units if several else self.hidden_units * (self.num_layers or 2)
 

@@ -1,4 +1,7 @@
-"""The model families by name. Reading this imports none of them."""
+"""What each value of `--name` stands for: a search, or a family of networks.
+
+A family's module is imported only when it is loaded, since it needs TensorFlow.
+"""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -15,9 +18,12 @@ _POLYNOMIAL = ("degree", "poly_opt", *_GRADIENTS)
 
 @dataclass(frozen=True)
 class Family:
-    """`flags` are those that only some families use.
+    """A kind of model that `--name` can ask for.
 
-    A network's `module` has `build(blueprint)`.
+    Attributes:
+        module: The module in `models.networks` that builds it. Empty for a search.
+        task: The one task that it can learn, or None if it suits several.
+        flags: The flags that affect it, of those that do not affect every family.
     """
 
     module: str
@@ -48,16 +54,18 @@ CUSTOM = Family("custom", None, ("deep_opt", *_GRADIENTS))
 _SPELLINGS = {"dnnregresssor": "dnnregressor"}
 
 
-def family_name(given: object) -> str:
-    name = str(given)
+def family_name(value: object) -> str:
+    """Return a value of `--name` in its usual spelling, or raise ValueError if it is unknown."""
+    name = str(value)
     if ":" in name:
         return name
     name = _SPELLINGS.get(name.lower(), name.lower())
     if name not in FAMILIES:
-        own = name.endswith(".py")
-        raise ValueError(f"Write {given}:FUNCTION." if own else suggestion(name, FAMILIES))
+        is_file = name.endswith(".py")
+        raise ValueError(f"Write {value}:FUNCTION." if is_file else suggestion(name, FAMILIES))
     return name
 
 
 def family(name: str) -> Family:
+    """Return the family of a valid name. Any but a built-in one names a user's function."""
     return FAMILIES.get(name, CUSTOM)

@@ -92,13 +92,9 @@ def run_job(
 
 
 def train_model(data: Data, run: Run) -> "Outcome":
-    if data.options.searches:
-        with run.clock.stage("load the search"):
-            from trainer.fitting.search.automl import search_models
-        return search_models(data, run)
-    with run.clock.stage("load TensorFlow"):
-        from trainer.fitting.named import train_network
-    return train_network(data, run)
+    from trainer.fitting.flow import fit_model
+
+    return fit_model(data, run)
 
 
 def _lead(data: Data, reader: JobReader, run: Run) -> Result:
@@ -200,7 +196,7 @@ def _train_and_export(data: Data, run: Run) -> Report:
             later = later_score(data)
     outcome = train_model(data, run)
     with clock.stage("export"):
-        from trainer.fitting.records import summarised, write_out_of_fold
+        from trainer.fitting.records import write_out_of_fold, write_summary
         from trainer.fitting.scores import scores_of
         from trainer.report.page import write_report
 
@@ -211,7 +207,7 @@ def _train_and_export(data: Data, run: Run) -> Report:
 
     def summarise(export: Export) -> TrainingSummary:
         with _dispensable("its summary"):
-            return summarised(folder, data, outcome, export)
+            return write_summary(folder, data, outcome, export)
         return TrainingSummary()
 
     with clock.stage("export"):

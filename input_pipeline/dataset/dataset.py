@@ -55,7 +55,7 @@ class Dataset:
         validation: The same for the validation examples, if any are set apart already.
         by_time: Whether the framing has set those apart, as the newest.
         test: Every test example. There are `test_rows` of them.
-        every_row: All training examples on disk, for a search that holds only a sample.
+        every_row: All training examples on disk, if memory holds only a sample.
         digest: Identifies the training and validation rows, as `test_digest` does the test's.
         counts: The classes' counts, for each target.
         learned: Counts the training rows' fingerprints, for the export's sketch of them.

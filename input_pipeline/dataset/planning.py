@@ -45,7 +45,8 @@ def plan_split(dataset: Dataset, rules: SplitRules) -> SplitPlan:
                 validation = None
         rows = _without(rows, withheld, dataset)
     if validation is None:
-        plan = SplitPlan.of(rows, replace(rules, sampled=bool(dataset.every_row)))
+        searches_sample = rules.cross_validates and dataset.every_row is not None
+        plan = SplitPlan.of(rows, replace(rules, sampled=searches_sample))
         return replace(plan, withheld=withheld)
     if len(validation) < offered:
         notice(f"validating on {len(validation):,} of {offered:,} rows, as many as fit.")

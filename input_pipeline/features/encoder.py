@@ -1,6 +1,6 @@
 """The feature columns that a schema calls for, as the arrays that networks train on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,7 +10,6 @@ from input_pipeline.features.numeric import Bucketized, Datetime, Numeric
 from input_pipeline.features.text import Tokens
 from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS
-from input_pipeline.rows import TRAIN, Rows
 from input_pipeline.schema import Schema
 from input_pipeline.values import Values
 from utils.arrays import Arrays, T
@@ -135,9 +134,3 @@ class Encoder(Encoding):
             "wide": ops.concatenate([none, *wide]),
             "tokens": none if self.flat_text else tokens,
         }
-
-
-def encoded_rows(encoder: Encoding, rows: Rows) -> tuple[Rows, Arrays]:
-    """A block's training rows, now without their values, and their arrays."""
-    rows = rows.marked(TRAIN)
-    return replace(rows, values=rows.values.take(np.arange(0))), encoder.arrays(rows.values.whole())

@@ -8,14 +8,14 @@ import numpy as np
 from utils.arrays import Array
 
 # The fewest for which one known row does not give another away. More would cost accuracy.
-ROWS_A_CENTRE = 3
+ROWS_PER_CENTRE = 3
 # How far apart the targets lie, as a share of the points' spread. A centre of rows with like
 # targets keeps the borders between classes sharp.
 _TARGET_SPREAD = 0.5
 
 
 def centres_of(points: Array, targets: Array) -> Array:
-    """Average distinct `[rows, width]` points in groups of `ROWS_A_CENTRE` neighbours.
+    """Average distinct `[rows, width]` points in groups of `ROWS_PER_CENTRE` neighbours.
 
     No point is in two groups, so the means cannot be solved for the points. The outermost points
     choose their neighbours first, and the one or two that may be left over get no centre.
@@ -25,10 +25,10 @@ def centres_of(points: Array, targets: Array) -> Array:
     places -= places.mean(axis=0)
     lengths = (places**2).sum(axis=1)
     products = places @ (2 * places.T)
-    groups = np.empty((len(points) // ROWS_A_CENTRE, ROWS_A_CENTRE), np.int64)
+    groups = np.empty((len(points) // ROWS_PER_CENTRE, ROWS_PER_CENTRE), np.int64)
     ungrouped = (row for row in np.argsort(-lengths, kind="stable") if lengths[row] < np.inf)
     for group, row in zip(groups, ungrouped, strict=False):
-        group[:] = np.argpartition(lengths - products[row], ROWS_A_CENTRE - 1)[:ROWS_A_CENTRE]
+        group[:] = np.argpartition(lengths - products[row], ROWS_PER_CENTRE - 1)[:ROWS_PER_CENTRE]
         lengths[group] = np.inf  # Now out of every other point's reach.
     return points[groups].mean(axis=1)
 

@@ -3,13 +3,15 @@
 import numpy as np
 
 from input_pipeline.features.encoder import Needs
-from models.networks.dnn import Perceptron
-from models.networks.layers import Projection
+from models.networks.dnn import PerceptronLayer
+from models.networks.layers import ProjectionLayer
 from models.networks.network import Blueprint, Network
 
 
 def build(blueprint: Blueprint) -> Network:
-    options, encoder = blueprint.options, blueprint.encoder(Needs(buckets=True, crosses=True))
-    wide = Projection(encoder, np.zeros(blueprint.supervised.units))
-    deep = Perceptron(blueprint, encoder)
+    """Build the sum of a wide and a deep part, each with its optimizer."""
+    options = blueprint.options
+    encoder = blueprint.encoder(Needs(buckets=True, crosses=True))
+    wide = ProjectionLayer(encoder, np.zeros(blueprint.supervised.units))
+    deep = PerceptronLayer(blueprint, encoder)
     return blueprint.network(encoder, (wide, options.lin_opt), (deep, options.deep_opt))

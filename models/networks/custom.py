@@ -15,7 +15,13 @@ from utils.user_code import blamed_on, find_function
 
 @dataclass(frozen=True)
 class Features:
-    """What a user's function builds on. `categorical` may have width 0."""
+    """The Keras inputs that a user's function builds its model on.
+
+    Attributes:
+        numeric: `[batch, columns]` floats: the scaled numbers, dates and texts.
+        categorical: `[batch, columns]` ids. There may be no columns.
+        vocabulary_sizes: How many ids each categorical column has.
+    """
 
     numeric: keras.KerasTensor
     categorical: keras.KerasTensor
@@ -27,6 +33,8 @@ class Features:
 
 
 class Adapter(keras.layers.Layer):
+    """Wraps a user's model as a layer that takes the encoder's arrays, and can be frozen."""
+
     def __init__(self, model: keras.Model, encoder: Encoder, units: int) -> None:
         super().__init__()
         self.model, self._encoder, self._units = model, encoder, units
@@ -40,7 +48,7 @@ class Adapter(keras.layers.Layer):
         return tf.reshape(outputs, [-1, self._units])
 
     def frozen(self) -> Node:
-        """The model's graph with constant weights, which no longer needs the user's code."""
+        """Return the model's graph with constant weights, which needs none of the user's code."""
         from tensorflow.python.framework.convert_to_constants import (
             convert_variables_to_constants_v2,
         )
@@ -59,6 +67,7 @@ class Adapter(keras.layers.Layer):
 
 
 def build(blueprint: Blueprint) -> Network:
+    """Call the user's function, and check that the model it returns suits the task."""
     name, head = blueprint.name, blueprint.supervised
     encoder = blueprint.encoder(Needs(flat_text=True))
     features = Features(

@@ -1,4 +1,4 @@
-"""A multi-layer perceptron."""
+"""A multi-layer perceptron: the networks `dnnclassifier` and `dnnregressor`."""
 
 from dataclasses import replace
 
@@ -6,19 +6,20 @@ import numpy as np
 
 from input_pipeline.features.encoder import Encoder, Needs
 from input_pipeline.nodes import Node
-from models.networks.layers import DenseInputs, as_array, frozen_dense
+from models.networks.layers import DenseInputsLayer, as_array, frozen_dense
 from models.networks.network import Batch, Blueprint, Network
 from models.nodes import networks
 from utils.tensorflow import keras, tf
 
 
-class Perceptron(keras.layers.Layer):
-    """Each hidden layer is dense, then batch normalisation, activation and dropout."""
+class PerceptronLayer(keras.layers.Layer):
+    """A perceptron, whose hidden layers are dense, then batch norm, activation and dropout."""
 
     def __init__(self, blueprint: Blueprint, encoder: Encoder) -> None:
         super().__init__()
         options, head = blueprint.options, blueprint.supervised
-        self.inputs, self._activation = DenseInputs(encoder), options.activation_fn
+        self.inputs = DenseInputsLayer(encoder)
+        self._activation = options.activation_fn
         layers = [keras.Input((self.inputs.width,))]
         for width in options.layer_widths:
             layers.append(keras.layers.Dense(width))
@@ -36,14 +37,16 @@ class Perceptron(keras.layers.Layer):
         return self.stack(self.inputs(batch), training=training)
 
     def frozen(self) -> Node:
-        """Batch normalisation is folded into the layer before it."""
-        dense, (*hidden, last) = [], self.stack.layers
+        """Return the trained node, with each batch norm folded into the dense layer before it."""
+        *hidden, last = self.stack.layers
+        dense = []
         for layer in hidden:
             if isinstance(layer, keras.layers.Dense):
                 dense.append(frozen_dense(layer, self._activation))
             elif isinstance(layer, keras.layers.BatchNormalization):
                 scale, shift, mean, variance = layer.get_weights()
-                scale, before = scale / np.sqrt(variance + layer.epsilon), dense.pop()
+                scale = scale / np.sqrt(variance + layer.epsilon)
+                before = dense.pop()
                 bias = (before.bias - mean) * scale + shift
                 dense.append(replace(before, kernel=before.kernel * scale, bias=bias))
         return networks.Perceptron(self.inputs.node(as_array), [*dense, frozen_dense(last)])
@@ -51,4 +54,5 @@ class Perceptron(keras.layers.Layer):
 
 def build(blueprint: Blueprint) -> Network:
     encoder = blueprint.encoder(Needs())
-    return blueprint.network(encoder, (Perceptron(blueprint, encoder), blueprint.options.deep_opt))
+    layer = PerceptronLayer(blueprint, encoder)
+    return blueprint.network(encoder, (layer, blueprint.options.deep_opt))

@@ -1,4 +1,8 @@
-"""Keras layers that hold the weights of the nodes that take the encoder's arrays."""
+"""The Keras layers that take the encoder's arrays: numbers, category ids and text tokens.
+
+A layer here only holds weights. Its arithmetic is that of a *node*, which is what the export runs.
+In training the node gets the weights as tensors, and for the export as arrays.
+"""
 
 from collections.abc import Callable
 
@@ -11,9 +15,10 @@ from models.nodes import networks
 from utils.arrays import Array, Operand
 from utils.tensorflow import keras, tf
 
-_EMBEDDING_WIDTH = 8
-_TOKEN_WIDTH = 16
+_EMBEDDING_WIDTH = 8  # Of a category with too many levels to be one-hot.
+_TOKEN_WIDTH = 16  # Of a text's embedding.
 
+# Turns a layer's variable into a node's weight: `as_tensor` or `as_array`.
 Reader = Callable[[keras.Variable | None], Operand]
 
 
@@ -29,7 +34,7 @@ class NodeLayer(keras.layers.Layer):
     """A layer whose arithmetic is a node's, so that it is written once."""
 
     def node(self, read: Reader) -> networks.Encoded:
-        """The node with `read` of each weight."""
+        """Return the node that computes this layer, with each variable passed through `read`."""
         raise NotImplementedError
 
     def call(self, batch: Batch) -> tf.Tensor:
@@ -39,11 +44,18 @@ class NodeLayer(keras.layers.Layer):
         return self.node(as_array)
 
 
-class Projection(NodeLayer):
+class ProjectionLayer(NodeLayer):
+    """A linear function of the numbers, the one-hot categories and the text tokens.
+
+    Args:
+        bias: The first value of each output.
+        spread: The standard deviation of the first weights.
+        wide: Whether it also takes the encoder's buckets and crosses.
+    """
+
     def __init__(
         self, encoder: Encoder, bias: Array, *, spread: float = 0, wide: bool = True
     ) -> None:
-        """Weights start normal with deviation `spread`."""
         super().__init__()
         self._encoder, self._wide = encoder, wide
 
@@ -52,8 +64,8 @@ class Projection(NodeLayer):
             return self.add_weight((rows, len(bias)), start) if rows else None
 
         self.of_numbers = table(encoder.widths["numeric"])
-        self.of_ids = table(sum(encoder.category_sizes + encoder.wide_sizes * wide))
-        self.of_tokens = table(encoder.tokens.size * bool(encoder.token_widths))
+        self.of_ids = table(sum(encoder.category_sizes) + (sum(encoder.wide_sizes) if wide else 0))
+        self.of_tokens = table(encoder.tokens.size if encoder.token_widths else 0)
         self.bias = self.add_weight((len(bias),), keras.initializers.Constant(np.float32(bias)))
         self.built = True
 
@@ -62,7 +74,9 @@ class Projection(NodeLayer):
         return networks.Projection(self._encoder, self._wide, *weights)
 
 
-class DenseInputs(NodeLayer):
+class DenseInputsLayer(NodeLayer):
+    """Makes one vector of `width` floats: the numbers, one-hot categories and embeddings."""
+
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
         self._encoder, sizes = encoder, encoder.category_sizes
@@ -72,7 +86,7 @@ class DenseInputs(NodeLayer):
             return self.add_weight((rows, width), "uniform") if rows else None
 
         self.of_ids = table(sum(large), _EMBEDDING_WIDTH)
-        self.of_tokens = table(encoder.tokens.size * bool(encoder.token_widths), _TOKEN_WIDTH)
+        self.of_tokens = table(encoder.tokens.size if encoder.token_widths else 0, _TOKEN_WIDTH)
         self.width = encoder.widths["numeric"] + sum(sizes) - sum(large)
         self.width += _EMBEDDING_WIDTH * len(large) + _TOKEN_WIDTH * len(encoder.token_widths)
         self.built = True
@@ -82,5 +96,6 @@ class DenseInputs(NodeLayer):
 
 
 def frozen_dense(layer: keras.layers.Dense, activation: str = "linear") -> networks.Dense:
+    """Return the node of a trained dense layer that is followed by this activation."""
     name = "silu" if activation == "swish" else activation
     return networks.Dense(layer.kernel.numpy(), layer.bias.numpy(), name)

@@ -6,37 +6,46 @@ from input_pipeline.features.sequence import SequenceEncoder
 from input_pipeline.framings.base import framing_of
 from input_pipeline.nodes import Node
 from models.backends.tensorflow.ops import GraphOps
-from models.networks.layers import DenseInputs, Reader, as_array, as_tensor, frozen_dense
+from models.networks.layers import DenseInputsLayer, Reader, as_array, as_tensor, frozen_dense
 from models.networks.network import Batch, Blueprint, Network
 from models.nodes import networks
 from models.options import ModelOptions
 from utils.errors import InputError
 from utils.tensorflow import keras, tf
 
-_CHANNELS = 16
+_CHANNELS = 16  # The width that each time step's features are projected to.
+_LAYERS_PER_BLOCK = 5  # With weights: two along time, a normalisation, and two along channels.
 
 
 def _block(hidden: keras.KerasTensor, width: int, options: ModelOptions) -> keras.KerasTensor:
-    """`[batch, time, channels]` in and out. Each half adds to its input, and starts near zero."""
+    """Mix `[batch, time, channels]` along time, then along channels.
 
-    def mixed(given: keras.KerasTensor, inner: int) -> keras.KerasTensor:
-        inside = keras.layers.Dense(inner, options.activation_fn)(given)
+    Each half is a residual perceptron, whose output starts near zero.
+    """
+
+    def mixed(inputs: keras.KerasTensor, inner_width: int) -> keras.KerasTensor:
+        inside = keras.layers.Dense(inner_width, options.activation_fn)(inputs)
         if options.dropout:
             inside = keras.layers.Dropout(options.dropout)(inside)
         start = keras.initializers.RandomNormal(stddev=0.01)
-        return keras.layers.Dense(given.shape[-1], kernel_initializer=start)(inside)
+        return keras.layers.Dense(inputs.shape[-1], kernel_initializer=start)(inside)
 
     by_channel = keras.layers.Permute((2, 1))(hidden)
     hidden = hidden + keras.layers.Permute((2, 1))(mixed(by_channel, max(4, hidden.shape[1])))
     return hidden + mixed(keras.layers.LayerNormalization()(hidden), width)
 
 
-class Mixer(keras.layers.Layer):
+class MixerLayer(keras.layers.Layer):
+    """Mixer blocks over an example's rows, then a dense layer that also sees the newest row."""
+
     def __init__(self, blueprint: Blueprint, encoder: SequenceEncoder) -> None:
         super().__init__()
         options, head = blueprint.options, blueprint.supervised
         self._encoder, self._activation = encoder, options.activation_fn
-        self.rows, self.texts = DenseInputs(encoder.of_rows), DenseInputs(encoder.of_texts)
+        self.rows, self.texts = (
+            DenseInputsLayer(encoder.of_rows),
+            DenseInputsLayer(encoder.of_texts),
+        )
         if not self.rows.width:
             raise InputError("--name mixer needs a column that is not text. Use --name auto.")
         steps = keras.Input((encoder.size, self.rows.width))
@@ -54,11 +63,13 @@ class Mixer(keras.layers.Layer):
         return self.stack(list(self._inputs(as_tensor)(GraphOps(), batch)), training=training)
 
     def frozen(self) -> Node:
+        """Return the trained node, with each norm's scale and shift folded into the next layer."""
         first, *inner, last = (layer for layer in self.stack.layers if layer.weights)
         blocks = []
-        for start in range(0, len(inner), 5):
-            time_in, time_out, norm, channels_in, channels_out = inner[start : start + 5]
-            (scale, shift), dense = norm.get_weights(), frozen_dense(channels_in, self._activation)
+        for start in range(0, len(inner), _LAYERS_PER_BLOCK):
+            time_in, time_out, norm, channels_in, channels_out = inner[start:][:_LAYERS_PER_BLOCK]
+            scale, shift = norm.get_weights()
+            dense = frozen_dense(channels_in, self._activation)
             kernel, bias = scale[:, None] * dense.kernel, shift @ dense.kernel + dense.bias
             along_time = [frozen_dense(time_in, self._activation), frozen_dense(time_out)]
             along_channels = [replace(dense, kernel=kernel, bias=bias), frozen_dense(channels_out)]
@@ -75,4 +86,4 @@ class Mixer(keras.layers.Layer):
 
 def build(blueprint: Blueprint) -> Network:
     encoder = SequenceEncoder.of(framing_of(blueprint.source).visible_schema)
-    return blueprint.network(encoder, (Mixer(blueprint, encoder), blueprint.options.deep_opt))
+    return blueprint.network(encoder, (MixerLayer(blueprint, encoder), blueprint.options.deep_opt))

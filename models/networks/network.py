@@ -1,4 +1,4 @@
-"""What the training loop steps, and the usual way to step: gradients and optimizers."""
+"""What the training loop asks of a network, and the usual kind: Keras layers with optimizers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,14 @@ Batch = dict[str, tf.Tensor]
 
 
 class Network(Protocol):
-    """`weights` make the predictions. `state` is all else that a checkpoint must hold."""
+    """A model that the training loop can step.
+
+    Attributes:
+        encoder: Turns rows into the arrays of a batch.
+        weights: The variables that make the predictions.
+        state: All other variables that a checkpoint must hold, such as an optimizer's.
+        rate: The base learning rate.
+    """
 
     encoder: Encoding
     weights: list[tf.Variable]
@@ -29,19 +36,28 @@ class Network(Protocol):
     rate: float
 
     def gradients(self, batch: Batch) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        """The loss and what to learn from it: means over the rows, so batches can be merged."""
+        """Return the loss and its gradients, as means over the rows so that batches can merge."""
 
-    def apply(self, gradients: Sequence[tf.Tensor], rate_factor: tf.Tensor) -> None: ...
+    def apply(self, gradients: Sequence[tf.Tensor], rate_factor: tf.Tensor) -> None:
+        """Update the weights, at the base learning rate times `rate_factor`."""
 
-    def outputs(self, batch: Batch) -> tf.Tensor: ...
+    def outputs(self, batch: Batch) -> tf.Tensor:
+        """Return the `[rows, units]` raw outputs, such as logits."""
 
     def frozen(self) -> Node:
-        """The node that gives the outputs of the present weights."""
+        """Return the node that gives the outputs of the present weights, without Keras."""
 
 
 @dataclass(frozen=True)
 class Blueprint:
-    """What a family builds its network from. `rows` are the training rows, or a sample of them."""
+    """What a family builds its network from.
+
+    Attributes:
+        name: The value of `--name`.
+        source: The table's schema.
+        head: The task, with its loss and its number of outputs.
+        rows: The training rows, or a sample of them.
+    """
 
     name: str
     options: ModelOptions
@@ -61,19 +77,23 @@ class Blueprint:
     def network(
         self, encoder: Encoding, *parts: tuple[keras.layers.Layer, str], linear: bool = False
     ) -> "GradientNetwork":
-        """The sum of these layers, each with the optimizer of that name."""
+        """Return the network that sums these layers, each paired with its optimizer's name.
+
+        A `linear` model gets other default learning rates.
+        """
 
         def optimizer(layer: keras.layers.Layer, name: str) -> Optimizer:
             rate = self.options.learning_rate or default_rate(name, linear=linear)
             l1, l2 = self.options.l1, self.options.l2
             return Optimizer(name, layer.trainable_variables, rate=rate, l1=l1, l2=l2)
 
-        layers, optimizers = [layer for layer, _ in parts], [optimizer(*part) for part in parts]
+        layers = [layer for layer, _ in parts]
+        optimizers = [optimizer(*part) for part in parts]
         return GradientNetwork(encoder, self.supervised, layers, optimizers)
 
 
 class GradientNetwork:
-    """The outputs are the sum of Keras layers, each with an optimizer and a method `frozen`."""
+    """A `Network` that sums Keras layers. Each has an optimizer, and a method `frozen`."""
 
     def __init__(
         self,
@@ -91,10 +111,10 @@ class GradientNetwork:
         with tf.GradientTape() as tape:
             loss = self.loss(batch, training=True)
             # A user's layers may declare regularisers.
-            penalised = sum((each for layer in self.layers for each in layer.losses), loss)
-        trained = [each.value for optimizer in self.optimizers for each in optimizer.trained]
+            penalised = sum((penalty for layer in self.layers for penalty in layer.losses), loss)
+        trained = [weight.value for optimizer in self.optimizers for weight in optimizer.trained]
         gradients = tape.gradient(penalised, trained, unconnected_gradients="zero")
-        return loss, [tf.convert_to_tensor(each) for each in gradients]  # Sparse is slower in XLA.
+        return loss, list(map(tf.convert_to_tensor, gradients))  # Sparse ones are slower in XLA.
 
     def apply(self, gradients: Sequence[tf.Tensor], rate_factor: tf.Tensor) -> None:
         remaining = iter(gradients)
@@ -115,6 +135,7 @@ class GradientNetwork:
 
 
 def batch_specs(encoder: Encoding) -> dict[str, tf.TensorSpec]:
+    """Return the shape and type of each of the encoder's arrays, for any number of rows."""
     return {
         name: tf.TensorSpec([None, width], tf.float32 if name == "numeric" else tf.int32, name)
         for name, width in encoder.widths.items()

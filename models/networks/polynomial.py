@@ -3,23 +3,25 @@
 import numpy as np
 
 from input_pipeline.features.encoder import Encoder, Needs
-from models.networks.layers import NodeLayer, Projection, Reader
+from models.networks.layers import NodeLayer, ProjectionLayer, Reader
 from models.networks.network import Blueprint, Network
 from models.nodes import networks
 from utils.arrays import Array
 from utils.tensorflow import keras
 
-_RANK = 32
+_RANK = 32  # How many products of linear factors make up the terms of each degree.
 
 
-class Polynomial(NodeLayer):
+class PolynomialLayer(NodeLayer):
+    """A linear model, plus learned products of 2 to `degree` linear functions of the features."""
+
     def __init__(self, encoder: Encoder, prior: Array, degree: int) -> None:
         super().__init__()
         self._encoder, self._degree = encoder, degree
-        self.linear = Projection(encoder, prior)
+        self.linear = ProjectionLayer(encoder, prior)
         active = encoder.widths["numeric"] + len(encoder.category_sizes + encoder.token_widths)
         biases = np.zeros(_RANK * degree)
-        self.factors = Projection(encoder, biases, spread=0.5 / active**0.5, wide=False)
+        self.factors = ProjectionLayer(encoder, biases, spread=0.5 / active**0.5, wide=False)
         start = keras.initializers.RandomNormal(stddev=0.05)
         self.terms = self.add_weight((_RANK * (degree - 1), len(prior)), start)
         self.built = True
@@ -30,19 +32,14 @@ class Polynomial(NodeLayer):
 
 
 def build(blueprint: Blueprint) -> Network:
-    """Only the first-order part gets buckets, and only where the linear model would."""
+    """Build a polynomial. Only its linear part gets buckets, unless it must extrapolate."""
     head, options = blueprint.supervised, blueprint.options
-    encoder, prior = (
-        blueprint.encoder(
-            Needs(
-                buckets=not head.learner_hints.extrapolates, trend=head.learner_hints.extrapolates
-            )
-        ),
-        head.prior(blueprint.rows),
-    )
-    layer = (
-        Polynomial(encoder, prior, options.degree)
-        if options.degree > 1
-        else Projection(encoder, prior)
-    )
+    extrapolates = head.learner_hints.extrapolates
+    encoder = blueprint.encoder(Needs(buckets=not extrapolates, trend=extrapolates))
+    prior = head.prior(blueprint.rows)
+    layer: NodeLayer
+    if options.degree > 1:
+        layer = PolynomialLayer(encoder, prior, options.degree)
+    else:
+        layer = ProjectionLayer(encoder, prior)
     return blueprint.network(encoder, (layer, options.poly_opt), linear=True)

@@ -12,7 +12,7 @@ from models.options import ACTIVATIONS
 from tabkiln import InputError
 from tests.models.back_ends import assert_back_ends_agree, awkward
 from tests.support import EXAMPLE, fold_data_of, for_target, line, mixed, signs
-from trainer.fitting.loop.learner import built_networks
+from trainer.fitting.loop.learner import build_replicas
 from trainer.job.distribution.team import Team
 from trainer.job.options import TrainOptions
 
@@ -20,7 +20,7 @@ from trainer.job.options import TrainOptions
 def built(name, frame=None, **flags):
     flags |= {"target_var": "y", "name": name}
     data = fold_data_of(signs() if frame is None else frame, **flags)
-    return built_networks(name, TrainOptions.parse(flags), data, data.head, Team())[0]
+    return build_replicas(name, TrainOptions.parse(flags), data, data.head, Team())[0]
 
 
 @pytest.mark.slow

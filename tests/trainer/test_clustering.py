@@ -102,3 +102,19 @@ def test_distinctions_are_weighted_and_cover_dates_and_gaps():
         ("age", "mostly missing", "100%", "50%"),
     }
     assert [(x.column, x.words) for x in found[1]] == [("seen", "late"), ("size", "high")]
+
+
+@pytest.mark.parametrize(("count", "clusters"), [(300, 3), (10, 6)], ids=["outliers", "few rows"])
+def test_no_exported_centre_is_a_single_row(fit, count, clusters):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(count, 2)), columns=["a", "b"])
+    rows.iloc[:2] = [[731.4, 0.3], [0.2, -512.7]]
+    validation = rows[2:] + 0.1
+    flags = {"name": "kmeanscluster", "num_clusters": clusters, "train_steps": 300}
+    fitted = fit(rows, validation, target_var=None, **flags)
+    distances = fitted.predict(rows)
+    assert distances.shape == (count, clusters) and distances.min() > 1e-4
+    assert distances[:2].min() > 0.5
+    if count > 100:
+        assert np.bincount(distances.argmin(axis=1), minlength=clusters).min() > 1
+    served = fitted.predict(validation)
+    np.testing.assert_allclose(fitted.outcome.answers["all_distances"], served, atol=1e-5)

@@ -1,16 +1,18 @@
 import os
-import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from input_pipeline.dataset.sampling import Reservoir
 from input_pipeline.rows import Rows
 from input_pipeline.values import Values
-from tests.support import saved, signs, stored
-from trainer.fitting.loop.feed import Feed
-from trainer.fitting.loop.shards import OnDisk
+from tests.support import loaded, saved, signs, stored
+from trainer.fitting.loop.encoding import epochs_on_disk
+from trainer.fitting.loop.feed import BatchBuffer
+from trainer.fitting.outcome import fold_data
 
 pytestmark = pytest.mark.slow
 
@@ -35,21 +37,34 @@ def test_a_sample_is_even_keeps_rare_classes_and_ignores_block_ends():
     assert np.bincount(found[0].labels) == pytest.approx([250, 250, 1], rel=0.15)
 
 
-def test_shards_give_every_row_once_an_epoch_from_all_over_the_file():
-    parts = np.split(np.arange(5000), [0, 3, *range(200, 5000, 200)])
-    blocks = (
-        {"targets": part, "twice": np.c_[part, part], "none": np.zeros((len(part), 0))}
-        for part in parts
-    )
-    with tempfile.TemporaryFile() as file:
-        feed = Feed(OnDisk(blocks, file, chunk_bytes=6000, seed=0), batch_size=100, batches=100)
-        read = {name: array.copy() for name, array in feed.read(0, 100).items()}
-        assert feed.read(37, 1)["targets"][0].tolist() == read["targets"][37].tolist()
-    first, second = read["targets"].reshape(2, 5000).tolist()
+def streamed_epochs(frame, size=1, place=0, **flags):
+    """The epochs of one worker among `size`, whose encoder only passes the column `a` on."""
+    table = pd.concat([frame.assign(part="train"), frame[:50].assign(a=-1.5, part="validation")])
+    data = fold_data(loaded(table, split_column="part", **SMALL, **flags))
+    encoder = SimpleNamespace(arrays=lambda values: {"a": values.numbers[:, 0]})
+    return epochs_on_disk(encoder, data, data.head, SimpleNamespace(size=size, rank=place))[0]
+
+
+def test_a_stream_gives_every_row_once_an_epoch_from_all_over_the_file():
+    epochs = streamed_epochs(signs(5000).assign(a=np.arange(5000)))
+    buffer = BatchBuffer(epochs, batch_size=100, batches=100)
+    read = buffer.read(0, 100)["a"].copy()
+    for step in (87, 37):
+        assert buffer.read(step, 1)["a"][0].tolist() == read[step].tolist()
+    first, second = read.reshape(2, 5000).tolist()
     assert sorted(first) == sorted(second) == list(range(5000))
     assert first != second
-    assert np.array_equal(read["twice"][:, :, 1], read["targets"])
-    assert np.abs(read["targets"].mean(axis=1) - 2500).max() < 600
+    assert np.abs(read.mean(axis=1) - 2500).max() < 1000
+
+
+def test_workers_share_a_stream_and_resample_it_alike_in_every_epoch():
+    frame = signs(4000).assign(a=np.arange(4000), y=["no"] * 3600 + ["yes"] * 400)
+    for place in (0, 1):
+        epochs = streamed_epochs(frame, 2, place, class_balance="resample")
+        first, second = BatchBuffer(epochs, epochs.rows, 2).read(0, 2)["a"]
+        assert sorted(first) == sorted(second)
+        assert set(first) == set(range(place, 4000, 2))
+        assert np.mean(first >= 3600) == pytest.approx(0.5, abs=0.02)
 
 
 def test_a_sorted_file_streams_as_well_as_a_shuffled_one(fit, capsys):

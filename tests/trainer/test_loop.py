@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tabkiln import InputError
 from tests.support import COMMAND, line, saved, signs
-from trainer.fitting.loop.feed import Feed, InMemory
+from trainer.fitting.loop.feed import BatchBuffer, EpochsInMemory
 from trainer.fitting.loop.plan import StepPlan
 from trainer.job.option_groups import LoopOptions
 
@@ -45,8 +45,8 @@ def test_training_ends_at_the_first_limit(flags, steps, limit):
 
 
 def test_each_epoch_holds_every_row_once_in_a_new_order():
-    feed = Feed(
-        InMemory({"targets": np.arange(10)}, 0, np.arange(10), lambda rows: {}),
+    feed = BatchBuffer(
+        EpochsInMemory({"targets": np.arange(10)}, 0, np.arange(10), lambda rows: {}),
         batch_size=4,
         batches=5,
     )
@@ -109,8 +109,8 @@ def test_warm_up_and_schedule_reach_the_optimizer(fit):
 
 
 def test_buffer_size_bounds_the_batches_read_ahead(fit, monkeypatch):
-    counts, read = [], Feed.read
-    monkeypatch.setattr(Feed, "read", lambda *given: counts.append(given[2]) or read(*given))
+    counts, read = [], BatchBuffer.read
+    monkeypatch.setattr(BatchBuffer, "read", lambda *given: counts.append(given[2]) or read(*given))
     fit(line(), train_steps=10, eval_times=1, buffer_size=4, **LINEAR)
     assert counts == [4, 4, 2]
 

@@ -1,7 +1,6 @@
 """A job's results are of its inputs as it found them."""
 
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,14 +56,13 @@ def test_a_file_that_changes_between_passes_is_refused(monkeypatch, changed):
 
 
 @pytest.mark.slow
-def test_a_file_that_changes_before_it_is_streamed_is_refused(command, monkeypatch):
+def test_a_file_may_change_before_its_rows_are_streamed(command, monkeypatch):
     path = saved(signs(12_000), "rows.csv")
     before(monkeypatch, pipeline, "train_model", lambda: saved(signs(11_000), path))
     flags = ["--train_csv_path", path, "--target_var", "y", "--name", "linearclassifier"]
     ran = command("train", *flags, "--memory_limit", "20MB", "--job-dir", "job")
-    assert ran.status == 2
-    assert "rows.csv changed while it was being read" in ran.err
-    assert not list(Path("job").glob("export/*"))
+    assert ran.status == 0, ran.err
+    assert stored("job/metrics.json")["training"]["rows"] > 11_000
 
 
 def test_an_object_written_again_is_a_change_even_at_the_same_size(bucket):

@@ -1,1 +1,7 @@
-"""From loaded rows to a calibrated model: by a search, or by one network's loop."""
+"""From a job's loaded rows to a calibrated model and its scores.
+
+`flow.py` is the way in. It trains by a search of many candidates (`search/`), or by a search of
+one: the network that `--name` names (`named.py`). `loop/` trains networks for both. `outcome.py`
+calibrates what was trained. `scores.py` and `later.py` score the model, and `records.py` writes
+what the job keeps of its validation rows. `cluster_count.py` is `--num_clusters auto`.
+"""

@@ -1,4 +1,7 @@
-"""`--num_clusters auto`: the chief chooses once, for every worker and for a resumed job."""
+"""`--num_clusters auto`: choose the number of clusters once, for all workers and for a resume.
+
+The *chief* is the worker that writes the job folder. It makes the choice and sends it to the rest.
+"""
 
 from dataclasses import asdict
 
@@ -17,7 +20,7 @@ from utils.log import logger, notice
 def with_cluster_count(
     options: TrainOptions, folds: FoldData, run: Run
 ) -> tuple[TrainOptions, Report]:
-    """The options with a number in place of `auto`, and what `metrics.json` says of it."""
+    """Return the options with a number in place of `auto`, and what `metrics.json` says of it."""
     with run.clock.stage("count clusters"):
         stored, _ = run.team.broadcast(_stored_choice(folds, run) if run.team.is_chief else {}, [])
     count = ClusterCount(**stored)
@@ -27,12 +30,15 @@ def with_cluster_count(
         "rows": count.rows,
         "silhouettes": {str(k): score for k, score in enumerate(count.silhouettes, 2)},
     }
-    settled = {"num_clusters": count.clusters}
-    return options.model_copy(update=settled), settled | {"num_clusters_choice": choice}
+    update = {"num_clusters": count.clusters}
+    return options.model_copy(update=update), update | {"num_clusters_choice": choice}
 
 
 def _stored_choice(folds: FoldData, run: Run) -> Report:
-    """Stored, since another machine or release may choose otherwise than the checkpoints did."""
+    """Return the choice that the job folder holds, making and storing it first if need be.
+
+    Another machine or release might choose another number than the checkpoints have.
+    """
     path = run.folder.file("cluster_count.json")
     if storage.exists(path):
         return read_stamped(path)["choice"]
@@ -44,6 +50,7 @@ def _stored_choice(folds: FoldData, run: Run) -> Report:
 
 
 def _announce(count: ClusterCount) -> None:
+    """Log the choice, with a notice if there is reason to doubt it."""
     if not count.silhouettes:
         notice(
             "the rows show no real clusters, so --num_clusters auto chose 1: too few of them "

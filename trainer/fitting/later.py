@@ -21,7 +21,7 @@ from models.learners.boosting import Boosting
 from models.learners.contract import Learner, TimeBudget
 from models.learners.separately import Separately
 from models.nodes.ensemble import Linked
-from trainer.fitting.outcome import concluded, fold_data, report_of
+from trainer.fitting.outcome import Trained, calibrate, fold_data, report_of
 from trainer.loading.data import Data
 from utils.arrays import Array
 from utils.errors import InputError
@@ -48,11 +48,12 @@ def later_score(data: Data) -> Report | None:
     """
     if data.plan.by != "chance" or not data.schema.targets:
         return None
-    if not (dated := _dates_that_end_latest(data)):
+    dated = _dates_that_end_latest(data)
+    if not dated:
         return None
     column, dates = dated
     start = _start_of_newest_rows(dates)
-    units = data.plan.units
+    units = data.plan.units  # Each row's number of the set of rows that must stay together.
     at_random = np.random.default_rng(data.options.seed).permutation(units.max() + 1)[units]
     is_drawn = at_random < _SCORED_SHARE * (units.max() + 1)
     try:
@@ -92,8 +93,8 @@ def _scored_by_quick_model(data: Data, learns: Array, is_scored: Array) -> tuple
     """Train on the rows where `learns` is true, and return the calibrated head and scored rows."""
     if min(learns.sum(), is_scored.sum()) < _FEWEST_ROWS:
         raise InputError("there are too few rows.")
-    work_a_row = len(data.schema.features()) * head_for(data.schema, data.target).outputs.width
-    most = int(np.clip(_MOST_WORK // work_a_row, _SMALLEST_SAMPLE, _LARGEST_SAMPLE))
+    work_per_row = len(data.schema.features()) * head_for(data.schema, data.target).outputs.width
+    most = int(np.clip(_MOST_WORK // work_per_row, _SMALLEST_SAMPLE, _LARGEST_SAMPLE))
     plan = SplitPlan.of(_sample(data, learns, most), SplitRules(data.options.seed))
     folds = fold_data(replace(data, plan=plan))
     head = folds.supervised
@@ -103,8 +104,8 @@ def _scored_by_quick_model(data: Data, learns: Array, is_scored: Array) -> tuple
     training = learner.start(folds, head, data.options.seed)
     outputs = training.advance(TimeBudget()).outputs
     head = head.corrected(plan.validation, outputs)
-    body, estimates = Linked(training.model(), head), head.link(ARRAYS, outputs)
-    model = concluded(body, data, folds, plan.validation, estimates, {}).model
+    body = Linked(training.model(), head)
+    model = calibrate(Trained(folds, body, plan.validation, head.link(ARRAYS, outputs)), data).model
     rows = _sample(data, is_scored, _MOST_SCORED_ROWS)
     return model.head, model.scored(rows, model.estimates(rows.values))
 
@@ -116,6 +117,7 @@ def _sample(data: Data, wanted: Array, most: int) -> Rows:
 
 
 def _is_clearly_worse(head: Head, later: Scored, random: Scored) -> bool:
+    """Tell whether the loss on the newest rows is both much and significantly higher."""
     later_loss, random_loss = (head.measure(head.metric, rows) for rows in (later, random))
     error = np.hypot(_standard_error(head, later), _standard_error(head, random))
     is_beyond_chance = later_loss - random_loss > _STANDARD_ERRORS * error
@@ -123,7 +125,8 @@ def _is_clearly_worse(head: Head, later: Scored, random: Scored) -> bool:
 
 
 def _standard_error(head: Head, rows: Scored) -> float:
+    """Estimate the standard error of the rows' loss, by the method of batch means."""
     places = np.arange(len(rows.labels))
     sets = (rows.take(places[first::_ERROR_SETS]) for first in range(_ERROR_SETS))
-    losses = [head.measure(head.metric, each) for each in sets]
+    losses = [head.measure(head.metric, subset) for subset in sets]
     return float(np.std(losses, ddof=1) / np.sqrt(_ERROR_SETS))

@@ -1,15 +1,17 @@
-"""A job whose one candidate is the network that `--name` names, in the job's own loop."""
+"""A search of one candidate: the network that `--name` names.
 
-from contextlib import ExitStack
-from dataclasses import replace
+It trains as a network of `--candidates` does. But it has the job to itself, so it also logs, saves
+checkpoints, resumes, and may be spread over several devices or workers.
+"""
 
 from input_pipeline.ops import ARRAYS
 from models.heads.evaluation import Report
 from models.learners.contract import TimeBudget
+from models.learners.fold_data import FoldData
 from models.nodes.ensemble import Linked
-from trainer.fitting.loop.encoding import streamed
-from trainer.fitting.loop.learner import NetworkTraining, built_networks
-from trainer.fitting.outcome import Outcome, concluded, fold_data, points_of, report_of
+from trainer.fitting.cluster_count import with_cluster_count
+from trainer.fitting.loop.learner import NetworkTraining
+from trainer.fitting.outcome import Trained, embedded_sample, report_of
 from trainer.job.distribution.team import Team
 from trainer.job.run import Run
 from trainer.loading.data import Data
@@ -18,51 +20,49 @@ from utils.log import logger, notice
 from utils.tensorflow import tf
 
 
-def train_network(data: Data, run: Run) -> Outcome:
-    options, team, clock, folds = data.options, run.team, run.clock, fold_data(data)
-    head, chosen = folds.head, Report()
+def train_candidates(data: Data, folds: FoldData, run: Run) -> Trained:
+    """Train the one network that `--name` names, to its end."""
+    options, head = data.options, folds.head
+    cluster_facts = Report()
     if options.num_clusters == "auto" and not options.has_target:
-        from trainer.fitting.cluster_count import with_cluster_count
-
-        options, chosen = with_cluster_count(options, folds, run)
+        options, cluster_facts = with_cluster_count(options, folds, run)
 
     def tell_tuner(step: int, estimates: Array) -> None:
         if run.host.tuner:
             rows = training.validation[0]
-            points = None if options.has_target else points_of(networks[0].frozen(), rows)
+            points = None if options.has_target else embedded_sample(training.present(), rows)
             report = report_of(head, head.scored(rows, estimates), points)
             run.host.tuner(step, report | {folds.metric: head.score(folds.metric, rows, estimates)})
 
-    with ExitStack() as stack:
-        with clock.stage("encode"):
-            if data.plan.by == "time":
-                notice("the newest rows only validate this network. --name auto also learns them.")
-            networks, epochs = built_networks(options.name, options, folds, head, team), None
-            if data.held_rows < data.training_rows:
-                epochs = stack.enter_context(streamed(networks[0].encoder, data, folds, run))
-            training = NetworkTraining(networks, options, folds, head, run, epochs, tell_tuner)
-        (loop,), (validation,) = training.loops, training.validation
-        logger.info(
-            f"training {options.name} on {_devices(team, loop.epochs.rows)}: {training.rows:,} "
-            f"rows, {len(validation):,} more for validation, up to {loop.plan.steps:,} steps"
-        )
-        with clock.stage("train"):
-            estimates = head.link(ARRAYS, training.advance(TimeBudget()).outputs)
-    facts = loop.facts | chosen | {"rows": training.rows, "replicas": team.replicas}
+    with run.clock.stage("encode"):
+        if data.plan.by == "time":
+            notice("the newest rows only validate this network. --name auto also learns them.")
+        streams = folds.stream is not None
+        if streams:
+            logger.info(
+                f"{data.training_rows:,} rows do not fit in memory, so they stream from disk"
+            )
+        training = NetworkTraining(options.name, options, folds, head, run, streams=streams)
+    training.listener = tell_tuner
+    loop, validation = training.loops[0], training.validation[0]
+    logger.info(
+        f"training {options.name} on {_devices(run.team, loop.epochs.rows)}: {training.rows:,} "
+        f"rows, {len(validation):,} more for validation, up to {loop.plan.steps:,} steps"
+    )
+    with run.clock.stage("train"):
+        estimates = head.link(ARRAYS, training.advance(TimeBudget()).outputs)
+    facts = loop.facts | cluster_facts | {"rows": training.rows, "replicas": run.team.replicas}
     logger.info(f"training ended at step {facts['steps']:,}, by {facts['ended_by']}")
     if options.early_stopping:
-        logger.info(
-            f"keeping the weights of step {facts['exported_step']:,}, the best on validation"
-        )
-    with clock.stage("evaluate"):
-        outcome = concluded(
-            Linked(training.model(), head), data, folds, validation, estimates, facts
-        )
-    return replace(outcome, curve=loop.state.curve)
+        best_step = facts["exported_step"]
+        logger.info(f"keeping the weights of step {best_step:,}, the best on validation")
+    body = Linked(training.model(), head)
+    return Trained(folds, body, validation, estimates, facts, loop.state.curve)
 
 
-def _devices(team: Team, own_rows: int) -> str:
+def _devices(team: Team, rows_here: int) -> str:
+    """Say what the network trains on, such as "the CPU" or "2 GPUs"."""
     kind = "GPU" if tf.config.get_visible_devices("GPU") else "CPU"
     if team.size > 1:
-        return f"{team.size} workers, with {own_rows:,} rows on this one's {kind}"
+        return f"{team.size} workers, with {rows_here:,} rows on this one's {kind}"
     return f"{team.replicas} {kind}s" if team.replicas > 1 else f"the {kind}"

@@ -1,4 +1,8 @@
-"""What fitting hands to the export: a calibrated model, and its scores."""
+"""What comes before and after training, for any job: its folds, and its calibrated model.
+
+A model's *body* gives *estimates*, such as class probabilities. Its *head* calibrates those, and
+turns them into the *answers* that a user sees.
+"""
 
 from dataclasses import dataclass, field
 
@@ -8,8 +12,10 @@ from input_pipeline.rows import Rows
 from models.heads.base import Head
 from models.heads.evaluation import Report, sampled
 from models.heads.registry import head_for
+from models.learners.all_rows.stream import Stream
 from models.learners.fold_data import FoldData
 from models.model import FittedModel
+from trainer.loading.capacity import room_beside_sample
 from trainer.loading.data import Data
 from utils.arrays import Array, Arrays
 from utils.custom_metric import UNDEFINED
@@ -17,9 +23,39 @@ from utils.metrics import Scored
 
 
 @dataclass(frozen=True)
+class Trained:
+    """A model that is trained, but not yet calibrated.
+
+    Attributes:
+        folds: What it was trained on, with the head and the metric that were used.
+        body: The node that gives its estimates.
+        held_out: The validation rows.
+        estimates: The estimates for those rows, from models that did not learn them.
+        facts: How training went, for `metrics.json`.
+        curve: A named network's step, training loss and score at each evaluation.
+        leaderboard: A search's `leaderboard.json`, which still lacks the calibrated score.
+    """
+
+    folds: FoldData
+    body: Node
+    held_out: Rows
+    estimates: Array
+    facts: Report = field(default_factory=dict)
+    curve: list[list[float]] = field(default_factory=list)
+    leaderboard: Report | None = None
+
+
+@dataclass(frozen=True)
 class Outcome:
-    """`answers` are for the `held_out` rows, as is `scored`, and `validation` is their report as
-    `evaluate` gives it. `facts` say how training went, and `curve` is the loop's.
+    """A calibrated model and its validation results, ready for the export.
+
+    Attributes:
+        held_out: The validation rows.
+        answers: The model's answers for those rows.
+        scored: Those answers beside the labels, as metrics take them.
+        validation: Their scores, as `evaluate` reports them.
+        facts: How training and calibration went, for `metrics.json`.
+        curve: A named network's step, training loss and score at each evaluation.
     """
 
     model: FittedModel
@@ -28,62 +64,69 @@ class Outcome:
     scored: Scored
     validation: Report
     facts: Report
-    curve: list[list[float]] = field(default_factory=list)
+    curve: list[list[float]]
 
     @property
     def metric(self) -> str:
-        """What the model was selected by."""
+        """The name of the metric that the model was selected by."""
         return self.facts["metric"]
 
 
 def fold_data(data: Data) -> FoldData:
-    options, head, plan = data.options, head_for(data.schema, data.target), data.plan.as_served()
-    metric, resamples = (
-        head.selection_metric(options, plan.validation),
-        options.class_balance == "resample",
-    )
+    """Return a job's rows, folds, head and metric in the form that learners take."""
+    options = data.options
+    head = head_for(data.schema, data.target)
+    plan = data.plan.as_served()
+    stream = None
+    if on_disk := data.every_row:
+        stream = Stream(on_disk.chunks, on_disk.chunk_rows, room_beside_sample(options))
     return FoldData(
         data.schema,
         plan,
         head,
-        metric,
+        head.selection_metric(options, plan.validation),
         options.seed,
         data.capacity.lean,
-        resamples,
+        resamples=options.class_balance == "resample",
+        stream=stream,
         directions=data.target.directions,
     )
 
 
-def concluded(
-    body: Node, data: Data, folds: FoldData, rows: Rows, estimates: Array, facts: Report
-) -> Outcome:
-    """The calibrated model. `estimates` are for `rows`, from models that did not learn them."""
-    head = folds.head.calibrated(data.options, data.schema, rows, estimates)
-    model = FittedModel(data.refit_schema, head, body)
-    answers = head.answers(Inputs(ARRAYS, rows.values.newest()), estimates)
-    scored, facts = head.scored_rows(rows, answers), facts | {"metric": folds.metric}
-    report = report_of(head, scored, points_of(body, rows), folds.metric)
-    return Outcome(model, rows, answers, scored, report, facts | head.calibration_facts)
+def calibrate(trained: Trained, data: Data) -> Outcome:
+    """Calibrate a trained model's head on its validation rows, and score it on them."""
+    rows, metric = trained.held_out, trained.folds.metric
+    head = trained.folds.head.calibrated(data.options, data.schema, rows, trained.estimates)
+    model = FittedModel(data.refit_schema, head, trained.body)
+    answers = head.answers(Inputs(ARRAYS, rows.values.newest()), trained.estimates)
+    scored = head.scored_rows(rows, answers)
+    report = report_of(head, scored, embedded_sample(trained.body, rows), metric)
+    facts = trained.facts | {"metric": metric} | head.calibration_facts
+    return Outcome(model, rows, answers, scored, report, facts, trained.curve)
 
 
 def report_of(
     head: Head, scored: Scored, points: Array | None = None, metric: str | None = None
 ) -> Report:
-    """As `evaluate` gives it, and with the `metric` even if that would not."""
+    """Return the scores that `evaluate` reports for these rows, and `metric` too if it is named.
+
+    Clusters are also scored on `points`, which come from `embedded_sample`.
+    """
     evaluation = head.evaluation()
     evaluation.add(scored, points)
     report = evaluation.report()
     if metric and metric not in report:
-        report[metric] = defined(head.measure(metric, scored))
+        report[metric] = score_or_none(head.measure(metric, scored))
     return report
 
 
-def defined(score: float | None) -> float | None:
+def score_or_none(score: float | None) -> float | None:
+    """Return the score, or None if it is the huge number that stands for an undefined metric."""
     return score if score is not None and abs(score) < UNDEFINED else None
 
 
-def points_of(body: Node, rows: Rows) -> Array | None:
-    """What an evaluation takes of these rows, if the body has an embedding."""
-    if not (embedding := body.embedding):
+def embedded_sample(body: Node, rows: Rows) -> Array | None:
+    """Return a sample of the rows as points in the body's embedding, or None if it has none."""
+    if not body.embedding:
         return None
-    return embedding(Inputs(ARRAYS, rows.values.take(sampled(len(rows))).whole()))
+    return body.embedding(Inputs(ARRAYS, rows.values.take(sampled(len(rows))).whole()))

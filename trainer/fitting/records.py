@@ -11,12 +11,17 @@ from trainer.scoring.importance import importance, max_examples, sample_from_row
 from trainer.scoring.writers import write_tables
 from utils.formats import read_stamped
 
-_SECONDS_FOR_IMPORTANCE = 0.6
-_MOST_ANSWERS = 20_000_000
+_SECONDS_FOR_IMPORTANCE = 0.6  # Bounds what measuring the columns' importance adds to a job.
+_MOST_ANSWERS = 20_000_000  # Bounds the cells of the out-of-fold file.
 
 
-def summarised(folder: JobFolder, data: Data, outcome: Outcome, export: Export) -> TrainingSummary:
-    """The job folder keeps a copy, from which a damaged export is written again."""
+def write_summary(
+    folder: JobFolder, data: Data, outcome: Outcome, export: Export
+) -> TrainingSummary:
+    """Summarise the training for the export: its predictions, importance and leaderboard.
+
+    The summary is also written to the job folder, from which a damaged export is restored.
+    """
     options = data.options
     examples = sample_from_rows(export.schema, data.plan.rows, max_examples(export.schema))
     summary = TrainingSummary(
@@ -32,14 +37,15 @@ def summarised(folder: JobFolder, data: Data, outcome: Outcome, export: Export) 
 
 
 def write_out_of_fold(folder: JobFolder, outcome: Outcome) -> None:
-    """The columns of `predict`, after those that say which row each answers.
+    """Write the validation rows' predictions to the job folder.
 
-    Of very many classes and rows, only the `prediction` is kept.
+    The file has the columns that identify each row, then those of `predict`. With very many classes
+    and rows, only the `prediction` is kept of the latter.
     """
     head, rows = outcome.model.head, outcome.held_out
     columns = head.outputs.prediction_columns(outcome.answers)
     if len(rows) * len(columns) > _MOST_ANSWERS:
-        columns = {x: own for x, own in columns.items() if x.endswith("prediction")}
+        columns = {name: cells for name, cells in columns.items() if name.endswith("prediction")}
     write_tables(
         [with_front(head.outputs.row_keys(rows), columns)],
         folder.out_of_fold,

@@ -1,4 +1,7 @@
-"""A job's scores: on validation and test rows, and beside the baselines."""
+"""A job's scores on its validation and test rows, beside those of the baselines.
+
+A baseline is a trivial model, such as the commonest class, that any useful one should beat.
+"""
 
 from collections.abc import Iterable
 
@@ -7,12 +10,13 @@ from models.backends.onnx.quick_trees import QuickTreeOps
 from models.heads.base import Scorer
 from models.heads.evaluation import Report, target_report
 from models.model import FittedModel
-from trainer.fitting.outcome import Outcome, points_of, report_of
+from trainer.fitting.outcome import Outcome, embedded_sample, report_of
 from trainer.loading.data import Data
 from utils.log import notice
 from utils.metrics import HIGHER_IS_BETTER
 
-_ESTIMATES_A_BATCH = 4_000_000
+_ESTIMATES_PER_BATCH = 4_000_000  # Bounds the memory that scoring takes.
+_TIE = 1e-6  # Scores that differ by less than this share count as equal.
 
 
 def scores_of(outcome: Outcome, data: Data) -> Report:
@@ -20,7 +24,7 @@ def scores_of(outcome: Outcome, data: Data) -> Report:
     model, head, plan = outcome.model, outcome.model.head, data.plan
     baselines = head.baselines(data.schema, plan.rows.take(plan.training), model.body)
     scores = {"eval": outcome.validation}
-    beside = {
+    baseline_scores = {
         name: {"eval": report_of(head, baseline(outcome.held_out), metric=outcome.metric)}
         for name, baseline in baselines.items()
     }
@@ -31,48 +35,50 @@ def scores_of(outcome: Outcome, data: Data) -> Report:
         report, baseline_reports = _reports_on(blocks, model, baselines)
         scores[part] = scores.get(part, {}) | report
         for name, report in baseline_reports.items():
-            beside[name][part] = beside[name].get(part, {}) | report
-    for whole in (report for reports in beside.values() for report in reports.values()):
-        for report in whole.get("targets", {"": whole}).values():
-            report.pop("per_class", None)
-            report.pop("threshold", None)
-    _warn_if_beaten(
-        outcome, scores["eval"], {name: reports["eval"] for name, reports in beside.items()}
-    )
-    return scores | {"baselines": beside}
+            baseline_scores[name][part] = baseline_scores[name].get(part, {}) | report
+    for by_part in baseline_scores.values():
+        for report in by_part.values():
+            _drop_details(report)
+    on_validation = {name: by_part["eval"] for name, by_part in baseline_scores.items()}
+    _warn_if_beaten(outcome, scores["eval"], on_validation)
+    return scores | {"baselines": baseline_scores}
 
 
 def _reports_on(
     blocks: Iterable[Rows], model: FittedModel, baselines: dict[str, Scorer]
 ) -> tuple[Report, dict[str, Report]]:
     """Score the model, and each baseline, on rows that need not fit in memory."""
-    head = model.head
-    evaluation, of_baselines = head.evaluation(), {name: head.evaluation() for name in baselines}
-    ops, most = QuickTreeOps(), max(1, _ESTIMATES_A_BATCH // head.outputs.width)
-    for rows in (batch for block in blocks for batch in block.batches(most)):
+    head, ops = model.head, QuickTreeOps()
+    evaluation = head.evaluation()
+    of_baselines = {name: head.evaluation() for name in baselines}
+    batch_rows = max(1, _ESTIMATES_PER_BATCH // head.outputs.width)
+    for rows in (batch for block in blocks for batch in block.batches(batch_rows)):
         scored = model.scored(rows, model.estimates(rows.values, ops))
-        evaluation.add(scored, points_of(model.body, rows))
+        evaluation.add(scored, embedded_sample(model.body, rows))
         for name, baseline in baselines.items():
             of_baselines[name].add(baseline(rows))
-    return evaluation.report(), {name: each.report() for name, each in of_baselines.items()}
+    return evaluation.report(), {name: of_baselines[name].report() for name in baselines}
+
+
+def _drop_details(report: Report) -> None:
+    """Remove the per-class scores and the threshold from a baseline's report, for every target."""
+    for of_target in report.get("targets", {"": report}).values():
+        of_target.pop("per_class", None)
+        of_target.pop("threshold", None)
 
 
 def _warn_if_beaten(outcome: Outcome, validation: Report, baselines: dict[str, Report]) -> None:
-    """A notice for each baseline that validates better than the model."""
+    """Give a notice for each baseline that validates better than the model, for any target."""
     for prefix, head in outcome.model.head.by_prefix.items():
-        own, *others = (target_report(x, prefix) for x in (validation, *baselines.values()))
-        metric = outcome.metric if outcome.metric in own else head.metric
-        sign, whose = (
-            -1 if metric in HIGHER_IS_BETTER else 1,
-            f" for {prefix[:-1]!r}" * bool(prefix),
-        )
-        for name, other in zip(baselines, others, strict=True):
-            ours, theirs = own.get(metric), other.get(metric)
-            if (
-                ours is not None
-                and theirs is not None
-                and sign * (ours - theirs) > 1e-6 * abs(theirs)
-            ):
+        model_scores = target_report(validation, prefix)
+        metric = outcome.metric if outcome.metric in model_scores else head.metric
+        sign = -1 if metric in HIGHER_IS_BETTER else 1
+        whose = f" for {prefix[:-1]!r}" if prefix else ""
+        for name, report in baselines.items():
+            ours, theirs = model_scores.get(metric), target_report(report, prefix).get(metric)
+            if ours is None or theirs is None:
+                continue
+            if sign * (ours - theirs) > _TIE * abs(theirs):
                 notice(
                     f"the model validates worse{whose} than the {name.replace('_', ' ')} baseline "
                     f"({head.baseline_titles[name].lower()}): {metric} {ours:.5g} against "

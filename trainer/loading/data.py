@@ -39,7 +39,7 @@ class Data:
 
     Attributes:
         options: The job's options.
-        tables: The opened tables. A network reads them again if their rows do not fit in memory.
+        tables: The opened tables.
         overlaps: The files that two of the path flags name.
         schema: The columns, with only the statistics that a validated model may know.
         refit_schema: The columns for a model that learns the validation rows too.
@@ -54,7 +54,7 @@ class Data:
         validation_with_new_classes: All validation rows, if some are of classes that training
             lacks. The plan leaves those out, since no learner can take them, but they are scored.
         learned_rows: A sketch by which an export can tell rows that it has learned.
-        every_row: All training rows on disk, if they do not fit in memory and the job is a search.
+        every_row: All training rows on disk, if they do not fit in memory.
         sample: A few rows as they were written, on which the export is checked.
         facts: What the job folder keeps of the data, to tell it from other data.
     """

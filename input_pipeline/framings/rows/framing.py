@@ -82,7 +82,7 @@ def _read_tables(dataset: Dataset, source: TrainingSource) -> None:
     """Add every table's rows to the dataset. All test rows are kept, however many they are."""
     schema, target, tables = dataset.schema, dataset.target, source.tables
     dataset.test = test = Spool()
-    keeps_every_row = source.options.searches and schema.rows > dataset.capacity.rows
+    keeps_every_row = schema.rows > dataset.capacity.rows
     every_row = ShuffledRows(dataset.capacity.rows, source.rules.split_seed)
     for rows in RowReader(schema, target, source.options).blocks(tables.training):
         dataset.digest.add(with_known_labels(rows, target))

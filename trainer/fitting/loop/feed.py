@@ -1,49 +1,88 @@
-"""Training rows as one endless stream, in which each epoch has an order of its own.
+"""A network's training rows as one endless sequence of epochs, each shuffled anew.
 
-A position in the stream depends on the seed alone, so a resumed run needs only its step.
+Which row comes at a position depends on the seed alone, so a resumed run needs only its step.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
 
+from input_pipeline.rows import Rows
 from utils.arrays import Array, Arrays
 
 
 class Epochs(Protocol):
+    """Shuffled epochs of encoded rows. Each epoch has the same `rows` rows."""
+
     rows: int
 
     def read(self, epoch: int, start: int, most: int) -> Arrays:
-        """Rows of a shuffled epoch from `start` on: at least one, and at most `most`."""
+        """Return an epoch's rows from position `start` on: at least one, and at most `most`."""
 
 
-class InMemory:
-    """An epoch is the `drawn` rows. `gather` gives the other arrays of any rows."""
+class EpochsInMemory:
+    """Epochs of rows that are in memory.
+
+    Args:
+        labels: The targets and weights of all rows.
+        positions: The rows that make an epoch. One that is resampled is there several times.
+        gather: Returns the encoded features of the rows at some positions.
+    """
 
     def __init__(
-        self,
-        arrays: Arrays,
-        seed: int,
-        drawn: Array,
-        gather: Callable[[Array], Arrays],
+        self, labels: Arrays, seed: int, positions: Array, gather: Callable[[Array], Arrays]
     ) -> None:
-        self._arrays, self._seed, self._gather = arrays, seed, gather
-        self._drawn = drawn
-        self.rows = len(self._drawn)
-        self._epoch, self._order = -1, np.arange(0)
+        self._labels, self._seed, self._positions, self._gather = labels, seed, positions, gather
+        self.rows = len(positions)
+        self._epoch = -1
 
     def read(self, epoch: int, start: int, most: int) -> Arrays:
         if epoch != self._epoch:
             self._epoch = epoch
-            self._order = np.random.default_rng([self._seed, epoch]).permutation(self._drawn)
+            self._order = np.random.default_rng([self._seed, epoch]).permutation(self._positions)
         chosen = self._order[start : start + most]
-        arrays = {name: array.take(chosen, axis=0) for name, array in self._arrays.items()}
-        return arrays | self._gather(chosen)
+        labels = {name: array.take(chosen, axis=0) for name, array in self._labels.items()}
+        return labels | self._gather(chosen)
 
 
-class Feed:
-    """Fills buffers of one shape, `[batches, batch_size, ...]`, so the loop compiles once."""
+class StreamedEpochs:
+    """Epochs of rows on disk, which are encoded as they are read.
+
+    One chunk is in memory at a time. A read that goes back starts its epoch again.
+
+    Args:
+        chunks_of_epoch: Returns the shuffled chunks of the epoch with a number.
+        rows: How many rows the chunks of an epoch hold.
+        encode: Returns the features, targets and weights of some rows.
+    """
+
+    def __init__(
+        self,
+        chunks_of_epoch: Callable[[int], Iterator[Rows]],
+        rows: int,
+        encode: Callable[[Rows], Arrays],
+    ) -> None:
+        self._chunks_of_epoch, self.rows, self._encode = chunks_of_epoch, rows, encode
+        self._epoch = self._chunk_start = -1
+
+    def read(self, epoch: int, start: int, most: int) -> Arrays:
+        if epoch != self._epoch or start < self._chunk_start:
+            self._epoch, self._chunk_start = epoch, 0
+            self._chunks = self._chunks_of_epoch(epoch)
+            self._chunk = next(self._chunks)
+        while start >= self._chunk_start + len(self._chunk):
+            self._chunk_start += len(self._chunk)
+            self._chunk = next(self._chunks)
+        first = start - self._chunk_start
+        return self._encode(self._chunk.take(np.arange(first, min(first + most, len(self._chunk)))))
+
+
+class BatchBuffer:
+    """Reads batches into arrays of one shape, `[batches, batch_size, ...]`.
+
+    Since the shape never changes, the training step compiles only once.
+    """
 
     def __init__(self, epochs: Epochs, batch_size: int, batches: int) -> None:
         self._epochs, self._batch_size, self.batches = epochs, batch_size, batches
@@ -53,7 +92,7 @@ class Feed:
         }
 
     def read(self, step: int, count: int) -> Arrays:
-        """The first `count` batches are those from `step` on."""
+        """Return the arrays, with the `count` batches from `step` on first. The rest is stale."""
         filled, wanted = 0, count * self._batch_size
         while filled < wanted:
             epoch, start = divmod(step * self._batch_size + filled, self._epochs.rows)

@@ -1,8 +1,11 @@
-"""Networks as learners: one loop for each fold, all on one compiled network."""
+"""Keras networks behind the contract of a learner, which is what a search can train.
+
+Each fold has a training loop. The loops take turns on one network, so that it compiles only once.
+"""
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -15,12 +18,12 @@ from input_pipeline.rows import Rows
 from models import registry
 from models.backends.onnx.size import LARGEST_MODEL_BYTES
 from models.heads.base import Head, Supervised
+from models.learners.all_rows.training_rows import TrainingRows
 from models.learners.contract import Progress, Settings, TimeBudget
 from models.learners.fold_data import FoldData
 from models.networks.network import Blueprint, Network, batch_specs
 from models.nodes.ensemble import mean_of
-from trainer.fitting.loop.encoding import in_memory
-from trainer.fitting.loop.feed import Epochs
+from trainer.fitting.loop.encoding import epochs_in_memory, epochs_on_disk
 from trainer.fitting.loop.loop import Loop
 from trainer.fitting.loop.plan import StepPlan
 from trainer.fitting.loop.stepper import Stepper
@@ -31,28 +34,32 @@ from utils.arrays import Array
 from utils.errors import InputError
 from utils.tensorflow import keras, tf
 
-_ROWS_A_CALL = 4096
-_BYTES_A_WEIGHT = 4
+_ROWS_PER_CALL = 4096  # Bounds the memory that validating takes.
+_BYTES_PER_WEIGHT = 4
 
 
 @dataclass(frozen=True)
 class NetworkLearner:
-    """A network that `--name` takes, shaped by the options. `settings` may fix its `steps`."""
+    """A network that competes in a search, as one of `--candidates`.
+
+    Attributes:
+        name: Any name of a network that `--name` takes.
+        options: The job's flags, which shape and train it.
+        settings: For a refit, the number of `steps` that validation found best.
+        streams: Whether it learns all rows from disk, rather than the sample in memory.
+    """
 
     name: str
     options: TrainOptions
     settings: Settings
-
-    @property
-    def fixed_options(self) -> TrainOptions:
-        if not (steps := self.settings.get("steps")):
-            return self.options
-        fixed = {"train_steps": steps, "num_epochs": None, "early_stopping": False}
-        return self.options.model_copy(update=fixed)
+    streams: bool = False
 
     def start(self, data: FoldData, head: Supervised, seed: int) -> "NetworkTraining":
-        networks = built_networks(self.name, self.fixed_options, data, head, Team())
-        return NetworkTraining(networks, self.fixed_options, data, head)
+        options = self.options
+        if steps := self.settings.get("steps"):
+            fixed = {"train_steps": steps, "num_epochs": None, "early_stopping": False}
+            options = options.model_copy(update=fixed)
+        return NetworkTraining(self.name, options, data, head, streams=self.streams)
 
 
 def build_network(blueprint: Blueprint) -> Network:
@@ -70,7 +77,7 @@ def build_network(blueprint: Blueprint) -> Network:
 
 
 def _require_exportable(weights: int) -> None:
-    size = _BYTES_A_WEIGHT * weights
+    size = _BYTES_PER_WEIGHT * weights
     if size > LARGEST_MODEL_BYTES:
         raise InputError(
             f"the network's {weights:,} weights take {size / 1e9:.1f} GB, and the export's ONNX "
@@ -79,96 +86,122 @@ def _require_exportable(weights: int) -> None:
         )
 
 
-def built_networks(
+def build_replicas(
     name: str, options: TrainOptions, data: FoldData, head: Head, team: Team
 ) -> list[Network]:
-    """The same network on each of the team's devices here."""
-    rows, networks = data.plan.rows.take(data.folds[0].train), []
+    """Build the same network on each of this worker's devices."""
+    rows = data.plan.rows.take(data.folds[0].train)
+    blueprint = Blueprint(name, options, data.source, head, rows, data.seed)
+    networks = []
     for device in team.devices:
         with tf.device(device):
-            networks.append(
-                build_network(Blueprint(name, options, data.source, head, rows, data.seed))
-            )
+            networks.append(build_network(blueprint))
     return networks
 
 
 class NetworkTraining:
-    """The job's own network has a `run`, with a team and a folder, and may stream its `epochs`.
+    """A network in training on all folds.
 
-    `listener` hears each evaluation's step and estimates. `rows` are the first fold's, over all
-    members of the team, and `validation` has each fold's validation rows.
+    Only the job's named network has a `run`, whose team it trains on and whose folder it saves to.
+    One that `streams` learns all rows from disk, and has one fold.
+
+    Attributes:
+        loops: Each fold's training loop.
+        validation: Each fold's validation rows.
+        rows: How many rows an epoch of the first fold has, over all workers.
+        listener: If set, it is called with each evaluation's step and estimates.
     """
 
     def __init__(
         self,
-        networks: Sequence[Network],
+        name: str,
         options: TrainOptions,
         data: FoldData,
         head: Head,
         run: Run | None = None,
-        epochs: Epochs | None = None,
-        listener: Callable[[int, Array], None] | None = None,
+        *,
+        streams: bool = False,
     ) -> None:
-        self._network, self._data, self._head, self._listener = networks[0], data, head, listener
-        encoder, team = self._network.encoder, run.team if run else Team()
+        self._data, self._head, self._streams = data, head, streams
+        self.listener: Callable[[int, Array], None] | None = None
+        team = run.team if run else Team()
+        networks = build_replicas(name, options, data, head, team)
+        self._network = networks[0]
+        encoder = self._network.encoder
         self._outputs = tf.function(self._network.outputs, [batch_specs(encoder)], autograph=False)
         self.validation = [data.plan.rows.take(fold.validation) for fold in data.folds]
         if run:
-            self.validation = [_capped(rows, options) for rows in self.validation]
+            self.validation = [_within_eval_steps(rows, options) for rows in self.validation]
         self._gatherers = [
             rows.values.gatherer(encoder.arrays) if len(rows) else None for rows in self.validation
         ]
         # One of several folds may well lack a class, which only the default metric can bear.
-        self._metric = head.metric if data.folds[1:] else data.metric
-        feeds = [epochs] if epochs else in_memory(encoder, data, head, team)
-        self.rows = int(team.all_gather(feeds[0].rows).sum())
+        self._metric = head.metric if len(data.folds) > 1 else data.metric
+        by_fold = (epochs_on_disk if streams else epochs_in_memory)(encoder, data, head, team)
+        self.rows = int(team.all_gather(by_fold[0].rows).sum())
         plan = StepPlan.of(options, self.rows, team.replicas)
         stepper = Stepper(networks, team, options.accumulate_steps)
         self.loops = [
-            Loop(stepper, own, plan, options, self._metric, partial(self._score, fold), run)
-            for fold, own in enumerate(feeds)
+            Loop(stepper, epochs, plan, options, self._metric, partial(self._score, fold), run)
+            for fold, epochs in enumerate(by_fold)
         ]
 
     def advance(self, budget: TimeBudget) -> Progress:
-        """The folds share the time equally, once the first has compiled."""
+        """Train the folds in turn. They share the time equally, once the first has compiled."""
         if budget.left < math.inf:
             self.loops[0].advance(TimeBudget(0))
-        outputs, weights = [], sum(math.prod(each.shape) for each in self._network.weights)
+        outputs = []
         for fold, loop in enumerate(self.loops):
             loop.advance(TimeBudget(time.monotonic() + budget.left / (len(self.loops) - fold)))
             outputs.append(self._validation_outputs(fold))
+        steps = round(np.mean([loop.facts["exported_step"] for loop in self.loops]))
+        weights = sum(math.prod(weight.shape) for weight in self._network.weights)
         return Progress(
             np.concatenate(outputs),
-            {"steps": round(np.mean([loop.facts["exported_step"] for loop in self.loops]))},
+            {"steps": steps},
+            # A fixed cost, and one for each weight. Most of a huge network is tables, not products.
             microseconds=len(self.loops) * (0.3 + 1.5e-5 * min(weights, 1_000_000)),
             paused=not all(loop.is_done for loop in self.loops),
+            rows=self._streamed_rows(steps) if self._streams else 0,
         )
 
     def model(self) -> Node:
         nodes = []
         for loop in self.loops:
             loop.assign_best()
-            nodes.append(self._network.frozen())
+            nodes.append(self.present())
         return mean_of(nodes)
 
+    def present(self) -> Node:
+        """Return the network with the weights that it has now, which may not be the best."""
+        return self._network.frozen()
+
+    def _streamed_rows(self, steps: int) -> int:
+        """Return how many of the table's training rows so many steps have seen."""
+        epochs = steps * self.loops[0].plan.rows_per_step / self.rows
+        return round(min(1, epochs) * self._data.shared(TrainingRows).count)
+
     def _validation_outputs(self, fold: int) -> Array:
-        if not (gather := self._gatherers[fold]):
+        gather = self._gatherers[fold]
+        if not gather:
             return np.empty((0, self._data.supervised.units), np.float32)
         rows = np.arange(len(self.validation[fold]))
-        calls = np.split(rows, rows[_ROWS_A_CALL::_ROWS_A_CALL])
-        return np.concatenate([self._outputs(gather(each)).numpy() for each in calls])
+        batches = np.split(rows, rows[_ROWS_PER_CALL::_ROWS_PER_CALL])
+        return np.concatenate([self._outputs(gather(batch)).numpy() for batch in batches])
 
     def _score(self, fold: int, step: int) -> float:
-        if not len(rows := self.validation[fold]):
+        """Return the present weights' score on a fold's validation rows, or 0 if it has none."""
+        rows = self.validation[fold]
+        if not len(rows):
             return 0
         estimates = self._head.link(ARRAYS, self._validation_outputs(fold))
-        if self._listener:
-            self._listener(step, estimates)
+        if self.listener:
+            self.listener(step, estimates)
         return self._head.score(self._metric, rows, estimates)
 
 
-def _capped(validation: Rows, options: TrainOptions) -> Rows:
-    """At most `--eval_steps` batches, taken at random, since the file may be sorted."""
+def _within_eval_steps(validation: Rows, options: TrainOptions) -> Rows:
+    """Return at most `--eval_steps` batches of rows, at random, since the file may be sorted."""
     if options.eval_steps is None:
         return validation
     order = np.random.default_rng(options.seed).permutation(len(validation))

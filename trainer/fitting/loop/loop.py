@@ -1,4 +1,8 @@
-"""Train and evaluate: step, log, evaluate, stop early, save and resume."""
+"""A network's training loop: step, log, evaluate, stop early, save and resume.
+
+Several workers may run it together, as a *team*. The scores and the clock of its *chief* decide
+for all, and only the chief writes files.
+"""
 
 import errno
 import math
@@ -12,7 +16,7 @@ import numpy as np
 
 from models.learners.contract import TimeBudget
 from trainer.fitting.loop.checkpoints import Checkpoints
-from trainer.fitting.loop.feed import Epochs, Feed
+from trainer.fitting.loop.feed import BatchBuffer, Epochs
 from trainer.fitting.loop.plan import StepPlan
 from trainer.fitting.loop.stepper import Stepper
 from trainer.job.distribution.team import Team
@@ -27,16 +31,21 @@ from utils.log import Progress, logger
 from utils.metrics import HIGHER_IS_BETTER
 from utils.tensorflow import tf
 
-_SECONDS_A_CALL = 1.0  # Calls shrink to about this, so that signals and clocks are heard.
-_BUFFER_BYTES = 32_000_000
-_LEAST_GAIN = 1e-5
+_SECONDS_PER_CALL = 1.0  # Compiled calls shrink to about this, so signals and clocks are heard.
+_FEWEST_STEPS_PER_CALL = 16
+_BUFFER_BYTES = 32_000_000  # Bounds the batches of one call.
+_LEAST_GAIN = 1e-5  # A score must improve by this share to count as a gain.
 
 
 @dataclass
-class State:
-    """`stale` counts evaluations since the last gain. `planned` is the run's length.
+class LoopState:
+    """How far a loop has come. A checkpoint stores these fields by name.
 
-    `curve` has each evaluation's step, mean training loss and score. `losses` is their sum since.
+    Attributes:
+        planned: The number of steps that the run was planned to take.
+        stale: How many evaluations there have been since the last gain.
+        losses: The sum of the training losses since the last evaluation.
+        curve: Each evaluation's step, mean training loss and score.
     """
 
     planned: int
@@ -49,11 +58,14 @@ class State:
 
 
 class Loop:
-    """`score` gives the validation value of `metric` at a step, for the present weights.
+    """Trains a network on one fold, and can pause.
 
-    The first of the stepper's networks is the one that is scored and saved. Several loops may take
-    turns on it. A loop with a `run` logs, saves and resumes, and every member of the team runs it:
-    the chief's scores and clock decide for all, and it writes.
+    Several loops may take turns on one network, since each keeps a copy of its weights.
+
+    Args:
+        stepper: Makes the steps. The first of its networks is the one that is scored and saved.
+        score: Given the step, returns the present weights' validation value of `metric`.
+        run: The job, if this loop should log, save checkpoints and resume from them.
     """
 
     def __init__(
@@ -66,17 +78,15 @@ class Loop:
         score: Callable[[int], float],
         run: Run | None,
     ) -> None:
-        self._stepper, self._network, self.epochs, self.plan = (
-            stepper,
-            stepper.networks[0],
-            epochs,
-            plan,
-        )
+        self._stepper, self.epochs, self.plan = stepper, epochs, plan
         self._options, self._metric, self._score = options, metric, score
-        self._team, self._logs = run.team if run else Team(), bool(run)
+        self._network = stepper.networks[0]
+        self._team = run.team if run else Team()
+        self._logs = run is not None
         self._folder = run.folder if run and run.team.is_chief else None
         self._checkpoints = self._folder and Checkpoints(self._folder.checkpoints, options)
-        self.state, self._best = State(plan.steps), list[Array]()
+        self.state = LoopState(plan.steps)
+        self._best: list[Array] = []  # The weights of the best evaluation.
         self._resume()
         if self._team.replicas > 1:
             self._start_alike()
@@ -89,11 +99,12 @@ class Loop:
 
     @property
     def facts(self) -> Description:
-        """How training went."""
-        step, best = self.state.step, self._options.early_stopping and self._best
+        """How training went, for `metrics.json`."""
+        step = self.state.step
+        exports_best = self._options.early_stopping and self._best
         return {
             "steps": step,
-            "exported_step": self.state.best_step if best else step,
+            "exported_step": self.state.best_step if exports_best else step,
             "ended_by": "early stopping" if step < self.plan.steps else self.plan.limit,
         }
 
@@ -101,45 +112,50 @@ class Loop:
         """Train until done or out of time, and leave the weights to export in the network."""
         if not self.is_done:
             self._restore(asdict(self.state), self._paused)
-            self._summaries = Summaries(
-                self._folder.logs if self._folder else None, self.state.step
-            )
+            logs = self._folder.logs if self._folder else None
+            self._summaries = Summaries(logs, self.state.step)
             with closing(Progress(self.plan.steps, self.state.step, shown=self._logs)) as progress:
                 self._train(progress, budget)
             self._paused = self._arrays()
         self.assign_best()
 
     def assign_best(self) -> None:
-        weights, best = self._network.weights, self._options.early_stopping and self._best
+        """Give the network the weights to export: with early stopping the best, else the last."""
+        weights = self._network.weights
+        best = self._options.early_stopping and self._best
         _assign(weights, best or self._paused[: len(weights)])
 
     def _train(self, progress: Progress, budget: TimeBudget) -> None:
-        state, feed = self.state, self._feed()
-        most, evaluated, interrupted, late = min(16, feed.batches), time.monotonic(), False, False
+        """Take steps, many in each compiled call, until done, out of time or interrupted."""
+        state, buffer = self.state, self._batch_buffer()
+        steps_per_call = min(_FEWEST_STEPS_PER_CALL, buffer.batches)
+        evaluated_at = time.monotonic()
+        interrupted = late = False
         with held_signals() as signals:
             while not (self.is_done or interrupted or late):
-                steps = np.arange(state.step, min(state.step + most, self._next_stop()))
-                factors, began = self.plan.schedule.factors(steps), time.monotonic()
-                losses = self._stepper(feed.read(state.step, len(steps)), factors)
-                now, late = time.monotonic(), budget.left < 0
-                views = self._team.all_gather(
-                    len(steps) / (now - began), now - evaluated, len(signals)
-                )
-                (speed, rest, _), interrupted = views[0], bool(views[:, 2].any())
-                most = int(
-                    np.clip(speed * min(_SECONDS_A_CALL, budget.left), 16, None).clip(
-                        max=feed.batches
-                    )
-                )
-                self._require_finite(losses)
+                steps = np.arange(state.step, min(state.step + steps_per_call, self._next_stop()))
+                factors = self.plan.schedule.factors(steps)
+                began = time.monotonic()
+                losses = self._stepper(buffer.read(state.step, len(steps)), factors)
+                now = time.monotonic()
+                late = budget.left < 0
+                speed = len(steps) / (now - began)
+                by_worker = self._team.all_gather(speed, now - evaluated_at, len(signals))
+                speed, since_evaluation, _ = by_worker[0]  # The chief's clock decides for all.
+                interrupted = bool(by_worker[:, 2].any())
+                affordable = speed * min(_SECONDS_PER_CALL, budget.left)
+                steps_per_call = int(min(max(affordable, _FEWEST_STEPS_PER_CALL), buffer.batches))
+                if not np.isfinite(losses).all():
+                    raise self._diverged(state.step + 1 + int(np.isfinite(losses).argmin()))
                 state.step += len(steps)
                 state.losses += float(losses.sum())
                 self._record(steps + 1, losses, factors, speed, progress)
 
-                due = rest >= self._options.eval_freq and state.step in self.plan.evaluations
+                may_evaluate = since_evaluation >= self._options.eval_freq
+                due = may_evaluate and state.step in self.plan.evaluations
                 if due or late or state.step == self.plan.steps:
                     self._evaluate(progress)
-                    evaluated = time.monotonic()
+                    evaluated_at = time.monotonic()
                 if self._checkpoints and self._checkpoints.is_due(state.step) and not self.is_done:
                     self._save()
             self._save()
@@ -148,21 +164,20 @@ class Loop:
         if interrupted:
             raise OSError(errno.EINTR, "another replica was interrupted. Start all again to resume")
 
-    def _feed(self) -> Feed:
-        plan, width = self.plan, 2 + sum(self._network.encoder.widths.values())
+    def _batch_buffer(self) -> BatchBuffer:
+        """Return a buffer for as many steps as one call can take."""
+        plan = self.plan
+        bytes_per_row = 4 * (2 + sum(self._network.encoder.widths.values()))  # 2: target, weight.
         between_evaluations = math.ceil(plan.steps / len(plan.evaluations))
-        fitting = _BUFFER_BYTES // (4 * plan.rows_a_step * width)
+        fitting = _BUFFER_BYTES // (plan.rows_per_step * bytes_per_row)
         steps = max(1, min(self._options.buffer_size, between_evaluations, fitting))
-        return Feed(self.epochs, plan.rows_a_step // self._team.size, steps)
+        return BatchBuffer(self.epochs, plan.rows_per_step // self._team.size, steps)
 
     def _next_stop(self) -> int:
+        """Return the next step at which an evaluation or a checkpoint is planned."""
         step, evaluations = self.state.step, self.plan.evaluations
-        every = self._options.save_checkpoints_steps or self.plan.steps
-        return min(evaluations[bisect_right(evaluations, step)], (step // every + 1) * every)
-
-    def _require_finite(self, losses: Array) -> None:
-        if not np.isfinite(losses).all():
-            raise self._diverged(self.state.step + 1 + int(np.isfinite(losses).argmin()))
+        interval = self._options.save_checkpoints_steps or self.plan.steps
+        return min(evaluations[bisect_right(evaluations, step)], (step // interval + 1) * interval)
 
     def _diverged(self, step: int) -> InputError:
         return InputError(
@@ -173,35 +188,38 @@ class Loop:
     def _record(
         self, steps: Array, losses: Array, factors: Array, speed: float, progress: Progress
     ) -> None:
-        """Each loss is the mean since the last record, or since this call began."""
+        """Report one call's steps to TensorBoard and the log, at the intervals that flags set."""
         progress.advance(len(steps))
-        rows_a_second = speed * self.plan.rows_a_step
+        rows_per_second = speed * self.plan.rows_per_step
 
-        def every(interval: int) -> list[tuple[int, float]]:
+        def mean_losses(interval: int) -> list[tuple[int, float]]:
+            """Return the index and mean loss of each interval that ends in this call."""
             ends = np.flatnonzero(steps % interval == 0).tolist()
             return [
                 (end, float(losses[max(0, end + 1 - interval) : end + 1].mean())) for end in ends
             ]
 
-        for index, loss in every(self._options.save_summary_steps):
+        for index, loss in mean_losses(self._options.save_summary_steps):
             rate = self._network.rate * factors[index]
-            scalars = {"loss": loss, "learning_rate": rate, "rows_per_second": rows_a_second}
+            scalars = {"loss": loss, "learning_rate": rate, "rows_per_second": rows_per_second}
             self._summaries.add(int(steps[index]), scalars)
-        for index, loss in every(self._options.log_step_count_steps):
-            progress.report(f"step {steps[index]:,}: loss {loss:.4f}, {rows_a_second:,.0f} rows/s")
+        for index, loss in mean_losses(self._options.log_step_count_steps):
+            speed_text = f"{rows_per_second:,.0f} rows/s"
+            progress.report(f"step {steps[index]:,}: loss {loss:.4f}, {speed_text}")
 
     def _evaluate(self, progress: Progress) -> None:
+        """Score the present weights, extend the curve, and keep the weights if they are best."""
         state = self.state
-        score = float(
-            self._team.all_gather(self._score(state.step) if self._team.is_chief else 0)[0, 0]
-        )
+        score = self._score(state.step) if self._team.is_chief else 0
+        score = float(self._team.all_gather(score)[0, 0])
         weights = [variable.numpy() for variable in self._network.weights]
-        if not math.isfinite(score) or not all(np.isfinite(each).all() for each in weights):
+        if not math.isfinite(score) or not all(np.isfinite(array).all() for array in weights):
             raise self._diverged(state.step)
         self._summaries.add(state.step, {f"eval/{self._metric}": score})
         progress.report(f"step {state.step:,}: validation {self._metric} {score:.6g}")
         steps = state.step - (state.curve[-1][0] if state.curve else 0)
-        state.curve, state.losses = [*state.curve, [state.step, state.losses / steps, score]], 0
+        state.curve.append([state.step, state.losses / steps, score])
+        state.losses = 0
         sign = 1 if self._metric in HIGHER_IS_BETTER else -1
         gain = math.inf if state.best_score is None else sign * (score - state.best_score)
         state.stale = 0 if gain > _LEAST_GAIN * abs(score) else state.stale + 1
@@ -209,13 +227,15 @@ class Loop:
             state.best_step, state.best_score, self._best = state.step, score, weights
 
     def _arrays(self) -> list[Array]:
-        return [each.numpy() for each in self._network.weights + self._network.state] + self._best
+        """Return what a checkpoint holds: weights, optimizer state, and any best weights."""
+        variables = self._network.weights + self._network.state
+        return [variable.numpy() for variable in variables] + self._best
 
     def _restore(self, facts: Description, arrays: list[Array]) -> None:
         count = len(self._network.weights + self._network.state)
         for network in self._stepper.networks:
             _assign(network.weights + network.state, arrays[:count])
-        self.state, self._best = State(**facts), arrays[count:]
+        self.state, self._best = LoopState(**facts), arrays[count:]
 
     def _save(self) -> None:
         if self._checkpoints:
@@ -223,18 +243,21 @@ class Loop:
             self._summaries.write()
 
     def _start_alike(self) -> None:
-        """Workers get the chief's state from the chief, so they need no access to its folder."""
+        """Copy the chief's state to every replica, so that workers need not read its folder."""
         self._restore(*self._team.broadcast(asdict(self.state), self._arrays()))
         if self.state.step and not self._team.is_chief:
             logger.info(f"resumed from step {self.state.step}")
 
     def _resume(self) -> None:
-        if not (self._folder and self._checkpoints and (found := self._checkpoints.latest())):
+        """Go on from the newest checkpoint, if any. A lengthened run gets new patience."""
+        checkpoint = self._checkpoints and self._checkpoints.latest()
+        if not (self._folder and checkpoint):
             return
-        facts, arrays = found
-        variables = self._network.weights + self._network.state
-        expected = variables + self._network.weights * (facts["best_score"] is not None)
-        if [tuple(each.shape) for each in expected] != [array.shape for array in arrays]:
+        facts, arrays = checkpoint
+        expected = self._network.weights + self._network.state
+        if facts["best_score"] is not None:
+            expected += self._network.weights
+        if [tuple(variable.shape) for variable in expected] != [array.shape for array in arrays]:
             raise InputError(
                 f"the checkpoints in {self._folder.path} are of another model. Choose another "
                 "--job-dir, or pass --overwrite to start afresh."

@@ -1,4 +1,4 @@
-"""How long the loop runs, and at which steps it evaluates."""
+"""How long a network trains, and at which steps it is evaluated."""
 
 import math
 from dataclasses import dataclass
@@ -9,25 +9,36 @@ import numpy as np
 from trainer.job.option_groups import LoopOptions
 from utils.schedules import Schedule
 
+# The default length is so many epochs, within these bounds on the steps, but at least one epoch.
 _EPOCHS = 60
 _FEWEST_STEPS, _MOST_STEPS = 3000, 100_000
+_FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 10, 100  # By default, bounds on one for each epoch.
 
 
 @dataclass(frozen=True)
 class StepPlan:
-    """`limit` names what set `steps`. The last of `evaluations` is the last step."""
+    """The steps of a network's training.
+
+    Attributes:
+        steps: How many there are, unless it stops early.
+        limit: What set that number, in words, such as "--num_epochs 3".
+        rows_per_step: The rows of one step, over all replicas and accumulated batches.
+        evaluations: The steps after which to evaluate. They end with the last step.
+        schedule: How the learning rate changes over the steps.
+    """
 
     steps: int
     limit: str
-    rows_a_step: int
+    rows_per_step: int
     evaluations: list[int]
     schedule: Schedule
 
     @classmethod
     def of(cls, options: LoopOptions, rows: int, replicas: int = 1) -> Self:
+        """Plan the training that the flags ask for, on so many rows."""
         batch = replicas * math.ceil(min(options.batch_size, rows) / replicas)
-        rows_a_step = batch * options.accumulate_steps
-        epoch = rows / rows_a_step
+        rows_per_step = batch * options.accumulate_steps
+        epoch = rows / rows_per_step
         limits = {}
         if options.num_epochs:
             limits[f"--num_epochs {options.num_epochs:g}"] = options.num_epochs * epoch
@@ -38,12 +49,9 @@ class StepPlan:
             limits["the default length"] = max(usual, epoch)
         limit = min(limits, key=limits.__getitem__)
         steps = math.ceil(round(limits[limit], 6))
-        times = min(steps, options.eval_times or round(np.clip(steps / epoch, 10, 100)))
+        usual_times = round(np.clip(steps / epoch, _FEWEST_EVALUATIONS, _MOST_EVALUATIONS))
+        times = min(steps, options.eval_times or usual_times)
+        evaluations = [steps * number // times for number in range(1, times + 1)]
         shape = options.lr_schedule or ("exponential" if options.lr_rate_decay else "cosine")
-        return cls(
-            steps,
-            limit,
-            rows_a_step,
-            [steps * number // times for number in range(1, times + 1)],
-            Schedule(shape, steps, options.warmup_steps),
-        )
+        schedule = Schedule(shape, steps, options.warmup_steps)
+        return cls(steps, limit, rows_per_step, evaluations, schedule)

@@ -1,4 +1,4 @@
-"""Many training steps in one compiled call."""
+"""Many training steps of a network in one compiled call, on one device or on several replicas."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,14 +13,23 @@ from utils.tensorflow import tf
 
 
 class Stepper:
-    """`networks` has one for each of the team's devices here. Each step adds up `batches`."""
+    """Takes training steps. It compiles them with XLA at the first call, if XLA can.
+
+    Args:
+        networks: The same network on each of this worker's devices.
+        team: All the workers and devices whose gradients are averaged.
+        batches: How many batches' gradients one step accumulates.
+    """
 
     def __init__(self, networks: Sequence[Network], team: Team, batches: int) -> None:
         self.networks, self._team, self._batches = networks, team, batches
         self._call: Callable[..., tf.Tensor] | None = None
 
     def __call__(self, rows: Arrays, rate_factors: Array) -> Array:
-        """Takes a step on each of the first `len(rate_factors)` sets of rows. Returns losses."""
+        """Take one step for each factor on the learning rate, and return the steps' losses.
+
+        The arrays of `rows` are `[steps, rows of a step, ...]`, and may hold more steps than that.
+        """
         count = len(rate_factors)
         padded = np.zeros(len(rows["targets"]), np.float32)
         padded[:count] = rate_factors
@@ -38,12 +47,13 @@ class Stepper:
             return self(rows, rate_factors)
 
     def _alone(self, rows: Batch, rate_factor: tf.Tensor) -> tf.Tensor:
+        """Take one step on the only replica, and return its loss."""
         loss, *gradients = self._accumulated(self.networks[0], rows)
         self.networks[0].apply(gradients, rate_factor)
         return loss
 
     def _accumulated(self, network: Network, rows: Batch) -> list[tf.Tensor]:
-        """The mean loss, then the mean gradients, with one batch's activations at a time."""
+        """Return the mean loss, then the mean gradients, computing one batch at a time."""
         batches = _divided(rows, self._batches)
 
         def of_batch(index: tf.Tensor) -> list[tf.Tensor]:
@@ -61,8 +71,13 @@ class Stepper:
         return [total / self._batches for total in sums]
 
     def _together(self, rows: Batch) -> Callable[[Batch, tf.Tensor], tf.Tensor]:
-        """XLA cannot hold the exchange, so each device has a compiled part before and after it."""
-        devices, layout = self._team.devices, list[tf.Tensor]()
+        """Return the function that takes one step on all replicas, given some rows to trace with.
+
+        The replicas exchange their loss and gradients as one flat vector. XLA cannot compile that
+        exchange, so each device has one compiled part before it and one after.
+        """
+        devices = self._team.devices
+        layout: list[tuple[tf.TensorShape, tf.DType]] = []  # Of the flat vector's parts.
 
         def before(network: Network, share: Batch) -> tf.Tensor:
             parts = self._accumulated(network, share)
@@ -70,16 +85,17 @@ class Stepper:
             return tf.concat([tf.cast(tf.reshape(part, [-1]), tf.float32) for part in parts], 0)
 
         def after(network: Network, flat: tf.Tensor, rate_factor: tf.Tensor) -> None:
-            parts = zip(tf.split(flat, [s.num_elements() for s, _ in layout]), layout, strict=True)
-            _, *gradients = (tf.cast(tf.reshape(part, s), dtype) for part, (s, dtype) in parts)
+            parts = tf.split(flat, [shape.num_elements() for shape, _ in layout])
+            _, *gradients = (
+                tf.cast(tf.reshape(part, shape), dtype)
+                for part, (shape, dtype) in zip(parts, layout, strict=True)
+            )
             network.apply(gradients, rate_factor)
 
-        first = {name: array[0, :: len(devices)] for name, array in rows.items()}
-        xla = _compiles(partial(before, self.networks[0]), first)
-        befores, afters = (
-            [_traced(partial(part, network), xla=xla) for network in self.networks]
-            for part in (before, after)
-        )
+        first_share = {name: array[0, :: len(devices)] for name, array in rows.items()}
+        xla = _compiles(partial(before, self.networks[0]), first_share)
+        befores = [_traced(partial(before, network), xla=xla) for network in self.networks]
+        afters = [_traced(partial(after, network), xla=xla) for network in self.networks]
 
         def step(rows: Batch, rate_factor: tf.Tensor) -> tf.Tensor:
             shares, flats = _divided(rows, len(devices)), []
@@ -96,16 +112,18 @@ class Stepper:
 
 
 def _traced(function: Callable[..., tf.Tensor], *, xla: bool) -> Callable[..., tf.Tensor]:
-    return tf.function(lambda *given: function(*given), jit_compile=xla, autograph=False)
+    return tf.function(lambda *arguments: function(*arguments), jit_compile=xla, autograph=False)
 
 
 def _compiles(function: Callable[[Batch], tf.Tensor], rows: Batch) -> bool:
-    """Asked beforehand, since a failure inside an exchange would break the team."""
+    """Tell whether XLA can compile a function, without running it.
+
+    This is asked beforehand, since a failure inside an exchange would break the team.
+    """
     try:
         tensors = {name: tf.constant(array) for name, array in rows.items()}
-        tf.function(
-            lambda given: function(given), jit_compile=True, autograph=False
-        ).experimental_get_compiler_ir(tensors)()
+        compiled = tf.function(lambda batch: function(batch), jit_compile=True, autograph=False)
+        compiled.experimental_get_compiler_ir(tensors)()
     except ValueError:
         _notice_slowness()
         return False
@@ -117,6 +135,7 @@ def _notice_slowness() -> None:
 
 
 def _divided(rows: Batch, parts: int) -> Batch:
+    """Cut each tensor's rows into equal parts, along a new first axis."""
     return {
         name: tf.reshape(tensor, [parts, tensor.shape[0] // parts, *tensor.shape[1:]])
         for name, tensor in rows.items()
@@ -129,6 +148,8 @@ def _steps(
     rate_factors: tf.Tensor,
     count: tf.Tensor,
 ) -> tf.Tensor:
+    """Call `step` on the first `count` sets of rows, in a graph loop, and return the losses."""
+
     def body(index: tf.Tensor, losses: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         loss = step({name: tensor[index] for name, tensor in rows.items()}, rate_factors[index])
         return index + 1, tf.tensor_scatter_nd_update(losses, [[index]], [loss])

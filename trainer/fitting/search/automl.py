@@ -1,6 +1,7 @@
-"""A searched job: search, selection, refit, calibration and leaderboard."""
+"""A search from start to end: choose the folds, try candidates, select an ensemble, refit it."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -8,10 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from models.heads.composite import heads_of
 from models.heads.regression.medians import MeanAndMedian
-from models.learners.all_rows.stream import Stream
 from models.learners.all_rows.training_rows import TrainingRows
 from models.learners.fold_data import FoldData
-from trainer.fitting.outcome import Outcome, concluded, fold_data, report_of
+from trainer.fitting.outcome import Trained, report_of
 from trainer.fitting.search.budget import Budget
 from trainer.fitting.search.executors import Executor, TimedExecutor, UntimedExecutor
 from trainer.fitting.search.final_round import share_of_time
@@ -23,7 +23,6 @@ from trainer.fitting.search.selection import LARGEST_MEMBERS, Selector
 from trainer.fitting.search.trial_files import TrialFiles
 from trainer.fitting.search.trials import Trial, Trials
 from trainer.job.run import Run
-from trainer.loading.capacity import room_beside_sample
 from trainer.loading.data import Data
 from utils.background import TENSORFLOW
 from utils.dask_cluster import DaskCluster, connected
@@ -39,24 +38,24 @@ _USUAL_LATENCY_MS = 0.5
 _GRACE = 0.02  # Of the limit. An ensemble whose export would end later than this gives way.
 
 
-def search_models(data: Data, run: Run) -> Outcome:
-    if not (address := data.options.dask_scheduler):
-        return _searched(data, run, None)
-    with connected(address, as_default=True) as cluster:
-        return _searched(data, run, cluster)
+def train_candidates(data: Data, folds: FoldData, run: Run) -> Trained:
+    """Search for the best ensemble within the job's limits, on its Dask cluster if it has one."""
+    address = data.options.dask_scheduler
+    with connected(address, as_default=True) if address else nullcontext() as cluster:
+        return _search(data, folds, run, cluster)
 
 
-def _searched(data: Data, run: Run, cluster: DaskCluster | None) -> Outcome:
+def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) -> Trained:
     options, clock = data.options, run.clock
-    budget, files = Budget(data, clock), TrialFiles(run.folder.checkpoints)
+    budget = Budget(data, clock)
+    files = TrialFiles(run.folder.checkpoints)
     # Folds run side by side, so NumPy's own threads would only get in their way.
     with clock.stage("search"), threadpool_limits(1, "blas"):
-        folds, final_share = _affordable_folds(data, files, budget), 0.0
-        if every := data.every_row:
-            final_share = share_of_time(data.held_rows, data.training_rows)
-            room = room_beside_sample(options)
-            folds.stream = Stream(every.chunks, every.chunk_rows, room, cluster)
-        head, rows, trials = folds.supervised, folds.plan.validation, Trials(folds, files)
+        folds = _affordable_folds(data, folds, files, budget)
+        folds.stream = folds.stream and replace(folds.stream, cluster=cluster)
+        final_share = share_of_time(data.held_rows, data.training_rows) if folds.stream else 0
+        head, rows = folds.supervised, folds.plan.validation
+        trials = Trials(folds, files)
         budget.spent_before = sum(trial.charged for trial in trials.all)
         selector = Selector(folds, _latency(folds, trials, options.max_latency_ms))
         runner = Runner(options, folds)
@@ -71,7 +70,8 @@ def _searched(data: Data, run: Run, cluster: DaskCluster | None) -> Outcome:
                     report = report_of(head, head.scored(rows, trial.estimates))
                     run.host.tuner(trial.number, report | {folds.metric: trial.score})
     if not trials.finished:
-        kind, _, reason = (first := str(trials.all[0].error)).partition(": ")
+        first = str(trials.all[0].error)
+        kind, _, reason = first.partition(": ")
         if kind == InputError.__name__:
             raise InputError(reason)
         raise RuntimeError(f"Every candidate failed. The first: {first}")
@@ -79,7 +79,7 @@ def _searched(data: Data, run: Run, cluster: DaskCluster | None) -> Outcome:
         left = budget.left + _GRACE * budget.limit
         ensemble = selector.final(trials, lambda members: budget.for_finishing(members) <= left)
         members = [trials.member(trial) for trial in ensemble.members]
-    if not max(ensemble.weights):
+    if ensemble.members == [trials.constant]:
         notice(
             f"no candidate beat the constant model, so that is exported. {head.constant_meaning}"
         )
@@ -94,11 +94,11 @@ def _searched(data: Data, run: Run, cluster: DaskCluster | None) -> Outcome:
     }
     with clock.stage("evaluate"):
         body, estimates = ensemble.body(members, head, rows)
-        outcome = concluded(body, data, folds, rows, estimates, facts)
-    from trainer.fitting.search.leaderboard import write_leaderboard  # It needs TensorFlow.
+    from trainer.fitting.search.leaderboard import leaderboard, log_scores  # It needs TensorFlow.
 
-    write_leaderboard(run.folder, trials, ensemble, folds.metric, outcome.validation[folds.metric])
-    return outcome
+    log_scores(run.folder.logs, trials, folds.metric)
+    board = leaderboard(trials, ensemble, folds.metric)
+    return Trained(folds, body, rows, estimates, facts, leaderboard=board)
 
 
 def _executor(
@@ -110,14 +110,16 @@ def _executor(
 
 
 def _rows_seen(data: Data, folds: FoldData, members: list[Trial]) -> int:
-    """The most rows that any member learned from.
+    """Return the most rows that any member learned from, with a notice if that is not all.
 
-    As for a table in memory, those that validated count too. A notice says if some are left.
+    As for a table in memory, the rows that validated count too.
     """
-    rows, is_whole = data.held_rows, data.held_rows == data.training_rows
+    rows = data.held_rows
+    is_whole = rows == data.training_rows
     if streamed := max(member.rows for member in members):
         offered = folds.shared(TrainingRows).count
-        held_out, is_whole = data.training_rows - offered, streamed == offered
+        is_whole = streamed == offered
+        held_out = data.training_rows - offered
         # Of the groups that are held out, only the sample's rows validate.
         used = held_out if folds.plan.refits else min(held_out, len(folds.plan.validation))
         rows = max(rows, streamed + used)
@@ -129,26 +131,32 @@ def _rows_seen(data: Data, folds: FoldData, members: list[Trial]) -> int:
     return rows
 
 
-def _affordable_folds(data: Data, files: TrialFiles, budget: Budget) -> FoldData:
-    """A search that goes on keeps the folds that it began with."""
-    folds, latency = fold_data(data), data.options.max_latency_ms or _USUAL_LATENCY_MS
+def _affordable_folds(data: Data, folds: FoldData, files: TrialFiles, budget: Budget) -> FoldData:
+    """Return the data with as many folds as time allows, and with a bound on each model's cost.
+
+    A search that goes on keeps the folds that it began with.
+    """
+    options = data.options
     # A median would take a stream's memory twice, and LightGBM's cannot be monotone.
-    if not (data.every_row or folds.directions):
+    if not (folds.stream or folds.directions):
         folds = replace(folds, head=MeanAndMedian.of(folds.head) or folds.head)
     files.folds = files.folds or fold_count(folds, budget.limit)
     plan = folds.plan.first_folds(files.folds)
     if len(plan.folds) < len(folds.folds):
-        folds = replace(folds, metric=folds.head.selection_metric(data.options, plan.validation))
-    how = f"{len(plan.validation):,} of them" + f" in {len(plan.folds)} folds" * (files.folds > 1)
-    logger.info(f"searching on {data.held_rows:,} rows, validating on {how}")
-    models = LARGEST_MEMBERS * (
-        len(heads_of(folds.supervised)) if data.options.max_latency_ms else 1
+        folds = replace(folds, metric=folds.head.selection_metric(options, plan.validation))
+    in_folds = f" in {len(plan.folds)} folds" if files.folds > 1 else ""
+    logger.info(
+        f"searching on {data.held_rows:,} rows, validating on {len(plan.validation):,} of them"
+        f"{in_folds}"
     )
+    microseconds = 1000 * (options.max_latency_ms or _USUAL_LATENCY_MS)
+    models = LARGEST_MEMBERS * (len(heads_of(folds.supervised)) if options.max_latency_ms else 1)
     examples = data.schema.framing.examples_per_instance
-    return replace(folds, plan=plan, most_microseconds=1000 * latency / models / examples)
+    return replace(folds, plan=plan, most_microseconds=microseconds / models / examples)
 
 
 def _latency(data: FoldData, trials: Trials, limit: float | None) -> "Latency | None":
+    """Return the judge of `--max_latency_ms`, or None if that is not set."""
     if not limit:
         return None
     from trainer.fitting.search.latency import Latency  # It needs TensorFlow.

@@ -1,32 +1,37 @@
-"""The record of a search: `leaderboard.json`, and the same scores for TensorBoard."""
+"""The record of a search: what `leaderboard.json` holds, and the same scores for TensorBoard."""
 
-from trainer.fitting.outcome import defined
+from models.heads.evaluation import Report
+from trainer.fitting.outcome import score_or_none
 from trainer.fitting.search.ensemble import Ensemble
 from trainer.fitting.search.trials import Trials
-from trainer.job.folder import JobFolder
 from trainer.job.summaries import Summaries
-from utils.formats import write_stamped
 
 
-def write_leaderboard(
-    job: JobFolder, trials: Trials, ensemble: Ensemble, metric: str, score: float
-) -> None:
-    """The constant is among the candidates only if it is in the ensemble."""
+def leaderboard(trials: Trials, ensemble: Ensemble, metric: str) -> Report:
+    """Return every trial's score, weight and settings. The ensemble's score is left to fill in.
+
+    The constant model is listed among the candidates only if it is in the ensemble.
+    """
+    listed = [trials.constant, *trials.all] if 0 in ensemble.weights else trials.all
     candidates = [
         {
             "trial": trial.number,
             "name": trial.title,
-            "score": defined(trial.score),
+            "score": score_or_none(trial.score),
             "seconds": trial.seconds,
             "weight": ensemble.weights.get(trial.number, 0.0),
             "settings": trial.hyperparameters.settings | trial.settings,
             "error": trial.error,
         }
-        for trial in [trials.constant] * (0 in ensemble.weights) + trials.all
+        for trial in listed
     ]
-    board = {"metric": metric, "ensemble": score, "constant": defined(trials.constant.score)}
-    write_stamped(job.file("leaderboard.json"), board | {"candidates": candidates})
-    summaries = Summaries(job.logs)
+    constant = score_or_none(trials.constant.score)
+    return {"metric": metric, "ensemble": None, "constant": constant, "candidates": candidates}
+
+
+def log_scores(folder: str, trials: Trials, metric: str) -> None:
+    """Write each trial's score for TensorBoard, with the trial's number as the step."""
+    summaries = Summaries(folder)
     for trial in trials.all:
         if trial.score is not None:
             summaries.add(trial.number, {f"trial/{metric}": trial.score})

@@ -54,13 +54,12 @@ def requested_families(options: TrainOptions) -> list[ModelFamily]:
 
     def family(name: str) -> ModelFamily:
         from trainer.fitting.loop.learner import NetworkLearner  # Only networks need Keras.
-        from trainer.fitting.loop.streamed_learner import StreamedNetwork
 
         return ModelFamily(
             name,
             lambda settings, _: NetworkLearner(name, options, settings),
             share=_CANDIDATES_SHARE / len(options.candidates),
-            streaming=lambda settings, _: StreamedNetwork(name, options, settings),
+            streaming=lambda settings, _: NetworkLearner(name, options, settings, streams=True),
             # Workers may lack the user's code.
             worker_bytes=math.inf if network_family(name) is CUSTOM else _TENSORFLOW_BYTES,
         )

@@ -1,0 +1,26 @@
+"""The steps that every job takes to fit its model: folds, training, calibration."""
+
+from trainer.fitting.outcome import Outcome, calibrate, fold_data
+from trainer.job.run import Run
+from trainer.loading.data import Data
+from utils.formats import write_stamped
+
+
+def fit_model(data: Data, run: Run) -> Outcome:
+    """Train the job's candidates, and return the calibrated model with its validation scores.
+
+    Either way of training takes seconds to import, so only the one that is needed is loaded.
+    """
+    if data.options.searches:
+        with run.clock.stage("load the search"):
+            from trainer.fitting.search.automl import train_candidates
+    else:
+        with run.clock.stage("load TensorFlow"):
+            from trainer.fitting.named import train_candidates
+    trained = train_candidates(data, fold_data(data), run)
+    with run.clock.stage("evaluate"):
+        outcome = calibrate(trained, data)
+    if trained.leaderboard:
+        leaderboard = trained.leaderboard | {"ensemble": outcome.validation[outcome.metric]}
+        write_stamped(run.folder.file("leaderboard.json"), leaderboard)
+    return outcome
