@@ -1,7 +1,9 @@
 """Names for arrays: NumPy's own, and those of whichever back end runs a model."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol, Self
 
+import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import TypeVar
 
@@ -38,3 +40,14 @@ class Tensor(Protocol):
 
 
 T = TypeVar("T", bound=Tensor, default=Array)
+
+
+def take_arrays(arrays: Arrays, rows: Array) -> Arrays:
+    """Select the same rows of each array."""
+    return {name: array[rows] for name, array in arrays.items()}
+
+
+def joined_arrays(parts: Sequence[Arrays]) -> Arrays:
+    """Join the arrays of each name end to end. A name survives only if every part has it."""
+    shared = [name for name in parts[0] if all(name in part for part in parts)]
+    return {name: np.concatenate([part[name] for part in parts]) for name in shared}

@@ -1,4 +1,9 @@
-"""The interface of a framing, which alone knows how a table's rows become examples."""
+"""The interface of a framing, which alone knows how a table's rows become examples.
+
+An example is what a learner takes and gives one answer for. An instance is what an export takes:
+the rows from which it makes one example or several. To settle something is to decide it from the
+training data, and store it in the schema.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
@@ -10,6 +15,7 @@ from input_pipeline.labels.exposure import Exposure
 from input_pipeline.labels.filter import LabelFilter
 from input_pipeline.labels.target import Target
 from input_pipeline.ops import Ops
+from input_pipeline.options import ColumnOptions
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.request import Query, Request
@@ -23,6 +29,24 @@ from utils.stopwatch import Stopwatch
 Result = TypeVar("Result")
 
 
+class JobOptions(Protocol):
+    """The options of `train` that framings read. Their class belongs to a layer above this one.
+
+    That class also derives from `ColumnOptions` and from each framing's options.
+    """
+
+    name: str
+    horizon: int
+    metric: str | None
+    quantiles: tuple[float, ...]
+    increasing: tuple[str, ...]
+    decreasing: tuple[str, ...]
+    drop_labels: tuple[str, ...]
+
+    @property
+    def searches(self) -> bool: ...
+
+
 class TrainingSource(Protocol):
     """What a job hands to its framing: its tables, its options, and the profile of its rows."""
 
@@ -30,8 +54,7 @@ class TrainingSource(Protocol):
     def tables(self) -> Tables: ...
 
     @property
-    def options(self) -> Any:
-        """The options of `train`, whose class belongs to a layer above this one."""
+    def options(self) -> JobOptions: ...
 
     @property
     def rules(self) -> SplitRules: ...
@@ -69,17 +92,28 @@ class TrainingSource(Protocol):
         """Return how many examples of this schema the job may hold in memory."""
 
 
+def column_options(source: TrainingSource) -> ColumnOptions:
+    """Return the job's options that give columns their roles."""
+    options = source.options
+    assert isinstance(options, ColumnOptions)
+    return options
+
+
 class Framing:
     """Turns the rows of a `schema` into examples: in training, in an export and for requests.
 
-    Learners see examples with the columns of `example_schema`. An exposure is never among those,
-    since it belongs to the label: `visible_schema` is the table's schema without it.
+    Attributes:
+        schema: The table's schema.
+        exposure: Its exposure column, if any. That belongs to the label, and is never a feature.
+        visible_schema: The table's schema without the exposure.
+        example_schema: The columns that learners see of each example.
     """
 
     example_schema: Schema
 
     def __init__(self, schema: Schema) -> None:
-        self.schema, self.exposure = schema, Exposure.of(schema)
+        self.schema = schema
+        self.exposure = Exposure.of(schema)
         visible = [column for column in schema.columns if column.role != "exposure"]
         self.visible_schema = schema.model_copy(update={"columns": visible})
 

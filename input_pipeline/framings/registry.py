@@ -40,7 +40,9 @@ class FramingOptions(SeriesOptions, WindowOptions, ForecastOptions):
 def chosen_framing(options: Options, task: str | None) -> str:
     """Return the name of the framing for a job with these options and this task."""
     for name, entry in FRAMINGS.items():
-        if (entry.task and entry.task == task) or getattr(options, entry.flag or "", None):
+        if entry.task and entry.task == task:
+            return name
+        if entry.flag and getattr(options, entry.flag):
             return name
     return DEFAULT_FRAMING
 

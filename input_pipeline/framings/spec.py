@@ -1,9 +1,15 @@
-"""What a schema stores of its framing, and the facts about examples that follow from that."""
+"""What a schema stores of its framing, and the facts about examples that follow from that.
+
+A framing is a way to make examples of a table's rows. An instance is what an export takes: the rows
+from which it makes one example, or one for each step ahead.
+"""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
+
+from input_pipeline.options import ColumnOptions
 
 
 class FramingSpec(BaseModel):
@@ -29,7 +35,7 @@ class FramingSpec(BaseModel):
     export_seconds: ClassVar[float] = 0
 
     @staticmethod
-    def check_options(options: Any) -> None:
+    def check_options(options: ColumnOptions) -> None:
         """Raise a `ValueError` for values of `train`'s options that this framing cannot take."""
 
     @property

@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from input_pipeline.framings.series.order import SeriesOrder
-from input_pipeline.rows import GAP, TRAIN, VALIDATION, Rows
+from input_pipeline.rows import Rows
 from utils.arrays import Array
 from utils.errors import InputError
 
 _MOST_HELD_OUT = 50_000
-_SPANS_HELD_OUT = 100
 
 
 @dataclass(frozen=True)
@@ -20,33 +18,6 @@ class Fold:
 
     train: Array
     validation: Array
-
-
-def holdout_start(times: Array, span: int = 0) -> float:
-    """The time from which rows validate. Rows with one time stay together.
-
-    Examples that overlap are alike, so those that `span` many rows need a longer stretch.
-    """
-    later = times[times > times.min()]
-    if not len(later):
-        raise InputError("--time_column has one value only, so there is no future to validate on.")
-    share = max(holdout_share(len(times)), min(_SPANS_HELD_OUT * span / len(times), 1 / 3))
-    return float(max(np.quantile(times, 1 - share, method="higher"), later.min()))
-
-
-def marks_by_time(rows: Rows, validating: Array, gap: int) -> Array:
-    """Marks for rows in the order of time, with a gap before each series' validation rows.
-
-    A label that lies `gap` rows ahead is not yet known when the first of those is predicted. The
-    gap never takes all training rows.
-    """
-    marks = np.maximum(TRAIN if rows.marks is None else rows.marks, VALIDATION * validating)
-    groups = np.zeros(len(rows)) if rows.groups is None else rows.groups
-    before = np.flatnonzero((marks == TRAIN) & np.isin(groups, groups[marks == VALIDATION]))[::-1]
-    history = SeriesOrder(len(before), groups[before])
-    if len(last := before[history.order[history.ages < gap]]) < np.sum(marks == TRAIN):
-        marks[last] = GAP
-    return marks
 
 
 def holdout_share(rows: int) -> float:

@@ -12,8 +12,9 @@ import numpy as np
 
 from input_pipeline.rows import GAP, SCORE_ONLY, Rows
 from input_pipeline.schema import Schema
+from input_pipeline.splits.by_time import holdout_start
 from input_pipeline.splits.copies import first_copies
-from input_pipeline.splits.folds import Fold, fold_numbers, holdout_share, holdout_start
+from input_pipeline.splits.folds import Fold, fold_numbers, holdout_share
 from input_pipeline.splits.statistics import without_validation
 from input_pipeline.values import UNSEEN_CATEGORY
 from utils.arrays import Array
@@ -42,6 +43,13 @@ class SplitRules:
     @property
     def split_seed(self) -> int:
         return 0 if self.comparable else self.seed
+
+    def holdout_start(self, example_times: Array, span: int, row_times: Array) -> float:
+        """Return the time from which examples validate, if each covers `span` rows of a series.
+
+        A comparable split must not depend on the span, so it goes by all labelled rows' times.
+        """
+        return holdout_start(row_times) if self.comparable else holdout_start(example_times, span)
 
 
 @dataclass(frozen=True, eq=False)

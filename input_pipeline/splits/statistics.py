@@ -1,4 +1,4 @@
-"""A schema's statistics, taken again without the validation rows."""
+"""Columns' statistics from rows in memory, above all without the validation rows."""
 
 from itertools import compress
 
@@ -10,66 +10,82 @@ from input_pipeline.schema import Schema
 from input_pipeline.values import category_keys
 from utils.arrays import Array
 
+_DERIVED_QUANTILES = 65  # For a column that no profile saw. They bound 64 buckets.
+
 
 def without_validation(schema: Schema, training: Rows, validation: Rows) -> Schema:
-    """The schema as if the validation rows were unknown. Kinds, formats and classes stay."""
+    """Return the schema as if the validation rows were unknown. Kinds, formats and classes stay."""
     values, held_out = training.values.newest(), validation.values.newest()
     rows = schema.rows - len(validation)
-    numbers = list(zip(schema.features("numeric", "datetime"), values.numbers.T, strict=True))
+    numeric = list(zip(schema.features("numeric", "datetime"), values.numbers.T, strict=True))
     target = schema.with_role("target")
-    as_given = training.labels.ndim == 1 and not schema.with_role("exposure")
-    if target and target.kind == "numeric" and as_given:
-        numbers.append((target, training.labels))
-    columns = {x.name: measured(x, own, len(x.quantiles), rows) for x, own in numbers}
+    labels_are_cells = training.labels.ndim == 1 and not schema.with_role("exposure")
+    if target and target.kind == "numeric" and labels_are_cells:
+        numeric.append((target, training.labels))
+    changed = {column.name: with_statistics(column, numbers, rows) for column, numbers in numeric}
     for index, column in enumerate(schema.features("categorical")):
         keys = held_out.categories[:, index]
-        new = np.setdiff1d(keys, values.categories[:, index])
-        columns[column.name] = _uncounted(column, keys, new)
-    changed = [columns.get(column.name, column) for column in schema.columns]
-    return schema.model_copy(update={"rows": rows, "columns": changed})
+        new_keys = np.setdiff1d(keys, values.categories[:, index])
+        changed[column.name] = _without_rows(column, keys, new_keys)
+    columns = [changed.get(column.name, column) for column in schema.columns]
+    return schema.model_copy(update={"rows": rows, "columns": columns})
 
 
-def measured(column: Column, numbers: Array, quantiles: int, rows: int | None = None) -> Column:
-    """The column with the statistics of these numbers, which stand for `rows` rows."""
+def described_columns(prefix: str, matrix: Array) -> list[Column]:
+    """Describe each column of a matrix of derived numbers. Their names are `prefix 0` and so on."""
+    return [
+        with_statistics(Column(name=f"{prefix} {place}", kind="numeric"), numbers)
+        for place, numbers in enumerate(matrix.T)
+    ]
+
+
+def with_statistics(column: Column, numbers: Array, rows: int | None = None) -> Column:
+    """Return the column with the statistics of these numbers.
+
+    If they are a sample of a profiled column with so many `rows`, the count of missing cells is
+    scaled up, and the column keeps its number of quantiles.
+    """
     known = numbers[~np.isnan(numbers) & ~np.isin(numbers, column.sentinels)]
-    some = known if len(known) else np.zeros(1)
-    gaps = -((len(known) - len(numbers)) * (rows or len(numbers)) // len(numbers))
+    sample = known if len(known) else np.zeros(1)
+    # Negating twice makes the division round up.
+    unknown = -((len(known) - len(numbers)) * (rows or len(numbers)) // len(numbers))
+    levels = np.linspace(0, 1, _DERIVED_QUANTILES if rows is None else len(column.quantiles))
     statistics = {
-        "missing": gaps - min(gaps, column.invalid),
-        "invalid": min(gaps, column.invalid),
+        "missing": unknown - min(unknown, column.invalid),
+        "invalid": min(unknown, column.invalid),
         "distinct": len(np.unique(known)),
-        "mean": float(some.mean()),
-        "std": float(some.std()),
-        "quantiles": np.quantile(some, np.linspace(0, 1, quantiles), method="nearest").tolist(),
+        "mean": float(sample.mean()),
+        "std": float(sample.std()),
+        "quantiles": np.quantile(sample, levels, method="nearest").tolist(),
     }
     return column.model_copy(update=statistics)
 
 
-def _uncounted(column: Column, keys: Array, new: Array) -> Column:
-    """The column without the rows that hold these categories.
+def _without_rows(column: Column, keys: Array, new_keys: Array) -> Column:
+    """Return a categorical column without the rows whose categories are the `keys`, one a row.
 
-    The `new` ones go altogether, since rows that are not in memory may hold them too.
+    The categories in `new_keys` go altogether, since rows that are not in memory may hold them too.
     """
-    known, keys = category_keys(column, [*column.vocabulary, ""]), np.sort(keys)
-    held_out = np.searchsorted(keys, known, "right") - np.searchsorted(keys, known)
-    left = np.maximum(0, [*column.counts, column.missing] - held_out)
-    *counts, missing = np.where(np.isin(known, new), 0, left).tolist()
-    pairs = zip(column.vocabulary, counts, strict=True)
-    ranked = sorted((pair for pair in pairs if pair[1]), key=lambda pair: (-pair[1], pair[0]))
-    stays = ~np.isin(category_keys(column, column.rare or []), new)
-    rare = column.rare and list(compress(column.rare, stays))
-    unlisted = np.setdiff1d(new, category_keys(column, column.spellings))
-    singletons = max(0, column.singletons - len(unlisted))
-    listed = {*(text for text, _ in ranked), *(rare or [])}
-    gone = len(column.spellings[:-1]) - len(listed) + column.singletons - singletons
+    counted_keys, keys = category_keys(column, [*column.vocabulary, ""]), np.sort(keys)
+    held_out = np.searchsorted(keys, counted_keys, "right") - np.searchsorted(keys, counted_keys)
+    remaining = np.maximum(0, [*column.counts, column.missing] - held_out)
+    *counts, missing = np.where(np.isin(counted_keys, new_keys), 0, remaining).tolist()
+    count_of = dict(zip(column.vocabulary, counts, strict=True))
+    vocabulary = sorted(filter(count_of.get, count_of), key=lambda text: (-count_of[text], text))
+    is_still_rare = ~np.isin(category_keys(column, column.rare or []), new_keys)
+    rare = column.rare and list(compress(column.rare, is_still_rare))
+    new_singletons = np.setdiff1d(new_keys, category_keys(column, column.spellings))
+    singletons = max(0, column.singletons - len(new_singletons))
+    listed = {*vocabulary, *(rare or [])}
+    removed = len(column.spellings[:-1]) - len(listed) + column.singletons - singletons
     statistics = {
-        "vocabulary": [text for text, _ in ranked],
-        "counts": [count for _, count in ranked],
+        "vocabulary": vocabulary,
+        "counts": [count_of[text] for text in vocabulary],
         "rare": rare,
-        "rare_counts": list(compress(column.rare_counts, stays)),
+        "rare_counts": list(compress(column.rare_counts, is_still_rare)),
         "singletons": singletons,
         "variants": {text: known for text, known in column.variants.items() if known in listed},
         "missing": missing,
-        "distinct": column.distinct - gone,
+        "distinct": column.distinct - removed,
     }
     return column.model_copy(update=statistics)

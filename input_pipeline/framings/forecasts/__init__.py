@@ -1,7 +1,15 @@
 """`--task_type forecasting`: each example is one step ahead of one series.
 
-A table is read as `records`, which `arranging` puts into a `panel` with a place for every step.
-`origins` chooses the `backtests` that train and validate, and `features` describes each of their
-steps, starting from the base forecasts of `smoothing` and the known columns' `effects`. `fitting`
-does all that for a job, and `forecaster` for a trained model.
+Terms: an amount is a value of the target. An origin is the last step that a forecast may see. An
+instance is the `context` steps up to an origin, with the `horizon` steps after it. A known column
+is one whose values are known for the steps ahead. A backtest is a forecast from an earlier origin,
+whose amounts are known by now.
+
+- Reading: a table is read as `records`. `arranging` puts those into a `panel`, which has a place
+  for every step. `incomplete` deals with the rows that a table of events lacks.
+- Examples: `features` describes each step ahead. It starts from the base forecasts of `smoothing`
+  and the known columns' `effects`, which both work on a `history`.
+- Training: `fitting` directs it. `settling`, `seasons` and `effect_fitting` fill in the `spec`,
+  and `origins` chooses the `backtests` that train and validate.
+- A trained model: `forecaster` forecasts, and `backtest_requests` scores it on a table.
 """

@@ -18,7 +18,7 @@ from input_pipeline.requests.json_inputs import inputs_of
 from input_pipeline.requests.request import Query, Request
 from input_pipeline.requests.segmenting import MOST_SEGMENTS, segment_facts
 from input_pipeline.schema import Schema
-from utils.arrays import Array, Arrays
+from utils.arrays import Array, Arrays, take_arrays
 from utils.errors import InputError, suggestion
 from utils.log import notice
 
@@ -33,12 +33,12 @@ def backtest_requests(schema: Schema, data: Data, query: Query) -> Iterator[Requ
         _require_column(schema, query.by)
     forecaster = Forecaster(schema, query.options)
     history = forecaster.read(data)
-    horizon = min(spec_of(each).horizon for each in (schema, query.other_schema) if each)
+    horizon = min(spec_of(x).horizon for x in (schema, query.other_schema) if x)
     backtest = _last_steps(forecaster, history, horizon)
     if query.with_values:
         values = {x.name: history.values.column(schema, x.name) for x in schema.features()}
         yield Request({}, values=values)
-    if len(backtest.steps):
+    if len(backtest):
         yield from _requests(backtest, data, query, horizon, forecaster.series_per_batch)
     elif query.with_values:
         notice("the series are too short to compare their forecasts too.")
@@ -51,6 +51,7 @@ def backtest_requests(schema: Schema, data: Data, query: Query) -> Iterator[Requ
 
 
 def _require_column(schema: Schema, name: str) -> None:
+    """Refuse a `--by` column that the model does not read."""
     ordering = filter(None, (schema.framing.group_column, schema.framing.time_column))
     names = list(dict.fromkeys([*ordering, *(column.name for column in schema.features())]))
     if name not in names:
@@ -63,8 +64,8 @@ def _last_steps(forecaster: Forecaster, history: Records, horizon: int) -> Backt
     """Hold back the last `horizon` steps of each series that is longer than that."""
     panel = panel_of(history, forecaster.schema)
     origins = (panel.ends - 1 - horizon)[panel.ends - horizon > panel.starts]
-    backtest = Backtest.of(SeasonalNaive(panel), origins, panel.ends)
-    if len(backtest.steps):
+    backtest = Backtest.of(SeasonalNaive(panel), origins)
+    if len(backtest):
         forecaster.notices.extend(panel.notices())
         if short := len(panel.names) - len(origins):
             forecaster.notices.append(
@@ -76,6 +77,7 @@ def _last_steps(forecaster: Forecaster, history: Records, horizon: int) -> Backt
 def _requests(
     backtest: Backtest, data: Data, query: Query, horizon: int, series_per_batch: int
 ) -> Iterator[Request]:
+    """Yield the backtest as requests, each for a batch of series, with the facts that score it."""
     facts, other = backtest.facts, None
     if query.by is not None:
         facts |= segment_facts(*backtest.segments(query.by, MOST_SEGMENTS))
@@ -97,7 +99,7 @@ def _request(backtest: Backtest, facts: Arrays, steps: Array) -> Request:
     """Build the request for the backtest's steps at these positions, with their facts."""
     backtest, panel = backtest.take(steps), backtest.panel
     origins, instances = np.unique(backtest.origins, return_inverse=True)
-    facts = {name: array[steps] for name, array in facts.items()}
+    facts = take_arrays(facts, steps)
     facts |= {"instances": instances, "fingerprints": backtest.fingerprints}
     return Request(inputs_of(panel.schema, panel.instances(origins)), facts)
 
@@ -105,9 +107,8 @@ def _request(backtest: Backtest, facts: Arrays, steps: Array) -> Request:
 def _same_steps(forecaster: Forecaster, data: Data, backtest: Backtest, horizon: int) -> Backtest:
     """Read the history for a second model, which must hold back the same steps."""
     other = _last_steps(forecaster, forecaster.read(data), horizon)
-    if np.array_equal(other.steps, backtest.steps) and np.array_equal(
-        other.amounts, backtest.amounts
-    ):
+    same_steps = np.array_equal(other.steps, backtest.steps)
+    if same_steps and np.array_equal(other.amounts, backtest.amounts):
         return other
     raise InputError(
         "the models read these series differently. Train both with the same --frequency, "

@@ -1,4 +1,8 @@
-"""Steps whose amounts are known, as examples to learn from and to score."""
+"""Backtests: forecasts of steps whose amounts are known, as examples to learn from and to score.
+
+An amount is a value of the target. A place is a position in a `Panel`, and an origin is the last
+place that a forecast may see. A step's phase is its position within the season.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +14,9 @@ import pandas as pd
 
 from input_pipeline.framings.forecasts.features import (
     LARGEST_LABEL,
-    SCALING_COLUMNS,
     LabelScaling,
     StepFeatures,
+    without_scaling,
 )
 from input_pipeline.framings.forecasts.panel import Panel
 from input_pipeline.ops import ARRAYS
@@ -22,56 +26,83 @@ from input_pipeline.segments import Segments
 from input_pipeline.values import Encode, Values
 from utils.arrays import Array, Arrays
 
-_CELLS_A_BATCH = 100_000
+# Features are computed for about so many rows at once, but for at least so many instances.
+_ROWS_PER_BATCH, _FEWEST_INSTANCES_PER_BATCH = 100_000, 16
 _LEAST_WEIGHT, _MOST_WEIGHT = 1e-3, 5
+_WEIGHT_WITHOUT_SCALE = 0.1  # For an example whose series has not yet changed.
 
 
 @dataclass(frozen=True)
 class SeasonalNaive:
-    """The forecast that repeats the last season, and the size of its errors up to each place."""
+    """The forecast that repeats a panel's last season, and the size of its errors so far."""
 
     panel: Panel
 
     def forecasts(self, origins: Array, steps: Array) -> Array:
-        """The newest known amount in each step's phase, or else the newest of all."""
+        """Return the newest known amount in each step's phase, or else in any phase, or else 0."""
         season, series = self.panel.spec.seasons[0], self.panel.series[origins]
+        newest_in_phase, newest_of_all = self._newest_amounts
         places = origins + steps + season * (-steps // season)
-        own = np.where(places >= self.panel.starts[series], self._latest[0][places.clip(0)], np.nan)
-        return np.nan_to_num(np.where(np.isnan(own), self._latest[1][origins], own))
+        is_inside = places >= self.panel.starts[series]
+        seasonal = np.where(is_inside, newest_in_phase[places.clip(0)], np.nan)
+        return np.nan_to_num(np.where(np.isnan(seasonal), newest_of_all[origins], seasonal))
 
     @cached_property
     def scales(self) -> Array:
-        """The mean absolute seasonal difference. NaN where it is 0."""
-        return self._mean_difference(1)
+        """The mean absolute seasonal difference up to each place, as in MASE. NaN where it is 0."""
+        return self._mean_difference(power=1)
 
     @cached_property
     def deviations(self) -> Array:
-        return np.nan_to_num(self._mean_difference(2) ** 0.5)
+        """The root mean square of the seasonal differences up to each place."""
+        return np.nan_to_num(self._mean_difference(power=2) ** 0.5)
 
     @cached_property
-    def _latest(self) -> list[Array]:
+    def _newest_amounts(self) -> list[Array]:
+        """The newest known amount at each place: within its phase, and within its series."""
         amounts, series = pd.Series(self.panel.amounts), self.panel.series
         season = self.panel.spec.seasons[0]
         phases = series * season + np.arange(len(series)) % season
-        return [amounts.groupby(each).ffill().to_numpy() for each in (phases, series)]
+        return [amounts.groupby(groups).ffill().to_numpy() for groups in (phases, series)]
 
     def _mean_difference(self, power: int) -> Array:
-        """Until a series has a whole season, its differences are those of one step."""
+        """Return the running mean of a power of the absolute seasonal differences, NaN for 0.
+
+        Until a series has a whole season, its differences are those of one step.
+        """
         series, means = self.panel.series, []
         for lag in (self.panel.spec.seasons[0], 1):
             sizes = pd.Series(self.panel.amounts).groupby(series).diff(lag).abs() ** power
-            sums, counts = (x.groupby(series).cumsum() for x in (sizes.fillna(0), sizes.notna()))
-            means.append(sums / counts)
+            sums = sizes.fillna(0).groupby(series).cumsum()
+            means.append(sums / sizes.notna().groupby(series).cumsum())
         return means[0].fillna(means[1]).replace(0, np.nan).to_numpy()
 
 
 @dataclass(frozen=True)
 class Backtest:
-    """So many `steps` after each of the `origins`, which are places of the `naive`'s panel."""
+    """Steps to forecast whose amounts are known. Each array has one entry for each step.
+
+    Attributes:
+        naive: The baseline, which also holds the panel.
+        origins: The place from which each step is forecast.
+        steps: How far after its origin each lies, from 1.
+    """
 
     naive: SeasonalNaive
     origins: Array
     steps: Array
+
+    @classmethod
+    def of(cls, naive: SeasonalNaive, origins: Array) -> Self:
+        """Return every step within the horizon of these origins whose amount is known."""
+        panel, horizon = naive.panel, naive.panel.spec.horizon
+        steps = np.tile(np.arange(horizon) + 1, len(origins))
+        backtest = cls(naive, origins.repeat(horizon), steps)
+        backtest = backtest.take(backtest.is_before(panel.ends))
+        return backtest.take(~np.isnan(backtest.amounts))
+
+    def __len__(self) -> int:
+        return len(self.steps)
 
     @property
     def panel(self) -> Panel:
@@ -91,6 +122,7 @@ class Backtest:
 
     @property
     def scales(self) -> Array:
+        """The mean absolute seasonal difference of each step's series, up to its origin."""
         return self.naive.scales[self.origins]
 
     @property
@@ -107,11 +139,16 @@ class Backtest:
             "naive_deviations": self.naive.deviations[self.origins] * cycles**0.5,
         }
 
+    def is_before(self, limits: Array) -> Array:
+        """Mark the steps that lie before their series' place in `limits`."""
+        return self.places < limits[self.panel.series[self.origins]]
+
     def take(self, rows: Array) -> Self:
+        """Select steps, by position or by a mask."""
         return replace(self, origins=self.origins[rows], steps=self.steps[rows])
 
     def segments(self, name: str, most: int) -> tuple[list[str], Array]:
-        """The names of a column's segments, and each step's place among them."""
+        """Group the steps by a column. Return the segments' names, and each step's segment."""
         panel = self.panel
         if name == panel.spec.group_column:
             return panel.names.tolist(), panel.series[self.origins]
@@ -120,37 +157,28 @@ class Backtest:
         segments = Segments.of_values(panel.schema.named(name), values, most)
         return segments.names, segments(values)
 
-    @classmethod
-    def of(cls, naive: SeasonalNaive, origins: Array, limits: Array) -> Self:
-        """Every step after the origins whose amount is known, before each series' limit."""
-        horizon = naive.panel.spec.horizon
-        every = cls(naive, origins.repeat(horizon), np.tile(np.arange(horizon) + 1, len(origins)))
-        inside = every.places < limits[every.panel.series[every.origins]]
-        every = every.take(np.flatnonzero(inside))
-        return every.take(np.flatnonzero(~np.isnan(every.amounts)))
-
 
 @dataclass(frozen=True)
 class BacktestExamples:
-    """The `Examples` of a backtest. Its `framed` values end with each one's `LabelScaling`."""
+    """The `Examples` of a backtest's steps. The head sees all `values`, with the `LabelScaling`."""
 
     backtest: Backtest
-    framed: Values
+    values: Values
 
     def __len__(self) -> int:
-        return len(self.framed)
+        return len(self.values)
 
     def take(self, rows: Array) -> "BacktestExamples":
-        return BacktestExamples(self.backtest.take(rows), self.framed.take(rows))
+        return BacktestExamples(self.backtest.take(rows), self.values.take(rows))
 
     def batches(self, rows: int) -> Iterator[Values]:
         return self.whole().batches(rows)
 
     def whole(self) -> Values:
-        return replace(self.framed, numbers=self.framed.numbers[:, :-SCALING_COLUMNS])
+        return without_scaling(self.values)
 
     def newest(self) -> Values:
-        return self.framed
+        return self.values
 
     def source_rows(self) -> Values:
         return self.backtest.panel.instances(self.backtest.origins)
@@ -160,32 +188,36 @@ class BacktestExamples:
 
     @staticmethod
     def joined(parts: Sequence["BacktestExamples"]) -> "BacktestExamples":
-        """Of one panel."""
+        """Join examples, which must all come from one panel."""
         origins = np.concatenate([part.backtest.origins for part in parts])
         steps = np.concatenate([part.backtest.steps for part in parts])
         backtest = replace(parts[0].backtest, origins=origins, steps=steps)
-        return BacktestExamples(backtest, Values.joined([part.framed for part in parts]))
+        return BacktestExamples(backtest, Values.joined([part.values for part in parts]))
 
 
-def labelled(backtest: Backtest, schema: Schema, *, scaled: bool) -> Rows:
-    """The backtest's examples, framed by the plan of this `schema`. Its origins must rise.
+def backtest_rows(backtest: Backtest, schema: Schema, *, scaled: bool = True) -> Rows:
+    """Compute the labelled examples of a backtest, whose origins must rise, by a schema's spec.
 
-    Weights make an error in units count as it does in amounts, which may be `scaled` by series.
+    Labels are in each example's own unit, so weights make an error count as it does in amounts. If
+    the metric is `scaled`, those are divided by the series' scale.
     """
-    panel, horizon = backtest.panel, backtest.panel.spec.horizon
+    panel, spec = backtest.panel, backtest.panel.spec
     origins, instances = np.unique(backtest.origins, return_inverse=True)
-    wanted, parts = instances * horizon + backtest.steps - 1, []
-    most = max(16, _CELLS_A_BATCH // panel.schema.framing.example_rows)
-    for first in range(0, len(origins), most):
-        rows = panel.instances(origins[first : first + most])
-        own = wanted[slice(*np.searchsorted(instances, [first, first + most]))] - first * horizon
-        parts.append(StepFeatures(ARRAYS, schema, rows).values().take(own))
-    framed = Values.joined(parts)
-    units = (frame := LabelScaling.of(framed)).units
-    labels = (backtest.amounts - frame.anchors) / np.where(units > 0, units, np.inf)
-    weights = np.nan_to_num(units / backtest.scales, nan=0.1).clip(_LEAST_WEIGHT, _MOST_WEIGHT)
-    if not scaled:
-        weights = units + _LEAST_WEIGHT * panel.spec.least_scale
-    return Rows(
-        BacktestExamples(backtest, framed), labels.clip(-LARGEST_LABEL, LARGEST_LABEL), weights
-    )
+    positions = instances * spec.horizon + backtest.steps - 1  # Among all the origins' steps.
+    batch_size = max(_FEWEST_INSTANCES_PER_BATCH, _ROWS_PER_BATCH // spec.example_rows)
+    batches = []
+    for first in range(0, len(origins), batch_size):
+        features = StepFeatures(ARRAYS, schema, panel.instances(origins[first:][:batch_size]))
+        start, end = np.searchsorted(instances, [first, first + batch_size])
+        batches.append(features.values().take(positions[start:end] - first * spec.horizon))
+    values = Values.joined(batches)
+    scaling = LabelScaling.of(values)
+    units = scaling.units
+    labels = (backtest.amounts - scaling.anchors) / np.where(units > 0, units, np.inf)
+    if scaled:
+        weights = np.nan_to_num(units / backtest.scales, nan=_WEIGHT_WITHOUT_SCALE)
+        weights = weights.clip(_LEAST_WEIGHT, _MOST_WEIGHT)
+    else:
+        weights = units + _LEAST_WEIGHT * spec.least_scale
+    labels = labels.clip(-LARGEST_LABEL, LARGEST_LABEL)
+    return Rows(BacktestExamples(backtest, values), labels, weights)

@@ -1,5 +1,8 @@
 """Learning the factors by which known columns multiply a target, for the pool and for each series.
 
+A known column is known for the steps ahead. Its levels are its categories, or buckets of its
+numbers. The pool is all series together.
+
 An amount is taken to be its block's usual amount, times one factor for each known column. A block
 is a few neighbouring steps of one series in one phase of the season, so that a trend or a season
 is not taken for an effect. The factors are found by iterative proportional fitting: first those of
@@ -17,16 +20,17 @@ from input_pipeline.framings.forecasts.spec import ForecastSpec
 from input_pipeline.ops import ARRAYS
 from utils.arrays import Array
 
-_ROUNDS = 5
-_CYCLES_A_BLOCK, _FEWEST_STEPS_A_BLOCK = 8, 24
+_ROUNDS = 5  # Of fitting each column's factors in turn.
+_CYCLES_PER_BLOCK, _FEWEST_STEPS_PER_BLOCK = 8, 24
 _MOST_NEGATIVE = 0.02  # The share of amounts below 0 that can be refunds, which count as 0 here.
-_FEWEST_SILENT = 8  # A level means 0 if so many of its rows should have been above 0, and none is.
-_FALSE_SILENCE = 0.01  # The chance that any series gets a factor of 0 by accident.
+_FEWEST_ZEROS = 8  # A level means 0 if so many of its rows should have been above 0, and none is.
+_FALSE_ZERO_CHANCE = 0.01  # The chance that any series gets a factor of 0 by accident.
 _POOLED_VARIANCES = 3  # A pooled factor leaves 1 beyond the root of this many standard errors.
 _LEAST_POOLED, _LEAST_OF_A_SERIES = 0.02, 0.002  # Only a level that is always 0 goes lower.
 _BORROWED_ROWS = 5  # A series' noise is estimated as if it had so many rows of the pool's too.
 _LEAST_VARIANCE = 1e-12  # Amounts without any noise must not divide by 0.
-_LEAST_DIFFERENCE, _DIGITS = 0.01, 5  # Factors that are nearer to the pool's are not stored.
+_LEAST_DIFFERENCE = 0.01  # A series' factors that are all nearer to the pool's are not stored.
+_STORED_DECIMALS = 5
 
 
 @dataclass(frozen=True)
@@ -40,16 +44,16 @@ class _Observations:
 
     def only(self, kept: Array) -> Self:
         """Return the marked rows."""
-        levels = [each[kept] for each in self.levels]
+        levels = [of_column[kept] for of_column in self.levels]
         return type(self)(self.amounts[kept], self.series[kept], self.blocks[kept], levels)
 
     def relative(self) -> Self:
         """Number the blocks from 0 and divide by their means, so that all series count alike."""
         blocks = (np.cumsum(np.bincount(self.blocks) > 0) - 1)[self.blocks]
         means = np.bincount(blocks, self.amounts) / np.bincount(blocks)
-        return replace(self, amounts=_share(self.amounts, means[blocks]), blocks=blocks)
+        return replace(self, amounts=_quotient(self.amounts, means[blocks]), blocks=blocks)
 
-    def telling(self, levels: Array) -> Array:
+    def informative(self, levels: Array) -> Array:
         """Mark the rows of blocks that have several of these `levels`, and are not all 0.
 
         Any other block fits every factor, so it would only confirm the one that the fit began with.
@@ -61,50 +65,43 @@ class _Observations:
     def usual_amounts(self, factors: Array) -> Array:
         """Return what each row's block would amount to with a factor of 1."""
         totals = np.bincount(self.blocks, self.amounts)
-        return _share(totals, np.bincount(self.blocks, factors))[self.blocks]
+        return _quotient(totals, np.bincount(self.blocks, factors))[self.blocks]
 
 
 def specs_with_effects(panel: Panel, cuts: Array) -> tuple[ForecastSpec, ForecastSpec]:
-    """Return two plans: with the factors of the steps before each series' cut, and of all steps.
+    """Return two specs: with the factors of the steps before each series' cut, and of all steps.
 
-    The first frames the backtests, which it has not seen. The second is exported. Both give
+    The first is for validation, whose steps it has not seen. The second is exported. Both give
     learners the same features.
     """
     earlier, final = _with_effects(panel, cuts), _with_effects(panel, panel.ends)
 
-    def with_columns_of(plan: ForecastSpec, other: ForecastSpec) -> ForecastSpec:
+    def with_columns_of(spec: ForecastSpec, other: ForecastSpec) -> ForecastSpec:
         neutral = {name: [1.0] * len(factors) for name, factors in other.effects.items()}
-        return plan.model_copy(update={"effects": neutral | plan.effects})
+        return spec.model_copy(update={"effects": neutral | spec.effects})
 
     return with_columns_of(earlier, final), with_columns_of(final, earlier)
 
 
 def _with_effects(panel: Panel, ends: Array) -> ForecastSpec:
-    """Return the panel's plan with the factors that its series show before their `ends`."""
-    columns = [
-        each for each in map(panel.schema.named, panel.spec.known) if each.kind != "datetime"
-    ]
-    places = np.flatnonzero(~np.isnan(panel.amounts))
-    places = places[places < ends[panel.series[places]]]
+    """Return the panel's spec with the factors that its series show before their `ends`."""
+    columns = [x for x in map(panel.schema.named, panel.spec.known) if x.kind != "datetime"]
+    places = panel.known_places(ends)
     if not columns or not len(places) or np.mean(panel.amounts[places] < 0) > _MOST_NEGATIVE:
         return panel.spec.model_copy(update={"effects": {}, "series_effects": {}})
 
-    levels, sizes = zip(
-        *(levels_of(ARRAYS, each, panel.column(each.name)[places, None]) for each in columns),
-        strict=True,
-    )
-    rows = _Observations(
-        amounts=panel.amounts[places].clip(0),
-        series=panel.series[places],
-        blocks=_blocks(panel, places),
-        levels=[each[:, 0] for each in levels],
-    )
-    pools = [np.ones(size) for size in sizes]
-    rows = rows.only(_silence_pools(rows, pools))
+    levels, pools = [], []
+    for column in columns:
+        row_levels, level_count = levels_of(ARRAYS, column, panel.column(column.name)[places, None])
+        levels.append(row_levels[:, 0])
+        pools.append(np.ones(level_count))
+    amounts = panel.amounts[places].clip(0)
+    rows = _Observations(amounts, panel.series[places], _blocks(panel, places), levels)
+    rows = rows.only(_zero_pooled_levels(rows, pools))
     _fit_pools(rows.relative(), pools)
     tables = [np.tile(pool, (len(panel.names), 1)) for pool in pools]
     if len(panel.names) > 1 and series_column(panel.schema):
-        _fit_series(rows.only(_silence_series(rows, tables)).relative(), pools, tables)
+        _fit_series(rows.only(_zero_series_levels(rows, tables)).relative(), pools, tables)
 
     effects, series_effects = {}, {}
     for column, pool, table in zip(columns, pools, tables, strict=True):
@@ -112,7 +109,7 @@ def _with_effects(panel: Panel, ends: Array) -> ForecastSpec:
         if np.ptp(pool) or differs.any():
             effects[column.name] = pool.tolist()
         if differs.any():
-            factors = table[differs].round(_DIGITS).tolist()
+            factors = table[differs].round(_STORED_DECIMALS).tolist()
             series_effects[column.name] = dict(zip(panel.names[differs], factors, strict=True))
     return panel.spec.model_copy(update={"effects": effects, "series_effects": series_effects})
 
@@ -120,33 +117,38 @@ def _with_effects(panel: Panel, ends: Array) -> ForecastSpec:
 def _blocks(panel: Panel, places: Array) -> Array:
     """Name each place's block by the block's first place."""
     season = panel.spec.seasons[0]
-    stretch = season * max(_CYCLES_A_BLOCK, _FEWEST_STEPS_A_BLOCK // season)
+    stretch = season * max(_CYCLES_PER_BLOCK, _FEWEST_STEPS_PER_BLOCK // season)
     offsets = (places - panel.starts[panel.series[places]]) % stretch
     return places - offsets + offsets % season
 
 
-def _silence_pools(rows: _Observations, pools: list[Array]) -> Array:
+def _zero_pooled_levels(rows: _Observations, pools: list[Array]) -> Array:
     """Set the pooled factor to 0 for levels at which every amount is 0. Mark the other rows.
 
     The commonest level goes first, so that holidays do not take the blame for closed doors.
     """
-    positive, live = rows.amounts > 0, np.ones(len(rows.amounts), bool)
+    positive = rows.amounts > 0
+    remaining = np.ones(len(positive), bool)
     while True:
+        # The remaining rows at each level, counting only the levels that are never positive.
         counts = [
-            np.bincount(levels[live], minlength=len(pool))
+            np.bincount(levels[remaining], minlength=len(pool))
             * (np.bincount(levels, positive, len(pool)) == 0)
             for levels, pool in zip(rows.levels, pools, strict=True)
         ]
-        column = int(np.argmax([each.max() for each in counts]))
-        if counts[column].max() * positive.mean() < _FEWEST_SILENT:
-            return live
+        column = int(np.argmax([of_column.max() for of_column in counts]))
+        if counts[column].max() * positive.mean() < _FEWEST_ZEROS:
+            return remaining
         level = counts[column].argmax()
         pools[column][level] = 0
-        live &= rows.levels[column] != level
+        remaining &= rows.levels[column] != level
 
 
 def _fit_pools(rows: _Observations, pools: list[Array]) -> None:
-    """Fit the pooled factors in place. One that noise could explain stays at 1."""
+    """Fit the pooled factors in place. One that noise could explain stays at 1.
+
+    Each factor's distance from 1 is shrunk by the non-negative garrote.
+    """
     factors = np.ones(len(rows.amounts))
     freedom = max(1, len(factors) - rows.blocks.max(initial=0) - 1)
     for _ in range(_ROUNDS):
@@ -155,16 +157,16 @@ def _fit_pools(rows: _Observations, pools: list[Array]) -> None:
             noise = np.sum((rows.amounts - usual * factors) ** 2) / freedom
             factors /= pool[levels]
             expected = np.bincount(levels, usual * factors, len(pool))
-            change = _share(np.bincount(levels, rows.amounts, len(pool)) - expected, expected)
-            change *= np.maximum(0, 1 - _share(_POOLED_VARIANCES * noise, expected * change**2))
+            change = _quotient(np.bincount(levels, rows.amounts, len(pool)) - expected, expected)
+            change *= np.maximum(0, 1 - _quotient(_POOLED_VARIANCES * noise, expected * change**2))
             pool[pool > 0] = np.maximum(1 + change, _LEAST_POOLED)[pool > 0]
             factors *= pool[levels]
 
 
-def _silence_series(rows: _Observations, tables: list[Array]) -> Array:
+def _zero_series_levels(rows: _Observations, tables: list[Array]) -> Array:
     """Set a series' factor to 0 for levels at which it is always 0. Mark the other rows.
 
-    That takes more zeros than the series' other rows could explain. Each round silences the
+    That takes more zeros than the series' other rows could explain. Each round zeroes the
     commonest such level of each series. `tables` are `[series, levels]`.
     """
     count, sizes = len(tables[0]), [table.shape[1] for table in tables]
@@ -179,21 +181,24 @@ def _silence_series(rows: _Observations, tables: list[Array]) -> Array:
             counts.append(np.bincount(cells, minlength=count * size).reshape(count, size))
         return np.hstack(counts)
 
-    never_positive, live = by_level(~is_zero) == 0, np.ones(len(is_zero), bool)
+    never_positive = by_level(~is_zero) == 0
+    remaining = np.ones(len(is_zero), bool)
     positives = np.bincount(rows.series[~is_zero], minlength=count)[:, None]
-    silenced = np.zeros((count, width), bool)
+    is_zeroed = np.zeros((count, width), bool)
     while True:
-        zeros = by_level(live & is_zero) * never_positive
-        other_zeros = np.bincount(rows.series[live & is_zero], minlength=count)[:, None] - zeros
+        zeros = by_level(remaining & is_zero) * never_positive
+        other_zeros = (
+            np.bincount(rows.series[remaining & is_zero], minlength=count)[:, None] - zeros
+        )
         chance_of_zero = (other_zeros + 0.5) / (other_zeros + positives + 1)  # Jeffreys' estimate.
-        zeros *= (chance_of_zero**zeros < _FALSE_SILENCE / silenced.size) & (positives > 0)
+        zeros *= (chance_of_zero**zeros < _FALSE_ZERO_CHANCE / is_zeroed.size) & (positives > 0)
         if not zeros.any():
-            return live
+            return remaining
         series = np.flatnonzero(zeros.any(axis=1))
-        silenced[series, zeros[series].argmax(axis=1)] = True
+        is_zeroed[series, zeros[series].argmax(axis=1)] = True
         for levels, table, first, size in zip(rows.levels, tables, firsts, sizes, strict=True):
-            table[silenced[:, first : first + size]] = 0
-            live &= ~silenced[rows.series, first + levels]
+            table[is_zeroed[:, first : first + size]] = 0
+            remaining &= ~is_zeroed[rows.series, first + levels]
 
 
 def _fit_series(rows: _Observations, pools: list[Array], tables: list[Array]) -> None:
@@ -203,18 +208,16 @@ def _fit_series(rows: _Observations, pools: list[Array], tables: list[Array]) ->
         factors *= table[rows.series, levels]
     # Each block spends one degree of freedom on its mean.
     free_shares = (1 - 1 / np.bincount(rows.blocks))[rows.blocks]
-    telling_rows = [rows.telling(levels) for levels in rows.levels]
+    informative_rows = [rows.informative(levels) for levels in rows.levels]
     for _ in range(_ROUNDS):
-        for levels, telling, pool, table in zip(
-            rows.levels, telling_rows, pools, tables, strict=True
-        ):
-            cells = rows.series * len(pool) + levels
+        for column, (pool, table) in enumerate(zip(pools, tables, strict=True)):
+            used = informative_rows[column]
+            cells = rows.series * len(pool) + rows.levels[column]  # Positions in the flat table.
             usual = rows.usual_amounts(factors)
             factors /= table.take(cells)
-            freedom = np.bincount(rows.series[telling], free_shares[telling], len(table))
-            ratios, variances = _ratios(
-                rows.amounts[telling], (usual * factors)[telling], cells[telling], pool, freedom
-            )
+            freedom = np.bincount(rows.series[used], free_shares[used], len(table))
+            expected = (usual * factors)[used]
+            ratios, variances = _ratios(rows.amounts[used], expected, cells[used], pool, freedom)
             shrunk = np.maximum(_shrunk(ratios, variances, pool), _LEAST_OF_A_SERIES)
             table[table > 0] = shrunk[table > 0]
             factors *= table.take(cells)
@@ -227,6 +230,7 @@ def _ratios(
 
     The variance is the larger of two estimates: from the series' noise at all levels
     (quasi-Poisson), and from its misses at this level. It is infinite where there are no rows.
+    `cells` number each row's series and level, and `freedom` is each series' degrees of freedom.
     """
     shape = len(freedom), len(pool)
 
@@ -234,13 +238,13 @@ def _ratios(
         return np.bincount(cells, terms, shape[0] * shape[1]).reshape(shape)
 
     totals = sums(expected)
-    ratios = _share(sums(amounts), totals)
+    ratios = _quotient(sums(amounts), totals)
     misses = sums((amounts - expected * ratios.take(cells)) ** 2)
     freedom = np.maximum(0, freedom - np.maximum(0, (totals > 0).sum(axis=1) - 1))
     pooled_noise = misses.sum() / freedom.sum() if freedom.any() else 1.0
     noise = (misses.sum(axis=1) + _BORROWED_ROWS * pooled_noise) / (freedom + _BORROWED_ROWS)
     variances = np.maximum(noise[:, None] * np.maximum(ratios, pool) * totals, misses)
-    return ratios, np.where(totals > 0, _share(variances, totals**2) + _LEAST_VARIANCE, np.inf)
+    return ratios, np.where(totals > 0, _quotient(variances, totals**2) + _LEAST_VARIANCE, np.inf)
 
 
 def _shrunk(ratios: Array, variances: Array, pool: Array) -> Array:
@@ -252,11 +256,11 @@ def _shrunk(ratios: Array, variances: Array, pool: Array) -> Array:
     """
     squares, counts = (ratios - pool) ** 2, np.isfinite(variances).sum(axis=0)
     excess = (squares / variances).sum(axis=0) - counts - 2 * np.sqrt(2 * counts)
-    spread = _share(np.maximum(0, excess), (1 / variances).sum(axis=0))
+    spread = _quotient(np.maximum(0, excess), (1 / variances).sum(axis=0))
     outlying = 1 - OUTLYING_VARIANCES * variances / np.maximum(squares, _LEAST_VARIANCE)
     return pool + (ratios - pool) * np.maximum(spread / (spread + variances), outlying)
 
 
-def _share(part: Array | float, whole: Array) -> Array:
-    """Divide, giving 0 where the whole is 0."""
-    return part / np.where(whole > 0, whole, np.inf)
+def _quotient(values: Array | float, divisors: Array) -> Array:
+    """Divide, giving 0 where the divisor is 0."""
+    return values / np.where(divisors > 0, divisors, np.inf)

@@ -2,7 +2,8 @@
 
 Dividing the past by these factors lets simple forecasts see through holidays and promotions. A
 column has one factor for each of its levels, which are its categories or buckets of its numbers.
-This module applies the factors, inside the export too. `effect_fitting` learns them.
+Series share the pool's factors, unless theirs clearly differ. This module applies the factors,
+inside the export too. `effect_fitting` learns them.
 """
 
 from collections.abc import Callable
@@ -16,17 +17,17 @@ import numpy as np
 from input_pipeline.column import Column
 from input_pipeline.features.categorical import Categorical, Lookup
 from input_pipeline.features.numeric import Bucketized
-from input_pipeline.framings.forecasts.smoothing import Past, known_or, seasonal_ages
+from input_pipeline.framings.forecasts.history import History, fill_nan
 from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.ops import Ops
 from input_pipeline.schema import Schema
 from input_pipeline.values import category_keys
 from utils.arrays import T
 
-LEAST_FACTOR = 0.1  # A step with a smaller one says too little of the usual level.
+_LEAST_FACTOR = 0.1  # A step with a smaller one says too little of the usual level.
 # A series' factor leaves the pool's once it is three standard errors away, whatever the others do.
 OUTLYING_VARIANCES = 9
-_BUCKETS, _CATEGORIES = 12, 50
+_BUCKETS, _CATEGORIES = 12, 50  # They bound the levels of a numeric and of a categorical column.
 # A few steps can fit exactly by chance, so one more is assumed that misses by half the mean.
 _ASSUMED_MISS = 0.5
 
@@ -40,10 +41,15 @@ def levels_of(ops: Ops[T], column: Column, cells: T) -> tuple[T, int]:
     return buckets(ops, cells), buckets.sizes[0]
 
 
+def informative_factors(ops: Ops[T], factors: T) -> T:
+    """Return the factors, with NaN in place of those that are too small to divide an amount by."""
+    return ops.where(factors > _LEAST_FACTOR, factors, np.nan)
+
+
 def series_column(schema: Schema) -> Column | None:
     """Return the column that names the series, if there is one among the model's inputs."""
     categories = schema.features("categorical")
-    return next((each for each in categories if each.name == spec_of(schema).group_column), None)
+    return next((x for x in categories if x.name == spec_of(schema).group_column), None)
 
 
 class Factors(Generic[T]):
@@ -54,19 +60,22 @@ class Factors(Generic[T]):
     """
 
     def __init__(self, ops: Ops[T], schema: Schema, cells_of: Callable[[str], T]) -> None:
-        self._ops, self._schema, self._plan, self._cells_of = ops, schema, spec_of(schema), cells_of
+        self._ops, self._schema, self._cells_of = ops, schema, cells_of
+        self._spec = spec_of(schema)
         self._amounts = cells_of(schema.past_target[0].name)
 
     def product(self) -> T:
         """Multiply all columns' factors at every step."""
-        ops, plan = self._ops, self._plan
-        product = ops.cast(ops.is_nan(self._amounts), "float64") * 0 + 1
-        levels = {name: self._levels(name) for name in plan.effects}
+        ops, spec = self._ops, self._spec
+        product = ops.cast(ops.is_nan(self._amounts), "float64") * 0 + 1  # Ones, even at NaNs.
+        levels = {name: self._levels(name) for name in spec.effects}
         stored = [self._stored(name, levels[name]) for name in levels]
-        if plan.series_effects is None or not plan.group_column or not stored:
+        if spec.series_effects is None or not spec.group_column or not stored:
             return reduce(mul, stored, product)
 
-        is_new = self._places_among(self._seen_series()) == 0
+        column = series_column(self._schema)
+        is_new = self._places_among(column.spellings[:-1] if column else []) == 0
+        # For each column, the product of the stored factors of all columns after it.
         of_later_columns = list(accumulate(stored[:0:-1], mul, initial=product))[::-1]
         for name, factors, later in zip(levels, stored, of_later_columns, strict=True):
             shown = self._shown_by_history(name, levels[name], factors, product * later)
@@ -74,31 +83,29 @@ class Factors(Generic[T]):
         return product
 
     def _levels(self, name: str) -> T:
+        """Return a known column's level at every step, as int64."""
         ops, cells = self._ops, self._ops.reshape(self._cells_of(name), [-1, 1])
         levels = levels_of(ops, self._schema.named(name), cells)[0]
         return ops.cast(ops.reshape(levels, [self._schema.framing.example_rows, -1]), "int64")
 
     def _stored(self, name: str, levels: T) -> T:
         """Look up one column's factors: the series' own if it has any, and else the pool's."""
-        pooled = self._plan.effects[name]
-        by_series = (self._plan.series_effects or {}).get(name)
+        pooled = self._spec.effects[name]
+        by_series = (self._spec.series_effects or {}).get(name)
         if not by_series:
             return self._ops.take(np.array(pooled), levels)
         table = np.array([pooled, *by_series.values()])
         rows = self._places_among(list(by_series))
         return self._ops.take(table.ravel(), levels + rows * len(pooled))
 
-    def _seen_series(self) -> list[str]:
-        column = series_column(self._schema)
-        return column.spellings[:-1] if column else []
-
     def _places_among(self, names: list[str]) -> T:
         """Return `[1, series]`: each instance's place among these series from 1, or else 0."""
-        ops, column, newest = self._ops, series_column(self._schema), self._plan.context - 1
+        ops, column = self._ops, series_column(self._schema)
         if not column or not names:
             return ops.cast(ops.is_nan(self._amounts[:1]), "int64") * 0
         lookup = Lookup.of([category_keys(column, names)], [np.arange(len(names)) + 1])
-        keys = ops.reshape(self._cells_of(column.name)[newest : newest + 1], [-1, 1])
+        context = self._spec.context
+        keys = ops.reshape(self._cells_of(column.name)[context - 1 : context], [-1, 1])
         return ops.cast(ops.reshape(lookup(ops, keys), [1, -1]), "int64")
 
     def _shown_by_history(self, name: str, levels: T, factors: T, other_factors: T) -> T:
@@ -108,16 +115,17 @@ class Factors(Generic[T]):
         column. A ratio within three standard errors of the factor changes nothing, and one far
         beyond replaces it (the non-negative garrote).
         """
-        ops, context, size = self._ops, self._plan.context, len(self._plan.effects[name])
+        ops, context, size = self._ops, self._spec.context, len(self._spec.effects[name])
         count = ops.count(ops.reshape(levels[:1], [-1]))
-        cells = levels + ops.arange(count)[None] * size
+        cells = levels + ops.arange(count)[None] * size  # A number for each series and level.
         past_cells = ops.reshape(cells[:context], [-1])
 
         def level_sums(past: T) -> T:
-            terms = ops.reshape(known_or(ops, past, 0.0), [-1])
+            """Give each step the sum of the past values at its level in its series."""
+            terms = ops.reshape(fill_nan(ops, past, 0.0), [-1])
             return ops.take(ops.segment_sum(terms, past_cells, count * size), cells)
 
-        amounts = ops.maximum(known_or(ops, self._amounts[:context], 0.0), 0.0)
+        amounts = ops.maximum(fill_nan(ops, self._amounts[:context], 0.0), 0.0)
         amounts = amounts + self._amounts[:context] * 0  # Unknown amounts stay NaN.
         usual = self._seasonal_means(amounts, (factors * other_factors)[:context])
         expected = usual * other_factors[:context] + amounts * 0
@@ -125,23 +133,23 @@ class Factors(Generic[T]):
         expected_sums = ops.where(expected_sums > 0, expected_sums, np.nan)
         ratios = level_sums(amounts) / expected_sums
 
-        past, misses = Past(ops, amounts, context), amounts - expected * ratios[:context]
-        mean = past.recent()
-        dispersion = past.like(misses * misses).recent() / mean
-        dispersion = dispersion + mean * _ASSUMED_MISS**2 / past.count()
-        variances = dispersion * ops.maximum(known_or(ops, ratios, 0.0), factors) / expected_sums
+        # The ratio's variance is quasi-Poisson: in proportion to the mean.
+        history = History(ops, amounts, context)
+        mean, misses = history.mean(), amounts - expected * ratios[:context]
+        dispersion = history.with_values(misses * misses).mean() / mean
+        dispersion = dispersion + mean * _ASSUMED_MISS**2 / history.count()
+        variances = dispersion * ops.maximum(fill_nan(ops, ratios, 0.0), factors) / expected_sums
         distances = ratios - factors
         excess = distances * distances - variances * OUTLYING_VARIANCES
         return factors + ops.where(excess > 0, excess / ops.where(excess > 0, distances, 1.0), 0.0)
 
     def _seasonal_means(self, amounts: T, factors: T) -> T:
         """Give each past step the mean amount over the mean factor, in its phase of the season."""
-        ops, context, season = self._ops, self._plan.context, self._plan.seasons[0]
-        factors = ops.where(factors > LEAST_FACTOR, factors, np.nan)
+        ops, context, season = self._ops, self._spec.context, self._spec.seasons[0]
+        factors = informative_factors(ops, factors)
         # Adding 0 times the other makes each NaN wherever either is.
-        sold = Past(ops, amounts + factors * 0, context)
-        expected = Past(ops, factors + amounts * 0, context)
-        ages = seasonal_ages(np.arange(season), season, context // season + 1)
-        overall = sold.recent() / expected.recent()
-        profile = known_or(ops, sold.at(ages) / expected.at(ages), overall)
+        actual = History(ops, amounts + factors * 0, context)
+        expected = History(ops, factors + amounts * 0, context)
+        profile = actual.phase_means(season) / expected.phase_means(season)
+        profile = fill_nan(ops, profile, actual.mean() / expected.mean())
         return ops.take(profile, np.arange(-context, 0) % season)

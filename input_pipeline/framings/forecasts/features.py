@@ -1,6 +1,13 @@
-"""What learners see of each step ahead, whatever the size of its series.
+"""What learners see of each step ahead, in terms that do not depend on the size of its series.
 
-Of the steps ahead, only the time and the known columns are ever read.
+Learners predict a correction to a smoothed forecast, the anchor, in units of that forecast's usual
+error. Most features are in those units too. Of the steps ahead, only the time and the known columns
+are ever read.
+
+An instance is one series' `context` steps up to an origin, and then its `horizon` steps. Tensors
+are `[steps, series]`, with one series for each instance. A step's phase is its position within the
+season. Factors say how the known columns multiply the target, and adjusted amounts are the target
+divided by those.
 """
 
 from dataclasses import dataclass
@@ -10,33 +17,40 @@ import numpy as np
 
 from input_pipeline.cells.dates import DAY, calendar
 from input_pipeline.column import Column
-from input_pipeline.framings.forecasts.effects import LEAST_FACTOR, Factors
-from input_pipeline.framings.forecasts.smoothing import (
-    Past,
-    Smoothing,
-    cycles_of,
-    known_or,
+from input_pipeline.framings.forecasts.effects import Factors, informative_factors
+from input_pipeline.framings.forecasts.history import (
+    NEWEST_KNOWN,
+    History,
+    divide_or_nan,
+    fill_nan,
     seasonal_ages,
 )
+from input_pipeline.framings.forecasts.smoothing import SLOW_DECAY, Smoothing, cycles_of
 from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.ops import Ops
 from input_pipeline.schema import Schema
 from input_pipeline.values import Values
-from utils.arrays import Array, T
+from utils.arrays import T
 
-BASELINE_NAMES = ("seasonal naive", "smoothing")  # The first numbers are these forecasts.
-STEP_COLUMN = len(BASELINE_NAMES)  # The place of the step's number, from 1.
+# An example's numbers start with these forecasts, as labels, and then the step's number from 1.
+BASELINE_NAMES = ("seasonal naive", "smoothing")
+STEP_COLUMN = len(BASELINE_NAMES)
 SCALING_COLUMNS = 3  # So many numbers at the end are the `LabelScaling`, which learners do not see.
-LARGEST_LABEL = 30.0
-_GRID = 10_000 * np.pi  # Features are rounded, so that no back end's last digit decides a split.
+LARGEST_LABEL = 30.0  # In units. It bounds the features in units too.
+# Features are rounded to one over this, so that no back end's last digit decides a split.
+_GRID = 10_000 * np.pi
+_SURPRISE_DECAY = 0.8  # What a cycle weighs against the next newer one, as a surprise's baseline.
+_DAYS_PER_YEAR = 365.2425
 
 
 @dataclass(frozen=True)
 class LabelScaling(Generic[T]):
-    """An example's label is its amount less its anchor, in its unit.
+    """Relates examples' labels to amounts: a label is the amount less the anchor, over the unit.
 
-    The anchor is a smoothed forecast, and the unit about that forecast's usual error. The grain is
-    the series' mean amount where that is not 0.
+    Attributes:
+        anchors: Each example's smoothed forecast.
+        units: About the usual error of that forecast. 0 where the amount is taken to be certain.
+        typical_nonzero: The series' mean absolute amount at the steps where that is not 0.
     """
 
     anchors: T
@@ -44,193 +58,234 @@ class LabelScaling(Generic[T]):
     typical_nonzero: T
 
     @classmethod
-    def of(cls, framed: Values[T]) -> "LabelScaling[T]":
-        numbers = framed.numbers[:, -SCALING_COLUMNS:]
+    def of(cls, values: Values[T]) -> "LabelScaling[T]":
+        """Read the scaling from the last numbers of `StepFeatures.values`."""
+        numbers = values.numbers[:, -SCALING_COLUMNS:]
         return cls(numbers[:, 0], numbers[:, 1], numbers[:, 2])
 
     def amounts(self, labels: T) -> T:
-        """From `[examples, n]`."""
+        """Convert `[examples, n]` labels to amounts."""
         return labels * self.units[:, None] + self.anchors[:, None]
 
 
+def without_scaling(values: Values[T]) -> Values[T]:
+    """Return the part of `StepFeatures.values` that learners see."""
+    return Values(values.numbers[:, :-SCALING_COLUMNS], values.categories, [])
+
+
 def category_columns(schema: Schema) -> list[Column]:
-    """The examples' categories: each column's, and then the step before of those that are known."""
+    """Return the examples' categorical columns: the table's, then the known ones a step earlier."""
     columns = schema.features("categorical")
     known = (column for column in columns if column.name in spec_of(schema).known)
     return columns + [x.model_copy(update={"name": f"{x.name}, 1 back"}) for x in known]
 
 
 class StepFeatures(Generic[T]):
-    """The examples of instances that lie end to end in `rows`, one for each step of each."""
+    """Computes an example for each step ahead, of instances that lie end to end in `rows`."""
 
     def __init__(self, ops: Ops[T], schema: Schema, rows: Values[T]) -> None:
-        self._ops, self._schema, self._plan, self._rows = ops, schema, spec_of(schema), rows
-        plan, season = self._plan, self._plan.seasons[0]
-        self._steps = np.arange(plan.horizon)
+        self._ops, self._schema, self._rows = ops, schema, rows
+        self._spec = spec = spec_of(schema)
+        self._season = season = spec.seasons[0]
+        self._steps = np.arange(spec.horizon)
+        self._same_phase_ages = seasonal_ages(self._steps, season, cycles_of(season))
         self._factors = Factors(ops, schema, self._column).product()
-        self._ages = seasonal_ages(self._steps, season, cycles_of(season))
-        self._given = self._past(self._column(schema.past_target[0].name))
-        factors = self._factors[: plan.context]
-        factors = ops.where(factors > LEAST_FACTOR, factors, np.nan)
-        self._usual = self._given.like(self._given.values / factors)
-        self._changes = self._usual.changes(season)
-        self._level = known_or(ops, self._usual.sizes().recent(), 0.0)
-        self._nonzero = self._usual.like(
-            self._usual.values * 0 + ops.cast(ops.abs(self._usual.values) > 0, "float64")
-        )
+        self._amounts = self._history(self._column(schema.past_target[0].name))
+        past_factors = informative_factors(ops, self._factors[: spec.context])
+        self._adjusted = self._amounts.with_values(self._amounts.values / past_factors)
+        self._changes = self._adjusted.differences(season)
+        self._level = fill_nan(ops, self._adjusted.absolute().mean(), 0.0)
+        self._nonzero = self._adjusted.nonzero()
         scale = self._scale()
-        smoothing = Smoothing(plan.horizon, plan.seasons, plan.usual_level, plan.intermittent_above)
-        self._anchor, self._error, self._parts, self._errors = smoothing.blend(self._usual, scale)
-        self._unit = scale * ops.sqrt(self._error)
+        # The smoothed forecast and its unit are of adjusted amounts.
+        self._smoothed = Smoothing(spec).combine(self._adjusted, scale)
+        self._unit = scale * ops.sqrt(self._smoothed.error)
 
     def values(self) -> Values[T]:
-        ops, plan, factors = self._ops, self._plan, self._factors[self._plan.context :]
-        anchor, unit = self._anchor * factors, self._unit * factors
-        if plan.dormant_after:
-            is_dormant = self._given.sizes().recent() == 0
-            is_dormant = is_dormant & (self._usual.count() >= plan.dormant_after)
+        """Return the examples, instance after instance. Their numbers end with a `LabelScaling`."""
+        ops, spec = self._ops, self._spec
+        factors = self._factors[spec.context :]
+        anchor, unit = self._smoothed.forecast * factors, self._unit * factors
+        if spec.dormant_after:
+            is_all_zero = self._amounts.absolute().mean() == 0
+            is_dormant = is_all_zero & (self._adjusted.count() >= spec.dormant_after)
             unit = unit * ops.cast(~is_dormant, "float64")
-        naive = known_or(ops, self._given.at(self._ages, 1e-3), anchor)
-        rules = [(naive - anchor) / ops.where(unit > 0, unit, np.inf), anchor * 0]
-        grain = known_or(ops, self._over(self._level, self._nonzero.recent()), 0.0)
-        step = anchor * 0 + (self._steps[:, None] + 1.0)
-        relative = [*self._of_the_step(), *self._of_the_origin()]
-        given = [*self._of_the_calendar(), *self._of_columns()]
-        numbers = [
-            ops.rint(self._by_example(rules, anchor) * _GRID) / _GRID,
-            self._by_example([step], anchor),
-            ops.rint(self._bounded(self._by_example(relative, anchor)) * _GRID) / _GRID,
-            self._by_example([*given, anchor, unit, grain], anchor),
+        naive = fill_nan(ops, self._amounts.mean_at(self._same_phase_ages, NEWEST_KNOWN), anchor)
+        typical_nonzero = fill_nan(ops, divide_or_nan(ops, self._level, self._nonzero.mean()), 0.0)
+        zeros = anchor * 0
+        baselines = [(naive - anchor) / ops.where(unit > 0, unit, np.inf), zeros]
+        relative = [*self._step_features(), *self._origin_features()]
+        of_columns = [*self._calendar_features(), *self._column_features()]
+        matrices = [
+            self._rounded(self._by_example(baselines, zeros)),
+            self._by_example([zeros + (self._steps[:, None] + 1.0)], zeros),
+            self._rounded(self._clipped(self._by_example(relative, zeros))),
+            self._by_example([*of_columns, anchor, unit, typical_nonzero], zeros),
         ]
-        columns = self._schema.features("categorical")
-        newest, ahead = np.full(plan.horizon, plan.context - 1), plan.context + self._steps
-        taken = [(i, ahead if x.name in plan.known else newest) for i, x in enumerate(columns)]
-        taken += [(i, ahead - 1) for i, x in enumerate(columns) if x.name in plan.known]
-        matrix, size = ops.concatenate(numbers), plan.context + plan.horizon
-        keys = [
-            ops.columns(ops.reshape(self._rows.categories[:, i], [-1, size]), at) for i, at in taken
-        ]
-        keys = [ops.reshape(each, [-1, 1]) for each in keys] or [ops.cast(matrix[:, :0], "int64")]
-        return Values(matrix, ops.concatenate(keys), [])
+        numbers = ops.concatenate(matrices)
+        categories = self._categories() or [ops.cast(numbers[:, :0], "int64")]
+        return Values(numbers, ops.concatenate(categories), [])
 
     def _scale(self) -> T:
-        """The mean size of a seasonal change. A new series borrows that of others of its level."""
-        ops, plan, count = self._ops, self._plan, self._changes.count()
-        borrowed = ops.where(self._level > 0, self._level * plan.usual_change, plan.least_scale)
+        """Return each series' mean absolute seasonal difference.
+
+        A short series borrows the one that is usual at its level, with a weight of 1 / (n + 1)^2
+        against its own n differences.
+        """
+        ops, spec, count = self._ops, self._spec, self._changes.count()
+        borrowed = ops.where(self._level > 0, self._level * spec.usual_change, spec.least_scale)
         weight = ops.exp(ops.log(count + 1) * -2.0)
-        own = known_or(ops, self._changes.sizes().recent(), 0.0) * count
-        return (own + borrowed * weight) / (count + weight)
+        total = fill_nan(ops, self._changes.absolute().mean(), 0.0) * count
+        return (total + borrowed * weight) / (count + weight)
 
-    def _of_the_step(self) -> list[T]:
-        ops, usual, unit, seasons = self._ops, self._usual, self._unit, self._plan.seasons
-        ages, anchor, cycles = self._ages, self._anchor, len(self._ages)
-        amounts = [*self._parts, *(usual.at(ages[x : x + 1]) for x in range(1, min(4, cycles)))]
-        found = [(each - anchor) / unit for each in amounts]
-        for shift in (-1, 1) * (seasons[0] > 2):
-            beside = seasonal_ages(self._steps + shift, seasons[0], 5)
-            found.append((usual.at(beside[:1]) - usual.at(beside[1:])) / unit)
-        for longer in seasons[1:]:
-            then = seasonal_ages(self._steps, longer, 1)
-            around = usual.at(then + seasons[0] * np.arange(1, 5)[:, None])
-            found += [(usual.at(then) - each) / unit for each in (anchor, around)]
-        found.append(self._changes.sizes().at(ages) / unit)
-        found.append(anchor / ops.where(self._level > 0, self._level, np.inf))
-        found += [anchor / unit, self._nonzero.at(ages), self._nonzero.recent()]
-        if self._plan.effects:
-            factors, first = self._factors, self._plan.context
-            found += [self._shifted(factors, x) for x in (0, -1, 1, 2, seasons[0]) if x < first]
-            found.append(self._past(factors).at(ages))
-        return found
+    def _categories(self) -> list[T]:
+        """Return the `[examples, 1]` values of each of the `category_columns`.
 
-    def _of_the_origin(self) -> list[T]:
-        ops, usual, changes, unit = self._ops, self._usual, self._changes, self._unit
-        season = self._plan.seasons[0]
-        short, cycle, sizes = max(2, season // 4), max(season, 4), changes.sizes()
-        lately = seasonal_ages(np.arange(season), season, 1 + cycles_of(season))
-        surprises = Past(ops, usual.at(lately[:1]) - usual.at(lately[1:], 0.8), season)
+        A column that is not known ahead has its value at the origin.
+        """
+        ops, spec = self._ops, self._spec
+        origin, ahead = np.full(spec.horizon, spec.context - 1), spec.context + self._steps
+        current, previous = [], []
+        for column in self._schema.features("categorical"):
+            instances = self._by_instance(column.name)
+            current.append(ops.columns(instances, ahead if column.name in spec.known else origin))
+            if column.name in spec.known:
+                previous.append(ops.columns(instances, ahead - 1))
+        return [ops.reshape(keys, [-1, 1]) for keys in current + previous]
+
+    def _step_features(self) -> list[T]:
+        """Return the features of the target's past that depend on which step is forecast."""
+        ops, spec, season = self._ops, self._spec, self._season
+        adjusted, forecast, ages = self._adjusted, self._smoothed.forecast, self._same_phase_ages
+        # The base forecasts, and the same phase two to four cycles ago.
+        earlier = [adjusted.mean_at(ages[cycle : cycle + 1]) for cycle in range(1, len(ages))[:3]]
+        amounts = [other - forecast for other in (*self._smoothed.base_forecasts, *earlier)]
+        if season > 2:  # How each neighbouring phase last differed from its four cycles before.
+            for shift in (-1, 1):
+                beside = seasonal_ages(self._steps + shift, season, 5)
+                amounts.append(adjusted.mean_at(beside[:1]) - adjusted.mean_at(beside[1:]))
+        for long_season in spec.seasons[1:]:  # The same step a long season ago, and what led to it.
+            long_ago = seasonal_ages(self._steps, long_season, 1)
+            then = adjusted.mean_at(long_ago)
+            before_then = adjusted.mean_at(long_ago + season * np.arange(1, 5)[:, None])
+            amounts += [then - forecast, then - before_then]
+        amounts.append(self._changes.absolute().mean_at(ages))  # How much the phase varies.
+        features = [amount / self._unit for amount in amounts]
+        features.append(forecast / ops.where(self._level > 0, self._level, np.inf))
+        features += [forecast / self._unit, self._nonzero.mean_at(ages), self._nonzero.mean()]
+        if spec.effects:
+            lags = [lag for lag in (0, -1, 1, 2, season) if lag < spec.context]
+            features += [self._lagged(self._factors, lag) for lag in lags]
+            features.append(self._history(self._factors).mean_at(ages))
+        return features
+
+    def _origin_features(self) -> list[T]:
+        """Return the features of the target's past that are the same for every step ahead."""
+        ops, season, unit, error = self._ops, self._season, self._unit, self._smoothed.error
+        adjusted, changes, sizes = self._adjusted, self._changes, self._changes.absolute()
+        quarter, cycle = max(2, season // 4), max(season, 4)
+        # A surprise is how a step of the last cycle differs from its phase in the cycles before.
+        ages = seasonal_ages(np.arange(season), season, 1 + cycles_of(season))
+        expected = adjusted.mean_at(ages[1:], _SURPRISE_DECAY)
+        surprises = History(ops, adjusted.mean_at(ages[:1]) - expected, season)
         amounts = [
-            *(changes.recent(1, skip=skip) for skip in (0, 1)),
-            *(changes.recent(count) for count in (short, cycle)),
-            changes.recent(cycle, skip=cycle),
-            *(surprises.recent(count) for count in dict.fromkeys((1, min(short, season), season))),
-            *(usual.recent(count * cycle) - usual.recent() for count in (1, 8)),
-            *(sizes.recent(count * cycle) for count in (1, 4)),
-            changes.changes(1).sizes().recent(),
+            # The trend, over several stretches.
+            *(changes.mean(1, skip=skip) for skip in (0, 1)),
+            *(changes.mean(count) for count in (quarter, cycle)),
+            changes.mean(cycle, skip=cycle),
+            *(surprises.mean(count) for count in dict.fromkeys((1, min(quarter, season), season))),
+            # The recent level against the long one, and then the volatility.
+            *(adjusted.mean(cycles * cycle) - adjusted.mean() for cycles in (1, 8)),
+            *(sizes.mean(cycles * cycle) for cycles in (1, 4)),
+            changes.differences(1).absolute().mean(),
         ]
-        found = [each / unit for each in amounts] + [x / self._error for x in self._errors]
-        logs = unit, self._error, unit / (self._level + unit), usual.count()
-        return found + [ops.log(ops.maximum(each, 1e-30)) for each in logs]
+        features = [amount / unit for amount in amounts]
+        features += [base_error / error for base_error in self._smoothed.base_errors]
+        magnitudes = [unit, error, unit / (self._level + unit), adjusted.count()]
+        return features + [ops.log(ops.maximum(magnitude, 1e-30)) for magnitude in magnitudes]
 
-    def _of_the_calendar(self) -> list[T]:
-        ops, plan = self._ops, self._plan
-        times = self._column(plan.time_column)[plan.context :]
-        parts = calendar(ops, times) if plan.calendar else {}
-        if plan.calendar:
-            parts["day of the year"] = ops.floor(times / DAY % 365.2425)
-        return [parts[x] for x in plan.calendar]
+    def _calendar_features(self) -> list[T]:
+        """Return the parts of each step's date that the spec lists, such as the weekday."""
+        ops, spec = self._ops, self._spec
+        if not spec.calendar:
+            return []
+        times = self._column(spec.time_column)[spec.context :]
+        parts = calendar(ops, times) | {"day of the year": ops.floor(times / DAY % _DAYS_PER_YEAR)}
+        return [parts[name] for name in spec.calendar]
 
-    def _of_columns(self) -> list[T]:
-        ops, plan, found = self._ops, self._plan, []
+    def _column_features(self) -> list[T]:
+        """Return the features of the numeric and date columns, but the target and the time."""
+        spec, features = self._spec, []
         for column in self._schema.features("numeric", "datetime"):
-            if column.role == "target" or column.name == plan.time_column:
+            if column.role == "target" or column.name == spec.time_column:
                 continue
             cells = self._column(column.name)
-            past, newest = self._past(cells), cells[plan.context - 1 : plan.context]
-            if column.name in plan.static:
-                found.append(newest)
+            history, newest = self._history(cells), cells[spec.context - 1 : spec.context]
+            if column.name in spec.static:
+                features.append(newest)
                 continue
-            if column.name in plan.known:
-                found += [self._shifted(cells, back) for back in (0, 1, -1)]
-                relative = self._regressed(past, cells[plan.context :])
-            else:
-                lead = plan.leads[column.name]
-                led = past.at(lead - np.arange(-plan.context, plan.horizon)[None])
-                found += [newest, led[plan.context :]]
-                lately = [past.recent(x) for x in (1, max(4, plan.seasons[0]))]
-                relative = self._regressed(self._past(led), led[plan.context :])
-                relative += [self._unusual(past, each) for each in lately]
-            found += [ops.rint(self._bounded(each) * _GRID) / _GRID for each in relative]
-        return found
+            if column.name in spec.known:
+                features += [self._lagged(cells, lag) for lag in (0, 1, -1)]
+                relative = self._regression_features(cells)
+            else:  # Only its past is known, so it is shifted by how far it leads the target.
+                ages = spec.leads[column.name] - np.arange(-spec.context, spec.horizon)
+                shifted = history.mean_at(ages[None])
+                features += [newest, shifted[spec.context :]]
+                relative = self._regression_features(shifted)
+                for count in (1, max(4, self._season)):
+                    relative.append(self._standardised(history, history.mean(count)))
+            features += [self._rounded(self._clipped(feature)) for feature in relative]
+        return features
 
-    def _regressed(self, past: Past[T], ahead: T) -> list[T]:
-        """How unusual a column is at each step, and what that did to this series before."""
-        changes = past.changes(self._plan.seasons[0]).values
-        products = self._changes.like(changes * self._changes.values).recent()
-        slope = self._over(products, self._changes.like(changes * changes).recent())
-        effect = slope * (ahead - past.at(self._ages, 0.85)) / self._unit
-        return [self._unusual(past, ahead), effect]
+    def _regression_features(self, cells: T) -> list[T]:
+        """Return how unusual a column is at each step ahead, and its expected effect in units.
 
-    def _unusual(self, past: Past[T], values: T) -> T:
-        middle = past.recent()
-        spread = past.like(past.values - middle).sizes().recent()
-        return self._over(values - middle, spread + self._ops.abs(middle) * 1e-6)
+        The effect is by least squares, of the target's seasonal differences on the column's.
+        """
+        history, ahead = self._history(cells), cells[self._spec.context :]
+        changes = history.differences(self._season).values
+        covariance = self._changes.with_values(changes * self._changes.values).mean()
+        variance = self._changes.with_values(changes * changes).mean()
+        slope = divide_or_nan(self._ops, covariance, variance)
+        usual = history.mean_at(self._same_phase_ages, SLOW_DECAY)
+        return [self._standardised(history, ahead), slope * (ahead - usual) / self._unit]
+
+    def _standardised(self, history: History[T], values: T) -> T:
+        """Return how many mean absolute deviations the values lie from the history's mean."""
+        mean = history.mean()
+        deviation = history.with_values(history.values - mean).absolute().mean()
+        # The addend keeps a constant column's rounding errors from counting as deviations.
+        return divide_or_nan(self._ops, values - mean, deviation + self._ops.abs(mean) * 1e-6)
+
+    def _by_instance(self, name: str) -> T:
+        """Return a column as `[series, steps]`."""
+        cells = self._rows.column(self._schema, name)
+        return self._ops.reshape(cells, [-1, self._spec.example_rows])
 
     def _column(self, name: str) -> T:
-        return self._by_step(self._rows.column(self._schema, name))
+        """Return a column as `[steps, series]`."""
+        return self._ops.transpose(self._by_instance(name), [1, 0])
 
-    def _by_step(self, cells: T) -> T:
-        instances = self._ops.reshape(cells, [-1, self._plan.context + self._plan.horizon])
-        return self._ops.transpose(instances, [1, 0])
+    def _history(self, cells: T) -> History[T]:
+        """Return a column's steps up to the origin."""
+        return History(self._ops, cells[: self._spec.context], self._spec.context)
 
-    def _past(self, cells: T) -> Past[T]:
-        return Past(self._ops, cells[: self._plan.context], self._plan.context)
+    def _lagged(self, cells: T, lag: int) -> T:
+        """Return the value `lag` steps before each step ahead, or NaN beyond the last step."""
+        places, last = self._spec.context + self._steps - lag, self._spec.example_rows - 1
+        nan_beyond = np.where(places > last, np.nan, 0)[:, None]
+        return self._ops.take(cells, np.minimum(places, last)) + nan_beyond
 
-    def _shifted(self, cells: T, back: int) -> T:
-        """The value so many steps before each step ahead. NaN beyond the last."""
-        places: Array = self._plan.context + self._steps - back
-        last = self._plan.context + self._plan.horizon - 1
-        beyond = np.where(places > last, np.nan, 0)[:, None]
-        return self._ops.take(cells, np.minimum(places, last)) + beyond
+    def _rounded(self, values: T) -> T:
+        return self._ops.rint(values * _GRID) / _GRID
 
-    def _over(self, values: T, sizes: T) -> T:
-        return values / self._ops.where(sizes > 0, sizes, np.nan)
-
-    def _bounded(self, values: T) -> T:
+    def _clipped(self, values: T) -> T:
+        """Bound the values as labels are, and keep NaNs on every back end."""
         ops = self._ops
         return ops.where(ops.is_nan(values), np.nan, ops.clip(values, LARGEST_LABEL))
 
-    def _by_example(self, features: list[T], like: T) -> T:
-        """`[examples, features]`, from `[steps, series]` or `[1, series]` tensors."""
-        ops, zeros = self._ops, like * 0
-        table = ops.concatenate([(each + zeros)[None] for each in features], 0)
+    def _by_example(self, features: list[T], zeros: T) -> T:
+        """Stack features as `[examples, features]`, broadcast to `[horizon, series]` `zeros`."""
+        ops = self._ops
+        table = ops.concatenate([(feature + zeros)[None] for feature in features], 0)
         return ops.reshape(ops.transpose(table, [2, 1, 0]), [-1, len(features)])

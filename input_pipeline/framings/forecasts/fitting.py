@@ -1,80 +1,137 @@
-"""`--task_type forecasting`: from a table of series to the examples of their backtests."""
+"""Training a forecast: from a table of series to the examples of their backtests.
+
+A backtest is a forecast of steps whose amounts are known. Each series has a cut: steps before it
+train, and steps from it on validate. The final refit learns both. Factors say how the columns that
+are known ahead multiply the target.
+"""
 
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from input_pipeline.column import Column
 from input_pipeline.dataset.dataset import UNLIMITED_ROWS, Dataset
-from input_pipeline.framings.base import TrainingSource
-from input_pipeline.framings.forecasts import origins
+from input_pipeline.framings.base import TrainingSource, column_options
 from input_pipeline.framings.forecasts.arranging import panel_of, places_of
-from input_pipeline.framings.forecasts.backtests import Backtest, SeasonalNaive, labelled
+from input_pipeline.framings.forecasts.backtests import Backtest, SeasonalNaive, backtest_rows
 from input_pipeline.framings.forecasts.effect_fitting import specs_with_effects
-from input_pipeline.framings.forecasts.incomplete import shared_columns
 from input_pipeline.framings.forecasts.options import ForecastOptions
+from input_pipeline.framings.forecasts.origins import (
+    cuts_of,
+    training_backtest,
+    validation_backtest,
+)
 from input_pipeline.framings.forecasts.panel import Panel
 from input_pipeline.framings.forecasts.records import Records, read_records
-from input_pipeline.framings.forecasts.settling import free_columns, seasons_of, settled
+from input_pipeline.framings.forecasts.settling import training_panel, with_feature_settings
 from input_pipeline.framings.forecasts.spec import ForecastSpec, spec_of
-from input_pipeline.framings.series.clock import Clock, inferred_clock, named_clock
 from input_pipeline.labels.target import Target
-from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.table import Table
 from input_pipeline.rows import GAP, SCORE_ONLY, TRAIN, Rows
 from input_pipeline.schema import Schema
-from input_pipeline.splits.statistics import measured
+from input_pipeline.splits.statistics import described_columns, with_statistics
 from utils.arrays import Array
 from utils.errors import InputError, listing
-from utils.log import logger, notice
+from utils.log import notice
 
-_HOUR = 3600
-_DATES_AS_NUMBERS = {
-    "%Y%m%d": r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])",
-    "%Y%m": r"(19|20)\d\d(0[1-9]|1[0-2])",
-}
-_LEVELS = (0.1, 0.5, 0.9)
-_MOST_EXAMPLES, _DESCRIBED, _QUANTILES = 2_000_000, 5000, 65
+_DEFAULT_QUANTILES = (0.1, 0.5, 0.9)
+_UNSCALED_METRICS = ("wape", "mae", "rmse")  # In these, a larger series counts for more.
+_MOST_EXAMPLES = 2_000_000  # Up to a quarter of them validate.
+_DESCRIBED_EXAMPLES = 5000  # The sample that gives the features' statistics.
 
 
 def read_forecasts(source: TrainingSource) -> Dataset:
     """Settle a forecast's schema, and make the examples of its backtests."""
     options, tables, seed = source.options, source.tables, source.rules.split_seed
+    assert isinstance(options, ForecastOptions)
     table = tables.training
     if tables.validation:
         raise InputError("backtests validate a forecast. Put the validation rows with the others.")
     table.require(options.known_columns, "for --known_columns")
-    schema, target = _settled(source)
+    schema, target = _settle_columns(source, options)
     with source.clock.stage("read"):
-        records = read_records(table, schema)[0]  # The profile has given the notices.
-        panel = _panel(records, schema, options)
-        scaled = options.metric not in ("wape", "mae", "rmse")
-        cuts = origins.cuts_of(panel)
+        records, _ = read_records(table, schema)  # The profile has given the notices.
+        panel = training_panel(records, schema, options.frequency)
+        cuts = cuts_of(panel)
         # A random few might all be followed by gaps, so this takes as many as any job may.
-        _require_examples(
-            origins.validating(SeasonalNaive(panel), cuts, _MOST_EXAMPLES, seed), table
-        )
-        panel = panel.with_spec(settled(panel, cuts))
-        earlier_plan, final_plan = specs_with_effects(panel, cuts)
-        earlier = panel.schema.with_framing(earlier_plan)
-        examples = _described(panel.with_spec(earlier_plan), cuts)
-        panel = panel.with_spec(final_plan.model_copy(update={"examples": examples}))
-        capacity, naive = source.capacity(panel.schema, target), SeasonalNaive(panel)
-        most = min(capacity.rows, _MOST_EXAMPLES)
-        learned = origins.training(naive, most * 3 // 4, seed)
-        _require_examples(_before(learned, cuts), table)
-        held_out = origins.validating(naive, cuts, most // 4, seed)
-        _require_examples(held_out, table)
+        _require_steps(validation_backtest(SeasonalNaive(panel), cuts, _MOST_EXAMPLES, seed), table)
+        panel = with_feature_settings(panel, cuts)
+        validation_spec, final_spec = specs_with_effects(panel, cuts)
+        example_columns = _example_columns(panel.with_spec(validation_spec), cuts)
+        panel = panel.with_spec(final_spec.model_copy(update={"examples": example_columns}))
+
+        capacity = source.capacity(panel.schema, target)
+        naive, most_steps = SeasonalNaive(panel), min(capacity.rows, _MOST_EXAMPLES)
+        learned = training_backtest(naive, most_steps * 3 // 4, seed)
+        _require_steps(learned.take(learned.is_before(cuts)), table)
+        held_out = validation_backtest(naive, cuts, most_steps // 4, seed)
+        _require_steps(held_out, table)
+
         dataset = Dataset(panel.schema, target, capacity, source.rules)
-        dataset.hold_at_most(UNLIMITED_ROWS)  # The examples above are a sample already.
-        _add_examples(dataset, learned, held_out, cuts, earlier, scaled=scaled)
+        dataset.hold_at_most(UNLIMITED_ROWS)  # The backtests are a sample already.
+        scaled = options.metric not in _UNSCALED_METRICS
+        _add_examples(dataset, learned, held_out, cuts, validation_spec, scaled=scaled)
         dataset.by_time = True
         dataset.digest.add(Rows(panel.values, panel.series))
-        dataset.learned.add(panel.fingerprints(np.flatnonzero(~np.isnan(panel.amounts))))
+        dataset.learned.add(panel.fingerprints(panel.known_places(panel.ends)))
         if tables.test:
             _read_test(dataset, records, tables.test)
     return dataset
+
+
+def _settle_columns(source: TrainingSource, options: ForecastOptions) -> tuple[Schema, Target]:
+    """Settle the columns and the target. The schema's spec has only what the options say."""
+    columns = column_options(source)
+    group_kind = {columns.group_column: "categorical"} if columns.group_column else {}
+    schema, target = source.with_options(data_type=columns.data_type | group_kind).settle(
+        kept_whole=list(group_kind),
+        are_counts=options.duplicates == "sum" or options.fill_gaps == "zero",
+    )
+    schema = _without_texts(schema)
+    known = set(options.known_columns) - {columns.time_column, columns.group_column}
+    spec = ForecastSpec(
+        name="forecasts",
+        horizon=source.options.horizon,
+        time_column=str(columns.time_column),
+        group_column=columns.group_column,
+        known=[column.name for column in schema.features() if column.name in known],
+        fill_gaps=options.fill_gaps,
+        duplicates=options.duplicates,
+    )
+    task = {"task": "forecasting", "quantiles": source.options.quantiles or _DEFAULT_QUANTILES}
+    return schema.with_framing(spec).with_aliases(), target.model_copy(update=task)
+
+
+def _without_texts(schema: Schema) -> Schema:
+    """Return the schema with its text columns ignored, and tell the user of any."""
+    if texts := [column.name for column in schema.features("text")]:
+        notice(
+            f"a forecast uses no text, so {listing(texts)} is left out. As an object in "
+            "--data_type, it is used as a category."
+        )
+    ignored = {"kind": "ignored", "reason": "a forecast uses no text"}
+    columns = [x.model_copy(update=ignored) if x.name in texts else x for x in schema.columns]
+    return schema.model_copy(update={"columns": columns})
+
+
+def _require_steps(backtest: Backtest, table: Table) -> None:
+    """Refuse the table if a backtest drawn from it is empty."""
+    if not len(backtest):
+        raise InputError(
+            f"{table.name} has too few rows in each series to learn and to backtest. Give more "
+            "history, or check --group_column and --frequency."
+        )
+
+
+def _example_columns(panel: Panel, cuts: Array) -> list[Column]:
+    """Describe the examples' numbers and their label, by a sample of those that train."""
+    sample = training_backtest(SeasonalNaive(panel), _DESCRIBED_EXAMPLES, seed=0)
+    if sample.is_before(cuts).any():
+        sample = sample.take(sample.is_before(cuts))
+    rows = backtest_rows(sample, panel.schema)
+    features = described_columns("forecast feature", rows.values.whole().numbers)
+    label = Column(name="forecast label", kind="numeric", role="target")
+    return [*features, with_statistics(label, rows.labels)]
 
 
 def _add_examples(
@@ -82,167 +139,52 @@ def _add_examples(
     learned: Backtest,
     held_out: Backtest,
     cuts: Array,
-    earlier: Schema,
+    validation_spec: ForecastSpec,
     *,
     scaled: bool,
 ) -> None:
     """Add the examples that train, those that wait for the refit, and those that validate.
 
-    Whatever takes part in validation is framed by the `earlier` schema, whose factors have seen no
-    backtest. The refit learns the backtests under the final factors instead. Otherwise it would
-    learn a late promotion's lift, which the final factors then apply a second time.
+    Whatever takes part in validation is computed by the `validation_spec`, whose factors have seen
+    nothing after the cuts. The refit learns the later steps under the final factors instead.
+    Otherwise it would learn a late promotion's lift, which those then apply a second time.
     """
 
-    def examples(backtest: Backtest, schema: Schema, mark: int) -> Rows:
-        rows = labelled(backtest, schema, scaled=scaled)
-        return replace(rows, marks=np.full(len(rows), mark))
+    def examples(backtest: Backtest, schema: Schema, marks: Array | int) -> Rows:
+        rows = backtest_rows(backtest, schema, scaled=scaled)
+        return replace(rows, marks=np.full(len(rows), marks))
 
-    is_early, final = _is_before(learned, cuts), dataset.schema
-    if not spec_of(final).effects:
-        marks = np.where(is_early, TRAIN, GAP)
-        dataset.training.add(replace(labelled(learned, final, scaled=scaled), marks=marks))
-        dataset.validation.add(labelled(held_out, final, scaled=scaled))
+    is_early, final_schema = learned.is_before(cuts), dataset.schema
+    if not spec_of(final_schema).effects:
+        dataset.training.add(examples(learned, final_schema, np.where(is_early, TRAIN, GAP)))
+        dataset.validation.add(backtest_rows(held_out, final_schema, scaled=scaled))
         return
-    dataset.training.add(examples(_before(learned, cuts), earlier, TRAIN))
-    for late in (learned.take(np.flatnonzero(~is_early)), held_out):
-        if len(late.steps):
-            dataset.training.add(examples(late, final, GAP))
-    dataset.validation.add(examples(held_out, earlier, SCORE_ONLY))
-
-
-def _settled(source: TrainingSource) -> tuple[Schema, Target]:
-    """The schema, with a plan that does not know its clock yet."""
-    options = source.options
-    kinds = {options.group_column: "categorical"} if options.group_column else {}
-    schema, target = source.with_options(data_type=options.data_type | kinds).settle(
-        kept_whole=list(kinds),
-        are_counts=options.duplicates == "sum" or options.fill_gaps == "zero",
-    )
-    if texts := [column.name for column in schema.features("text")]:
-        notice(
-            f"a forecast uses no text, so {listing(texts)} is left out. As an object in "
-            "--data_type, it is used as a category."
-        )
-    unused = {"kind": "ignored", "reason": "a forecast uses no text"}
-    columns = [x.model_copy(update=unused) if x.name in texts else x for x in schema.columns]
-    schema = schema.model_copy(update={"columns": columns})
-    plan = ForecastSpec(
-        name="forecasts",
-        horizon=options.horizon,
-        time_column=str(options.time_column),
-        group_column=options.group_column,
-        known=[
-            x.name
-            for x in schema.features()
-            if x.name in set(options.known_columns) - {options.time_column, options.group_column}
-        ],
-        fill_gaps=options.fill_gaps,
-        duplicates=options.duplicates,
-    )
-    goals = {"task": "forecasting", "quantiles": options.quantiles or _LEVELS}
-    return schema.with_framing(plan).with_aliases(), target.model_copy(update=goals)
-
-
-def _panel(records: Records, schema: Schema, options: ForecastOptions) -> Panel:
-    """The series, with a plan that knows their clock, seasons and static columns."""
-    plan = spec_of(schema).model_copy(update={"clock": _clock(records, schema, options)})
-    if plan.fill_gaps == "zero":
-        shared = shared_columns(records, schema.with_framing(plan))
-        plan = plan.model_copy(update={"shared": shared})
-    panel = panel_of(records, schema.with_framing(plan))
-    for message in panel.notices():
-        notice(message)
-    static = [column.name for column in free_columns(panel) if panel.is_static(column.name)]
-    seasons = seasons_of(panel, origins.cuts_of(panel))
-    spelled = ", ".join(map(str, seasons)) if seasons != [1] else "none"
-    logger.info(f"{len(panel.names):,} series in steps of {plan.clock}; seasons: {spelled}")
-    panel = panel.with_spec(plan.model_copy(update={"static": static, "seasons": seasons}))
-    panel.fill_static()
-    return panel
-
-
-def _clock(records: Records, schema: Schema, options: ForecastOptions) -> Clock:
-    name = spec_of(schema).time_column
-    dated = schema.named(name).kind == "datetime"
-    if not (dated or options.frequency):
-        _refuse_dates_as_numbers(records, name)
-    clock: Clock | None
-    if options.frequency:
-        clock = named_clock(options.frequency, dated=dated)
-    else:
-        clock = inferred_clock(records.series()[1], records.times_by(None), dated=dated)
-    if not clock:
-        raise InputError(
-            f"{records.source}: the times in {name!r} have no common step. Give it "
-            "with --frequency, and check that --group_column names the series."
-        )
-    if clock.is_within_days and clock.size > _HOUR:  # Shifts start at 6:00 in summer time too.
-        local, utc = (np.mean(x % clock.size == 0) for x in (records.times_by(None), records.times))
-        clock = clock.model_copy(update={"wall": bool(local > utc)})
-    return clock.aligned(records.times_by(clock))
-
-
-def _refuse_dates_as_numbers(records: Records, name: str) -> None:
-    """Counted as numbers, 20230430 would be followed by 20230431."""
-    texts = pa.array(np.unique(records.times)).cast(pa.string())
-    for date_format, pattern in _DATES_AS_NUMBERS.items():
-        if ARRAYS.matches(texts, pattern).all():
-            raise InputError(
-                f"{records.source}: the times in {name!r} look like dates, as {texts[0]} does. "
-                f"Pass --date_format {date_format}, or --frequency 1 if they are numbers."
-            )
-
-
-def _is_before(backtest: Backtest, cuts: Array) -> Array:
-    return backtest.places < cuts[backtest.panel.series[backtest.origins]]
-
-
-def _before(backtest: Backtest, cuts: Array) -> Backtest:
-    return backtest.take(np.flatnonzero(_is_before(backtest, cuts)))
-
-
-def _require_examples(backtest: Backtest, table: Table) -> None:
-    if not len(backtest.steps):
-        raise InputError(
-            f"{table.name} has too few rows in each series to learn and to backtest. Give more "
-            "history, or check --group_column and --frequency."
-        )
-
-
-def _described(panel: Panel, cuts: Array) -> list[Column]:
-    """The examples' numbers and label, with the statistics of some that train."""
-    sample = origins.training(SeasonalNaive(panel), _DESCRIBED, 0)
-    if _is_before(sample, cuts).any():
-        sample = _before(sample, cuts)
-    rows = labelled(sample, panel.schema, scaled=True)
-    numbers = [
-        measured(Column(name=f"forecast feature {place}", kind="numeric"), own, _QUANTILES)
-        for place, own in enumerate(rows.values.whole().numbers.T)
-    ]
-    label = Column(name="forecast label", kind="numeric", role="target")
-    return [*numbers, measured(label, rows.labels, _QUANTILES)]
+    validation_schema = final_schema.with_framing(validation_spec)
+    dataset.training.add(examples(learned.take(is_early), validation_schema, TRAIN))
+    for late in (learned.take(~is_early), held_out):
+        if len(late):
+            dataset.training.add(examples(late, final_schema, GAP))
+    dataset.validation.add(examples(held_out, validation_schema, SCORE_ONLY))
 
 
 def _read_test(dataset: Dataset, history: Records, table: Table) -> None:
-    """The test rows go on from the training rows, and their first steps are scored."""
-    later, news = read_records(table, dataset.schema)
-    for message in news:
+    """Add the test examples: each series' first steps in the table, which continues the history."""
+    test, notices = read_records(table, dataset.schema)
+    for message in notices:
         notice(message)
-    panel = panel_of(replace(history.followed_by(later), source=table.name), dataset.schema)
-    places = np.sort(places_of(panel, later))
-    series, firsts = np.unique(panel.series[places], return_index=True)
-    starts, earlier = (
-        places[firsts][places[firsts] > panel.starts[series]],
-        places_of(panel, history),
-    )
-    last_known = starts - 1
+    panel = panel_of(replace(history.followed_by(test), source=table.name), dataset.schema)
+    test_places = np.sort(places_of(panel, test))
+    history_places = np.sort(places_of(panel, history))
+    series, firsts = np.unique(panel.series[test_places], return_index=True)
+    test_starts = test_places[firsts]
+    test_starts = test_starts[test_starts > panel.starts[series]]  # Others have no history.
     if panel.spec.fill_gaps == "zero":  # The zeros before a series' first test row are tested too.
-        earlier = np.sort(earlier)
-        last_known = earlier[np.searchsorted(earlier, starts) - 1]
-    backtest = Backtest.of(SeasonalNaive(panel), last_known, panel.ends)
-    learned = np.isin(backtest.places, earlier)
-    if learned.any() or not len(learned):
+        origins = history_places[np.searchsorted(history_places, test_starts) - 1]
+    else:
+        origins = test_starts - 1
+    backtest = Backtest.of(SeasonalNaive(panel), origins)
+    if not len(backtest) or np.isin(backtest.places, history_places).any():
         raise InputError(f"the series in {table.name} must go on from where the training rows end.")
-    dataset.test = [labelled(backtest, dataset.schema, scaled=True)]
-    dataset.test_rows = len(backtest.steps)
-    dataset.test_digest.add(Rows(later.values, later.times))
+    dataset.test = [backtest_rows(backtest, dataset.schema)]
+    dataset.test_rows = len(backtest)
+    dataset.test_digest.add(Rows(test.values, test.times))

@@ -15,11 +15,11 @@ from input_pipeline.reading.table import Data, Table
 from input_pipeline.requests.json_inputs import inputs_of
 from input_pipeline.requests.request import with_front
 from input_pipeline.schema import Schema
-from utils.arrays import Arrays
+from utils.arrays import Arrays, joined_arrays
 from utils.errors import InputError, listing
 from utils.log import notice
 
-_CELLS_PER_BATCH = 500_000
+_ROWS_PER_BATCH = 500_000  # Bounds the rows of all instances in one request.
 
 # Runs an export on the inputs of its `json` signature, and returns the columns to write.
 Predict = Callable[[Arrays], Arrays]
@@ -42,7 +42,7 @@ class Forecaster:
     @property
     def series_per_batch(self) -> int:
         """How many series one request to the export may hold."""
-        return max(1, _CELLS_PER_BATCH // self.schema.framing.example_rows)
+        return max(1, _ROWS_PER_BATCH // self.schema.framing.example_rows)
 
     def read(self, data: Data, *, future: bool = False, name: str = "the data frame") -> Records:
         """Read a history, or the known columns of the `future`. Messages call a frame `name`."""
@@ -68,19 +68,18 @@ class Forecaster:
             predict(inputs_of(self.schema, panel.instances(origins[start : start + size])))
             for start in range(0, len(origins), size)
         ]
-        columns = {name: np.concatenate([x[name] for x in batches]) for name in batches[0]}
         steps = np.tile(np.arange(spec.horizon) + 1, len(origins))
-        return with_front(
-            panel.series_and_times(origins.repeat(spec.horizon) + steps), {"step": steps} | columns
-        )
+        places = origins.repeat(spec.horizon) + steps
+        return with_front(panel.series_and_times(places), {"step": steps} | joined_arrays(batches))
 
     def forecast_tables(self, history: Data, future: Data | None, predict: Predict) -> pa.Table:
         """Read the two tables, forecast, and give the notices."""
-        plan = None if future is None else self.read(future, future=True)
-        table = self.forecast(self.read(history), plan, predict)
+        known = None if future is None else self.read(future, future=True)
+        table = self.forecast(self.read(history), known, predict)
         self.give_notices()
         return table
 
     def give_notices(self) -> None:
+        """Show the user the notices that have been collected."""
         for message in self.notices:
             notice(message)

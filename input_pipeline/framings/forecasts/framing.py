@@ -1,7 +1,6 @@
 """The framing in which an instance is a series' recent history, with its steps ahead."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,9 @@ import numpy as np
 from input_pipeline.dataset.dataset import Dataset
 from input_pipeline.framings.base import Framing, Result, TrainingSource
 from input_pipeline.framings.forecasts.features import (
-    SCALING_COLUMNS,
     StepFeatures,
     category_columns,
+    without_scaling,
 )
 from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.framings.spec import FramingSpec
@@ -25,7 +24,7 @@ from utils.arrays import Arrays, T
 
 
 class ForecastFraming(Framing):
-    """Each instance makes an example for each step ahead, which learners see as a plain row.
+    """Makes an example of each step ahead of a series, which learners see as a plain row.
 
     Arranging tables needs pandas and SciPy, which an export's own inputs do not. So the modules
     that do it are imported only when they are used.
@@ -45,8 +44,8 @@ class ForecastFraming(Framing):
         return read_forecasts(source)
 
     def features(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
-        framed = StepFeatures(ops, self.schema, with_gaps(ops, rows, self.schema)).values()
-        return replace(framed, numbers=framed.numbers[:, :-SCALING_COLUMNS]), framed
+        values = StepFeatures(ops, self.schema, with_gaps(ops, rows, self.schema)).values()
+        return without_scaling(values), values
 
     def by_instance(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
         """Give each answer the shape `[series, steps]`, and quantiles a last axis after those."""
@@ -60,7 +59,7 @@ class ForecastFraming(Framing):
     def map_requests(
         self, data: Data, query: Query, function: Callable[[Request], Result]
     ) -> Iterator[Result]:
-        """The requests forecast each series' last steps from the history before those."""
+        """Map requests that forecast each series' last steps from the history before."""
         from input_pipeline.framings.forecasts.backtest_requests import backtest_requests
 
         return map(function, backtest_requests(self.schema, data, query))

@@ -1,4 +1,8 @@
-"""What a table of events leaves incomplete: the steps at its ends, and the rows that it lacks."""
+"""What a table of events leaves incomplete: the steps at its ends, and the rows that it lacks.
+
+A place is a position in a `Panel`, and a tick is the clock's number for a step. A gap is a place
+without a row. A known column is one whose values are known for the steps ahead.
+"""
 
 import numpy as np
 import pandas as pd
@@ -10,39 +14,38 @@ from input_pipeline.schema import Schema
 from input_pipeline.values import is_known
 from utils.arrays import Array
 
-_MARGIN = 0.1  # Of a step.
-_USUAL_STEPS = 0.95  # The others may be short for a reason, as the week of Christmas is.
+_MARGIN = 0.1  # A partial step has this much more of its length without rows than is usual.
+_USUAL_STEPS = 0.95  # The other steps may be short for a reason, as the week of Christmas is.
 _FEWEST_AGREEMENTS = 20  # Fewer rows can share a value by chance.
 
 
-def cut_steps(panel: Panel, places: Array, times: Array) -> Array:
-    """The first and last places whose sums lack part of the step. The rows' `places` rise.
+def partial_steps(panel: Panel, places: Array, times: Array) -> Array:
+    """Return the first and last places whose sums lack part of the step, from rows' sorted places.
 
     Their rows start later, or end earlier, than those of any other step of a series, or than those
     of nearly every other step when all series are taken together.
     """
-    clock, series = panel.spec.clock, panel.series[places]
-    ticks = panel.ticks(places)
+    clock, series, ticks = panel.spec.clock, panel.series[places], panel.ticks(places)
     starts, ends = clock.times(ticks), clock.times(ticks + 1)
-    is_cut = np.zeros(len(places), bool)
-    for owners, quantile in ((series, 1.0), (np.zeros_like(series), _USUAL_STEPS)):
-        by_owner = pd.Series(ticks).groupby(owners)
-        firsts, lasts = (ticks == by_owner.transform(end).to_numpy() for end in ("min", "max"))
-        for edge, slack in ((firsts, times - starts), (lasts, ends - times)):
-            share = pd.Series(slack / (ends - starts))
-            share = share.groupby([owners, ticks]).transform("min").to_numpy()
-            if not edge.all():
-                is_cut |= edge & (
-                    share > np.quantile(share[~edge], quantile, method="higher") + _MARGIN
-                )
-    return np.unique(places[is_cut])
+    is_partial = np.zeros(len(places), bool)
+    for groups, quantile in ((series, 1.0), (np.zeros_like(series), _USUAL_STEPS)):
+        for extreme, distances in (("min", times - starts), ("max", ends - times)):
+            is_edge = ticks == pd.Series(ticks).groupby(groups).transform(extreme).to_numpy()
+            # The share of each step that lies before its first row, or after its last.
+            shares = pd.Series(distances / (ends - starts))
+            uncovered = shares.groupby([groups, ticks]).transform("min").to_numpy()
+            if not is_edge.all():
+                usual = np.quantile(uncovered[~is_edge], quantile, method="higher")
+                is_partial |= is_edge & (uncovered > usual + _MARGIN)
+    return np.unique(places[is_partial])
 
 
 def shared_columns(records: Records, schema: Schema) -> list[str]:
     """Name the known columns whose value depends on the step alone, such as a public holiday."""
-    ticks = spec_of(schema).clock.ticks(records.times_by(spec_of(schema).clock))
-    series, shared = records.series()[1], []
-    for name in spec_of(schema).known:
+    spec = spec_of(schema)
+    ticks, series = spec.clock.ticks(records.times_by(spec.clock)), records.series()[1]
+    shared = []
+    for name in spec.known:
         cells = records.values.column(schema, name)
         rows = pd.DataFrame({"tick": ticks, "series": series, "cell": cells})[is_known(cells)]
         steps = rows.groupby("tick").nunique()
@@ -68,16 +71,21 @@ def fill_known_cells(panel: Panel) -> None:
 
 
 def _draw_from_earlier_rows(panel: Panel) -> None:
-    """Copy to each gap the known cells of an earlier row of its series, at best in its phase."""
+    """Copy to each gap the known cells of an earlier row of its series.
+
+    The row is a random one in the same phase of the calendar's shortest period, such as the same
+    weekday. If there is none, it is the newest row.
+    """
     gaps, recorded = panel.gaps, panel.recorded
-    period, places = next(iter(panel.spec.clock.periods), 1), np.arange(len(recorded))
+    period = next(iter(panel.spec.clock.periods), 1)
+    places = np.arange(len(recorded))
     phases = panel.series * period + places % period
     order = np.argsort(phases, kind="stable")
     rows = order[recorded[order]]
-    earlier = pd.Series(recorded).groupby(phases).cumsum().to_numpy()[gaps]
+    choices = pd.Series(recorded).groupby(phases).cumsum().to_numpy()[gaps]
     # A step's own time picks the row, so a forecast does not depend on its neighbours'.
-    picks = pd.util.hash_array(panel.times(gaps)) % np.maximum(earlier, 1).astype(np.uint64)
+    picks = pd.util.hash_array(panel.times(gaps)) % np.maximum(choices, 1).astype(np.uint64)
     drawn = rows.take(np.searchsorted(phases[rows], phases[gaps]) + picks.astype(int), mode="clip")
-    sources = np.where(earlier > 0, drawn, np.maximum.accumulate(places * recorded)[gaps])
+    sources = np.where(choices > 0, drawn, np.maximum.accumulate(places * recorded)[gaps])
     for cells in map(panel.column, panel.spec.known):
         cells[gaps] = cells[sources]

@@ -25,11 +25,11 @@ class ForecastOptions(Options):
     )
 
     @staticmethod
-    def implied_defaults(given: dict[str, Any]) -> dict[str, Any]:
-        """Return the defaults that the `given` options change: a sum of no rows is 0."""
-        return {"fill_gaps": "zero"} if str(given.get("duplicates")).lower() == "sum" else {}
+    def implied_defaults(options: dict[str, Any]) -> dict[str, Any]:
+        """Return the defaults that these options change: a sum of no rows is 0."""
+        return {"fill_gaps": "zero"} if str(options.get("duplicates")).lower() == "sum" else {}
 
     @model_validator(mode="before")
     @classmethod
-    def _with_implied_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return cls.implied_defaults(given) | given
+    def _with_implied_defaults(cls, options: dict[str, Any]) -> dict[str, Any]:
+        return cls.implied_defaults(options) | options

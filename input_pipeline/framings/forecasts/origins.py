@@ -1,52 +1,47 @@
-"""Which forecasts of a panel train and which validate. An origin is a forecast's last known step.
+"""Choosing the backtests that train and those that validate, from a panel of series.
 
-Each series is cut near its own end. Forecasts that end before the cut train, and those that start
-from it validate, at origins that roll towards the end.
+An origin is the last step that a forecast may see. Each series is cut near its own end. Forecasts
+that end before the cut train, and those that start from it validate, at origins that roll towards
+the end (rolling-origin evaluation).
 """
 
 import numpy as np
 
 from input_pipeline.framings.forecasts.backtests import Backtest, SeasonalNaive
 from input_pipeline.framings.forecasts.panel import Panel
+from input_pipeline.splits.by_time import HORIZONS_HELD_OUT, steps_held_out
 from utils.arrays import Array
 
-_HORIZONS, _AMOUNTS_HELD_OUT = 3, 2000
-_MOST_VALIDATING = 40_000
-_STEPS_AN_ORIGIN, _MOST_CELLS = 10, 8_000_000  # Each origin's instance costs its cells.
+_MOST_VALIDATION_STEPS = 40_000
+_TRAINING_STEPS_PER_ORIGIN = 10
+_MOST_INSTANCE_ROWS = 8_000_000  # Bounds the work, since each origin costs its whole instance.
+_VALIDATION_STREAM, _TRAINING_STREAM = 3, 4  # They keep the two draws from one seed apart.
 
 
 def cuts_of(panel: Panel) -> Array:
-    """Each series' first place that validates. Half of a series always trains."""
-    horizon, lengths = panel.spec.horizon, panel.ends - panel.starts
-    wanted = max(_HORIZONS * horizon, _AMOUNTS_HELD_OUT // len(lengths))
-    return panel.ends - np.minimum(np.clip(lengths // 4, horizon, wanted), lengths // 2)
+    """Return each series' first place that validates."""
+    return panel.ends - steps_held_out(panel.ends - panel.starts, panel.spec.horizon)
 
 
-def validating(naive: SeasonalNaive, cuts: Array, most: int, seed: int) -> Backtest:
-    """Whole backtests, with about the `most` steps."""
+def validation_backtest(naive: SeasonalNaive, cuts: Array, most_steps: int, seed: int) -> Backtest:
+    """Draw origins from the cuts on, and keep all their steps: about `most_steps` at most."""
     panel, horizon = naive.panel, naive.panel.spec.horizon
-    origins = _between(panel, cuts - 1, np.maximum(cuts, panel.ends - horizon))
-    count = max(_HORIZONS, min(most, _MOST_VALIDATING) // horizon)
-    chosen = np.random.default_rng([seed, 3]).permutation(origins)[:count]
-    return Backtest.of(naive, np.sort(chosen), panel.ends)
+    origins = panel.known_places(np.maximum(cuts, panel.ends - horizon), starts=cuts - 1)
+    count = max(HORIZONS_HELD_OUT, min(most_steps, _MOST_VALIDATION_STEPS) // horizon)
+    chosen = np.random.default_rng([seed, _VALIDATION_STREAM]).permutation(origins)[:count]
+    return Backtest.of(naive, np.sort(chosen))
 
 
-def training(naive: SeasonalNaive, most: int, seed: int) -> Backtest:
-    """About the `most` steps from all over the series.
+def training_backtest(naive: SeasonalNaive, most_steps: int, seed: int) -> Backtest:
+    """Draw up to `most_steps` steps from all over the series, after the cuts too.
 
-    Those of one origin are alike, so a few of each of many origins tell more.
+    The steps of one origin are alike, so a few steps from each of many origins tell more.
     """
-    panel, random = naive.panel, np.random.default_rng([seed, 4])
-    origins, horizon = _between(panel, panel.starts, panel.ends - 1), panel.spec.horizon
-    count = min(
-        most // min(horizon, _STEPS_AN_ORIGIN), _MOST_CELLS // panel.schema.framing.example_rows
-    )
-    chosen = random.permutation(origins)[: max(count, most // horizon, 1)]
-    every = Backtest.of(naive, np.sort(chosen), panel.ends)
-    return every.take(np.sort(random.permutation(len(every.steps))[:most]))
-
-
-def _between(panel: Panel, starts: Array, ends: Array) -> Array:
-    """The places with a known amount, from each series' start to before its end."""
-    places, series = np.arange(len(panel.series)), panel.series
-    return places[(places >= starts[series]) & (places < ends[series]) & ~np.isnan(panel.amounts)]
+    panel, horizon = naive.panel, naive.panel.spec.horizon
+    random = np.random.default_rng([seed, _TRAINING_STREAM])
+    wanted = most_steps // min(horizon, _TRAINING_STEPS_PER_ORIGIN)
+    affordable = _MOST_INSTANCE_ROWS // panel.spec.example_rows
+    count = max(min(wanted, affordable), most_steps // horizon, 1)
+    chosen = random.permutation(panel.known_places(panel.ends - 1))[:count]
+    backtest = Backtest.of(naive, np.sort(chosen))
+    return backtest.take(np.sort(random.permutation(len(backtest))[:most_steps]))

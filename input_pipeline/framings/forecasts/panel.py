@@ -1,4 +1,8 @@
-"""Series with one place for every step, so that a lag always takes the right date."""
+"""A panel: series with one place for every step, so that a lag always takes the right date.
+
+A place is a position in the panel's arrays. A tick is the clock's number for a step. A gap is a
+place within a series for which the table has no row.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,20 +21,27 @@ from utils.arrays import Array, Arrays
 
 @dataclass(frozen=True)
 class Panel:
-    """The series lie end to end in `values`, which end with one blank place more.
+    """Series that lie end to end, followed by one blank place that stands for any unknown step.
 
-    A series has the places from its entry in `starts` to that in `ends`, and the first is at the
-    tick in `firsts`. Its steps start `lateness` before its times. `recorded` marks the places that
-    a row gave, and `cut` are those of which its rows cover only a part. The steps to forecast may
-    follow a series' end.
+    Attributes:
+        schema: Describes the values, and holds the forecast's spec.
+        names: Each series' name.
+        starts: Each series' first place.
+        ends: The place after each series' last row. The steps to forecast may lie from there on.
+        first_ticks: The tick of each series' first place.
+        offsets: How long after the starts of their steps each series' times lie.
+        zoned: Whether the table's times stated their zones.
+        values: The columns' values at each place.
+        recorded: Whether a row gave each place.
+        partial_steps: The places whose rows cover only a part of their step.
     """
 
     schema: Schema
     names: Array
     starts: Array
     ends: Array
-    firsts: Array
-    lateness: Array
+    first_ticks: Array
+    offsets: Array
     zoned: bool
     values: Values
     recorded: Array
@@ -40,12 +51,13 @@ class Panel:
     def spec(self) -> ForecastSpec:
         return spec_of(self.schema)
 
-    def with_spec(self, plan: ForecastSpec) -> Self:
-        return replace(self, schema=self.schema.with_framing(plan))
+    def with_spec(self, spec: ForecastSpec) -> Self:
+        """Return a panel that shares these values, under another spec."""
+        return replace(self, schema=self.schema.with_framing(spec))
 
     @cached_property
     def series(self) -> Array:
-        """Each place's. The blank one counts as the last series'."""
+        """The number of each place's series. The blank place counts as the last series'."""
         sizes = np.diff(self.starts, append=len(self.recorded))
         return np.repeat(np.arange(len(self.names)), sizes)
 
@@ -60,17 +72,25 @@ class Panel:
         places = np.flatnonzero(~self.recorded)
         return places[places < self.ends[self.series[places]]]
 
+    def known_places(self, ends: Array, starts: Array | None = None) -> Array:
+        """Return the places with a known amount, from each series' start to before its end."""
+        places = np.flatnonzero(~np.isnan(self.amounts))
+        if starts is not None:
+            places = places[places >= starts[self.series[places]]]
+        return places[places < ends[self.series[places]]]
+
     def column(self, name: str) -> Array:
-        """A view of one column."""
+        """Return a view of one column, through which it can be changed."""
         return self.values.column(self.schema, name)
 
     def ticks(self, places: Array) -> Array:
-        """The clock's number for the step at each place."""
+        """Return the clock's number for the step at each place."""
         series = self.series[places]
-        return places - self.starts[series] + self.firsts[series]
+        return places - self.starts[series] + self.first_ticks[series]
 
     def times(self, places: Array) -> Array:
-        return self.spec.clock.times(self.ticks(places), self.lateness[self.series[places]])
+        """Return the time that a row at each place has, or would have."""
+        return self.spec.clock.times(self.ticks(places), self.offsets[self.series[places]])
 
     def fingerprints(self, places: Array) -> Array:
         """Hash each place's series, time and amount, to tell later whether it was learned."""
@@ -79,13 +99,13 @@ class Panel:
         return combined(map(cell_keys, columns), len(places))
 
     def series_and_times(self, places: Array) -> Arrays:
-        """The places' series and times, spelled under their columns' names."""
-        plan = self.spec
-        series = {plan.group_column: self.names[self.series[places]]} if plan.group_column else {}
-        return series | {plan.time_column: plan.clock.spelled(self.times(places), zoned=self.zoned)}
+        """Return the places' series and times as users write them, under their columns' names."""
+        spec = self.spec
+        series = {spec.group_column: self.names[self.series[places]]} if spec.group_column else {}
+        return series | {spec.time_column: spec.clock.spelled(self.times(places), zoned=self.zoned)}
 
     def instances(self, origins: Array) -> Values:
-        """The context up to each origin and the steps after it, blank outside the series."""
+        """Return the context up to each origin and the steps after it, blank outside the series."""
         places = origins[:, None] + np.arange(1 - self.spec.context, self.spec.horizon + 1)
         series = self.series[origins, None]
         limits = np.r_[self.starts[1:], len(self.recorded) - 1]
@@ -93,46 +113,45 @@ class Panel:
         return self.values.take(np.where(inside, places, -1).ravel())
 
     def is_static(self, name: str) -> bool:
-        """Whether no series has two values of this column."""
+        """Tell whether this column has one value throughout each series."""
         cells = self.column(name)
         places = np.flatnonzero(is_known(cells))
         return not np.any((np.diff(cells[places]) != 0) & (np.diff(self.series[places]) == 0))
 
     def fill_static(self) -> None:
-        """Carry each static value into its series' later gaps and blanks."""
-        for cells in (self.column(name)[:-1] for name in self.spec.static):
-            fresh = is_known(cells)
-            fresh[self.starts] = True
-            cells[:] = cells[np.maximum.accumulate(np.arange(len(cells)) * fresh)]
+        """Carry each static column's value into its series' later gaps and blanks."""
+        for name in self.spec.static:
+            cells = self.column(name)[:-1]
+            is_source = is_known(cells)
+            is_source[self.starts] = True
+            cells[:] = cells[np.maximum.accumulate(np.arange(len(cells)) * is_source)]
 
     def notices(self) -> list[str]:
-        found = []
-        if len(gaps := self.gaps):
-            how = "zero" if self.spec.fill_gaps == "zero" else "unknown (see --fill_gaps)"
-            found.append(
-                f"{len(gaps):,} missing step(s) of {self.spec.clock} are gaps, and count as {how}. "
+        """Return notices of gaps, of partial steps, and of series that end without a target."""
+        spec, gaps, partial, notices = self.spec, self.gaps, self.partial_steps, []
+        if len(gaps):
+            how = "zero" if spec.fill_gaps == "zero" else "unknown (see --fill_gaps)"
+            notices.append(
+                f"{len(gaps):,} missing step(s) of {spec.clock} are gaps, and count as {how}. "
                 f"The first is {self.describe(gaps[0])}."
             )
-            if self.spec.fill_gaps == "zero" and self.spec.known:
-                found[-1] += " Their known columns are guessed, so rows with a 0 would tell more."
-        if len(self.partial_steps):
-            found.append(
-                f"{len(self.partial_steps):,} first or last step(s) have rows for only a part "
-                "of the step, "
-                f"and count as unknown. The first is {self.describe(self.partial_steps[0])}."
+            if spec.fill_gaps == "zero" and spec.known:
+                notices[-1] += " Their known columns are guessed, so rows with a 0 would tell more."
+        if len(partial):
+            notices.append(
+                f"{len(partial):,} first or last step(s) have rows for only a part of the step, "
+                f"and count as unknown. The first is {self.describe(partial[0])}."
             )
-        if len(
-            blank := np.setdiff1d(
-                (self.ends - 1)[np.isnan(self.amounts[self.ends - 1])], self.partial_steps
+        lasts = self.ends - 1
+        blank_lasts = np.setdiff1d(lasts[np.isnan(self.amounts[lasts])], partial)
+        if len(blank_lasts):
+            notices.append(
+                f"{len(blank_lasts):,} series end in a row without a target, as at "
+                f"{self.describe(blank_lasts[0])}. Forecasts start after that row."
             )
-        ):
-            found.append(
-                f"{len(blank):,} series end in a row without a target, as at "
-                f"{self.describe(blank[0])}. Forecasts start after that row."
-            )
-        return found
+        return notices
 
     def describe(self, place: int) -> str:
-        """A place's time and series, for a message."""
+        """Spell a place's time and series, for a message."""
         times = self.spec.clock.spelled(self.times(np.array([place])), zoned=self.zoned)
         return f"{times[0]}{self.spec.of_series(self.names[self.series[place]])}"

@@ -1,4 +1,4 @@
-"""A table's rows as they were written, each with its series and its time."""
+"""Reading a table for a forecast: its rows as they were written, each with a series and a time."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,7 +29,15 @@ from utils.errors import InputError
 
 @dataclass(frozen=True)
 class Records:
-    """`groups` name each row's series. `zones` are its seconds ahead of UTC, NaN if unstated."""
+    """A table's rows, in the table's order.
+
+    Attributes:
+        source: What messages call the table.
+        values: The features' values, the target's among them.
+        groups: The name of each row's series.
+        times: Each row's time, in UTC if it states a zone.
+        zones: How many seconds each row's zone is ahead of UTC, or NaN if it states none.
+    """
 
     source: str
     values: Values
@@ -39,22 +47,25 @@ class Records:
 
     @property
     def zoned(self) -> bool:
+        """Whether any time states its zone."""
         return bool(np.isfinite(self.zones).any())
 
-    def times_by(self, clock: Clock | None) -> Array:
-        """Hours count in UTC, where summer time changes nothing. Days count by the wall clock."""
-        return (
-            self.times if clock and clock.counts_in_utc else self.times + np.nan_to_num(self.zones)
-        )
+    @property
+    def local_times(self) -> Array:
+        """The times as the local wall clock showed them."""
+        return self.times + np.nan_to_num(self.zones)
+
+    def times_by(self, clock: Clock) -> Array:
+        """Return the times that a clock counts: as a rule UTC for hours, and local for days."""
+        return self.times if clock.counts_in_utc else self.local_times
 
     def series(self) -> tuple[Array, Array]:
-        """The series' names in their natural order, and each row's place among those."""
+        """Return the series' names in their natural order, and each row's place among those."""
+        texts = self.groups.texts.to_pylist()
+        keys = series_keys(texts).tolist()
         spellings: dict[int, str] = {}
-        keys = series_keys(self.groups.texts).tolist()
-        for key, text, used in zip(
-            keys, self.groups.texts.to_pylist(), self.groups.counts(), strict=True
-        ):
-            if used:
+        for key, text, count in zip(keys, texts, self.groups.counts(), strict=True):
+            if count:
                 spellings[key] = min(spellings.get(key, text), text)
         ordered = sorted(spellings, key=lambda key: numbers_first(spellings[key]))
         places = {key: place for place, key in enumerate(ordered)}
@@ -62,35 +73,34 @@ class Records:
         return names, np.array([places.get(key, 0) for key in keys])[self.groups.codes]
 
     def followed_by(self, *others: Self) -> Self:
-        every = self, *others
+        """Return these rows and then the others', under this source's name."""
+        parts = self, *others
         return replace(
             self,
-            values=Values.joined([each.values for each in every]),
-            groups=self.groups.followed_by([each.groups for each in others]),
-            times=np.concatenate([each.times for each in every]),
-            zones=np.concatenate([each.zones for each in every]),
+            values=Values.joined([part.values for part in parts]),
+            groups=self.groups.followed_by([part.groups for part in others]),
+            times=np.concatenate([part.times for part in parts]),
+            zones=np.concatenate([part.zones for part in parts]),
         )
 
 
-def series_keys(names: pa.Array) -> Array:
-    """Equal for 7 and 7.0, and for names that differ only in spacing or Unicode form."""
-    names = pa.array([folded(name, keep_case=True) for name in names.to_pylist()], pa.string())
-    return ARRAYS.fingerprint(canonical(ARRAYS, names, "code"))
+def series_keys(names: list[str]) -> Array:
+    """Hash series' names, alike for 7 and 7.0 and for any spacing or Unicode form."""
+    texts = pa.array([folded(name, keep_case=True) for name in names], pa.string())
+    return ARRAYS.fingerprint(canonical(ARRAYS, texts, "code"))
 
 
 def read_records(
     table: Table, schema: Schema, *, future: bool = False
 ) -> tuple[Records, list[str]]:
-    """Read a history, or the known columns of the `future`. Returns notices of faulty cells too."""
-    guides = schema.ordering_columns
-    names = spec_of(schema).known if future else [column.name for column in schema.features()]
-    table.require(
-        [x for x in (guides.group_column, guides.time_column) if x], "that orders the rows"
-    )
+    """Read a history, or the known columns of the `future`. Return notices of faulty cells too."""
+    spec = spec_of(schema)
+    names = spec.known if future else [column.name for column in schema.features()]
+    table.require([x for x in (spec.group_column, spec.time_column) if x], "that orders the rows")
     table.require(names, "that the model needs")
     if not future:
         refuse_misnamed_keys(table, schema)
-    parts = list(table.map(partial(_read, table.name, table.delimiter, schema, {*names})))
+    parts = list(table.map(partial(_read_block, table.name, table.delimiter, schema, {*names})))
     if not parts:
         raise InputError(f"{table.name} has a header but no rows.")
     (first, *others), faults = zip(*parts, strict=True)
@@ -98,32 +108,34 @@ def read_records(
     total.evidence.refuse_faulty_files()
     records = first.followed_by(*others)
     series = None if future else records.groups.codes
-    refuse_stray_times(table, schema, spec_of(schema).time_column, records.times, series)
+    refuse_stray_times(table, schema, spec.time_column, records.times, series)
     return records, table.notices() + total.notices()
 
 
-def _read(
+def _read_block(
     source: str, delimiter: str, schema: Schema, wanted: set[str], block: Block
 ) -> tuple[Records, Faults]:
-    reader, guides = NewFileReader(block, schema, delimiter), schema.ordering_columns
+    """Read one block. Features that are not `wanted` are missing in every row."""
+    reader, spec = NewFileReader(block, schema, delimiter), spec_of(schema)
     blank = Cells(pa.array([""]), np.zeros(block.rows, np.int32))
-    others = BlockReader(replace(block, columns=dict.fromkeys(schema.names, blank)), schema)
-    time = schema.named(str(guides.time_column))
-    times, advice = reader.read(time), "Each row needs a time."
+    blank_reader = BlockReader(replace(block, columns=dict.fromkeys(schema.names, blank)), schema)
+    time = schema.named(spec.time_column)
+    times = reader.read(time)
+    advice = "Each row needs a time."
     if time.kind == "datetime":
         advice += " Write dates such as 2025-06-30, or pass --date_format."
     reader.refuse(time.name, np.isnan(times), advice)
-    if name := guides.group_column:
+    if name := spec.group_column:
         reader.refuse(name, block.columns[name].equal(""), "Each row needs its series' name.")
 
     def read(column: Column) -> Array:
         if column.name not in wanted:
-            return others.read(column)
-        return reader.read(column.model_copy(update={"role": "feature"}))  # Its faults count.
+            return blank_reader.read(column)
+        # Read as a feature, the target has its faulty cells counted too.
+        return reader.read(column.model_copy(update={"role": "feature"}))
 
-    values, cells = gather_values(schema, block.rows, read), block.columns[time.name]
+    values = gather_values(schema, block.rows, read)
     names = reader.cells(schema.named(name)) if name else blank
-    groups = Cells(names.texts, names.codes)
-    return Records(
-        source, values, groups, times, stated_zones(cells.texts)[cells.codes]
-    ), reader.faults
+    time_cells = block.columns[time.name]
+    zones = stated_zones(time_cells.texts)[time_cells.codes]
+    return Records(source, values, Cells(names.texts, names.codes), times, zones), reader.faults

@@ -1,6 +1,7 @@
-"""Detecting seasons, and how far a past-only column runs ahead of the target.
+"""Detecting seasons, and how far a column runs ahead of the target.
 
-Both take some series as the columns of a frame, with NaN where a value is unknown.
+Both take some series as the columns of a frame, with NaN where a value is unknown. A period is a
+number of steps, and a season is a period over which the series are found to repeat.
 """
 
 from collections.abc import Sequence
@@ -12,80 +13,102 @@ from scipy.signal import fftconvolve, find_peaks
 from utils.arrays import Array
 
 LONGEST_SEASON = 2016  # A week of five minutes.
-_MOST_SEASONS, _PEAKS = 3, 4
-_INDEPENDENT = 4  # Series share their shocks, so many are no more evidence than this.
-_NEARLY = 0.4  # A season that explains this share of what a longer one does comes before it.
+_MOST_SEASONS = 3
+_PEAKS_PER_CURVE = 4
+# A season must explain a fixed share of the variance, and a further one over the number of cycles
+# that show it. A period of the calendar needs less than one that was picked for standing out.
+_CALENDAR_EVIDENCE, _PEAK_EVIDENCE = (0.02, 0.8), (0.08, 3)
+_MOST_INDEPENDENT_SERIES = 4  # Series share their shocks, so many are no more evidence than this.
+_SHORTER_SEASON_SHARE = 0.4  # One that explains this share of what a longer one does comes first.
+_FEWEST_CYCLES = 1.25  # A shorter series says nothing of a period.
+_LEAST_VARIATION = 1e-9  # Neither does one with a smaller sum of squares.
+_SPECTRUM_PADDING = 8  # Padding to so many lengths places the spectrum's peaks more finely.
 
 
-def detected_seasons(series: pd.DataFrame, periods: Sequence[int]) -> list[int]:
-    """The main season, which is 1 if there is none, and then any others.
+def detected_seasons(series: pd.DataFrame, calendar_periods: Sequence[int]) -> list[int]:
+    """Return the seasons, shortest first, or `[1]` if there are none.
 
-    The calendar's `periods` are tried first, and need less evidence than others.
+    The calendar's periods are tried first, and then the peaks of the autocorrelations and of the
+    spectrum. Each season's pattern is taken out before the next is looked for.
     """
-    series = (series - series.mean()) / series.std().where(lambda spread: spread > 0)
-    found: list[int] = []
-    for period in (each for each in periods if each <= LONGEST_SEASON):
-        pattern, share, cycles = _pattern(series, period)
-        if share > 0.02 + 0.8 / cycles:
-            found, series = [*found, period], series - pattern
-    for _ in range(_MOST_SEASONS - len(found)):
-        patterns = {}
-        for period in set(_peaks(series)) - set(found):
-            pattern, share, cycles = _pattern(series, period)
-            if share > 0.08 + 3 / cycles:
-                patterns[period] = pattern, share * np.nanvar(pattern)
+    series = _standardised(series)
+    seasons: list[int] = []
+    for period in (x for x in calendar_periods if x <= LONGEST_SEASON):
+        if fit := _seasonal_fit(series, period, _CALENDAR_EVIDENCE):
+            seasons.append(period)
+            series = series - fit[0]
+    for _ in range(_MOST_SEASONS - len(seasons)):
+        patterns, strengths = {}, {}
+        for period in set(_peak_periods(series)) - set(seasons):
+            if fit := _seasonal_fit(series, period, _PEAK_EVIDENCE):
+                patterns[period], share = fit
+                strengths[period] = share * np.nanvar(patterns[period])
         if not patterns:
             break
-        most = max(size for _, size in patterns.values())
-        period = min(each for each in patterns if patterns[each][1] >= _NEARLY * most)
-        harmonics = {period / 2, period / 3} - set(periods)
-        found, series = (
-            [*(x for x in found if x not in harmonics), period],
-            series - patterns[period][0],
-        )
-    return sorted(found[:_MOST_SEASONS]) or [1]
+        least_strength = _SHORTER_SEASON_SHARE * max(strengths.values())
+        period = min(x for x in strengths if strengths[x] >= least_strength)
+        harmonics = {period / 2, period / 3} - set(calendar_periods)
+        seasons = [*(x for x in seasons if x not in harmonics), period]
+        series = series - patterns[period]
+    return sorted(seasons[:_MOST_SEASONS]) or [1]
 
 
-def lead_of(target: pd.DataFrame, column: pd.DataFrame, season: int, most: int) -> int:
-    """The lag, from 1 to `most`, at which the column's changes go best with the target's."""
-    ours, theirs = (each.diff(season) for each in (target, column))
-    ours, theirs = ((x - x.mean()) / x.std().where(x.std() > 0) for x in (ours, theirs))
-    return 1 + int(np.abs(_products(ours, theirs)[1 : most + 1]).argmax())
+def lead_of(target: pd.DataFrame, column: pd.DataFrame, season: int, longest: int) -> int:
+    """Return the lag from 1 to `longest` at which the two's seasonal differences correlate most."""
+    products = _lagged_products(*(_standardised(x.diff(season)) for x in (target, column)))
+    return 1 + int(np.abs(products[1 : longest + 1]).argmax())
 
 
-def _pattern(series: pd.DataFrame, period: int) -> tuple[pd.DataFrame, float, float]:
-    """The mean at each phase around a moving average; the share of the variance that it explains,
-    less what chance would; and how many cycles show that.
+def _standardised(series: pd.DataFrame) -> pd.DataFrame:
+    """Give each series a mean of 0 and a deviation of 1. A constant one becomes NaN."""
+    return (series - series.mean()) / series.std().where(lambda deviation: deviation > 0)
+
+
+def _seasonal_fit(
+    series: pd.DataFrame, period: int, evidence: tuple[float, float]
+) -> tuple[pd.DataFrame, float] | None:
+    """Fit a period by classical decomposition: the mean at each phase, around a moving average.
+
+    Return that pattern and the share of the variance that it explains, less what chance would.
+    Return None if the share is below what the `evidence` asks for.
     """
-    around = series - series.rolling(period, max(2, period // 2), center=True).mean()
-    phases = around.groupby(np.arange(len(series)) % period)
+    detrended = series - series.rolling(period, max(2, period // 2), center=True).mean()
+    phases = detrended.groupby(np.arange(len(series)) % period)
     pattern, counts = phases.transform("mean"), phases.transform("count")
-    around = around.where(counts > 1)
-    left, whole = ((around - pattern) ** 2 * counts / (counts - 1)).sum(), (around**2).sum()
-    shares = (1 - left / whole)[(whole > 1e-9) & (series.count() >= 1.25 * period)]
+    detrended = detrended.where(counts > 1)
+    unexplained = ((detrended - pattern) ** 2 * counts / (counts - 1)).sum()
+    total = (detrended**2).sum()
+    is_usable = (total > _LEAST_VARIATION) & (series.count() >= _FEWEST_CYCLES * period)
+    shares = (1 - unexplained / total)[is_usable]
     if not len(shares):
-        return pattern, 0, 1
-    cycles = series.count()[shares.index].mean() / period * min(len(shares), _INDEPENDENT)
-    return pattern.fillna(0), shares.mean(), cycles
+        return None
+    cycles = series.count()[is_usable].mean() / period * min(len(shares), _MOST_INDEPENDENT_SERIES)
+    fixed_share, share_over_cycles = evidence
+    if shares.mean() > fixed_share + share_over_cycles / cycles:
+        return pattern.fillna(0), shares.mean()
+    return None
 
 
-def _peaks(series: pd.DataFrame) -> list[int]:
-    """The periods that stand out in the autocorrelations, and in the spectrum of the changes."""
-    changes, longest = series.diff() - series.diff().mean(), min(LONGEST_SEASON, len(series) // 3)
-    found = [
-        x for each in (series, changes) for x in _prominent(_products(each, each)[: longest + 2])
-    ]
-    spectrum = np.abs(np.fft.rfft(changes.fillna(0), 8 * len(series), axis=0)) ** 2
-    found += [round(8 * len(series) / x) for x in _prominent(spectrum.sum(axis=1))]
-    return [period for period in found if 2 <= period <= longest]
+def _peak_periods(series: pd.DataFrame) -> list[int]:
+    """Return the periods that stand out in the autocorrelations, and in the changes' spectrum."""
+    changes = series.diff() - series.diff().mean()
+    longest = min(LONGEST_SEASON, len(series) // 3)
+    periods = []
+    for values in (series, changes):
+        periods += _prominent_peaks(_lagged_products(values, values)[: longest + 2])
+    padded_length = _SPECTRUM_PADDING * len(series)
+    spectrum = np.abs(np.fft.rfft(changes.fillna(0), padded_length, axis=0)) ** 2
+    periods += [round(padded_length / peak) for peak in _prominent_peaks(spectrum.sum(axis=1))]
+    return [period for period in periods if 2 <= period <= longest]
 
 
-def _prominent(curve: Array) -> list[int]:
-    places, facts = find_peaks(curve, prominence=0)
-    return places[np.argsort(-facts["prominences"], kind="stable")[:_PEAKS]].tolist()
+def _prominent_peaks(curve: Array) -> list[int]:
+    """Return the positions of a curve's few most prominent peaks."""
+    places, properties = find_peaks(curve, prominence=0)
+    return places[np.argsort(-properties["prominences"], kind="stable")[:_PEAKS_PER_CURVE]].tolist()
 
 
-def _products(later: pd.DataFrame, earlier: pd.DataFrame) -> Array:
-    """The sum of the products at each lag from 0."""
-    first, second = (each.fillna(0).to_numpy() for each in (later, earlier))
+def _lagged_products(later: pd.DataFrame, earlier: pd.DataFrame) -> Array:
+    """Return the cross-correlation at each lag from 0, as products summed over all series."""
+    first, second = later.fillna(0).to_numpy(), earlier.fillna(0).to_numpy()
     return fftconvolve(first, second[::-1], axes=0).sum(axis=1)[len(first) - 1 :]

@@ -1,95 +1,173 @@
-"""What a forecasting job settles from its series: seasons, columns' parts, and usual sizes."""
+"""Deciding a forecast's settings from its training series: the clock, seasons and usual sizes.
+
+A panel has a place for every step of every series. Each series has a cut, from which its steps
+validate. Settings are learned before the cuts as far as possible, so that validation stays fair.
+"""
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from input_pipeline.cells.dates import DAY
 from input_pipeline.column import Column
+from input_pipeline.framings.forecasts.arranging import panel_of
 from input_pipeline.framings.forecasts.backtests import SeasonalNaive
+from input_pipeline.framings.forecasts.incomplete import shared_columns
+from input_pipeline.framings.forecasts.origins import cuts_of
 from input_pipeline.framings.forecasts.panel import Panel
+from input_pipeline.framings.forecasts.records import Records
 from input_pipeline.framings.forecasts.seasons import LONGEST_SEASON, detected_seasons, lead_of
 from input_pipeline.framings.forecasts.smoothing import Smoothing, cycles_of
-from input_pipeline.framings.forecasts.spec import ForecastSpec
+from input_pipeline.framings.forecasts.spec import spec_of
+from input_pipeline.framings.series.clock import HOUR, Clock, inferred_clock, named_clock
+from input_pipeline.ops import ARRAYS
+from input_pipeline.schema import Schema
 from utils.arrays import Array
+from utils.errors import InputError
+from utils.log import logger, notice
 
-_CELLS_FOR_SEASONS, _MOST_SERIES = 100_000, 200
+# These bound the sample in which seasons and leads are looked for.
+_SAMPLED_CELLS, _SAMPLED_SERIES, _SAMPLED_STEPS = 100_000, 200, 8 * LONGEST_SEASON
 _CYCLES_TO_TELL = 3  # Fewer cycles of a period may fail to show a season that is there.
 _DORMANT_AFTER = 8  # After so many zeros and nothing else, a forecast would be tiny anyway.
 _INTERMITTENT_ABOVE = 1 - 1 / 1.32  # Syntetos and Boylan's bound: a demand every 1.32 steps.
-_FEWEST_STEPS = 64  # Of context, so that rare events are seen.
-# A part of the calendar is a feature where steps are shorter than this, and series longer.
-_CALENDAR = {
+_LEAST_LOOKBACK = 64  # In steps, so that rare events are seen.
+_LEAD_BEYOND_TWO_HORIZONS = 14  # In steps. It bounds the leads that are tried.
+_LEAST_USUAL_CHANGE = 1e-3  # As a share of the level, so that no borrowed scale is 0.
+_LEAST_SCALE_QUANTILE = 0.1  # Of the series' scales.
+# A part of the calendar is a feature if steps are shorter than its first length, and some series
+# is longer than its second.
+_CALENDAR_PARTS = {
     "hour": (DAY, 3 * DAY),
     "weekday": (7 * DAY, 21 * DAY),
     "day": (28 * DAY, 120 * DAY),
     "day of the year": (360 * DAY, 540 * DAY),
 }
+_DATES_AS_NUMBERS = {
+    "%Y%m%d": r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])",
+    "%Y%m": r"(19|20)\d\d(0[1-9]|1[0-2])",
+}
 
 
-def free_columns(panel: Panel) -> list[Column]:
-    """Those that are neither the target, the time nor known ahead."""
-    taken = panel.spec.time_column, *panel.spec.known
-    return [x for x in panel.schema.features() if x.role != "target" and x.name not in taken]
+def training_panel(records: Records, schema: Schema, frequency: str | None) -> Panel:
+    """Arrange the training rows as a panel, and settle its clock, seasons and static columns."""
+    spec = spec_of(schema).model_copy(update={"clock": _clock(records, schema, frequency)})
+    if spec.fill_gaps == "zero":
+        shared = shared_columns(records, schema.with_framing(spec))
+        spec = spec.model_copy(update={"shared": shared})
+    panel = panel_of(records, schema.with_framing(spec))
+    for message in panel.notices():
+        notice(message)
+    static = [column.name for column in _not_known_ahead(panel) if panel.is_static(column.name)]
+    seasons = _seasons(panel)
+    spelled = ", ".join(map(str, seasons)) if seasons != [1] else "none"
+    logger.info(f"{len(panel.names):,} series in steps of {spec.clock}; seasons: {spelled}")
+    panel = panel.with_spec(spec.model_copy(update={"static": static, "seasons": seasons}))
+    panel.fill_static()
+    return panel
 
 
-def seasons_of(panel: Panel, cuts: Array) -> list[int]:
+def _clock(records: Records, schema: Schema, frequency: str | None) -> Clock:
+    """Return the clock that `--frequency` names or the times show, aligned with those times."""
+    name = spec_of(schema).time_column
+    dated = schema.named(name).kind == "datetime"
+    clock: Clock | None
+    if frequency:
+        clock = named_clock(frequency, dated=dated)
+    else:
+        if not dated:
+            _refuse_dates_as_numbers(records, name)
+        clock = inferred_clock(records.series()[1], records.local_times, dated=dated)
+    if not clock:
+        raise InputError(
+            f"{records.source}: the times in {name!r} have no common step. Give it "
+            "with --frequency, and check that --group_column names the series."
+        )
+    if clock.is_within_days and clock.size > HOUR:  # Shifts start at 6:00 in summer time too.
+        local_fit = np.mean(records.local_times % clock.size == 0)
+        utc_fit = np.mean(records.times % clock.size == 0)
+        clock = clock.model_copy(update={"wall": bool(local_fit > utc_fit)})
+    return clock.aligned(records.times_by(clock))
+
+
+def _refuse_dates_as_numbers(records: Records, name: str) -> None:
+    """Refuse numeric times that are really dates, since 20230430 would be followed by 20230431."""
+    texts = pa.array(np.unique(records.times)).cast(pa.string())
+    for date_format, pattern in _DATES_AS_NUMBERS.items():
+        if ARRAYS.matches(texts, pattern).all():
+            raise InputError(
+                f"{records.source}: the times in {name!r} look like dates, as {texts[0]} does. "
+                f"Pass --date_format {date_format}, or --frequency 1 if they are numbers."
+            )
+
+
+def _not_known_ahead(panel: Panel) -> list[Column]:
+    """Return the features that are neither the target, the time nor known ahead."""
+    excluded = panel.spec.time_column, *panel.spec.known
+    return [x for x in panel.schema.features() if x.role != "target" and x.name not in excluded]
+
+
+def _seasons(panel: Panel) -> list[int]:
     """Detect the seasons before each series' cut, so that the backtests do not choose them.
 
     Only a period of the calendar that those steps are too few to show is judged on all steps.
     Otherwise two years of months would lose their year.
     """
-    periods, earlier = panel.spec.clock.periods, _sampled(panel, panel.amounts, cuts)
-    seasons = detected_seasons(earlier, periods)
-    too_long = {each for each in periods if earlier.count().median() < _CYCLES_TO_TELL * each}
-    if too_long - set(seasons):
-        of_all_steps = detected_seasons(_sampled(panel, panel.amounts, panel.ends), periods)
-        if too_long.intersection(of_all_steps) - set(seasons):
+    periods, amounts = panel.spec.clock.periods, _sample(panel, panel.amounts, cuts_of(panel))
+    seasons = detected_seasons(amounts, periods)
+    length = amounts.count().median()
+    undecided = {period for period in periods if length < _CYCLES_TO_TELL * period} - set(seasons)
+    if undecided:
+        of_all_steps = detected_seasons(_sample(panel, panel.amounts, panel.ends), periods)
+        if undecided.intersection(of_all_steps):
             return of_all_steps
     return seasons
 
 
-def settled(panel: Panel, cuts: Array) -> ForecastSpec:
-    """The panel's plan, which has its seasons, with what is learned before each series' cut."""
-    plan, longest = panel.spec, int((panel.ends - panel.starts).max())
-    season, step = plan.seasons[0], plan.clock.seconds
-    wanted = 2 * plan.horizon + sum(plan.seasons[1:][-1:])
-    wanted += max(cycles_of(season) * season, _FEWEST_STEPS)
-    context = max(Smoothing(plan.horizon, plan.seasons, 0).least_context, min(wanted, longest))
-    amounts, most = _sampled(panel, panel.amounts, cuts), min(context // 2, 2 * plan.horizon + 14)
-    past_only = (x for x in free_columns(panel) if x.name not in plan.static)
-    leads = {
-        x.name: lead_of(amounts, _sampled(panel, panel.column(x.name), cuts), season, most)
-        if x.kind != "categorical"
-        else 0
-        for x in past_only
-    }
-    places = np.flatnonzero(~np.isnan(panel.amounts))
-    places = places[places < cuts[panel.series[places]]]
+def with_feature_settings(panel: Panel, cuts: Array) -> Panel:
+    """Return the panel with the settings that features need. Its spec must have its seasons."""
+    spec, longest_series = panel.spec, int((panel.ends - panel.starts).max())
+    season, step_seconds = spec.seasons[0], spec.clock.seconds
+    wanted = 2 * spec.horizon + max(cycles_of(season) * season, _LEAST_LOOKBACK)
+    if len(spec.seasons) > 1:
+        wanted += spec.seasons[-1]
+    context = max(Smoothing(spec).least_context, min(wanted, longest_series))
+    amounts = _sample(panel, panel.amounts, cuts)
+    longest_lead = min(context // 2, 2 * spec.horizon + _LEAD_BEYOND_TWO_HORIZONS)
+    leads = {}
+    for column in (x for x in _not_known_ahead(panel) if x.name not in spec.static):
+        leads[column.name] = 0
+        if column.kind != "categorical":
+            cells = _sample(panel, panel.column(column.name), cuts)
+            leads[column.name] = lead_of(amounts, cells, season, longest_lead)
     scales = pd.Series(SeasonalNaive(panel).scales[cuts - 1])
-    # A series that has not seen a whole season must still expect its swing.
-    swings = (
-        amounts.diff(lag).abs().mean() / amounts.abs().mean() for lag in (season, season // 2)
-    )
-    swing = np.nanmax([*(each.dropna().median() for each in swings), 1e-3])
-    facts = {
+    # A series that has not seen a whole season must still expect its swing within one.
+    changes = [amounts.diff(lag).abs().mean() for lag in (season, season // 2)]
+    relative_changes = [(change / amounts.abs().mean()).dropna().median() for change in changes]
+    settings = {
         "context": context,
         "leads": leads,
         "dormant_after": _DORMANT_AFTER,
         # Where no row means 0, a history always ends on an amount above 0, which must not last.
-        "intermittent_above": _INTERMITTENT_ABOVE if plan.fill_gaps == "zero" else None,
-        "calendar": [x for x, (y, z) in _CALENDAR.items() if 0 < step < y and step * longest > z],
-        "usual_level": float(np.median(panel.amounts[places])),
-        "usual_change": float(swing),
-        "least_scale": float(np.nan_to_num(scales.quantile(0.1), nan=1)),
+        "intermittent_above": _INTERMITTENT_ABOVE if spec.fill_gaps == "zero" else None,
+        "calendar": [
+            part
+            for part, (longest_step, least_span) in _CALENDAR_PARTS.items()
+            if 0 < step_seconds < longest_step and step_seconds * longest_series > least_span
+        ],
+        "usual_level": float(np.median(panel.amounts[panel.known_places(cuts)])),
+        "usual_change": float(np.nanmax([*relative_changes, _LEAST_USUAL_CHANGE])),
+        "least_scale": float(np.nan_to_num(scales.quantile(_LEAST_SCALE_QUANTILE), nan=1)),
     }
-    return plan.model_copy(update=facts)
+    return panel.with_spec(spec.model_copy(update=settings))
 
 
-def _sampled(panel: Panel, cells: Array, ends: Array) -> pd.DataFrame:
-    """The last steps before the `ends` of some of the longer series, side by side."""
+def _sample(panel: Panel, cells: Array, ends: Array) -> pd.DataFrame:
+    """Return a column's last steps before the `ends`, for some longer series side by side."""
     lengths = ends - panel.starts
-    steps, longer = min(lengths.max(), 8 * LONGEST_SEASON), lengths >= np.median(lengths)
-    count = np.clip(_CELLS_FOR_SEASONS // steps, 1, min(_MOST_SERIES, longer.sum()))
-    chosen = np.random.default_rng(0).permutation(np.flatnonzero(longer))[:count]
+    steps = min(lengths.max(), _SAMPLED_STEPS)
+    longer_series = np.flatnonzero(lengths >= np.median(lengths))
+    count = np.clip(_SAMPLED_CELLS // steps, 1, _SAMPLED_SERIES)
+    chosen = np.random.default_rng(0).permutation(longer_series)[:count]
     places = ends[chosen] + np.arange(-steps, 0)[:, None]
     return pd.DataFrame(np.where(places >= panel.starts[chosen], cells[places.clip(0)], np.nan))

@@ -1,167 +1,188 @@
-"""Simple forecasts from a series' past, and their blend. Tensors are `[steps, series]`."""
+"""Simple base forecasts from a series' own history, and their weighted combination.
+
+The combination is the starting point that learners correct. Tensors are `[steps, series]`. A step's
+phase is its position within the season, and a cycle is one round of the season.
+"""
 
 from dataclasses import dataclass
 from typing import Generic
 
 import numpy as np
 
+from input_pipeline.framings.forecasts.history import (
+    NEWEST_KNOWN,
+    History,
+    divide_or_nan,
+    fill_nan,
+    seasonal_ages,
+)
+from input_pipeline.framings.forecasts.spec import ForecastSpec
 from input_pipeline.ops import Ops
-from utils.arrays import Array, Operand, T
+from utils.arrays import T
 
 _LEAST_ERROR = 0.1  # In scales. Two short backtests cannot prove a smaller one.
-_NEWEST = 1e-3  # A decay that takes the newest value that is known.
+_ERROR_EXPONENT = -4.0  # A base forecast's weight is its expected error to this power.
+_REWEIGHTING_ROUNDS = 2
+# What a cycle weighs against the next newer one. A lower decay adapts sooner, but is noisier.
+_FAST_DECAY, SLOW_DECAY = 0.5, 0.85  # For the amounts in one phase.
+_PHASE_DECAY = 0.7  # For the changes and the residuals in one phase.
+_DRIFT_DECAY = 0.6  # For the changes in all phases.
+_LONG_SEASON_CYCLES = 4  # How many cycles of a longer season are looked back on.
 
 
 def cycles_of(season: int) -> int:
-    """How many of a season's cycles are looked back on."""
+    """Return how many cycles are looked back on. A long season gets fewer, to bound the context."""
     return 8 if season <= 200 else 3
 
 
-def known_or(ops: Ops[T], values: T, other: Operand) -> T:
-    return ops.where(ops.is_nan(values), other, values)
+@dataclass(frozen=True)
+class Combination(Generic[T]):
+    """A weighted mean of base forecasts. Errors are mean absolute ones, in the series' scale.
 
+    Attributes:
+        forecast: The mean, as `[horizon, series]`.
+        error: Its expected error, as `[1, series]`.
+        base_forecasts: The forecasts that went into it.
+        base_errors: The backtest error of each of those.
+    """
 
-class Past(Generic[T]):
-    """`length` steps up to an origin, NaN where unknown. The newest has the age 1."""
-
-    def __init__(self, ops: Ops[T], values: T, length: int) -> None:
-        self.ops, self.values, self.length = ops, values, length
-        absent = ops.is_nan(values)
-        self._sums = ops.where(absent, 0.0, values), ops.cast(~absent, "float64")
-
-    def at(self, ages: Array, decay: float = 1) -> T:
-        """The mean of the known values along the first axis of `[terms, steps]` ages.
-
-        Each term counts `decay` times as much as the one before.
-        """
-        ops, inside = self.ops, (ages >= 1) & (ages <= self.length)
-        places = self.length - np.clip(ages, 1, self.length)
-        weights = (decay ** np.arange(len(ages))[:, None] * inside)[..., None]
-        return self._ratio(*(ops.sum(ops.take(x, places) * weights, 0) for x in self._sums))
-
-    def recent(self, count: int | None = None, decay: float = 1, skip: int = 0) -> T:
-        """`[1, series]`: the same over `count` neighbours, after the `skip` newest."""
-        ages = np.arange(self.length)[None, ::-1] - skip
-        weights = decay ** np.maximum(ages, 0.0) * (ages >= 0) * (ages < (count or self.length))
-        weights[weights < 1e-100] = 0
-        return self._ratio(*(self.ops.matmul(weights, each) for each in self._sums))
-
-    def count(self) -> T:
-        return self.ops.sum(self._sums[1], 0)[None]
-
-    def like(self, values: T, shorter: int = 0) -> "Past[T]":
-        return Past(self.ops, values, self.length - shorter)
-
-    def changes(self, lag: int) -> "Past[T]":
-        return self.like(self.values[lag:] - self.values[: self.length - lag], lag)
-
-    def sizes(self) -> "Past[T]":
-        return self.like(self.ops.abs(self.values))
-
-    def _ratio(self, total: T, weight: T) -> T:
-        return total / self.ops.where(weight > 0, weight, np.nan)
-
-
-def seasonal_ages(steps: Array, season: int, cycles: int) -> Array:
-    """`[cycles, steps]`: the newest ages in the phase of each step. The first ahead is step 0."""
-    return season * (1 + np.arange(cycles))[:, None] - steps % season
+    forecast: T
+    error: T
+    base_forecasts: list[T]
+    base_errors: list[T]
 
 
 @dataclass(frozen=True)
 class Smoothing:
-    """A blend of simple forecasts, each weighed by how it did in the same series' recent past.
+    """Makes and combines the base forecasts, by the horizon and the seasons of a `spec`."""
 
-    `level` stands in where a series has no known value. `intermittent_above` is as in the plan.
-    """
-
-    horizon: int
-    seasons: list[int]
-    level: float
-    intermittent_above: float | None = None
-
-    @property
-    def backtests(self) -> tuple[int, int]:
-        """How many steps before the origin each starts."""
-        return self.horizon, self.horizon + max(2, self.horizon // 2)
+    spec: ForecastSpec
 
     @property
     def least_context(self) -> int:
-        return max(self.backtests) + 2 * self.seasons[0] + 2
+        """How many past steps it takes for each backtest to start from over two cycles."""
+        return max(self._backtest_ages) + 2 * self.spec.seasons[0] + 2
 
-    def blend(self, past: Past[T], scale: T) -> tuple[T, T, list[T], list[T]]:
-        """The forecast and its mean error in scales; then the same of each of its parts."""
-        ops, parts = past.ops, self.parts(past)
-        starts = [past.length - back for back in self.backtests]
-        actual = ops.concatenate([past.values[x : x + self.horizon] for x in starts], 0)
-        earlier = (self.parts(Past(ops, past.values[:x], x)) for x in starts)
+    @property
+    def _backtest_ages(self) -> tuple[int, int]:
+        """How many steps before the history's end each of the two backtests starts."""
+        horizon = self.spec.horizon
+        return horizon, horizon + max(2, horizon // 2)
+
+    def combine(self, history: History[T], scale: T) -> Combination[T]:
+        """Average the base forecasts, giving most weight to those with the least backtest error.
+
+        Errors are divided by `scale`, the series' mean absolute seasonal difference. A forecast may
+        have been lucky in the backtests, so its disagreement with the others adds to its error.
+        """
+        ops, horizon = history.ops, self.spec.horizon
+        forecasts = self._base_forecasts(history)
+        expected_errors = errors = self._backtest_errors(history, scale)
+        for _ in range(_REWEIGHTING_ROUNDS):
+            consensus = _weighted_by_error(ops, forecasts, expected_errors)
+            expected_errors = []
+            for forecast, error in zip(forecasts, errors, strict=True):
+                disagreement = ops.sum(ops.abs(forecast - consensus), 0)[None] / scale / horizon
+                expected_errors.append(error + disagreement)
+        combined = _weighted_by_error(ops, forecasts, expected_errors)
+        combined_error = _weighted_by_error(ops, expected_errors, expected_errors)
+        return Combination(combined, combined_error, forecasts, errors)
+
+    def _backtest_errors(self, history: History[T], scale: T) -> list[T]:
+        """Return each base forecast's mean absolute scaled error over the two backtests."""
+        ops, values, horizon = history.ops, history.values, self.spec.horizon
+        starts = [history.length - age for age in self._backtest_ages]
+        actual = ops.concatenate([values[start : start + horizon] for start in starts], 0)
+        backtests = [self._base_forecasts(History(ops, values[:start], start)) for start in starts]
         errors = []
-        for tried in zip(*earlier, strict=True):
-            misses = Past(ops, ops.abs(ops.concatenate(tried, 0) - actual), 2 * self.horizon)
-            errors.append(known_or(ops, misses.recent() / scale, 1.0) + _LEAST_ERROR)
+        for forecasts in zip(*backtests, strict=True):
+            misses = History(ops, ops.abs(ops.concatenate(forecasts, 0) - actual), 2 * horizon)
+            errors.append(fill_nan(ops, misses.mean() / scale, 1.0) + _LEAST_ERROR)
+        return errors
 
-        def mean(terms: list[T], doubts: list[T]) -> T:
-            weights = [ops.exp(ops.log(doubt) * -4.0) for doubt in doubts]
-            first, *rest = (x * y for x, y in zip(terms, weights, strict=True))
-            return sum(rest, first) / sum(weights[1:], weights[0])
+    def _base_forecasts(self, history: History[T]) -> list[T]:
+        """Return several `[horizon, series]` forecasts, of which the first is seasonal naive."""
+        ops, spec, season = history.ops, self.spec, self.spec.seasons[0]
+        mean = fill_nan(ops, history.mean(), spec.usual_level)
+        changes = history.differences(season)
+        forecasts = self._exponential_forecasts(history, changes, mean)
+        forecasts += self._decomposition_forecasts(history, changes, mean)
+        if spec.intermittent_above is None:
+            return forecasts
 
-        # A part may have been lucky in the backtests, so it also loses by straying from the others.
-        doubts = errors
-        for _ in range(2):
-            blend = mean(parts, doubts)
-            strays = (ops.sum(ops.abs(x - blend), 0)[None] / scale / self.horizon for x in parts)
-            doubts = [error + stray for error, stray in zip(errors, strays, strict=True)]
-        return mean(parts, doubts), mean(doubts, doubts), parts, errors
+        # The last amount of an intermittent series says little, so it gets its long mean alone.
+        half_life = history.length / season / 2  # In cycles.
+        profile = fill_nan(ops, history.phase_means(season, 0.5 ** (1 / half_life)), mean)
+        long_mean = ops.take(profile, np.arange(spec.horizon) % season)
+        is_intermittent = _intermittency(history, season) > spec.intermittent_above
+        return [ops.where(is_intermittent, long_mean, forecast) for forecast in forecasts]
 
-    def parts(self, past: Past[T]) -> list[T]:
-        """`[horizon, series]` forecasts, the seasonal naive one first."""
-        ops, season, steps = past.ops, self.seasons[0], np.arange(self.horizon)
+    def _exponential_forecasts(self, history: History[T], changes: History[T], mean: T) -> list[T]:
+        """Return forecasts that weigh recent steps most. `changes` are seasonal differences.
+
+        They are seasonal naive, two exponential smoothings of each phase, simple exponential
+        smoothing, and seasonal naive with each of three drifts.
+        """
+        ops, season, steps = history.ops, self.spec.seasons[0], np.arange(self.spec.horizon)
         ages = seasonal_ages(steps, season, cycles_of(season))
-        flat, cycles_ahead = np.zeros((self.horizon, 1)), (steps // season + 1.0)[:, None]
-        overall = known_or(ops, past.recent(), self.level)
-        level = known_or(ops, past.recent(decay=0.5 ** (1 / max(season, 4))), overall)
-        naive, quick, slow = (known_or(ops, past.at(ages, x), level) for x in (_NEWEST, 0.5, 0.85))
-        changes = past.changes(season)
-        drifts = [
-            changes.at(ages, 0.7),
-            changes.recent(decay=0.6 ** (1 / season)),
-            changes.recent(max(1, season // 8)),
+        half_life = max(season, 4)
+        level = fill_nan(ops, history.mean(decay=0.5 ** (1 / half_life)), mean)
+        naive, fast, slow = (
+            fill_nan(ops, history.mean_at(ages, decay), level)
+            for decay in (NEWEST_KNOWN, _FAST_DECAY, SLOW_DECAY)
+        )
+        drifts_per_cycle = [
+            changes.mean_at(ages, _PHASE_DECAY),
+            changes.mean(decay=_DRIFT_DECAY ** (1 / season)),
+            changes.mean(max(1, season // 8)),
         ]
-        parts = [naive, quick, slow, level + flat]
-        parts += [naive + known_or(ops, drift, 0.0) * cycles_ahead for drift in drifts]
+        cycles_ahead = (steps // season + 1.0)[:, None]
+        drifting = [naive + fill_nan(ops, drift, 0.0) * cycles_ahead for drift in drifts_per_cycle]
+        return [naive, fast, slow, level + np.zeros((len(steps), 1)), *drifting]
 
-        # A line through the past, a profile around it, and what these two leave.
-        before, ahead = np.arange(-past.length, 0.0)[:, None], steps[:, None] * 1.0
-        slope = known_or(ops, changes.recent(), 0.0) / season
-        straight = past.like(past.values - slope * before)
-        phases = seasonal_ages(np.arange(season), season, past.length // season + 1)
-        profile = known_or(ops, straight.at(phases), known_or(ops, straight.recent(), overall))
-        rest = past.like(straight.values - ops.take(profile, np.arange(-past.length, 0) % season))
-        expected = ops.take(profile, steps % season)
-        parts += [expected + slope * ahead, expected + known_or(ops, rest.recent(1), 0.0)]
-        parts.append(expected + known_or(ops, rest.recent(decay=0.5 ** (1 / season)), 0.0))
-        for longer in self.seasons[1:]:
-            echo = known_or(ops, rest.at(seasonal_ages(steps, longer, 4), 0.7), 0.0)
-            shift = rest.recent(2 * season) - rest.recent(2 * season, skip=longer)
-            parts += [expected + slope * ahead + echo + x for x in (0, known_or(ops, shift, 0.0))]
-        if self.intermittent_above is None:
-            return parts
+    def _decomposition_forecasts(
+        self, history: History[T], changes: History[T], mean: T
+    ) -> list[T]:
+        """Return forecasts from a classical additive decomposition: trend, season and residual.
 
-        # The last amount of an intermittent series says little, so all parts are its long mean.
-        half_life = past.length / season / 2  # In cycles.
-        means = known_or(ops, past.at(phases, 0.5 ** (1 / half_life)), overall)
-        means = ops.take(means, steps % season)
-        is_intermittent = _intermittency(past, season) > self.intermittent_above
-        return [ops.where(is_intermittent, means, part) for part in parts]
+        Each adds to the seasonal profile either the linear trend, the newest residual or the
+        smoothed residual. For each longer season, two more add the residuals' pattern in that one.
+        """
+        ops, season, steps = history.ops, self.spec.seasons[0], np.arange(self.spec.horizon)
+        past_steps = np.arange(-history.length, 0)
+        slope = fill_nan(ops, changes.mean(), 0.0) / season
+        detrended = history.with_values(history.values - slope * (past_steps[:, None] * 1.0))
+        level = fill_nan(ops, detrended.mean(), mean)
+        profile = fill_nan(ops, detrended.phase_means(season), level)
+        residuals = history.with_values(detrended.values - ops.take(profile, past_steps % season))
+        seasonal = ops.take(profile, steps % season)
+        trending = seasonal + slope * (steps[:, None] * 1.0)
+        forecasts = [
+            trending,
+            seasonal + fill_nan(ops, residuals.mean(1), 0.0),
+            seasonal + fill_nan(ops, residuals.mean(decay=0.5 ** (1 / season)), 0.0),
+        ]
+        for long_season in self.spec.seasons[1:]:
+            ages = seasonal_ages(steps, long_season, _LONG_SEASON_CYCLES)
+            pattern = fill_nan(ops, residuals.mean_at(ages, _PHASE_DECAY), 0.0)
+            level_shift = residuals.mean(2 * season) - residuals.mean(2 * season, skip=long_season)
+            forecasts += [trending + pattern, trending + pattern + fill_nan(ops, level_shift, 0.0)]
+        return forecasts
 
 
-def _intermittency(past: Past[T], season: int) -> T:
+def _weighted_by_error(ops: Ops[T], terms: list[T], errors: list[T]) -> T:
+    """Average the terms, weighting each by an inverse power of its error."""
+    weights = [ops.exp(ops.log(error) * _ERROR_EXPONENT) for error in errors]
+    weighted = [term * weight for term, weight in zip(terms, weights, strict=True)]
+    return sum(weighted[1:], weighted[0]) / sum(weights[1:], weights[0])
+
+
+def _intermittency(history: History[T], season: int) -> T:
     """Return `[1, series]`: the share of amounts other than 0 that had a 0 one season before.
 
     Zeros that follow the season, such as those of nights and Sundays, do not count.
     """
-    ops = past.ops
-    is_active = past.like(ops.cast(ops.abs(past.values) > 0, "float64") + past.values * 0)
-    active_share = is_active.recent()
+    is_active = history.nonzero()
     # Each run of activity makes two changes: its start and its end.
-    starts = is_active.changes(season).sizes().recent() / 2
-    return starts / ops.where(active_share > 0, active_share, np.nan)
+    starts = is_active.differences(season).absolute().mean() / 2
+    return divide_or_nan(history.ops, starts, is_active.mean())

@@ -1,29 +1,43 @@
 """What a schema stores of its forecasts."""
 
-from typing import Any
-
 from input_pipeline.column import Column
+from input_pipeline.framings.forecasts.options import ForecastOptions
 from input_pipeline.framings.series.clock import Clock
+from input_pipeline.framings.series.options import SeriesOptions
 from input_pipeline.framings.spec import FramingSpec
+from input_pipeline.options import ColumnOptions
 from input_pipeline.schema import Schema
 
 _LONGEST_HORIZON = 2000
 
 
 class ForecastSpec(FramingSpec):
-    """A model gives `horizon` steps of the `clock` from the `context` steps before them.
+    """How a table is arranged as series, and how their steps ahead become examples.
 
-    The first of the `seasons` is the main one. `leads` say how far each past-only column runs ahead
-    of the target, and `effects` have the factors of some `known` ones. A series with little history
-    borrows the `usual_level`, the `usual_change` as a share of its own level, or the `least_scale`.
-    `examples` are the numbers that learners see, and their label.
+    An amount is a value of the target. A series' scale is its mean absolute seasonal difference.
 
-    `series_effects` have, by column and by series, the factors that differ from the pooled
-    `effects`. If they are None, every series takes the pooled ones. `shared` are the known columns
-    on which all series agree at each step, such as a holiday. A series that has `dormant_after`
-    amounts or more, all of them 0, is forecast as exactly 0. If the share of a series' non-zero
-    amounts that had a 0 one season before is more than `intermittent_above`, it is smoothed by its
-    long mean alone.
+    Attributes:
+        horizon: How many steps a model forecasts.
+        clock: The length and the numbering of the steps.
+        fill_gaps: The amount at a step without a row: `unknown` or `zero`.
+        duplicates: How the rows of one step are joined: `sum`, `mean`, or None to refuse them.
+        context: How many past steps a model sees.
+        seasons: The seasons in steps, the main one first. `[1]` means none.
+        calendar: The parts of each step's date that are features.
+        known: The columns whose values are known for the steps ahead.
+        static: The other columns that never change within a series.
+        leads: For each remaining column, by how many steps it runs ahead of the target.
+        effects: For some known columns, the factor by which each level multiplies the target.
+        series_effects: By column and by series, the factors that differ from the pooled `effects`.
+            If None, every series takes the pooled ones.
+        shared: The known columns on which all series agree at each step, such as a holiday.
+        dormant_after: A series with so many amounts or more, all of them 0, is forecast as 0.
+        intermittent_above: If a larger share of a series' non-zero amounts had a 0 one season
+            before, it is smoothed by its long mean alone.
+        usual_level: The amount that is assumed for a series with no known one.
+        usual_change: The scale that a short series borrows, as a share of its own level.
+        least_scale: The scale that it borrows if that level is 0.
+        examples: The statistics of the numbers that learners see, and then of their label.
     """
 
     horizon: int
@@ -52,7 +66,8 @@ class ForecastSpec(FramingSpec):
     export_seconds = 1.8
 
     @staticmethod
-    def check_options(options: Any) -> None:
+    def check_options(options: ColumnOptions) -> None:
+        assert isinstance(options, SeriesOptions) and isinstance(options, ForecastOptions)
         if options.horizon > _LONGEST_HORIZON:
             raise ValueError(
                 f"--horizon is at most {_LONGEST_HORIZON:,}. Use a longer --frequency."
@@ -61,7 +76,7 @@ class ForecastSpec(FramingSpec):
             raise ValueError(f"--time_column and --group_column both name {options.time_column!r}.")
         if options.target_var in options.known_columns:
             raise ValueError(f"--known_columns names {options.target_var!r}, which is the target.")
-        if dropped := {options.time_column, *options.known_columns} & set(options.to_drop):
+        if dropped := set(options.to_drop) & {options.time_column, *options.known_columns}:
             raise ValueError(f"--to_drop names {min(dropped)!r}, which the forecast needs.")
 
     @property
@@ -81,8 +96,8 @@ class ForecastSpec(FramingSpec):
         return column_name in self.known
 
     def of_series(self, name: str) -> str:
-        """What follows a time in a message, to say whose it is."""
-        return f" of {self.group_column} {name!r}" * bool(self.group_column)
+        """Return the words that follow a time in a message, to say which series it is of."""
+        return f" of {self.group_column} {name!r}" if self.group_column else ""
 
 
 def spec_of(schema: Schema) -> ForecastSpec:

@@ -10,7 +10,7 @@ from input_pipeline.changed_rows import ChangedRows
 from input_pipeline.dataset.dataset import Dataset
 from input_pipeline.dataset.spool import ShuffledRows, Spool
 from input_pipeline.decoding.row_reader import RowReader
-from input_pipeline.framings.base import Framing, Result, TrainingSource
+from input_pipeline.framings.base import Framing, Result, TrainingSource, column_options
 from input_pipeline.labels.reader import with_known_labels
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.quantities.sentinels import Sentinels
@@ -25,11 +25,16 @@ from utils.log import notice
 
 
 class RowFraming(Framing):
-    """Learners see each row's features, with a gap and a mark in place of any sentinel."""
+    """Makes an example of each row.
+
+    A sentinel is a number such as -999 that stands for a missing value. Learners see it as missing,
+    with a further column that marks it.
+    """
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)
-        self.example_schema, self._sentinels = self.visible_schema, None
+        self.example_schema = self.visible_schema
+        self._sentinels = None
         if any(column.sentinels for column in schema.features("numeric")):
             self._sentinels = Sentinels(self.visible_schema)
             self.example_schema = self._sentinels.schema
@@ -58,14 +63,16 @@ class RowFraming(Framing):
     def map_requests(
         self, data: Data, query: Query, function: Callable[[Request], Result]
     ) -> Iterator[Result]:
-        """The function runs wherever a block is parsed, which may be on a Dask worker."""
-        reader, is_empty = RequestReader(self.schema, data, query), True
+        """Apply the function to each block where that is parsed, which may be on a Dask worker."""
+        reader = RequestReader(self.schema, data, query)
+        is_empty = True
         for result in reader.map(partial(_on_usable_rows, function)):
             is_empty = False
             yield result
         reader.finish(is_empty=is_empty)
 
     def _for_learners(self, ops: Ops[T], rows: Values[T]) -> Values[T]:
+        """Hide the exposure, and replace the sentinels."""
         if self.exposure:
             rows = self.exposure.hidden(ops, rows)
         return self._sentinels(ops, rows) if self._sentinels else rows
@@ -84,7 +91,7 @@ def _read_tables(dataset: Dataset, source: TrainingSource) -> None:
     dataset.test = test = Spool()
     keeps_every_row = schema.rows > dataset.capacity.rows
     every_row = ShuffledRows(dataset.capacity.rows, source.rules.split_seed)
-    for rows in RowReader(schema, target, source.options).blocks(tables.training):
+    for rows in RowReader(schema, target, column_options(source)).blocks(tables.training):
         dataset.digest.add(with_known_labels(rows, target))
         dataset.add(rows)
         test.add(rows.marked(TEST))

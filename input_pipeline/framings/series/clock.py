@@ -1,4 +1,7 @@
-"""Steps of time: inferring their length, and numbering them."""
+"""Steps of time: inferring their length, and numbering them.
+
+A tick is the number of a step. A time's offset is how long after the start of its step it lies.
+"""
 
 import re
 from typing import Any, Literal, Self
@@ -7,24 +10,35 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from input_pipeline.cells.dates import DAY
+from input_pipeline.framings.series.order import SeriesOrder
 from utils.arrays import Array
 from utils.errors import InputError
 
 Unit = Literal["number", "second", "business day", "month"]
 
-_WEEK, _YEAR, _FIRST_MONDAY = 7 * DAY, 365.25 * DAY, 4 * DAY
-_SLACK = 1e-6  # Of a step, for times such as 0.3 that a float does not hold.
+HOUR = 3600
+_WEEK = 7 * DAY
+_YEAR = 365.25 * DAY
+_FIRST_MONDAY = 4 * DAY  # 5 January 1970.
+LAST_DAY_OFFSET = 30 * DAY  # The offset that stands for the last day of any month.
+_TOLERANCE = 1e-6  # In steps, for times such as 0.3 that a float does not hold.
+_MONTH_TOLERANCE = 0.11  # In mean months. February is 0.08 short of one.
+_LEAST_FITTING_SHARE = 0.95  # Of the gaps between times, for a step to be accepted.
+_MOST_CANDIDATE_STEPS = 1000  # Bounds the time that inference takes.
 _EPOCH = np.datetime64(0, "D")
-_MOSTLY = 0.95
-_LENGTHS = {"week": _WEEK, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
-_OLD_ALIASES = {"H": "h", "T": "min", "S": "s", "M": "ME", "Q": "QE", "Y": "YE", "A": "YE"}
+_SECONDS_IN = {"week": _WEEK, "day": DAY, "hour": HOUR, "minute": 60, "second": 1}
+# Frequency aliases that pandas has renamed. Users may give either.
+_RENAMED_ALIASES = {"H": "h", "T": "min", "S": "s", "M": "ME", "Q": "QE", "Y": "YE", "A": "YE"}
 
 
 class Clock(BaseModel):
-    """A step is `size` units long, and step 0 starts at the unit `origin`. A tick numbers a step.
+    """Divides time into numbered steps. Times are seconds since 1970, or else plain numbers.
 
-    Times are seconds since 1970, unless the unit is a plain `number`. Steps within a day count in
-    UTC, unless they follow the `wall` clock.
+    Attributes:
+        unit: What steps are counted in. It is `number` if the times are not dates.
+        size: How many units a step lasts.
+        origin: The unit at which step 0 starts.
+        wall: Whether steps within a day follow the local wall clock, rather than UTC.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -35,72 +49,86 @@ class Clock(BaseModel):
     wall: bool = False
 
     def __str__(self) -> str:
+        """Spell the length of a step, as in `15 minutes`."""
+        if self.unit == "number":
+            return f"{self.size:g}"
         count, name = self.size, str(self.unit)
         if self.unit == "second":
-            name = next((x for x in _LENGTHS if self.size % _LENGTHS[x] == 0), "second")
-            count = self.size / _LENGTHS[name]
-        return f"{count:g}" if self.unit == "number" else f"{count:g} {name}{'s' * (count != 1)}"
+            name = next((x for x in _SECONDS_IN if self.size % _SECONDS_IN[x] == 0), "second")
+            count = self.size / _SECONDS_IN[name]
+        return f"1 {name}" if count == 1 else f"{count:g} {name}s"
 
     @property
     def seconds(self) -> float:
-        """About how long a step is. 0 for numbers."""
+        """About how many seconds a step lasts, or 0 if the times are plain numbers."""
         lengths = {"number": 0, "second": 1, "business day": _WEEK / 5, "month": _YEAR / 12}
         return self.size * lengths[self.unit]
 
     @property
     def is_within_days(self) -> bool:
+        """Whether a step is shorter than a day."""
         return 0 < self.seconds < DAY
 
     @property
     def counts_in_utc(self) -> bool:
+        """Whether times are placed in steps by UTC, so that summer time changes nothing."""
         return self.is_within_days and not self.wall
 
     @property
     def periods(self) -> list[int]:
-        """The steps in an hour, a day, a week and a year, where those are several."""
+        """How many steps an hour, a day, a week and a year have, for those that have several."""
         if not self.seconds:
             return []
-        ratios = [x / self.seconds for x in (3600, DAY, _WEEK)] if self.seconds < _WEEK else []
-        whole = [round(x) for x in ratios if abs(x - round(x)) < _SLACK and x > 1.5]
+        ratios = [length / self.seconds for length in (HOUR, DAY, _WEEK)]
+        periods = [round(ratio) for ratio in ratios if abs(ratio - round(ratio)) < _TOLERANCE]
         year = _YEAR if self.unit == "month" else 52 * _WEEK  # So that weekdays line up.
-        return [x for x in (*whole, round(year / self.seconds)) if x > 1]
+        periods.append(round(year / self.seconds))
+        return [period for period in periods if period > 1]
 
     def ticks(self, times: Array) -> Array:
-        """The step that holds each time. A weekend belongs to its Friday's."""
-        return np.floor((self._units(times) - self.origin) / self.size + _SLACK).astype(np.int64)
+        """Return the step that holds each time. In business days, a weekend belongs to Friday."""
+        steps = (self._units(times) - self.origin) / self.size
+        return np.floor(steps + _TOLERANCE).astype(np.int64)
 
-    def times(self, ticks: Array, lateness: Array | float = 0) -> Array:
-        """So long after each step starts, but within its first month."""
+    def times(self, ticks: Array, offsets: Array | float = 0) -> Array:
+        """Return the times at these offsets into these steps.
+
+        An offset that would pass the end of a step's first month gives that month's last day.
+        """
         units = ticks * self.size + self.origin
         if self.unit == "business day":
-            return np.busday_offset(_EPOCH, units.astype(int)).astype(int) * DAY + lateness
+            return np.busday_offset(_EPOCH, units.astype(int)).astype(int) * DAY + offsets
         if self.unit != "month":
-            return np.round(units + lateness, 9)
+            return np.round(units + offsets, 9)
         start, end = _month_starts(units), _month_starts(units + 1)
-        return np.minimum(start + lateness, end - DAY + lateness % DAY)
+        return np.minimum(start + offsets, end - DAY + offsets % DAY)
 
-    def lateness(self, times: Array) -> Array:
-        """How long after its step's start each time is. Any month's last day counts as day 31."""
-        late = times - self.times(self.ticks(times))
+    def offsets(self, times: Array) -> Array:
+        """Return how long after its step's start each time is. A month's last day counts as 31."""
+        offsets = times - self.times(self.ticks(times))
         if self.unit != "month":
-            return np.round(late, 9)
-        return np.where(_months(times + DAY) > _months(times), 30 * DAY + late % DAY, late)
+            return np.round(offsets, 9)
+        is_last_day = _months(times + DAY) > _months(times)
+        return np.where(is_last_day, LAST_DAY_OFFSET + offsets % DAY, offsets)
 
     def spelled(self, times: Array, *, zoned: bool = False) -> Array:
-        """Numbers, or ISO 8601 texts that show no more than the times need."""
+        """Return times as users see them: numbers, or ISO 8601 texts no finer than they need.
+
+        If the table's times were `zoned`, those that count in UTC end in `Z`.
+        """
         if self.unit == "number":
             return times if (times % 1).any() else times.astype(np.int64)
         distinct, places = np.unique(times, return_inverse=True)
-        dated = not (self.is_within_days or (distinct % DAY).any())
-        texts = np.datetime_as_string(
-            np.rint(distinct * 1e6).astype("datetime64[us]"),
-            "D" if dated else "us" if (distinct % 1).any() else "s",
-            "UTC" if zoned and self.counts_in_utc else "naive",
-        )
+        precision: Literal["D", "s", "us"] = "D"
+        if self.is_within_days or (distinct % DAY).any():
+            precision = "us" if (distinct % 1).any() else "s"
+        moments = np.rint(distinct * 1e6).astype("datetime64[us]")
+        in_utc = zoned and self.counts_in_utc
+        texts = np.datetime_as_string(moments, precision, "UTC" if in_utc else "naive")
         return texts.astype(object)[places]
 
     def aligned(self, times: Array) -> Self:
-        """With steps that start where most of these times lie, if they share a phase."""
+        """Return a clock whose steps start where most of these times lie, if they share a phase."""
         phases, counts = np.unique(np.round(self._units(times) % self.size, 6), return_counts=True)
         origin = phases[counts.argmax()] if 2 * counts.max() > len(times) else self.origin
         if self.unit == "second" and self.size % DAY == 0:  # A day starts at midnight.
@@ -108,13 +136,14 @@ class Clock(BaseModel):
         return self.model_copy(update={"origin": float(origin)})
 
     def _units(self, times: Array) -> Array:
+        """Convert times to this clock's units since 1970."""
         if self.unit == "business day":
             return np.busday_count(_EPOCH, _days(times) + 1) - 1
         return _months(times) if self.unit == "month" else times
 
 
 def named_clock(frequency: str, *, dated: bool) -> Clock:
-    """That of a pandas alias, or of a number if the times are numbers."""
+    """Return the clock for `--frequency`: a pandas alias if times are `dated`, or else a number."""
     from pandas import offsets
     from pandas.tseries.frequencies import to_offset
 
@@ -131,8 +160,9 @@ def named_clock(frequency: str, *, dated: bool) -> Clock:
         (offsets.YearBegin, offsets.YearEnd): ("month", 12),
     }
     fault = InputError(f"--frequency {frequency}: give one such as 15min, h, D, B, W, MS or QS.")
+    alias = re.sub(r"^(\d*)([HTSMQYA])\b", lambda x: x[1] + _RENAMED_ALIASES[x[2]], frequency)
     try:
-        step = to_offset(re.sub("^(\\d*)([HTSMQYA])\\b", _renamed, frequency))
+        step = to_offset(alias)
     except ValueError:
         raise fault from None
     for kinds, (unit, size) in units.items():
@@ -144,28 +174,30 @@ def named_clock(frequency: str, *, dated: bool) -> Clock:
 
 
 def _origin_of(step: Any) -> float:
-    """The unit at which a week, quarter or year starts. An alias may name where it ends."""
+    """Return the unit at which a pandas offset's week, quarter or year starts, or else 0.
+
+    The offset names the week's last day, and either the first or the last month, from 1.
+    """
     if (weekday := getattr(step, "weekday", None)) is not None:
         return _FIRST_MONDAY + (weekday + 1) % 7 * DAY
     month = getattr(step, "startingMonth", getattr(step, "month", 0))
-    return month and month - type(step).__name__.endswith("Begin")
+    return month - 1 if month and type(step).__name__.endswith("Begin") else month
 
 
-def inferred_clock(series: Array, times: Array, *, dated: bool) -> Clock | None:
-    """The clock that most neighbours in a series fit. None if they fit none."""
-    order = np.lexsort([times, series])
-    times, following = times[order], np.diff(series[order]) == 0
-    gaps = np.round(np.diff(times), 6)
-    following &= gaps > 0
-    if not following.any():
+def inferred_clock(series: Array | None, times: Array, *, dated: bool) -> Clock | None:
+    """Return the clock that nearly all neighbours in a series fit, or None if there is none."""
+    gaps = np.round(SeriesOrder(len(times), series, times).changes(times), 6)
+    gaps = gaps[gaps > 0]
+    if not len(gaps):
         return None
-    size = _common_step(gaps[following])
+    size = _common_step(gaps)
     if not dated:
         return Clock(unit="number", size=size) if size else None
-    # Steps of four weeks drift through the months, so they are seldom 30 days apart, and never 31.
-    in_months = gaps[following] / (_YEAR / 12)
-    if np.mean(np.abs(in_months - np.maximum(1, in_months.round())) < 0.11) >= _MOSTLY:
+    in_months = gaps / (_YEAR / 12)
+    misfits = np.abs(in_months - np.maximum(1, in_months.round()))
+    if np.mean(misfits < _MONTH_TOLERANCE) >= _LEAST_FITTING_SHARE:
         months = _common_step(in_months.round()[in_months > 0.5])
+        # Steps of four weeks are nearly months too, but all their gaps are whole weeks.
         if months and (not size or size % _WEEK):
             return Clock(unit="month", size=months)
     if size == DAY and np.is_busday(_days(times)).all() and np.ptp(times) >= _WEEK:
@@ -175,17 +207,15 @@ def inferred_clock(series: Array, times: Array, *, dated: bool) -> Clock | None:
 
 
 def _common_step(gaps: Array) -> float:
-    """The longest gap that is common itself, and that nearly all are multiples of, or else 0."""
+    """Return the longest gap that is common itself and divides nearly all others, or else 0."""
     distinct, counts = np.unique(gaps, return_counts=True)
-    for step in np.sort(distinct[counts >= (1 - _MOSTLY) * counts.max()][:1000])[::-1]:
+    common = distinct[counts >= (1 - _LEAST_FITTING_SHARE) * counts.max()]
+    for step in common[:_MOST_CANDIDATE_STEPS][::-1]:
         ratios = distinct / step
-        if counts[np.abs(ratios - ratios.round()) < _SLACK].sum() >= _MOSTLY * len(gaps):
+        is_multiple = np.abs(ratios - ratios.round()) < _TOLERANCE
+        if counts[is_multiple].sum() >= _LEAST_FITTING_SHARE * len(gaps):
             return float(step)
     return 0
-
-
-def _renamed(match: re.Match[str]) -> str:
-    return match[1] + _OLD_ALIASES[match[2]]
 
 
 def _days(times: Array) -> Array:
@@ -193,9 +223,11 @@ def _days(times: Array) -> Array:
 
 
 def _months(times: Array) -> Array:
+    """Return the month of each time, counted from January 1970."""
     return _days(times).astype("datetime64[M]").astype(np.int64)
 
 
 def _month_starts(months: Array) -> Array:
+    """Return the time at which each month starts. Months count from January 1970."""
     days = months.astype(np.int64).astype("datetime64[M]").astype("datetime64[D]")
     return days.astype(np.int64) * DAY

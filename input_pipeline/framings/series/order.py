@@ -6,9 +6,9 @@ from utils.arrays import Array
 
 
 class SeriesOrder:
-    """Sorts `count` rows by group, then by time, then as they stand.
+    """Sorts `count` rows by group, then by time, then by their position in the table.
 
-    A place is a position in that order.
+    Each group is one series. A place is a position in the sorted order.
 
     Attributes:
         order: The row at each place.
@@ -27,3 +27,13 @@ class SeriesOrder:
     def places(self) -> Array:
         """Return each row's place."""
         return np.argsort(self.order)
+
+    def neighbours(self) -> tuple[Array, Array]:
+        """Return the earlier and the later row of every pair that is adjacent in a series."""
+        later_places = np.flatnonzero(self.ages)
+        return self.order[later_places - 1], self.order[later_places]
+
+    def changes(self, values: Array) -> Array:
+        """Return the later row's value less the earlier one's, for each pair of `neighbours`."""
+        earlier, later = self.neighbours()
+        return values[later] - values[earlier]

@@ -11,6 +11,7 @@ import numpy as np
 from input_pipeline.cells.dates import DAY, EARLIEST, END
 from input_pipeline.column import Column
 from input_pipeline.decoding.new_file_reader import NewFileReader
+from input_pipeline.framings.series.order import SeriesOrder
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
 from input_pipeline.schema import Schema
@@ -20,9 +21,10 @@ _ADVICE = "That lies too far from the other times. Correct it, or remove the row
 _YEAR = 365 * DAY
 _DECADE = 10 * _YEAR
 _LIFETIME = 50 * _YEAR  # So long a silence divides the times, however seldom they come.
-_USUAL_GAPS = 10  # A shorter silence divides them only if it is so many median gaps long.
-_FEWEST_STEPS = 50  # The least silence among times that are plain numbers, in median gaps.
-_FEW_TIMES, _SMALL_SHARE = 5, 0.1  # Of the distinct times in the largest cluster.
+_LEAST_DATE_GAPS = 10  # A shorter silence divides dates only if it is so many median gaps long.
+_LEAST_NUMBER_GAPS = 50  # The same for times that are plain numbers.
+_FEW_TIMES = 5  # A cluster with no more distinct times has few.
+_SMALL_SHARE = 0.1  # A cluster with no more than this share of the largest one's times is small.
 
 
 def refuse_stray_times(
@@ -30,7 +32,7 @@ def refuse_stray_times(
 ) -> None:
     """Refuse a table by file, line and column if one of the `times` in its column is a stray.
 
-    The table is read again to find the line. `series` are as for `stray_time`.
+    The table is read again to find the line. `series` makes the rule stricter: see `stray_time`.
     """
     if (time := stray_time(schema.named(name), times, series)) is not None:
         list(table.map(partial(_refuse_in_block, schema, table.delimiter, name, time)))
@@ -39,56 +41,61 @@ def refuse_stray_times(
 def stray_time(column: Column, times: Array, series: Array | None = None) -> float | None:
     """Return one of the `times` that lies far from the others, or None if there is none.
 
-    Given each row's `series`, the rule is that of a forecast, which makes a step of every time
-    between a series' rows. A year's silence in the whole table is then enough, or a decade's in
-    one series. Otherwise it takes a decade's silence in the whole table.
+    It takes a decade's silence in the whole table. A framing that makes a step of every time
+    between a series' rows needs a stricter rule, and passes each row's `series`. A year's silence
+    in the whole table is then enough, or a decade's in one series.
     """
     distinct, dated = np.unique(times), column.kind == "datetime"
-    if dated and len(ends := distinct[(distinct < EARLIEST + _YEAR) | (distinct >= END - _YEAR)]):
-        return float(ends[0])  # Databases write the years 1 and 9999 for "never".
+    # Databases write the years 1 and 9999 for "never".
+    extremes = distinct[(distinct < EARLIEST + _YEAR) | (distinct >= END - _YEAR)]
+    if dated and len(extremes):
+        return float(extremes[0])
     if series is None:
-        strays = _strays(column, distinct, _DECADE) if dated else distinct[:0]
-        return float(strays[0]) if len(strays) else None
+        strays = _stray_clusters(column, distinct, _DECADE) if dated else []
+        return strays[0] if strays else None
 
-    strays = _strays(column, distinct, _YEAR)
+    strays = _stray_clusters(column, distinct, _YEAR)
     for time in strays:
         # A whole series may lie apart from the rest, since it needs no steps in between.
         its_times = np.unique(times[np.isin(series, series[times == time])])
         if len(its_times) == 1 or not np.isin(its_times, strays).all():
-            return float(time)
+            return time
     if dated and len(distinct) and np.ptp(distinct) > _DECADE:
-        order = np.lexsort([times, series])
-        series, times = series[order], times[order]
-        for suspect in np.unique(series[1:][(np.diff(series) == 0) & (np.diff(times) > _DECADE)]):
-            first, last = np.searchsorted(series, [suspect, suspect + 1])
-            if len(strays := _strays(column, np.unique(times[first:last]), _DECADE)):
-                return float(strays[0])
+        ordered = SeriesOrder(len(times), series, times)
+        rows_after_silence = ordered.neighbours()[1][ordered.changes(times) > _DECADE]
+        sorted_series = series[ordered.order]
+        for suspect in np.unique(series[rows_after_silence]):
+            first, last = np.searchsorted(sorted_series, [suspect, suspect + 1])
+            its_times = np.unique(times[ordered.order[first:last]])
+            if strays := _stray_clusters(column, its_times, _DECADE):
+                return strays[0]
     return None
 
 
 def _refuse_in_block(schema: Schema, delimiter: str, name: str, time: float, block: Block) -> None:
+    """Raise an error that names the line, if the block's column holds this time."""
     reader = NewFileReader(block, schema, delimiter)
     reader.refuse(name, reader.read(schema.named(name)) == time, _ADVICE)
 
 
-def _strays(column: Column, distinct: Array, silence: float) -> Array:
+def _stray_clusters(column: Column, distinct: Array, silence: float) -> list[float]:
     """Return those of the rising times that lie beyond a `silence`, in a small cluster."""
     gaps = np.diff(distinct)
     if not len(gaps):
-        return gaps
-    usual_gap = np.quantile(gaps, 0.5, method="lower")
+        return []
+    median_gap = np.quantile(gaps, 0.5, method="lower")
     if column.kind == "datetime":
-        divides = gaps > min(_LIFETIME, max(silence, _USUAL_GAPS * usual_gap))
+        divides = gaps > min(_LIFETIME, max(silence, _LEAST_DATE_GAPS * median_gap))
     else:
-        divides = gaps > usual_gap * max(_FEWEST_STEPS, len(distinct))
+        divides = gaps > median_gap * max(_LEAST_NUMBER_GAPS, len(distinct))
     clusters = np.split(distinct, np.flatnonzero(divides) + 1)
-    trained_on = np.median(column.quantiles or distinct)
-    main = max(clusters, key=lambda each: (len(each), -abs(each[0] - trained_on)))
-    strays = [distinct[:0]]
-    for cluster in (each for each in clusters if each is not main):
+    training_median = np.median(column.quantiles or distinct)
+    main = max(clusters, key=lambda cluster: (len(cluster), -abs(cluster[0] - training_median)))
+    strays = []
+    for cluster in (x for x in clusters if x is not main):
         is_few, is_small = len(cluster) <= _FEW_TIMES, len(cluster) <= _SMALL_SHARE * len(main)
         distance = max(cluster[0] - main[-1], main[0] - cluster[-1])
         is_distant = column.kind == "datetime" and distance > _DECADE
         if (is_few and is_small) or (is_distant and (is_few or is_small)):
-            strays.append(cluster)
-    return np.concatenate(strays)
+            strays += cluster.tolist()
+    return strays

@@ -9,7 +9,7 @@ from utils.arrays import Array
 
 Direction = Literal["rising", "falling", "mixed"]
 
-_MOSTLY = 0.9
+_LEAST_AGREEING_SHARE = 0.9  # Of a column's changes, for it to have a direction.
 _FEWEST_CHANGES = 5  # A date that changes more seldom, as a contract's does, is not the rows' time.
 
 
@@ -18,14 +18,13 @@ def direction_of(dates: Array, groups: Array | None, *, is_time: bool = False) -
 
     Unless the column `is_time` for certain, it must change often enough to be that.
     """
-    history = SeriesOrder(len(dates), groups)
-    changes = np.diff(dates[history.order])[history.ages[1:] > 0]
+    changes = SeriesOrder(len(dates), groups).changes(dates)
     rises, falls = np.sum(changes > 0), np.sum(changes < 0)
     if rises + falls < _FEWEST_CHANGES and not is_time:
         return "mixed"
-    if rises >= _MOSTLY * (rises + falls):
+    if rises >= _LEAST_AGREEING_SHARE * (rises + falls):
         return "rising"
-    return "falling" if falls >= _MOSTLY * (rises + falls) else "mixed"
+    return "falling" if falls >= _LEAST_AGREEING_SHARE * (rises + falls) else "mixed"
 
 
 def times_in_order(dates: Array, groups: Array | None) -> Array | None:

@@ -25,15 +25,18 @@ from input_pipeline.requests.request import Query, Request
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from input_pipeline.values import Values, seconds_of
-from utils.arrays import Array, Arrays, T
+from utils.arrays import Array, Arrays, T, take_arrays
 from utils.errors import InputError
 from utils.log import notice
 
-_CELLS_PER_BATCH = 1_000_000
+_CELLS_PER_BATCH = 1_000_000  # Bounds the inputs and answers of one request.
 
 
 class WindowFraming(Framing):
-    """Windows need a table's rows all at once, since their order may differ from the file's."""
+    """Makes an example of each row together with the rows just before it in its series.
+
+    It needs a table's rows all at once, since their order may differ from the file's.
+    """
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)
@@ -68,29 +71,32 @@ class WindowFraming(Framing):
     def features(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
         rows = self._without_dropped_amounts(ops, with_gaps(ops, rows, self.schema))
         size = self._spec.size
-        last = slice(size - 1, None, size)
-        newest = Values(rows.numbers[last], rows.categories[last], [x[last] for x in rows.texts])
+        newest_rows = slice(size - 1, None, size)
+        texts = [text[newest_rows] for text in rows.texts]
 
         def by_window(table: T, width: int) -> T:
             return ops.reshape(table, [ops.count(table) // size, size, width])
 
         numbers = by_window(rows.numbers, len(self.schema.features("numeric", "datetime")))
         categories = by_window(rows.categories, len(self.schema.features("categorical")))
-        return self._for_learners(ops, Values(numbers, categories, newest.texts)), newest
+        newest = Values(rows.numbers[newest_rows], rows.categories[newest_rows], texts)
+        return self._for_learners(ops, Values(numbers, categories, texts)), newest
 
     def map_requests(
         self, data: Data, query: Query, function: Callable[[Request], Result]
     ) -> Iterator[Result]:
-        reader, is_empty = RequestReader(self.schema, data, query), True
-        blocks, table, notices = list(reader.map(_in_a_list)), reader.table, []
+        reader = RequestReader(self.schema, data, query)
+        blocks = list(reader.map(_in_a_list))
+        is_empty, notices = True, []
         if blocks:
-            rows = Request.joined(blocks)
+            rows, table = Request.joined(blocks), reader.table
+            groups, times = rows.facts.get("groups"), rows.facts.get("times")
             if name := self._spec.time_column:
                 refuse_stray_times(table, reader.schema, name, rows.facts["times"])
             for request in self.requests_from_rows([rows], table.name, query.answer_width):
                 is_empty = False
                 yield function(_cut_to_other_model(request, query.other_schema))
-            notices = spacing_notices(self.schema, table.name, rows.facts, self._dates_of(rows))
+            notices = spacing_notices(self.schema, table.name, groups, times, self._dates_of(rows))
         reader.finish(is_empty=is_empty)
         for message in notices:
             notice(message)
@@ -109,9 +115,10 @@ class WindowFraming(Framing):
         if name := self._spec.rising_column:
             times = times_in_order(self._dates_of(rows)[name], groups)
         series = SeriesOrder(rows.instances, groups, times)
-        ends, answered_rows = series.places(), np.arange(rows.instances)
         if "usable" in rows.facts:
             ends, answered_rows = self._full_windows(series, rows.facts["usable"], table_name)
+        else:
+            ends, answered_rows = series.places(), np.arange(rows.instances)
         inputs = _with_missing_row(rows.inputs)
         other_inputs = _with_missing_row(rows.other.inputs) if rows.other else {}
         cells = self._spec.size * (len(inputs) + len(other_inputs)) + answer_width
@@ -120,10 +127,9 @@ class WindowFraming(Framing):
             batch = slice(start, start + batch_size)
             request = rows.take(answered_rows[batch])
             windows = window_rows(series, ends[batch], self._spec.size)
-            other = request.other and replace(
-                request.other, inputs=_gathered(other_inputs, windows)
-            )
-            yield replace(request, inputs=_gathered(inputs, windows), other=other)
+            if other := request.other:
+                other = replace(other, inputs=take_arrays(other_inputs, windows))
+            yield replace(request, inputs=take_arrays(inputs, windows), other=other)
 
     def _for_learners(self, ops: Ops[T], windows: Values[T]) -> Values[T]:
         """Compute what learners see of `[windows, size, columns]` values."""
@@ -156,6 +162,7 @@ class WindowFraming(Framing):
 
 
 def _in_a_list(request: Request) -> list[Request]:
+    """Keep a block's request whole. Unlike a lambda, this can be pickled for a worker."""
     return [request]
 
 
@@ -165,10 +172,6 @@ def _with_missing_row(inputs: Arrays) -> Arrays:
         name: np.append(array, np.array(["" if array.dtype == object else np.nan], array.dtype))
         for name, array in inputs.items()
     }
-
-
-def _gathered(inputs: Arrays, windows: Array) -> Arrays:
-    return {name: array[windows] for name, array in inputs.items()}
 
 
 def _cut_to_other_model(request: Request, schema: Schema | None) -> Request:

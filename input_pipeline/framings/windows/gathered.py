@@ -9,17 +9,24 @@ import numpy as np
 from input_pipeline.values import Encode, Values, encoded
 from utils.arrays import Array, Arrays
 
-_CELLS_A_BATCH = 500_000
+_CELLS_PER_BATCH = 500_000  # Bounds the memory that gathered windows take at once.
 
 
 @dataclass(frozen=True)
 class Windows:
-    """`Examples` of the `size` rows up to each of the `ends`. Learners see their `view`."""
+    """The `Examples` that are windows, each stored as only the position of its newest row.
+
+    Attributes:
+        rows: The table's rows, sorted by series and time.
+        ends: The position among those of each window's newest row.
+        size: How many rows a window has.
+        for_learners: Turns `[windows, size, columns]` values into what learners see.
+    """
 
     rows: Values
     ends: Array
     size: int
-    view: Callable[[Values], Values]
+    for_learners: Callable[[Values], Values]
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -29,14 +36,15 @@ class Windows:
 
     def batches(self, rows: int) -> Iterator[Values]:
         cells = self.size * (1 + self.rows.numbers.shape[1] + self.rows.categories.shape[1])
-        most = max(1, min(rows, _CELLS_A_BATCH // cells))
-        for start in range(0, len(self), most):
-            places = self._places(self.ends[start : start + most])
+        batch_size = max(1, min(rows, _CELLS_PER_BATCH // cells))
+        for start in range(0, len(self), batch_size):
+            places = self._places(self.ends[start : start + batch_size])
             texts = [text.take(places[:, -1]) for text in self.rows.texts]
-            yield self.view(Values(self.rows.numbers[places], self.rows.categories[places], texts))
+            windows = Values(self.rows.numbers[places], self.rows.categories[places], texts)
+            yield self.for_learners(windows)
 
     def whole(self) -> Values:
-        return Values.joined([replace(each, sequence=None) for each in self.batches(len(self))])
+        return Values.joined([replace(batch, sequence=None) for batch in self.batches(len(self))])
 
     def newest(self) -> Values:
         return self.rows.take(self.ends)
@@ -49,6 +57,7 @@ class Windows:
 
     @staticmethod
     def joined(parts: Sequence["Windows"]) -> "Windows":
+        """Join windows, with one copy of each table that they come from."""
         tables = {id(part.rows): part.rows for part in parts}
         starts = dict(zip(tables, np.cumsum([0, *map(len, tables.values())]), strict=False))
         rows = Values.joined(list(tables.values())) if len(tables) > 1 else parts[0].rows
@@ -56,4 +65,5 @@ class Windows:
         return replace(parts[0], rows=rows, ends=ends)
 
     def _places(self, ends: Array) -> Array:
+        """Return the `[windows, size]` positions of the windows' rows, oldest first."""
         return ends[:, None] - np.arange(self.size)[::-1]

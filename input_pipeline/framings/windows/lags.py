@@ -1,4 +1,8 @@
-"""What learners see of a window: one row of values, which starts with its newest row's."""
+"""What learners see of a window: one row of values, with lags and rolling summaries.
+
+A lag is a column's value some rows before the newest. A rolling summary is a statistic of a column
+over the window, such as its mean.
+"""
 
 import numpy as np
 
@@ -7,98 +11,102 @@ from input_pipeline.features.categorical import KnownCategories
 from input_pipeline.framings.windows.spec import WindowSpec
 from input_pipeline.ops import Ops
 from input_pipeline.schema import Schema
-from input_pipeline.splits.statistics import measured
 from input_pipeline.values import Values, category_keys
-from utils.arrays import Array, T
+from utils.arrays import T
 
-_LAGS_IN_ALL, _FEWEST_LAGS, _MOST_LAGS = 200, 4, 12
-_TRACKED_CLASSES = 4
-_QUANTILES = 65
+# The columns share a budget of lags, within these bounds for each column.
+_LAG_BUDGET, _FEWEST_LAGS, _MOST_LAGS = 200, 4, 12
+_COUNTED_CLASSES = 4  # So many of a target's commonest classes are counted in each window.
+_LEAST_SIZE_FOR_SHORT_MEAN = 8  # From this size on, a window's last quarter has several rows.
 
 
 class Lags:
-    """The newest row, some earlier values of its numbers and categories, and rolling summaries.
+    """Turns each window into its newest row's values, then lags, then rolling summaries.
 
-    Their number has a bound that does not depend on the window's size. `schema` has a column for
-    each, those of the summaries from `window.summaries`. Windows that are only ever seen
-    `side_by_side` get the newest row alone.
+    Their number has a bound that does not depend on the window's size. A model that takes the rows
+    `side_by_side` needs no lags or summaries, and gets the newest row alone.
+
+    Attributes:
+        schema: Has a column for each of those values. The summaries' come from the spec.
     """
 
-    def __init__(self, schema: Schema, window: WindowSpec) -> None:
-        guides = (window.time_column, window.group_column)
+    def __init__(self, schema: Schema, spec: WindowSpec) -> None:
         numbers, categories = schema.features("numeric", "datetime"), schema.features("categorical")
-
-        def lagged(columns: list[Column]) -> list[int]:
-            moving = (each.kind != "datetime" and each.name not in guides for each in columns)
-            wanted = window.size > 1 and not window.side_by_side
-            return [index for index, moves in enumerate(moving) if moves and wanted]
-
-        self._numbers, self._categories = lagged(numbers), lagged(categories)
-        monotone = window.monotone_columns
-        self._summarised = [i for i in self._numbers if numbers[i].name not in monotone]
-        self._known = KnownCategories.of([categories[i] for i in self._categories])
-        lags = _lags(window.size, len(self._numbers + self._categories))
-        self._size, self._places = window.size, window.size - 1 - np.array(lags, np.int64)
-        self._spans = [window.size, *[window.size // 4] * (window.size >= 8)]
-        self._classes = [
+        self._size = spec.size
+        # Each of these three lists has positions among the numbers or among the categories.
+        self._numbers, self._categories = _lagged(numbers, spec), _lagged(categories, spec)
+        self._summarised = [
+            i for i in self._numbers if numbers[i].name not in spec.monotone_columns
+        ]
+        lagged_categories = [categories[i] for i in self._categories]
+        self._known_categories = KnownCategories.of(lagged_categories)
+        self._counted_classes = [
             (place, key)
-            for place, each in enumerate(categories[i] for i in self._categories)
-            if each.role == "target"
-            for key in category_keys(each, each.vocabulary[:_TRACKED_CLASSES]).tolist()
+            for place, column in enumerate(lagged_categories)
+            if column.role == "target"
+            for key in category_keys(column, column.vocabulary[:_COUNTED_CLASSES]).tolist()
         ]
-        earlier = [
-            *(_earlier(numbers[i], lag) for lag in lags for i in self._numbers),
-            *(_earlier(categories[i], lag) for lag in lags for i in self._categories),
+        lags = _chosen_lags(spec.size, len(self._numbers + self._categories))
+        self._lag_rows = spec.size - 1 - np.array(lags, np.int64)
+        columns = [
+            *schema.columns,
+            *(_lag_column(numbers[i], lag) for lag in lags for i in self._numbers),
+            *(_lag_column(column, lag) for lag in lags for column in lagged_categories),
+            *spec.summaries,
         ]
-        columns = [*schema.columns, *earlier, *window.summaries]
         self.schema = schema.model_copy(update={"columns": columns})
 
     def __call__(self, ops: Ops[T], windows: Values[T]) -> Values[T]:
-        """From `[windows, size, columns]` numbers and categories, and the newest rows' texts."""
-        numbers, categories = [windows.numbers[:, -1]], [windows.categories[:, -1]]
-        for found, table, moving in (
-            (numbers, windows.numbers, self._numbers),
-            (categories, windows.categories, self._categories),
-        ):
-            if moving:
-                earlier = ops.take(ops.take(table, np.array(moving), 2), self._places, 1)
-                found.append(ops.reshape(earlier, [-1, len(self._places) * len(moving)]))
-        numbers += self.summaries(ops, windows)
+        """Flatten `[windows, size, columns]` numbers and categories. Texts are the newest row's."""
+        numbers = self._newest_and_lags(ops, windows.numbers, self._numbers)
+        if self._summarised:
+            numbers += self._number_summaries(ops, windows.numbers)
+        if self._categories:
+            numbers += self._category_summaries(ops, windows.categories)
+        categories = self._newest_and_lags(ops, windows.categories, self._categories)
         return Values(ops.concatenate(numbers), ops.concatenate(categories), windows.texts, windows)
 
-    def summaries(self, ops: Ops[T], windows: Values[T]) -> list[T]:
-        """Float64 matrices, over the rows that are present."""
-        found = []
-        if self._summarised:
-            numbers = ops.take(windows.numbers, np.array(self._summarised), 2)
-            means = [_mean(ops, numbers[:, -span:]) for span in self._spans]
-            deviations = numbers - means[0][:, None]
-            spread = ops.sqrt(_mean(ops, deviations * deviations))
-            changes = [numbers[:, -1] - then for then in (numbers[:, -2], numbers[:, 0], *means)]
-            found += [*means, spread, _largest(ops, numbers), -_largest(ops, -numbers), *changes]
-        if self._categories:
-            categories = self._known(
-                ops, ops.take(windows.categories, np.array(self._categories), 2)
-            )
-            same = ops.cast(categories == categories[:, -1:], "float64")
-            last_change = ops.max((1 - same) * np.arange(1.0, self._size + 1)[:, None])
-            found += [ops.sum(same), self._size - last_change]
-            for place, key in self._classes:
-                found.append(
-                    ops.sum(ops.cast(categories[:, :, place : place + 1] == key, "float64"))
-                )
-        return found
+    def _newest_and_lags(self, ops: Ops[T], windows: T, lagged: list[int]) -> list[T]:
+        """Return a matrix of the newest rows, and one of the `lagged` columns' lags if any."""
+        if not lagged:
+            return [windows[:, -1]]
+        lags = ops.take(ops.take(windows, np.array(lagged), 2), self._lag_rows, 1)
+        return [windows[:, -1], ops.reshape(lags, [-1, len(self._lag_rows) * len(lagged)])]
+
+    def _number_summaries(self, ops: Ops[T], windows: T) -> list[T]:
+        """Return matrices of means, deviations, extremes, and changes up to the newest value."""
+        numbers = ops.take(windows, np.array(self._summarised), 2)
+        means = [_nanmean(ops, numbers)]
+        if self._size >= _LEAST_SIZE_FOR_SHORT_MEAN:
+            means.append(_nanmean(ops, numbers[:, -(self._size // 4) :]))
+        deviations = numbers - means[0][:, None]
+        spread = ops.sqrt(_nanmean(ops, deviations * deviations))
+        changes = [numbers[:, -1] - before for before in (numbers[:, -2], numbers[:, 0], *means)]
+        return [*means, spread, _nanmax(ops, numbers), -_nanmax(ops, -numbers), *changes]
+
+    def _category_summaries(self, ops: Ops[T], windows: T) -> list[T]:
+        """Return matrices of the newest category's count and run length, and of class counts."""
+        categories = self._known_categories(ops, ops.take(windows, np.array(self._categories), 2))
+        is_newest = ops.cast(categories == categories[:, -1:], "float64")
+        last_change = ops.max((1 - is_newest) * np.arange(1.0, self._size + 1)[:, None])
+        summaries = [ops.sum(is_newest), self._size - last_change]
+        for place, key in self._counted_classes:
+            is_class = categories[:, :, place : place + 1] == key
+            summaries.append(ops.sum(ops.cast(is_class, "float64")))
+        return summaries
 
 
-def described(summaries: Array) -> list[Column]:
-    """A column with the statistics of each of these training windows' summaries."""
-    columns = (Column(name=f"window summary {i}", kind="numeric") for i in range(len(summaries.T)))
-    return [measured(*pair, _QUANTILES) for pair in zip(columns, summaries.T, strict=True)]
+def _lagged(columns: list[Column], spec: WindowSpec) -> list[int]:
+    """Return the positions of the columns that get lags: all but dates, the time and the group."""
+    if spec.size == 1 or spec.side_by_side:
+        return []
+    ordering = spec.time_column, spec.group_column
+    return [i for i, x in enumerate(columns) if x.kind != "datetime" and x.name not in ordering]
 
 
-def _lags(size: int, columns: int) -> list[int]:
-    """All of them, or the first few and then ever wider steps to the last."""
-    most = int(np.clip(_LAGS_IN_ALL // max(1, columns), _FEWEST_LAGS, _MOST_LAGS))
+def _chosen_lags(size: int, columns: int) -> list[int]:
+    """Return all of a window's lags, or the first few and then ever wider steps to the last."""
+    most = int(np.clip(_LAG_BUDGET // max(1, columns), _FEWEST_LAGS, _MOST_LAGS))
     if size - 1 <= most:
         return list(range(1, size))
     near = max(3, 2 * most // 3)
@@ -106,18 +114,19 @@ def _lags(size: int, columns: int) -> list[int]:
     return sorted({*range(1, near), *far})
 
 
-def _earlier(column: Column, lag: int) -> Column:
-    return column.model_copy(
-        update={"name": f"{column.name}, {lag} back", "role": "feature", "whole": False}
-    )
+def _lag_column(column: Column, lag: int) -> Column:
+    changes = {"name": f"{column.name}, {lag} back", "role": "feature", "whole": False}
+    return column.model_copy(update=changes)
 
 
-def _mean(ops: Ops[T], numbers: T) -> T:
+def _nanmean(ops: Ops[T], numbers: T) -> T:
+    """Average each window's known numbers. The result is NaN where it has none."""
     absent = ops.is_nan(numbers)
     count = ops.sum(ops.cast(~absent, "float64"))
     return ops.sum(ops.where(absent, 0.0, numbers)) / ops.where(count > 0, count, np.nan)
 
 
-def _largest(ops: Ops[T], numbers: T) -> T:
+def _nanmax(ops: Ops[T], numbers: T) -> T:
+    """Return each window's largest known number, or NaN where it has none."""
     largest = ops.max(ops.where(ops.is_nan(numbers), -np.inf, numbers))
     return ops.where(largest == -np.inf, np.nan, largest)

@@ -1,4 +1,8 @@
-"""Which of a table's rows make each window. Until it is used, a window is only row numbers."""
+"""Which of a table's rows make each window. Until it is used, a window is only row numbers.
+
+A place is a position among the rows when they are sorted by series and time. A window is full if
+it does not start before its series does.
+"""
 
 import numpy as np
 
@@ -13,7 +17,7 @@ def window_rows(series: SeriesOrder, ends: Array, size: int) -> Array:
     """
     back = np.arange(size)[::-1]
     present = back <= series.ages[ends, None]
-    return np.where(present, series.order[(ends[:, None] - back) * present], -1)
+    return np.where(present, series.order[np.where(present, ends[:, None] - back, 0)], -1)
 
 
 def full_windows(

@@ -1,4 +1,6 @@
-"""Signs that a window's rows are not evenly spaced, or not in the order of time."""
+"""Checks that a table's rows suit windows: one row a step, evenly spaced, and oldest first."""
+
+import shlex
 
 import numpy as np
 
@@ -6,49 +8,87 @@ from input_pipeline.framings.series.clock import Clock, inferred_clock
 from input_pipeline.framings.series.order import SeriesOrder
 from input_pipeline.framings.windows.direction import direction_of, times_in_order
 from input_pipeline.framings.windows.spec import WindowSpec
+from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from utils.arrays import Array, Arrays
+from utils.errors import InputError
+
+# With more distinct times per row, a table is one series. Two side by side have about 0.5.
+_MOST_TIMES_PER_ROW = 0.6
 
 
-def spacing_notices(schema: Schema, source: str, about: Arrays, dates: Arrays) -> list[str]:
-    """`about` may have the rows' `groups` and `times`. `dates` are all date columns, by name."""
-    if (times := about.get("times")) is not None:
-        groups = about.get("groups", np.zeros(len(times), np.int64))
-        return _of_times(schema, source, groups, times)
+def refuse_mixed_series(schema: Schema, table_name: str, rows: Rows) -> None:
+    """Refuse a table that holds several series side by side, but has no `--group_column`.
+
+    Its rows mostly repeat a time, and some category tells the rows of each time apart.
+    """
+    if rows.times is None or rows.groups is not None:
+        return
+    distinct, steps = np.unique(rows.times, return_inverse=True)
+    if len(distinct) > _MOST_TIMES_PER_ROW * len(rows):
+        return
+    for column in (x for x in schema.features("categorical") if x.role == "feature"):
+        categories = rows.values.whole().column(schema, column.name)
+        names, series = np.unique(categories, return_inverse=True)
+        is_key = len(np.unique(series * len(distinct) + steps)) == len(rows)
+        if is_key and len(rows) >= len(names) * (schema.framing.span + 1):
+            raise InputError(
+                f"{table_name} has a row for each {column.name!r} at each time, so a window would "
+                f"mix those series. Pass --group_column {shlex.quote(column.name)}. If the rows "
+                "are one series, put them in order and leave --time_column out."
+            )
+
+
+def spacing_notices(
+    schema: Schema, table_name: str, groups: Array | None, times: Array | None, dates: Arrays
+) -> list[str]:
+    """Return notices of rows that are unevenly spaced or out of order.
+
+    Rows without `times` are judged by `dates`, which has each date column by name.
+    """
+    if times is not None:
+        return _uneven_time_notices(schema, table_name, groups, times)
     if isinstance(schema.framing, WindowSpec) and (name := schema.framing.rising_column):
-        if times_in_order(dates[name], about.get("groups")) is None:
+        if times_in_order(dates[name], groups) is None:
             return []
-        return [f"{source}: the rows are taken in the order of {name!r}, as they were in training."]
+        return [
+            f"{table_name}: the rows are taken in the order of {name!r}, as they were in training."
+        ]
     return [
-        f"{source}: the column {name!r} runs newest first, so windows look backwards in time. "
+        f"{table_name}: the column {name!r} runs newest first, so windows look backwards in time. "
         f"Train with --time_column {name!r}, or sort the rows oldest first."
-        for name, own in dates.items()
-        if direction_of(own, about.get("groups")) == "falling"
+        for name in dates
+        if direction_of(dates[name], groups) == "falling"
     ]
 
 
-def _of_times(schema: Schema, source: str, groups: Array, times: Array) -> list[str]:
-    history, guides = SeriesOrder(len(times), groups, times), schema.ordering_columns
-    dated, found = schema.named(str(guides.time_column)).kind == "datetime", []
-    clock, following = inferred_clock(groups, times, dated=dated), history.ages[1:] > 0
-    times = times[history.order]
+def _uneven_time_notices(
+    schema: Schema, table_name: str, groups: Array | None, times: Array
+) -> list[str]:
+    """Return notices of times that repeat within a series, skip steps, or have no common step."""
+    dated = schema.named(str(schema.framing.time_column)).kind == "datetime"
+    clock = inferred_clock(groups, times, dated=dated)
+    series = SeriesOrder(len(times), groups, times)
 
-    def spelled(marks: Array) -> str:
-        own = clock or Clock(unit="second" if dated else "number", size=1)
-        return own.spelled(times[:-1][marks][:1])[0]
+    def first_time(pairs: Array) -> str:
+        """Spell the earlier time of the first marked pair of neighbours."""
+        speller = clock or Clock(unit="second" if dated else "number", size=1)
+        return speller.spelled(times[series.neighbours()[0][pairs][:1]])[0]
 
-    if (repeats := following & (np.diff(times) == 0)).any():
-        found.append(
-            f"{source}: {repeats.sum():,} row(s) repeat a time, such as {spelled(repeats)}, and "
-            "count as further steps."
-            + " If they are of different series, pass --group_column."
-            * (not guides.group_column)
+    notices = []
+    repeats = series.changes(times) == 0
+    if repeats.any():
+        notices.append(
+            f"{table_name}: {repeats.sum():,} row(s) repeat a time, such as "
+            f"{first_time(repeats)}, and count as further steps."
         )
-    if clock and (gaps := following & (np.diff(clock.aligned(times).ticks(times)) > 1)).any():
-        found.append(
-            f"{source}: the steps of {clock} have {gaps.sum():,} gap(s), such as after "
-            f"{spelled(gaps)}. --window counts rows, and --task_type forecasting counts time."
+        if not schema.framing.group_column:
+            notices[-1] += " If they are of different series, pass --group_column."
+    if clock and (gaps := series.changes(clock.aligned(times).ticks(times)) > 1).any():
+        notices.append(
+            f"{table_name}: the steps of {clock} have {gaps.sum():,} gap(s), such as after "
+            f"{first_time(gaps)}. --window counts rows, not time."
         )
-    elif not clock and (following & ~repeats).any():
-        found.append(f"{source}: the gaps between the times vary, and --window counts rows.")
-    return found
+    elif not clock and not repeats.all():
+        notices.append(f"{table_name}: the gaps between the times vary, and --window counts rows.")
+    return notices

@@ -1,0 +1,94 @@
+"""Means over the past steps of a batch of series, written in ops so that they run in an export.
+
+Tensors are `[steps, series]`, oldest first, with NaN where a value is unknown. A step's age is 1
+for the newest, 2 for the one before, and so on. Its phase is its position within the season.
+"""
+
+from typing import Generic
+
+import numpy as np
+
+from input_pipeline.ops import Ops
+from utils.arrays import Array, Operand, T
+
+NEWEST_KNOWN = 1e-3  # A decay so steep that a mean is, in effect, the newest known value.
+_NEGLIGIBLE_WEIGHT = 1e-100  # Smaller weights are set to 0.
+
+
+def fill_nan(ops: Ops[T], values: T, fallback: Operand) -> T:
+    """Replace NaNs with the fallback."""
+    return ops.where(ops.is_nan(values), fallback, values)
+
+
+def divide_or_nan(ops: Ops[T], values: T, divisors: T) -> T:
+    """Divide, giving NaN where the divisor is not positive."""
+    return values / ops.where(divisors > 0, divisors, np.nan)
+
+
+def seasonal_ages(steps: Array, season: int, cycles: int) -> Array:
+    """Return the `[cycles, steps]` ages of the newest past steps in each step's phase.
+
+    Step 0 is the first one ahead.
+    """
+    return season * (1 + np.arange(cycles))[:, None] - steps % season
+
+
+class History(Generic[T]):
+    """The `values` of the last `length` steps of some series. Its means skip unknown values."""
+
+    def __init__(self, ops: Ops[T], values: T, length: int) -> None:
+        self.ops, self.values, self.length = ops, values, length
+        is_unknown = ops.is_nan(values)
+        self._zero_filled = ops.where(is_unknown, 0.0, values)
+        self._is_known = ops.cast(~is_unknown, "float64")
+
+    def mean_at(self, ages: Array, decay: float = 1) -> T:
+        """Average the values at `[terms, steps]` ages over the terms, giving `[steps, series]`.
+
+        Each term weighs `decay` times as much as the one before.
+        """
+        ops = self.ops
+        places = self.length - np.clip(ages, 1, self.length)
+        is_inside = (ages >= 1) & (ages <= self.length)
+        weights = (decay ** np.arange(len(ages))[:, None] * is_inside)[..., None]
+        total = ops.sum(ops.take(self._zero_filled, places) * weights, 0)
+        return divide_or_nan(ops, total, ops.sum(ops.take(self._is_known, places) * weights, 0))
+
+    def mean(self, count: int | None = None, decay: float = 1, skip: int = 0) -> T:
+        """Average the newest `count` steps, or all, giving `[1, series]`.
+
+        The `skip` newest are left out first. Each step weighs `decay` times as much as the next.
+        """
+        ops = self.ops
+        lags = np.arange(self.length)[None, ::-1] - skip
+        weights = decay ** np.maximum(lags, 0.0) * (lags >= 0) * (lags < (count or self.length))
+        weights[weights < _NEGLIGIBLE_WEIGHT] = 0
+        total = ops.matmul(weights, self._zero_filled)
+        return divide_or_nan(ops, total, ops.matmul(weights, self._is_known))
+
+    def phase_means(self, season: int, decay: float = 1) -> T:
+        """Average each phase over all cycles, giving `[season, series]`. Phase 0 comes next."""
+        ages = seasonal_ages(np.arange(season), season, self.length // season + 1)
+        return self.mean_at(ages, decay)
+
+    def count(self) -> T:
+        """Count the known values, giving `[1, series]`."""
+        return self.ops.sum(self._is_known, 0)[None]
+
+    def with_values(self, values: T) -> "History[T]":
+        """Return a history of other values at the same steps."""
+        return History(self.ops, values, self.length)
+
+    def differences(self, lag: int) -> "History[T]":
+        """Return the history of each value less the one `lag` steps before it."""
+        length = self.length - lag
+        return History(self.ops, self.values[lag:] - self.values[:length], length)
+
+    def absolute(self) -> "History[T]":
+        """Return the history of the absolute values."""
+        return self.with_values(self.ops.abs(self.values))
+
+    def nonzero(self) -> "History[T]":
+        """Return a history that is 1 where the value is not 0, 0 where it is, and else unknown."""
+        is_nonzero = self.ops.cast(self.ops.abs(self.values) > 0, "float64")
+        return self.with_values(is_nonzero + self.values * 0)  # Adding 0 times a NaN keeps it.
