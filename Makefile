@@ -5,9 +5,9 @@ READY := $(VENV)/.installed
 NODE_RUNTIME := $(VENV)/node_modules/onnxruntime-node
 BIGQUERY_EMULATOR := $(VENV)/bigquery-emulator
 LOWEST := $(VENV)/lowest
-PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-quick test-thorough test-lowest lint sdist
+.PHONY: install demo test-tools test test-quick test-lowest lint sdist
 
 install: $(READY)
 
@@ -29,14 +29,13 @@ $(BIGQUERY_EMULATOR): | $(READY)
 demo: $(READY)
 	$(BIN)/tabkiln demo
 
-test: $(READY) $(NODE_RUNTIME) $(BIGQUERY_EMULATOR)
-	$(PYTEST) -m 'not thorough'
+test-tools: $(NODE_RUNTIME) $(BIGQUERY_EMULATOR)
 
-test-thorough: $(READY)
-	$(PYTEST) -m thorough
+test: $(READY) test-tools
+	$(PYTEST)
 
 test-quick: $(READY)
-	$(PYTEST) -m 'not slow and not thorough'
+	$(PYTEST) -m 'not slow'
 
 # make test, in an environment of the lowest versions that setup.py allows.
 test-lowest: $(READY)

@@ -14,6 +14,8 @@ from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.table import Table
 from input_pipeline.values import Values
+from tests import shortcuts
+from tests.forked import Forked
 from tests.support import free_ports
 from tests.trainer import vertex_server
 from trainer.commands.main import main
@@ -34,6 +36,10 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # On a machine of Google's, gcsfs would ask the metadata server even when it uses an emulator.
 os.environ["NO_GCE_CHECK"] = "true"
 
+# These compare with what a release or the manual shows, so their models take no shortcuts.
+_AS_USERS_TRAIN = ("tests/release/", "tests/test_manual.py")
+_LONG_FILES = (*_AS_USERS_TRAIN, "tests/trainer/", "tests/models/")
+
 
 @dataclass
 class Ran:
@@ -47,27 +53,18 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _quick_graphs(request):
-    """TensorFlow's graph optimiser takes a fifth of a short job, and only speeds up long ones.
-
-    It stays on in every process that a test starts, and in modules that set OPTIMISED_GRAPHS.
-    """
-    from utils.tensorflow import tf
-
-    wanted = getattr(request.module, "OPTIMISED_GRAPHS", False)
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not wanted})
+def pytest_collection_modifyitems(items):
+    """Start with the long files, so that the short ones even out the workers' ends."""
+    items.sort(key=lambda item: not item.nodeid.startswith(_LONG_FILES))
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _quick_reports(request):
-    """Most jobs' reports are never read. Modules that read them set WHOLE_REPORTS."""
-    with pytest.MonkeyPatch.context() as patch:
-        if not getattr(request.module, "WHOLE_REPORTS", False):
-            patch.setattr("trainer.fitting.records._SECONDS_FOR_IMPORTANCE", 0)
-            patch.setattr("trainer.report.effects._SECONDS", 0)
-            patch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
-        yield
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Take the shortcuts before any fixture is set up, whatever its scope."""
+    in_full = {name for mark in item.iter_markers("in_full") for name in mark.args}
+    if item.nodeid.startswith(_AS_USERS_TRAIN):
+        in_full |= {"saved_model", "xla", "trees"}
+    shortcuts.take_all_but(in_full)
 
 
 @pytest.fixture
@@ -110,8 +107,11 @@ class Fitted:
         return ExportDescription(model.schema, target, options.name, default, {})
 
     def export(self):
+        """Export the model in both forms, and return the version's path."""
         block, folder = self.data.sample, self.folder.exports
-        return f"{folder}/{export_model(self.outcome.model, self.description, block, folder)[0]}"
+        with shortcuts.in_full("saved_model"):
+            version, _ = export_model(self.outcome.model, self.description, block, folder)
+        return f"{folder}/{version}"
 
     def runnable(self):
         """A folder that scores with the model, at a tenth of the cost of an export."""
@@ -183,22 +183,24 @@ def cluster():
     from distributed import Client
 
     address = os.path.abspath("scheduler.json")
+    shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    shared += ["--scheduler-file", address]
+    worker = ["worker", "--no-nanny", "--nthreads", "1", "--local-directory", os.getcwd(), *shared]
     with ExitStack() as stack:
 
-        def start(*arguments, folder="."):
-            shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-            run = subprocess.Popen(
-                [sys.executable, "-m", "dask", *arguments, *shared, "--scheduler-file", address],
-                cwd=folder,
-                stderr=subprocess.DEVNULL,
-                env=os.environ | {"DASK_TEMPORARY_DIRECTORY": os.getcwd()},
-            )
-            stack.enter_context(run)
-            stack.callback(run.kill)
-            return run
+        def start_worker(source=None):
+            """`source` is a folder of other code, which only a new interpreter would import."""
+            if source is None:
+                return stack.enter_context(Forked(*worker, module="dask", log=os.devnull))
+            command = [sys.executable, "-m", "dask", *worker]
+            process = subprocess.Popen(command, cwd=source, stderr=subprocess.DEVNULL)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
 
-        start("scheduler", "--port", "0")
-        workers = [start("worker", "--no-nanny", "--nthreads", "1") for _ in range(2)]
+        scheduler = ["scheduler", "--port", "0", *shared]
+        stack.enter_context(Forked(*scheduler, module="dask", log=os.devnull))
+        workers = [start_worker() for _ in range(2)]
         client = stack.enter_context(Client(scheduler_file=address, set_as_default=False))
         client.wait_for_workers(2, timeout=60)
-        yield client, workers, start
+        yield client, workers, start_worker

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from packaging.requirements import Requirement
 
+from tests.forked import Forked
 from trainer.fitting.outcome import fold_data
 from trainer.fitting.search.ensemble import Ensemble
 from trainer.job.options import TrainOptions
@@ -98,7 +99,7 @@ def stored(path):
 
 
 def process(*arguments, **keywords):
-    """The real command, in a process of its own."""
+    """The real command in a new interpreter. `Forked` is much quicker, where it will do."""
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, **keywords)
 
@@ -135,6 +136,14 @@ def only(requirements, folder):
     return os.environ | {"PYTHONPATH": str(folder)}
 
 
+def split_the_cpu_in_two():
+    """Give TensorFlow two devices, in a process where it has not yet run."""
+    from utils.tensorflow import tf
+
+    cpu, part = tf.config.list_physical_devices("CPU")[0], tf.config.LogicalDeviceConfiguration
+    tf.config.set_logical_device_configuration(cpu, [part(), part()])
+
+
 def free_ports(count):
     with ExitStack() as stack:
         probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
@@ -142,18 +151,27 @@ def free_ports(count):
 
 
 @contextmanager
-def server(*arguments, **variables):
-    """The real server on a free port of loopback, and a client for it."""
-    command = [*COMMAND, "serve", *map(str, arguments), "--host", "127.0.0.1", "--port", "0"]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, env=os.environ | variables
-    ) as running:
+def server(*arguments, interpreter=None, **variables):
+    """The real server on a free port of loopback, and a client for it.
+
+    The client has the server's `process` and its `log`. `interpreter` is the command of a new
+    Python to run it in, which is slower to start.
+    """
+    words = ["serve", *map(str, arguments), "--host", "127.0.0.1", "--port", "0"]
+    if interpreter:
+        command, environment = [*interpreter, "-m", "tabkiln", *words], os.environ | variables
+        running = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment)
+        log = running.stderr
+    else:
+        running = Forked(*words, variables=variables)
+        log = running.output
+    with running:
         try:
-            line = running.stderr.readline()
+            line = log.readline()
             address = re.search(r"http://[\d.:]+", line)
             assert address, line
             with httpx.Client(base_url=address[0], timeout=60, trust_env=False) as client:
-                client.process = running
+                client.process, client.log = running, log
                 yield client
         finally:
             running.kill()

@@ -23,7 +23,7 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table
 from tests.input_pipeline.tables import cells, columns_of, profiled
-from tests.support import free_ports, saved, stored
+from tests.support import free_ports, loaded, saved, stored
 from trainer.job.options import TrainOptions
 from trainer.vertex.staging import Staging
 from utils.errors import InputError
@@ -125,10 +125,10 @@ def test_decimals_are_spelled_without_exponents_or_padding():
     assert cells(table) == {"y": ["0", "1", "100", "0.00000005", "-2.5"]}
 
 
-def test_a_decimal_target_has_the_classes_0_and_1(fit):
+def test_a_decimal_target_has_the_classes_0_and_1():
     labels = pa.array([Decimal(row % 2) for row in range(60)], pa.decimal128(38, 9))
     table = pa.table({"x": np.arange(60) % 2 + np.arange(60) / 100, "y": labels})
-    assert list(fit(table, name="boostedtrees").data.target.classes) == ["0", "1"]
+    assert list(loaded(table).target.classes) == ["0", "1"]
 
 
 def test_a_named_index_is_a_column_only_where_a_role_names_it():

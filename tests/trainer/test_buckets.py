@@ -67,6 +67,7 @@ def put(url, content):
         file.write(content)
 
 
+@pytest.mark.in_full("saved_model")
 @pytest.mark.parametrize(
     ("model", "first", "more", "resumed"),
     [

@@ -54,6 +54,7 @@ def board(job):
     return {each["name"]: each for each in stored(f"{job}/leaderboard.json")["candidates"]}
 
 
+@pytest.mark.in_full("saved_model")
 @pytest.mark.slow
 def test_a_toy_learner_is_searched_exported_and_explained(monkeypatch):
     family = ModelFamily("wave", WaveLearner, share=0.1)
@@ -67,6 +68,7 @@ def test_a_toy_learner_is_searched_exported_and_explained(monkeypatch):
     assert why.contribution_a > 20 * why.contribution_b
 
 
+@pytest.mark.in_full("saved_model")
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [{}, {"time_column": "b"}], ids=["folds", "refit"])
 def test_networks_compete_and_join_the_ensemble(flags, capsys):

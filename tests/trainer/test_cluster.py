@@ -25,6 +25,7 @@ def tasks_run(client):
     )
 
 
+@pytest.mark.in_full("xla")
 def test_a_job_survives_losing_a_worker_and_equals_a_local_one(cluster, command):
     client, workers, _ = cluster
     path = saved(signs(12_000), "rows.csv")
@@ -107,7 +108,7 @@ def test_the_caller_reads_the_blocks_of_a_file_that_workers_do_not_see(cluster):
 
 
 def test_workers_of_another_release_are_named(cluster, command):
-    client, _, start = cluster
+    client, _, start_worker = cluster
     sound = set(client.nthreads())
     for release in ("later", "earlier"):
         for package in ("input_pipeline", "models", "trainer", "utils"):
@@ -115,7 +116,7 @@ def test_workers_of_another_release_are_named(cluster, command):
     Path("later/models/more.py").write_text("MORE = 1\n")
     Path("earlier/utils/release.py").unlink()
     for release in ("later", "earlier"):
-        start("worker", "--no-nanny", "--nthreads", "1", folder=release)
+        start_worker(release)
     client.wait_for_workers(4, timeout=60)
     path = saved(signs(), "rows.csv")
     ran = command("profile", path, "--dask_scheduler", client.scheduler.address)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import threading
 import time
 from contextlib import ExitStack
@@ -12,7 +11,9 @@ import psutil
 import pytest
 
 from models.learners.all_rows.cluster_partition import ClusterPartition
-from tests.support import COMMAND, free_ports, many_levels, saved, signs, stored
+from tests.forked import Forked
+from tests.shortcuts import take_every_shortcut
+from tests.support import free_ports, many_levels, saved, signs, stored
 from trainer.job.distribution.dask_replicas import DaskReplicas
 from trainer.job.options import TrainOptions
 
@@ -42,12 +43,12 @@ def when_searching(client, action):
 
 
 def test_workers_that_die_and_join_leave_the_model_of_one_machine(cluster, fit, capsys):
-    client, workers, start = cluster
+    client, workers, start_worker = cluster
     pids, rows = client.run(os.getpid), many_levels(600, levels=20)
 
     def replace_one(address):
         psutil.Process(pids[address]).kill()
-        start("worker", "--no-nanny", "--nthreads", "1")
+        start_worker()
 
     when_searching(client, replace_one)
     flags = {"name": "boostedtrees", "max_trials": 10}
@@ -59,13 +60,12 @@ def test_workers_that_die_and_join_leave_the_model_of_one_machine(cluster, fit, 
     assert np.array_equal(there.predict(rows), here.predict(rows))
 
 
-@pytest.mark.thorough
 def test_a_search_resumes_on_the_cluster_after_its_caller_is_killed(cluster, command):
     flags = ["--train_csv_path", saved(many_levels(600, levels=20), "rows.csv"), "--target_var=y"]
     flags += ["--name=boostedtrees", "--max_trials=5"]
     remote = [*flags, "--job-dir=there", f"--dask_scheduler={cluster[0].scheduler.address}"]
-    with subprocess.Popen([*COMMAND, "train", *remote], stderr=subprocess.PIPE, text=True) as run:
-        assert any("trial 2," in text for text in run.stderr)
+    with Forked("train", *remote, before=take_every_shortcut) as run:
+        assert any("trial 2," in text for text in run.output)
         run.kill()
     assert "resumed from trial" in command("train", *remote).err
     command("train", *flags, "--job-dir=here")
@@ -113,7 +113,6 @@ def test_boosting_goes_on_here_if_a_worker_dies_with_its_rows(cluster, fit, caps
     assert whole["score"] < sample["score"]
 
 
-@pytest.mark.thorough
 def test_three_replicas_of_vertex_search_together():
     chief, *others = (f"127.0.0.1:{port}" for port in free_ports(3))
     flags = ["--train_csv_path", saved(signs(), "rows.csv"), "--target_var=y", "--job-dir=job"]
@@ -126,17 +125,10 @@ def test_three_replicas_of_vertex_search_together():
             task = {"type": "chief" if pool == "workerpool0" else "worker", "index": index}
             config = {"cluster": {"chief": [chief], "worker": others}, "task": task}
             variables = {"CLUSTER_SPEC": json.dumps(spec), "TF_CONFIG": json.dumps(config)}
-            run = subprocess.Popen(
-                [*COMMAND, "train", *flags],
-                env=os.environ | variables,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                text=True,
-            )
+            run = Forked("train", *flags, variables=variables, before=take_every_shortcut)
             runs.append(stack.enter_context(run))
-            stack.callback(run.kill)
-        logs = [run.communicate(timeout=120)[1] for run in runs]
-    assert [run.returncode for run in runs] == [0, 0, 0], logs
+        statuses, logs = zip(*(run.finish() for run in runs), strict=True)
+    assert statuses == (0, 0, 0), logs
     assert "3 of 3 replicas have joined" in logs[1]
     assert not any("Traceback" in log for log in logs), "".join(logs)
     assert stored("job/metrics.json")["training"]["trials"] == 3

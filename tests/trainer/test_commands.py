@@ -131,8 +131,9 @@ def test_a_classic_job_script_runs(command):
     Path("one.data").write_text("".join(lines[:100]))
     Path("two.data.gz").write_bytes(gzip.compress("".join(lines[100:200]).encode()))
     Path("eval.data").write_text("".join(lines[200:]))
+    Path("test.data").write_text("".join(lines[:100]))
     Path("names.txt").write_text("a\nb\nkind\nincome\n")
-    flags = """--eval_csv_path eval.data --test_csv_path one.data --column_names names.txt
+    flags = """--eval_csv_path eval.data --test_csv_path test.data --column_names names.txt
         --target_var income --na_values ? --condition >50K --n_classes 2 --name linearclassifier
         --task_type classification --job-dir job --export_dir out --dropout 0.5 --gcs_path False
         --logging_level WARN"""

@@ -14,9 +14,8 @@ from trainer.export.description import csv_line
 from trainer.export.versions import find_export, next_version
 from utils.tensorflow import tf
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.in_full("graph_optimiser")]
 
-OPTIMISED_GRAPHS = True
 QUICK = {"name": "linearclassifier", "train_steps": 20, "job_dir": "job"}
 
 
@@ -57,6 +56,7 @@ def test_a_wrong_cell_count_is_an_error(lines):
         cells(lines, ",", 3)
 
 
+@pytest.mark.in_full("saved_model")
 @pytest.mark.parametrize("export_format", ["JSON", "CSV"])
 def test_the_sample_request_works_and_the_description_is_whole(export_format):
     rows = for_target(mixed(), "churn").assign(weight=2)

@@ -104,6 +104,7 @@ def test_onnx_casts_no_string_since_that_follows_the_locale():
         assert node.op_type != "Cast" or types[node.input[0]] != onnx.TensorProto.STRING
 
 
+@pytest.mark.in_full("saved_model")
 def test_no_file_of_an_export_holds_a_value_of_one_row():
     frame = line(120)
     secrets = [f"person{row}@example.org" for row in range(len(frame))]

@@ -18,6 +18,7 @@ from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Table
 from input_pipeline.requests.json_inputs import json_request
+from tests.shortcuts import in_full
 from tests.support import EXAMPLE, ROOT, forecasting, line, saved, server, shops, stored
 from trainer.export.opening import open_export
 from trainer.job.options import TrainOptions
@@ -45,9 +46,9 @@ QUANTILES = ["quantile_0.1", "quantile_0.5", "quantile_0.9"]
 def job(tmp_path_factory):
     folder = tmp_path_factory.mktemp("forecast")
     test = saved(ACTUAL, folder / "test.csv")
-    tabkiln.Estimator(**FLAGS, max_trials=2, job_dir=folder / "job", test_csv_path=test).train(
-        HISTORY
-    )
+    estimator = tabkiln.Estimator(**FLAGS, max_trials=2, job_dir=folder / "job", test_csv_path=test)
+    with in_full("saved_model"):
+        estimator.train(HISTORY)
     return folder / "job"
 
 

@@ -14,9 +14,7 @@ import tabkiln
 from tabkiln import Estimator, InputError, load
 from tests.support import line, signs, stored
 
-pytestmark = pytest.mark.slow
-
-WHOLE_REPORTS = True
+pytestmark = [pytest.mark.slow, pytest.mark.in_full("report")]
 
 
 def customers(rows=300, seed=0):

@@ -1,6 +1,5 @@
 """Inputs that are read well enough, and could still go wrong in a model or its use."""
 
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,8 @@ import pandas as pd
 import pytest
 
 import tabkiln
-from tests.support import COMMAND, EXAMPLE, line, loaded, saved, server, signs
+from tests.forked import Forked
+from tests.support import EXAMPLE, line, loaded, saved, server, signs
 from trainer.export.opening import open_export
 from trainer.fitting.scores import scores_of
 from utils.errors import InputError
@@ -124,12 +124,13 @@ def test_new_spellings_hold_everywhere_and_training_outlives_its_reader():
         quarter=[f"{2000 + n % 20}Q{1 + n % 4}" for n in range(200)],
         at=[f"2021-01-{1 + n % 28:02} 10:00 {'EP'[n % 2]}ST" for n in range(200)],
     )
-    train = [*COMMAND, "train", "--train_csv_path", saved(rows, "rows.csv"), "--target_var=y"]
+    train = ["train", "--train_csv_path", saved(rows, "rows.csv"), "--target_var=y"]
     train += ["--name=dnnregressor", "--train_steps=50", "--job-dir=job"]
-    with subprocess.Popen(train, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
-        run.stdout.readline()
-        run.stdout.close()
-    assert run.returncode == 0 and Path("job/report.html").exists()
+    with Forked(*train) as run:
+        run.output.readline()
+        run.output.close()
+        assert run.wait() == 0
+    assert Path("job/report.html").exists()
     export, cells = open_export("job"), rows.drop(columns="y").astype(str)[:9]
     assert [x.kind for x in export.schema.inputs] == ["numeric"] * 3 + ["datetime"] * 2
     wanted, module = (

@@ -1,6 +1,6 @@
 import os
 import pty
-import subprocess
+import termios
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +9,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tabkiln import InputError
-from tests.support import COMMAND, line, saved, signs
+from tests.forked import Forked
+from tests.support import line, saved, signs
 from trainer.fitting.loop.feed import BatchBuffer, EpochsInMemory
 from trainer.fitting.loop.plan import StepPlan
 from trainer.job.option_groups import LoopOptions
@@ -143,17 +144,14 @@ def test_a_loss_that_turns_nan_stops_with_advice(fit):
 def test_a_terminal_gets_a_bar_instead_of_log_lines():
     ours, theirs = pty.openpty()
     flags = ["--train_csv_path", saved(line(), "line.csv"), "--target_var", "y"]
-    environment = os.environ | {"TQDM_NCOLS": "100", "TQDM_NROWS": "20"}
-    command = [*COMMAND, "train", *flags, "--name", "linearregressor"]
-    with subprocess.Popen(
-        command, stderr=theirs, stdout=subprocess.DEVNULL, env=environment
-    ) as run:
+    termios.tcsetwinsize(theirs, (20, 100))
+    with Forked("train", *flags, "--name", "linearregressor", log=os.ttyname(theirs)) as run:
+        shown = os.read(ours, 4096)  # The job has now opened the terminal too.
         os.close(theirs)
-        shown = b""
         with suppress(OSError):
             while chunk := os.read(ours, 4096):
                 shown += chunk
-    assert run.returncode == 0
+        assert run.wait() == 0
     assert b"/3000 [" in shown
     assert b"\nstep " not in shown
     assert len(list(Path("jobs").glob("*/metrics.json"))) == 1

@@ -65,6 +65,7 @@ def test_predictions_are_the_rate_times_the_exposure(fit, flags):
     assert "gamma_deviance" not in report
 
 
+@pytest.mark.in_full("saved_model")
 @pytest.mark.slow
 def test_every_family_learns_counts_and_both_forms_answer(command, monkeypatch):
     monkeypatch.setattr("trainer.fitting.search.ensemble.choose", choose_all)

@@ -18,9 +18,8 @@ from playwright.sync_api import expect, sync_playwright
 from tabkiln import Estimator
 from tests.support import for_target, line, mixed, saved, server, stored
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.in_full("report")]
 
-WHOLE_REPORTS = True
 MARKUP = "<script>document.title='hit'</script><img src=x> {{ 1 + 1 }} $x^$ & it's"
 LABEL = '</td><b>"yes"</b>'
 

@@ -17,7 +17,7 @@ from tabkiln import Estimator, InputError, load
 from tests.support import ROOT, for_target, line, mixed, only, saved, server, stored
 from trainer.export.versions import find_export
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.in_full("saved_model")]
 
 FLAGS = ["--target_var", "tier", "--name", "dnnclassifier", "--train_steps", "50"]
 FILES = [
@@ -73,14 +73,13 @@ def test_commands_need_no_trainer(version, light, command, words):
     assert (done.returncode, done.stdout) == (0, command(*given).out), done.stderr
 
 
-def test_load_and_serve_need_no_trainer(version, light, monkeypatch):
+def test_load_and_serve_need_no_trainer(version, light):
     script = "import tabkiln; print(tabkiln.load('job').predict('rows.csv').prediction[0])"
     first = load("job").predict("rows.csv").prediction[0]
     assert run(light, "-c", script).stdout == f"{first}\n"
-    monkeypatch.setattr("tests.support.COMMAND", [sys.executable, "-S", "-m", "tabkiln"])
     instance = json.loads(pd.read_csv("rows.csv").iloc[0].to_json()) | {"colour": " red\t"}
     expected = load("job").predict(pd.DataFrame([instance | {"colour": "red"}])).iloc[0, 1:]
-    with server("job", **light) as client:
+    with server("job", interpreter=[sys.executable, "-S"], **light) as client:
         (answer,) = client.post("/predict", json={"instances": [instance]}).json()["predictions"]
         assert client.get("/v1/models/model/metadata").status_code == 200
     assert answer["probabilities"] == pytest.approx(expected.tolist(), abs=1e-6)

@@ -53,6 +53,7 @@ def test_each_mode_finds_the_rare_classes_and_keeps_true_probabilities(fit, flag
         assert np.array_equal(fitted.predict(fresh), plain.predict(fresh)) == (mode == "adjust")
 
 
+@pytest.mark.in_full("saved_model")
 @pytest.mark.slow
 def test_the_export_decides_by_the_adjusted_rule(command):
     rows = skewed(shares=[0.95, 0.05])

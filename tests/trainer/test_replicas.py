@@ -3,8 +3,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -12,7 +10,8 @@ import numpy as np
 import pytest
 
 from tabkiln import load
-from tests.support import COMMAND, free_ports, saved, signs, stored
+from tests.forked import Forked
+from tests.support import free_ports, saved, signs, split_the_cpu_in_two, stored
 from trainer.job.distribution.cluster import Cluster
 
 pytestmark = pytest.mark.slow
@@ -39,18 +38,15 @@ def start():
         for kind, own in (("master", ()), ("worker", of_worker)):
             Path(kind).mkdir(exist_ok=True)
             config = json.dumps({"cluster": cluster, "task": {"type": kind, "index": 0}})
-            with open(f"{kind}.log", "w") as log:
-                command = [*COMMAND, "train", *FLAGS, *flags, *own]
-                variables = os.environ | {"TF_CONFIG": config}
-                started.append(
-                    subprocess.Popen(command, cwd=kind, env=variables, stdout=log, stderr=log)
-                )
+            log = Path(f"{kind}.log")
+            log.write_text("")
+            words, variables = ["train", *FLAGS, *flags, *own], {"TF_CONFIG": config}
+            started.append(Forked(*words, folder=kind, variables=variables, log=log.absolute()))
         return started[-2:]
 
     yield both
     for each in started:
-        each.kill()
-        each.wait()
+        each.close()
 
 
 def statuses(processes):
@@ -67,7 +63,6 @@ def until(condition, processes):
         time.sleep(0.05)
 
 
-@pytest.mark.thorough
 def test_two_workers_survive_a_kill_and_a_sigterm_and_match_one(start, fit):
     flags = [*NETWORK, "--train_steps=2400", "--save_checkpoints_steps=200", "--patience=100"]
     first = start(*flags)
@@ -90,7 +85,6 @@ def test_two_workers_survive_a_kill_and_a_sigterm_and_match_one(start, fit):
     assert together == pytest.approx(alone.outcome.validation["log_loss"], rel=0.03)
 
 
-@pytest.mark.thorough
 def test_workers_stream_their_shares_and_stop_early_together(start):
     saved(signs(6000), "rows.csv")
     flags = ["--name=linearclassifier", "--patience=1", "--eval_times=2000", "--metric=accuracy"]
@@ -155,19 +149,11 @@ def test_a_bad_tf_config_is_named(monkeypatch, config, message):
 
 
 def test_two_mirrored_devices_take_the_steps_of_one(fit):
-    script = """if True:
-        import sys
-        from utils.tensorflow import tf
-        cpu, part = tf.config.list_physical_devices("CPU")[0], tf.config.LogicalDeviceConfiguration
-        tf.config.set_logical_device_configuration(cpu, [part(), part()])
-        from trainer.commands.main import run_and_exit
-        run_and_exit(sys.argv[1:])
-    """
     flags = ["--train_csv_path", saved(noisy(), "rows.csv"), *FLAGS[1:], *NETWORK]
     flags += ["--train_steps=50", "--distribute_strategy=mirrored"]
     flags += ["--batch_size=64", "--accumulate_steps=2"]
-    done = subprocess.run([sys.executable, "-c", script, "train", *flags], capture_output=True)
-    assert b"on 2 CPUs" in done.stderr
+    with Forked("train", *flags, before=split_the_cpu_in_two) as run:
+        assert "on 2 CPUs" in run.finish()[1]
     alone = fit(noisy(), name="combinedclassifier", hidden_units=8, train_steps=50)
     mirrored = load("job").predict("rows.csv")[["probability_no", "probability_yes"]]
     np.testing.assert_allclose(mirrored, alone.predict(noisy()), atol=1e-4)

@@ -3,19 +3,20 @@ import random
 import resource
 import shutil
 import signal
-import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from tabkiln import load
-from tests.support import COMMAND, ROOT, process, saved, signs, stored
+from tests.forked import Forked
+from tests.support import ROOT, saved, signs, stored
 
 pytestmark = pytest.mark.slow
 
 MODEL = "--target_var y --name dnnclassifier --hidden_units 8 --dropout 0.1 --early_stopping False"
-LONG = "--train_steps 60000 --save_checkpoints_steps 2000"
+LONG = "--train_steps 12000 --save_checkpoints_steps 500"
 
 
 def flags(text="--train_steps 40", job="job"):
@@ -27,17 +28,9 @@ def rows(_in_an_empty_folder):
     saved(signs(), "rows.csv")
 
 
-def started(arguments):
-    """A shell that runs the tests in the background has them ignore SIGINT."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    return subprocess.Popen(
-        [*COMMAND, *arguments], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
-    )
-
-
 def until(run, words):
     seen = []
-    for text in run.stderr:
+    for text in run.output:
         seen.append(text)
         if words in text:
             return "".join(seen)
@@ -48,18 +41,18 @@ def hidden_files():
     return [str(path) for path in Path().rglob(".*")]
 
 
-@pytest.mark.thorough
+@pytest.mark.in_full("saved_model", "xla", "graph_optimiser")
 def test_signals_and_kills_change_nothing(command):
     for number in (signal.SIGTERM, signal.SIGINT):
-        with started(flags("--train_steps 60000 --log_step_count_steps 100")) as run:
+        with Forked(*flags("--train_steps 12000 --log_step_count_steps 100")) as run:
             until(run, "validation log_loss")
             assert "another run is using job" in command(*flags()).err
             run.send_signal(number)
             assert run.wait() == 128 + number
-            assert "Traceback" not in run.stderr.read()
+            assert "Traceback" not in run.output.read()
     assert len(os.listdir("job/checkpoints")) == 2
     for words in ("resumed from step", "training ended"):
-        with started(flags(LONG)) as run:
+        with Forked(*flags(LONG)) as run:
             until(run, words)
             time.sleep(random.Random(words).random() * 0.5)
             run.kill()
@@ -123,13 +116,12 @@ def test_a_full_disk_is_named_and_harms_no_export(command, room):
     """A limit on file size acts as a full disk: for a checkpoint, then for the export."""
     command(*flags())
     before = load("job").predict("rows.csv")
-    done = process(
-        *flags("--train_steps 60"),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
-    )
-    assert done.returncode == 1
-    assert "Free some space" in done.stderr
-    assert "Traceback" not in done.stderr
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room))
+    with Forked(*flags("--train_steps 60"), before=limit) as run:
+        status, output = run.finish()
+    assert status == 1
+    assert "Free some space" in output
+    assert "Traceback" not in output
     assert hidden_files() == []
     assert load("job").predict("rows.csv").equals(before)
     assert command(*flags("--train_steps 60")).status == 0

@@ -1,6 +1,5 @@
 import os
 import re
-import subprocess
 import termios
 from pathlib import Path
 
@@ -15,8 +14,8 @@ from models.heads.classification.decisions import best_weights
 from models.learners.boosting import Boosting
 from models.learners.ridge import Ridge
 from tabkiln import Estimator
+from tests.forked import Forked
 from tests.support import (
-    COMMAND,
     fold_data_of,
     for_target,
     line,
@@ -67,6 +66,7 @@ def test_the_threshold_is_the_best_cut():
     assert best_weights(rows, both, "auc") is None
 
 
+@pytest.mark.in_full("saved_model", "trees")
 @pytest.mark.slow
 def test_the_default_is_a_search_that_prints_and_stores_its_leaderboard(command):
     path = saved(signs(), "rows.csv")
@@ -129,6 +129,7 @@ def test_a_skewed_positive_target_tries_its_logarithm(fit):
     assert names[:2] == ["boosted trees", "boosted trees, log target"]
 
 
+@pytest.mark.in_full("saved_model")
 def test_a_tuned_threshold_goes_into_the_export():
     random = np.random.default_rng(0)
     rows = pd.DataFrame({"a": random.integers(0, 2, 2000) + 0.5})
@@ -252,7 +253,6 @@ def test_only_a_few_trials_of_a_family_stay_in_memory(fit, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.thorough
 def test_a_real_time_limit_bounds_the_trials():
     """The whole command, with nothing overridden."""
     rows = saved(for_target(mixed(3000), "tier"), "rows.csv")
@@ -271,13 +271,12 @@ def test_on_a_terminal_a_bar_shows_the_time_and_the_best_score():
     flags = "--train_csv_path", saved(signs(), "rows.csv"), "--target_var", "y", "--job-dir", "job"
     ours, theirs = os.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
-    command, shown = [*COMMAND, "train", *flags, "--time_limit", "600"], b""
-    with subprocess.Popen(command, stderr=theirs) as running:
+    with Forked("train", *flags, "--time_limit", 600, log=os.ttyname(theirs)):
+        shown = os.read(ours, 1000)  # The job has now opened the terminal too.
         os.close(theirs)
         try:
             while not re.search(rb" [1-9]\d* of 600 s, \d+ trials, best log_loss 0\.\d+", shown):
                 shown += os.read(ours, 1000)  # This raises if the job ends first.
         finally:
-            running.kill()
             os.close(ours)
     assert b"trial 1, boosted trees" in shown

@@ -6,6 +6,7 @@ import json
 import shutil
 import signal
 import socket
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -321,7 +322,7 @@ def test_workers_share_the_port_and_their_metrics(export):
 
     shutil.copytree(export, "models/1")
     version, fresh = ("tabkiln_model_version", "1"), {"connection": "close"}
-    with server("models", "--workers", 2, "--strict") as client:
+    with server("models", "--workers", 2, "--strict", interpreter=[sys.executable]) as client:
         until(lambda: measured(client)[version] == 2)
         first = psutil.Process(client.process.pid)
         (second,) = (x for x in first.children() if "spawn_main" in " ".join(x.cmdline()))
@@ -344,7 +345,7 @@ def test_workers_share_the_port_and_their_metrics(export):
         }
 
         second.kill()
-        assert "is replaced" in client.process.stderr.readline()
+        assert "is replaced" in client.log.readline()
         until(lambda: measured(client)[version] == 2)
         shutil.rmtree("models/1")  # A helper cannot load it now.
         with httpx.Client(base_url=client.base_url, trust_env=False, timeout=60) as other:
@@ -352,7 +353,7 @@ def test_workers_share_the_port_and_their_metrics(export):
         family = first.children(recursive=True)
         client.process.terminate()
         assert client.process.wait(30) == 143
-        assert "Traceback" not in (rest := client.process.stderr.read()) and "leaked" not in rest
+        assert "Traceback" not in (rest := client.log.read()) and "leaked" not in rest
         until(lambda: not any(x.is_running() and x.status() != "zombie" for x in family))
 
 
@@ -428,11 +429,9 @@ def test_a_new_version_drops_no_request_and_a_damaged_one_is_passed_over(export)
             shutil.copytree(export, "staged")
             Path("staged/saved_model.pb").write_bytes(b"half")
             Path("staged").rename("models/2")
-            assert (
-                "still serving version 1: models/2 is damaged" in client.process.stderr.readline()
-            )
+            assert "still serving version 1: models/2 is damaged" in client.log.readline()
             estimator.export_saved_model("models")
-            assert "now serving" in client.process.stderr.readline()
+            assert "now serving" in client.log.readline()
             time.sleep(0.2)
         finally:
             stop.set()
@@ -443,6 +442,7 @@ def test_a_new_version_drops_no_request_and_a_damaged_one_is_passed_over(export)
     assert {"classes" in reply.json()["predictions"][0] for reply in replies} == {True, False}
 
 
+@pytest.mark.in_full("saved_model")
 def test_metadata_names_inputs_as_requests_must():
     rows = line().rename(columns={"a": "Net-Worth"})
     Estimator(target_var="y", name="linearregressor", train_steps=1, job_dir="job").train(rows)

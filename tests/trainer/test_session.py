@@ -126,6 +126,7 @@ def test_misuse_is_a_clear_error():
     assert os.listdir() == []
 
 
+@pytest.mark.in_full("saved_model")
 @pytest.mark.slow
 def test_a_trained_job_is_updated_as_rows_arrive(capsys):
     flags = {"target_var": "y", "name": "linearregressor", "lin_opt": "adam", "job_dir": "job"}

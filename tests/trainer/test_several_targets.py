@@ -90,6 +90,7 @@ def test_a_table_past_the_memory_is_learned_whole(fit, monkeypatch):
     assert_learned(fitted.outcome.validation)
 
 
+@pytest.mark.in_full("saved_model")
 @pytest.mark.slow
 def test_one_job_gives_one_export_for_every_command(command, monkeypatch):
     monkeypatch.setattr("trainer.fitting.search.ensemble.choose", choose_all)

@@ -12,6 +12,7 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.values import Values
 from tabkiln import Estimator, InputError, load
 from tests import support
+from tests.shortcuts import in_full
 from tests.support import saved, stored
 from trainer.export.opening import open_export
 from trainer.export.versions import find_export
@@ -121,7 +122,8 @@ def forecaster(tmp_path_factory):
     job = tmp_path_factory.mktemp("windows")
     flags = {"window": 4, "horizon": 1, "key_column": "id", "train_steps": 200, **ORDERED}
     flags["test_csv_path"] = saved(planted(200, seed=1), job / "test.csv")
-    Estimator(target_var="y", name="linearclassifier", job_dir=job, **flags).train(planted())
+    with in_full("saved_model"):
+        Estimator(target_var="y", name="linearclassifier", job_dir=job, **flags).train(planted())
     return job
 
 

@@ -1,0 +1,94 @@
+"""Costly work that a test leaves out, unless it is marked `in_full("NAME", ...)`.
+
+The names are the keys of `SHORTCUTS`. A fixture of a whole module needs the mark on the module.
+The processes that a test starts take none unless it asks, and none sets an environment variable.
+"""
+
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from trainer.export.versions import MARKER
+
+
+def _replace(stack, name, value):
+    stack.enter_context(patch(name, value))
+
+
+def _skip_the_saved_model(stack):
+    """Leave an empty file in its place. The ONNX file is checked against the model itself."""
+    _replace(
+        stack,
+        "trainer.export.signatures.save",
+        lambda _model, _name, folder: Path(folder, MARKER).touch(),
+    )
+    _replace(stack, "trainer.export.verify.Check.saved_model", lambda check, _: check.expected)
+
+
+def _skip_xla(stack):
+    """Compiling a network's step takes longer than a thousand steps do without it."""
+    from trainer.fitting.loop.stepper import _traced
+
+    _replace(
+        stack,
+        "trainer.fitting.loop.stepper._traced",
+        lambda function, xla: _traced(function, xla=False),
+    )
+
+
+def _skip_the_graph_optimiser(stack):
+    """It takes a fifth of a short job, and only speeds up long ones."""
+    from utils.tensorflow import tf
+
+    set_options = tf.config.optimizer.set_experimental_options
+    set_options({"disable_meta_optimizer": True})
+    stack.callback(set_options, {"disable_meta_optimizer": False})
+
+
+def _grow_fewer_trees(stack):
+    """The tests' tables have little noise, so boosting would always grow all that it may."""
+    _replace(stack, "trainer.fitting.search.automl._USUAL_LATENCY_MS", 0.06)
+
+
+def _shorten_the_report(stack):
+    """Most jobs' reports are never read."""
+    _replace(stack, "trainer.fitting.records._SECONDS_FOR_IMPORTANCE", 0)
+    _replace(stack, "trainer.report.effects._SECONDS", 0)
+    _replace(stack, "matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
+SHORTCUTS = {
+    "saved_model": _skip_the_saved_model,
+    "xla": _skip_xla,
+    "graph_optimiser": _skip_the_graph_optimiser,
+    "trees": _grow_fewer_trees,
+    "report": _shorten_the_report,
+}
+_taken = {}  # The stack that undoes each.
+
+
+def take_all_but(names):
+    """Take every shortcut but these, in place of those that were taken before."""
+    assert set(names) <= set(SHORTCUTS), names
+    for name in _taken.keys() & names:
+        _taken.pop(name).close()
+    for name in SHORTCUTS.keys() - _taken.keys() - set(names):
+        with ExitStack() as stack:
+            SHORTCUTS[name](stack)
+            _taken[name] = stack.pop_all()
+
+
+def take_every_shortcut():
+    """For a `Forked` process, whose model must equal one that the test trains itself."""
+    take_all_but(set())
+
+
+@contextmanager
+def in_full(*names):
+    """Do this work in full inside the block."""
+    before = SHORTCUTS.keys() - _taken.keys()
+    take_all_but(before | set(names))
+    try:
+        yield
+    finally:
+        take_all_but(before)
