@@ -77,6 +77,7 @@ def _run(command, folder, environment, log, pipe, before):
     for stream in (1, 2):
         os.dup2(descriptor, stream)
     pipe.close()
+    sys.stdout, sys.stderr = (os.fdopen(stream, "w", buffering=1) for stream in (1, 2))
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
