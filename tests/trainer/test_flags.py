@@ -7,8 +7,7 @@ import pytest
 import tabkiln
 from input_pipeline.options import ReadOptions
 from tests.support import ROOT, process, saved, signs
-from trainer.commands import keywords, reference
-from trainer.commands.train import read_flags
+from trainer.commands import keywords, reference, train
 from trainer.job.config_file import with_config
 from trainer.job.options import TrainOptions
 from trainer.scoring.loaded import Model
@@ -16,7 +15,7 @@ from trainer.scoring.loaded import Model
 
 def parsed(text, *more):
     return TrainOptions.parse(
-        with_config(read_flags("train", "", ["--target_var", "y", *text.split(), *more]))
+        with_config(train.SYNTAX.read(["--target_var", "y", *text.split(), *more]))
     )
 
 

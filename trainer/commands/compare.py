@@ -1,4 +1,4 @@
-"""`tabkiln compare`."""
+"""`tabkiln compare`: score an old and a new export on the same rows, and give a verdict."""
 
 import json
 from collections.abc import Sequence
@@ -7,17 +7,18 @@ from typing import Annotated
 from pydantic import BeforeValidator
 
 from input_pipeline.options import ReadOptions
-from trainer.commands.printing import aligned, shown
-from trainer.commands.profile import Report
-from trainer.commands.running import Page, read_arguments, require_page
+from trainer.commands.inputs import read_inputs, scoring_syntax
+from trainer.commands.outputs import JsonOptions, PageOptions, require_page_libraries
+from trainer.commands.printing import cell_text, table_text
 from trainer.job.option_groups import Metric
 from utils.errors import Unmet
 from utils.options import Options, one_of, option
 
+# The verdicts that meet each value of --require.
 _PASSING = {"better": ("better",), "not_worse": ("better", "unclear")}
 
 
-class Comparing(Options):
+class ComparisonOptions(Options):
     """Comparing"""
 
     metric: Metric | None = option(None, "As for train. Default: the new model's loss.")
@@ -26,15 +27,17 @@ class Comparing(Options):
     )
 
 
-class _Options(Comparing, Report, Page, ReadOptions):
+class _CompareOptions(ComparisonOptions, JsonOptions, PageOptions, ReadOptions):
     pass
 
 
+SYNTAX = scoring_syntax("compare", _CompareOptions, models=("OLD", "NEW"))
+
+
 def run(arguments: Sequence[str]) -> None:
-    groups = Comparing, Report, Page
-    models, files, flags = read_arguments("compare", groups, arguments, ("OLD", "NEW"))
-    options = _Options.parse(flags)
-    require_page(options, files)
+    models, files, flags = read_inputs(SYNTAX, arguments)
+    options = _CompareOptions.parse(flags)
+    require_page_libraries(options)
 
     from trainer.scoring.batch import open_for_files
     from trainer.scoring.comparison import compare
@@ -42,8 +45,8 @@ def run(arguments: Sequence[str]) -> None:
     old, new = (open_for_files(model, files, options) for model in models)
     comparison = compare(old, new, files, options, options.metric)
     result = comparison.result
-    interval = result["interval"] and " to ".join(map(shown, result["interval"]))
-    text = aligned((result | {"interval": interval}).items(), "  ")
+    interval = result["interval"] and " to ".join(map(cell_text, result["interval"]))
+    text = table_text((result | {"interval": interval}).items(), "  ")
     print(json.dumps(result, indent=1) if options.as_json else text)
     if options.output:
         from trainer.report.command_pages import write_comparison

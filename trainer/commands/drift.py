@@ -1,29 +1,33 @@
-"""`tabkiln drift`."""
+"""`tabkiln drift`: show how far each column of some files has moved since training."""
 
 import json
 from collections.abc import Sequence
 
 from input_pipeline.options import ReadOptions
+from trainer.commands.inputs import read_inputs, scoring_syntax
+from trainer.commands.outputs import JsonOptions, PageOptions, require_page_libraries
 from trainer.commands.printing import drift_text
-from trainer.commands.profile import Report
-from trainer.commands.running import Page, read_arguments, require_page
 
 
-class _Options(Report, Page, ReadOptions):
+class _DriftOptions(JsonOptions, PageOptions, ReadOptions):
     pass
 
 
+SYNTAX = scoring_syntax("drift", _DriftOptions)
+
+
 def run(arguments: Sequence[str]) -> None:
-    (model,), files, flags = read_arguments("drift", [Report, Page], arguments)
-    options = _Options.parse(flags)
-    require_page(options)
+    (model,), files, flags = read_inputs(SYNTAX, arguments)
+    options = _DriftOptions.parse(flags)
+    require_page_libraries(options)
 
     from trainer.scoring.batch import open_for_files
     from trainer.scoring.drift import drift
 
-    found = drift(export := open_for_files(model, files, options), files, options)
-    print(json.dumps(found.report(), indent=1) if options.as_json else drift_text(found.report()))
+    export = open_for_files(model, files, options)
+    result = drift(export, files, options)
+    print(json.dumps(result.report(), indent=1) if options.as_json else drift_text(result.report()))
     if options.output:
         from trainer.report.command_pages import write_drift
 
-        write_drift(options.output, export, found)
+        write_drift(options.output, export, result)

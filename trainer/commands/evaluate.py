@@ -1,39 +1,43 @@
-"""`tabkiln evaluate`."""
+"""`tabkiln evaluate`: score an export on labelled rows."""
 
 import json
 from collections.abc import Sequence
 
 from input_pipeline.options import ReadOptions, SegmentOptions
+from trainer.commands.inputs import read_inputs, scoring_syntax
+from trainer.commands.outputs import JsonOptions, PageOptions, require_page_libraries
 from trainer.commands.printing import metrics_text, segments_text
-from trainer.commands.profile import Report
-from trainer.commands.running import Page, read_arguments, require_page
 from trainer.job.option_groups import ShotOptions
 
 
-class _Options(SegmentOptions, Report, Page, ShotOptions, ReadOptions):
+class _EvaluateOptions(SegmentOptions, JsonOptions, PageOptions, ShotOptions, ReadOptions):
     pass
 
 
+SYNTAX = scoring_syntax("evaluate", _EvaluateOptions)
+
+
 def run(arguments: Sequence[str]) -> None:
-    groups = SegmentOptions, Report, Page, ShotOptions
-    (model,), files, flags = read_arguments("evaluate", groups, arguments)
-    options = _Options.parse(flags)
-    require_page(options, files)
+    (model,), files, flags = read_inputs(SYNTAX, arguments)
+    options = _EvaluateOptions.parse(flags)
+    require_page_libraries(options)
 
     from trainer.scoring.batch import open_for_files
     from trainer.scoring.evaluation import evaluate
     from trainer.scoring.sample import ScoredSample
 
     export = open_for_files(model, files, options)
+    # The page's charts are drawn from a sample of the scored rows.
     sample = ScoredSample(export.head.outputs.width) if options.output else None
     report = evaluate(export, files, options, options.shot_bounds, options.by, sample)
     if options.as_json:
         print(json.dumps(report, indent=1))
     else:
         print(metrics_text(report))
-        for prefix, head in export.head.by_prefix.items() if options.by is not None else ():
-            metric = head.report_section.segment_metric
-            print(f"\n{segments_text(str(options.by), report, prefix, metric)}")
+        if options.by is not None:
+            for prefix, head in export.head.by_prefix.items():
+                metric = head.report_section.segment_metric
+                print(f"\n{segments_text(options.by, report, prefix, metric)}")
     if options.output and sample:
         from trainer.report.command_pages import write_evaluation
 

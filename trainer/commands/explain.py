@@ -1,20 +1,23 @@
-"""`tabkiln explain`."""
+"""`tabkiln explain`: write each column's contribution to each row's prediction."""
 
 from collections.abc import Sequence
 
 from input_pipeline.options import KeepOptions, ReadOptions
-from trainer.commands.predict import Output, require_output, write_output
-from trainer.commands.running import read_arguments
+from trainer.commands.inputs import read_inputs, scoring_syntax
+from trainer.commands.outputs import TableOptions, require_table_format, write_output
 
 
-class _Options(KeepOptions, Output, ReadOptions):
+class _ExplainOptions(KeepOptions, TableOptions, ReadOptions):
     pass
 
 
+SYNTAX = scoring_syntax("explain", _ExplainOptions)
+
+
 def run(arguments: Sequence[str]) -> None:
-    (model,), files, flags = read_arguments("explain", [KeepOptions, Output], arguments)
-    options = _Options.parse(flags)
-    require_output(options)
+    (model,), files, flags = read_inputs(SYNTAX, arguments)
+    options = _ExplainOptions.parse(flags)
+    require_table_format(options)
 
     from trainer.scoring.batch import explanations, open_for_files
 

@@ -1,102 +1,142 @@
-"""Flags, generated from the options classes."""
+"""Parsing a command's arguments. Its flags are generated from the fields of options classes."""
 
 import argparse
 import re
 from collections.abc import Sequence
-from typing import Any, NoReturn, get_args, get_origin
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn, get_args, get_origin
 
 from trainer.commands.main import COMMANDS
 from trainer.job.config_file import ALIASES
 from utils.errors import InputError, flag_suggestion
 from utils.options import Options
 
-_BOOLEANS = ("true", "false", "none")
+_SWITCH_VALUES = ("true", "false", "none")
 
 
-class Parser(argparse.ArgumentParser):
-    """Collects each given flag's raw text. The options classes then validate it."""
+class Positional(NamedTuple):
+    """An argument that is not a flag. `nargs` is as in `argparse`: "+" or "?"."""
 
-    def __init__(self, command: str, groups: Sequence[type[Options]], usage: str) -> None:
+    name: str
+    help: str
+    nargs: str | None = None
+
+
+PATHS = Positional("PATH", "Files, folders or globs.", "+")
+
+
+@dataclass(frozen=True)
+class Syntax:
+    """What a command takes. Its `--help` and its row in the page of flags both come from this.
+
+    Attributes:
+        command: The words after `tabkiln`, such as "vertex submit".
+        usage: What follows those in the usage line.
+        groups: The options classes whose fields are its flags. Each is a section of `--help`,
+            whose title is the class's docstring.
+        positionals: Its other arguments, in order.
+        takes_config: Whether it has `--config`.
+    """
+
+    command: str
+    usage: str
+    groups: Sequence[type[Options]]
+    positionals: Sequence[Positional] = ()
+    takes_config: bool = False
+
+    def read(self, arguments: Sequence[str]) -> dict[str, Any]:
+        """Return the raw text of each typed flag and positional, by name.
+
+        An options class then validates the flags.
+        """
+        return _FlagParser(self).read(arguments)
+
+
+class _FlagParser(argparse.ArgumentParser):
+    """The parser of one `Syntax`. It raises `InputError`, and accepts more spellings of a flag."""
+
+    def __init__(self, syntax: Syntax) -> None:
         super().__init__(
-            prog=f"tabkiln {command}",
-            usage=f"%(prog)s {usage}",
-            description=COMMANDS[command.split()[0]],
+            prog=f"tabkiln {syntax.command}",
+            usage=f"%(prog)s {syntax.usage}",
+            description=COMMANDS[syntax.command.split()[0]],
             allow_abbrev=False,
             argument_default=argparse.SUPPRESS,
         )
-        self._switches: set[str] = set()
-        self._lists: set[str] = set()
-        self._several: set[str] = set()
-        for options in groups:
-            group = self.add_argument_group(options.__doc__)
+        self._has_positionals = bool(syntax.positionals)
+        self._switches: set[str] = set()  # Flags whose value may be left out, and is then True.
+        self._lists: set[str] = set()  # Flags whose values add up when they are repeated.
+        self._one_or_several: set[str] = set()  # Flags of several values, of which the last wins.
+        for options in syntax.groups:
+            section = self.add_argument_group(options.__doc__)
             for name, field in options.flags().items():
-                spellings = [f"--{name}", *(f"--{old}" for old in ALIASES if ALIASES[old] == name)]
-                text = described(field).replace("%", "%%")
-                if field.annotation is bool:
-                    self._switches.add(spellings[0])
-                    group.add_argument(*spellings, help=text, metavar="[True|False]")
-                elif get_origin(field.annotation) is tuple:
-                    self._lists.add(spellings[0])
-                    group.add_argument(
-                        *spellings, help=text, metavar="X", nargs="+", action="extend"
-                    )
-                elif _is_one_or_several(field.annotation) and not usage.startswith("PATH"):
-                    self._several.add(spellings[0])
-                    # As for any flag of one value, the last one wins. Paths must not be swallowed.
-                    group.add_argument(*spellings, help=text, metavar="X", nargs="+")
-                else:
-                    group.add_argument(*spellings, help=text, metavar="X")
+                self._add_flag(section, name, field)
+        for name, text, nargs in syntax.positionals:
+            self.add_argument(name, help=text, nargs=nargs, default=None)
+        if syntax.takes_config:
+            text = "YAML or JSON options. Flags win over it."
+            self.add_argument("--config", metavar="FILE", help=text)
 
     def read(self, arguments: Sequence[str]) -> dict[str, Any]:
-        given, extra = self.parse_known_intermixed_args(self._spelled(arguments))
+        parsed, extra = self.parse_known_intermixed_args(self._normalised(arguments))
         if extra and extra[0].startswith("--"):
             flag = extra[0].partition("=")[0]
-            advice = flag_suggestion(
-                flag, self._option_string_actions, f"See '{self.prog} --help'."
-            )
+            see_help = f"See '{self.prog} --help'."
+            advice = flag_suggestion(flag, self._option_string_actions, see_help)
             raise InputError(f"there is no flag {flag}. {advice}")
         if extra:
             self.error(f"{extra[0]!r} belongs to no flag")
-        return vars(given)
+        return vars(parsed)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message.removeprefix('argument ')}. See '{self.prog} --help'.")
 
-    def _spelled(self, arguments: Sequence[str]) -> list[str]:
-        """With underscores, a value on every switch, and dashed values tied to their flag."""
-        spelled: list[str] = []
+    def _add_flag(self, section: Any, name: str, field: Any) -> None:
+        flag = f"--{name}"
+        settings = {"help": help_text(field).replace("%", "%%"), "metavar": "X"}
+        may_be_tuple = any(get_origin(kind) is tuple for kind in get_args(field.annotation))
+        if field.annotation is bool:
+            self._switches.add(flag)
+            settings["metavar"] = "[True|False]"
+        elif get_origin(field.annotation) is tuple:
+            self._lists.add(flag)
+            settings |= {"nargs": "+", "action": "extend"}
+        elif may_be_tuple and not self._has_positionals:  # It would swallow those.
+            self._one_or_several.add(flag)
+            settings["nargs"] = "+"
+        aliases = [f"--{alias}" for alias in ALIASES if ALIASES[alias] == name]
+        section.add_argument(flag, *aliases, **settings)
+
+    def _normalised(self, arguments: Sequence[str]) -> list[str]:
+        """Rewrite the arguments in the spellings that `argparse` reads as they were meant."""
+        words: list[str] = []
         for argument in arguments:
-            last = spelled[-1] if spelled else ""
-            flag = last.partition("=")[0]
-            if re.match(r"--[A-Za-z]", argument):
+            previous = words[-1] if words else ""
+            flag, equals, first_value = previous.partition("=")
+            is_dashed = argument.startswith("-")
+            if re.match(r"--[A-Za-z]", argument):  # --job-dir is --job_dir.
                 name, equals, value = argument[2:].partition("=")
-                spelled.append(f"--{name.replace('-', '_')}{equals}{value}")
-            elif last in self._switches:
-                spelled[-1:] = (
-                    [f"{last}={argument}"] if argument.lower() in _BOOLEANS else [last, argument]
-                )
-            elif last in self._option_string_actions and argument[:1] == "-" and argument != "-h":
-                spelled[-1] = f"{last}={argument}"
-            elif flag in self._several and "=" in last and argument[:1] != "-":
-                spelled[-1:] = [*last.split("=", 1), argument]
-            elif flag in self._lists and "=" in last and self._takes_no_paths():
-                spelled.append(f"{flag}={argument}")
+                words.append(f"--{name.replace('-', '_')}{equals}{value}")
+            elif previous in self._switches:
+                if argument.lower() in _SWITCH_VALUES:
+                    words[-1] = f"{previous}={argument}"
+                else:
+                    words.append(argument)
+            elif previous in self._option_string_actions and is_dashed and argument != "-h":
+                words[-1] = f"{previous}={argument}"  # In --condition -x, the -x is no flag.
+            elif flag in self._one_or_several and equals and not is_dashed:
+                words[-1:] = [flag, first_value, argument]  # --target_var=a b
+            elif flag in self._lists and equals and not self._has_positionals:
+                words.append(f"{flag}={argument}")  # --to_drop=a b
             else:
-                spelled.append(argument)
-        return [f"{each}=True" if each in self._switches else each for each in spelled]
-
-    def _takes_no_paths(self) -> bool:
-        return not self._get_positional_actions()
+                words.append(argument)
+        return [f"{word}=True" if word in self._switches else word for word in words]
 
 
-def _is_one_or_several(annotation: object) -> bool:
-    return any(get_origin(each) is tuple for each in get_args(annotation))
-
-
-def described(field: Any) -> str:
-    """A flag's help text, with its default."""
+def help_text(field: Any) -> str:
+    """Return a flag's description, followed by its default if it has one."""
     default = field.default
     if isinstance(default, tuple):
         default = " ".join(map(str, default))
-    unset = default is None or default is False or default in ("", {})
-    return field.description if unset else f"{field.description} Default: {default}."
+    is_unset = default is None or default is False or default in ("", {})
+    return field.description if is_unset else f"{field.description} Default: {default}."

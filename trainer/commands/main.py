@@ -10,10 +10,12 @@ import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from utils.errors import FULL_DISK, InputError, Unmet, suggestion
 
+# Each command's line of --help. Its code is in the module of its name.
 COMMANDS = {
     "train": "Profile, train, evaluate and export.",
     "demo": "Train on a built-in table, then show a few predictions.",
@@ -35,31 +37,35 @@ class _Terminated(KeyboardInterrupt):
 
 
 def main(arguments: Sequence[str]) -> int:
+    """Run the command that the arguments name, and return its exit status."""
     try:
         _dispatch(arguments)
         sys.stdout.flush()
     except InputError as error:
-        _complain(str(error))
+        _print_error(str(error))
         return 2
     except Unmet as error:
         sys.stdout.flush()
-        _complain(str(error))
+        _print_error(str(error))
         return 3
     except KeyboardInterrupt as interruption:
-        _complain("interrupted", logging.INFO)
+        _print_error("interrupted", logging.INFO)
         return 128 + (signal.SIGTERM if isinstance(interruption, _Terminated) else signal.SIGINT)
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        fix = " Free some space and run the same command again." * (error.errno in FULL_DISK)
-        _complain(f"{place}{error.strerror or error}.{fix}")
+        fix = " Free some space and run the same command again." if error.errno in FULL_DISK else ""
+        _print_error(f"{place}{error.strerror or error}.{fix}")
         return 1
     return 0
 
 
 def run_and_exit(arguments: Sequence[str] | None = None) -> NoReturn:
-    """Leaves without Python's teardown, which takes seconds once TensorFlow is loaded."""
+    """Run a command as the whole process, and end the process with its status.
+
+    It skips Python's teardown, which takes seconds once TensorFlow is loaded.
+    """
 
     def terminate(*_: object) -> None:
         raise _Terminated
@@ -73,7 +79,7 @@ def run_and_exit(arguments: Sequence[str] | None = None) -> NoReturn:
     except SystemExit as leaving:  # After --help.
         status = leaving.code if isinstance(leaving.code, int) else 1
     except Exception:
-        _complain(traceback.format_exc().rstrip(), logging.CRITICAL)
+        _print_error(traceback.format_exc().rstrip(), logging.CRITICAL)
         status = 1
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
@@ -81,11 +87,15 @@ def run_and_exit(arguments: Sequence[str] | None = None) -> NoReturn:
     os._exit(status)
 
 
-def _complain(message: str, level: int = logging.ERROR) -> None:
-    """Whatever `--logging_level` is."""
+def _print_error(message: str, level: int = logging.ERROR) -> None:
+    """Print a message on standard error, whatever `--logging_level` is."""
     from utils.log import formatted
 
     print(formatted(message, level), file=sys.stderr)
+
+
+def command_module(command: str) -> ModuleType:
+    return import_module(f"trainer.commands.{command}")
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
@@ -99,7 +109,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
 
         print(f"tabkiln {version('tabkiln')}")
     elif command in COMMANDS:
-        import_module(f"trainer.commands.{command}").run(arguments[1:])
+        command_module(command).run(arguments[1:])
     else:
         raise InputError(f"there is no command {command!r}. {suggestion(command, COMMANDS)}")
 

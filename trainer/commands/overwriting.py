@@ -10,7 +10,7 @@ from utils import storage
 from utils.errors import InputError
 from utils.options import is_unset
 
-# Paths from a job folder, an export folder or one version of an export.
+# The paths of a model's files, as seen from a job folder, an export folder or one version.
 _MODEL_FILES = (
     rf"((export/)?\d+/)?({job_files.IN_EXPORT})|{job_files.IN_JOB_FOLDER}"
     rf"|checkpoints/({job_files.CHECKPOINTS})"
@@ -37,11 +37,11 @@ def require_harmless_output(
 
 
 def _files_in(flags: Mapping[str, Any]) -> list[str]:
-    """The files that a command reads beside its tables."""
-    given = {name: value for name, value in flags.items() if not is_unset(value)}
-    files = expand(given.get("future", []))
-    if "column_names" in given:
-        files.append(given["column_names"])
-    if ".py:" in given.get("metric", ""):
-        files.append(given["metric"].rpartition(":")[0])
+    """Return the files that flags name, which a command reads beside its tables."""
+    flags = {name: value for name, value in flags.items() if not is_unset(value)}
+    files = expand(flags.get("future", []))
+    if "column_names" in flags:
+        files.append(flags["column_names"])
+    if ".py:" in flags.get("metric", ""):
+        files.append(flags["metric"].rpartition(":")[0])
     return files

@@ -1,77 +1,85 @@
-"""`tabkiln profile`."""
+"""`tabkiln profile`: show how a table's columns would be read, with their statistics."""
 
 import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from input_pipeline.options import ColumnOptions, ReadOptions
-from trainer.commands.flags import Parser
-from trainer.commands.printing import aligned, shown
+from trainer.commands.flags import PATHS, Syntax
+from trainer.commands.outputs import JsonOptions
+from trainer.commands.printing import cell_text, table_text
 from utils.log import notice
-from utils.options import Options, option
 
 if TYPE_CHECKING:
     from input_pipeline.column import Column
 
-_TOP = 20
+_BASIC_FACTS = ("name", "kind", "missing", "invalid", "distinct")
+_CATEGORIES_IN_JSON = 20
+# These keep a column's line of text short.
+_CATEGORIES_IN_TEXT = 3
+_CHARACTERS_PER_CATEGORY = 24
 
 
-class Report(Options):
-    """Output"""
-
-    as_json: bool = option(False, "Print one JSON object.", alias="json")
-
-
-class _Options(Report, ReadOptions, ColumnOptions):
+class _ProfileOptions(JsonOptions, ReadOptions, ColumnOptions):
     pass
 
 
+SYNTAX = Syntax("profile", "PATH... [FLAGS]", _ProfileOptions.__bases__, [PATHS])
+
+
 def run(arguments: Sequence[str]) -> None:
-    parser = Parser("profile", [Report, ReadOptions, ColumnOptions], "PATH... [FLAGS]")
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="Files, folders or globs.")
-    flags = parser.read(arguments)
-    paths = flags.pop("paths")
-    options = _Options.parse(flags)
+    flags = SYNTAX.read(arguments)
+    paths = flags.pop("PATH")
+    options = _ProfileOptions.parse(flags)
 
     from input_pipeline.profile.profiler import profile
     from input_pipeline.reading.expected import Expected
     from input_pipeline.reading.table import Table
 
     table = Table(paths, options, Expected.from_options(options))
-    found = profile(table, options, options)
-    columns = [_described(column) for column in found.schema.columns]
-    for message in found.notices:
+    profiled = profile(table, options, options)
+    columns = [_column_facts(column) for column in profiled.schema.columns]
+    for message in profiled.notices:
         notice(message)
     if options.as_json:
-        counts = {"rows": found.schema.rows, "skipped_rows": table.skipped}
-        print(json.dumps(counts | {"notices": found.notices, "columns": columns}, indent=1))
+        counts = {"rows": profiled.schema.rows, "skipped_rows": table.skipped}
+        print(json.dumps(counts | {"notices": profiled.notices, "columns": columns}, indent=1))
     else:
-        facts = ("name", "kind", "missing", "invalid", "distinct")
-        rows = [[*(column[fact] for fact in facts), _summary(column)] for column in columns]
-        print(f"{found.schema.rows:,} rows\n{aligned([[*facts, 'values'], *rows])}")
+        rows = [[*map(column.get, _BASIC_FACTS), _values_text(column)] for column in columns]
+        print(f"{profiled.schema.rows:,} rows\n{table_text([[*_BASIC_FACTS, 'values'], *rows])}")
 
 
-def _described(column: "Column") -> dict[str, Any]:
+def _column_facts(column: "Column") -> dict[str, Any]:
+    """Return a column's entry in the output of `--json`."""
     from input_pipeline.values import iso_dates
 
-    facts = column.model_dump(include={"name", "kind", "missing", "invalid", "distinct"})
+    facts = column.model_dump(include=set(_BASIC_FACTS))
     ordered = column.quantiles
-    marks = [ordered[quarter * (len(ordered) - 1) // 4] for quarter in range(5) if ordered]
-    if column.kind == "numeric" and marks:
+    # All five, from the least value to the greatest.
+    quartiles = [ordered[quarter * (len(ordered) - 1) // 4] for quarter in range(5) if ordered]
+    if column.kind == "numeric" and quartiles:
         facts |= {"mean": column.mean, "std": column.std}
     if column.kind == "datetime":
-        marks = iso_dates(marks, "s").tolist()
-    if marks:
-        facts |= {"min": marks[0], "max": marks[-1], "quartiles": marks[1:-1]}
+        quartiles = iso_dates(quartiles, "s").tolist()
+    if quartiles:
+        facts |= {"min": quartiles[0], "max": quartiles[-1], "quartiles": quartiles[1:-1]}
     if column.kind == "categorical":
-        facts["top"] = list(zip(column.vocabulary, column.counts, strict=True))[:_TOP]
-    return facts | ({"reason": column.reason} if column.kind == "ignored" else {})
+        facts["top"] = list(zip(column.vocabulary, column.counts, strict=True))[
+            :_CATEGORIES_IN_JSON
+        ]
+    if column.kind == "ignored":
+        facts["reason"] = column.reason
+    return facts
 
 
-def _summary(column: dict[str, Any]) -> str:
+def _values_text(column: dict[str, Any]) -> str:
+    """Sum up the values of a column from `_column_facts`, or say why it is ignored."""
     if "top" in column:
-        return ", ".join(f"{value[:24]} ({count:,})" for value, count in column["top"][:3])
+        top = column["top"][:_CATEGORIES_IN_TEXT]
+        return ", ".join(f"{value[:_CHARACTERS_PER_CATEGORY]} ({count:,})" for value, count in top)
     parts = [
-        f"{name} {shown(column[name])}" for name in ("min", "max", "mean", "std") if name in column
+        f"{name} {cell_text(column[name])}"
+        for name in ("min", "max", "mean", "std")
+        if name in column
     ]
     return column.get("reason") or ", ".join(parts)

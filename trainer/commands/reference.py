@@ -1,25 +1,12 @@
-"""The reference page of flags: `python -m trainer.commands.reference > docs/reference/flags.md`."""
+"""Generating the page of flags from the commands' own syntaxes.
 
-from typing import Any
+python -m trainer.commands.reference > docs/reference/flags.md
+"""
 
-from input_pipeline.options import KeepOptions, ReasonOptions, SegmentOptions
-from input_pipeline.preparing.options import CopyOptions
-from trainer.commands.compare import Comparing
-from trainer.commands.flags import described
-from trainer.commands.forecast import Future
-from trainer.commands.predict import Output
-from trainer.commands.running import Page
-from trainer.job.options import GROUPS
-from trainer.serving.options import ServeOptions
-from trainer.vertex.options import (
-    ConnectionOptions,
-    EndpointOptions,
-    MachineOptions,
-    RegistrationOptions,
-    StudyOptions,
-    TrainingJobOptions,
-    WaitOptions,
-)
+from collections import defaultdict
+
+from trainer.commands.flags import Syntax, help_text
+from trainer.commands.main import COMMANDS, command_module
 from utils.options import Options
 
 _INTRODUCTION = """\
@@ -32,22 +19,9 @@ takes no value, `True` or `False`. `--config FILE` reads the same keys from YAML
 earlier job's `config.json`, and flags win over it. `Estimator` takes them as keywords. A flag that
 cannot affect the chosen model gets a notice.
 
-| Command | Groups |
+| Command | Groups of flags |
 |---|---|
-| `train`, `demo` | Data to Reading |
-| `profile` | Columns, Reading, and `--json` |
-| `predict` | Reading, Rows, Reasons, Output |
-| `explain` | Reading, Rows, Output |
-| `forecast` | Reading, Forecast, Output |
-| `evaluate` | Reading, Segments, Page, `--shot_bounds` and `--json` |
-| `compare` | Reading, Comparing, Page and `--json` |
-| `drift` | Reading, Page and `--json` |
-| `prepare` | Preparing, Labels, Reading, and `--json` |
-| `serve` | Server |
-| `vertex` | Vertex AI and all after it |
-| `vertex submit`, `vertex tune` | Also those of `train` |
-| `vertex batch` | Also Reading and Rows |
-
+{commands}
 Exit status: 0 done; 2 the input or flags are at fault; 3 `compare --require` is not met; 1 anything
 else; 128 + the signal when interrupted. Results go to standard output, and progress and notices
 to standard error.
@@ -55,22 +29,31 @@ to standard error.
 
 
 def page() -> str:
-    cloud = (
-        ConnectionOptions,
-        MachineOptions,
-        WaitOptions,
-        TrainingJobOptions,
-        StudyOptions,
-        RegistrationOptions,
-        EndpointOptions,
-    )
-    running = KeepOptions, ReasonOptions, Future, Output, SegmentOptions, Comparing, Page
-    groups: Any = *GROUPS, *running, CopyOptions, ServeOptions, *cloud
-    return "\n".join([_INTRODUCTION, *map(_table, groups)])
+    """Return the page as Markdown: a table of the commands, then a section for each group."""
+    sections: dict[str, type[Options]] = {}  # The first group with each title.
+    commands_by_groups = defaultdict(list)
+    for syntax in _syntaxes():
+        names = []
+        for group in syntax.groups:
+            title = str(group.__doc__)
+            if sections.setdefault(title, group) is group:
+                names.append(title.partition(" (")[0])
+            else:  # It has only some of that section's flags.
+                names += [f"`--{flag}`" for flag in group.flags()]
+        commands_by_groups[", ".join(names)].append(f"`{syntax.command}`")
+    rows = (f"| {', '.join(names)} | {groups} |\n" for groups, names in commands_by_groups.items())
+    introduction = _INTRODUCTION.format(commands="".join(rows))
+    return "\n".join([introduction, *map(_section, sections.values())])
 
 
-def _table(group: type[Options]) -> str:
-    texts = {name: described(field).replace("<", "&lt;") for name, field in group.flags().items()}
+def _syntaxes() -> list[Syntax]:
+    """Return each `Syntax` that a command's module declares: its own, or its subcommands'."""
+    declared = [value for name in COMMANDS for value in vars(command_module(name)).values()]
+    return [value for value in declared if isinstance(value, Syntax)]
+
+
+def _section(group: type[Options]) -> str:
+    texts = {name: help_text(field).replace("<", "&lt;") for name, field in group.flags().items()}
     rows = "".join(f"| `--{name}` | {text} |\n" for name, text in texts.items())
     return f"## {group.__doc__}\n\n| Flag | Meaning |\n|---|---|\n{rows}"
 

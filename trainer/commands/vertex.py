@@ -1,16 +1,21 @@
-"""`tabkiln vertex` and its subcommands."""
+"""`tabkiln vertex`: parse each subcommand's arguments, and print the jobs that it makes or finds.
+
+The work is done in `trainer.vertex`.
+"""
 
 import errno
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from input_pipeline.options import KeepOptions, ReadOptions
-from trainer.commands.flags import Parser
-from trainer.commands.printing import shown
-from trainer.commands.profile import Report
-from trainer.commands.train import checked, read_flags
+from trainer.commands.flags import Positional, Syntax
+from trainer.commands.outputs import JsonOptions
+from trainer.commands.printing import cell_text
+from trainer.commands.train import parse_train_options
 from trainer.job.config_file import with_config
+from trainer.job.options import GROUPS
 from trainer.vertex.options import (
     BatchOptions,
     ConnectionOptions,
@@ -26,114 +31,93 @@ from trainer.vertex.options import (
 from utils.errors import InputError, suggestion
 from utils.log import logger
 
-_SUBCOMMANDS = {
-    "submit": "Run train as a Vertex AI job.",
-    "tune": "Run a job for each of many settings.",
-    "status": "Show a job's state and results.",
-    "cancel": "Stop a job.",
-    "deploy": "Put a model on an endpoint.",
-    "undeploy": "Take a model off an endpoint.",
-    "batch": "Predict for a table in a Vertex AI job.",
-}
-_MODEL = "An export or a job, local or in a bucket; or a registered model, as ID or ID@VERSION."
 
-
-class _StatusOptions(ConnectionOptions, WaitOptions, Report):
+class _StatusOptions(ConnectionOptions, WaitOptions, JsonOptions):
     pass
 
 
+_JOB = Positional("JOB", "The job's full name, or its id.")
+_ENDPOINT = Positional("ENDPOINT", "The endpoint's full name, or its id.")
+_MODEL = Positional(
+    "MODEL", "An export or a job, local or in a bucket; or a registered model, as ID or ID@VERSION."
+)
+_DEPLOYED_MODEL = Positional(
+    "MODEL", "A model as ID or ID@VERSION, or the deployed model's id. Default: the only one.", "?"
+)
+_JOB_USAGE = "--project P --bucket B --image I [FLAGS] TRAINING_FLAGS"
+_JOB_GROUPS = (ConnectionOptions, MachineOptions, WaitOptions, TrainingJobOptions)
+_MODEL_GROUPS = (ConnectionOptions, MachineOptions, RegistrationOptions)
+
+SUBMIT = Syntax("vertex submit", _JOB_USAGE, [*_JOB_GROUPS, *GROUPS], takes_config=True)
+TUNE = Syntax("vertex tune", _JOB_USAGE, [*_JOB_GROUPS, StudyOptions, *GROUPS], takes_config=True)
+STATUS = Syntax("vertex status", "JOB [FLAGS]", _StatusOptions.__bases__, [_JOB])
+CANCEL = Syntax("vertex cancel", "JOB [FLAGS]", [ConnectionOptions], [_JOB])
+DEPLOY = Syntax(
+    "vertex deploy",
+    "MODEL --project P --image I [FLAGS]",
+    [*_MODEL_GROUPS, EndpointOptions],
+    [_MODEL],
+)
+UNDEPLOY = Syntax(
+    "vertex undeploy", "ENDPOINT [MODEL] [FLAGS]", [ConnectionOptions], [_ENDPOINT, _DEPLOYED_MODEL]
+)
+BATCH = Syntax(
+    "vertex batch",
+    "MODEL PATH... --project P --bucket B [FLAGS]",
+    [*_MODEL_GROUPS, WaitOptions, KeepOptions, ReadOptions],
+    [_MODEL, Positional("PATH", "Files, or a bq:// table.", "+")],
+)
+
+
 def run(arguments: Sequence[str]) -> None:
-    listed = "\n".join(f"  {name:10}{summary}" for name, summary in _SUBCOMMANDS.items())
+    listed = "\n".join(f"  {name:10}{summary}" for name, (summary, _) in _SUBCOMMANDS.items())
     usage = f"usage: tabkiln vertex COMMAND ...\n\n{listed}"
     if not arguments:
         raise InputError(f"name a command.\n\n{usage}")
     name, *rest = (argument for argument in arguments if argument != "--")
     if name in ("-h", "--help"):
         print(usage)
-    elif name in ("submit", "tune"):
-        _submit(name, rest)
-    elif name in ("status", "cancel"):
-        _follow(name, rest)
-    elif name == "deploy":
-        _deploy(rest)
-    elif name == "undeploy":
-        _undeploy(rest)
-    elif name == "batch":
-        _batch(rest)
+    elif name in _SUBCOMMANDS:
+        _, run_subcommand = _SUBCOMMANDS[name]
+        run_subcommand(rest)
     else:
         raise InputError(f"there is no command vertex {name!r}. {suggestion(name, _SUBCOMMANDS)}")
 
 
-def _submit(name: str, arguments: Sequence[str]) -> None:
-    groups: list[Any] = [
-        ConnectionOptions,
-        MachineOptions,
-        WaitOptions,
-        TrainingJobOptions,
-        *[StudyOptions] * (name == "tune"),
-    ]
-    usage = "--project P --bucket B --image I [FLAGS] TRAINING_FLAGS"
-    typed = read_flags(f"vertex {name}", usage, arguments, groups)
-    options = SubmitOptions.parse(
-        {flag: typed.pop(flag) for flag in typed.keys() & SubmitOptions.flags()}
-    )
+def _submit(syntax: Syntax, arguments: Sequence[str]) -> None:
+    """Run `submit` or `tune`, whose flags are partly for Vertex AI and partly for `train`."""
+    typed = syntax.read(arguments)
+    vertex_flags = {flag: typed.pop(flag) for flag in typed.keys() & SubmitOptions.flags()}
+    options = SubmitOptions.parse(vertex_flags)
     flags = with_config(typed)
-    training = checked(flags)
+    training = parse_train_options(flags)
 
     from trainer.vertex import jobs
     from trainer.vertex.study import study_spec
 
-    study = study_spec(options.search_space, flags) if name == "tune" else None
+    study = study_spec(options.search_space, flags) if syntax is TUNE else None
     if created := jobs.submit(options, training, flags.keys() - typed.keys(), study):
-        _report_new(*created, wait=options.wait)
+        _print_new_job(*created, wait=options.wait)
 
 
-def _follow(name: str, arguments: Sequence[str]) -> None:
-    groups: list[Any] = [ConnectionOptions, *[WaitOptions, Report] * (name == "status")]
-    parser = Parser(f"vertex {name}", groups, "JOB [FLAGS]")
-    parser.add_argument("job", metavar="JOB", help="The job's full name, or its id.")
-    flags = parser.read(arguments)
-    given = flags.pop("job")
+def _status_or_cancel(syntax: Syntax, arguments: Sequence[str]) -> None:
+    flags = syntax.read(arguments)
+    name = flags.pop("JOB")
     options = _StatusOptions.parse(flags)
 
     from trainer.vertex import jobs
 
-    service, job = jobs.find(given, options)
-    if name == "cancel":
+    service, job = jobs.find(name, options)
+    if syntax is CANCEL:
         service.cancel_job(job["name"])
         print(f"cancelling {job['name']}")
     else:
-        _report(service, job, wait=options.wait, as_json=options.as_json)
-
-
-def _report_new(service: Any, job: dict[str, Any], *, wait: bool) -> None:
-    if wait:
-        logger.info(f"created {job['name']}")
-    _report(service, job, wait=wait)
-
-
-def _report(service: Any, job: dict[str, Any], *, wait: bool, as_json: bool = False) -> None:
-    from trainer.vertex import jobs
-
-    facts = jobs.summary(jobs.wait_for(service, job) if wait else job)
-    lines = (f"{name}: {shown(value)}" for name, value in facts.items())
-    print(json.dumps(facts, indent=1) if as_json else "\n".join(lines), flush=True)
-    if wait and facts["state"] != "SUCCEEDED":
-        raise OSError(errno.ECANCELED, f"the job ended as {facts['state']}")
-    if wait and (failed := facts.get("failed rows")):
-        raise OSError(errno.EIO, f"{failed:,} row(s) got no prediction. The output says why")
+        _print_job(service, job, wait=options.wait, as_json=options.as_json)
 
 
 def _deploy(arguments: Sequence[str]) -> None:
-    usage = "MODEL --project P --image I [FLAGS]"
-    parser = Parser(
-        "vertex deploy",
-        [ConnectionOptions, MachineOptions, RegistrationOptions, EndpointOptions],
-        usage,
-    )
-    parser.add_argument("model", metavar="MODEL", help=_MODEL)
-    flags = parser.read(arguments)
-    model = flags.pop("model")
+    flags = DEPLOY.read(arguments)
+    model = flags.pop("MODEL")
     options = DeployOptions.parse(flags)
 
     from trainer.vertex.deployment import deploy
@@ -142,17 +126,8 @@ def _deploy(arguments: Sequence[str]) -> None:
 
 
 def _undeploy(arguments: Sequence[str]) -> None:
-    parser = Parser("vertex undeploy", [ConnectionOptions], "ENDPOINT [MODEL] [FLAGS]")
-    parser.add_argument("endpoint", metavar="ENDPOINT", help="The endpoint's full name, or its id.")
-    parser.add_argument(
-        "model",
-        nargs="?",
-        default=None,
-        metavar="MODEL",
-        help="A model as ID or ID@VERSION, or the deployed model's id. Default: the only one.",
-    )
-    flags = parser.read(arguments)
-    endpoint, model = flags.pop("endpoint"), flags.pop("model", None)
+    flags = UNDEPLOY.read(arguments)
+    endpoint, model = flags.pop("ENDPOINT"), flags.pop("MODEL", None)
 
     from trainer.vertex.deployment import undeploy
 
@@ -160,22 +135,42 @@ def _undeploy(arguments: Sequence[str]) -> None:
 
 
 def _batch(arguments: Sequence[str]) -> None:
-    groups: list[Any] = [
-        ConnectionOptions,
-        MachineOptions,
-        RegistrationOptions,
-        WaitOptions,
-        KeepOptions,
-        ReadOptions,
-    ]
-    parser = Parser("vertex batch", groups, "MODEL PATH... --project P --bucket B [FLAGS]")
-    parser.add_argument("model", metavar="MODEL", help=_MODEL)
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="Files, or a bq:// table.")
-    flags = parser.read(arguments)
-    model, paths = flags.pop("model"), flags.pop("paths")
+    flags = BATCH.read(arguments)
+    model, paths = flags.pop("MODEL"), flags.pop("PATH")
     options = BatchOptions.parse(flags)
 
     from trainer.vertex import batch
 
     if created := batch.submit(model, paths, options):
-        _report_new(*created, wait=options.wait)
+        _print_new_job(*created, wait=options.wait)
+
+
+def _print_new_job(service: Any, job: dict[str, Any], *, wait: bool) -> None:
+    if wait:
+        logger.info(f"created {job['name']}")
+    _print_job(service, job, wait=wait)
+
+
+def _print_job(service: Any, job: dict[str, Any], *, wait: bool, as_json: bool = False) -> None:
+    """Print a job's state and results. With `wait`, do so once it ends, and fail if it failed."""
+    from trainer.vertex import jobs
+
+    facts = jobs.summary(jobs.wait_for(service, job) if wait else job)
+    lines = (f"{name}: {cell_text(value)}" for name, value in facts.items())
+    print(json.dumps(facts, indent=1) if as_json else "\n".join(lines), flush=True)
+    if wait and facts["state"] != "SUCCEEDED":
+        raise OSError(errno.ECANCELED, f"the job ended as {facts['state']}")
+    if wait and (failed := facts.get("failed rows")):
+        raise OSError(errno.EIO, f"{failed:,} row(s) got no prediction. The output says why")
+
+
+# Each subcommand's line of --help, and the function that runs it.
+_SUBCOMMANDS: dict[str, tuple[str, Any]] = {
+    "submit": ("Run train as a Vertex AI job.", partial(_submit, SUBMIT)),
+    "tune": ("Run a job for each of many settings.", partial(_submit, TUNE)),
+    "status": ("Show a job's state and results.", partial(_status_or_cancel, STATUS)),
+    "cancel": ("Stop a job.", partial(_status_or_cancel, CANCEL)),
+    "deploy": ("Put a model on an endpoint.", _deploy),
+    "undeploy": ("Take a model off an endpoint.", _undeploy),
+    "batch": ("Predict for a table in a Vertex AI job.", _batch),
+}
