@@ -22,7 +22,11 @@ def _skip_the_saved_model(stack):
         "trainer.export.signatures.save",
         lambda _model, _name, folder: Path(folder, MARKER).touch(),
     )
-    _replace(stack, "trainer.export.verify.Check.saved_model", lambda check, _: check.expected)
+    _replace(
+        stack,
+        "trainer.export.verify.ExportCheck.check_saved_model",
+        lambda check, _: check.expected,
+    )
 
 
 def _skip_xla(stack):
