@@ -1,4 +1,8 @@
-"""Examples that learners see in another form than the head does."""
+"""Examples that learners see in another form than the head does.
+
+A head needs each row as it was read, with its exposure. Learners get it changed: without the
+exposure, or with indicator columns for sentinels such as -9999.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +17,7 @@ Change = Callable[[Values], Values]
 
 @dataclass(frozen=True)
 class ChangedRows:
-    """The `Examples` of rows with an exposure or sentinels, which learners see after `changes`."""
+    """An implementation of `Examples` that applies `changes` to the `rows` for learners only."""
 
     rows: Values
     changes: tuple[Change, ...]
@@ -44,7 +48,7 @@ class ChangedRows:
 
 
 def changed(examples: Examples, change: Change) -> Examples:
-    """The examples with other values for learners. They keep any exposure."""
+    """Return the examples with one more change for learners. `ChangedRows` keep their originals."""
     if isinstance(examples, ChangedRows):
         return replace(examples, changes=(*examples.changes, change))
     return change(examples.whole())

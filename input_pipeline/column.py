@@ -10,7 +10,7 @@ from input_pipeline.cells.categories import Style
 from input_pipeline.cells.dates import DAY, USUAL_FIRST_YEAR
 from input_pipeline.options import Kind
 
-LARGEST_VOCABULARY = 10_000
+LARGEST_VOCABULARY = 10_000  # The most categories in a `vocabulary`, and so the most classes.
 
 # How training's numbers would say 5%: `signed` as 5%, `points` as 5, and `fractions` as 0.05.
 Percent = Literal["signed", "points", "fractions"]
@@ -18,11 +18,44 @@ Role = Literal["feature", "key", "target", "weight", "exposure", "split", "dropp
 
 
 class Column(BaseModel):
-    """Dates are in seconds since 1970. `quantiles` are evenly spaced from least to greatest.
+    """One column of the training table. Dates and times are in seconds since 1970.
 
-    `vocabulary` holds the commonest spelling of each of the commonest categories. Where
-    there are more, `rare` holds the next ones. `alphabet` holds the characters that a text is
-    split into, the space first.
+    Attributes:
+        alias: The name of its input in the exported signatures.
+        reason: Why its kind is `ignored`.
+        missing: Its missing cells in training, `sentinels` included.
+        invalid: Its cells that could not be read.
+        distinct: Its distinct values. Beyond a few thousand, this may be an estimate.
+
+    Attributes of numbers and dates:
+        quantiles: Evenly spaced ones, from the least value to the greatest.
+        whole: Whether all the values are whole numbers.
+        decimal: The decimal mark of a cell that reads two ways, such as `1.234`.
+        day_first: Whether `01/02/2021` is in February.
+        convention_known: Whether training showed `decimal` or `day_first`, or it is a mere default.
+        unit: What may follow a number, an unknown zone that follows a time, or `units.CLOCK`.
+        currency: The amounts' currency. An amount in any other cannot be read.
+        percent: How the column writes percentages.
+        minutes_first: Whether `52:31` is minutes and seconds, not hours and minutes.
+        first_year: The first of the hundred years in which two-digit years lie.
+        zoned: Whether most times stated a zone.
+        utc_offsets: The seconds by which the times' zones were ahead of UTC.
+        gap_words: Words such as `unknown` that stand for a missing value, in lower case.
+        sentinels: Numbers such as -9999 that stand for a missing value.
+
+    Attributes of categories:
+        style: Which spellings are equal, as `cells.categories.canonical` defines.
+        vocabulary: The commonest categories, each in its commonest spelling.
+        counts: The rows of each of those.
+        rare: The next categories, where there are more than the vocabulary holds.
+        rare_counts: The rows of each of those.
+        singletons: The number of categories of one row, which are `distinct` but not stored.
+        variants: Other spellings that recurred in training, each with its category.
+        case_matters: Whether `C` is another category than `c`, as in an alphabet.
+
+    Attributes of text:
+        words: The mean number of words in a filled cell.
+        alphabet: The characters that a text is split into, the space first.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -41,25 +74,24 @@ class Column(BaseModel):
     whole: bool = False
     decimal: str = "."
     day_first: bool = False
-    # False if nothing in training showed `decimal` or `day_first`, which is then a mere default.
     convention_known: bool = True
-    unit: str | None = None  # What may follow a number, or an unknown zone that follows a time.
-    currency: str | None = None  # An amount in any other cannot be read.
+    unit: str | None = None
+    currency: str | None = None
     percent: Percent | None = None
-    minutes_first: bool = False  # 52:31 is minutes and seconds, not hours and minutes.
-    first_year: int = USUAL_FIRST_YEAR  # Of the hundred in which two-digit years lie.
-    zoned: bool = False  # Most times stated a zone.
-    utc_offsets: list[float] = []  # The seconds by which the times' zones were ahead of UTC.
-    gap_words: list[str] = []  # Such as `unknown`, in lower case.
-    sentinels: list[float] = []  # Such as -9999. They count among the `missing`.
+    minutes_first: bool = False
+    first_year: int = USUAL_FIRST_YEAR
+    zoned: bool = False
+    utc_offsets: list[float] = []
+    gap_words: list[str] = []
+    sentinels: list[float] = []
     style: Style = "plain"
     vocabulary: list[str] = []
     counts: list[int] = []
     rare: list[str] | None = None
     rare_counts: list[int] = []
-    singletons: int = 0  # Categories of one row, which count as `distinct` but are not stored.
-    variants: dict[str, str] = {}  # Other spellings in training, each with its category.
-    case_matters: bool = False  # As in an alphabet, where `C` is no spelling of `c`.
+    singletons: int = 0
+    variants: dict[str, str] = {}
+    case_matters: bool = False
     words: float = 0
     alphabet: str | None = None
     # Two encodings that a stored network's weights may depend on. No profile chooses them.
@@ -87,7 +119,7 @@ class Column(BaseModel):
         return self.vocabulary[0] if self.vocabulary else ""
 
     def _rounded(self, median: float) -> float:
-        """Round to the first digit of the interquartile range, so as to show no row's cell."""
+        """Round to the first digit of the interquartile range, so as to reveal no row's cell."""
         lower, upper = np.quantile(self.quantiles or [0.0], [0.25, 0.75])
         if lower == upper:
             return median

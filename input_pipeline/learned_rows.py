@@ -14,7 +14,8 @@ from pydantic import BaseModel, ConfigDict
 from utils.arrays import Array
 
 _MOST_ROWS = 250_000  # Of more distinct rows, those with the smallest fingerprints are a sample.
-_BITS_A_ROW, _MOST_BITS = 32, 2**19
+_BITS_PER_ROW = 32  # So that about one new row in 32 matches by chance.
+_MOST_BITS = 2**19  # Bounds what the filter adds to an export.
 _LARGEST_FINGERPRINT = 2**64 - 1
 # Some real tables repeat a third of their rows, and their new rows repeat old ones as often. A
 # table that is copied beyond this says nothing about new rows.
@@ -25,7 +26,7 @@ _LEAST_EXCESS, _LEAST_ODDS_RATIO, _RISK = 0.02, 3, 1e-3
 
 @dataclass(frozen=True)
 class MatchCounts:
-    """Of so many `tested` rows, the `matched` ones may be training rows."""
+    """How many rows were `tested` against the filter, and how many of them `matched`."""
 
     tested: int = 0
     matched: int = 0
@@ -35,9 +36,12 @@ class MatchCounts:
 
 
 class LearnedRows(BaseModel):
-    """The filter's `bits` in Base64, for the rows whose fingerprint is at most `largest`.
+    """A Bloom filter of the training rows' fingerprints.
 
-    `repeat_rate` is the share of new rows that are expected to equal a training row all the same.
+    Attributes:
+        bits: The filter, in Base64.
+        largest: The filter holds only the rows whose fingerprint is at most this.
+        repeat_rate: The share of truly new rows that are expected to equal a training row.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -47,11 +51,15 @@ class LearnedRows(BaseModel):
     repeat_rate: float
 
     def matches(self, fingerprints: Array) -> MatchCounts:
+        """Count the rows with these fingerprints that may be training rows."""
         bits, tested = self._bits(), fingerprints[fingerprints <= np.uint64(self.largest)]
         return MatchCounts(len(tested), int(bits[tested % np.uint64(len(bits))].sum()))
 
     def learned_share(self, matches: MatchCounts) -> float | None:
-        """The share of the rows that training had. None unless it is far above the natural rate."""
+        """Estimate the share of the tested rows that training had.
+
+        Return None unless it is far above the `repeat_rate`, and a binomial test rules out chance.
+        """
         from scipy.special import bdtrc
 
         by_chance = float(self._bits().mean())
@@ -83,14 +91,15 @@ class RowCounter:
             self._merge()
 
     def remove(self, fingerprints: Array) -> None:
+        """Forget the rows with these fingerprints."""
         self._merge()
         kept = ~np.isin(self._fingerprints, fingerprints)
         self._fingerprints, self._counts = self._fingerprints[kept], self._counts[kept]
 
     def sketch(self, *, has_copies: bool) -> LearnedRows:
-        """Return the sketch. Unless the table `has_copies`, all its repeats are natural."""
+        """Return the filter of the rows. Unless the table `has_copies`, all repeats are natural."""
         self._merge()
-        size = min(_MOST_BITS, _BITS_A_ROW * max(1, len(self._fingerprints)))
+        size = min(_MOST_BITS, _BITS_PER_ROW * max(1, len(self._fingerprints)))
         bits = np.zeros(size, bool)
         bits[self._fingerprints % np.uint64(size)] = True
         # A new row has an equal in training about as often as a training row has (Good, 1953).
@@ -101,9 +110,10 @@ class RowCounter:
         return LearnedRows(bits=text, largest=self._largest, repeat_rate=repeat_rate)
 
     def _merge(self) -> None:
-        every = np.concatenate([self._fingerprints, *self._waiting])
-        counts = np.r_[self._counts, np.ones(len(every) - len(self._counts))]
-        distinct, ids = np.unique(every, return_inverse=True)
+        """Count the waiting fingerprints in, and keep the `_MOST_ROWS` smallest."""
+        fingerprints = np.concatenate([self._fingerprints, *self._waiting])
+        counts = np.r_[self._counts, np.ones(len(fingerprints) - len(self._counts))]
+        distinct, ids = np.unique(fingerprints, return_inverse=True)
         self._fingerprints, self._waiting = distinct[:_MOST_ROWS], []
         self._counts = np.bincount(ids, counts)[:_MOST_ROWS]
         if len(distinct) > _MOST_ROWS:

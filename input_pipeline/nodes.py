@@ -10,17 +10,21 @@ from utils.frozen import Frozen
 
 
 class Inputs(Generic[T]):
-    """One call's values. `inputs[node]` is computed once, however many other nodes use it."""
+    """The batch that a tree of nodes runs on, with a cache of their results.
+
+    `inputs[node]` computes a node once, however many other nodes use it.
+    """
 
     def __init__(self, ops: Ops[T], values: Values[T]) -> None:
-        self.ops, self.values = ops, values
+        self.ops = ops
+        self.values = values
         self._computed: dict[object, Any] = {}
 
     def __getitem__(self, node: "Node") -> T:
         return self.shared(node)
 
     def shared(self, computation: Callable[["Inputs[T]"], Any]) -> Any:
-        """The same, for what gives several tensors."""
+        """Return the cached result of any function of these inputs, such as several tensors."""
         if computation not in self._computed:
             self._computed[computation] = computation(self)
         return self._computed[computation]
@@ -34,5 +38,5 @@ class Node(Frozen):
 
     @property
     def embedding(self) -> "Node | None":
-        """The points whose distances this node measures, if it measures any."""
+        """The node that gives the points whose distances this one measures, if there is one."""
         return None

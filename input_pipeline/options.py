@@ -1,4 +1,7 @@
-"""Options for reading files and for giving their columns kinds and roles."""
+"""Options for reading files and for giving their columns kinds and roles.
+
+Each class's docstring is the heading of its flags in `--help`.
+"""
 
 import ast
 import codecs
@@ -12,6 +15,7 @@ from utils.options import ByteCount, Options, Text, Texts, one_of, option
 
 Kind = Literal["numeric", "categorical", "datetime", "text", "ignored"]
 
+# What `--data_type` accepts for each kind, including the names of NumPy's and pandas' types.
 _KINDS = {
     "numeric": r"numeric|u?(int|float)\d*|double",
     "categorical": r"categorical|category|object|str|string|bool|boolean",
@@ -21,14 +25,15 @@ _KINDS = {
 }
 
 
-def _delimiter(value: str) -> str:
+def _checked_delimiter(value: str) -> str:
     value = "\t" if value.lower() in ("tab", "\\t") else value
     if len(value) != 1 or not value.isascii() or value in '"\r\n' or value.isalnum():
         raise ValueError("Give one punctuation mark, a space, or the word tab.")
     return value
 
 
-def _encoding(value: str) -> str:
+def _checked_encoding(value: str) -> str:
+    """Return Python's standard name for a text encoding, or refuse an unknown one."""
     try:
         "".encode(value)
     except LookupError:
@@ -36,12 +41,13 @@ def _encoding(value: str) -> str:
     return codecs.lookup(value).name
 
 
-def _date_format(value: str) -> str:
+def _checked_date_format(value: str) -> str:
     layout_of_format(value)
     return value
 
 
 def _row_range(value: str) -> range:
+    """Parse `3` or `3-4` into a range of row numbers."""
     parts = re.fullmatch(r"([1-9]\d{0,5})(?: ?- ?(\d{1,6}))?", value)
     rows = range(int(parts[1]), int(parts[2] or parts[1]) + 1) if parts else range(0)
     if not rows:
@@ -49,12 +55,13 @@ def _row_range(value: str) -> range:
     return rows
 
 
-def _header_rows(value: str) -> str:
+def _checked_header_rows(value: str) -> str:
     _row_range(value)
     return value
 
 
-def _kind(column: Any, spelling: Any) -> str:
+def _parsed_kind(column: Any, spelling: Any) -> str:
+    """Return the kind that a type, or a type's name, stands for."""
     name = getattr(spelling, "__name__", str(spelling)).lower()
     for kind, pattern in _KINDS.items():
         if re.fullmatch(pattern, name):
@@ -62,12 +69,13 @@ def _kind(column: Any, spelling: Any) -> str:
     raise ValueError(f"Give {column!r} one of float, int, object, {', '.join(_KINDS)}.")
 
 
-def _kinds(value: Any) -> dict[str, str]:
+def _parsed_kinds(value: Any) -> dict[str, str]:
+    """Parse `--data_type`, a dict or its Python literal, into a kind for each column."""
     try:
         declared = dict((ast.literal_eval(value) if isinstance(value, str) else value).items())
     except (AttributeError, SyntaxError, ValueError):
         raise ValueError("""Give a dict, such as "{'age': 'float', 'zip': 'object'}".""") from None
-    return {str(column): _kind(column, spelling) for column, spelling in declared.items()}
+    return {str(column): _parsed_kind(column, spelling) for column, spelling in declared.items()}
 
 
 class ReadOptions(Options):
@@ -76,22 +84,22 @@ class ReadOptions(Options):
     column_names: Text | None = option(
         None, "A text file with one column name a line, for data without a header."
     )
-    header_rows: Annotated[Text, AfterValidator(_header_rows)] | None = option(
+    header_rows: Annotated[Text, AfterValidator(_checked_header_rows)] | None = option(
         None,
         "The lines or sheet rows that hold the names, from 1, such as 3 or 3-4. Several are joined "
         "with a space. Default: detected for each file.",
     )
     na_values: Texts = option((), "More markers of a missing cell.")
-    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = option(
+    delimiter: Annotated[str, AfterValidator(_checked_delimiter)] | None = option(
         None, "What separates cells. Default: detected for each file."
     )
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = option(
+    encoding: Annotated[str, AfterValidator(_checked_encoding)] | None = option(
         None, "The files' text encoding. Default: UTF-8, UTF-16 or Windows-1252, as detected."
     )
     decimal: Annotated[str, BeforeValidator(one_of([".", ","]))] | None = option(
         None, "The decimal mark, '.' or ','. Default: detected for each file."
     )
-    date_format: Annotated[str, AfterValidator(_date_format)] | None = option(
+    date_format: Annotated[str, AfterValidator(_checked_date_format)] | None = option(
         None, "How dates are written, such as %d/%m/%Y. ISO 8601 is always read."
     )
     sheet: Text | None = option(None, "A workbook's sheet. Default: the only one with a table.")
@@ -108,7 +116,7 @@ class ReadOptions(Options):
 
     @property
     def header_lines(self) -> range | None:
-        """The numbers of the `header_rows`."""
+        """The line numbers that `header_rows` stands for."""
         return _row_range(self.header_rows) if self.header_rows else None
 
 
@@ -119,11 +127,12 @@ class LabelOptions(Options):
     drop_labels: Texts = option((), "Leave out the rows whose target is one of these.")
 
 
-def _one_or_several(given: Any) -> Any:
-    if not isinstance(given, list | tuple):
-        return given
-    names = tuple(dict.fromkeys(given))
-    return names if names[1:] else next(iter(names), None)
+def _one_or_several(value: Any) -> Any:
+    """Reduce a list of names to None, to its one name, or to a tuple without repeats."""
+    if not isinstance(value, list | tuple):
+        return value
+    names = tuple(dict.fromkeys(value))
+    return names if len(names) > 1 else next(iter(names), None)
 
 
 class ColumnOptions(Options):
@@ -132,7 +141,7 @@ class ColumnOptions(Options):
     target_var: Annotated[Text | tuple[Text, ...] | None, BeforeValidator(_one_or_several)] = (
         option(None, "The column to predict, or several.")
     )
-    data_type: Annotated[dict[str, Kind], BeforeValidator(_kinds)] = option(
+    data_type: Annotated[dict[str, Kind], BeforeValidator(_parsed_kinds)] = option(
         {},
         "Kinds for some columns, as a dict: float, int, object (categorical), datetime, text "
         "or ignored.",

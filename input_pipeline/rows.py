@@ -1,4 +1,4 @@
-"""Labelled rows in memory."""
+"""Labelled rows in memory, and the marks that say what each row is used for."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -7,20 +7,26 @@ from typing import Self
 import numpy as np
 
 from input_pipeline.values import Examples
-from utils.arrays import Array
+from utils.arrays import Array, Arrays
 
-# Rows in the gap before validation wait for a refit. A refit also learns the validation rows,
-# except those that are marked `SCORE_ONLY`.
+# `GAP` rows lie in time between training and validation, and only a final refit learns them. It
+# also learns the validation rows, except those that are marked `SCORE_ONLY`.
 TRAIN, VALIDATION, TEST, GAP, SCORE_ONLY = range(5)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Examples with their labels: int64 class ids, or float64 amounts.
+    """Examples with their labels, and optional arrays with an entry for each.
 
-    `weights` to `marks` come from the weight, group, time and split columns. `places` are a
-    sample's positions among all rows, and `sources` those in the table, unlabelled rows included.
-    Rows that are equal in every feature and label have equal `fingerprints`.
+    Attributes:
+        labels: int64 class ids, or float64 amounts. Several targets have a column each.
+        weights: From the weight column.
+        groups: The keys of the group column.
+        times: From the time column.
+        marks: `TRAIN`, `VALIDATION` and so on.
+        places: Where these rows are a sample, their positions among all rows.
+        sources: The rows' positions in their table, counting its unlabelled rows too.
+        fingerprints: Hashes, which are equal for rows that agree in every feature and label.
     """
 
     values: Examples
@@ -38,7 +44,7 @@ class Rows:
 
     @property
     def discrete(self) -> bool:
-        """Whether the labels are ids, which have no order."""
+        """Whether the labels are class ids, which have no order."""
         return self.labels.dtype.kind == "i"
 
     @property
@@ -47,9 +53,8 @@ class Rows:
         return None if self.weights is None else self.weights / self.weights.mean()
 
     def take(self, rows: Array) -> Self:
-        """By positions."""
-        arrays = {x: own for x in self._names()[1:] if (own := getattr(self, x)) is not None}
-        taken = {name: array.take(rows, axis=0) for name, array in arrays.items()}
+        """Return the rows at these positions."""
+        taken = {name: array.take(rows, axis=0) for name, array in self._arrays().items()}
         return replace(self, values=self.values.take(rows), **taken)
 
     def batches(self, most: int) -> Iterator[Self]:
@@ -57,29 +62,24 @@ class Rows:
             yield self.take(np.arange(start, min(start + most, len(self))))
 
     def marked(self, *marks: int) -> Self:
-        """The rows with one of these marks. Without any, every row is for training."""
+        """Return the rows with one of these marks. Rows without `marks` are all for training."""
         if self.marks is None:
             return self if TRAIN in marks else self.take(np.arange(0))
         return self.take(np.flatnonzero(np.isin(self.marks, marks)))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """An optional array survives only if every part has it."""
-        arrays = {name: [getattr(part, name) for part in parts] for name in cls._names()[1:]}
-        return cls(
-            type(parts[0].values).joined([part.values for part in parts]),
-            **{
-                name: np.concatenate(pieces)
-                for name, pieces in arrays.items()
-                if all(piece is not None for piece in pieces)
-            },
-        )
+        """Concatenate sets of rows. An optional array survives only if every part has it."""
+        arrays = {}
+        for name in parts[0]._arrays():
+            pieces = [getattr(part, name) for part in parts]
+            if all(piece is not None for piece in pieces):
+                arrays[name] = np.concatenate(pieces)
+        return cls(type(parts[0].values).joined([part.values for part in parts]), **arrays)
 
     def followed_by(self, other: Self) -> Self:
-        """Both sets of rows. What only these have is kept, and filled in for the others."""
-        if self.weights is None:
-            other = replace(other, weights=None)
-        elif other.weights is None:
+        """Append validation rows, filling in the weights, groups and marks that they lack."""
+        if self.weights is not None and other.weights is None:
             other = replace(other, weights=np.full(len(other), self.weights.mean()))
         if other.groups is None:
             other = replace(other, groups=np.zeros(len(other), np.int64))
@@ -87,6 +87,7 @@ class Rows:
             other = replace(other, marks=np.full(len(other), VALIDATION))
         return self.joined([self, other])
 
-    @classmethod
-    def _names(cls) -> list[str]:
-        return [field.name for field in fields(cls)]
+    def _arrays(self) -> Arrays:
+        """Return the labels and the optional arrays that are present, by their field names."""
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        return {name: array for name, array in arrays.items() if array is not None}

@@ -25,10 +25,17 @@ from utils.formats import read_json
 
 
 class Schema(BaseModel):
-    """`columns` are all of the first training file's, in its order.
+    """The columns of the training table, and the rules for reading any table like it.
 
-    Without `robust_scaling`, a network scales numbers by their plain mean and deviation. Only a
-    stored network whose weights were learned that way goes without it.
+    Attributes:
+        rows: The number of training rows that were profiled.
+        columns: All the columns of the first training file, in its order.
+        headerless: Whether the training files had no line of names.
+        na_values: The user's markers of a missing cell.
+        date_format: The user's `--date_format`.
+        robust_scaling: If false, a network scales numbers by their plain mean and deviation. That
+            is only for a stored network whose weights were learned that way.
+        framing: How rows become examples.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -62,6 +69,7 @@ class Schema(BaseModel):
 
     @classmethod
     def read(cls, path: str) -> Self:
+        """Open a job's `schema.json`."""
         try:
             return cls.model_validate(upgraded_schema(read_json(path), path))
         except ValidationError:
@@ -76,14 +84,18 @@ class Schema(BaseModel):
         date_format = options.date_format or self.date_format
         return self.model_copy(update={"na_values": markers, "date_format": date_format})
 
-    def with_aliases(self) -> Self:
-        """With an alias for each input that lacks one, such as a target whose past is an input."""
-        kept = {column.name: column.alias for column in self.inputs if column.alias}
-        names = aliases([column.name for column in self.inputs], kept)
-        columns = [each.model_copy(update={"alias": names.get(each.name)}) for each in self.columns]
+    def with_columns(self, columns: list[Column]) -> Self:
         return self.model_copy(update={"columns": columns})
 
+    def with_aliases(self) -> Self:
+        """Give an alias to each input that lacks one, such as a target whose past is an input."""
+        kept = {column.name: column.alias for column in self.inputs if column.alias}
+        names = aliases([column.name for column in self.inputs], kept)
+        columns = [x.model_copy(update={"alias": names.get(x.name)}) for x in self.columns]
+        return self.with_columns(columns)
+
     def stored(self) -> dict[str, Any]:
+        """Return the content of `schema.json`."""
         return self.model_dump(exclude_defaults=True)
 
     @property
@@ -92,7 +104,7 @@ class Schema(BaseModel):
 
     @property
     def inputs(self) -> list[Column]:
-        """What the export takes, whether the model uses it or not."""
+        """The columns that the export takes, whether the model uses them or not."""
         roles = ["feature", "key", "exposure"]
         if self.framing.sees_past_labels:
             roles.append("target")
@@ -100,7 +112,7 @@ class Schema(BaseModel):
 
     @property
     def ordering_columns(self) -> ColumnOptions:
-        """The columns that order the rows, where an example has several."""
+        """Options that name the time and group columns, where an example has several rows."""
         return ColumnOptions(**self.framing.model_dump(include={"time_column", "group_column"}))
 
     def typical_input(self, column: Column) -> Any:
@@ -109,28 +121,29 @@ class Schema(BaseModel):
 
     @property
     def past_target(self) -> tuple[Column, int]:
-        """The target whose past is an input, and its place among the categories or the numbers."""
+        """The target whose past is an input, and its index among the categories or the numbers."""
         column = self.with_role("target")
         assert column
         return column, self.place_of(column.name)
 
     def place_of(self, name: str) -> int:
-        """A feature's place among the categories, or among the numbers."""
+        """Return a feature's column index in `Values.categories`, or in `Values.numbers`."""
         is_category = self.named(name).kind == "categorical"
         kinds: tuple[Kind, ...] = ("categorical",) if is_category else ("numeric", "datetime")
         return [column.name for column in self.features(*kinds)].index(name)
 
     def features(self, *kinds: Kind) -> list[Column]:
-        """The columns that the model uses, or those of them with these kinds."""
+        """Return the columns that the model uses, or those of them with these kinds."""
         wanted = kinds or ("numeric", "datetime", "categorical", "text")
         return [column for column in self.inputs if column.kind in wanted]
 
     def line_columns(self, *, labelled: bool) -> list[Column]:
-        """The cells of a line for the signature `csv_labelled`, or for `csv`."""
-        whole = labelled or self.framing.sees_past_labels
-        return [column for column in self.columns if whole or column.role != "target"]
+        """Return the columns of a line for the export's `csv_labelled` signature, or for `csv`."""
+        has_targets = labelled or self.framing.sees_past_labels
+        return [column for column in self.columns if has_targets or column.role != "target"]
 
     def with_role(self, role: Role) -> Column | None:
+        """Return the first column with this role, if there is one."""
         return next((column for column in self.columns if column.role == role), None)
 
     @property
@@ -145,16 +158,20 @@ class Schema(BaseModel):
                 columns.append(column)
             elif self.framing.sees_past_labels:
                 columns.append(column.model_copy(update={"role": "feature"}))
-        return self.model_copy(update={"columns": columns})
+        return self.with_columns(columns)
 
     def named(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)
 
 
 def aliases(names: Sequence[str], kept: Mapping[str, str]) -> dict[str, str]:
-    """A signature input for each column: its own name wherever TensorFlow can save that."""
+    """Choose a distinct name for each column's input in the exported signatures.
+
+    That is its alias in `kept`, or else the column's name wherever TensorFlow can save that.
+    """
     chosen = {name: kept[name] for name in names if name in kept}
     taken = {_as_saved(alias) for alias in kept.values()}
+    # Names that need no change choose first.
     for name in sorted(names, key=lambda name: (not _is_allowed(name), name != _as_saved(name))):
         if name in chosen:
             continue
@@ -172,10 +189,11 @@ def aliases(names: Sequence[str], kept: Mapping[str, str]) -> dict[str, str]:
 
 
 def _is_allowed(name: str) -> bool:
+    """Tell whether TensorFlow accepts this name for a signature's input."""
     reserved = keyword.iskeyword(name) or name == "self"
     return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_./-]*", name)) and not reserved
 
 
 def _as_saved(name: str) -> str:
-    """TensorFlow folds names like this inside a SavedModel, where they must not collide."""
+    """Fold a name as TensorFlow does inside a SavedModel, where names must not collide."""
     return re.sub(r"[^a-z0-9]", "_", name.lower())

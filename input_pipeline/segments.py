@@ -1,4 +1,7 @@
-"""Rows grouped by a column: numbers by quantile, dates by period, and anything else by value."""
+"""Segments: groups of rows that are scored apart, by the value of one column.
+
+Numbers are grouped by quantile, dates by period, and anything else by value.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,30 +13,36 @@ import numpy as np
 from input_pipeline.column import Column
 from input_pipeline.labels.target import numbers_first
 from input_pipeline.sketches import Spread
-from input_pipeline.values import category_keys
+from input_pipeline.values import BLANK, category_keys, positions_among
 from utils.arrays import Array
 
-_RANGES, _MOST_SINGLE_NUMBERS, _MOST_PERIODS = 5, 12, 36
-_PERIODS = ("h", "D", "M", "Y")
+_RANGES = 5  # Numbers are cut into quintiles.
+_MOST_SINGLE_NUMBERS = 12  # Up to so many distinct numbers get a segment each.
+_PERIODS = ("h", "D", "M", "Y")  # NumPy's names for hours, days, months and years.
+_MOST_PERIODS = 36  # With more segments than this, the next longer period is used.
+_LONG_NUMBER = 9  # From so many characters on, a fraction is rounded for its segment's name.
 
 
 @dataclass(frozen=True)
 class Segments:
-    """Each segment has a name, and one of the `marks`: its least number, or its category's key.
+    """A division of a column's values into named segments. Call it to assign values to them.
 
-    Two more `names` follow, for other categories and for missing values.
+    Attributes:
+        names: The segments' names. The last two are for other categories and for missing values.
+        markers: Each segment's least number. For categories, each one's key, and then the blank's.
     """
 
     names: list[str]
-    marks: Array
+    markers: Array
 
     @classmethod
     def of_spread(cls, column: Column, spread: Spread) -> Self:
+        """Divide a column of numbers or dates, given the spread of its values."""
         if not spread.count:
             return cls._named([], np.zeros(0))
         points = spread.points
         if column.kind == "datetime":
-            return cls._periods(np.floor(points[[0, -1]]).astype("datetime64[s]"))
+            return cls._of_periods(np.floor(points[[0, -1]]).astype("datetime64[s]"))
         if len(points) <= _MOST_SINGLE_NUMBERS:
             return cls._named(_spelled(points), points)
         *edges, end = spread.quantiles(_RANGES + 1)
@@ -46,7 +55,7 @@ class Segments:
 
     @classmethod
     def of_categories(cls, column: Column, spellings: Sequence[str], most: int) -> Self:
-        """Of the first `most` categories among these spellings, each under its first one."""
+        """Give a segment to each of the first `most` categories, named by its first spelling."""
         *keys, blank = category_keys(column, [*spellings, ""]).tolist()
         named: dict[int, str] = {}
         for key, spelling in zip(keys, spellings, strict=True):
@@ -57,24 +66,22 @@ class Segments:
 
     @classmethod
     def of_values(cls, column: Column, values: Array, most: int) -> Self:
-        """Of a model's own column, whose values are in memory."""
+        """Divide one of a model's columns, given its values in memory."""
         if column.kind == "categorical":
             return cls.of_categories(column, column.spellings, most)
         return cls.of_spread(column, Spread.of(values, np.ones(len(values), np.int64)))
 
     def __call__(self, values: Array) -> Array:
-        """Each value's place among the `names`."""
+        """Return the index in `names` of each value's segment."""
         other, missing = len(self.names) - 2, len(self.names) - 1
         if values.dtype.kind == "f":
-            places = np.searchsorted(self.marks, values, "right") - 1
+            places = np.searchsorted(self.markers, values, "right") - 1
             return np.where(np.isnan(values), missing, places.clip(0))
-        order = np.argsort(self.marks)
-        places = order[np.searchsorted(self.marks[order], values).clip(0, len(order) - 1)]
-        return np.where(self.marks[places] == values, places + (places == other), other)
+        return np.where(values == BLANK, missing, positions_among(self.markers, values, other))
 
     @classmethod
-    def _periods(cls, ends: Array) -> Self:
-        """The shortest of which few cover the range."""
+    def _of_periods(cls, ends: Array) -> Self:
+        """Divide the time between two `ends` into the shortest periods of which few suffice."""
         for unit in _PERIODS:
             first, last = ends.astype(f"datetime64[{unit}]")
             if (last - first).astype(int) < _MOST_PERIODS:
@@ -84,27 +91,28 @@ class Segments:
         return cls._named(np.datetime_as_string(starts).tolist(), seconds)
 
     @classmethod
-    def _named(cls, names: list[str], marks: Array) -> Self:
+    def _named(cls, names: list[str], markers: Array) -> Self:
+        """Build segments, adding names for other and for missing values that clash with none."""
         for rest in ("(other)", "(missing)"):
             while rest in names:
                 rest = f"({rest})"
             names = [*names, rest]
-        return cls(names, marks)
+        return cls(names, markers)
 
 
 def members(places: Array) -> dict[int, Array]:
-    """The positions of each segment's rows, for the segments that have any."""
+    """Return the positions of each segment's rows, given each row's segment."""
     order = np.argsort(places, kind="stable")
     present, starts = np.unique(places[order], return_index=True)
     return dict(zip(present.tolist(), np.split(order, starts[1:]), strict=False))
 
 
 def _spelled(numbers: Sequence[float] | Array) -> list[str]:
-    """Long fractions are cut to as few digits as keep the numbers apart."""
+    """Spell numbers, cutting long fractions to as few digits as keep them apart and in order."""
     exact = [repr(float(number)).removesuffix(".0") for number in numbers]
     for digits in range(4, 17):
         short = [
-            text if len(text) < 9 or "." not in text else _spelled_to(float(text), digits)
+            text if len(text) < _LONG_NUMBER or "." not in text else _rounded(float(text), digits)
             for text in exact
         ]
         if len(set(short)) == len(set(exact)) and short == sorted(short, key=float):
@@ -112,5 +120,6 @@ def _spelled(numbers: Sequence[float] | Array) -> list[str]:
     return exact
 
 
-def _spelled_to(number: float, digits: int) -> str:
+def _rounded(number: float, digits: int) -> str:
+    """Spell a number with so many significant digits."""
     return repr(float(f"{number:.{digits}g}")).removesuffix(".0")

@@ -1,24 +1,34 @@
-"""Summaries of bounded size that merge with `+`."""
+"""Sketches: summaries of a column whose size is bounded, and which merge with `+`.
+
+`Spread` gives moments and quantiles, `Distinct` the number of distinct values, and `Commonest` the
+most frequent texts.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-_POINTS = 4096
-_HASHES = 4096
-COUNTED_TEXTS = 50_000
-_COUNTED_BYTES = 4_000_000
-_UNRANKED_TEXTS = 1000
+_POINTS = 4096  # The most that a `Spread` keeps. Quantiles are exact up to so many distinct values.
+_HASHES = 4096  # The most that a `Distinct` keeps. Its error is about 1 over the root of this.
+COUNTED_TEXTS, _COUNTED_BYTES = 50_000, 4_000_000  # The most that a `Commonest` keeps.
+_UNRANKED_TEXTS = 1000  # Up to so many are ranked only on demand.
 
 
 @dataclass(frozen=True)
 class Spread:
-    """Exact count, mean, deviation and range, with weighted points for quantiles."""
+    """The exact count, mean, deviation and range of some numbers, and a sketch of their quantiles.
+
+    Attributes:
+        squares: The sum of squared differences from the mean.
+        whole: Whether all the numbers are whole.
+        points: Sorted values that stand for the numbers. While few, they are the distinct ones.
+        weights: How many numbers each point stands for.
+    """
 
     count: int
     mean: float
@@ -29,7 +39,7 @@ class Spread:
 
     @classmethod
     def of(cls, values: NDArray[np.float64], counts: NDArray[np.int64]) -> Self:
-        """Of the values that are not NaN, each taken as often as its count."""
+        """Summarise the values that are not NaN, taking each as often as its count."""
         present = ~np.isnan(values) & (counts > 0)
         values, weights = values[present], counts[present].astype(np.float64)
         if not len(values):
@@ -42,6 +52,7 @@ class Spread:
     def __add__(self, other: Self) -> Self:
         if not self.count or not other.count:
             return self if self.count else other
+        # Chan's formula for merging variances.
         count, gap = self.count + other.count, other.mean - self.mean
         return type(self)(
             count,
@@ -56,17 +67,26 @@ class Spread:
         return float(np.sqrt(self.squares / max(1, self.count - 1)))
 
     def quantiles(self, count: int) -> list[float]:
+        """Return so many evenly spaced quantiles, from the least value to the greatest."""
         if not self.count:
             return []
         reached = np.cumsum(self.weights)
         places = np.searchsorted(reached, np.linspace(0, reached[-1], count))
         return self.points[places].tolist()
 
+    def statistics(self, quantiles: int) -> dict[str, Any]:
+        """Return the fields of a `Column` that describe its values, with so many quantiles."""
+        values = self.quantiles(quantiles)
+        return {"mean": self.mean, "std": self.std, "quantiles": values, "whole": self.whole}
+
 
 def _thinned(
     values: NDArray[np.float64], weights: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Sorted points. Beyond the bound, each run of equal weight is kept as its middle value."""
+    """Sort weighted values and merge equal ones, into at most `_POINTS` points with weights.
+
+    If there are more, the two ends stay, and each run of equal weight becomes its middle value.
+    """
     order = np.argsort(values, kind="stable")  # Quick on the two sorted runs of a merge.
     values = values[order]
     starts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
@@ -82,7 +102,10 @@ def _thinned(
 
 @dataclass(frozen=True)
 class Distinct:
-    """The smallest hashes seen: an exact count while few, then within about 2%."""
+    """A count of distinct keys, by the sketch of k minimum values.
+
+    It keeps the smallest hashes seen. The count is exact while they are few, then within about 2%.
+    """
 
     hashes: NDArray[np.uint64]
 
@@ -104,18 +127,24 @@ class Distinct:
 
 
 def _smallest(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Return up to `_HASHES` of the smallest distinct hashes, in order."""
     ordered = np.sort(hashes)
     return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]][:_HASHES].copy()
 
 
 @dataclass(frozen=True)
 class Commonest:
-    """Texts by falling count. `complete` says that none was ever cut off.
+    """The commonest texts: `texts` lists them by falling count, and `counts` gives those.
 
     A few texts are ranked only when asked for, which spares a wide table most of that work.
+
+    Attributes:
+        seen: The texts that are kept, in any order and perhaps with repeats.
+        times: The rows that hold each of those.
+        complete: Whether no text was ever cut off.
     """
 
-    seen: pa.StringArray  # Perhaps with repeats.
+    seen: pa.StringArray
     times: NDArray[np.int64]
     complete: bool
 
@@ -127,6 +156,7 @@ class Commonest:
         limit: int = COUNTED_TEXTS,
         complete: bool = True,
     ) -> Self:
+        """Keep up to `limit` of the commonest texts. `complete` says if the input has them all."""
         if len(texts) <= min(limit, _UNRANKED_TEXTS) and texts.nbytes < _COUNTED_BYTES:
             return cls(pa.concat_arrays([texts]), counts.copy(), complete)  # No block stays alive.
         texts, counts = _ranked(texts, counts)
@@ -159,7 +189,7 @@ class Commonest:
 def _ranked(
     texts: pa.StringArray, counts: NDArray[np.int64]
 ) -> tuple[pa.StringArray, NDArray[np.int64]]:
-    """The distinct texts that occur, and their totals, the largest first."""
+    """Return the distinct texts that occur, and their total counts, the largest first."""
     distinct = pc.dictionary_encode(texts)
     texts = distinct.dictionary
     totals = np.bincount(distinct.indices.to_numpy(), counts, len(texts)).astype(np.int64)

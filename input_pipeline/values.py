@@ -1,4 +1,8 @@
-"""A row's cells as values: the first stage of encoding, shared by every model."""
+"""A row's cells as values: the first stage of encoding, shared by every model.
+
+A number or a date becomes a float64, and free text becomes normalised text. A category becomes its
+*key*: the integer fingerprint of its canonical spelling.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +21,7 @@ from input_pipeline.quantities.parsing import quantity_format, read_quantities
 from input_pipeline.schema import Schema
 from utils.arrays import Array, Arrays, T
 
-_ROWS_A_BATCH = 32_768
+_ROWS_PER_BATCH = 32_768  # Bounds the memory that encoding takes at once.
 UNSEEN_CATEGORY = -1  # No fingerprint is negative.
 BLANK = ARRAYS.fingerprint(pa.array([""]))[0]  # The missing category, in every style.
 Encode = Callable[["Values"], Arrays]
@@ -27,12 +31,14 @@ Encode = Callable[["Values"], Arrays]
 class Values(Generic[T]):
     """A batch of examples as some back end's tensors, with columns in the schema's order.
 
-    `numbers` is float64 `[rows, numeric and datetime columns]`, NaN where missing. `categories`
-    is int64 `[rows, categorical columns]`, the fingerprints of canonical forms. `texts` has one
-    normalised string array for each text column.
+    With NumPy arrays, it also fulfils the `Examples` protocol.
 
-    Where a transform made each example of several rows, `sequence` holds those: its numbers and
-    categories are `[examples, rows, columns]`, oldest first.
+    Attributes:
+        numbers: float64 `[rows, numeric and datetime columns]`, with NaN where missing.
+        categories: int64 `[rows, categorical columns]`, the categories' keys.
+        texts: One array of normalised strings for each text column.
+        sequence: The table's rows behind each example, where it is made of several. Its numbers
+            and categories are `[examples, rows, columns]`, oldest first.
     """
 
     numbers: T
@@ -44,7 +50,7 @@ class Values(Generic[T]):
         return len(self.numbers)
 
     def column(self, schema: Schema, name: str) -> T:
-        """One of the numbers or categories."""
+        """Return the numbers or the category keys of the feature `name`."""
         table = self.categories if schema.named(name).kind == "categorical" else self.numbers
         return table[:, schema.place_of(name)]
 
@@ -76,38 +82,41 @@ class Values(Generic[T]):
 
 
 class Examples(Protocol):
-    """Examples in memory: `Values` themselves, or what makes them only as they are used."""
+    """Examples in memory: `Values` themselves, or an object that makes them only when asked."""
 
     def __len__(self) -> int: ...
 
-    def take(self, rows: Array) -> "Examples": ...
+    def take(self, rows: Array) -> "Examples":
+        """Return the examples at these positions."""
 
-    def batches(self, rows: int) -> Iterator[Values]: ...
+    def batches(self, rows: int) -> Iterator[Values]:
+        """Yield the examples as learners see them, at most so many at a time."""
 
     def whole(self) -> Values:
-        """All of them at once."""
+        """Return all the examples at once, as learners see them."""
 
     def newest(self) -> Values:
-        """What a head sees of each example: as a rule, the newest of its rows."""
+        """Return what a head sees of each example: as a rule, the newest of its rows."""
 
     def source_rows(self) -> Values:
-        """The table's rows that each example is made of, end to end."""
+        """Return the table's rows that each example is made of, end to end."""
 
     def gatherer(self, encode: Encode) -> Callable[[Array], Arrays]:
-        """A function that gives the encoded arrays of the examples at any positions."""
+        """Return a function that gives the encoded arrays of the examples at any positions."""
 
     @staticmethod
-    def joined(parts: Sequence[Any]) -> "Examples": ...
+    def joined(parts: Sequence[Any]) -> "Examples":
+        """Concatenate sets of examples of this class."""
 
 
 def encoded(examples: Examples, encode: Encode) -> Arrays:
-    """The encoded arrays of all examples, made a batch at a time."""
-    parts = [encode(batch) for batch in examples.batches(_ROWS_A_BATCH)]
+    """Return the encoded arrays of all examples, made a batch at a time."""
+    parts = [encode(batch) for batch in examples.batches(_ROWS_PER_BATCH)]
     return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 
 def read_cells(ops: CellOps[T], text: T, column: Column, schema: Schema) -> T:
-    """The values of trimmed cells, by the stored rules of their column."""
+    """Turn trimmed cells into values, by the stored rules of their column."""
     text = without_markers(ops, text, schema.na_values)
     if column.kind in ("numeric", "datetime"):
         return read_quantities(ops, text, column, schema)
@@ -117,7 +126,10 @@ def read_cells(ops: CellOps[T], text: T, column: Column, schema: Schema) -> T:
 
 
 def grouped_by_rule(columns: Sequence[Column]) -> tuple[list[list[Column]], Array]:
-    """Groups of columns that one set of ops can read, and each column's place among the groups'."""
+    """Group the columns that one call of `read_cells` can read together.
+
+    Also return each column's position in the groups laid end to end.
+    """
     groups = defaultdict(list)
     for index, column in enumerate(columns):
         groups[column.kind, column.style, quantity_format(column)].append(index)
@@ -126,29 +138,36 @@ def grouped_by_rule(columns: Sequence[Column]) -> tuple[list[list[Column]], Arra
 
 
 def is_known(cells: Array) -> Array:
-    """Whether each of a column's numbers or categories is there, not missing."""
+    """Tell which of a column's numbers or category keys are not missing."""
     return cells != BLANK if cells.dtype.kind == "i" else ~np.isnan(cells)
 
 
 def category_keys(column: Column, spellings: Sequence[str]) -> Array:
-    """The values that these categories have."""
+    """Return the key that each of these spellings has in the column."""
     return ARRAYS.fingerprint(canonical(ARRAYS, pa.array(spellings, pa.string()), column.style))
 
 
+def positions_among(known: Array, keys: Array, default: int) -> Array:
+    """Return the position of each key among the `known` ones, or `default` if it is not there."""
+    order = np.argsort(known)
+    nearest = order[np.minimum(np.searchsorted(known[order], keys), len(known) - 1)]
+    return np.where(known[nearest] == keys, nearest, default)
+
+
 def iso_dates(seconds: Array | list[float], unit: Literal["s", "us"]) -> Array:
-    """ISO 8601 texts, empty where the time is missing."""
+    """Spell seconds since 1970 in ISO 8601, with an empty text where the time is missing."""
     seconds = np.asarray(seconds, np.float64)
     ticks = np.rint(np.nan_to_num(seconds) * (1e6 if unit == "us" else 1)).astype(np.int64)
     return np.where(np.isnan(seconds), "", np.datetime_as_string(ticks.view(f"datetime64[{unit}]")))
 
 
 def seconds_of(dates: Array) -> Array:
-    """The inverse of `iso_dates`."""
+    """Turn ISO 8601 texts or NumPy dates into seconds since 1970."""
     return (dates.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
 
 
 def gather_values(schema: Schema, rows: int, read: Callable[[Column], Array]) -> Values:
-    """Values from one array for each of the schema's features."""
+    """Assemble `Values` by calling `read` for each of the schema's features."""
 
     def matrix(columns: list[Column], dtype: type) -> Array:
         table: Array = np.empty((rows, len(columns)), dtype)

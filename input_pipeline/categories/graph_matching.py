@@ -1,12 +1,14 @@
-"""Matching lookalikes of known categories inside an exported graph.
+"""Matching lookalikes, which are other spellings of known categories, inside an exported graph.
 
 `matching.py` has the full rule, which needs Unicode normalisation. No graph has that operation, and
-ONNX cannot change case or replace by pattern either, so graphs look spellings up in tables.
+ONNX cannot change case or replace by pattern either, so graphs look spellings up in tables. A *key*
+is the integer fingerprint of a text.
 """
 
 import unicodedata
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -29,15 +31,13 @@ class Respelling:
 
     def __init__(self, lookalikes: Sequence[Array], categories: Sequence[Array]) -> None:
         self._categories = np.concatenate([[0], *categories]).astype(np.int64)
-        starts = np.cumsum([1, *map(len, categories)])
-        places = [
-            start + np.arange(len(keys)) for start, keys in zip(starts, categories, strict=False)
-        ]
+        bounds = np.cumsum([1, *map(len, categories)])  # Place 0 stands for no match.
+        places = [np.arange(start, end) for start, end in pairwise(bounds)]
         self._lookup = Lookup.of(lookalikes, places)
 
     @classmethod
     def of_listed(cls, columns: Sequence[Column]) -> Self:
-        """The table of `listed_lookalikes`, by the keys that they have as categories."""
+        """Build the table for ONNX, which holds the exact spellings of `listed_lookalikes`."""
         lookalikes, categories = [], []
         for column in columns:
             listed = listed_lookalikes(column)
@@ -47,7 +47,7 @@ class Respelling:
 
     @classmethod
     def of_folded(cls, columns: Sequence[Column]) -> Self:
-        """The table of every category's Unicode forms, by their `_folded_keys`."""
+        """Build the table for TensorFlow, which holds the `_folded_keys` of each Unicode form."""
         lookalikes, categories = [], []
         for column in columns:
             matcher = matcher_of(column)
@@ -59,15 +59,16 @@ class Respelling:
         return cls(lookalikes, categories)
 
     def __call__(self, ops: Ops[T], keys: T, default: T) -> T:
-        """The category of each of the `[rows, columns]` keys, or the `default` in its place."""
+        """Return the category key for each of the `[rows, columns]` keys, or else the `default`."""
         places = self._lookup(ops, keys)
         return ops.where(places > 0, ops.take(self._categories, places), default)
 
 
 def matched_by_folding(ops: CellOps[T], columns: Sequence[Column], cells: T, keys: T) -> T:
-    """The `keys` of `[rows, columns]` cells, with lookalikes read as their categories."""
+    """Return the `keys` of `[rows, columns]` cells, giving each lookalike its category's key."""
     unknown = KnownCategories.of(columns).lookup(ops, keys) < 1
-    case_matters, folded = np.array([column.case_matters for column in columns]), keys
+    case_matters = np.array([column.case_matters for column in columns])
+    folded = keys
     for keep_case in sorted(set(case_matters.tolist())):
         read = partial(_folded_keys, ops, keep_case=keep_case)
         folded = ops.patch(folded, unknown & (case_matters == keep_case), cells, read)
@@ -75,7 +76,7 @@ def matched_by_folding(ops: CellOps[T], columns: Sequence[Column], cells: T, key
 
 
 def listed_lookalikes(column: Column) -> dict[str, str]:
-    """The usual other spellings of the commonest categories, with the category of each."""
+    """Map the usual other spellings of the commonest categories to those categories."""
     common, spellings = column.vocabulary[:_LISTED_CATEGORIES], set(column.variants)
     widest_code = max((len(text) for text in common if text.isdecimal()), default=0)
     for text in common:
@@ -90,6 +91,7 @@ def listed_lookalikes(column: Column) -> dict[str, str]:
 
 
 def _unicode_forms(text: str) -> set[str]:
+    """Return the text and the other sequences of code points in which it may arrive."""
     if text.isascii():
         return {text}
     forms = {unicodedata.normalize(form, text) for form in ("NFC", "NFD", "NFKC")}
@@ -97,7 +99,7 @@ def _unicode_forms(text: str) -> set[str]:
 
 
 def _folded_keys(ops: CellOps[T], text: T, *, keep_case: bool) -> T:
-    """Fingerprints that ignore spacing, case, a final stop and a number's needless zeros."""
+    """Return fingerprints that ignore spacing, case, a final stop and needless zeros."""
     text = ops.replace(text, f"[{INVISIBLE}]", "")
     text = trimmed(ops, ops.replace(text, r"[\s\pZ]+", " "))
     text = ops.replace(text, r"(.[\pL\pN])\.$", r"\1")

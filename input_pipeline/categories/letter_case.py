@@ -1,4 +1,8 @@
-"""Whether a column's letter case carries meaning, or only shows who typed the cell."""
+"""Whether a column's letter case carries meaning, or only shows who typed the cell.
+
+*Twins* are texts that differ only in case. A spelling is *in use* if it is no rare slip beside its
+twins, and *irregular* if it has a capital after a small letter, as `mW` has.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -9,12 +13,12 @@ from input_pipeline.categories.matching import folded
 # A spelling with less than this share of its commonest twin's rows is a slip, and no evidence.
 _LEAST_SHARE = 0.25
 _LETTERS_OF_AN_ALPHABET = 6  # More than the initials of sexes, answers, sizes or grades.
-_LONGEST_SYMBOL = 2
+_LONGEST_SYMBOL = 2  # In characters, as in mW or Aa.
 _LEAST_IRREGULAR_TWINS = 2  # One may be a brand's name, as in iPhone and IPhone.
 
 
 def case_matters(counts: Mapping[str, int]) -> bool:
-    """Whether texts that differ only in case are different values, judging by each text's rows.
+    """Tell whether texts that differ only in case are different values, given each text's rows.
 
     They are in an alphabet (a, A, b, B), among symbols (mW and MW; AA, Aa and aa) and in codes of
     mixed case (aB3x and aB3X). They are not in `cat`, `Cat` and `CAT`, or in m, M, f and F.
@@ -26,7 +30,8 @@ def case_matters(counts: Mapping[str, int]) -> bool:
     if sum(len(key) == 1 for key in twins) >= _LETTERS_OF_AN_ALPHABET:
         return True
 
-    in_use = {key: used for key, group in twins.items() if len(used := _in_use(group)) > 1}
+    in_use = {key: _in_use(group) for key, group in twins.items()}
+    in_use = {key: used for key, used in in_use.items() if len(used) > 1}
     letters = sorted(ord(key) for key in in_use if len(key) == 1)
     if len(letters) > 1 and all(second - first == 1 for first, second in pairwise(letters)):
         return True
@@ -41,10 +46,11 @@ def case_matters(counts: Mapping[str, int]) -> bool:
 
 
 def _in_use(group: Counter[str]) -> list[str]:
+    """Return those of some twins that are too common to be slips."""
     least = _LEAST_SHARE * max(group.values())
     return [text for text, count in group.items() if count >= least]
 
 
 def _is_irregular(text: str) -> bool:
-    """Whether a capital follows a small letter, which no change of a whole word's case gives."""
+    """Tell whether a capital follows a small letter. No change of a word's case gives that."""
     return any(first.islower() and second.isupper() for first, second in pairwise(text))

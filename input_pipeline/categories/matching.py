@@ -1,4 +1,4 @@
-"""Matching a cell to a known category that it spells in another way.
+"""Matching a lookalike: a cell that spells a known category in another way.
 
 `new york` means `New York`, and `1234` means the code `01234`, provided that exactly one known
 category fits. An exact match always wins, and a cell that fits two categories stays unseen.
@@ -27,7 +27,7 @@ _CACHED_MATCHERS = 256  # Enough for the columns of a few models, and small besi
 
 
 def folded(text: str, *, keep_case: bool = False) -> str:
-    """The text without what lookalikes differ in: case, spacing, Unicode form, a final stop."""
+    """Remove what lookalikes differ in: case, spacing, Unicode form and a final full stop."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text.translate(_WITHOUT_INVISIBLE))
     text = " ".join(text.split())
@@ -37,7 +37,7 @@ def folded(text: str, *, keep_case: bool = False) -> str:
 
 
 def bare_number(text: str) -> str:
-    """A number as a spreadsheet saves it, without leading or trailing zeros. Other text stays."""
+    """Strip a number's leading and trailing zeros, as a spreadsheet does. Other text stays."""
     if text.startswith(("0E-", "0e-")) and text[3:].isdecimal():  # As Arrow spells a decimal zero.
         return "0"
     match = _NUMBER.fullmatch(text)
@@ -66,7 +66,7 @@ class Matcher:
             self._lookalikes.setdefault(self._key(spelling), []).append(spelling)
 
     def matches(self, texts: Iterable[str], markers: Collection[str] = ()) -> dict[str, str]:
-        """The known spelling of each trimmed text that needs respelling to be recognised.
+        """Map each trimmed text that needs respelling to its known category.
 
         The `markers` of missing values are never respelled.
         """
@@ -82,10 +82,10 @@ class Matcher:
         # The column's style may already read a text as its category, as it reads 7.0 as 7.
         forms = canonical(ARRAYS, pa.array([*matches, *matches.values()]), self._style).tolist()
         pairs = zip(matches.items(), forms, forms[len(matches) :], strict=False)
-        return dict(match for match, given, known in pairs if given not in (known, ""))
+        return dict(match for match, form, known_form in pairs if form not in (known_form, ""))
 
     def sole_lookalike(self, text: str) -> str | None:
-        """The known category that the text looks like, unless there are none or several."""
+        """Return the known category that the text looks like, unless there are none or several."""
         lookalikes = self._lookalikes.get(self._key(text), ())
         return lookalikes[0] if len(lookalikes) == 1 else None
 
@@ -94,7 +94,7 @@ class Matcher:
 
 
 def matcher_of(column: Column) -> Matcher:
-    """The matcher for a categorical column's known categories."""
+    """Return the matcher for a categorical column's known categories."""
     return _matcher(tuple(column.spellings), column.style, column.case_matters)
 
 
@@ -106,7 +106,7 @@ def _matcher(known: tuple[str, ...], style: Style, case_matters: bool) -> Matche
 def respelled(
     texts: pa.Array, column: Column, markers: Sequence[str]
 ) -> tuple[pa.Array, dict[str, str]]:
-    """The texts with lookalikes of known categories respelled, and what each of those became."""
+    """Return the texts with lookalikes respelled, and the category that each lookalike became."""
     if not column.vocabulary:
         return texts, {}
     is_known = pc.is_in(texts, pa.array(column.spellings, pa.string()))

@@ -1,4 +1,4 @@
-"""Categories that only one training row has, which a job forgets.
+"""Singletons: categories that only one training row has, and that a job therefore forgets.
 
 Such a value, say an e-mail address, identifies its row and teaches a model nothing. The schema
 keeps only their number, so that no export holds them, and a model reads them as unseen both in
@@ -17,22 +17,16 @@ _MOST_RETURNS = 3
 
 
 def without_singletons(schema: Schema, target: Target, series: Collection[str] = ()) -> Schema:
-    """The schema without its singletons. Class names and the names of `series` stay."""
+    """Return the schema without singletons, except among classes and in the `series` columns."""
     columns = []
     for column in schema.columns:
-        if column.name in series:
-            columns.append(column)
-        elif column.role == "target":
-            columns.append(
-                forget_singletons(column, target.targets.get(column.name, target).classes)
-            )
-        else:
-            columns.append(forget_singletons(column))
-    return schema.model_copy(update={"columns": columns})
+        classes = target.targets.get(column.name, target).classes if column.role == "target" else ()
+        columns.append(column if column.name in series else forget_singletons(column, classes))
+    return schema.with_columns(columns)
 
 
 def forget_singletons(column: Column, kept: Collection[str] = ()) -> Column:
-    """The column without the categories of one row, apart from those that are to be `kept`."""
+    """Return the column without the categories of one row, except those to be `kept`."""
     kept = set(kept)
 
     def recurring(texts: list[str], counts: list[int]) -> dict[str, int]:
@@ -55,8 +49,8 @@ def forget_singletons(column: Column, kept: Collection[str] = ()) -> Column:
 
 
 def returning_singletons(column: Column) -> int:
-    """How many rows of a new sample, as large as training's, should repeat a forgotten singleton.
+    """Estimate how many rows of a new sample of training's size repeat a forgotten singleton.
 
-    By Good and Turing's estimate, it is as many as the categories of two rows have.
+    By the Good-Turing estimate, it is as many rows as the categories of two rows have.
     """
     return min(2 * column.counts.count(2), _MOST_RETURNS * column.singletons)

@@ -6,14 +6,20 @@ from input_pipeline.cells.missing import USUAL_MARKERS
 from input_pipeline.ops import CellOps
 from utils.arrays import T
 
+# `plain` categories are compared as written, `boolean` ones by their truth, and numeric `code`s by
+# their value.
 Style = Literal["plain", "boolean", "code"]
+
 
 TRUE = r"(?i:true|t|yes|y|wahr|vrai|1(?:[.,]0+)?)"
 FALSE = r"(?i:false|f|no|n|falsch|faux|0(?:[.,]0+)?)"
 
 
 def canonical(ops: CellOps[T], text: T, style: Style) -> T:
-    """Booleans become true or false, and a numeric code loses the `.0` that a float gave it."""
+    """Rewrite categories so that spellings which are equal in this style become one text.
+
+    Booleans become `true` or `false`, and a numeric code loses the `.0` that a float gave it.
+    """
     if style == "plain":
         return ops.replace(text, r"\r\n?", "\n")
     text = ops.replace(text, f"^{USUAL_MARKERS}$", "")
@@ -23,6 +29,6 @@ def canonical(ops: CellOps[T], text: T, style: Style) -> T:
 
 
 def plain_numbers(ops: CellOps[T], text: T) -> T:
-    """Texts that are numbers get a decimal point and no trailing zeros. Others stay as they are."""
+    """Give numbers a decimal point and no trailing zeros. Other texts stay as they are."""
     text = ops.replace(text, r"^([+-]?\d+),(\d+)$", r"\1.\2")
     return ops.replace(text, r"^([+-]?\d+)(?:\.0*|(\.\d*[1-9])0*)$", r"\1\2")

@@ -23,12 +23,12 @@ _SPELLINGS = (
 
 
 def spellings_of(currency: str) -> tuple[str, ...]:
-    """Every way to write this currency, such as `EUR` and `€` for either of them."""
+    """Return every way to write a currency, such as `EUR` and `€` for either of them."""
     return next((spellings for spellings in _SPELLINGS if currency in spellings), (currency,))
 
 
 def is_other_currency(ops: CellOps[T], text: T, currency: str) -> T:
-    """Whether each amount names a currency, and not this one."""
+    """Tell which amounts name a currency other than this one."""
     spellings = "|".join(literal(spelling) for spelling in spellings_of(currency))
     is_same = ops.matches(text, f"(?:.*[^A-Z])?(?:{spellings}).*")
     return ops.matches(text, f".*{CURRENCY}.*") & ~is_same

@@ -1,4 +1,8 @@
-"""Dates as seconds since 1970 in UTC, and the calendar arithmetic both ways."""
+"""Reading dates as seconds since 1970 in UTC, and splitting those into calendar parts.
+
+The arithmetic is Howard Hinnant's `days_from_civil` and `civil_from_days`. It counts years from
+March, so that a leap day comes last.
+"""
 
 from collections.abc import Sequence
 
@@ -6,6 +10,7 @@ import numpy as np
 
 from input_pipeline.cells import date_layouts, zones
 from input_pipeline.cells.date_layouts import Layout
+from input_pipeline.cells.units import clock_fields, hours_of_day
 from input_pipeline.ops import CellOps, Ops
 from utils.arrays import Array, T
 
@@ -19,11 +24,14 @@ FIRST_SERIAL, END_SERIAL = 25_000, 60_000
 SERIAL = r"(?:2[5-9]|[3-5]\d)\d{3}(?:[.,]\d{1,16})?"
 _SERIAL_OF_1970 = 25_569
 
+_DAYS_BEFORE_1970 = 719_468  # Since 1 March of the year 0.
+_DAYS_PER_ERA = 146_097  # The calendar repeats every 400 years.
+
 _CLOCK = (
     r"(?:(?:,? +|t)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d{1,9})?))? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([+-]\d\d):?(\d\d)?)?)?"
 )
-_ORDERED = r"(\d{4})-(\d\d?)-(\d\d?)" + _CLOCK
+_ISO = r"(\d{4})-(\d\d?)-(\d\d?)" + _CLOCK
 
 
 def read_dates(
@@ -39,20 +47,22 @@ def read_dates(
     `day_first` decides only cells that read two ways, unless `date_format` shows the order. A
     two-digit year lies in the hundred years from `first_year` on.
     """
-    if (given_order := date_layouts.puts_day_first(date_format)) is not None:
-        day_first = given_order
-    orders = [date_layouts.DAY_FIRST, date_layouts.MONTH_FIRST][:: 1 if day_first else -1]
-    given = [date_layouts.layout_of_format(date_format)] if date_format else []
-    layouts = [*given, orders[0], *date_layouts.ONE_WAY, *date_layouts.PERIODS_AND_ZONES]
+    if (format_order := date_layouts.puts_day_first(date_format)) is not None:
+        day_first = format_order
+    preferred = date_layouts.DAY_FIRST if day_first else date_layouts.MONTH_FIRST
+    fallback = date_layouts.MONTH_FIRST if day_first else date_layouts.DAY_FIRST
+    layouts = [preferred, *date_layouts.ONE_WAY, *date_layouts.PERIODS_AND_ZONES]
+    if date_format:
+        layouts.insert(0, date_layouts.layout_of_format(date_format))
 
     def read_rest(rest: T) -> T:
         seconds = read_layouts(ops, rest, layouts, first_year)
         if not date_format:
-            other = read_layouts(ops, rest, orders[1:], first_year)
+            other = read_layouts(ops, rest, [fallback], first_year)
             seconds = ops.where(ops.is_nan(seconds), other, seconds)
         return ops.where(ops.is_nan(seconds), _read_weeks(ops, rest), seconds)
 
-    seconds = _read_ordered(ops, text, "(?i)" + _ORDERED)
+    seconds = _read_iso(ops, text, "(?i)" + _ISO)
     return ops.patch(seconds, ops.is_nan(seconds) & (ops.length(text) > 0), text, read_rest)
 
 
@@ -65,7 +75,10 @@ def read_serials(ops: CellOps[T], text: T) -> T:
 def read_layouts(
     ops: CellOps[T], text: T, layouts: Sequence[Layout], first_year: int = USUAL_FIRST_YEAR
 ) -> T:
-    """Read by the first layout that fits. A mark keeps later layouts off a rewritten cell."""
+    """Read each text as seconds since 1970, by the first layout that fits it.
+
+    A layout rewrites the text in ISO order. A leading `=` then keeps later layouts off it.
+    """
     text = ops.lower(text)
     for pattern, rewrite in layouts:
         text = ops.replace(text, f"^{pattern}$", "=" + rewrite)
@@ -77,40 +90,42 @@ def read_layouts(
     earlier_years = "|".join(f"{year:02}" for year in range(start, 100))
     text = ops.replace(text, f"^=({earlier_years})-", rf"={century:02}\1-")
     text = ops.replace(text, r"^=(\d\d)-", rf"={century + 1:02}\1-")
-    return _read_ordered(ops, text, "=" + _ORDERED)
+    return _read_iso(ops, text, "=" + _ISO)
 
 
 def _read_weeks(ops: CellOps[T], text: T) -> T:
-    """Those of ISO 8601, where a year's first week holds 4 January."""
+    """Read ISO 8601 week dates, such as `2021-W27`. A year's first week holds 4 January."""
     fits = ops.matches(text, date_layouts.WEEK)
     parts = ops.replace(text, f"^(?:{date_layouts.WEEK})$", r"\1 \2 0\3")
     year, week, day = ops.fields(ops.text_or(fits, parts, "0 0 0"), 3)
-    fourth = _days(ops, year, year * 0 + 1) + 3
-    days = fourth - (fourth + 3) % 7 + 7 * (week - 1) + ops.maximum(day - 1, 0.0)
+    january_4 = _days_to_month(ops, year, year * 0 + 1) + 3
+    days = january_4 - (january_4 + 3) % 7 + 7 * (week - 1) + ops.maximum(day - 1, 0.0)
     return ops.where(fits, days * DAY, np.nan)
 
 
-def _read_ordered(ops: CellOps[T], text: T, pattern: str) -> T:
+def _read_iso(ops: CellOps[T], text: T, pattern: str) -> T:
+    """Read the texts that match `pattern`, which has the groups of `_ISO`. Others give NaN."""
     fits = ops.matches(text, pattern)
+    # The groups become nine numbers. Absent ones are 0.
     parts = ops.replace(text, f"^{pattern}$", r"\1 \2 \3 0\4 0\5 0\6 0\7 \8.0 0\9")
     parts = ops.text_or(fits, parts, "0 0 0 0 0 0 0 0 0")
-    for written, number in (("[aA]", "1"), ("[pP]", "2"), (",", ".")):
-        parts = ops.replace(parts, written, number)
-    year, month, day, hour, minute, second, half, zone, zone_minutes = ops.fields(parts, 9)
-    first = _days(ops, year, month)
-    real = (month >= 1) & (month <= 12) & (day >= 1) & (day <= _days(ops, year, month + 1) - first)
-    real = real & (hour <= 24) & (minute < 60) & (second < 61)
-    hour = ops.where((half > 0) & (hour <= 12), hour % 12 + 12 * (half - 1), hour)
+    year, month, day, hour, minute, second, am_pm, zone, zone_minutes = clock_fields(ops, parts, 9)
+    month_start = _days_to_month(ops, year, month)
+    is_valid = (month >= 1) & (month <= 12) & (day >= 1)
+    is_valid = is_valid & (day <= _days_to_month(ops, year, month + 1) - month_start)
+    is_valid = is_valid & (hour <= 24) & (minute < 60) & (second < 61)
+    hour = hours_of_day(ops, hour, am_pm)
     minutes = (hour - zone) * 60 + minute - ops.where(zone < 0, -zone_minutes, zone_minutes)
-    seconds = (first + day - 1) * DAY + minutes * 60 + second
-    return ops.where(real & (seconds >= EARLIEST) & (seconds < END), seconds, np.nan)
+    seconds = (month_start + day - 1) * DAY + minutes * 60 + second
+    return ops.where(is_valid & (seconds >= EARLIEST) & (seconds < END), seconds, np.nan)
 
 
-def _days(ops: Ops[T], year: T, month: T) -> T:
-    """Days from 1970 to the first of a month, in years that start in March."""
+def _days_to_month(ops: Ops[T], year: T, month: T) -> T:
+    """Return the days from 1970 to the first of a month. Month 13 is the next January."""
     year = year + ops.floor((month - 3) / 12)
     leap_days = ops.floor(year / 4) - ops.floor(year / 100) + ops.floor(year / 400)
-    return 365 * year + leap_days + ops.floor((153 * ((month + 9) % 12) + 2) / 5) - 719468
+    days = 365 * year + leap_days + ops.floor((153 * ((month + 9) % 12) + 2) / 5)
+    return days - _DAYS_BEFORE_1970
 
 
 def years_of(seconds: Array) -> Array:
@@ -119,12 +134,12 @@ def years_of(seconds: Array) -> Array:
 
 
 def calendar(ops: Ops[T], seconds: T) -> dict[str, T]:
-    """Calendar parts, each counted from zero. The weekday starts on Monday."""
+    """Split times into month, day, weekday and hour, each from zero. Monday is weekday 0."""
     days = ops.floor(seconds / DAY)
-    of_era = (days + 719468) % 146097
-    leap_days = ops.floor(of_era / 1460) - ops.floor(of_era / 36524) + ops.floor(of_era / 146096)
-    year = ops.floor((of_era - leap_days) / 365)
-    since_march = of_era - (365 * year + ops.floor(year / 4) - ops.floor(year / 100))
+    era_day = (days + _DAYS_BEFORE_1970) % _DAYS_PER_ERA
+    leap_days = ops.floor(era_day / 1460) - ops.floor(era_day / 36524) + ops.floor(era_day / 146096)
+    year = ops.floor((era_day - leap_days) / 365)
+    since_march = era_day - (365 * year + ops.floor(year / 4) - ops.floor(year / 100))
     month = ops.floor((5 * since_march + 2) / 153)
     return {
         "month": (month + 2) % 12,

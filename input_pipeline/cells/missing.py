@@ -1,4 +1,4 @@
-"""Padding and missing cells."""
+"""The padding around a cell's text, and the texts that mark a missing value."""
 
 import re
 from collections.abc import Sequence
@@ -15,8 +15,8 @@ USUAL_MARKERS = (
     r"(?i:|n\.?/?a\.?|<na>|[+-]?nan|nat|null|none|nil|missing|\\n|[-–—]{1,3}|[?.]"
     r"|#(?:n/a|div/0!|value!|ref!|num!|name\?|null!|nv))"
 )
-# Statistical offices mark gaps with these too. They only count in a profile, since a stored model
-# may know one as a category.
+# Statistical offices mark gaps with these too. They are gaps only among numbers and dates, since a
+# model may know one as a category.
 GAP_MARKERS = rf"{USUAL_MARKERS}|\.\.\.?|…|:(?: [a-z]{{1,3}})?"
 # These are gaps in a column of amounts or dates, however many cells hold them.
 PLAINLY_UNKNOWN = (
@@ -28,25 +28,27 @@ PLAINLY_UNKNOWN = (
 
 
 def literal(text: str) -> str:
-    """A pattern that matches just this text. RE2 refuses some of `re.escape`'s escapes."""
+    """Return a pattern that matches just this text. RE2 refuses some of `re.escape`'s escapes."""
     return re.sub(r"[\\.^$|?*+()\[\]{}]", r"\\\g<0>", text)
 
 
 def trimmed(ops: CellOps[T], text: T) -> T:
+    """Remove the `PADDING` from both ends of each text."""
     return ops.replace(text, f"^[{PADDING}]+|[{PADDING}]+$", "")
 
 
 def without_markers(ops: CellOps[T], text: T, markers: Sequence[str]) -> T:
-    """Trimmed text, with the user's missing markers emptied."""
+    """Empty the trimmed texts that are among the user's markers of a missing value."""
     if not markers:
         return text
     return ops.text_or(~ops.matches(text, marker_pattern(markers)), text, "")
 
 
 def is_one_of(texts: pa.StringArray, words: Sequence[str]) -> Array:
-    """Whether each text is one of these words, in any case."""
+    """Tell which texts are one of these words, in any case."""
     return ARRAYS.matches(texts, f"(?i:{marker_pattern(words)})")
 
 
 def marker_pattern(markers: Sequence[str]) -> str:
+    """Return a pattern that matches any of these markers, without their padding."""
     return "|".join(literal(marker.strip(PADDING)) for marker in markers)

@@ -1,14 +1,15 @@
-"""Free text as tokens."""
+"""Normalising free text, and splitting it into tokens."""
 
 from input_pipeline.ops import CellOps
 from utils.arrays import T
 
 MOST_CHARACTERS = 1000  # Bounds the work that one cell can cause.
+# A character that is a token by itself: a symbol, or one of a script without spaces.
 ONE_CHARACTER_TOKEN = r"([^\pL\pM\pN\s]|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"
 
 
 def normalised(ops: CellOps[T], text: T) -> T:
-    """The start of the text in lower case, with single spaces."""
+    """Return the first `MOST_CHARACTERS` of each text, in lower case and with single spaces."""
     text = ops.replace(text, rf"(?s)^(.{{{MOST_CHARACTERS}}}).+$", r"\1")
     # Arrow and TensorFlow lower these two letters differently.
     text = ops.replace(ops.replace(text, "[Σς]", "σ"), "İ", "i")
@@ -16,7 +17,7 @@ def normalised(ops: CellOps[T], text: T) -> T:
 
 
 def fingerprinted_tokens(ops: CellOps[T], text: T) -> tuple[T, T]:
-    """The fingerprint and the row of each word or symbol in normalised text.
+    """Return the fingerprint and the row of each word or symbol in normalised text.
 
     This is how a column with `fingerprints_tokens` is split.
     """

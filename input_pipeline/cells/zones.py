@@ -14,28 +14,30 @@ _STATED = rf"{_AFTER_TIME}(?P<zone>{_ZONE})(?: \d{{4}}|\[.*)?$"
 
 
 def with_offsets(ops: CellOps[T], text: T) -> T:
-    """Lower-case texts, with an offset in place of a zone's name at the end."""
+    """Replace a zone's name at the end of each lower-case text with its offset, such as `+01`."""
     for offset, names in ZONES.items():
         text = ops.replace(text, rf"\b(?:{names})$", offset)
     return ops.replace(text, f"{SHORT_OFFSET}$", r"\10\2")
 
 
 def states_zone(texts: pa.Array) -> Array:
+    """Tell which texts state a time zone after their time of day."""
     return pc.match_substring_regex(texts, _STATED).to_numpy(zero_copy_only=False)
 
 
 def stated_zones(texts: pa.Array) -> Array:
-    """The seconds that each text's zone is ahead of UTC. NaN if it states none."""
+    """Return the seconds by which each text's zone is ahead of UTC, or NaN if it states none."""
 
     def read(zoned: pa.Array) -> Array:
         zones = pc.extract_regex(zoned, _STATED).flatten()[0].dictionary_encode()
         offsets = with_offsets(ARRAYS, pc.utf8_lower(zones.dictionary)).tolist()
-        return np.array([_seconds(offset) for offset in offsets])[zones.indices.to_numpy()]
+        return np.array([_offset_seconds(offset) for offset in offsets])[zones.indices.to_numpy()]
 
     return ARRAYS.patch(np.full(len(texts), np.nan), states_zone(texts), texts, read)
 
 
-def _seconds(zone: str) -> float:
+def _offset_seconds(zone: str) -> float:
+    """Convert an offset such as `+05:30`, `utc-03` or `z` to seconds."""
     shift = zone.lstrip("zutcgm").replace(":", "")
     minutes = int(shift[1:3] or 0) * 60 + int(shift[3:] or 0)
     return minutes * (-60 if shift[:1] == "-" else 60)

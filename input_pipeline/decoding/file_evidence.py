@@ -1,10 +1,15 @@
-"""What the blocks of a file add up to, for the refusals that no single block can decide."""
+"""Refusals that no single block can decide, and the evidence that a file's blocks collect for them.
+
+A file is refused if nearly all of a column is unreadable, or if a cell such as `1.234` can be read
+two ways and nothing settles which. The two *readings* of such a cell are told apart by a boolean:
+day first or not, a decimal comma or not, a fraction or a percentage.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from input_pipeline.profile.summary import CellExample
+from input_pipeline.decoding.cell_example import CellExample
 from input_pipeline.reading.conventions import MIN_PARSED_SHARE
 from utils.errors import InputError
 
@@ -22,8 +27,11 @@ class FileColumn(NamedTuple):
 class Guess(NamedTuple):
     """A cell that reads two ways, in a block that did not show which.
 
-    A reading that `training_showed` stands unless the file shows only the other. Any other guess
-    stands only if the file shows it. `fix` says how the user can settle it.
+    Attributes:
+        cell: The first such cell.
+        fix: Advice on how the user can settle it.
+        training_showed: Whether training's cells support the guess. If so, it stands unless the
+            file shows only the other reading. If not, it stands only if the file shows it too.
     """
 
     cell: CellExample
@@ -32,7 +40,13 @@ class Guess(NamedTuple):
 
 
 class Unreadable(NamedTuple):
-    """The first unreadable cell, what training had instead, and its share of such cells."""
+    """A column's unreadable cells in one file.
+
+    Attributes:
+        cell: The first of them.
+        expected: Advice that says what training's cells were like.
+        usual_share: The share of training's filled cells that were unreadable.
+    """
 
     cell: CellExample
     expected: str
@@ -41,9 +55,15 @@ class Unreadable(NamedTuple):
 
 @dataclass
 class FileEvidence:
-    """The counts and findings of some blocks. `+` merges them, and `refuse_faulty_files` judges them.
+    """What some blocks showed about their files. `+` joins that of consecutive blocks.
 
-    A reading is one of two, and so a boolean: day first or not, a decimal comma or not.
+    Attributes:
+        rows: The number of rows in each file.
+        shown: The readings that some block's cells proved, for each column of each file.
+        guesses: The readings that some block had to guess.
+        unreadable: The columns that have unreadable cells.
+        unreadable_cells: How many such cells each of those columns has.
+        blank_cells: How many missing cells it has, in the blocks that have unreadable ones.
     """
 
     rows: Counter[str] = field(default_factory=Counter)
@@ -72,17 +92,14 @@ class FileEvidence:
         self.blank_cells |= other.blank_cells
 
     def refuse_faulty_files(self) -> None:
-        """Refuse a file, once it is read whole, that has an open guess or an unreadable column."""
+        """Refuse an unsettled guess or an unreadable column. Call this after the last block."""
         self.refuse_guesses()
         for column, (cell, expected, usual_share) in self.unreadable.items():
             rows, count = self.rows[column.file], self.unreadable_cells[column]
             filled = rows - self.blank_cells[column]
             is_lone_slip = count == 1 and rows > 2
-            if (
-                count >= MIN_PARSED_SHARE * filled
-                and not is_lone_slip
-                and usual_share**count < _LEAST_CHANCE
-            ):
+            is_unusual = usual_share**count < _LEAST_CHANCE
+            if count >= MIN_PARSED_SHARE * filled and is_unusual and not is_lone_slip:
                 raise InputError(
                     f"the model needs the column {column.name!r}, but {count:,} of its {filled:,} "
                     f"filled cell(s) in {column.file} cannot be read, such as {cell}. {expected} "
@@ -92,10 +109,8 @@ class FileEvidence:
     def refuse_guesses(self) -> None:
         """Refuse a cell that reads two ways, if neither its file nor training shows which."""
         for (column, reading), guess in self.guesses.items():
-            is_contradicted = (column, not reading) in self.shown
-            if (column, reading) not in self.shown and (
-                is_contradicted or not guess.training_showed
-            ):
+            follows_training = guess.training_showed and (column, not reading) not in self.shown
+            if (column, reading) not in self.shown and not follows_training:
                 raise InputError(
                     f"in the column {column.name!r}, {guess.cell} can be read two ways, and "
                     f"neither the other cells nor training settle which. {guess.fix}"

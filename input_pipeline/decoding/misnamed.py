@@ -24,7 +24,7 @@ from utils.arrays import Array
 from utils.errors import InputError
 
 JUDGED_VALUES = 200  # More of a key's values would not change the verdict.
-_LEAST_SHARE_IN_RANGE = 0.8
+_LEAST_SHARE_IN_RANGE = 0.8  # Of a key's numbers or dates, for them to fit a column.
 _LEAST_SHARE_KNOWN = 0.5  # A column of many categories has unseen ones in any sample.
 _LENGTH_RATIO = 3  # How many times more or fewer words than training's a text may have.
 # A row's number or a request's id lies in the range of many columns by chance.
@@ -34,7 +34,7 @@ _COUNTER_NAME = re.compile(r"(?i:(.*[ _.-])?(id|idx|index|key|row|row.?n(um|o).*
 def fitting_column(
     key: str, values: Sequence[object], absent: Sequence[Column], schema: Schema
 ) -> Column | None:
-    """The first of the `absent` columns that an unknown key's JSON values or cells fit."""
+    """Return the first of the `absent` columns that an unknown key's values would fit, if any."""
     texts = [text for value in values[:JUDGED_VALUES] if (text := _as_text(value))]
     if not texts:
         return None
@@ -72,13 +72,14 @@ def refuse_misnamed_keys(table: Table, schema: Schema) -> None:
 
 
 def _refuse_in_block(omitted: list[Column], schema: Schema, block: Block) -> None:
+    """Raise an error if an unknown key's cells fill the gaps of an `omitted` column, and fit it."""
     gaps = {column.name: block.columns[column.name].equal("") for column in omitted}
     for key, cells in block.columns.items():
         if key in schema.names:
             continue
-        is_given = ~cells.equal("")
-        absent = [column for column in omitted if _stands_in(is_given, gaps[column.name])]
-        rows = np.flatnonzero(is_given)[:JUDGED_VALUES]
+        is_filled = ~cells.equal("")
+        absent = [column for column in omitted if _stands_in(is_filled, gaps[column.name])]
+        rows = np.flatnonzero(is_filled)[:JUDGED_VALUES]
         values = cells.at(cells.codes[rows].astype(np.intp)).to_pylist()
         if column := fitting_column(key, values, absent, schema):
             raise InputError(
@@ -88,13 +89,13 @@ def _refuse_in_block(omitted: list[Column], schema: Schema, block: Block) -> Non
             )
 
 
-def _stands_in(is_given: Array, is_gap: Array) -> bool:
-    """Whether a key is given only in a column's gaps, and in most of them."""
-    return not (is_given & ~is_gap).any() and 2 * is_given.sum() > is_gap.sum()
+def _stands_in(is_filled: Array, is_gap: Array) -> bool:
+    """Tell whether a key is filled only in a column's gaps, and in most of them."""
+    return not (is_filled & ~is_gap).any() and 2 * is_filled.sum() > is_gap.sum()
 
 
 def _as_text(value: object) -> str:
-    """A scalar as the text of a cell. Anything else counts as missing."""
+    """Return a JSON scalar as the text of a cell. Anything else counts as missing."""
     if isinstance(value, str):
         return value.encode(errors="replace").decode().strip(PADDING)
     if isinstance(value, int | float) and value == value:
@@ -103,17 +104,19 @@ def _as_text(value: object) -> str:
 
 
 def _are_known(texts: list[str], column: Column) -> bool:
-    matcher = matcher_of(column)
+    """Tell whether enough of the texts are among the column's categories, in any spelling."""
     if column.style == "boolean":  # `true` is not a lookalike of `yes`, but means the same.
-        known = np.isin(
-            category_keys(column, texts), category_keys(column, column.vocabulary)
-        ).sum()
+        known = list(
+            np.isin(category_keys(column, texts), category_keys(column, column.vocabulary))
+        )
     else:
-        known = sum(text in matcher.known or bool(matcher.sole_lookalike(text)) for text in texts)
-    return bool(known >= _LEAST_SHARE_KNOWN * len(texts))
+        matcher = matcher_of(column)
+        known = [text in matcher.known or bool(matcher.sole_lookalike(text)) for text in texts]
+    return bool(sum(known) >= _LEAST_SHARE_KNOWN * len(texts))
 
 
 def _are_as_long(texts: list[str], column: Column) -> bool:
+    """Tell whether most texts are phrases, with about as many words as the column's cells."""
     worded = [text for text in texts if " " in text and any(map(str.isalpha, text))]
     if 2 * len(worded) < len(texts):
         return False
@@ -122,7 +125,10 @@ def _are_as_long(texts: list[str], column: Column) -> bool:
 
 
 def _are_in_range(numbers: Array, column: Column) -> bool:
-    """Dates move on, so they may lie as far beyond training's as those reach back."""
+    """Tell whether most numbers lie in the column's range, and are whole if its own are.
+
+    Dates move on, so they may lie as far beyond training's last as its first lies before that.
+    """
     least, greatest = column.quantiles[0], column.quantiles[-1]
     if column.kind == "datetime":
         greatest += greatest - least

@@ -1,8 +1,11 @@
 """Reading a file that training did not profile, and that may be written in other ways.
 
 `NewFileReader` adapts the stored rules to each block where its cells clearly differ from
-training's. What it had to guess or could not read goes into `faults.evidence`, and the caller
-ends each pass over the files with `faults.evidence.refuse_faulty_files()`.
+training's: in the decimal mark, the order of day and month, the scale of percentages and durations,
+sentinels such as -9999, and time zones. What it had to guess or could not read goes into
+`faults.evidence`, and the caller ends each pass with `faults.evidence.refuse_faulty_files()`.
+
+Masks here have an entry for each of a column's distinct texts, not for each row.
 """
 
 from collections.abc import Sequence
@@ -17,6 +20,7 @@ from input_pipeline.cells.dates import DAY
 from input_pipeline.cells.missing import PLAINLY_UNKNOWN
 from input_pipeline.column import Column
 from input_pipeline.decoding.block_reader import BlockReader
+from input_pipeline.decoding.cell_example import CellExample
 from input_pipeline.decoding.file_evidence import FileColumn, Guess, Unreadable
 from input_pipeline.ops import ARRAYS
 from input_pipeline.quantities import scales
@@ -39,9 +43,8 @@ class NewFileReader(BlockReader):
     def __init__(self, block: Block, schema: Schema, delimiter: str = ",") -> None:
         super().__init__(block, schema)
         self.delimiter = delimiter
-        self._files = list(
-            zip(block.files, pairwise([0, *block.file_starts, block.rows]), strict=True)
-        )
+        row_ranges = pairwise([0, *block.file_starts, block.rows])
+        self._files = list(zip(block.files, row_ranges, strict=True))
         for file, (start, end) in self._files:
             self.faults.evidence.rows[file] += end - start
 
@@ -49,30 +52,31 @@ class NewFileReader(BlockReader):
         return NewFileReader(self.block, schema, self.delimiter)
 
     def prepare(self, columns: Sequence[Column]) -> None:
-        """Read these columns' distinct texts, by the stored rules as far as they fit this file."""
-        columns = [column for column in columns if column.name not in self._distinct]
+        """Read and cache these columns, by the stored rules as far as those fit this file."""
+        columns = self._unread(columns)
         numeric = [column for column in columns if column.kind == "numeric"]
         dates = [column for column in columns if column.kind == "datetime"]
-        settled: dict[str, Column] = {}
+        adapted = {column.name: column for column in columns}
         if self.block.conventions.decimal is None:
-            settled |= {x.name: self._settle_decimal(x) for x in self._having(numeric, r"\d[.,]\d")}
+            for column in self._containing(numeric, r"\d[.,]\d"):
+                adapted[column.name] = self._with_decimal_mark(column)
         is_order_given = date_layouts.puts_day_first(self.schema.date_format) is not None
         if self.block.conventions.day_first is None and not is_order_given:
-            start = r"^\d\d?[-/.]\d\d?[-/.]\d"
-            settled |= {x.name: self._settle_day_first(x) for x in self._having(dates, start)}
-        super().prepare([settled.get(column.name, column) for column in columns])
-        with_signs = {column.name for column in self._having(numeric, "%")}
+            for column in self._containing(dates, r"^\d\d?[-/.]\d\d?[-/.]\d"):
+                adapted[column.name] = self._with_date_order(column)
+        super().prepare([adapted[column.name] for column in columns])
+        with_percent_signs = {column.name for column in self._containing(numeric, "%")}
         for column in numeric:
             self._blank_new_sentinels(column)
             if column.unit == units.CLOCK:
-                self._match_clock(column)
+                self._rescale_durations(column)
             elif column.percent == "signed":
-                self._match_percentages(column)
-            elif column.name in with_signs:
-                self._match_plain_numbers(column)
+                self._rescale_plain_numbers(column)
+            elif column.name in with_percent_signs:
+                self._rescale_percentages(column)
 
-    def _having(self, columns: Sequence[Column], pattern: str) -> list[Column]:
-        """Those of the columns with a text that holds the pattern. Typed cells have no texts."""
+    def _containing(self, columns: Sequence[Column], pattern: str) -> list[Column]:
+        """Return the columns in which some text contains the pattern. Typed cells have no texts."""
         written = [x for x in columns if not isinstance(self.block.columns[x.name], TypedCells)]
         if not written:
             return []
@@ -81,7 +85,8 @@ class NewFileReader(BlockReader):
         owners = np.repeat(np.arange(len(texts)), [len(part) for part in texts])
         return [written[place] for place in np.unique(owners[hits.to_numpy(zero_copy_only=False)])]
 
-    def _settle_decimal(self, column: Column) -> Column:
+    def _with_decimal_mark(self, column: Column) -> Column:
+        """Return the column with the decimal mark that its cells show, or else with training's."""
         texts = self.block.columns[column.name].texts
         if column.unit and column.unit != units.CLOCK:
             texts = units.without_unit(ARRAYS, texts, column.unit)
@@ -94,34 +99,42 @@ class NewFileReader(BlockReader):
         if not column.convention_known:
             cells = texts.filter(two_ways).to_pylist()
             two_ways[two_ways.copy()] = [needs_decimal_flag(x, self.delimiter) for x in cells]
-        has_comma = self._choose(column, column.decimal == ",", point, comma, two_ways)
+        has_comma = self._choose_reading(column, column.decimal == ",", point, comma, two_ways)
         return column.model_copy(update={"decimal": "," if has_comma else "."})
 
-    def _settle_day_first(self, column: Column) -> Column:
+    def _with_date_order(self, column: Column) -> Column:
+        """Return the column with the date order that its cells show, or else with training's."""
         texts = self.block.columns[column.name].texts
         by_month, by_day = date_readings(texts)
         if date_format := self.schema.date_format:
             is_given = date_layouts.fits_format(texts, date_format)
             by_month, by_day = (np.where(is_given, np.nan, x) for x in (by_month, by_day))
         readable = ~np.isnan(by_month), ~np.isnan(by_day)
-        day_first = self._choose(column, column.day_first, *readable, abs(by_month - by_day) > 0)
+        day_first = self._choose_reading(
+            column, column.day_first, *readable, abs(by_month - by_day) > 0
+        )
         return column.model_copy(update={"day_first": day_first})
 
-    def _choose(
+    def _choose_reading(
         self, column: Column, stored: bool, first: Array, second: Array, two_ways: Array
     ) -> bool:
-        """Choose the `second` reading or not, from the distinct texts that each one can read."""
+        """Tell whether the second of two readings applies, and record the evidence.
+
+        `first` and `second` mark the texts that each reading can parse, and `two_ways` those on
+        which the readings differ. If the texts settle nothing, the `stored` choice is a guess.
+        """
         counts = self.block.columns[column.name].counts()
         only_first, only_second = counts[first & ~second].sum(), counts[second & ~first].sum()
         if (only_first or only_second) and not is_torn(only_first, only_second):
-            self._note_shown(column, reading=bool(only_second > only_first))
-            return bool(only_second > only_first)
+            reading = bool(only_second > only_first)
+            self.faults.evidence.shown.add(self._evidence_key(column, reading))
+            return reading
         fix = f"Write it like {_PLAIN_SPELLINGS[column.kind]}, or pass {FLAGS[column.kind]}."
-        self._note_guess(column, two_ways, fix, reading=stored, known=column.convention_known)
+        self._note_guess(column, two_ways, fix, stored, training_showed=column.convention_known)
         return stored
 
-    def _match_percentages(self, column: Column) -> None:
-        """Training had `55%`, so plain numbers are either 55 or 0.55."""
+    def _rescale_plain_numbers(self, column: Column) -> None:
+        """Multiply numbers such as 0.55 by 100 if they stand for what training wrote as `55%`."""
         values, signed = self._distinct[column.name], self._matching(column, numbers.PERCENTAGE)
         plain = ~signed & ~np.isnan(values) & (values != 0) & ~np.isin(values, column.sentinels)
         verdict = scales.are_fractions_of(
@@ -131,12 +144,12 @@ class NewFileReader(BlockReader):
             self._multiply(column, plain, 100, "times 100")
         if not verdict.is_clear:
             fix = "Training had percentages, so write it with a percent sign."
-            self._note_guess(column, plain, fix, reading=verdict.applies, known=False)
+            self._note_guess(column, plain, fix, verdict.applies, training_showed=False)
         elif plain.any():
-            self._note_shown(column, reading=verdict.applies)
+            self.faults.evidence.shown.add(self._evidence_key(column, verdict.applies))
 
-    def _match_plain_numbers(self, column: Column) -> None:
-        """This file has `5%`, and training may have had 0.05 or 5."""
+    def _rescale_percentages(self, column: Column) -> None:
+        """Read cells such as `5%` as 0.05 or as 5, whichever fits training's plain numbers."""
         values = self._distinct[column.name]
         signed = self._matching(column, numbers.PERCENTAGE) & ~np.isnan(values)
         is_divided = column.percent == "fractions"
@@ -146,11 +159,11 @@ class NewFileReader(BlockReader):
         elif is_divided:
             self._multiply(column, signed, 100, None)
 
-    def _match_clock(self, column: Column) -> None:
-        """Training took two fields for hours and minutes, but this file may prove that wrong."""
-        values, longest = self._distinct[column.name], max(column.quantiles, default=0)
+    def _rescale_durations(self, column: Column) -> None:
+        """Rescale times to fit training's, where `52:31` was not hours and minutes after all."""
         if column.minutes_first:
             return
+        values, longest = self._distinct[column.name], max(column.quantiles, default=0)
         short = self._matching(column, units.TWO_FIELDS) & ~np.isnan(values)
         full = self._matching(column, units.THREE_FIELDS) & ~np.isnan(values)
         is_duration = longest < units.SMALL_HOURS or np.any(values[short] > DAY)
@@ -161,28 +174,30 @@ class NewFileReader(BlockReader):
             self._multiply(column, full, 60, None)
 
     def _blank_new_sentinels(self, column: Column) -> None:
+        """Make numbers such as -9999 missing if they lie far below all of training's."""
         values = self._distinct[column.name]
         if sentinels := unforeseen_sentinels(values, column):
             is_sentinel = np.isin(values, sentinels)
             self._distinct[column.name] = np.where(is_sentinel, np.nan, values)
-            self.count("sentinel", column.name, is_sentinel[self.block.columns[column.name].codes])
+            self._count_texts("sentinel", column, is_sentinel)
 
     def _handle_unzoned(self, column: Column, unzoned: Array) -> None:
-        """A file that has lost its zones, as a workbook does, is in the zone that training had."""
-        times, codes = self._distinct[column.name], self.block.columns[column.name].codes
+        """Put times in training's zone if the file has lost all its zones, as a workbook does."""
+        times = self._distinct[column.name]
         has_zones = np.any(~np.isnan(times) & ~unzoned)
         has_clock = self.schema.framing.steps_ahead  # Such a framing reads zones by its own rules.
         if has_zones or not any(column.utc_offsets) or has_clock:
             super()._handle_unzoned(column, unzoned)
         elif len(column.utc_offsets) == 1:
             self._distinct[column.name] = times - column.utc_offsets[0]
-            self.count("training's zone", column.name, unzoned[codes])
+            self._count_texts("training's zone", column, unzoned)
         else:
             fix = "Training's times had several offsets from UTC. Add Z or an offset."
-            self.refuse(column.name, (times % DAY > 0)[codes], fix)
+            self.refuse(column.name, (times % DAY > 0)[self._codes(column)], fix)
             super()._handle_unzoned(column, unzoned)
 
     def _note_unreadable(self, column: Column, faulty: Array) -> None:
+        """Count the `faulty` texts' rows, and also tally them by file for `FileEvidence`."""
         super()._note_unreadable(column, faulty)
         cells, evidence = self.block.columns[column.name], self.faults.evidence
         is_gap = ARRAYS.matches(cells.texts, f"{PLAINLY_UNKNOWN}|{numbers.INFINITE}")
@@ -193,11 +208,13 @@ class NewFileReader(BlockReader):
             key = FileColumn(file, column.name)
             evidence.blank_cells[key] += int(blank[start:end].sum())
             if count := int(unreadable[start:end].sum()):
-                cell = self.example(column.name, start + int(unreadable[start:end].argmax()))
-                evidence.unreadable[key] = Unreadable(cell, _expected(column), usual_share)
+                row = start + int(unreadable[start:end].argmax())
+                cell = CellExample.of(self.block, column.name, row)
+                evidence.unreadable[key] = Unreadable(cell, _advice(column), usual_share)
                 evidence.unreadable_cells[key] += count
 
     def _matching(self, column: Column, pattern: str) -> Array:
+        """Tell which of the column's texts match the pattern. Typed cells never do."""
         cells = self.block.columns[column.name]
         if isinstance(cells, TypedCells):
             return np.zeros(len(cells), bool)
@@ -210,24 +227,24 @@ class NewFileReader(BlockReader):
             scaled = np.round(values * factor, _DIGITS_KEPT)
             self._distinct[column.name] = np.where(texts, scaled, values)
         if fault:
-            self.count(fault, column.name, texts[self.block.columns[column.name].codes])
+            self._count_texts(fault, column, texts)
 
-    def _note_shown(self, column: Column, *, reading: bool) -> None:
-        self.faults.evidence.shown.add((FileColumn(self.block.files[0], column.name), reading))
+    def _evidence_key(self, column: Column, reading: bool) -> tuple[FileColumn, bool]:
+        return FileColumn(self.block.files[0], column.name), reading
 
     def _note_guess(
-        self, column: Column, texts: Array, fix: str, *, reading: bool, known: bool
+        self, column: Column, texts: Array, fix: str, reading: bool, *, training_showed: bool
     ) -> None:
-        rows = texts[self.block.columns[column.name].codes]
+        """Record that the marked texts got a `reading` which this block did not prove."""
+        rows = texts[self._codes(column)]
         if rows.any():
-            guess = Guess(self.example(column.name, int(rows.argmax())), fix, known)
-            self.faults.evidence.guesses[FileColumn(self.block.files[0], column.name), reading] = (
-                guess
-            )
+            cell = CellExample.of(self.block, column.name, int(rows.argmax()))
+            key = self._evidence_key(column, reading)
+            self.faults.evidence.guesses[key] = Guess(cell, fix, training_showed)
 
 
-def _expected(column: Column) -> str:
-    """Say what training's cells were like, and what to do."""
+def _advice(column: Column) -> str:
+    """Tell the user how training's cells were written, for an error about unreadable ones."""
     if column.kind == "datetime":
         typical = iso_dates([np.median(column.quantiles or [0])], "s")[0]
         return f"Write dates such as {typical[:10]}, or pass --date_format."

@@ -1,4 +1,4 @@
-"""Loading labelled rows from a table."""
+"""Loading a table's rows with their labels, weights, groups, times and split marks."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from input_pipeline.cells.categories import canonical
-from input_pipeline.decoding.block_reader import BlockReader, Faults
+from input_pipeline.decoding.block_reader import BlockReader
+from input_pipeline.decoding.faults import Faults
 from input_pipeline.decoding.misnamed import refuse_misnamed_keys
 from input_pipeline.decoding.new_file_reader import NewFileReader
 from input_pipeline.decoding.split_column import UNNAMED, marks_of
@@ -30,10 +31,14 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class RowReader:
-    """`options` names the columns that guide splitting. Validation files need none of them.
+    """Reads a table as `Rows`, a block at a time.
 
-    A class that training never saw cannot be learned, but counts as wrong in a score. So its rows
-    stay only in a table that is `for_scoring`, or where they are marked for validation or the test.
+    Attributes:
+        options: For the table that was profiled, the options that name its group, time and split
+            columns. None for any other table, which is then read by `NewFileReader`.
+        for_scoring: Whether to keep the rows of classes that training never saw. They cannot be
+            learned, but count as wrong in a score. Rows that the split column marks for
+            validation or the test are kept either way.
     """
 
     schema: Schema
@@ -42,27 +47,62 @@ class RowReader:
     for_scoring: bool = False
 
     def blocks(self, table: Table) -> Iterator[Rows]:
+        """Yield each block's rows. After the last, refuse a faulty table or print its notices."""
         require_columns(table, self.schema, labelled=True)
-        faults, count, passed = Faults(), 0, 0
-        for rows, found, size in table.map(partial(_read, self, table.delimiter)):
+        faults = Faults()
+        rows_kept = rows_read = 0
+        for rows, block_faults, size in table.map(partial(self._read, table.delimiter)):
             assert rows.sources is not None
-            yield replace(rows, sources=passed + rows.sources)
-            faults, count, passed = faults + found, count + len(rows), passed + size
+            yield replace(rows, sources=rows_read + rows.sources)
+            faults += block_faults
+            rows_kept += len(rows)
+            rows_read += size
         faults.evidence.refuse_faulty_files()
-        faults.require_labels(table.name, self.target, any_usable=count > 0)
+        faults.require_labels(table.name, self.target, any_usable=rows_kept > 0)
         if self.options:  # The profile has already reported a training table's other oddities.
-            news = faults.notices("unlabelled", "partly labelled", "unseen", "filtered", "far")
+            messages = faults.notices("unlabelled", "partly labelled", "unseen", "filtered", "far")
         else:
-            news = table.notices() + faults.notices()
-        for message in news:
+            messages = table.notices() + faults.notices()
+        for message in messages:
             notice(message)
 
     def map(self, table: Table, function: Callable[[Rows], Result], size: int) -> Iterator[Result]:
-        """The function of each block's rows, computed where the block is parsed."""
-        return table.map(partial(_applied, self, table.delimiter, function), size)
+        """Yield the function of each block's rows, computed on the worker that parses the block."""
+        return table.map(partial(self._read_and_apply, table.delimiter, function), size)
+
+    def _read_and_apply(self, delimiter: str, function: Callable[[Rows], Any], block: Block) -> Any:
+        return function(self._read(delimiter, block)[0])
+
+    def _read(self, delimiter: str, block: Block) -> tuple[Rows, Faults, int]:
+        """Return the block's usable rows, its faults, and its number of rows.
+
+        Where an example spans several rows, all stay, since a row without a label is still history.
+        """
+        schema = self.schema
+        if self.options:
+            reader = BlockReader(block, schema)
+        else:
+            reader = NewFileReader(block, schema, delimiter)
+        keeps_all = bool(schema.framing.example_shape)
+        labels, labelled = read_labels(reader, self.target)
+        options = self.options or schema.ordering_columns
+        arrays = read_split_arrays(reader, options, keeps_all | labelled)
+        if not self.for_scoring and (unseen := unseen_labels(labels, self.target)).any():
+            if "marks" in arrays:
+                unseen[arrays["marks"] != TRAIN] = False
+            labels, labelled = blanked(labels, unseen)
+        rows = Rows(reader.values(), labels, reader.weights(labelled), **arrays)
+        rows = replace(rows, sources=np.arange(block.rows), fingerprints=row_fingerprints(reader))
+        if rows.weights is not None:
+            labelled = labelled & (rows.weights > 0)
+        if not keeps_all:
+            rows = rows if labelled.all() else rows.take(np.flatnonzero(labelled))
+            rows = framing_of(schema).labelled_examples(rows, "")
+        return rows, reader.faults, block.rows
 
 
 def require_columns(table: Table, schema: Schema, *, labelled: bool) -> None:
+    """Refuse a table that lacks a column which the model needs, or a target if `labelled`."""
     table.require([column.name for column in schema.features()], "that the model needs")
     ordering = schema.ordering_columns.time_column, schema.ordering_columns.group_column
     table.require([name for name in ordering if name], "that orders the rows")
@@ -71,20 +111,24 @@ def require_columns(table: Table, schema: Schema, *, labelled: bool) -> None:
 
 
 def read_split_arrays(
-    cells: BlockReader, options: ColumnOptions, wanted: Any = True
+    reader: BlockReader, options: ColumnOptions, checked: Array | bool = True
 ) -> dict[str, Any]:
-    """The `groups`, `times` and `marks` that the options name, checked in the `wanted` rows."""
-    found, block = {}, cells.block
+    """Read those of the group, time and split columns that the options name.
+
+    They are returned as `groups`, `times` and `marks`, the fields of `Rows`. A missing time or an
+    unknown mark is refused in the rows that are `checked`.
+    """
+    arrays = {}
     if name := options.group_column:
-        column = cells.cells(cells.schema.named(name))  # `Oslo` and `oslo` are one group.
-        found["groups"] = ARRAYS.fingerprint(canonical(ARRAYS, column.texts, "code"))[column.codes]
+        cells = reader.cells(reader.schema.named(name))  # `Oslo` and `oslo` are one group.
+        arrays["groups"] = ARRAYS.fingerprint(canonical(ARRAYS, cells.texts, "code"))[cells.codes]
     if name := options.time_column:
-        found["times"] = times = cells.read(cells.schema.named(name))
-        cells.refuse(name, wanted & np.isnan(times), "--time_column needs a time in every row.")
+        arrays["times"] = times = reader.read(reader.schema.named(name))
+        reader.refuse(name, checked & np.isnan(times), "--time_column needs a time in every row.")
     if name := options.split_column:
-        found["marks"] = marks = marks_of(block.columns[name])
-        cells.refuse(name, wanted & (marks == UNNAMED), "Write train, validation or test.")
-    return found
+        arrays["marks"] = marks = marks_of(reader.block.columns[name])
+        reader.refuse(name, checked & (marks == UNNAMED), "Write train, validation or test.")
+    return arrays
 
 
 def row_fingerprints(reader: BlockReader) -> Array:
@@ -97,31 +141,3 @@ def row_fingerprints(reader: BlockReader) -> Array:
         for name, column in columns.items()
     )
     return combined(keys, reader.block.rows)
-
-
-def _read(reader: RowReader, delimiter: str, block: Block) -> tuple[Rows, Faults, int]:
-    """Where examples span several rows every row stays, since one without a label is history."""
-    schema = reader.schema
-    cells = (
-        BlockReader(block, schema) if reader.options else NewFileReader(block, schema, delimiter)
-    )
-    history = bool(schema.framing.example_shape)
-    labels, labelled = read_labels(cells, reader.target)
-    found = read_split_arrays(cells, reader.options or schema.ordering_columns, history | labelled)
-    if not reader.for_scoring and (unseen := unseen_labels(labels, reader.target)).any():
-        unseen[found.get("marks", np.full(block.rows, TRAIN)) != TRAIN] = False
-        labels, labelled = blanked(labels, unseen)
-    rows = Rows(cells.values(), labels, cells.weights(labelled), **found)
-    rows = replace(rows, sources=np.arange(block.rows), fingerprints=row_fingerprints(cells))
-    if rows.weights is not None:
-        labelled = labelled & (rows.weights > 0)
-    if not history:
-        rows = rows if labelled.all() else rows.take(np.flatnonzero(labelled))
-        rows = framing_of(schema).labelled_examples(rows, "")
-    return rows, cells.faults, block.rows
-
-
-def _applied(
-    reader: RowReader, delimiter: str, function: Callable[[Rows], Any], block: Block
-) -> Any:
-    return function(_read(reader, delimiter, block)[0])

@@ -6,11 +6,12 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Cells
 from utils.arrays import Array
 
-UNNAMED = -1
+UNNAMED = -1  # The mark of a cell that is none of the spellings.
+# In the order of the marks `TRAIN`, `VALIDATION` and `TEST` of `input_pipeline.rows`.
 _SPELLINGS = ("train|training", "val|valid|validate|validation|eval|dev", "test|testing")
 
 
 def marks_of(cells: Cells) -> Array:
-    """`TRAIN`, `VALIDATION`, `TEST` or `UNNAMED` for each row."""
+    """Return each row's mark: `TRAIN`, `VALIDATION`, `TEST` or `UNNAMED`."""
     named = np.stack([ARRAYS.matches(cells.texts, f"(?i){part}") for part in _SPELLINGS])
     return np.where(named.any(axis=0), named.argmax(axis=0), UNNAMED).astype(np.int8)[cells.codes]

@@ -1,8 +1,11 @@
-"""Columns whose cells are missing, unreadable or unseen far more often than in training."""
+"""Notices of columns whose cells are missing, unreadable or unseen far more often than in training.
+
+Those three are the kinds of *gap*. `count_gaps` counts them in each block, and `notices` judges the
+sum of the counts.
+"""
 
 import math
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
@@ -13,8 +16,11 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.schema import Schema
 from input_pipeline.values import category_keys
 
-_ROWS = ("rows", "")
-_LEAST_RISE, _LEAST_ODDS_RATIO, _MOST_CHANCE = 0.1, 3, 1e-4
+_ROWS = ("rows", "")  # The key under which the gaps' counter also holds the number of rows.
+# A share of gaps is reported if it rose by this much, and its odds by this factor.
+_MIN_RISE, _MIN_ODDS_RATIO = 0.1, 3
+_FALSE_ALARM_RATE = 1e-4
+_MIN_USUAL_SHARE = 0.01  # Gaps that training never had are still taken to be possible.
 _WORDS = {
     "missing": "missing",
     "unreadable": "unreadable",
@@ -23,11 +29,10 @@ _WORDS = {
 
 
 def count_gaps(reader: BlockReader) -> Counter[tuple[str, str]]:
-    """A block's cells by kind of gap and column."""
+    """Count a block's cells by kind of gap and column name."""
     gaps = Counter({_ROWS: reader.block.rows})
     for column in reader.schema.features():
         values, counts = reader.distinct(column), reader.block.columns[column.name].counts()
-        missing: Any
         if column.kind == "categorical":
             known = category_keys(column, [*column.vocabulary, ""])
             missing = values == known[-1]
@@ -41,30 +46,37 @@ def count_gaps(reader: BlockReader) -> Counter[tuple[str, str]]:
 
 
 def notices(schema: Schema, gaps: Counter[tuple[str, str]]) -> list[str]:
+    """Return a notice for each feature and kind of gap that is far commoner than in training."""
     return [
         f"drift: {gaps[kind, column.name] / gaps[_ROWS]:.0%} of the cells of {column.name!r} are "
         f"{_WORDS[kind]}, where training suggests {usual:.0%}. Predictions may be worse."
         for column in schema.features()
-        for kind, usual in _usual(column, schema.rows).items()
+        for kind, usual in _usual_shares(column, schema.rows).items()
         if _is_far_above(gaps[kind, column.name], gaps[_ROWS], usual)
     ]
 
 
-def _usual(column: Column, rows: int) -> dict[str, float]:
-    """New categories come about as often as training saw one just once (Good, 1953)."""
+def _usual_shares(column: Column, rows: int) -> dict[str, float]:
+    """Return the share of each kind of gap that training suggests for new rows.
+
+    Unseen categories come about as often as training saw one just once (the Good-Turing estimate).
+    """
     shares = {"missing": column.missing / rows, "unreadable": column.invalid / rows}
     if column.kind != "categorical" or column.role == "target":  # Filtered labels are unseen too.
         return shares
-    beyond = max(0, rows - column.missing - sum(column.counts))
-    unseen = column.counts.count(1) + beyond + returning_singletons(column)
+    unlisted = max(0, rows - column.missing - sum(column.counts))
+    unseen = column.counts.count(1) + unlisted + returning_singletons(column)
     return shares | {"unseen": min(1, unseen / rows)}
 
 
 def _is_far_above(count: int, rows: int, usual: float) -> bool:
-    """By much, and by more than a few rows can by chance, on Chernoff's bound."""
+    """Tell whether `count` of `rows` is far above the `usual` share, and beyond chance.
+
+    The chance is bounded by Chernoff's bound on the binomial distribution.
+    """
     share = min(count / max(1, rows), 1 - 1e-9)
-    if share - usual < _LEAST_RISE or share * (1 - usual) < _LEAST_ODDS_RATIO * usual * (1 - share):
+    if share - usual < _MIN_RISE or share * (1 - usual) < _MIN_ODDS_RATIO * usual * (1 - share):
         return False
-    usual = max(usual, 0.01)
+    usual = max(usual, _MIN_USUAL_SHARE)
     divergence = share * math.log(share / usual) + (1 - share) * math.log((1 - share) / (1 - usual))
-    return math.exp(-rows * divergence) < _MOST_CHANCE
+    return math.exp(-rows * divergence) < _FALSE_ALARM_RATE

@@ -1,31 +1,38 @@
 """How a column's values were spread in training, and how far new ones have moved from that.
 
-A distance is the largest difference in the share of any range of numbers that is open at one end
-(Kolmogorov and Smirnov's), or of any set of categories (the total variation).
+For numbers the distance is the Kolmogorov-Smirnov statistic, and for categories the total
+variation. Either is the largest difference between two shares of rows, so it lies in 0 to 1.
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 import numpy as np
 
 from input_pipeline.categories.singletons import returning_singletons
 from input_pipeline.column import Column
-from input_pipeline.values import category_keys, is_known, iso_dates
+from input_pipeline.values import category_keys, is_known, iso_dates, positions_among
 from utils.arrays import Array
 
-LEAST_DRIFT = 0.1
-_LEAST_SHARE, _LEAST_COUNT, _POOLS = 0.02, 10, 4
-_ROUNDING = 2e-7  # Of a number that has been through float32.
+LEAST_DRIFT = 0.1  # A smaller distance is not called drift, however many rows prove it.
+_LEAST_SHARE, _LEAST_COUNT = 0.02, 10  # Of training's rows, for a category to get its own bin.
+_POOLS = 4  # The bins that the rarer categories share.
+_ROUNDING = 2e-7  # The relative error of a number that has been through float32.
+_RISE_BONUS = 0.01  # Of a rise and a fall that are about equal, the rise is put into words.
 
 
 @dataclass(frozen=True)
 class Shift:
     """How far a distribution has moved since training.
 
-    `chance` is the distance that sampling alone hardly ever reaches. `change` is in words.
-    `usual` and `found` are the shares of the `bins`: categories, or numbers and all below them.
+    Attributes:
+        distance: The distance between training's distribution and the new one.
+        chance: The distance that sampling alone hardly ever reaches.
+        change: The largest change, in words.
+        bins: Names of categories, or numbers that each stand for all values up to them.
+        training_shares: Each bin's share of training's rows.
+        new_shares: Each bin's share of the new rows.
     """
 
     distance: float
@@ -41,23 +48,29 @@ class Shift:
 
     @property
     def rank(self) -> tuple[bool, float]:
+        """A sort key that puts drifted shifts above the others, and then goes by distance."""
         return self.drifted, self.distance
 
 
 class Distribution(Protocol):
+    """A column's distribution in training, to which new values are compared."""
+
     def counts(self, values: Array) -> Array:
-        """What `shift` needs of these values. Those of several batches are added up."""
+        """Return the counts that `shift` needs. Those of several batches can be added up."""
 
     def shift(self, counts: Array, risk: float) -> Shift:
-        """At most that `risk` of a false alarm, if the rows are independent."""
+        """Compare the counts with training. `risk` bounds false alarms for independent rows."""
 
 
 @dataclass(frozen=True)
 class NumberDistribution:
-    """`quantiles` of so many `rows`, and `gaps` more that were missing.
+    """The distribution of numbers or dates in training.
 
-    A number counts as beyond a quantile only by more than the `tolerance`. Without quantiles, only
-    the share of gaps is compared.
+    Attributes:
+        quantiles: Evenly spaced quantiles. Without any, only the share of gaps is compared.
+        rows: The rows that had a value.
+        gaps: The rows that had none.
+        tolerance: A number counts as beyond a quantile only by more than this.
     """
 
     quantiles: Array
@@ -67,114 +80,133 @@ class NumberDistribution:
     are_dates: bool = False
 
     def counts(self, values: Array) -> Array:
+        """Count all values, those not missing, those below each quantile, and those up to it."""
         known = np.sort(values[is_known(values)])
-        tolerance = self.tolerance + _ROUNDING * np.abs(self.quantiles) * (not self.are_dates)
+        rounding = 0 if self.are_dates else _ROUNDING
+        tolerance = self.tolerance + rounding * np.abs(self.quantiles)
         below = np.searchsorted(known, self.quantiles - tolerance)
         up_to = np.searchsorted(known, self.quantiles + tolerance, "right")
         return np.r_[len(values), len(known), below, up_to]
 
     def shift(self, counts: Array, risk: float) -> Shift:
-        (rows, known), earlier = counts[:2], self.rows + self.gaps
-        usual, found = self.gaps / earlier, 1 - known / rows
-        chance = _chance(1, earlier, rows, risk / 2)
-        of_gaps = Shift(abs(found - usual), chance, _change("missing", usual, found))
+        rows, known = counts[:2]
+        training_rows = self.rows + self.gaps
+        before, after = self.gaps / training_rows, 1 - known / rows
+        chance = _chance_distance(1, training_rows, rows, risk / 2)
+        of_gaps = Shift(abs(after - before), chance, _described("missing", before, after))
         if not (known and self.rows and len(self.quantiles)):
             return of_gaps
         below, up_to = counts[2:].reshape(2, -1) / known
-        of_known = self._of_known(below, up_to, known, risk / 2)
-        return max(of_known, of_gaps, key=lambda shift: shift.rank)
+        of_values = self._shift_of_values(below, up_to, known, risk / 2)
+        return max(of_values, of_gaps, key=lambda shift: shift.rank)
 
-    def _of_known(self, below: Array, up_to: Array, known: int, risk: float) -> Shift:
-        """Where values repeat, a quantile's level lies between the shares below it and up to it."""
+    def _shift_of_values(self, below: Array, up_to: Array, known: int, risk: float) -> Shift:
+        """Compare the `known` new values, given their shares below and up to each quantile.
+
+        Where values repeat, a quantile's level lies between those two shares if nothing has moved.
+        """
         levels = np.linspace(0, 1, len(self.quantiles))
         fell, rose = below - levels, levels - up_to
         place = int(np.argmax(np.maximum(fell, rose)))
         value, level = self.quantiles[place], levels[place]
         spelled = iso_dates([value], "s")[0] if self.are_dates else f"{value:.4g}"
-        change = _change(f"above {spelled}", 1 - level, 1 - up_to[place])
+        change = _described(f"above {spelled}", 1 - level, 1 - up_to[place])
         if fell[place] > rose[place]:
-            change = _change(f"below {spelled}", level, below[place])
+            change = _described(f"below {spelled}", level, below[place])
         distance = max(0.0, fell[place], rose[place])
         bins = self.quantiles.astype("datetime64[s]") if self.are_dates else self.quantiles
-        chance = _chance(1, self.rows, known, risk)
+        chance = _chance_distance(1, self.rows, known, risk)
         return Shift(distance, chance, change, bins, levels, np.clip(levels, below, up_to))
 
 
 @dataclass(frozen=True)
-class Categories:
-    """Common categories have a bin each, and so have missing and new ones.
+class CategoryDistribution:
+    """The distribution of categories in training.
 
-    The rest share a few by their keys: to pool them by rank would mistake luck for drift. `keys`
-    are the sorted ones that training saw, and `bins` has the bin of each. Where those are not
-    `complete`, a new category cannot be told from a rare one.
+    The bins are: missing cells, each common category, a few pools of rare categories, and new
+    categories. Rare ones are pooled by their keys, since pooling by rank would take luck for drift.
+
+    Attributes:
+        names: The names of the bins before the pools.
+        expected: The rows that each bin should get in a sample of training's size.
+        keys: The keys of the categories that training saw.
+        bins: The bin of each of the `keys`.
+        complete: Whether training stored all its categories. If not, a new category cannot be told
+            from a rare one.
     """
 
     names: list[str]
-    usual: Array
+    expected: Array
     keys: Array
     bins: Array
     complete: bool
 
     @classmethod
     def of(cls, column: Column, rows: int) -> Self:
-        """New categories come about as often as training saw one just once (Good, 1953).
+        """Build the bins from a column that was profiled on so many rows.
 
-        A singleton that the schema has forgotten looks new too when it comes back.
+        New categories come about as often as training saw one just once (the Good-Turing
+        estimate). A category of one row that the schema has forgotten looks new when it comes back.
         """
         counts = np.array([column.missing, *column.counts])
         keys = category_keys(column, ["", *column.vocabulary])
         common = int(np.sum(counts[1:] >= max(_LEAST_COUNT, _LEAST_SHARE * rows)))
         names = ["missing", *map(repr, column.vocabulary[:common])]
-        bins = np.r_[: len(names), len(names) + keys[len(names) :] % _POOLS]
+        first_pool, new_bin = len(names), len(names) + _POOLS
+        bins = np.r_[:first_pool, first_pool + keys[first_pool:] % _POOLS]
         complete = not column.is_capped
-        expected = np.where((counts == 1) & (bins > 0) & complete, len(names) + _POOLS, bins)
-        usual = np.bincount(expected, counts, len(names) + _POOLS + 1) * 1.0
+        stands_for_new = (counts == 1) & (bins > 0) & complete
+        expected = np.bincount(np.where(stands_for_new, new_bin, bins), counts, new_bin + 1) * 1.0
+        pools = expected[first_pool:new_bin]
         if not complete:
-            usual[len(names) : -1] += max(0, rows - counts.sum()) / _POOLS
+            pools += max(0, rows - counts.sum()) / _POOLS
         elif column.singletons:
-            returning, pools = returning_singletons(column), usual[len(names) : -1]
+            returning = returning_singletons(column)
             pools *= 1 - returning / max(1, pools.sum())
-            usual[-1] += column.singletons + returning
-        order = np.argsort(keys)
-        return cls(names, usual, keys[order], bins[order], complete)
+            expected[new_bin] += column.singletons + returning
+        return cls(names, expected, keys, bins, complete)
 
     def counts(self, values: Array) -> Array:
-        places = np.searchsorted(self.keys, values).clip(0, len(self.keys) - 1)
-        others = len(self.names) + (_POOLS if self.complete else values % _POOLS)
-        bins = np.where(self.keys[places] == values, self.bins[places], others)
-        return np.bincount(bins, minlength=len(self.usual))
+        places = positions_among(self.keys, values, -1)
+        unseen_bins = len(self.names) + (_POOLS if self.complete else values % _POOLS)
+        bins = np.where(places >= 0, self.bins[places], unseen_bins)
+        return np.bincount(bins, minlength=len(self.expected))
 
     def shift(self, counts: Array, risk: float) -> Shift:
-        usual, found = self.usual / self.usual.sum(), counts / counts.sum()
-        used = int(np.count_nonzero(usual[:-1])) + 1
-        chance = _chance(used, self.usual.sum(), counts.sum(), risk)
-        distance, rest = np.abs(found - usual).sum() / 2, len(self.names)
-        usual, found = (np.r_[x[:rest], x[rest:-1].sum(), x[-1]] for x in (usual, found))
+        before, after = self.expected / self.expected.sum(), counts / counts.sum()
+        used_bins = int(np.count_nonzero(before[:-1])) + 1
+        chance = _chance_distance(used_bins, self.expected.sum(), counts.sum(), risk)
+        distance = np.abs(after - before).sum() / 2
+        named = len(self.names)  # For display, the pools become one bin.
+        before, after = (np.r_[x[:named], x[named:-1].sum(), x[-1]] for x in (before, after))
         names = np.array([*self.names, "rare categories", "new categories"], object)
-        place, shown = (
-            int(np.argmax(np.abs(found - usual) + 0.01 * (found > usual))),
-            usual + found > 0,
-        )
-        change = _change(names[place], usual[place], found[place])
-        return Shift(distance, chance, change, names[shown], usual[shown], found[shown])
+        largest = int(np.argmax(np.abs(after - before) + _RISE_BONUS * (after > before)))
+        change = _described(names[largest], before[largest], after[largest])
+        shown = before + after > 0
+        return Shift(distance, chance, change, names[shown], before[shown], after[shown])
 
 
 def distribution_of(column: Column, rows: int, *, moves_on: bool = False) -> Distribution:
-    """A text has only its gaps to compare, and so has a column that `moves_on` by its nature."""
+    """Return the distribution of a column that was profiled on so many rows.
+
+    Only the gaps are compared for text, and for a column that `moves_on` by nature, as time does.
+    """
     if column.kind == "categorical" and not moves_on:
-        return Categories.of(column, rows)
+        return CategoryDistribution.of(column, rows)
     gaps = min(rows, column.missing + column.invalid)
-    numbers = NumberDistribution(
-        np.array(column.quantiles), rows - gaps, gaps, 0, column.kind == "datetime"
-    )
-    return replace(numbers, quantiles=np.zeros(0)) if moves_on else numbers
+    quantiles = np.array([] if moves_on else column.quantiles)
+    return NumberDistribution(quantiles, rows - gaps, gaps, are_dates=column.kind == "datetime")
 
 
-def _chance(bins: int, earlier: float, rows: float, risk: float) -> float:
-    """By the bounds of Dvoretzky, Kiefer and Wolfowitz, and of Bretagnolle, Huber and Carol."""
-    return math.sqrt((bins * math.log(2) - math.log(risk)) / 2 * (1 / earlier + 1 / rows))
+def _chance_distance(bins: int, training_rows: float, rows: float, risk: float) -> float:
+    """Return the distance that two samples of one distribution exceed with at most this risk.
+
+    For one bin this is the Dvoretzky-Kiefer-Wolfowitz bound, and else Bretagnolle-Huber-Carol.
+    """
+    return math.sqrt((bins * math.log(2) - math.log(risk)) / 2 * (1 / training_rows + 1 / rows))
 
 
-def _change(what: str, usual: float, found: float) -> str:
-    then, now = f"{usual:.0%}", f"{found:.0%}"
+def _described(what: str, before: float, after: float) -> str:
+    """Put a change of share into words, such as `missing: 2% then, 30% now`."""
+    then, now = f"{before:.0%}", f"{after:.0%}"
     return "none" if then == now else f"{what}: {then} then, {now} now"

@@ -1,4 +1,7 @@
-"""Rows as rates: what happened for each unit of time or amount at risk."""
+"""`--exposure_column`: the time or amount at risk, to which a row's label is proportional.
+
+Learners fit the rate, which is the label for each unit of exposure, and never see the exposure.
+"""
 
 from dataclasses import replace
 from typing import Self
@@ -14,20 +17,26 @@ from utils.frozen import Frozen
 
 
 class Exposure(Frozen):
-    """The number at `place` among a row's `width` numbers."""
+    """Reads the exposure from rows' values, and converts between amounts and rates.
+
+    Attributes:
+        place: The exposure's index among a row's numbers.
+        width: How many numbers a row has.
+    """
 
     place: int
     width: int
 
     @classmethod
     def of(cls, schema: Schema) -> Self | None:
+        """Locate the schema's exposure column. Return None if it has none."""
         roles = [column.role for column in schema.features("numeric", "datetime")]
         return cls(roles.index("exposure"), len(roles)) if "exposure" in roles else None
 
     def __call__(self, ops: Ops[T], rows: Values[T]) -> T:
-        """Each row's. A missing one is 1, and a negative one 0."""
-        given = rows.numbers[:, self.place]
-        return ops.where(ops.is_nan(given), 1.0, ops.maximum(given, 0.0))
+        """Return each row's exposure. A missing one is 1, and a negative one 0."""
+        exposures = rows.numbers[:, self.place]
+        return ops.where(ops.is_nan(exposures), 1.0, ops.maximum(exposures, 0.0))
 
     def hidden(self, ops: Ops[T], rows: Values[T]) -> Values[T]:
         """Return the values without the exposure, so that no learner can bend the proportion."""
@@ -47,7 +56,7 @@ class Exposure(Frozen):
         return replace(examples, labels=examples.labels / exposures, weights=weights)
 
     def amounts(self, rates: Rows) -> Rows:
-        """The labels and weights as they were given."""
-        own = self(ARRAYS, rates.values.newest())
+        """Undo `rates`: return the rows with the labels and weights that the table had."""
+        exposures = self(ARRAYS, rates.values.newest())
         assert rates.weights is not None
-        return replace(rates, labels=rates.labels * own, weights=rates.weights / own)
+        return replace(rates, labels=rates.labels * exposures, weights=rates.weights / exposures)

@@ -1,9 +1,10 @@
-"""`--keep_labels` and `--drop_labels`."""
+"""`--keep_labels` and `--drop_labels`: choosing rows by the text of their target's cell."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -23,7 +24,14 @@ from utils.arrays import Array
 
 @dataclass(frozen=True)
 class LabelFilter:
-    """Labels match as text, except that `1` is also `1.0`. Spacing and Unicode form never count."""
+    """Chooses rows by their label. It is false if it has no labels, and then keeps every row.
+
+    Labels match as text, except that `1` is also `1.0`. Spacing and Unicode form never count.
+
+    Attributes:
+        keep: If there are any, only rows with one of these labels stay.
+        drop: Rows with one of these labels go.
+    """
 
     keep: Sequence[str] = ()
     drop: Sequence[str] = ()
@@ -31,19 +39,19 @@ class LabelFilter:
 
     @classmethod
     def of(cls, target: Target) -> Self:
-        """The filter that a job settled."""
+        """Return the filter that a job stored with its target."""
         return cls(target.keep_labels, target.drop_labels, target.filter_ignores_case)
 
     @classmethod
     def for_table(
         cls, table: Table, column: str | None, keep: Sequence[str], drop: Sequence[str]
     ) -> Self:
-        """The filter that ignores case unless the column shows that it matters.
+        """Return a filter that ignores case, unless the table's `column` shows that case matters.
 
         Finding that out takes a pass over the table, if any of the labels has a letter.
         """
-        given = [*keep, *drop]
-        if column not in table.names or all(label.lower() == label.upper() for label in given):
+        listed = [*keep, *drop]
+        if column not in table.names or all(label.lower() == label.upper() for label in listed):
             return cls(keep, drop)
         counts = Counter[str]()
         for block_counts in table.map(partial(_label_counts, column)):
@@ -56,34 +64,39 @@ class LabelFilter:
         return bool(self.keep or self.drop)
 
     def kept(self, cells: Cells) -> Array:
+        """Tell which rows pass the filter."""
         if not self:
             return np.ones(len(cells.codes), bool)
         forms = self._forms(cells.texts.to_pylist())
-        keep, drop = (_among(forms, self._forms(labels)) for labels in (self.keep, self.drop))
-        return ((keep | (not self.keep)) & ~drop)[cells.codes]
+        passes = ~_among(forms, self._forms(self.drop))
+        if self.keep:
+            passes &= _among(forms, self._forms(self.keep))
+        return passes[cells.codes]
 
     def matched(self, cells: Cells) -> set[str]:
-        """The given labels that some row has."""
-        given = [*self.keep, *self.drop]
+        """Return those of the filter's labels that some row has."""
+        listed = [*self.keep, *self.drop]
         present = self._forms(cells.texts.filter(cells.counts() > 0).to_pylist())
-        found = _among(self._forms(given), present)
-        return {label for label, there in zip(given, found, strict=True) if there}
+        return set(compress(listed, _among(self._forms(listed), present)))
 
     def notices(self, matched: Collection[str]) -> list[str]:
-        return [
-            f"--{flag}_labels {label!r} matches no row."
-            + " Put spaces between labels, not commas." * ("," in label)
-            for flag, labels in (("keep", self.keep), ("drop", self.drop))
-            for label in labels
-            if label not in matched
-        ]
+        """Return a notice for each of the filter's labels that is not among the `matched` ones."""
+        notices = []
+        for flag, labels in (("keep", self.keep), ("drop", self.drop)):
+            for label in labels:
+                if label not in matched:
+                    hint = " Put spaces between labels, not commas." if "," in label else ""
+                    notices.append(f"--{flag}_labels {label!r} matches no row.{hint}")
+        return notices
 
     def _forms(self, labels: Sequence[str]) -> pa.Array:
+        """Return the labels in the form in which they are compared."""
         forms = [folded(label.strip(PADDING), keep_case=not self.ignores_case) for label in labels]
         return plain_numbers(ARRAYS, pa.array(forms, pa.string()))
 
 
 def _label_counts(column: str, block: Block) -> dict[str, int]:
+    """Count the rows that hold each of a column's texts, leaving out empty cells."""
     cells, counts = block.columns[column], Counter[str]()
     for text, count in zip(cells.texts.to_pylist(), cells.counts().tolist(), strict=True):
         counts[text] += count

@@ -1,4 +1,4 @@
-"""Columns that alone give the target away."""
+"""Leaks: columns that alone give the target away."""
 
 import numpy as np
 
@@ -6,34 +6,38 @@ from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from utils.arrays import Array
 
-_FEWEST_ROWS, _MOST_ROWS = 40, 10_000
-_MOST_ERROR = 0.02  # As a share of the error made without any column.
+_MIN_ROWS = 40  # In fewer, a column may fit by chance.
+_MAX_ROWS = 10_000  # Bounds the time spent on sorting.
+_MAX_RELATIVE_ERROR = 0.02  # As a share of the error made without any column.
+_MIN_CHANCE_MISTAKES = 12  # Classes that are seldom mistaken even by chance prove nothing.
 
 
 def leaking_columns(schema: Schema, rows: Rows) -> list[str]:
-    """Each row is guessed from its neighbour in the column's order."""
-    if len(rows) < _FEWEST_ROWS:
+    """Return the names of the features that predict the label almost without error.
+
+    The rows are sorted by each feature in turn, and each label is guessed to be its neighbour's.
+    """
+    if len(rows) < _MIN_ROWS:
         return []
     # Shuffled, so that a file sorted by its label does not make neighbours of equal cells agree.
-    sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]
+    sample = np.random.default_rng(0).permutation(len(rows))[:_MAX_ROWS]
     labels, values = rows.labels[sample], rows.values.take(sample).newest()
-    discrete = rows.discrete
 
-    def errors(ordered: Array) -> Array:
-        return np.diff(ordered) != 0 if discrete else np.diff(ordered) ** 2
+    def neighbour_errors(ordered: Array) -> Array:
+        return np.diff(ordered) != 0 if rows.discrete else np.diff(ordered) ** 2
 
     columns = schema.features("numeric", "datetime") + schema.features("categorical")
-    cells = [*values.numbers.T, *values.categories.T]
-    found, blind = [], errors(labels).mean()
-    for column, own in zip(columns, cells, strict=True):
-        order = np.argsort(own, kind="stable")
-        made = errors(labels[order])
-        # Where values repeat, only rows of one value count as neighbours.
-        equal = np.diff(own[order]) == 0
-        made = made[equal] if equal.mean() > 0.5 else made
-        if (
-            made.sum() <= _MOST_ERROR * blind * len(made) + discrete
-            and blind * len(made) > 12 * discrete
-        ):
-            found.append(column.name)
-    return found
+    chance_error = neighbour_errors(labels).mean()
+    # Sorted by a leaking number, two classes still meet once.
+    excused, min_chance_total = (1, _MIN_CHANCE_MISTAKES) if rows.discrete else (0, 0)
+    leaking = []
+    for column, cells in zip(columns, [*values.numbers.T, *values.categories.T], strict=True):
+        order = np.argsort(cells, kind="stable")
+        errors = neighbour_errors(labels[order])
+        is_repeat = np.diff(cells[order]) == 0
+        if is_repeat.mean() > 0.5:  # Then only rows of one value count as neighbours.
+            errors = errors[is_repeat]
+        allowed = _MAX_RELATIVE_ERROR * chance_error * len(errors) + excused
+        if errors.sum() <= allowed and chance_error * len(errors) > min_chance_total:
+            leaking.append(column.name)
+    return leaking

@@ -15,7 +15,7 @@ from utils.arrays import Array
 from utils.metrics import DOMAINS
 
 # An amount that lies this many widths of the usual range away from it gets a notice.
-_FAR_LABEL = 1000
+_FAR_LABEL_WIDTHS = 1000
 
 
 def read_labels(reader: BlockReader, target: Target) -> tuple[Array, Array]:
@@ -65,19 +65,20 @@ def with_known_labels(rows: Rows, target: Target) -> Rows:
 
 
 def _read_target(reader: BlockReader, column: Column, target: Target) -> tuple[Array, Array]:
+    """Return one target's labels and which rows have one, and count its faults in the reader."""
     cells = reader.block.columns[column.name]
     wanted = LabelFilter.of(target).kept(cells)
     reader.count("filtered", column.name, ~wanted)
     labels = reader.read(column)
-    blank = "partly labelled" if reader.schema.targets[1:] else "unlabelled"
+    blank_fault = "partly labelled" if len(reader.schema.targets) > 1 else "unlabelled"
     if column.kind == "numeric":
-        reader.count(blank, column.name, wanted & np.isnan(labels))
+        reader.count(blank_fault, column.name, wanted & np.isnan(labels))
         labelled = wanted & ~np.isnan(labels)
         _check_amounts(reader, column.name, target.objective, labels, labelled)
-        reader.count("far", column.name, labelled & is_far(column, labels, _FAR_LABEL))
+        reader.count("far", column.name, labelled & is_far(column, labels, _FAR_LABEL_WIDTHS))
         return np.where(wanted, labels, np.nan), labelled
     ids = target.class_ids(column, labels)
-    reader.count(blank, column.name, wanted & (ids == MISSING))
+    reader.count(blank_fault, column.name, wanted & (ids == MISSING))
     if target.merged and column.distinct <= len(column.vocabulary):
         is_new = ~np.isin(labels, category_keys(column, column.spellings))
         reader.count("new negative", column.name, wanted & is_new)

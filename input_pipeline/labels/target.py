@@ -10,22 +10,34 @@ from input_pipeline.categories.matching import matcher_of
 from input_pipeline.cells.categories import FALSE, TRUE
 from input_pipeline.column import LARGEST_VOCABULARY, Column
 from input_pipeline.schema import Schema
-from input_pipeline.values import category_keys
+from input_pipeline.values import BLANK, category_keys, positions_among
 from utils.arrays import Array
 from utils.errors import InputError, suggestion
 from utils.log import notice
 
-MISSING, UNSEEN = -1, -2
+MISSING = -1  # The class id of a blank label.
+UNSEEN = -2  # The class id of a label that training never saw.
+_ALWAYS_ALLOWED_CLASSES = 50  # More classes need two rows each on average.
 
 
 class Target(BaseModel):
-    """With `merged`, every label but the last class belongs to the first.
+    """What a job predicts, and the options that bear on it. It is stored with the model.
 
-    `dtype` is set when the labels came from a frame's column of numbers or booleans.
-    `counts` are each class's training rows, `shares` its part of their weight, and `factors` how
-    much more it counted in training, if the classes were balanced. `threshold` is the probability
-    above which an export decides for the positive of two classes. Of several `targets`, each
-    is one of these. The rest are the job's options.
+    Attributes:
+        task: The name of the head, such as `classification` or `regression`.
+        classes: The class names by id. Of two, the positive one is last.
+        merged: Whether the first of two classes stands for all labels but the positive one.
+        dtype: The labels' type, if they came from a frame's column of numbers or booleans.
+        counts: Each class's training rows.
+        shares: Each class's part of the training rows' weight.
+        factors: How much more each class counted in training, if the classes were balanced.
+        shot_bounds: The row counts that divide few-shot, medium-shot and many-shot classes.
+        filter_ignores_case: Whether `keep_labels` and `drop_labels` match in any case.
+        never_negative: Whether no training label was below zero.
+        threshold: The probability above which an export decides for the positive of two classes.
+        targets: A `Target` for each column, if the job has several.
+
+    The other fields hold the job's options of the same names.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -58,23 +70,21 @@ class Target(BaseModel):
 
     @property
     def by_prefix(self) -> dict[str, "Target"]:
-        """Each target, by what the names of its answers begin with."""
-        return {f"{name}/": own for name, own in self.targets.items()} or {"": self}
+        """Each target by the prefix of its outputs' names: `NAME/`, or none for a lone target."""
+        return {f"{name}/": target for name, target in self.targets.items()} or {"": self}
 
     def class_ids(self, column: Column, keys: Array) -> Array:
-        """Each row's class from its category value, or `MISSING` or `UNSEEN`."""
+        """Return the class id of each category key, or `MISSING` or `UNSEEN`."""
         known = label_keys(column, self.classes)
         if self.merged:
             ids = (keys == known[-1]).astype(np.int64)
         else:
-            order = np.argsort(known)
-            nearest = order[np.minimum(np.searchsorted(known[order], keys), len(known) - 1)]
-            ids = np.where(known[nearest] == keys, nearest, UNSEEN)
-        return np.where(keys == category_keys(column, [""])[0], MISSING, ids)
+            ids = positions_among(known, keys, UNSEEN)
+        return np.where(keys == BLANK, MISSING, ids)
 
 
 def label_keys(column: Column, labels: list[str]) -> Array:
-    """The category values of labels that a flag or another model may spell in its own way."""
+    """Return the category keys of labels that a flag or another model may spell differently."""
     matches = matcher_of(column).matches(labels)
     return category_keys(column, [matches.get(label, label) for label in labels])
 
@@ -82,7 +92,11 @@ def label_keys(column: Column, labels: list[str]) -> Array:
 def settle_target(
     schema: Schema, condition: str | None, n_classes: int | None, *, counts: bool = False
 ) -> Target:
-    """If the job `counts` rows by adding up their targets, those may all be alike."""
+    """Choose the task and the classes from the profile of the target column.
+
+    `condition` names the positive class, and `n_classes` is the number that the user expects. A
+    constant target is refused, unless the job `counts` rows by adding up their targets.
+    """
     column = schema.with_role("target")
     if column is None:
         return Target(task="clustering")
@@ -93,15 +107,14 @@ def settle_target(
         raise InputError(f"the target {column.name!r} is always {only!r}: nothing can be learned.")
     if column.kind == "numeric":
         return Target(task="regression", never_negative=column.quantiles[0] >= 0)
-    if condition is None and (
-        column.distinct > LARGEST_VOCABULARY or column.distinct > max(50, 0.5 * sum(column.counts))
-    ):
+    max_classes = min(LARGEST_VOCABULARY, max(_ALWAYS_ALLOWED_CLASSES, sum(column.counts) / 2))
+    if condition is None and column.distinct > max_classes:
         raise InputError(
             f"the target {column.name!r} has {column.distinct:,} classes in "
             f"{schema.rows:,} rows. At most {LARGEST_VOCABULARY:,} are allowed, with two rows "
             "each on average. For amounts, pass --task_type regression."
         )
-    target = _with_positive(column, condition) if condition else _in_order(column)
+    target = _binary_target(column, condition) if condition else _target_of_all_classes(column)
     if n_classes not in (None, len(target.classes)):
         raise InputError(
             f"--n_classes is {n_classes}, but the target {column.name!r} has "
@@ -110,7 +123,8 @@ def settle_target(
     return target
 
 
-def _with_positive(column: Column, condition: str) -> Target:
+def _binary_target(column: Column, condition: str) -> Target:
+    """Return a target whose classes are the label `condition` and all the others."""
     matching = category_keys(column, column.vocabulary) == label_keys(column, [condition.strip()])
     if not matching.any():
         raise InputError(
@@ -123,23 +137,26 @@ def _with_positive(column: Column, condition: str) -> Target:
     return Target(task="classification", classes=[negative, positive], merged=len(others) > 1)
 
 
-def _in_order(column: Column) -> Target:
+def _target_of_all_classes(column: Column) -> Target:
+    """Return a target with a class for each label, in sorted order.
+
+    Of two classes the positive one comes last. It is the one that means true, or else the rarer.
+    """
     classes = sorted(column.vocabulary, key=numbers_first)
     if len(classes) == 2:
-        usual = [label for label in classes if re.fullmatch(TRUE, label)]
-        positive = column.vocabulary[-1]
-        if len(usual) == 1 and (len(usual[0]) > 1 or usual == ["1"] or _has_false(classes)):
-            positive = usual[0]
+        trues = [label for label in classes if re.fullmatch(TRUE, label)]
+        has_false = any(re.fullmatch(FALSE, label) for label in classes)
+        # A lone letter such as `t` or `y` means true only beside a word for false.
+        if len(trues) == 1 and (len(trues[0]) > 1 or trues == ["1"] or has_false):
+            positive = trues[0]
         else:
+            positive = column.vocabulary[-1]
             notice(f"the positive class is {positive!r}, the rarer. --condition chooses another.")
         classes.sort(key=lambda label: label == positive)
     return Target(task="classification", classes=classes)
 
 
-def _has_false(classes: list[str]) -> bool:
-    return any(re.fullmatch(FALSE, label) for label in classes)
-
-
 def numbers_first(label: str) -> tuple[float, str]:
+    """Return a sort key that puts numbers first, by their value, and then other labels."""
     is_number = re.fullmatch(r"[+-]?\d+([.,]\d*)?", label)
     return (float(label.replace(",", ".")) if is_number else np.inf, label)

@@ -1,4 +1,8 @@
-"""From a column's summary to its vocabulary of categories."""
+"""From a column's summary to its vocabulary of categories.
+
+Lookalikes, such as `cat` and `Cat`, become one category under their commonest spelling. The other
+spellings are its *variants*.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -15,21 +19,15 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.profile.summary import ColumnSummary
 
 
-def categorical_column(
-    name: str, summary: ColumnSummary, distinct: int, *, mostly_numbers: bool
-) -> tuple[Column, list[str]]:
-    """Return the column as categories, and notices. `distinct` estimates how many texts it has.
-
-    Lookalikes, such as `cat` and `Cat`, are one category under their commonest spelling.
-    """
+def categorical_column(name: str, summary: ColumnSummary, notices: list[str]) -> Column:
+    """Return the column as categories, and add to `notices` which spellings were merged."""
     commonest = summary.commonest
     texts = dict(zip(commonest.texts.to_pylist(), commonest.counts.tolist(), strict=True))
     style: Style = "plain"
-    notices: list[str] = []
     if _is_boolean(commonest.texts):
         style = "boolean"
-    elif mostly_numbers:
-        style, notices = _style_of_codes(name, texts)
+    elif summary.is_mostly("numeric"):
+        style = _style_of_codes(name, texts, notices)
     counts = Counter[str]()
     for spellings in _by_form(texts, style).values():
         counts[spellings[0]] = sum(texts[text] for text in spellings)
@@ -48,11 +46,11 @@ def categorical_column(
 
     ranked = sorted(totals.items(), key=lambda pair: (-pair[1], pair[0]))
     ranked, rare = ranked[:LARGEST_VOCABULARY], ranked[LARGEST_VOCABULARY:]
-    column = Column(
+    return Column(
         name=name,
         kind="categorical",
-        missing=summary.tallies["empty" if style == "plain" else "marked"],
-        distinct=len(totals) if commonest.complete else max(len(totals), distinct),
+        missing=summary.tallies["empty" if style == "plain" else "gap"],
+        distinct=len(totals) if commonest.complete else max(len(totals), summary.distinct_count),
         style=style,
         vocabulary=[text for text, _ in ranked],
         counts=[count for _, count in ranked],
@@ -61,11 +59,10 @@ def categorical_column(
         variants={text: category for text, category in variants.items() if counts[text] > 1},
         case_matters=keep_case,
     )
-    return column, notices
 
 
 def _by_form(texts: Mapping[str, int], style: Style) -> dict[str, list[str]]:
-    """The texts, in their order, by the form in which the style reads them. Gaps are left out."""
+    """Group the texts by their canonical form in this style, keeping their order. Gaps go."""
     forms = canonical(ARRAYS, pa.array(list(texts), pa.string()), style).tolist()
     spellings = defaultdict[str, list[str]](list)
     for form, text in zip(forms, texts, strict=True):
@@ -75,7 +72,7 @@ def _by_form(texts: Mapping[str, int], style: Style) -> dict[str, list[str]]:
 
 
 def variants_among(counts: Counter[str], *, keep_case: bool) -> dict[str, str]:
-    """The commonest lookalike of each text that has a commoner one."""
+    """Map each text that has a commoner lookalike to the commonest of those."""
     commonest: dict[str, str] = {}
     variants = {}
     for text, _ in counts.most_common():
@@ -85,32 +82,32 @@ def variants_among(counts: Counter[str], *, keep_case: bool) -> dict[str, str]:
     return variants
 
 
-def _style_of_codes(name: str, texts: Mapping[str, int]) -> tuple[Style, list[str]]:
-    """Whether numbers are read by value (`code`) or as written (`plain`), and a notice.
+def _style_of_codes(name: str, texts: Mapping[str, int], notices: list[str]) -> Style:
+    """Choose whether numeric codes are compared by value (`code`) or as written (`plain`).
 
     250.1 and 250.10 are two diagnoses, and 3.1 and 3.10 two versions. Where most values are
-    written in two such ways, though, the column only mixes two number formats.
+    written in two such ways, though, the column only mixes two number formats. `texts` has each
+    text's rows, the commonest first.
     """
     by_form = _by_form(texts, "code")
-    twins = {
-        form: (spellings[0], other)
-        for form, spellings in by_form.items()
-        for other in reversed(spellings)
-        if len(other) != len(spellings[0])
-    }
+    twins = {}  # For each value, its commonest spelling and the commonest of another length.
+    for form, (commonest, *others) in by_form.items():
+        if others := [other for other in others if len(other) != len(commonest)]:
+            twins[form] = commonest, others[0]
     fractions = [pair for form, pair in twins.items() if "." in form]
-    if not fractions:
-        return "code", []
     mixes_formats = len(twins) > max(1, len(by_form) / 2)
     recurring = [pair for pair in fractions if texts[pair[1]] > 1]
     if recurring and not mixes_formats:
         first, second = recurring[0]
-        return "plain", [
+        notices.append(
             f"the column {name!r} holds both {first!r} and {second!r}, so its codes are told apart "
             "as they are written."
-        ]
-    first, second = fractions[0]
-    return "code", [f"in the column {name!r}, {first!r} and {second!r} count as one category."]
+        )
+        return "plain"
+    if fractions:
+        first, second = fractions[0]
+        notices.append(f"in the column {name!r}, {first!r} and {second!r} count as one category.")
+    return "code"
 
 
 def _is_boolean(texts: pa.StringArray) -> bool:

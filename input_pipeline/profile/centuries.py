@@ -8,19 +8,20 @@ import numpy as np
 
 from input_pipeline.cells.dates import USUAL_FIRST_YEAR, years_of
 
-_BIRTH = r"(?i)birth|born|(?<![a-z])dob(?![a-z])|geburt|geboren|naissance|nacimiento"
+_BIRTH_NAME = r"(?i)birth|born|(?<![a-z])dob(?![a-z])|geburt|geboren|naissance|nacimiento"
 _NEAR_FUTURE = 10  # Years ahead in which any column may have dates, such as those of deliveries.
 _WIDE_GAP = 10  # Years without a date that show where a column's span begins.
 _ROOM = 20  # Years on each side of training's dates that later files may reach.
 
 
 def first_year(name: str, short_years: Collection[int], quantiles: Sequence[float]) -> int:
-    """The first of the hundred years in which the column's two-digit years lie, now and later.
+    """Return the first of the hundred years in which the column's two-digit years are read.
 
-    `short_years` are those that it has, from 0 to 99. `quantiles` are of its dates, in seconds.
+    `short_years` are those that it has, from 0 to 99. Without any, the `quantiles` of its dates, in
+    seconds, place those of later files. Under a `name` such as `born`, all years are past.
     """
     this_year = date.today().year
-    if short_years and re.search(_BIRTH, name):
+    if short_years and re.search(_BIRTH_NAME, name):
         past_years = [this_year - (this_year - year) % 100 for year in short_years]
         earliest, latest = min(past_years), max(past_years)
     elif short_years:
@@ -36,7 +37,7 @@ def first_year(name: str, short_years: Collection[int], quantiles: Sequence[floa
 
 
 def _span(short_years: list[int], this_year: int) -> tuple[int, int]:
-    """The first and last year that these rising two-digit years most likely stand for.
+    """Return the first and last year that these sorted two-digit years most likely stand for.
 
     Years far ahead are believed only if the column runs on to them from the present or before.
     """

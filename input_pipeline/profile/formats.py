@@ -1,11 +1,13 @@
 """The formats of a numeric or datetime column that only its cells together can show.
 
-No single cell tells whether `0.55` is 55%, `1/13/40` is in 1940, or -9999 is a temperature. These
-formats change values after the survey has measured them, so the column is then measured again.
+No single cell tells whether `0.55` is 55%, `1/13/40` is in 1940, or -9999 is a temperature. Such a
+format changes values that were already summarised, so `measure` and `remeasured` then renew the
+column's statistics.
 """
 
 import re
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from input_pipeline.column import Column
 from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.ops import ARRAYS
 from input_pipeline.profile.centuries import first_year
-from input_pipeline.profile.kinds import KindInference
+from input_pipeline.profile.summary import ColumnSummary
 from input_pipeline.quantities import scales
 from input_pipeline.quantities.sentinels import implausible_nines
 from input_pipeline.reading.block import Block
@@ -25,20 +27,25 @@ from input_pipeline.schema import Schema
 from input_pipeline.sketches import Spread
 from utils.errors import InputError, listing
 
-_PRICE = r"(?i)price|cost|fee(?!t|d)|fare|salary|amount|revenue|preis|prix|precio"
+_PRICE_NAME = r"(?i)price|cost|fee(?!t|d)|fare|salary|amount|revenue|preis|prix|precio"
 # `Mar-15` is a day, not a year, if such numbers run from near 1 to near 31.
 _EARLY_DAY, _LATE_DAY = 10, 30
 
 
 class FormatInference:
-    """Settles the formats of the `column` that `inference` made, and adds to its notices.
+    """Settles a column's century, currency, percentages and sentinels, on construction.
 
-    `is_stale` says that the column's statistics no longer fit its formats.
+    Attributes:
+        column: The column with those formats.
+        notices: One for each format that changes values. If there are any, the column's
+            statistics are out of date.
     """
 
-    def __init__(self, column: Column, inference: KindInference, *, is_declared: bool) -> None:
-        self.column, self.is_stale = column, False
-        self._summary, self._notices = inference.summary, inference.notices
+    def __init__(self, column: Column, summary: ColumnSummary, *, is_declared: bool) -> None:
+        self.column = column
+        self.notices: list[str] = []
+        self._summary = summary
+        self._numbers = summary.numbers[column.decimal == ","]
         if column.kind == "datetime":
             self._settle_century()
         elif column.kind == "numeric" and column.unit != CLOCK:
@@ -49,13 +56,14 @@ class FormatInference:
     def _set(self, **formats: object) -> None:
         self.column = self.column.model_copy(update=formats)
 
-    def _reread(self, notice: str) -> None:
-        self.is_stale = True
-        self._notices.append(f"in the column {self.column.name!r}, {notice}")
+    def _note_change(self, notice: str) -> None:
+        self.notices.append(f"in the column {self.column.name!r}, {notice}")
 
     def _settle_century(self) -> None:
+        """Choose the century of two-digit years. Refuse `Mar-01` to `Mar-31`, which may be days."""
         tallies, examples = self._summary.tallies, self._summary.examples
-        dates, short_years = self._summary.dates[self.column.day_first], []
+        dates = self._summary.dates[self.column.day_first]
+        short_years = []
         if tallies["short year"]:
             short_years = np.unique(years_of(dates.points) % 100).tolist()
         may_be_days = short_years and tallies["month and day"] == dates.count
@@ -68,13 +76,16 @@ class FormatInference:
         self._set(first_year=first_year(self.column.name, short_years, self.column.quantiles))
         first = self.column.first_year
         if short_years and first != USUAL_FIRST_YEAR:
-            self._reread(
+            self._note_change(
                 f"two-digit years, as in {examples['short year']}, lie in {first} to {first + 99}."
             )
 
     def _settle_currency(self, *, is_declared: bool) -> None:
-        """A column that the user declared to be numbers may mix currencies."""
-        currencies = self._summary.currencies
+        """Choose the commonest currency, and refuse a column that has many amounts in others.
+
+        If it `is_declared` to be numbers by `--data_type`, any mix is read as it stands.
+        """
+        currencies = self._summary.tallies_of("currency")
         if not currencies or (is_declared and len(currencies) > 1):
             return
         ranked = [currency for currency, _ in currencies.most_common()]
@@ -89,11 +100,12 @@ class FormatInference:
                 "Convert the amounts to one currency, or leave the column out with --to_drop. To "
                 "read the numbers as they are, declare it 'float' with --data_type."
             )
-        self._reread(
+        self._note_change(
             f"{others:,} amount(s) are not in {ranked[0]} and count as missing, such as {other}."
         )
 
     def _settle_percent(self) -> None:
+        """Record how the column writes percentages, so that later files can be scaled to it."""
         if not self._summary.tallies["percentage"]:
             self._set(percent=scales.percent_of_plain(self.column.quantiles))
             return
@@ -103,55 +115,56 @@ class FormatInference:
         signed = ARRAYS.matches(texts, PERCENTAGE)
         if scales.are_fractions_of(numbers[~signed], numbers[signed], beside_signs=True).applies:
             self._set(percent="fractions")
-            self._reread(
+            self._note_change(
                 f"percentages such as {self._summary.examples['percentage']} are divided by 100, "
                 "since its plain numbers are fractions."
             )
 
     def _settle_sentinels(self) -> None:
+        """Find the numbers such as -9999 that stand for a missing value."""
         column, numbers = self.column, self._numbers
         if column.role not in ("feature", "target"):
             return
         points, places = np.unique(numbers.points, return_inverse=True)
-        are_prices = bool(column.currency or re.search(_PRICE, column.name))
+        are_prices = bool(column.currency or re.search(_PRICE_NAME, column.name))
         counts = np.bincount(places, numbers.weights)
         if sentinels := implausible_nines(points, counts, are_prices=are_prices):
             self._set(sentinels=sentinels)
-            self._reread(
+            self._note_change(
                 f"{listing([f'{x:.15g}' for x in sentinels])} lies far from the other values and "
                 "counts as missing."
             )
 
-    @property
-    def _numbers(self) -> Spread:
-        return self._summary.numbers[self.column.decimal == ","]
+
+class Measurement(NamedTuple):
+    """A column's values in one block, without its sentinels, and the number of those."""
+
+    values: Spread
+    sentinel_cells: int
 
 
-def spreads_of(schema: Schema, block: Block) -> dict[str, tuple[Spread, int]]:
-    """Return each column's values in the block, and how many of its cells are sentinels."""
-    reader, spreads = BlockReader(block, schema), {}
+def measure(schema: Schema, block: Block) -> dict[str, Measurement]:
+    """Read each of the schema's columns in the block by its formats, and measure it."""
+    reader = BlockReader(block, schema)
+    measurements = {}
     for column in schema.columns:
         counts = block.columns[column.name].counts()
         values = reader.distinct(column.model_copy(update={"sentinels": []}))
         is_sentinel = np.isin(values, column.sentinels)
         spread = Spread.of(np.where(is_sentinel, np.nan, values), counts)
-        spreads[column.name] = spread, int(counts[is_sentinel].sum())
-    return spreads
+        measurements[column.name] = Measurement(spread, int(counts[is_sentinel].sum()))
+    return measurements
 
 
-def remeasured(column: Column, parts: Sequence[tuple[Spread, int]], rows: int) -> Column:
-    """Return the column with the statistics of what `spreads_of` found in each block."""
-    spread = sum((spread for spread, _ in parts[1:]), parts[0][0])
-    missing = column.missing + sum(sentinels for _, sentinels in parts)
-    statistics = {
+def remeasured(column: Column, parts: Sequence[Measurement], rows: int) -> Column:
+    """Return the column with the statistics of its measurements, which cover so many rows."""
+    values = sum((part.values for part in parts[1:]), parts[0].values)
+    missing = column.missing + sum(part.sentinel_cells for part in parts)
+    statistics: dict[str, Any] = values.statistics(len(column.quantiles)) | {
         "missing": missing,
-        "invalid": rows - missing - spread.count,
+        "invalid": rows - missing - values.count,
         "distinct": column.distinct - len(column.sentinels),
-        "mean": spread.mean,
-        "std": spread.std,
-        "quantiles": spread.quantiles(len(column.quantiles)),
-        "whole": spread.whole,
     }
     if column.percent in ("points", "fractions") and column.sentinels:
-        statistics["percent"] = scales.percent_of_plain(spread.quantiles(len(column.quantiles)))
+        statistics["percent"] = scales.percent_of_plain(statistics["quantiles"])
     return column.model_copy(update=statistics)

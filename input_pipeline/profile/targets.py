@@ -3,28 +3,37 @@
 import re
 
 from input_pipeline.options import Kind
-from input_pipeline.profile.gap_words import BOUND
-from input_pipeline.profile.kinds import KindInference
+from input_pipeline.profile.notation import BOUND
+from input_pipeline.profile.summary import FEW_CODES, ColumnSummary
 from utils.errors import InputError
 
-_FEW_WORDS = 3
+# Whole numbers are classes if there are at most so many, with so many rows each on average.
+_MAX_CLASSES, _MIN_ROWS_PER_CLASS = 20, 5
+_FEW_WORDS = 3  # So few beside many numbers are likely gaps among amounts, not classes.
 
 
-def target_kind(inference: KindInference, most_classes: int) -> Kind:
-    name, summary = inference.name, inference.summary
-    spread = summary.numbers[0]
-    values = len(spread.points)
-    is_classes = values <= 2 or (spread.whole and values <= min(most_classes, spread.count / 5))
-    if inference.is_mostly("numeric") and not is_classes:
+def infer_target_kind(name: str, summary: ColumnSummary, *, prefers_amounts: bool) -> Kind:
+    """Return `numeric` or `categorical` for a target. Refuse dates, and amounts mixed with words.
+
+    If the job `prefers_amounts`, any three or more distinct numbers are amounts.
+    """
+    if summary.tallies["declared categorical"] and not prefers_amounts:
+        return "categorical"
+    numbers = summary.numbers[0]
+    distinct = len(numbers.points)
+    are_few = numbers.whole and distinct <= min(_MAX_CLASSES, numbers.count / _MIN_ROWS_PER_CLASS)
+    are_classes = distinct <= 2 or (are_few and not prefers_amounts)
+    if summary.is_mostly("numeric") and not are_classes:
         return "numeric"
-    if inference.is_mostly("datetime"):
+    if summary.is_mostly("datetime"):
         raise InputError(
             f"the target {name!r} holds dates, such as {summary.examples['not numeric']}. Predict "
             "the days since another date instead, or pass --task_type classification."
         )
-    words = inference.unread_texts()
-    is_bounded = values > 2 and any(re.fullmatch(BOUND, word) for word in words)
-    if words and (is_bounded or (not is_classes and len(words) <= _FEW_WORDS and values > 10)):
+    words = summary.non_numbers()
+    has_bounds = distinct > 2 and any(re.fullmatch(BOUND, word) for word in words)
+    has_gap_words = 0 < len(words) <= _FEW_WORDS and distinct > FEW_CODES and not are_classes
+    if has_bounds or has_gap_words:
         raise InputError(
             f"the target {name!r} holds numbers, but also {summary.examples['not numeric']}. Write "
             "a number there, leave such rows out with --na_values, or pass --task_type "

@@ -1,18 +1,25 @@
-"""When a cell that reads two ways, such as `1.234` or `01/02/2021`, needs a flag to settle it."""
+"""When a cell that reads two ways, such as `1.234` or `01/02/2021`, needs a flag to settle it.
 
+The two readings are a decimal point or comma, or the month or the day first.
+"""
+
+# The flag that settles the reading, for each kind of column.
 FLAGS = {"numeric": "--decimal '.' or ','", "datetime": "--date_format, such as '%d/%m/%Y'"}
 SLIPS = 1 / 20  # Up to this share of cells in the other convention are slips.
 
 
-def is_torn(first: float, second: float) -> bool:
-    """Whether a column with so many cells that need each of two readings settles on neither."""
-    return min(first, second) > SLIPS * max(first, second)
+def is_torn(only_first: float, only_second: float) -> bool:
+    """Tell whether both readings are needed too often for either to be a column's convention.
+
+    The arguments count the cells that only the first reading, or only the second, can parse.
+    """
+    return min(only_first, only_second) > SLIPS * max(only_first, only_second)
 
 
 def needs_decimal_flag(cell: str, delimiter: str) -> bool:
-    """Whether a two-way number stays in doubt, where its file's delimiter is all the evidence.
+    """Tell whether a number such as `1,234` is unclear, given only its file's delimiter.
 
     Semicolons go with either mark. Elsewhere a point is a decimal point, but only a file with
-    commas between its cells shows that a comma is none.
+    commas between its cells shows that a comma is a thousands mark.
     """
     return delimiter == ";" or ("," in cell and delimiter != ",")

@@ -5,11 +5,15 @@ import numpy as np
 from input_pipeline.column import Column
 from utils.arrays import Array
 
-_FEWEST_VALUES = 10
+_FEWEST_VALUES = 10  # Fewer distinct values have no outer tenths to leave out.
 
 
 def fences(column: Column, widths: float) -> tuple[float, float]:
-    """So many times the width of the middle 80% of its distinct quantiles beyond those."""
+    """Return the bounds beyond which the column's numbers are outliers, as Tukey's fences do.
+
+    They lie `widths` times the usual range below and above that range, which is the middle 80% of
+    the column's distinct quantiles.
+    """
     distinct = np.unique(column.quantiles)
     if len(distinct) < _FEWEST_VALUES:
         return -np.inf, np.inf
@@ -18,5 +22,6 @@ def fences(column: Column, widths: float) -> tuple[float, float]:
 
 
 def is_far(column: Column, numbers: Array, widths: float) -> Array:
+    """Tell which numbers lie outside the column's `fences`."""
     low, high = fences(column, widths)
     return (numbers < low) | (numbers > high)

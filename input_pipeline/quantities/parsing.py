@@ -45,6 +45,6 @@ def quantity_format(column: Column) -> Hashable:
 
 
 def numeric_markers(na_values: Sequence[str]) -> list[float]:
-    """The markers that are numbers, so that -999 also marks -999.0."""
+    """Return the missing markers that are numbers, so that -999 also marks -999.0."""
     texts = pa.array([marker.strip(PADDING) for marker in na_values], pa.string())
     return [float(number) for number in read_numbers(ARRAYS, texts, ".") if not np.isnan(number)]

@@ -11,46 +11,53 @@ import numpy as np
 from input_pipeline.column import Percent
 from utils.arrays import Array
 
-Known = Sequence[float] | Array
+Known = Sequence[float] | Array  # A sample of a column's numbers, or evenly spaced quantiles.
 
 # New numbers may lie somewhat beyond the known range, but by far less than a factor of 60 or 100.
 _ROOM_ABOVE, _ROOM_BELOW = 2, 3
-_BULK = 0.9  # The largest tenth may be outliers.
+_BULK_QUANTILE = 0.9  # The largest tenth may be outliers.
 _LEAST_CHANCE = 0.002  # Of one number, so that a single one never makes the odds clear.
 _CLEAR_ODDS, _DOUBTFUL_ODDS = 1000, 10  # In favour of the factor.
-_SEVERAL = 3  # Fewer distinct numbers are single cells, which do not overrule their column.
+_MIN_DISTINCT = 3  # Fewer distinct numbers are single cells, which do not overrule their column.
 
 
 class Verdict(NamedTuple):
-    """Whether the factor more likely applies than not, and whether the evidence is clear."""
+    """Whether some numbers need a factor to be on a column's scale.
+
+    Attributes:
+        applies: Whether they likely do.
+        is_clear: Whether the evidence leaves no real doubt.
+    """
 
     applies: bool
     is_clear: bool
+
+    @property
+    def clearly_applies(self) -> bool:
+        return self.applies and self.is_clear
 
 
 def weigh_factor(numbers: Array, known: Known, factor: float) -> Verdict:
     """Judge whether the numbers must be multiplied by `factor` to be like the `known` ones.
 
-    `known` is a sample, or evenly spaced quantiles. Where the numbers lie in the known range either
-    way, the verdict goes by the chance of drawing so many at one end of that range.
+    Where the numbers lie in the known range either way, the verdict goes by the chance of drawing
+    so many at one end of that range.
     """
-    sizes, known_sizes = _sizes(numbers), _sizes(known)
-    if not len(sizes) or not len(known_sizes) or not _in_range(sizes * factor, known_sizes):
+    numbers, known = _magnitudes(numbers), _magnitudes(known)
+    if not _in_range(numbers * factor, known):
         return Verdict(applies=False, is_clear=True)
-    if not _in_range(sizes, known_sizes):
+    if not _in_range(numbers, known):
         return Verdict(applies=True, is_clear=True)
-    log_odds = _log_chance(sizes * factor, known_sizes) - _log_chance(sizes, known_sizes)
+    log_odds = _log_chance(numbers * factor, known) - _log_chance(numbers, known)
     if log_odds < np.log(_DOUBTFUL_ODDS):
         return Verdict(applies=False, is_clear=True)
     return Verdict(applies=True, is_clear=bool(log_odds > np.log(_CLEAR_ODDS)))
 
 
 def only_fit_with(numbers: Array, known: Known, factor: float) -> bool:
-    """Whether the numbers lie in the known range when multiplied by `factor`, and only then."""
-    sizes, known_sizes = _sizes(numbers), _sizes(known)
-    if not len(sizes) or not len(known_sizes):
-        return False
-    return _in_range(sizes * factor, known_sizes) and not _in_range(sizes, known_sizes)
+    """Tell whether the numbers lie in the known range when multiplied by `factor`, and only so."""
+    numbers, known = _magnitudes(numbers), _magnitudes(known)
+    return _in_range(numbers * factor, known) and not _in_range(numbers, known)
 
 
 def are_fractions_of(plain: Array, percentages: Known, *, beside_signs: bool) -> Verdict:
@@ -59,49 +66,54 @@ def are_fractions_of(plain: Array, percentages: Known, *, beside_signs: bool) ->
     `beside_signs` says that other cells of their file have a percent sign. A stray 0.55 is then
     0.55%, so that only several numbers with clear evidence are fractions.
     """
-    sizes = _sizes(plain)
-    if np.any(sizes > 1) and not np.any(_sizes(percentages) > 100):
+    magnitudes = _magnitudes(plain)
+    if np.any(magnitudes > 1) and not np.any(_magnitudes(percentages) > 100):
         return Verdict(applies=False, is_clear=True)
     verdict = weigh_factor(plain, percentages, 100)
     if beside_signs:
-        return Verdict(all(verdict) and len(np.unique(sizes)) >= _SEVERAL, is_clear=True)
+        are_several = len(np.unique(magnitudes)) >= _MIN_DISTINCT
+        return Verdict(verdict.clearly_applies and are_several, is_clear=True)
     return verdict
 
 
 def percent_of_plain(known: Known) -> Percent:
-    """What a column of plain numbers holds, if it should prove to be one of percentages."""
-    sizes = _sizes(known)
-    is_small = len(sizes) and np.quantile(sizes, _BULK) <= 1
+    """Guess how a column without percent signs would write 5%: as 0.05 or as 5."""
+    magnitudes = _magnitudes(known)
+    is_small = len(magnitudes) and np.quantile(magnitudes, _BULK_QUANTILE) <= 1
     return "fractions" if is_small else "points"
 
 
 def signs_mean_fractions(points: Array, known: Known, percent: Percent | None) -> bool:
-    """Whether cells such as `5%`, whose `points` are 5, are 0.05 among these known plain numbers.
+    """Tell whether `5%` means 0.05 in a column whose `known` numbers have no percent signs.
 
-    `percent` is what the known numbers suggest. It holds unless several cells lie in the known
-    range only the other way. If it is None, the known numbers may have had percent signs too.
+    `points` are the new cells without their signs, such as 5. `percent` is what the known numbers
+    suggest. It holds unless several cells lie in the known range only the other way. If it is
+    None, the known numbers may have had percent signs too.
     """
     if percent is None:
-        return all(weigh_factor(points, known, 0.01))
-    if len(np.unique(_sizes(points))) < _SEVERAL:
+        return weigh_factor(points, known, 0.01).clearly_applies
+    if len(np.unique(_magnitudes(points))) < _MIN_DISTINCT:
         return percent == "fractions"
     if percent == "fractions":
         return not only_fit_with(points / 100, known, 100)
     return only_fit_with(points, known, 0.01)
 
 
-def _sizes(numbers: Known) -> Array:
-    """The absolute values, without zeros and gaps, which are the same on any scale."""
-    sizes = np.abs(np.asarray(numbers, np.float64))
-    return sizes[(sizes > 0) & np.isfinite(sizes)]
+def _magnitudes(numbers: Known) -> Array:
+    """Return the absolute values, without zeros and gaps, which are the same on any scale."""
+    magnitudes = np.abs(np.asarray(numbers, np.float64))
+    return magnitudes[(magnitudes > 0) & np.isfinite(magnitudes)]
 
 
-def _in_range(sizes: Array, known: Array) -> bool:
-    is_too_large = np.quantile(sizes, _BULK) > _ROOM_ABOVE * known.max()
-    return not is_too_large and bool(np.median(sizes) >= known.min() / _ROOM_BELOW)
+def _in_range(magnitudes: Array, known: Array) -> bool:
+    """Tell whether the bulk of the magnitudes lies about in the known range. Empty ones do not."""
+    if not len(magnitudes) or not len(known):
+        return False
+    is_too_large = np.quantile(magnitudes, _BULK_QUANTILE) > _ROOM_ABOVE * known.max()
+    return not is_too_large and bool(np.median(magnitudes) >= known.min() / _ROOM_BELOW)
 
 
-def _log_chance(sizes: Array, known: Array) -> float:
-    """The log of the chance that as many known sizes are all this small, or all this large."""
-    tail = min(np.mean(known <= sizes.max()), np.mean(known >= sizes.min()))
-    return float(len(np.unique(sizes)) * np.log(max(tail, _LEAST_CHANCE)))
+def _log_chance(magnitudes: Array, known: Array) -> float:
+    """Return the log chance that as many known numbers are all this small, or all this large."""
+    tail = min(np.mean(known <= magnitudes.max()), np.mean(known >= magnitudes.min()))
+    return float(len(np.unique(magnitudes)) * np.log(max(tail, _LEAST_CHANCE)))

@@ -1,8 +1,8 @@
 """Sentinels: runs of nines, such as -9999 among temperatures, that stand for a missing number.
 
-A feature's sentinel reaches the model as it was written, by every way in. `Sentinels` then makes
-it a gap and adds a column that says where it was, so that any learner can tell it from a blank.
-In a target, or where an example has several rows, it is only a gap.
+A feature's sentinel reaches the model as it was written, whether from a file or a request.
+`Sentinels` then makes it NaN and adds an indicator column, so that any learner can tell it from a
+blank. In a target, or where an example has several rows, it is simply missing.
 """
 
 import re
@@ -18,7 +18,9 @@ from input_pipeline.values import Values
 from utils.arrays import Array, T
 
 _NINES = re.compile(r"-?99+(\.9+)?")
-# A gap beyond the other numbers, in widths of their range. adult's capital gain of 99999 has 1.4.
+# How far beyond the other numbers a sentinel lies, in widths of their range. In the adult data set
+# the capital gain of 99999, which is a real cap, lies 1.4 widths out.
+
 _FAR_GAP = 3
 _FAR_GAP_BELOW_ZERO = 0.5  # Nobody measures -999 again and again, whereas 999 is a usual cap.
 _FAR_GAP_ALONE = 30  # For a positive number that only one row has.
@@ -26,22 +28,22 @@ _FAR_GAP_OF_PRICES = 1000  # Prices end in nines on purpose.
 # In a long tail a wide gap is natural. So the nines must also exceed the largest other number by a
 # greater factor than that exceeds the middle one, raised to this power.
 _TAIL_POWER = 1.25
-_FEWEST_OTHERS = 5
+_FEWEST_OTHERS = 5  # Fewer rows do not show a column's range.
 
 
-def is_nines(number: float) -> bool:
+def _is_nines(number: float) -> bool:
     return bool(_NINES.fullmatch(f"{number:.15g}"))
 
 
 def implausible_nines(points: Array, counts: Array, *, are_prices: bool = False) -> list[float]:
-    """The runs of nines at either end of a column that lie too far out to be measurements.
+    """Return the runs of nines at either end of a column that lie too far out to be measured.
 
     `points` are the column's distinct numbers in rising order, and `counts` their rows.
     """
     first, last = 0, len(points)
-    while first < last and points[first] < 0 and is_nines(points[first]):
+    while first < last and points[first] < 0 and _is_nines(points[first]):
         first += 1
-    while first < last and points[last - 1] > 0 and is_nines(points[last - 1]):
+    while first < last and points[last - 1] > 0 and _is_nines(points[last - 1]):
         last -= 1
     if last - first < 2 or counts[first:last].sum() < _FEWEST_OTHERS:
         return []
@@ -56,7 +58,7 @@ def implausible_nines(points: Array, counts: Array, *, are_prices: bool = False)
 
 
 def unforeseen_sentinels(numbers: Array, column: Column) -> list[float]:
-    """The negative runs of nines among a new file's numbers that lie far below all of training's.
+    """Return the negative runs of nines in a new file that lie far below all training's numbers.
 
     Positive ones are left alone, since amounts grow.
     """
@@ -64,11 +66,12 @@ def unforeseen_sentinels(numbers: Array, column: Column) -> list[float]:
     if not known or known[0] == known[-1] or not (is_low := numbers < min(known[0], 0)).any():
         return []
     bounds = np.array([known[0], known[-1]])
-    nines = (x for x in np.unique(numbers[is_low]).tolist() if is_nines(x))
+    nines = (x for x in np.unique(numbers[is_low]).tolist() if _is_nines(x))
     return [x for x in nines if x not in column.sentinels and _is_too_low(x, 1, bounds)]
 
 
 def _is_too_low(nines: float, count: float, others: Array) -> bool:
+    """Tell whether negative nines in `count` rows are a sentinel below the sorted `others`."""
     gap = (others[0] - nines) / np.ptp(others)
     if count > 1:
         return bool(others[0] >= 0 or gap > _FAR_GAP_BELOW_ZERO)
@@ -76,6 +79,7 @@ def _is_too_low(nines: float, count: float, others: Array) -> bool:
 
 
 def _is_too_high(nines: float, count: float, others: Array, *, are_prices: bool) -> bool:
+    """Tell whether positive nines in `count` rows are a sentinel above the sorted `others`."""
     gap = (nines - others[-1]) / np.ptp(others)
     if are_prices:
         return bool(gap > _FAR_GAP_OF_PRICES)
@@ -86,12 +90,12 @@ def _is_too_high(nines: float, count: float, others: Array, *, are_prices: bool)
 
 
 def keeps_sentinels(column: Column, schema: Schema) -> bool:
-    """Whether the model sees where this column's sentinels were. Elsewhere they are mere gaps."""
+    """Tell whether the model sees where this column's sentinels were, or only missing values."""
     return column.role == "feature" and not schema.framing.example_shape
 
 
 def without_sentinels(ops: Ops[T], numbers: T, columns: Sequence[Column]) -> T:
-    """The numbers, whose last axis has these columns, with NaN in place of each one's sentinels."""
+    """Replace each column's sentinels with NaN. The last axis of `numbers` has the `columns`."""
     for nth in range(max((len(column.sentinels) for column in columns), default=0)):
         by_column = [x.sentinels[nth] if nth < len(x.sentinels) else np.nan for x in columns]
         numbers = ops.where(numbers == np.array(by_column), np.nan, numbers)
@@ -105,26 +109,29 @@ def with_gaps(ops: Ops[T], rows: Values[T], schema: Schema) -> Values[T]:
 
 
 class Sentinels:
-    """Turns the sentinels of a schema's features into gaps, and marks each in a column of its own.
+    """Makes the sentinels of a schema's features missing, and adds an indicator column for each.
 
-    `schema` has those further columns, after all others.
+    Attributes:
+        schema: The schema of the result, with the indicator columns after all others.
     """
 
     def __init__(self, schema: Schema) -> None:
-        self._source, columns = schema, schema.features("numeric", "datetime")
+        self._source = schema
+        columns = schema.features("numeric", "datetime")
         pairs = [(place, x) for place, column in enumerate(columns) for x in column.sentinels]
         self._places = [place for place, _ in pairs]
         self._sentinels = np.array([sentinel for _, sentinel in pairs])
-        marks = [_mark(columns[place], sentinel) for place, sentinel in pairs]
-        self.schema = schema.model_copy(update={"columns": [*schema.columns, *marks]})
+        indicators = [_indicator_column(columns[place], sentinel) for place, sentinel in pairs]
+        self.schema = schema.with_columns([*schema.columns, *indicators])
 
     def __call__(self, ops: Ops[T], rows: Values[T]) -> Values[T]:
-        marks = ops.cast(ops.columns(rows.numbers, self._places) == self._sentinels, "float64")
+        is_sentinel = ops.columns(rows.numbers, self._places) == self._sentinels
+        indicators = ops.cast(is_sentinel, "float64")
         numbers = with_gaps(ops, rows, self._source).numbers
-        return replace(rows, numbers=ops.concatenate([numbers, marks]))
+        return replace(rows, numbers=ops.concatenate([numbers, indicators]))
 
 
-def _mark(column: Column, sentinel: float) -> Column:
-    """A column of 0 and 1, which stays unscaled as the indicator of a blank does."""
+def _indicator_column(column: Column, sentinel: float) -> Column:
+    """Describe a column of 0 and 1, which stays unscaled as the indicator of a blank does."""
     name = f"{column.name} is {sentinel:.15g}"
     return Column(name=name, kind="numeric", distinct=2, std=1, quantiles=[0, 1])

@@ -9,7 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from input_pipeline.column import Column
-from input_pipeline.decoding.block_reader import BlockReader, Faults
+from input_pipeline.decoding.block_reader import BlockReader
+from input_pipeline.decoding.faults import Faults
 from input_pipeline.decoding.new_file_reader import NewFileReader
 from input_pipeline.decoding.row_reader import read_split_arrays, require_columns, row_fingerprints
 from input_pipeline.drift import cell_rates

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from input_pipeline.decoding.block_reader import Faults
+from input_pipeline.decoding.faults import Faults
 from input_pipeline.decoding.new_file_reader import NewFileReader
 from input_pipeline.options import ColumnOptions, ReadOptions
 from input_pipeline.profile.profiler import profile

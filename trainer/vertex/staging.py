@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from input_pipeline.profile.profiler import column_roles
+from input_pipeline.profile.roles import column_roles
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.partitions import folders_of
 from input_pipeline.reading.paths import expand, identity, is_delta

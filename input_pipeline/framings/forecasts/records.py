@@ -11,7 +11,8 @@ from input_pipeline.categories.matching import folded
 from input_pipeline.cells.categories import canonical
 from input_pipeline.cells.zones import stated_zones
 from input_pipeline.column import Column
-from input_pipeline.decoding.block_reader import BlockReader, Faults
+from input_pipeline.decoding.block_reader import BlockReader
+from input_pipeline.decoding.faults import Faults
 from input_pipeline.decoding.misnamed import refuse_misnamed_keys
 from input_pipeline.decoding.new_file_reader import NewFileReader
 from input_pipeline.framings.forecasts.spec import spec_of

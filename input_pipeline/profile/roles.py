@@ -1,0 +1,32 @@
+"""Each column's role, such as feature, target or weight, from the flags that name columns."""
+
+from input_pipeline.column import Role
+from input_pipeline.options import ColumnOptions
+from input_pipeline.reading.table import Table
+from utils.errors import InputError
+
+
+def column_roles(table: Table, options: ColumnOptions) -> dict[str, Role]:
+    """Return the role of each of the table's columns. Refuse a flag that names an absent one."""
+    table.require([name for name in options.target_names if name], "for --target_var")
+    for purpose in ("key", "weight", "exposure", "group", "time", "split"):
+        if name := getattr(options, f"{purpose}_column"):
+            table.require([name], f"for --{purpose}_column")
+    table.require(options.data_type, "for --data_type")
+    dropped = []
+    for text in options.to_drop:  # One text may hold several names, with spaces between them.
+        is_several = text not in table.names and any(word in table.names for word in text.split())
+        dropped += text.split() if is_several else [text]
+    table.require(dropped, "for --to_drop")
+    roles: dict[str | None, Role] = {
+        options.key_column: "key",
+        **dict.fromkeys(options.target_names, "target"),
+        options.weight_column: "weight",
+        options.exposure_column: "exposure",
+        options.split_column: "split",
+    }
+    if clash := [name for name in dropped if name in roles]:
+        raise InputError(f"--to_drop names {clash[0]!r}, which is the {roles[clash[0]]} column.")
+    return {
+        name: roles.get(name, "dropped" if name in dropped else "feature") for name in table.names
+    }
