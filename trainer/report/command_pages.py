@@ -1,4 +1,8 @@
-"""The pages of `evaluate`, `compare` and `drift`."""
+"""The HTML pages that `evaluate`, `compare` and `drift` write with `--output`.
+
+A page has a section for each target. A target's *prefix* is "TARGET/" if the model has several, and
+otherwise empty.
+"""
 
 import numpy as np
 
@@ -12,41 +16,40 @@ from trainer.scoring.drift import Drift
 from utils import charts
 from utils.metrics import HIGHER_IS_BETTER, Scored
 
-_MOST_SHIFTS = 12
+_MAX_DRIFT_CHARTS = 12
+_CHARTED_SHARE = 0.99  # The middle of a column's values. The outermost would squeeze the rest.
 
 
 def write_evaluation(
-    path: str, export: Export, report: Report, rows: Scored, by: str | None
+    path: str, export: Export, report: Report, sample: Scored, by: str | None
 ) -> None:
+    """Write the scores in `report`, by the segments of any column `by`, and charts of a sample."""
     targets = []
     for prefix, head in export.head.by_prefix.items():
-        segments = {name: target_report(own, prefix) for name, own in report.get("by", {}).items()}
+        scores, metric = target_report(report, prefix), head.report_section.segment_metric
+        segments = {name: target_report(x, prefix) for name, x in report.get("by", {}).items()}
+        largest_error = max((segment.get(metric) or 0 for segment in segments.values()), default=0)
         targets.append(
             {
                 "name": prefix[:-1],
-                "report": target_report(report, prefix),
-                "charts": _charts(head, rows, prefix),
+                "report": scores,
+                "charts": _charts(head, sample, prefix),
                 "segments": segments,
-                "keys": main_scores(
-                    head.report_section.segment_metric, target_report(report, prefix)
-                ),
-                "worst": max(
-                    (x.get(head.report_section.segment_metric) or 0 for x in segments.values()),
-                    default=0,
-                )
-                or 1,
+                "segment_metrics": main_scores(metric, scores),
+                "full_bar": largest_error or 1,
             }
         )
     write_page(path, "evaluation.html", export=export.path, report=report, targets=targets, by=by)
 
 
 def write_comparison(path: str, paths: list[str], comparison: Comparison) -> None:
+    """Write the verdict on the old and the new export, which lie at `paths`, and their scores."""
     result = comparison.result
     targets = [
         {
             "name": prefix[:-1],
             "reports": [target_report(report, prefix) for report in comparison.reports],
-            "charts": [_charts(head, rows, prefix) for rows in comparison.samples],
+            "charts": [_charts(head, sample, prefix) for sample in comparison.samples],
         }
         for prefix, head in comparison.head.by_prefix.items()
     ]
@@ -58,30 +61,27 @@ def write_comparison(path: str, paths: list[str], comparison: Comparison) -> Non
 
 
 def write_drift(path: str, export: Export, drift: Drift) -> None:
+    """Write every column's shift, with charts of the predictions' and of the largest ones."""
     ranked = sorted(drift.columns.items(), key=lambda pair: pair[1].rank, reverse=True)
-    shown = [*filter(None, [drift.prediction]), *ranked[:_MOST_SHIFTS]]
-    write_page(
-        path,
-        "drift.html",
-        export=export.path,
-        drift=drift,
-        ranked=ranked,
-        least=LEAST_DRIFT,
-        shown=[(name, shift, _curves(shift)) for name, shift in shown if len(shift.bins)],
-    )
+    charted = ranked[:_MAX_DRIFT_CHARTS]
+    if drift.prediction:
+        charted.insert(0, drift.prediction)
+    shown = [(name, shift, _shift_chart(shift)) for name, shift in charted if len(shift.bins)]
+    values = {"drift": drift, "ranked": ranked, "shown": shown, "least": LEAST_DRIFT}
+    write_page(path, "drift.html", export=export.path, **values)
 
 
-def _charts(head: Head, rows: Scored, prefix: str) -> list[charts.Chart]:
-    own = rows.parts.get(prefix[:-1], rows)
-    return head.report_section.charts(own) if len(own.labels) else []
+def _charts(head: Head, sample: Scored, prefix: str) -> list[charts.Chart]:
+    """Draw the charts of one target's head. A sample without rows has none."""
+    scored = sample.parts.get(prefix[:-1], sample)
+    return head.report_section.charts(scored) if len(scored.labels) else []
 
 
-def _curves(shift: Shift) -> charts.Chart | None:
-    """Of numbers, without the outermost, which would squeeze the rest."""
+def _shift_chart(shift: Shift) -> charts.Chart | None:
+    """Draw the cumulative distributions in training and now. Categories get a table instead."""
     if shift.bins.dtype == object:
         return None
-    inner = np.abs(shift.training_shares - 0.5) <= 0.495
-    curves = [
-        (shift.bins[inner], shares[inner]) for shares in (shift.training_shares, shift.new_shares)
-    ]
+    inner = np.abs(shift.training_shares - 0.5) <= _CHARTED_SHARE / 2
+    both = shift.training_shares, shift.new_shares
+    curves = [(shift.bins[inner], shares[inner]) for shares in both]
     return charts.lines("", "", "", "share of rows up to this value", curves)

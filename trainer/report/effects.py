@@ -1,4 +1,8 @@
-"""A column's partial dependence: the mean prediction if every row had each of its values."""
+"""Partial dependence: a model's mean prediction if every row had a certain value in one column.
+
+Predictions are shown through *signals*: a few numbers for each row, such as each class's
+probability.
+"""
 
 import time
 from dataclasses import dataclass
@@ -14,15 +18,25 @@ from trainer.scoring.importance import sample_from_rows
 from utils import charts
 from utils.arrays import Array, Arrays
 
-_MOST_COLUMNS, _MOST_CATEGORIES, _POINTS = 6, 8, 10
-_ROWS, _SOURCE_ROWS, _SECONDS = 60, 3000, 0.8
+# These keep the report short, and quick to make.
+_MAX_COLUMNS = 6
+_MAX_CATEGORIES = 8
+_SECONDS = 0.8  # For all targets together.
+_MIN_EXAMPLES, _MAX_EXAMPLES = 5, 60
+_MAX_ROWS_IN_EXAMPLES = 3000  # An example may have many rows.
+_QUANTILE_LEVELS = np.linspace(0.02, 0.98, 10)  # At which a number or a date is tried.
 
 
 @dataclass(frozen=True)
 class Effect:
-    """`means` has, for each thing that the head watches, its mean at each of the `values`.
+    """The partial dependence on one column.
 
-    A category's effect has no `chart`, since its names must stay in the page.
+    Attributes:
+        column: Its name.
+        values: The categories that were tried. Empty for numbers and dates.
+        means: For each signal, its mean at each value that was tried.
+        chart: The curves of a number or a date. Categories get bars in HTML, so that their names
+            stay text.
     """
 
     column: str
@@ -30,60 +44,69 @@ class Effect:
     means: dict[str, list[float]]
     chart: charts.Chart | None
 
-    def bars(self, place: int) -> list[tuple[float, float]]:
-        """The start and the length of each bar of a value, as shares of the width.
+    def bars(self, index: int) -> list[tuple[float, float]]:
+        """Return the start and the length of one category's bars, as shares of the full width.
 
-        A lone mean's goes from the middle of the values' means, since 0 may lie far from them all.
+        There is a bar for each signal. A lone signal's starts at the middle, which stands for the
+        mean over the categories, since 0 may lie far from them all.
         """
         means = np.array(list(self.means.values()))
         if len(means) > 1:
-            return [(0, share) for share in means[:, place] / (means.max() or 1)]
-        gaps = means[0] - means[0].mean()
-        gap = gaps[place] / (2 * np.abs(gaps).max() or 1)
-        return [(0.5 + min(gap, 0), abs(gap))]
+            return [(0, share) for share in means[:, index] / (means.max() or 1)]
+        deviations = means[0] - means[0].mean()
+        length = deviations[index] / (2 * np.abs(deviations).max() or 1)
+        return [(0.5 + min(length, 0), abs(length))]
 
 
-def effects(export: Export, main: list[Column], rows: Rows, among: int) -> list[Effect]:
-    """Of the first `main` columns, as far as `_SECONDS` allow `among` so many targets."""
-    schema, deadline, found = export.schema, time.monotonic() + _SECONDS / among, list[Effect]()
-    count = int(np.clip(_SOURCE_ROWS // schema.framing.example_rows, 5, _ROWS))
-    examples = sample_from_rows(schema, rows, count)
-    for column in [each for each in main if _can_vary(schema, each)][:_MOST_COLUMNS]:
-        if not found or time.monotonic() < deadline:
-            found.append(_effect(export, column, examples))
-    return found
+def effects(export: Export, columns: list[Column], rows: Rows, target_count: int) -> list[Effect]:
+    """Measure the effects of the first of these columns on a sample of the rows, as time allows.
+
+    The export has one target, which shares the time with the model's other targets.
+    """
+    schema, deadline = export.schema, time.monotonic() + _SECONDS / target_count
+    count = _MAX_ROWS_IN_EXAMPLES // schema.framing.example_rows
+    examples = sample_from_rows(schema, rows, int(np.clip(count, _MIN_EXAMPLES, _MAX_EXAMPLES)))
+    measured: list[Effect] = []
+    for column in [column for column in columns if _can_vary(schema, column)][:_MAX_COLUMNS]:
+        if not measured or time.monotonic() < deadline:
+            measured.append(_effect(export, column, examples))
+    return measured
 
 
 def _can_vary(schema: Schema, column: Column) -> bool:
+    """Tell whether a column has values to try, and is one whose value a user could choose."""
     has_values = column.kind != "text" and bool(column.vocabulary or column.quantiles)
     return has_values and schema.framing.is_choosable(column.name)
 
 
 def _effect(export: Export, column: Column, examples: Arrays) -> Effect:
     if column.kind == "categorical":
-        values = column.vocabulary[:_MOST_CATEGORIES]
-        means = _means(export, column, examples, np.array(values, object))
+        values = column.vocabulary[:_MAX_CATEGORIES]
+        means = _mean_signals(export, column, examples, np.array(values, object))
         return Effect(column.name, values, means, None)
-    levels = np.linspace(0.02, 0.98, _POINTS)
-    grid = np.unique(np.quantile(column.quantiles, levels, method="nearest"))
-    given = grid = grid if len(grid) > 1 else np.array(column.quantiles)[[0, -1]]
+    grid = np.unique(np.quantile(column.quantiles, _QUANTILE_LEVELS, method="nearest"))
+    if len(grid) == 1:  # Nearly all rows have one value, so the extremes are tried.
+        grid = np.array(column.quantiles)[[0, -1]]
+    inputs = axis = grid
     if column.kind == "datetime":
-        given, grid = iso_dates(grid, "us").astype(object), grid.astype("datetime64[s]")
-    means = _means(export, column, examples, given)
-    curves = [(grid, np.array(own)) for own in means.values()]
+        inputs, axis = iso_dates(grid, "us").astype(object), grid.astype("datetime64[s]")
+    means = _mean_signals(export, column, examples, inputs)
+    curves = [(axis, np.array(signal)) for signal in means.values()]
     return Effect(column.name, [], means, charts.lines(column.name, "", "", "", curves, marker="o"))
 
 
-def _means(
+def _mean_signals(
     export: Export, column: Column, examples: Arrays, values: Array
 ) -> dict[str, list[float]]:
-    """Of an instance with several rows, only the newest changes, or only the steps ahead."""
-    schema, count = export.schema, count_rows(examples)
+    """Return each signal's mean over the examples, with the column set to each of the values.
+
+    Of an example with several rows, only the newest changes, or only the steps ahead.
+    """
+    count = count_rows(examples)
     inputs = rows_of(examples, np.tile(np.arange(count), len(values)))
-    changed = schema.framing.examples_per_instance
-    cells = inputs[str(column.alias)].reshape(count * len(values), -1)
-    cells[:, -changed:] = values.repeat(count)[:, None]
-    watched = list(export.head.outputs.drift_signals(export.answers(inputs)).items())[
-        : len(charts.COLOURS)
-    ]
-    return {name: own.reshape(len(values), -1).mean(axis=1).tolist() for name, own in watched}
+    changed_rows = export.schema.framing.examples_per_instance
+    cells = inputs[str(column.alias)].reshape(count * len(values), -1)  # A view into `inputs`.
+    cells[:, -changed_rows:] = values.repeat(count)[:, None]
+    signals = export.head.outputs.drift_signals(export.answers(inputs))
+    shown = list(signals)[: len(charts.COLOURS)]
+    return {name: signals[name].reshape(len(values), -1).mean(axis=1).tolist() for name in shown}

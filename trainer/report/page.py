@@ -1,4 +1,4 @@
-"""Gathering what the report shows, and writing it."""
+"""Gathering what a finished job's `report.html` shows, and writing it."""
 
 import json
 from typing import Any
@@ -16,6 +16,8 @@ from trainer.report.templates import template, write_page
 from utils import charts, storage
 from utils.metrics import HIGHER_IS_BETTER
 
+_MIN_POINTS_FOR_A_LINE = 3  # A curve with fewer also gets a marker at each.
+
 
 def write_report(
     folder: JobFolder,
@@ -25,6 +27,16 @@ def write_report(
     metrics: dict[str, Any],
     notices: list[str],
 ) -> None:
+    """Write `report.html` into the job's folder.
+
+    Args:
+        folder: The job's folder.
+        data: Its options, target and rows.
+        outcome: The trained model, and its answers for the validation rows.
+        export: The model's export, which is run for the columns' effects.
+        metrics: The content of `metrics.json`.
+        notices: The warnings and notices that the job gave.
+    """
     schema, head = outcome.model.schema, outcome.model.head
     board = export.summary.leaderboard
     instance = export.framing.sample_instance()
@@ -33,6 +45,7 @@ def write_report(
         prefix: _section(prefix, data, outcome, export, held_out[prefix], metrics)
         for prefix in held_out
     }
+    curves = [_search_chart(board)] if board else _training_charts(outcome, metrics)
     write_page(
         folder.file("report.html"),
         "page.html",
@@ -41,9 +54,7 @@ def write_report(
         metrics=metrics,
         sections=sections,
         notices=list(dict.fromkeys(notices)),
-        curves=_search_curves(board)
-        if board
-        else _loop_curves(outcome.curve, outcome.metric, metrics),
+        curves=curves,
         board=board,
         export=storage.absolute(storage.join(folder.exports, str(metrics["version"]))),
         request=json.dumps({"instances": [instance]}, ensure_ascii=False),
@@ -53,27 +64,32 @@ def write_report(
 def _section(
     prefix: str, data: Data, outcome: Outcome, export: Export, rows: Rows, metrics: dict[str, Any]
 ) -> object:
-    """The macros that show one target: `target.html` around its head's `report.html`."""
+    """Return the Jinja macros that show one target: `target.html` around its head's `report.html`.
+
+    `prefix` is "TARGET/" if the model has several, and otherwise empty. `rows` are the target's
+    validation rows.
+    """
     model, name = outcome.model, prefix[:-1]
-    head, scored = model.head.by_prefix[prefix], outcome.scored.parts.get(name, outcome.scored)
+    head = model.head.by_prefix[prefix]
+    scored = outcome.scored.parts.get(name, outcome.scored)
     metrics = _of_target(name, metrics) if prefix else metrics
     metric = outcome.metric if outcome.metric in metrics["eval"] else head.metric
     importance = export.summary.importance[prefix]
-    ranking, among = list(importance.effects), len(model.head.by_prefix)
-    main = [model.schema.named(name) for name in ranking if importance.effects[name]]
+    ranking, target_count = list(importance.effects), len(model.head.by_prefix)
+    main = [model.schema.named(column) for column in ranking if importance.effects[column]]
     return template("target.html", head).make_module(
         {
             "schema": model.schema,
             "target": data.target.by_prefix[prefix],
-            "suffix": prefix and f": {name}",
+            "suffix": f": {name}" if prefix else "",
             "baselines": head.baseline_titles,
             "metrics": metrics,
             "metric": metric,
             "loss": head.report_section.segment_metric,
             "lower_is_better": metric not in HIGHER_IS_BETTER,
             "importance": importance.effects,
-            "tried": importance.rows,
-            "effects": effects(export.by_prefix()[prefix], main, data.plan.rows, among),
+            "importance_rows": importance.rows,
+            "effects": effects(export.by_prefix()[prefix], main, data.plan.rows, target_count),
             "segments": worst_segments(head, model.schema, main, rows, scored),
             "results": head.report_section.results(scored, rows, model.schema, ranking),
         }
@@ -81,53 +97,41 @@ def _section(
 
 
 def _of_target(name: str, metrics: dict[str, Any]) -> dict[str, Any]:
-    """The metrics as a job of this one among several targets would have them."""
+    """Pick one of several targets' metrics, in the shape that a job of one target has."""
 
-    def own(reports: dict[str, Any]) -> dict[str, Any]:
-        return {x: reports[x]["targets"][name] for x in ("eval", "test") if x in reports}
+    def pick(reports: dict[str, Any]) -> dict[str, Any]:
+        return {key: reports[key]["targets"][name] for key in ("eval", "test") if key in reports}
 
-    baselines = {title: own(reports) for title, reports in metrics["baselines"].items()}
-    metrics = metrics | own(metrics) | {"baselines": baselines}
+    baselines = {title: pick(reports) for title, reports in metrics["baselines"].items()}
+    metrics = metrics | pick(metrics) | {"baselines": baselines}
     if later := metrics.get("later"):
         random = later["random"]["targets"][name]
         metrics["later"] = later | later["targets"][name] | {"random": random}
     return metrics
 
 
-def _loop_curves(
-    curve: list[list[float]], metric: str, metrics: dict[str, Any]
-) -> list[charts.Chart]:
-    steps, losses, scores = np.array(curve).T
-    kept = steps == metrics["training"]["exported_step"]
+def _training_charts(outcome: Outcome, metrics: dict[str, Any]) -> list[charts.Chart]:
+    """Draw a network's training loss and its validation score, by step."""
+    steps, losses, scores = np.array(outcome.curve).T
+    marker = "o" if len(steps) < _MIN_POINTS_FOR_A_LINE else None
+    caption = "The mean between evaluations."
+    training = charts.lines("Training", caption, "step", "loss", [(steps, losses)], marker=marker)
+    exported = steps == metrics["training"]["exported_step"]
+    curves, dots = [(steps, scores)], (steps[exported], scores[exported])
     caption = "The dot marks the weights that were exported."
-    marker = "o" if len(steps) < 3 else None
     return [
-        charts.lines(
-            "Training",
-            "The mean between evaluations.",
-            "step",
-            "loss",
-            [(steps, losses)],
-            marker=marker,
-        ),
-        charts.lines(
-            "Validation",
-            caption,
-            "step",
-            metric,
-            [(steps, scores)],
-            dots=(steps[kept], scores[kept]),
-        ),
+        training,
+        charts.lines("Validation", caption, "step", outcome.metric, curves, dots=dots),
     ]
 
 
-def _search_curves(board: dict[str, Any]) -> list[charts.Chart]:
-    scored = [each for each in board["candidates"] if each["score"] is not None]
-    trials, scores = (np.array([each[key] for each in scored]) for key in ("trial", "score"))
+def _search_chart(board: dict[str, Any]) -> charts.Chart:
+    """Draw the score of each candidate on a leaderboard, and the best so far."""
+    scored = [candidate for candidate in board["candidates"] if candidate["score"] is not None]
+    trials = np.array([candidate["trial"] for candidate in scored])
+    scores = np.array([candidate["score"] for candidate in scored])
     better = np.maximum if board["metric"] in HIGHER_IS_BETTER else np.minimum
-    caption, best = (
-        "A dot for each candidate, and the best so far.",
-        (trials, better.accumulate(scores)),
-    )
+    best_so_far = trials, better.accumulate(scores)
+    caption = "A dot for each candidate, and the best so far."
     style = {"dots": (trials, scores), "whole": True}
-    return [charts.lines("The search", caption, "trial", board["metric"], [best], **style)]
+    return charts.lines("The search", caption, "trial", board["metric"], [best_so_far], **style)

@@ -1,6 +1,10 @@
-"""The segments of the validation rows in which the model's error is worst."""
+"""Finding the segments of the validation rows in which a model's error is worst.
+
+A *segment* is the rows that have one category, or one range of numbers, in some column.
+"""
 
 from dataclasses import dataclass
+from heapq import nlargest
 
 import numpy as np
 
@@ -11,13 +15,28 @@ from input_pipeline.segments import members
 from models.heads.base import Head
 from utils.metrics import Scored
 
-_MOST_COLUMNS, _MOST_CATEGORIES, _MOST_SHOWN, _MOST_OF_A_COLUMN = 20, 30, 8, 2
-_FEWEST_ROWS, _MOST_ROWS, _MOST_ESTIMATES = 20, 20_000, 400_000
+# These bound the time that the search for segments takes.
+_MAX_COLUMNS = 20
+_MAX_CATEGORIES = 30
+_MAX_ROWS = 20_000
+_MAX_ESTIMATES = 400_000  # Rows times outputs.
+# A segment is shown only with so many rows, and an error so many times that of all rows.
+_MIN_SEGMENT_ROWS = 20
+_MIN_RATIO = 1.05
+_MAX_SHOWN, _MAX_SHOWN_PER_COLUMN = 8, 2
 
 
 @dataclass(frozen=True)
-class Segment:
-    """`share` is of the rows, and `ratio` its `error` over that of them all."""
+class SegmentError:
+    """A model's error in one segment.
+
+    Attributes:
+        column: The column that defines the segment.
+        name: Its category or range.
+        share: Its share of the rows.
+        error: The head's metric on its rows.
+        ratio: That error over the error on all rows.
+    """
 
     column: str
     name: str
@@ -27,32 +46,40 @@ class Segment:
 
 
 def worst_segments(
-    head: Head, schema: Schema, main: list[Column], rows: Rows, scored: Scored
-) -> list[Segment]:
-    """By the head's own loss. A small segment must be worse by more, since luck moves it more."""
-    most = min(_MOST_ROWS, _MOST_ESTIMATES // head.outputs.width)
-    some = np.random.default_rng(0).permutation(len(rows))[:most]
-    rows, scored, found = rows.take(some), scored.take(some), list[Segment]()
-    if not (usual := head.measure(head.metric, scored.with_total_weight(1))) > 0:
+    head: Head, schema: Schema, columns: list[Column], rows: Rows, scored: Scored
+) -> list[SegmentError]:
+    """Return the worst segments of the first of these columns, and of a time series' groups.
+
+    `scored` holds the model's answers for the `rows`. The error is the head's own loss.
+    """
+    limit = min(_MAX_ROWS, _MAX_ESTIMATES // head.outputs.width)
+    sample = np.random.default_rng(0).permutation(len(rows))[:limit]
+    rows, scored = rows.take(sample), scored.take(sample)
+    overall = head.measure(head.metric, scored.with_total_weight(1))
+    if not overall > 0:  # NaN too.
         return []
-    names = [each.name for each in main if each.kind != "text" and each.role != "target"]
-    series = [] if schema.framing.answers_rows else [schema.framing.group_column]
-    for column in dict.fromkeys([*filter(None, series), *names[:_MOST_COLUMNS]]):
-        titles, places = head.report_section.segments(rows, schema, column, _MOST_CATEGORIES)
-        large = {x: own for x, own in members(places).items() if len(own) >= _FEWEST_ROWS}
-        errors = {
-            x: head.measure(head.metric, scored.take(y).with_total_weight(1))
-            for x, y in large.items()
-        }
-        own = [
-            Segment(column, titles[place], len(large[place]) / len(rows), error, error / usual)
-            for place, error in errors.items()
-            if error > usual * 1.05
-        ]
-        found += sorted(own, key=_evidence, reverse=True)[:_MOST_OF_A_COLUMN]
-    worst = sorted(found, key=_evidence, reverse=True)[:_MOST_SHOWN]
+    usable = [
+        column.name for column in columns if column.kind != "text" and column.role != "target"
+    ]
+    names = usable[:_MAX_COLUMNS]
+    if not schema.framing.answers_rows and schema.framing.group_column:
+        names.insert(0, schema.framing.group_column)
+    candidates = []
+    for name in dict.fromkeys(names):
+        titles, segment_of_row = head.report_section.segments(rows, schema, name, _MAX_CATEGORIES)
+        of_column = []
+        for segment, indices in members(segment_of_row).items():
+            if len(indices) < _MIN_SEGMENT_ROWS:
+                continue
+            error = head.measure(head.metric, scored.take(indices).with_total_weight(1))
+            if error > overall * _MIN_RATIO:
+                share = len(indices) / len(rows)
+                of_column.append(SegmentError(name, titles[segment], share, error, error / overall))
+        candidates += nlargest(_MAX_SHOWN_PER_COLUMN, of_column, key=_evidence)
+    worst = nlargest(_MAX_SHOWN, candidates, key=_evidence)
     return sorted(worst, key=lambda segment: -segment.ratio)
 
 
-def _evidence(segment: Segment) -> float:
+def _evidence(segment: SegmentError) -> float:
+    """Rate how clearly a segment is worse. A small one needs more, since luck moves it more."""
     return (segment.ratio - 1) * segment.share**0.5

@@ -1,4 +1,4 @@
-"""The pages' templates, and writing one out."""
+"""Loading the pages' Jinja templates, with the filters that they use, and writing a page."""
 
 import inspect
 import shlex
@@ -13,15 +13,19 @@ from models.heads.base import Head
 from utils import storage
 from utils.charts import COLOURS
 
+_CATEGORIES_SHOWN = 3
+_MAX_CATEGORY_CHARACTERS = 40
+
 
 def write_page(path: str, name: str, **values: Any) -> None:
+    """Render the template with this name from these values, and write it to `path`."""
     page = template(name).render(**values)
     with storage.writing(path) as file:
         file.write(page.encode(errors="replace"))
 
 
 def template(name: str, *heads: Head) -> jinja2.Template:
-    """It may import those that lie beside the heads."""
+    """Load a template of this folder. It may import the templates in the folders of the heads."""
     files = __file__, *(inspect.getfile(type(head)) for head in heads)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([Path(file).parent for file in files]),
@@ -30,24 +34,30 @@ def template(name: str, *heads: Head) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "values": _values, "shell": shlex.quote}
+    environment.filters |= {
+        "number": _format_number,
+        "values": _describe_values,
+        "shell": shlex.quote,
+    }
     environment.globals["colours"] = COLOURS
     return environment.get_template(name)
 
 
-def _number(value: Any) -> str:
+def _format_number(value: Any) -> str:
+    """Format a table's cell: whole and large numbers in full, and others to 4 digits."""
     if value is None or isinstance(value, str):
         return value or "–"
     return f"{value:,.0f}" if isinstance(value, int) or 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
-def _values(column: Column) -> str:
+def _describe_values(column: Column) -> str:
+    """Describe a column's values: its commonest categories, its range, or its texts' length."""
     if column.kind == "categorical":
-        common = zip(column.vocabulary[:3], column.counts, strict=False)
-        return ", ".join(f"{value[:40]} ({count:,})" for value, count in common)
+        common = zip(column.vocabulary[:_CATEGORIES_SHOWN], column.counts, strict=False)
+        return ", ".join(f"{name[:_MAX_CATEGORY_CHARACTERS]} ({rows:,})" for name, rows in common)
     if not column.quantiles:
         return f"{column.words:g} words a cell" if column.kind == "text" else ""
     if column.kind == "datetime":
         return " to ".join(iso_dates([column.quantiles[0], column.quantiles[-1]], "s"))
-    low, high, mean = map(_number, (column.quantiles[0], column.quantiles[-1], column.mean))
+    low, high, mean = map(_format_number, (column.quantiles[0], column.quantiles[-1], column.mean))
     return f"{low} to {high}, mean {mean}"

@@ -1,4 +1,4 @@
-"""Predictions and explanations for a table."""
+"""Predictions and explanations for every row of a table, as a stream of Arrow tables."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -21,16 +21,17 @@ from utils.arrays import Arrays
 from utils.errors import InputError
 from utils.resources import granted_cores, usable_cores
 
-_FILES_MEASURED = 100  # In a bucket, each takes a request.
+_MAX_FILES_MEASURED = 100  # In a bucket, each file's size takes a request.
 
 
 def open_for_files(path: str, files: Sequence[str], options: ReadOptions) -> Export:
-    """The export, opened with as many threads as suit these files.
+    """Open an export with as many threads as suit scoring these files.
 
-    With large files, blocks keep the cores busy, and the model's own threads would only spin.
+    Large files are scored in several blocks at once, which keeps the cores busy already. The
+    model's own threads would then only spin.
     """
     options = workers.with_capped_block_size(options)
-    size = sum(storage.size(file) for file in files[:_FILES_MEASURED] if not is_bigquery(file))
+    size = sum(storage.size(file) for file in files[:_MAX_FILES_MEASURED] if not is_bigquery(file))
     blocks = min(workers.concurrent_blocks(options), size // options.block_size)
     with granted_cores(usable_cores() // max(1, blocks)):
         return open_export(path)
@@ -39,37 +40,22 @@ def open_for_files(path: str, files: Sequence[str], options: ReadOptions) -> Exp
 def predictions(
     export: Export, data: Data, options: ReadOptions, kept: Sequence[str] = (), reasons: int = 0
 ) -> Iterator[pa.Table]:
+    """Yield the tables of `tabkiln predict`, with the `kept` columns of the data in front.
+
+    With `reasons`, so many further columns name the inputs that moved each answer most.
+    """
     explainers = explainers_of(export) if reasons else {}
-    columns_of = partial(_predicted, export, explainers, reasons)
-    return answer_tables(export, data, options, columns_of, kept)
+    columns_of = partial(_prediction_columns, export, explainers, reasons)
+    return _answer_tables(export, data, options, columns_of, kept)
 
 
 def explanations(
     export: Export, data: Data, options: ReadOptions, kept: Sequence[str] = ()
 ) -> Iterator[pa.Table]:
+    """Yield the tables of `tabkiln explain`, with the `kept` columns of the data in front."""
     names = [f"contribution_{column.name}" for column in export.schema.inputs]
-    columns_of = partial(_explained, explainers_of(export), names)
-    return answer_tables(export, data, options, columns_of, kept)
-
-
-def answer_tables(
-    export: Export,
-    data: Data,
-    options: ReadOptions,
-    columns_of: Callable[[Arrays], Arrays],
-    kept: Sequence[str],
-) -> Iterator[pa.Table]:
-    """Arrow tables in input order, the `kept` columns and the key first.
-
-    There is always one, if only for its types.
-    """
-    table_of, empty = partial(_table, columns_of), True
-    for table in map_rows(export, data, options, kept, table_of):
-        empty = False
-        yield table
-    if empty:
-        cells = dict.fromkeys(front_columns(export.schema, kept), pa.array([""]))
-        yield table_of(Request(reference_rows(export.schema, 1), cells=cells))[:0]
+    columns_of = partial(_explanation_columns, explainers_of(export), names)
+    return _answer_tables(export, data, options, columns_of, kept)
 
 
 def map_rows(
@@ -87,25 +73,54 @@ def map_rows(
     return export.framing.map_requests(data, query, function)
 
 
+def _answer_tables(
+    export: Export,
+    data: Data,
+    options: ReadOptions,
+    columns_of: Callable[[Arrays], Arrays],
+    kept: Sequence[str],
+) -> Iterator[pa.Table]:
+    """Yield a table for each batch, in order: the `kept` columns, the key, and `columns_of` it.
+
+    Data without rows gives one empty table, so that a writer still learns the columns' types.
+    """
+    table_of = partial(_table, columns_of)
+    has_rows = False
+    for table in map_rows(export, data, options, kept, table_of):
+        has_rows = True
+        yield table
+    if not has_rows:
+        cells = dict.fromkeys(front_columns(export.schema, kept), pa.array([""]))
+        yield table_of(Request(reference_rows(export.schema, 1), cells=cells))[:0]
+
+
 def _table(columns_of: Callable[[Arrays], Arrays], request: Request) -> pa.Table:
     return with_front(request.cells, columns_of(request.inputs))
 
 
-def _predicted(
+def _prediction_columns(
     export: Export, explainers: dict[str, Explainer], reasons: int, inputs: Arrays
 ) -> Arrays:
-    columns = export.prediction_columns(inputs)
+    """Return a batch's predictions, and `reason_1` and so on for each target with an explainer."""
+    answers = export.answers(inputs)
+    columns = dict(export.head.outputs.prediction_columns(answers))
+    by_target = export.head.outputs.split_by_prefix(answers)
+    # The index -1, for no reason, picks the empty name.
     names = np.array([*(column.name for column in export.schema.inputs), ""], object)
     for prefix, explainer in explainers.items():
-        ranked = names[explainer(inputs).largest(reasons)]
-        columns |= {f"{prefix}reason_{n + 1}": ranked[:, n] for n in range(reasons)}
+        ranked = names[explainer(inputs, by_target[prefix]).largest(reasons)]
+        columns |= {f"{prefix}reason_{rank + 1}": ranked[:, rank] for rank in range(reasons)}
     return columns
 
 
-def _explained(explainers: dict[str, Explainer], names: list[str], inputs: Arrays) -> Arrays:
+def _explanation_columns(
+    explainers: dict[str, Explainer], names: list[str], inputs: Arrays
+) -> Arrays:
+    """Return each target's baseline, score and contributions, the last under these `names`."""
     columns = Arrays()
     for prefix, explainer in explainers.items():
-        found = explainer(inputs)
-        contributions = zip(names, np.ascontiguousarray(found.contributions.T), strict=True)
-        columns |= {prefix + x: y for x, y in (found.summary | dict(contributions)).items()}
+        explained = explainer(inputs)
+        by_column = np.ascontiguousarray(explained.contributions.T)
+        for name, values in [*explained.summary.items(), *zip(names, by_column, strict=True)]:
+            columns[prefix + name] = values
     return columns

@@ -1,4 +1,7 @@
-"""One target by which two exports' answers can both be scored."""
+"""One target by which the answers of two exports, an old and a new, can both be scored.
+
+Two models of one question may still differ in their classes, quantiles and label filters.
+"""
 
 from dataclasses import replace
 
@@ -11,84 +14,98 @@ from utils.arrays import Array
 from utils.errors import InputError, listing
 from utils.metrics import Scored
 
+_ALL_NAMES = 1000  # For a listing that is compared, and so should leave no name out.
+
 
 def common_target(old: Export, new: Export) -> Target:
-    """The new one's, with the classes of both, and only the quantiles and filters that they share.
+    """Return the new target, with the classes of both, and the quantiles and filters they share.
 
     A class that only one knows has the probability 0 for the other, so that its rows count.
     """
-    if _aims(old) != _aims(new):
+    old_question, new_question = _question_of(old), _question_of(new)
+    if old_question != new_question:
         raise InputError(
-            f"OLD predicts {_aims(old)}, and NEW {_aims(new)}. Compare models of one question."
+            f"OLD predicts {old_question}, and NEW {new_question}. Compare models of one question."
         )
-    return _common(new.schema, old.target, new.target)
+    return _merge(new.schema, old.target, new.target)
 
 
-def own_labels(labels: Array, own: Target, common: Target) -> Array:
-    """With several targets' columns in an export's own order."""
-    return labels[:, [[*common.targets].index(x) for x in own.targets]] if own.targets else labels
+def labels_in_order_of(labels: Array, target: Target, common: Target) -> Array:
+    """Reorder the columns of several targets' labels, from the common order to one export's."""
+    if not target.targets:
+        return labels
+    return labels[:, [list(common.targets).index(name) for name in target.targets]]
 
 
-def _aims(export: Export) -> str:
-    """In words that are equal if one's labels can score the other."""
-    aims = []
+def in_common_terms(scored: Scored, schema: Schema, target: Target, common: Target) -> Scored:
+    """Restate the answers of an export with this `target` in the common classes and quantiles.
+
+    The labels of `scored` must be those of the common target already.
+    """
+    parts = {
+        name: in_common_terms(
+            scored.parts[name], schema.for_target(name), target.targets[name], part
+        )
+        for name, part in common.targets.items()
+    }
+    quantiles = {} if parts else {level: scored.quantiles[level] for level in common.quantiles}
+    scored = replace(scored, parts=parts, quantiles=quantiles, power=common.tweedie_power)
+    if not target.classes:
+        return scored
+    indices = np.array(_class_indices(schema, target, common))
+    estimates = np.zeros((len(scored.labels), len(common.classes)), scored.estimates.dtype)
+    estimates[:, indices] = scored.estimates
+    return replace(scored, estimates=estimates, decisions=indices[scored.decisions])
+
+
+def _question_of(export: Export) -> str:
+    """Say what an export predicts, in words that are equal for two that can share labels."""
+    targets = []
     for name in list(export.target.targets) or [column.name for column in export.schema.targets]:
         target = export.target.targets.get(name, export.target)
         positive = f" of {target.classes[-1]!r} against the rest" if target.merged else ""
-        aims.append(f"{name!r} by {target.task}{positive}")
-    ahead = export.schema.framing.label_lead
-    clusters = f"clusters of {listing(sorted(x.name for x in export.schema.features()), 1000)}"
-    return (", ".join(sorted(aims)) or clusters) + f", {ahead} row(s) ahead" * bool(ahead)
+        targets.append(f"{name!r} by {target.task}{positive}")
+    features = sorted(column.name for column in export.schema.features())
+    question = ", ".join(sorted(targets)) or f"clusters of {listing(features, _ALL_NAMES)}"
+    if ahead := export.schema.framing.label_lead:
+        question += f", {ahead} row(s) ahead"
+    return question
 
 
-def _common(schema: Schema, old: Target, new: Target) -> Target:
+def _merge(schema: Schema, old: Target, new: Target) -> Target:
+    """Make the common target of two. Refuse those that share no class, or no quantile they need."""
     if new.targets:
         parts = {
-            x: _common(schema.for_target(x), old.targets[x], y) for x, y in new.targets.items()
+            name: _merge(schema.for_target(name), old.targets[name], part)
+            for name, part in new.targets.items()
         }
         return new.model_copy(update={"targets": parts})
     levels = tuple(level for level in new.quantiles if level in old.quantiles)
     if schema.framing.steps_ahead and not levels:  # Steps ahead are scored by their quantiles.
         raise InputError("the models share no quantile. Train both with the same --quantiles.")
-    lost = [x for x, y in zip(old.classes, _places(schema, old, new), strict=True) if y < 0]
-    if lost and len(lost) == len(old.classes):
+    indices = _class_indices(schema, old, new)
+    only_in_old = [label for label, index in zip(old.classes, indices, strict=True) if index < 0]
+    if only_in_old and len(only_in_old) == len(old.classes):
         raise InputError(
             f"the models share no class: OLD has {listing(old.classes)}, and NEW "
             f"{listing(new.classes)}. Spell the labels alike."
         )
+    both_filter = new.keep_labels and old.keep_labels  # An empty list keeps all labels.
     changes = {
-        "classes": [*new.classes, *lost],
+        "classes": [*new.classes, *only_in_old],
         "quantiles": levels,
         "counts": [],
-        "keep_labels": (*new.keep_labels, *old.keep_labels)
-        if new.keep_labels and old.keep_labels
-        else (),
+        "keep_labels": (*new.keep_labels, *old.keep_labels) if both_filter else (),
         "drop_labels": tuple(label for label in new.drop_labels if label in old.drop_labels),
         "threshold": None,
     }
     return new.model_copy(update=changes)
 
 
-def _places(schema: Schema, own: Target, common: Target) -> list[int]:
-    """Of one target's classes among another's, or -1."""
-    if own.merged or not own.classes:
-        return list(range(len(own.classes)))
-    keys, known = (label_keys(schema.targets[0], x.classes).tolist() for x in (own, common))
-    places = {key: place for place, key in enumerate(known)}
-    return [places.get(key, -1) for key in keys]
-
-
-def aligned(scored: Scored, schema: Schema, own: Target, common: Target) -> Scored:
-    """One export's rows, whose labels are already the `common` target's."""
-    parts = {
-        name: aligned(scored.parts[name], schema.for_target(name), own.targets[name], target)
-        for name, target in common.targets.items()
-    }
-    quantiles = {level: scored.quantiles[level] for level in common.quantiles if not parts}
-    scored = replace(scored, parts=parts, quantiles=quantiles, power=common.tweedie_power)
-    if not own.classes:
-        return scored
-    places = np.array(_places(schema, own, common))
-    estimates = np.zeros((len(scored.labels), len(common.classes)), scored.estimates.dtype)
-    estimates[:, places] = scored.estimates
-    return replace(scored, estimates=estimates, decisions=places[scored.decisions])
+def _class_indices(schema: Schema, target: Target, other: Target) -> list[int]:
+    """Return the index of each of a target's classes among another's, or -1 if that lacks it."""
+    if target.merged or not target.classes:
+        return list(range(len(target.classes)))
+    column = schema.targets[0]
+    indices = {key: index for index, key in enumerate(label_keys(column, other.classes).tolist())}
+    return [indices.get(key, -1) for key in label_keys(column, target.classes).tolist()]

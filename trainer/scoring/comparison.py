@@ -1,4 +1,8 @@
-"""Whether a new export is better than an old one on the same rows, and how sure that is."""
+"""Whether a new export is better than an old one on the same rows, and how sure that is.
+
+The interval of the difference comes from the delete-a-group jackknife: the rows are put in groups,
+and the difference is measured again without each group in turn.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,16 +25,24 @@ from utils.errors import InputError, listing
 from utils.log import notice
 from utils.metrics import FOR_TWO_CLASSES, HIGHER_IS_BETTER, Scored
 
-_MOST_GROUPS, _FEWEST_GROUPS, _ROWS_IN_ALL_GROUPS = 200, 40, 4_000_000
-_RUNS_OF_EXAMPLES = 20
-_WINNERS = {"better": "new", "worse": "old"}
+# More groups give a steadier interval, but each costs one more scoring of nearly all rows.
+_MIN_GROUPS, _MAX_GROUPS = 40, 200
+_MAX_ROWS_TIMES_GROUPS = 4_000_000
+_MAX_PERIODS = 20  # The groups of examples that overlap in time.
+_UPPER_QUANTILE = 0.975  # Of a two-sided 95% interval.
+_WINNERS = {"better": "new", "worse": "old"}  # By the verdict.
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`result` is what `compare --json` prints. `reports` and `samples` are the old and the new.
+    """The outcome of comparing two exports.
 
-    An `objection` says why these rows can meet no `--require`, whatever the verdict.
+    Attributes:
+        result: What `compare --json` prints.
+        reports: All scores of the old export, and of the new one.
+        samples: A sample of the old export's scored rows, and the same rows of the new one.
+        head: The head that scored both.
+        objection: Why these rows can meet no `--require`, whatever the verdict. Usually None.
     """
 
     result: Report
@@ -43,42 +55,100 @@ class Comparison:
 def compare(
     old: Export, new: Export, data: Data, options: ReadOptions, metric: str | None = None
 ) -> Comparison:
+    """Score two exports on a table, and judge them by `metric`, or by their task's usual one."""
     pairing = Pairing(old, new)
     head = head_for(new.schema, pairing.target)
-    metric = _checked(metric or head.metric, head, pairing)
-    evaluations, sample = [head.evaluation(), head.evaluation()], ScoredSample(head.outputs.width)
+    metric = metric or head.metric
+    _check_metric(metric, head, pairing)
+    evaluations = [head.evaluation(), head.evaluation()]
     overlaps = {"old": TrainingOverlap(old), "new": TrainingOverlap(new)}
-    for both in pairing.scored(data, options):
-        sample.add(*both)
-        for evaluation, overlap, scored in zip(evaluations, overlaps.values(), both, strict=True):
+    sample = ScoredSample(head.outputs.width)
+    for pair in pairing.scored(data, options):
+        sample.add(*pair)
+        for evaluation, overlap, scored in zip(evaluations, overlaps.values(), pair, strict=True):
             evaluation.add(scored)
             overlap.add(scored.row_facts["fingerprints"])
-    reports, samples = [each.report() for each in evaluations], sample.rows()
-    count, weight = len(samples[0].labels), evaluations[0].weight
+    reports = [evaluation.report() for evaluation in evaluations]
+    samples = sample.rows()
+    sampled, weight = len(samples[0].labels), evaluations[0].weight
 
-    def scores(rows: Array) -> list[float]:
+    def scores_on(rows: Array) -> list[float]:
+        """Return the old and the new score on these rows of the sample."""
         with np.errstate(all="ignore"):
-            return [
-                head.measure(metric, each.take(rows).with_total_weight(weight)) for each in samples
-            ]
+            return [head.measure(metric, x.take(rows).with_total_weight(weight)) for x in samples]
 
-    exact = all(metric in report for report in reports)
-    before, after = [x[metric] for x in reports] if exact else scores(np.arange(count))
+    # The reports cover all rows. A metric that they lack can only be measured on the sample.
+    of_all_rows = all(metric in report for report in reports)
+    before, after = [x[metric] for x in reports] if of_all_rows else scores_on(np.arange(sampled))
     if not all(score is not None and np.isfinite(score) for score in (before, after)):
         raise InputError(f"these rows leave {metric} undefined. Give more, or another --metric.")
-    if not exact and count < sample.offered:
-        notice(f"{metric} is of {count:,} of the {sample.offered:,} rows, drawn evenly.")
+    if not of_all_rows and sampled < sample.offered:
+        notice(f"{metric} is of {sampled:,} of the {sample.offered:,} rows, drawn evenly.")
     span = max(export.schema.framing.span for export in (old, new))
-    margin = _margin(lambda rows: np.diff(scores(rows))[0], _groups(samples[1], span))
-    if exact and span == 1 and "units" not in samples[1].row_facts:
-        margin *= (count / sample.offered) ** 0.5
+    margin = _margin(lambda rows: np.diff(scores_on(rows))[0], _jackknife_groups(samples[1], span))
+    if of_all_rows and span == 1 and "units" not in samples[1].row_facts:
+        margin *= (sampled / sample.offered) ** 0.5  # With independent rows, more give less error.
     result: Report = {"metric": metric, "old": before, "new": after, "difference": after - before}
     result |= _verdict(metric, after - before, margin) | {"rows": sample.offered}
     result |= _learned_shares(overlaps)
     objection = _objection(result)
-    if f"{_WINNERS.get(result['verdict'])}_learned_share" in result:
+    winner = _WINNERS.get(result["verdict"])
+    if f"{winner}_learned_share" in result:  # A win on a model's own training rows proves nothing.
         result["verdict"] = "unclear"
     return Comparison(result, reports, samples, head, objection)
+
+
+def _check_metric(metric: str, head: Head, pairing: Pairing) -> None:
+    """Refuse a metric that cannot score these models."""
+    targets = pairing.target.by_prefix.values()
+    of_tasks = (name for target in targets for name in TASKS[target.task].metrics)
+    known = list(dict.fromkeys([head.metric, *of_tasks]))
+    if isinstance(metric, CustomMetric):
+        metric.load()
+    elif metric not in known:
+        names = listing(known, 20)
+        raise InputError(f"--metric {metric} does not score these models. Use {names}.")
+    if metric in FOR_TWO_CLASSES and all(len(target.classes) != 2 for target in targets):
+        raise InputError(f"--metric {metric} needs two classes. Use log_loss or accuracy.")
+    if metric == "inertia":
+        notice("each model's inertia is in its own scaling, and more clusters always lower it.")
+
+
+def _jackknife_groups(scored: Scored, span: int) -> Array:
+    """Give each row a group's number, so that rows which are not independent share a group.
+
+    Those are the rows of one unit, such as a customer. Or they are examples that each `span`
+    several rows of the table: they come in the order of time, and so are cut into periods.
+    """
+    count = len(scored.labels)
+    groups = int(np.clip(_MAX_ROWS_TIMES_GROUPS // count, _MIN_GROUPS, _MAX_GROUPS))
+    if "units" in scored.row_facts:
+        return np.unique(scored.row_facts["units"], return_inverse=True)[1] % groups
+    if span > 1:
+        return np.arange(count) * min(_MAX_PERIODS, count // span) // count
+    return np.random.default_rng(0).permutation(count) % groups
+
+
+def _margin(difference_on: Callable[[Array], float], groups: Array) -> float:
+    """Return half the width of the difference's 95% interval, by the jackknife and Student's t.
+
+    It is NaN if there is only one group, or if the score is undefined without some group.
+    """
+    count = groups.max() + 1
+    if count < 2:
+        return np.nan
+    differences = [difference_on(np.flatnonzero(groups != group)) for group in range(count)]
+    return float(stdtrit(count - 1, _UPPER_QUANTILE) * np.sqrt((count - 1) * np.var(differences)))
+
+
+def _verdict(metric: str, difference: float, margin: float) -> Report:
+    """Return the `interval`, and the `verdict` on the new model: better, worse or unclear."""
+    if not np.isfinite(margin):
+        notice("these rows are too few for an interval.")
+        return {"interval": None, "verdict": "unclear"}
+    gain = difference if metric in HIGHER_IS_BETTER else -difference
+    verdict = "better" if gain > margin else "worse" if gain < -margin else "unclear"
+    return {"interval": [difference - margin, difference + margin], "verdict": verdict}
 
 
 def _learned_shares(overlaps: dict[str, TrainingOverlap]) -> Report:
@@ -102,53 +172,3 @@ def _objection(result: Report) -> str | None:
     if "old_learned_share" in result and result["verdict"] == "worse":
         return "the old model wins on rows that it was trained on"
     return None if result["interval"] else "these rows are too few for an interval"
-
-
-def _checked(metric: str, head: Head, pairing: Pairing) -> str:
-    targets = pairing.target.by_prefix.values()
-    known = list(dict.fromkeys([head.metric, *(x for y in targets for x in TASKS[y.task].metrics)]))
-    if isinstance(metric, CustomMetric):
-        metric.load()
-    elif metric not in known:
-        raise InputError(
-            f"--metric {metric} does not score these models. Use {listing(known, 20)}."
-        )
-    if metric in FOR_TWO_CLASSES and all(len(target.classes) != 2 for target in targets):
-        raise InputError(f"--metric {metric} needs two classes. Use log_loss or accuracy.")
-    if metric == "inertia":
-        notice("each model's inertia is in its own scaling, and more clusters always lower it.")
-    return metric
-
-
-def _groups(scored: Scored, span: int) -> Array:
-    """A number for each row, which rows share if they are not independent.
-
-    Examples that `span` several rows come in the order of time, and overlap within it.
-    """
-    count = len(scored.labels)
-    most = int(np.clip(_ROWS_IN_ALL_GROUPS // count, _FEWEST_GROUPS, _MOST_GROUPS))
-    if "units" in scored.row_facts:
-        return np.unique(scored.row_facts["units"], return_inverse=True)[1] % most
-    if span > 1:
-        return np.arange(count) * min(_RUNS_OF_EXAMPLES, count // span) // count
-    return np.random.default_rng(0).permutation(count) % most
-
-
-def _margin(difference: Callable[[Array], float], groups: Array) -> float:
-    """Half the width of a 95% interval, by the jackknife that leaves out a group at a time.
-
-    It is NaN if there is one group, or if the score rests on one.
-    """
-    if (count := groups.max() + 1) < 2:
-        return np.nan
-    without = [difference(np.flatnonzero(groups != group)) for group in range(count)]
-    return float(stdtrit(count - 1, 0.975) * np.sqrt((count - 1) * np.var(without)))
-
-
-def _verdict(metric: str, difference: float, margin: float) -> Report:
-    if not np.isfinite(margin):
-        notice("these rows are too few for an interval.")
-        return {"interval": None, "verdict": "unclear"}
-    gain = difference if metric in HIGHER_IS_BETTER else -difference
-    verdict = "better" if gain > margin else "worse" if gain < -margin else "unclear"
-    return {"interval": [difference - margin, difference + margin], "verdict": verdict}

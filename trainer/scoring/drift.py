@@ -1,4 +1,8 @@
-"""How far a table's columns, and the predictions for it, have moved since training."""
+"""How far a table's columns, and the predictions for it, have moved since training.
+
+Both are counted in the bins of the distributions that the export has stored. Predictions are
+watched through *signals*: a few numbers for each row, such as each class's probability.
+"""
 
 from dataclasses import dataclass
 
@@ -22,18 +26,22 @@ from utils.errors import InputError
 from utils.log import notice
 from utils.metrics import Scored
 
-_RISK = 0.001  # Of any false alarm on a table of independent rows.
-_QUANTILES = 101
-# Of the model's usual error. A validation row's prediction comes from fewer models than a new
-# row's, so the two differ a little even on the same rows.
+_FALSE_ALARM_RISK = 0.001  # Of any false alarm on a table of independent rows.
+_STORED_QUANTILES = 101
+# Predictions count as equal within this share of the model's typical error. A validation row's
+# comes from fewer models than a new row's, so the two differ a little even on the same rows.
 _TOLERANCE = 0.1
-
-_Counts = tuple[int, Arrays, Arrays]  # A batch's rows, and its columns' and predictions' counts.
 
 
 @dataclass(frozen=True)
 class Drift:
-    """`predictions` are by what the head watches. They are empty if nothing is known of them."""
+    """How a table differs from a model's training data.
+
+    Attributes:
+        rows: The table's number of rows.
+        columns: The shift of each column that the model uses.
+        predictions: The shift of each signal. Empty if the export stored none.
+    """
 
     rows: int
     columns: dict[str, Shift]
@@ -41,95 +49,100 @@ class Drift:
 
     @property
     def prediction(self) -> tuple[str, Shift] | None:
-        """The one that moved most."""
+        """The name and the shift of the signal that moved most."""
         return max(self.predictions.items(), key=lambda pair: pair[1].rank, default=None)
 
     def report(self) -> Report:
-        prediction = dict.fromkeys(("name", "distance", "drifted", "change"))
-        if self.prediction:
-            name, shift = self.prediction
-            prediction = _entry(name, shift)
-            if name != "prediction" and shift.change != "none":
-                prediction["change"] = f"{name} {shift.change}"
-        columns = [_entry(name, shift) for name, shift in self.columns.items()]
-        return {
-            "rows": self.rows,
-            "columns": columns,
-            "prediction": prediction | {"name": "prediction"},
+        """Return what `drift --json` prints."""
+        prediction: Report = {
+            "name": "prediction",
+            "distance": None,
+            "drifted": None,
+            "change": None,
         }
+        if self.prediction:
+            signal, shift = self.prediction
+            prediction = _report_entry("prediction", shift)
+            if signal != "prediction" and shift.change != "none":
+                prediction["change"] = f"{signal} {shift.change}"
+        columns = [_report_entry(name, shift) for name, shift in self.columns.items()]
+        return {"rows": self.rows, "columns": columns, "prediction": prediction}
 
 
 def summarise_predictions(head: Head, answers: Arrays, scored: Scored) -> PredictionSummary:
-    """What an export keeps of the answers for its validation rows."""
-    spreads = {}
-    for prefix, own in head.outputs.split_by_prefix(answers).items():
-        part = head.by_prefix[prefix]
-        tolerance = _TOLERANCE * part.outputs.typical_error(scored.parts.get(prefix[:-1], scored))
-        for name, values in part.outputs.drift_signals(own).items():
-            quantiles = np.quantile(values, np.linspace(0, 1, _QUANTILES), method="inverted_cdf")
+    """Summarise the answers for the validation rows, for an export to store and compare with."""
+    levels, spreads = np.linspace(0, 1, _STORED_QUANTILES), {}
+    for prefix, target_answers in head.outputs.split_by_prefix(answers).items():
+        outputs = head.by_prefix[prefix].outputs
+        tolerance = _TOLERANCE * outputs.typical_error(scored.parts.get(prefix[:-1], scored))
+        for name, values in outputs.drift_signals(target_answers).items():
+            quantiles = np.quantile(values, levels, method="inverted_cdf")
             spreads[prefix + name] = Quantiles(quantiles=quantiles.tolist(), tolerance=tolerance)
     return PredictionSummary(rows=len(scored.labels), spreads=spreads)
 
 
 def drift(export: Export, data: Data, options: ReadOptions) -> Drift:
-    counter = _Counter(export)
+    """Measure how far a table, which needs no labels, has moved from the export's training data."""
+    counter = _BinCounter(export)
     query = Query(options, export.head.outputs.width, with_values=True)
-    rows, columns, predictions = 0, Arrays(), Arrays()
-    for count, *found in export.framing.map_requests(data, query, counter.count):
-        rows += count
-        for sums, own in zip((columns, predictions), found, strict=True):
-            sums |= {name: sums.get(name, 0) + counts for name, counts in own.items()}
+    rows, columns, signals = 0, Arrays(), Arrays()
+    batches = export.framing.map_requests(data, query, counter.count)
+    for batch_rows, column_counts, signal_counts in batches:
+        rows += batch_rows
+        columns |= {name: columns.get(name, 0) + counts for name, counts in column_counts.items()}
+        signals |= {name: signals.get(name, 0) + counts for name, counts in signal_counts.items()}
     if not rows:
         raise InputError("there are no rows to look at.")
-    if not counter.predictions:
+    if not counter.signals:
         notice("this export keeps no record of its predictions. One from a new 'train' does.")
-    risk = _RISK / (len(columns) + len(predictions))
+    risk = _FALSE_ALARM_RISK / (len(columns) + len(signals))  # Bonferroni's correction.
     return Drift(
         rows,
-        {name: counter.columns[name].shift(own, risk) for name, own in columns.items()},
-        {name: counter.predictions[name].shift(own, risk) for name, own in predictions.items()},
+        {name: counter.columns[name].shift(counts, risk) for name, counts in columns.items()},
+        {name: counter.signals[name].shift(counts, risk) for name, counts in signals.items()},
     )
 
 
-class _Counter:
+class _BinCounter:
+    """Counts batches in the bins of an export's training distributions.
+
+    Attributes:
+        columns: The distribution of each column that the model uses.
+        signals: The distribution of each signal on the validation rows.
+    """
+
     def __init__(self, export: Export) -> None:
-        self._export, schema, usual = export, export.schema, export.summary.predictions
-        # Groups that were held out whole are new by design. Those of a time series go on.
-        time = schema.ordering_columns.time_column or export.summary.time_column
-        new = time or (None if schema.framing.example_shape else export.summary.group_column)
+        self._export = export
+        schema, summary = export.schema, export.summary
+        # One column may have new values by design: the time, or else groups that were held out
+        # whole. The groups of a time series go on.
+        always_new = schema.ordering_columns.time_column or summary.time_column
+        if not always_new and not schema.framing.example_shape:
+            always_new = summary.group_column
         self.columns = {
-            each.name: distribution_of(each, schema.rows, moves_on=each.name == new)
-            for each in schema.features()
+            column.name: distribution_of(column, schema.rows, moves_on=column.name == always_new)
+            for column in schema.features()
         }
-        self.predictions: dict[str, Distribution] = {
-            name: NumberDistribution(np.array(own.quantiles), usual.rows, tolerance=own.tolerance)
-            for name, own in usual.spreads.items()
+        rows = summary.predictions.rows
+        self.signals: dict[str, Distribution] = {
+            name: NumberDistribution(np.array(spread.quantiles), rows, tolerance=spread.tolerance)
+            for name, spread in summary.predictions.spreads.items()
         }
 
-    def count(self, request: Request) -> _Counts:
-        """Count a request's values, and the export's answers to it, by the stored bins."""
+    def count(self, request: Request) -> tuple[int, Arrays, Arrays]:
+        """Return a batch's number of rows, and the counts by bin of its columns and its signals."""
         columns = {name: self.columns[name].counts(x) for name, x in request.values.items()}
-        predictions = Arrays()
-        if self.predictions and request.instances:
-            answers = self._export.answers(request.inputs)
-            predictions = self._of_answers(self._export.framing.results(request, answers))
-        return len(next(iter(request.values.values()), ())), columns, predictions
-
-    def _of_answers(self, answers: Arrays) -> Arrays:
-        head = self._export.head
-        return {
-            prefix + name: self.predictions[prefix + name].counts(values)
-            for prefix, own in head.outputs.split_by_prefix(answers).items()
-            for name, values in head.by_prefix[prefix].outputs.drift_signals(own).items()
-            if prefix + name in self.predictions
-        }
+        signals, export = Arrays(), self._export
+        if self.signals and request.instances:
+            answers = export.framing.results(request, export.answers(request.inputs))
+            for prefix, target_answers in export.head.outputs.split_by_prefix(answers).items():
+                outputs = export.head.by_prefix[prefix].outputs
+                for name, values in outputs.drift_signals(target_answers).items():
+                    if prefix + name in self.signals:
+                        signals[prefix + name] = self.signals[prefix + name].counts(values)
+        return len(next(iter(request.values.values()), ())), columns, signals
 
 
-def _entry(name: str, shift: Shift) -> Report:
-    drifted = bool(shift.drifted)
-    return {
-        "name": name,
-        "distance": float(shift.distance),
-        "drifted": drifted,
-        "change": shift.change,
-    }
+def _report_entry(name: str, shift: Shift) -> Report:
+    distance, drifted = float(shift.distance), bool(shift.drifted)
+    return {"name": name, "distance": distance, "drifted": drifted, "change": shift.change}

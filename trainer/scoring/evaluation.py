@@ -24,27 +24,37 @@ def evaluate(
     by: str | None = None,
     sample: ScoredSample | None = None,
 ) -> Report:
-    """Return the report of `tabkiln evaluate`. A `sample` is offered all the scored rows."""
+    """Score an export on a labelled table, and return what `evaluate --json` prints.
+
+    Args:
+        export: The model.
+        data: The table.
+        options: How to read it.
+        shot_bounds: The counts of training rows that part rare classes from common ones, if other
+            than those of training.
+        by: A column for each of whose segments (values or ranges) the rows are also scored apart.
+        sample: Gets all scored rows, to keep some for charts.
+    """
     bounds = {"shot_bounds": shot_bounds} if shot_bounds else {}
     parts = {name: part.model_copy(update=bounds) for name, part in export.target.targets.items()}
     head = head_for(export.schema, export.target.model_copy(update=bounds | {"targets": parts}))
-    whole, overlap = head.evaluation(), TrainingOverlap(export)
-    # By each segment's place and name, so that the keys sort in the segments' order.
+    whole = head.evaluation()
+    overlap = TrainingOverlap(export)
+    # By each segment's index and name, so that the keys sort in the segments' order.
     by_segment = defaultdict[tuple[int, str], Evaluation](head.evaluation)
     query = Query(options, head.outputs.width, export.target, by=by)
-    for scored, points, facts in export.framing.map_requests(data, query, partial(_scored, export)):
+    batches = export.framing.map_requests(data, query, partial(_score_batch, export))
+    for scored, points, facts in batches:
         whole.add(scored, points)
         overlap.add(facts["fingerprints"])
         if by is not None:
-            for place, rows in members(facts["segments"]).items():
-                by_segment[place, facts["segment_names"][rows[0]]].add(scored.take(rows))
+            for index, rows in members(facts["segments"]).items():
+                by_segment[index, facts["segment_names"][rows[0]]].add(scored.take(rows))
         if sample:
             sample.add(scored)
     report = whole.report() | overlap.reported()
     if by is not None:
-        report["by"] = {
-            name: by_segment[place, name].report() for place, name in sorted(by_segment)
-        }
+        report["by"] = {name: by_segment[at, name].report() for at, name in sorted(by_segment)}
     return report
 
 
@@ -56,7 +66,8 @@ def scored_request(
     return export.head.scored_answers(labels, weights, answers)
 
 
-def _scored(export: Export, request: Request) -> tuple[Scored, Array | None, Arrays]:
+def _score_batch(export: Export, request: Request) -> tuple[Scored, Array | None, Arrays]:
+    """Return a batch's scored rows, some of its points in any embedding, and its rows' facts."""
     labels = request.facts["labels"]
     scored = scored_request(export, request, labels, request.facts.get("weights"))
     return scored, export.points(request.inputs, sampled(len(labels))), request.facts

@@ -1,4 +1,4 @@
-"""What an export says of itself, as pandas frames and as a summary to show."""
+"""An export's importance, leaderboard and summary, as a loaded model shows them in Python."""
 
 from html import escape
 
@@ -6,22 +6,27 @@ import pandas as pd
 
 from trainer.export.export import Export
 from trainer.export.summary import Importance
-from trainer.scoring.importance import MOST_COLUMNS
+from trainer.scoring.importance import MAX_COLUMNS
 from utils.errors import InputError
 
-_MAIN_COLUMNS = 5
+_MAIN_COLUMNS = 5  # So many of the most important columns are named in a summary.
 
 
 def importance_frame(by_prefix: dict[str, Importance]) -> pd.DataFrame:
-    if not all(own.rows for own in by_prefix.values()):
-        raise InputError(f"importance takes up to {MOST_COLUMNS:,} columns. Use explain instead.")
-    frame = pd.DataFrame({f"{x}importance": own.effects for x, own in by_prefix.items()})
+    """Return a row for each column, the most important first, and a column for each target.
+
+    Several targets' units differ, so rows are ordered by the sum of their ranks.
+    """
+    if not all(target.rows for target in by_prefix.values()):
+        raise InputError(f"importance takes up to {MAX_COLUMNS:,} columns. Use explain instead.")
+    effects = {f"{prefix}importance": target.effects for prefix, target in by_prefix.items()}
+    frame = pd.DataFrame(effects)
     order = frame.rank().sum(axis=1).sort_values(ascending=False, kind="stable").index
     return frame.loc[order].rename_axis("column")
 
 
 def leaderboard_frame(export: Export) -> pd.DataFrame:
-    """Without a search on record, its one row is the model's own."""
+    """Return the search's candidates by their weight in the ensemble, or else the model alone."""
     name, metric = export.description.name, export.head.metric
     score = export.description.metrics.get("eval", {}).get(metric)
     alone = {"metric": metric, "candidates": [{"name": name, "score": score, "weight": 1.0}]}
@@ -32,11 +37,11 @@ def leaderboard_frame(export: Export) -> pd.DataFrame:
 
 
 def facts_of(export: Export) -> dict[str, str]:
-    """A few lines that say what the model is."""
+    """Summarise a model in a few lines, by their titles: its data, scores and main columns."""
     schema, board = export.schema, export.summary.leaderboard
-    members = board and sum(bool(each["weight"]) for each in board["candidates"])
+    members = sum(bool(entry["weight"]) for entry in board["candidates"]) if board else 0
     facts = {
-        "Model": export.description.name + f", an ensemble of {members}" * bool(members),
+        "Model": export.description.name + (f", an ensemble of {members}" if members else ""),
         "Data": f"{schema.rows:,} rows, {len(schema.features()):,} columns",
     }
     scores = export.description.metrics.get("eval", {})
@@ -46,13 +51,18 @@ def facts_of(export: Export) -> dict[str, str]:
         score = scores.get("targets", {}).get(name, scores).get(head.metric)
         validation = "" if score is None else f", validation {head.metric} {score:.4g}"
         facts[f"Target {name}" if name else "Task"] = task + validation
-        if found := export.summary.importance.get(prefix):
-            main = [column for column, effect in found.effects.items() if effect][:_MAIN_COLUMNS]
-            facts["Main columns" + f" for {name}" * bool(prefix)] = ", ".join(main) or "none"
+        if importance := export.summary.importance.get(prefix):
+            main = [column for column, effect in importance.effects.items() if effect]
+            title = f"Main columns for {name}" if prefix else "Main columns"
+            facts[title] = ", ".join(main[:_MAIN_COLUMNS]) or "none"
     return facts
 
 
 def as_html(facts: dict[str, str]) -> str:
-    cell = '<{0} style="text-align: left">{1}</{0}>'.format
-    rows = (f"<tr>{cell('th', escape(x))}{cell('td', escape(y))}</tr>" for x, y in facts.items())
+    """Show the facts as a table for a notebook, in which a `$` does not start a formula."""
+    left = 'style="text-align: left"'
+    rows = (
+        f"<tr><th {left}>{escape(title)}</th><td {left}>{escape(fact)}</td></tr>"
+        for title, fact in facts.items()
+    )
     return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'

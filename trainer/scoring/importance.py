@@ -1,15 +1,19 @@
-"""How far the export's answers move when a column takes other values, spread as in training."""
+"""Permutation importance: how far an export's answers move when one column takes other values.
+
+The other values come from reference rows, in which each column is spread as in training. No labels
+are needed. *Examples* here are inputs of the export's `json` signature.
+"""
 
 import math
 import time
-from collections.abc import Iterable
+from operator import attrgetter
 
 import numpy as np
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.json_inputs import inputs_of
-from input_pipeline.requests.request import Query, Request
+from input_pipeline.requests.request import Query
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from trainer.export.export import Export, count_rows, rows_of
@@ -18,78 +22,90 @@ from trainer.scoring.references import reference_rows
 from utils.arrays import Array, Arrays
 from utils.errors import InputError
 
-MOST_COLUMNS = 1000  # The work grows with their square.
-_MOST_ROWS, _MOST_SOURCE_ROWS, _ANSWERS_A_ROUND = 1000, 100_000, 2000
+MAX_COLUMNS = 1000  # The work grows with their square.
+_MAX_EXAMPLES = 1000
+_MAX_ROWS_IN_EXAMPLES = 100_000  # An example may have many rows.
+# The clock is read after each round of so many answers. Some rows of an example cost as much as one
+# more answer.
+_ANSWERS_PER_ROUND = 2000
+_ROWS_PER_EXTRA_ANSWER = 10
 
 
 def importance(
     export: Export, examples: Arrays, seconds: float = math.inf
 ) -> dict[str, Importance]:
-    """Each target's, on as many of the examples as the `seconds` allow.
+    """Measure each target's importances, by its prefix, on as many examples as `seconds` allow.
 
-    A few examples are each tried with several other values.
+    If the examples are few, each is tried with several reference rows.
     """
     targets = export.by_prefix()
-    return {x: _importance(own, examples, len(targets), seconds) for x, own in targets.items()}
+    return {
+        prefix: _of_one_target(target, examples, len(targets), seconds)
+        for prefix, target in targets.items()
+    }
 
 
 def max_examples(schema: Schema) -> int:
-    return max(1, min(_MOST_ROWS, _MOST_SOURCE_ROWS // schema.framing.example_rows))
+    """Return the most examples that `importance` uses for a model with this schema."""
+    return max(1, min(_MAX_EXAMPLES, _MAX_ROWS_IN_EXAMPLES // schema.framing.example_rows))
 
 
-def sample_from_rows(schema: Schema, rows: Rows, most: int) -> Arrays:
-    """A random few of the rows, as inputs of the `json` signature."""
-    order = np.random.default_rng(0).permutation(len(rows))[:most]
-    return inputs_of(schema, rows.values.take(order).source_rows())
+def sample_from_rows(schema: Schema, rows: Rows, count: int) -> Arrays:
+    """Draw up to `count` examples at random from a job's rows in memory."""
+    chosen = np.random.default_rng(0).permutation(len(rows))[:count]
+    return inputs_of(schema, rows.values.take(chosen).source_rows())
 
 
 def sample_from_table(export: Export, data: Data, options: ReadOptions) -> Arrays:
-    """A random few of a table's instances, as inputs of the `json` signature."""
-    batches = export.framing.map_requests(data, Query(options, export.head.outputs.width), _inputs)
-    return _drawn(batches, max_examples(export.schema))
+    """Draw examples at random from a table of any size, by reservoir sampling.
 
-
-def _inputs(request: Request) -> Arrays:
-    return request.inputs
-
-
-def _drawn(batches: Iterable[Arrays], most: int) -> Arrays:
-    """The rows with the smallest random keys, in the order of those."""
-    random, kept, keys = np.random.default_rng(0), Arrays(), np.zeros(0)
-    for batch in batches:
-        keys = np.r_[keys, random.random(count_rows(batch))]
-        keys = keys[order := np.argsort(keys)[:most]]
-        kept = {x: np.concatenate([kept.get(x, own[:0]), own])[order] for x, own in batch.items()}
+    Each gets a random key, and those with the smallest keys are kept, in the order of those.
+    """
+    query, count = Query(options, export.head.outputs.width), max_examples(export.schema)
+    random = np.random.default_rng(0)
+    kept, keys = Arrays(), np.zeros(0)
+    for batch in export.framing.map_requests(data, query, attrgetter("inputs")):
+        keys = np.append(keys, random.random(count_rows(batch)))
+        smallest = np.argsort(keys)[:count]
+        keys = keys[smallest]
+        for name, values in batch.items():
+            kept[name] = np.concatenate([kept.get(name, values[:0]), values])[smallest]
     if not kept:
         raise InputError("there are no rows to look at.")
     return kept
 
 
-def _importance(export: Export, examples: Arrays, among: int, seconds: float) -> Importance:
-    schema, columns, count = export.schema, export.schema.features(), count_rows(examples)
-    if len(columns) > MOST_COLUMNS:
+def _of_one_target(
+    export: Export, examples: Arrays, target_count: int, seconds: float
+) -> Importance:
+    """Measure one target's importances in its share of the `seconds`, and in at least one round."""
+    schema, columns = export.schema, export.schema.features()
+    if len(columns) > MAX_COLUMNS:
         return Importance(rows=0, effects=dict.fromkeys((column.name for column in columns), 0))
-    most = max_examples(schema)
-    both = rows_of(examples, np.arange(most) % count), reference_rows(schema, most)
-    step = max(
-        1, _ANSWERS_A_ROUND // (1 + schema.framing.example_rows // 10) // len(columns) // among
-    )
-    sums, done, deadline = np.zeros(len(columns)), 0, time.monotonic() + seconds / among
-    while done < most and (not done or time.monotonic() < deadline):
-        sums += _effects(export, *(rows_of(own, slice(done, done + step)) for own in both))
-        done = min(done + step, most)
-    effects = {columns[x].name: float(sums[x] / done) for x in np.argsort(-sums, kind="stable")}
-    return Importance(rows=min(done, count), effects=effects)
+    distinct, total = count_rows(examples), max_examples(schema)
+    examples = rows_of(examples, np.arange(total) % distinct)
+    references = reference_rows(schema, total)
+    answer_cost = 1 + schema.framing.example_rows // _ROWS_PER_EXTRA_ANSWER
+    round_size = max(1, _ANSWERS_PER_ROUND // (answer_cost * len(columns) * target_count))
+    deadline = time.monotonic() + seconds / target_count
+    sums, done = np.zeros(len(columns)), 0
+    while done < total and (not done or time.monotonic() < deadline):
+        rows = slice(done, done + round_size)
+        sums += _summed_effects(export, rows_of(examples, rows), rows_of(references, rows))
+        done = min(done + round_size, total)
+    ranking = np.argsort(-sums, kind="stable")
+    effects = {columns[index].name: float(sums[index] / done) for index in ranking}
+    return Importance(rows=min(done, distinct), effects=effects)
 
 
-def _effects(export: Export, own: Arrays, others: Arrays) -> Array:
-    """Each column's effect, summed over the rows."""
+def _summed_effects(export: Export, examples: Arrays, references: Arrays) -> Array:
+    """For each column, sum how far the answers move when it takes the references' values."""
+    # One call answers a copy of the examples as they are, and then a copy for each swapped column.
     aliases = [column.alias for column in export.schema.features()]
     swapped = np.array([None, *aliases], object)[:, None]
-    rows = np.arange(count := count_rows(own))
-    mixed = {
-        name: np.concatenate([array, others[name]])[(rows + count * (swapped == name)).ravel()]
-        for name, array in own.items()
-    }
-    estimates = export.estimates(mixed).reshape(len(swapped), count, -1)
+    count, copies = count_rows(examples), {}
+    for name, values in examples.items():
+        rows = np.arange(count) + np.where(swapped == name, count, 0)
+        copies[name] = np.concatenate([values, references[name]])[rows.ravel()]
+    estimates = export.estimates(copies).reshape(len(swapped), count, -1)
     return export.head.outputs.effect_size(np.abs(estimates[1:] - estimates[0])).sum(axis=1)

@@ -7,7 +7,7 @@ from utils.log import notice
 
 
 class TrainingOverlap:
-    """Counts the scored rows that match an export's sketch of its training rows."""
+    """Counts the scored rows that match an export's sketch: hashes of some of its training rows."""
 
     def __init__(self, export: Export) -> None:
         self._sketch, self._matches = export.summary.learned_rows, MatchCounts()
@@ -18,17 +18,17 @@ class TrainingOverlap:
         return self._sketch is not None
 
     def add(self, fingerprints: Array) -> None:
+        """Count a batch of rows, by the hash of each."""
         if self._sketch:
             self._matches += self._sketch.matches(fingerprints)
 
-    @property
-    def share(self) -> float | None:
-        """The share of the rows that were learned. None unless it is far above the natural rate."""
-        return self._sketch.learned_share(self._matches) if self._sketch else None
-
     def reported(self, model: str = "the model") -> dict[str, float]:
-        """Return the entry `learned_share` for a report, with a notice, if rows were learned."""
-        if (share := self.share) is None:
+        """Return the entry `learned_share` for a report, and give a notice that names the `model`.
+
+        There is neither unless far more rows match than naturally recur in such data.
+        """
+        share = self._sketch.learned_share(self._matches) if self._sketch else None
+        if share is None:
             return {}
         notice(
             f"{model} was trained on about {share:.0%} of these rows, so its scores flatter it. "

@@ -7,7 +7,7 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.request import Query, Request
 from trainer.export.export import Export
-from trainer.scoring.common_target import aligned, common_target, own_labels
+from trainer.scoring.common_target import common_target, in_common_terms, labels_in_order_of
 from trainer.scoring.evaluation import scored_request
 from utils.errors import InputError
 from utils.log import notice
@@ -21,11 +21,17 @@ class Pairing:
     """
 
     def __init__(self, old: Export, new: Export) -> None:
-        self.exports, self.target = (old, new), common_target(old, new)
-        self._ordered = [bool(export.schema.framing.example_shape) for export in self.exports]
-        if all(self._ordered) and old.schema.ordering_columns != new.schema.ordering_columns:
+        self.exports = old, new
+        self.target = common_target(old, new)
+        self._takes_sequences = [
+            bool(export.schema.framing.example_shape) for export in self.exports
+        ]
+        if (
+            all(self._takes_sequences)
+            and old.schema.ordering_columns != new.schema.ordering_columns
+        ):
             raise InputError("the models differ in --time_column or --group_column. Train alike.")
-        self._new_leads = _claim_to_lead(new) >= _claim_to_lead(old)
+        self._new_leads = _priority_as_reader(new) >= _priority_as_reader(old)
 
     def scored(self, data: Data, options: ReadOptions) -> Iterator[list[Scored]]:
         """Yield the old export's scored rows and the new one's, batch by batch.
@@ -44,29 +50,33 @@ class Pairing:
             leader.head.outputs.width,
             self.target,
             other_schema=other.schema,
-            group_column=None if any(self._ordered) else group_column,
+            group_column=None if any(self._takes_sequences) else group_column,
         )
         return leader.framing.map_requests(data, query, self._scored_by_both)
 
     def _scored_by_both(self, request: Request) -> list[Scored]:
+        """Score one batch of the leader's by the old export, and by the new one."""
         assert request.other
         requests = (request.other, request) if self._new_leads else (request, request.other)
         labels, weights = request.facts["labels"], request.facts.get("weights")
         units = {"units": request.facts["units"]} if "units" in request.facts else {}
         both = []
-        for export, its_request in zip(self.exports, requests, strict=True):
-            its_labels = own_labels(labels, export.target, self.target)
-            scored = scored_request(export, its_request, its_labels, weights)
-            scored = aligned(scored, export.schema, export.target, self.target)
-            about = scored.row_facts | units | {"fingerprints": its_request.facts["fingerprints"]}
-            both.append(replace(scored, labels=labels, row_facts=about))
+        for export, export_request in zip(self.exports, requests, strict=True):
+            export_labels = labels_in_order_of(labels, export.target, self.target)
+            scored = scored_request(export, export_request, export_labels, weights)
+            scored = in_common_terms(scored, export.schema, export.target, self.target)
+            row_facts = (
+                scored.row_facts | units | {"fingerprints": export_request.facts["fingerprints"]}
+            )
+            both.append(replace(scored, labels=labels, row_facts=row_facts))
         return both
 
 
-def _claim_to_lead(export: Export) -> tuple[tuple[int, ...], bool]:
-    """Rank an export as a reader: by the rows that an instance needs, then by naming columns.
+def _priority_as_reader(export: Export) -> tuple[tuple[int, ...], bool]:
+    """Return a key that is larger for the export that should read the table for both.
 
-    A model of a headerless file knows the names of its columns.
+    That is the one whose instances need more rows. Next it is one that was trained on a headerless
+    file, since it can name the columns of such a file.
     """
     framing = export.schema.framing
     return framing.example_shape if framing.answers_rows else (), export.schema.headerless

@@ -1,4 +1,7 @@
-"""Requests that come from no file: from the stored statistics of each column, or from values."""
+"""Making up rows from the statistics that a schema stores for each column.
+
+Explanations and importances compare real rows with these, since an export holds no training rows.
+"""
 
 import numpy as np
 
@@ -9,40 +12,45 @@ from utils.arrays import Array, Arrays
 
 
 def reference_rows(schema: Schema, count: int) -> Arrays:
-    """Inputs of the `json` signature. Each column is shuffled on its own, and is constant within an
-    example.
+    """Make up `count` instances for the `json` signature, with each column spread as in training.
+
+    Each column is shuffled on its own, and is constant over the rows of one instance.
     """
-    random, rows = np.random.default_rng(0), {}
+    random, framing = np.random.default_rng(0), schema.framing
+    inputs = {}
     for column in schema.inputs:
-        values = random.permutation(_values(column, count, schema.rows))
-        rows[str(column.alias)] = values.repeat(schema.framing.example_rows).reshape(
-            -1, *schema.framing.example_shape
-        )
-    return rows
+        values = random.permutation(_representative_values(column, count, schema.rows))
+        repeated = values.repeat(framing.example_rows)
+        inputs[str(column.alias)] = repeated.reshape(-1, *framing.example_shape)
+    return inputs
 
 
-def _values(column: Column, count: int, rows: int) -> Array:
-    """Spread as in training, missing values included. A text is compared with no text."""
+def _representative_values(column: Column, count: int, training_rows: int) -> Array:
+    """Return `count` values that are spread as in training, missing ones too. Texts are empty."""
     if column.kind == "categorical":
         totals = np.cumsum([*column.counts, column.singletons, column.missing])
-        places = np.searchsorted(totals, _middles(count) * totals[-1])
-        return as_objects([*column.vocabulary, UNSEEN_SPELLING, ""])[places]
+        indices = np.searchsorted(totals, _even_levels(count) * totals[-1])
+        return as_objects([*column.vocabulary, UNSEEN_SPELLING, ""])[indices]
     if column.kind not in ("numeric", "datetime"):
         return np.full(count, "", object)
     numbers = np.full(count, np.nan)
-    present = count - round(count * (column.missing + column.invalid) / rows)
+    present = count - round(count * (column.missing + column.invalid) / training_rows)
     if present and column.quantiles:
-        numbers[:present] = _with_mean(column, present)
+        numbers[:present] = _quantiles_with_true_mean(column, present)
     return numbers_as_input(column, numbers)
 
 
-def _with_mean(column: Column, count: int) -> Array:
-    """Quantiles. The outermost stands in for the tail, so that their mean is the column's."""
-    numbers = np.quantile(column.quantiles, _middles(count), method="nearest")
-    short = count * column.mean - numbers.sum()
-    numbers[-1 if short > 0 else 0] += short
+def _quantiles_with_true_mean(column: Column, count: int) -> Array:
+    """Return evenly spaced quantiles. An outermost one is moved so that they have the true mean.
+
+    It thereby stands in for the column's tail.
+    """
+    numbers = np.quantile(column.quantiles, _even_levels(count), method="nearest")
+    shortfall = count * column.mean - numbers.sum()
+    numbers[-1 if shortfall > 0 else 0] += shortfall
     return numbers
 
 
-def _middles(count: int) -> Array:
+def _even_levels(count: int) -> Array:
+    """Return the midpoints of `count` equal parts of the range from 0 to 1."""
     return (np.arange(count) + 0.5) / count

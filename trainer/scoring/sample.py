@@ -1,32 +1,47 @@
-"""As many scored rows as a chart or an interval needs, drawn evenly from any number."""
+"""Keeping as many scored rows as a chart or an interval needs, drawn evenly from any number."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from utils.metrics import Scored
 
-_MAX_ROWS, _MOST_ESTIMATES = 100_000, 4_000_000
+# A sample holds from one to two times so many rows, and so many rows times outputs.
+_MAX_ROWS = 100_000
+_MAX_ESTIMATES = 4_000_000
 
 
 class ScoredSample:
-    """The same rows of each model, in their order. Below the bound, it holds all `offered` rows."""
+    """A random sample of scored rows, in their order, which is the same rows for each model.
+
+    It keeps every row at first. Whenever it is full, it drops half, and halves its sampling rate.
+
+    Attributes:
+        offered: The number of rows that were added, whether they were kept or not.
+    """
 
     def __init__(self, answer_width: int) -> None:
-        self._most = min(_MAX_ROWS, _MOST_ESTIMATES // answer_width)
-        self._batches, self._random = list[list[Scored]](), np.random.default_rng(0)
-        self._share, self._held, self.offered = 1.0, 0, 0
+        self._capacity = 2 * min(_MAX_ROWS, _MAX_ESTIMATES // answer_width)
+        self._random = np.random.default_rng(0)
+        self._batches: list[list[Scored]] = []  # Each has the rows of every model.
+        self._rate = 1.0
+        self._held = self.offered = 0
 
-    def add(self, *models: Scored) -> None:
-        self.offered += len(models[0].labels)
-        self._keep(list(models), self._share)
-        while self._held > 2 * self._most:
-            held, self._batches, self._held = self.rows(), [], 0
-            self._share /= 2
+    def add(self, *by_model: Scored) -> None:
+        """Offer a batch of rows, as each model scored them."""
+        self.offered += len(by_model[0].labels)
+        self._keep(by_model, self._rate)
+        while self._held > self._capacity:
+            held = self.rows()
+            self._batches, self._held = [], 0
+            self._rate /= 2
             self._keep(held, 0.5)
 
     def rows(self) -> list[Scored]:
-        return [Scored.joined(own) for own in zip(*self._batches, strict=True)]
+        """Return the rows that were kept, as each model scored them."""
+        return [Scored.joined(batches) for batches in zip(*self._batches, strict=True)]
 
-    def _keep(self, models: list[Scored], share: float) -> None:
-        kept = np.flatnonzero(self._random.random(len(models[0].labels)) < share)
-        self._batches.append([each.take(kept) for each in models])
+    def _keep(self, by_model: Sequence[Scored], rate: float) -> None:
+        kept = np.flatnonzero(self._random.random(len(by_model[0].labels)) < rate)
+        self._batches.append([scored.take(kept) for scored in by_model])
         self._held += len(kept)

@@ -1,25 +1,36 @@
 """Sampled Shapley values (Štrumbelj and Kononenko, 2010), from the export alone.
 
-A walk turns a reference row into the explained row, one column at a time, and credits each column
-with the change in the score. Every reference has a walk in a random order and one in the reverse.
-All rows share the same walks, so a row's explanation does not depend on its neighbours.
+A *walk* turns a made-up reference row into the explained row, one column at each *step*, and
+credits that column with the change in the *score*, which is the estimate that is explained. Every
+reference has a walk in a random order and one in the reverse. All rows share the same walks, so a
+row's explanation does not depend on its neighbours.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from trainer.export.export import Export, count_rows
+from trainer.export.export import Export, count_rows, rows_of
 from trainer.scoring.references import reference_rows
 from utils.arrays import Array, Arrays
 
-_REFERENCES = 16
-_STEPS_A_PART, _CELLS_A_CALL = 200_000, 1_000_000
+_REFERENCES = 16  # More give steadier values, at a cost in proportion.
+# These bound memory: the steps of all walks of the rows that are explained together, and the cells
+# of the inputs and outputs of one call of the model.
+_STEPS_PER_BATCH = 200_000
+_CELLS_PER_CALL = 1_000_000
 
 
 @dataclass(frozen=True)
-class Explained:
-    """`classes` is None where a row has one estimate. `contributions` is `[rows, inputs]`."""
+class Explanations:
+    """The explanations of some rows. A row's contributions sum to its score less its baseline.
+
+    Attributes:
+        classes: The class or cluster whose estimate is explained. None if a row has only one.
+        baselines: That estimate's mean over the reference rows.
+        scores: That estimate for the row itself.
+        contributions: The Shapley values, as `[rows, inputs]`.
+    """
 
     classes: Array | None
     baselines: Array
@@ -29,82 +40,107 @@ class Explained:
     @property
     def summary(self) -> Arrays:
         """All but the contributions, by the names that users see."""
-        named = {} if self.classes is None else {"explained_class": self.classes}
-        return named | {"baseline": self.baselines, "score": self.scores}
+        classes = {} if self.classes is None else {"explained_class": self.classes}
+        return classes | {"baseline": self.baselines, "score": self.scores}
 
     def largest(self, count: int) -> Array:
-        """`[rows, count]` inputs by the size of their contributions. -1 once none contributes."""
+        """Return the `[rows, count]` inputs that contribute most in size, or -1 once none does."""
         sizes = np.pad(np.abs(self.contributions), [(0, 0), (0, count)])
         order = np.argsort(-sizes, axis=1, kind="stable")[:, :count]
         return np.where(np.take_along_axis(sizes, order, axis=1) > 0, order, -1)
 
 
 class Explainer:
+    """Explains the answers of an export with one target."""
+
     def __init__(self, export: Export) -> None:
-        self._export, schema = export, export.schema
-        self._used = [str(column.alias) for column in schema.features()]
-        self._places = [i for i, each in enumerate(schema.inputs) if each.alias in self._used]
-        self._references = reference_rows(schema, _REFERENCES)
-        self._of_references = self._export.estimates(self._references)
+        self._export = export
+        self._features = [str(column.alias) for column in export.schema.features()]
+        inputs = enumerate(export.schema.inputs)
+        self._feature_indices = [
+            index for index, column in inputs if column.alias in self._features
+        ]
+        self._references = reference_rows(export.schema, _REFERENCES)
+        self._reference_estimates = export.estimates(self._references)
         random = np.random.default_rng(0)
-        orders = np.array([random.permutation(len(self._used)) for _ in range(_REFERENCES)])
-        self._orders = np.concatenate([orders, orders[:, ::-1]])
-        self._ranks = np.argsort(self._orders, axis=1)
-        self._starts = np.tile(np.arange(_REFERENCES), 2)
+        orders = np.array([random.permutation(len(self._features)) for _ in range(_REFERENCES)])
+        # For each walk: the feature of each step, the step of each feature, and its reference.
+        self._feature_at_step = np.concatenate([orders, orders[:, ::-1]])
+        self._step_of_feature = np.argsort(self._feature_at_step, axis=1)
+        self._reference_of_walk = np.tile(np.arange(_REFERENCES), 2)
 
-    def __call__(self, inputs: Arrays) -> Explained:
-        head, answers, count = self._export.head, self._export.answers(inputs), count_rows(inputs)
-        estimates, (chosen, classes) = (
-            answers[head.outputs.estimates_name].reshape(count, -1).astype(np.float64),
-            head.outputs.estimate_to_explain(answers),
-        )
-        scores, starts = estimates[np.arange(count), chosen], self._of_references[:, chosen].T
+    def __call__(self, inputs: Arrays, answers: Arrays | None = None) -> Explanations:
+        """Explain inputs of the `json` signature. Pass their `answers` if those are at hand."""
+        outputs, count = self._export.head.outputs, count_rows(inputs)
+        answers = answers or self._export.answers(inputs)
+        estimates = answers[outputs.estimates_name].reshape(count, -1).astype(np.float64)
+        chosen, classes = outputs.estimate_to_explain(answers)
+        scores = estimates[np.arange(count), chosen]
+        reference_scores = self._reference_estimates[:, chosen].T
         contributions = np.zeros((count, len(self._export.schema.inputs)))
-        most = max(1, _STEPS_A_PART // self._orders.size)
-        for part in (slice(first, first + most) for first in range(0, count, most)):
-            rows = {name: array[part] for name, array in inputs.items()}
-            contributions[part, self._places] = self._walked(
-                rows, chosen[part], starts[part], scores[part]
+        batch_size = max(1, _STEPS_PER_BATCH // self._feature_at_step.size)
+        for start in range(0, count, batch_size):
+            batch = slice(start, start + batch_size)
+            contributions[batch, self._feature_indices] = self._contributions(
+                rows_of(inputs, batch), chosen[batch], reference_scores[batch], scores[batch]
             )
-        return Explained(classes, starts.mean(axis=1), scores, contributions)
+        return Explanations(classes, reference_scores.mean(axis=1), scores, contributions)
 
-    def _walked(self, rows: Arrays, chosen: Array, starts: Array, scores: Array) -> Array:
-        """Steps that change no cell, and each walk's last, need no call of the model."""
-        differs = np.stack([_differs(rows[x], self._references[x]) for x in self._used], axis=2)
-        changes = np.take_along_axis(differs[:, self._starts], self._orders[None], axis=2)
-        done = changes.cumsum(axis=2)
-        along = np.empty((*changes.shape[:2], 1 + changes.shape[2]))  # By the changes made so far.
-        along[:] = scores[:, None, None]
-        along[:, :, 0] = starts[:, self._starts]
-        row, walk, step = np.nonzero(changes & (done < done[:, :, -1:]))
-        cells = sum(array[0].size if array.ndim > 1 else 1 for array in rows.values())
-        most = max(1, _CELLS_A_CALL // (cells + self._of_references.shape[1]))
-        for first in range(0, len(row), most):
-            r, w, s = (each[first : first + most] for each in (row, walk, step))
-            estimates = self._export.estimates(self._mixed(rows, r, w, s))
-            along[r, w, done[r, w, s]] = estimates[np.arange(len(r)), chosen[r]]
-        gains = np.diff(np.take_along_axis(along, done, axis=2), axis=2, prepend=along[:, :, :1])
-        return np.take_along_axis(gains, self._ranks[None], axis=2).mean(axis=1)
+    def _contributions(
+        self, inputs: Arrays, chosen: Array, reference_scores: Array, scores: Array
+    ) -> Array:
+        """Take every walk to every row, and return the mean credits as `[rows, features]`.
 
-    def _mixed(self, rows: Arrays, row: Array, walk: Array, step: Array) -> Arrays:
-        """The rows as they stand after these steps of these walks."""
-        mixed = {name: array[row] for name, array in rows.items() if name not in self._used}
-        others = count_rows(rows) + self._starts[walk]
-        for index, name in enumerate(self._used):
-            both = np.concatenate([rows[name], self._references[name]])
-            mixed[name] = both[np.where(self._ranks[walk, index] <= step, row, others)]
+        A step that changes no cell needs no call of the model, and neither does a walk's last
+        change, which gives the row itself.
+
+        Args:
+            inputs: The rows.
+            chosen: Which of each row's estimates is its score.
+            reference_scores: Where the walks start, as `[rows, references]`.
+            scores: Where each row's walks end.
+        """
+        by_feature = [_differs(inputs[name], self._references[name]) for name in self._features]
+        differs = np.stack(by_feature, axis=2)[:, self._reference_of_walk]
+        # Both are [rows, walks, steps].
+        is_change = np.take_along_axis(differs, self._feature_at_step[None], axis=2)
+        changes_made = is_change.cumsum(axis=2)
+        # A walk's score after 0, 1, 2 ... changes.
+        path = np.empty((*is_change.shape[:2], 1 + is_change.shape[2]))
+        path[:] = scores[:, None, None]
+        path[:, :, 0] = reference_scores[:, self._reference_of_walk]
+        to_score = np.argwhere(is_change & (changes_made < changes_made[:, :, -1:]))
+        cells = sum(array[0].size if array.ndim > 1 else 1 for array in inputs.values())
+        call_size = max(1, _CELLS_PER_CALL // (cells + self._reference_estimates.shape[1]))
+        for start in range(0, len(to_score), call_size):
+            row, walk, step = to_score[start : start + call_size].T
+            estimates = self._export.estimates(self._partway(inputs, row, walk, step))
+            changes = changes_made[row, walk, step]
+            path[row, walk, changes] = estimates[np.arange(len(row)), chosen[row]]
+        after_step = np.take_along_axis(path, changes_made, axis=2)
+        credits = np.diff(after_step, axis=2, prepend=path[:, :, :1])
+        return np.take_along_axis(credits, self._step_of_feature[None], axis=2).mean(axis=1)
+
+    def _partway(self, inputs: Arrays, row: Array, walk: Array, step: Array) -> Arrays:
+        """Return the inputs as they stand after these steps of these walks to these rows."""
+        mixed = {name: array[row] for name, array in inputs.items() if name not in self._features}
+        reference = count_rows(inputs) + self._reference_of_walk[walk]
+        for index, name in enumerate(self._features):
+            values = np.concatenate([inputs[name], self._references[name]])
+            is_swapped = self._step_of_feature[walk, index] <= step
+            mixed[name] = values[np.where(is_swapped, row, reference)]
         return mixed
 
 
-def _differs(values: Array, references: Array) -> Array:
-    """`[rows, references]`. Two NaNs are alike."""
-    own, other = values[:, None], references[None]
-    differs = (own != other) & ((own == own) | (other == other))
-    return differs.reshape(len(values), len(references), -1).any(axis=2)
-
-
 def explainers_of(export: Export) -> dict[str, Explainer]:
-    """One for each target, by what the names of its answers begin with."""
+    """Return an explainer for each target, by its prefix. Empty unless answers are by row."""
     if not export.schema.framing.answers_rows:
         return {}
-    return {prefix: Explainer(own) for prefix, own in export.by_prefix().items()}
+    return {prefix: Explainer(target) for prefix, target in export.by_prefix().items()}
+
+
+def _differs(values: Array, references: Array) -> Array:
+    """Tell, as `[rows, references]`, where one column's values differ. Two NaNs are alike."""
+    value, reference = values[:, None], references[None]
+    differs = (value != reference) & ((value == value) | (reference == reference))
+    return differs.reshape(len(values), len(references), -1).any(axis=2)

@@ -1,4 +1,4 @@
-"""Tables of answers as CSV, JSON Lines or Parquet."""
+"""Writing a stream of Arrow tables as CSV, JSON Lines or Parquet."""
 
 import gzip
 import json
@@ -18,28 +18,32 @@ from utils.arrays import Array
 from utils.errors import InputError
 from utils.log import notice
 
+# A spreadsheet runs a cell that starts like a formula, unless it is only signs, or a number.
 _FORMULA = r"^[=@+\-\t\r]"
 _HARMLESS = r"^[+\-]+$|^[+\-][\d.,]+([eE][+\-]?\d+)?%?$"
 _FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+# Endings that promise a format which we do not write.
 _MISLEADING = (".json", ".xls", ".xlsx", ".tsv", ".zip", ".bz2", ".xz", ".zst", ".parquet.gz")
+_GZIP_LEVEL = 6  # As the gzip command has. Python's default, 9, is far slower.
+_JSON_ROWS_PER_WRITE = 10_000
 
 
 def output_format(path: str | None) -> str:
-    """Judged by the name's ending. CSV and JSON Lines may add `.gz`."""
+    """Return "csv", "jsonl" or "parquet", by the path's ending. The first two may add `.gz`."""
     name = (path or "").lower()
     if name.endswith(_MISLEADING):
         raise InputError(f"--output {path}: end the name with .csv, .jsonl or .parquet.")
-    endings = (kind for end, kind in _FORMATS.items() if name.removesuffix(".gz").endswith(end))
-    return next(endings, "csv")
+    name = name.removesuffix(".gz")
+    return next((kind for ending, kind in _FORMATS.items() if name.endswith(ending)), "csv")
 
 
 def write_tables(tables: Iterable[pa.Table], path: str | None, *, escape_formulas: bool) -> None:
-    """To standard output without a path. A file appears only once it is whole."""
+    """Write the tables to standard output, or as one file that appears once it is whole."""
     kind = output_format(path)
     with ExitStack() as stack:
         file: Any = stack.enter_context(storage.writing(path)) if path else sys.stdout.buffer
         if path and path.lower().endswith(".gz"):
-            file = stack.enter_context(gzip.GzipFile("", "wb", 6, file))
+            file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file))
         if kind == "parquet":
             _write_parquet(tables, file)
         elif kind == "jsonl":
@@ -49,14 +53,14 @@ def write_tables(tables: Iterable[pa.Table], path: str | None, *, escape_formula
 
 
 def write_parts(tables: Iterable[pa.Table], pattern: str, *, escape_formulas: bool) -> None:
-    """A file for each table, whose number takes the place of the `*`. A failure leaves none."""
+    """Write a file for each table, numbered in place of the `*`. A failure leaves none."""
     folder, name = posixpath.split(pattern)
     start, end = name.split("*", 1)
-    for found in storage.children(folder or "."):
-        if re.fullmatch(rf"{re.escape(start)}\d+{re.escape(end)}", found):
+    for existing in storage.children(folder or "."):
+        if re.fullmatch(rf"{re.escape(start)}\d+{re.escape(end)}", existing):
             raise InputError(
-                f"--output {pattern}: {found} is already there, and would mix with the new parts. "
-                "Move the earlier parts away, or name another folder."
+                f"--output {pattern}: {existing} is already there, and would mix with the new "
+                "parts. Move the earlier parts away, or name another folder."
             )
     with ExitStack() as undo:
         for number, table in enumerate(tables):
@@ -67,21 +71,19 @@ def write_parts(tables: Iterable[pa.Table], pattern: str, *, escape_formulas: bo
 
 
 def _write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
-    import pyarrow.parquet
+    from pyarrow.parquet import ParquetWriter
 
     with ExitStack() as stack:
         writer = None
         for table in tables:
-            writer = writer or stack.enter_context(
-                pyarrow.parquet.ParquetWriter(file, table.schema)
-            )
+            writer = writer or stack.enter_context(ParquetWriter(file, table.schema))
             writer.write_table(table)
 
 
 def _write_json_lines(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
     encode = json.JSONEncoder(ensure_ascii=False).encode
     for table in tables:
-        for batch in table.to_batches(10_000):
+        for batch in table.to_batches(_JSON_ROWS_PER_WRITE):
             file.write("".join(encode(row) + "\n" for row in batch.to_pylist()).encode())
 
 
@@ -93,19 +95,20 @@ def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], escape_formulas: boo
     escaped = 0
 
     def cells(column: pa.Array) -> pa.Array:
+        """Return a column's cells as they stand in the file, and count those that it escapes."""
         nonlocal escaped
         if not pa.types.is_string(column.type):
             return column.cast(pa.string())
         if escape_formulas:
-            risky, harmless = (pc.match_substring_regex(column, x) for x in (_FORMULA, _HARMLESS))
-            formulas = pc.and_not(risky, harmless)
+            harmless = pc.match_substring_regex(column, _HARMLESS)
+            formulas = pc.and_not(pc.match_substring_regex(column, _FORMULA), harmless)
             escaped += pc.sum(formulas, min_count=0).as_py()
             column = pc.if_else(formulas, pc.binary_join_element_wise("'", column, ""), column)
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
         return pc.if_else(pc.match_substring_regex(column, '[",\r\n]'), quoted, column)
 
     for index, table in enumerate(tables):
-        if not index:
+        if index == 0:
             file.write(",".join(cells(pa.array(table.column_names)).to_pylist()).encode() + b"\n")
         if len(table):
             lines = pc.binary_join_element_wise(*map(cells, table.columns), ",").combine_chunks()
@@ -119,7 +122,7 @@ def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], escape_formulas: boo
 
 
 def json_values(array: Array) -> list[Any]:
-    """The array as JSON can hold it, with None for NaN."""
+    """Return an array as nested lists that JSON can hold, with None for NaN."""
     if array.dtype.kind == "f" and (missing := np.isnan(array)).any():
         array = array.astype(object)
         array[missing] = None
