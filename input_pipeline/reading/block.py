@@ -1,4 +1,4 @@
-"""A block of rows, whose cells are trimmed text unless their source has types."""
+"""A block: consecutive rows of a table, whose cells are trimmed text unless they have types."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -14,26 +14,28 @@ from numpy.typing import NDArray
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.options import Kind
 
-MAX_COLUMNS = 10_000
+MAX_COLUMNS = 10_000  # A wider table is refused.
 
 
 class Cells:
-    """One column: its distinct texts, and which of them each row holds.
+    """One column of a block, dictionary-encoded, so that each distinct text is converted once.
 
-    Rules run on `texts`, so each distinct value is converted once. `kind` is the column's, if its
-    source has types that tell.
+    Attributes:
+        texts: The distinct texts. A missing cell is an empty one.
+        codes: For each row, the position of its text in `texts`.
+        kind: The column's kind, if its source has types that tell.
     """
 
     def __init__(self, texts: pa.StringArray, codes: NDArray[np.int32], kind: Kind | None = None):
         self.texts, self.codes, self.kind = texts, codes, kind
 
     def __len__(self) -> int:
-        """The distinct values."""
+        """Return the number of distinct values, which is not that of the rows."""
         return len(self.texts)
 
     @classmethod
     def of(cls, column: pa.Array | pa.ChunkedArray) -> "Cells":
-        """From an Arrow column of strings, dictionary-encoded or not."""
+        """Make trimmed cells from an Arrow column of strings, dictionary-encoded or not."""
         if not pa.types.is_dictionary(column.type):
             column = pc.dictionary_encode(column.fill_null("") if column.null_count else column)
         if isinstance(column, pa.ChunkedArray):
@@ -41,50 +43,73 @@ class Cells:
         return cls(pc.utf8_trim(column.dictionary, PADDING), column.indices.to_numpy())
 
     @property
-    def form(self) -> object:
-        """What cells must share to be joined."""
+    def value_type(self) -> object:
+        """What other cells must have in common with these for `followed_by` to join them."""
         return self.kind
 
     def followed_by(self, others: Sequence["Cells"]) -> "Cells":
+        """Return one column with these rows and then those of the `others`."""
         parts = [self, *others]
         distinct = pc.dictionary_encode(pa.concat_arrays([part.texts for part in parts]))
-        firsts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])])
+        offsets = np.cumsum([0, *(len(part.texts) for part in parts[:-1])])
         codes = np.concatenate([part.codes for part in parts])
-        codes = codes + np.repeat(firsts, [len(part.codes) for part in parts])
+        codes = codes + np.repeat(offsets, [len(part.codes) for part in parts])
         return Cells(distinct.dictionary, distinct.indices.to_numpy()[codes], self.kind)
 
     def with_codes(self, codes: NDArray[np.int32]) -> "Cells":
+        """Return a column with the same distinct values and other rows."""
         return Cells(self.texts, codes, self.kind)
 
     def at(self, places: NDArray[np.intp]) -> pa.StringArray:
-        """Some of the texts."""
+        """Return the distinct texts at these positions."""
         return self.texts.take(places)
 
     def counts(self) -> NDArray[np.int64]:
+        """Return how many rows hold each distinct value."""
         return np.bincount(self.codes, minlength=len(self))
 
     def by_row(self) -> pa.StringArray:
+        """Return each row's text."""
         return self.texts.take(self.codes)
 
     def equal(self, text: str) -> NDArray[np.bool_]:
+        """Mark the rows that hold this text."""
         same = pc.equal(self.texts, text).to_numpy(zero_copy_only=False)
         return same[self.codes] if same.any() else np.zeros(len(self.codes), bool)
 
 
 @dataclass(frozen=True)
 class Conventions:
-    """How one file writes what could be read two ways. None where it does not show."""
+    """How one file writes what could be read two ways. A field is None where it does not show.
+
+    Attributes:
+        decimal: The decimal mark, a point or a comma.
+        day_first: Whether a date such as 01/02/2020 starts with the day.
+    """
 
     decimal: str | None = None
     day_first: bool | None = None
 
+    def with_decimal(self, mark: str | None) -> "Conventions":
+        """Let the mark that `--decimal` gave, if any, override the detected one."""
+        return Conventions(mark or self.decimal, self.day_first)
+
 
 @dataclass(frozen=True)
 class Block:
-    """`place` names a row for a message, such as `sales.csv, line 42`.
+    """Consecutive rows of one file, or the rows of several small files.
 
-    `spans` gives the first and last line of each row of a CSV file. A block of several files has
-    `file_starts`: the rows at which the later ones start. `number` is unique within a table.
+    Attributes:
+        columns: The cells, by column name.
+        rows: The number of rows.
+        conventions: How its files write numbers and dates.
+        place: Names a row for a message, such as `sales.csv, line 42`.
+        skipped: The places of the rows that were left out for their wrong length.
+        empty_rows: How many rows were left out because all their cells are empty.
+        spans: For a piece of a CSV file, gives the first and last line of each row.
+        file_starts: The rows at which the second and later files start.
+        number: An id that is unique within one pass over a table.
+        files: The name of each file.
     """
 
     columns: dict[str, Cells]
@@ -96,20 +121,23 @@ class Block:
     spans: Callable[[], NDArray[np.int64]] | None = None
     file_starts: Sequence[int] = ()
     number: tuple[int, int] = (0, 0)
-    files: Sequence[str] = ("the data",)  # The name of each file that the file_starts divide.
+    files: Sequence[str] = ("the data",)
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
-        """Of whole files with the same columns, forms and conventions."""
-        if len(blocks) == 1:
-            return blocks[0]
+        """Join the blocks of whole files with the same columns, value types and conventions."""
+        first, *others = blocks
+        if not others:
+            return first
         *starts, rows = accumulate((block.rows for block in blocks), initial=0)
-        first, *others = (block.columns for block in blocks)
         return cls(
-            columns={x: own.followed_by([each[x] for each in others]) for x, own in first.items()},
+            columns={
+                name: cells.followed_by([block.columns[name] for block in others])
+                for name, cells in first.columns.items()
+            },
             rows=rows,
-            conventions=blocks[0].conventions,
-            place=partial(_place_among, [block.place for block in blocks], starts),
+            conventions=first.conventions,
+            place=partial(_place_in_joined, [block.place for block in blocks], starts),
             skipped=[place for block in blocks for place in block.skipped],
             empty_rows=sum(block.empty_rows for block in blocks),
             file_starts=starts[1:],
@@ -117,25 +145,28 @@ class Block:
         )
 
     def only(self, kept: NDArray[np.bool_]) -> "Block":
+        """Return a block of the marked rows, which keep their places for messages."""
         rows = np.flatnonzero(kept)
-        columns = {name: own.with_codes(own.codes[rows]) for name, own in self.columns.items()}
-        place = partial(_place_of, self.place, rows)
-        file_starts = np.searchsorted(rows, self.file_starts).tolist()
+        columns = {name: x.with_codes(x.codes[rows]) for name, x in self.columns.items()}
+        place = partial(_place_in_subset, self.place, rows)
+        starts = np.searchsorted(rows, self.file_starts).tolist()
         return replace(
-            self, columns=columns, rows=len(rows), place=place, spans=None, file_starts=file_starts
+            self, columns=columns, rows=len(rows), place=place, spans=None, file_starts=starts
         )
 
     def sample(self, count: int) -> "Block":
-        """Rows from all over the block, which hold on to nothing else of it."""
+        """Return up to `count` evenly spaced rows, which keep nothing else of the block alive."""
         rows = np.unique(np.linspace(0, self.rows - 1, count).astype(int))
-        columns = {x: Cells.of(own.at(own.codes[rows])) for x, own in self.columns.items()}
-        return Block(columns, len(rows), self.conventions, str)
+        columns = {name: Cells.of(x.at(x.codes[rows])) for name, x in self.columns.items()}
+        return Block(columns, len(rows), self.conventions, place=str)
 
 
-def _place_among(places: Sequence[Callable[[int], str]], starts: Sequence[int], row: int) -> str:
+def _place_in_joined(places: list[Callable[[int], str]], starts: list[int], row: int) -> str:
+    """Name a row of a joined block, given each file's `place` function and first row."""
     file = bisect_right(starts, row) - 1
     return places[file](row - starts[file])
 
 
-def _place_of(place: Callable[[int], str], rows: NDArray[np.intp], row: int) -> str:
+def _place_in_subset(place: Callable[[int], str], rows: NDArray[np.intp], row: int) -> str:
+    """Name a row of a filtered block, given the whole block's `place` and the kept `rows`."""
     return place(int(rows[row]))

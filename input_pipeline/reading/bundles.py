@@ -1,15 +1,16 @@
-"""Reading small files together, since a block costs much the same however few rows it has.
+"""Reading small files in bundles, since a block costs much the same however few rows it has.
 
-Each file keeps its own conventions, so only neighbours that agree become one block.
+A *task* is a function that reads one block. Each file keeps its own conventions (its decimal mark
+and order of day and month), so only neighbours that agree in them become one block.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
-from input_pipeline.reading import conventions
 from input_pipeline.reading.block import Block, Cells, Conventions
+from input_pipeline.reading.conventions import detect_conventions
 
 Task = Callable[[], Block]
 
@@ -18,15 +19,26 @@ _BYTES_PER_COLUMN = 50  # A file's column takes as much memory as so much text, 
 
 @dataclass(frozen=True)
 class Draft:
-    """A parsed file, which gives its block once it is told what its `sample` shows."""
+    """Parsed rows whose conventions are not known yet.
 
-    sample: Mapping[str, Cells]
+    Attributes:
+        sample: The text columns from which to detect the conventions.
+        block: Makes the block, given the conventions.
+    """
+
+    sample: dict[str, Cells]
     block: Callable[[Conventions], Block]
 
 
 @dataclass(frozen=True)
 class SmallFile:
-    """The task for a file that is no longer than the sample of one. `size` is its text's."""
+    """The task for a file so short that all of it is the sample for its conventions.
+
+    Attributes:
+        size: The bytes of its text.
+        width: The number of its columns.
+        draft: Parses it.
+    """
 
     size: int
     width: int
@@ -34,29 +46,46 @@ class SmallFile:
 
     def __call__(self) -> Block:
         draft = self.draft()
-        return draft.block(conventions.detect(draft.sample))
+        return draft.block(detect_conventions([draft.sample])[0])
 
 
 def bundled(tasks: Iterable[Task], size: int) -> Iterator[Callable[[], list[Block]]]:
-    """The same rows in the same order, with small files in bundles of up to `size` bytes."""
+    """Yield functions that read the same rows in order, with up to `size` bytes of small files."""
     files: list[SmallFile] = []
     room = size
     for task in tasks:
-        own = task.size + _BYTES_PER_COLUMN * task.width if isinstance(task, SmallFile) else size
-        if files and own > room:
-            yield partial(_together, files)
+        cost = task.size + _BYTES_PER_COLUMN * task.width if isinstance(task, SmallFile) else size
+        if files and cost > room:
+            yield partial(_read_together, files)
             files, room = [], size
         if isinstance(task, SmallFile):
             files.append(task)
-            room -= own
+            room -= cost
         else:
-            yield partial(alone, task)
+            yield partial(read_alone, task)
     if files:
-        yield partial(_together, files)
+        yield partial(_read_together, files)
+
+
+def read_alone(task: Task) -> list[Block]:
+    """Run a task as a bundle of one."""
+    return [task()]
+
+
+def _read_together(files: Sequence[SmallFile]) -> list[Block]:
+    """Read small files, and join the blocks of neighbours that agree in conventions and types."""
+
+    def traits(block: Block) -> object:
+        return block.conventions, {name: cells.value_type for name, cells in block.columns.items()}
+
+    drafts = [file.draft() for file in files]
+    detected = detect_conventions([draft.sample for draft in drafts])
+    blocks = [draft.block(conventions) for draft, conventions in zip(drafts, detected, strict=True)]
+    return [Block.joined(list(neighbours)) for _, neighbours in groupby(blocks, traits)]
 
 
 def edited(task: Task, edit: Callable[[Block], Block]) -> Task:
-    """A task that gives the edited block. That of a small file can still be bundled."""
+    """Return a task that also applies `edit` to its block. A small file can still be bundled."""
     if isinstance(task, SmallFile):
         return replace(task, draft=partial(_edited_draft, task, edit))
     return partial(_edited_block, task, edit)
@@ -64,20 +93,8 @@ def edited(task: Task, edit: Callable[[Block], Block]) -> Task:
 
 def _edited_draft(file: SmallFile, edit: Callable[[Block], Block]) -> Draft:
     draft = file.draft()
-    return replace(draft, block=lambda shown: edit(draft.block(shown)))
+    return replace(draft, block=lambda conventions: edit(draft.block(conventions)))
 
 
 def _edited_block(task: Task, edit: Callable[[Block], Block]) -> Block:
     return edit(task())
-
-
-def alone(task: Task) -> list[Block]:
-    return [task()]
-
-
-def _together(files: Sequence[SmallFile]) -> list[Block]:
-    drafts = [file.draft() for file in files]
-    shown = conventions.detect_each([draft.sample for draft in drafts])
-    blocks = [draft.block(own) for draft, own in zip(drafts, shown, strict=True)]
-    alike = groupby(blocks, lambda x: (x.conventions, {y: z.form for y, z in x.columns.items()}))
-    return [Block.joined(list(neighbours)) for _, neighbours in alike]

@@ -1,4 +1,8 @@
-"""Evidence for a decimal mark and for the order of day and month."""
+"""Detecting a file's conventions: its decimal mark, and whether its dates start with the day.
+
+Each has two *readings*. A column *needs* a reading if some cell fits only that one, as 31/01/2020
+needs the day first.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,55 +20,60 @@ from input_pipeline.reading.block import Cells, Conventions
 from input_pipeline.reading.pool import Pool, pools
 from utils.arrays import Array
 
-MIN_PARSED_SHARE = (
-    0.9  # The share of filled cells that must be numbers, or dates, for a column to be so.
-)
+# The share of filled cells that must be numbers, or dates, for a column to be so.
+MIN_PARSED_SHARE = 0.9
 
 
 def decimal_readings(texts: pa.StringArray) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Which texts are numbers with a decimal point, and which with a decimal comma."""
+    """Mark the texts that are numbers with a decimal point, and those with a decimal comma."""
     point, comma = (ARRAYS.matches(texts, numbers.WRITTEN_WITH[mark]) for mark in ".,")
     return point, comma
 
 
 def date_readings(texts: pa.StringArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The seconds of each all-numeric date, read month first and read day first."""
-    fits, unread = ARRAYS.matches(texts, f"(?i){date_layouts.NUMERIC}"), np.full(len(texts), np.nan)
+    """Return each all-numeric date in seconds, read month first and day first. Others are NaN."""
+    is_numeric = ARRAYS.matches(texts, f"(?i){date_layouts.NUMERIC}")
+    unread = np.full(len(texts), np.nan)
 
     def read(layout: date_layouts.Layout) -> NDArray[np.float64]:
-        return ARRAYS.patch(unread, fits, texts, lambda some: read_layouts(ARRAYS, some, [layout]))
+        return ARRAYS.patch(unread, is_numeric, texts, lambda x: read_layouts(ARRAYS, x, [layout]))
 
     return read(date_layouts.MONTH_FIRST), read(date_layouts.DAY_FIRST)
 
 
-def detect(columns: Mapping[str, Cells]) -> Conventions:
-    """What a file's first rows show, where all its columns agree."""
-    return detect_each([columns])[0]
+def detect_conventions(files: Sequence[Mapping[str, Cells]]) -> list[Conventions]:
+    """Return each file's conventions, from the columns of its first rows.
 
-
-def detect_each(files: Sequence[Mapping[str, Cells]]) -> list[Conventions]:
-    marks, orders = np.zeros((2, len(files), 2), bool)  # Whether each file needs each reading.
-    every = {(at, name): cells for at, file in enumerate(files) for name, cells in file.items()}
-    for pool in pools(every):
-        owners = np.array([at for at, _ in pool.names])
-        worded = ~pc.ascii_is_decimal(pool.texts).to_numpy(zero_copy_only=False)
-        filled, texts = ~ARRAYS.matches(pool.texts, USUAL_MARKERS), pool.texts.filter(worded)
-        numeric, dated = np.ones((2, len(worded)), bool), np.zeros((2, len(worded)), bool)
-        numeric[:, worded] = decimal_readings(texts)
-        dated[:, worded] = ~np.isnan(date_readings(texts))
-        np.logical_or.at(marks, owners, _needed(pool, filled, *numeric))
-        np.logical_or.at(orders, owners, _needed(pool, filled, *dated))
-    return [
-        Conventions(
-            decimal=".,"[comma] if point != comma else None,
-            day_first=by_day if by_month != by_day else None,
+    A convention is only set where the file's columns need one reading and not the other.
+    """
+    needs_mark = np.zeros((len(files), 2), bool)  # A point, and a comma.
+    needs_order = np.zeros((len(files), 2), bool)  # The month first, and the day first.
+    columns = {(index, name): x for index, file in enumerate(files) for name, x in file.items()}
+    for pool in pools(columns):
+        file_of_column = np.array([index for index, _ in pool.names])
+        filled = ~ARRAYS.matches(pool.texts, USUAL_MARKERS)
+        # Bare digits are a number under either mark, and no date, so the patterns can skip them.
+        to_test = ~pc.ascii_is_decimal(pool.texts).to_numpy(zero_copy_only=False)
+        texts = pool.texts.filter(to_test)
+        is_number, is_date = np.ones((2, len(to_test)), bool), np.zeros((2, len(to_test)), bool)
+        is_number[:, to_test] = decimal_readings(texts)
+        is_date[:, to_test] = ~np.isnan(date_readings(texts))
+        np.logical_or.at(needs_mark, file_of_column, _needed_readings(pool, filled, *is_number))
+        np.logical_or.at(needs_order, file_of_column, _needed_readings(pool, filled, *is_date))
+    conventions = []
+    for (point, comma), (month, day) in zip(needs_mark.tolist(), needs_order.tolist(), strict=True):
+        mark = "," if comma else "."
+        conventions.append(
+            Conventions(mark if point != comma else None, day if month != day else None)
         )
-        for (point, comma), (by_month, by_day) in zip(marks.tolist(), orders.tolist(), strict=True)
-    ]
+    return conventions
 
 
-def _needed(pool: Pool[Any], filled: Array, first: Array, second: Array) -> Array:
-    """For each column that two readings mostly cover, whether some cell needs each of them."""
+def _needed_readings(pool: Pool[Any], filled: Array, first: Array, second: Array) -> Array:
+    """Tell for each column whether it needs the first reading, and whether it needs the second.
+
+    `first` and `second` mark the texts that fit each. A column that mostly fits neither needs none.
+    """
     covered = pool.totals(filled & (first | second)) >= MIN_PARSED_SHARE * pool.totals(filled)
-    only = (first & ~second, second & ~first)
-    return np.stack([covered & (pool.totals(filled & each) > 0) for each in only], axis=1)
+    exclusive = (first & ~second, second & ~first)
+    return np.stack([covered & (pool.totals(filled & fits) > 0) for fits in exclusive], axis=1)

@@ -17,7 +17,8 @@ import pyarrow as pa
 from utils import storage
 from utils.errors import InputError
 
-_CHUNK = 1 << 18
+_CHUNK = 1 << 18  # The bytes that are read at a time.
+# The first bytes of each kind of compressed file.
 _MAGIC = {
     "gzip": rb"\x1f\x8b",
     "bzip2": rb"BZh\d1AY&SY",
@@ -35,20 +36,25 @@ _DAMAGED = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib
 
 
 def count_lines(text: bytes) -> int:
-    """Several times faster than `bytes.count`."""
+    """Count the line feeds, several times faster than `bytes.count` does."""
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 class TextStream:
-    """Iterates over chunks. After a pass, `encoding` is what the file turned out to be."""
+    """Iterates over a file's text in chunks of UTF-8, and adds a line feed at its end.
+
+    Without an `encoding` it detects one. After a pass, that attribute is what the file turned out
+    to be in.
+    """
 
     def __init__(self, path: str, encoding: str | None) -> None:
         self.path = path
         self.encoding = encoding
-        self._fallbacks: list[str] = []  # Open only while all the text so far is ASCII.
+        # Encodings to try if this one fails, which is only safe while all text so far is ASCII.
+        self._fallbacks: list[str] = []
 
     def __iter__(self) -> Iterator[bytes]:
-        held = b""
+        held = b""  # A chunk's last CR, since the next chunk may start with its LF.
         for chunk in self._decoded():
             chunk = held + chunk
             held = b"\r" if chunk.endswith(b"\r") else b""
@@ -58,13 +64,15 @@ class TextStream:
         yield b"\n"
 
     def _decoded(self) -> Iterator[bytes]:
+        """Yield the chunks as UTF-8, with their line ends as they are. Refuse a binary file."""
         decoder, line = None, 1
         for chunk in _decompressed(self.path):
             if decoder is None:
                 if self.encoding is None:
                     self.encoding, *self._fallbacks = storage.likely_encodings(chunk)
                 decoder = codecs.getincrementaldecoder(self.encoding)()
-            if not (self.encoding == "utf-8" and chunk.isascii() and not decoder.getstate()[0]):
+            pending_bytes, _ = decoder.getstate()
+            if self.encoding != "utf-8" or pending_bytes or not chunk.isascii():
                 chunk, decoder = self._recoded(chunk, decoder, line)
             if b"\0" in chunk:
                 line += chunk[: chunk.index(b"\0")].count(b"\n")
@@ -78,14 +86,15 @@ class TextStream:
     def _recoded(
         self, chunk: bytes, decoder: codecs.IncrementalDecoder, line: int
     ) -> tuple[bytes, codecs.IncrementalDecoder]:
+        """Return a chunk as UTF-8, and the decoder to go on with, which may be a fallback's."""
         try:
             text = decoder.decode(chunk, final=not chunk)
         except UnicodeError as error:
-            whole, start = getattr(error, "object", chunk), getattr(error, "start", 0)
-            if self._fallbacks and whole[:start].isascii():
+            content, start = getattr(error, "object", chunk), getattr(error, "start", 0)
+            if self._fallbacks and content[:start].isascii():
                 self.encoding = self._fallbacks.pop(0)
-                return self._recoded(whole, codecs.getincrementaldecoder(self.encoding)(), line)
-            line += whole[:start].count(b"\n")
+                return self._recoded(content, codecs.getincrementaldecoder(self.encoding)(), line)
+            line += content[:start].count(b"\n")
             raise InputError(
                 f"{self.path}, line {line}: not {self.encoding} text. Name the file's "
                 "--encoding, or save it as UTF-8."
@@ -96,7 +105,7 @@ class TextStream:
 
 
 def _decompressed(path: str) -> Iterator[bytes]:
-    """Chunks, the last of them empty. Compression is known by content, not by the name."""
+    """Yield a file's decompressed bytes in chunks, the last of which is empty."""
     with ExitStack() as stack:
         file = stack.enter_context(storage.open_binary(path))
         if not file.seekable():
@@ -113,12 +122,14 @@ def _decompressed(path: str) -> Iterator[bytes]:
 
 
 def compression_of(file: IO[bytes]) -> str | None:
+    """Name a file's compression by its first bytes, and rewind it. A plain file has None."""
     magic = file.read(10)
     file.seek(0)
     return next((name for name, start in _MAGIC.items() if re.match(start, magic)), None)
 
 
 def decompressing(file: IO[bytes], path: str) -> IO[bytes]:
+    """Return a stream of the file's decompressed bytes. A zip must hold one visible file."""
     compression = compression_of(file)
     if compression != "zip":
         return _OPENERS[compression](file) if compression else file

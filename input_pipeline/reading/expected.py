@@ -38,34 +38,38 @@ class Expected:
 
     @classmethod
     def from_schema(cls, schema: Schema) -> Self:
-        """What a table must have to be read by a stored schema."""
-        guides = schema.ordering_columns.time_column, schema.ordering_columns.group_column
+        """Return what a table must have to be read by a stored schema."""
+        time_and_group = schema.ordering_columns.time_column, schema.ordering_columns.group_column
         with_roles = (x for x in schema.columns if x.role in ("key", "weight", "exposure"))
+        used = [column.name for column in (*schema.features(), *with_roles)]
         return cls(
             schema.names,
             schema.headerless,
             targets=[column.name for column in schema.targets],
             features=[column.name for column in schema.features() if column.role == "feature"],
             dates=[column.name for column in schema.columns if column.kind == "datetime"],
-            used=[*(x.name for x in (*schema.features(), *with_roles)), *filter(None, guides)],
+            used=[*used, *filter(None, time_and_group)],
         )
 
     @classmethod
     def from_options(cls, options: ColumnOptions) -> Self:
-        """What a training table must have: the columns that the options name."""
-        roles = (getattr(options, x) for x in ColumnOptions.model_fields if x.endswith("_column"))
+        """Return what a training table must have: the columns that the options name."""
+        role_flags = (flag for flag in ColumnOptions.model_fields if flag.endswith("_column"))
+        roles = (getattr(options, flag) for flag in role_flags)
         names = [*options.target_names, *filter(None, roles), *options.data_type]
         dropped = [x for x in options.to_drop if set(names).isdisjoint([x, *x.split()])]
         return cls(names, dropped=dropped)
 
     def needed(self, columns: Collection[str]) -> set[str]:
-        """Those of a table's columns whose cells are looked at, or whose nested values are."""
+        """Return those of a table's columns whose cells, or nested values, are looked at."""
         if self.used is None:
             return set(columns) - self.dropped_among(columns)
-        used = {folded(x) for x in (*self.used, *(() if self.every_row else self.targets))}
+        used = set(map(folded, self.used))
+        if not self.every_row:
+            used.update(map(folded, self.targets))
         used |= {name.partition(".")[0] for name in used}
         return {name for name in columns if folded(name) in used}
 
     def dropped_among(self, columns: Collection[str]) -> set[str]:
-        """The dropped columns. An argument that is no column's name holds several names."""
+        """Return the dropped columns. An argument that is no column's name holds several names."""
         return {name for x in self.dropped for name in ([x] if x in columns else x.split())}

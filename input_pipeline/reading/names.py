@@ -1,14 +1,27 @@
-"""Matching the column names of a file to the expected ones, where they are spelled differently."""
+"""Column names: making a file's unique, and matching other spellings to the expected ones."""
 
 import unicodedata
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 
 from input_pipeline.cells.missing import PADDING
 
 
+def unique_names(cells: Sequence[str]) -> list[str]:
+    """Rename blank and repeated names as pandas would: `Unnamed: 0`, `a.1`."""
+    names: dict[str, None] = {}  # A set that keeps its order.
+    written, copies = set(cells), Counter[str]()
+    for index, cell in enumerate(cells):
+        name = base = cell or f"Unnamed: {index}"
+        while name in names or (name != base and name in written):
+            copies[base] += 1
+            name = f"{base}.{copies[base]}"
+        names[name] = None
+    return list(names)
+
+
 def folded(name: str, *, keep_case: bool = False) -> str:
-    """The spelling that names share if they differ only in case, spacing or Unicode normal form."""
+    """Return the spelling that names share if they differ only in case, spacing or Unicode form."""
     spaced = " ".join(unicodedata.normalize("NFC", name).strip(PADDING).split())
     return spaced if keep_case else spaced.casefold()
 

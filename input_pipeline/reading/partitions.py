@@ -1,4 +1,4 @@
-"""Folders named KEY=VALUE, whose values are cells of every row in the files below them."""
+"""Hive partitions: folders named KEY=VALUE, which give every row below them a column KEY."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -10,31 +10,37 @@ import pyarrow as pa
 
 from input_pipeline.reading.block import Block, Cells
 
-Partition = dict[str, str]
+Partition = dict[str, str]  # One file's value of each key.
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-def folders_of(path: str) -> list[str]:
-    """The run of such folders just above a file, the outermost first."""
-    return [*takewhile(lambda name: "=" in name[1:], path.split("/")[-2::-1])][::-1]
+def partition_folders(path: str) -> list[str]:
+    """Return the unbroken run of KEY=VALUE folders just above a file, the outermost first."""
+    upwards = reversed(path.split("/")[:-1])
+    return list(takewhile(lambda name: "=" in name[1:], upwards))[::-1]
 
 
 def partitions_of(
     files: Sequence[str], arguments: Sequence[str], wanted: Collection[str]
 ) -> list[Partition]:
-    """Each file's cells. A folder that holds all the `arguments` counts only if `wanted`."""
-    outer = set.intersection(*(set(argument.split("/")) for argument in arguments))
-    found = []
-    for file in files:
-        pairs = ((name, *map(unquote, name.split("=", 1))) for name in folders_of(file))
-        own = {key: value for name, key, value in pairs if name not in outer or key in wanted}
-        found.append({key: "" if value == _NULL else value for key, value in own.items()})
-    return found
+    """Return each file's partition.
+
+    A folder that is part of all the `arguments`, the paths that the user typed, only counts if its
+    key is a `wanted` column.
+    """
+    shared_folders = set.intersection(*(set(argument.split("/")) for argument in arguments))
+    partitions: list[Partition] = [{} for _ in files]
+    for file, partition in zip(files, partitions, strict=True):
+        for folder in partition_folders(file):
+            key, value = map(unquote, folder.split("=", 1))
+            if folder not in shared_folders or key in wanted:
+                partition[key] = "" if value == _NULL else value
+    return partitions
 
 
 def with_partition(partition: Partition, block: Block) -> Block:
-    """The block with a column for each of the partition's keys."""
+    """Return the block with a constant column for each of the partition's keys."""
     codes = np.zeros(block.rows, np.int32)
     columns = {key: Cells(pa.array([value]), codes) for key, value in partition.items()}
     return replace(block, columns=block.columns | columns)

@@ -1,4 +1,4 @@
-"""From what the user typed to a list of files. A Delta or BigQuery table counts as one."""
+"""Listing the files that the user's paths name. A Delta or BigQuery table counts as one."""
 
 import glob
 import os
@@ -6,34 +6,24 @@ from collections.abc import Hashable, Sequence
 
 from utils import storage
 
-DELTA_LOG = "_delta_log"
-_NOTHING = ": no such file, and no files match or lie under it."
+DELTA_LOG = "_delta_log"  # The folder that makes its parent a Delta table.
+_NO_FILES = ": no such file, and no files match or lie under it."
 
 
 def expand(arguments: Sequence[str]) -> list[str]:
-    """The files that the arguments name, in order, and each of them once.
+    """Return the files that the arguments name, in order, and each of them once.
 
     An argument is a file, folder or glob, or several of them with spaces between.
     """
-    files: list[str] = []
-    for argument in arguments:
-        found = _files(argument)
-        pieces = [] if found else [(piece, _files(piece)) for piece in argument.split()]
-        if not found and not any(matched for _, matched in pieces):
-            raise storage.missing(argument, _NOTHING)
-        for piece, matched in pieces:
-            if not matched:
-                raise storage.missing(piece, _NOTHING)
-            found += matched
-        files += found
     first_spellings: dict[Hashable, str] = {}
-    for file in files:
-        first_spellings.setdefault(identity(file), file)
+    for argument in arguments:
+        for file in _files(argument) or _files_of_words(argument):
+            first_spellings.setdefault(identity(file), file)
     return list(first_spellings.values())
 
 
 def identity(path: str) -> Hashable:
-    """What all paths of one existing file share, through links, mounts and forms of its URL."""
+    """Return what all paths of one existing file share, through links, mounts and URL forms."""
     if is_bigquery(path):
         return path.replace(":", ".")
     if not storage.is_local(path):
@@ -54,11 +44,22 @@ def is_bigquery(path: str) -> bool:
 
 
 def is_delta(path: str) -> bool:
-    """Of a path that `expand` gave."""
+    """Tell whether a path from `expand` is a Delta table. Only those end in a slash there."""
     return path.endswith("/")
 
 
+def _files_of_words(argument: str) -> list[str]:
+    """Return the files of an argument's space-separated paths, each of which must name some."""
+    matches = {word: _files(word) for word in argument.split()}
+    if not any(matches.values()):
+        raise storage.missing(argument, _NO_FILES)
+    if unmatched := [word for word, files in matches.items() if not files]:
+        raise storage.missing(unmatched[0], _NO_FILES)
+    return [file for files in matches.values() for file in files]
+
+
 def _files(path: str) -> list[str]:
+    """Return the files that one path names as a file, a folder or a glob. There may be none."""
     if is_bigquery(path):
         return [path]
     filesystem, inner = storage.locate(path)
@@ -68,7 +69,7 @@ def _files(path: str) -> list[str]:
         names = storage.files_under(path)
         tables = {x.partition(f"{DELTA_LOG}/")[0] for x in names if f"/{DELTA_LOG}/" in f"/{x}"}
         names = [*tables, *(name for name in names if not name.startswith(tuple(tables)))]
-        return [storage.join(path, x) for x in sorted(names) if not _is_hidden(x)]
+        return [storage.join(path, name) for name in sorted(names) if not _is_hidden(name)]
     if storage.exists(path):
         return [path]
     if not glob.has_magic(path):
@@ -76,8 +77,9 @@ def _files(path: str) -> list[str]:
     if "://" not in path:
         matches = glob.glob(path if path[0] != "~" else inner, recursive=True)
     else:
-        found = {match.rstrip("/") for match in filesystem.glob(inner)}
-        matches = list(map(filesystem.unstrip_protocol, found - {inner.rpartition("/")[0]}))
+        globbed = {match.rstrip("/") for match in filesystem.glob(inner)}
+        parent = inner.rpartition("/")[0]
+        matches = list(map(filesystem.unstrip_protocol, globbed - {parent}))
     visible = [match for match in matches if not _is_hidden(match.rsplit("/", 1)[-1])]
     # With **, a file matches both by itself and within its folder.
     return list(dict.fromkeys(file for match in sorted(visible) for file in _files(match)))

@@ -1,4 +1,7 @@
-"""Which reader takes a path or an object. A file is known by its content, not by its name."""
+"""Choosing the reader, or *source*, for a path or a Python object.
+
+A file's format is known by its content, not by its name.
+"""
 
 import re
 import zipfile
@@ -22,11 +25,12 @@ from utils.errors import InputError
 
 Source = CsvFile | TypedSource
 
-_STARTS = {b"PAR1\x15": ParquetFile, b"ARROW1\0\0": FeatherFile, b"\xd0\xcf\x11\xe0": Workbook}
+# The first bytes of each format. The last is that of .xls files; other workbooks are zip files.
+_MAGIC = {b"PAR1\x15": ParquetFile, b"ARROW1\0\0": FeatherFile, b"\xd0\xcf\x11\xe0": Workbook}
 
 
-def source_of(data: object, name: str, options: ReadOptions, expected: Expected) -> Source | None:
-    """None unless the data is a frame or an Arrow stream."""
+def open_object(data: object, name: str, options: ReadOptions, expected: Expected) -> Source | None:
+    """Return the source for a frame or an Arrow stream, and None for anything else."""
     if hasattr(data, "columns") and hasattr(data, "iloc"):
         return FrameSource(data, name, options, expected)
     if hasattr(data, "__arrow_c_stream__"):
@@ -34,52 +38,52 @@ def source_of(data: object, name: str, options: ReadOptions, expected: Expected)
     return None
 
 
-def opened(
-    path: str, options: ReadOptions, given: Sequence[str] | None, expected: Expected
+def open_path(
+    path: str, options: ReadOptions, names: Sequence[str] | None, expected: Expected
 ) -> Source:
-    """`given` are the names of a CSV file's columns, if it has no header."""
+    """Return the source for one file or table. `names` are those that `--column_names` gave."""
     if paths.is_bigquery(path):
         return BigQueryTable(path, options, expected)
     if paths.is_delta(path):
         return DeltaTable(path.rstrip("/"), options, expected)
-    typed = _format_of(path)
-    if typed and typed is not Workbook:
-        return typed(path, options, expected)
+    binary_format = _binary_format_of(path)
+    if binary_format and binary_format is not Workbook:
+        return binary_format(path, options, expected)
 
-    def with_names(names: Sequence[str] | None, options: ReadOptions = options) -> Source:
-        if typed:
-            return Workbook(path, options, expected, names)
-        return CsvFile(path, options, names, expected)
-
-    if options.header_rows and expected.features and not given:
+    # Only CSV files and workbooks are left, whose names are in a header row if they have any.
+    reader = Workbook if binary_format else CsvFile
+    if options.header_rows and expected.features and not names:
         # The flag may be there for the training file, and this one be laid out differently.
-        for choice in (options, options.model_copy(update={"header_rows": None})):
+        for attempt in (options, options.model_copy(update={"header_rows": None})):
             with suppress(InputError):
-                if _has_expected_names(file := with_names(None, choice), expected):
+                file = reader(path, attempt, expected=expected, names=None)
+                if _has_expected_names(file, expected):
                     return file
     try:
-        file = with_names(given)
-    except NotCsv as other:
-        if other.is_json_lines:
+        file = reader(path, options, expected=expected, names=names)
+    except NotCsv as error:
+        if error.is_json_lines:
             return JsonLines(path, options, expected)
         raise
-    if given or options.header_rows or not expected.headerless:
-        return file
-    if _has_expected_names(file, expected):
+    may_lack_header = expected.headerless and not names and not options.header_rows
+    if not may_lack_header or _has_expected_names(file, expected):
         return file
     unlabelled = [name for name in expected.names if name not in expected.targets]
-    return with_names(unlabelled if len(file.names) == len(unlabelled) else expected.names)
+    names = unlabelled if len(file.names) == len(unlabelled) else expected.names
+    return reader(path, options, expected=expected, names=names)
 
 
 def _has_expected_names(file: Source, expected: Expected) -> bool:
+    """Tell whether the file has at least one of the expected column names."""
     return not set(map(folded, file.names)).isdisjoint(map(folded, expected.names))
 
 
-def _format_of(path: str) -> type[TypedSource] | None:
+def _binary_format_of(path: str) -> type[TypedSource] | None:
+    """Return the reader that a file's first bytes call for, or None for text."""
     with storage.open_binary(path) as file:
         start = file.read(8) if file.seekable() else b""
         if start.startswith(b"PK") and zipfile.is_zipfile(file):
             names = zipfile.ZipFile(file).namelist()
             if any(re.fullmatch(r"xl/workbook\.\w+|content\.xml", name) for name in names):
                 return Workbook
-    return next((kind for magic, kind in _STARTS.items() if start.startswith(magic)), None)
+    return next((reader for magic, reader in _MAGIC.items() if start.startswith(magic)), None)

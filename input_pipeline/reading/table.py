@@ -1,4 +1,4 @@
-"""Rows from any number of files, or from a frame, processed block by block."""
+"""A table: rows from any number of files, or from a frame, processed block by block."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -13,27 +13,49 @@ from input_pipeline.reading.block import MAX_COLUMNS, Block
 from input_pipeline.reading.csv.byte_ranges import StampedFile
 from input_pipeline.reading.csv.file import CsvFile
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.formats.base import TypedSource, share_columns
-from input_pipeline.reading.formats.delta import without_dead_files
+from input_pipeline.reading.formats.base import TypedSource, share_nested_columns
+from input_pipeline.reading.formats.delta import without_replaced_files
 from input_pipeline.reading.formats.frames import ArrowStream, DataFrame
 from input_pipeline.reading.formats.workbook import Workbook
 from input_pipeline.reading.names import respellings
 from input_pipeline.reading.partitions import Partition, partitions_of, with_partition
-from input_pipeline.reading.sources import Source, opened, source_of
+from input_pipeline.reading.sources import Source, open_object, open_path
 from utils import storage
 from utils.errors import InputError, listing, suggestion
 
 Result = TypeVar("Result")
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Data = Paths | DataFrame | ArrowStream
-_Done = tuple[list[Result], list[str], int]  # With the places of skipped rows, and the empty rows.
+# A bundle's results, the places of its skipped rows, and the number of its empty rows.
+_BundleOutcome = tuple[list[Result], list[str], int]
+
+_MAX_SOURCE_NOTICES = 5  # So that a folder of many alike files does not flood the user.
+_NUMERIC_NAMES_SHARE = (
+    0.25  # With more numbers than this among its names, a header looks like data.
+)
 
 
 class Table:
-    """`data` is a path, several paths, a pandas or Dask frame, or an Arrow stream.
+    """Rows that can be read any number of times. Opening one finds only its columns.
 
-    Messages call data that has no path by its `name`. Files that the paths in `without` name too
-    are left out, so that a folder of training files may hold the test file. `files` are the rest.
+    Args:
+        data: A path, several paths, a pandas or Dask frame, or an Arrow stream.
+        options: The flags for reading.
+        expected: What the caller already knows of the columns.
+        name: What messages call data that has no path.
+        without: Paths whose files are left out, so that a training folder may hold the test file.
+
+    Attributes:
+        files: The files that are read. Data in Python has none.
+        sources: The reader of each file that is not empty, or of the data in Python.
+        name: What messages call the first source.
+        names: The first source's column names.
+        delimiter: The first source's delimiter.
+        headerless: Whether the names come from `--column_names`.
+        block_size: The bytes of text in a block.
+        skipped: How many rows of the wrong length the last pass left out.
+        first_skipped: The place of the first of those.
+        empty_rows: How many rows of empty cells the blocks of the last pass left out.
     """
 
     def __init__(
@@ -45,18 +67,20 @@ class Table:
         *,
         without: Paths = (),
     ) -> None:
-        self.headerless, self.expected = options.column_names is not None, expected or Expected()
+        self._options = workers.with_capped_block_size(options)
+        self.block_size = self._options.block_size
+        self.expected = expected or Expected()
+        self.headerless = options.column_names is not None
         self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
-        self._options = options = workers.with_capped_block_size(options)
-        self.block_size, self._stamps = options.block_size, dict[str, object]()
-        self._partitions: dict[Source, Partition] = {}
         self.files, self._file_notices = list[str](), list[str]()
-        if source := source_of(data, name, options, self.expected):
+        self._stamps: dict[str, object] = {}
+        self._partitions: dict[Source, Partition] = {}
+        if source := open_object(data, name, self._options, self.expected):
             sources = [source]
         else:
-            arguments = _arguments(data)
-            self.files = self._files_of(arguments, _arguments(without) if without else [])
-            sources = self._opened(arguments)
+            arguments = _as_strings(data)
+            self.files = self._list_files(arguments, _as_strings(without) if without else [])
+            sources = self._open_files(arguments)
         self.sources = [source for source in sources if source.names]
         if not self.sources:
             raise InputError(f"{sources[0].name} is empty.")
@@ -66,12 +90,105 @@ class Table:
                     f"{source.name} has {len(source.names):,} columns, and at most "
                     f"{MAX_COLUMNS:,} are allowed. Keep fewer, or check its line ends."
                 )
-        self._respellings, self._also_as_written = self._respelled(), set[str]()
-        self.name, self.names = self.sources[0].name, self._names_of(self.sources[0])
-        self.delimiter = self.sources[0].delimiter
+        self._respellings = self._find_respellings()
+        self._also_as_written: set[str] = set()  # Respelled columns that keep both their names.
+        first = self.sources[0]
+        self.name, self.names, self.delimiter = first.name, self._names_of(first), first.delimiter
 
-    def _files_of(self, arguments: list[str], without: list[str]) -> list[str]:
-        files, self._file_notices = without_dead_files(paths.expand(arguments))
+    def map(self, function: Callable[[Block], Result], size: int | None = None) -> Iterator[Result]:
+        """Yield the function's result for each block, in order, with few blocks in memory at once.
+
+        `size` overrides the bytes of text in a block.
+        """
+        size = size or self.block_size
+        if self._options.dask_scheduler:
+            self._find_byte_ranges(size)
+        tasks = (task for source in self.sources for task in self._tasks(source, size))
+        readers = enumerate(bundles.bundled(tasks, size))
+        return self._run(partial(_process, read, function, number) for number, read in readers)
+
+    def map_by_file(self, function: Callable[[int, Block], Result]) -> Iterator[Result]:
+        """Like `map`, but no block spans files, and the function also gets its source's index."""
+        return self._run(
+            partial(_process, partial(bundles.read_alone, task), partial(function, index), 0)
+            for index, source in enumerate(self.sources)
+            for task in self._tasks(source, self.block_size)
+        )
+
+    def first_block(self) -> Block:
+        """Return the first block with rows. Unlike `map`, this parses no other, on no worker."""
+        tasks = (task for source in self.sources for task in self._tasks(source, self.block_size))
+        blocks = (task() for task in tasks)
+        return next(block for block in blocks if block.rows)
+
+    def require(self, names: Collection[str], purpose: str) -> None:
+        """Make sure that every block has these columns, or refuse the table.
+
+        Besides the expected names, they may be names as a file spells them, such as a flag gives.
+        `purpose` ends the message's sentence, as "for --target_var" does.
+        """
+        if self.expected.features:
+            self._also_as_written.update(names)
+        for source in self.sources:
+            if isinstance(source, TypedSource):
+                source.include(names)
+            present = self._names_of(source)
+            if absent := [name for name in names if name not in present]:
+                others = [name for name in present if name not in names] or present
+                raise InputError(
+                    f"{source.name} has no column {listing(absent)} {purpose}. "
+                    + _advice_on_absent(absent[0], others)
+                )
+        self.names = self._names_of(self.sources[0])
+
+    def require_same_columns(self) -> None:
+        """Refuse files whose columns differ from the first file's, in more than their order."""
+        for source in self.sources[1:]:
+            names = self._names_of(source)
+            unshared = set(names) ^ set(self.names)
+            differences = []
+            if extra := [name for name in names if name in unshared]:
+                differences.append(f"has {listing(extra)}")
+            if absent := [name for name in self.names if name in unshared]:
+                differences.append(f"lacks {listing(absent)}")
+            if differences:
+                raise InputError(
+                    f"{source.name} {' and '.join(differences)}, unlike {self.name}. "
+                    "All files need the same columns, in any order."
+                )
+
+    def require_unchanged(self) -> None:
+        """Refuse files that have changed since they were opened, as passes would then differ."""
+        for path, stamp in self._stamps.items():
+            StampedFile(path, stamp).require_unchanged()
+
+    def notices(self) -> list[str]:
+        """Return what the last pass decided or left out, for the user."""
+        notices = [notice for source in self.sources for notice in source.notices()]
+        notices = notices[:_MAX_SOURCE_NOTICES] + self._file_notices
+        for source, changes in self._respellings.items():
+            if changes:
+                read_as = listing(changes.values())
+                notices.append(f"{source.name}: read the column {listing(changes)} as {read_as}.")
+                break
+        csv_files = [source for source in self.sources if isinstance(source, CsvFile)]
+        has_workbook = any(isinstance(source, Workbook) for source in self.sources)
+        if self._options.sheet and not has_workbook:
+            notices.append(f"--sheet has no effect, since {self.name} is no workbook.")
+        if self._options.header_rows and not (csv_files or has_workbook):
+            notices.append(f"--header_rows has no effect, since {self.name} has no rows of names.")
+        if self.skipped:
+            notices.append(
+                f"left out {self.skipped:,} row(s) of the wrong length, the first at "
+                f"{self.first_skipped}."
+            )
+        if empty_rows := self.empty_rows + sum(file.empty_last_rows for file in csv_files):
+            notices.append(f"left out {empty_rows:,} row(s) whose cells are all empty.")
+        return notices
+
+    def _list_files(self, arguments: list[str], without: list[str]) -> list[str]:
+        """Return the files that the `arguments` name, less those that `without` names too."""
+        files, self._file_notices = without_replaced_files(paths.expand(arguments))
         held_out = {paths.identity(file) for file in paths.expand(without)}
         if shared := [file for file in files if held_out and paths.identity(file) in held_out]:
             if len(shared) == len(files):
@@ -85,42 +202,47 @@ class Table:
             )
         return [file for file in files if file not in shared]
 
-    def _opened(self, arguments: list[str]) -> list[Source]:
-        options, files = self._options, self.files
-        given = _names_in(options.column_names) if options.column_names else None
-        plain = (x for x in files if not (paths.is_bigquery(x) or paths.is_delta(x)))
+    def _open_files(self, arguments: list[str]) -> list[Source]:
+        """Open a source for each of the `files`, and note their stamps and partitions."""
+        options = self._options
+        names = _read_column_names(options.column_names) if options.column_names else None
+        plain = (x for x in self.files if not (paths.is_bigquery(x) or paths.is_delta(x)))
         self._stamps = {path: storage.stamp(path) for path in plain}
-        sources = [opened(path, options, given, self.expected) for path in files]
-        share_columns([source for source in sources if isinstance(source, TypedSource)])
-        partitions = partitions_of(files, arguments, self.expected.names)
-        for source, cells in zip(sources, partitions, strict=True):
-            self._partitions[source] = {x: cells[x] for x in cells if x not in source.names}
+        sources = [open_path(path, options, names, self.expected) for path in self.files]
+        share_nested_columns([source for source in sources if isinstance(source, TypedSource)])
+        partitions = partitions_of(self.files, arguments, self.expected.names)
+        for source, values in zip(sources, partitions, strict=True):
+            self._partitions[source] = {x: values[x] for x in values if x not in source.names}
         return sources
 
-    def _respelled(self) -> dict[Source, dict[str, str]]:
-        """For each source, the names that stand for its own where those are spelled differently.
+    def _find_respellings(self) -> dict[Source, dict[str, str]]:
+        """For each source, map the column names that it spells differently to the table's.
 
         Files follow the training table's spelling, or else that of the first of them. A name in a
         flag was typed for this very table, so its case must be right.
         """
-        expected, is_training = self.expected.names, not self.expected.features
+        expected = self.expected.names
+        is_training = not self.expected.features
         written = {source: self._written_names(source) for source in self.sources}
         changes = {x: respellings(written[x], expected, keep_case=is_training) for x in written}
-        spelled = [[changes[x].get(name, name) for name in written[x]] for x in written]
-        if not is_training or len(spelled) == 1:
+        if not is_training or len(written) == 1:
             return changes
-        first = next((names for names in spelled if set(expected) <= set(names)), spelled[0])
-        return {source: respellings(names, first) for source, names in written.items()}
+        spelled = [[changes[x].get(name, name) for name in written[x]] for x in written]
+        standard = next((names for names in spelled if set(expected) <= set(names)), spelled[0])
+        return {source: respellings(names, standard) for source, names in written.items()}
 
     def _written_names(self, source: Source) -> list[str]:
+        """Return a source's column names as it spells them, with the keys of its partition."""
         return [*source.names, *self._partitions.get(source, ())]
 
     def _names_of(self, source: Source) -> list[str]:
+        """Return the column names that a source's blocks have."""
         changes = self._respellings[source]
         names = [changes.get(name, name) for name in self._written_names(source)]
         return names + [name for name in changes if name in self._also_as_written]
 
     def _tasks(self, source: Source, size: int) -> Iterator[bundles.Task]:
+        """Yield a source's tasks, extended to add its partition's columns and respell its names."""
         for task in source.tasks(size):
             if partition := self._partitions.get(source):
                 task = bundles.edited(task, partial(with_partition, partition))
@@ -128,117 +250,35 @@ class Table:
                 task = bundles.edited(task, partial(_renamed, changes, self._also_as_written))
             yield task
 
-    def require_same_columns(self) -> None:
-        for source in self.sources[1:]:
-            odd = set(names := self._names_of(source)) ^ set(self.names)
-            extra = [name for name in names if name in odd]
-            absent = [name for name in self.names if name in odd]
-            differences = [f"has {listing(extra)}"] * bool(extra)
-            differences += [f"lacks {listing(absent)}"] * bool(absent)
-            if differences:
-                raise InputError(
-                    f"{source.name} {' and '.join(differences)}, unlike {self.name}. "
-                    "All files need the same columns, in any order."
-                )
-
-    def require(self, names: Collection[str], purpose: str) -> None:
-        """Make sure that every block has these columns, or refuse the table.
-
-        Besides the expected names, they may be names as a file spells them, such as a flag gives.
-        """
-        if self.expected.features:
-            self._also_as_written.update(names)
-        for source in self.sources:
-            if isinstance(source, TypedSource):
-                source.include(names)
-            own = self._names_of(source)
-            if absent := [name for name in names if name not in own]:
-                others = [name for name in own if name not in names] or own
-                raise InputError(
-                    f"{source.name} has no column {listing(absent)} {purpose}. "
-                    + _advice(absent[0], others)
-                )
-        self.names = self._names_of(self.sources[0])
-
-    def require_unchanged(self) -> None:
-        """That every pass so far has seen the same files."""
-        for path, stamp in self._stamps.items():
-            StampedFile(path, stamp).require_unchanged()
-
-    def map(self, function: Callable[[Block], Result], size: int | None = None) -> Iterator[Result]:
-        """Each block's result, in order, with few in memory at a time. `size` is a block's."""
-        size = size or self.block_size
-        if self._options.dask_scheduler:
-            self._cut_on_workers(size)
-        tasks = (task for source in self.sources for task in self._tasks(source, size))
-        found = enumerate(bundles.bundled(tasks, size))
-        return self._results(partial(_run, read, function, number) for number, read in found)
-
-    def map_by_file(self, function: Callable[[int, Block], Result]) -> Iterator[Result]:
-        """The same, but no block spans files. The function also gets the index of its source."""
-        return self._results(
-            partial(_run, partial(bundles.alone, task), partial(function, index), 0)
-            for index, source in enumerate(self.sources)
-            for task in self._tasks(source, self.block_size)
-        )
-
-    def _cut_on_workers(self, size: int) -> None:
-        """So that the bytes of plain files need not pass through this process."""
-        cutters = {
-            file: cutter
-            for file in self.sources
-            if isinstance(file, CsvFile)
-            for stamped in [StampedFile(storage.absolute(file.name), self._stamps[file.name])]
-            if (cutter := file.cutter(stamped, size))
-        }
-        if cutters:
-            found = workers.run_in_order(cutters.values(), self._options)
-            for file, ranges in zip(cutters, found, strict=True):
+    def _find_byte_ranges(self, size: int) -> None:
+        """Have Dask workers divide plain CSV files, so that their bytes need not pass by here."""
+        finders = {}
+        for file in self.sources:
+            if isinstance(file, CsvFile):
+                stamped = StampedFile(storage.absolute(file.name), self._stamps[file.name])
+                if finder := file.range_finder(stamped, size):
+                    finders[file] = finder
+        if finders:
+            results = workers.run_in_order(finders.values(), self._options)
+            for file, ranges in zip(finders, results, strict=True):
                 file.ranges[size] = ranges
 
-    def _results(self, tasks: Iterable[Callable[[], _Done[Result]]]) -> Iterator[Result]:
+    def _run(self, tasks: Iterable[Callable[[], _BundleOutcome[Result]]]) -> Iterator[Result]:
+        """Run one pass: yield the tasks' results, and count the rows that they left out."""
         self.skipped, self.first_skipped, self.empty_rows = 0, "", 0
         for results, skipped, empty_rows in workers.run_in_order(tasks, self._options):
-            self.first_skipped = self.first_skipped or "".join(skipped[:1])
+            if skipped and not self.skipped:
+                self.first_skipped = skipped[0]
             self.skipped += len(skipped)
             self.empty_rows += empty_rows
             yield from results
 
-    def first_block(self) -> Block:
-        """The first that has rows. Unlike `map`, this parses no other, and uses no worker."""
-        blocks = (task() for x in self.sources for task in self._tasks(x, self.block_size))
-        return next(block for block in blocks if block.rows)
 
-    def notices(self) -> list[str]:
-        """What the last pass decided or left out."""
-        found = [notice for source in self.sources for notice in source.notices()][:5]
-        found += self._file_notices
-        if respelled := next((x for x in self.sources if self._respellings[x]), None):
-            changes = self._respellings[respelled]
-            found.append(
-                f"{respelled.name}: read the column {listing(changes)} as "
-                f"{listing(changes.values())}."
-            )
-        if self._options.sheet and not any(isinstance(each, Workbook) for each in self.sources):
-            found.append(f"--sheet has no effect, since {self.name} is no workbook.")
-        has_header = any(isinstance(each, CsvFile | Workbook) for each in self.sources)
-        if self._options.header_rows and not has_header:
-            found.append(f"--header_rows has no effect, since {self.name} has no rows of names.")
-        if self.skipped:
-            found.append(
-                f"left out {self.skipped:,} row(s) of the wrong length, the first at "
-                f"{self.first_skipped}."
-            )
-        last = sum(each.empty_last_rows for each in self.sources if isinstance(each, CsvFile))
-        if empty_rows := self.empty_rows + last:
-            found.append(f"left out {empty_rows:,} row(s) whose cells are all empty.")
-        return found
-
-
-def _run(
+def _process(
     read: Callable[[], list[Block]], function: Callable[[Block], Result], number: int
-) -> _Done[Result]:
-    blocks = [replace(block, number=(number, n)) for n, block in enumerate(read())]
+) -> _BundleOutcome[Result]:
+    """Read the blocks of the bundle with this `number`, and apply the function to each."""
+    blocks = [replace(block, number=(number, index)) for index, block in enumerate(read())]
     return (
         [function(block) for block in blocks if block.rows],
         [place for block in blocks for place in block.skipped],
@@ -247,12 +287,14 @@ def _run(
 
 
 def _renamed(changes: dict[str, str], also_as_written: Collection[str], block: Block) -> Block:
+    """Rename a block's columns. Those in `also_as_written` stay under their old names too."""
     columns = {changes.get(name, name): cells for name, cells in block.columns.items()}
     copies = {name: block.columns[name] for name in changes if name in also_as_written}
     return replace(block, columns=columns | copies)
 
 
-def _arguments(data: Data) -> list[str]:
+def _as_strings(data: Data) -> list[str]:
+    """Return one path or several as a list of strings, and refuse anything else."""
     listed: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
     if not listed or not all(isinstance(path, str | os.PathLike) for path in listed):
         raise InputError(
@@ -262,15 +304,16 @@ def _arguments(data: Data) -> list[str]:
     return [os.fspath(path) for path in listed]
 
 
-def _names_in(path: str) -> list[str]:
+def _read_column_names(path: str) -> list[str]:
     names = [line.strip(PADDING) for line in storage.read_text(path).splitlines()]
     if not any(names):
         raise InputError(f"{path} is empty. --column_names needs one name a line.")
     return [name for name in names if name]
 
 
-def _advice(name: str, known: Sequence[str]) -> str:
-    numbers = sum(cell.lstrip("-").replace(".", "").isdigit() for cell in known)
-    if numbers * 4 > len(known):
+def _advice_on_absent(name: str, present: Sequence[str]) -> str:
+    """Return the likely fix for a column that is not among those `present`."""
+    numbers = sum(cell.lstrip("-").replace(".", "").isdigit() for cell in present)
+    if numbers > _NUMERIC_NAMES_SHARE * len(present):
         return "Its first row looks like data: if it has no header, pass --column_names."
-    return suggestion(name, known)
+    return suggestion(name, present)

@@ -14,7 +14,8 @@ import pyarrow as pa
 import pytest
 
 from input_pipeline.options import ReadOptions
-from input_pipeline.reading import csv_file, decoding
+from input_pipeline.reading import decoding
+from input_pipeline.reading.csv import file as csv_file
 from input_pipeline.reading.csv import records
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table

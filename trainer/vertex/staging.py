@@ -12,7 +12,7 @@ from typing import Any
 
 from input_pipeline.profile.roles import column_roles
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.partitions import folders_of
+from input_pipeline.reading.partitions import partition_folders
 from input_pipeline.reading.paths import expand, identity, is_delta
 from input_pipeline.reading.table import Table
 from trainer.job.options import TrainOptions
@@ -135,7 +135,7 @@ class Staging:
             for file in sorted(each for each in Path(path).rglob("*") if each.is_file()):
                 self.add(str(file), folder, number, file.relative_to(path).as_posix())
             return storage.join(self._folder, folder, number)
-        name, keys = posixpath.basename(path), folders_of(path)
+        name, keys = posixpath.basename(path), partition_folders(path)
         return self.add(path, folder, *([number, *keys, name] if keys else [f"{number}-{name}"]))
 
 

@@ -1,24 +1,26 @@
-"""The blocks of a plain UTF-8 file as places in it, so that each worker can read its own."""
+"""The blocks of a plain UTF-8 file as ranges of its bytes, so that Dask workers read their own."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from input_pipeline.reading.csv.footer import Body
+from input_pipeline.reading.csv.footer import TextWithoutFooter
 from input_pipeline.reading.csv.records import cut_into_pieces
 from input_pipeline.reading.decoding import TextStream, compression_of
-from input_pipeline.reading.layout.totals import suspected_totals
+from input_pipeline.reading.layout.totals import count_suspects
 from utils import storage
 from utils.errors import InputError
 
+_PEEK_BYTES = 1 << 16  # CRLF line ends within so many bytes spare a pass that would find no ranges.
+
 
 class FileOutOfReach(InputError):
-    """This machine does not see the file that the caller began with."""
+    """This machine does not see the file that the reading began with, or it has changed since."""
 
 
 @dataclass(frozen=True)
 class StampedFile:
-    """A file as the caller saw it."""
+    """A file's path, with the `storage.stamp` that it had when the reading began."""
 
     path: str
     stamp: object
@@ -28,6 +30,7 @@ class StampedFile:
             raise self._changed()
 
     def read(self, start: int, length: int) -> bytes:
+        """Return some of its bytes. Any failure is raised as `FileOutOfReach`."""
         with suppress(OSError, InputError):
             self.require_unchanged()
             with storage.open_binary(self.path) as file:
@@ -44,7 +47,7 @@ class StampedFile:
 
 @dataclass(frozen=True)
 class ByteRange:
-    """Whole records, the first of them on this `line`."""
+    """Bytes of a file that hold whole CSV records. `line` is the number of their first line."""
 
     file: StampedFile
     start: int
@@ -52,7 +55,7 @@ class ByteRange:
     line: int
 
     def text(self) -> bytes:
-        """As a `TextStream` gives it, which ends with a line feed of its own."""
+        """Read the bytes as a `TextStream` gives them, which adds a line feed at a file's end."""
         content = self.file.read(self.start, self.length)
         return content.replace(b"\r", b"\n").ljust(self.length, b"\n")
 
@@ -60,44 +63,38 @@ class ByteRange:
 def byte_ranges(
     file: StampedFile, delimiter: str, width: int, size: int, skip_lines: int
 ) -> list[ByteRange]:
-    """The ranges of a CSV file's blocks.
+    """Divide a CSV file of `width` columns, less its first lines, into ranges of about `size`.
 
-    Empty if the file is out of reach, has a fault, or is not stored as it is parsed, as when
-    notes or totals may have to be cut off.
+    There are none if the file is out of reach, has a fault, or is not stored as it is parsed, as
+    when it is compressed, or notes or totals may have to be cut off.
     """
-    streamed = 0
+    streamed_size = 0
 
-    def counted() -> Iterator[bytes]:
-        nonlocal streamed
+    def counted_chunks() -> Iterator[bytes]:
+        nonlocal streamed_size
         stream = TextStream(file.path, "utf-8")
-        for chunk in Body(stream, delimiter, width, skip_lines, suspected_totals):
-            streamed += len(chunk)
+        for chunk in TextWithoutFooter(stream, delimiter, width, skip_lines, count_suspects):
+            if b'\\"' in chunk or chunk.endswith(b"\\"):
+                raise InputError("its quotes may have to be rewritten")
+            streamed_size += len(chunk)
             yield chunk
 
-    def checked(chunk: bytes) -> bytes:
-        if b'\\"' in chunk or chunk.endswith(b"\\"):
-            raise FileOutOfReach("its quotes may have to be rewritten")
-        return chunk
-
     try:
-        if b"\r\n" in file.read(0, 1 << 16):
+        if b"\r\n" in file.read(0, _PEEK_BYTES):
             return []
         with storage.open_binary(file.path) as opened:
             if compression_of(opened):
                 return []
-            stored = opened.seek(0, 2)
-        cut = cut_into_pieces(
-            map(checked, counted()),
-            path=file.path,
-            delimiter=delimiter,
-            size=size,
-            skip_lines=skip_lines,
+            stored_size = opened.seek(0, 2)
+        pieces = cut_into_pieces(
+            counted_chunks(), path=file.path, delimiter=delimiter, size=size, skip_lines=skip_lines
         )
-        found = [(len(piece), line) for piece, line in cut]
+        extents = [(len(piece), line) for piece, line in pieces]
     except (OSError, InputError):
         return []
-    ranges, start = [], streamed - sum(length for length, _ in found)
-    for length, line in found:
+    ranges = []
+    start = streamed_size - sum(length for length, _ in extents)
+    for length, line in extents:
         ranges.append(ByteRange(file, start, length, line))
         start += length
-    return ranges if streamed == stored + 1 else []
+    return ranges if streamed_size == stored_size + 1 else []  # The stream adds one line feed.

@@ -1,71 +1,85 @@
-"""One CSV file as a series of tasks that each parse a block."""
+"""One CSV file as a series of tasks, each of which parses a piece of its text into a block."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from input_pipeline.options import ReadOptions
-from input_pipeline.reading import conventions
-from input_pipeline.reading.block import Conventions
+from input_pipeline.reading.block import Cells, Conventions
 from input_pipeline.reading.bundles import SmallFile, Task
+from input_pipeline.reading.conventions import detect_conventions
 from input_pipeline.reading.csv.byte_ranges import ByteRange, StampedFile, byte_ranges
-from input_pipeline.reading.csv.footer import Body, Rows
-from input_pipeline.reading.csv.header import Header, find_header
+from input_pipeline.reading.csv.footer import TextWithoutFooter
+from input_pipeline.reading.csv.header import find_header
 from input_pipeline.reading.csv.parser import CsvParser
 from input_pipeline.reading.csv.quotes import with_doubled_quotes
-from input_pipeline.reading.csv.records import LONGEST_RECORD, cut_into_pieces, too_long
+from input_pipeline.reading.csv.records import MAX_RECORD_BYTES, cut_into_pieces, row_too_long
 from input_pipeline.reading.decoding import TextStream
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.layout.header_rows import looks_like_data
-from input_pipeline.reading.layout.totals import Totals, judge_totals, suspected_totals
+from input_pipeline.reading.layout.rows import Row, looks_like_data
+from input_pipeline.reading.layout.totals import Totals, find_totals
 from utils.errors import InputError
 
 _SAMPLE_BYTES, _SAMPLE_LINES = 1 << 18, 20  # The least that is looked at to find the header.
-_OBJECT = r'\{\s*"[^"\n]*"\s*:'
+_JSON_OBJECT = r'\{\s*"[^"\n]*"\s*:'
 _OTHER_FORMATS = {
-    "JSON": rf"\[?\s*{_OBJECT}",
+    "JSON": rf"\[?\s*{_JSON_OBJECT}",
     "HTML or XML": r"(?i)<(!doctype|html|\?xml)\b",
     "a Git LFS pointer": r"version https://git-lfs",
 }
+# A file whose every other line is blank only has odd line ends.
+_DOUBLE_SPACED = r"(?:[^\n]+\n\n){3,}\n*"
 
 
 class NotCsv(InputError):
+    """The file is text in another format. If it `is_json_lines`, another reader can take it."""
+
     is_json_lines = False
 
 
 class CsvFile:
-    """`names` is empty for a file with nothing in it. `ranges` are its blocks', by their size."""
+    """A CSV file whose header has been found. Pass `names` for a file that has none.
+
+    Attributes:
+        name: The path.
+        names: The column names. A file with nothing in it has none.
+        delimiter: What separates the cells.
+        header_lines: How many lines stand above the data.
+        ranges: For each block size, the byte ranges of the blocks, where `range_finder` gave some.
+    """
 
     def __init__(
         self, path: str, options: ReadOptions, names: Sequence[str] | None, expected: Expected
     ) -> None:
         self.name = path
+        self._options = options
+        self._is_headerless = bool(names)
         self._stream = TextStream(path, options.encoding)
-        self._options, self._named = options, bool(names)
-        sample = self._start()
-        start, self._least_size = sample[: sample.rfind(b"\n") + 1].decode(), len(sample)
+        sample = self._read_sample()
+        self._sample_size = len(sample)  # That of the whole file, if it is below _SAMPLE_BYTES.
+        start = sample[: sample.rfind(b"\n") + 1].decode()
         if not names:
             self._refuse_other_formats(start)
-        self._header = find_header(path, start, options, names, expected)
-        if self._header and '\\"' in start:
-            start = with_doubled_quotes(start.encode(), self._header.delimiter).decode()
-            self._header = find_header(path, start, options, names, expected)
-        if self._header and not names:
-            self._check_header(self._header, start)
-        self.names = self._header.names if self._header else []
-        self.delimiter = self._header.delimiter if self._header else ","
-        self.header_lines = self._header.lines if self._header else 0
-        self._shown: Conventions | None = None
-        self._totals: Totals | None = None
-        self._chunks: Iterable[bytes] = self._stream
-        if len(self.names) > 1:
-            self._chunks = self._body(None if expected.every_row else self._count_totals)
-        # A file whose every other line is blank only has odd line ends.
-        is_lone = expected.every_row and len(self.names) == 1
-        self._has_blank_rows = is_lone and not re.fullmatch(r"(?:[^\n]+\n\n){3,}\n*", start)
-        self._keeps_empty_rows = self._has_blank_rows if is_lone else expected.every_row
+        header = find_header(path, start, options, names, expected)
+        if header.names and '\\"' in start:
+            start = with_doubled_quotes(start.encode(), header.delimiter).decode()
+            header = find_header(path, start, options, names, expected)
+        self.names, self.delimiter, self.header_lines = header.names, header.delimiter, header.lines
+        if header.names and not names:
+            self._refuse_open_quote_in_header(start)
         self.ranges: dict[int, list[ByteRange]] = {}
+        self._totals: Totals | None = None  # None until a pass has reached the end.
+        self._text: Iterable[bytes] = self._stream
+        keeps_empty_rows, has_blank_rows = expected.every_row, False
+        if len(self.names) > 1:
+            self._text = self._without_footer(None if expected.every_row else self._count_totals)
+        elif expected.every_row:
+            keeps_empty_rows = has_blank_rows = not re.fullmatch(_DOUBLE_SPACED, start)
+        skip_bad_rows = options.on_bad_rows == "skip"
+        self._parser = CsvParser(
+            path, header, options.decimal, skip_bad_rows, keeps_empty_rows, has_blank_rows
+        )
 
     @property
     def encoding(self) -> str:
@@ -73,94 +87,92 @@ class CsvFile:
 
     @property
     def empty_last_rows(self) -> int:
-        """The rows of empty cells below the table, which no block counts."""
-        return self._chunks.empty_rows if isinstance(self._chunks, Body) else 0
+        """The number of rows of empty cells below the table, which no block counts."""
+        return self._text.empty_rows if isinstance(self._text, TextWithoutFooter) else 0
 
-    def notices(self) -> list[str]:
-        notices = []
-        if self._header and not self._options.header_rows:
-            notices += [f"{self.name}: {text}" for text in self._header_notices(self._header)]
+    def notices(self) -> Iterator[str]:
+        """Yield what was guessed about the file or left out of it, for the user."""
+        if not self._options.header_rows:
+            yield from (f"{self.name}: {text}" for text in self._header_notices())
         if self._totals:
-            notices += self._totals.notices
-        if notes := getattr(self._chunks, "notes", ""):
-            notices.append(
-                f"{self.name}: left out the notes below the table, from {notes[:60]!r} on."
-            )
+            yield from self._totals.notices
+        if isinstance(self._text, TextWithoutFooter) and (note := self._text.first_note):
+            yield f"{self.name}: left out the notes below the table, from {note[:60]!r} on."
         if self._stream.encoding == "cp1252" and not self._options.encoding:
-            notices.append(f"{self.name}: read as Windows-1252. If it is not, pass --encoding.")
-        return notices
+            yield f"{self.name}: read as Windows-1252. If it is not, pass --encoding."
 
-    def _header_notices(self, header: Header) -> Iterator[str]:
-        if header.titles and self._named:
+    def _header_notices(self) -> Iterator[str]:
+        header = self._parser.header
+        if header.titles and self._is_headerless:
             yield f"left out the title that ends on line {header.lines}."
         elif header.titles:
             first, last = header.name_lines[0], header.name_lines[-1]
             lines = f"line {first}" if first == last else f"lines {first} to {last}"
             yield f"took {lines} as the header. If that is wrong, pass --header_rows."
-        if header.further:
+        if header.descriptions:
             yield (
-                f"left out {len(header.further)} row(s) below the header, up to line "
+                f"left out {len(header.descriptions)} row(s) below the header, up to line "
                 f"{header.lines}, which describe the columns."
             )
-        if not self._named and looks_like_data(header.cells):
+        if not self._is_headerless and looks_like_data(header.cells):
             yield "its header looks like data. If it has none, pass --column_names."
 
-    def cutter(self, file: StampedFile, size: int) -> Callable[[], list[ByteRange]] | None:
-        """The task that finds its `ranges`, unless they are known, or not worth it."""
-        if size in self.ranges or self.encoding != "utf-8" or self._least_size < _SAMPLE_BYTES:
-            return None
-        if self._has_blank_rows:
+    def range_finder(self, file: StampedFile, size: int) -> Callable[[], list[ByteRange]] | None:
+        """Return a task that finds `ranges[size]`, unless they are known, or not worth having."""
+        is_plain = self.encoding == "utf-8" and not self._parser.has_blank_rows
+        if size in self.ranges or not is_plain or self._sample_size < _SAMPLE_BYTES:
             return None
         return partial(byte_ranges, file, self.delimiter, len(self.names), size, self.header_lines)
 
     def tasks(self, size: int) -> Iterator[Task]:
-        if (header := self._header) is None:
+        """Yield, in order, a task for each block of about `size` bytes of text."""
+        if not self.names:
             return
-        parser = self._parser(header, skip_bad_rows=self._options.on_bad_rows == "skip")
         if ranges := self.ranges.get(size):
-            self._shown = self._shown or self._detected(parser)
-            yield from (partial(parser.parse_range, each, self._shown) for each in ranges)
+            for byte_range in ranges:
+                yield partial(self._parser.parse_range, byte_range, self._conventions)
             return
-        is_small = self._least_size < min(size, _SAMPLE_BYTES)
-        for piece, line in self._pieces(self._chunks, size):
+        is_small = self._sample_size < min(size, _SAMPLE_BYTES)
+        for piece, line in self._pieces(self._text, size):
             if is_small:
-                yield SmallFile(len(piece), len(self.names), partial(parser.draft, piece, line))
+                draft = partial(self._parser.draft, piece, line)
+                yield SmallFile(len(piece), len(self.names), draft)
             else:
-                self._shown = self._shown or self._detected(parser)
-                yield partial(parser.parse, piece, line, self._shown)
+                yield partial(self._parser.parse, piece, line, self._conventions)
 
-    def _detected(self, parser: CsvParser) -> Conventions:
-        """The sample has one size, so that --block_size cannot change how a file is read."""
-        piece, line = next(self._pieces(self._chunks, _SAMPLE_BYTES))
-        return conventions.detect(replace(parser, skip_bad_rows=True).draft(piece, line).sample)
+    @cached_property
+    def _conventions(self) -> Conventions:
+        """What the first rows show. Their size is fixed, so that --block_size changes nothing."""
+        piece, line = next(self._pieces(self._text, _SAMPLE_BYTES))
+        return detect_conventions([self._lenient_columns(piece, line)])[0]
 
-    def _parser(self, header: Header, *, skip_bad_rows: bool) -> CsvParser:
-        return CsvParser(
-            self.name,
-            header,
-            self._options.decimal,
-            skip_bad_rows,
-            self._keeps_empty_rows,
-            self._has_blank_rows,
+    def _lenient_columns(self, piece: bytes, line: int) -> dict[str, Cells]:
+        """Parse a piece, and pass over bad rows. The piece's own task reports those."""
+        return replace(self._parser, skip_bad_rows=True).draft(piece, line).sample
+
+    def _without_footer(
+        self, count_totals: Callable[[Sequence[Row]], int] | None
+    ) -> TextWithoutFooter:
+        width = len(self.names)
+        return TextWithoutFooter(
+            self._stream, self.delimiter, width, self.header_lines, count_totals
         )
 
-    def _body(self, count_totals: Callable[[Rows], int] | None) -> Body:
-        return Body(self._stream, self.delimiter, len(self.names), self.header_lines, count_totals)
+    def _count_totals(self, last_rows: Sequence[Row]) -> int:
+        """Return how many of the file's last rows are totals. In doubt, this takes another pass."""
 
-    def _count_totals(self, last_rows: Rows) -> int:
-        """How many of the file's last rows are totals. In doubt, this takes one more pass."""
-        if self._totals is None and (suspects := suspected_totals(last_rows)):
-            assert self._header
-            parser = self._parser(self._header, skip_bad_rows=True)
-            above = self._pieces(self._body(lambda _: suspects), self._options.block_size)
-            blocks = (list(parser.draft(piece, line).sample.values()) for piece, line in above)
-            self._totals = judge_totals(self.name, last_rows[-suspects:], blocks)
-        self._totals = self._totals or Totals()
+        def read_above(count: int) -> Iterator[list[Cells]]:
+            text = self._without_footer(lambda _: count)
+            for piece, line in self._pieces(text, self._options.block_size):
+                yield list(self._lenient_columns(piece, line).values())
+
+        self._totals = self._totals or find_totals(self.name, last_rows, read_above)
         return self._totals.rows
 
     def _pieces(self, chunks: Iterable[bytes], size: int) -> Iterator[tuple[bytes, int]]:
+        """Yield the text below the header as runs of whole rows, with their first line numbers."""
         return cut_into_pieces(
-            _without_last_blanks(chunks) if self._has_blank_rows else chunks,
+            _without_last_blank_lines(chunks) if self._parser.has_blank_rows else chunks,
             path=self.name,
             delimiter=self.delimiter,
             size=size,
@@ -168,16 +180,18 @@ class CsvFile:
             escapes=True,
         )
 
-    def _start(self) -> bytearray:
-        start, lines = bytearray(), _SAMPLE_LINES + max(self._options.header_lines or [0])
+    def _read_sample(self) -> bytearray:
+        """Read enough of the file's start to find the header."""
+        lines = _SAMPLE_LINES + max(self._options.header_lines or [0])
+        sample = bytearray()
         for chunk in self._stream:
-            start += chunk
-            if len(start) > LONGEST_RECORD and b"\n" not in start:
-                raise too_long(self.name, 1)
-            enough = len(start) >= _SAMPLE_BYTES and start.count(b"\n") > lines
-            if enough or len(start) > LONGEST_RECORD:
+            sample += chunk
+            if len(sample) > MAX_RECORD_BYTES and b"\n" not in sample:
+                raise row_too_long(self.name, 1)
+            is_enough = len(sample) >= _SAMPLE_BYTES and sample.count(b"\n") > lines
+            if is_enough or len(sample) > MAX_RECORD_BYTES:
                 break
-        return start
+        return sample
 
     def _refuse_other_formats(self, start: str) -> None:
         for name, pattern in _OTHER_FORMATS.items():
@@ -185,27 +199,27 @@ class CsvFile:
                 error = NotCsv(
                     f"{self.name} is {name}, not a table. Give CSV, Parquet or JSON lines."
                 )
-                error.is_json_lines = bool(re.match(rf"\s*{_OBJECT}.*\}}\s*\n", start))
+                error.is_json_lines = bool(re.match(rf"\s*{_JSON_OBJECT}.*\}}\s*\n", start))
                 raise error
 
-    def _check_header(self, header: Header, start: str) -> None:
-        """Refuse an unclosed quote above the rows. Those are checked as they are cut."""
-        top = "\n".join(start.split("\n", header.lines)[: header.lines]) + "\n"
-        list(
-            cut_into_pieces(
-                [top.encode()],
-                path=self.name,
-                delimiter=header.delimiter,
-                size=LONGEST_RECORD,
-                skip_lines=min(self._options.header_lines or [1]) - 1,
-            )
+    def _refuse_open_quote_in_header(self, start: str) -> None:
+        """Cut the lines above the data into pieces, which refuses a quote that is never closed."""
+        lines = start.split("\n", self.header_lines)[: self.header_lines]
+        pieces = cut_into_pieces(
+            ["\n".join(lines).encode() + b"\n"],
+            path=self.name,
+            delimiter=self.delimiter,
+            size=MAX_RECORD_BYTES,
+            skip_lines=min(self._options.header_lines or [1]) - 1,
         )
+        list(pieces)
 
 
-def _without_last_blanks(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    blanks = b""
+def _without_last_blank_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    line_ends = b""  # Held back until more text follows them.
     for chunk in chunks:
-        text = (whole := blanks + chunk).rstrip(b"\n")
-        blanks = whole[len(text) :]
+        chunk = line_ends + chunk
+        text = chunk.rstrip(b"\n")
+        line_ends = chunk[len(text) :]
         yield text
     yield b"\n"

@@ -1,4 +1,4 @@
-"""A piece of CSV text as a block."""
+"""Parsing a piece of CSV text, which is a run of whole rows, into a block."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -14,50 +14,60 @@ import pyarrow.csv
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.reading.bundles import Draft
 from input_pipeline.reading.csv.byte_ranges import ByteRange
-from input_pipeline.reading.csv.header import Header
+from input_pipeline.reading.csv.header import CsvHeader
 from input_pipeline.reading.csv.records import parse_records
 from input_pipeline.reading.decoding import count_lines
-from input_pipeline.reading.layout.header_rows import Record, looks_like_data
+from input_pipeline.reading.layout.rows import Record, looks_like_data
 from utils.errors import InputError
 
 
 @dataclass(frozen=True)
 class CsvParser:
-    """Arrow parses a regular block. Python's `csv` takes the others, and finds line numbers.
+    """Parses the pieces of one file. Its methods take a piece and the number of its first line.
 
-    If it `keeps_empty_rows`, a line of nothing but delimiters is a row. A blank line is one only in
-    a file that `has_blank_rows`, since only a lone column has no delimiter to write.
+    Arrow parses a regular piece. Python's `csv` takes the others, and finds line numbers.
+
+    Attributes:
+        path: The file, for messages.
+        header: Its delimiter and names.
+        decimal: The mark that `--decimal` gave, which overrides the detected one.
+        skip_bad_rows: Whether a row of the wrong length is left out, rather than refused.
+        keeps_empty_rows: Whether a line of nothing but delimiters is a row.
+        has_blank_rows: Whether a blank line is a row. That takes a file of one column, whose empty
+            rows have no delimiter to write.
     """
 
     path: str
-    header: Header
+    header: CsvHeader
     decimal: str | None
     skip_bad_rows: bool
     keeps_empty_rows: bool
     has_blank_rows: bool
 
-    def parse(self, piece: bytes, line: int, shown: Conventions) -> Block:
-        return self.draft(piece, line).block(shown)
+    def parse(self, piece: bytes, line: int, conventions: Conventions) -> Block:
+        return self.draft(piece, line).block(conventions)
 
-    def parse_range(self, place: ByteRange, shown: Conventions) -> Block:
-        return self.parse(place.text(), place.line, shown)
+    def parse_range(self, byte_range: ByteRange, conventions: Conventions) -> Block:
+        return self.parse(byte_range.text(), byte_range.line, conventions)
 
     def draft(self, piece: bytes, line: int) -> Draft:
+        """Parse a piece whose conventions are not known yet, less empty rows and header rows."""
         skipped: list[str] = []
-        columns = self._by_arrow(piece)
+        columns = self._parse_with_arrow(piece)
         if columns is None:
-            rows = [record.cells for record in self._rows(piece, line, skipped)]
+            rows = [record.cells for record in self._full_records(piece, line, skipped)]
             by_column = zip(*rows, strict=True) if rows else [()] * len(self.header.names)
             columns = [Cells.of(pa.array(cells, pa.string())) for cells in by_column]
         empty = _rows_equal(columns, [""] * len(columns)) & (not self.keeps_empty_rows)
         kept = ~empty
-        for cells in self._repeats():
+        for cells in self._header_rows():
             kept &= ~_rows_equal(columns, cells)
         if not kept.all():
             columns = [column.with_codes(column.codes[kept]) for column in columns]
         count = int(kept.sum())
-        irregular = None if count_lines(piece) == count else piece
-        place = partial(self._place, irregular, line)
+        # Where each line is a row, line numbers follow from row numbers, and the text can go.
+        irregular_piece = None if count_lines(piece) == count else piece
+        place = partial(self._place, irregular_piece, line)
         self._refuse_reordered_header(columns, place)
         block = Block(
             columns=dict(zip(self.header.names, columns, strict=True)),
@@ -67,33 +77,36 @@ class CsvParser:
             files=[self.path],
             skipped=skipped,
             empty_rows=int(empty.sum()),
-            spans=partial(self._spans, irregular, line, count),
+            spans=partial(self._spans, irregular_piece, line, count),
         )
-        return Draft(block.columns, partial(self._settled, block))
+        return Draft(block.columns, partial(self._with_conventions, block))
 
-    def _settled(self, block: Block, shown: Conventions) -> Block:
-        return replace(block, conventions=replace(shown, decimal=self.decimal or shown.decimal))
+    def _with_conventions(self, block: Block, detected: Conventions) -> Block:
+        return replace(block, conventions=detected.with_decimal(self.decimal))
 
-    def _repeats(self) -> list[list[str]]:
-        """The rows that come again where files were joined end to end."""
+    def _header_rows(self) -> list[list[str]]:
+        """Return the rows above the data, which come again where files were joined end to end."""
         header = self.header
-        hint = f"sep={header.delimiter}".split(header.delimiter)
-        tops = [header.cells, *header.titles, *header.further, hint]
         if len(header.names) == 1 and len(header.names[0]) == 1:
             return []  # A lone column called y may well hold y and n.
-        return [row for row in map(self._widened, tops) if any(row)]
+        excel_hint = f"sep={header.delimiter}".split(header.delimiter)
+        rows = [header.cells, *header.titles, *header.descriptions, excel_hint]
+        return [row for row in map(self._to_width, rows) if any(row)]
 
-    def _widened(self, cells: list[str]) -> list[str]:
+    def _to_width(self, cells: list[str]) -> list[str]:
+        """Pad or cut a row to the table's width."""
         width = len(self.header.names)
         return (cells + [""] * width)[:width]
 
     def _refuse_reordered_header(self, columns: list[Cells], place: Callable[[int], str]) -> None:
-        names = self._widened(self.header.cells)
+        """Refuse a row that holds the column names in another order, as joined files may have."""
+        names = self._to_width(self.header.cells)
         if len(names) == 1 or looks_like_data(names) or not all(names):
             return
-        rows, known = np.arange(len(columns[0].codes)), pa.array(names)
+        name_set = pa.array(names)
+        rows = np.arange(len(columns[0].codes))  # Those with a name in every column so far.
         for cells in columns:
-            is_name = pc.is_in(cells.texts, known).to_numpy(zero_copy_only=False)
+            is_name = pc.is_in(cells.texts, name_set).to_numpy(zero_copy_only=False)
             if not is_name.any():
                 return
             rows = rows[is_name[cells.codes[rows]]]
@@ -104,12 +117,13 @@ class CsvParser:
                     "Give the joined files one by one, and each is read under its own header."
                 )
 
-    def _by_arrow(self, piece: bytes) -> list[Cells] | None:
-        delimiter, quoted = self.header.delimiter, b'"' in piece
+    def _parse_with_arrow(self, piece: bytes) -> list[Cells] | None:
+        """Return the columns, or None for no rows, uneven rows or spaces before a quoted cell."""
+        delimiter, names = self.header.delimiter, self.header.names
+        quoted = b'"' in piece
         padded_quote = f'(?:^|[\n{re.escape(delimiter)}]) +"'.encode()
         if quoted and delimiter != " " and b' "' in piece and re.search(padded_quote, piece):
             return None
-        names = self.header.names
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(piece),
@@ -130,16 +144,16 @@ class CsvParser:
             return None
         return [Cells.of(column) for column in table.columns] if len(table) else None
 
-    def _rows(self, piece: bytes, line: int, skipped: list[str]) -> Iterator[Record]:
-        width, repeats = len(self.header.names), self._repeats()
-        for record in parse_records(
-            piece.decode(), self.header.delimiter, line, blank=self.has_blank_rows
-        ):
+    def _full_records(self, piece: bytes, line: int, skipped: list[str]) -> Iterator[Record]:
+        """Yield the records of the table's width. Refuse others, or note them in `skipped`."""
+        width, header_rows = len(self.header.names), self._header_rows()
+        text, delimiter = piece.decode(), self.header.delimiter
+        for record in parse_records(text, delimiter, line, keep_blank=self.has_blank_rows):
             if len(record.cells) == width:
                 yield record
             elif self.keeps_empty_rows and len(record.cells) > 1 and not any(record.cells):
                 yield replace(record, cells=[""] * width)
-            elif any(record.cells) and self._widened(record.cells) not in repeats:
+            elif any(record.cells) and self._to_width(record.cells) not in header_rows:
                 place = f"{self.path}, line {record.first_line}"
                 if not self.skip_bad_rows:
                     raise self._wrong_length(place, len(record.cells))
@@ -147,36 +161,41 @@ class CsvParser:
 
     def _wrong_length(self, place: str, count: int) -> InputError:
         width = len(self.header.names)
-        cause = (
-            f"A {self.header.delimiter!r} inside a value needs quotes."
-            if count > width
-            else "A missing value still needs its empty cell."
-        )
+        cause = "A missing value still needs its empty cell."
+        if count > width:
+            cause = f"A {self.header.delimiter!r} inside a value needs quotes."
         if width == 1:
             cause += " If the file has one column, pass a --delimiter that it does not hold."
+        cells = "1 cell" if count == 1 else f"{count} cells"
         names = "is 1 column name" if width == 1 else f"are {width} column names"
         return InputError(
-            f"{place}: {count} cell{'s' * (count != 1)}, but there {names}. "
+            f"{place}: {cells}, but there {names}. "
             f"{cause} To leave such rows out, pass --on_bad_rows skip."
         )
 
     def _place(self, piece: bytes | None, line: int, row: int) -> str:
+        """Name a block's row by its file and line. Without a `piece`, each line is one row."""
         if piece is None:
             return f"{self.path}, line {line + row}"
-        return f"{self.path}, line {next(islice(self._kept(piece, line), row, None)).first_line}"
+        record = next(islice(self._kept_records(piece, line), row, None))
+        return f"{self.path}, line {record.first_line}"
 
     def _spans(self, piece: bytes | None, line: int, rows: int) -> np.ndarray:
+        """Return each row's first and last line. Without a `piece`, each line is one row."""
         if piece is None:
             return np.repeat(line + np.arange(rows)[:, None], 2, axis=1)
-        return np.array([(each.first_line, each.last_line) for each in self._kept(piece, line)])
+        return np.array([(x.first_line, x.last_line) for x in self._kept_records(piece, line)])
 
-    def _kept(self, piece: bytes, line: int) -> Iterator[Record]:
-        repeats, rows = self._repeats(), self._rows(piece, line, [])
-        filled = (record for record in rows if self.keeps_empty_rows or any(record.cells))
-        return (record for record in filled if record.cells not in repeats)
+    def _kept_records(self, piece: bytes, line: int) -> Iterator[Record]:
+        """Yield the records that `draft` keeps as rows."""
+        header_rows = self._header_rows()
+        for record in self._full_records(piece, line, []):
+            if (self.keeps_empty_rows or any(record.cells)) and record.cells not in header_rows:
+                yield record
 
 
 def _rows_equal(columns: Sequence[Cells], texts: Sequence[str]) -> np.ndarray:
+    """Mark the rows whose cells are exactly these texts."""
     equal = np.ones(len(columns[0].codes), bool)
     for cells, text in zip(columns, texts, strict=True):
         equal &= cells.equal(text)

@@ -1,4 +1,8 @@
-"""Cutting a stream of CSV text into pieces that hold whole records."""
+"""Splitting CSV text at the ends of its records.
+
+A *record* is one row's text, which spans several lines if a quoted cell holds a line break. A
+*piece* is a run of whole records, which can be parsed without the rest of the file.
+"""
 
 import csv
 import io
@@ -7,10 +11,26 @@ from collections.abc import Iterable, Iterator
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.reading.csv.quotes import whole_records_pattern, with_doubled_quotes
 from input_pipeline.reading.decoding import count_lines
-from input_pipeline.reading.layout.header_rows import Record
+from input_pipeline.reading.layout.rows import Record
 from utils.errors import InputError
 
-LONGEST_RECORD = 16_000_000
+MAX_RECORD_BYTES = 16_000_000  # Bounds what is held in memory while a record's end is sought.
+
+csv.field_size_limit(2**31 - 1)  # The limit above applies instead, with a better message.
+
+
+def parse_records(
+    text: str, delimiter: str, first_line: int = 1, *, keep_blank: bool = False
+) -> Iterator[Record]:
+    """Yield each record with its cells trimmed. With `keep_blank`, a blank line is one cell."""
+    lines = io.StringIO(text, newline="\n")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    lines_read = 0
+    for cells in reader:
+        if cells or keep_blank:
+            trimmed = [cell.strip(PADDING) for cell in cells or [""]]
+            yield Record(trimmed, first_line + lines_read, first_line + reader.line_num - 1)
+        lines_read = reader.line_num
 
 
 def cut_into_pieces(
@@ -22,65 +42,55 @@ def cut_into_pieces(
     skip_lines: int,
     escapes: bool = False,
 ) -> Iterator[tuple[bytes, int]]:
-    """Runs of whole records of about `size` bytes, each with the number of its first line.
+    """Yield pieces of about `size` bytes, each with the number of its first line.
 
-    With `escapes`, a quote after a backslash comes out doubled.
+    The first `skip_lines` lines are left out. With `escapes`, a quote that is escaped with a
+    backslash comes out doubled. `path` is for the messages that refuse a record.
     """
-    records, buffer, line = whole_records_pattern(delimiter), bytearray(), 1
+    whole_records = whole_records_pattern(delimiter)
+    buffer = bytearray()
 
-    def cut(limit: int) -> bytes:
+    def take_piece(limit: int) -> bytes:
+        """Remove and return the whole records within the buffer's first `limit` bytes."""
         end = buffer.rfind(b"\n", 0, limit) + 1
         if escapes and buffer.find(b"\\", 0, end) >= 0:
             doubled = with_doubled_quotes(bytes(buffer[:end]), delimiter)
             buffer[:end], end = doubled, len(doubled)
-        if buffer.find(b'"', 0, end) >= 0 and (whole := records.match(buffer, 0, end)):
-            end = whole.end()
+        if buffer.find(b'"', 0, end) >= 0 and (match := whole_records.match(buffer, 0, end)):
+            end = match.end()
         piece = bytes(memoryview(buffer)[:end])
         del buffer[:end]
         return piece
 
-    wanted = size
+    line, limit = 1, size
     for chunk in chunks:
         buffer += chunk
         while line <= skip_lines and b"\n" in buffer:
             del buffer[: buffer.index(b"\n") + 1]
             line += 1
-        while line > skip_lines and len(buffer) >= wanted:
-            if piece := cut(wanted):
+        while line > skip_lines and len(buffer) >= limit:
+            if piece := take_piece(limit):
                 yield piece, line
-                line, wanted = line + count_lines(piece), size
-            elif wanted >= LONGEST_RECORD:
-                raise (
-                    unclosed_quote(path, line) if b"\n" in buffer[:wanted] else too_long(path, line)
-                )
+                line += count_lines(piece)
+                limit = size
+            elif limit < MAX_RECORD_BYTES:
+                limit = min(2 * limit, MAX_RECORD_BYTES)
+            elif b"\n" in buffer[:limit]:
+                raise _unclosed_quote(path, line)
             else:
-                wanted = min(2 * wanted, LONGEST_RECORD)
-    if piece := cut(len(buffer)):
+                raise row_too_long(path, line)
+    if piece := take_piece(len(buffer)):
         yield piece, line
     if buffer:
-        raise unclosed_quote(path, line + count_lines(piece))
+        raise _unclosed_quote(path, line + count_lines(piece))
 
 
-def too_long(path: str, line: int) -> InputError:
-    return InputError(f"{path}, line {line}: a row may hold {LONGEST_RECORD:,} bytes at most.")
+def row_too_long(path: str, line: int) -> InputError:
+    return InputError(f"{path}, line {line}: a row may hold {MAX_RECORD_BYTES:,} bytes at most.")
 
 
-def unclosed_quote(path: str, line: int) -> InputError:
+def _unclosed_quote(path: str, line: int) -> InputError:
     return InputError(
         f"{path}, line {line}: a quote opens a cell and is never properly closed. "
         'Close it, and write a quote inside a quoted cell twice ("").'
     )
-
-
-def parse_records(
-    text: str, delimiter: str, first_line: int = 1, *, blank: bool = False
-) -> Iterator[Record]:
-    """Every record with its cells trimmed. A `blank` line may count as one empty cell."""
-    lines = io.StringIO(text, newline="\n")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    read = 0
-    for cells in reader:
-        if cells or blank:
-            trimmed = [cell.strip(PADDING) for cell in cells or [""]]
-            yield Record(trimmed, first_line + read, first_line + reader.line_num - 1)
-        read = reader.line_num

@@ -1,4 +1,4 @@
-"""Parquet and Feather files."""
+"""Reading Parquet and Feather files."""
 
 import json
 import math
@@ -10,88 +10,103 @@ import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.formats.base import Columns, TypedSource, columns_of
+from input_pipeline.reading.formats.base import Columns, TypedSource, sliced
 from utils import storage
 from utils.errors import InputError
 
-_FACTS = b"ARROW:extension:metadata"
+_EXTENSION_NAME, _EXTENSION_METADATA = b"ARROW:extension:name", b"ARROW:extension:metadata"
+_UNNAMED_INDEX = ("__index_", "__null_dask")  # How pandas and Dask start such a column's name.
+_BUFFER_BYTES = 1 << 18  # So that a Parquet column is streamed, and not read whole.
 
 
 class _ArrowFile(TypedSource):
-    def _settle_on(self, stored: pa.Schema, rows: float = math.inf) -> None:
-        """Less the unnamed index that pandas or Dask stored."""
-        fields = [x for x in stored if not x.name.startswith(("__index_", "__null_dask"))]
-        plain = {
-            field.name
-            for field in fields
-            if not pa.types.is_nested(field.type)
-            and not isinstance(field.type, pa.BaseExtensionType)
-        }
-        described = json.loads((stored.metadata or {}).get(b"pandas", "{}")).get("columns", [])
-        self._categories = plain & {
-            x.get("field_name") for x in described if x.get("pandas_type") == "categorical"
-        }
-        self._stored = [field.name for field in fields]
-        self._settle_by(pa.schema(fields), rows)
+    """A file of Arrow record batches. An unnamed index that pandas or Dask stored is left out."""
 
-    def _as_in_pandas(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """With pandas' categories as such, and each of its periods as the time when it starts."""
-        for place, field in enumerate(batch.schema):
-            marks = field.metadata or {}
-            if field.name in self._categories and not pa.types.is_dictionary(field.type):
-                batch = batch.set_column(place, field.name, batch.column(place).dictionary_encode())
-            name = getattr(field.type, "extension_name", marks.get(b"ARROW:extension:name"))
-            if name in ("pandas.period", b"pandas.period"):
-                import pandas as pd
+    def __init__(self, path: str, options: ReadOptions, expected: Expected) -> None:
+        super().__init__(path, options, expected)
+        with _opened(path) as file:
+            schema, row_count = self._read_schema(file)
+        fields = [field for field in schema if not field.name.startswith(_UNNAMED_INDEX)]
+        self._stored_names = [field.name for field in fields]
+        pandas_columns = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("columns", [])
+        categorical = {
+            column.get("field_name")
+            for column in pandas_columns
+            if column.get("pandas_type") == "categorical"
+        }
+        self._categorical = categorical & {field.name for field in fields if _is_plain(field.type)}
+        self._find_columns_in(pa.schema(fields), row_count)
 
-                column = batch.column(place)
-                unit = getattr(field.type, "freq", None) or json.loads(marks[_FACTS])["freq"]
-                ordinals = getattr(column, "storage", column).fill_null(pd.NaT.value).to_numpy()
-                starts = pd.PeriodIndex.from_ordinals(ordinals, freq=unit).start_time
-                batch = batch.set_column(place, field.name, pa.array(starts))
+    def _read_schema(self, file: IO[bytes]) -> tuple[pa.Schema, float]:
+        """Return the file's schema, and its number of rows, or infinity if it does not say."""
+        raise NotImplementedError
+
+    def _record_batches(self, file: IO[bytes], batch_rows: int) -> Iterator[pa.RecordBatch]:
+        """Yield the rows of the `_stored_names`. A batch may be longer than is asked."""
+        raise NotImplementedError
+
+    def _batches(self, batch_rows: int) -> Iterator[Columns]:
+        with _opened(self.name) as file:
+            batches = map(self._with_pandas_types, self._record_batches(file, batch_rows))
+            yield from sliced(batches, batch_rows)
+
+    def _with_pandas_types(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Restore pandas' categories, and turn each of its periods into the time when it starts."""
+        for index, field in enumerate(batch.schema):
+            if field.name in self._categorical and not pa.types.is_dictionary(field.type):
+                batch = batch.set_column(index, field.name, batch.column(index).dictionary_encode())
+            # Until pandas has registered its extension types, they show only in the metadata.
+            metadata = field.metadata or {}
+            extension = getattr(field.type, "extension_name", metadata.get(_EXTENSION_NAME))
+            if extension in ("pandas.period", b"pandas.period"):
+                starts = _period_starts(field, batch.column(index))
+                batch = batch.set_column(index, field.name, starts)
         return batch
 
 
 class ParquetFile(_ArrowFile):
-    def __init__(self, path: str, options: ReadOptions, expected: Expected) -> None:
+    def _read_schema(self, file: IO[bytes]) -> tuple[pa.Schema, float]:
         import pyarrow.parquet
 
-        super().__init__(path, options, expected)
-        with _opened(path) as file:
-            opened = pyarrow.parquet.ParquetFile(file)
-            schema, rows = opened.schema_arrow, opened.metadata.num_rows
-        self._settle_on(schema, rows)
+        parquet = pyarrow.parquet.ParquetFile(file)
+        return parquet.schema_arrow, parquet.metadata.num_rows
 
-    def _batches(self, count: int) -> Iterator[Columns]:
+    def _record_batches(self, file: IO[bytes], batch_rows: int) -> Iterator[pa.RecordBatch]:
         import pyarrow.parquet
 
-        with _opened(self.name) as file:
-            # In nanoseconds, Spark's times after 2262 would wrap around.
-            how = {"buffer_size": 1 << 18, "coerce_int96_timestamp_unit": "us"}
-            batches = pyarrow.parquet.ParquetFile(file, **how).iter_batches
-            yield from columns_of(
-                map(self._as_in_pandas, batches(count, columns=self._stored)), count
-            )
+        # In nanoseconds, Spark's times after 2262 would wrap around.
+        parquet = pyarrow.parquet.ParquetFile(
+            file, buffer_size=_BUFFER_BYTES, coerce_int96_timestamp_unit="us"
+        )
+        yield from parquet.iter_batches(batch_rows, columns=self._stored_names)
 
 
 class FeatherFile(_ArrowFile):
-    def __init__(self, path: str, options: ReadOptions, expected: Expected) -> None:
-        super().__init__(path, options, expected)
-        with _opened(path) as file:
-            schema = pa.ipc.open_file(file).schema
-        self._settle_on(schema)
+    def _read_schema(self, file: IO[bytes]) -> tuple[pa.Schema, float]:
+        return pa.ipc.open_file(file).schema, math.inf
 
-    def _batches(self, count: int) -> Iterator[Columns]:
-        with _opened(self.name) as file:
-            reader = pa.ipc.open_file(file)
-            batches = map(reader.get_batch, range(reader.num_record_batches))
-            yield from columns_of(
-                (self._as_in_pandas(x.select(self._stored)) for x in batches), count
-            )
+    def _record_batches(self, file: IO[bytes], batch_rows: int) -> Iterator[pa.RecordBatch]:
+        reader = pa.ipc.open_file(file)
+        for index in range(reader.num_record_batches):
+            yield reader.get_batch(index).select(self._stored_names)
+
+
+def _is_plain(dtype: pa.DataType) -> bool:
+    return not pa.types.is_nested(dtype) and not isinstance(dtype, pa.BaseExtensionType)
+
+
+def _period_starts(field: pa.Field, column: pa.Array) -> pa.Array:
+    import pandas as pd
+
+    unit = getattr(field.type, "freq", None)
+    unit = unit or json.loads(field.metadata[_EXTENSION_METADATA])["freq"]
+    ordinals = getattr(column, "storage", column).fill_null(pd.NaT.value).to_numpy()
+    return pa.array(pd.PeriodIndex.from_ordinals(ordinals, freq=unit).start_time)
 
 
 @contextmanager
 def _opened(path: str) -> Iterator[IO[bytes]]:
+    """Open a file, and turn Arrow's errors in reading it into messages that name it."""
     with storage.open_binary(path) as file:
         try:
             yield file

@@ -1,4 +1,4 @@
-"""A BigQuery table, through the Storage Read API."""
+"""Reading a BigQuery table through the Storage Read API."""
 
 import os
 import re
@@ -11,24 +11,26 @@ import pyarrow as pa
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.formats.base import Columns, TypedSource
-from input_pipeline.reading.formats.frames import batches_of, spooled
+from input_pipeline.reading.formats.frames import spooled, table_batches
 from utils.errors import InputError, require_extra
 
 _EMULATOR = "BIGQUERY_STORAGE_EMULATOR_HOST"
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
-_SECONDS_OF_RETRIES = 30  # The client's own default is 600.
+_RETRY_SECONDS = 30  # The client's own default is 600.
 # gRPC reports a login that could not be renewed as "unavailable", with such words.
 _FAILED_LOGIN = "metadata from plugin|invalid_grant|Reauthentication"
 
 
 class BigQueryTable(TypedSource):
-    """Only the needed columns are read, since each is billed. The others' cells are missing.
+    """A BigQuery table, of which only the needed columns are read, since each is billed.
 
-    A job reads its rows several times, so one snapshot of them is kept in a temporary file.
+    The other columns are there, with every cell missing. A job reads its rows several times, so
+    one snapshot of them is kept in a temporary file.
     """
 
     def __init__(self, address: str, options: ReadOptions, expected: Expected) -> None:
-        if not (parts := re.fullmatch(r"bq://([^/]+)[.:]([^./:]+)\.([^./:]+)", address)):
+        parts = re.fullmatch(r"bq://([^/]+)[.:]([^./:]+)\.([^./:]+)", address)
+        if not parts:
             raise InputError(f"{address}: write bq://PROJECT.DATASET.TABLE.")
         require_extra(f"{address} is a BigQuery table", "google.cloud.bigquery_storage", "bigquery")
         super().__init__(address, options, expected)
@@ -45,35 +47,35 @@ class BigQueryTable(TypedSource):
             self._select({*self._selected, *wanted})
 
     def _select(self, names: Collection[str]) -> None:
+        """Read these columns from now on, which takes a new snapshot."""
         # To select no column would mean to select all.
         self._selected = [x for x in self._schema.names if x in names] or self._schema.names[:1]
         self._snapshot: pa.Table | None = None
-        self.valued = {}
         fields = (x if x.name in self._selected else x.with_type(pa.string()) for x in self._schema)
-        self._settle_by(pa.schema(fields))
+        self._find_columns_in(pa.schema(fields))
 
-    def _batches(self, count: int) -> Iterator[Columns]:
+    def _batches(self, batch_rows: int) -> Iterator[Columns]:
         if self._snapshot is None:
-            self._snapshot = self._downloaded()
-        for columns in batches_of(self._snapshot, count):
+            self._snapshot = self._download()
+        for columns in table_batches(self._snapshot, batch_rows):
             read, unread = dict(columns), pa.nulls(len(columns[0][1]), pa.string())
             yield [(name, read.get(name, unread)) for name in self._schema.names]
 
-    def _downloaded(self) -> pa.Table:
+    def _download(self) -> pa.Table:
         with self._client() as client:
             session = self._session(client, self._selected)
             schema = _schema_of(session)
-            answers = (x for stream in session.streams for x in client.read_rows(stream.name))
-            batches = (pa.py_buffer(x.arrow_record_batch.serialized_record_batch) for x in answers)
-            return spooled(schema, (pa.ipc.read_record_batch(x, schema) for x in batches))
+            replies = (x for stream in session.streams for x in client.read_rows(stream.name))
+            buffers = (pa.py_buffer(x.arrow_record_batch.serialized_record_batch) for x in replies)
+            return spooled(schema, (pa.ipc.read_record_batch(x, schema) for x in buffers))
 
     def _session(self, client: Any, columns: Sequence[str]) -> Any:
-        """A snapshot in one stream. It costs nothing until its rows are read."""
+        """Open a session: a snapshot in one stream, which costs nothing until its rows are read."""
         from google.api_core.exceptions import DeadlineExceeded, ServiceUnavailable
         from google.api_core.retry import Retry
         from google.cloud.bigquery_storage import types
 
-        def may_pass(error: Exception) -> bool:
+        def is_worth_retrying(error: Exception) -> bool:
             is_transient = isinstance(error, DeadlineExceeded | ServiceUnavailable)
             return is_transient and not re.search(_FAILED_LOGIN, str(error))
 
@@ -86,17 +88,17 @@ class BigQueryTable(TypedSource):
             parent=f"projects/{os.environ.get('GOOGLE_CLOUD_PROJECT') or self._project}",
             read_session=wanted,
             max_stream_count=1,
-            retry=Retry(may_pass, initial=0.1, timeout=_SECONDS_OF_RETRIES),
+            retry=Retry(is_worth_retrying, initial=0.1, timeout=_RETRY_SECONDS),
         )
 
     @contextmanager
     def _client(self) -> Iterator[Any]:
-        """A connection whose failures name the table and the fix."""
+        """Open a connection whose failures name the table and the fix."""
         from google.api_core import exceptions
         from google.auth.exceptions import GoogleAuthError, TransportError
 
         try:
-            with _connected() as client:
+            with _new_client() as client:
                 yield client
         except (exceptions.BadRequest, exceptions.Forbidden, exceptions.NotFound) as error:
             raise InputError(
@@ -105,9 +107,8 @@ class BigQueryTable(TypedSource):
             ) from error
         except (exceptions.GoogleAPIError, GoogleAuthError) as error:
             is_login = isinstance(error, GoogleAuthError | exceptions.Unauthorized)
-            if isinstance(error, TransportError) or not (
-                is_login or re.search(_FAILED_LOGIN, str(error))
-            ):
+            is_login |= bool(re.search(_FAILED_LOGIN, str(error)))
+            if isinstance(error, TransportError) or not is_login:
                 raise OSError(f"{self.name}: {error}") from error
             raise InputError(
                 f"cannot read {self.name}: there are no credentials, or the login has expired. "
@@ -115,7 +116,8 @@ class BigQueryTable(TypedSource):
             ) from error
 
 
-def _connected() -> Any:
+def _new_client() -> Any:
+    """Connect to the emulator if its variable is set, and else with the default credentials."""
     import google.auth
     import grpc
     from google.auth.transport.requests import Request

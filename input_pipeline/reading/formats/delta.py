@@ -1,4 +1,8 @@
-"""The live rows of a Delta table, in the order in which they were appended."""
+"""Reading the live rows of a Delta table, in the order in which they were appended.
+
+A Delta table is a folder of Parquet files with a log of commits. A file or a row is *live* unless a
+later commit has replaced or deleted it. A *deletion vector* marks the deleted rows of a live file.
+"""
 
 import json
 import posixpath
@@ -15,8 +19,8 @@ import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.formats.base import Columns, TypedSource, columns_of
-from input_pipeline.reading.partitions import folders_of
+from input_pipeline.reading.formats.base import Columns, TypedSource, sliced
+from input_pipeline.reading.partitions import partition_folders
 from input_pipeline.reading.paths import DELTA_LOG, is_bigquery, is_delta
 from utils import storage
 from utils.errors import InputError, require_extra
@@ -26,7 +30,7 @@ _PLAIN_FEATURES = {"deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumPro
 
 
 class DeltaTable(TypedSource):
-    """Every pass reads the version that was the newest when it was opened."""
+    """A Delta table. Every pass reads the version that was the newest when it was opened."""
 
     def __init__(self, path: str, options: ReadOptions, expected: Expected) -> None:
         super().__init__(path, options, expected)
@@ -43,34 +47,36 @@ class DeltaTable(TypedSource):
                 self._fragments = {x.path: x for x in table.to_pyarrow_dataset().get_fragments()}
                 files = list(self._fragments)
             self._files = sorted(files, key=_order_of_appends(path))
-        self._settle_by(self._schema)
+        self._find_columns_in(self._schema)
 
-    def _batches(self, count: int) -> Iterator[Columns]:
+    def _batches(self, batch_rows: int) -> Iterator[Columns]:
         with _reading(self.name):
             for path in self._files:
-                yield from columns_of(self._live_rows(path, count), count)
+                yield from sliced(self._live_rows(path, batch_rows), batch_rows)
 
-    def _live_rows(self, path: str, count: int) -> Iterator[pa.RecordBatch]:
+    def _live_rows(self, path: str, batch_rows: int) -> Iterator[pa.RecordBatch]:
+        """Yield the live rows of one file, with its partition's values as columns."""
         import pyarrow.dataset
 
-        how = {"schema": self._schema, "batch_size": count, "use_threads": False}
+        settings = {"schema": self._schema, "batch_size": batch_rows, "use_threads": False}
         if self._fragments:
-            yield from self._fragments[path].to_batches(**how)
+            yield from self._fragments[path].to_batches(**settings)
             return
         keys = pa.schema([self._schema.field(name) for name in self._partition_columns])
-        folders = "".join(f"{folder}/" for folder in folders_of(path))
+        folders = "".join(f"{folder}/" for folder in partition_folders(path))
         partition = pyarrow.dataset.HivePartitioning(keys).parse(folders)
-        kept, start = self._kept_rows.get(_place(path), np.ones(0, bool)), 0
+        kept = self._kept_rows.get(_file_key(path), np.ones(0, bool))
+        start = 0
         with storage.open_binary(path) as file:
             parquet = pyarrow.dataset.ParquetFileFormat()
-            for batch in parquet.make_fragment(file, None, partition).to_batches(**how):
+            for batch in parquet.make_fragment(file, None, partition).to_batches(**settings):
                 mask = kept[start : start + len(batch)]  # It may end with the last deleted row.
                 yield batch.filter(np.pad(mask, (0, len(batch) - len(mask)), constant_values=True))
                 start += len(batch)
 
 
-def without_dead_files(files: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The files that are not outdated parts of a local Delta table, and notices of the others.
+def without_replaced_files(files: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the files less those that a local Delta table has replaced, and notices of those.
 
     A table keeps the files that an update or a deletion has replaced, so its folder's files are
     more than its rows. The live ones come last, in the order in which they were appended.
@@ -85,28 +91,29 @@ def without_dead_files(files: Sequence[str]) -> tuple[list[str], list[str]]:
         advice = f"Name {folder} itself for its live rows."
         with _reading(folder):
             table = _opened(folder)
-            live = {_place(path) for path in table.file_uris()}
-            thinned = _deletion_vectors(table)
-            places = {file: _place(storage.absolute(file)) for file in parts}
-            current = [file for file in parts if places[file] in live]
-            if not current or any(places[file] in thinned for file in parts):
-                stale = next(x for x in parts if not current or places[x] in thinned)
+            live = {_file_key(path) for path in table.file_uris()}
+            with_deletions = _deletion_vectors(table)
+            keys = {file: _file_key(storage.absolute(file)) for file in parts}
+            current = [file for file in parts if keys[file] in live]
+            if stale := [x for x in parts if not current or keys[x] in with_deletions]:
                 raise InputError(
-                    f"{stale} is a file of a Delta table, and holds deleted rows. {advice}"
+                    f"{stale[0]} is a file of a Delta table, and holds deleted rows. {advice}"
                 )
             kept += sorted(current, key=_order_of_appends(folder))
-        if dead := len(parts) - len(current):
-            notices.append(f"left out {dead:,} file(s) that a Delta table has replaced. {advice}")
+        if count := len(parts) - len(current):
+            notices.append(f"left out {count:,} file(s) that a Delta table has replaced. {advice}")
     return kept, notices
 
 
 def _table_above(file: str, is_table: Callable[[str], bool]) -> str | None:
+    """Return the folder of the local Delta table that a Parquet file is part of, if any."""
     if is_bigquery(file) or is_delta(file) or not storage.is_local(file):
         return None
     folder = file
-    for _ in range(1 + len(folders_of(file))):
+    for _ in range(1 + len(partition_folders(file))):
         folder = posixpath.dirname(folder)
-    return folder or "." if file.endswith(".parquet") and is_table(folder or ".") else None
+    folder = folder or "."
+    return folder if file.endswith(".parquet") and is_table(folder) else None
 
 
 def _opened(folder: str) -> Any:
@@ -120,66 +127,74 @@ def _allows_deletion_vectors(table: Any) -> bool:
 
 
 def _has_plain_files_and_deletion_vectors(table: Any) -> bool:
-    """Whether its files can be read one by one, with their partitions' values in their paths."""
-    facts = table.metadata()
+    """Tell whether a table allows deletion vectors, and its files can be read one by one.
+
+    That takes plain Parquet files, with their partitions' values in their paths.
+    """
+    metadata = table.metadata()
     return (
         _allows_deletion_vectors(table)
         and set(table.protocol().reader_features) - {"columnMapping"} <= _PLAIN_FEATURES
-        and facts.configuration.get("delta.columnMapping.mode", "none") == "none"
-        and all(len(folders_of(x)) >= len(facts.partition_columns) for x in table.file_uris())
+        and metadata.configuration.get("delta.columnMapping.mode", "none") == "none"
+        and all(
+            len(partition_folders(x)) >= len(metadata.partition_columns) for x in table.file_uris()
+        )
     )
 
 
 def _deletion_vectors(table: Any) -> dict[str, np.ndarray]:
-    """For each file that has deleted rows, which of its rows are kept."""
+    """Map the key of each file that has deleted rows to a mask of the rows that are kept."""
     if not _allows_deletion_vectors(table):
         return {}
     vectors = pa.table(table.deletion_vectors())
     return {
-        _place(path.as_py()): mask.values.to_numpy(zero_copy_only=False)
+        _file_key(path.as_py()): mask.values.to_numpy(zero_copy_only=False)
         for path, mask in zip(vectors["filepath"], vectors["selection_vector"], strict=True)
     }
 
 
-def _place(path: str) -> str:
-    """A file's partition folders and name, which its path, its URL and the log all share."""
-    place = "/".join([*folders_of(path), posixpath.basename(path)])
-    while unquote(place) != place:
-        place = unquote(place)
-    return place
+def _file_key(path: str) -> str:
+    """Return a file's partition folders and name, which its path, its URL and the log share."""
+    key = "/".join([*partition_folders(path), posixpath.basename(path)])
+    while unquote(key) != key:
+        key = unquote(key)
+    return key
 
 
 def _order_of_appends(folder: str) -> Callable[[str], tuple[int, float, str]]:
-    """A key that sorts a table's files by the commits that first added them.
+    """Return a function that sorts a table's files by the commits that first added them.
 
     A file that an update or a deletion rewrote keeps the place of the file that it replaces.
     Files that are older than the oldest commit in the log go by the times in its checkpoints.
     """
     import pyarrow.parquet
 
-    log, ranks = storage.join(folder, DELTA_LOG), dict[str, tuple[int, float]]()
+    log = storage.join(folder, DELTA_LOG)
+    ranks: dict[str, tuple[int, float]] = {}  # Each file's commit, or -1, and then its time.
     names = storage.children(log)
     commits = [name for name in names if re.fullmatch(r"\d+\.json", name)]
     checkpoints = [name for name in names if re.fullmatch(r"\d+\.checkpoint.*\.parquet", name)]
-    if checkpoints and f"{0:020}.json" not in commits:
+    if checkpoints and f"{0:020}.json" not in commits:  # The first commits are gone.
         oldest = checkpoints[0].partition(".")[0]
         for name in (name for name in checkpoints if name.startswith(oldest)):
             with storage.open_binary(storage.join(log, name)) as file:
                 columns = ["add.path", "add.modificationTime"]
                 actions = pyarrow.parquet.ParquetFile(file).read(columns).to_pylist()
             for added in filter(None, (action.get("add") for action in actions)):
-                ranks[_place(added["path"])] = -1, added["modificationTime"]
+                ranks[_file_key(added["path"])] = -1, added["modificationTime"]
     for name in commits:
         with storage.open_binary(storage.join(log, name)) as file:
             actions = [json.loads(line) for line in file if line.strip()]
-        removed = (_place(action["remove"]["path"]) for action in actions if action.get("remove"))
+        removed = (
+            _file_key(action["remove"]["path"]) for action in actions if action.get("remove")
+        )
         replaced: dict[str, tuple[int, float]] = {}  # The earliest rank in each partition.
-        for place in sorted(filter(ranks.__contains__, removed), key=ranks.__getitem__):
-            replaced.setdefault(posixpath.dirname(place), ranks[place])
+        for key in sorted(filter(ranks.__contains__, removed), key=ranks.__getitem__):
+            replaced.setdefault(posixpath.dirname(key), ranks[key])
         version = int(name.partition(".")[0])
-        for place in (_place(action["add"]["path"]) for action in actions if action.get("add")):
-            ranks.setdefault(place, replaced.get(posixpath.dirname(place), (version, 0)))
-    return lambda path: (*ranks.get(_place(path), (-1, 0)), path)
+        for key in (_file_key(action["add"]["path"]) for action in actions if action.get("add")):
+            ranks.setdefault(key, replaced.get(posixpath.dirname(key), (version, 0)))
+    return lambda path: (*ranks.get(_file_key(path), (-1, 0)), path)
 
 
 @contextmanager

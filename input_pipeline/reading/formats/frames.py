@@ -1,4 +1,4 @@
-"""Data in Python: pandas and Dask frames, and whatever offers an Arrow stream."""
+"""Reading data in Python: pandas and Dask frames, and whatever offers an Arrow stream."""
 
 import re
 import tempfile
@@ -10,19 +10,16 @@ import pyarrow as pa
 
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
-from input_pipeline.reading.formats.base import (
-    TEMPORAL,
-    Columns,
-    TypedSource,
-    columns_of,
-    columns_of_values,
-)
+from input_pipeline.reading.formats.base import Columns, TypedSource, sliced
+from input_pipeline.reading.formats.python_values import TEMPORAL, columns_of_values
 from input_pipeline.reading.formats.serial_dates import with_serials_read
 from input_pipeline.reading.names import folded
 from utils.errors import InputError, naming_full_disk
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SAMPLE_ROWS = 1000  # The rows of a Dask frame that are searched for nested values.
 
 
 class DataFrame(Protocol):
@@ -36,7 +33,7 @@ class DataFrame(Protocol):
 
 
 class ArrowStream(Protocol):
-    """Such as a table of Polars, DuckDB or PyArrow."""
+    """Anything that offers an Arrow stream, such as a table of Polars, DuckDB or PyArrow."""
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
@@ -46,26 +43,28 @@ class FrameSource(TypedSource):
 
     def __init__(self, frame: Any, name: str, options: ReadOptions, expected: Expected) -> None:
         super().__init__(name, options, expected)
-        self._frame, self._is_lazy = frame, hasattr(frame, "to_delayed")
-        levels = [frame.index.name] if self._is_lazy else frame.index.names
+        self._frame = frame
+        self._is_dask = hasattr(frame, "to_delayed")
+        levels = [frame.index.name] if self._is_dask else frame.index.names
         wanted = set(map(folded, expected.names)) - {folded(str(x)) for x in frame.columns}
         self._levels = [x for x in levels if x is not None and folded(str(x)) in wanted]
-        some = frame
-        if self._is_lazy:
-            kinds = (str(dtype) for dtype in frame.dtypes)
-            some = frame.head(1000) if any(re.match("object|list|struct", x) for x in kinds) else {}
-        nested = any(_is_nested(own) for _, own in some.items())
-        self._settle([*self._levels, *frame.columns], nested=nested)
+        sample = frame
+        if self._is_dask:
+            may_nest = any(re.match("object|list|struct", str(dtype)) for dtype in frame.dtypes)
+            sample = frame.head(_SAMPLE_ROWS) if may_nest else {}
+        nested = any(_is_nested(series) for _, series in sample.items())
+        self._find_columns([*self._levels, *frame.columns], nested=nested)
 
-    def _batches(self, count: int) -> Iterator[Columns]:
-        for part in self._frame.to_delayed() if self._is_lazy else [self._frame]:
-            frame = _with_serials_read(part.compute() if self._is_lazy else part)
-            for start in range(0, len(frame), count):
-                rows = frame.iloc[start : start + count]
+    def _batches(self, batch_rows: int) -> Iterator[Columns]:
+        for part in self._frame.to_delayed() if self._is_dask else [self._frame]:
+            frame = _with_serials_read(part.compute() if self._is_dask else part)
+            for start in range(0, len(frame), batch_rows):
+                rows = frame.iloc[start : start + batch_rows]
                 rows = rows.reset_index(self._levels) if self._levels else rows
-                yield [x for name, own in rows.items() for x in self._columns(name, own)]
+                yield [x for name, series in rows.items() for x in self._convert(name, series)]
 
-    def _columns(self, name: Hashable, series: "pd.Series") -> Columns:
+    def _convert(self, name: Hashable, series: "pd.Series") -> Columns:
+        """Return a series as one Arrow column, or as several if its objects are nested."""
         if str(series.dtype).startswith("period"):
             series = series.dt.start_time
         if series.dtype == "category" and series.cat.categories.dtype.kind == "O":
@@ -85,24 +84,28 @@ class FrameSource(TypedSource):
 
 
 class ArrowTable(TypedSource):
+    """An Arrow table, in memory or mapped from a temporary file."""
+
     def __init__(
         self, table: pa.Table, name: str, options: ReadOptions, expected: Expected
     ) -> None:
         super().__init__(name, options, expected)
         self._table = table
-        self._settle_by(table.schema)
+        self._find_columns_in(table.schema)
 
-    def _batches(self, count: int) -> Iterator[Columns]:
-        return batches_of(self._table, count)
+    def _batches(self, batch_rows: int) -> Iterator[Columns]:
+        return table_batches(self._table, batch_rows)
 
 
-def batches_of(table: pa.Table, count: int) -> Iterator[Columns]:
-    for start in range(0, len(table), count):
-        yield from columns_of(table.slice(start, count).combine_chunks().to_batches(), count)
+def table_batches(table: pa.Table, batch_rows: int) -> Iterator[Columns]:
+    """Yield a table in batches of this many rows, however it is divided into chunks."""
+    for start in range(0, len(table), batch_rows):
+        rows = table.slice(start, batch_rows).combine_chunks()
+        yield from sliced(rows.to_batches(), batch_rows)
 
 
 def to_arrow_table(stream: Any) -> pa.Table:
-    """Its rows, which can then be read again. Those that are not in memory already go to disk."""
+    """Return a stream's rows as a table that can be read again. Rows not in memory go to disk."""
     stream = stream.to_arrow() if hasattr(stream, "to_arrow") else stream
     if isinstance(stream, pa.Table):
         return stream
@@ -113,7 +116,10 @@ def to_arrow_table(stream: Any) -> pa.Table:
 
 
 def spooled(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.Table:
-    """A table in a temporary file. It has no name, so even a killed run leaves nothing behind."""
+    """Write the batches to a temporary file, and return them as a table mapped from it.
+
+    The file has no name, so even a killed run leaves nothing behind.
+    """
     with tempfile.TemporaryFile() as file, naming_full_disk(tempfile.gettempdir()):
         with pa.ipc.new_stream(file, schema) as writer:
             for batch in batches:
@@ -123,30 +129,33 @@ def spooled(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.Table:
 
 
 def _with_serials_read(frame: "pd.DataFrame") -> "pd.DataFrame":
-    """The frame with dates for the plain numbers among its dates, which `read_excel` leaves."""
+    """Turn the plain numbers among a frame's dates, which `read_excel` leaves, into dates."""
     mixed = [place for place, (_, series) in enumerate(frame.items()) if _may_mix_times(series)]
     if not mixed:
         return frame
     frame = frame.copy(deep=False)
     for place in mixed:
-        values = with_serials_read(_values_of(frame.iloc[:, place]))
-        frame.isetitem(place, type(frame.iloc[:, place])(values, frame.index, dtype=object))
+        series = frame.iloc[:, place]
+        values = with_serials_read(_values_of(series))
+        frame.isetitem(place, type(series)(values, frame.index, dtype=object))
     return frame
 
 
 def _may_mix_times(series: "pd.Series") -> bool:
-    """Whether a column of Python's objects has dates or times, and values of another type."""
+    """Tell whether a column of Python objects has dates or times, and values of another type."""
     if series.dtype != object:
         return False
-    kinds = set(map(type, series.to_numpy()))
-    return len(kinds) > 1 and any(issubclass(kind, TEMPORAL) for kind in kinds)
+    types = set(map(type, series.to_numpy()))
+    return len(types) > 1 and any(issubclass(cls, TEMPORAL) for cls in types)
 
 
 def _values_of(series: "pd.Series") -> list[Any]:
+    """Return a series as Python objects, with None for missing."""
     return series.astype(object).where(series.notna(), None).tolist()
 
 
 def _is_nested(series: "pd.Series") -> bool:
+    """Tell by its first value whether a series holds dicts or lists. One without values might."""
     if series.dtype != object:
         return pa.types.is_nested(getattr(series.dtype, "pyarrow_dtype", pa.null()))
     first = next((cell for cell in series if cell is not None and cell is not np.nan), None)
@@ -154,6 +163,6 @@ def _is_nested(series: "pd.Series") -> bool:
 
 
 def _as_texts(categories: "pd.Index") -> "pd.Index":
-    """Those of `pd.cut`, say, unless two would then be one."""
+    """Return categories, such as the intervals of `pd.cut`, as texts, unless two would merge."""
     texts = categories.map(str)
     return texts if texts.is_unique else categories

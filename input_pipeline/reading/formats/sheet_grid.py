@@ -1,30 +1,26 @@
-"""A workbook's sheet as a grid of Python's values, read by calamine."""
+"""Choosing a workbook's sheet, and reading its cells into a grid of Python values with calamine."""
 
 import datetime
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
 from xml.etree import ElementTree
 
 from input_pipeline.cells.missing import PADDING
-from input_pipeline.reading.formats.sheet_markup import Markup, markup_of
+from input_pipeline.reading.formats.sheet_markup import Markup, read_markup
+from input_pipeline.reading.layout.rows import SAMPLE_ROWS
 from utils import storage
 from utils.errors import InputError, listing, suggestion
 
-_SAMPLE_ROWS = 200
-Grid = list[list[Any]]
+Grid = list[list[Any]]  # Rows of equal length, starting at the cell A1.
+
+_EXACT_INTEGERS = 2**53  # A float holds every whole number below this.
 
 
-@dataclass(frozen=True)
-class Sheet:
-    """`rows` start at the cell A1. An empty cell is None, and a formula without a result is 0."""
+def read_sheet(path: str, wanted: str | None) -> tuple[Grid, Markup]:
+    """Read the sheet of this name, or else the only visible one that has a table.
 
-    rows: Grid = field(default_factory=list)
-    markup: Markup = field(default_factory=Markup)
-
-
-def read_sheet(path: str, wanted: str | None) -> Sheet:
-    """The sheet of this name, or else the only visible one that has a table."""
+    In the grid an empty cell is None, and a formula without a result is 0.
+    """
     import python_calamine
 
     with storage.open_binary(path) as file:
@@ -34,24 +30,29 @@ def read_sheet(path: str, wanted: str | None) -> Sheet:
                 advice = suggestion(str(wanted), book.sheet_names)
                 raise InputError(f"{path} has no sheet {wanted!r}. {advice}")
             visible = python_calamine.SheetVisibleEnum.Visible
-            shown = [each.name for each in book.sheets_metadata if each.visible == visible]
+            shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
             sheets = {x: book.get_sheet_by_name(x) for x in ([wanted] if wanted else shown)}
             grids = {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets.items()}
-            if (name := _only_table(path, grids)) is None:
-                return Sheet()
-            markup = markup_of(file, name)
+            name = _choose_sheet(path, grids)
+            if name is None:
+                return [], Markup()
+            markup = read_markup(file, name)
         except (python_calamine.CalamineError, ElementTree.ParseError) as error:
             raise InputError(f"{path} is damaged, cut short or locked: {error}") from error
     markup.merges += sheets[name].merged_cell_ranges or []
-    rows = [[_value(cell) for cell in row] for row in grids[name]]
-    return Sheet(_with_zeros(rows, markup), markup)
+    grid = [[_value(cell) for cell in row] for row in grids[name]]
+    if markup.uncalculated:
+        _fill_uncalculated(grid, markup)
+    return grid, markup
 
 
 def is_filled(cells: Iterable[Any]) -> bool:
+    """Tell whether any of the cells holds something."""
     return any(cell not in ("", None) for cell in cells)
 
 
-def _only_table(path: str, grids: dict[str, Grid]) -> str | None:
+def _choose_sheet(path: str, grids: dict[str, Grid]) -> str | None:
+    """Name the one sheet with a table, or else with anything. Refuse several, and None if none."""
     filled = [name for name, grid in grids.items() if any(map(is_filled, grid))]
     tables = [name for name in filled if _is_table(grids[name])] or filled
     if len(tables) > 1:
@@ -60,27 +61,25 @@ def _only_table(path: str, grids: dict[str, Grid]) -> str | None:
 
 
 def _is_table(grid: Grid) -> bool:
-    return sum(sum(cell != "" for cell in row) > 1 for row in grid[:_SAMPLE_ROWS]) > 1
+    """Tell whether at least two of a sheet's first rows fill at least two cells."""
+    return sum(sum(cell != "" for cell in row) > 1 for row in grid[:SAMPLE_ROWS]) > 1
 
 
 def _value(cell: Any) -> Any:
-    """A workbook holds all numbers as floats, and shows midnight as a date."""
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+    """Normalize a cell, since calamine gives all numbers as floats, and midnight as a date."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < _EXACT_INTEGERS:
         return int(cell)
     if type(cell) is datetime.date:
         return datetime.datetime.combine(cell, datetime.time())
     return None if isinstance(cell, str) and not cell.strip(PADDING) else cell
 
 
-def _with_zeros(rows: Grid, markup: Markup) -> Grid:
-    """The grid with 0 for each uncalculated formula, which calamine may have left outside it."""
-    if not markup.uncalculated:
-        return rows
-    height = max(len(rows), *(row + 1 for row, _ in markup.uncalculated))
-    width = max(len(rows[0]), *(column + 1 for _, column in markup.uncalculated))
-    rows += [[] for _ in range(height - len(rows))]
-    for cells in rows:
+def _fill_uncalculated(grid: Grid, markup: Markup) -> None:
+    """Put 0 for each uncalculated formula, growing the grid where calamine left one outside it."""
+    height = max(len(grid), *(row + 1 for row, _ in markup.uncalculated))
+    width = max(len(grid[0]), *(column + 1 for _, column in markup.uncalculated))
+    grid += [[] for _ in range(height - len(grid))]
+    for cells in grid:
         cells += [None] * (width - len(cells))
     for row, column in markup.uncalculated:
-        rows[row][column] = 0
-    return rows
+        grid[row][column] = 0

@@ -1,8 +1,9 @@
-"""What a sheet's XML says of its cells, beyond the values that calamine gives.
+"""What a sheet's XML says of its cells' formats and formulas, which calamine does not give.
 
 Only `.xlsx` and `.ods` files are XML. The binary formats have an empty `Markup`.
 """
 
+import datetime
 import posixpath
 import re
 import zipfile
@@ -11,9 +12,11 @@ from dataclasses import dataclass, field
 from typing import IO
 from xml.etree import ElementTree
 
+from input_pipeline.reading.formats.serial_dates import EPOCH, EPOCH_OF_1904
+
 Place = tuple[int, int]  # A cell's row and column, from 0.
 
-_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
+_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}  # The percentages, by their ids in .xlsx files.
 _LITERAL_TEXT = r'"[^"]*"|[\\_*].|\[[^\]]*\]'  # In a number format.
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
 _TRUE = ("1", "true")
@@ -23,29 +26,35 @@ _TABLE, _OFFICE = _ODS % "table", _ODS % "office"
 
 @dataclass
 class Markup:
-    """The cells that show a percentage, or so many `digits` with leading zeros.
+    """The formats and formulas of one sheet that change how its cells are read.
 
-    `uncalculated` has the text of each formula that has no result. `merges` are pairs of corners.
+    Attributes:
+        percents: The cells that show a percentage.
+        digits: The cells that are padded with leading zeros, and to how many digits.
+        uncalculated: The text of each formula that has no stored result.
+        merges: The top left and bottom right corner of each merged range.
+        epoch: The day from which the workbook counts its dates.
     """
 
     percents: set[Place] = field(default_factory=set)
     digits: dict[Place, int] = field(default_factory=dict)
     uncalculated: dict[Place, str] = field(default_factory=dict)
     merges: list[tuple[Place, Place]] = field(default_factory=list)
-    counts_from_1904: bool = False
+    epoch: datetime.datetime = EPOCH
 
 
-def markup_of(file: IO[bytes], sheet: str) -> Markup:
+def read_markup(file: IO[bytes], sheet: str) -> Markup:
+    """Read the markup of the named sheet in a workbook of any format."""
     if not zipfile.is_zipfile(file):
         return Markup()
     with zipfile.ZipFile(file) as archive:
         if "xl/workbook.xml" in archive.namelist():
-            return _of_xlsx(archive, sheet)
-        return _of_ods(archive, sheet) if "content.xml" in archive.namelist() else Markup()
+            return _read_xlsx(archive, sheet)
+        return _read_ods(archive, sheet) if "content.xml" in archive.namelist() else Markup()
 
 
 def cell_name(place: Place) -> str:
-    """A cell as a spreadsheet program names it, such as `C2`."""
+    """Name a cell as a spreadsheet program does, such as `C2`."""
     letters, number = "", place[1] + 1
     while number:
         number, letter = divmod(number - 1, 26)
@@ -53,35 +62,40 @@ def cell_name(place: Place) -> str:
     return f"{letters}{place[0] + 1}"
 
 
-def _of_xlsx(archive: zipfile.ZipFile, sheet: str) -> Markup:
+def _read_xlsx(archive: zipfile.ZipFile, sheet: str) -> Markup:
     book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     settings = {key: value for element in book for key, value in element.items()}
-    markup = Markup(counts_from_1904=settings.get("date1904") in _TRUE)
-    formats, content = _number_formats(archive), archive.read(_sheet_path(archive, book, sheet))
-    if not formats and not _FORMULA.search(content):
+    markup = Markup(epoch=EPOCH_OF_1904 if settings.get("date1904") in _TRUE else EPOCH)
+    formats = _number_formats(archive)
+    path = _sheet_path(archive, book, sheet)
+    if not formats and not _FORMULA.search(archive.read(path)):
         return markup
-    results = defaultdict[int, dict[Place, tuple[str, str]]](dict)  # Those of each column.
+    # For each column, the formula and the stored result of each cell that has both.
+    results = defaultdict[int, dict[Place, tuple[str, str]]](dict)
     row = -1
-    with archive.open(_sheet_path(archive, book, sheet)) as stream:
+    with archive.open(path) as stream:
         for _, element in ElementTree.iterparse(stream):
             if not element.tag.endswith("}row"):
                 continue
             namespace = element.tag.removesuffix("row")
-            row, column = int(element.get("r", row + 2)) - 1, -1
+            # Without a reference "r", a row or a cell follows the one before it.
+            row = int(element.get("r", row + 2)) - 1
+            column = -1
             for cell in element:
                 column = _column_of(cell.attrib["r"]) if "r" in cell.attrib else column + 1
-                if (code := formats.get(cell.get("s", "0"), "")) == "%":
+                code = formats.get(cell.get("s", "0"), "")
+                if code == "%":
                     markup.percents.add((row, column))
                 elif code:
                     markup.digits[row, column] = len(code)
                 if (formula := cell.findtext(f"{namespace}f")) is None:
                     continue
                 value = cell.findtext(f"{namespace}v")
-                kind = cell.get("t")
-                if not value and kind != "inlineStr" and (value is None or kind != "str"):
-                    markup.uncalculated[row, column] = formula
-                else:
+                cell_type = cell.get("t")  # A string's result may be empty, or stored inline.
+                if value or cell_type == "inlineStr" or (value == "" and cell_type == "str"):
                     results[column][row, column] = formula, value or ""
+                else:
+                    markup.uncalculated[row, column] = formula
             element.clear()
     # Programs that cannot calculate store 0 for each formula, and ask the next reader to do it.
     if settings.get("fullCalcOnLoad") in _TRUE:
@@ -92,7 +106,8 @@ def _of_xlsx(archive: zipfile.ZipFile, sheet: str) -> Markup:
 
 
 def _sheet_path(archive: zipfile.ZipFile, book: ElementTree.Element, sheet: str) -> str:
-    entry = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet)
+    """Return the path of the named sheet's XML within an .xlsx archive."""
+    entry = next(entry for entry in book.iterfind(".//{*}sheet") if entry.get("name") == sheet)
     key = next(value for name, value in entry.items() if name.endswith("}id"))
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
@@ -100,13 +115,13 @@ def _sheet_path(archive: zipfile.ZipFile, book: ElementTree.Element, sheet: str)
 
 
 def _number_formats(archive: zipfile.ZipFile) -> dict[str, str]:
-    """The styles that matter, by their numbers: `%` for a percentage, or zeros such as `00000`."""
+    """Map the numbers of the styles that matter to `%`, or to their zeros, such as `00000`."""
     if "xl/styles.xml" not in archive.namelist():
         return {}
     styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
     codes = _BUILT_IN_FORMATS | {
-        each.get("numFmtId", ""): each.get("formatCode", "")
-        for each in styles.iterfind("{*}numFmts/{*}numFmt")
+        entry.get("numFmtId", ""): entry.get("formatCode", "")
+        for entry in styles.iterfind("{*}numFmts/{*}numFmt")
     }
     formats = {}
     for number, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf")):
@@ -119,13 +134,14 @@ def _number_formats(archive: zipfile.ZipFile) -> dict[str, str]:
 
 
 def _column_of(name: str) -> int:
+    """Return the column of a cell's name, from 0: that of `C7` is 2."""
     number = 0
     for letter in name.rstrip("0123456789"):
         number = 26 * number + ord(letter) - ord("A") + 1
     return number - 1
 
 
-def _of_ods(archive: zipfile.ZipFile, sheet: str) -> Markup:
+def _read_ods(archive: zipfile.ZipFile, sheet: str) -> Markup:
     markup, row, is_chosen = Markup(), 0, False
     with archive.open("content.xml") as stream:
         for event, element in ElementTree.iterparse(stream, ("start", "end")):
@@ -141,6 +157,7 @@ def _of_ods(archive: zipfile.ZipFile, sheet: str) -> Markup:
 
 
 def _add_ods_row(markup: Markup, element: ElementTree.Element, rows: range) -> None:
+    """Add the markup of one row element, which stands for all these `rows` if it is repeated."""
     columns = range(0)
     for cell in element:
         columns = range(columns.stop, columns.stop + _count(cell, "columns-repeated"))
@@ -157,4 +174,5 @@ def _add_ods_row(markup: Markup, element: ElementTree.Element, rows: range) -> N
 
 
 def _count(element: ElementTree.Element, what: str) -> int:
+    """Return how often an .ods row or cell is repeated, or how far it spans. That is 1 unsaid."""
     return int(element.get(f"{_TABLE}number-{what}", 1))

@@ -1,0 +1,82 @@
+"""Column names that are stacked over several rows of a header.
+
+A *label* is a cell of an upper row that stands over a group of the names below it:
+
+    town,Sales,
+    ,units,value
+
+Here `Sales` is a label, and the columns are named `town`, `Sales units` and `Sales value`.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import groupby, zip_longest
+
+from input_pipeline.reading.layout.rows import (
+    Record,
+    Row,
+    amount_columns,
+    could_be_names,
+    looks_like_data,
+)
+from input_pipeline.reading.names import folded
+
+
+def joined_names(records: Sequence[Record], known: Collection[str] = ()) -> list[str]:
+    """Return the column names that the rows of a header make together, such as `Sales units`.
+
+    `known` holds the folded names that the caller expects. A column that it knows only by the name
+    in the bottom row keeps that name alone.
+    """
+    *uppers, bottom = records
+    if not uppers:
+        return bottom.cells
+    joined = bottom.merged or bottom.cells
+    for upper in reversed(uppers):
+        pairs = zip_longest(_label_of_each_column(upper, joined), joined, fillvalue="")
+        joined = [name if label == name else f"{label} {name}".strip() for label, name in pairs]
+    counts = Counter(bottom.cells)
+    # Without merges nothing shows where a last label ends, so only repeated names then get one.
+    is_open_ended = not uppers[-1].merged and not counts[""] and len(counts) < len(bottom.cells)
+
+    def choose(full_name: str, bottom_name: str) -> str:
+        if not bottom_name or counts[bottom_name] > 1 or folded(full_name) in known:
+            return full_name
+        return bottom_name if is_open_ended or folded(bottom_name) in known else full_name
+
+    return [choose(*pair) for pair in zip_longest(joined, bottom.cells, fillvalue="")]
+
+
+def is_row_of_labels(upper: Record, names: Row, below: Sequence[Row]) -> bool:
+    """Tell whether `upper` labels groups of the `names` just under it, and neither row is data.
+
+    `below` are the rows under both.
+    """
+    pairs = zip_longest(_label_of_each_column(upper, names), names, fillvalue="")
+    # Each run of columns under one label, as that label and the names of those columns.
+    runs = [
+        (label, [name for _, name in run]) for label, run in groupby(pairs, lambda pair: pair[0])
+    ]
+    groups = [run for label, run in runs if label and len(set(run) - {""}) > 1]
+    if not groups or looks_like_data(upper.cells) or not could_be_names(names, below):
+        return False
+    ungrouped = [run[0] for label, run in runs if label and len(set(run)) == 1]
+    if ungrouped and not any(ungrouped):
+        return True  # The other columns have their names in the upper row alone.
+    grouped = [name for group in groups for name in group]
+    if len(groups) > 1 and len(set(grouped)) < len(grouped):
+        return True  # Only the labels tell the names apart.
+    _, first_run = runs[0]
+    is_title = len(groups) == 1 and groups[0] is first_run
+    return bool(upper.merged) and not is_title and bool(amount_columns(below))
+
+
+def _label_of_each_column(upper: Record, names: Row) -> list[str]:
+    """Return the label over each name. A CSV file has a merged label in its first column only."""
+    if upper.merged:
+        return upper.merged
+    labels = upper.cells + [""] * (len(names) - len(upper.cells))
+    for column in range(1, len(names)):
+        if not labels[column] and names[column] and names[column - 1]:
+            labels[column] = labels[column - 1]
+    return labels
