@@ -1,4 +1,8 @@
-"""A fitted model: a value that needs neither its training rows nor TensorFlow."""
+"""A fitted model: a value that needs neither its training rows nor TensorFlow.
+
+Its body gives *estimates*, such as probabilities, and its head calibrates those into *answers*,
+which are the outputs of an export.
+"""
 
 import pkgutil
 from importlib import import_module
@@ -20,45 +24,53 @@ from utils.formats import read_arrays, write_arrays
 from utils.frozen import Description, Frozen, described, restored
 from utils.metrics import Scored
 
-_ROWS_A_BATCH = 8192
+_ROWS_PER_BATCH = 8192  # Bounds the memory of the features that are computed at a time.
 
 
 class FittedModel(Frozen, stored_as="Model"):
-    """The `schema` reads a table, the `body` gives estimates, and the `head` makes answers."""
+    """Everything that training learned.
+
+    Attributes:
+        schema: How a table's cells become values, and how its rows make examples.
+        head: The task, with its calibration.
+        body: The node that gives an example's estimates.
+    """
 
     schema: Schema
     head: Head
     body: Node
 
     def answers(self, ops: Ops[T], rows: Values[T]) -> dict[str, T]:
-        """The export's outputs, for the examples whose rows lie end to end in `rows`."""
+        """Compute the export's outputs, for the examples whose rows lie end to end in `rows`."""
         framing = framing_of(self.schema)
         examples, newest = framing.features(ops, rows)
         answers = self.head.answers(Inputs(ops, newest), self.body(Inputs(ops, examples)))
         return framing.by_instance(ops, answers | self.head.outputs.string_outputs(ops, answers))
 
     def points(self, ops: Ops[T], rows: Values[T]) -> T:
-        """The same examples in the body's embedding."""
+        """Compute the examples' points in the space whose distances the body measures."""
         assert self.body.embedding
         examples, _ = framing_of(self.schema).features(ops, rows)
         return self.body.embedding(Inputs(ops, examples))
 
     def estimates(self, examples: Examples, ops: Ops = ARRAYS) -> Array:
-        """The body's estimates, before calibration."""
-        batches = examples.batches(_ROWS_A_BATCH)
+        """Compute the body's estimates for any number of examples, before calibration."""
+        batches = examples.batches(_ROWS_PER_BATCH)
         return np.concatenate([self.body(Inputs(ops, batch)) for batch in batches])
 
     def scored(self, rows: Rows, estimates: Array) -> Scored:
-        """The rows with the answers that these estimates give."""
+        """Pair the rows' labels with the calibrated answers that these estimates give."""
         answers = self.head.answers(Inputs(ARRAYS, rows.values.newest()), estimates)
         return self.head.scored_rows(rows, answers)
 
     def save(self, path: str) -> None:
+        """Write the model to one `.npz` file."""
         description, arrays = described(self)
         write_arrays(path, {"model": description}, arrays)
 
     @classmethod
     def load(cls, path: str) -> Self:
+        """Read a model that `save` wrote."""
         facts, arrays = read_arrays(path)
         return restored_value(facts["model"], arrays, {})
 

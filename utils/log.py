@@ -142,7 +142,7 @@ def time_bar(limit: float, used: Callable[[], float]) -> Iterator[Callable[[str]
         bar.close()
 
 
-class Progress:
+class StepProgress:
     """A bar on a terminal, and log lines anywhere else."""
 
     def __init__(self, total: int, done: int, *, shown: bool = True) -> None:

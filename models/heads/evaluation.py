@@ -1,4 +1,4 @@
-"""The report that `evaluate` gives, added up block by block in bounded memory."""
+"""The report of scores that `evaluate` gives, added up block by block in bounded memory."""
 
 from collections import defaultdict
 from typing import Any
@@ -8,49 +8,66 @@ import numpy as np
 from utils.arrays import Array
 from utils.metrics import Scored
 
-Report = dict[str, Any]  # As JSON holds it.
+Report = dict[str, Any]  # A JSON object.
 
-MOST_POINTS = 5000  # The silhouette's cost grows with the square of the rows.
-_MOST_KEYS, _MINOR = 6, ("brier", "mcc", "threshold", "silhouette")
+MOST_POINTS = 5000  # For the silhouette, whose cost grows with the square of the rows.
+_MOST_MAIN_SCORES = 6  # Bounds the width of a table of segments.
+_MINOR_SCORES = ("brier", "mcc", "threshold", "silhouette")
 
 
-def sampled(rows: int) -> Array:
-    """The rows of a block whose points `Evaluation.add` takes, if the model has an embedding."""
-    return np.random.default_rng(0).permutation(rows)[:MOST_POINTS]
+def sampled_rows(count: int) -> Array:
+    """Return the indices of those of a block's `count` rows whose points `Evaluation.add` takes."""
+    return np.random.default_rng(0).permutation(count)[:MOST_POINTS]
 
 
 def main_scores(metric: str, report: Report) -> list[str]:
-    """The keys for a table of its segments: the `metric`, and a few of the others."""
-    keys = (key for key, score in report.items() if isinstance(score, float))
-    return [key for key in dict.fromkeys([metric, *keys]) if key not in _MINOR][:_MOST_KEYS]
+    """Return the names of the scores for a table of segments: `metric`, and a few others."""
+    names = dict.fromkeys([metric, *(key for key in report if isinstance(report[key], float))])
+    return [name for name in names if name not in _MINOR_SCORES][:_MOST_MAIN_SCORES]
 
 
 def target_report(report: Report, prefix: str) -> Report:
-    """The part for the target whose answers begin with this prefix."""
+    """Return the part of a report for the target whose answers begin with `prefix`, as TARGET/."""
     return report["targets"][prefix[:-1]] if prefix else report
 
 
 class Evaluation:
+    """The base of each task's accumulator: `add` blocks of rows, then ask for the `report`.
+
+    Attributes:
+        rows: How many rows have been added.
+        weight: Their total weight.
+        sums: The running sums from which a subclass computes its scores, by name.
+    """
+
     def __init__(self) -> None:
-        self.rows, self.weight = 0, 0.0
+        self.rows = 0
+        self.weight = 0.0
         self.sums: dict[str, Any] = defaultdict(float)
 
     def add(self, scored: Scored, points: Array | None = None) -> None:
-        weight = float(len(scored.labels) if scored.weights is None else scored.weights.sum())
+        """Add a block. `points` are its `sampled_rows` in the model's embedding, if it has one."""
+        weight = float(scored.row_weights.sum())
         self.accumulate(scored, weight, points)
-        self.rows, self.weight = self.rows + len(scored.labels), self.weight + weight
+        self.rows += len(scored.labels)
+        self.weight += weight
 
     def report(self) -> Report:
-        """A score that the rows leave undefined, such as AUC with one class, is None."""
-        scores = {name: float(x) if np.isfinite(x) else None for name, x in self.scores().items()}
+        """Return the scores and details. One that is undefined, as AUC of one class, is None."""
+        scores = {
+            name: float(score) if np.isfinite(score) else None
+            for name, score in self.scores().items()
+        }
         return {"rows": self.rows, **scores, **self.details()}
 
     def accumulate(self, scored: Scored, weight: float, points: Array | None) -> None:
-        """Add a block of this total weight to the sums."""
+        """Add a block of this total weight to the sums. `self.weight` does not yet include it."""
         raise NotImplementedError
 
     def scores(self) -> dict[str, float]:
+        """Compute the scores of all the rows so far, with NaN for one that is undefined."""
         raise NotImplementedError
 
     def details(self) -> Report:
+        """Return the report's nested entries, such as the scores of each class."""
         return {}

@@ -1,4 +1,7 @@
-"""The options that say what a model's answers should be."""
+"""The flags that say what a model's answers should be.
+
+The docstring of each class of options is the heading of its flags in `--help`.
+"""
 
 from typing import Annotated, Self
 
@@ -10,13 +13,13 @@ from utils.options import Options, Texts, one_of, option, words
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
-def _pair(costs: tuple[float, ...]) -> tuple[float, ...]:
+def _two_costs(costs: tuple[float, ...]) -> tuple[float, ...]:
     if costs and (len(costs) != 2 or min(costs) <= 0):
         raise ValueError("Give two costs above 0: of a false positive, and of a false negative.")
     return costs
 
 
-def _rising(levels: tuple[float, ...]) -> tuple[float, ...]:
+def _sorted_levels(levels: tuple[float, ...]) -> tuple[float, ...]:
     return tuple(sorted(set(levels)))
 
 
@@ -29,9 +32,9 @@ class AmountOptions(Options):
     tweedie_power: float = option(
         1.5, "Between 1, which is like poisson, and 2, which is like gamma.", gt=1, lt=2
     )
-    quantiles: Annotated[tuple[Share, ...], BeforeValidator(words), AfterValidator(_rising)] = (
-        option((), "Levels between 0 and 1 to predict too, such as 0.1 0.5 0.9.")
-    )
+    quantiles: Annotated[
+        tuple[Share, ...], BeforeValidator(words), AfterValidator(_sorted_levels)
+    ] = option((), "Levels between 0 and 1 to predict too, such as 0.1 0.5 0.9.")
     interval_level: float = option(0.9, "The share of labels between lower and upper.", gt=0, lt=1)
 
 
@@ -44,15 +47,15 @@ class DecisionOptions(Options):
     min_recall: float | None = option(
         None, "Find this share of the positives, as precisely as possible.", gt=0, le=1
     )
-    error_costs: Annotated[tuple[float, ...], BeforeValidator(words), AfterValidator(_pair)] = (
-        option((), "What a false positive and a false negative cost. Decisions cost the least.")
-    )
+    error_costs: Annotated[
+        tuple[float, ...], BeforeValidator(words), AfterValidator(_two_costs)
+    ] = option((), "What a false positive and a false negative cost. Decisions cost the least.")
 
     @model_validator(mode="after")
-    def _one_rule(self) -> Self:
-        given = [f"--{flag}" for flag in DecisionOptions.model_fields if getattr(self, flag)]
-        if given[1:]:
-            raise ValueError(f"Give {given[0]} or {given[1]}, not both: each sets the threshold.")
+    def _require_one_rule(self) -> Self:
+        flags = [f"--{flag}" for flag in DecisionOptions.model_fields if getattr(self, flag)]
+        if len(flags) > 1:
+            raise ValueError(f"Give {flags[0]} or {flags[1]}, not both: each sets the threshold.")
         return self
 
 

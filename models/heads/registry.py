@@ -1,4 +1,4 @@
-"""The tasks by name, and the choice of a job's head. Reading this imports no head."""
+"""The tasks by name, and the choice of a job's head. Importing this imports no head."""
 
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -14,11 +14,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Task:
-    """What is known of a task before any data is read. Its package has the head.
+    """What is known of a task before any data is read. The folder of its name has its head.
 
-    The first of the `metrics` is the default. A task without a `target_kind` has no target.
-    `flags` affect no other task. `goals` are flags that only this task can meet, and so imply it,
-    each with the reason. It takes the networks of the task that it `learns_as`, too.
+    Attributes:
+        metrics: The metrics that can score it, the default first.
+        target_kind: The kind of its target column. None if it has no target.
+        flags: The flags that affect no other task.
+        goals: The flags that only this task can meet, and that so imply it. Each comes with the
+            reason, as words for a message.
+        default_model: The model that trains without `--name`.
+        learns_as: Another task, whose networks this one can use too.
     """
 
     metrics: tuple[str, ...]
@@ -39,36 +44,37 @@ OBJECTIVES = {
 }
 TASKS = {
     "classification": Task(
-        (
+        metrics=(
             *("log_loss", "accuracy", "balanced_accuracy", "f1", "auc", "average_precision"),
             *("mcc", "brier"),
         ),
-        "categorical",
-        ("n_classes", "class_balance", "shot_bounds"),
-        {"condition": "names a class"}
+        target_kind="categorical",
+        flags=("n_classes", "class_balance", "shot_bounds"),
+        goals={"condition": "names a class"}
         | dict.fromkeys(("min_precision", "min_recall", "error_costs"), "decides between classes"),
     ),
     "regression": Task(
-        (
+        metrics=(
             *("rmse", "mae", "r2", "rmsle", "mape", "pinball_loss"),
             *("poisson_deviance", "gamma_deviance", "tweedie_deviance"),
         ),
-        "numeric",
-        ("tweedie_power", "interval_level"),
-        dict.fromkeys(("objective", "exposure_column", "quantiles"), "is for amounts"),
+        target_kind="numeric",
+        flags=("tweedie_power", "interval_level"),
+        goals=dict.fromkeys(("objective", "exposure_column", "quantiles"), "is for amounts"),
     ),
     "forecasting": Task(
-        ("quantile_loss", "mase", "wape", "mae", "rmse"),
-        "numeric",
+        metrics=("quantile_loss", "mase", "wape", "mae", "rmse"),
+        target_kind="numeric",
         goals=dict.fromkeys(
             ("known_columns", "frequency", "fill_gaps", "duplicates", "quantiles"),
             "is for forecasts",
         ),
         learns_as="regression",
     ),
-    "clustering": Task(("inertia",), None, default_model="kmeanscluster"),
+    "clustering": Task(metrics=("inertia",), target_kind=None, default_model="kmeanscluster"),
 }
 
 
 def head_for(schema: "Schema", target: "Target") -> "Head":
+    """Return the uncalibrated head for a target, from the folder of its task."""
     return import_module(f"models.heads.{target.task}.head").head_of(schema, target)

@@ -14,7 +14,7 @@ from models.heads.base import Supervised
 from models.learners.contract import Progress, Settings, TimeBudget
 from models.learners.fold_data import FoldData, in_parallel
 from models.learners.matrices import matrices_for
-from models.nodes.trees import VOTE_FLOOR, Forest, narrowed
+from models.nodes.trees import VOTE_FLOOR, Forest, centred_float32
 from utils.arrays import Array, Arrays
 
 _TREES = 360  # Over all folds.
@@ -43,7 +43,9 @@ class _ExtraTrees:
         sample, self._targets = matrices.sample(data, 5000), head.targets(data.labels)
         self._medians = np.nanmedian(np.where(np.isnan(sample).all(axis=0), 0, sample), axis=0)
         self._by_fold = in_parallel(
-            lambda n: narrowed(ARRAYS, matrices.of_fold(n), self._medians[matrices.columns(n)]),
+            lambda n: centred_float32(
+                ARRAYS, matrices.of_fold(n), self._medians[matrices.columns(n)]
+            ),
             range(len(data.folds)),
         )
         self._sums = [np.zeros((len(x.validation), head.units), np.float32) for x in data.folds]

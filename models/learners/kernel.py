@@ -21,7 +21,7 @@ from models.learners.centres import centres_of
 from models.learners.contract import OutOfTime, Progress, Settings, TimeBudget
 from models.learners.fold_data import FoldData, in_parallel
 from models.learners.matrices import Matrices
-from models.nodes.kernel import MEAN_FLOOR, ROUNDING, Cells, KernelRidge
+from models.nodes.kernel import MEAN_FLOOR, ROUNDING, KernelRidge, LocalKernels
 from models.nodes.scaler import Scaler
 from utils.arrays import Array
 from utils.resources import usable_cores
@@ -145,7 +145,7 @@ class _Kernel:
         scaled = self._scaled[rows]
         return scaled @ projection if projection.ndim == 2 else scaled * projection
 
-    def _cells(self, points: Array, rows: Array, *, parallel: bool) -> Cells:
+    def _cells(self, points: Array, rows: Array, *, parallel: bool) -> LocalKernels:
         """Fit the kernels of each cell to the rows' targets, less their mean."""
         middles, members = self._divided(points, rows)
         targets = self._targets - self._mean(rows)
@@ -160,7 +160,7 @@ class _Kernel:
         most = max(1, *(len(centres) for centres, _ in fits))
         centres = np.stack([_extended(_padded(centres, most)) for centres, _ in fits])
         coefficients = np.stack([_padded(coefficients, most) for _, coefficients in fits])
-        return Cells(middles, centres, coefficients, self._settings["smooth"])
+        return LocalKernels(middles, centres, coefficients, self._settings["smooth"])
 
     def _divided(self, points: Array, rows: Array) -> tuple[Array, list[Array]]:
         """The cells' middles, and each cell's rows: those inside it, then those nearest to it."""

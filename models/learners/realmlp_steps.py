@@ -6,7 +6,7 @@ from models.backends.tensorflow.ops import GraphOps
 from models.learners.contract import Settings
 from models.learners.fold_data import FoldData
 from models.learners.matrices import Matrices
-from models.nodes.realmlp import LAYERS, MOST_WAVED, RealMlpLayers, Weights
+from models.nodes.realmlp import LAYERS, MOST_PERIODIC_INPUTS, RealMlpLayers, Weights
 from models.nodes.scaler import MOST_ONE_HOT, Scaler
 from utils.arrays import Array, Arrays
 from utils.tensorflow import tf
@@ -31,7 +31,7 @@ def initial_weights(
 ) -> Arrays:
     """Weights that give each layer unit variance on these inputs, with its kinks among them."""
     (folds, width, rows), weights, ops = columns.shape, Arrays(), GraphOps()
-    if waved := min(width - (scaler.width - len(scaler.medians)), MOST_WAVED):
+    if waved := min(width - (scaler.width - len(scaler.medians)), MOST_PERIODIC_INPUTS):
         # The paper draws all frequencies at 0.1. A range of them also finds fine detail.
         spreads = np.geomspace(0.1, settings["frequency"], _WAVES)
         mix = random.uniform(-0.25, 0.25, (folds, waved, _WAVE_OUTPUTS, _WAVES))

@@ -1,4 +1,4 @@
-"""Nodes that join and cut columns."""
+"""Nodes that join and cut the columns of other nodes' results."""
 
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import Ops
@@ -6,7 +6,7 @@ from utils.arrays import T
 
 
 class SideBySide(Node):
-    """The columns of several nodes, as one `dtype`."""
+    """The columns of several nodes' results, concatenated and cast to one `dtype`."""
 
     nodes: list[Node]
     dtype: str = "float32"
@@ -15,7 +15,9 @@ class SideBySide(Node):
         return side_by_side(inputs.ops, [inputs[node] for node in self.nodes], self.dtype)
 
 
-class SomeColumns(Node):
+class ColumnSlice(Node, stored_as="SomeColumns"):
+    """The columns of a node's result from `start` up to, but not including, `stop`."""
+
     node: Node
     start: int
     stop: int
@@ -25,5 +27,6 @@ class SomeColumns(Node):
 
 
 def side_by_side(ops: Ops[T], tensors: list[T], dtype: str) -> T:
-    """Each is `[rows]` or `[rows, width]`."""
-    return ops.concatenate([ops.cast(x if x.ndim > 1 else x[:, None], dtype) for x in tensors])
+    """Concatenate tensors of shape `[rows]` or `[rows, width]` into one matrix of this type."""
+    matrices = (tensor if tensor.ndim > 1 else tensor[:, None] for tensor in tensors)
+    return ops.concatenate([ops.cast(matrix, dtype) for matrix in matrices])

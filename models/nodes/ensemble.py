@@ -1,4 +1,4 @@
-"""Nodes that combine others."""
+"""Nodes that turn learners' raw outputs into estimates, and combine those into an ensemble."""
 
 from input_pipeline.nodes import Inputs, Node
 from models.heads.base import Head
@@ -6,7 +6,7 @@ from utils.arrays import T
 
 
 class Linked(Node):
-    """The estimates that a head makes of a learner's outputs."""
+    """A learner's raw `outputs`, such as logits, put through the `head`'s link function."""
 
     outputs: Node
     head: Head
@@ -20,16 +20,20 @@ class Linked(Node):
 
 
 class WeightedSum(Node):
-    """An ensemble, the mean of folds' models, or the parts of one model."""
+    """The weighted sum of nodes: an ensemble, the mean of folds' models, or one model's terms."""
 
     members: list[Node]
     weights: list[float]
 
     def __call__(self, inputs: Inputs[T]) -> T:
-        pairs = zip(self.members, self.weights, strict=True)
-        first, *rest = (inputs[x] if weight == 1 else inputs[x] * weight for x, weight in pairs)
+        first, *rest = (
+            inputs[member] if weight == 1 else inputs[member] * weight
+            for member, weight in zip(self.members, self.weights, strict=True)
+        )
         return sum(rest, first)
 
 
 def mean_of(members: list[Node]) -> Node:
-    return WeightedSum(members, [1 / len(members)] * len(members)) if members[1:] else members[0]
+    """Return a node for the plain mean of one or more nodes."""
+    count = len(members)
+    return WeightedSum(members, [1 / count] * count) if count > 1 else members[0]

@@ -1,4 +1,4 @@
-"""The features of trees and RealMLP. Their matrices are float64, with NaN for missing."""
+"""Nodes that make the feature matrix of trees and RealMLP: float64, with NaN for missing."""
 
 from dataclasses import field
 
@@ -15,7 +15,14 @@ from utils.arrays import Array, T
 
 
 class PlainFeatures(Node):
-    """Category ids, then numbers times their `factors`, the shapes of texts, and calendar parts."""
+    """The features that need no labels: category ids, numbers, texts' shapes and calendar parts.
+
+    Attributes:
+        categorical: Gives the category ids, which are the first columns.
+        factors: What each number is multiplied by. 0 hides a column from the model.
+        texts: For each text column, what counts its kinds of characters.
+        datetime: Gives the calendar parts of the dates.
+    """
 
     categorical: Categorical
     factors: Array
@@ -34,10 +41,18 @@ class PlainFeatures(Node):
 
 
 class GeneratedFeatures(Node):
-    """The plain columns, arithmetic, telling `words`, codes' counts and means, and texts' scores.
+    """The plain features, followed by those that were generated from the training rows.
 
-    `counts` and `code_means` have a row for each id of the `codes`. Only the combinations in
-    `counted` get a count. `text_means` has a table for each text's `ngrams`.
+    Attributes:
+        plain: The first columns.
+        arithmetic: Combines pairs of numbers.
+        codes: Gives an id to each category of a column, and to each combination of categories.
+        counted: The columns of those ids that also get a count.
+        counts: The count encoding, with a row for each id.
+        code_means: The target encoding, with a row for each id.
+        ngrams: Finds each text's n-grams.
+        text_means: For each text, a table of its n-grams' scores for the target.
+        words: For each text, the n-grams that get columns of their own.
     """
 
     plain: PlainFeatures
@@ -51,21 +66,25 @@ class GeneratedFeatures(Node):
     words: list[ChosenNgrams] = field(default_factory=list)
 
     def __call__(self, inputs: Inputs[T]) -> T:
-        ops, parts, learned = inputs.ops, [inputs[self.plain]], [x(inputs) for x in self.words]
+        ops = inputs.ops
+        parts = [inputs[self.plain]]
+        learned = [chosen(inputs) for chosen in self.words]
         if self.arithmetic.left:
             parts.append(self.arithmetic(ops, inputs.values.numbers))
         if self.codes.sizes:
-            ids, width = inputs[self.codes], len(self.codes.sizes) * self.code_means.shape[1]
+            ids = inputs[self.codes]
+            width = len(self.codes.sizes) * self.code_means.shape[1]
             learned.append(ops.take(self.counts, ops.columns(ids, self.counted)))
             learned.append(ops.reshape(ops.take(self.code_means, ids), [-1, width]))
-        learned += [x.product(inputs, y) for x, y in zip(self.ngrams, self.text_means, strict=True)]
+        for ngrams, scores in zip(self.ngrams, self.text_means, strict=True):
+            learned.append(ngrams.product(inputs, scores))
         if learned:
             parts.append(ops.cast(ops.concatenate(learned), "float64"))
         return ops.concatenate(parts)
 
 
 class Narrowed(Node):
-    """A `body` that knows only some of the columns of `numbers` and `categories`."""
+    """A `body` that sees only the input columns whose indices are in `numbers` and `categories`."""
 
     body: Node
     numbers: Array
@@ -75,5 +94,6 @@ class Narrowed(Node):
         return self.body(Inputs(inputs.ops, self.values(inputs.ops, inputs.values)))
 
     def values(self, ops: Ops[T], values: Values[T]) -> Values[T]:
+        """Return the values without the columns that the body does not see."""
         numbers = ops.columns(values.numbers, self.numbers)
         return Values(numbers, ops.columns(values.categories, self.categories), values.texts)

@@ -1,4 +1,4 @@
-"""The search's linear models."""
+"""The search's linear models, and the constant model. Weights are float32 `[columns, units]`."""
 
 from input_pipeline.features.categorical import offsets
 from input_pipeline.features.codes import Codes
@@ -7,18 +7,24 @@ from input_pipeline.features.ngrams import Ngrams
 from input_pipeline.nodes import Inputs, Node
 from models.nodes.scaler import Scaler
 from utils.arrays import Array, T
-from utils.frozen import Frozen
+from utils.frozen import Frozen, stored_as
 
 
 class Design(Frozen):
-    """A linear model's columns: dense numbers, ids, and each text's n-grams."""
+    """The design matrix of a linear model: dense numbers, one-hot ids, and each text's n-grams.
+
+    Attributes:
+        encoder: Gives the numbers, and the ids of categories and of numbers' buckets.
+        codes: Gives further ids, of categories and their combinations.
+        ngrams: Finds each text's n-grams.
+    """
 
     encoder: Encoder
     codes: Codes | None
     ngrams: list[Ngrams]
 
     def __call__(self, inputs: Inputs[T]) -> tuple[T, T]:
-        """The dense numbers; and the ids of categories, buckets and codes, in one run."""
+        """Return the dense columns, and each row's indices among all the one-hot columns."""
         ops, encoded = inputs.ops, inputs.shared(self.encoder)
         sizes = self.encoder.category_sizes + self.encoder.wide_sizes
         shapes = [ops.log(text.characters.shape(inputs) + 1) for text in self.ngrams]
@@ -29,27 +35,28 @@ class Design(Frozen):
 
 
 class Linear(Node):
-    """Each table of weights is float32 `[columns, units]`."""
+    """A linear model, with a table of weights for each kind of column of its `design`."""
 
     design: Design
     bias: Array
-    of_dense: Array
-    of_ids: Array
-    of_texts: list[Array]
+    dense_weights: Array = stored_as("of_dense")
+    id_weights: Array = stored_as("of_ids")
+    text_weights: list[Array] = stored_as("of_texts")
 
     def __call__(self, inputs: Inputs[T]) -> T:
-        ops, (dense, ids) = inputs.ops, inputs.shared(self.design)
-        texts = zip(self.design.ngrams, self.of_texts, strict=True)
+        ops = inputs.ops
+        dense, ids = inputs.shared(self.design)
+        texts = zip(self.design.ngrams, self.text_weights, strict=True)
         terms = [ngrams.product(inputs, table) for ngrams, table in texts]
-        if len(self.of_dense):  # oneDNN aborts the process on a product of width 0.
-            terms.append(ops.matmul(dense, self.of_dense))
-        if len(self.of_ids):
-            terms.append(ops.sum(ops.take(self.of_ids, ids)))
+        if len(self.dense_weights):  # oneDNN aborts the process on a product of width 0.
+            terms.append(ops.matmul(dense, self.dense_weights))
+        if len(self.id_weights):
+            terms.append(ops.sum(ops.take(self.id_weights, ids)))
         return sum(terms[1:], terms[0] + self.bias)
 
 
 class ScaledLinear(Node):
-    """Float32 `[columns, units]` weights on a scaled feature matrix."""
+    """A linear model on a scaled feature matrix."""
 
     features: Node
     scaler: Scaler
@@ -62,8 +69,11 @@ class ScaledLinear(Node):
 
 
 class Constant(Node):
+    """The same `[units]` outputs for every row."""
+
     outputs: Array
 
     def __call__(self, inputs: Inputs[T]) -> T:
         ops = inputs.ops
-        return ops.take(self.outputs[None], 0 * ops.arange(ops.count(inputs.values.numbers)))
+        zeros = 0 * ops.arange(ops.count(inputs.values.numbers))
+        return ops.take(self.outputs[None], zeros)

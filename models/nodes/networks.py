@@ -1,6 +1,8 @@
-"""The canned networks once they are trained, and a user's own.
+"""The nodes of the networks that `--name` chooses, once they are trained.
 
-Layers that take the encoder's arrays also run in training, with variables for their weights.
+An *encoder* turns a batch of values into a dict of matrices: `numeric`, the ids in `categorical`,
+those of buckets and crosses in `wide`, and the ids of texts' `tokens`. The nodes that take such a
+`batch` also run in training, with TensorFlow's variables in place of their arrays of weights.
 """
 
 from itertools import accumulate, pairwise
@@ -14,13 +16,13 @@ from input_pipeline.features.sequence import SequenceEncoder
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import Ops
 from utils.arrays import Array, T
-from utils.frozen import Frozen
+from utils.frozen import Frozen, stored_as
 
-MOST_ONE_HOT_LEVELS = 64
+MOST_ONE_HOT_LEVELS = 64  # A categorical column with more levels is embedded.
 
 
 class Encoded(Node):
-    """A network behind its feature columns."""
+    """The base of the nodes that compute their outputs from the matrices of an `encoder`."""
 
     encoder: Encoding
 
@@ -28,39 +30,48 @@ class Encoded(Node):
         return self.outputs(inputs.ops, inputs.shared(self.encoder))
 
     def outputs(self, ops: Ops[T], batch: dict[str, T]) -> T:
+        """Compute the result from the encoder's matrices."""
         raise NotImplementedError
 
 
 class Projection(Encoded):
-    """Wx + b, where x is the numbers, the one-hot ids and the token counts, never made dense.
+    """The affine map Wx + b of the numbers, the one-hot ids and the token counts, kept sparse.
 
-    The ids are the categories', and if it is `wide` the buckets' and crosses' too.
+    The ids are the categories', and if it is `wide` the buckets' and crosses' too. A table of
+    weights is None where there is no input of its kind.
     """
 
     encoder: Encoder
     wide: bool
-    of_numbers: Array | None
-    of_ids: Array | None
-    of_tokens: Array | None
+    number_weights: Array | None = stored_as("of_numbers")
+    id_weights: Array | None = stored_as("of_ids")
+    token_weights: Array | None = stored_as("of_tokens")
     bias: Array
 
     def outputs(self, ops: Ops[T], batch: dict[str, T]) -> T:
         terms = []
-        if self.of_numbers is not None:
-            terms.append(ops.matmul(batch["numeric"], self.of_numbers))
-        if self.of_ids is not None:
-            starts = offsets(self.encoder.category_sizes + self.encoder.wide_sizes * self.wide)
-            ids = ops.concatenate([batch["categorical"], *[batch["wide"]] * self.wide]) + starts
-            terms.append(ops.sum(ops.take(self.of_ids, ids)))
-        if self.of_tokens is not None:
-            terms.append(_token_sum(ops, self.of_tokens, batch["tokens"]))
+        if self.number_weights is not None:
+            terms.append(ops.matmul(batch["numeric"], self.number_weights))
+        if self.id_weights is not None:
+            ids, sizes = [batch["categorical"]], self.encoder.category_sizes
+            if self.wide:
+                ids.append(batch["wide"])
+                sizes = sizes + self.encoder.wide_sizes
+            terms.append(ops.sum(ops.take(self.id_weights, ops.concatenate(ids) + offsets(sizes))))
+        if self.token_weights is not None:
+            terms.append(_token_sum(ops, self.token_weights, batch["tokens"]))
         return sum(terms[1:], terms[0] + self.bias)
 
 
 class Polynomial(Encoded):
-    """Wx + b + the sum over d from 2 to `degree` of Cd (P1 x * P2 x * ... * Pd x).
+    """A low-rank polynomial: Wx + b, plus Cd (P1 x * ... * Pd x) for each d from 2 to `degree`.
 
-    `factors` holds the affine maps P side by side, `terms` the C, and * multiplies place by place.
+    The product * is elementwise.
+
+    Attributes:
+        linear: The affine map Wx + b.
+        factors: The affine maps P, side by side.
+        terms: The matrices C, stacked.
     """
 
     linear: Projection
@@ -69,39 +80,41 @@ class Polynomial(Encoded):
     degree: int
 
     def outputs(self, ops: Ops[T], batch: dict[str, T]) -> T:
-        factors, rank = self.factors.outputs(ops, batch), self.factors.bias.shape[0] // self.degree
-        each = (factors[:, index * rank : (index + 1) * rank] for index in range(self.degree))
-        products = ops.concatenate(list(accumulate(each, mul))[1:])
+        mapped = self.factors.outputs(ops, batch)
+        rank = self.factors.bias.shape[0] // self.degree
+        factors = (mapped[:, index * rank : (index + 1) * rank] for index in range(self.degree))
+        products = ops.concatenate(list(accumulate(factors, mul))[1:])
         return self.linear.outputs(ops, batch) + ops.matmul(products, self.terms)
 
 
 class DenseInputs(Encoded):
-    """Numbers, small categories one-hot, large ones embedded, and a vector for each text."""
+    """An input layer: numbers, small categories one-hot, large ones embedded, a vector per text."""
 
     encoder: Encoder
-    of_ids: Array | None
-    of_tokens: Array | None
+    id_embeddings: Array | None = stored_as("of_ids")
+    token_embeddings: Array | None = stored_as("of_tokens")
 
     def outputs(self, ops: Ops[T], batch: dict[str, T]) -> T:
-        parts, ids, sizes = [batch["numeric"]], batch["categorical"], self.encoder.category_sizes
+        parts = [batch["numeric"]]
+        ids, sizes = batch["categorical"], self.encoder.category_sizes
         small = [(i, size) for i, size in enumerate(sizes) if size <= MOST_ONE_HOT_LEVELS]
-        if small:  # Each place compares one column with one level, which fuses into a single pass.
+        if small:  # Each output compares one column with one level, which fuses into one pass.
             columns, levels = np.array([(i, n) for i, size in small for n in range(size)], "i4").T
             parts.append(ops.cast(ops.columns(ids, columns) == levels, "float32"))
-        if self.of_ids is not None:
+        if self.id_embeddings is not None:
             large = [i for i, size in enumerate(sizes) if size > MOST_ONE_HOT_LEVELS]
             ids = ops.columns(ids, large) + offsets([sizes[i] for i in large])
-            width = len(large) * self.of_ids.shape[1]
-            parts.append(ops.reshape(ops.take(self.of_ids, ids), [-1, width]))
-        if self.of_tokens is not None:
+            width = len(large) * self.id_embeddings.shape[1]
+            parts.append(ops.reshape(ops.take(self.id_embeddings, ids), [-1, width]))
+        if self.token_embeddings is not None:
             ends = np.cumsum([0, *self.encoder.token_widths]).tolist()
             texts = (batch["tokens"][:, start:end] for start, end in pairwise(ends))
-            parts += [_token_sum(ops, self.of_tokens, text) for text in texts]
+            parts += [_token_sum(ops, self.token_embeddings, text) for text in texts]
         return ops.concatenate(parts)
 
 
 class Dense(Frozen):
-    """An activation of xW + b, along the last axis."""
+    """A fully connected layer: the `activation` of xW + b, along the last axis."""
 
     kernel: Array
     bias: Array
@@ -112,17 +125,20 @@ class Dense(Frozen):
 
 
 class Perceptron(Node):
+    """A multilayer perceptron: an input layer, and dense layers after it."""
+
     inputs: DenseInputs
     layers: list[Dense]
 
     def __call__(self, inputs: Inputs[T]) -> T:
-        return _through(inputs.ops, self.layers, inputs[self.inputs])
+        return _apply_layers(inputs.ops, self.layers, inputs[self.inputs])
 
 
 class MixerBlock(Frozen):
-    """Adds a perceptron along time, then one along the normalised channels.
+    """A block of TSMixer: a residual perceptron along time, then one along normalised channels.
 
-    The normalisation's scale and shift are inside the first layer `along_channels`.
+    The layer normalisation adds `epsilon` to the variance. Its learned scale and shift are folded
+    into the first layer `along_channels`.
     """
 
     along_time: list[Dense]
@@ -130,19 +146,24 @@ class MixerBlock(Frozen):
     epsilon: float
 
     def __call__(self, ops: Ops[T], hidden: T) -> T:
-        """`[batch, time, channels]` in and out."""
-        mixed = _through(ops, self.along_time, ops.transpose(hidden, [0, 2, 1]))
-        hidden, channels = (
-            hidden + ops.transpose(mixed, [0, 2, 1]),
-            len(self.along_channels[0].kernel),
-        )
+        """Map `[batch, time, channels]` activations to others of the same shape."""
+        mixed = _apply_layers(ops, self.along_time, ops.transpose(hidden, [0, 2, 1]))
+        hidden = hidden + ops.transpose(mixed, [0, 2, 1])
+        channels = len(self.along_channels[0].kernel)
         centred = hidden - ops.sum(hidden, 2)[:, :, None] / channels
         spread = ops.sqrt(ops.sum(centred * centred, 2)[:, :, None] / channels + self.epsilon)
-        return hidden + _through(ops, self.along_channels, centred / spread)
+        return hidden + _apply_layers(ops, self.along_channels, centred / spread)
 
 
 class MixerInputs(Frozen):
-    """Each row's inputs, `[batch, time, width]`, and the newest row's with its texts."""
+    """The input layer of TSMixer, whose examples are sequences of rows, the newest first.
+
+    Attributes:
+        size: How many rows an example has.
+        width: How many inputs one row gives.
+        rows: The input layer of one row, without its texts.
+        texts: The input layer that adds the newest row's texts to its other inputs.
+    """
 
     size: int
     width: int
@@ -150,15 +171,20 @@ class MixerInputs(Frozen):
     texts: DenseInputs
 
     def __call__(self, ops: Ops[T], batch: dict[str, T]) -> tuple[T, T]:
+        """Return every row's inputs, `[batch, time, width]`, and the newest's with its texts."""
         count, widths = ops.count(batch["numeric"]), self.rows.encoder.widths
         names = "numeric", "categorical"
-        rows = {x: ops.reshape(batch[x], [count * self.size, widths[x]]) for x in names}
+        rows = {name: ops.reshape(batch[name], [count * self.size, widths[name]]) for name in names}
         steps = ops.reshape(self.rows.outputs(ops, rows), [count, self.size, self.width])
         return steps, self.texts.outputs(ops, batch | {"numeric": steps[:, 0]})
 
 
 class Mixer(Encoded):
-    """TSMixer. The outputs are linear in what the blocks give, and in the newest row's inputs."""
+    """TSMixer (Chen and others, 2023), a network for sequences of rows.
+
+    The `first` layer maps each row's inputs to channels, which the `blocks` mix. The `last` layer
+    takes what those give, together with the newest row's inputs.
+    """
 
     encoder: SequenceEncoder
     inputs: MixerInputs
@@ -176,14 +202,14 @@ class Mixer(Encoded):
 
 
 class Points(Encoded):
-    """The encoder's numbers themselves."""
+    """The encoder's numbers themselves, which are the points that k-means clusters."""
 
     def outputs(self, ops: Ops[T], batch: dict[str, T]) -> T:
         return batch["numeric"]
 
 
 class Distances(Encoded):
-    """The Euclidean distance to each of the `centres`."""
+    """A k-means model: the Euclidean distance from a row's point to each of the `centres`."""
 
     centres: Array
 
@@ -200,7 +226,10 @@ class Distances(Encoded):
 
 
 class KerasGraph(Encoded):
-    """A user's model as the bytes of a TensorFlow graph. Only running it needs TensorFlow."""
+    """A user's Keras model with `units` outputs, as the bytes of a frozen TensorFlow `graph`.
+
+    Only running it needs TensorFlow.
+    """
 
     graph: Array
     units: int
@@ -210,14 +239,14 @@ class KerasGraph(Encoded):
         return ops.tensorflow_graph(self.graph.tobytes(), inputs, self.units)
 
 
-def _through(ops: Ops[T], layers: list[Dense], hidden: T) -> T:
+def _apply_layers(ops: Ops[T], layers: list[Dense], hidden: T) -> T:
     for layer in layers:
         hidden = layer(ops, hidden)
     return hidden
 
 
 def _token_sum(ops: Ops[T], table: Array, ids: T) -> T:
-    """The sum of each row's token vectors over the root of their number. Padding adds nothing."""
+    """Sum each row's token vectors, and divide by the root of their number. Id 0 is padding."""
     present = ops.cast(ids > 0, "float32")
     shares = present / ops.sqrt(ops.maximum(ops.sum(present), 1.0))[:, None]
     return ops.sum(ops.take(table, ids) * shares[:, :, None])

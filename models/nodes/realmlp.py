@@ -1,5 +1,7 @@
-"""RealMLP (Holzmüller, Grinsztajn and Steinwart, 2024). Weights have a fold axis first,
-except that the folds' embeddings lie end to end.
+"""RealMLP (Holzmüller, Grinsztajn and Steinwart, 2024), a perceptron that is tuned for tables.
+
+The networks of all cross-validation folds run together. So their weights have a fold axis first,
+except that the folds' embeddings lie end to end in one table.
 """
 
 from collections.abc import Callable
@@ -16,15 +18,21 @@ from utils.frozen import Frozen
 Weights = dict[str, Any]  # Arrays, or in training TensorFlow's tensors.
 
 LAYERS = 4  # The output layer is the last.
-MOST_WAVED = 48
-_ROWS_A_CHUNK = 128
+MOST_PERIODIC_INPUTS = 48  # Bounds the cost of periodic features, which the first numbers get.
+_ROWS_PER_CHUNK = 128  # Bounds the memory of the activations.
+_LARGEST_EXPONENT = 20.0  # More would overflow in mish, and change nothing.
 
 
 class RealMlpLayers(Frozen):
-    """Three hidden layers Wx + b, each with x + a (f(x) - x) for a learned a.
+    """RealMLP's computation, without its weights, which training and the trained node share.
 
-    f is the `activation`, selu or mish. The first inputs also give periodic features, and the last
-    `embedded` are ids. Rows are the last axis: TensorFlow broadcasts much faster along it.
+    It has three hidden layers. Rows are the last axis, since TensorFlow broadcasts much faster
+    along that.
+
+    Attributes:
+        folds: How many networks run together.
+        activation: The activation function, selu or mish.
+        embedded: How many of the last input columns are ids to embed.
     """
 
     folds: int
@@ -34,7 +42,10 @@ class RealMlpLayers(Frozen):
     def __call__(
         self, ops: Ops[T], weights: Weights, columns: T, drop: Callable[[T, int], T] | None = None
     ) -> T:
-        """From `[folds, columns, rows]` to `[folds, rows, units]`. Only training has a `drop`."""
+        """Map `[folds, columns, rows]` inputs to `[folds, rows, units]` outputs.
+
+        In training, `drop` applies dropout to a layer's activations, given the layer's index.
+        """
         hidden = self.first_inputs(ops, weights, columns)
         for layer in range(LAYERS):
             hidden = ops.matmul(weights[f"matrix {layer}"], hidden) + weights[f"bias {layer}"]
@@ -44,32 +55,38 @@ class RealMlpLayers(Frozen):
         return ops.transpose(hidden, [0, 2, 1])
 
     def first_inputs(self, ops: Ops[T], weights: Weights, columns: T) -> T:
+        """Return the first layer's inputs: the numbers, periodic features, and embeddings."""
         parts = [columns[:, : -self.embedded] if self.embedded else columns]
         folds, rows = self.folds, ops.count(columns[0, 0])
         if "frequency" in weights:
-            _, waved, width, _ = weights["mix"].shape
-            turns = columns[:, :waved, None] * weights["frequency"] + weights["phase"]
+            _, periodic, width, _ = weights["mix"].shape
+            turns = columns[:, :periodic, None] * weights["frequency"] + weights["phase"]
             # A cubic stands in for the cosine: within 0.02 of it, and several times faster.
-            away = ops.abs(turns - ops.rint(turns))
-            mixed = ops.matmul(weights["mix"], away * away * (away * 32 - 24) + 1)
-            parts.append(ops.reshape(mixed + weights["mix_bias"], [folds, waved * width, rows]))
+            distance = ops.abs(turns - ops.rint(turns))  # From a whole turn.
+            mixed = ops.matmul(weights["mix"], distance * distance * (distance * 32 - 24) + 1)
+            parts.append(ops.reshape(mixed + weights["mix_bias"], [folds, periodic * width, rows]))
         if self.embedded:
             levels, width = weights["embedding"].shape
-            firsts = np.arange(0, levels, levels // folds, dtype=np.int32)[:, None, None]
-            ids = ops.cast(columns[:, -self.embedded :], "int32") + firsts
+            fold_starts = np.arange(0, levels, levels // folds, dtype=np.int32)[:, None, None]
+            ids = ops.cast(columns[:, -self.embedded :], "int32") + fold_starts
             vectors = ops.transpose(ops.take(weights["embedding"], ids), [0, 1, 3, 2])
             parts.append(ops.reshape(vectors, [folds, self.embedded * width, rows]))
         return ops.concatenate(parts)
 
     def activated(self, ops: Ops[T], sums: T, share: Any) -> T:
+        """Apply the parametric activation x + a (f(x) - x), where a is the learned `share`."""
         if self.activation != "mish":
             return sums + (ops.activation(self.activation, sums) - sums) * share
-        power = ops.exp(ops.minimum(sums, 20.0)) + 1  # More would overflow, and change nothing.
+        power = ops.exp(ops.minimum(sums, _LARGEST_EXPONENT)) + 1
         return sums - sums / (power * power + 1) * (2 * share)
 
 
 class RealMlp(Node):
-    """The mean of the folds' networks. Each takes its own row of `columns` from the scaler's."""
+    """The mean of the outputs of the folds' networks.
+
+    Attributes:
+        columns: `[folds, inputs]`, the indices of the scaled features that each network takes.
+    """
 
     features: Node
     scaler: Scaler
@@ -78,10 +95,11 @@ class RealMlp(Node):
     weights: Arrays
 
     def __call__(self, inputs: Inputs[T]) -> T:
-        ops, (folds, units, _) = inputs.ops, self.weights[f"bias {LAYERS - 1}"].shape
+        ops = inputs.ops
+        folds, units, _ = self.weights[f"bias {LAYERS - 1}"].shape
 
         def mean(rows: T) -> T:
             by_fold = ops.take(ops.transpose(rows, [1, 0]), self.columns)
             return ops.sum(self.layers(ops, self.weights, by_fold), 0) / folds
 
-        return ops.in_chunks(mean, self.scaler(ops, inputs[self.features]), _ROWS_A_CHUNK, units)
+        return ops.in_chunks(mean, self.scaler(ops, inputs[self.features]), _ROWS_PER_CHUNK, units)

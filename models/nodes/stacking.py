@@ -1,4 +1,4 @@
-"""Two-class targets that correct each other."""
+"""The node by which several two-class targets correct each other's probabilities."""
 
 import numpy as np
 
@@ -6,16 +6,18 @@ from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import Ops
 from utils.arrays import Array, T
 
-_SMALLEST = 1e-7
+_SMALLEST_PROBABILITY = 1e-7  # Keeps logarithms finite.
+_LARGEST_LOGIT = 30.0  # Keeps the odds finite.
 
 
 class Stacked(Node):
-    """Estimates in which each two-class target is corrected by a logistic model of all.
+    """Estimates in which each two-class target's logit is corrected by a linear model of all.
 
-    Of the `width` columns of `estimates`, each of the `negatives` and the next are a target's.
-
-    To its logit is added a column of the `weights`, times all their logits, all their
-    probabilities, and 1.
+    Attributes:
+        estimates: The node that gives every target's estimates, side by side.
+        negatives: The column of each two-class target's negative class. Its positive one is next.
+        width: The number of columns of the estimates.
+        weights: For each of those targets, a column of weights on the `terms`, and then a bias.
     """
 
     estimates: Node
@@ -24,17 +26,18 @@ class Stacked(Node):
     weights: Array
 
     def __call__(self, inputs: Inputs[T]) -> T:
-        return self.corrected(inputs.ops, inputs[self.estimates])
-
-    def terms(self, ops: Ops[T], estimates: T) -> T:
-        no, yes = (ops.columns(estimates, np.add(self.negatives, side)) for side in (0, 1))
-        return ops.concatenate([ops.log(yes + _SMALLEST) - ops.log(no + _SMALLEST), yes])
-
-    def corrected(self, ops: Ops[T], estimates: T) -> T:
+        ops, estimates = inputs.ops, inputs[self.estimates]
         terms, count = self.terms(ops, estimates), len(self.negatives)
         logits = terms[:, :count] + ops.matmul(terms, self.weights[:-1]) + self.weights[-1]
-        odds = ops.exp(ops.clip(logits, 30.0))
+        odds = ops.exp(ops.clip(logits, _LARGEST_LOGIT))
+        positive = odds / (odds + 1)
+        # The corrected columns are appended, and then picked in place of the old ones.
         order = np.arange(self.width)
         order[np.r_[self.negatives, np.add(self.negatives, 1)]] = self.width + np.arange(2 * count)
-        positive = odds / (odds + 1)
         return ops.columns(ops.concatenate([estimates, 1 - positive, positive]), order)
+
+    def terms(self, ops: Ops[T], estimates: T) -> T:
+        """Return the two-class targets' logits, followed by their positive probabilities."""
+        no, yes = (ops.columns(estimates, np.add(self.negatives, side)) for side in (0, 1))
+        logits = ops.log(yes + _SMALLEST_PROBABILITY) - ops.log(no + _SMALLEST_PROBABILITY)
+        return ops.concatenate([logits, yes])

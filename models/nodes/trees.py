@@ -1,4 +1,4 @@
-"""Boosted trees and forests."""
+"""The nodes of gradient-boosted trees and of random forests."""
 
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import Ops
@@ -7,9 +7,12 @@ from models.heads.base import Supervised
 from utils.arrays import Array, T
 
 VOTE_FLOOR = 0.003  # Spread over the classes, since no tree's vote proves a class impossible.
+_LARGEST_VALUE = 1e30  # Well within the range of float32.
 
 
 class BoostedTrees(Node):
+    """Trees on a feature matrix, whose leaves add up to the outputs."""
+
     features: Node
     trees: Trees
 
@@ -18,7 +21,10 @@ class BoostedTrees(Node):
 
 
 class Forest(Node):
-    """Trees on float32 features, whose leaves add up to the expected targets."""
+    """A random forest, whose leaves add up to mean targets that the `head` turns into outputs.
+
+    Its trees split the features as float32, after their `medians` are subtracted.
+    """
 
     features: Node
     medians: Array
@@ -27,11 +33,11 @@ class Forest(Node):
 
     def __call__(self, inputs: Inputs[T]) -> T:
         ops = inputs.ops
-        means = ops.trees(self.trees, narrowed(ops, inputs[self.features], self.medians))
+        means = ops.trees(self.trees, centred_float32(ops, inputs[self.features], self.medians))
         return self.head.outputs_from_means(ops, means, VOTE_FLOOR)
 
 
-def narrowed(ops: Ops[T], matrix: T, medians: Array) -> T:
-    """The matrix as float32, centred first, with the median for a missing value."""
+def centred_float32(ops: Ops[T], matrix: T, medians: Array) -> T:
+    """Subtract each column's median and cast to float32. A missing value counts as the median."""
     centred = ops.where(ops.is_nan(matrix), 0.0, matrix - medians)
-    return ops.cast(ops.clip(centred, 1e30), "float32")
+    return ops.cast(ops.clip(centred, _LARGEST_VALUE), "float32")

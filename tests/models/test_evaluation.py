@@ -7,7 +7,7 @@ from sklearn import metrics
 from input_pipeline.column import Column
 from input_pipeline.labels.target import Target
 from input_pipeline.schema import Schema
-from models.heads.evaluation import sampled
+from models.heads.evaluation import sampled_rows
 from models.heads.registry import head_for
 from utils.metrics import METRICS, Scored
 
@@ -24,7 +24,7 @@ def report(task, rows, classes=(), points=None):
     evaluation = head_for(schema, Target(task=task, classes=list(classes))).evaluation()
     for block in np.array_split(np.arange(len(rows.labels)), 3):
         arrays = (rows.labels, rows.estimates, rows.decisions, rows.weights)
-        sample = None if points is None else points[block][sampled(len(block))]
+        sample = None if points is None else points[block][sampled_rows(len(block))]
         evaluation.add(Scored(*(None if a is None else a[block] for a in arrays)), sample)
     return evaluation.report()
 

@@ -96,7 +96,7 @@ def test_distinctions_are_weighted_and_cover_dates_and_gaps():
         (Column(name="noise", kind="numeric"), np.arange(40.0) % 2),
     ]
     found = distinctions(columns, clusters, np.repeat([3.0, 1, 2, 2], 10))
-    assert {(x.column, x.words, x.own, x.overall) for x in found[0]} == {
+    assert {(x.column, x.words, x.inside, x.overall) for x in found[0]} == {
         ("size", "low", 1, 5.5),
         ("seen", "early", "1970-01-01", "1970-01-06"),
         ("age", "mostly missing", "100%", "50%"),

@@ -88,7 +88,7 @@ def test_a_linear_model_drops_a_column_that_goes_the_wrong_way_and_refits_the_re
     rows = line().assign(c=lambda x: x.a - x.b).drop(columns="b")
     data = loaded(rows.assign(a=rows.a + rows.c), decreasing=["c"], increasing=["a"])
     model, values = trained(data, "linear", {}), data.plan.rows.values
-    assert model.of_dense[0, 0] > 0 == model.of_dense[1, 0]
+    assert model.dense_weights[0, 0] > 0 == model.dense_weights[1, 0]
     outputs, targets = model(Inputs(ARRAYS, values))[:, 0], data.plan.rows.labels
     assert np.polyfit(outputs, targets / targets.std(), 1)[0] == pytest.approx(1, abs=0.05)
 

@@ -10,7 +10,7 @@ from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from models.heads.base import Head
-from models.heads.evaluation import Report, sampled
+from models.heads.evaluation import Report, sampled_rows
 from models.heads.registry import head_for
 from models.learners.all_rows.stream import Stream
 from models.learners.fold_data import FoldData
@@ -129,4 +129,4 @@ def embedded_sample(body: Node, rows: Rows) -> Array | None:
     """Return a sample of the rows as points in the body's embedding, or None if it has none."""
     if not body.embedding:
         return None
-    return body.embedding(Inputs(ARRAYS, rows.values.take(sampled(len(rows))).whole()))
+    return body.embedding(Inputs(ARRAYS, rows.values.take(sampled_rows(len(rows))).whole()))

@@ -7,7 +7,7 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.request import Query, Request
 from input_pipeline.segments import members
-from models.heads.evaluation import Evaluation, Report, sampled
+from models.heads.evaluation import Evaluation, Report, sampled_rows
 from models.heads.registry import head_for
 from trainer.export.export import Export
 from trainer.scoring.overlap import TrainingOverlap
@@ -70,4 +70,4 @@ def _score_batch(export: Export, request: Request) -> tuple[Scored, Array | None
     """Return a batch's scored rows, some of its points in any embedding, and its rows' facts."""
     labels = request.facts["labels"]
     scored = scored_request(export, request, labels, request.facts.get("weights"))
-    return scored, export.points(request.inputs, sampled(len(labels))), request.facts
+    return scored, export.points(request.inputs, sampled_rows(len(labels))), request.facts

@@ -1,4 +1,4 @@
-"""Classifiers that know only the class shares, or the target's last value."""
+"""Classifiers that know only the class shares, or the target's last value in a series."""
 
 from typing import Self
 
@@ -12,40 +12,50 @@ from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from models.heads.base import Scorer, Supervised
 from utils.arrays import Array, T
+from utils.frozen import stored_as
 from utils.metrics import Scored
 
-_PRIOR_ROWS = 2
-_MOST_LAST_CLASSES = 250
+_PRIOR_ROWS = 2  # Each last value's counts are smoothed by so many rows of the overall shares.
+_MOST_LAST_CLASSES = 250  # Bounds the table of logits.
+_PSEUDO_COUNT = 0.5  # Keeps a class's probability above 0.
 
 
 class LastClass(Node):
-    """The logits of the classes that followed each value of category `place` in training."""
+    """A Markov chain: the logits of the next class, looked up by the target's last value.
 
-    place: int
+    Attributes:
+        column: The index of the categorical feature that holds the last value.
+        ids: Gives each last value its row of `logits`.
+        logits: `[ids, units]`.
+    """
+
+    column: int = stored_as("place")
     ids: Categorical
     logits: Array
 
     @classmethod
     def of(cls, head: Supervised, schema: Schema, rows: Rows, weights: Array) -> Self:
-        column, place = schema.past_target
-        ids = Categorical.of([column], _MOST_LAST_CLASSES)
-        lasts = ids(ARRAYS, rows.values.newest().categories[:, [place]])[:, 0]
+        """Fit the chain by counting which class followed each last value in these rows."""
+        target, column = schema.past_target
+        ids = Categorical.of([target], _MOST_LAST_CLASSES)
+        lasts = ids(ARRAYS, rows.values.newest().categories[:, [column]])[:, 0]
         counts = np.zeros((ids.sizes[0], max(2, head.units)))
         np.add.at(counts, (lasts, rows.labels), weights)
-        counts += _PRIOR_ROWS * (counts.sum(axis=0) + 0.5) / counts.sum()
+        counts += _PRIOR_ROWS * (counts.sum(axis=0) + _PSEUDO_COUNT) / counts.sum()
         shares = (counts / counts.sum(axis=1, keepdims=True))[:, -head.units :]
-        return cls(place, ids, head.outputs_from_means(ARRAYS, shares).astype(np.float32))
+        return cls(column, ids, head.outputs_from_means(ARRAYS, shares).astype(np.float32))
 
     def __call__(self, inputs: Inputs[T]) -> T:
         ops = inputs.ops
-        ids = self.ids(ops, ops.columns(inputs.values.categories, [self.place]))
+        ids = self.ids(ops, ops.columns(inputs.values.categories, [self.column]))
         return ops.take(self.logits, ids[:, 0])
 
 
 def baselines(target: Target, schema: Schema, training: Rows) -> dict[str, Scorer]:
+    """Fit the `constant` baseline, and `last_value` too where the target's past is an input."""
     classes = len(target.classes)
     totals = np.bincount(training.labels, training.relative_weights, classes)
-    totals = np.where(totals > 0, totals, 0.5)
+    totals = np.where(totals > 0, totals, _PSEUDO_COUNT)
     shares = totals / totals.sum()
 
     def constant(rows: Rows) -> Scored:
@@ -54,21 +64,23 @@ def baselines(target: Target, schema: Schema, training: Rows) -> dict[str, Score
 
     if not schema.framing.sees_past_labels:
         return {"constant": constant}
-    column, place = schema.past_target
+    column, index = schema.past_target
 
-    def lasts(rows: Rows) -> Array:
-        return target.class_ids(column, rows.values.newest().categories[:, place])
+    def last_classes(rows: Rows) -> Array:
+        """Return the id of each example's last class, which is negative where it is unknown."""
+        return target.class_ids(column, rows.values.newest().categories[:, index])
 
-    before = lasts(training)
-    stayed = np.bincount(before[before == training.labels], minlength=classes)
-    stays = (stayed + 1) / (np.bincount(before[before >= 0], minlength=classes) + 2)
+    before = last_classes(training)
+    repeats = np.bincount(before[before == training.labels], minlength=classes)
+    chance_of_repeat = (repeats + 1) / (np.bincount(before[before >= 0], minlength=classes) + 2)
 
     def last_value(rows: Rows) -> Scored:
-        """A class's probability is how often it stayed in training. The rest goes by the shares."""
-        last, probabilities = lasts(rows), np.tile(shares, (len(rows), 1))
+        """Give the last class its chance of repeating, and the other classes the rest by share."""
+        last = last_classes(rows)
         known = np.flatnonzero(last >= 0)
-        probabilities[known] *= ((1 - stays) / (1 - shares))[last[known], None]
-        probabilities[known, last[known]] = stays[last[known]]
+        probabilities = np.tile(shares, (len(rows), 1))
+        probabilities[known] *= ((1 - chance_of_repeat) / (1 - shares))[last[known], None]
+        probabilities[known, last[known]] = chance_of_repeat[last[known]]
         decisions = np.where(last >= 0, last, shares.argmax())
         return Scored(rows.labels, probabilities, decisions, rows.weights)
 

@@ -1,87 +1,96 @@
-"""A classifier's scores, over any number of rows."""
+"""A classifier's scores, added up block by block in bounded memory.
+
+Classes are also grouped by their number of training rows into *shots*: many, medium and few.
+"""
 
 import numpy as np
 
 from input_pipeline.labels.target import Target
 from models.heads.evaluation import Evaluation, Report
+from utils import metrics
 from utils.arrays import Array
-from utils.metrics import (
-    FOR_TWO_CLASSES,
-    METRICS,
-    Scored,
-    class_totals,
-    f1_score,
-    matthews_correlation,
-    mean_recall,
-)
+from utils.metrics import METRICS, Scored
 
-_MOST_SCORES = 1_000_000  # Beyond this many distinct scores, ranking metrics round them.
 UNSEEN_CLASSES = "(not in training)"
 _SHOTS = ("many", "medium", "few")
-_MEANS = ("log_loss", "accuracy", "brier")
+_MEAN_METRICS = ("log_loss", "accuracy", "brier")  # Each is a weighted mean over the rows.
+
+# AUC and average precision need every row's probability. With twice this many rows, those are
+# rounded, and equal ones merged. The steps and the smallest probability leave fewer than this.
+_MOST_SCORES = 1_000_000
+_STEPS_PER_LOGIT = 1e4
+_SMALLEST_PROBABILITY = 1e-10
 
 
 class ClassEvaluation(Evaluation):
+    """Adds up a classifier's scores: in all, for each class, and for each shot."""
+
     def __init__(self, target: Target) -> None:
         super().__init__()
-        self._classes, (few, many) = target.classes, target.shot_bounds
+        self._classes = target.classes
+        self._threshold = target.threshold
+        few, many = target.shot_bounds
         self._shots = np.array([_SHOTS[(count <= many) + (count < few)] for count in target.counts])
-        self._threshold, self._ranked = target.threshold, np.empty((0, 2))
+        # Of two classes, each row's label and its probability of the positive class.
+        self._ranked = np.empty((0, 2))
         self._ranked_weights: Array = np.empty(0)
 
     def accumulate(self, scored: Scored, weight: float, points: Array | None) -> None:
-        weights = np.ones(len(scored.labels)) if scored.weights is None else scored.weights
-        for name in _MEANS:
+        for name in _MEAN_METRICS:
             self.sums[name] += weight * METRICS[name](scored)
-        self.sums["totals"] += np.stack(class_totals(scored))
+        self.sums["totals"] += np.stack(metrics.class_totals(scored))
         self.sums["counts"] += np.bincount(scored.labels, minlength=len(self._classes) + 1)
         if len(self._classes) == 2:
             self._ranked = np.r_[self._ranked, np.c_[scored.labels == 1, scored.estimates[:, 1]]]
-            self._ranked_weights = np.r_[self._ranked_weights, weights]
+            self._ranked_weights = np.r_[self._ranked_weights, scored.row_weights]
             if len(self._ranked) > 2 * _MOST_SCORES:
-                self._round_scores()
+                self._merge_close_probabilities()
 
     def scores(self) -> dict[str, float]:
         totals = self.sums["totals"]
-        scores = {name: self.sums[name] / self.weight for name in _MEANS}
-        scores |= {"balanced_accuracy": mean_recall(*totals), "f1": f1_score(*totals)}
-        scores["mcc"] = matthews_correlation(*totals)
+        scores = {name: self.sums[name] / self.weight for name in _MEAN_METRICS}
+        scores["balanced_accuracy"] = metrics.mean_recall(*totals)
+        scores["f1"] = metrics.f1_score(*totals)
+        scores["mcc"] = metrics.matthews_correlation(*totals)
         if len(self._classes) == 2:
             ranked = Scored(self._ranked[:, 0], self._ranked, weights=self._ranked_weights)
-            scores |= {name: METRICS[name](ranked) for name in FOR_TWO_CLASSES}
-            actual, given, right = totals[:, 1]
-            scores["precision"] = right / given if given else np.nan
-            scores["recall"] = right / actual if actual else np.nan
+            scores |= {name: METRICS[name](ranked) for name in metrics.FOR_TWO_CLASSES}
+            actual, predicted, correct = totals[:, 1]
+            scores["precision"] = correct / predicted if predicted else np.nan
+            scores["recall"] = correct / actual if actual else np.nan
             scores["threshold"] = np.nan if self._threshold is None else self._threshold
         return scores
 
     def details(self) -> Report:
-        by_shot = {"by_shot": self._by_shot()} if len(self._shots) else {}
+        by_shot = {"by_shot": self._accuracy_by_shot()} if len(self._shots) else {}
         return {"per_class": self._per_class()} | by_shot
 
-    def _round_scores(self) -> None:
-        """To steps of 0.0001 in the logit, which leaves fewer than `_MOST_SCORES`."""
-        probabilities = np.clip(self._ranked[:, 1], 1e-10, 1 - 1e-10)
-        steps = np.rint(np.log(probabilities / (1 - probabilities)) * 1e4)
-        keys, places = np.unique(2 * steps + self._ranked[:, 0], return_inverse=True)
-        self._ranked = np.c_[keys % 2, 1 / (1 + np.exp(-(keys // 2) / 1e4))]
-        self._ranked_weights = np.bincount(places, self._ranked_weights)
+    def _merge_close_probabilities(self) -> None:
+        """Round the kept probabilities in the logit, and merge rows that are then equal."""
+        labels, probabilities = self._ranked.T
+        probabilities = np.clip(probabilities, _SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)
+        steps = np.rint(np.log(probabilities / (1 - probabilities)) * _STEPS_PER_LOGIT)
+        keys, merged_rows = np.unique(2 * steps + labels, return_inverse=True)
+        self._ranked = np.c_[keys % 2, 1 / (1 + np.exp(-(keys // 2) / _STEPS_PER_LOGIT))]
+        self._ranked_weights = np.bincount(merged_rows, self._ranked_weights)
 
     def _per_class(self) -> Report:
+        """Return each class's count, precision and recall. Unseen classes share one entry."""
         names = [*self._classes, UNSEEN_CLASSES] if self.sums["counts"][-1] else self._classes
         columns = zip(names, self.sums["counts"], *self.sums["totals"], strict=False)
         return {
             name: {
                 "count": int(count),
-                "precision": float(right / given) if given else None,
-                "recall": float(right / actual) if actual else None,
+                "precision": float(correct / predicted) if predicted else None,
+                "recall": float(correct / actual) if actual else None,
             }
-            for name, count, actual, given, right in columns
+            for name, count, actual, predicted, correct in columns
         }
 
-    def _by_shot(self) -> Report:
-        actual, _, right = self.sums["totals"][:, :-1]
-        sums = (
-            (name, actual @ (self._shots == name), right @ (self._shots == name)) for name in _SHOTS
-        )
-        return {name: float(hits / rows) if rows else None for name, rows, hits in sums}
+    def _accuracy_by_shot(self) -> Report:
+        actual, _, correct = self.sums["totals"][:, :-1]
+        accuracies = {}
+        for shot in _SHOTS:
+            weight = actual @ (self._shots == shot)
+            accuracies[shot] = float(correct @ (self._shots == shot) / weight) if weight else None
+        return accuracies

@@ -1,4 +1,7 @@
-"""What each threshold between two classes would do, and the one that meets a user's rule."""
+"""What each threshold between two classes would do, and the one that meets a user's rule.
+
+A row is *flagged* if its probability of the positive class is above the threshold.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,16 +12,20 @@ from utils.arrays import Array
 from utils.log import notice
 
 _FEWEST_FLAGGED = 10  # The precision of fewer rows is luck.
+_ROUNDING = 1e-12  # Precisions and recalls that differ by less are equal.
+_TINY = 1e-300  # Keeps a divisor above 0.
+_SURE_DEVIATIONS = 2  # A saving of fewer standard errors may be luck.
 
 
 @dataclass(frozen=True)
 class Thresholds:
-    """The confusion counts of every threshold between two classes.
+    """The confusion counts at every threshold. The first flags no row, and the last every row.
 
-    From the highest `levels` down, each midway between two probabilities.
-
-    `true_positives` and `false_positives` are the weights of the rows above each, and `rows`
-    counts them. The first flags no row, and the last every one.
+    Attributes:
+        levels: The thresholds in falling order, each midway between two rows' probabilities.
+        true_positives: The weight of the positive rows that each one flags.
+        false_positives: The weight of the negative rows that each one flags.
+        rows: The number of rows that each one flags.
     """
 
     levels: Array
@@ -28,51 +35,48 @@ class Thresholds:
 
     @classmethod
     def of(cls, positive: Array, probabilities: Array, weights: Array | None) -> Self:
+        """Tabulate rows by whether each is `positive`, and by its probability of being so."""
         order = np.argsort(-probabilities, kind="stable")
         ranked, positive = probabilities[order].astype(np.float64), positive[order]
         weights = np.ones(len(order)) if weights is None else weights[order] / weights.mean()
-        ends = np.r_[np.flatnonzero(np.diff(ranked)), len(order) - 1]
-        true_positives, others = (
-            np.r_[0, np.cumsum(weights * x)[ends]] for x in (positive, ~positive)
+        ends = np.r_[np.flatnonzero(np.diff(ranked)), len(order) - 1]  # Of the runs of equal ones.
+        distinct = np.r_[1, ranked[ends], 0]
+        return cls(
+            levels=(distinct[1:] + distinct[:-1]) / 2,
+            true_positives=np.r_[0, np.cumsum(weights * positive)[ends]],
+            false_positives=np.r_[0, np.cumsum(weights * ~positive)[ends]],
+            rows=np.r_[0, ends + 1],
         )
-        steps = np.r_[1, ranked[ends], 0]
-        return cls((steps[1:] + steps[:-1]) / 2, true_positives, others, np.r_[0, ends + 1])
 
     @property
     def recall(self) -> Array:
-        return self.true_positives / max(self.true_positives[-1], 1e-300)
+        return self.true_positives / max(self.true_positives[-1], _TINY)
 
     @property
     def precision(self) -> Array:
-        return self.true_positives / np.maximum(self.true_positives + self.false_positives, 1e-300)
+        return self.true_positives / np.maximum(self.true_positives + self.false_positives, _TINY)
 
     @property
     def flagged(self) -> Array:
-        """The share of the weight that is called positive."""
-        return (self.true_positives + self.false_positives) / (
-            self.true_positives[-1] + self.false_positives[-1]
-        )
-
-    def place(self, threshold: float) -> int:
-        """That of the nearest level."""
-        return int(np.abs(self.levels - threshold).argmin())
+        """The share of all rows' weight that each threshold flags."""
+        weights = self.true_positives + self.false_positives
+        return weights / weights[-1]
 
     def for_recall(self, least: float) -> float:
-        """The most precise threshold with this recall.
-
-        Of equally precise ones, that which finds the most."""
-        precision = np.where(self.recall >= least - 1e-12, self.precision, -1)
-        return float(self.levels[np.flatnonzero(precision >= precision.max() - 1e-12)[-1]])
+        """Return the most precise threshold with this recall, and of equal ones the lowest."""
+        precision = np.where(self.recall >= least - _ROUNDING, self.precision, -1)
+        return float(self.levels[np.flatnonzero(precision >= precision.max() - _ROUNDING)[-1]])
 
     def for_precision(self, least: float) -> float:
-        """The threshold with the most recall at this precision.
+        """Return the threshold with the most recall at this precision.
 
-        If none reaches it, the most precise, with a notice."""
-        enough = self.rows >= min(_FEWEST_FLAGGED, max(1, self.true_positives[-1]))
-        precision = np.where(enough, self.precision, -1)
+        If none reaches it, return the most precise, with a notice.
+        """
+        flags_enough = self.rows >= min(_FEWEST_FLAGGED, max(1, self.true_positives[-1]))
+        precision = np.where(flags_enough, self.precision, -1)
         wanted = min(least, precision.max())
-        best = np.where(precision >= wanted - 1e-12, self.true_positives, -1).argmax()
-        if wanted < least - 1e-12:
+        best = np.where(precision >= wanted - _ROUNDING, self.true_positives, -1).argmax()
+        if wanted < least - _ROUNDING:
             notice(
                 f"--min_precision {least:g} cannot be met. The best on the validation rows is "
                 f"{wanted:.3f}, at a recall of {self.recall[best]:.3f}, and the export decides so."
@@ -80,16 +84,17 @@ class Thresholds:
         return float(self.levels[best])
 
     def for_costs(self, false_positive: float, false_negative: float) -> float:
-        """The threshold with the least expected cost.
+        """Return the threshold with the least expected cost, given the cost of each kind of error.
 
-        True probabilities would put it at the costs' ratio, where it stays unless the rows show
-        a saving of over two standard errors.
+        For true probabilities, that follows from the costs alone. It stays there unless the rows
+        show a clear saving elsewhere.
         """
-        usual = false_positive / (false_positive + false_negative)
+        in_theory = false_positive / (false_positive + false_negative)
         costs = false_positive * self.false_positives - false_negative * self.true_positives
-        best, own = int(costs.argmin()), self.place(usual)
-        variance = (
+        variances = (
             false_positive**2 * self.false_positives + false_negative**2 * self.true_positives
         )
-        clear = costs[own] - costs[best] > 2 * abs(variance[own] - variance[best]) ** 0.5
-        return float(self.levels[best]) if clear else usual
+        best, usual = costs.argmin(), np.abs(self.levels - in_theory).argmin()
+        standard_error = abs(variances[usual] - variances[best]) ** 0.5
+        is_clear = costs[usual] - costs[best] > _SURE_DEVIATIONS * standard_error
+        return float(self.levels[best]) if is_clear else in_theory

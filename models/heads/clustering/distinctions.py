@@ -1,8 +1,9 @@
-"""The few columns that set each cluster apart from all rows."""
+"""Finding the few columns that set each cluster apart from all rows, and words for the report."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,114 +11,129 @@ from input_pipeline.column import Column
 from input_pipeline.values import category_keys, iso_dates
 from utils.arrays import Array
 
-_MOST_DISTINCTIONS = 3
-_LEAST_EFFECT = 0.3
+_MOST_DISTINCTIONS = 3  # For each cluster.
+_LEAST_EFFECT = 0.3  # In standard deviations. A smaller difference is not worth a mention.
 _LEAST_SHARE = 0.2  # A category must cover this much of a cluster to describe it.
-_MOST_CATEGORIES = 100
-_SURE_DEVIATIONS = 3
-_LONGEST_CATEGORY = 60
+_MOST_CATEGORIES = 100  # Of each column, only the commonest are tried.
+_SURE_DEVIATIONS = 3  # A difference of fewer standard errors may be chance.
+# Among n rows nothing is more than √n standard errors off, so few rows need only this share of it.
+_SURE_SHARE_OF_MOST = 0.6
+_LONGEST_CATEGORY = 60  # In characters. A longer name is cut.
 
 
 @dataclass(frozen=True)
 class Distinction:
-    """Reads "`column` is `words` `category` (`own`, against `overall`)".
+    """What the report words as "`column` is `words` `category` (`inside`, against `overall`)".
 
-    `effect` is the cluster's distance from the other rows, in standard deviations of all.
+    Attributes:
+        effect: The distance of the cluster's mean from the other rows', in standard deviations.
+        column: The column's name.
+        words: Such as "high", "late" or "mostly".
+        inside: The cluster's mean, or the share of its rows that have the category.
+        overall: The same of all rows.
+        category: The category's name, if this is about one.
     """
 
     effect: float
     column: str
     words: str
-    own: float | str
+    inside: float | str
     overall: float | str
     category: str = ""
 
 
-@dataclass(frozen=True)
-class _Contrast:
-    """A cluster's mean and that of all rows."""
+class _Contrast(NamedTuple):
+    """A cluster's mean `inside`, the `overall` mean, and the `effect` as in `Distinction`."""
 
     cluster: int
     effect: float
-    own: float
+    inside: float
     overall: float
 
 
 def distinctions(
     columns: Sequence[tuple[Column, Array]], clusters: Array, weights: Array
 ) -> dict[int, list[Distinction]]:
-    """Each cluster's, the strongest first and one for a column. `columns` come with their cells."""
-    found = defaultdict(list)
+    """Return each cluster's distinctions, the strongest first, and at most one for a column.
+
+    Each of the `columns` comes with its cells. `clusters` has each row's cluster.
+    """
+    by_cluster = defaultdict(list)
     for column, cells in columns:
         describe = _of_categories if column.kind == "categorical" else _of_numbers
-        weakest_first = sorted(
-            describe(column, cells, clusters, weights), key=lambda x: x[1].effect
-        )
-        for cluster, strongest in dict(weakest_first).items():
-            found[cluster].append(strongest)
+        candidates = describe(column, cells, clusters, weights)
+        weakest_first = sorted(candidates, key=lambda pair: pair[1].effect)
+        for cluster, strongest in dict(weakest_first).items():  # A dict keeps each one's last.
+            by_cluster[cluster].append(strongest)
     return {
-        cluster: sorted(own, key=lambda each: -each.effect)[:_MOST_DISTINCTIONS]
-        for cluster, own in found.items()
+        cluster: sorted(listed, key=lambda distinction: -distinction.effect)[:_MOST_DISTINCTIONS]
+        for cluster, listed in by_cluster.items()
     }
 
 
 def category_names(column: Column) -> dict[int, str]:
-    """Each category's spelling by its key, the commonest first. The missing one's is empty."""
+    """Return each category's name by its key, the commonest first. Last is "", for missing."""
     names = [*column.vocabulary, ""]
     return dict(zip(category_keys(column, names).tolist(), names, strict=True))
 
 
 def shown_mean(column: Column, mean: float) -> float | str:
+    """Return a mean as the report shows it: for a column of dates, as YYYY-MM-DD."""
     return str(iso_dates([mean], "s")[0])[:10] if column.kind == "datetime" else float(mean)
 
 
 def _of_numbers(
     column: Column, cells: Array, clusters: Array, weights: Array
 ) -> Iterator[tuple[int, Distinction]]:
+    """Yield the clusters in which a number or a date is high, low or often missing."""
     present = ~np.isnan(cells)
     low, high = ("early", "late") if column.kind == "datetime" else ("low", "high")
-    for each in _contrasts(cells[present], clusters[present], weights[present]):
-        own, overall = (shown_mean(column, mean) for mean in (each.own, each.overall))
-        words = high if each.own > each.overall else low
-        yield each.cluster, Distinction(each.effect, column.name, words, own, overall)
+    contrasts = _contrasts(cells[present], clusters[present], weights[present])
+    for cluster, effect, inside, overall in contrasts:
+        means = shown_mean(column, inside), shown_mean(column, overall)
+        yield cluster, Distinction(effect, column.name, high if inside > overall else low, *means)
     yield from _of_category(column, "", ~present, clusters, weights)
 
 
 def _of_categories(
     column: Column, cells: Array, clusters: Array, weights: Array
 ) -> Iterator[tuple[int, Distinction]]:
+    """Yield the clusters in which one of a column's categories, or a blank, is common."""
     *named, missing = category_names(column).items()
     for key, name in [*named[:_MOST_CATEGORIES], missing]:
         yield from _of_category(column, name, cells == key, clusters, weights)
 
 
 def _of_category(
-    column: Column, name: str, holds: Array, clusters: Array, weights: Array
+    column: Column, name: str, has_it: Array, clusters: Array, weights: Array
 ) -> Iterator[tuple[int, Distinction]]:
-    """The clusters in which the rows that hold this category are over-represented."""
-    if not holds.any():
+    """Yield the clusters in which a category is over-represented. An empty `name` is missing."""
+    if not has_it.any():
         return
-    counts = np.bincount(clusters, holds)
+    counts = np.bincount(clusters, has_it)
     shown = name if len(name) <= _LONGEST_CATEGORY else f"{name[:_LONGEST_CATEGORY]}…"
-    for each in _contrasts(holds.astype(np.float64), clusters, weights):
-        if each.own > max(each.overall, _LEAST_SHARE) and counts[each.cluster] > 1:
-            words = ("mostly" if each.own > 0.5 else "often") + " missing" * (not name)
-            shares = f"{each.own:.0%}", f"{each.overall:.0%}"
-            yield each.cluster, Distinction(each.effect, column.name, words, *shares, shown)
+    contrasts = _contrasts(has_it.astype(np.float64), clusters, weights)
+    for cluster, effect, inside, overall in contrasts:
+        if inside > max(overall, _LEAST_SHARE) and counts[cluster] > 1:
+            frequency = "mostly" if inside > 0.5 else "often"
+            words = frequency if name else f"{frequency} missing"
+            shares = f"{inside:.0%}", f"{overall:.0%}"
+            yield cluster, Distinction(effect, column.name, words, *shares, shown)
 
 
 def _contrasts(numbers: Array, clusters: Array, weights: Array) -> Iterator[_Contrast]:
-    """The clusters whose weighted mean differs from the other rows' by much, and not by chance."""
+    """Yield the clusters whose weighted mean differs much from the other rows', beyond chance."""
     if not weights.any() or not np.ptp(numbers[weights > 0]):
         return
     overall = np.average(numbers, weights=weights)
     deviation = np.sqrt(np.average((numbers - overall) ** 2, weights=weights))
-    counts, totals = np.bincount(clusters, weights > 0), np.bincount(clusters, weights)
-    sums, rows = np.bincount(clusters, weights * numbers), counts.sum()
-    # Among n rows, nothing is more than √n standard errors off.
-    sure = min(_SURE_DEVIATIONS, 0.6 * np.sqrt(rows))
+    counts = np.bincount(clusters, weights > 0)
+    totals, sums = np.bincount(clusters, weights), np.bincount(clusters, weights * numbers)
+    rows = counts.sum()
+    sure_deviations = min(_SURE_DEVIATIONS, _SURE_SHARE_OF_MOST * np.sqrt(rows))
     for cluster in np.flatnonzero((counts > 1) & (counts < rows)).tolist():
-        own, count = sums[cluster] / totals[cluster], counts[cluster]
-        effect = abs(own - overall) / (1 - totals[cluster] / totals.sum()) / deviation
-        if effect >= max(_LEAST_EFFECT, sure * np.sqrt(1 / count + 1 / (rows - count))):
-            yield _Contrast(cluster, float(effect), float(own), float(overall))
+        inside = sums[cluster] / totals[cluster]
+        effect = abs(inside - overall) / (1 - totals[cluster] / totals.sum()) / deviation
+        standard_error = np.sqrt(1 / counts[cluster] + 1 / (rows - counts[cluster]))
+        if effect >= max(_LEAST_EFFECT, sure_deviations * standard_error):
+            yield _Contrast(cluster, float(effect), float(inside), float(overall))

@@ -1,4 +1,8 @@
-"""Whether the rows thin out between clusters, as they do not where one cloud is cut up."""
+"""Testing whether rows thin out between clusters, which they do not where one cloud is cut up.
+
+Two clusters' rows are projected on the line between their centres. The pair has a *gap* if clearly
+fewer rows lie midway than around either centre.
+"""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -7,15 +11,21 @@ import numpy as np
 
 from utils.arrays import Array
 
-_THIN = 0.6
-_SURE_DEVIATIONS = 3
+_GAP_RATIO = 0.6  # A gap has less than this share of the rows of the sparser centre.
+_SURE_DEVIATIONS = 3  # A difference of fewer standard errors may be chance.
+_HALF_STRETCH = 1 / 6  # Of the centres' distance, so that the three stretches just touch.
+# A cluster is more than outliers if a tenth of all rows, within these bounds, are at its centre.
+_FEWEST_AT_CENTRE = (2, 5)
 
 
 @dataclass(frozen=True)
 class Gaps:
-    """For each pair of clusters, the rows `midway` and those at the sparser of the two `centres`.
+    """The counts of rows along equal stretches of the line between each pair of clusters.
 
-    Both are `[clusters, clusters - 1]`, and count along equal stretches of the line between them.
+    Attributes:
+        midway: `[clusters, clusters - 1]`, the rows halfway between a cluster and each other one.
+        centres: In the same shape, the rows around the sparser of the two centres.
+        rows: The number of all rows.
     """
 
     midway: Array
@@ -25,13 +35,13 @@ class Gaps:
     @property
     def isolate_a_cluster(self) -> bool:
         """Whether some cluster, of more than a few outliers, has a gap towards every other."""
-        large = self.centres >= np.clip(self.rows // 10, 2, 5)
-        return bool((self._thin.all(axis=1) & large.any(axis=1)).any())
+        large = self.centres >= np.clip(self.rows // 10, *_FEWEST_AT_CENTRE)
+        return bool((self._has_gap.all(axis=1) & large.any(axis=1)).any())
 
     @property
     def are_everywhere(self) -> bool:
         """Whether every pair has a gap."""
-        return bool(self._thin.all())
+        return bool(self._has_gap.all())
 
     @property
     def are_sure(self) -> bool:
@@ -40,11 +50,12 @@ class Gaps:
         return self.are_everywhere and bool((self.centres - self.midway > chance).all())
 
     @property
-    def _thin(self) -> Array:
-        return self.midway < _THIN * self.centres
+    def _has_gap(self) -> Array:
+        return self.midway < _GAP_RATIO * self.centres
 
 
 def gaps_between(points: Array, labels: Array) -> Gaps:
+    """Count the rows between every pair of the clusters that `labels` assigns the points to."""
     members = [points[labels == label] for label in np.unique(labels)]
     counts = np.zeros((len(members), len(members), 2))
     for one, other in combinations(range(len(members)), 2):
@@ -54,9 +65,11 @@ def gaps_between(points: Array, labels: Array) -> Gaps:
 
 
 def _counts(one: Array, other: Array) -> tuple[int, int]:
-    """The rows midway and at the sparser centre, each within a sixth of the centres' distance."""
+    """Count two clusters' points that lie midway between them, and those at the sparser centre."""
     start = one.mean(axis=0)
     line = other.mean(axis=0) - start
-    places = (np.concatenate([one, other]) - start) @ line / (line @ line)
-    first, midway, last = (int((np.abs(places - x) < 1 / 6).sum()) for x in (0, 0.5, 1))
+    positions = (np.concatenate([one, other]) - start) @ line / (line @ line)
+    first, midway, last = (
+        int((np.abs(positions - at) < _HALF_STRETCH).sum()) for at in (0, 0.5, 1)
+    )
     return midway, min(first, last)

@@ -1,1 +1,6 @@
-"""Forecasting: every step ahead, with quantiles."""
+"""Forecasting: predicting every step ahead of a series, with quantiles.
+
+`head.py` learns a mean and a median, and `bands.py` calibrates the quantiles around the median.
+`outputs.py` has the export's outputs, `evaluation.py` the scores, and `report.py` with
+`report.html` the report's section. The examples come from `input_pipeline/framings/forecasts/`.
+"""

@@ -1,4 +1,8 @@
-"""A forecast's quantiles: its median, plus an offset for each step times the error to expect."""
+"""A forecast's quantiles: its median, plus an offset for each step ahead times the error to expect.
+
+Labels and medians here are *scaled*: an amount less its anchor, divided by its unit. A residual's
+*size* is how large it is expected to be, and its *score* is the residual divided by that.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,6 +15,7 @@ from input_pipeline.nodes import Inputs
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from models.heads.forecasting.evaluation import backtest_of
+from models.heads.regression.conformal import FEWEST_OUTSIDE
 from models.heads.regression.intervals import Intervals
 from models.heads.regression.residual_sizes import fitted_sizes
 from utils.arrays import Array, T
@@ -18,16 +23,22 @@ from utils.frozen import Description, Frozen
 from utils.log import notice
 from utils.metrics import pinball
 
-_ROWS_A_STEP = 3000  # With fewer, a step is calibrated together with its neighbours.
-_FEWEST_OUTSIDE = 5
-_CUTOFFS = np.linspace(0, 0.8, 9)
+_ROWS_PER_STEP = 3000  # With fewer, a step is calibrated together with its neighbours.
+_CUTOFFS = np.linspace(0, 0.8, 9)  # The values of `Bands.cutoffs` that are tried.
+_THINNEST_TAIL = 1e-6  # Keeps a widened level between 0 and 1.
+_CENSORING_ROUNDS = 4  # Of the iteration that fits a censored quantile.
 
 
 class Bands(Frozen):
-    """`offsets` has a row for each step, which rises with the `levels`. 0.5 is one of those.
+    """Computes a forecast's calibrated quantiles from its medians.
 
-    A target that is never negative has `cutoffs`: a quantile of fewer grains than its own is 0,
-    since a series that is mostly 0 has no amounts in between.
+    Attributes:
+        sizes: Gives the size of each example's residual.
+        levels: The quantiles' levels in rising order. 0.5 is one of them.
+        offsets: `[steps, levels]`, how many sizes each quantile lies above the median.
+        cutoffs: For a target that is never negative, a share for each level. A quantile below that
+            share of the series' typical nonzero amount becomes 0, since a series that is mostly 0
+            has no amounts in between.
     """
 
     sizes: Intervals
@@ -36,93 +47,107 @@ class Bands(Frozen):
     cutoffs: Array | None = None
 
     def __call__(self, inputs: Inputs[T], medians: T) -> T:
-        """`[examples, levels]` amounts, from medians in units."""
-        ops, frame = inputs.ops, LabelScaling.of(inputs.values)
+        """Return `[examples, levels]` quantiles as amounts, from scaled medians."""
+        ops, scaling = inputs.ops, LabelScaling.of(inputs.values)
         steps = ops.cast(inputs.values.numbers[:, STEP_COLUMN] - 1, "int64")
-        sizes = self.sizes.expected(inputs, medians)[:, None]
-        amounts = frame.amounts(ops.take(self.offsets, steps) * sizes + medians[:, None])
+        sizes = self.sizes.residual_sizes(inputs, medians)[:, None]
+        amounts = scaling.amounts(ops.take(self.offsets, steps) * sizes + medians[:, None])
         if self.cutoffs is None:
             return amounts
-        return ops.where(
-            amounts < frame.typical_nonzero[:, None] * self.cutoffs, 0.0, ops.maximum(amounts, 0.0)
-        )
+        is_cut_off = amounts < scaling.typical_nonzero[:, None] * self.cutoffs
+        return ops.where(is_cut_off, 0.0, ops.maximum(amounts, 0.0))
 
     @property
     def description(self) -> Description:
-        own = {"widths": self.sizes.widths.model_dump(), "offsets": self.offsets.tolist()}
-        return own | {"cutoffs": None if self.cutoffs is None else self.cutoffs.tolist()}
+        """The bands as `calibration.json` holds them."""
+        return {
+            "widths": self.sizes.widths.model_dump(),
+            "offsets": self.offsets.tolist(),
+            "cutoffs": None if self.cutoffs is None else self.cutoffs.tolist(),
+        }
 
 
 def fitted_bands(
     schema: Schema, rows: Rows, medians: Array, levels: Sequence[float], never_negative: bool
 ) -> Bands:
-    """The bands that suit backtests that the model did not learn. `schema` is the examples'.
+    """Fit bands to backtests that the model did not learn. `schema` is that of the examples.
 
     A step that a known column makes certain, such as a closed day, calibrates nothing.
     """
     uncertain = LabelScaling.of(rows.values.newest()).units > 0
     kept = np.flatnonzero(uncertain | ~uncertain.any())
-    rows, medians, levels = rows.take(kept), medians[kept], sorted({*levels, 0.5})
-    (widths, sizes), backtest = fitted_sizes(schema, rows, medians, ()), backtest_of(rows)
-    residuals, places = _Residuals(rows, medians, sizes), backtest.places
-    cutoffs = np.full(len(levels), -np.inf)
+    rows, medians = rows.take(kept), medians[kept]
+    levels = sorted({*levels, 0.5})
+    widths, sizes = fitted_sizes(schema, rows, medians, monotone=())
+    residuals, backtest = _ScaledResiduals(rows, medians, sizes), backtest_of(rows)
+    cutoffs = None
+    floors = [np.full(len(rows), -np.inf)] * len(levels)
     if never_negative:
         best = [min(_CUTOFFS, key=partial(residuals.loss, level)) for level in levels]
         cutoffs = np.maximum.accumulate(best[::-1])[::-1]  # Or else a higher quantile could be 0.
-    floors, offsets = [residuals.floors(cutoff) for cutoff in cutoffs], []
-    for step in range(1, backtest.panel.spec.horizon + 1):
+        floors = [residuals.floors(cutoff) for cutoff in cutoffs]
+
+    def offsets_at(step: int) -> list[float]:
         distances = np.abs(backtest.steps - step)
-        own = distances <= np.quantile(distances, min(1, _ROWS_A_STEP / len(rows)), method="higher")
+        share = min(1, _ROWS_PER_STEP / len(rows))
+        near = distances <= np.quantile(distances, share, method="higher")
         # New amounts fall beyond the extremes of a few, however often those were forecast.
-        wider = 0.5 + (np.array(levels) - 0.5) * (1 + 2 / len(np.unique(places[own])))
-        pairs = zip(floors, wider.clip(1e-6, 1 - 1e-6), strict=True)
-        offsets.append([_offset(residuals.scores[own], x[own], level) for x, level in pairs])
-    needed = round(_FEWEST_OUTSIDE / min(levels[0], 1 - levels[-1]))
-    if (count := len(np.unique(places))) < needed:
+        widened = 0.5 + (np.array(levels) - 0.5) * (1 + 2 / len(np.unique(backtest.places[near])))
+        widened = widened.clip(_THINNEST_TAIL, 1 - _THINNEST_TAIL)
+        return [
+            _censored_quantile(residuals.scores[near], floor[near], level)
+            for floor, level in zip(floors, widened, strict=True)
+        ]
+
+    offsets = [offsets_at(step) for step in range(1, backtest.panel.spec.horizon + 1)]
+    count = len(np.unique(backtest.places))
+    needed = round(FEWEST_OUTSIDE / min(levels[0], 1 - levels[-1]))
+    if count < needed:
         notice(
             f"the backtests hold {count:,} amount(s), too few to calibrate these quantiles, so new "
             f"ones may fall outside far more often than reported. About {needed:,} are needed."
         )
-    offsets_by_step = np.sort(offsets, axis=1)
-    return Bands(
-        Intervals.of(schema, widths), levels, offsets_by_step, cutoffs if never_negative else None
-    )
+    return Bands(Intervals.of(schema, widths), levels, np.sort(offsets, axis=1), cutoffs)
 
 
-class _Residuals:
-    """`scores` are how far labels lie from their medians, in the sizes that were expected."""
+class _ScaledResiduals:
+    """The residuals of held-out medians.
+
+    Attributes:
+        scores: How many sizes each label lies above its median.
+    """
 
     def __init__(self, rows: Rows, medians: Array, sizes: Array) -> None:
-        self._frame, self._medians, self._sizes = (
-            LabelScaling.of(rows.values.newest()),
-            medians,
-            sizes,
-        )
-        self.scores, self._weights = (rows.labels - medians) / sizes, sizes * rows.relative_weights
+        self.scores = (rows.labels - medians) / sizes
+        self._scaling = LabelScaling.of(rows.values.newest())
+        self._medians = medians
+        self._sizes = sizes
+        self._weights = sizes * rows.relative_weights
 
     def floors(self, cutoff: float) -> Array:
-        """The score of an amount of so many grains."""
-        if cutoff == -np.inf:
-            return np.full(len(self.scores), cutoff)
-        frame = self._frame
-        labels = (cutoff * frame.typical_nonzero - frame.anchors) / np.maximum(frame.units, 1e-100)
+        """Return the score that each example would have, if its amount lay just at this cutoff."""
+        scaling = self._scaling
+        amounts = cutoff * scaling.typical_nonzero
+        labels = (amounts - scaling.anchors) / np.maximum(scaling.units, 1e-100)
         return (labels - self._medians) / self._sizes
 
     def loss(self, level: float, cutoff: float) -> float:
-        """That of a quantile with this cutoff and its best offset."""
-        offset = _offset(self.scores, floors := self.floors(cutoff), level)
+        """Return the pinball loss of a quantile with this cutoff and its best offset."""
+        floors = self.floors(cutoff)
+        offset = _censored_quantile(self.scores, floors, level)
         quantiles = np.where(floors < offset, offset, self.floors(0))
         return float(self._weights @ pinball(self.scores - quantiles, level))
 
 
-def _offset(scores: Array, floors: Array, level: float) -> float:
-    """A quantile of scores that cannot fall below their floors (Powell, 1986).
+def _censored_quantile(scores: Array, floors: Array, level: float) -> float:
+    """Estimate a quantile of scores that cannot fall below their floors (Powell, 1986).
 
-    Where the quantile would lie below the floor, the amount says nothing of it.
+    An example whose floor lies above the quantile says nothing of it, and so is left out.
     """
-    offset = float(ndtri(level) * np.abs(scores).mean())
-    for _ in range(4):
-        if (telling := floors < offset).sum() < min(len(scores), _FEWEST_OUTSIDE):
+    quantile = float(ndtri(level) * np.abs(scores).mean())
+    for _ in range(_CENSORING_ROUNDS):
+        informative = floors < quantile
+        if informative.sum() < min(len(scores), FEWEST_OUTSIDE):
             break
-        offset = float(np.quantile(scores[telling], level))
-    return offset
+        quantile = float(np.quantile(scores[informative], level))
+    return quantile

@@ -1,7 +1,8 @@
 """Fitting intervals and quantiles by normalised split conformal prediction (Lei and others, 2018).
 
-Every residual is divided by its size, as a model that did not see it expects that. Quantiles of
-the results, taken for each side and for each bucket of predictions, give the offsets.
+Every residual is divided by its *size*: how large a model that did not see it expects it to be.
+Quantiles of those ratios give the *offsets*, which say how many sizes from a prediction each end of
+the interval and each quantile lies. Each bucket of predictions gets its own offsets, its *shape*.
 """
 
 from collections.abc import Collection, Sequence
@@ -18,10 +19,14 @@ from utils.arrays import Array
 from utils.log import notice
 from utils.metrics import pinball
 
-_MOST_ROWS, _MOST_CELLS = 20_000, 2_000_000
-_FEWEST_OUTSIDE = 5  # Rows that should fall beyond a level, for it to be known at all.
-_OUTSIDE_A_SHAPE, _MOST_SHAPES = 25, 8
-_FAR_BELOW = -1e30  # An offset that always ends at 0.
+# These bound the time of the fit.
+_MOST_ROWS = 20_000
+_MOST_CELLS = 2_000_000
+
+FEWEST_OUTSIDE = 5  # Rows that should fall beyond a level, for it to be known at all.
+_OUTSIDE_PER_SHAPE = 25  # Rows that should fall beyond each end of the interval, in each bucket.
+_MOST_SHAPES = 8
+_FAR_BELOW = -1e30  # An offset whose quantile is always clipped to 0.
 
 
 def fitted_widths(
@@ -32,84 +37,91 @@ def fitted_widths(
     levels: Sequence[float],
     monotone: Collection[str],
 ) -> Widths:
-    """The widths that suit the labels of rows that the model did not learn.
+    """Fit an interval of this `coverage`, and quantiles at these `levels`, to held-out rows.
 
-    With `monotone` columns nothing depends on those, or steps with the prediction, so the
-    interval and the quantiles keep the prediction's direction.
+    If there are `monotone` columns, the widths neither depend on those nor step with the
+    prediction, so the interval and the quantiles move in the prediction's direction.
     """
     most = min(_MOST_ROWS, _MOST_CELLS // len(schema.features()))
-    chosen = np.sort(np.random.default_rng(0).permutation(len(rows))[:most])
-    rows, predictions = rows.take(chosen), predictions[chosen]
+    sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:most])
+    rows, predictions = rows.take(sample), predictions[sample]
     widths, sizes = fitted_sizes(schema, rows, predictions, monotone)
-    count = int(_effective(rows) * (1 - coverage) / 2 / _OUTSIDE_A_SHAPE)
+    count = int(_effective_rows(rows) * (1 - coverage) / 2 / _OUTSIDE_PER_SHAPE)
     edges = [] if monotone else inner_edges(predictions, min(count, _MOST_SHAPES))
-    buckets, shapes = bucket_of(ARRAYS, edges, predictions)[:, 0], []
+    buckets = bucket_of(ARRAYS, edges, predictions)[:, 0]
+    shapes = []
     for bucket in range(len(edges) + 1):
-        own = np.flatnonzero(buckets == bucket)
-        own = own if len(own) * (1 - coverage) >= _FEWEST_OUTSIDE else np.arange(len(rows))
-        residuals = _Residuals(rows.take(own), predictions[own], sizes[own], widths.never_negative)
-        shapes.append([*residuals.ends(coverage), *residuals.offsets(levels)])
+        used = np.flatnonzero(buckets == bucket)
+        if len(used) * (1 - coverage) < FEWEST_OUTSIDE:
+            used = np.arange(len(rows))
+        held_out = _HeldOut(rows.take(used), predictions[used], sizes[used], widths.never_negative)
+        shapes.append([*held_out.interval_offsets(coverage), *held_out.offsets(levels)])
     return widths.model_copy(update={"shape_edges": edges, "shapes": shapes})
 
 
 @dataclass(frozen=True)
-class _Residuals:
+class _HeldOut:
+    """Held-out rows with their predictions and their residuals' expected sizes."""
+
     rows: Rows
     predictions: Array
     sizes: Array
     never_negative: bool
 
-    def ends(self, coverage: float) -> tuple[float, float]:
-        """The offsets of the interval's two ends.
+    def interval_offsets(self, coverage: float) -> tuple[float, float]:
+        """Return the offsets of the interval's two ends.
 
-        As much lies out on each side, unless the interval would then miss the prediction."""
+        As many labels lie out on each side, unless the interval would then miss the prediction.
+        """
         below = float(np.average(self.rows.labels < self.predictions, weights=self.rows.weights))
-        coverage *= 1 + 1 / _effective(self.rows)  # A new row is one more.
-        low = min(max((1 - coverage) / 2, below - coverage), below)
-        lower, upper = self.offsets([max(0, low), min(1, low + coverage)])
+        coverage *= 1 + 1 / _effective_rows(self.rows)  # The correction for a finite sample.
+        low_level = min(max((1 - coverage) / 2, below - coverage), below)
+        lower, upper = self.offsets([max(0, low_level), min(1, low_level + coverage)])
         return min(0, lower), max(0, upper)
 
     def offsets(self, levels: Sequence[float]) -> list[float]:
-        """For rising levels. None is above a later one."""
-        return np.minimum.accumulate([self._offset(x) for x in levels[::-1]])[::-1].tolist()
+        """Return the offsets of quantiles at rising levels, with none above a later one."""
+        falling = [self._offset(level) for level in levels[::-1]]
+        return np.minimum.accumulate(falling)[::-1].tolist()
 
     def _offset(self, level: float) -> float:
-        """The offset of one quantile.
-
-        Where many labels are 0, that itself may be the better quantile."""
+        """Return one quantile's offset. Where many labels are 0, a constant 0 may do better."""
         labels, weights = self.rows.labels, self.rows.weights
-        scores = (labels - self.predictions) / self.sizes
-        offset = float(np.quantile(scores, level, weights=weights, method="inverted_cdf"))
+        ratios = (labels - self.predictions) / self.sizes
+        offset = float(np.quantile(ratios, level, weights=weights, method="inverted_cdf"))
         if not self.never_negative or np.average(labels == 0, weights=weights) <= level:
             return offset
-        own = np.maximum(self.predictions + offset * self.sizes, 0)
-        gain = np.average(pinball(labels, level) - pinball(labels - own, level), weights=weights)
-        return offset if gain > 0 else _FAR_BELOW
+        quantiles = np.maximum(self.predictions + offset * self.sizes, 0)
+        gains = pinball(labels, level) - pinball(labels - quantiles, level)
+        return offset if np.average(gains, weights=weights) > 0 else _FAR_BELOW
 
 
-def _effective(rows: Rows) -> float:
-    """How many rows of equal weight would tell as much (Kish, 1965)."""
+def _effective_rows(rows: Rows) -> float:
+    """Return how many rows of equal weight would tell as much (Kish, 1965)."""
     weights = rows.relative_weights
     return len(rows) if weights is None else len(rows) / float(np.mean(weights**2))
 
 
 def with_usable_weights(rows: Rows, coverage: float, levels: Sequence[float]) -> Rows:
-    """The rows, after a notice if they are too few. Weights that are the cause are left out."""
+    """Return the rows to calibrate on, with a notice if they are too few for the thinnest tail.
+
+    If only their uneven weights make them too few, the weights are left out.
+    """
     tails = {f"intervals that cover {100 * coverage:g}%": 1 - coverage}
     tails |= {f"the quantile {level:g}": min(level, 1 - level) for level in levels}
-    what = min(tails, key=tails.__getitem__)
-    effective, needed = _effective(rows), round(_FEWEST_OUTSIDE / tails[what])
+    thinnest = min(tails, key=tails.__getitem__)
+    effective, needed = _effective_rows(rows), round(FEWEST_OUTSIDE / tails[thinnest])
     if round(effective) >= needed:
         return rows
     if len(rows) < needed:
         notice(
-            f"{len(rows):,} validation row(s) are too few for {what}, so new rows may fall "
+            f"{len(rows):,} validation row(s) are too few for {thinnest}, so new rows may fall "
             f"outside far more often than reported. About {needed:,} are needed."
         )
         return rows
     notice(
         f"the {len(rows):,} validation rows have such uneven weights that they count as "
-        f"{effective:,.0f} effective row(s), too few for {what}. Intervals and quantiles are "
+        f"{effective:,.0f} effective row(s), too few for {thinnest}. Intervals and quantiles are "
         "therefore fitted without the weights."
     )
     return replace(rows, weights=None)

@@ -1,4 +1,4 @@
-"""A regression's scores, over any number of rows."""
+"""A regression's scores, added up block by block in bounded memory."""
 
 import numpy as np
 
@@ -6,10 +6,11 @@ from models.heads.evaluation import Evaluation
 from utils.arrays import Array
 from utils.metrics import DOMAINS, METRICS, Scored
 
-_ROOTS = {"rmsle": 0.5}
-
 
 class AmountEvaluation(Evaluation):
+    """Adds up a regression's scores. One that some label rules out is left out of the report."""
+
+    # The labels' running mean, and the sum of their squared deviations from it, for `r2`.
     _mean = _variation = 0.0
 
     def accumulate(self, scored: Scored, weight: float, points: Array | None) -> None:
@@ -22,6 +23,7 @@ class AmountEvaluation(Evaluation):
             self.sums["pinball_loss"] += weight * METRICS["pinball_loss"](scored)
         for name in DOMAINS:
             self.sums[name] += weight * _mean_term(name, scored)
+        # Chan's formula merges the block's variation with that of the rows so far.
         mean = scored.mean(scored.labels)
         gap, share = mean - self._mean, weight / (self.weight + weight)
         self._variation += weight * scored.mean((scored.labels - mean) ** 2)
@@ -34,16 +36,20 @@ class AmountEvaluation(Evaluation):
         r2 = 1 - squares / self._variation if self._variation else np.nan
         scores = {"rmse": (squares / self.weight) ** 0.5, "mae": mae, "r2": r2}
         for name in ("coverage", "pinball_loss", *DOMAINS):
-            if not np.isnan(self.sums.get(name, np.nan)):
-                scores[name] = (self.sums[name] / self.weight) ** _ROOTS.get(name, 1)
+            mean = self.sums.get(name, np.nan) / self.weight
+            if not np.isnan(mean):
+                scores[name] = mean**0.5 if name == "rmsle" else mean
         return scores
 
 
-def _mean_term(name: str, scored: Scored) -> float:
-    """A block's mean of what the metric sums.
+def _mean_term(metric: str, scored: Scored) -> float:
+    """Return a block's mean of what a metric averages, which for `rmsle` is a square.
 
-    NaN where the metric does not apply: a deviance is infinite for a label that is ruled out."""
-    ruled_out = name.endswith("_deviance") and np.any((scored.estimates <= 0) & (scored.labels > 0))
-    if ruled_out or not DOMAINS[name].contains(scored.labels).all():
+    It is NaN where the metric does not apply: to a label outside its domain, or as a deviance to a
+    positive label that is predicted to be 0.
+    """
+    is_deviance = metric.endswith("_deviance")
+    is_infinite = is_deviance and np.any((scored.estimates <= 0) & (scored.labels > 0))
+    if is_infinite or not DOMAINS[metric].contains(scored.labels).all():
         return np.nan
-    return METRICS[name](scored) ** (1 / _ROOTS.get(name, 1))
+    return METRICS[metric](scored) ** (2 if metric == "rmsle" else 1)

@@ -1,4 +1,8 @@
-"""A regression's interval and quantiles: the prediction, plus offsets that depend on the row."""
+"""A regression's interval and quantiles: the prediction, plus offsets times the row's size.
+
+A row's *size* is how large its residual is expected to be. It is the *base size*, a power of the
+prediction, times one factor for the prediction's bucket and one for each of a few columns' values.
+"""
 
 from typing import Self
 
@@ -13,18 +17,24 @@ from input_pipeline.schema import Schema
 from utils.arrays import T
 from utils.frozen import Frozen
 
-_MOST_LEVELS = 40
+_MOST_LEVELS = 40  # Bounds how many of a column's categories get a factor.
 
 
 class Widths(BaseModel):
-    """How far labels lie from their predictions.
+    """How far labels lie from their predictions, as `calibration.json` stores it.
 
-    A row's size is its prediction plus `floor`, to a `power`, times a factor for the prediction's
-    bucket between the `edges`, for each of the `numbers`' buckets, and for each of the
-    `categories`' levels. `logs` holds the logarithms of those factors, end to end.
-
-    `shapes` has a row for each bucket of predictions between the `shape_edges`: the offsets, in
-    sizes, of the interval's two ends and then of each quantile.
+    Attributes:
+        edges: The edges between the buckets of predictions that have a factor each.
+        buckets: How many buckets each numeric column is cut into.
+        numbers: The indices of the numeric features that have factors.
+        categories: The indices of the categorical features that have factors.
+        logs: The logarithms of all the factors, end to end in that order.
+        never_negative: Whether the interval and the quantiles are clipped at 0.
+        floor: What is added to a prediction for its base size.
+        power: The power to which that sum is raised.
+        shape_edges: The edges between the buckets of predictions that have a shape each.
+        shapes: For each of those buckets, the offsets of the interval's two ends and then of each
+            quantile.
     """
 
     edges: list[float] = []
@@ -39,54 +49,62 @@ class Widths(BaseModel):
     shapes: list[list[float]] = []
 
     def base_sizes(self, ops: Ops[T], predictions: T) -> T:
-        """The sizes without their factors."""
+        """Return the rows' sizes without their factors."""
         return ops.exp(ops.log(ops.maximum(predictions, 0.0) + self.floor) * self.power)
 
 
 class Intervals(Frozen):
+    """Computes intervals and quantiles by stored `widths`.
+
+    Attributes:
+        buckets: Gives the buckets of the numeric features that have factors.
+        levels: Gives the ids of the categorical features that have factors.
+    """
+
     widths: Widths
     buckets: Bucketized
     levels: Categorical
 
     @classmethod
     def of(cls, schema: Schema, widths: Widths) -> Self:
+        """Bind widths to the columns of the schema that they were fitted with."""
         numbers, categories = schema.features("numeric", "datetime"), schema.features("categorical")
         buckets = Bucketized.of([numbers[i] for i in widths.numbers], widths.buckets)
         levels = Categorical.of([categories[i] for i in widths.categories], _MOST_LEVELS)
         return cls(widths, buckets, levels)
 
     @property
-    def sizes(self) -> list[int]:
+    def factor_counts(self) -> list[int]:
+        """The number of factors of the prediction, and then of each column."""
         return [len(self.widths.edges) + 1, *self.buckets.sizes, *self.levels.sizes]
 
-    def ids(self, inputs: Inputs[T], predictions: T) -> T:
-        """Each row's places in `widths.logs`."""
+    def factor_ids(self, inputs: Inputs[T], predictions: T) -> T:
+        """Return the indices of each row's factors in `widths.logs`."""
         ops, values, widths = inputs.ops, inputs.values, self.widths
         parts = [bucket_of(ops, widths.edges, predictions)]
         if widths.numbers:
             parts.append(self.buckets(ops, ops.columns(values.numbers, widths.numbers)))
         if widths.categories:
             parts.append(self.levels(ops, ops.columns(values.categories, widths.categories)))
-        return ops.concatenate(parts) + offsets(self.sizes)
+        return ops.concatenate(parts) + offsets(self.factor_counts)
 
-    def expected(self, inputs: Inputs[T], predictions: T) -> T:
-        """The size of each row's residual."""
-        logs = inputs.ops.take(np.array(self.widths.logs), self.ids(inputs, predictions))
-        return inputs.ops.exp(inputs.ops.sum(logs)) * self.widths.base_sizes(
-            inputs.ops, predictions
-        )
+    def residual_sizes(self, inputs: Inputs[T], predictions: T) -> T:
+        """Return how large each row's residual is expected to be."""
+        ops = inputs.ops
+        logs = ops.take(np.array(self.widths.logs), self.factor_ids(inputs, predictions))
+        return ops.exp(ops.sum(logs)) * self.widths.base_sizes(ops, predictions)
 
     def __call__(self, inputs: Inputs[T], predictions: T) -> T:
-        """`[rows, 2 + quantiles]`. The interval holds the prediction."""
-        ops, widths, sizes = inputs.ops, self.widths, self.expected(inputs, predictions)
-        shapes = np.array(widths.shapes)
-        own = ops.take(shapes, bucket_of(ops, widths.shape_edges, predictions)[:, 0])
-        levels = own * sizes[:, None] + predictions[:, None]
+        """Return `[rows, 2 + quantiles]`: an interval around the prediction, then the quantiles."""
+        ops, widths = inputs.ops, self.widths
+        sizes = self.residual_sizes(inputs, predictions)
+        buckets = bucket_of(ops, widths.shape_edges, predictions)[:, 0]
+        bounds = ops.take(np.array(widths.shapes), buckets) * sizes[:, None] + predictions[:, None]
         if widths.never_negative:
-            levels = ops.maximum(levels, ops.minimum(predictions, 0.0)[:, None])
-        return levels
+            bounds = ops.maximum(bounds, ops.minimum(predictions, 0.0)[:, None])
+        return bounds
 
 
 def bucket_of(ops: Ops[T], edges: list[float], predictions: T) -> T:
-    """`[rows, 1]`."""
+    """Return `[rows, 1]` indices of the buckets between the `edges` that the predictions lie in."""
     return ops.rank_by_column(np.array([[*edges, np.inf]]), predictions[:, None])

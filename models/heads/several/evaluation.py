@@ -1,4 +1,4 @@
-"""The scores of each of several targets, over any number of rows."""
+"""The scores of each of several targets, added up block by block."""
 
 from models.heads.evaluation import Evaluation, Report
 from utils.arrays import Array
@@ -6,20 +6,23 @@ from utils.metrics import Scored
 
 
 class MultiHeadEvaluation(Evaluation):
-    """A target that no row has a label for reports only its count of 0 rows."""
+    """An evaluation for each target, by name. One without labels reports only its 0 rows."""
 
     def __init__(self, targets: dict[str, Evaluation]) -> None:
         super().__init__()
         self._targets = targets
 
     def accumulate(self, scored: Scored, weight: float, points: Array | None) -> None:
-        for name, own in scored.parts.items():
-            if len(own.labels):
-                self._targets[name].add(own)
+        for name, part in scored.parts.items():
+            if len(part.labels):
+                self._targets[name].add(part)
 
     def scores(self) -> dict[str, float]:
         return {}
 
     def details(self) -> Report:
-        reports = {x: own.report() if own.rows else {"rows": 0} for x, own in self._targets.items()}
+        reports = {
+            name: evaluation.report() if evaluation.rows else {"rows": 0}
+            for name, evaluation in self._targets.items()
+        }
         return {"targets": reports}

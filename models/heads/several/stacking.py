@@ -1,4 +1,8 @@
-"""Correcting each two-class target by the others' probabilities, which show what goes together."""
+"""Fitting a correction of each two-class target by the other targets' probabilities.
+
+Each correction is a ridge logistic regression that is added to the target's logit. Its *terms* are
+all those targets' logits, their probabilities, and a 1.
+"""
 
 import numpy as np
 from scipy.optimize import minimize
@@ -12,26 +16,32 @@ from input_pipeline.splits.folds import Fold
 from models.nodes.stacking import Stacked
 from utils.arrays import Array
 
-_MOST_ROWS, _MOST_TARGETS = 50_000, 50
-_PENALTY = 2.0
-_LEAST_GAIN = 0.005  # Of a target's log loss.
+# These bound the time of the fit.
+_MOST_ROWS = 50_000
+_MOST_TARGETS = 50
+
+_L2_PENALTY = 2.0
+_LEAST_GAIN = 0.005  # The share of a target's held-out log loss that a correction must save.
 
 
 def stacked(
     node: Node, estimates: Array, negatives: list[int], rows: Rows, span: int = 1
 ) -> tuple[Node, Array]:
-    """The corrected node, and estimates that were corrected without their own rows' labels.
+    """Return the corrected node, and its estimates, each corrected without its row's labels.
 
-    A target changes only if that helps those estimates. `negatives` are the columns of the targets'
-    first classes, and `rows` have their labels. Each `span` of examples counts as one row.
+    A target changes only if that helps those estimates. `negatives` are the estimates' columns of
+    the two-class targets' negative classes, and `rows` have just those targets' labels. Each `span`
+    of neighbouring examples counts as one row.
     """
     if not 1 < len(negatives) <= _MOST_TARGETS:
         return node, estimates
     shape = 2 * len(negatives) + 1, len(negatives)
     stack = Stacked(node, negatives, estimates.shape[1], np.zeros(shape))
     terms = np.c_[stack.terms(ARRAYS, estimates), np.ones(len(rows))]
-    weights = np.ones(len(rows)) if (relative := rows.relative_weights) is None else relative
-    folds, corrected = cross_fitting_folds(rows, span), estimates.copy()
+    relative_weights = rows.relative_weights
+    weights = np.ones(len(rows)) if relative_weights is None else relative_weights
+    folds = cross_fitting_folds(rows, span)
+    corrected = estimates.copy()
     for target, labels in enumerate(rows.labels.T):
         if correction := _correction(terms, target, labels, weights, folds):
             stack.weights[:, target], logits = correction
@@ -43,9 +53,9 @@ def stacked(
 def _correction(
     terms: Array, target: int, labels: Array, weights: Array, folds: list[Fold]
 ) -> tuple[Array, Array] | None:
-    """The terms' weights to add to a target's logit, and the rows' cross-fitted logits.
+    """Fit one target's correction. Returns the terms' weights, and the cross-fitted logits.
 
-    None if those show no gain. A label is NaN where it is blank.
+    It is None if those logits show no gain. A label is NaN where it is blank.
     """
     known = np.flatnonzero(~np.isnan(labels))
 
@@ -56,17 +66,18 @@ def _correction(
         rows = np.intersect1d(rows, known)
         rows = rows[:: 1 + len(rows) // _MOST_ROWS]
 
-        def objective(change: Array) -> tuple[float, Array]:
+        def loss_and_gradient(change: Array) -> tuple[float, Array]:
             logits = terms[rows, target] + terms[rows] @ change
             slopes = (expit(logits) - labels[rows]) * weights[rows]
-            penalty = _PENALTY * change
+            penalty = _L2_PENALTY * change
             return loss(logits, rows) + float(penalty @ change) / 2, slopes @ terms[rows] + penalty
 
-        return minimize(objective, np.zeros(terms.shape[1]), jac=True, method="L-BFGS-B").x
+        start = np.zeros(terms.shape[1])
+        return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x
 
-    unseen = terms[:, target].copy()
+    held_out = terms[:, target].copy()
     for fold in folds:
-        unseen[fold.validation] += terms[fold.validation] @ fitted(fold.train)
-    if loss(unseen[known], known) >= (1 - _LEAST_GAIN) * loss(terms[known, target], known):
+        held_out[fold.validation] += terms[fold.validation] @ fitted(fold.train)
+    if loss(held_out[known], known) >= (1 - _LEAST_GAIN) * loss(terms[known, target], known):
         return None
-    return fitted(known), unseen
+    return fitted(known), held_out

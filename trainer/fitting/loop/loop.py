@@ -27,7 +27,7 @@ from utils.arrays import Array
 from utils.errors import InputError
 from utils.frozen import Description
 from utils.interrupts import held_signals
-from utils.log import Progress, logger
+from utils.log import StepProgress, logger
 from utils.metrics import HIGHER_IS_BETTER
 from utils.tensorflow import tf
 
@@ -114,7 +114,9 @@ class Loop:
             self._restore(asdict(self.state), self._paused)
             logs = self._folder.logs if self._folder else None
             self._summaries = Summaries(logs, self.state.step)
-            with closing(Progress(self.plan.steps, self.state.step, shown=self._logs)) as progress:
+            with closing(
+                StepProgress(self.plan.steps, self.state.step, shown=self._logs)
+            ) as progress:
                 self._train(progress, budget)
             self._paused = self._arrays()
         self.assign_best()
@@ -125,7 +127,7 @@ class Loop:
         best = self._options.early_stopping and self._best
         _assign(weights, best or self._paused[: len(weights)])
 
-    def _train(self, progress: Progress, budget: TimeBudget) -> None:
+    def _train(self, progress: StepProgress, budget: TimeBudget) -> None:
         """Take steps, many in each compiled call, until done, out of time or interrupted."""
         state, buffer = self.state, self._batch_buffer()
         steps_per_call = min(_FEWEST_STEPS_PER_CALL, buffer.batches)
@@ -186,7 +188,7 @@ class Loop:
         )
 
     def _record(
-        self, steps: Array, losses: Array, factors: Array, speed: float, progress: Progress
+        self, steps: Array, losses: Array, factors: Array, speed: float, progress: StepProgress
     ) -> None:
         """Report one call's steps to TensorBoard and the log, at the intervals that flags set."""
         progress.advance(len(steps))
@@ -207,7 +209,7 @@ class Loop:
             speed_text = f"{rows_per_second:,.0f} rows/s"
             progress.report(f"step {steps[index]:,}: loss {loss:.4f}, {speed_text}")
 
-    def _evaluate(self, progress: Progress) -> None:
+    def _evaluate(self, progress: StepProgress) -> None:
         """Score the present weights, extend the curve, and keep the weights if they are best."""
         state = self.state
         score = self._score(state.step) if self._team.is_chief else 0

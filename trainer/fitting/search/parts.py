@@ -10,7 +10,7 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from models.heads.base import SelectionError, Supervised
 from models.heads.composite import Composite
-from models.nodes.columns import SideBySide, SomeColumns
+from models.nodes.columns import ColumnSlice, SideBySide
 from models.nodes.ensemble import Linked, WeightedSum
 from trainer.fitting.search.ensemble import Ensemble, Fits, choose
 from trainer.fitting.search.trials import Trial
@@ -91,4 +91,4 @@ def _part_of(member: Linked, index: int) -> Node:
     if isinstance(outputs, SideBySide):
         return Linked(outputs.nodes[index], head.parts[index])
     units = head.unit_slices[index]
-    return Linked(SomeColumns(outputs, units.start, units.stop), head.parts[index])
+    return Linked(ColumnSlice(outputs, units.start, units.stop), head.parts[index])
