@@ -58,6 +58,7 @@ class Rows:
         return replace(self, values=self.values.take(rows), **taken)
 
     def batches(self, most: int) -> Iterator[Self]:
+        """Yield the rows in order, at `most` so many at a time."""
         for start in range(0, len(self), most):
             yield self.take(np.arange(start, min(start + most, len(self))))
 

@@ -56,13 +56,13 @@ class Segments:
     @classmethod
     def of_categories(cls, column: Column, spellings: Sequence[str], most: int) -> Self:
         """Give a segment to each of the first `most` categories, named by its first spelling."""
-        *keys, blank = category_keys(column, [*spellings, ""]).tolist()
+        keys = category_keys(column, spellings).tolist()
         named: dict[int, str] = {}
         for key, spelling in zip(keys, spellings, strict=True):
-            if key != blank and len(named) < most:
+            if key != BLANK and len(named) < most:
                 named.setdefault(key, spelling)
         order = sorted(named, key=lambda key: numbers_first(named[key]))
-        return cls._named([named[key] for key in order], np.array([*order, blank]))
+        return cls._named([named[key] for key in order], np.array([*order, BLANK]))
 
     @classmethod
     def of_values(cls, column: Column, values: Array, most: int) -> Self:

@@ -90,6 +90,7 @@ class Matcher:
         return lookalikes[0] if len(lookalikes) == 1 else None
 
     def _key(self, text: str) -> str:
+        """Return the form that a text shares with all its lookalikes."""
         return bare_number(folded(text, keep_case=self._case_matters))
 
 

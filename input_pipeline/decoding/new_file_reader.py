@@ -110,9 +110,8 @@ class NewFileReader(BlockReader):
             is_given = date_layouts.fits_format(texts, date_format)
             by_month, by_day = (np.where(is_given, np.nan, x) for x in (by_month, by_day))
         readable = ~np.isnan(by_month), ~np.isnan(by_day)
-        day_first = self._choose_reading(
-            column, column.day_first, *readable, abs(by_month - by_day) > 0
-        )
+        two_ways = abs(by_month - by_day) > 0
+        day_first = self._choose_reading(column, column.day_first, *readable, two_ways)
         return column.model_copy(update={"day_first": day_first})
 
     def _choose_reading(
@@ -152,7 +151,7 @@ class NewFileReader(BlockReader):
         """Read cells such as `5%` as 0.05 or as 5, whichever fits training's plain numbers."""
         values = self._distinct[column.name]
         signed = self._matching(column, numbers.PERCENTAGE) & ~np.isnan(values)
-        is_divided = column.percent == "fractions"
+        is_divided = column.percent == "fractions"  # Then parsing has already divided them by 100.
         points = values[signed] * 100 if is_divided else values[signed]
         if scales.signs_mean_fractions(points, column.quantiles, column.percent):
             self._multiply(column, signed, 1 if is_divided else 0.01, "over 100")
@@ -244,7 +243,7 @@ class NewFileReader(BlockReader):
 
 
 def _advice(column: Column) -> str:
-    """Tell the user how training's cells were written, for an error about unreadable ones."""
+    """Return advice on how training's cells were written, for an error about unreadable ones."""
     if column.kind == "datetime":
         typical = iso_dates([np.median(column.quantiles or [0])], "s")[0]
         return f"Write dates such as {typical[:10]}, or pass --date_format."

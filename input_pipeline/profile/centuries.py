@@ -30,6 +30,7 @@ def first_year(name: str, short_years: Collection[int], quantiles: Sequence[floa
         earliest, latest = years_of(np.quantile(quantiles, [0.01, 0.99], method="nearest")).tolist()
     else:
         return USUAL_FIRST_YEAR
+    # Stay as near the usual century as leaves that room on both sides of the dates.
     room = min(_ROOM, (99 - (latest - earliest)) // 2)
     if room < 0:  # The dates span more than a century, so short ones are taken to be past.
         return min(latest, this_year + _NEAR_FUTURE) - 99
@@ -44,11 +45,12 @@ def _span(short_years: list[int], this_year: int) -> tuple[int, int]:
     usual = [USUAL_FIRST_YEAR + (year - USUAL_FIRST_YEAR) % 100 for year in short_years]
     if max(usual) <= this_year + _NEAR_FUTURE:
         return min(usual), max(usual)
+    # With the hundred years laid in a circle, the dates begin after the widest gap.
     gaps = np.diff([*short_years, short_years[0] + 100])
     if gaps.max() < _WIDE_GAP:
         return this_year - 99, this_year
-    start, length = short_years[(gaps.argmax() + 1) % len(gaps)], 100 - int(gaps.max())
-    earliest = 2000 + start
+    earliest = 2000 + short_years[(gaps.argmax() + 1) % len(gaps)]
+    length = 100 - int(gaps.max())
     if earliest > this_year + _NEAR_FUTURE or earliest + length > USUAL_FIRST_YEAR + 99:
         earliest -= 100
     return earliest, earliest + length

@@ -57,6 +57,7 @@ class FormatInference:
         self.column = self.column.model_copy(update=formats)
 
     def _note_change(self, notice: str) -> None:
+        """Tell the user of a format that changes the column's values."""
         self.notices.append(f"in the column {self.column.name!r}, {notice}")
 
     def _settle_century(self) -> None:

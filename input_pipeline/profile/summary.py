@@ -105,6 +105,7 @@ class ColumnSummary:
 
 
 def _added(left: SpreadPair, right: SpreadPair) -> SpreadPair:
+    """Merge two pairs of spreads, with one merge only where both readings agree."""
     first = left[0] + right[0]
     readings_agree = left[0] is left[1] and right[0] is right[1]
     return first, first if readings_agree else left[1] + right[1]

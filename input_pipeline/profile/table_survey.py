@@ -93,6 +93,7 @@ class TableSurvey:
         return measure(schema, self._training_rows(block))
 
     def _training_rows(self, block: Block) -> Block:
+        """Return the block with only the rows that profiling may see."""
         masks = [self.chosen(block)] if self.chosen else []
         if self.options.split_column:
             masks.append(marks_of(block.columns[self.options.split_column]) == TRAIN)
