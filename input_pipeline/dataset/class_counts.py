@@ -8,30 +8,29 @@ from input_pipeline.rows import Rows
 from utils.arrays import Array
 from utils.log import notice
 
-_SKEWED = 10
+_SKEWED_RATIO = 10  # Of the commonest class's rows to the rarest's. From it on, the user is told.
 
 
 class ClassCounts:
-    """Each class's rows and weight. A target without classes has none."""
+    """Adds up each class's rows and weight. For a target without classes, it does nothing."""
 
     def __init__(self, target: Target) -> None:
-        self._target, classes = target, len(target.classes)
-        self._counts, self._totals = np.zeros(classes, int), np.zeros(classes)
+        self._target = target
+        self._counts = np.zeros(len(target.classes), int)
+        self._weights = np.zeros(len(target.classes))
 
     def add(self, labels: Array, weights: Array | None) -> None:
-        """Among several targets a label may be NaN."""
+        """Count these rows. A label that is NaN, as one of several targets' may be, is skipped."""
         if classes := len(self._counts):
             known = labels >= 0
-            ids, weights = (
-                labels[known].astype(np.int64),
-                None if weights is None else weights[known],
-            )
+            ids = labels[known].astype(np.int64)
             self._counts += np.bincount(ids, minlength=classes)
-            self._totals += np.bincount(ids, weights, classes)
+            self._weights += np.bincount(ids, None if weights is None else weights[known], classes)
 
     def warn_if_skewed(self) -> None:
+        """Suggest `--class_balance` if one class is far rarer than another."""
         counts, classes = self._counts, self._target.classes
-        if classes and counts.max() >= _SKEWED * max(1, counts.min()):
+        if classes and counts.max() >= _SKEWED_RATIO * max(1, counts.min()):
             notice(
                 f"the classes are skewed: {classes[counts.argmax()]!r} has {counts.max():,} "
                 f"rows and {classes[counts.argmin()]!r} has {counts.min():,}. If the rare ones "
@@ -39,15 +38,17 @@ class ClassCounts:
             )
 
     def target(self, balance: str = "none", without: Rows | None = None) -> Target:
-        """The target with its classes' counts, and with their shares and factors `without` some
-        rows.
+        """Return the target with its classes' counts, shares and factors for `--class_balance`.
+
+        The shares and the factors leave out the rows in `without`.
         """
-        counts, totals = self._counts, self._totals
+        counts, totals = self._counts, self._weights
         if not len(counts):
             return self._target
         if without:
             counts = counts - np.bincount(without.labels, minlength=len(counts))
             totals = totals - np.bincount(without.labels, without.weights, len(counts))
+        # A class without rows gets half a row's weight, so that no share is 0.
         totals = np.where(counts > 0, totals, totals.sum() / counts.sum() / 2)
         update = {"counts": self._counts.tolist(), "shares": (totals / totals.sum()).tolist()}
         if balance in ("reweight", "resample"):

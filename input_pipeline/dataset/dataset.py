@@ -39,8 +39,10 @@ class Tables:
 class Capacity:
     """How many examples a job may hold in memory.
 
-    A `lean` search does without generated features, and so fits several times as many. That is for
-    examples of several rows, which cannot be streamed from disk.
+    Attributes:
+        rows: That number.
+        lean: Whether the search does without generated features, so that several times as many fit.
+            That is for examples of several rows, which cannot be streamed from disk.
     """
 
     rows: int
@@ -51,6 +53,8 @@ class Dataset:
     """Collects a job's examples as its framing reads them.
 
     Attributes:
+        schema: The settled schema, and `target` what is predicted.
+        capacity: How many examples may stay in memory.
         training: A sample of the training examples, which is all of them if they fit.
         validation: The same for the validation examples, if any are set apart already.
         by_time: Whether the framing has set those apart, as the newest.
@@ -77,7 +81,8 @@ class Dataset:
         self.every_row: ShuffledRows | None = None
         self.digest, self.test_digest = Digest(schema, target), Digest(schema, target)
         self.counts = [ClassCounts(part) for part in target.by_prefix.values()]
-        self.learned, self.withheld_rows = RowCounter(), 0
+        self.learned = RowCounter()
+        self.withheld_rows = 0
         self.validation_with_new_classes: Rows | None = None
 
     def hold_at_most(self, rows: int) -> None:
@@ -98,5 +103,6 @@ class Dataset:
             self.test_rows += int(np.sum(rows.marks == TEST))
 
     def require_one_test(self, tables: Tables) -> None:
+        """Refuse a test table, if the training table has marked test rows already."""
         if self.test_rows and tables.test:
             raise InputError("--split_column marks test rows, so leave --test_csv_path out.")

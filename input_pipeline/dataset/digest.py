@@ -13,7 +13,7 @@ from input_pipeline.schema import Schema
 
 
 class Digest:
-    """Depends on values and their order, not on file names, dialects or block boundaries.
+    """Hashes rows' values in their order, whatever the files' names, dialects or blocks.
 
     `text` covers the values. `layout` covers what two sets of equal values may still differ in:
     where one table ends and the next begins, where rows without a label stood, the columns' units,
@@ -21,7 +21,7 @@ class Digest:
     """
 
     def __init__(self, schema: Schema, target: Target) -> None:
-        columns = [(each.name, each.kind, each.role, each.alias) for each in schema.columns]
+        columns = [(x.name, x.kind, x.role, x.alias) for x in schema.columns]
         self._hashes: dict[str, Any] = defaultdict(sha256)
         self._hashes["schema"].update(repr((columns, target.task, target.classes)).encode())
         for part in target.targets.values():
@@ -30,6 +30,7 @@ class Digest:
         self._layout = sha256(repr((units, schema.framing.reading_rules)).encode())
 
     def add(self, rows: Rows) -> None:
+        """Take in the next rows."""
         values = rows.values.whole()
         arrays = {  # Stored digests depend on these names, which set the order of the hashes.
             "labels": rows.labels,
@@ -48,8 +49,10 @@ class Digest:
             self._layout.update(np.ascontiguousarray(rows.sources, np.int64).data)
 
     def text(self) -> str:
+        """Return the hash of the columns and their values, in hexadecimal."""
         parts = (self._hashes[name].digest() for name in sorted(self._hashes))
         return sha256(b"".join(parts)).hexdigest()
 
     def layout(self) -> str:
+        """Return the hash of the rows' positions, the units and the rules, in hexadecimal."""
         return self._layout.hexdigest()

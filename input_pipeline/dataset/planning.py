@@ -1,7 +1,8 @@
 """From the rows that a job has read to the plan of its split.
 
 The user's validation and test rows may repeat training rows, as when a test file was drawn from the
-training file. Those rows are then not trained on.
+training file. Those rows are then withheld: not trained on. Rows are compared by their
+fingerprints, which are hashes of their features and labels.
 """
 
 from collections.abc import Iterable
@@ -37,13 +38,13 @@ def plan_split(dataset: Dataset, rules: SplitRules) -> SplitPlan:
                 "nothing of new rows. Give other test rows, or none."
             )
         if validation is not None and not dataset.by_time:
-            both = np.union1d(withheld, _repeated_in_training(sketch, [validation]))
-            if np.isin(rows.fingerprints, both).mean() <= _MOST_WITHHELD:
-                withheld = both
+            of_both = np.union1d(withheld, _repeated_in_training(sketch, [validation]))
+            if np.isin(rows.fingerprints, of_both).mean() <= _MOST_WITHHELD:
+                withheld = of_both
             else:
                 notice("the validation rows are the training rows, so some are set aside instead.")
                 validation = None
-        rows = _without(rows, withheld, dataset)
+        rows = _withhold(rows, withheld, dataset)
     if validation is None:
         searches_sample = rules.cross_validates and dataset.every_row is not None
         plan = SplitPlan.of(rows, replace(rules, sampled=searches_sample))
@@ -70,7 +71,7 @@ def _repeated_in_training(sketch: LearnedRows, blocks: Iterable[Rows]) -> Array:
     return np.unique(np.concatenate([_fingerprints(rows) for rows in blocks]))
 
 
-def _without(rows: Rows, withheld: Array, dataset: Dataset) -> Rows:
+def _withhold(rows: Rows, withheld: Array, dataset: Dataset) -> Rows:
     """Drop the training rows with these fingerprints, here and from the sketch of learned rows."""
     repeats = np.isin(_fingerprints(rows), withheld)
     if not repeats.any():
@@ -85,5 +86,6 @@ def _without(rows: Rows, withheld: Array, dataset: Dataset) -> Rows:
 
 
 def _fingerprints(rows: Rows) -> Array:
+    """Return the fingerprints of rows that are known to have them."""
     assert rows.fingerprints is not None
     return rows.fingerprints

@@ -8,26 +8,34 @@ import numpy as np
 from input_pipeline.rows import Rows
 from utils.arrays import Array
 
-_KEPT_OF_EACH_CLASS = 2
+_KEPT_PER_CLASS = 2  # A class's first rows always stay, so that the sample lacks no class.
+_SLACK = 1.5  # Rows gather up to this multiple of the capacity before the excess is dropped.
+# Not the seed's plain stream, which may be the very one that made a synthetic table.
 _STREAM = 7919
 
 
 class Reservoir:
-    """Keeps the rows with the smallest random keys, in their order, and a few of every class.
+    """A reservoir sample: each row draws a random key, and those with the smallest keys stay.
 
-    Each gets its `places` among the rows that were offered.
+    They keep their order, and get their `places` among all rows that were offered. If the labels
+    are `classes`, a few rows of every class stay.
+
+    Attributes:
+        capacity: How many rows stay.
+        offered: How many have been added.
     """
 
     def __init__(self, capacity: int, seed: int, *, classes: bool) -> None:
-        # Not the seed's plain stream, which may be the very one that made a synthetic table.
-        self.capacity, self._random = capacity, np.random.default_rng([seed, _STREAM])
-        self._seen_of_class = Counter[int]() if classes else None
+        self.capacity = capacity
+        self.offered = 0
+        self._random = np.random.default_rng([seed, _STREAM])
+        self._kept_of_class = Counter[int]() if classes else None
         self._parts: list[Rows] = []
         self._keys: list[Array] = []
         self._highest_key = 1.0
-        self.offered = 0
 
     def add(self, rows: Rows) -> None:
+        """Offer the next rows of the stream."""
         rows = replace(rows, places=self.offered + np.arange(len(rows)))
         self.offered += len(rows)
         keys = self._random.random(len(rows))
@@ -35,16 +43,18 @@ class Reservoir:
         kept = np.flatnonzero(keys <= self._highest_key)
         self._parts.append(rows if len(kept) == len(rows) else rows.take(kept))
         self._keys.append(keys[kept])
-        if sum(map(len, self._keys)) > 1.5 * self.capacity:
+        if sum(map(len, self._keys)) > _SLACK * self.capacity:
             self._compact()
 
     def rows(self) -> Rows:
+        """Return the sample."""
         self._compact()
         return self._parts[0]
 
     def _compact(self) -> None:
+        """Join the parts into one, and drop the rows beyond the capacity."""
         rows, keys = Rows.joined(self._parts), np.concatenate(self._keys)
-        self._parts, self._keys = [], []
+        self._parts, self._keys = [], []  # Frees the parts before the rows are copied again.
         if len(keys) > self.capacity:
             self._highest_key = np.partition(keys, self.capacity - 1)[self.capacity - 1]
             kept = np.flatnonzero(keys <= self._highest_key)
@@ -52,12 +62,13 @@ class Reservoir:
         self._parts, self._keys = [rows], [keys]
 
     def _first_of_their_class(self, labels: Array) -> list[int]:
-        if (seen := self._seen_of_class) is None:
+        """Return the positions of the rows that stay because their class has had too few."""
+        if self._kept_of_class is None:
             return []
         firsts = []
         for label in np.flatnonzero(np.bincount(labels)).tolist():
-            if wanted := _KEPT_OF_EACH_CLASS - seen[label]:
-                found = np.flatnonzero(labels == label)[:wanted].tolist()
-                seen[label] += len(found)
-                firsts += found
+            if wanted := _KEPT_PER_CLASS - self._kept_of_class[label]:
+                positions = np.flatnonzero(labels == label)[:wanted].tolist()
+                self._kept_of_class[label] += len(positions)
+                firsts += positions
         return firsts

@@ -1,4 +1,7 @@
-"""Feature columns over categories. Each gives int32 ids, with `sizes` ids for each column."""
+"""Feature columns over categories. Each gives int32 ids, with `sizes` ids for each column.
+
+A category arrives as its key: an int64 hash of its canonical spelling.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations, islice
@@ -12,15 +15,22 @@ from input_pipeline.values import UNSEEN_CATEGORY, category_keys
 from utils.arrays import Array, T
 from utils.frozen import Frozen
 
-_ROWS_TO_DROP_SINGLES = 1000
-_HASH_BUCKETS = 4096
-_MOST_CROSSES = 96
-_CROSS_BUCKETS = 1009
-_PRIME = 1_000_003
+_ROWS_TO_DROP_SINGLES = 1000  # From so many rows on, a category that is seen once gets no id.
+_HASH_BUCKETS = 4096  # The ids that the rare categories of one column share.
+_MOST_CROSSES, _CROSS_BUCKETS = 96, 1009  # They bound the pairs of columns, and each pair's ids.
+_HASH_MULTIPLIER = 1_000_003  # A prime, which mixes a pair of ids into one.
+_LAST_KEY = 2**62  # It lies above every salted key, so that a search always ends on an entry.
 
 
 class Lookup(Frozen):
-    """Finds each column's keys in a table of its own, by one search for all columns."""
+    """Maps each column's keys to ids by a table of its own, with one search for all columns.
+
+    Attributes:
+        salts: A random number for each column, which is added to its keys. Keys are below 2**61,
+            so this keeps equal keys of different columns apart within int64.
+        keys: All columns' salted keys, rising.
+        ids: The id of each of those.
+    """
 
     salts: Array
     keys: Array
@@ -28,12 +38,11 @@ class Lookup(Frozen):
 
     @classmethod
     def of(cls, keys: Sequence[Array], ids: Sequence[Array]) -> Self:
-        """The lookup that gives each column's `ids` for its `keys`, and 0 for any other key."""
-        # Keys are below 2**61, so a salt for each column keeps equal keys apart within int64.
+        """Build the lookup that gives each column's `ids` for its `keys`, and 0 for any other."""
         salts = np.random.default_rng(0).integers(FINGERPRINTS, size=len(keys))
-        salted = [own + salt for own, salt in zip(keys, salts, strict=True)]
-        every, firsts = np.unique(np.concatenate([*salted, [2**62]]), return_index=True)
-        return cls(salts, every, np.concatenate([*ids, [0]]).astype(np.int32)[firsts])
+        salted = [column_keys + salt for column_keys, salt in zip(keys, salts, strict=True)]
+        all_keys, firsts = np.unique(np.concatenate([*salted, [_LAST_KEY]]), return_index=True)
+        return cls(salts, all_keys, np.concatenate([*ids, [0]]).astype(np.int32)[firsts])
 
     def __call__(self, ops: Ops[T], keys: T) -> T:
         return ops.lookup(self.keys, self.ids, keys + self.salts)
@@ -50,19 +59,24 @@ class KnownCategories(Frozen):
     @classmethod
     def of(cls, columns: Sequence[Column]) -> Self:
         keys = [category_keys(column, column.spellings) for column in columns]
-        return cls(Lookup.of(keys, [np.ones(len(own)) for own in keys]))
+        return cls(Lookup.of(keys, [np.ones(len(column_keys)) for column_keys in keys]))
 
     def __call__(self, ops: Ops[T], categories: T) -> T:
         return ops.where(self.lookup(ops, categories) > 0, categories, UNSEEN_CATEGORY)
 
 
 class Categorical(Frozen):
-    """A vocabulary's ids. 0 is unknown; missing has an id of its own if training had any.
+    """Gives categories their vocabulary's ids. 0 is unknown; missing has an id if training had any.
 
-    Categories seen once in a table of some size stay unknown, which also trains that slot. Where
-    the vocabulary was capped, the rarer ones are hashed into further ids, and the rarest tenth stay
-    unknown. A column with `hashes_unlisted` lists no rare ones, and hashes all others into ids
-    from its `hash_starts` on.
+    Categories seen once in a large table stay unknown, which also trains that slot. Where the
+    vocabulary was capped, the rarer ones are hashed into further ids, and the rarest tenth stay
+    unknown.
+
+    Attributes:
+        lookup: Maps the categories that the schema lists.
+        sizes: How many ids each column has.
+        hash_starts: For a column with `hashes_unlisted`, the first of the ids into which all other
+            categories are hashed. 0 for any other column.
     """
 
     lookup: Lookup
@@ -71,18 +85,20 @@ class Categorical(Frozen):
 
     @classmethod
     def of(cls, columns: Sequence[Column], most: int | None = None) -> Self:
+        """Build the ids of these columns. With `most`, only so many categories each get one."""
         keys, ids, sizes, hash_starts = [], [], [], []
         for column in columns:
             least = 2 if sum(column.counts) >= _ROWS_TO_DROP_SINGLES else 1
             known = column.vocabulary[: sum(count >= least for count in column.counts)][:most]
-            known += [""] * bool(column.missing)
-            capped = column.is_capped and most is None
-            hashed = column.spellings[: len(column.spellings) * 9 // 10] * capped
-            keys.append(own := category_keys(column, known + hashed))
-            ids.append(own % _HASH_BUCKETS + len(known) + 1)
-            ids[-1][: len(known)] = np.arange(len(known)) + 1
-            sizes.append(len(known) + 1 + _HASH_BUCKETS * capped)
-            hash_starts.append((len(known) + 1) * (capped and column.hashes_unlisted))
+            if column.missing:
+                known.append("")
+            hashes, first_hashed = column.is_capped and most is None, len(known) + 1
+            hashed = column.spellings[: len(column.spellings) * 9 // 10] if hashes else []
+            keys.append(category_keys(column, known + hashed))
+            hashed_ids = keys[-1][len(known) :] % _HASH_BUCKETS + first_hashed
+            ids.append(np.r_[1:first_hashed, hashed_ids])
+            sizes.append(first_hashed + _HASH_BUCKETS if hashes else first_hashed)
+            hash_starts.append(first_hashed if hashes and column.hashes_unlisted else 0)
         return cls(Lookup.of(keys, ids), sizes, np.array(hash_starts, np.int32))
 
     def __call__(self, ops: Ops[T], categories: T) -> T:
@@ -96,7 +112,13 @@ class Categorical(Frozen):
 
 
 class Crossed(Frozen):
-    """An id for each pair of ids, smallest pairs of columns first. Large pairs are hashed."""
+    """Feature crosses: an id for each pair of ids in two columns. Large crosses are hashed.
+
+    Attributes:
+        left: Each cross's first column, and `right` its second.
+        strides: What the left id is multiplied by, before the right one is added.
+        sizes: How many ids each cross has.
+    """
 
     left: list[int]
     right: list[int]
@@ -105,11 +127,12 @@ class Crossed(Frozen):
 
     @classmethod
     def of(cls, sizes: Sequence[int]) -> Self:
+        """Cross columns that have so many ids each, the smallest pairs first."""
         smallest = islice(np.argsort(sizes, kind="stable").tolist(), _MOST_CROSSES)
         pairs = sorted(combinations(smallest, 2), key=lambda pair: sizes[pair[0]] * sizes[pair[1]])
         left, right = ([pair[side] for pair in pairs[:_MOST_CROSSES]] for side in (0, 1))
         lefts, rights = (np.array(sizes, np.int64)[side] for side in (left, right))
-        strides = np.where(lefts * rights <= _CROSS_BUCKETS, rights, _PRIME)
+        strides = np.where(lefts * rights <= _CROSS_BUCKETS, rights, _HASH_MULTIPLIER)
         return cls(left, right, strides, np.minimum(lefts * rights, _CROSS_BUCKETS).tolist())
 
     def __call__(self, ops: Ops[T], ids: T) -> T:
@@ -119,7 +142,7 @@ class Crossed(Frozen):
 
 
 def tally(ops: Ops[T], ids: T, size: int) -> T:
-    """Float32 `[rows, size]`: how often each id stands in each row of `ids`."""
+    """Return float32 `[rows, size]`: how often each id stands in each row of `ids`."""
     rows = ops.count(ids)
     flat = ops.reshape(ops.cast(ids, "int64") + ops.arange(rows)[:, None] * size, [-1])
     ones = ops.cast(flat >= 0, "float32")
@@ -127,5 +150,5 @@ def tally(ops: Ops[T], ids: T, size: int) -> T:
 
 
 def offsets(sizes: Sequence[int]) -> Array:
-    """Where each column's ids start in a table shared by all."""
+    """Return where each column's ids start in a table shared by all."""
     return np.cumsum([0, *sizes])[:-1].astype(np.int32)

@@ -1,4 +1,4 @@
-"""Categories, whole numbers and their crosses, all as codes."""
+"""Codes: ids for categories, for whole numbers, and for combinations of a few such columns."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,15 +13,23 @@ from input_pipeline.values import Values
 from utils.arrays import T
 
 _PRIME = 2**31 - 1  # Keys below it multiply within int64.
-_MOST_CODES = 50_000
+_HASH_MULTIPLIER = 1_103_515_245  # Mixes one more column into a combination's key.
+_MOST_CODES = 50_000  # Only a combination's commonest values get ids.
+_LARGEST_NUMBER = 4e18  # It fits int64. Its negative stands for a missing number.
 
 
 class Codes(Node):
     """An id in one shared table for each combination of up to three base columns.
 
-    The base columns are the categories, then the `whole` numbers. `members` lists each
-    combination's first column, then each one's second, and so on. Each combination has `sizes`
-    ids, the first for all unseen values.
+    The base columns are the categories, and then the whole numbers.
+
+    Attributes:
+        known: Makes all unseen categories one.
+        whole: The positions of the whole numbers among the numbers.
+        members: Each combination's first base column, then each one's second, and so on. A shorter
+            combination repeats its last.
+        lookup: Maps each combination's hashed values to ids.
+        sizes: How many ids each combination has. The first is for all unseen values.
     """
 
     known: KnownCategories
@@ -38,24 +46,28 @@ class Codes(Node):
         whole: list[int],
         combinations: Sequence[tuple[int, ...]],
     ) -> Self:
+        """Give ids to the values that these combinations have in the training rows."""
         longest = max(map(len, combinations), default=1)
-        members = [[own[min(i, len(own) - 1)] for own in combinations] for i in range(longest)]
-        codes, keys = cls(known, whole, members, known.lookup, []), []
-        for column in codes._keys(Inputs(ARRAYS, training)).T:
-            distinct, counts = np.unique(column, return_counts=True)
-            keys.append(distinct[np.argsort(-counts, kind="stable")[:_MOST_CODES]])
-        lookup = Lookup.of(keys, [np.arange(len(own)) + 1 for own in keys])
-        return replace(codes, lookup=lookup, sizes=[len(own) + 1 for own in keys])
+        members = [[x[min(i, len(x) - 1)] for x in combinations] for i in range(longest)]
+        unfitted = cls(known, whole, members, known.lookup, [])
+        commonest = []
+        for keys in unfitted._keys(Inputs(ARRAYS, training)).T:
+            distinct, counts = np.unique(keys, return_counts=True)
+            commonest.append(distinct[np.argsort(-counts, kind="stable")[:_MOST_CODES]])
+        lookup = Lookup.of(commonest, [np.arange(len(keys)) + 1 for keys in commonest])
+        return replace(unfitted, lookup=lookup, sizes=[len(keys) + 1 for keys in commonest])
 
     def __call__(self, inputs: Inputs[T]) -> T:
         return self.lookup(inputs.ops, self._keys(inputs)) + offsets(self.sizes)
 
     def _keys(self, inputs: Inputs[T]) -> T:
+        """Hash each row's values in each combination, as int64 `[rows, combinations]`."""
         ops, values = inputs.ops, inputs.values
         numbers = ops.columns(values.numbers, self.whole)
-        numbers = ops.cast(ops.clip(ops.where(ops.is_nan(numbers), -4e18, numbers), 4e18), "int64")
+        numbers = ops.where(ops.is_nan(numbers), -_LARGEST_NUMBER, numbers)
+        numbers = ops.cast(ops.clip(numbers, _LARGEST_NUMBER), "int64")
         keys = ops.concatenate([self.known(ops, values.categories), numbers]) % _PRIME
         combined = ops.columns(keys, self.members[0])
         for columns in self.members[1:]:
-            combined = (combined * 1_103_515_245 + ops.columns(keys, columns)) % _PRIME
+            combined = (combined * _HASH_MULTIPLIER + ops.columns(keys, columns)) % _PRIME
         return combined

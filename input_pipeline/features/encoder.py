@@ -15,20 +15,32 @@ from input_pipeline.values import Values
 from utils.arrays import Arrays, T
 from utils.frozen import Frozen
 
-_CROSSED_BUCKETS = 6
-_FLAT_LEVELS = 100
+_CROSSED_BUCKETS = 6  # For a number in a cross, whose size is the product of its columns'.
+_ROWS_PER_BUCKET, _FEWEST_BUCKETS, _MOST_BUCKETS = 200, 4, 64  # For a number on its own.
+_MOST_ONE_HOT_CATEGORIES = 100  # Of each column.
+# Hash buckets for each text. Flat ones are dense numbers, and so are fewer.
+_TOKEN_BUCKETS, _FLAT_TOKEN_BUCKETS = 8192, 256
 
 
 @dataclass(frozen=True)
 class Needs:
-    """What a model family wants beyond scaled numbers, category ids and token ids."""
+    """What a model family wants beyond scaled numbers, category ids and token ids.
+
+    Attributes:
+        buckets: Ids for the quantile buckets of each number.
+        crosses: Ids for pairs of categories, date parts and coarse buckets.
+        flat_text: Token counts among the numbers, in place of token ids.
+        flat_categories: One-hot categories among the numbers, in place of ids.
+        clip: The bound on scaled numbers, in standard deviations.
+        trend: Whether a date's effect goes on beyond the training range.
+    """
 
     buckets: bool = False
     crosses: bool = False
-    flat_text: bool = False  # Token counts among the numbers, in place of token ids.
-    flat_categories: bool = False  # One-hot categories among the numbers, in place of ids.
+    flat_text: bool = False
+    flat_categories: bool = False
     clip: float = 8
-    trend: bool = False  # A date's effect goes on beyond the training range.
+    trend: bool = False
 
 
 class Encoding(Frozen):
@@ -39,17 +51,22 @@ class Encoding(Frozen):
 
     @property
     def widths(self) -> dict[str, int]:
+        """The width of each of the four arrays, by name."""
         raise NotImplementedError
 
     def __call__(self, inputs: Inputs[T]) -> dict[str, T]:
         raise NotImplementedError
 
     def arrays(self, values: Values) -> Arrays:
+        """Encode values in memory, as NumPy arrays."""
         return self(Inputs(ARRAYS, values))
 
 
 class Encoder(Encoding):
-    """The encoding of one row of values for each example."""
+    """The encoding of one row of values for each example. `Needs` describes the optional parts.
+
+    The `coarse_buckets` serve only as columns to cross.
+    """
 
     numeric: Numeric
     datetime: Datetime
@@ -63,46 +80,49 @@ class Encoder(Encoding):
 
     @classmethod
     def of(cls, schema: Schema, needs: Needs) -> Self:
-        numbers, most = (
-            schema.features("numeric", "datetime"),
-            int(np.clip(schema.rows // 200, 4, 64)),
-        )
+        """Build the encoder from a schema's statistics."""
+        numbers = schema.features("numeric", "datetime")
+        buckets = int(np.clip(schema.rows // _ROWS_PER_BUCKET, _FEWEST_BUCKETS, _MOST_BUCKETS))
         robust = schema.robust_scaling
         datetime = Datetime.of(numbers, beside_trend=needs.trend and robust)
         coarse = Bucketized.of(numbers if needs.crosses else [], _CROSSED_BUCKETS)
-        levels = _FLAT_LEVELS if needs.flat_categories else None
-        categorical = Categorical.of(schema.features("categorical"), levels)
-        ids = categorical.sizes + ([] if needs.flat_categories else datetime.sizes)
+        most = _MOST_ONE_HOT_CATEGORIES if needs.flat_categories else None
+        categorical = Categorical.of(schema.features("categorical"), most)
+        id_sizes = categorical.sizes + ([] if needs.flat_categories else datetime.sizes)
+        token_buckets = _FLAT_TOKEN_BUCKETS if needs.flat_text else _TOKEN_BUCKETS
         return cls(
             Numeric.of(numbers, needs.clip, robust=robust),
             datetime,
             categorical,
-            Tokens.of(schema.features("text"), 256 if needs.flat_text else 8192),
-            Bucketized.of(numbers, most) if needs.buckets else None,
+            Tokens.of(schema.features("text"), token_buckets),
+            Bucketized.of(numbers, buckets) if needs.buckets else None,
             coarse,
-            Crossed.of(ids + coarse.sizes) if needs.crosses else None,
+            Crossed.of(id_sizes + coarse.sizes) if needs.crosses else None,
             needs.flat_text,
             needs.flat_categories,
         )
 
     @property
     def category_sizes(self) -> list[int]:
+        """How many ids each column of the `categorical` array has."""
         return [] if self.flat_categories else self.categorical.sizes + self.datetime.sizes
 
     @property
     def wide_sizes(self) -> list[int]:
+        """How many ids each column of the `wide` array has."""
         return [size for part in (self.buckets, self.crossed) if part for size in part.sizes]
 
     @property
     def token_widths(self) -> list[int]:
+        """How many columns of the `tokens` array each text takes."""
         return [] if self.flat_text else self.tokens.widths
 
     @property
     def widths(self) -> dict[str, int]:
-        flat = sum(self.categorical.sizes) * self.flat_categories
-        flat += (self.tokens.size - 1) * self.flat_text
+        one_hot = sum(self.categorical.sizes) if self.flat_categories else 0
+        token_counts = self.tokens.size - 1 if self.flat_text else 0
         return {
-            "numeric": self.numeric.width + 2 * len(self.datetime.sizes) + flat,
+            "numeric": self.numeric.width + 2 * len(self.datetime.sizes) + one_hot + token_counts,
             "categorical": len(self.category_sizes),
             "wide": len(self.wide_sizes),
             "tokens": sum(self.token_widths),
@@ -110,7 +130,7 @@ class Encoder(Encoding):
 
     def __call__(self, inputs: Inputs[T]) -> dict[str, T]:
         ops, values, numbers = inputs.ops, inputs.values, inputs.values.numbers
-        none = ops.cast(ops.columns(values.categories, []), "int32")
+        no_ids = ops.cast(ops.columns(values.categories, []), "int32")
         numeric = [self.numeric(ops, numbers)]
         ids = self.categorical(ops, values.categories)
         if self.datetime.sizes:
@@ -120,17 +140,16 @@ class Encoder(Encoding):
                 ids = ops.concatenate([ids, self.datetime.ids(ops, parts)])
         wide = [self.buckets(ops, numbers)] if self.buckets else []
         if self.crossed:
-            wide.append(
-                self.crossed(ops, ops.concatenate([ids, self.coarse_buckets(ops, numbers)]))
-            )
+            crossable = ops.concatenate([ids, self.coarse_buckets(ops, numbers)])
+            wide.append(self.crossed(ops, crossable))
         if self.flat_categories and (sizes := self.categorical.sizes):
             numeric.append(tally(ops, ids + offsets(sizes), sum(sizes)))
-        tokens = ops.concatenate([none, *self.tokens(inputs)])
-        if self.flat_text and values.texts:
+        tokens = ops.concatenate([no_ids, *self.tokens(inputs)])
+        if self.flat_text and values.texts:  # The root damps repeats. Id 0 is padding.
             numeric.append(ops.sqrt(tally(ops, tokens, self.tokens.size)[:, 1:]) / 2)
         return {
             "numeric": ops.concatenate(numeric),
-            "categorical": none if self.flat_categories else ids,
-            "wide": ops.concatenate([none, *wide]),
-            "tokens": none if self.flat_text else tokens,
+            "categorical": no_ids if self.flat_categories else ids,
+            "wide": ops.concatenate([no_ids, *wide]),
+            "tokens": no_ids if self.flat_text else tokens,
         }

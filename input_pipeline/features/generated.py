@@ -13,7 +13,9 @@ from utils.frozen import Frozen
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_PRIOR_ROWS = 4.0
+_PRIOR_ROWS = 4.0  # A mean is shrunk as if its id had so many more rows, each with a target of 0.
+_LEAST_DIVISOR = 1e-100  # A ratio with a smaller one is missing.
+_LEAST_WEIGHT = 1e-3  # An id with less is taken to have no rows.
 
 
 class Arithmetic(Frozen):
@@ -24,15 +26,18 @@ class Arithmetic(Frozen):
 
     def __call__(self, ops: Ops[T], numbers: T) -> T:
         left, right = ops.columns(numbers, self.left), ops.columns(numbers, self.right)
-        ratio = left / ops.where(ops.abs(right) < 1e-100, np.nan, right)
+        ratio = left / ops.where(ops.abs(right) < _LEAST_DIVISOR, np.nan, right)
         return ops.concatenate([left + right, left - right, left * right, ratio])
 
 
 class TargetMeans:
-    """The mean of each target over the rows that have an id, shrunk toward zero.
+    """Target encoding: the mean of each target over the rows that have an id, shrunk toward 0.
 
-    `targets` are centred, `[rows, width]`. `incidence` is sparse `[rows, ids]`. `inner_folds`
-    numbers each row's inner fold.
+    Args:
+        incidence: Sparse `[rows, ids]`, which says how much of each id a row has.
+        targets: The centred targets, as `[rows, width]`.
+        weights: Each row's weight, if they differ.
+        inner_folds: Each row's inner fold. Its rows are encoded without each other's labels.
     """
 
     def __init__(
@@ -44,11 +49,11 @@ class TargetMeans:
             self._weighted *= weights[:, None]
 
     def table(self, rows: Array) -> Array:
-        """Float32 `[ids, width]`, from these rows."""
+        """Return the means among these rows, as float32 `[ids, width]`."""
         return shrunk_means(self._sums(rows))
 
     def unseen_tables(self, fold: Fold) -> Iterator[tuple[Array, Array]]:
-        """Sets of rows, each with a table made of neither their labels nor the validation rows'."""
+        """Yield sets of rows, each with a table that saw neither them nor the validation rows."""
         sums = self._sums(fold.train)
         yield fold.validation, shrunk_means(sums)
         numbers = self._inner_folds[fold.train]
@@ -57,11 +62,12 @@ class TargetMeans:
             yield rows, shrunk_means(sums - self._sums(rows))
 
     def _sums(self, rows: Array) -> Array:
+        """Return each id's sums of the weighted targets, and then of the weights."""
         return self._incidence[rows].T @ self._weighted[rows]
 
 
 def incidence_of(ids: Array, size: int) -> "csr_array":
-    """Sparse ones at each row's ids."""
+    """Return a sparse `[rows, size]` matrix with a 1 at each of a row's ids."""
     from scipy.sparse import csr_array
 
     starts = np.arange(len(ids) + 1) * ids.shape[1]
@@ -69,6 +75,7 @@ def incidence_of(ids: Array, size: int) -> "csr_array":
 
 
 def shrunk_means(sums: Array) -> Array:
-    """From sums of weighted targets, whose last column is that of the weights."""
+    """Turn sums of weighted targets into shrunk means. The last column sums the weights."""
     # An id with no rows left must be exactly 0: a rounding residue would show its own label.
-    return np.where(sums[:, -1:] > 1e-3, sums[:, :-1] / (sums[:, -1:] + _PRIOR_ROWS), np.float32(0))
+    weights = sums[:, -1:]
+    return np.where(weights > _LEAST_WEIGHT, sums[:, :-1] / (weights + _PRIOR_ROWS), np.float32(0))

@@ -10,40 +10,48 @@ from input_pipeline.column import Column
 from input_pipeline.ops import Ops
 from input_pipeline.quantities.outliers import fences
 from utils.arrays import Array, T
-from utils.frozen import Frozen
+from utils.frozen import Frozen, stored_as
 
 _PERIODS = {"month": 12, "day": 31, "weekday": 7, "hour": 24}
+# A part of the date is a feature if the training dates span more than this.
 _LEAST_SPAN = {"month": 45 * DAY, "day": 45 * DAY, "weekday": 7 * DAY, "hour": 0}
-_BESIDE_TREND = {"month": 550 * DAY, "day": 90 * DAY}
-_FAR, _DOMINANT = 30, 5  # In widths of a column's middle, and in the deviations of the rest.
+_LEAST_SPAN_BESIDE_TREND = {"month": 550 * DAY, "day": 90 * DAY}
+_FAR_WIDTHS = 30  # A number is far if it lies so many widths of its column's middle outside that.
+_DOMINANT_RATIO = 5  # Far numbers dominate a column if they multiply its deviation by this.
 
 
 class Numeric(Frozen):
-    """(x - mean) / std in float64, clipped; 0 where missing, with an indicator if training had any.
+    """Standardises numbers, and dates as elapsed time: (x - mean) / std, or 0 where x is missing.
 
-    For a date this is the elapsed time. A number beyond its `limits` counts as missing.
+    Attributes:
+        means: Each column's mean.
+        scales: One over each column's standard deviation.
+        indicated: The columns that had missing cells in training, and so also get an indicator.
+        clip: The bound on the results.
+        limits: The lowest and highest number of each column, as `[2, columns]`. A number beyond
+            them counts as missing. None if no column has any.
     """
 
     means: Array
     scales: Array
-    gappy: list[int]
+    indicated: list[int] = stored_as("gappy")
     clip: float
     limits: Array | None = None
 
     @classmethod
     def of(cls, columns: Sequence[Column], clip: float, *, robust: bool = False) -> Self:
-        """If `robust`, a column that a few far numbers dominate is scaled without those."""
-        found = (_usual(x) if robust else (x.mean, x.std, -np.inf, np.inf) for x in columns)
-        means, deviations, *limits = np.array(list(found), np.float64).reshape(-1, 4).T
+        """Build the scaling. If `robust`, it leaves out far numbers that dominate their column."""
+        statistics = np.array([_scaling(column, robust) for column in columns], np.float64)
+        means, deviations, *bounds = statistics.reshape(-1, 4).T
         scales = 1 / np.where(deviations > 0, deviations, 1)
-        gappy = [i for i, column in enumerate(columns) if column.missing or column.invalid]
-        return cls(
-            means, scales, gappy, clip, np.array(limits) if np.isfinite(limits).any() else None
-        )
+        indicated = [i for i, column in enumerate(columns) if column.missing or column.invalid]
+        limits = np.array(bounds) if np.isfinite(bounds).any() else None
+        return cls(means, scales, indicated, clip, limits)
 
     @property
     def width(self) -> int:
-        return len(self.means) + len(self.gappy)
+        """How many numbers this gives for each row."""
+        return len(self.means) + len(self.indicated)
 
     def __call__(self, ops: Ops[T], numbers: T) -> T:
         missing = ops.is_nan(numbers)
@@ -51,13 +59,17 @@ class Numeric(Frozen):
             missing = missing | (numbers < self.limits[0]) | (numbers > self.limits[1])
         scaled = ops.where(missing, 0.0, (numbers - self.means) * self.scales)
         scaled = ops.cast(ops.clip(scaled, self.clip), "float32")
-        return ops.concatenate([scaled, ops.cast(ops.columns(missing, self.gappy), "float32")])
+        return ops.concatenate([scaled, ops.cast(ops.columns(missing, self.indicated), "float32")])
 
 
 class Bucketized(Frozen):
     """Ids of quantile buckets, closed on the right. 0 is missing.
 
     A value that fills most rows takes one bucket, and leaves the others to the rest.
+
+    Attributes:
+        edges: Each column's rising edges, padded with infinity.
+        sizes: How many ids each column has.
     """
 
     edges: Array
@@ -65,6 +77,7 @@ class Bucketized(Frozen):
 
     @classmethod
     def of(cls, columns: Sequence[Column], buckets: int) -> Self:
+        """Choose up to `buckets` edges for each column, among its distinct quantiles."""
         table, sizes = np.full((len(columns), buckets), np.inf), []
         for row, column in zip(table, columns, strict=True):
             distinct = np.unique(column.quantiles)[:-1]
@@ -80,7 +93,13 @@ class Bucketized(Frozen):
 
 
 class Datetime(Frozen):
-    """Month, day of the month, weekday and hour, where the training dates span enough of them."""
+    """The parts of dates: month, day of the month, weekday and hour, where training spans enough.
+
+    Attributes:
+        dates: The positions of the date columns among the numbers.
+        kept: The parts that are used, as positions among all dates' months, then days, and so on.
+        periods: After how many values each kept part repeats.
+    """
 
     dates: list[int]
     kept: list[int]
@@ -88,11 +107,12 @@ class Datetime(Frozen):
 
     @classmethod
     def of(cls, columns: Sequence[Column], *, beside_trend: bool = False) -> Self:
-        """`columns` are all the numeric and datetime ones.
+        """Choose the parts that vary in training. `columns` are all numeric and datetime ones.
 
-        Until months come round again, they would only take the place of a trend `beside` them.
+        `beside_trend` asks for longer spans: until months come round again, they would only take
+        the trend's place.
         """
-        spans = _LEAST_SPAN | (_BESIDE_TREND if beside_trend else {})
+        spans = _LEAST_SPAN | (_LEAST_SPAN_BESIDE_TREND if beside_trend else {})
         dates = [i for i, column in enumerate(columns) if column.kind == "datetime"]
         parts = [(part, index) for part in _PERIODS for index in dates]
         kept = [i for i, (part, at) in enumerate(parts) if _varies(part, columns[at], spans[part])]
@@ -100,35 +120,40 @@ class Datetime(Frozen):
 
     @property
     def sizes(self) -> list[int]:
+        """How many ids each kept part has."""
         return [int(period) + 1 for period in self.periods]
 
     def parts(self, ops: Ops[T], numbers: T) -> T:
-        """Float64 `[rows, parts]`, NaN where missing."""
+        """Return the kept parts as float64 `[rows, parts]`, NaN where missing."""
         # Flat, since ONNX Runtime is many times slower along a short last axis.
         parts = calendar(ops, ops.reshape(ops.columns(numbers, self.dates), [-1]))
         tables = [ops.reshape(parts[part], [-1, len(self.dates)]) for part in _PERIODS]
         return ops.columns(ops.concatenate(tables), self.kept)
 
     def ids(self, ops: Ops[T], parts: T) -> T:
+        """Turn the `parts` into int32 ids. 0 is missing."""
         return ops.cast(ops.where(ops.is_nan(parts), 0.0, ops.floor(parts) + 1), "int32")
 
     def waves(self, ops: Ops[T], parts: T) -> T:
-        """A sine and a cosine of each part, so that December lies beside January."""
+        """Return a sine and a cosine of each part, so that December lies beside January."""
         angles = ops.cast(parts * (2 * np.pi / self.periods), "float32")
         waves = ops.concatenate([ops.sin(angles), ops.cos(angles)])
         return ops.where(ops.is_nan(waves), 0.0, waves)
 
 
-def _usual(column: Column) -> tuple[float, float, float, float]:
-    """A column's mean, deviation and limits."""
-    (low, high), quantiles = fences(column, _FAR), np.array(column.quantiles)
-    inside = quantiles[(quantiles >= low) & (quantiles <= high)]
-    if len(inside) < len(quantiles) and column.std > _DOMINANT * inside.std():
-        return inside.mean(), inside.std(), low, high
+def _scaling(column: Column, robust: bool) -> tuple[float, float, float, float]:
+    """Return a column's mean, its standard deviation, and its lower and upper limits."""
+    if robust:
+        low, high = fences(column, _FAR_WIDTHS)
+        quantiles = np.array(column.quantiles)
+        inside = quantiles[(quantiles >= low) & (quantiles <= high)]
+        if len(inside) < len(quantiles) and column.std > _DOMINANT_RATIO * inside.std():
+            return inside.mean(), inside.std(), low, high
     return column.mean, column.std, -np.inf, np.inf
 
 
 def _varies(part: str, column: Column, least_span: float) -> bool:
+    """Tell whether the training dates span enough, and for the hour have several times of day."""
     if not column.quantiles or column.quantiles[-1] - column.quantiles[0] <= least_span:
         return False
     return part != "hour" or len({seconds % DAY for seconds in column.quantiles}) > 1

@@ -12,7 +12,13 @@ from utils.arrays import T
 
 
 class SequenceEncoder(Encoding):
-    """The arrays of `size` rows side by side, newest first. `tokens` are the newest row's alone."""
+    """Encodes all of an example's rows, side by side and newest first.
+
+    Attributes:
+        size: How many rows an example has.
+        of_rows: Encodes each row's numbers, dates and categories.
+        of_texts: Encodes the texts, which only the newest row has.
+    """
 
     size: int
     of_rows: Encoder
@@ -32,18 +38,17 @@ class SequenceEncoder(Encoding):
         return widths | {"tokens": self.of_texts.widths["tokens"]}
 
     def __call__(self, inputs: Inputs[T]) -> dict[str, T]:
-        ops, values, count = inputs.ops, inputs.values, inputs.ops.count(inputs.values.numbers)
+        ops, values = inputs.ops, inputs.values
         assert values.sequence is not None
-        tables = values.sequence.numbers, values.sequence.categories
-        widths = len(self.of_rows.numeric.means), len(self.of_rows.categorical.sizes)
-        numbers, categories = (
-            ops.reshape(ops.take(table, np.arange(self.size)[::-1], 1), [count * self.size, width])
-            for table, width in zip(tables, widths, strict=True)
-        )
-        rows = self.of_rows(Inputs(ops, Values(numbers, categories, [])))
-        rows["tokens"] = ops.concatenate(
-            [ops.cast(values.categories[:, :0], "int32"), *self.of_texts.tokens(inputs)]
-        )
-        return {
-            name: ops.reshape(rows[name], [count, width]) for name, width in self.widths.items()
-        }
+        count = ops.count(values.numbers)
+
+        def end_to_end(table: T, width: int) -> T:
+            newest_first = ops.take(table, np.arange(self.size)[::-1], 1)
+            return ops.reshape(newest_first, [count * self.size, width])
+
+        numbers = end_to_end(values.sequence.numbers, len(self.of_rows.numeric.means))
+        categories = end_to_end(values.sequence.categories, len(self.of_rows.categorical.sizes))
+        encoded = self.of_rows(Inputs(ops, Values(numbers, categories, [])))
+        no_ids = ops.cast(values.categories[:, :0], "int32")
+        encoded["tokens"] = ops.concatenate([no_ids, *self.of_texts.tokens(inputs)])
+        return {x: ops.reshape(encoded[x], [count, width]) for x, width in self.widths.items()}

@@ -20,15 +20,17 @@ from input_pipeline.ops import ARRAYS, CellOps, Ops, Unsupported
 from utils.arrays import Array, T
 from utils.frozen import Frozen
 
-_LARGEST_ALPHABET = 4096
-_MOST_TOKENS = 128
+_LARGEST_ALPHABET = 4096  # Bounds the characters that a schema stores for one column.
+# A text keeps so many tokens for each word of the mean training text, within these bounds.
+_TOKENS_PER_WORD, _FEWEST_TOKENS, _MOST_TOKENS = 4, 8, 128
 _PRIME = 2**31 - 1
+# The polynomial hash of a token multiplies its nth character by the nth of these.
 _POWERS = np.array([pow(48_271, place + 1, _PRIME) for place in range(MOST_CHARACTERS)])
 _ASCII = " " + string.digits + string.ascii_lowercase + string.punctuation
 
 
 def alphabet_of(texts: pa.Array) -> str:
-    """The space and the rest of ASCII, then the commonest other characters of these texts."""
+    """Return the space and the rest of ASCII, then these texts' commonest other characters."""
     others: pa.Array = ARRAYS.replace(normalised(ARRAYS, texts), "[ -~]+", "")
     counts = Counter("".join(others.to_pylist()))
     commonest = sorted(counts, key=lambda character: (-counts[character], character))
@@ -36,10 +38,13 @@ def alphabet_of(texts: pa.Array) -> str:
 
 
 class Characters(Frozen):
-    """The characters of text column `index`. Those outside the alphabet count as spaces.
+    """Splits one text column into characters, and joins those into tokens.
 
-    For each character, `alone` says whether it is a token by itself, and `traits` whether it is a
-    character at all, a digit, a space and a symbol.
+    Attributes:
+        index: The column's position among the texts.
+        alphabet: The characters, whose positions are their ids. Any other counts as a space.
+        alone: For each id, 1 if it never joins its neighbours in a token, as a symbol or a space.
+        traits: For each id, whether it is a character at all, a digit, a space and a symbol.
     """
 
     index: int
@@ -49,13 +54,17 @@ class Characters(Frozen):
 
     @classmethod
     def of(cls, index: int, column: Column) -> Self:
-        letters = pa.array(list(alphabet := column.alphabet or _ASCII))
+        alphabet = column.alphabet or _ASCII
+        letters = pa.array(list(alphabet))
         traits = [ARRAYS.matches(letters, kind) for kind in (".", "[0-9]", " ", r"[^\pL\pN ]")]
         alone = ARRAYS.matches(letters, ONE_CHARACTER_TOKEN) | traits[2]
         return cls(index, alphabet, alone.astype(np.int64), np.stack(traits, 1).astype(np.float32))
 
     def __call__(self, inputs: Inputs[T]) -> tuple[T, T]:
-        """Each character's id and row. A row starts and ends with one space, whose id is 0."""
+        """Return each character's id and row.
+
+        A run of spaces counts as one. Each row starts and ends with a space, whose id is 0.
+        """
         ops = inputs.ops
         ids, rows = ops.characters(inputs.values.texts[self.index], self.alphabet)
         starts = rows > ops.concatenate([rows[:1] - 1, rows[:-1]], 0)
@@ -63,27 +72,32 @@ class Characters(Frozen):
         return ops.take(ids, kept), ops.take(rows, kept)
 
     def shape(self, inputs: Inputs[T]) -> T:
-        """Float32 `[rows, 4]`: how many characters have each of the `traits`."""
-        ops, (ids, rows) = inputs.ops, inputs.shared(self)
+        """Count each row's characters that have each of the `traits`, as float32 `[rows, 4]`."""
+        ops = inputs.ops
+        ids, rows = inputs.shared(self)
         count = ops.count(inputs.values.numbers)
         return ops.segment_sum(ops.take(self.traits, ids), rows, count, self.traits.shape[1])
 
     def tokens(self, inputs: Inputs[T]) -> tuple[T, T]:
-        """A polynomial hash below 2**31 of each word or symbol, and its row."""
-        ops, (ids, rows) = inputs.ops, inputs.shared(self)
-        alone, letters = ops.take(self.alone, ids), ops.flatnonzero(ids > 0)
-        begins = ops.take(alone + _previous(ops, alone), letters) > 0
-        starts = ops.take(letters, ops.flatnonzero(begins))
-        token = ops.cumsum(ops.cast(begins, "int64")) - 1
-        terms = ops.take(ids, letters) * ops.take(_POWERS, letters - ops.take(starts, token))
-        return ops.segment_sum(terms, token, ops.count(starts)) % _PRIME, ops.take(rows, starts)
+        """Return a polynomial hash below 2**31 of each word or symbol, and its row."""
+        ops = inputs.ops
+        ids, rows = inputs.shared(self)
+        alone = ops.take(self.alone, ids)
+        letters = ops.flatnonzero(ids > 0)  # The positions of all but spaces.
+        begins_token = ops.take(alone + _previous(ops, alone), letters) > 0
+        starts = ops.take(letters, ops.flatnonzero(begins_token))
+        token_of = ops.cumsum(ops.cast(begins_token, "int64")) - 1
+        terms = ops.take(ids, letters) * ops.take(_POWERS, letters - ops.take(starts, token_of))
+        return ops.segment_sum(terms, token_of, ops.count(starts)) % _PRIME, ops.take(rows, starts)
 
 
 class Tokens(Frozen):
     """Hashed ids of each text's first tokens, side by side. 0 is padding.
 
-    Each column has `buckets` ids of its own, and `widths` places. A column with
-    `fingerprints_tokens` has None for its `characters`.
+    Attributes:
+        characters: What splits each text column, or None for one with `fingerprints_tokens`.
+        widths: How many tokens each column keeps.
+        buckets: How many ids each column has to itself.
     """
 
     characters: list[Characters | None]
@@ -96,14 +110,17 @@ class Tokens(Frozen):
             None if column.fingerprints_tokens else Characters.of(index, column)
             for index, column in enumerate(columns)
         ]
-        widths = [int(np.clip(4 * column.words, 8, _MOST_TOKENS)) for column in columns]
+        wanted = [_TOKENS_PER_WORD * column.words for column in columns]
+        widths = [int(np.clip(count, _FEWEST_TOKENS, _MOST_TOKENS)) for count in wanted]
         return cls(characters, widths, buckets)
 
     @property
     def size(self) -> int:
+        """How many ids there are in all, padding included."""
         return 1 + self.buckets * len(self.widths)
 
     def __call__(self, inputs: Inputs[T]) -> list[T]:
+        """Return an int32 `[rows, width]` table for each text column."""
         ops, tables = inputs.ops, []
         for index, (characters, width) in enumerate(zip(self.characters, self.widths, strict=True)):
             if characters:
@@ -114,6 +131,7 @@ class Tokens(Frozen):
                 raise Unsupported("its job was begun by a release that split text another way")
             ids = ops.cast(keys % self.buckets, "int32") + (1 + index * self.buckets)
             counts = ops.segment_sum(0 * rows + 1, rows, ops.count(inputs.values.numbers))[:, None]
+            # Where each row's first tokens lie among all, counted from 1. Place 0 is the padding.
             places = ops.cumsum(counts[:, 0])[:, None] - counts + np.arange(1, width + 1)
             padded = ops.concatenate([np.zeros(1, np.int32), ids], 0)
             tables.append(ops.take(padded, ops.where(counts > np.arange(width), places, 0)))
@@ -121,4 +139,5 @@ class Tokens(Frozen):
 
 
 def _previous(ops: Ops[T], values: T) -> T:
+    """Return the value before each one. The first stands in for its own."""
     return ops.concatenate([values[:1], values[:-1]], 0)

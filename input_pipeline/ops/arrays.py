@@ -32,6 +32,7 @@ def _log_softmax(x: Array) -> Array:
     return x - np.log(np.exp(x).sum(axis=-1, keepdims=True))
 
 
+# By Keras' names, with Keras' constants.
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "linear": lambda x: x,
     "relu": lambda x: np.maximum(x, 0),
@@ -52,25 +53,17 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 class ArrayOps(CellOps[Array]):
-    """Text is an Arrow string array without nulls. Everything else is a NumPy array."""
+    """Runs each operation at once: on Arrow string arrays without nulls, and else NumPy arrays."""
 
     def __init__(self) -> None:
-        self.abs, self.cos, self.exp, self.floor, self.log = (
-            np.abs,
-            np.cos,
-            np.exp,
-            np.floor,
-            np.log,
-        )
-        self.rint, self.sin, self.sqrt, self.is_nan = np.rint, np.sin, np.sqrt, np.isnan
+        self.abs, self.floor, self.rint, self.is_nan = np.abs, np.floor, np.rint, np.isnan
+        self.exp, self.log, self.sqrt = np.exp, np.log, np.sqrt
+        self.cos, self.sin = np.cos, np.sin
         self.maximum, self.minimum, self.matmul = np.maximum, np.minimum, np.matmul
         self.cumsum, self.flatnonzero, self.where = np.cumsum, np.flatnonzero, np.where
         self.count, self.transpose = len, np.transpose
-        self.lower, self.replace, self.text_or = (
-            pc.utf8_lower,
-            pc.replace_substring_regex,
-            pc.if_else,
-        )
+        self.lower, self.replace = pc.utf8_lower, pc.replace_substring_regex
+        self.text_or = pc.if_else
 
     def arange(self, count: int | Array) -> Array:
         return np.arange(int(count))
@@ -106,7 +99,7 @@ class ArrayOps(CellOps[Array]):
         self, values: Array, segments: Array, count: int | Array, width: int | None = None
     ) -> Array:
         if width:
-            return np.stack([self.segment_sum(each, segments, count) for each in values.T], axis=1)
+            return np.stack([self.segment_sum(x, segments, count) for x in values.T], axis=1)
         sums = np.zeros(int(count), values.dtype)
         np.add.at(sums, segments, values)
         return sums
@@ -117,8 +110,8 @@ class ArrayOps(CellOps[Array]):
 
     def rank_by_column(self, edges: Array, values: Array) -> Array:
         ranks = np.empty(values.shape, np.int32)
-        for index, own in enumerate(edges):
-            ranks[:, index] = np.searchsorted(own, values[:, index])
+        for index, column_edges in enumerate(edges):
+            ranks[:, index] = np.searchsorted(column_edges, values[:, index])
         return ranks
 
     def characters(self, text: pa.Array, alphabet: str) -> tuple[Array, Array]:
@@ -133,7 +126,7 @@ class ArrayOps(CellOps[Array]):
     def tensorflow_graph(self, graph: bytes, inputs: Arrays, width: int) -> Array:
         from utils.tensorflow import graph_function
 
-        specs = tuple((name, each.dtype.name, each.shape[1]) for name, each in inputs.items())
+        specs = tuple((name, x.dtype.name, x.shape[1]) for name, x in inputs.items())
         return graph_function(graph, specs)(*inputs.values()).numpy()
 
     def in_chunks(
@@ -175,7 +168,7 @@ class ArrayOps(CellOps[Array]):
 
 
 def places_in(alphabet: str) -> Array:
-    """The place in the alphabet of each code point up to its last, and then 0 for all beyond."""
+    """Return a table of each code point's place in the alphabet, or 0. Its last entry is 0."""
     points = [ord(character) for character in alphabet]
     places = np.zeros(max(points) + 2, np.int64)
     places[points] = np.arange(len(points))

@@ -1,4 +1,7 @@
-"""What a back end provides. Each rule and node is written once against it."""
+"""The operations that a back end provides, such as NumPy, TensorFlow or ONNX.
+
+Each rule for reading cells and each part of a model is written once, against this interface.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -55,53 +58,56 @@ class Ops(ABC, Generic[T]):
 
     @abstractmethod
     def argmax(self, values: T) -> T:
-        """The first place of each row's largest value, as int64."""
+        """Return the first place of each row's largest value, as int64."""
 
     @abstractmethod
     def activation(self, name: str, values: T) -> T:
-        """A Keras activation by its name. `softmax` and `log_softmax` run along the last axis."""
+        """Apply a Keras activation by name. `softmax` and `log_softmax` run along the last axis."""
 
     @abstractmethod
     def segment_sum(self, values: T, segments: T, count: int | T, width: int | None = None) -> T:
-        """The sum of the `[n]` or `[n, width]` values in each of `count` segments."""
+        """Add up the `[n]` or `[n, width]` values in each of `count` segments."""
 
     @abstractmethod
     def lookup(self, keys: Array, values: Array, queries: T) -> T:
-        """The int32 value of each int64 query among the rising `keys`, and 0 if it is absent."""
+        """Return the int32 value of each int64 query among the rising `keys`, or else 0."""
 
     @abstractmethod
     def rank_by_column(self, edges: Array, values: T) -> T:
-        """How many edges in its column's rising row of `edges` lie below each value, as int32."""
+        """Count the edges below each value, in its column's rising row of `edges`, as int32."""
 
     @abstractmethod
     def characters(self, text: T, alphabet: str) -> tuple[T, T]:
-        """The place in `alphabet` of each character of normalised texts, and its row, as int64.
+        """Return each character's place in `alphabet`, and its row among the texts, as int64.
 
-        Any other character gets 0. So does one more before and after each text.
+        The texts are normalised. Any other character gets 0, as does an added one before and after
+        each text.
         """
 
     @abstractmethod
     def trees(self, trees: Trees, matrix: T) -> T:
-        """Float32 `[rows, outputs]`: the sums of the leaves that the matrix's rows reach."""
+        """Return float32 `[rows, outputs]`: the sums of the leaves that the matrix's rows reach."""
 
     @abstractmethod
     def tensorflow_graph(self, graph: bytes, inputs: dict[str, T], width: int) -> T:
-        """Float32 `[rows, width]`: the `outputs` of a serialised `GraphDef` without variables."""
+        """Return the float32 `[rows, width]` `outputs` of a `GraphDef` without variables."""
 
     def in_chunks(self, function: Callable[[T], T], values: T, rows: int, width: int) -> T:
-        """`function`, which gives float32 `[rows, width]`, on about `rows` rows at a time."""
+        """Apply a function that gives float32 `[rows, width]`, to about `rows` rows at a time."""
         return function(values)
 
     def repeated(self, step: Callable[[T], T], state: T, times: int) -> T:
-        """The `state` after so many steps, each of which keeps its type and shape."""
+        """Return the `state` after so many steps, each of which keeps its type and shape."""
         for _ in range(times):
             state = step(state)
         return state
 
     def clip(self, values: T, bound: float) -> T:
+        """Limit the values to between `-bound` and `bound`."""
         return self.minimum(self.maximum(values, -bound), bound)
 
     def columns(self, values: T, indices: Sequence[int] | Array) -> T:
+        """Select columns of a matrix."""
         return self.take(values, np.asarray(indices, np.int32), axis=1)
 
 
@@ -115,24 +121,24 @@ class CellOps(Ops[T]):
 
     @abstractmethod
     def matches(self, text: T, pattern: str) -> T:
-        """Whether the pattern matches the whole text."""
+        """Tell whether the pattern matches the whole text."""
 
     @abstractmethod
     def length(self, text: T) -> T:
-        """The UTF-8 bytes in each text, as int64."""
+        """Count the UTF-8 bytes in each text, as int64."""
 
     @abstractmethod
     def fields(self, text: T, count: int) -> list[T]:
-        """The `count` space-separated numbers in each text, one array for each position."""
+        """Parse the `count` space-separated numbers in each text, one array for each position."""
 
     @abstractmethod
     def fingerprint(self, text: T) -> T:
-        """FarmHash's Fingerprint64, modulo `FINGERPRINTS`."""
+        """Hash each text by FarmHash's Fingerprint64, modulo `FINGERPRINTS`."""
 
     @abstractmethod
     def patch(self, numbers: T, where: T, text: T, read: Callable[[T], T]) -> T:
-        """`numbers`, with `read` of the text in the marked places. Runs only on those."""
+        """Return `numbers`, with `read` of the text in the marked places. It runs only on those."""
 
     @abstractmethod
     def words(self, text: T) -> tuple[T, T]:
-        """All space-separated words, and the row of each."""
+        """Return all space-separated words, and the row of each."""

@@ -11,12 +11,18 @@ from utils.frozen import Frozen
 class Trees(Frozen):
     """Trees of any size. Nodes are numbered in one run: all splits, then all leaves.
 
-    A row goes to the first of a split's `children` (`[2, splits]`) if its `feature` is at most the
-    `threshold`, is NaN where `missing_left`, or is an id that row `category_set` of the boolean
-    `category_sets` marks. Row 0 marks none. Thresholds have the type of the features.
-
-    A leaf adds row `leaf_value` of the float32 `values`, `[n, width]`, to the outputs. If `width`
-    is 1, tree t adds to output t % `units`.
+    Attributes:
+        roots: Each tree's first node.
+        children: The left and the right child of each split, as `[2, splits]`.
+        feature: The column that each split tests.
+        threshold: A row goes left if its feature is at most this. It has the features' type.
+        missing_left: Whether a row goes left if its feature is NaN.
+        category_set: A row also goes left if its feature is an id that this row of `category_sets`
+            marks.
+        category_sets: Booleans, as `[sets, ids]`. Row 0 marks none.
+        leaf_value: The row of `values` that each leaf adds to the outputs.
+        values: Float32 `[n, width]`.
+        units: If the width is 1, tree t adds to output t % `units`.
     """
 
     roots: Array
@@ -32,6 +38,7 @@ class Trees(Frozen):
 
     @property
     def outputs(self) -> int:
+        """How many numbers the trees give for each row."""
         return self.units * self.values.shape[1]
 
     @cached_property

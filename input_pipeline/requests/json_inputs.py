@@ -1,6 +1,7 @@
-"""The inputs of an export's `json` signature, from blocks of cells or from values."""
+"""The inputs of an export's `json` signature, from blocks of cells or from values.
 
-from collections.abc import Sequence
+That signature takes a float for each numeric column, and a string for any other.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -19,17 +20,15 @@ UNSEEN_SPELLING = "an unseen category"
 
 
 def json_request(reader: BlockReader) -> Arrays:
+    """Return a block's inputs, by the columns' aliases."""
     reader.prepare([x for x in reader.schema.inputs if x.kind in ("numeric", "datetime")])
     return {str(column.alias): json_input(reader, column) for column in reader.schema.inputs}
 
 
 def json_input(reader: BlockReader, column: Column) -> Array:
-    """Numbers and dates are read here, since each file may spell them in its own way."""
-    if column.kind == "numeric":
-        return reader.read(column)
-    if column.kind == "datetime":
-        distinct, places = np.unique(reader.read(column), return_inverse=True)
-        return iso_dates(distinct, "us").astype(object)[places]
+    """Return one column's input. Numbers and dates are read here, as each file has its spelling."""
+    if column.kind in ("numeric", "datetime"):
+        return numbers_as_input(column, reader.read(column))
     unused = column.kind == "ignored" and column.role != "key"
     if unused or column.name not in reader.block.columns:
         return np.full(reader.block.rows, "", object)
@@ -39,37 +38,29 @@ def json_input(reader: BlockReader, column: Column) -> Array:
 
 
 def as_strings(cells: Cells) -> Array:
+    """Return each row's text, in an array of objects."""
     return cells.texts.to_numpy(zero_copy_only=False)[cells.codes]
 
 
 def inputs_of(schema: Schema, values: Values) -> Arrays:
     """Return inputs that read as the instances whose rows lie end to end in `values`."""
-    found = [
-        numbers_as_input(*each)
-        for each in zip(schema.features("numeric", "datetime"), values.numbers.T, strict=True)
-    ]
+    inputs = dict.fromkeys((x.name for x in schema.inputs), np.full(len(values), "", object))
+    numeric = schema.features("numeric", "datetime")
+    for column, numbers in zip(numeric, values.numbers.T, strict=True):
+        inputs[column.name] = numbers_as_input(column, numbers)
     for column, keys in zip(schema.features("categorical"), values.categories.T, strict=True):
+        spellings = np.array([*column.spellings, UNSEEN_SPELLING], object)
         places = pc.index_in(keys, pa.array(category_keys(column, column.spellings))).fill_null(-1)
-        found.append(as_objects([*column.spellings, UNSEEN_SPELLING])[places.to_numpy()])
-    found += [as_objects(text.to_pylist()) for text in values.texts]
-    columns = [
-        x
-        for kinds in (("numeric", "datetime"), ["categorical"], ["text"])
-        for x in schema.features(*kinds)
-    ]
-    given = dict(zip((column.name for column in columns), found, strict=True))
-    blank, shape = np.full(len(values), "", object), (-1, *schema.framing.example_shape)
-    return {str(x.alias): given.get(x.name, blank).reshape(shape) for x in schema.inputs}
-
-
-def as_objects(texts: Sequence[str]) -> Array:
-    return np.array(texts, object)
+        inputs[column.name] = spellings[places.to_numpy()]
+    for column, texts in zip(schema.features("text"), values.texts, strict=True):
+        inputs[column.name] = np.array(texts.to_pylist(), object)
+    shape = (-1, *schema.framing.example_shape)
+    return {str(column.alias): inputs[column.name].reshape(shape) for column in schema.inputs}
 
 
 def numbers_as_input(column: Column, numbers: Array) -> Array:
+    """Return a numeric column's numbers as they are, and a date column's as ISO 8601 texts."""
     if column.kind == "numeric":
         return numbers
-    times = pa.array(numbers).dictionary_encode()
-    return as_objects(iso_dates(times.dictionary.to_numpy(), "us").tolist())[
-        times.indices.to_numpy()
-    ]
+    times = pa.array(numbers).dictionary_encode()  # So that each distinct time is spelled once.
+    return iso_dates(times.dictionary.to_numpy(), "us").astype(object)[times.indices.to_numpy()]

@@ -1,4 +1,7 @@
-"""Reading a table as requests that have one entry for each of its rows."""
+"""Reading a table as requests that have one entry for each of its rows.
+
+A request is a batch of an export's inputs, with whatever else a command's `Query` asked for.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -33,7 +36,7 @@ Result = TypeVar("Result")
 # A row's text takes about as much memory as so many answers. With more, as for many classes,
 # blocks get smaller in proportion.
 _ANSWERS_PER_ROW = 4
-_SMALLEST_BLOCK = 64
+_SMALLEST_BLOCK = 64  # In bytes.
 
 
 class RequestReader:
@@ -57,7 +60,8 @@ class RequestReader:
             table.require([group], "with the groups")
         segmenter = None if query.by is None else Segmenter.settle(table, self.schema, query)
         self._block_query = _BlockQuery(self.schema, query, table.delimiter, segmenter)
-        self._query, self._faults, self._gaps = query, Faults(), Counter[tuple[str, str]]()
+        self._query = query
+        self._faults, self._gaps = Faults(), Counter[tuple[str, str]]()
 
     def map(self, function: Callable[[Request], list[Result]]) -> Iterator[Result]:
         """Yield what the function returns for each block's request. It runs where that is parsed.
@@ -109,10 +113,12 @@ class _BlockQuery:
     def __call__(
         self, function: Callable[[Request], list[Result]], block: Block
     ) -> tuple[list[Result], Faults, Counter[tuple[str, str]]]:
+        """Return the function's results for a block, its faults, and its counts for drift."""
         reader = NewFileReader(block, self.schema, self.delimiter)
         return function(self._request(reader)), reader.faults, cell_rates.count_gaps(reader)
 
     def _request(self, reader: BlockReader) -> Request:
+        """Read a block's request, with all that the query asks for."""
         query, columns = self.query, reader.block.columns
         request = request_of(reader, query.target)
         for name in front_columns(self.schema, query.kept_columns):
@@ -128,9 +134,8 @@ class _BlockQuery:
         if not query.other_schema:
             return request
         other_reader = reader.with_schema(query.other_schema)
-        other = Request(
-            json_request(other_reader), {"fingerprints": row_fingerprints(other_reader)}
-        )
+        other = Request(json_request(other_reader))
+        other.facts["fingerprints"] = row_fingerprints(other_reader)
         reader.faults.include(other_reader.faults)
         return replace(request, other=other)
 

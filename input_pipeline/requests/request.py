@@ -1,16 +1,18 @@
-"""What a command asks of a table, and the requests to an export that it gets back."""
+"""What a command asks of a table, and the requests to an export that it gets back.
+
+An instance is what an export takes: one row, or the several rows that make an example.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from input_pipeline.labels.target import Target
 from input_pipeline.options import ReadOptions
 from input_pipeline.schema import Schema
-from utils.arrays import Array, Arrays
+from utils.arrays import Array, Arrays, joined_arrays, take_arrays
 
 
 @dataclass(frozen=True)
@@ -65,30 +67,22 @@ class Request:
 
     def take(self, rows: Array) -> "Request":
         """Select by position, from a request that has one result for each instance."""
-        inputs, facts, values = (
-            {name: array[rows] for name, array in arrays.items()}
-            for arrays in (self.inputs, self.facts, self.values)
-        )
+        inputs, facts = take_arrays(self.inputs, rows), take_arrays(self.facts, rows)
         cells = {name: column.take(rows) for name, column in self.cells.items()}
-        return Request(inputs, facts, cells, values, self.other and self.other.take(rows))
+        other = self.other.take(rows) if self.other else None
+        return Request(inputs, facts, cells, take_arrays(self.values, rows), other)
 
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
+    @staticmethod
+    def joined(parts: Sequence["Request"]) -> "Request":
         """Join requests end to end. A fact survives only if every part has it."""
         if len(parts) == 1:
             return parts[0]
-        inputs, facts, values = (
-            _joined([getattr(part, name) for part in parts])
-            for name in ("inputs", "facts", "values")
-        )
+        inputs = joined_arrays([part.inputs for part in parts])
+        facts = joined_arrays([part.facts for part in parts])
+        values = joined_arrays([part.values for part in parts])
         cells = {x: pa.concat_arrays([part.cells[x] for part in parts]) for x in parts[0].cells}
-        others: list[Any] = [part.other for part in parts if part.other]
-        return cls(inputs, facts, cells, values, cls.joined(others) if others else None)
-
-
-def _joined(parts: Sequence[Arrays]) -> Arrays:
-    shared = [name for name in parts[0] if all(name in part for part in parts)]
-    return {name: np.concatenate([part[name] for part in parts]) for name in shared}
+        others = [part.other for part in parts if part.other]
+        return Request(inputs, facts, cells, values, Request.joined(others) if others else None)
 
 
 def front_columns(schema: Schema, kept: Sequence[str]) -> list[str]:

@@ -1,4 +1,7 @@
-"""`evaluate --by`: settling a column's segments on a table, and placing each row in one."""
+"""`evaluate --by`: settling a column's segments on a table, and placing each row in one.
+
+A segment is one category, or one range of numbers or dates, whose rows are scored together.
+"""
 
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -49,7 +52,7 @@ class Segmenter:
 
     def facts(self, reader: BlockReader) -> Arrays:
         """Return the segment of each of a block's rows, as facts of a request."""
-        # The given reader may already have read this column as a text.
+        # The caller's reader may already have read this column as a text.
         values = BlockReader(reader.block, reader.schema).read(self.column)
         return segment_facts(self.segments.names, self.segments(values))
 
@@ -71,6 +74,7 @@ def _column_rules(table: Table, schema: Schema, options: ReadOptions, name: str)
 
 
 def _sketch(schema: Schema, column: Column, block: Block) -> Any:
+    """Summarise a block's column: its commonest categories, or the spread of its numbers."""
     cells = block.columns[column.name]
     if column.kind == "categorical":
         return Commonest.of(without_markers(ARRAYS, cells.texts, schema.na_values), cells.counts())

@@ -27,7 +27,7 @@ _MANY_REPEATS, _MANY_UNEVEN_REPEATS = 20, 5
 
 
 def first_copies(rows: Rows) -> Array | None:
-    """For each row, the position of the first of its copies. None if the table has no copies."""
+    """Return the position of the first copy of each row, or None if the table has no copies."""
     if rows.fingerprints is None:
         return None
     _, firsts, sets, counts = np.unique(
@@ -44,6 +44,7 @@ def first_copies(rows: Rows) -> Array | None:
 
 
 def _lists_few_cases(counts: Array) -> bool:
+    """Tell whether the distinct rows, which have these counts, repeat too often to be copies."""
     are_uneven = np.bincount(counts).max() < len(counts) / 2
     return bool(counts.mean() > (_MANY_UNEVEN_REPEATS if are_uneven else _MANY_REPEATS))
 
@@ -59,9 +60,9 @@ def _has_mixed_labels(values: Values, labels: Array, firsts: Array, counts: Arra
 
 
 def _chance_counts(rows: Rows, firsts: Array, counts: Array) -> Array:
-    """How often each distinct row would occur if the columns were independent.
+    """Return how often each distinct row would occur if the columns were independent.
 
-    A measurement or a text hardly ever recurs by chance, so there only other rows count. An amount
+    `firsts` are the distinct rows' positions, and `counts` how often they do occur. An amount
     to predict counts as a column too, except for a row so common that its inputs may well fix it.
     """
     values = rows.values.newest().take(firsts)
@@ -77,7 +78,10 @@ def _chance_counts(rows: Rows, firsts: Array, counts: Array) -> Array:
 
 
 def _chance_share(cells: Array, counts: Array) -> Array:
-    """Return the chance that a row has each distinct row's value in this column."""
+    """Return the chance that a row has each distinct row's value in this column.
+
+    A fraction or a text hardly ever recurs by chance, so for those only other rows count.
+    """
     ids = np.unique(cell_keys(cells), return_inverse=True)[1]
     alike = np.bincount(ids, counts)[ids]
     is_measured = np.nan_to_num(cells) % 1 != 0 if isinstance(cells, np.ndarray) else True

@@ -1,4 +1,7 @@
-"""Cross-fitting: scoring a correction on validation rows other than those that fitted it."""
+"""Cross-fitting: scoring a correction on validation rows other than those that fitted it.
+
+A correction is fitted to a trained model's predictions, as a calibration or a threshold is.
+"""
 
 import numpy as np
 
@@ -6,7 +9,7 @@ from input_pipeline.rows import Rows
 from input_pipeline.splits.folds import Fold
 from utils.arrays import Array
 
-_FOLDS = 4
+_FOLDS = 4  # Each costs one more fit of the correction.
 
 
 def cross_fitting_folds(rows: Rows, span: int) -> list[Fold]:
@@ -23,7 +26,4 @@ def cross_fitting_folds(rows: Rows, span: int) -> list[Fold]:
     numbers = np.unique(units, return_inverse=True)[1] % _FOLDS
     if not numbers.any():
         return []
-    return [
-        Fold(np.flatnonzero(numbers != number), np.flatnonzero(numbers == number))
-        for number in np.unique(numbers)
-    ]
+    return [Fold.validating(numbers == number) for number in np.unique(numbers)]

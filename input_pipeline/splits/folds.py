@@ -1,7 +1,11 @@
-"""Dividing rows. Unless time decides, groups stay whole and each class stays in training."""
+"""Dividing rows into stratified folds, in which groups stay whole and every class trains.
+
+A stratum is a set of alike rows or groups, which is spread evenly over the folds.
+"""
 
 import heapq
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -9,7 +13,10 @@ from input_pipeline.rows import Rows
 from utils.arrays import Array
 from utils.errors import InputError
 
-_MOST_HELD_OUT = 50_000
+_LARGE_TABLE, _MOST_HELD_OUT = 10_000, 50_000  # In rows.
+_STRATUM_SIZE_PER_FOLD = 4  # A stratum of amounts has so many neighbours in rank for each fold.
+# Not the seed's plain stream, which may be the very one that made a synthetic table's column.
+_TIES_STREAM, _FOLDS_STREAM = 1, 2
 
 
 @dataclass(frozen=True)
@@ -19,25 +26,30 @@ class Fold:
     train: Array
     validation: Array
 
+    @classmethod
+    def validating(cls, marked: Array) -> Self:
+        """Return the fold in which the marked rows validate, and all others train."""
+        return cls(np.flatnonzero(~marked), np.flatnonzero(marked))
+
 
 def holdout_share(rows: int) -> float:
-    """A fifth of a small table, a tenth of a larger one, and never more than 50,000 rows."""
-    return min(0.2 if rows < 10_000 else 0.1, _MOST_HELD_OUT / rows)
+    """Return the share of a table that validates: a fifth, or of a large one a tenth at most."""
+    return min(0.2 if rows < _LARGE_TABLE else 0.1, _MOST_HELD_OUT / rows)
 
 
 def fold_numbers(rows: Rows, count: int, seed: int) -> Array:
-    """The fold in which each row validates, or -1 if it always trains.
+    """Return which of `count` folds each row validates in, or -1 if it always trains.
 
     Folds are stratified by class, or by the rank of the amount.
     """
-    if rows.labels.ndim > 1:  # Ranked by every target, the one with the fewest values first.
-        keys = sorted(rows.labels.T, key=lambda labels: -len(np.unique(labels)))
-        ties = np.random.default_rng([seed, 1]).random(len(rows))
-        rows = replace(rows, labels=np.argsort(np.lexsort([ties, *keys])).astype(np.float64))
-    # Not the seed's plain stream, which may be the very one that made a synthetic table's column.
-    random, discrete = np.random.default_rng([seed, 2]), rows.discrete
+    labels, are_classes = rows.labels, rows.discrete
+    if labels.ndim > 1:  # Ranked by every target, the one with the fewest values first.
+        keys = sorted(labels.T, key=lambda target: -len(np.unique(target)))
+        ties = np.random.default_rng([seed, _TIES_STREAM]).random(len(rows))
+        labels, are_classes = np.argsort(np.lexsort([ties, *keys])), False
+    random = np.random.default_rng([seed, _FOLDS_STREAM])
     if rows.groups is None:
-        strata = rows.labels if discrete else np.argsort(np.argsort(rows.labels)) // (4 * count)
+        strata = labels if are_classes else _rank_strata(labels, count)
         numbers = np.empty(len(rows), np.int64)
         numbers[np.lexsort((random.random(len(rows)), strata))] = np.arange(len(rows)) % count
     else:
@@ -46,39 +58,47 @@ def fold_numbers(rows: Rows, count: int, seed: int) -> Array:
             raise InputError(
                 "--group_column has one value only, so no group is left to validate on."
             )
-        order = random.permutation(len(sizes))
-        numbers = _dealt(order, sizes, _group_strata(rows.labels, groups, count), count)[groups]
-    if discrete:  # A class that lies in one fold alone would be missing from its training rows.
-        spread = np.unique(rows.labels * count + numbers) // count
-        confined = np.bincount(spread)[rows.labels] == 1
+        if are_classes:
+            strata = _rarest_classes(labels, groups)
+        else:
+            strata = _rank_strata(np.bincount(groups, labels) / sizes, count)
+        numbers = _deal_groups(random.permutation(len(sizes)), sizes, strata, count)[groups]
+    if are_classes:  # A class that lies in one fold alone would be missing from its training rows.
+        folds_per_class = np.bincount(np.unique(labels * count + numbers) // count)
+        is_confined = folds_per_class[labels] == 1
         if rows.groups is None:
-            numbers[confined] = -1
-        elif not (whole := np.isin(rows.groups, rows.groups[confined])).all():
-            numbers[whole] = -1
+            numbers[is_confined] = -1
+        elif not (in_such_group := np.isin(rows.groups, rows.groups[is_confined])).all():
+            numbers[in_such_group] = -1
     return numbers
 
 
-def _group_strata(labels: Array, groups: Array, count: int) -> Array:
-    """Each group's rarest class, counted in groups, or the band of its mean amount."""
-    if labels.dtype.kind != "i":
-        means = np.bincount(groups, labels) / np.bincount(groups)
-        return np.argsort(np.argsort(means)) // (4 * count)
+def _rank_strata(amounts: Array, fold_count: int) -> Array:
+    """Return each amount's stratum, which it shares with its neighbours in rank."""
+    return np.argsort(np.argsort(amounts)) // (_STRATUM_SIZE_PER_FOLD * fold_count)
+
+
+def _rarest_classes(labels: Array, groups: Array) -> Array:
+    """Return each group's rarest class, as its rank by how many groups have that class."""
     classes = labels.max() + 1
-    group, label = np.divmod(np.unique(groups * classes + labels), classes)
-    rarity = np.argsort(np.argsort(np.bincount(label), kind="stable"))
-    strata = np.full(groups.max() + 1, classes)
-    np.minimum.at(strata, group, rarity[label])
-    return strata
+    pair_groups, pair_labels = np.divmod(np.unique(groups * classes + labels), classes)
+    ranks = np.argsort(np.argsort(np.bincount(pair_labels), kind="stable"))
+    rarest = np.full(groups.max() + 1, classes)
+    np.minimum.at(rarest, pair_groups, ranks[pair_labels])
+    return rarest
 
 
-def _dealt(order: Array, sizes: Array, strata: Array, count: int) -> Array:
-    """Each group's fold: that with the fewest rows of its stratum so far, then of all."""
-    numbers, totals = np.empty(len(sizes), np.int64), [0] * count
+def _deal_groups(order: Array, sizes: Array, strata: Array, fold_count: int) -> Array:
+    """Return each group's fold. Groups are dealt stratum by stratum, and else in this `order`.
+
+    Each goes to the fold with the fewest rows of its stratum so far, and then the fewest in all.
+    """
+    numbers, totals = np.empty(len(sizes), np.int64), [0] * fold_count
     order = order[np.argsort(strata[order], kind="stable")]
     for groups in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
         folds = sorted((0, total, number) for number, total in enumerate(totals))
         for group, size in zip(groups.tolist(), sizes[groups].tolist(), strict=True):
-            own, total, number = folds[0]
-            heapq.heapreplace(folds, (own + size, total + size, number))
+            in_stratum, total, number = folds[0]
+            heapq.heapreplace(folds, (in_stratum + size, total + size, number))
             numbers[group], totals[number] = number, total + size
     return numbers

@@ -1,7 +1,8 @@
 """The one owner of the split. Whatever is fitted on labels, counts or time takes its rows from it.
 
 A validation row is treated as a row at serving time would be: its group is unseen, and its future
-unknown.
+unknown. A holdout is a split with a single fold. A refit trains the chosen models once more in the
+end, on the validation rows too.
 """
 
 from dataclasses import dataclass, field, replace
@@ -20,19 +21,21 @@ from input_pipeline.values import UNSEEN_CATEGORY
 from utils.arrays import Array
 from utils.errors import InputError
 
-_FOLDS = 8
-_MOST_ROWS_IN_FOLDS = 400_000
-_MOST_CLASSES_IN_FOLDS = 50
-_INNER_FOLDS = 8
+_FOLDS = _INNER_FOLDS = 8
+# A table with more rows or classes gets a holdout, since each fold costs a model.
+_MOST_ROWS_IN_FOLDS, _MOST_CLASSES_IN_FOLDS = 400_000, 50
 
 
 @dataclass(frozen=True)
 class SplitRules:
     """What a job asks of its split.
 
-    A job that `cross_validates` can also refit. A `comparable` split is the same whatever the
-    model, its seed and its window.
-    `sampled` rows get one holdout, which a model of all the table's rows can share.
+    Attributes:
+        seed: The job's seed.
+        cross_validates: Whether the job can use several folds, and can refit.
+        comparable: Whether the split must be the same whatever the model, its seed and framing.
+        sampled: Whether the rows are a sample. They then get a holdout, which a model of all the
+            table's rows can share.
     """
 
     seed: int = 0
@@ -42,6 +45,7 @@ class SplitRules:
 
     @property
     def split_seed(self) -> int:
+        """The seed of every draw that decides which rows a job holds and validates on."""
         return 0 if self.comparable else self.seed
 
     def holdout_start(self, example_times: Array, span: int, row_times: Array) -> float:
@@ -54,11 +58,16 @@ class SplitRules:
 
 @dataclass(frozen=True, eq=False)
 class SplitPlan:
-    """A job's training and validation `rows`, and their `folds`.
+    """A job's training and validation rows in memory, and how they are divided.
 
-    `by` says what chose the validation rows. If it `refits`, the chosen models learn those too in
-    the end. `originals` gives, for each row, its own position or that of the row that it copies.
-    No row with one of the `withheld` fingerprints trains, since a validation or test row equals it.
+    Attributes:
+        rows: The training and the validation rows.
+        folds: The positions among those that each model trains and validates on.
+        by: What chose the validation rows.
+        refits: Whether the chosen models learn the validation rows too in the end.
+        originals: For each row, its own position or that of the row that it copies. None if the
+            table has no copies.
+        withheld: The fingerprints of rows that must not train, since a held-out row equals them.
     """
 
     rows: Rows
@@ -70,27 +79,25 @@ class SplitPlan:
 
     @classmethod
     def of(cls, rows: Rows, rules: SplitRules) -> Self:
-        """The newest rows validate if they have times. Otherwise it is folds, or one holdout.
+        """Divide rows: the newest validate if they have times, and else folds or a holdout do.
 
         The copies of a row stay together, as a group's rows do.
         """
         originals = first_copies(rows)
         if rows.times is not None:
-            earlier = rows.times < holdout_start(rows.times)
-            fold = Fold(np.flatnonzero(earlier), np.flatnonzero(~earlier))
+            fold = Fold.validating(rows.times >= holdout_start(rows.times))
             return cls(rows, [fold], "time", rules.cross_validates, originals)
-        large = rules.sampled or len(rows) > _MOST_ROWS_IN_FOLDS
-        many = rows.discrete and rows.labels.max() >= _MOST_CLASSES_IN_FOLDS
-        held_out = many or large or rules.comparable or not rules.cross_validates
-        count = round(1 / holdout_share(len(rows))) if held_out else _FOLDS
+        is_large = rules.sampled or len(rows) > _MOST_ROWS_IN_FOLDS
+        has_many_classes = rows.discrete and rows.labels.max() >= _MOST_CLASSES_IN_FOLDS
+        is_holdout = is_large or has_many_classes or rules.comparable or not rules.cross_validates
+        count = round(1 / holdout_share(len(rows))) if is_holdout else _FOLDS
         if originals is None or rows.groups is not None:
             numbers = fold_numbers(rows, count, rules.split_seed)
         else:
-            firsts, sets = np.unique(originals, return_inverse=True)
-            distinct = rows.take(firsts)
-            numbers = fold_numbers(distinct, count, rules.split_seed)[sets]
-        used = np.unique(numbers[numbers >= 0])[: 1 if held_out else None]
-        folds = [Fold(np.flatnonzero(numbers != n), np.flatnonzero(numbers == n)) for n in used]
+            distinct, places = np.unique(originals, return_inverse=True)
+            numbers = fold_numbers(rows.take(distinct), count, rules.split_seed)[places]
+        used = np.unique(numbers[numbers >= 0])
+        folds = [Fold.validating(numbers == n) for n in (used[:1] if is_holdout else used)]
         if not folds or not len(folds[0].train):
             raise InputError(
                 f"{len(rows)} labelled row(s) are too few to set any aside for validation. "
@@ -101,18 +108,31 @@ class SplitPlan:
 
     @classmethod
     def given(cls, rows: Rows, validation: Rows, rules: SplitRules, *, by_time: bool) -> Self:
-        """The plan for validation rows that are already set apart."""
+        """Return the plan for validation rows that the user, or a framing `by_time`, set apart."""
         train = np.arange(len(rows)) if rows.marks is None else np.flatnonzero(rows.marks != GAP)
         fold = Fold(train, len(rows) + np.arange(len(validation)))
         refits = by_time and rules.cross_validates
         if (originals := first_copies(rows)) is not None:
             originals = np.r_[originals, fold.validation]
-        by: Literal["time", "user"] = "time" if by_time else "user"
-        return cls(rows.followed_by(validation), [fold], by, refits, originals)
+        all_rows = rows.followed_by(validation)
+        return cls(all_rows, [fold], "time" if by_time else "user", refits, originals)
 
     @property
     def has_copies(self) -> bool:
+        """Whether some rows are copies of others."""
         return self.originals is not None
+
+    @property
+    def has_new_groups(self) -> bool:
+        """Whether a row at serving time is taken to be of a group that training never saw."""
+        return self.rows.groups is not None and self.by != "time"
+
+    @cached_property
+    def units(self) -> Array:
+        """Numbers that rows share if they are new together: a group's rows, or a row's copies."""
+        if self.rows.groups is not None and self.has_new_groups:
+            return np.unique(self.rows.groups, return_inverse=True)[1]
+        return np.arange(len(self.rows)) if self.originals is None else self.originals
 
     @cached_property
     def training(self) -> Array:
@@ -125,91 +145,91 @@ class SplitPlan:
         return self.rows.take(np.concatenate([fold.validation for fold in self.folds]))
 
     @cached_property
-    def selection_sets(self) -> list[Array]:
-        """Rows whose labels may choose features: set i for the folds i, i + n and so on, of n sets.
-
-        None of them validates those folds. Two sets bound what serving must compute.
-        """
-        sides = (self.folds[side::2] for side in range(min(2, len(self.folds))))
-        counts = ((np.bincount(np.concatenate([x.train for x in own])), len(own)) for own in sides)
-        return [np.flatnonzero(count == folds) for count, folds in counts]
-
-    @cached_property
     def never_validating(self) -> Array:
         """The positions of the rows that every fold trains on."""
-        return reduce(np.intersect1d, (fold.train for fold in self.folds))
+        return _always_training(self.folds)
 
-    @property
-    def has_new_groups(self) -> bool:
-        """Whether a row at serving time is taken to be of a group that training never saw."""
-        return self.rows.groups is not None and self.by != "time"
+    @cached_property
+    def selection_sets(self) -> list[Array]:
+        """The positions of the rows whose labels may select features: for even and for odd folds.
+
+        No row of a set validates any of its folds. A set for each fold would make serving compute
+        more features. A holdout has one set.
+        """
+        return [_always_training(folds) for folds in (self.folds[::2], self.folds[1::2]) if folds]
 
     def first_folds(self, count: int) -> Self:
-        """The plan with fewer folds. Each still trains on as many rows."""
+        """Return the plan with fewer folds. Each still trains on as many rows."""
         return replace(self, folds=self.folds[:count])
 
     def for_refit(self) -> Self:
-        """One fold that trains on every row, except those that are only there to be scored."""
+        """Return a plan whose one fold trains on all rows but those that are only to be scored."""
         train = np.arange(len(self.rows))
         if self.rows.marks is not None:
             train = train[self.rows.marks != SCORE_ONLY]
         return replace(self, folds=[Fold(train, np.arange(0))])
 
     def statistics(self, schema: Schema) -> Schema:
-        """The schema of all rows, less what a holdout's new groups or later times put into it."""
+        """Return the schema of all rows, less what a holdout's new groups or later times added."""
         if self.by not in ("group", "time") or len(self.folds) > 1:
             return schema
         return without_validation(schema, self.rows.take(self.training), self.validation)
 
     def as_served(self) -> Self:
-        """The plan in which a category that a fold never trains on is unseen where it validates.
+        """Return the plan in which a category that a fold never trains on validates as unseen.
 
         Folds share one vocabulary, whose order would otherwise give away counts. A row that must
-        change validates as a copy.
+        change validates as a copy, which is appended to the rows.
         """
         if len(self.folds) == 1:
             return self
-        values, numbers = self.rows.values.whole(), np.full(len(self.rows), -1)
+        count, categories = len(self.rows), self.rows.values.whole().categories
+        fold_of = np.full(count, -1)
         for number, fold in enumerate(self.folds):
-            numbers[fold.validation] = number
-        unseen = np.zeros(values.categories.shape, bool)
-        for index, keys in enumerate(values.categories.T):
+            fold_of[fold.validation] = number
+        in_one_fold = np.zeros(categories.shape, bool)
+        for index, keys in enumerate(categories.T):
             _, firsts, ids = np.unique(keys, return_index=True, return_inverse=True)
-            unseen[:, index] = np.bincount(ids, numbers != numbers[firsts][ids])[ids] == 0
-        changed = np.flatnonzero(unseen.any(axis=1) & (numbers >= 0))
-        originals, places = np.r_[: len(numbers), changed], np.arange(len(numbers))
-        rows, places[changed] = self.rows.take(originals), len(numbers) + np.arange(len(changed))
-        if self.originals is not None:
-            originals = self.originals[originals]
-        rows.values.whole().categories[len(numbers) :][unseen[changed]] = UNSEEN_CATEGORY
-        folds = [Fold(fold.train, places[fold.validation]) for fold in self.folds]
+            in_one_fold[:, index] = np.bincount(ids, fold_of != fold_of[firsts][ids])[ids] == 0
+        changed = np.flatnonzero(in_one_fold.any(axis=1) & (fold_of >= 0))
+        sources = np.r_[:count, changed]
+        rows = self.rows.take(sources)
+        rows.values.whole().categories[count:][in_one_fold[changed]] = UNSEEN_CATEGORY
+        validates_as = np.arange(count)
+        validates_as[changed] = count + np.arange(len(changed))
+        folds = [Fold(fold.train, validates_as[fold.validation]) for fold in self.folds]
+        originals = sources if self.originals is None else self.originals[sources]
         return replace(self, rows=rows, folds=folds, originals=originals)
 
     def inner_folds(self, seed: int) -> Array:
-        """A number for each row, for statistics that must not rest on its own label or group's."""
+        """Give each row an inner fold, for statistics that must not see its or its unit's label."""
         units = self.units
         return (np.random.default_rng(seed).permutation(units.max() + 1) % _INNER_FOLDS)[units]
 
     def counts_of_others(self, ids: Array) -> Array:
-        """How many training rows share each of these ids, apart from a row's own self or group."""
+        """Count the training rows that share each `[rows, columns]` id, outside the row's unit."""
         units, trains = self.units, np.zeros(len(ids))
         trains[self.training] = 1
         counts = np.bincount(ids[self.training].ravel(), minlength=ids.max(initial=0) + 1)[ids]
-        if not self.has_new_groups:
+        if not self.has_new_groups:  # A row's copies share all its ids.
             return np.maximum(0, counts - np.bincount(units, trains)[units, None])
-        for column, own in zip(counts.T, ids.T, strict=True):
-            pairs = np.unique(units * (own.max() + 1) + own, return_inverse=True)[1]
-            column -= np.bincount(pairs, trains).astype(np.int64)[pairs]
+        for column_counts, column_ids in zip(counts.T, ids.T, strict=True):
+            pairs = np.unique(units * (column_ids.max() + 1) + column_ids, return_inverse=True)[1]
+            column_counts -= np.bincount(pairs, trains).astype(np.int64)[pairs]
         return counts
 
     def holds_out(self, rows: Rows, places: Array) -> Array:
-        """Whether each of the table's rows at these places must not train, in memory or not."""
+        """Mark which of the table's rows, in memory or not, must not train.
+
+        `places` are their positions among all the table's training rows.
+        """
         kept_out = self._validates(rows, places)
         if len(self.withheld) and rows.fingerprints is not None:
             kept_out |= np.isin(rows.fingerprints, self.withheld)
         return kept_out
 
     def _validates(self, rows: Rows, places: Array) -> Array:
+        """Mark the validation rows, and those that share their times or groups or are copies."""
         held_out = self.validation
         if self.by == "user" or not len(held_out):
             return np.zeros(len(rows), bool)
@@ -233,9 +253,7 @@ class SplitPlan:
             return np.empty(0, np.uint64)
         return np.setdiff1d(self.validation.fingerprints, self.rows.fingerprints[self.training])
 
-    @cached_property
-    def units(self) -> Array:
-        """Numbers that rows share if they are new together: a group's rows, or a row's copies."""
-        if self.rows.groups is not None and self.has_new_groups:
-            return np.unique(self.rows.groups, return_inverse=True)[1]
-        return np.arange(len(self.rows)) if self.originals is None else self.originals
+
+def _always_training(folds: list[Fold]) -> Array:
+    """Return the positions of the rows that each of these folds trains on."""
+    return reduce(np.intersect1d, (fold.train for fold in folds))

@@ -6,7 +6,7 @@ Explanations and importances compare real rows with these, since an export holds
 import numpy as np
 
 from input_pipeline.column import Column
-from input_pipeline.requests.json_inputs import UNSEEN_SPELLING, as_objects, numbers_as_input
+from input_pipeline.requests.json_inputs import UNSEEN_SPELLING, numbers_as_input
 from input_pipeline.schema import Schema
 from utils.arrays import Array, Arrays
 
@@ -29,8 +29,8 @@ def _representative_values(column: Column, count: int, training_rows: int) -> Ar
     """Return `count` values that are spread as in training, missing ones too. Texts are empty."""
     if column.kind == "categorical":
         totals = np.cumsum([*column.counts, column.singletons, column.missing])
-        indices = np.searchsorted(totals, _even_levels(count) * totals[-1])
-        return as_objects([*column.vocabulary, UNSEEN_SPELLING, ""])[indices]
+        places = np.searchsorted(totals, _middles(count) * totals[-1])
+        return np.array([*column.vocabulary, UNSEEN_SPELLING, ""], object)[places]
     if column.kind not in ("numeric", "datetime"):
         return np.full(count, "", object)
     numbers = np.full(count, np.nan)
