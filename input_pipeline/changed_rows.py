@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Self
 
-from input_pipeline.values import Encode, Examples, Values
-from utils.arrays import Array, Arrays
+from input_pipeline.values import Examples, Values
+from utils.arrays import Array
 
 Change = Callable[[Values], Values]
 
 
 @dataclass(frozen=True)
-class ChangedRows:
+class ChangedRows(Examples):
     """An implementation of `Examples` that applies `changes` to the `rows` for learners only."""
 
     rows: Values
@@ -36,11 +36,6 @@ class ChangedRows:
 
     def newest(self) -> Values:
         return self.rows
-
-    source_rows = newest
-
-    def gatherer(self, encode: Encode) -> Callable[[Array], Arrays]:
-        return self.whole().gatherer(encode)
 
     @staticmethod
     def joined(parts: Sequence["ChangedRows"]) -> "ChangedRows":

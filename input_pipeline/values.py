@@ -82,7 +82,10 @@ class Values(Generic[T]):
 
 
 class Examples(Protocol):
-    """Examples in memory: `Values` themselves, or an object that makes them only when asked."""
+    """Examples in memory: `Values` themselves, or an object that makes them only when asked.
+
+    The default methods suit a subclass whose examples are single rows and are cheap to make.
+    """
 
     def __len__(self) -> int: ...
 
@@ -91,6 +94,7 @@ class Examples(Protocol):
 
     def batches(self, rows: int) -> Iterator[Values]:
         """Yield the examples as learners see them, at most so many at a time."""
+        return self.whole().batches(rows)
 
     def whole(self) -> Values:
         """Return all the examples at once, as learners see them."""
@@ -100,9 +104,11 @@ class Examples(Protocol):
 
     def source_rows(self) -> Values:
         """Return the table's rows that each example is made of, end to end."""
+        return self.newest()
 
     def gatherer(self, encode: Encode) -> Callable[[Array], Arrays]:
         """Return a function that gives the encoded arrays of the examples at any positions."""
+        return self.whole().gatherer(encode)
 
     @staticmethod
     def joined(parts: Sequence[Any]) -> "Examples":

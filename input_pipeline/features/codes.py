@@ -63,8 +63,7 @@ class Codes(Node):
     def _keys(self, inputs: Inputs[T]) -> T:
         """Hash each row's values in each combination, as int64 `[rows, combinations]`."""
         ops, values = inputs.ops, inputs.values
-        numbers = ops.columns(values.numbers, self.whole)
-        numbers = ops.where(ops.is_nan(numbers), -_LARGEST_NUMBER, numbers)
+        numbers = ops.fill_nan(ops.columns(values.numbers, self.whole), -_LARGEST_NUMBER)
         numbers = ops.cast(ops.clip(numbers, _LARGEST_NUMBER), "int64")
         keys = ops.concatenate([self.known(ops, values.categories), numbers]) % _PRIME
         combined = ops.columns(keys, self.members[0])

@@ -137,8 +137,7 @@ class Datetime(Frozen):
     def waves(self, ops: Ops[T], parts: T) -> T:
         """Return a sine and a cosine of each part, so that December lies beside January."""
         angles = ops.cast(parts * (2 * np.pi / self.periods), "float32")
-        waves = ops.concatenate([ops.sin(angles), ops.cos(angles)])
-        return ops.where(ops.is_nan(waves), 0.0, waves)
+        return ops.fill_nan(ops.concatenate([ops.sin(angles), ops.cos(angles)]), 0.0)
 
 
 def _scaling(column: Column, robust: bool) -> tuple[float, float, float, float]:

@@ -106,6 +106,14 @@ class Ops(ABC, Generic[T]):
         """Limit the values to between `-bound` and `bound`."""
         return self.minimum(self.maximum(values, -bound), bound)
 
+    def fill_nan(self, values: T, fallback: Operand) -> T:
+        """Replace NaNs with the fallback."""
+        return self.where(self.is_nan(values), fallback, values)
+
+    def divide_or_nan(self, values: T, divisors: T) -> T:
+        """Divide, giving NaN where the divisor is not positive."""
+        return values / self.where(divisors > 0, divisors, np.nan)
+
     def columns(self, values: T, indices: Sequence[int] | Array) -> T:
         """Select columns of a matrix."""
         return self.take(values, np.asarray(indices, np.int32), axis=1)

@@ -5,7 +5,6 @@ That signature takes a float for each numeric column, and a string for any other
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from input_pipeline.cells.missing import without_markers
 from input_pipeline.column import Column
@@ -13,7 +12,7 @@ from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Cells
 from input_pipeline.schema import Schema
-from input_pipeline.values import Values, category_keys, iso_dates
+from input_pipeline.values import Values, category_keys, iso_dates, positions_among
 from utils.arrays import Array, Arrays
 
 UNSEEN_SPELLING = "an unseen category"
@@ -50,8 +49,8 @@ def inputs_of(schema: Schema, values: Values) -> Arrays:
         inputs[column.name] = numbers_as_input(column, numbers)
     for column, keys in zip(schema.features("categorical"), values.categories.T, strict=True):
         spellings = np.array([*column.spellings, UNSEEN_SPELLING], object)
-        places = pc.index_in(keys, pa.array(category_keys(column, column.spellings))).fill_null(-1)
-        inputs[column.name] = spellings[places.to_numpy()]
+        places = positions_among(category_keys(column, column.spellings), keys, default=-1)
+        inputs[column.name] = spellings[places]
     for column, texts in zip(schema.features("text"), values.texts, strict=True):
         inputs[column.name] = np.array(texts.to_pylist(), object)
     shape = (-1, *schema.framing.example_shape)

@@ -29,8 +29,8 @@ def _representative_values(column: Column, count: int, training_rows: int) -> Ar
     """Return `count` values that are spread as in training, missing ones too. Texts are empty."""
     if column.kind == "categorical":
         totals = np.cumsum([*column.counts, column.singletons, column.missing])
-        places = np.searchsorted(totals, _middles(count) * totals[-1])
-        return np.array([*column.vocabulary, UNSEEN_SPELLING, ""], object)[places]
+        indices = np.searchsorted(totals, _even_levels(count) * totals[-1])
+        return np.array([*column.vocabulary, UNSEEN_SPELLING, ""], object)[indices]
     if column.kind not in ("numeric", "datetime"):
         return np.full(count, "", object)
     numbers = np.full(count, np.nan)

@@ -4,7 +4,7 @@ An amount is a value of the target. A place is a position in a `Panel`, and an o
 place that a forecast may see. A step's phase is its position within the season.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -23,7 +23,7 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from input_pipeline.segments import Segments
-from input_pipeline.values import Encode, Values
+from input_pipeline.values import Examples, Values
 from utils.arrays import Array, Arrays
 
 # Features are computed for about so many rows at once, but for at least so many instances.
@@ -159,7 +159,7 @@ class Backtest:
 
 
 @dataclass(frozen=True)
-class BacktestExamples:
+class BacktestExamples(Examples):
     """The `Examples` of a backtest's steps. The head sees all `values`, with the `LabelScaling`."""
 
     backtest: Backtest
@@ -171,9 +171,6 @@ class BacktestExamples:
     def take(self, rows: Array) -> "BacktestExamples":
         return BacktestExamples(self.backtest.take(rows), self.values.take(rows))
 
-    def batches(self, rows: int) -> Iterator[Values]:
-        return self.whole().batches(rows)
-
     def whole(self) -> Values:
         return without_scaling(self.values)
 
@@ -182,9 +179,6 @@ class BacktestExamples:
 
     def source_rows(self) -> Values:
         return self.backtest.panel.instances(self.backtest.origins)
-
-    def gatherer(self, encode: Encode) -> Callable[[Array], Arrays]:
-        return self.whole().gatherer(encode)
 
     @staticmethod
     def joined(parts: Sequence["BacktestExamples"]) -> "BacktestExamples":

@@ -17,7 +17,7 @@ import numpy as np
 from input_pipeline.column import Column
 from input_pipeline.features.categorical import Categorical, Lookup
 from input_pipeline.features.numeric import Bucketized
-from input_pipeline.framings.forecasts.history import History, fill_nan
+from input_pipeline.framings.forecasts.history import History
 from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.ops import Ops
 from input_pipeline.schema import Schema
@@ -122,23 +122,23 @@ class Factors(Generic[T]):
 
         def level_sums(past: T) -> T:
             """Give each step the sum of the past values at its level in its series."""
-            terms = ops.reshape(fill_nan(ops, past, 0.0), [-1])
+            terms = ops.reshape(ops.fill_nan(past, 0.0), [-1])
             return ops.take(ops.segment_sum(terms, past_cells, count * size), cells)
 
-        amounts = ops.maximum(fill_nan(ops, self._amounts[:context], 0.0), 0.0)
+        amounts = ops.maximum(ops.fill_nan(self._amounts[:context], 0.0), 0.0)
         amounts = amounts + self._amounts[:context] * 0  # Unknown amounts stay NaN.
         usual = self._seasonal_means(amounts, (factors * other_factors)[:context])
         expected = usual * other_factors[:context] + amounts * 0
         expected_sums = level_sums(expected)
-        expected_sums = ops.where(expected_sums > 0, expected_sums, np.nan)
-        ratios = level_sums(amounts) / expected_sums
+        ratios = ops.divide_or_nan(level_sums(amounts), expected_sums)
 
         # The ratio's variance is quasi-Poisson: in proportion to the mean.
         history = History(ops, amounts, context)
         mean, misses = history.mean(), amounts - expected * ratios[:context]
         dispersion = history.with_values(misses * misses).mean() / mean
         dispersion = dispersion + mean * _ASSUMED_MISS**2 / history.count()
-        variances = dispersion * ops.maximum(fill_nan(ops, ratios, 0.0), factors) / expected_sums
+        larger = ops.maximum(ops.fill_nan(ratios, 0.0), factors)
+        variances = ops.divide_or_nan(dispersion * larger, expected_sums)
         distances = ratios - factors
         excess = distances * distances - variances * OUTLYING_VARIANCES
         return factors + ops.where(excess > 0, excess / ops.where(excess > 0, distances, 1.0), 0.0)
@@ -151,5 +151,5 @@ class Factors(Generic[T]):
         actual = History(ops, amounts + factors * 0, context)
         expected = History(ops, factors + amounts * 0, context)
         profile = actual.phase_means(season) / expected.phase_means(season)
-        profile = fill_nan(ops, profile, actual.mean() / expected.mean())
+        profile = ops.fill_nan(profile, actual.mean() / expected.mean())
         return ops.take(profile, np.arange(-context, 0) % season)

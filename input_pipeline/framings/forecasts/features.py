@@ -18,13 +18,7 @@ import numpy as np
 from input_pipeline.cells.dates import DAY, calendar
 from input_pipeline.column import Column
 from input_pipeline.framings.forecasts.effects import Factors, informative_factors
-from input_pipeline.framings.forecasts.history import (
-    NEWEST_KNOWN,
-    History,
-    divide_or_nan,
-    fill_nan,
-    seasonal_ages,
-)
+from input_pipeline.framings.forecasts.history import NEWEST_KNOWN, History, seasonal_ages
 from input_pipeline.framings.forecasts.smoothing import SLOW_DECAY, Smoothing, cycles_of
 from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.ops import Ops
@@ -94,7 +88,7 @@ class StepFeatures(Generic[T]):
         past_factors = informative_factors(ops, self._factors[: spec.context])
         self._adjusted = self._amounts.with_values(self._amounts.values / past_factors)
         self._changes = self._adjusted.differences(season)
-        self._level = fill_nan(ops, self._adjusted.absolute().mean(), 0.0)
+        self._level = ops.fill_nan(self._adjusted.absolute().mean(), 0.0)
         self._nonzero = self._adjusted.nonzero()
         scale = self._scale()
         # The smoothed forecast and its unit are of adjusted amounts.
@@ -110,8 +104,8 @@ class StepFeatures(Generic[T]):
             is_all_zero = self._amounts.absolute().mean() == 0
             is_dormant = is_all_zero & (self._adjusted.count() >= spec.dormant_after)
             unit = unit * ops.cast(~is_dormant, "float64")
-        naive = fill_nan(ops, self._amounts.mean_at(self._same_phase_ages, NEWEST_KNOWN), anchor)
-        typical_nonzero = fill_nan(ops, divide_or_nan(ops, self._level, self._nonzero.mean()), 0.0)
+        naive = ops.fill_nan(self._amounts.mean_at(self._same_phase_ages, NEWEST_KNOWN), anchor)
+        typical_nonzero = ops.fill_nan(ops.divide_or_nan(self._level, self._nonzero.mean()), 0.0)
         zeros = anchor * 0
         baselines = [(naive - anchor) / ops.where(unit > 0, unit, np.inf), zeros]
         relative = [*self._step_features(), *self._origin_features()]
@@ -135,7 +129,7 @@ class StepFeatures(Generic[T]):
         ops, spec, count = self._ops, self._spec, self._changes.count()
         borrowed = ops.where(self._level > 0, self._level * spec.usual_change, spec.least_scale)
         weight = ops.exp(ops.log(count + 1) * -2.0)
-        total = fill_nan(ops, self._changes.absolute().mean(), 0.0) * count
+        total = ops.fill_nan(self._changes.absolute().mean(), 0.0) * count
         return (total + borrowed * weight) / (count + weight)
 
     def _categories(self) -> list[T]:
@@ -246,7 +240,7 @@ class StepFeatures(Generic[T]):
         changes = history.differences(self._season).values
         covariance = self._changes.with_values(changes * self._changes.values).mean()
         variance = self._changes.with_values(changes * changes).mean()
-        slope = divide_or_nan(self._ops, covariance, variance)
+        slope = self._ops.divide_or_nan(covariance, variance)
         usual = history.mean_at(self._same_phase_ages, SLOW_DECAY)
         return [self._standardised(history, ahead), slope * (ahead - usual) / self._unit]
 
@@ -255,7 +249,7 @@ class StepFeatures(Generic[T]):
         mean = history.mean()
         deviation = history.with_values(history.values - mean).absolute().mean()
         # The addend keeps a constant column's rounding errors from counting as deviations.
-        return divide_or_nan(self._ops, values - mean, deviation + self._ops.abs(mean) * 1e-6)
+        return self._ops.divide_or_nan(values - mean, deviation + self._ops.abs(mean) * 1e-6)
 
     def _by_instance(self, name: str) -> T:
         """Return a column as `[series, steps]`."""

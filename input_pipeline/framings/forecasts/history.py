@@ -9,20 +9,10 @@ from typing import Generic
 import numpy as np
 
 from input_pipeline.ops import Ops
-from utils.arrays import Array, Operand, T
+from utils.arrays import Array, T
 
 NEWEST_KNOWN = 1e-3  # A decay so steep that a mean is, in effect, the newest known value.
 _NEGLIGIBLE_WEIGHT = 1e-100  # Smaller weights are set to 0.
-
-
-def fill_nan(ops: Ops[T], values: T, fallback: Operand) -> T:
-    """Replace NaNs with the fallback."""
-    return ops.where(ops.is_nan(values), fallback, values)
-
-
-def divide_or_nan(ops: Ops[T], values: T, divisors: T) -> T:
-    """Divide, giving NaN where the divisor is not positive."""
-    return values / ops.where(divisors > 0, divisors, np.nan)
 
 
 def seasonal_ages(steps: Array, season: int, cycles: int) -> Array:
@@ -52,7 +42,7 @@ class History(Generic[T]):
         is_inside = (ages >= 1) & (ages <= self.length)
         weights = (decay ** np.arange(len(ages))[:, None] * is_inside)[..., None]
         total = ops.sum(ops.take(self._zero_filled, places) * weights, 0)
-        return divide_or_nan(ops, total, ops.sum(ops.take(self._is_known, places) * weights, 0))
+        return ops.divide_or_nan(total, ops.sum(ops.take(self._is_known, places) * weights, 0))
 
     def mean(self, count: int | None = None, decay: float = 1, skip: int = 0) -> T:
         """Average the newest `count` steps, or all, giving `[1, series]`.
@@ -64,7 +54,7 @@ class History(Generic[T]):
         weights = decay ** np.maximum(lags, 0.0) * (lags >= 0) * (lags < (count or self.length))
         weights[weights < _NEGLIGIBLE_WEIGHT] = 0
         total = ops.matmul(weights, self._zero_filled)
-        return divide_or_nan(ops, total, ops.matmul(weights, self._is_known))
+        return ops.divide_or_nan(total, ops.matmul(weights, self._is_known))
 
     def phase_means(self, season: int, decay: float = 1) -> T:
         """Average each phase over all cycles, giving `[season, series]`. Phase 0 comes next."""

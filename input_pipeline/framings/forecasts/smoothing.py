@@ -9,13 +9,7 @@ from typing import Generic
 
 import numpy as np
 
-from input_pipeline.framings.forecasts.history import (
-    NEWEST_KNOWN,
-    History,
-    divide_or_nan,
-    fill_nan,
-    seasonal_ages,
-)
+from input_pipeline.framings.forecasts.history import NEWEST_KNOWN, History, seasonal_ages
 from input_pipeline.framings.forecasts.spec import ForecastSpec
 from input_pipeline.ops import Ops
 from utils.arrays import T
@@ -97,13 +91,13 @@ class Smoothing:
         errors = []
         for forecasts in zip(*backtests, strict=True):
             misses = History(ops, ops.abs(ops.concatenate(forecasts, 0) - actual), 2 * horizon)
-            errors.append(fill_nan(ops, misses.mean() / scale, 1.0) + _LEAST_ERROR)
+            errors.append(ops.fill_nan(misses.mean() / scale, 1.0) + _LEAST_ERROR)
         return errors
 
     def _base_forecasts(self, history: History[T]) -> list[T]:
         """Return several `[horizon, series]` forecasts, of which the first is seasonal naive."""
         ops, spec, season = history.ops, self.spec, self.spec.seasons[0]
-        mean = fill_nan(ops, history.mean(), spec.usual_level)
+        mean = ops.fill_nan(history.mean(), spec.usual_level)
         changes = history.differences(season)
         forecasts = self._exponential_forecasts(history, changes, mean)
         forecasts += self._decomposition_forecasts(history, changes, mean)
@@ -112,7 +106,7 @@ class Smoothing:
 
         # The last amount of an intermittent series says little, so it gets its long mean alone.
         half_life = history.length / season / 2  # In cycles.
-        profile = fill_nan(ops, history.phase_means(season, 0.5 ** (1 / half_life)), mean)
+        profile = ops.fill_nan(history.phase_means(season, 0.5 ** (1 / half_life)), mean)
         long_mean = ops.take(profile, np.arange(spec.horizon) % season)
         is_intermittent = _intermittency(history, season) > spec.intermittent_above
         return [ops.where(is_intermittent, long_mean, forecast) for forecast in forecasts]
@@ -126,9 +120,9 @@ class Smoothing:
         ops, season, steps = history.ops, self.spec.seasons[0], np.arange(self.spec.horizon)
         ages = seasonal_ages(steps, season, cycles_of(season))
         half_life = max(season, 4)
-        level = fill_nan(ops, history.mean(decay=0.5 ** (1 / half_life)), mean)
+        level = ops.fill_nan(history.mean(decay=0.5 ** (1 / half_life)), mean)
         naive, fast, slow = (
-            fill_nan(ops, history.mean_at(ages, decay), level)
+            ops.fill_nan(history.mean_at(ages, decay), level)
             for decay in (NEWEST_KNOWN, _FAST_DECAY, SLOW_DECAY)
         )
         drifts_per_cycle = [
@@ -137,7 +131,7 @@ class Smoothing:
             changes.mean(max(1, season // 8)),
         ]
         cycles_ahead = (steps // season + 1.0)[:, None]
-        drifting = [naive + fill_nan(ops, drift, 0.0) * cycles_ahead for drift in drifts_per_cycle]
+        drifting = [naive + ops.fill_nan(drift, 0.0) * cycles_ahead for drift in drifts_per_cycle]
         return [naive, fast, slow, level + np.zeros((len(steps), 1)), *drifting]
 
     def _decomposition_forecasts(
@@ -150,23 +144,23 @@ class Smoothing:
         """
         ops, season, steps = history.ops, self.spec.seasons[0], np.arange(self.spec.horizon)
         past_steps = np.arange(-history.length, 0)
-        slope = fill_nan(ops, changes.mean(), 0.0) / season
+        slope = ops.fill_nan(changes.mean(), 0.0) / season
         detrended = history.with_values(history.values - slope * (past_steps[:, None] * 1.0))
-        level = fill_nan(ops, detrended.mean(), mean)
-        profile = fill_nan(ops, detrended.phase_means(season), level)
+        level = ops.fill_nan(detrended.mean(), mean)
+        profile = ops.fill_nan(detrended.phase_means(season), level)
         residuals = history.with_values(detrended.values - ops.take(profile, past_steps % season))
         seasonal = ops.take(profile, steps % season)
         trending = seasonal + slope * (steps[:, None] * 1.0)
         forecasts = [
             trending,
-            seasonal + fill_nan(ops, residuals.mean(1), 0.0),
-            seasonal + fill_nan(ops, residuals.mean(decay=0.5 ** (1 / season)), 0.0),
+            seasonal + ops.fill_nan(residuals.mean(1), 0.0),
+            seasonal + ops.fill_nan(residuals.mean(decay=0.5 ** (1 / season)), 0.0),
         ]
         for long_season in self.spec.seasons[1:]:
             ages = seasonal_ages(steps, long_season, _LONG_SEASON_CYCLES)
-            pattern = fill_nan(ops, residuals.mean_at(ages, _PHASE_DECAY), 0.0)
+            pattern = ops.fill_nan(residuals.mean_at(ages, _PHASE_DECAY), 0.0)
             level_shift = residuals.mean(2 * season) - residuals.mean(2 * season, skip=long_season)
-            forecasts += [trending + pattern, trending + pattern + fill_nan(ops, level_shift, 0.0)]
+            forecasts += [trending + pattern, trending + pattern + ops.fill_nan(level_shift, 0.0)]
         return forecasts
 
 
@@ -185,4 +179,4 @@ def _intermittency(history: History[T], season: int) -> T:
     is_active = history.nonzero()
     # Each run of activity makes two changes: its start and its end.
     starts = is_active.differences(season).absolute().mean() / 2
-    return divide_or_nan(history.ops, starts, is_active.mean())
+    return history.ops.divide_or_nan(starts, is_active.mean())

@@ -123,10 +123,10 @@ def _nanmean(ops: Ops[T], numbers: T) -> T:
     """Average each window's known numbers. The result is NaN where it has none."""
     absent = ops.is_nan(numbers)
     count = ops.sum(ops.cast(~absent, "float64"))
-    return ops.sum(ops.where(absent, 0.0, numbers)) / ops.where(count > 0, count, np.nan)
+    return ops.divide_or_nan(ops.sum(ops.where(absent, 0.0, numbers)), count)
 
 
 def _nanmax(ops: Ops[T], numbers: T) -> T:
     """Return each window's largest known number, or NaN where it has none."""
-    largest = ops.max(ops.where(ops.is_nan(numbers), -np.inf, numbers))
+    largest = ops.max(ops.fill_nan(numbers, -np.inf))
     return ops.where(largest == -np.inf, np.nan, largest)
