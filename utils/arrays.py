@@ -1,4 +1,7 @@
-"""Names for arrays: NumPy's own, and those of whichever back end runs a model."""
+"""Type names for NumPy's arrays, and for the tensors of whichever back end runs a model.
+
+A *back end* is NumPy, TensorFlow or ONNX. Code that is generic in `T` runs on any of them.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Protocol, Self

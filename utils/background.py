@@ -11,10 +11,15 @@ _SWITCH_SECONDS = 1e-4  # Native code waits this long for the interpreter after 
 
 
 class BackgroundImport:
-    """`seconds` is the processor time that the import took, if it ran here."""
+    """Imports one module on another thread.
+
+    Attributes:
+        seconds: The processor time that the import took, or 0 if it did not run here.
+    """
 
     def __init__(self, module: str) -> None:
-        self._module, self.seconds = module, 0.0
+        self.seconds = 0.0
+        self._module = module
 
     @property
     def is_pending(self) -> bool:
@@ -23,7 +28,10 @@ class BackgroundImport:
 
     @contextmanager
     def loading(self) -> Iterator[None]:
-        """The module is loaded by the end of the block. Importing it inside the block waits."""
+        """Import the module while the block runs, and wait for it at the end.
+
+        Code that imports the module inside the block waits for it too.
+        """
         with ThreadPoolExecutor(1) as pool:
             loaded = pool.submit(self._load) if self.is_pending else None
             yield
@@ -31,12 +39,13 @@ class BackgroundImport:
             loaded.result()
 
     def _load(self) -> None:
-        usual, began = sys.getswitchinterval(), time.thread_time()
+        usual_interval = sys.getswitchinterval()
+        began = time.thread_time()
         sys.setswitchinterval(_SWITCH_SECONDS)
         try:
             import_module(self._module)
         finally:
-            sys.setswitchinterval(usual)
+            sys.setswitchinterval(usual_interval)
         self.seconds = time.thread_time() - began
 
 

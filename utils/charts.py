@@ -1,4 +1,8 @@
-"""Charts as SVG images. They hold only numbers and our own words: users' text stays in the HTML."""
+"""Drawing the reports' charts as SVG images.
+
+An image holds only numbers and fixed words. Text from the user's data stays in the HTML around it,
+where it is escaped.
+"""
 
 import base64
 import io
@@ -17,8 +21,11 @@ if TYPE_CHECKING:
 logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It reports building its font cache.
 
 COLOURS = ("#2563a8", "#d9730d", "#2e8b57", "#c0392b", "#7d5ba6", "#8c6d46", "#d1639c", "#5f6b76")
-FEWEST_UNMARKED_POINTS = 15
-_METADATA = ("Creator", "Date", "Format", "Type")
+FEWEST_UNMARKED_POINTS = 15  # A line of fewer points gets a marker on each.
+_HISTOGRAM_BINS = 40
+_LEFT_MARGIN, _BOTH_MARGINS = 0.756, 0.9  # In inches, so that they suit every width.
+_FAINT_LINE: Any = {"color": COLOURS[0], "alpha": 0.4, "lw": 1}
+_METADATA = ("Creator", "Date", "Format", "Type")  # Left out, so that equal charts are equal files.
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "tabkiln",
@@ -31,25 +38,33 @@ _STYLE: Any = {
     "axes.formatter.limits": (-4, 6),
 }
 
-Line = tuple[Array, Array]
+Line = tuple[Array, Array]  # The x and the y of each point.
 
 
 @dataclass(frozen=True)
 class Chart:
+    """An image with its title and caption. `source` is a data URL for an `<img>` element."""
+
     title: str
     caption: str
     source: str
 
 
 def lines(title: str, caption: str, x: str, y: str, curves: Sequence[Line], **style: Any) -> Chart:
-    """More curves than there are colours are drawn alike, and thin. `dots` are more points."""
+    """Draw curves on axes labelled `x` and `y`. If they outnumber the colours, all look alike.
+
+    The keywords of `style` are:
+        marker: Matplotlib's marker for each point of the curves.
+        dots: Further points, which are not joined.
+        diagonal: Whether to draw a dashed line from (0, 0) to (1, 1).
+        unit: Whether both axes run from 0 to 1.
+        whole: Whether the x axis has ticks only at whole numbers.
+    """
 
     def draw(axes: "Axes") -> None:
-        few = len(curves) <= len(COLOURS)
+        has_colour_for_each = len(curves) <= len(COLOURS)
         for index, curve in enumerate(curves):
-            look = (
-                {"color": COLOURS[index]} if few else {"color": COLOURS[0], "alpha": 0.4, "lw": 1}
-            )
+            look = {"color": COLOURS[index]} if has_colour_for_each else _FAINT_LINE
             axes.plot(*curve, marker=style.get("marker"), markersize=4, **look)
         if "dots" in style:
             axes.plot(*style["dots"], "o", color=COLOURS[1], markersize=4)
@@ -64,7 +79,7 @@ def lines(title: str, caption: str, x: str, y: str, curves: Sequence[Line], **st
 
 
 def scatter(title: str, caption: str, x: str, y: str, points: Line, slope: float) -> Chart:
-    """With a dashed line of this slope through the origin."""
+    """Draw points on axes labelled `x` and `y`, with a dashed line through the origin."""
 
     def draw(axes: "Axes") -> None:
         axes.plot(*points, "o", color=COLOURS[0], alpha=0.35, markersize=3, markeredgewidth=0)
@@ -75,26 +90,32 @@ def scatter(title: str, caption: str, x: str, y: str, points: Line, slope: float
 
 
 def banded(title: str, caption: str, known: Line, bands: Sequence[tuple[Array, ...]]) -> Chart:
-    """A wide chart over time. Each band has its times, low ends, middles and high ends."""
+    """Draw a wide chart of `known` amounts over time, with shaded bands of uncertainty.
+
+    Each band is a tuple of its times, low ends, middles and high ends.
+    """
 
     def draw(axes: "Axes") -> None:
         axes.plot(*known, color="#777", lw=1)
         for times, low, middle, high in bands:
             axes.fill_between(times, low, high, color=COLOURS[0], alpha=0.25, lw=0)
-            axes.plot(times, middle, color=COLOURS[0], lw=1.2, marker="o" * (len(times) < 15), ms=3)
+            marker = "o" if len(times) < FEWEST_UNMARKED_POINTS else ""
+            axes.plot(times, middle, color=COLOURS[0], lw=1.2, marker=marker, ms=3)
 
     return _chart(title, caption, "", "amount", draw, width=5.4)
 
 
 def histogram(title: str, caption: str, x: str, values: Array) -> Chart:
+    """Draw a histogram of values, on an axis labelled `x`."""
+
     def draw(axes: "Axes") -> None:
-        axes.stairs(*np.histogram(values, 40), fill=True, color=COLOURS[0])
+        axes.stairs(*np.histogram(values, _HISTOGRAM_BINS), fill=True, color=COLOURS[0])
 
     return _chart(title, caption, x, "rows", draw)
 
 
 def interval(title: str, caption: str, x: str, middle: float, ends: Sequence[float]) -> Chart:
-    """One estimate beside a line at 0."""
+    """Draw one estimate and the `ends` of its interval, beside a dashed line at 0."""
 
     def draw(axes: "Axes") -> None:
         axes.axvline(0, ls="--", color="#555", lw=1)
@@ -115,14 +136,17 @@ def _chart(
     width: float = 3.6,
     height: float = 2.9,
 ) -> Chart:
+    """Make a figure of this size in inches, let `draw` fill its axes, and encode it."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     with rc_context(_STYLE):
         figure = Figure((width, height))
-        axes = figure.add_axes((0.756 / width, 0.16, 1 - 0.9 / width, 0.78), xlabel=x, ylabel=y)
+        box = _LEFT_MARGIN / width, 0.16, 1 - _BOTH_MARGINS / width, 0.78
+        axes = figure.add_axes(box, xlabel=x, ylabel=y)
         axes.locator_params(nbins=5)
         draw(axes)
-        figure.savefig(image := io.BytesIO(), format="svg", metadata=dict.fromkeys(_METADATA))
+        image = io.BytesIO()
+        figure.savefig(image, format="svg", metadata=dict.fromkeys(_METADATA))
     source = base64.b64encode(image.getvalue()).decode()
     return Chart(title, caption, f"data:image/svg+xml;base64,{source}")

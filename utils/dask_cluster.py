@@ -1,4 +1,4 @@
-"""A connection to the cluster of `--dask_scheduler`."""
+"""A connection to the Dask cluster that `--dask_scheduler` names, which notices dead workers."""
 
 import asyncio
 import errno
@@ -16,25 +16,24 @@ from utils.resources import bytes_for_data
 
 Result = TypeVar("Result")
 
-POLL_SECONDS = 0.25
-_SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER = 10, 60
+POLL_SECONDS = 0.25  # Between checks that the workers are still there.
+_SECONDS_TO_CONNECT = 10
+_SECONDS_FOR_A_WORKER = 60  # How long a task may wait on a cluster that has no workers.
+_USABLE_SHARE = 0.7  # Of a worker's memory limit. Dask pauses a worker at 80% of it.
 _UNLIMITED = 8_000_000_000  # What a worker without a memory limit is taken to have.
 
 
 @dataclass(frozen=True)
 class Worker:
-    """A Dask worker's threads and memory.
-
-    `memory` is its limit, in bytes.
-    """
+    """A Dask worker's number of `threads`, and its `memory` limit in bytes."""
 
     threads: int
     memory: int
 
     @property
     def room(self) -> int:
-        """The bytes that data may take. Dask pauses a worker at 80% of its limit."""
-        return max(self.memory // 4, bytes_for_data(int(0.7 * self.memory)))
+        """The bytes that data may take on this worker, which is at least a quarter of its limit."""
+        return max(self.memory // 4, bytes_for_data(int(_USABLE_SHARE * self.memory)))
 
 
 class DaskCluster:
@@ -44,14 +43,15 @@ class DaskCluster:
     """
 
     def __init__(self, client: Any, address: str) -> None:
-        self.client, self._address = client, address
+        self.client = client
+        self._address = address
 
     def workers(self) -> dict[str, Worker]:
-        """Those that take tasks, by their addresses."""
-        every = self.client.scheduler_info(n_workers=-1)["workers"]
+        """Return the workers that take tasks, by their addresses."""
+        listed = self.client.scheduler_info(n_workers=-1)["workers"]
         return {
             address: Worker(facts["nthreads"], facts["memory_limit"] or _UNLIMITED)
-            for address, facts in every.items()
+            for address, facts in listed.items()
             if facts["status"] == "running"
         }
 
@@ -76,6 +76,7 @@ class DaskCluster:
             return self.client.submit(function, *arguments, workers=worker, pure=False)
 
     def result(self, future: Any) -> Any:
+        """Wait for a task's result. Raises an OSError if no worker is left to run it."""
         while True:
             try:
                 return future.result(timeout=_SECONDS_FOR_A_WORKER)
@@ -86,7 +87,10 @@ class DaskCluster:
                     raise OSError(errno.EIO, "the cluster has no workers", self._address) from None
 
     def while_alive(self, workers: Collection[str], work: Callable[[], Result]) -> Result | None:
-        """The result of work that would wait for ever on a dead worker. None if one dies."""
+        """Run `work`, which would wait for ever on a dead worker, and return its result.
+
+        Returns None if it fails, or as soon as one of the `workers` is gone.
+        """
         done = Future[Result]()
 
         def run() -> None:
@@ -105,18 +109,19 @@ class DaskCluster:
         return done.result()
 
     def require_this_release(self, workers: list[str] | None = None) -> None:
-        """Refuse a scheduler or workers that run other source.
+        """Refuse a scheduler or workers that run other source code than this process.
 
         Other code would fail in obscure ways, or read cells by other rules.
         """
-        found = self.client.run(fingerprint, workers=workers, on_error="return")
+        digests = self.client.run(fingerprint, workers=workers, on_error="return")
         try:
-            found[self._address] = self.client.run_on_scheduler(fingerprint)
+            digests[self._address] = self.client.run_on_scheduler(fingerprint)
         except ImportError as error:
-            found[self._address] = error
-        own = fingerprint()
+            digests[self._address] = error
         # An OSError is from a worker that has just died, which the scheduler deals with.
-        if others := [x for x, y in found.items() if y != own and not isinstance(y, OSError)]:
+        alive = (address for address in digests if not isinstance(digests[address], OSError))
+        expected = fingerprint()
+        if others := [address for address in alive if digests[address] != expected]:
             raise InputError(
                 f"--dask_scheduler: another release of tabkiln, or none, is at "
                 f"{listing(others, 3)}. Install this one for the scheduler and every worker, and "
@@ -126,9 +131,10 @@ class DaskCluster:
 
 @contextmanager
 def connected(address: str, *, as_default: bool = False) -> Iterator[DaskCluster]:
-    """A connection to the scheduler, checked to run this release.
+    """Connect to a scheduler for the block, and check that the cluster runs this release.
 
-    `distributed.wait`, which LightGBM calls too, knows only the default client.
+    `as_default` makes this Dask's default client, the only one that `distributed.wait` knows.
+    LightGBM calls that too.
     """
     try:
         from distributed import Client, Security, rpc
@@ -138,7 +144,7 @@ def connected(address: str, *, as_default: bool = False) -> Iterator[DaskCluster
         ) from error
 
     async def greet() -> None:
-        """A client would wait for ever on a port that is open but is no scheduler's."""
+        """Ask the peer who it is. A client would wait for ever on another program's port."""
         async with rpc(address, connection_args=Security().get_connection_args("client")) as peer:
             await asyncio.wait_for(peer.identity(), _SECONDS_TO_CONNECT)
 

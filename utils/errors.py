@@ -8,6 +8,9 @@ from importlib import import_module
 from importlib.util import find_spec
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_MOST_CHOICES = 20  # Bounds the length of a message that lists them.
+_FLAG_SIMILARITY = 0.82  # Stricter than difflib's default, since many flags look alike.
+_SHORTEST_FLAG_PART = 4  # In characters. A shorter word is no hint at a flag that contains it.
 
 
 class InputError(ValueError):
@@ -21,7 +24,7 @@ class Unmet(Exception):
 def require_trainer(
     purpose: str, needs: Iterable[str] = ("tensorflow", "lightgbm", "onnx")
 ) -> None:
-    """Refuse on an install that only scores."""
+    """Refuse a `purpose` on an install that only scores, and so lacks a module that it `needs`."""
     if absent := [name for name in needs if not find_spec(name)]:
         raise InputError(
             f"{purpose} needs {' and '.join(absent)}, which this install lacks. For the whole "
@@ -30,7 +33,10 @@ def require_trainer(
 
 
 def require_extra(what: str, module: str, extra: str) -> None:
-    """Refuse a format whose reader is not installed."""
+    """Refuse a format whose reader `module` is not installed, naming the pip `extra` that has it.
+
+    `what` begins the message, and says which file has which format.
+    """
     try:
         import_module(module)
     except ModuleNotFoundError:
@@ -48,28 +54,32 @@ def listing(names: Iterable[str], limit: int = 8) -> str:
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
-    """A sentence offering the nearest known name, or all of them when none is near."""
+    """Return a sentence that offers the nearest known name, or all of them if none is near."""
     folded = {candidate.casefold(): candidate for candidate in known}
     nearest = get_close_matches(name.casefold(), folded, n=1)
     if nearest:
         return f"Did you mean {folded[nearest[0]]!r}?"
-    return f"Choose from {listing(known, limit=20)}."
+    return f"Choose from {listing(known, limit=_MOST_CHOICES)}."
 
 
 def flag_suggestion(name: str, known: Collection[str], otherwise: str) -> str:
-    """The same for a flag or a keyword, of which there are too many to list or to guess among."""
-    bare = {each.lstrip("-"): each for each in known}
+    """Return a sentence that offers the known flag or keyword that was probably meant.
+
+    That is one spelled much like `name`, or the only one that has `name` among its words. There are
+    too many to list, so without one the result is `otherwise`.
+    """
+    bare = {flag.lstrip("-"): flag for flag in known}
     wanted = name.lstrip("-").casefold()
-    longer = [each for each in bare if f"_{wanted}_" in f"_{each}_" and len(wanted) > 3]
-    nearest = get_close_matches(wanted, bare, n=1, cutoff=0.82) or (
-        longer if len(longer) == 1 else []
-    )
+    nearest = get_close_matches(wanted, bare, n=1, cutoff=_FLAG_SIMILARITY)
+    containing = [flag for flag in bare if f"_{wanted}_" in f"_{flag}_"]
+    if not nearest and len(containing) == 1 and len(wanted) >= _SHORTEST_FLAG_PART:
+        nearest = containing
     return f"Did you mean {bare[nearest[0]]!r}?" if nearest else otherwise
 
 
 @contextmanager
 def naming_full_disk(path: str) -> Iterator[None]:
-    """A failed write does not say which file it was for."""
+    """Put `path` in the error of a write that fills the disk, which would not name its file."""
     try:
         yield
     except OSError as error:

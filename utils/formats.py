@@ -1,4 +1,7 @@
-"""The version stamp that every stored file carries."""
+"""Stored files of JSON or of arrays, each with a *stamp*: the key `format_version`.
+
+A file of arrays is an `.npz` archive. Its *facts* are JSON, as text in the array of that name.
+"""
 
 import io
 import json
@@ -22,11 +25,12 @@ class NotJson(InputError):
 
 
 def stamped(content: dict[str, Any]) -> dict[str, Any]:
+    """Return the content with this release's stamp."""
     return {"format_version": FORMAT_VERSION, **content}
 
 
 def unstamped(content: Any, path: str) -> dict[str, Any]:
-    """The content without its stamp. Refuses files of other programs and of later releases."""
+    """Return the content without its stamp. Refuses files of other programs and later releases."""
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):
         raise InputError(f"{path} was not written by tabkiln: it has no format_version.")
@@ -39,14 +43,17 @@ def unstamped(content: Any, path: str) -> dict[str, Any]:
 
 
 def write_stamped(path: str, content: dict[str, Any]) -> None:
+    """Write a JSON file with the stamp."""
     storage.write_json(path, stamped(content))
 
 
 def read_stamped(path: str) -> dict[str, Any]:
+    """Read a JSON file, and check and remove its stamp."""
     return unstamped(read_json(path), path)
 
 
 def read_json(path: str) -> Any:
+    """Read any JSON file. An error names the line at fault."""
     try:
         return json.loads(storage.read_text(path))
     except json.JSONDecodeError as error:
@@ -54,23 +61,26 @@ def read_json(path: str) -> Any:
 
 
 def write_arrays(path: str, facts: dict[str, Any], arrays: dict[str, Any]) -> None:
-    """An `.npz` file, with the stamped facts as JSON text in the array `facts`."""
+    """Write an `.npz` file of the arrays and the stamped facts."""
     with storage.writing(path) as file:
         _pack(file, facts, arrays)
 
 
 def read_arrays(path: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the facts and the arrays that `write_arrays` wrote."""
     with storage.open_binary(path) as file:
         return unpacked(file.read(), path)
 
 
 def packed(facts: dict[str, Any], arrays: dict[str, Any]) -> bytes:
-    """What `write_arrays` would write."""
-    _pack(file := io.BytesIO(), facts, arrays)
+    """Return the bytes that `write_arrays` would write."""
+    file = io.BytesIO()
+    _pack(file, facts, arrays)
     return file.getvalue()
 
 
 def unpacked(content: bytes, path: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the facts and the arrays in the bytes of a file. `path` names it in errors."""
     try:
         with np.load(io.BytesIO(content), allow_pickle=False) as stored:
             arrays = dict(stored)

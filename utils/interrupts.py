@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM: held back while there is something to save."""
+"""Holding back Ctrl-C and SIGTERM while there is something to save."""
 
 import signal
 import threading
@@ -10,9 +10,10 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 @contextmanager
 def held_signals() -> Iterator[list[int]]:
-    """Yields a list that collects signals, and delivers the first when the block ends.
+    """Hold back a signal until the block ends. A second signal is delivered at once.
 
-    A second signal is delivered at once.
+    Yields a list that gets the signal, so that the block can see it and finish early. Only the main
+    thread can hold signals.
     """
     caught: list[int] = []
     if threading.current_thread() is not threading.main_thread():

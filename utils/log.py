@@ -1,4 +1,7 @@
-"""Notices and progress, all on standard error."""
+"""The log, notices and progress bars, all on standard error.
+
+A *notice* is a warning that a job also collects for its report.
+"""
 
 import json
 import logging
@@ -18,7 +21,8 @@ logger = logging.getLogger("tabkiln")
 
 _collected = ContextVar[list[str] | None]("notices", default=None)
 _PREFIXES = {logging.WARNING: "notice: ", logging.ERROR: "error: "}
-_SIGNS_OF_VERTEX = (
+_TICK_SECONDS = 0.5  # Between updates of the bar of time.
+_SIGNS_OF_VERTEX = (  # Environment variables that Vertex AI sets.
     "AIP_MODEL_DIR",
     "AIP_CHECKPOINT_DIR",
     "AIP_TRAINING_DATA_URI",
@@ -28,21 +32,24 @@ _SIGNS_OF_VERTEX = (
 
 
 def formatted(message: str, level: int = logging.INFO) -> str:
-    """On Vertex AI, one line of JSON, which Cloud Logging parses."""
+    """Return a message as it is printed: with its prefix, or on Vertex AI as one line of JSON.
+
+    Cloud Logging parses such a line.
+    """
     if any(os.environ.get(name) for name in _SIGNS_OF_VERTEX):
         return json.dumps({"severity": logging.getLevelName(level), "message": message})
     return _PREFIXES.get(level, "") + message
 
 
 def show(result: str) -> None:
-    """A job's summary, which its folder holds too."""
+    """Print a job's summary on standard output. If nobody reads that, the job goes on."""
     with _unless_closed(sys.stdout):
         print(formatted(result), flush=True)
 
 
 @contextmanager
 def _unless_closed(stream: TextIO) -> Iterator[None]:
-    """If nobody reads the stream any more, the work goes on, and later lines go nowhere."""
+    """Ignore a broken pipe in the block, and send whatever is later written to it nowhere."""
     try:
         yield
     except BrokenPipeError:
@@ -72,8 +79,9 @@ def notice(message: str) -> None:
 
 @contextmanager
 def collected_notices() -> Iterator[list[str]]:
-    """Those given inside the block, whatever the logging level."""
-    token = _collected.set(collected := list[str]())
+    """Yield a list that collects the notices given inside the block, whatever the logging level."""
+    collected: list[str] = []
+    token = _collected.set(collected)
     try:
         yield collected
     finally:
@@ -89,7 +97,7 @@ def without_notices() -> Iterator[None]:
 
 @contextmanager
 def held_logs() -> Iterator[None]:
-    """What any thread logs inside the block is written after it."""
+    """Hold back what any thread logs inside the block, and write it afterwards."""
     held = list[logging.LogRecord]()
 
     def hold(record: logging.LogRecord) -> bool:
@@ -107,6 +115,7 @@ def held_logs() -> Iterator[None]:
 
 @contextmanager
 def logging_level(name: str) -> Iterator[None]:
+    """Set the log's level, such as ERROR, within the block."""
     earlier = logger.level
     logger.setLevel(name)
     try:
@@ -121,19 +130,24 @@ def _shows_bars() -> bool:
 
 @contextmanager
 def time_bar(limit: float, used: Callable[[], float]) -> Iterator[Callable[[str], None]]:
-    """On a terminal, a bar of the seconds `used`. What it gives sets the words beside the bar."""
-    bounded, done = limit < math.inf, threading.Event()
+    """Show a bar of the seconds `used` out of a `limit`, if on a terminal.
+
+    Yields a function that sets the words beside the bar.
+    """
+    bounded = limit < math.inf
+    done = threading.Event()
     layout = "{bar} {n:.0f} of {total:.0f} s{postfix}" if bounded else "{elapsed}{postfix}"
     bar = tqdm(
         total=limit if bounded else None, bar_format=layout, leave=False, disable=not _shows_bars()
     )
 
     def tick() -> None:
-        while not done.wait(0.5):
+        while not done.wait(_TICK_SECONDS):
             bar.n = min(limit, used()) if bounded else 0
             bar.refresh()
 
-    (ticker := threading.Thread(target=tick, daemon=True)).start()
+    ticker = threading.Thread(target=tick, daemon=True)
+    ticker.start()
     try:
         yield bar.set_postfix_str
     finally:
@@ -143,7 +157,10 @@ def time_bar(limit: float, used: Callable[[], float]) -> Iterator[Callable[[str]
 
 
 class StepProgress:
-    """A bar on a terminal, and log lines anywhere else."""
+    """The progress of training steps: a bar on a terminal, and log lines anywhere else.
+
+    Unless it is `shown`, there is no bar, and the lines are logged at the debug level.
+    """
 
     def __init__(self, total: int, done: int, *, shown: bool = True) -> None:
         self._level = logging.INFO if shown else logging.DEBUG
@@ -154,6 +171,7 @@ class StepProgress:
         self._bar.update(steps)
 
     def report(self, line: str) -> None:
+        """Show a line of status beside the bar, or log it if there is no bar."""
         if self._bar.disable:
             logger.log(self._level, line)
         else:

@@ -1,6 +1,7 @@
 """Optimizers by their classic names, with the four that Keras lacks or cannot schedule.
 
 L1 and L2 act on matrices only, never on biases or normalisation scales. L2 is `l2 * w**2 / 2`.
+A *slot* is a variable of state that an optimizer keeps for each weight.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ INITIAL_ACCUMULATOR = 1e-4
 
 
 def _shrink(value: Any, amount: Any) -> Any:
+    """Move values toward 0 by an amount, but not past it. This is soft thresholding."""
     return tf.sign(value) * tf.maximum(tf.abs(value) - amount, 0.0)
 
 
@@ -41,12 +43,16 @@ class _Proximal(keras.optimizers.Optimizer):
         l1, l2 = self._penalties if _is_penalised(variable) else (0.0, 0.0)
         slots = self._slots[self._get_variable_index(variable)]
         weight, rate = tf.convert_to_tensor(variable), tf.convert_to_tensor(learning_rate)
-        self.assign(variable, self.updated(weight, gradient, rate, l1, l2, *slots))
+        self.assign(variable, self.updated(weight, gradient, rate, l1, l2, slots))
 
-    def updated(self, weight: Any, gradient: Any, rate: Any, l1: float, l2: float, *_: Any) -> Any:
+    def updated(
+        self, weight: Any, gradient: Any, rate: Any, l1: float, l2: float, slots: Any
+    ) -> Any:
+        """Return the weight after one step, and update its `slots`."""
         return _shrink(weight - rate * gradient, rate * l1) / (1 + rate * l2)
 
     def _root_of_squares(self, squares: Any, gradient: Any) -> Any:
+        """Add the squared gradient to the slot `squares`, and return Adagrad's divisor."""
         self.assign_add(squares, tf.square(gradient))
         return tf.sqrt(squares + INITIAL_ACCUMULATOR)
 
@@ -60,10 +66,12 @@ class ProximalAdagrad(_Proximal):
 
     slots = ("squares",)
 
-    def updated(self, weight: Any, gradient: Any, rate: Any, l1: float, l2: float, *s: Any) -> Any:
-        (squares,) = s
-        own_rate = rate / self._root_of_squares(squares, gradient)
-        return super().updated(weight, gradient, own_rate, l1, l2)
+    def updated(
+        self, weight: Any, gradient: Any, rate: Any, l1: float, l2: float, slots: Any
+    ) -> Any:
+        (squares,) = slots
+        adapted_rate = rate / self._root_of_squares(squares, gradient)
+        return super().updated(weight, gradient, adapted_rate, l1, l2, ())
 
 
 class Ftrl(_Proximal):
@@ -76,12 +84,14 @@ class Ftrl(_Proximal):
 
     slots = ("squares", "unabsorbed")
 
-    def updated(self, weight: Any, gradient: Any, rate: Any, l1: float, l2: float, *s: Any) -> Any:
-        squares, unabsorbed = s
-        own_rate = rate / self._root_of_squares(squares, gradient)
+    def updated(
+        self, weight: Any, gradient: Any, rate: Any, l1: float, l2: float, slots: Any
+    ) -> Any:
+        squares, unabsorbed = slots
+        adapted_rate = rate / self._root_of_squares(squares, gradient)
         pull = unabsorbed + gradient
-        new = super().updated(weight, pull, own_rate, l1, l2)
-        at_zero = pull - tf.math.divide_no_nan(weight, own_rate)
+        new = super().updated(weight, pull, adapted_rate, l1, l2, ())
+        at_zero = pull - tf.math.divide_no_nan(weight, adapted_rate)
         self.assign(unabsorbed, tf.where(tf.equal(new, 0), at_zero, -l1 * tf.sign(new) - l2 * new))
         return new
 
@@ -94,8 +104,10 @@ class AdagradDA(_Proximal):
 
     slots = ("squares", "gradient_sum", "rate_sum", "initial")
 
-    def updated(self, weight: Any, gradient: Any, rate: Any, l1: float, l2: float, *s: Any) -> Any:
-        squares, gradient_sum, rate_sum, initial = s
+    def updated(
+        self, weight: Any, gradient: Any, rate: Any, l1: float, l2: float, slots: Any
+    ) -> Any:
+        squares, gradient_sum, rate_sum, initial = slots
         self.assign(initial, tf.where(tf.equal(self.iterations, 0), weight, initial))
         self.assign_add(gradient_sum, rate * gradient)
         self.assign(rate_sum, rate_sum + rate)
@@ -120,12 +132,17 @@ _OPTIMIZERS: dict[str, tuple[Callable[..., Any], float]] = {
     "proximalgradientdesc": (ProximalGradientDescent, 0.03),
     "rmsprop": (keras.optimizers.RMSprop, 0.001),
 }
+_LINEAR_SPEEDUP = 5  # Of the rate of an optimizer that normalises its steps, in a linear model.
 _PLAIN_DESCENT = ("adadelta", "gradientdescent", "momentumoptimizer", "proximalgradientdesc")
 
 
 def default_rate(name: str, *, linear: bool) -> float:
-    """Linear weights must travel far, so optimizers that normalise their steps go faster there."""
-    return _OPTIMIZERS[name][1] * (5 if linear and name not in _PLAIN_DESCENT else 1)
+    """Return an optimizer's default learning rate, for a deep network or a `linear` model.
+
+    Linear weights must travel far, so optimizers that normalise their steps go faster there.
+    """
+    _, rate = _OPTIMIZERS[name]
+    return rate * _LINEAR_SPEEDUP if linear and name not in _PLAIN_DESCENT else rate
 
 
 class Optimizer:
@@ -136,7 +153,7 @@ class Optimizer:
     ) -> None:
         self.trained = list(variables)
         self.rate = rate
-        factory = _OPTIMIZERS[name][0]
+        factory, _ = _OPTIMIZERS[name]
         proximal = isinstance(factory, type) and issubclass(factory, _Proximal)
         self._keras = factory(rate, l1, l2) if proximal else factory(rate)
         self._l1, self._l2 = (0.0, 0.0) if proximal else (l1, l2)
@@ -144,14 +161,17 @@ class Optimizer:
 
     @property
     def state(self) -> list[Any]:
+        """The optimizer's variables, which a checkpoint must hold."""
         return list(self._keras.variables)
 
     def apply(self, gradients: Sequence[Any], rate_factor: Any) -> None:
+        """Take one step, at the base rate times the schedule's `rate_factor`."""
         self._keras.learning_rate = self.rate * rate_factor
         pairs = zip(gradients, self.trained, strict=True)
         self._keras.apply([self._penalised(*pair) for pair in pairs], self.trained)
 
     def _penalised(self, gradient: Any, variable: Any) -> Any:
+        """Add the penalties' gradient, for an optimizer that does not apply them itself."""
         if _is_penalised(variable) and (self._l1 or self._l2):
             gradient += self._l1 * tf.sign(variable) + self._l2 * variable
         return gradient

@@ -16,11 +16,12 @@ _SIZE_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**
 
 
 def option(default: Any, description: str, **limits: Any) -> Any:
+    """Declare an option with its default and its help text. `limits` are pydantic's, as `gt=0`."""
     return Field(default=default, description=description, **limits)
 
 
 def one_of(choices: Collection[str]) -> Callable[[Any], Any]:
-    """A validator that takes any of the choices, in any case."""
+    """Return a validator that takes any of the choices, in upper or lower case."""
     spellings = {choice.lower(): choice for choice in choices}
 
     def validate(value: Any) -> Any:
@@ -32,16 +33,16 @@ def one_of(choices: Collection[str]) -> Callable[[Any], Any]:
 
 
 def _text(value: Any) -> Any:
-    """Labels and column names may arrive as numbers from YAML or Python, and paths as objects."""
+    """Convert a number or a path object to text, as they may arrive from YAML or Python."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return str(value) if isinstance(value, int | float) else value
 
 
-def _plain(value: Any) -> Any:
-    """Without NumPy's types, of which parameter grids are full."""
+def _without_numpy(value: Any) -> Any:
+    """Convert NumPy's types, of which parameter grids are full, to Python's."""
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
+        return [_without_numpy(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -50,13 +51,18 @@ def _listed(value: Any) -> Any:
 
 
 def words(value: Any) -> Any:
-    """A list of values, from one, from several, or from text with spaces or commas between them."""
-    pieces = (re.findall(r"[^\s,\[\]]+", x) if isinstance(x, str) else [x] for x in _listed(value))
-    return [piece for each in pieces for piece in each]
+    """Return a list of values from one, from several, or from text split at spaces and commas."""
+    values = []
+    for item in _listed(value):
+        values += re.findall(r"[^\s,\[\]]+", item) if isinstance(item, str) else [item]
+    return values
 
 
 def _byte_count(value: Any) -> Any:
-    """The bytes in a size. Pydantic's `ByteSize` refuses 512Mi, and reads 100,000 as 100."""
+    """Convert a size such as 2GB or 512Mi to bytes.
+
+    Pydantic's `ByteSize` refuses 512Mi, and reads 100,000 as 100.
+    """
     size = re.fullmatch(r"([\d.]+) ?([kmg]i?)?b?", str(value).lower())
     return int(float(size[1]) * _SIZE_UNITS[size[2] or ""]) if size else value
 
@@ -73,7 +79,7 @@ class Options(BaseModel):
 
     @classmethod
     def flags(cls) -> dict[str, Any]:
-        """Each field's declaration under its public name."""
+        """Return each field's declaration under its public name."""
         return {field.alias or name: field for name, field in cls.model_fields.items()}
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
@@ -82,12 +88,17 @@ class Options(BaseModel):
         super().__setstate__(state | {"__dict__": values})
 
     @classmethod
-    def parse(cls, given: Mapping[str, object]) -> Self:
-        """Build from raw values, where None and the word `None` mean unset."""
-        for name in given.keys() - cls.flags().keys():
+    def parse(cls, values: Mapping[str, object]) -> Self:
+        """Validate raw values by their public names, with an `InputError` that names the flag.
+
+        None and the word `None` mean that an option is not set.
+        """
+        for name in values.keys() - cls.flags().keys():
             advice = flag_suggestion(name, cls.flags(), "The options are the flags of --help.")
             raise InputError(f"there is no option {name!r}. {advice}")
-        chosen = {name: _plain(value) for name, value in given.items() if not is_unset(value)}
+        chosen = {
+            name: _without_numpy(value) for name, value in values.items() if not is_unset(value)
+        }
         try:
             return cls.model_validate(chosen)
         except ValidationError as error:
@@ -99,6 +110,7 @@ class Options(BaseModel):
 
 
 def is_unset(value: Any) -> bool:
+    """Tell whether a raw value is None, or the word `None` as a command line gives it."""
     return value is None or (isinstance(value, str | list) and value in ("None", ["None"]))
 
 

@@ -1,4 +1,4 @@
-"""Buckets and other URLs: clear errors, and reads that are never silently short."""
+"""Access to buckets and other URLs, with clear errors, and reads that are never silently short."""
 
 import errno
 import io
@@ -11,27 +11,35 @@ import fsspec
 
 from utils.errors import InputError
 
-_READ_AHEAD = 4_000_000
+_READ_AHEAD = 4_000_000  # Bytes in each request, so that small reads do not cost one each.
+_LONGEST_REASON = 200  # In characters. A server's error may be a whole page.
 _GOOGLE = ("gs://", "gcs://")
 
 logging.getLogger("gcsfs").setLevel(logging.CRITICAL)  # It logs a traceback for every refusal.
 
 
 class Remote:
-    """An fsspec file system whose failures name the URL and the fix. `path` is its own spelling."""
+    """The fsspec file system of a URL. It has all of fsspec's methods, with plainer errors.
+
+    Attributes:
+        path: The URL as the file system spells it, such as BUCKET/NAME.
+    """
 
     path: str
 
     def __init__(self, url: str) -> None:
-        self._url, opened = url, _google if url.startswith(_GOOGLE) else fsspec.core.url_to_fs
+        self._url = url
+        locate = _google_filesystem if url.startswith(_GOOGLE) else fsspec.core.url_to_fs
         try:
-            self._filesystem, self.path = opened(url)
+            self._filesystem, self.path = locate(url)
         except (ImportError, ValueError) as error:
             raise InputError(f"cannot open {url}: {error}") from error
         if url.startswith(_GOOGLE):
             self._require_login()
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
+        """Return the file system's method, wrapped so that a failure names the URL and the fix."""
+
         def guarded(*arguments: Any, **keywords: Any) -> Any:
             try:
                 return getattr(self._filesystem, name)(*arguments, **keywords)
@@ -43,18 +51,19 @@ class Remote:
         return guarded
 
     def require_bucket(self) -> None:
+        """Raise an `InputError` if the URL lies in a Google bucket that does not exist."""
         if not self._url.startswith(_GOOGLE):
             return
-        bucket = self.path.partition("/")[0]
+        bucket, _, prefix = self.path.partition("/")
         try:
-            self.call("GET", "b/{}/o", bucket, prefix=self.path.partition("/")[2], maxResults=1)
+            self.call("GET", "b/{}/o", bucket, prefix=prefix, maxResults=1)
         except FileNotFoundError:
             raise InputError(
                 f"{self._url}: there is no bucket {bucket!r}. Check its name, or create it."
             ) from None
 
     def location(self) -> str | None:
-        """A bucket's region in lower case. None without the right to ask, which few roles have."""
+        """Return a bucket's region in lower case, or None if, like most roles, we may not ask."""
         try:
             facts = self.call("GET", "b/{}", self.path.partition("/")[0], json_out=True)
         except (InputError, OSError):
@@ -62,6 +71,7 @@ class Remote:
         return facts.get("location", "").lower() or None
 
     def open_whole(self) -> IO[bytes]:
+        """Open the object for reading and seeking. A read that comes back short is an error."""
         facts = self.info(self.path)
         if facts["type"] == "directory":
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
@@ -72,7 +82,7 @@ class Remote:
             )
         if facts.get("size") is None:
             raise InputError(f"{self._url} does not state its size. Download it first.")
-        return io.BufferedReader(_Ranges(self, self._url, int(facts["size"])), _READ_AHEAD)
+        return io.BufferedReader(_RangeReader(self, self._url, int(facts["size"])), _READ_AHEAD)
 
     def _require_login(self) -> None:
         """Refresh Google's token now. Within a request, gcsfs retries a refusal for 30 seconds."""
@@ -86,11 +96,12 @@ class Remote:
             raise self._explained(error) from error
 
     def _explained(self, error: Exception) -> Exception:
+        """Convert a failure to an `InputError` if access was refused, and else to an OSError."""
         status = getattr(error, "code", None) or getattr(error, "status", None)
-        reason = " ".join(str(error).split())[:200] or type(error).__name__
-        by_library = type(error).__module__.startswith("google.auth")
+        reason = " ".join(str(error).split())[:_LONGEST_REASON] or type(error).__name__
+        is_from_login = type(error).__module__.startswith("google.auth")
         forbidden = isinstance(error, PermissionError) or reason.startswith("Forbidden")
-        if str(status) in ("401", "403") or forbidden or by_library:
+        if str(status) in ("401", "403") or forbidden or is_from_login:
             return InputError(
                 f"{self._url}: access was refused ({reason}). Check your credentials and their "
                 "rights. For gs://, run 'gcloud auth application-default login'."
@@ -98,11 +109,12 @@ class Remote:
         return OSError(errno.EIO, reason, self._url)
 
 
-class _Ranges(io.RawIOBase):
-    """Every read must bring exactly the bytes that the object's size promises."""
+class _RangeReader(io.RawIOBase):
+    """A file that reads an object by ranges, and checks that each brings all of its bytes."""
 
     def __init__(self, remote: Remote, url: str, size: int) -> None:
-        self._remote, self._url, self._size, self._at = remote, url, size, 0
+        self._remote, self._url, self._size = remote, url, size
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -111,8 +123,8 @@ class _Ranges(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._at = offset + (0, self._at, self._size)[whence]
-        return self._at
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
 
     def readall(self) -> bytes:
         return self._fetch(self._size)
@@ -123,21 +135,27 @@ class _Ranges(io.RawIOBase):
         return len(content)
 
     def _fetch(self, most: int) -> bytes:
-        end = min(self._at + most, self._size)
-        if end <= self._at:
+        """Read the next bytes, up to `most` of them or to the end."""
+        end = min(self._position + most, self._size)
+        if end <= self._position:
             return b""
-        content = self._remote.cat_file(self._remote.path, start=self._at, end=end)
+        content = self._remote.cat_file(self._remote.path, start=self._position, end=end)
         if len(content) == self._size:  # A server may ignore the range.
-            content = content[self._at : end]
-        if len(content) != end - self._at:
-            reason = f"got {len(content):,} bytes where {end - self._at:,} were due. Try again"
+            content = content[self._position : end]
+        if len(content) != end - self._position:
+            reason = (
+                f"got {len(content):,} bytes where {end - self._position:,} were due. Try again"
+            )
             raise OSError(errno.EIO, reason, self._url)
-        self._at = end
+        self._position = end
         return content
 
 
-def _google(url: str) -> tuple[Any, str]:
-    """The plain class, which the emulator can test. By default gcsfs gives an experimental one."""
+def _google_filesystem(url: str) -> tuple[Any, str]:
+    """Return gcsfs's file system, and the URL as that spells it.
+
+    This is the plain class, which the emulator can test. The default is an experimental one.
+    """
     from gcsfs.core import GCSFileSystem
 
     settings = {}

@@ -1,4 +1,4 @@
-"""What this process may use of the machine."""
+"""How many cores and how much memory this process may use."""
 
 import ctypes
 import gc
@@ -13,22 +13,20 @@ from joblib import cpu_count
 
 LIBRARY_BYTES = 1_200_000_000  # Python, TensorFlow and its compiler, before any data.
 
+_DEFAULT_MEMORY_SHARE = 0.8  # Leaves some of the machine to other programs.
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _GRANTED_CORES = ContextVar("granted_cores", default=0)
 _machine_cores = cache(cpu_count)
 
 
 def usable_cores() -> int:
-    """The cores allowed by the affinity mask and the container's quota, not the host's count."""
+    """Return the cores that the affinity mask, the container's quota and `granted_cores` allow."""
     return _GRANTED_CORES.get() or _machine_cores()
 
 
 @contextmanager
 def granted_cores(count: int) -> Iterator[None]:
-    """Lower `usable_cores` within the block.
-
-    For work that shares the machine with other work, as on a Dask worker.
-    """
+    """Lower `usable_cores` within the block, for work that shares the machine, as on Dask."""
     token = _GRANTED_CORES.set(min(count, _machine_cores()))
     try:
         yield
@@ -37,7 +35,7 @@ def granted_cores(count: int) -> Iterator[None]:
 
 
 def machine_bytes() -> int:
-    """The memory of the container, or else of the machine."""
+    """Return the memory of the container, or else of the machine."""
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
@@ -46,8 +44,11 @@ def machine_bytes() -> int:
 
 
 def bytes_for_data(memory_limit: int | None) -> int:
-    """What a limit leaves beside the libraries. The default is 80% of the container or machine."""
-    memory_limit = memory_limit or int(0.8 * machine_bytes())
+    """Return the memory that a limit leaves beside the libraries, and at least a twentieth of it.
+
+    Without a limit, most of the container or the machine may be used.
+    """
+    memory_limit = memory_limit or int(_DEFAULT_MEMORY_SHARE * machine_bytes())
     return max(memory_limit - LIBRARY_BYTES, memory_limit // 20)
 
 

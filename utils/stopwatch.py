@@ -1,4 +1,4 @@
-"""Wall-clock time by stage."""
+"""Measuring the wall-clock time of a job, and of each of its stages."""
 
 import time
 from collections.abc import Iterator
@@ -17,7 +17,10 @@ class Stopwatch:
 
     @classmethod
     def since_process_start(cls) -> Self:
-        """Start-up keeps one core busy, so the processor time so far tells how long it took."""
+        """Return a stopwatch that counts the start-up of the process as the stage `start`.
+
+        Start-up keeps one core busy, so the processor time so far tells how long it took.
+        """
         stopwatch = cls()
         stopwatch.seconds["start"] = time.process_time()
         stopwatch._began -= stopwatch.seconds["start"]
@@ -25,10 +28,12 @@ class Stopwatch:
 
     @property
     def elapsed(self) -> float:
+        """The seconds since the stopwatch began."""
         return time.monotonic() - self._began
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        """Add the block's time to a stage, unless the block fails."""
         began = time.monotonic()
         yield
         spent = time.monotonic() - began

@@ -21,14 +21,17 @@ from utils.remote import Remote
 MOUNTED_BUCKETS = "/gcs/"  # Where Vertex AI mounts them.
 PARTIAL = r"\.[0-9a-f]{8}\.partial"  # How the name of a file ends while it is being written.
 _NO_SUCH_PATH = (errno.ENOTDIR, errno.ENAMETOOLONG)
+# A text is UTF-16 if, among its first so many bytes, over this share of every other one is 0.
+_SNIFFED_BYTES, _UTF16_ZERO_SHARE = 200, 0.7
 
 
 def is_local(path: str) -> bool:
+    """Tell whether a path is on this machine, and not the URL of a bucket or a server."""
     return "://" not in path or path.startswith("file://")
 
 
 def locate(path: str) -> tuple[Any, str]:
-    """The file system of a path, and the path as that file system spells it."""
+    """Return a path's fsspec file system, and the path as that file system spells it."""
     if is_local(path):
         filesystem = fsspec.filesystem("file")
         return filesystem, filesystem._strip_protocol(path)
@@ -37,21 +40,24 @@ def locate(path: str) -> tuple[Any, str]:
 
 
 def missing(path: str, problem: str) -> InputError:
-    """The error for a path where nothing is, unless its whole bucket is missing."""
+    """Return the error for a path where nothing is, whose message is the path and the `problem`.
+
+    If its whole bucket is missing, that error is raised at once.
+    """
     if not is_local(path):
         Remote(path).require_bucket()
     return InputError(f"{path}{problem}")
 
 
 def absolute(path: str) -> str:
-    """One spelling for a place, whatever the working folder."""
+    """Return one spelling for a place, whatever the working folder and the links on the way."""
     if is_local(path):
         return os.path.realpath(locate(path)[1])
     return re.sub("^gcs://", "gs://", path).rstrip("/")
 
 
 def name_within(folder: str, path: str) -> str | None:
-    """The path from a folder to a file below it, whatever the links. None if it lies elsewhere."""
+    """Return the path from a folder to a file below it, or None if the file lies elsewhere."""
     start, whole = f"{absolute(folder).rstrip('/')}/", absolute(path)
     return whole.removeprefix(start) if whole.startswith(start) else None
 
@@ -61,10 +67,13 @@ def join(folder: str, *names: str) -> str:
 
 
 def _facts(path: str) -> dict[str, Any] | None:
-    """None only if nothing is there. fsspec's `exists` and `isdir` also say so after a failure."""
-    filesystem, inner = locate(path)
+    """Return fsspec's `info` for a path, or None if nothing is there.
+
+    A failure is raised, whereas fsspec's `exists` and `isdir` would answer False.
+    """
+    filesystem, native_path = locate(path)
     try:
-        return filesystem.info(inner)
+        return filesystem.info(native_path)
     except OSError as error:
         if isinstance(error, FileNotFoundError) or error.errno in _NO_SUCH_PATH:
             return None
@@ -79,48 +88,55 @@ def exists(path: str) -> bool:
 
 def is_folder(path: str) -> bool:
     if path.startswith(("http://", "https://")):  # There it is a page of links.
-        filesystem, inner = locate(path)
-        return filesystem.isdir(inner)
+        filesystem, native_path = locate(path)
+        return filesystem.isdir(native_path)
     return (_facts(path) or {}).get("type") == "directory"
 
 
 def is_file(path: str) -> bool:
-    """Whether a regular file is there, as against a folder, a pipe or a terminal."""
+    """Tell whether a regular file is there, as against a folder, a pipe or a terminal."""
     if is_local(path):
         return os.path.isfile(locate(path)[1])
     return (_facts(path) or {}).get("type") == "file"
 
 
 def size(path: str) -> int:
-    filesystem, inner = locate(path)
-    return filesystem.info(inner).get("size") or 0
+    """Return a file's size in bytes, or 0 if that is unknown."""
+    filesystem, native_path = locate(path)
+    return filesystem.info(native_path).get("size") or 0
 
 
 def stamp(path: str) -> object:
-    """What changes when a file is written or deleted."""
+    """Return a value that changes when the file is written or deleted."""
     facts = _facts(path)
     return facts and [facts.get(name) for name in ("size", "mtime", "generation", "ETag")]
 
 
 def children(folder: str) -> list[str]:
-    """The names directly inside a folder; none if there is no such folder."""
-    filesystem, inner = locate(folder)
-    filesystem.invalidate_cache(inner)
+    """Return the sorted names directly inside a folder, or none if there is no such folder."""
+    filesystem, native_path = locate(folder)
+    filesystem.invalidate_cache(native_path)
     if not is_folder(folder):
         return []
-    paths = {path.rstrip("/") for path in filesystem.ls(inner, detail=False)}
-    return sorted(path.rsplit("/", 1)[-1] for path in paths - {inner.rstrip("/")})
+    paths = {path.rstrip("/") for path in filesystem.ls(native_path, detail=False)}
+    return sorted(path.rsplit("/", 1)[-1] for path in paths - {native_path.rstrip("/")})
 
 
 def files_under(folder: str) -> list[str]:
-    """Their paths from the folder, without the `folder/` objects that Google's console makes."""
-    filesystem, inner = locate(folder)
-    paths = _walk(inner) if is_local(folder) else filesystem.find(inner)
-    return sorted(path[len(inner) :].lstrip("/") for path in paths if not path.endswith("/"))
+    """Return the sorted paths of all files below a folder, relative to it.
+
+    The `folder/` objects that Google's console makes are left out.
+    """
+    filesystem, native_path = locate(folder)
+    paths = _walk(native_path) if is_local(folder) else filesystem.find(native_path)
+    return sorted(path[len(native_path) :].lstrip("/") for path in paths if not path.endswith("/"))
 
 
 def _walk(folder: str) -> list[str]:
-    """fsspec's `find` would pass over a folder that cannot be listed. A hidden one may be."""
+    """Return the files below a local folder. A folder that cannot be listed is an error.
+
+    fsspec's `find` would pass over such a folder. Here only a hidden one is passed over.
+    """
 
     def refuse(error: OSError) -> None:
         if not re.search(r"/[._]|/lost\+found$", error.filename[len(folder) :]):
@@ -134,15 +150,17 @@ def _walk(folder: str) -> list[str]:
 
 
 def remove(path: str) -> None:
-    filesystem, inner = locate(path)
+    """Delete a file, if it exists."""
+    filesystem, native_path = locate(path)
     with suppress(FileNotFoundError):
-        filesystem.rm_file(inner)
+        filesystem.rm_file(native_path)
 
 
 def open_binary(path: str) -> IO[bytes]:
-    filesystem, inner = locate(path)
+    """Open a file for reading, with an `InputError` if it is missing or unreadable."""
+    filesystem, native_path = locate(path)
     try:
-        return open(inner, "rb") if is_local(path) else filesystem.open_whole()
+        return open(native_path, "rb") if is_local(path) else filesystem.open_whole()
     except FileNotFoundError as error:
         raise missing(path, ": no such file.") from error
     except (IsADirectoryError, NotADirectoryError, PermissionError) as error:
@@ -150,7 +168,7 @@ def open_binary(path: str) -> IO[bytes]:
 
 
 def read_text(path: str) -> str:
-    """A small text file, in any of the encodings that editors save."""
+    """Read a small text file, in any of the encodings that editors save."""
     with open_binary(path) as file:
         content = file.read()
     *likelier, last = likely_encodings(content)
@@ -161,16 +179,17 @@ def read_text(path: str) -> str:
 
 
 def likely_encodings(start: bytes) -> list[str]:
-    """The encodings to try, in order, for a text that begins with these bytes.
+    """Return the encodings to try, in order, for a text that begins with these bytes.
 
-    Statistical detectors misread short Windows-1252 files, and need the whole of a long one.
+    Statistical detectors misread short cp1252 files, and need the whole of a long one.
     """
     if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return ["utf-32"]
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return ["utf-16"]
-    for name, zeros in (("utf-16-le", start[1:200:2]), ("utf-16-be", start[0:200:2])):
-        if zeros.count(0) > 0.7 * len(zeros):
+    for name, offset in (("utf-16-le", 1), ("utf-16-be", 0)):
+        high_bytes = start[offset:_SNIFFED_BYTES:2]
+        if high_bytes.count(0) > _UTF16_ZERO_SHARE * len(high_bytes):
             return [name]
     return ["utf-8", "cp1252"]
 
@@ -189,7 +208,7 @@ def make_folder(folder: str) -> None:
 @contextmanager
 def writing(path: str) -> Iterator[IO[bytes]]:
     """Write a file aside, and put it in place only if the block ends without an error."""
-    inner = locate(path)[1]
+    native_path = locate(path)[1]
     if not is_local(path):
         with tempfile.TemporaryFile() as staged:
             yield staged
@@ -197,13 +216,13 @@ def writing(path: str) -> Iterator[IO[bytes]]:
             staged.seek(0)
             copy_file(f"/dev/fd/{staged.fileno()}", path)
         return
-    if os.path.isdir(inner):
+    if os.path.isdir(native_path):
         raise InputError(f"{path} is a folder. Name a file to write.")
-    if os.path.exists(inner) and not os.path.isfile(inner):
-        with open(inner, "wb") as device:  # A pipe or /dev/null must not be replaced.
+    if os.path.exists(native_path) and not os.path.isfile(native_path):
+        with open(native_path, "wb") as device:  # A pipe or /dev/null must not be replaced.
             yield device
         return
-    final = Path(inner).resolve()
+    final = Path(native_path).resolve()
     make_folder(str(final.parent))
     aside = final.with_name(f".{final.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
@@ -216,7 +235,7 @@ def writing(path: str) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def staging_folder(parent: str, owner: str | None = None) -> Iterator[Path]:
-    """An empty local folder that `publish_folder` can move into `parent`.
+    """Yield an empty local folder that `publish_folder` can move into `parent`.
 
     An `owner` gets the same folder each time, and so clears what it left when it was killed.
     """
@@ -233,11 +252,12 @@ def staging_folder(parent: str, owner: str | None = None) -> Iterator[Path]:
 
 
 def renames_whole(folder: str) -> bool:
-    """Whether a folder can appear there in one step. In a mounted bucket it cannot."""
+    """Tell whether a folder can appear at this path in one step. In a bucket it cannot."""
     return is_local(folder) and not absolute(folder).startswith(MOUNTED_BUCKETS)
 
 
 def publish_folder(staged: Path, destination: str, *, marker: str) -> None:
+    """Move a staged folder to its destination, in one step if possible, or by `copy_folder`."""
     if renames_whole(destination):
         staged.rename(locate(destination)[1])
     else:
@@ -245,7 +265,7 @@ def publish_folder(staged: Path, destination: str, *, marker: str) -> None:
 
 
 def copy_folder(source: Path, destination: str, *, marker: str) -> None:
-    """File by file. The `marker` file is there only while the rest is whole."""
+    """Copy a folder file by file. Its `marker` file is there only when the rest is whole."""
     if exists(join(destination, marker)):
         remove(join(destination, marker))
     files = [path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()]
@@ -254,21 +274,21 @@ def copy_folder(source: Path, destination: str, *, marker: str) -> None:
 
 
 def copy_file(source: str, destination: str) -> None:
-    """From a local path."""
+    """Copy a local file to a local path or a URL."""
     if is_local(destination):
         with open_binary(source) as original, writing(destination) as copy:
             shutil.copyfileobj(original, copy)
         return
-    filesystem, inner = locate(destination)
+    filesystem, native_path = locate(destination)
     try:
-        filesystem.put_file(locate(source)[1], inner)
+        filesystem.put_file(locate(source)[1], native_path)
     except FileNotFoundError as error:
         raise missing(destination, " cannot be written.") from error
 
 
 @contextmanager
 def local_folder(folder: str) -> Iterator[str]:
-    """The folder itself if it is local, else a temporary copy."""
+    """Yield the path of a local folder, or of a temporary copy of a remote one."""
     if is_local(folder):
         yield locate(folder)[1]
         return
@@ -282,6 +302,7 @@ def local_folder(folder: str) -> Iterator[str]:
 
 
 def write_json(path: str, content: Any) -> None:
+    """Write a JSON file in UTF-8. NaN and infinities are refused."""
     with writing(path) as file:
         text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
         file.write(text.encode() + b"\n")

@@ -23,9 +23,10 @@ __all__ = ["as_os_errors", "graph_function", "imported_graph", "tf"]
 
 @contextmanager
 def _native_output_as_debug() -> Iterator[None]:
-    """TensorFlow's C++ start-up writes to descriptor 2 before it reads its log level.
+    """Capture what is written to descriptor 2 in the block, and log it at the debug level.
 
-    What other threads log meanwhile waits, since it would be caught too.
+    TensorFlow's C++ start-up writes there before it reads its log level. What other threads log
+    meanwhile is held back, since it would be captured too.
     """
     sys.stderr.flush()
     original = os.dup(2)
@@ -42,7 +43,7 @@ def _native_output_as_debug() -> Iterator[None]:
 
 @contextmanager
 def _without_keras() -> Iterator[None]:
-    """TensorFlow imports Keras if it can, which takes two thirds as long again."""
+    """Hide Keras in the block. TensorFlow would import it, which takes two thirds as long again."""
     modules: dict[str, Any] = sys.modules
     modules.setdefault("keras", None)
     try:
@@ -71,6 +72,7 @@ logging.getLogger("absl").setLevel(logging.ERROR)
 
 
 def __getattr__(name: str) -> Any:
+    """Import Keras when it is first asked for."""
     if name != "keras":
         raise AttributeError(name)
     return import_module(name)
@@ -78,7 +80,7 @@ def __getattr__(name: str) -> Any:
 
 @contextmanager
 def as_os_errors(path: str) -> Iterator[None]:
-    """TensorFlow reports a full disk as an error of its own, with a page of graph context."""
+    """Convert TensorFlow's error for a full disk, a page long, to an OSError that names `path`."""
     try:
         yield
     except tf.errors.OpError as error:
@@ -89,7 +91,7 @@ def as_os_errors(path: str) -> Iterator[None]:
 
 
 def imported_graph(graph: bytes, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
-    """The `outputs` of a serialised `GraphDef`, as part of the graph that is being traced."""
+    """Add a serialised `GraphDef` to the graph being traced, and return its tensor `outputs`."""
     definition = tf.compat.v1.GraphDef.FromString(graph)
     present = {node.name for node in definition.node}
     feeds = {f"{name}:0": tensor for name, tensor in inputs.items() if name in present}
@@ -98,9 +100,10 @@ def imported_graph(graph: bytes, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
 
 @lru_cache(maxsize=16)
 def graph_function(graph: bytes, specs: tuple[tuple[str, str, int], ...]) -> Any:
-    """`imported_graph` as a function of matrices with these names, types and widths."""
+    """Return a serialised graph as a function of matrices. `specs` has names, types and widths."""
+    names = [name for name, _, _ in specs]
     return tf.function(
-        lambda *given: imported_graph(graph, {x[0]: t for x, t in zip(specs, given, strict=True)}),
+        lambda *matrices: imported_graph(graph, dict(zip(names, matrices, strict=True))),
         [tf.TensorSpec([None, width], dtype) for _, dtype, width in specs],
         autograph=False,
     )

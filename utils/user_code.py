@@ -1,4 +1,4 @@
-"""A user's own function, named as FILE.py:FUNCTION or MODULE:FUNCTION."""
+"""Loading a function of the user's, which a flag names as FILE.py:FUNCTION or MODULE:FUNCTION."""
 
 import ast
 import os
@@ -14,10 +14,11 @@ from typing import Any
 from utils import storage
 from utils.errors import InputError, suggestion
 
-MODULE = "_tabkiln_user_model"
+MODULE = "_tabkiln_user_model"  # The module name under which a user's file runs.
 
 
 def find_function(name: str, flag: str = "--name") -> Callable[..., Any]:
+    """Run or import the source of a function, and return it. `flag` is for error messages."""
     source, _, function = name.rpartition(":")
     with blamed_on(name, flag):
         if source.endswith(".py"):
@@ -33,23 +34,25 @@ def find_function(name: str, flag: str = "--name") -> Callable[..., Any]:
 
 
 def fingerprints(names: Iterable[str]) -> dict[str, str]:
-    """A digest of each of these functions' files, by its name. Comments and layout do not count."""
-    found = {}
+    """Return a digest of each function's source file, by the file's name.
+
+    Comments and layout do not count. A job uses these to tell whether the user's code has changed.
+    """
+    digests = {}
     for name in names:
         source = name.rpartition(":")[0]
-        path = (
-            source if source.endswith(".py") else getattr(sys.modules.get(source), "__file__", None)
-        )
-        if path and path.endswith(".py") and source != "__main__":  # That holds the flags too.
+        module_file = getattr(sys.modules.get(source), "__file__", None)
+        path = source if source.endswith(".py") else module_file
+        if path and path.endswith(".py") and source != "__main__":  # A script has flags too.
             with blamed_on(name):
                 code = ast.unparse(ast.parse(storage.read_text(path)))
-            found[os.path.basename(path)] = sha256(code.encode()).hexdigest()
-    return found
+            digests[os.path.basename(path)] = sha256(code.encode()).hexdigest()
+    return digests
 
 
 @contextmanager
 def blamed_on(name: str, flag: str = "--name") -> Iterator[None]:
-    """An error in the user's code becomes one message with its line."""
+    """Turn an error in the block into an `InputError` that names the line of the user's source."""
     try:
         yield
     except InputError:
@@ -65,7 +68,7 @@ def blamed_on(name: str, flag: str = "--name") -> Iterator[None]:
 
 @cache
 def _run(path: str, code: str) -> dict[str, Any]:
-    """The names that a file defines. It runs once, as a module would."""
+    """Run a file's code once, as a module, and return the names that it defines."""
     module = sys.modules[MODULE] = type(sys)(MODULE)
     module.__file__ = path
     exec(compile(code, path, "exec"), vars(module))
@@ -74,6 +77,7 @@ def _run(path: str, code: str) -> dict[str, Any]:
 
 @contextmanager
 def _importing_from(folder: str) -> Iterator[None]:
+    """Let the block import modules from a folder."""
     sys.path.append(folder)
     try:
         yield
