@@ -63,7 +63,7 @@ def pytest_runtest_setup(item):
     """Take the shortcuts before any fixture is set up, whatever its scope."""
     in_full = {name for mark in item.iter_markers("in_full") for name in mark.args}
     if item.nodeid.startswith(_AS_USERS_TRAIN):
-        in_full |= {"saved_model", "xla", "trees"}
+        in_full |= {"saved_model", "xla", "sizes"}
     shortcuts.take_all_but(in_full)
 
 

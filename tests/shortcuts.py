@@ -5,10 +5,13 @@ The processes that a test starts take none unless it asks, and none sets an envi
 """
 
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 from trainer.export.versions import MARKER
+from trainer.fitting.search import portfolio
 
 
 def _replace(stack, name, value):
@@ -31,13 +34,14 @@ def _skip_the_saved_model(stack):
 
 def _skip_xla(stack):
     """Compiling a network's step takes longer than a thousand steps do without it."""
-    from trainer.fitting.loop.stepper import _traced
+    from utils.tensorflow import tf
 
-    _replace(
-        stack,
-        "trainer.fitting.loop.stepper._traced",
-        lambda function, xla: _traced(function, xla=False),
-    )
+    function = tf.function
+
+    def uncompiled(*arguments, jit_compile=None, **keywords):
+        return function(*arguments, **keywords)
+
+    _replace(stack, "tensorflow.function", uncompiled)
 
 
 def _skip_the_graph_optimiser(stack):
@@ -49,9 +53,21 @@ def _skip_the_graph_optimiser(stack):
     stack.callback(set_options, {"disable_meta_optimizer": False})
 
 
-def _grow_fewer_trees(stack):
-    """The tests' tables have little noise, so boosting would always grow all that it may."""
+def _shrink_the_models(stack):
+    """A search grows fewer trees, and a narrow RealMLP.
+
+    The tests' tables have little noise, so boosting would always grow all the trees that it may.
+    """
+
+    def family_for(make, data):
+        family = make(data)
+        if family and family.name == "RealMLP":
+            return replace(family, settings=family.settings | {"width": 32})
+        return family
+
     _replace(stack, "trainer.fitting.search.automl._USUAL_LATENCY_MS", 0.06)
+    makers = [partial(family_for, make) for make in portfolio.PORTFOLIO]
+    stack.enter_context(patch.object(portfolio, "PORTFOLIO", makers))
 
 
 def _shorten_the_report(stack):
@@ -65,7 +81,7 @@ SHORTCUTS = {
     "saved_model": _skip_the_saved_model,
     "xla": _skip_xla,
     "graph_optimiser": _skip_the_graph_optimiser,
-    "trees": _grow_fewer_trees,
+    "sizes": _shrink_the_models,
     "report": _shorten_the_report,
 }
 _taken = {}  # The stack that undoes each.

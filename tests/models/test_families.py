@@ -27,7 +27,11 @@ def built(name, frame=None, **flags):
 @pytest.mark.parametrize("family", ["linear", "dnn", "combined", "polynomial", EXAMPLE])
 @pytest.mark.parametrize(
     ("target", "metric", "least"),
-    [("churn", "auc", 0.93), ("tier", "accuracy", 0.75), ("amount", "r2", 0.8)],
+    [
+        ("churn", "auc", 0.93),
+        pytest.param("tier", "accuracy", 0.75, marks=pytest.mark.in_full("xla")),
+        ("amount", "r2", 0.8),
+    ],
 )
 def test_each_family_learns_each_task(fit, family, target, metric, least):
     suffix = "" if family == EXAMPLE else "regressor" if target == "amount" else "classifier"
@@ -36,12 +40,14 @@ def test_each_family_learns_each_task(fit, family, target, metric, least):
     assert fitted.outcome.validation[metric] > least
 
 
+@pytest.mark.in_full("xla")
 def test_a_linear_regressor_finds_the_line_and_extrapolates(fit):
     fitted = fit(line(), name="linearregressor")
     far = pd.DataFrame({"a": [0, 100, 0], "b": [0, 0, 100]})
     assert fitted.predict(far) == pytest.approx([1, 301, -199], rel=0.01)
 
 
+@pytest.mark.in_full("xla")
 @pytest.mark.slow
 @pytest.mark.parametrize(("degree", "learned"), [(2, False), (3, True)])
 def test_a_product_of_three_columns_needs_degree_three(fit, degree, learned):
@@ -51,6 +57,7 @@ def test_a_product_of_three_columns_needs_degree_three(fit, degree, learned):
     assert r2 > 0.98 if learned else r2 < 0.1
 
 
+@pytest.mark.in_full("xla")
 def test_the_wide_part_learns_a_cross_that_a_linear_model_cannot(fit):
     rows = pd.DataFrame(np.random.default_rng(0).choice(["p", "q"], (600, 2)), columns=["a", "b"])
     rows["y"] = np.where(rows.a == rows.b, "yes", "no")
@@ -78,6 +85,7 @@ def test_poly_opt_chooses_the_polynomials_optimizer():
     assert type(optimizer._keras).__name__ == "RMSprop"
 
 
+@pytest.mark.in_full("xla")
 def test_l1_zeroes_a_useless_weight_and_l2_shrinks_the_others(fit):
     rows = line().assign(noise=np.random.default_rng(1).normal(size=300))
     flags = {"name": "linearregressor", "lin_opt": "proximaladagrad", "early_stopping": False}
@@ -95,6 +103,7 @@ def test_float32_cannot_hold_the_difference_but_the_model_learns_it(fit):
     assert fit(rows, name="dnnclassifier", train_steps=200).outcome.validation["accuracy"] == 1
 
 
+@pytest.mark.in_full("xla")
 def test_weights_decide_between_rows_that_disagree(fit):
     rows = pd.DataFrame({"a": [0, 0, 1, 1] * 50, "y": [0.5, 10.5] * 100, "w": [900, 100] * 100})
     fitted = fit(rows, rows, name="linearregressor", weight_column="w")
@@ -102,6 +111,7 @@ def test_weights_decide_between_rows_that_disagree(fit):
     assert fitted.outcome.validation["rmse"] == pytest.approx(3, abs=0.01)
 
 
+@pytest.mark.in_full("xla")
 def test_kmeans_is_as_tight_as_scikit_learn(fit):
     rows = pd.DataFrame(make_blobs(1500, 4, centers=6, random_state=0)[0], columns=list("abcd"))
     fitted = fit(rows, rows, task_type="clustering", target_var=None, num_clusters=6)
@@ -132,6 +142,7 @@ def test_a_fault_in_a_users_model_is_named(fit, body, message):
         fit(signs(), name="own.py:build")
 
 
+@pytest.mark.in_full("xla")
 def test_a_users_model_may_be_a_module_and_may_regularise(fit):
     Path("own_module.py").write_text(
         "import keras\n"

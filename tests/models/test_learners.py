@@ -58,6 +58,7 @@ def texts_of(*texts):
     return values, Characters.of(0, column)
 
 
+@pytest.mark.in_full("xla")
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES)
 @pytest.mark.parametrize(("target", "most"), [("churn", 0.45), ("tier", 0.75), ("amount", 75)])

@@ -103,6 +103,7 @@ def test_boosting_in_parts_is_about_as_good_as_on_one_and_serves_what_it_validat
     assert losses[0] != losses[1] < 1.15 * losses[0]
 
 
+@pytest.mark.in_full("xla")
 @pytest.mark.slow
 def test_a_search_learns_what_no_sample_shows_and_resumes(command):
     rows, fresh = many_levels(60_000, levels=400), many_levels(3000, levels=400, seed=1)

@@ -7,6 +7,7 @@ import shutil
 import socket
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -25,7 +26,6 @@ def tasks_run(client):
     )
 
 
-@pytest.mark.in_full("xla")
 def test_a_job_survives_losing_a_worker_and_equals_a_local_one(cluster, command):
     client, workers, _ = cluster
     path = saved(signs(12_000), "rows.csv")
@@ -37,7 +37,7 @@ def test_a_job_survives_losing_a_worker_and_equals_a_local_one(cluster, command)
 
     def kill_one():
         while (count := tasks_run(client)) < 10:
-            pass
+            time.sleep(0.01)
         workers[0].kill()
         when_killed.append(count)
 

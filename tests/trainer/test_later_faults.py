@@ -15,7 +15,7 @@ from utils.errors import InputError
 from utils.log import collected_notices
 from utils.tensorflow import tf
 
-LINEAR = {"name": "linearregressor", "train_steps": 1500}
+LINEAR = {"name": "linearregressor", "train_steps": 400}
 
 
 def test_text_in_a_frame_follows_the_stored_decimal_mark_and_numbers_need_none(fit):
@@ -44,6 +44,7 @@ def test_a_new_label_that_counts_as_negative_is_named(fit):
     assert "'Yep'" in notices[0] and "count as negative" in notices[0]
 
 
+@pytest.mark.in_full("xla")
 def test_a_linear_model_follows_a_trend_in_dates(fit):
     frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=400)})
     frame["y"] = 2 * frame.index + np.random.default_rng(0).normal(0, 5, 400)
@@ -63,6 +64,7 @@ def test_times_that_lack_the_zones_of_training_get_a_notice(fit):
         assert sum("300 time(s) of 'at' have no zone" in each for each in notices) == count
 
 
+@pytest.mark.in_full("xla")
 @pytest.mark.parametrize("name", ["linearregressor", "dnnregressor"])
 def test_one_wild_cell_does_not_spoil_a_network(fit, name):
     rows, later = line(1000), line(seed=1)

@@ -89,6 +89,7 @@ def test_the_seed_alone_decides_the_model(fit):
     assert not np.allclose(first, other)
 
 
+@pytest.mark.in_full("xla")
 def test_summaries_log_lines_and_evaluations_come_when_asked(fit, capsys):
     timing = {"save_summary_steps": 1250, "log_step_count_steps": 2000, "eval_times": 4}
     rate = {"learning_rate": 0.1, "lr_rate_decay": True}

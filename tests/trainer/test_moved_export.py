@@ -31,7 +31,7 @@ JOBS = {
     EXAMPLE: ("churn", PLAIN),
     "mixer": ("tier", STEPS | {"window": 3}),
     "boostedtrees": ("churn", {"max_trials": 3, "to_drop": "seen"}),
-    "realmlp": ("amount", {"max_trials": 1, "time_limit": 8}),
+    "realmlp": ("amount", {"max_trials": 1}),
     "auto": ("tier", {"max_trials": 3, "window": 3}),
     "auto, with a kernel": ("tier", {"name": "auto", "max_trials": 5, "to_drop": "note shop"}),
 }

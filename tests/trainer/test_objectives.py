@@ -94,6 +94,7 @@ def test_every_family_learns_counts_and_both_forms_answer(command, monkeypatch):
     assert (served["predictions"], refusal.status_code) == (pytest.approx(blank[0]), 400)
 
 
+@pytest.mark.in_full("xla")
 @pytest.mark.parametrize("flags", [{"max_trials": 2}, {"name": "linearregressor"}], ids=str)
 def test_absolute_error_predicts_the_median(fit, flags):
     rows = line(2000)

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 from tabkiln import load
 from tests.forked import Forked
+from tests.shortcuts import take_all_but
 from tests.support import free_ports, saved, signs, split_the_cpu_in_two, stored
 from trainer.job.distribution.cluster import Cluster
 
@@ -41,7 +43,10 @@ def start():
             log = Path(f"{kind}.log")
             log.write_text("")
             words, variables = ["train", *FLAGS, *flags, *own], {"TF_CONFIG": config}
-            started.append(Forked(*words, folder=kind, variables=variables, log=log.absolute()))
+            quick = partial(take_all_but, {"xla"})  # Replicas compile their steps in two parts.
+            started.append(
+                Forked(*words, folder=kind, variables=variables, log=log.absolute(), before=quick)
+            )
         return started[-2:]
 
     yield both
@@ -63,6 +68,7 @@ def until(condition, processes):
         time.sleep(0.05)
 
 
+@pytest.mark.in_full("xla")
 def test_two_workers_survive_a_kill_and_a_sigterm_and_match_one(start, fit):
     flags = [*NETWORK, "--train_steps=2400", "--save_checkpoints_steps=200", "--patience=100"]
     first = start(*flags)

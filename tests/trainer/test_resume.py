@@ -4,6 +4,7 @@ import resource
 import shutil
 import signal
 import time
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 from tabkiln import load
 from tests.forked import Forked
 from tests.support import ROOT, saved, signs, stored
+from trainer.commands.main import main
 
 pytestmark = pytest.mark.slow
 
@@ -26,6 +28,20 @@ def flags(text="--train_steps 40", job="job"):
 @pytest.fixture(autouse=True)
 def rows(_in_an_empty_folder):
     saved(signs(), "rows.csv")
+
+
+@pytest.fixture(scope="module")
+def finished_job(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("finished")):
+        saved(signs(), "rows.csv")
+        assert main(flags()) == 0
+    return folder / "job"
+
+
+@pytest.fixture
+def job(finished_job):
+    """A copy of the job that `flags()` trains."""
+    shutil.copytree(finished_job, "job")
 
 
 def until(run, words):
@@ -74,8 +90,7 @@ def test_a_torn_checkpoint_falls_back_to_the_one_before(command):
     assert stored("job/metrics.json")["eval"] == expected["eval"]
 
 
-def test_a_finished_job_stays_finished_until_its_budget_rises(command):
-    command(*flags())
+def test_a_finished_job_stays_finished_until_its_budget_rises(job, command):
     again = command(*flags())
     assert (again.status, len(os.listdir("job/export"))) == (0, 1)
     assert "has already finished" in again.err
@@ -83,8 +98,7 @@ def test_a_finished_job_stays_finished_until_its_budget_rises(command):
     assert stored("job/metrics.json")["training"]["steps"] == 60
 
 
-def test_another_model_or_other_data_needs_overwrite_which_spares_exports(command):
-    command(*flags())
+def test_another_model_or_other_data_needs_overwrite_which_spares_exports(job, command):
     Path("job/checkpoints/notes.txt").write_text("mine")
     ran = command(*flags("--train_steps 40 --seed 1"))
     assert (ran.status, "with --seed 0, not 1" in ran.err) == (2, True)
@@ -112,9 +126,8 @@ def test_files_of_others_and_of_later_releases_are_left_alone(command, name, con
 
 
 @pytest.mark.parametrize("room", [3000, 40_000])
-def test_a_full_disk_is_named_and_harms_no_export(command, room):
+def test_a_full_disk_is_named_and_harms_no_export(job, command, room):
     """A limit on file size acts as a full disk: for a checkpoint, then for the export."""
-    command(*flags())
     before = load("job").predict("rows.csv")
     limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room))
     with Forked(*flags("--train_steps 60"), before=limit) as run:

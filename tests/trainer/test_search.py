@@ -66,7 +66,7 @@ def test_the_threshold_is_the_best_cut():
     assert best_weights(rows, both, "auc") is None
 
 
-@pytest.mark.in_full("saved_model", "trees")
+@pytest.mark.in_full("saved_model", "sizes")
 @pytest.mark.slow
 def test_the_default_is_a_search_that_prints_and_stores_its_leaderboard(command):
     path = saved(signs(), "rows.csv")
