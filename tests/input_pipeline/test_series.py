@@ -10,6 +10,7 @@ import pytest
 from input_pipeline.framings.forecasts.arranging import add_future, panel_of
 from input_pipeline.framings.forecasts.backtests import SeasonalNaive
 from input_pipeline.framings.forecasts.features import LabelScaling, StepFeatures
+from input_pipeline.framings.forecasts.options import ForecastOptions
 from input_pipeline.framings.forecasts.records import read_records
 from input_pipeline.framings.forecasts.seasons import detected_seasons
 from input_pipeline.ops import ARRAYS
@@ -18,7 +19,6 @@ from input_pipeline.reading.table import Table
 from input_pipeline.values import is_known
 from tests.support import forecasting, loaded, saved, shops
 from trainer.job.config_file import with_config
-from trainer.job.option_groups import ForecastOptions
 from utils.errors import InputError
 from utils.log import collected_notices
 

@@ -1,6 +1,7 @@
 """The requests by which `evaluate`, `compare` and `drift` judge a forecasting model.
 
-Each series' last steps are held back, and forecast from the history before them.
+Each series' last steps are held back, and forecast from the history before them. That is a
+backtest. A request is a batch of the export's inputs, with the facts that score its answers.
 """
 
 from collections.abc import Iterator

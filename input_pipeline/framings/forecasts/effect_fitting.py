@@ -1,7 +1,8 @@
 """Learning the factors by which known columns multiply a target, for the pool and for each series.
 
 A known column is known for the steps ahead. Its levels are its categories, or buckets of its
-numbers. The pool is all series together.
+numbers. An amount is a value of the target. The pool is all series together. For each column,
+`pools` has the pooled factors by level, and `tables` has each series' as `[series, levels]`.
 
 An amount is taken to be its block's usual amount, times one factor for each known column. A block
 is a few neighbouring steps of one series in one phase of the season, so that a trend or a season
@@ -21,6 +22,7 @@ from input_pipeline.ops import ARRAYS
 from utils.arrays import Array
 
 _ROUNDS = 5  # Of fitting each column's factors in turn.
+# A block is drawn from a stretch of so many cycles, or of about so many steps if that is longer.
 _CYCLES_PER_BLOCK, _FEWEST_STEPS_PER_BLOCK = 8, 24
 _MOST_NEGATIVE = 0.02  # The share of amounts below 0 that can be refunds, which count as 0 here.
 _FEWEST_ZEROS = 8  # A level means 0 if so many of its rows should have been above 0, and none is.
@@ -71,12 +73,13 @@ class _Observations:
 def specs_with_effects(panel: Panel, cuts: Array) -> tuple[ForecastSpec, ForecastSpec]:
     """Return two specs: with the factors of the steps before each series' cut, and of all steps.
 
-    The first is for validation, whose steps it has not seen. The second is exported. Both give
-    learners the same features.
+    A series validates from its cut on, so the first is for validation. The second is exported. Both
+    give learners the same features.
     """
     earlier, final = _with_effects(panel, cuts), _with_effects(panel, panel.ends)
 
     def with_columns_of(spec: ForecastSpec, other: ForecastSpec) -> ForecastSpec:
+        """Give the spec factors of 1 for the columns that only the other has factors for."""
         neutral = {name: [1.0] * len(factors) for name, factors in other.effects.items()}
         return spec.model_copy(update={"effects": neutral | spec.effects})
 

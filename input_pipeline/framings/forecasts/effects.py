@@ -1,9 +1,12 @@
 """How known columns multiply a target: a closed day makes it 0, and a promotion raises it.
 
-Dividing the past by these factors lets simple forecasts see through holidays and promotions. A
-column has one factor for each of its levels, which are its categories or buckets of its numbers.
-Series share the pool's factors, unless theirs clearly differ. This module applies the factors,
-inside the export too. `effect_fitting` learns them.
+A known column is one whose values are known for the steps ahead. It has a factor for each of its
+levels, which are its categories or buckets of its numbers. Dividing the past by these factors lets
+simple forecasts see through holidays and promotions. A series takes the factors of the pool, which
+is all series together, unless its own clearly differ.
+
+This module applies the factors, inside the export too. `effect_fitting` learns them. An instance is
+one series' past steps and its steps ahead, and an amount is a value of the target.
 """
 
 from collections.abc import Callable
@@ -86,7 +89,7 @@ class Factors(Generic[T]):
         """Return a known column's level at every step, as int64."""
         ops, cells = self._ops, self._ops.reshape(self._cells_of(name), [-1, 1])
         levels = levels_of(ops, self._schema.named(name), cells)[0]
-        return ops.cast(ops.reshape(levels, [self._schema.framing.example_rows, -1]), "int64")
+        return ops.cast(ops.reshape(levels, [self._spec.example_rows, -1]), "int64")
 
     def _stored(self, name: str, levels: T) -> T:
         """Look up one column's factors: the series' own if it has any, and else the pool's."""
@@ -125,6 +128,7 @@ class Factors(Generic[T]):
             terms = ops.reshape(ops.fill_nan(past, 0.0), [-1])
             return ops.take(ops.segment_sum(terms, past_cells, count * size), cells)
 
+        # Negative amounts count as 0.
         amounts = ops.maximum(ops.fill_nan(self._amounts[:context], 0.0), 0.0)
         amounts = amounts + self._amounts[:context] * 0  # Unknown amounts stay NaN.
         usual = self._seasonal_means(amounts, (factors * other_factors)[:context])

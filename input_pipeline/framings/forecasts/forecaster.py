@@ -1,4 +1,8 @@
-"""Reading histories for a trained model, and forecasting the steps after them."""
+"""Reading histories for a trained model, and forecasting the steps after them.
+
+A history is a table of the series' past rows. The future is a table of the columns whose values are
+known for the steps ahead.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

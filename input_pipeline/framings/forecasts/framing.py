@@ -1,4 +1,8 @@
-"""The framing in which an instance is a series' recent history, with its steps ahead."""
+"""The framing in which an instance is a series' recent history, with its steps ahead.
+
+An instance is what an export takes. Its last rows are the steps ahead, in which only the time and
+the known columns are filled in.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
