@@ -14,7 +14,7 @@ from input_pipeline.dataset.dataset import Dataset
 from input_pipeline.labels.reader import unseen_labels, with_known_labels
 from input_pipeline.learned_rows import LearnedRows, MatchCounts
 from input_pipeline.rows import Rows
-from input_pipeline.splits.copies import first_copies
+from input_pipeline.splits.copies import find_repeats
 from input_pipeline.splits.plan import SplitPlan, SplitRules
 from utils.arrays import Array
 from utils.errors import InputError
@@ -30,7 +30,7 @@ def plan_split(dataset: Dataset, rules: SplitRules) -> SplitPlan:
     validation = dataset.validation.rows() if offered else None
     withheld = np.empty(0, np.uint64)
     if rows.fingerprints is not None and (offered or dataset.test_rows):
-        sketch = dataset.learned.sketch(has_copies=first_copies(rows) is not None)
+        sketch = dataset.learned.sketch(has_copies=find_repeats(rows).originals is not None)
         withheld = _repeated_in_training(sketch, dataset.test)
         if np.isin(rows.fingerprints, withheld).mean() > _MOST_WITHHELD:
             raise InputError(

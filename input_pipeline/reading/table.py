@@ -190,15 +190,11 @@ class Table:
         """Return the files that the `arguments` name, less those that `without` names too."""
         files, self._file_notices = without_replaced_files(paths.expand(arguments))
         held_out = {paths.identity(file) for file in paths.expand(without)}
-        if shared := [file for file in files if held_out and paths.identity(file) in held_out]:
-            if len(shared) == len(files):
-                raise InputError(
-                    f"{' '.join(arguments)} has no file but {listing(shared)}, which is held out "
-                    "to score the model. Give other rows for training."
-                )
-            self._file_notices.append(
-                f"left {listing(shared)} out of {' '.join(arguments)}, since it is held out to "
-                "score the model."
+        shared = [file for file in files if held_out and paths.identity(file) in held_out]
+        if shared and len(shared) == len(files):
+            raise InputError(
+                f"{' '.join(arguments)} has no file but {listing(shared)}, which is held out "
+                "to score the model. Give other rows for training."
             )
         return [file for file in files if file not in shared]
 

@@ -5,7 +5,13 @@ a model is rewarded for learning them by heart, so a split keeps them together.
 
 A table with few possible rows repeats them naturally, and new rows will repeat them too. Keeping
 those together would hide from each fold exactly the cases that it is scored on.
+
+Between the two lie tables in which some rows, of every class, occur twice or so, as when a sample
+is now and then measured again. New rows may well repeat those too, so they are split like any
+others. Since nobody can be sure of that, no reported score counts them.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,10 +30,52 @@ _DEPENDENCE_MARGIN = 3
 # With so many repeats on average, a table lists a few cases again and again. The lower figure
 # is enough where the counts vary, since copying gives most rows the same count.
 _MANY_REPEATS, _MANY_UNEVEN_REPEATS = 20, 5
+# Repeats are occasional within these bounds: the share of all rows that repeat, that share in any
+# class, and how often a repeated row occurs on average. Below the least share, nothing is gained.
+_LEAST_OCCASIONAL_SHARE, _MOST_OCCASIONAL_SHARE = 0.02, 0.4
+_MOST_OCCASIONAL_SHARE_OF_A_CLASS, _MOST_OCCASIONAL_COUNT = 0.6, 4
 
 
-def first_copies(rows: Rows) -> Array | None:
-    """Return the position of the first copy of each row, or None if the table has no copies."""
+class Repeats(NamedTuple):
+    """A table's equal rows that chance does not explain. At most one field is set.
+
+    Attributes:
+        originals: If they are copies, the position of each row's first copy.
+        occasional: If they are occasional repeats, their fingerprints.
+    """
+
+    originals: Array | None = None
+    occasional: Array | None = None
+
+
+def find_repeats(rows: Rows) -> Repeats:
+    """Tell whether these rows hold copies, occasional repeats, or neither."""
+    originals = _first_copies(rows)
+    if originals is None or rows.fingerprints is None:
+        return Repeats()
+    is_repeated = np.bincount(originals)[originals] > 1
+    fingerprints = np.unique(rows.fingerprints[is_repeated])
+    is_occasional = (
+        _LEAST_OCCASIONAL_SHARE <= is_repeated.mean() <= _MOST_OCCASIONAL_SHARE
+        and is_repeated.sum() <= _MOST_OCCASIONAL_COUNT * len(fingerprints)
+        and not _favours_a_class(rows.labels, is_repeated)
+    )
+    return Repeats(occasional=fingerprints) if is_occasional else Repeats(originals)
+
+
+def _favours_a_class(labels: Array, is_repeated: Array) -> bool:
+    """Tell whether most rows of some class are repeated, which is a sign of oversampling."""
+    for column in labels.reshape(len(labels), -1).T:
+        classes, ids = np.unique(column, return_inverse=True)
+        shares = np.bincount(ids, is_repeated) / np.bincount(ids)
+        has_classes = labels.dtype.kind == "i" or len(classes) <= _FEW_LABELS
+        if has_classes and shares.max() > _MOST_OCCASIONAL_SHARE_OF_A_CLASS:
+            return True
+    return False
+
+
+def _first_copies(rows: Rows) -> Array | None:
+    """Return the position of each row's first equal, where chance does not explain that."""
     if rows.fingerprints is None:
         return None
     _, firsts, sets, counts = np.unique(

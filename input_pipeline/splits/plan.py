@@ -14,7 +14,7 @@ import numpy as np
 from input_pipeline.rows import GAP, SCORE_ONLY, Rows
 from input_pipeline.schema import Schema
 from input_pipeline.splits.by_time import holdout_start
-from input_pipeline.splits.copies import first_copies
+from input_pipeline.splits.copies import find_repeats
 from input_pipeline.splits.folds import Fold, fold_numbers, holdout_share
 from input_pipeline.splits.statistics import without_validation
 from input_pipeline.values import UNSEEN_CATEGORY
@@ -67,6 +67,8 @@ class SplitPlan:
         refits: Whether the chosen models learn the validation rows too in the end.
         originals: For each row, its own position or that of the row that it copies. None if the
             table has no copies.
+        unscored: The fingerprints of rows that repeat occasionally, and so may both train and
+            validate. No reported score counts them.
         withheld: The fingerprints of rows that must not train, since a held-out row equals them.
     """
 
@@ -75,6 +77,7 @@ class SplitPlan:
     by: Literal["chance", "group", "time", "user"]
     refits: bool = False
     originals: Array | None = None
+    unscored: Array | None = None
     withheld: Array = field(default_factory=lambda: np.empty(0, np.uint64))
 
     @classmethod
@@ -83,7 +86,7 @@ class SplitPlan:
 
         The copies of a row stay together, as a group's rows do.
         """
-        originals = first_copies(rows)
+        originals, occasional = find_repeats(rows)
         if rows.times is not None:
             fold = Fold.validating(rows.times >= holdout_start(rows.times))
             return cls(rows, [fold], "time", rules.cross_validates, originals)
@@ -104,7 +107,9 @@ class SplitPlan:
                 "Give more rows, or --eval_csv_path."
             )
         refits = rules.comparable and rules.cross_validates
-        return cls(rows, folds, "chance" if rows.groups is None else "group", refits, originals)
+        if rows.groups is not None:
+            return cls(rows, folds, "group", refits, originals)
+        return cls(rows, folds, "chance", refits, originals, occasional)
 
     @classmethod
     def given(cls, rows: Rows, validation: Rows, rules: SplitRules, *, by_time: bool) -> Self:
@@ -112,7 +117,7 @@ class SplitPlan:
         train = np.arange(len(rows)) if rows.marks is None else np.flatnonzero(rows.marks != GAP)
         fold = Fold(train, len(rows) + np.arange(len(validation)))
         refits = by_time and rules.cross_validates
-        if (originals := first_copies(rows)) is not None:
+        if (originals := find_repeats(rows).originals) is not None:
             originals = np.r_[originals, fold.validation]
         all_rows = rows.followed_by(validation)
         return cls(all_rows, [fold], "time" if by_time else "user", refits, originals)
@@ -157,6 +162,12 @@ class SplitPlan:
         more features. A holdout has one set.
         """
         return [_always_training(folds) for folds in (self.folds[::2], self.folds[1::2]) if folds]
+
+    def counts_in_scores(self, rows: Rows) -> Array:
+        """Mark which of these rows a reported score may count."""
+        if self.unscored is None or rows.fingerprints is None:
+            return np.ones(len(rows), bool)
+        return ~np.isin(rows.fingerprints, self.unscored)
 
     def first_folds(self, count: int) -> Self:
         """Return the plan with fewer folds. Each still trains on as many rows."""

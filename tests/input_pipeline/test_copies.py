@@ -6,6 +6,7 @@ import pytest
 
 from input_pipeline.learned_rows import RowCounter
 from tests.support import line, loaded, saved, signs
+from trainer.fitting.scores import scores_of
 
 
 def coin_flips(rows=300, seed=0):
@@ -29,11 +30,26 @@ def rows_on_both_sides(plan):
 
 
 @pytest.mark.parametrize("name", ["auto", "dnnclassifier"])
-@pytest.mark.parametrize("copied", [slice(None), slice(30)], ids=["all", "some"])
+@pytest.mark.parametrize("copied", [slice(None), slice(100)], ids=["all", "many"])
 def test_the_copies_of_a_row_stay_in_one_fold(name, copied):
     frame = coin_flips()
     thrice = pd.concat([frame, frame[copied], frame[copied]]).sample(frac=1, random_state=0)
     assert rows_on_both_sides(loaded(thrice, name=name).plan) == 0
+
+
+def test_an_oversampled_class_stays_in_one_fold():
+    frame = coin_flips().assign(y=np.where(np.arange(300) < 30, "rare", "usual"))
+    assert rows_on_both_sides(loaded(pd.concat([frame, frame[:30]])).plan) == 0
+
+
+@pytest.mark.slow
+def test_occasional_repeats_are_learned_but_count_in_no_score(fit):
+    frame = coin_flips(400)
+    fitted = fit(pd.concat([frame, frame[:90]]), max_trials=3)
+    assert fitted.outcome.validation["auc"] > 0.65  # New rows may repeat old ones too.
+    scores = scores_of(fitted.outcome, fitted.data)
+    assert scores["eval"]["rows"] == scores["baselines"]["constant"]["eval"]["rows"] == 310
+    assert scores["eval"]["auc"] == pytest.approx(0.5, abs=0.1)
 
 
 def test_the_copies_of_rates_stay_in_one_fold():

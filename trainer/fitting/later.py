@@ -59,7 +59,8 @@ def later_score(data: Data) -> Report | None:
     try:
         with without_notices():
             later = _scored_by_quick_model(data, dates < start, dates >= start)
-            random = _scored_by_quick_model(data, ~is_drawn, is_drawn)
+            is_scored = is_drawn & data.plan.counts_in_scores(data.plan.rows)
+            random = _scored_by_quick_model(data, ~is_drawn, is_scored)
     except InputError as error:
         logger.debug(f"the newest rows cannot be scored: {error}")
         return None

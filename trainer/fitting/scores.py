@@ -5,6 +5,8 @@ A baseline is a trivial model, such as the commonest class, that any useful one 
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from input_pipeline.rows import Rows
 from models.backends.onnx.quick_trees import QuickTreeOps
 from models.heads.base import Scorer
@@ -23,9 +25,10 @@ def scores_of(outcome: Outcome, data: Data) -> Report:
     """Return the `eval`, `test` and `baselines` of `metrics.json`."""
     model, head, plan = outcome.model, outcome.model.head, data.plan
     baselines = head.baselines(data.schema, plan.rows.take(plan.training), model.body)
-    scores = {"eval": outcome.validation}
+    validation_rows, report = _without_repeats(outcome, data)
+    scores = {"eval": report}
     baseline_scores = {
-        name: {"eval": report_of(head, baseline(outcome.held_out), metric=outcome.metric)}
+        name: {"eval": report_of(head, baseline(validation_rows), metric=outcome.metric)}
         for name, baseline in baselines.items()
     }
     held_out: dict[str, Iterable[Rows]] = {"test": data.test} if data.test_rows else {}
@@ -42,6 +45,21 @@ def scores_of(outcome: Outcome, data: Data) -> Report:
     on_validation = {name: by_part["eval"] for name, by_part in baseline_scores.items()}
     _warn_if_beaten(outcome, scores["eval"], on_validation)
     return scores | {"baselines": baseline_scores}
+
+
+def _without_repeats(outcome: Outcome, data: Data) -> tuple[Rows, Report]:
+    """Return the validation rows that no model can have learned by heart, and their report."""
+    rows = outcome.held_out
+    kept = np.flatnonzero(data.plan.counts_in_scores(rows))
+    if len(kept) in (0, len(rows)) or not data.schema.targets:
+        return rows, outcome.validation
+    notice(
+        f"{len(rows) - len(kept):,} of the {len(rows):,} validation rows equal another row. "
+        "New rows may too, so they help to choose the model and count in the leaderboard. "
+        "The validation scores leave them out."
+    )
+    scored = outcome.scored.take(kept)
+    return rows.take(kept), report_of(outcome.model.head, scored, metric=outcome.metric)
 
 
 def _reports_on(
