@@ -36,9 +36,12 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # On a machine of Google's, gcsfs would ask the metadata server even when it uses an emulator.
 os.environ["NO_GCE_CHECK"] = "true"
 
-# These compare with what a release or the manual shows, so their models take no shortcuts.
-_AS_USERS_TRAIN = ("tests/release/", "tests/test_manual.py")
-_LONG_FILES = (*_AS_USERS_TRAIN, "tests/trainer/", "tests/models/")
+# What these do in full, since they compare with what the manual shows or a release stored.
+_IN_FULL = {
+    "tests/test_manual.py": {"saved_model", "xla", "sizes"},
+    "tests/release/": {"saved_model", "xla"},
+}
+_LONG_FILES = (*_IN_FULL, "tests/trainer/", "tests/models/")
 
 
 @dataclass
@@ -62,8 +65,9 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_setup(item):
     """Take the shortcuts before any fixture is set up, whatever its scope."""
     in_full = {name for mark in item.iter_markers("in_full") for name in mark.args}
-    if item.nodeid.startswith(_AS_USERS_TRAIN):
-        in_full |= {"saved_model", "xla", "sizes"}
+    for path, names in _IN_FULL.items():
+        if item.nodeid.startswith(path):
+            in_full |= names
     shortcuts.take_all_but(in_full)
 
 
@@ -77,6 +81,12 @@ def command(capsys):
         return Ran(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def tiny_trees(monkeypatch):
+    """For a search of many trials, whose accuracy the test does not need."""
+    monkeypatch.setattr("trainer.fitting.search.automl._USUAL_LATENCY_MS", 0.01)
 
 
 @dataclass

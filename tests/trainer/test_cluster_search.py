@@ -42,6 +42,7 @@ def when_searching(client, action):
     threading.Thread(target=watch, daemon=True).start()
 
 
+@pytest.mark.usefixtures("tiny_trees")
 def test_workers_that_die_and_join_leave_the_model_of_one_machine(cluster, fit, capsys):
     client, workers, start_worker = cluster
     pids, rows = client.run(os.getpid), many_levels(600, levels=20)

@@ -118,6 +118,7 @@ def test_schema_keeps_kinds_and_input_names():
 
 @pytest.mark.parametrize("column", ["colour", "note", "seen"])
 @pytest.mark.parametrize("name", ["ensemble", "combinedclassifier", EXAMPLE], ids=lambda x: x[-8:])
+@pytest.mark.usefixtures("tiny_trees")
 def test_a_table_of_one_kind_exports(fit, monkeypatch, name, column):
     """The ensemble is made to hold a member of every kind."""
     flags = {"name": name, "train_steps": 5}

@@ -93,6 +93,7 @@ def test_the_default_is_a_search_that_prints_and_stores_its_leaderboard(command)
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("tiny_trees")
 def test_trials_with_a_seed_repeat(fit):
     rows = line(120).assign(y=lambda frame: frame.y**2)
     first, again = (fit(rows, max_trials=8, seed=1) for _ in range(2))
@@ -208,6 +209,7 @@ def test_without_a_limit_one_is_chosen_and_said(capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("tiny_trees")
 def test_a_search_goes_on_from_its_finished_trials(command):
     flags = [
         "--train_csv_path",
@@ -227,6 +229,7 @@ def test_a_search_goes_on_from_its_finished_trials(command):
 
 
 @pytest.mark.parametrize("rows", [6, 41])
+@pytest.mark.usefixtures("tiny_trees")
 def test_tiny_tables_and_a_class_of_one_row_survive(fit, rows):
     frame = pd.DataFrame({"a": np.arange(rows) % 2 + 0.5, "y": [*("pq" * 20)[: rows - 1], "r"]})
     fitted = fit(frame, max_trials=5)
@@ -244,8 +247,8 @@ def test_only_training_rows_settle_the_schema(fit, capsys):
 
 
 @pytest.mark.slow
-def test_only_a_few_trials_of_a_family_stay_in_memory(fit, monkeypatch):
-    monkeypatch.setattr("trainer.fitting.search.automl._USUAL_LATENCY_MS", 0.02)  # Few trees.
+@pytest.mark.usefixtures("tiny_trees")
+def test_only_a_few_trials_of_a_family_stay_in_memory(fit):
     fitted = fit(line(40), name="boostedtrees", max_trials=17)
     kept = Trials(fold_data(fitted.data), TrialFiles(fitted.folder.checkpoints))
     assert len(kept.all) == 17
