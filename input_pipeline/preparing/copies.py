@@ -1,4 +1,4 @@
-"""Copying the chosen rows of a shard, in its own format."""
+"""Copying the chosen rows of a shard (a data file) in the shard's own format."""
 
 import bz2
 import gzip
@@ -33,7 +33,11 @@ _OPENERS: dict[str | None, Any] = {
 
 
 def copy_csv(source: CsvFile, choices: Iterable[Choice], copy: Path) -> None:
-    """Whole lines are copied, so quotes, padding, line ends and the encoding stay as they are."""
+    """Write a CSV file's header and the rows that the `choices` keep, one choice for each block.
+
+    Whole lines are copied, so quotes, padding, line ends and the encoding stay as they are.
+    """
+    # Latin-1 passes any bytes through, but only finds the lines where a line feed is one byte.
     encoding = source.encoding if "\n".encode(source.encoding) != b"\n" else "latin-1"
     with (
         storage.open_binary(source.name) as original,
@@ -41,23 +45,25 @@ def copy_csv(source: CsvFile, choices: Iterable[Choice], copy: Path) -> None:
         io.TextIOWrapper(decompressing(original, source.name), encoding, newline="") as lines,
         io.TextIOWrapper(written, encoding, newline="") as output,
     ):
-        output.writelines(islice(lines, read := source.header_lines))
+        lines_read = source.header_lines
+        output.writelines(islice(lines, lines_read))
         for kept, spans in choices:
             assert spans is not None
-            count = spans[-1, 1] - read
-            starts, ends = (
-                np.bincount(spans[kept, side] - read - 1 + side, minlength=count + 1)
-                for side in (0, 1)
-            )
+            count = spans[-1, 1] - lines_read
+            # A line is wanted if more kept rows have started by it than have ended before it.
+            starts = np.bincount(spans[kept, 0] - lines_read - 1, minlength=count + 1)
+            ends = np.bincount(spans[kept, 1] - lines_read, minlength=count + 1)
             wanted = (starts - ends).cumsum()[:count].tolist()
             output.writelines(compress(islice(lines, count), wanted))
-            read += count
+            lines_read += count
 
 
 def copy_parquet(path: str, choices: Iterable[Choice], copy: Path) -> None:
+    """Write the rows of a Parquet file that the `choices` keep, one choice for each block."""
     import pyarrow.parquet
 
-    masks, pending = (kept for kept, _ in choices), np.zeros(0, bool)
+    masks = (kept for kept, _ in choices)
+    pending = np.zeros(0, bool)  # The file's batches need not end where the blocks do.
     with storage.open_binary(path) as file:
         original = pyarrow.parquet.ParquetFile(file)
         with pyarrow.parquet.ParquetWriter(copy, original.schema_arrow) as writer:
@@ -70,6 +76,7 @@ def copy_parquet(path: str, choices: Iterable[Choice], copy: Path) -> None:
 
 @contextmanager
 def _compressing(path: Path, compression: str | None) -> Iterator[IO[bytes]]:
+    """Open a file for writing with the compression that `compression_of` named."""
     if compression == "zip":
         with (
             zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive,

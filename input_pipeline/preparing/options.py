@@ -8,6 +8,7 @@ from input_pipeline.options import LabelOptions, ReadOptions
 from utils.options import Options, Text, one_of, option
 
 
+# The docstring of a group of flags is its heading in --help.
 class CopyOptions(Options):
     """Preparing"""
 
@@ -23,8 +24,10 @@ class CopyOptions(Options):
 
 
 class PrepareOptions(CopyOptions, LabelOptions, ReadOptions):
+    """All the flags of `tabkiln prepare`."""
+
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check_required_flags(self) -> Self:
         for flag in ("target_var", "output"):
             if not getattr(self, flag):
                 raise ValueError(f"--{flag} is required.")

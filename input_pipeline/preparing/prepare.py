@@ -1,4 +1,4 @@
-"""Filtering shards by label: workers parse and choose, and the rows are copied as they stand."""
+"""Filtering shards (data files) by label. Workers parse them, and kept rows are copied as is."""
 
 import posixpath
 import re
@@ -20,7 +20,7 @@ from input_pipeline.column import LARGEST_VOCABULARY
 from input_pipeline.labels.filter import LabelFilter
 from input_pipeline.ops import ARRAYS
 from input_pipeline.preparing.copies import Choice, copy_csv, copy_parquet
-from input_pipeline.preparing.long_tail import Draw, quotas
+from input_pipeline.preparing.long_tail import ClassSampler, quotas
 from input_pipeline.preparing.options import PrepareOptions
 from input_pipeline.profile.categories import variants_among
 from input_pipeline.reading.block import Block, Cells
@@ -32,18 +32,28 @@ from utils import storage
 from utils.errors import InputError, naming_full_disk
 from utils.log import notice
 
-_MARKER = "_SUCCESS"
+_MARKER = "_SUCCESS"  # Written last, where a folder cannot appear whole in one step.
 
 
 @dataclass
-class Tally:
+class RowCounts:
+    """How many rows were kept and how many there were, by shard or by class."""
+
     kept: Counter[str] = field(default_factory=Counter)
     total: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True)
-class _Labelled:
-    """One block. `labels` has one spelling for each class, and an empty one for no label."""
+class _BlockLabels:
+    """What a worker found out about the labels of one block.
+
+    Attributes:
+        source: The index of the block's shard among the table's sources.
+        labels: The labels, with one spelling for each class, and an empty one for no label.
+        allowed: Marks the rows that pass `--keep_labels` and `--drop_labels`.
+        matched: The labels of those flags that occur in the block.
+        spans: For a CSV file, each row's first and last line.
+    """
 
     source: int
     labels: Cells
@@ -52,113 +62,136 @@ class _Labelled:
     spans: NDArray[np.int64] | None
 
 
-def prepare(paths: list[str], options: PrepareOptions) -> tuple[Tally, Tally]:
-    """The rows by shard, and by class."""
+def prepare(paths: list[str], options: PrepareOptions) -> tuple[RowCounts, RowCounts]:
+    """Write a filtered copy of each shard to `--output`. Return the rows by shard and by class."""
     output, files = str(options.output), expand(paths)
-    names = _names(files, output)
-    for path in paths:
-        if re.match(re.escape(storage.absolute(path)) + "/[^._]", storage.absolute(output)):
-            notice(f"--output lies inside {path}, so reading that folder will take the copies too.")
+    _check_output(output, paths, files)
     table = Table(files, options)
     table.require([str(options.target_var)], "for --target_var")
-    for other in (x for x in table.sources if not isinstance(x, CsvFile | ParquetFile)):
-        raise InputError(f"prepare copies only CSV and Parquet files, and {other.name} is neither.")
-    chooser = _Chooser(table, options)
-    numbers = {source.name: number for number, source in enumerate(table.sources)}
+    for source in table.sources:
+        if not isinstance(source, CsvFile | ParquetFile):
+            raise InputError(
+                f"prepare copies only CSV and Parquet files, and {source.name} is neither."
+            )
+    chooser = _RowChooser(table, options)
+    indices = {source.name: index for index, source in enumerate(table.sources)}
     parent = posixpath.dirname(storage.absolute(output)) if storage.is_local(output) else output
     with storage.staging_folder(parent) as staged, naming_full_disk(output):
-        for path, name in names.items():
-            (copy := Path(staged, name)).parent.mkdir(parents=True, exist_ok=True)
-            chooser.shards.total[name] = 0
-            if path not in numbers:
+        for path, name in zip(files, _names_of_copies(files), strict=True):
+            copy = Path(staged, name)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            chooser.by_shard.total[name] = 0
+            if path not in indices:  # The shard is empty.
                 copy.touch()
-            elif isinstance(source := table.sources[numbers[path]], CsvFile):
-                copy_csv(source, chooser.choices(numbers[path], name), copy)
+                continue
+            source = table.sources[indices[path]]
+            choices = chooser.choices(indices[path], name)
+            if isinstance(source, CsvFile):
+                copy_csv(source, choices, copy)
             else:
-                copy_parquet(path, chooser.choices(numbers[path], name), copy)
-                list(chooser.choices(numbers[path], name))  # Passes any empty block at its end.
+                copy_parquet(path, choices, copy)
+                list(choices)  # Passes any empty block at its end.
         if not storage.renames_whole(output):
             Path(staged, _MARKER).touch()
         storage.publish_folder(staged, storage.absolute(output), marker=_MARKER)
     for message in table.notices() + chooser.filter.notices(chooser.matched):
         notice(message)
-    return chooser.shards, chooser.classes
+    return chooser.by_shard, chooser.by_class
 
 
-def _names(files: list[str], output: str) -> dict[str, str]:
-    """Each shard's name in the output: its path below the folder that all of them share."""
-    places = [storage.locate(file)[1] for file in files]
-    if any(
-        f"{storage.absolute(file)}/".startswith(f"{storage.absolute(output)}/") for file in files
-    ):
+def _check_output(output: str, paths: list[str], files: list[str]) -> None:
+    """Refuse an output folder that is not new or empty, and warn of one inside an input folder."""
+    folder = storage.absolute(output)
+    if any(f"{storage.absolute(file)}/".startswith(f"{folder}/") for file in files):
         raise InputError(f"--output {output} holds the input. Name a new folder.")
     if storage.children(output) or (storage.exists(output) and not storage.is_folder(output)):
         raise InputError(f"--output {output} is not an empty folder. Name a new one.")
-    rooted = [f"/{place.lstrip('/')}" for place in places]
-    shared = posixpath.commonpath([posixpath.dirname(place) for place in rooted])
-    return {file: posixpath.relpath(at, shared) for file, at in zip(files, rooted, strict=True)}
+    for path in paths:
+        if re.match(re.escape(storage.absolute(path)) + "/[^._]", folder):
+            notice(f"--output lies inside {path}, so reading that folder will take the copies too.")
 
 
-class _Chooser:
-    """Hands out the choices shard by shard, and counts them."""
+def _names_of_copies(files: list[str]) -> list[str]:
+    """Return each shard's name in the output: its path below the folder that all of them share."""
+    rooted = ["/" + storage.locate(file)[1].lstrip("/") for file in files]
+    shared = posixpath.commonpath([posixpath.dirname(path) for path in rooted])
+    return [posixpath.relpath(path, shared) for path in rooted]
+
+
+class _RowChooser:
+    """Decides which rows are kept, shard by shard in the table's order, and counts them.
+
+    Attributes:
+        filter: The filter of `--keep_labels` and `--drop_labels`.
+        matched: The labels of those flags that have occurred so far.
+        by_shard: The rows so far, by the name of their shard's copy.
+        by_class: The rows so far by label, until there are too many labels to be classes.
+    """
 
     def __init__(self, table: Table, options: PrepareOptions) -> None:
         keep, drop = options.keep_labels, options.drop_labels
         self.filter = LabelFilter.for_table(table, options.target_var, keep, drop)
-        self.shards, self.classes, self.matched = Tally(), Tally(), set[str]()
-        read = partial(_labelled, options, self.filter)
-        self._draw: Draw | None = None
+        self.matched: set[str] = set()
+        self.by_shard, self.by_class = RowCounts(), RowCounts()
+        read_labels = partial(_read_labels, options, self.filter)
+        self._sampler: ClassSampler | None = None
         variants: dict[str, str] = {}
-        if options.long_tail:
-            counts = _label_counts(table.map_by_file(partial(read, {})), options)
+        if options.long_tail and options.imbalance_ratio:
+            counts = _count_classes(table.map_by_file(partial(read_labels, {})), options)
             variants = variants_among(counts, keep_case=case_matters(counts))
             for variant, label in variants.items():
                 counts[label] += counts.pop(variant)
-            self._draw = _draw(counts, options)
-        self._blocks = table.map_by_file(partial(read, variants))
-        self._next = next(self._blocks, None)
+            wanted = quotas(counts, options.long_tail, options.imbalance_ratio)
+            self._sampler = ClassSampler(counts, wanted, options.seed)
+        self._blocks = table.map_by_file(partial(read_labels, variants))
+        self._next_block = next(self._blocks, None)
 
     def choices(self, source: int, name: str) -> Iterator[Choice]:
-        while (block := self._next) and block.source == source:
-            self._next, kept, labels = next(self._blocks, None), block.allowed.copy(), block.labels
-            if self._draw:
-                kept[block.allowed] = self._draw.next(labels.texts.to_pylist(), labels.codes[kept])
+        """Yield the choice for each block of the source with this index, counted under `name`."""
+        while (block := self._next_block) and block.source == source:
+            self._next_block = next(self._blocks, None)
+            labels, kept = block.labels, block.allowed.copy()
+            if self._sampler:
+                classes = labels.texts.to_pylist()
+                kept[block.allowed] = self._sampler.choose(classes, labels.codes[block.allowed])
             self.matched |= block.matched
-            self.shards.total[name] += len(kept)
-            self.shards.kept[name] += int(kept.sum())
-            if len(self.classes.total) <= LARGEST_VOCABULARY:
-                self.classes.total += _counts(labels, slice(None))
-                self.classes.kept += _counts(labels, kept)
+            self.by_shard.total[name] += len(kept)
+            self.by_shard.kept[name] += int(kept.sum())
+            if len(self.by_class.total) <= LARGEST_VOCABULARY:
+                self.by_class.total += _count_labels(labels, slice(None))
+                self.by_class.kept += _count_labels(labels, kept)
             yield kept, block.spans
 
 
-def _labelled(
+def _read_labels(
     options: PrepareOptions,
-    chosen: LabelFilter,
+    label_filter: LabelFilter,
     variants: dict[str, str],
     source: int,
     block: Block,
-) -> _Labelled:
-    """A block's labels, with each of the `variants` spelled as its class."""
+) -> _BlockLabels:
+    """Read a block's labels. `variants` maps other spellings of a class to the class."""
     cells = block.columns[str(options.target_var)]
-    forms = plain_numbers(ARRAYS, without_markers(ARRAYS, cells.texts, options.na_values))
+    texts = plain_numbers(ARRAYS, without_markers(ARRAYS, cells.texts, options.na_values))
     if variants:
-        forms = pa.array([variants.get(form, form) for form in forms.tolist()], pa.string())
-    distinct = pc.dictionary_encode(forms)
+        texts = pa.array([variants.get(text, text) for text in texts.tolist()], pa.string())
+    distinct = pc.dictionary_encode(texts)
     labels = Cells(distinct.dictionary, distinct.indices.to_numpy()[cells.codes])
     spans = block.spans() if block.spans else None
-    return _Labelled(source, labels, chosen.kept(cells), chosen.matched(cells), spans)
+    allowed, matched = label_filter.kept(cells), label_filter.matched(cells)
+    return _BlockLabels(source, labels, allowed, matched, spans)
 
 
-def _counts(labels: Cells, rows: NDArray[np.bool_] | slice) -> Counter[str]:
-    counts = Cells(labels.texts, labels.codes[rows]).counts().tolist()
+def _count_labels(labels: Cells, rows: NDArray[np.bool_] | slice) -> Counter[str]:
+    counts = labels.with_codes(labels.codes[rows]).counts().tolist()
     return Counter(dict(zip(labels.texts.to_pylist(), counts, strict=True)))
 
 
-def _label_counts(blocks: Iterator[_Labelled], options: PrepareOptions) -> Counter[str]:
+def _count_classes(blocks: Iterator[_BlockLabels], options: PrepareOptions) -> Counter[str]:
+    """Count each class's rows that pass the filter. Refuse a target with too many values."""
     counts = Counter[str]()
     for block in blocks:
-        counts += _counts(block.labels, block.allowed)
+        counts += _count_labels(block.labels, block.allowed)
         if len(counts) > LARGEST_VOCABULARY:
             raise InputError(
                 f"--long_tail needs classes, but {options.target_var!r} has over "
@@ -167,8 +200,3 @@ def _label_counts(blocks: Iterator[_Labelled], options: PrepareOptions) -> Count
     if unlabelled := counts.pop("", 0):
         notice(f"left out {unlabelled:,} row(s) with no label, which belong to no class.")
     return counts
-
-
-def _draw(counts: Counter[str], options: PrepareOptions) -> Draw:
-    assert options.long_tail and options.imbalance_ratio
-    return Draw(counts, quotas(counts, options.long_tail, options.imbalance_ratio), options.seed)

@@ -1,4 +1,8 @@
-"""A batch prediction job, whose rows reach the model by their columns' names."""
+"""`tabkiln vertex batch`: a batch prediction job, whose rows reach the model by column name.
+
+Vertex AI reads a BigQuery table, or JSON lines in a bucket, by itself. Any other table is read here
+and uploaded as JSON lines, one *instance* (as Vertex AI calls a row) on each.
+"""
 
 import json
 import tempfile
@@ -15,7 +19,7 @@ from trainer.scoring.batch import map_rows
 from trainer.scoring.writers import json_values
 from trainer.vertex import placement, requests
 from trainer.vertex.options import BatchOptions
-from trainer.vertex.registration import model_of
+from trainer.vertex.registration import resolve_model
 from trainer.vertex.requests import Json
 from trainer.vertex.staging import Staging, is_here
 from utils import storage
@@ -29,10 +33,13 @@ _INSTANCES = "instances.jsonl"
 _CELL_FLAGS = ("na_values", "decimal", "date_format")  # Ignoring one would change the answers.
 
 
-def submit(given: str, paths: list[str], options: BatchOptions) -> tuple["Service", Json] | None:
-    """A dry run returns None."""
-    model, direct = model_of(given, options), _are_instances(paths)
-    expand([path for path in paths if is_here(path)])
+def submit(
+    model_argument: str, paths: list[str], options: BatchOptions
+) -> tuple["Service", Json] | None:
+    """Create the job, and return it with the connection. A dry run prints it, and returns None."""
+    model = resolve_model(model_argument, options)
+    direct = _can_vertex_read(paths)
+    expand([path for path in paths if is_here(path)])  # Refuses a local path with nothing at it.
     if options.max_replicas not in (None, options.replicas):
         raise InputError(
             "a batch job does not scale, so --max_replicas would do nothing. For that many "
@@ -45,20 +52,19 @@ def submit(given: str, paths: list[str], options: BatchOptions) -> tuple["Servic
     inputs = paths if direct else [storage.join(options.folder, _INSTANCES)]
     request = requests.batch_job(options, model.name, inputs)
     if options.dry_run:
-        print(json.dumps(model.steps | {"createBatchPredictionJob": request}, indent=1))
+        print(json.dumps(model.requests | {"createBatchPredictionJob": request}, indent=1))
         return None
 
-    from trainer.vertex.service import Service, require_accelerator
+    from trainer.vertex.service import connect
 
-    require_accelerator(options.accelerator_type)
-    service = Service(options.parent, options.api_endpoint)
+    service = connect(options)
     if options.bucket and not model.needs_bucket:  # Or else registering it checks that.
         placement.check_bucket(options.folder, options, used=not direct)
     with tempfile.TemporaryDirectory() as folder:
         staging = Staging("" if direct else options.folder)
         if not direct:
             local = storage.join(folder, _INSTANCES)
-            _write_instances(model.export(service), paths, options, local)
+            _write_instances(model.export_path(service), paths, options, local)
             staging.add(local, _INSTANCES)
         with staging.uploaded():
             name = model.register(service)
@@ -67,7 +73,7 @@ def submit(given: str, paths: list[str], options: BatchOptions) -> tuple["Servic
 
 
 def _check_reading_flags(options: BatchOptions) -> None:
-    """For rows that Vertex AI reads itself, and so without our flags."""
+    """Refuse or warn of flags for reading, which do not reach rows that Vertex AI reads itself."""
     for flag in sorted(options.model_fields_set & {"keep_columns", *ReadOptions.model_fields}):
         if flag in _CELL_FLAGS:
             raise InputError(
@@ -77,25 +83,26 @@ def _check_reading_flags(options: BatchOptions) -> None:
         notice(f"--{flag} has no effect, since Vertex AI reads these rows itself.")
 
 
-def _are_instances(paths: Sequence[str]) -> bool:
-    """Whether Vertex AI can send their rows as objects."""
+def _can_vertex_read(paths: Sequence[str]) -> bool:
+    """Tell whether Vertex AI can read these rows itself, and send them as JSON objects."""
     if len(paths) == 1 and is_bigquery(paths[0]):
         return True
     return all(path.startswith("gs://") and path.endswith(".jsonl") for path in paths)
 
 
 def _write_instances(model: str, paths: list[str], options: BatchOptions, output: str) -> None:
-    """Cells are read here, by each file's own conventions, as `predict` reads them."""
+    """Write the rows as JSON lines, after reading them as `predict` would for this export."""
     export = open_export(model)
-    lines = partial(_lines, export.schema)
+    to_lines = partial(_json_lines, export.schema)
     with storage.writing(output) as file:
-        file.writelines(map_rows(export, paths, options, options.keep_columns, lines))
+        file.writelines(map_rows(export, paths, options, options.keep_columns, to_lines))
         if not file.tell():
             raise InputError(f"{paths[0]} has a header but no rows.")
 
 
-def _lines(schema: Schema, request: Request) -> bytes:
+def _json_lines(schema: Schema, request: Request) -> bytes:
+    """Return a JSON line for each row, with its kept columns and the model's inputs."""
     columns = {name: cells.to_pylist() for name, cells in request.cells.items()}
-    columns |= {each.name: json_values(request.inputs[str(each.alias)]) for each in schema.inputs}
+    columns |= {x.name: json_values(request.inputs[str(x.alias)]) for x in schema.inputs}
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     return "".join(f"{json.dumps(row)}\n" for row in rows).encode()

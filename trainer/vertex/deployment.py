@@ -1,11 +1,12 @@
-"""Putting a model on an endpoint, and taking it off."""
+"""`tabkiln vertex deploy` and `undeploy`: putting a model on an endpoint, and taking it off."""
 
 import json
 import re
+from itertools import accumulate
 
 from trainer.vertex import requests
 from trainer.vertex.options import ConnectionOptions, DeployOptions
-from trainer.vertex.registration import Registered, Unregistered, model_of
+from trainer.vertex.registration import RegisteredModel, UnregisteredExport, resolve_model
 from trainer.vertex.requests import Json, Traffic
 from utils.errors import InputError
 from utils.log import logger, notice
@@ -13,22 +14,27 @@ from utils.log import logger, notice
 _ENDPOINT = r"(projects/[^/]+/locations/[a-z0-9-]+)/endpoints/[\w-]+"
 
 
-def deploy(given: str, options: DeployOptions) -> None:
-    """Prints each resource once it exists, so that a later failure loses track of none."""
+def deploy(model_argument: str, options: DeployOptions) -> None:
+    """Deploy an export or a registered model on `--endpoint`, or else on a new endpoint.
+
+    Each resource is printed once it exists, so that a later failure loses track of none.
+    """
     endpoint = options.endpoint and options.full_name("endpoints", options.endpoint)
-    model, rest = model_of(given, options), 100 - options.traffic_percent
+    model = resolve_model(model_argument, options)
+    rest = 100 - options.traffic_percent  # What the endpoint's other models share.
     _check_flags_apply(model, options)
     if options.dry_run:
         steps = {} if endpoint else {"createEndpoint": requests.endpoint_creation(options)}
         others = {"OTHERS": rest} if rest else {}
-        last = requests.deployment(options, model.name, endpoint or "ENDPOINT", others)
-        print(json.dumps(model.steps | steps | {"deployModel": last}, indent=1))
+        steps["deployModel"] = requests.deployment(
+            options, model.name, endpoint or "ENDPOINT", others
+        )
+        print(json.dumps(model.requests | steps, indent=1))
         return
 
-    from trainer.vertex.service import Service, require_accelerator
+    from trainer.vertex.service import connect
 
-    require_accelerator(options.accelerator_type)
-    service = Service(options.parent, options.api_endpoint)
+    service = connect(options)
     existing = service.endpoint(endpoint) if endpoint else {}
     if existing:
         _require_same_key(existing, options)
@@ -44,14 +50,14 @@ def deploy(given: str, options: DeployOptions) -> None:
     logger.info("deployed. Each model is billed until 'tabkiln vertex undeploy' takes it off.")
 
 
-def _check_flags_apply(model: Registered, options: DeployOptions) -> None:
-    """Labels and a key go on what is created: an uploaded model, and a new endpoint."""
+def _check_flags_apply(model: RegisteredModel, options: DeployOptions) -> None:
+    """Refuse or warn of flags without effect. Labels and a key only go on what is created."""
     if options.bucket and not model.needs_bucket:
         notice("--bucket has no effect, since the model is not uploaded from here.")
     if not options.endpoint:
         return
     for flag in ("labels", "encryption_key"):
-        if getattr(options, flag) and not isinstance(model, Unregistered):
+        if getattr(options, flag) and not isinstance(model, UnregisteredExport):
             raise InputError(
                 f"--{flag} applies only to what is created, and both the model and the endpoint "
                 f"exist already. Leave --{flag} out, or leave --endpoint out to create a new one."
@@ -61,7 +67,7 @@ def _check_flags_apply(model: Registered, options: DeployOptions) -> None:
 
 
 def _require_same_key(endpoint: Json, options: DeployOptions) -> None:
-    """An endpoint's key is fixed when it is created."""
+    """Refuse an `--encryption_key` other than the endpoint's, which is fixed at its creation."""
     key = endpoint.get("encryptionSpec", {}).get("kmsKeyName")
     if options.encryption_key and options.encryption_key != key:
         raise InputError(
@@ -71,58 +77,66 @@ def _require_same_key(endpoint: Json, options: DeployOptions) -> None:
 
 
 def undeploy(endpoint: str, wanted: str | None, connection: ConnectionOptions) -> None:
-    """Its traffic goes to the others. If they have none, the newest of them gets it all."""
+    """Take the `wanted` model, or else the only one, off an endpoint.
+
+    Its traffic goes to the others in proportion. If they have none, the newest of them gets it all.
+    """
     from trainer.vertex.service import Service
 
     endpoint = connection.full_name("endpoints", endpoint)
-    if not (whole := re.fullmatch(_ENDPOINT, endpoint)):
+    parts = re.fullmatch(_ENDPOINT, endpoint)
+    if not parts:
         raise InputError(f"{endpoint!r} names no endpoint. Give the name that deploy printed.")
-    service = Service(whole[1], connection.api_endpoint)
-    facts = service.endpoint(endpoint)
-    leaving = _chosen(facts, wanted)
-    others = [each for each in facts["deployedModels"] if each is not leaving]
-    traffic = rescaled_traffic(
-        {x["id"]: facts["trafficSplit"].get(x["id"], 0) for x in others}, 100
-    )
+    service = Service(parts[1], connection.api_endpoint)
+    resource = service.endpoint(endpoint)
+    leaving = _find_deployed(resource, wanted)
+    others = [model for model in resource["deployedModels"] if model is not leaving]
+    shares = {model["id"]: resource["trafficSplit"].get(model["id"], 0) for model in others}
+    traffic = rescaled_traffic(shares, 100)
     if others and not traffic:
-        traffic = {max(others, key=lambda each: each.get("createTime", ""))["id"]: 100}
+        traffic = {max(others, key=lambda model: model.get("createTime", ""))["id"]: 100}
     service.undeploy_model(requests.undeployment(endpoint, leaving["id"], traffic))
     print(f"undeployed: {_name(leaving)}")
-    for each in others:
-        print(f"{traffic.get(each['id'], 0)}% of the traffic: {_name(each)}")
+    for model in others:
+        print(f"{traffic.get(model['id'], 0)}% of the traffic: {_name(model)}")
 
 
 def rescaled_traffic(traffic: Traffic, total: int) -> Traffic:
-    """Whole percentages in the same proportions, which add up to `total`. Zeros are left out."""
-    whole, shares, so_far = sum(traffic.values()), Traffic(), 0
-    for name, share in traffic.items() if whole else ():
-        so_far += share
-        shares[name] = round(total * so_far / whole) - sum(shares.values())
+    """Return whole percentages in the same proportions that add up to `total`, without zeros."""
+    old_total = sum(traffic.values())
+    shares = Traffic()
+    # Rounding the running sums, and not each share, keeps the total exact.
+    for name, running_sum in zip(traffic, accumulate(traffic.values()), strict=True):
+        if running_sum:
+            shares[name] = round(total * running_sum / old_total) - sum(shares.values())
     return {name: share for name, share in shares.items() if share}
 
 
-def _chosen(endpoint: Json, wanted: str | None) -> Json:
-    every = endpoint["deployedModels"]
-    if not every:
+def _find_deployed(endpoint: Json, wanted: str | None) -> Json:
+    """Return the one deployed model that `wanted` names. Otherwise refuse, and list them all."""
+    models = endpoint["deployedModels"]
+    if not models:
         raise InputError(f"{endpoint['name']} has no model to undeploy.")
-    found = [each for each in every if not wanted or _short(wanted) in _spellings(each)]
-    if len(found) == 1:
-        return found[0]
+    matches = [model for model in models if not wanted or _short(wanted) in _spellings(model)]
+    if len(matches) == 1:
+        return matches[0]
     traffic = endpoint["trafficSplit"]
-    listed = "".join(f"\n  {x['id']}  {_name(x)}  {traffic.get(x['id'], 0)}%" for x in every)
+    listed = "".join(f"\n  {x['id']}  {_name(x)}  {traffic.get(x['id'], 0)}%" for x in models)
     raise InputError(f"name one of the endpoint's models, by its first column or second:{listed}")
 
 
 def _spellings(deployed: Json) -> set[str]:
+    """Return what a user may call a deployed model: its own id, or ID with or without @VERSION."""
     model = _short(_name(deployed))
     return {deployed["id"], model, model.partition("@")[0], _short(deployed["model"])}
 
 
 def _name(deployed: Json) -> str:
+    """Return a deployed model's full name, with its version."""
     version = deployed["modelVersionId"]
     return f"{deployed['model'].partition('@')[0]}@{version}" if version else deployed["model"]
 
 
 def _short(name: str) -> str:
-    """Without the project, which Vertex AI gives by its number."""
+    """Return a resource's name without the project, which Vertex AI gives by its number."""
     return name.rpartition("/")[2]

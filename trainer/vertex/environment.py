@@ -1,4 +1,4 @@
-"""A training job's paths and its tuning reports, from the variables that Vertex AI sets."""
+"""Running inside a Vertex AI job: taking paths from its variables, and reporting to a study."""
 
 import os
 import posixpath
@@ -9,7 +9,7 @@ from trainer.job.host import Host
 from utils.errors import InputError
 from utils.options import is_unset
 
-_DATA = {
+_DATA_VARIABLES = {
     "train_csv_path": "AIP_TRAINING_DATA_URI",
     "eval_csv_path": "AIP_VALIDATION_DATA_URI",
     "test_csv_path": "AIP_TEST_DATA_URI",
@@ -17,7 +17,11 @@ _DATA = {
 
 
 def with_vertex_environment(flags: dict[str, object]) -> tuple[dict[str, object], Host]:
-    """Flags win over the variables. Outside Vertex AI nothing changes."""
+    """Return the training flags completed from Vertex AI's variables, and what it asks of the job.
+
+    Flags win over the variables. Each trial of a tuning job gets a folder of its own within those
+    that the flags name. Outside Vertex AI nothing changes.
+    """
     flags = {name: value for name, value in flags.items() if not is_unset(value)}
     trial = Cluster.of_environment().trial
     checkpoints, logs = _variable("AIP_CHECKPOINT_DIR"), _variable("AIP_TENSORBOARD_LOG_DIR")
@@ -29,8 +33,8 @@ def with_vertex_environment(flags: dict[str, object]) -> tuple[dict[str, object]
     elif checkpoints:
         flags["job_dir"] = posixpath.dirname(checkpoints.rstrip("/")) or "."
     model = None if "export_dir" in flags else _variable("AIP_MODEL_DIR")
-    tuned = trial or _variable("CLOUD_ML_HP_METRIC_FILE")
-    tuner = _Tuner(trial, str(flags.get("metric")).lower()) if tuned else None
+    is_tuned = trial or _variable("CLOUD_ML_HP_METRIC_FILE")
+    tuner = _ScoreReporter(trial, str(flags.get("metric")).lower()) if is_tuned else None
     return _data_flags(flags) | flags, Host(checkpoints, logs, model, tuner, bool(trial))
 
 
@@ -39,37 +43,43 @@ def _variable(name: str) -> str | None:
 
 
 def _data_flags(flags: dict[str, object]) -> dict[str, object]:
-    """Vertex AI has divided the rows. A job that divides them itself needs all three parts."""
-    found: dict[str, object] = {x: uri for x in _DATA if (uri := _variable(_DATA[x]))}
-    traits = {
-        "eval_csv_path",
-        str(flags.get("task_type")).lower(),
-        *flags.keys() & {"split_column"},
-    }
-    if found and first_conflict(traits):
-        found = {"train_csv_path": list(dict.fromkeys(found.values()))}
-    kind = _variable("AIP_DATA_FORMAT") or "csv"
-    if kind.lower() in ("csv", "jsonl", "bigquery"):
-        return found
+    """Return the flags for the three parts into which Vertex AI has divided a managed data set.
+
+    A job that cannot take a validation file, and divides the rows itself, trains on all three.
+    """
+    uris = {flag: _variable(variable) for flag, variable in _DATA_VARIABLES.items()}
+    paths: dict[str, object] = {flag: uri for flag, uri in uris.items() if uri}
+    traits = {"eval_csv_path", str(flags.get("task_type")).lower()}
+    if "split_column" in flags:
+        traits.add("split_column")
+    if paths and first_conflict(traits):
+        paths = {"train_csv_path": list(dict.fromkeys(paths.values()))}
+    data_format = _variable("AIP_DATA_FORMAT") or "csv"
+    if data_format.lower() in ("csv", "jsonl", "bigquery"):
+        return paths
     if "train_csv_path" in flags:
         return {}
     raise InputError(
-        f"AIP_DATA_FORMAT is {kind!r}, and only csv, jsonl and bigquery are read. Create the data "
-        "set from one of those, or pass --train_csv_path."
+        f"AIP_DATA_FORMAT is {data_format!r}, and only csv, jsonl and bigquery are read. Create "
+        "the data set from one of those, or pass --train_csv_path."
     )
 
 
-class _Tuner:
-    """Reports every score, so that a study may name any. The one that selects goes last."""
+class _ScoreReporter:
+    """Reports each evaluation's scores to Vertex AI's tuning service.
+
+    Every score is reported, so that a study may name any. The one that selects models goes last.
+    """
 
     def __init__(self, trial: str | None, metric: str) -> None:
         from hypertune import HyperTune
 
-        self._service, self._order = HyperTune(), ("log_loss", "rmse", "inertia", metric)
+        self._service = HyperTune()
         self._service.trial_id = trial or 0
+        last_scores = ("log_loss", "rmse", "inertia", metric)
+        self._ranks = {name: rank for rank, name in enumerate(last_scores)}
 
     def __call__(self, step: int, report: dict[str, object]) -> None:
         scores = {name: score for name, score in report.items() if isinstance(score, float)}
-        ranks = {name: rank for rank, name in enumerate(self._order)}
-        for name in sorted(scores, key=lambda name: ranks.get(name, -1)):
+        for name in sorted(scores, key=lambda name: self._ranks.get(name, -1)):
             self._service.report_hyperparameter_tuning_metric(name, scores[name], step)

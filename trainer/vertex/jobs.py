@@ -1,4 +1,4 @@
-"""Creating training and tuning jobs, and following them."""
+"""Creating training and tuning jobs on Vertex AI, and following a job of any kind."""
 
 import json
 import re
@@ -18,18 +18,22 @@ from utils.log import logger, notice
 if TYPE_CHECKING:
     from trainer.vertex.service import Service
 
-POLL_SECONDS = (1, 2, 5, 10, 30)
-_KIND = "(?:custom|hyperparameterTuning|batchPrediction)Jobs"
-_NAME = rf"(projects/[^/]+/locations/[a-z0-9-]+)/{_KIND}/[\w-]+"
-_ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
+POLL_SECONDS = (1, 2, 5, 10, 30)  # The pauses between looks at a job. The last one repeats.
+_JOB_KIND = "(?:custom|hyperparameterTuning|batchPrediction)Jobs"
+_JOB_NAME = rf"(projects/[^/]+/locations/[a-z0-9-]+)/{_JOB_KIND}/[\w-]+"
+_FINAL_STATES = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
 
 
 def submit(
     options: SubmitOptions, training: TrainOptions, configured: set[str], study: Json | None
 ) -> tuple["Service", Json] | None:
-    """`configured` names the training options that `--config` gave. A dry run returns None."""
-    mirrors = (options.accelerator_count or 1) > 1 and options.replicas == 1
-    if mirrors and not training.distribute_strategy and not training.searches:
+    """Create a training job, or with a `study` a tuning job, and return it with the connection.
+
+    `configured` names the training options that `--config` gave. A dry run prints the request, and
+    returns None.
+    """
+    has_several_gpus = (options.accelerator_count or 1) > 1 and options.replicas == 1
+    if has_several_gpus and not training.distribute_strategy and not training.searches:
         training = training.model_copy(update={"distribute_strategy": "mirrored"})
     if options.timeout and training.searches and options.timeout <= (training.time_limit or 0):
         raise InputError(
@@ -43,7 +47,7 @@ def submit(
     placement.check_package(options)
     staging = Staging(storage.join(options.folder, "inputs"))
     arguments = staging.arguments(training, configured)
-    package = options.package and staging.file(options.package, "package")
+    package = options.package and staging.add_local_file(options.package, "package")
     request = requests.job(options, arguments, package, study)
     if options.dry_run:
         for destination in staging.uploads:
@@ -51,18 +55,18 @@ def submit(
         print(json.dumps(request, indent=1))
         return None
 
-    from trainer.vertex.service import Service, require_accelerator
+    from trainer.vertex.service import connect
 
-    require_accelerator(options.accelerator_type)
-    service = Service(options.parent, options.api_endpoint)
+    service = connect(options)
     placement.check_bucket(options.folder, options, used=bool(staging.uploads))
     with staging.uploaded():
         return service, service.create_job(request)
 
 
 def _warn_of_waste(options: SubmitOptions, training: TrainOptions) -> None:
-    shares = training.searches and not training.dask_scheduler  # Through Dask.
-    if not shares and (reason := Cluster([""] * options.replicas).why_alone(training)):
+    """Give a notice for each machine or flag that the job would not use."""
+    shares_search = training.searches and not training.dask_scheduler  # Through Dask.
+    if not shares_search and (reason := Cluster([""] * options.replicas).why_alone(training)):
         notice(f"{reason}, so all but one of the --replicas would be idle.")
     if options.accelerator_type and training.searches:
         notice(f"--name {training.name} gains little from a GPU: its trees train on the CPU.")
@@ -73,10 +77,11 @@ def _warn_of_waste(options: SubmitOptions, training: TrainOptions) -> None:
 
 
 def find(name: str, connection: ConnectionOptions) -> tuple["Service", Json]:
-    whole = re.fullmatch(_NAME, name)
-    if not (whole or re.fullmatch(r"[\w-]+", name)):
+    """Return a connection and the job that a full name or an id stands for."""
+    full_name = re.fullmatch(_JOB_NAME, name)
+    if not (full_name or re.fullmatch(r"[\w-]+", name)):
         raise InputError(f"{name!r} names no job. Give the name that submit printed, or its id.")
-    parent = whole[1] if whole else connection.parent
+    parent = full_name[1] if full_name else connection.parent
 
     from trainer.vertex.service import Service
 
@@ -85,11 +90,13 @@ def find(name: str, connection: ConnectionOptions) -> tuple["Service", Json]:
 
 
 def wait_for(service: "Service", job: Json) -> Json:
+    """Poll a job until it ends, logging each change of its state, and return it as it ended."""
     logger.info("waiting for the job. Ctrl-C stops the waiting, not the job.")
     pauses = iter(POLL_SECONDS)
-    while state(job) not in _ENDED:
+    while state(job) not in _FINAL_STATES:
         time.sleep(next(pauses, POLL_SECONDS[-1]))
-        earlier, job = state(job), service.job(job["name"], awaited=True)
+        earlier = state(job)
+        job = service.job(job["name"], patient=True)
         if state(job) != earlier:
             logger.info(f"state: {state(job)}")
     return job
@@ -100,6 +107,7 @@ def state(job: Json) -> str:
 
 
 def summary(job: Json) -> Json:
+    """Return what a user wants to know of a job of any kind, such as its state and its outputs."""
     spec = job.get("jobSpec") or job.get("trialJobSpec") or {}
     folder = spec.get("baseOutputDirectory", {}).get("outputUriPrefix")
     written = job.get("outputInfo", {})  # By a batch job.
@@ -109,28 +117,28 @@ def summary(job: Json) -> Json:
     facts["failed rows"] = int(job.get("completionStats", {}).get("failedCount", 0)) or None
     facts["error"] = job.get("error", {}).get("message")
     if best := _best_trial(job):
-        (score,) = best["finalMeasurement"]["metrics"][:1]
+        score = best["finalMeasurement"]["metrics"][0]
         facts |= {"best trial": best["id"], score["metricId"]: score["value"]}
-        facts |= {f"--{each['parameterId']}": each["value"] for each in best.get("parameters", [])}
+        facts |= {f"--{flag['parameterId']}": flag["value"] for flag in best.get("parameters", [])}
         folder = folder and storage.join(folder, best["id"])
-    arguments = [
-        argument
-        for pool in spec.get("workerPoolSpecs", [])
-        for argument in (pool.get("containerSpec") or pool.get("pythonPackageSpec", {})).get(
-            "args", []
-        )
-    ]
-    elsewhere = any(argument.startswith("--export_dir") for argument in arguments)
-    if folder and (best or state(job) == "SUCCEEDED") and not elsewhere:
+    if folder and (best or state(job) == "SUCCEEDED") and not _has_export_dir(spec):
         facts["model"] = storage.join(folder, "model")
     return {name: value for name, value in facts.items() if value is not None}
 
 
+def _has_export_dir(spec: Json) -> bool:
+    """Tell whether a training job's arguments send its export out of the job's output folder."""
+    for pool in spec.get("workerPoolSpecs", []):
+        program = pool.get("containerSpec") or pool.get("pythonPackageSpec", {})
+        if any(argument.startswith("--export_dir") for argument in program.get("args", [])):
+            return True
+    return False
+
+
 def _best_trial(job: Json) -> Json | None:
-    scored = [
-        each for each in job.get("trials", []) if each.get("finalMeasurement", {}).get("metrics")
-    ]
+    """Return a tuning job's trial with the best final score, if any has one."""
+    scored = [x for x in job.get("trials", []) if x.get("finalMeasurement", {}).get("metrics")]
     if not scored:
         return None
     choose = min if job["studySpec"]["metrics"][0]["goal"] == "MINIMIZE" else max
-    return choose(scored, key=lambda each: each["finalMeasurement"]["metrics"][0]["value"])
+    return choose(scored, key=lambda trial: trial["finalMeasurement"]["metrics"][0]["value"])

@@ -1,4 +1,8 @@
-"""The flags of `tabkiln vertex`, beside those of `train`."""
+"""The flags of `tabkiln vertex`, beside those of `train`.
+
+First come the groups of flags, whose docstrings are their headings in `--help`. The last classes
+combine them for each subcommand.
+"""
 
 import os
 import re
@@ -15,7 +19,9 @@ from utils.errors import InputError
 from utils.options import Options, Text, Texts, option, words
 
 
-def _like(pattern: str, example: str) -> Any:
+def _matching(pattern: str, example: str) -> Any:
+    """Return the type of a flag that must match the pattern, and else shows the example."""
+
     def validate(value: str) -> str:
         if not re.fullmatch(pattern, value):
             raise ValueError(f"Write it like {example}.")
@@ -24,22 +30,24 @@ def _like(pattern: str, example: str) -> Any:
     return Annotated[Text, AfterValidator(validate)]
 
 
-_Project: Any = _like(r"[a-z0-9][a-z0-9.:-]*", "my-project")
-_Region: Any = _like(r"[a-z]+(-[a-z]+)+\d+", "us-central1")
-_Bucket: Any = _like(r"(gs://)?[a-z0-9][a-z0-9._-]+(/[^*?\[\s]*)?", "gs://my-bucket")
+_Project: Any = _matching(r"[a-z0-9][a-z0-9.:-]*", "my-project")
+_Region: Any = _matching(r"[a-z]+(-[a-z]+)+\d+", "us-central1")
+_Bucket: Any = _matching(r"(gs://)?[a-z0-9][a-z0-9._-]+(/[^*?\[\s]*)?", "gs://my-bucket")
 _Accelerator = Annotated[str, AfterValidator(lambda name: name.upper().replace("-", "_"))]
-_Endpoint: Any = _like(
+_Endpoint: Any = _matching(
     r"https://[^/\s]+|http://(127\.0\.0\.1|localhost|\[::1\]):\d+", "https://HOST"
 )
-_Label: Any = _like(
+_Label: Any = _matching(
     r"(?!.*[A-Z])[^\W\d_][\w-]{0,62}=[\w-]{0,63}", "team=risk, in lower case, digits, _ and -"
 )
-_Key: Any = _like(
+_Key: Any = _matching(
     r"projects/[^/]+/locations/[^/]+/keyRings/[^/]+/cryptoKeys/[^/]+",
     "projects/PROJECT/locations/REGION/keyRings/RING/cryptoKeys/KEY",
 )
-_Network: Any = _like(r"projects/\d+/global/networks/[^/]+", "projects/NUMBER/global/networks/NAME")
-_Alias: Any = _like(r"[a-z][a-zA-Z0-9-]{0,126}[a-z0-9]", "candidate")
+_Network: Any = _matching(
+    r"projects/\d+/global/networks/[^/]+", "projects/NUMBER/global/networks/NAME"
+)
+_Alias: Any = _matching(r"[a-z][a-zA-Z0-9-]{0,126}[a-z0-9]", "candidate")
 
 
 class ConnectionOptions(Options):
@@ -53,13 +61,14 @@ class ConnectionOptions(Options):
 
     @property
     def parent(self) -> str:
+        """The project and region, as the API names them at the start of a resource's name."""
         project = self.project or os.environ.get("GOOGLE_CLOUD_PROJECT")
         if not project:
             raise InputError("--project is required: name the Google Cloud project.")
         return f"projects/{project}/locations/{self.region}"
 
     def full_name(self, collection: str, name: str) -> str:
-        """Of a resource that is given by that, or by its id."""
+        """Return a resource's full name, given that or its id in a collection such as `models`."""
         return name if "/" in name else f"{self.parent}/{collection}/{name}"
 
 
@@ -83,7 +92,7 @@ class MachineOptions(Options):
 
     @cached_property
     def folder(self) -> str:
-        """A new one in the bucket."""
+        """The URL of a new folder in `--bucket`, for this command's uploads and outputs."""
         if not self.bucket:
             raise InputError("--bucket is required: name a bucket to keep the files in.")
         name = re.sub(r"[^A-Za-z0-9_-]+", "-", self.display_name).strip("_-") or "tabkiln"
@@ -92,12 +101,13 @@ class MachineOptions(Options):
 
     @property
     def container(self) -> str:
+        """The `--image`, for a request that cannot do without one."""
         if not self.image:
             raise InputError("--image is required: name the image built from the Dockerfile.")
         return self.image
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check_accelerator(self) -> Self:
         if self.accelerator_count and not self.accelerator_type:
             raise ValueError("--accelerator_count needs an --accelerator_type.")
         return self
@@ -157,28 +167,34 @@ class EndpointOptions(Options):
 class SubmitOptions(
     ConnectionOptions, MachineOptions, WaitOptions, TrainingJobOptions, StudyOptions
 ):
-    pass
+    """The flags of `submit` and `tune`."""
 
 
 class ServingOptions(ConnectionOptions, MachineOptions, RegistrationOptions):
+    """The flags that `deploy` and `batch` share."""
+
     @model_validator(mode="after")
-    def _range_rises(self) -> Self:
+    def _check_replicas(self) -> Self:
         if (self.max_replicas or self.replicas) < self.replicas:
             raise ValueError("--max_replicas is below --replicas.")
         return self
 
 
 class DeployOptions(ServingOptions, EndpointOptions):
+    """The flags of `deploy`."""
+
     @model_validator(mode="after")
-    def _traffic_can_be_shared(self) -> Self:
+    def _check_traffic(self) -> Self:
         if self.traffic_percent < 100 and not self.endpoint:
             raise ValueError("--traffic_percent needs an --endpoint whose models take the rest.")
         return self
 
 
 class BatchOptions(ServingOptions, WaitOptions, KeepOptions, ReadOptions):
+    """The flags of `batch`."""
+
     @model_validator(mode="after")
-    def _has_no_spot(self) -> Self:
+    def _refuse_spot(self) -> Self:
         if self.spot:
             raise ValueError("Vertex AI's batch jobs take no --spot. Leave it out.")
         return self

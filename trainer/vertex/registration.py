@@ -1,4 +1,4 @@
-"""The MODEL of `deploy` and `batch`: a registered model, or an export that becomes one."""
+"""The MODEL of `deploy` and `batch`: one in Vertex AI's registry, or an export to put there."""
 
 import re
 from pathlib import Path
@@ -18,61 +18,75 @@ from utils.errors import InputError
 if TYPE_CHECKING:
     from trainer.vertex.service import Service
 
-_REGISTERED = r"(projects/[^/]+/locations/[^/]+/models/)?[\w-]+(@[\w-]+)?"
+_MODEL_NAME = r"(projects/[^/]+/locations/[^/]+/models/)?[\w-]+(@[\w-]+)?"
 
 
-class Registered:
-    """`name` stands for the model in a dry run, and `steps` are the requests that register it."""
+class RegisteredModel:
+    """A model in Vertex AI's registry.
+
+    Attributes:
+        name: Its full name, or what stands for that in a dry run.
+        requests: The requests that would register it, by the names that a dry run prints.
+        needs_bucket: Whether its files must be uploaded first.
+    """
 
     def __init__(self, name: str) -> None:
-        self.name, self.steps, self.needs_bucket = name, Json(), False
+        self.name = name
+        self.requests = Json()
+        self.needs_bucket = False
 
-    def export(self, service: "Service") -> str:
-        """Where its files lie."""
+    def export_path(self, service: "Service") -> str:
+        """Return where its files lie."""
         return service.model(self.name)["artifactUri"]
 
     def register(self, service: "Service") -> str:
-        """Its name, once it surely exists. That says which version an alias or a bare id meant."""
+        """Make sure that it exists, and return its name with the version that an alias meant."""
         version = service.model(self.name)["versionId"]
         return f"{self.name.partition('@')[0]}@{version}" if version else self.name
 
 
-class Unregistered(Registered):
+class UnregisteredExport(RegisteredModel):
+    """An export, local or in a bucket, that becomes a registered model when it is needed."""
+
     def __init__(self, path: str, options: ServingOptions) -> None:
         super().__init__("MODEL")
         placement.check_serving_image(options.container, options.region)
         if storage.is_local(path) or not options.dry_run:
             path = find_export(path)
             ExportDescription.read(path)
-        self._path, self._options, self._staging = path, options, Staging("")
-        if storage.is_local(path):
-            local, path = Path(storage.absolute(path)), storage.join(options.folder, "model")
+        self._path, self._options = path, options
+        self.needs_bucket = storage.is_local(path)
+        uri = storage.join(options.folder, "model") if self.needs_bucket else path
+        self._staging = Staging(uri)
+        if self.needs_bucket:
+            local = Path(storage.absolute(path))
             if name := damaged_file(str(local)):
                 raise DamagedExport(str(local), f"{name} differs from what was written")
-            self._staging, self.needs_bucket = Staging(path), True
-            for file in sorted(each for each in local.rglob("*") if each.is_file()):
-                self._staging.add(str(file), file.relative_to(local).as_posix())
-        self.steps = {"uploadModel": requests.model_upload(options, path)}
+            self._staging.add_folder(local)
+        self.requests = {"uploadModel": requests.model_upload(options, uri)}
 
-    def export(self, service: "Service") -> str:
+    def export_path(self, service: "Service") -> str:
         return self._path
 
     def register(self, service: "Service") -> str:
-        request = self.steps["uploadModel"]
+        request = self.requests["uploadModel"]
         placement.check_bucket(request["model"]["artifactUri"], self._options)
         with self._staging.uploaded():
             return service.upload_model(request)
 
 
-def model_of(given: str, options: ServingOptions) -> Registered:
-    """A bare word is an export if it is a folder here, or if an `--image` is given for it."""
-    found = re.fullmatch(_REGISTERED, given)
-    if not found or storage.exists(given) or (options.image and not any(found.groups())):
-        return Unregistered(given, options)
+def resolve_model(argument: str, options: ServingOptions) -> RegisteredModel:
+    """Return the registered model or the export that the MODEL argument names.
+
+    A bare word is an export if it is a folder here, or if an `--image` is given for it.
+    """
+    parts = re.fullmatch(_MODEL_NAME, argument)
+    if not parts or storage.exists(argument) or (options.image and not any(parts.groups())):
+        return UnregisteredExport(argument, options)
     for flag in ("image", "parent_model", "version_aliases"):
         if getattr(options, flag):
             raise InputError(
-                f"{given} is no folder here, so it is taken for a registered model, which keeps "
+                f"{argument} is no folder here, so it is taken for a registered model, which keeps "
                 f"its own image and version. Leave --{flag} out, or name an export."
             )
-    return Registered(options.full_name("models", given))
+    return RegisteredModel(options.full_name("models", argument))

@@ -6,32 +6,25 @@ from input_pipeline.reading.paths import is_bigquery
 from trainer.vertex.options import DeployOptions, MachineOptions, ServingOptions, SubmitOptions
 
 Json = dict[str, Any]  # An object of the REST API.
-Request = Json
 Traffic = dict[str, int]  # Percentages, by the id of each deployed model.
 
-_MODULE = "trainer.task"
+_MODULE = "trainer.task"  # What a training job runs.
+_SERVING_PORT = 8080
 
 
 def job(
     options: SubmitOptions, arguments: list[str], package: str | None, study: Json | None
-) -> Request:
-    """A tuning job if there is a `study`, else a custom job."""
-    program: Json = {
-        "containerSpec": {
-            "imageUri": options.container,
-            "command": ["python", "-m", _MODULE],
-            "args": arguments,
-        }
-    }
+) -> Json:
+    """Build the request for a tuning job if there is a `study`, and else for a custom job.
+
+    The trainer gets the `arguments`. It is in the image, or else in the `package` at that URL.
+    """
+    image = options.container
+    command = ["python", "-m", _MODULE]
+    program: Json = {"containerSpec": {"imageUri": image, "command": command, "args": arguments}}
     if package:
-        program = {
-            "pythonPackageSpec": {
-                "executorImageUri": options.container,
-                "packageUris": [package],
-                "pythonModule": _MODULE,
-                "args": arguments,
-            }
-        }
+        install = {"executorImageUri": image, "packageUris": [package], "pythonModule": _MODULE}
+        program = {"pythonPackageSpec": install | {"args": arguments}}
     counts = [count for count in (1, options.replicas - 1) if count]  # The first is the chief's.
     spec = {
         "workerPoolSpecs": [
@@ -41,11 +34,11 @@ def job(
         "scheduling": {
             "restartJobOnWorkerRestart": options.replicas > 1,
             "strategy": "SPOT" if options.spot else "STANDARD",
-            **_given(timeout=options.timeout and f"{options.timeout}s"),
+            **_if_set(timeout=options.timeout and f"{options.timeout}s"),
         },
-        **_given(serviceAccount=options.service_account, network=options.network),
+        **_if_set(serviceAccount=options.service_account, network=options.network),
     }
-    named = _named(options)
+    named = _name_labels_and_key(options)
     if study is None:
         return {"parent": options.parent, "customJob": named | {"jobSpec": spec}}
     tuning = {
@@ -57,61 +50,60 @@ def job(
     return {"parent": options.parent, "hyperparameterTuningJob": named | tuning}
 
 
-def model_upload(options: ServingOptions, artifacts: str) -> Request:
+def model_upload(options: ServingOptions, artifacts: str) -> Json:
+    """Build the request that registers the export at the URL `artifacts` as a model."""
     container = {
         "imageUri": options.container,
         "command": ["tabkiln", "serve"],
-        "ports": [{"containerPort": 8080}],
+        "ports": [{"containerPort": _SERVING_PORT}],
         "predictRoute": "/predict",
         "healthRoute": "/health",
     }
-    model = _named(options) | {"artifactUri": artifacts, "containerSpec": container}
-    earlier = options.parent_model and options.full_name("models", options.parent_model)
+    model = _name_labels_and_key(options) | {"artifactUri": artifacts, "containerSpec": container}
+    parent_model = options.parent_model and options.full_name("models", options.parent_model)
     return {
         "parent": options.parent,
-        "model": model | _given(versionAliases=list(options.version_aliases)),
-        **_given(parentModel=earlier and earlier.partition("@")[0]),
+        "model": model | _if_set(versionAliases=list(options.version_aliases)),
+        **_if_set(parentModel=parent_model and parent_model.partition("@")[0]),
     }
 
 
-def batch_job(options: ServingOptions, model: str, inputs: list[str]) -> Request:
-    """The `inputs` are JSON lines, or one BigQuery table. CSV would arrive without its header."""
-    places: Json = {
-        "inputConfig": {"instancesFormat": "jsonl", "gcsSource": {"uris": inputs}},
-    }
+def batch_job(options: ServingOptions, model: str, inputs: list[str]) -> Json:
+    """Build the request for a batch prediction job.
+
+    The `inputs` are JSON lines, or one BigQuery table. CSV would arrive without its header.
+    """
+    places: Json = {}
     if is_bigquery(inputs[0]):
-        places = {
-            "inputConfig": {
-                "instancesFormat": "bigquery",
-                "bigquerySource": {"inputUri": inputs[0]},
-            },
-            "instanceConfig": {"instanceType": "object"},
-            "outputConfig": {
-                "predictionsFormat": "bigquery",
-                "bigqueryDestination": {"outputUri": inputs[0].rpartition(".")[0]},
-            },
-        }
+        table = {"inputUri": inputs[0]}
+        dataset = {"outputUri": inputs[0].rpartition(".")[0]}
+        places["inputConfig"] = {"instancesFormat": "bigquery", "bigquerySource": table}
+        places["instanceConfig"] = {"instanceType": "object"}
+        places["outputConfig"] = {"predictionsFormat": "bigquery", "bigqueryDestination": dataset}
     else:
-        destination = {"outputUriPrefix": options.folder}
-        places["outputConfig"] = {"predictionsFormat": "jsonl", "gcsDestination": destination}
+        folder = {"outputUriPrefix": options.folder}
+        places["inputConfig"] = {"instancesFormat": "jsonl", "gcsSource": {"uris": inputs}}
+        places["outputConfig"] = {"predictionsFormat": "jsonl", "gcsDestination": folder}
     resources = {
         "machineSpec": _machine(options),
         "startingReplicaCount": options.replicas,
         "maxReplicaCount": options.replicas,
     }
-    job = _named(options) | {"model": model, **places, "dedicatedResources": resources}
-    return {
-        "parent": options.parent,
-        "batchPredictionJob": job | _given(serviceAccount=options.service_account),
+    job = _name_labels_and_key(options) | {
+        "model": model,
+        **places,
+        "dedicatedResources": resources,
     }
+    job |= _if_set(serviceAccount=options.service_account)
+    return {"parent": options.parent, "batchPredictionJob": job}
 
 
-def endpoint_creation(options: DeployOptions) -> Request:
-    return {"parent": options.parent, "endpoint": _named(options)}
+def endpoint_creation(options: DeployOptions) -> Json:
+    return {"parent": options.parent, "endpoint": _name_labels_and_key(options)}
 
 
-def deployment(options: DeployOptions, model: str, endpoint: str, others: Traffic) -> Request:
-    """The `others` have what the new model leaves of the traffic."""
+def deployment(options: DeployOptions, model: str, endpoint: str, others: Traffic) -> Json:
+    """Build the request that deploys a model. The `others` share the traffic that it leaves."""
     resources = {
         "machineSpec": _machine(options),
         "minReplicaCount": options.replicas,
@@ -119,7 +111,7 @@ def deployment(options: DeployOptions, model: str, endpoint: str, others: Traffi
         "spot": options.spot,
     }
     deployed = {"model": model, "displayName": options.display_name}
-    deployed |= _given(serviceAccount=options.service_account)
+    deployed |= _if_set(serviceAccount=options.service_account)
     return {
         "endpoint": endpoint,
         "deployedModel": deployed | {"dedicatedResources": resources},
@@ -128,14 +120,15 @@ def deployment(options: DeployOptions, model: str, endpoint: str, others: Traffi
     }
 
 
-def undeployment(endpoint: str, deployed_id: str, others: Traffic) -> Request:
+def undeployment(endpoint: str, deployed_id: str, others: Traffic) -> Json:
+    """Build the request that undeploys a model. The `others` then share all the traffic."""
     return {"endpoint": endpoint, "deployedModelId": deployed_id, "trafficSplit": others}
 
 
-def _named(options: MachineOptions) -> Json:
+def _name_labels_and_key(options: MachineOptions) -> Json:
     key = options.encryption_key
     labels = dict(label.split("=") for label in options.labels)
-    optional = _given(labels=labels, encryptionSpec=key and {"kmsKeyName": key})
+    optional = _if_set(labels=labels, encryptionSpec=key and {"kmsKeyName": key})
     return {"displayName": options.display_name} | optional
 
 
@@ -147,5 +140,6 @@ def _machine(options: MachineOptions) -> Json:
     return machine
 
 
-def _given(**fields: object) -> Json:
+def _if_set(**fields: object) -> Json:
+    """Return the fields that have a value, so that a request leaves out the others."""
     return {name: value for name, value in fields.items() if value}

@@ -1,4 +1,4 @@
-"""Google's SDK: plain objects in and out, and failures as one message."""
+"""Calling Vertex AI through Google's SDK, with plain dicts in and out, and readable failures."""
 
 import errno
 import json
@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from trainer.vertex.requests import Json, Request
+from trainer.vertex.options import ServingOptions, SubmitOptions
+from trainer.vertex.requests import Json
 from utils.errors import InputError, suggestion
 
 try:
@@ -25,10 +26,12 @@ except ImportError as error:
         "tabkiln vertex needs Google's SDK. In tabkiln's folder, run: pip install '.[vertex]'"
     ) from error
 
-_SECONDS_A_CALL, _SECONDS_AN_OPERATION = 60, 7200
-_SECONDS_OF_PATIENCE = 900  # For an outage, while something that was created is awaited.
-_FIRST_PAUSE = 1.0
+_CALL_SECONDS = 60  # How long one call may take.
+_OPERATION_SECONDS = 7200  # How long a long-running operation, such as a deployment, may take.
+_OUTAGE_SECONDS = 900  # How long an outage is waited out, once something has been created.
+_FIRST_PAUSE = 1.0  # The seconds before a first retry.
 _LOG_IN = "Run 'gcloud auth application-default login'."
+# What to tell the user, by HTTP status.
 _FIXES = {
     400: "Check the flags.",
     401: _LOG_IN,
@@ -37,12 +40,7 @@ _FIXES = {
     409: "Check the state of the job or endpoint.",
     429: "Ask for more quota, or for fewer machines.",
 }
-_RESULTS = {
-    "upload_model": "UploadModelResponse",
-    "create_endpoint": "Endpoint",
-    "deploy_model": "DeployModelResponse",
-    "undeploy_model": "UndeployModelResponse",
-}
+# The kinds of job, as their names and as the SDK's methods spell them.
 _KINDS = {
     "customJobs": "custom_job",
     "hyperparameterTuningJobs": "hyperparameter_tuning_job",
@@ -51,11 +49,15 @@ _KINDS = {
 
 
 class Service:
-    """The login is checked at once, so that one that is absent or expired costs no upload."""
+    """A connection to Vertex AI for the project and region that `parent` names.
+
+    The login is checked at once, so that one that is absent or expired costs no upload.
+    """
 
     def __init__(self, parent: str, api_endpoint: str | None) -> None:
         self._parent = parent
-        self._address = api_endpoint or f"https://{parent.split('/')[3]}-aiplatform.googleapis.com"
+        region = parent.split("/")[3]
+        self._address = api_endpoint or f"https://{region}-aiplatform.googleapis.com"
         settings: dict[str, object] = {
             "transport": "rest",
             "client_options": {"api_endpoint": self._address},
@@ -69,20 +71,21 @@ class Service:
             if "credentials" not in settings:
                 self._jobs.transport._credentials.refresh(TokenRequest())
 
-    def create_job(self, request: Request) -> Json:
+    def create_job(self, request: Json) -> Json:
+        """Create the kind of job that the request holds, and return it."""
         kind = next(kind for plural, kind in _KINDS.items() if plural[:-1] in request)
-        return _plain(self._call(self._jobs, f"create_{kind}", request))
+        return _as_json(self._call(self._jobs, f"create_{kind}", request))
 
-    def job(self, name: str, *, awaited: bool = False) -> Json:
-        """By its full name, or by an id of any kind of job."""
+    def job(self, name: str, *, patient: bool = False) -> Json:
+        """Return a job by its full name, or by its id. If `patient`, wait out an outage."""
         *likelier, last = [name] if "/" in name else [f"{self._parent}/{x}/{name}" for x in _KINDS]
-        for each in likelier:
+        for candidate in likelier:
             try:
-                return self.job(each)
+                return self.job(candidate)
             except InputError as error:
                 if not isinstance(error.__cause__, NotFound):
                     raise
-        patience = _SECONDS_OF_PATIENCE if awaited else _SECONDS_A_CALL
+        patience = _OUTAGE_SECONDS if patient else _CALL_SECONDS
         return self._get(self._jobs, _KINDS[last.split("/")[-2]], last, patience)
 
     def cancel_job(self, name: str) -> None:
@@ -94,25 +97,28 @@ class Service:
     def model(self, name: str) -> Json:
         return self._get(self._models, "model", name)
 
-    def upload_model(self, request: Request) -> str:
-        """The model's name, with its version if it is not the first."""
-        reply = self._awaited(self._models, "upload_model", request)
-        return reply.model + f"@{reply.model_version_id}" * ("parentModel" in request)
+    def upload_model(self, request: Json) -> str:
+        """Register a model, and return its name, with its version if it is not the first."""
+        reply = self._run(self._models, "upload_model", request, sdk.UploadModelResponse)
+        version = f"@{reply.model_version_id}" if "parentModel" in request else ""
+        return reply.model + version
 
-    def create_endpoint(self, request: Request) -> str:
-        return self._awaited(self._endpoints, "create_endpoint", request).name
+    def create_endpoint(self, request: Json) -> str:
+        return self._run(self._endpoints, "create_endpoint", request, sdk.Endpoint).name
 
-    def deploy_model(self, request: Request) -> None:
-        self._awaited(self._endpoints, "deploy_model", request)
+    def deploy_model(self, request: Json) -> None:
+        self._run(self._endpoints, "deploy_model", request, sdk.DeployModelResponse)
 
-    def undeploy_model(self, request: Request) -> None:
-        self._awaited(self._endpoints, "undeploy_model", request)
+    def undeploy_model(self, request: Json) -> None:
+        self._run(self._endpoints, "undeploy_model", request, sdk.UndeployModelResponse)
 
-    def _get(self, client: Any, kind: str, name: str, patience: float = _SECONDS_A_CALL) -> Json:
-        return _plain(self._call(client, f"get_{kind}", {"name": name}, _retry(patience)))
+    def _get(self, client: Any, kind: str, name: str, patience: float = _CALL_SECONDS) -> Json:
+        """Fetch a resource, and retry for up to `patience` seconds."""
+        return _as_json(self._call(client, f"get_{kind}", {"name": name}, _retry(patience)))
 
-    def _awaited(self, client: Any, method: str, request: Request) -> Any:
-        """The SDK's REST transport would poll an undocumented /ui/ route, so it gets our own."""
+    def _run(self, client: Any, method: str, request: Json, result_type: type) -> Any:
+        """Start a long-running operation, wait for it, and return its result."""
+        # The SDK's REST transport would poll an undocumented /ui/ route, so it gets our own.
         route = {"method": "get", "uri": "/v1/{name=projects/**}"}
         transport = OperationsRestTransport(
             host=self._address,
@@ -121,27 +127,27 @@ class Service:
         )
         started = self._call(client, method, request).operation
         operations = AbstractOperationsClient(transport=transport)
-        operation = from_gapic(started, operations, getattr(sdk, _RESULTS[method]))
+        operation = from_gapic(started, operations, result_type)
         try:
             with self._explained():
-                return operation.result(_SECONDS_AN_OPERATION, _retry(_SECONDS_OF_PATIENCE))
+                return operation.result(_OPERATION_SECONDS, _retry(_OUTAGE_SECONDS))
         except InputError as error:
             if operation.operation.done:
                 raise
-            # Only the look was refused, so nothing that the operation needs may be cleared away.
-            raise OSError(
-                errno.EIO, f"it may still succeed, but {error}"[:-1], started.name
-            ) from error
+            # Only the poll was refused, so nothing that the operation needs may be cleared away.
+            reason = f"it may still succeed, but {error}".removesuffix(".")
+            raise OSError(errno.EIO, reason, started.name) from error
 
-    def _call(self, client: Any, method: str, request: Request, retry: Retry | None = None) -> Any:
-        """Only reading may be tried again: a repeated creation could start a second job."""
-        kind = getattr(sdk, f"{method.title().replace('_', '')}Request")
-        message = kind.from_json(json.dumps(request))
+    def _call(self, client: Any, method: str, request: Json, retry: Retry | None = None) -> Any:
+        """Call an SDK method. Only a read may `retry`, as a repeated creation could make two."""
+        request_type = getattr(sdk, f"{method.title().replace('_', '')}Request")
+        message = request_type.from_json(json.dumps(request))
         with self._explained():
-            return getattr(client, method)(message, retry=retry, timeout=_SECONDS_A_CALL)
+            return getattr(client, method)(message, retry=retry, timeout=_CALL_SECONDS)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """Turn the SDK's errors into an `InputError` if the user can fix them, else `OSError`."""
         try:
             yield
         except GoogleAuthError as error:
@@ -159,19 +165,22 @@ class Service:
 
 
 def _retry(seconds: float) -> Retry:
-    """The SDK's own gives up at a 502, a 504 or a timeout."""
+    """Return a retry policy that, unlike the SDK's, also outlasts a 502, a 504 or a timeout."""
 
-    def passes(error: Exception) -> bool:
+    def is_transient(error: Exception) -> bool:
         return isinstance(error, ServerError | RequestException) or if_transient_error(error)
 
-    return Retry(passes, initial=_FIRST_PAUSE, timeout=seconds)
+    return Retry(is_transient, initial=_FIRST_PAUSE, timeout=seconds)
 
 
-def require_accelerator(name: str | None) -> None:
-    known = [each.name for each in sdk.AcceleratorType if each]
+def connect(options: SubmitOptions | ServingOptions) -> Service:
+    """Connect for a command that starts machines, once their accelerator is known to exist."""
+    name = options.accelerator_type
+    known = [accelerator.name for accelerator in sdk.AcceleratorType if accelerator]
     if name and name not in known:
         raise InputError(f"there is no --accelerator_type {name}. {suggestion(name, known)}")
+    return Service(options.parent, options.api_endpoint)
 
 
-def _plain(reply: Any) -> Json:
+def _as_json(reply: Any) -> Json:
     return json.loads(type(reply).to_json(reply, use_integers_for_enums=False))
