@@ -17,7 +17,8 @@ def job(
 ) -> Json:
     """Build the request for a tuning job if there is a `study`, and else for a custom job.
 
-    The trainer gets the `arguments`. It is in the image, or else in the `package` at that URL.
+    The job runs the trainer with the `arguments`. `package` is the URL of an sdist to install, for
+    an image that lacks the trainer.
     """
     image = options.container
     command = ["python", "-m", _MODULE]
@@ -38,7 +39,7 @@ def job(
         },
         **_if_set(serviceAccount=options.service_account, network=options.network),
     }
-    named = _name_labels_and_key(options)
+    named = _common_fields(options)
     if study is None:
         return {"parent": options.parent, "customJob": named | {"jobSpec": spec}}
     tuning = {
@@ -59,7 +60,7 @@ def model_upload(options: ServingOptions, artifacts: str) -> Json:
         "predictRoute": "/predict",
         "healthRoute": "/health",
     }
-    model = _name_labels_and_key(options) | {"artifactUri": artifacts, "containerSpec": container}
+    model = _common_fields(options) | {"artifactUri": artifacts, "containerSpec": container}
     parent_model = options.parent_model and options.full_name("models", options.parent_model)
     return {
         "parent": options.parent,
@@ -89,17 +90,13 @@ def batch_job(options: ServingOptions, model: str, inputs: list[str]) -> Json:
         "startingReplicaCount": options.replicas,
         "maxReplicaCount": options.replicas,
     }
-    job = _name_labels_and_key(options) | {
-        "model": model,
-        **places,
-        "dedicatedResources": resources,
-    }
+    job = _common_fields(options) | {"model": model, **places, "dedicatedResources": resources}
     job |= _if_set(serviceAccount=options.service_account)
     return {"parent": options.parent, "batchPredictionJob": job}
 
 
 def endpoint_creation(options: DeployOptions) -> Json:
-    return {"parent": options.parent, "endpoint": _name_labels_and_key(options)}
+    return {"parent": options.parent, "endpoint": _common_fields(options)}
 
 
 def deployment(options: DeployOptions, model: str, endpoint: str, others: Traffic) -> Json:
@@ -125,7 +122,8 @@ def undeployment(endpoint: str, deployed_id: str, others: Traffic) -> Json:
     return {"endpoint": endpoint, "deployedModelId": deployed_id, "trafficSplit": others}
 
 
-def _name_labels_and_key(options: MachineOptions) -> Json:
+def _common_fields(options: MachineOptions) -> Json:
+    """Return the fields of anything that is created: its name, labels and encryption key."""
     key = options.encryption_key
     labels = dict(label.split("=") for label in options.labels)
     optional = _if_set(labels=labels, encryptionSpec=key and {"kmsKeyName": key})

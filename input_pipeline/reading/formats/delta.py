@@ -132,18 +132,17 @@ def _has_plain_files_and_deletion_vectors(table: Any) -> bool:
     That takes plain Parquet files, with their partitions' values in their paths.
     """
     metadata = table.metadata()
+    depth = len(metadata.partition_columns)
     return (
         _allows_deletion_vectors(table)
         and set(table.protocol().reader_features) - {"columnMapping"} <= _PLAIN_FEATURES
         and metadata.configuration.get("delta.columnMapping.mode", "none") == "none"
-        and all(
-            len(partition_folders(x)) >= len(metadata.partition_columns) for x in table.file_uris()
-        )
+        and all(len(partition_folders(path)) >= depth for path in table.file_uris())
     )
 
 
 def _deletion_vectors(table: Any) -> dict[str, np.ndarray]:
-    """Map the key of each file that has deleted rows to a mask of the rows that are kept."""
+    """Map the `_file_key` of each file with deleted rows to a mask of the rows that are kept."""
     if not _allows_deletion_vectors(table):
         return {}
     vectors = pa.table(table.deletion_vectors())
@@ -185,16 +184,19 @@ def _order_of_appends(folder: str) -> Callable[[str], tuple[int, float, str]]:
     for name in commits:
         with storage.open_binary(storage.join(log, name)) as file:
             actions = [json.loads(line) for line in file if line.strip()]
-        removed = (
-            _file_key(action["remove"]["path"]) for action in actions if action.get("remove")
-        )
+        removed = [key for key in _files_in(actions, "remove") if key in ranks]
         replaced: dict[str, tuple[int, float]] = {}  # The earliest rank in each partition.
-        for key in sorted(filter(ranks.__contains__, removed), key=ranks.__getitem__):
+        for key in sorted(removed, key=ranks.__getitem__):
             replaced.setdefault(posixpath.dirname(key), ranks[key])
         version = int(name.partition(".")[0])
-        for key in (_file_key(action["add"]["path"]) for action in actions if action.get("add")):
+        for key in _files_in(actions, "add"):
             ranks.setdefault(key, replaced.get(posixpath.dirname(key), (version, 0)))
     return lambda path: (*ranks.get(_file_key(path), (-1, 0)), path)
+
+
+def _files_in(actions: list[dict[str, Any]], kind: str) -> list[str]:
+    """Return the keys of the files that a commit's actions "add" or "remove"."""
+    return [_file_key(action[kind]["path"]) for action in actions if action.get(kind)]
 
 
 @contextmanager
