@@ -64,7 +64,7 @@ def run_job(
             if not replicas.is_chief:
                 replicas.follow()
                 return None
-            cluster, options = Cluster(), stack.enter_context(replicas.leading(options))
+            cluster, options = Cluster(), stack.enter_context(replicas.lead(options))
         if reason := cluster.why_idle(options):
             notice(f"this {cluster.kind} replica has nothing to do, since {reason}.")
             return None

@@ -22,7 +22,7 @@ def log_a_job():
 @pytest.mark.parametrize("scheme", ["http", "postgresql+psycopg2"])
 def test_mlflow_is_not_tried_where_nothing_answers(monkeypatch, capsys, scheme):
     monkeypatch.setattr(tracking, "_SECONDS_TO_ANSWER", 0.2)
-    monkeypatch.setattr(tracking, "_logged", lambda *_: pytest.fail("MLflow would wait"))
+    monkeypatch.setattr(tracking, "_log_run", lambda *_: pytest.fail("MLflow would wait"))
     monkeypatch.delenv("MLFLOW_DISABLE_TELEMETRY", raising=False)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
@@ -40,7 +40,7 @@ def test_mlflow_is_not_tried_where_nothing_answers(monkeypatch, capsys, scheme):
 def test_the_users_own_mlflow_settings_win(monkeypatch):
     retries = []
     monkeypatch.setattr(
-        tracking, "_logged", lambda *_: retries.append(os.getenv(tracking._RETRIES))
+        tracking, "_log_run", lambda *_: retries.append(os.getenv(tracking._RETRIES))
     )
     monkeypatch.setattr(tracking, "require_extra", lambda *_: None)  # So MLflow is not imported.
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///runs.db")

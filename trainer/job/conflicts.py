@@ -9,8 +9,12 @@ from itertools import product
 from typing import NamedTuple
 
 
-class Rule(NamedTuple):
-    """A rule between any of the `first` traits and the `second` ones, which `message` may name."""
+class TraitRule(NamedTuple):
+    """A rule between any of the `first` traits and the `second` ones.
+
+    Its `message` may name the traits that were found as `{first}` and `{second}`, and the model as
+    `{name}`.
+    """
 
     first: Sequence[str]
     second: Sequence[str]
@@ -20,45 +24,46 @@ class Rule(NamedTuple):
 _MONOTONE = ["increasing", "decreasing"]
 _LABEL_FILTERS = ["keep_labels", "drop_labels"]
 
+# A job may not have both a `first` trait and a `second` one.
 CONFLICTS = [
-    Rule(
+    TraitRule(
         ["save_checkpoints_steps"],
         ["save_checkpoints_secs"],
         "Give --{first} or --{second}, not both.",
     ),
-    Rule(["eval_csv_path"], ["split_column"], "Give --{first} or --{second}, not both."),
-    Rule(
+    TraitRule(["eval_csv_path"], ["split_column"], "Give --{first} or --{second}, not both."),
+    TraitRule(
         ["class_balance adjust"],
         ["min_precision", "min_recall", "error_costs"],
         "--{first} and --{second} both set the decision.",
     ),
-    Rule(
+    TraitRule(
         ["clustering"],
         _LABEL_FILTERS,
         "Clustering has no labels to filter by. Use tabkiln prepare first.",
     ),
-    Rule(
+    TraitRule(
         ["clustering"],
         ["horizon"],
         "Clustering has no label to take from a --horizon. Leave it out.",
     ),
-    Rule(
+    TraitRule(
         _MONOTONE,
         ["a model without constraints"],
         "--{first} cannot be promised with --name {name}. Use auto or boostedtrees.",
     ),
-    Rule(
+    TraitRule(
         _MONOTONE,
         ["candidates"],
         "--{first} cannot be promised with --candidates. Leave those out.",
     ),
     # LightGBM sets each leaf to its rows' median under that loss, whatever the constraints.
-    Rule(
+    TraitRule(
         _MONOTONE,
         ["objective absolute_error"],
         "--{first} cannot be promised with --{second}. Use --metric mae.",
     ),
-    Rule(
+    TraitRule(
         ["forecasting"],
         [
             *["window", "eval_csv_path", "split_column", "weight_column", "key_column"],
@@ -67,13 +72,15 @@ CONFLICTS = [
         ],
         "--{second} cannot go with forecasting. Leave it out.",
     ),
-    Rule(
+    TraitRule(
         ["forecasting"],
         ["several targets"],
         "forecasting takes one --target_var. Train a job for each.",
     ),
-    Rule(["clustering"], ["several targets"], "clustering has no targets. Name them in --to_drop."),
-    Rule(
+    TraitRule(
+        ["clustering"], ["several targets"], "clustering has no targets. Name them in --to_drop."
+    ),
+    TraitRule(
         ["several targets"],
         ["condition", "n_classes", "class_balance", "exposure_column", *_LABEL_FILTERS, *_MONOTONE],
         "--{second} works with one --target_var only. Train a job for each.",
@@ -82,15 +89,15 @@ CONFLICTS = [
 
 # A job with a `first` trait needs at least one of the `second`.
 NEEDS = [
-    Rule(["metric pinball_loss"], ["quantiles"], "--{first} scores --quantiles. Name some."),
-    Rule(
+    TraitRule(["metric pinball_loss"], ["quantiles"], "--{first} scores --quantiles. Name some."),
+    TraitRule(
         ["horizon"],
         ["window", "forecasting"],
         "--horizon needs a --window, or --task_type forecasting.",
     ),
-    Rule(["name mixer", "candidates mixer"], ["window"], "--{first} needs a --window."),
-    Rule(["forecasting"], ["time_column"], "forecasting needs --time_column."),
-    Rule(["forecasting"], ["horizon"], "forecasting needs --horizon."),
+    TraitRule(["name mixer", "candidates mixer"], ["window"], "--{first} needs a --window."),
+    TraitRule(["forecasting"], ["time_column"], "forecasting needs --time_column."),
+    TraitRule(["forecasting"], ["horizon"], "forecasting needs --horizon."),
 ]
 
 

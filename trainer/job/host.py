@@ -1,4 +1,4 @@
-"""What the platform that runs a job asks of it. A laptop asks nothing."""
+"""What the platform that runs a job, such as Vertex AI, asks of it. A laptop asks nothing."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,10 +7,14 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Host:
-    """`checkpoints` and `logs` replace the job folder's own. `model` gets a copy of the export.
+    """The requests of the platform that runs a job.
 
-    `tuner` hears each evaluation: its step, and a report as `evaluate` gives it. A job that
-    `is_trial` is compared with others, so all must validate on the same rows.
+    Attributes:
+        checkpoints: A folder for checkpoints, in place of the one in the job folder.
+        logs: A folder for TensorBoard's files, in place of the one in the job folder.
+        model: A folder that gets a copy of the export.
+        tuner: Is called after each evaluation, with its step and a report as `evaluate` gives it.
+        is_trial: Whether a tuner compares the job with others, so all must have one split.
     """
 
     checkpoints: str | None = None

@@ -12,7 +12,8 @@ from itertools import count
 from utils import storage
 from utils.log import notice
 
-# Written when training has ended, and stale as soon as it goes on.
+# Regular expressions for the names of a job's files.
+# Results are written when training has ended, and are stale as soon as it goes on.
 RESULTS = (
     r"(metrics|leaderboard|calibration|export_summary)\.json|report\.html|model\.npz"
     r"|out_of_fold_rows\.parquet"
@@ -35,13 +36,13 @@ _BYTES_LOOKED_AT = 1000
 
 
 def named_in(folder: str, pattern: str) -> list[str]:
-    """The paths in a folder whose names match a pattern."""
+    """Return the paths in a folder whose names match a pattern."""
     names = (name for name in storage.children(folder) if re.fullmatch(pattern, name))
     return [storage.join(folder, name) for name in names]
 
 
-def of_job(job_dir: str, exports: str) -> list[str]:
-    """The files that a job has left in its folder, and those of its exports."""
+def files_of_job(job_dir: str, exports: str) -> list[str]:
+    """Return the files that a job has left in its folder, and those of its exports."""
     if not storage.exists(storage.join(job_dir, "config.json")):
         return []
     paths = named_in(job_dir, IN_JOB_FOLDER)
@@ -54,7 +55,7 @@ def of_job(job_dir: str, exports: str) -> list[str]:
 
 
 def was_written_by_a_job(path: str) -> bool:
-    """Whether a file that has one of a job's names also has a job's content.
+    """Tell whether a file that has one of a job's names also has a job's content.
 
     Only its start counts, so one that a crash has cut short or left empty is still a job's.
     """

@@ -1,4 +1,7 @@
-"""The options of `train` that belong to the job itself, by their sections of --help."""
+"""The options of `train` that belong to the job itself, in groups.
+
+Each group is a section of `--help`, and its docstring is the title of that section.
+"""
 
 import re
 from typing import Annotated, Any
@@ -18,34 +21,38 @@ _LEVELS = ("DEBUG", "INFO", "WARN", "WARNING", "ERROR", "FATAL")
 
 
 def _is_one_path(text: str) -> bool:
+    """Tell whether a text is one FILE.py:FUNCTION, perhaps with spaces, and not several names."""
     words = text.split()
     return ".py:" in text and not any(x in registry.FAMILIES or ":" in x for x in words[:-1])
 
 
-def _candidates(given: Any) -> list[str]:
-    """Takes a list, or names with spaces between them. A lone file's path may have spaces."""
-    names = [str(each) for each in (given if isinstance(given, list | tuple) else [given])]
-    pieces = (x for each in names for x in ([each] if _is_one_path(each) else each.split()))
-    found = list(dict.fromkeys(registry.family_name(name) for name in pieces))
-    for name in found:
+def _candidates(value: Any) -> list[str]:
+    """Validate `--candidates`: a list of networks, or their names with spaces between them."""
+    words = []
+    for text in map(str, value if isinstance(value, list | tuple) else [value]):
+        words += [text] if _is_one_path(text) else text.split()
+    names = list(dict.fromkeys(map(registry.family_name, words)))
+    for name in names:
         family = registry.family(name)
         if family is registry.SEARCH or (family.task and not TASKS[family.task].target_kind):
             raise ValueError(f"{name} cannot be a candidate. Name networks that learn the target.")
-    return found
+    return names
 
 
-def _metric(given: Any) -> str:
-    if isinstance(given, CustomMetric):
-        return given
-    if callable(given):
-        return CustomMetric.of(given)
-    return CustomMetric(given) if ":" in str(given) else one_of(METRIC_NAMES)(given)
+def _metric(value: Any) -> str:
+    """Validate `--metric`: a built-in metric's name, FILE.py:FUNCTION, or a function."""
+    if isinstance(value, CustomMetric):
+        return value
+    if callable(value):
+        return CustomMetric.of(value)
+    return CustomMetric(value) if ":" in str(value) else one_of(METRIC_NAMES)(value)
 
 
 Metric = Annotated[str, PlainValidator(_metric), PlainSerializer(str)]
 
 
 def _two_bounds(value: Any) -> list[int]:
+    """Validate `--shot_bounds`: two numbers, in a list or in text."""
     bounds = [int(float(text)) for text in re.findall(r"[^\s,'\[\]()]+", str(value))]
     if bounds and (len(bounds) != 2 or not 0 <= bounds[0] <= bounds[1]):
         raise ValueError("Give two rising numbers, such as 20 100.")

@@ -25,11 +25,13 @@ from trainer.job.option_groups import (
 from utils.custom_metric import CustomMetric
 from utils.options import Options
 
-# What also shapes a network that is one candidate of a search.
-_OF_ANY_LOOP = (
-    "num_epochs", "train_steps", "batch_size", "accumulate_steps", "buffer_size", "eval_freq",
-    "eval_times", "early_stopping", "patience",
-)  # fmt: skip
+# The flags of the training loop that also shape a network that is a candidate of a search.
+_CANDIDATE_LOOP_FLAGS = {
+    *("num_epochs", "train_steps", "batch_size", "accumulate_steps", "buffer_size"),
+    *("eval_freq", "eval_times", "early_stopping", "patience"),
+}
+# One column cannot have two of these roles.
+_EXCLUSIVE_ROLES = ("weight_column", "split_column", "key_column", "exposure_column")
 
 
 class TrainOptions(
@@ -47,14 +49,16 @@ class TrainOptions(
     JobOptions,
     ReadOptions,
 ):
-    """Training"""
+    """The validated options of `tabkiln train` and `Estimator`, and what follows from them."""
 
     @property
     def family(self) -> registry.Family:
+        """The kind of model that `--name` asks for."""
         return registry.family(self.name)
 
     @property
     def searches(self) -> bool:
+        """Whether the job searches among many models, and does not train one named network."""
         return self.family is registry.SEARCH
 
     @property
@@ -63,23 +67,25 @@ class TrainOptions(
 
     @property
     def networks(self) -> tuple[str, ...]:
-        """The names of the networks that this job trains."""
+        """The names of the networks that the user asked for, by `--name` or `--candidates`."""
         return self.candidates if self.searches else (self.name,)
 
     @property
     def task(self) -> str | None:
-        """None when only the target's cells can tell. Several targets may each have their own."""
+        """The task of all targets, or None if only each target's cells can tell."""
         return self.task_type if self.has_several_targets else self.implied_task
 
     @property
     def implied_task(self) -> str | None:
+        """The first task that is implied by `--task_type`, a network, a flag or the metric."""
         by_model = (registry.family(name).task for name in self.networks)
-        by_flag = (name for name, task in TASKS.items() if self.given(task.goals))
+        by_flag = (name for name, task in TASKS.items() if self.changed_flags(task.goals))
         by_metric = (name for name, task in TASKS.items() if self.metric in task.metrics)
         return self.task_type or next(filter(None, chain(by_model, by_flag, by_metric)), None)
 
     @property
     def framing_name(self) -> str:
+        """The name of the job's framing, which makes its examples from the table's rows."""
         return chosen_framing(self, self.implied_task)
 
     @property
@@ -89,11 +95,12 @@ class TrainOptions(
 
     @property
     def traits(self) -> set[str]:
-        """The job in the words of the tables in `conflicts.py`."""
-        traits = {*self.given(TrainOptions.model_fields), str(self.implied_task)}
+        """The job, described in the words that the tables in `conflicts.py` use."""
+        traits = {*self.changed_flags(TrainOptions.model_fields), str(self.implied_task)}
         for flag in ("name", "metric", "objective", "class_balance"):
             traits.add(f"{flag} {getattr(self, flag)}")
-        traits.update(f"candidates {name}" for name in self.candidates if self.searches)
+        if self.searches:
+            traits.update(f"candidates {name}" for name in self.candidates)
         if self.has_several_targets:
             traits.add("several targets")
         if self.has_target and self.name not in ("auto", "boostedtrees"):
@@ -102,69 +109,80 @@ class TrainOptions(
 
     @property
     def has_target(self) -> bool:
+        """Whether the task learns a label, as all but clustering do."""
         return not self.task or TASKS[self.task].target_kind is not None
 
     @property
     def implied_metric(self) -> str | None:
-        """That of several targets, or of an objective that was chosen."""
+        """The default metric that having several targets, or an `--objective`, brings with it."""
         if self.has_several_targets:
             return "relative_loss"
         return OBJECTIVES.get(self.objective or "")
 
     @classmethod
     def stored_defaults(cls) -> dict[str, Any]:
-        """Every option's default, as `config.json` would hold it."""
+        """Return every option's default, as `config.json` would hold it."""
         return cls.model_construct().model_dump(mode="json", by_alias=True)
 
-    def given(self, flags: Iterable[str]) -> list[str]:
-        """Those that differ from their defaults."""
+    def changed_flags(self, flags: Iterable[str]) -> list[str]:
+        """Return those of the flags that differ from their defaults."""
         return [x for x in flags if getattr(self, x) != TrainOptions.model_fields[x].default]
 
     def without_effect(self, task: str | None) -> list[str]:
-        """The flags that were given, but cannot affect this model."""
-        idle = {
-            flag
-            for family in [*registry.FAMILIES.values(), registry.CUSTOM]
-            for flag in family.flags
-        }
+        """Return the flags that were given, but cannot affect this model for this task."""
+        idle: set[str] = set()
+        for family in (*registry.FAMILIES.values(), registry.CUSTOM):
+            idle.update(family.flags)
         if self.searches:
-            idle |= LoopOptions.model_fields.keys() - set(_OF_ANY_LOOP if self.candidates else ())
-        idle -= {
-            flag for name in (self.name, *self.networks) for flag in registry.family(name).flags
-        }
-        idle |= {
-            flag for name in TASKS if task in TASKS.keys() - {name} for flag in TASKS[name].flags
-        }
+            used = _CANDIDATE_LOOP_FLAGS if self.candidates else set()
+            idle |= LoopOptions.model_fields.keys() - used
+        for name in (self.name, *self.networks):
+            idle.difference_update(registry.family(name).flags)
+        if task in TASKS:
+            idle.update(flag for name in TASKS if name != task for flag in TASKS[name].flags)
         if not self.early_stopping:
-            idle |= {"patience"}
+            idle.add("patience")
         if self.objective != "tweedie" and self.metric != "tweedie_deviance":
-            idle |= {"tweedie_power"}
+            idle.add("tweedie_power")
         return sorted(idle & self.model_fields_set)
 
     @model_validator(mode="before")
     @classmethod
-    def _task_names_its_model(cls, given: dict[str, Any]) -> dict[str, Any]:
-        task = TASKS.get(str(given.get("task_type")).lower())
-        unnamed = str(given.get("name", "auto")).lower() == "auto"
-        renamed = task and unnamed and task.default_model != "auto"
-        return given | {"name": task.default_model} if task and renamed else given
+    def _with_default_model_of_task(cls, flags: dict[str, Any]) -> dict[str, Any]:
+        task = TASKS.get(str(flags.get("task_type")).lower())
+        is_unnamed = str(flags.get("name", "auto")).lower() == "auto"
+        if task and is_unnamed and task.default_model != "auto":
+            return flags | {"name": task.default_model}
+        return flags
 
     @model_validator(mode="after")
-    def _task_is_one(self) -> Self:
-        task, flag = self.task, "--candidates" if self.searches and self.candidates else "--name"
-        each_its_own = self.has_several_targets and not task
+    def _check_model_suits_task(self) -> Self:
+        task = self.task
+        if self.has_several_targets and not task:  # Each target may have a task of its own.
+            return self
+        suitable = (task, TASKS[task].learns_as or task) if task else (None,)
+        flag = "--candidates" if self.searches and self.candidates else "--name"
         for name in self.networks or [self.name]:
-            suits = registry.family(name).task or (task if self.has_target else None)
-            if not each_its_own and suits not in (task, task and (TASKS[task].learns_as or task)):
+            # A model with no task of its own takes any that has a target.
+            model_task = registry.family(name).task or (task if self.has_target else None)
+            if model_task not in suitable:
                 raise ValueError(f"{flag} {name} is no model for {task}. Change it or --task_type.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_flags_suit_task(self) -> Self:
         if self.has_target and self.target_var is None:
             raise ValueError("--target_var is required: name the column to predict.")
-        for goals in (TASKS[name].goals for name in TASKS if task and name != task):
-            for goal in self.given(x for x in goals if x not in TASKS[str(task)].goals):
-                raise ValueError(f"--{goal} {goals[goal]}, but the task is {task}. Leave it out.")
+        task = self.task
+        if not task:
+            return self
+        for goals in (other.goals for other in TASKS.values()):
+            if misplaced := self.changed_flags(x for x in goals if x not in TASKS[task].goals):
+                flag = misplaced[0]
+                raise ValueError(f"--{flag} {goals[flag]}, but the task is {task}. Leave it out.")
         if isinstance(self.metric, CustomMetric) and not self.has_target:
             raise ValueError("a --metric of your own needs labels, and clustering has none.")
-        if task and self.metric in METRIC_NAMES and self.metric not in TASKS[task].metrics:
+        if self.metric in METRIC_NAMES and self.metric not in TASKS[task].metrics:
             raise ValueError(
                 f"--metric {self.metric} does not score {task}. "
                 f"Choose from {', '.join(TASKS[task].metrics)}."
@@ -172,20 +190,19 @@ class TrainOptions(
         return self
 
     @model_validator(mode="after")
-    def _flags_agree(self) -> Self:
+    def _check_flags_agree(self) -> Self:
         if self.lr_rate_decay and self.lr_schedule not in (None, "exponential"):
             raise ValueError(f"--lr_rate_decay contradicts --lr_schedule {self.lr_schedule}.")
         if message := first_conflict(self.traits, self.name) or first_unmet_need(self.traits):
             raise ValueError(message)
-        roles = ("weight_column", "split_column", "key_column", "exposure_column")
-        for flag in (*roles, "group_column", "time_column"):
+        for flag in (*_EXCLUSIVE_ROLES, "group_column", "time_column"):
             if (column := getattr(self, flag)) in self.target_names:
                 raise ValueError(f"--target_var and --{flag} both name {column!r}.")
-        for first, second in combinations(roles, 2):
+        for first, second in combinations(_EXCLUSIVE_ROLES, 2):
             if (column := getattr(self, first)) and column == getattr(self, second):
                 raise ValueError(f"--{first} and --{second} both name {column!r}.")
-        for name in set(self.target_names) & set(self.to_drop):
-            raise ValueError(f"--to_drop names {name!r}, which is the target.")
+        if dropped := [name for name in self.target_names if name in self.to_drop]:
+            raise ValueError(f"--to_drop names {dropped[0]!r}, which is the target.")
         self.framing.check_options(self)
         return self
 

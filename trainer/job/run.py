@@ -10,7 +10,15 @@ from utils.stopwatch import Stopwatch
 
 @dataclass(frozen=True)
 class Run:
-    """Only the team's chief may touch the folder. `notices` are those given so far."""
+    """One attempt at a job, as this process sees it.
+
+    Attributes:
+        folder: The job folder, which only the team's chief may touch.
+        clock: Records the time that each stage takes.
+        team: The processes that train together.
+        host: What the platform asks of the job.
+        notices: The notices given so far, for the report.
+    """
 
     folder: JobFolder
     clock: Stopwatch

@@ -1,4 +1,4 @@
-"""A finished job as an MLflow run, where `MLFLOW_TRACKING_URI` is set."""
+"""Logging a finished job as an MLflow run, where `MLFLOW_TRACKING_URI` is set."""
 
 import os
 import re
@@ -27,14 +27,14 @@ _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
 def log_to_mlflow(
     options: TrainOptions, folder: JobFolder, export: str, metrics: dict[str, Any]
 ) -> None:
-    """The job has succeeded by now, so a failure here is only a notice."""
+    """Log the job if MLflow is asked for. The job has succeeded, so a failure is only a notice."""
     uri = os.environ.get("MLFLOW_TRACKING_URI")
     if not uri:
         return
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # MLflow reads it on import.
     try:
         require_extra("MLFLOW_TRACKING_URI asks for MLflow", "mlflow", "mlflow")
-        if not _answers(uri):
+        if not _server_answers(uri):
             address = urlsplit(uri).netloc.rpartition("@")[2]  # Without any password.
             notice(
                 f"MLflow at {address} does not answer, so this job is not logged there. The model "
@@ -42,13 +42,14 @@ def log_to_mlflow(
             )
             return
         with _few_retries():
-            logger.info(f"logged to MLflow as run {_logged(options, folder, export, metrics)}")
+            run_id = _log_run(options, folder, export, metrics)
+        logger.info(f"logged to MLflow as run {run_id}")
     except Exception as error:  # Each of MLflow's stores has errors of its own.
         notice(f"the job is whole, but MLflow has not got all of it: {error}")
 
 
-def _answers(uri: str) -> bool:
-    """Whether a tracking server or database replies at all. MLflow would wait for minutes."""
+def _server_answers(uri: str) -> bool:
+    """Tell whether a tracking server or database replies at all. MLflow would wait for minutes."""
     import requests
 
     parts = urlsplit(uri)
@@ -80,20 +81,21 @@ def _few_retries() -> Iterator[None]:
         os.environ.pop(_RETRIES, None)
 
 
-def _logged(options: TrainOptions, folder: JobFolder, export: str, metrics: dict[str, Any]) -> str:
-    """Within a run of the caller's, the job's is nested."""
+def _log_run(options: TrainOptions, folder: JobFolder, export: str, metrics: dict[str, Any]) -> str:
+    """Log the job's options, scores and files, and return the id of the MLflow run.
+
+    If the caller has a run open, the job's is nested in it.
+    """
     import mlflow
 
-    given = options.model_dump(mode="json", by_alias=True)
+    settings = options.model_dump(mode="json", by_alias=True)
     name = None if os.environ.get("MLFLOW_RUN_ID") else os.path.basename(folder.path.rstrip("/"))
     with mlflow.start_run(run_name=name, nested=bool(mlflow.active_run())) as run:
-        settings = {x: value for x, value in given.items() if value not in (None, [], {})}
-        mlflow.log_params({x: str(value)[:_LONGEST_VALUE] for x, value in settings.items()})
+        filled = {flag: value for flag, value in settings.items() if value not in (None, [], {})}
+        mlflow.log_params({flag: str(value)[:_LONGEST_VALUE] for flag, value in filled.items()})
         mlflow.set_tags({"job_dir": storage.absolute(folder.path), "version": metrics["version"]})
-        parts = (part for part in ("eval", "test") if part in metrics)
-        mlflow.log_metrics(
-            {x: score for part in parts for x, score in _scores(part, metrics[part])}
-        )
+        for part in metrics.keys() & {"eval", "test"}:
+            mlflow.log_metrics(dict(_scores(part, metrics[part])))
         with tempfile.TemporaryDirectory() as copies:
             for file in filter(storage.exists, map(folder.file, _FILES)):
                 with storage.open_binary(file) as source:
@@ -105,9 +107,9 @@ def _logged(options: TrainOptions, folder: JobFolder, export: str, metrics: dict
 
 
 def _scores(prefix: str, report: dict[str, Any]) -> Iterator[tuple[str, float]]:
-    """As `eval.auc`, or `eval.TARGET.auc`, in the characters that MLflow allows."""
+    """Yield a report's scores under names that MLflow allows: `eval.auc` or `eval.TARGET.auc`."""
     for name, score in report.items():
         if isinstance(score, int | float):
             yield re.sub(r"[^\w .-]", "_", f"{prefix}.{name}")[-_LONGEST_NAME:], score
-    for name, own in report.get("targets", {}).items():
-        yield from _scores(f"{prefix}.{name}", own)
+    for target, scores in report.get("targets", {}).items():
+        yield from _scores(f"{prefix}.{target}", scores)

@@ -18,10 +18,10 @@ def several_targets(targets: dict[str, Target], options: TrainOptions) -> Target
     tasks = {target.task for target in targets.values()}
     met = {flag for task in tasks for flag in TASKS[task].goals}
     for name, task in TASKS.items():
-        for flag in options.given(x for x in task.goals if x not in met):
+        for flag in options.changed_flags(x for x in task.goals if x not in met):
             raise InputError(f"--{flag} is for {name}, and no target is. Leave it out.")
     if not any(len(target.classes) == 2 for target in targets.values()):
-        for flag in options.given(DecisionOptions.model_fields):
+        for flag in options.changed_flags(DecisionOptions.model_fields):
             raise InputError(f"--{flag} needs a target with two classes. Leave it out.")
     if not options.task:
         each = ", ".join(f"{target.task} for {name!r}" for name, target in targets.items())

@@ -45,4 +45,4 @@ def open_tables(
 def _written_by_job(options: TrainOptions) -> list[str]:
     """The files of earlier runs, which matter if the job folder lies in a folder of data."""
     folder = JobFolder(options)
-    return job_files.of_job(folder.path, folder.exports) if folder.path else []
+    return job_files.files_of_job(folder.path, folder.exports) if folder.path else []

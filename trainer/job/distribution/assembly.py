@@ -11,19 +11,20 @@ from utils.log import notice
 
 @contextmanager
 def team_for(options: TrainOptions, cluster: Cluster) -> Iterator[Team]:
-    reason, asked = cluster.why_alone(options), options.distribute_strategy
+    """Yield the team that trains this job: several machines, this one's GPUs, or one device."""
+    reason = cluster.why_alone(options)
     if reason:
         notice(f"{reason}, so the chief trains alone and the other replicas exit.")
     if len(cluster.addresses) > 1 and not reason:
-        from trainer.job.distribution.strategies import connected
+        from trainer.job.distribution.strategies import multi_worker_team
 
-        with connected(cluster) as team:
+        with multi_worker_team(cluster) as team:
             yield team
-    elif asked and not options.searches:
-        from trainer.job.distribution.strategies import mirrored
+    elif options.distribute_strategy and not options.searches:
+        from trainer.job.distribution.strategies import mirrored_team
 
-        if asked == "multi_worker":
+        if options.distribute_strategy == "multi_worker":
             notice("TF_CONFIG names no other worker, so this machine trains alone.")
-        yield mirrored()
+        yield mirrored_team()
     else:
         yield Team()

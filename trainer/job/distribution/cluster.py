@@ -9,13 +9,18 @@ from trainer.job.options import TrainOptions
 from utils.errors import InputError
 
 _TYPES = ("chief", "master", "worker", "ps", "evaluator")
+_WHY_IDLE = {"ps": "every worker holds the whole model", "evaluator": "the chief evaluates"}
 
 
 @dataclass(frozen=True)
 class Cluster:
-    """`addresses` are those of the replicas that can train, the chief's first.
+    """A job's replicas, which are its processes, as this one sees them. The default is one alone.
 
-    `rank` is this replica's among them, and None for a `ps` or an `evaluator`.
+    Attributes:
+        addresses: HOST:PORT of each replica that can train, the chief's first.
+        rank: This replica's position among those, or None for a `ps` or an `evaluator`.
+        kind: This replica's task type.
+        trial: The id of the tuning trial that the job is, if it is one.
     """
 
     addresses: list[str] = field(default_factory=list)
@@ -25,6 +30,7 @@ class Cluster:
 
     @classmethod
     def of_environment(cls) -> Self:
+        """Read `TF_CONFIG`, and refuse one that is malformed."""
         try:
             config = json.loads(os.environ.get("TF_CONFIG") or "{}")
             pools, task = config.get("cluster") or {}, config.get("task") or {}
@@ -38,19 +44,20 @@ class Cluster:
         if kind not in _TYPES:
             raise InputError(f"TF_CONFIG has the task type {kind!r}. Use {', '.join(_TYPES)}.")
         trial = str(task.get("trial") or os.environ.get("CLOUD_ML_TRIAL_ID") or "") or None
-        if kind in ("ps", "evaluator"):
+        if kind in _WHY_IDLE:
             return cls(addresses, None, kind, trial)
         if not addresses:
             return cls(trial=trial)
-        own = pools.get("worker", []) if kind == "worker" else chiefs
-        if not 0 <= index < len(own):
+        pool = pools.get("worker", []) if kind == "worker" else chiefs
+        if not 0 <= index < len(pool):
             raise InputError(f"TF_CONFIG's task is {kind} {index}, which its cluster lacks.")
-        if not all(isinstance(each, str) and ":" in each for each in addresses):
+        if not all(isinstance(address, str) and ":" in address for address in addresses):
             raise InputError("TF_CONFIG's cluster must list each replica as HOST:PORT.")
-        return cls(addresses, index + len(chiefs) * (kind == "worker"), kind, trial)
+        rank = len(chiefs) + index if kind == "worker" else index
+        return cls(addresses, rank, kind, trial)
 
     def why_alone(self, options: TrainOptions) -> str | None:
-        """Why the chief of several replicas trains without the others."""
+        """Return why the chief of several replicas trains without the others, if it does."""
         if len(self.addresses) < 2:
             return None
         if options.searches:
@@ -60,10 +67,7 @@ class Cluster:
         return None
 
     def why_idle(self, options: TrainOptions) -> str | None:
-        """Why this replica has nothing to do."""
+        """Return why this replica has nothing to do, or None if it has work."""
         if self.rank is None:
-            return {
-                "ps": "every worker holds the whole model",
-                "evaluator": "the chief evaluates",
-            }[self.kind]
+            return _WHY_IDLE[self.kind]
         return self.why_alone(options) if self.rank else None

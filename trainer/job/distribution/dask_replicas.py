@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import os
 import socket
 import subprocess
@@ -18,7 +19,9 @@ from utils.log import logger, notice
 from utils.release import ROOT
 from utils.resources import machine_bytes, usable_cores
 
-_SECONDS_FOR_THE_CHIEF, _SECONDS_FOR_WORKERS = 1200, 30
+_SECONDS_FOR_THE_CHIEF = 1200  # Machines of one job can start many minutes apart.
+_SECONDS_FOR_WORKERS = 30  # The search then starts with those that have joined.
+_SHARE_OF_TIME_FOR_WORKERS = 0.1  # Under a short --time_limit, it waits less.
 _NO_DASHBOARD = "127.0.0.1:0"  # Dask serves some pages even without one.
 
 
@@ -26,7 +29,11 @@ _NO_DASHBOARD = "127.0.0.1:0"  # Dask serves some pages even without one.
 class DaskReplicas:
     """The replicas of a search on Vertex AI, and this one's role.
 
-    There are `count` of them. The scheduler listens at the chief's `host` and `port`.
+    Attributes:
+        host: The chief's host, where the scheduler listens.
+        port: The scheduler's port.
+        count: How many replicas there are, the chief included.
+        is_chief: Whether this replica runs the scheduler and the job.
     """
 
     host: str
@@ -36,18 +43,21 @@ class DaskReplicas:
 
     @classmethod
     def of_environment(cls, options: TrainOptions) -> Self | None:
-        """None unless several replicas are to search, and no other cluster is given."""
-        if not options.searches or not (text := os.environ.get("CLUSTER_SPEC")):
+        """Read `CLUSTER_SPEC`. Returns None unless several replicas search, on no other cluster."""
+        text = os.environ.get("CLUSTER_SPEC")
+        if not (text and options.searches):
             return None
         try:
             spec = json.loads(text)
             pools, task = spec["cluster"], spec["task"]
-            if (count := sum(map(len, pools.values()))) < 2 or options.dask_scheduler:
+            count = sum(map(len, pools.values()))
+            if count < 2 or options.dask_scheduler:
                 return None
-            first = "chief" if "chief" in pools else "workerpool0"
-            host, port = pools[first][0].rsplit(":", 1)
+            chief_pool = "chief" if "chief" in pools else "workerpool0"
+            host, port = pools[chief_pool][0].rsplit(":", 1)
             port = int((spec.get("open_ports") or [port])[0])
-            return cls(host, port, count, (task["type"], int(task.get("index", 0))) == (first, 0))
+            is_chief = (task["type"], int(task.get("index", 0))) == (chief_pool, 0)
+            return cls(host, port, count, is_chief)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(
                 'CLUSTER_SPEC is not a JSON object with a "task", and a "cluster" whose '
@@ -59,8 +69,8 @@ class DaskReplicas:
         return f"tcp://{self.host}:{self.port}"
 
     @contextmanager
-    def leading(self, options: TrainOptions) -> Iterator[TrainOptions]:
-        """The options for a search on the cluster, in which the chief has a worker too."""
+    def lead(self, options: TrainOptions) -> Iterator[TrainOptions]:
+        """Run the scheduler and the chief's own worker, and yield options that search on them."""
         from distributed import LocalCluster
 
         cluster = LocalCluster(
@@ -71,26 +81,28 @@ class DaskReplicas:
             silence_logs=logging.CRITICAL,
         )
 
-        def assembled(seconds: float) -> bool:
+        def wait_for_workers(seconds: float) -> bool:
+            """Wait at most this long, and tell whether all have joined."""
             deadline = time.monotonic() + seconds
             while len(cluster.scheduler.workers) < self.count and time.monotonic() < deadline:
                 time.sleep(0.1)
             return len(cluster.scheduler.workers) >= self.count
 
-        with self._worker(machine_bytes() // 2), cluster:
-            whole = assembled(min(_SECONDS_FOR_WORKERS, (options.time_limit or 300) / 10))
+        affordable = (options.time_limit or math.inf) * _SHARE_OF_TIME_FOR_WORKERS
+        with self._worker(machine_bytes() // 2), cluster:  # The job itself gets the other half.
+            all_joined = wait_for_workers(min(_SECONDS_FOR_WORKERS, affordable))
             logger.info(f"{len(cluster.scheduler.workers)} of {self.count} replicas have joined")
             try:
                 yield options.model_copy(update={"dask_scheduler": self.address})
             finally:
-                if not whole:  # One that finds no scheduler waits long for it.
-                    assembled(_SECONDS_FOR_WORKERS)
+                if not all_joined:  # A worker that finds no scheduler waits long for it.
+                    wait_for_workers(_SECONDS_FOR_WORKERS)
 
     def follow(self) -> None:
         """Work until the scheduler closes. Only the chief's status says how the job went."""
         deadline = time.monotonic() + _SECONDS_FOR_THE_CHIEF
         while time.monotonic() < deadline:
-            with suppress(OSError), socket.create_connection((self.host, self.port), 5):
+            with suppress(OSError), socket.create_connection((self.host, self.port), timeout=5):
                 break
             time.sleep(0.5)
         else:
@@ -102,11 +114,10 @@ class DaskReplicas:
 
     @contextmanager
     def _worker(self, memory: int) -> Iterator[subprocess.Popen[bytes]]:
-        """A Dask worker process for the scheduler.
+        """Run a Dask worker process for the scheduler, with this many bytes of memory.
 
-        It runs this very source, whatever the working folder holds.
-
-        Dask logs errors even when it closes as it should, so it is kept quiet.
+        It runs this very source, whatever the working folder holds. Dask logs errors even when it
+        closes as it should, so it is kept quiet.
         """
         paths = [str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
         settings = {"PYTHONPATH": os.pathsep.join(paths), "DASK_LOGGING__DISTRIBUTED": "critical"}

@@ -5,6 +5,7 @@ still compile with XLA, and checkpoints and exports are the same as after traini
 """
 
 import errno
+import math
 import signal
 import threading
 from collections.abc import Iterator
@@ -22,7 +23,8 @@ from utils.log import logger, notice
 from utils.tensorflow import tf
 
 SECONDS_TO_ASSEMBLE = 1200  # Machines of one job can start many minutes apart.
-_LOST = (
+# What a collective operation raises when another replica has stopped.
+_REPLICA_LOST = (
     tf.errors.AbortedError,
     tf.errors.CancelledError,
     tf.errors.DeadlineExceededError,
@@ -30,80 +32,95 @@ _LOST = (
 )
 
 
-class _OnDevices(Team):
+class _DeviceTeam(Team):
+    """One process that trains on several devices."""
+
     def __init__(self, strategy: Any) -> None:
-        self._strategy, self.devices = strategy, tuple(strategy.extended.worker_devices)
+        self._strategy = strategy
+        self.devices = tuple(strategy.extended.worker_devices)
 
     def mean(self, tensors: list[Any]) -> Any:
         return self._sum(tensors) / self.replicas
 
     def _sum(self, tensors: list[Any]) -> Any:
+        """Sum over all members' devices, given a tensor for each of this member's."""
         spread = self._strategy.experimental_distribute_values_from_function(
             lambda replica: tensors[replica.replica_id_in_sync_group % len(tensors)]
         )
         return self._strategy.reduce("sum", spread, axis=None)
 
 
-class _OnMachines(_OnDevices):
+class _MachineTeam(_DeviceTeam):
+    """Several processes. They exchange values by summing tensors that are 0 in all but one."""
+
     def __init__(self, strategy: Any, rank: int, size: int) -> None:
         super().__init__(strategy)
         self.rank, self.size = rank, size
-        self._total = tf.function(self._over_members, autograph=False)
+        self._summed = tf.function(self._sum_over_members, autograph=False)
 
     def all_gather(self, *numbers: float) -> Any:
         table = np.zeros((self.size, len(numbers)))
         table[self.rank] = numbers
-        return self._total(table).numpy()
+        return self._summed(table).numpy()
 
     def broadcast(
         self, facts: dict[str, Any], arrays: list[Any]
     ) -> tuple[dict[str, Any], list[Any]]:
         content = packed(facts, {str(index): array for index, array in enumerate(arrays)})
         length = int(self.all_gather(len(content))[0, 0])
-        words = np.zeros(-(-length // 4))  # Float64 holds each 32-bit word exactly.
+        words = np.zeros(math.ceil(length / 4))  # Float64 holds each 32-bit word exactly.
         if self.is_chief:
             words[:] = np.frombuffer(content.ljust(4 * len(words)), "<u4")
-        facts, found = unpacked(self._total(words).numpy().astype("<u4").tobytes()[:length], "")
-        return facts, list(found.values())
+        content = self._summed(words).numpy().astype("<u4").tobytes()[:length]
+        facts, named_arrays = unpacked(content, "")
+        return facts, list(named_arrays.values())
 
-    def _over_members(self, tensor: Any) -> Any:
+    def _sum_over_members(self, tensor: Any) -> Any:
         return self._sum([tensor] + [tf.zeros_like(tensor)] * (len(self.devices) - 1))
 
 
-def mirrored() -> Team:
+def mirrored_team() -> Team:
+    """Return the team of this machine's GPUs, or of its CPU devices if it has none."""
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
     if len(devices) > 1:
-        return _OnDevices(tf.distribute.MirroredStrategy([device.name for device in devices]))
+        return _DeviceTeam(tf.distribute.MirroredStrategy([device.name for device in devices]))
     notice("this machine has one device, so there is nothing to mirror.")
     return Team()
 
 
 @contextmanager
-def connected(cluster: Cluster) -> Iterator[Team]:
-    """Members leave together, so a worker exits 0 only if the chief has exported."""
+def multi_worker_team(cluster: Cluster) -> Iterator[Team]:
+    """Connect to the cluster's other replicas, and yield their team.
+
+    Members leave together, so a worker exits 0 only if the chief has exported.
+    """
     assert cluster.rank is not None
     size = len(cluster.addresses)
     logger.info(f"replica {cluster.rank + 1} of {size} is waiting for the others")
     try:
-        team = _OnMachines(_assembled(cluster), cluster.rank, size)
+        team = _MachineTeam(_connect(cluster), cluster.rank, size)
         if len(set(team.all_gather(len(team.devices))[:, 0])) > 1:
             raise InputError("the workers have different numbers of GPUs. Make them alike.")
         yield team
         if not team.is_chief:
-            team.all_gather(0)
-    except _LOST as error:
+            team.all_gather(0)  # Waits for the chief, and fails if the chief does.
+    except _REPLICA_LOST as error:
         logger.debug(error.message)
         raise OSError(
             errno.ECONNABORTED,
             "another replica stopped; its log says why. Start all again to resume",
         ) from error
     with suppress(tf.errors.OpError):  # The work is done, whoever leaves first.
-        for _ in range(1 + team.is_chief):
-            team.all_gather(0)
+        if team.is_chief:
+            team.all_gather(0)  # Ends the workers' wait above.
+        team.all_gather(0)
 
 
-def _assembled(cluster: Cluster) -> Any:
-    """TensorFlow would wait for an absent replica for an hour, deaf to signals."""
+def _connect(cluster: Cluster) -> Any:
+    """Return the cluster's strategy, once all replicas have started.
+
+    It is made in another thread, since TensorFlow would wait for an hour, deaf to signals.
+    """
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
         tf.train.ClusterSpec({"worker": cluster.addresses}),
         task_type="worker",
@@ -143,6 +160,6 @@ def _assembled(cluster: Cluster) -> Any:
 
 
 def _reclaim_sigterm() -> None:
-    """TensorFlow's server installs a handler that only takes note of it."""
+    """Put Python's SIGTERM handler back. TensorFlow's server installs one that only takes note."""
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))

@@ -8,7 +8,15 @@ from utils.arrays import Array
 
 
 class Team:
-    """One process on one device. In a larger team, every member must make the same calls."""
+    """A team of one process on one device, and the base of larger teams.
+
+    In a larger team, every member must make the same calls in the same order.
+
+    Attributes:
+        rank: This process's number in the team. The chief's is 0.
+        size: How many processes the team has.
+        devices: The names of this process's devices. None stands for the default one.
+    """
 
     rank = 0
     size = 1
@@ -20,19 +28,19 @@ class Team:
 
     @property
     def replicas(self) -> int:
-        """The devices of all members."""
+        """How many devices all members have together."""
         return self.size * len(self.devices)
 
     def all_gather(self, *numbers: float) -> Array:
-        """`[members, numbers]`, the chief's first."""
+        """Return every member's numbers as `[members, numbers]`. It waits for all members."""
         return np.array([numbers], np.float64)
 
     def broadcast(
         self, facts: dict[str, Any], arrays: list[Any]
     ) -> tuple[dict[str, Any], list[Any]]:
-        """The chief's."""
+        """Return the chief's JSON values and arrays. What the others pass is ignored."""
         return facts, arrays
 
     def mean(self, tensors: list[Any]) -> Any:
-        """Over all replicas, from one tensor for each of this member's devices."""
+        """Return the mean over all members' devices, given a tensor for each of this member's."""
         return tensors[0]
