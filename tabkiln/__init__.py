@@ -1,4 +1,15 @@
-"""Tabular AutoML: from CSV files to one SavedModel that takes raw rows."""
+"""Tabular AutoML: from CSV files to one SavedModel that takes raw rows.
+
+- `Estimator` trains a model and exports it. Its keywords are the flags of `tabkiln train`.
+- `load` opens an export, to predict, evaluate and explain.
+- `TabularClassifier` and `TabularRegressor` are the same training behind scikit-learn's interface.
+- `TrainingSession` trains a network in a loop of your own.
+- `InputError` is what all of them raise when the data or a keyword is at fault.
+
+Example:
+    estimator = tabkiln.Estimator(target_var="species", time_limit=30).train("penguins.csv")
+    estimator.predict("new_penguins.csv")
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -25,7 +36,8 @@ __all__ = [
     "load",
 ]
 
-_HOMES = {
+# The module that defines each public name.
+_MODULES = {
     "Estimator": "trainer.estimator",
     "InputError": "utils.errors",
     "TabularClassifier": "trainer.scikit",
@@ -39,9 +51,9 @@ def __getattr__(name: str) -> Any:
     """Import each public name on first use, so that the command starts quickly."""
     if name == "__version__":
         return import_module("importlib.metadata").version("tabkiln")
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'tabkiln' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

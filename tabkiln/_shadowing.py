@@ -12,9 +12,9 @@ def refuse_shadowed_packages() -> None:
         spec = sys.modules[name].__spec__ if name in sys.modules else find_spec(name)
         if spec is None:
             continue
-        found = spec.origin or next(iter(spec.submodule_search_locations or []), name)
-        if Path(found).resolve() != (root / name / "__init__.py").resolve():
+        path = spec.origin or next(iter(spec.submodule_search_locations or []), name)
+        if Path(path).resolve() != (root / name / "__init__.py").resolve():
             raise ImportError(
-                f"{found} hides tabkiln's own {name!r} package. Rename it, move it into a "
+                f"{path} hides tabkiln's own {name!r} package. Rename it, move it into a "
                 "package of yours, or use the tabkiln command, which works from any folder."
             )

@@ -1,4 +1,4 @@
-"""Training from Python."""
+"""`Estimator`: training from Python, and using the model that results."""
 
 import io
 import os
@@ -16,7 +16,6 @@ from trainer.job.options import TrainOptions
 from trainer.pipeline import run_job
 from utils import storage
 from utils.errors import InputError
-from utils.formats import read_stamped
 from utils.options import lists_keywords
 from utils.stopwatch import Stopwatch
 
@@ -28,79 +27,154 @@ if TYPE_CHECKING:
 
 
 class Estimator:
-    """Takes the flags of `tabkiln train` as keywords.
+    """Trains a model on a table and exports it, as `tabkiln train` does.
 
-    Data is a path, several paths, a pandas or Dask frame, or an Arrow stream.
+    Data is a path, a list of paths, a pandas or Dask frame, or an Arrow stream such as a Polars
+    frame. The methods that use the model read files by the estimator's own reading
+    keywords, such as `delimiter`. A pickle of a trained estimator holds the whole export.
+
+    Args:
+        **flags: The flags of `tabkiln train`, such as `target_var`, `time_limit` and `job_dir`.
+            `config` names a file of them. With the `job_dir` of a finished job, the estimator has
+            that job's model without any training.
+
+    Raises:
+        InputError: If a keyword or the data is at fault, here or in any method.
+
+    Example:
+        estimator = Estimator(target_var="species", time_limit=30).train("penguins.csv")
+        estimator.predict("new_penguins.csv")
     """
 
     @lists_keywords
     def __init__(self, **flags: Unpack[TrainKeywords]) -> None:
         self._options = TrainOptions.parse(with_config(dict(flags)))
-        self._export: str | None = None
+        self._export: str | None = None  # The path of the trained model.
         self._model: Model | None = None
         self._job_dir = self._options.job_dir
         self._index: pd.Index | None = None  # Of the frame that the validation rows came from.
-        self._out_of_fold: bytes | None = None  # In a pickle's copy.
+        self._out_of_fold: bytes | None = None  # The file's content, in an unpickled estimator.
 
     def train(self, data: Data | None = None, eval_data: Data | None = None) -> Self:
-        """Run the whole job, export included. The default data is that of the path keywords."""
+        """Run the whole job: profile, train, evaluate and export. Work in `job_dir` goes on.
+
+        Args:
+            data: The training rows, with their target. Default: the keyword `train_csv_path`.
+            eval_data: The validation rows. Default: `eval_csv_path`, or else a split of `data`.
+
+        Returns:
+            The estimator itself.
+        """
         import pandas as pd
 
         source, eval_source = self._sources(data, eval_data)
         result = run_job(self._options, source, eval_source, Stopwatch())
-        self._export, self._model = storage.absolute(result.export) if result else None, None
+        self._export = storage.absolute(result.export) if result else None
         self._job_dir = storage.absolute(result.job_dir) if result else None
-        self._out_of_fold = None
+        self._model = self._out_of_fold = None
         validated = source if eval_source is None else eval_source
         self._index = validated.index if isinstance(validated, pd.DataFrame) else None
         return self
 
     def session(self, data: Data | None = None, eval_data: Data | None = None) -> "TrainingSession":
-        """Settle the columns on this data, and leave the training steps to the caller."""
+        """Start training a network step by step. The keyword `name` must choose one.
+
+        Args:
+            data: The rows that settle the columns and the classes. Default: as in `train`.
+            eval_data: The rows that intervals and decisions are fitted on. Default: as in `train`.
+
+        Returns:
+            A `TrainingSession`, whose help has an example.
+        """
         from trainer.session.session import start_session
 
         return start_session(self._options, *self._sources(data, eval_data))
 
     def evaluate(self, data: Data, *, by: str | None = None) -> "Metrics":
-        """The object of `tabkiln evaluate --json`."""
+        """Score the model on labelled rows.
+
+        Args:
+            data: The rows, with their target.
+            by: A column, each of whose values is also scored by itself.
+
+        Returns:
+            The scores by name, as `tabkiln evaluate --json` prints them.
+        """
         return self._loaded().evaluate(data, by=by, **self._reading())
 
     def predict(
         self, data: Data, *, keep_columns: str | Sequence[str] = (), reasons: int = 0
     ) -> "pd.DataFrame":
-        """The columns of `tabkiln predict`."""
+        """Predict the target of each row.
+
+        Args:
+            data: The rows. They need no target.
+            keep_columns: Columns of `data` to copy in front of the answers.
+            reasons: How many of the columns with the largest contributions to name for each row.
+
+        Returns:
+            The columns of `tabkiln predict`, such as `prediction`, with a pandas frame's index.
+        """
         model, reading = self._loaded(), self._reading()
         return model.predict(data, keep_columns=keep_columns, reasons=reasons, **reading)
 
     def predict_proba(self, data: Data) -> "pd.DataFrame":
-        """A column for each class."""
+        """Return each row's probability of each class, in a column under the class's label."""
         return self._loaded().predict_proba(data, **self._reading())
 
     def forecast(self, history: Data, future: Data | None = None) -> "pd.DataFrame":
-        """The columns of `tabkiln forecast`."""
+        """Forecast the steps ahead of each series, with a model of `task_type="forecasting"`.
+
+        Args:
+            history: The series' rows up to now.
+            future: The series, time and `known_columns` of the steps ahead.
+
+        Returns:
+            The columns of `tabkiln forecast`, with a row for each series and step.
+        """
         return self._loaded().forecast(history, future, **self._reading())
 
     def explain(self, data: Data, *, keep_columns: str | Sequence[str] = ()) -> "pd.DataFrame":
-        """The columns of `tabkiln explain`."""
+        """Say how much each column contributes to each row's prediction, as Shapley values.
+
+        Args:
+            data: The rows. They need no target.
+            keep_columns: Columns of `data` to copy in front of the contributions.
+
+        Returns:
+            The columns of `tabkiln explain`, with a pandas frame's index.
+        """
         return self._loaded().explain(data, keep_columns=keep_columns, **self._reading())
 
     def drift(self, data: Data) -> "pd.DataFrame":
-        """A row for each column of `tabkiln drift --json`, and a last one for the prediction."""
+        """Measure how far new rows have moved from the training rows.
+
+        Returns:
+            A row for each column, as in `tabkiln drift --json`, and a last one for the prediction.
+        """
         return self._loaded().drift(data, **self._reading())
 
     def importance(self, data: Data | None = None) -> "pd.DataFrame":
-        """How far the answer moves when each column takes another value, largest first."""
+        """Measure how far the answer moves when each column takes another value.
+
+        Args:
+            data: The rows to measure on. Default: the result for training rows, as in the report.
+
+        Returns:
+            A row for each column, the most important first.
+        """
         return self._loaded().importance(data, **self._reading())
 
     def leaderboard(self) -> "pd.DataFrame":
-        """The search's candidates, the ensemble's members first."""
+        """Return a row for each candidate of the search, the ensemble's members first."""
         return self._loaded().leaderboard()
 
     def out_of_fold(self) -> "pd.DataFrame":
-        """The columns of `predict` for the validation rows, from models that did not learn them.
+        """Return predictions for the validation rows, from models that did not learn those rows.
 
-        They have the index of the frame that they came from, or else their places in its table.
-        A forecast's are its backtests, by series, time and step.
+        Returns:
+            The columns of `predict`, with the index of the frame that the rows came from, or else
+            their positions in the table. A forecast's are its backtests, by series, time and step.
         """
         import pandas as pd
 
@@ -110,48 +184,56 @@ class Estimator:
                 "the job folder holds no out-of-fold predictions of this model. They were never "
                 "written, or the folder is gone or has been trained again."
             )
-        answers = model._typed(pd.read_parquet(io.BytesIO(content)), "prediction")
+        answers = model._with_typed_labels(pd.read_parquet(io.BytesIO(content)), "prediction")
         if not model._export.schema.framing.answers_rows:
             return answers
         answers = answers.set_index("row").sort_index()
         return answers if self._index is None else answers.set_axis(self._index[answers.index])
 
     def export_saved_model(self, export_dir: str | os.PathLike[str]) -> str:
-        """Publish the trained model as the next version in a folder, and return its path."""
+        """Publish the trained model as the next version in a folder.
+
+        Args:
+            export_dir: The folder of versions, local or in a bucket.
+
+        Returns:
+            The path of the new version, for `tabkiln.load` or `tabkiln serve`.
+        """
         from trainer.export.publish import copy_export
 
-        with self._model._folder() if self._model else nullcontext(self._trained()) as export:
+        with self._model._folder() if self._model else nullcontext(self._export_path()) as export:
             return copy_export(export, os.fspath(export_dir))
 
     def __repr__(self) -> str:
-        given = self._options.model_dump(by_alias=True, exclude_unset=True)
-        return f"Estimator({', '.join(f'{name}={value!r}' for name, value in given.items())})"
+        flags = self._options.model_dump(by_alias=True, exclude_unset=True)
+        return f"Estimator({', '.join(f'{name}={value!r}' for name, value in flags.items())})"
 
     def _repr_html_(self) -> str | None:
-        """None makes a notebook show the `repr`."""
+        """Return the model's summary for a notebook. Before training, None shows the `repr`."""
         return self._loaded()._repr_html_() if self._export else None
 
     def __getstate__(self) -> dict[str, Any]:
-        """With the export and the out-of-fold predictions, if there are any."""
+        """Return the state to pickle, with the export and the out-of-fold predictions, if any."""
         try:
-            self._trained()
+            self._export_path()
         except InputError:
             return vars(self)
         return vars(self) | {"_model": self._loaded(), "_out_of_fold": self._out_of_fold_file()}
 
     def _out_of_fold_file(self) -> bytes:
-        """Empty if the job wrote none, and once its folder has been trained again."""
+        """Return this model's file of out-of-fold predictions, or no bytes if there is none."""
         if self._out_of_fold is not None:
             return self._out_of_fold
         folder = JobFolder(self._options.model_copy(update={"job_dir": self._job_dir}))
-        if not all(map(storage.exists, (folder.out_of_fold, folder.file("metrics.json")))):
+        if not storage.exists(folder.out_of_fold):
             return b""
-        if str(read_stamped(folder.file("metrics.json"))["version"]) != basename(self._trained()):
-            return b""
+        if str(folder.exported_version()) != basename(self._export_path()):
+            return b""  # The folder has been trained again.
         with storage.open_binary(folder.out_of_fold) as file:
             return file.read()
 
     def _sources(self, data: Any, eval_data: Any) -> tuple[Any, Any]:
+        """Return the training and validation data: the arguments, or else the path keywords."""
         options = self._options
         if data is None and not options.train_csv_path:
             raise InputError("there is nothing to train on. Pass data, or set train_csv_path.")
@@ -160,11 +242,10 @@ class Estimator:
         source = options.train_csv_path if data is None else data
         return source, (options.eval_csv_path or None) if eval_data is None else eval_data
 
-    def _trained(self) -> str:
-        """The export of the last `train`, or else the one that the job folder holds."""
+    def _export_path(self) -> str:
+        """Return the export of the last `train`, or else the one that the job folder holds."""
         folder = JobFolder(self._options)
-        if self._export is None and folder.path and storage.exists(folder.file("metrics.json")):
-            version = read_stamped(folder.file("metrics.json"))["version"]
+        if self._export is None and folder.path and (version := folder.exported_version()):
             self._export = storage.join(folder.exports, str(version))
         if self._export is None:
             raise InputError("this Estimator has no model yet. Call train() first.")
@@ -173,11 +254,14 @@ class Estimator:
     def _loaded(self) -> "Model":
         from trainer.scoring.loaded import load
 
-        self._model = self._model or load(self._trained())
+        self._model = self._model or load(self._export_path())
         return self._model
 
     def _reading(self) -> dict[str, Any]:
-        """The export itself remembers the names of a headerless file's columns."""
+        """Return the keywords that say how files are read, for the model's methods.
+
+        `column_names` is not among them, since the export remembers a headerless file's names.
+        """
         names = ReadOptions.model_fields.keys() - {"column_names"}
         if self._out_of_fold is not None:  # No worker could open a pickle's export.
             names.remove("dask_scheduler")

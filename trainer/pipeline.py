@@ -1,4 +1,9 @@
-"""One job, from the user's tables to the published export."""
+"""One job, from the user's tables to the published export.
+
+The stages are: join the job's other processes, if it has any; read the data; train; score; export;
+and write the report. Of several processes, the chief does all of that, and the workers only read
+and train. TensorFlow and the search are imported late, so that a fault in the data shows quickly.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -41,7 +46,9 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Result:
+class JobResult:
+    """A finished job: its folder, the path of its export, and its `metrics.json`."""
+
     job_dir: str
     export: str
     metrics: Report
@@ -53,18 +60,28 @@ def run_job(
     eval_source: Source | None,
     clock: Stopwatch,
     host: Host | None = None,
-) -> Result | None:
-    """The sources are whatever `Table` takes. Of several replicas, only the chief has a result."""
+) -> JobResult | None:
+    """Run a job, or go on with the one in its folder. Only the chief returns a result.
+
+    Args:
+        options: The job's options.
+        source: The training data, as `Table` takes it.
+        eval_source: The validation data, if the user gave any.
+        clock: Records the time that each stage takes. `--time_limit` counts from its start.
+        host: What the platform asks of the job.
+    """
     require_trainer("training")
     with ExitStack() as stack:
         stack.enter_context(logging_level(options.logging_level))
         notices = stack.enter_context(collected_notices())
-        cluster, host = Cluster.of_environment(), host or Host()
+        cluster = Cluster.of_environment()
+        host = host or Host()
         if replicas := DaskReplicas.of_environment(options):
             if not replicas.is_chief:
                 replicas.follow()
                 return None
-            cluster, options = Cluster(), stack.enter_context(replicas.lead(options))
+            cluster = Cluster()
+            options = stack.enter_context(replicas.lead(options))
         if reason := cluster.why_idle(options):
             notice(f"this {cluster.kind} replica has nothing to do, since {reason}.")
             return None
@@ -77,38 +94,46 @@ def run_job(
         run = Run(JobFolder(options, host), clock, team, host, notices)
         if team.is_chief:
             run.folder.open(stack)
-        for name in (name for name in options.networks if family(name) is CUSTOM):
-            CUSTOM.load().find_function(name)
-        if isinstance(options.metric, CustomMetric):
-            options.metric.load()
+        _load_user_code(options)
         reader = JobReader(source, eval_source, clock, comparable=host.is_trial)
         data = reader.read_for(run.folder, options)
         for flag in options.without_effect(data.target.task):
             notice(f"--{flag} has no effect on this {options.name} job.")
         if team.is_chief:
-            return _lead(data, reader, run)
-        _follow(data, reader, run)
+            return _run_chief(data, reader, run)
+        _run_worker(data, reader, run)
         return None
 
 
 def train_model(data: Data, run: Run) -> "Outcome":
+    """Run the search, or train the named network."""
     from trainer.fitting.flow import fit_model
 
     return fit_model(data, run)
 
 
-def _lead(data: Data, reader: JobReader, run: Run) -> Result:
+def _load_user_code(options: TrainOptions) -> None:
+    """Import the user's own networks and metric, so that a fault in them shows early."""
+    for name in options.networks:
+        if family(name) is CUSTOM:
+            CUSTOM.load().find_function(name)
+    if isinstance(options.metric, CustomMetric):
+        options.metric.load()
+
+
+def _run_chief(data: Data, reader: JobReader, run: Run) -> JobResult:
+    """Train and export, unless the folder's job has finished. Then serve the host's requests."""
     folder, host = run.folder, run.host
     if host.model:
         storage.make_folder(host.model)
     metrics = folder.finished(data.facts)
-    if metrics and not _is_whole(export := storage.join(folder.exports, str(metrics["version"]))):
-        notice(f"{export} is damaged or gone, so it is exported again.")
-        metrics = _export_again(data, folder, metrics)
-    if not metrics:
+    if metrics and not _restore_export(data, folder, metrics):
+        metrics = None
+    was_finished = bool(metrics)
+    if not was_finished:
         data = reader.for_training(folder, data)
         data = data.with_schema(folder.begin(data.facts, data.schema))
-    brief = {"data": data.facts, "schema": data.schema.stored(), "finished": bool(metrics)}
+    brief = {"data": data.facts, "schema": data.schema.stored(), "finished": was_finished}
     run.team.broadcast(brief, [])
     if metrics:
         logger.info(f"{folder.path} has already finished. --overwrite trains it afresh.")
@@ -118,16 +143,19 @@ def _lead(data: Data, reader: JobReader, run: Run) -> Result:
     export = storage.join(folder.exports, str(metrics["version"]))
     if host.model:
         replace_export(export, host.model)
-    if not brief["finished"]:
+    if not was_finished:
         log_to_mlflow(data.options, folder, export, metrics)
     if host.tuner:
-        training = metrics["training"]
+        training = metrics["training"]  # The final scores come after every step or trial.
         host.tuner(1 + training.get("steps", training.get("trials")), metrics["eval"])
-    return Result(folder.path, export, metrics)
+    return JobResult(folder.path, export, metrics)
 
 
-def _follow(data: Data, reader: JobReader, run: Run) -> None:
-    """A worker must split the rows as the chief does, or it would learn the validation rows."""
+def _run_worker(data: Data, reader: JobReader, run: Run) -> None:
+    """Train along with the chief, on the same rows.
+
+    A worker must split the rows as the chief does, or it would learn the validation rows.
+    """
     brief, _ = run.team.broadcast({}, [])
     if brief["finished"]:
         return
@@ -140,6 +168,7 @@ def _follow(data: Data, reader: JobReader, run: Run) -> None:
 
 
 def _is_whole(export: str) -> bool:
+    """Tell whether an export has all its files unchanged, and opens."""
     with storage.local_folder(export) as local:
         if damaged_file(local, absent_too=True):
             return False
@@ -149,25 +178,26 @@ def _is_whole(export: str) -> bool:
             return False
 
 
-def _export_again(data: Data, folder: JobFolder, metrics: Report) -> Report | None:
-    """Write the finished job's version anew. None if only its checkpoints can give the model."""
+def _restore_export(data: Data, folder: JobFolder, metrics: Report) -> bool:
+    """Write a finished job's export anew if it is damaged, and tell whether it is now whole.
+
+    That takes the job's `model.npz`. Without it, training must go on from the checkpoints.
+    """
+    export = storage.join(folder.exports, str(metrics["version"]))
+    if _is_whole(export):
+        return True
+    notice(f"{export} is damaged or gone, so it is exported again.")
     if not storage.exists(folder.model):
-        return None
+        return False
     try:
         model = FittedModel.load(folder.model)
     except Damaged:
-        return None
+        return False
     keys = "eval", "test", "baselines", "later"
     scores: Report = {key: metrics[key] for key in keys if key in metrics}
-    _export(
-        model,
-        data,
-        folder,
-        scores,
-        lambda _: TrainingSummary.read(folder.summary),
-        metrics["version"],
-    )
-    return metrics
+    summary = TrainingSummary.read(folder.summary)
+    _export(model, data, folder, scores, lambda _: summary, metrics["version"])
+    return True
 
 
 def _export(
@@ -178,17 +208,22 @@ def _export(
     summarise: Callable[[Export], TrainingSummary],
     version: int | None = None,
 ) -> tuple[int, Export]:
-    options, target = data.options, model.head.calibrated_target(data.target)
-    default = options.export_format.lower()
-    description = ExportDescription(model.schema, target, options.name, default, scores)
+    """Publish the model under this version or the next, and return that and the loaded export.
+
+    `summarise` makes the record of training that goes into the export.
+    """
+    target = model.head.calibrated_target(data.target)
+    signature = data.options.export_format.lower()
+    description = ExportDescription(model.schema, target, data.options.name, signature, scores)
     owner = storage.absolute(folder.path)
     return export_model(model, description, data.sample, folder.exports, owner, version, summarise)
 
 
 def _train_and_export(data: Data, run: Run) -> Report:
+    """Train, score, export and write the report. Returns the content of `metrics.json`."""
     clock, folder = run.clock, run.folder
     pyarrow.default_memory_pool().release_unused()
-    later = None
+    later = None  # A random split may flatter a model of dated rows, so the newest are scored too.
     if data.plan.by == "chance" and data.schema.features("datetime"):
         with clock.stage("score later rows"):
             from trainer.fitting.later import later_score
@@ -203,10 +238,12 @@ def _train_and_export(data: Data, run: Run) -> Report:
     write_stamped(folder.file("calibration.json"), outcome.model.head.calibration)
     release_memory()
     with clock.stage("test" if data.test_rows else "evaluate"):
-        metrics = scores_of(outcome, data) | ({"later": later} if later else {})
+        metrics = scores_of(outcome, data)
+    if later:
+        metrics["later"] = later
 
     def summarise(export: Export) -> TrainingSummary:
-        with _dispensable("its summary"):
+        with _failure_as_notice("its summary"):
             return write_summary(folder, data, outcome, export)
         return TrainingSummary()
 
@@ -215,14 +252,14 @@ def _train_and_export(data: Data, run: Run) -> Report:
         write_out_of_fold(folder, outcome)
         version, export = _export(outcome.model, data, folder, metrics, summarise)
     metrics |= {"training": outcome.facts, "version": version}
-    with clock.stage("report"), _dispensable("report.html"):
+    with clock.stage("report"), _failure_as_notice("report.html"):
         write_report(folder, data, outcome, export, metrics, run.notices)
     return metrics | {"seconds": clock.seconds}
 
 
 @contextmanager
-def _dispensable(what: str) -> Iterator[None]:
-    """A model that has passed its checks is not lost for want of a description."""
+def _failure_as_notice(what: str) -> Iterator[None]:
+    """Turn an error in describing a model into a notice, so that a sound model is not lost."""
     try:
         yield
     except OSError:

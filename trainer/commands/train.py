@@ -14,7 +14,7 @@ from utils.log import show
 from utils.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
-    from trainer.pipeline import Result
+    from trainer.pipeline import JobResult
 
 _USAGE = "--train_csv_path PATH... --target_var COLUMN [FLAGS]"
 SYNTAX = Syntax("train", _USAGE, GROUPS, takes_config=True)
@@ -32,7 +32,7 @@ def parse_train_options(flags: dict[str, Any]) -> TrainOptions:
     return TrainOptions.parse(flags)
 
 
-def train_and_print(options: TrainOptions, host: Host | None = None) -> "Result | None":
+def train_and_print(options: TrainOptions, host: Host | None = None) -> "JobResult | None":
     """Run the job and print its results. Of several replicas, only the chief has any."""
     clock = Stopwatch.since_process_start()
     with clock.stage("start"):

@@ -1,4 +1,9 @@
-"""How many rows a job may hold in memory."""
+"""How many rows a job may hold in memory.
+
+Each answer divides the bytes that there is room for by an estimate of one row's peak bytes, with
+all its copies and temporaries. A search whose table is larger runs on a sample, and its best models
+then learn from all rows on disk.
+"""
 
 from input_pipeline.dataset.dataset import Capacity
 from input_pipeline.features.encoder import Encoder, Needs
@@ -10,91 +15,110 @@ from utils.dask_cluster import connected
 from utils.errors import InputError
 from utils.resources import bytes_for_data
 
-_FEWEST_ROWS = 1000
+_FEWEST_ROWS = 1000  # Held whatever the limits.
 _SEARCH_BYTES = 350_000_000  # For compiling RealMLP and exporting an ensemble, on any table.
-_BYTES_A_SECOND = 20_000_000  # A search cannot digest more than this for each second it has.
+_BYTES_PER_SECOND = 20_000_000  # A search cannot digest more than this for each second it has.
+_SHARE_FOR_ALL_ROWS = 0.6  # Of a search's memory, once it learns from more than its sample.
+_SMALLEST_SAMPLE_SHARE = 0.5  # Of the rows that would fit, however large the table is.
+_EXTRA_COLUMNS = 4  # A date or a text weighs as much as this many further columns.
+_MOST_WORDS = 200  # That count for one cell of text.
 
 
 def capacity_for(
     options: TrainOptions, schema: Schema, target: Target, earlier: Capacity | None
 ) -> Capacity:
-    """What these limits allow. A job that goes on keeps its `earlier` capacity."""
+    """Return what the job's limits allow. A job that goes on keeps its `earlier` capacity."""
     examples = framing_of(schema).example_schema
-    most = _estimated(options, examples, target)
+    estimate = _search_capacity if options.searches else _network_capacity
+    most = estimate(options, examples, target)
     if earlier and options.memory_limit and min(earlier.rows, schema.rows) > most.rows:
         raise InputError(
             f"{options.job_dir} holds a job that keeps more rows in memory than these limits "
             "allow. Raise --memory_limit, or pass --overwrite to start afresh."
         )
-    streams = options.searches and not schema.framing.example_shape
-    return earlier or (_sample(options, examples, target) if streams else most)
-
-
-def _sample(options: TrainOptions, schema: Schema, target: Target) -> Capacity:
-    """The size of a search's sample.
-
-    Far past the limit, a smaller one leaves time and memory for all the rows.
-    """
-    room = min([_search_room(options), *_rooms_of_workers(options)])
-    rows = room / _search_bytes(schema, target)[1]
-    return Capacity(max(_FEWEST_ROWS, int(rows * min(1, max(0.5, rows / schema.rows)))))
+    if earlier:
+        return earlier
+    can_sample = options.searches and not schema.framing.example_shape
+    return _sample_capacity(options, examples, target) if can_sample else most
 
 
 def room_beside_sample(options: TrainOptions) -> int:
-    """The bytes that a search has for learning from all rows."""
-    return int(0.6 * _beside_libraries(options))
+    """Return the bytes that a search has for learning from all rows."""
+    return int(_SHARE_FOR_ALL_ROWS * _room_beside_libraries(options))
 
 
-def _estimated(options: TrainOptions, schema: Schema, target: Target) -> Capacity:
-    """The bytes a row are estimates of the peak, with all copies and temporaries."""
+def _network_capacity(options: TrainOptions, schema: Schema, target: Target) -> Capacity:
+    """Return how many rows fit for one named network, if it needs the widest encoding."""
+    widest = Needs(
+        buckets=True, crosses=True, flat_text=True, flat_categories=not options.has_target
+    )
+    encoded_width = sum(Encoder.of(schema, widest).widths.values()) + _count_outputs(target)
     columns, words = _columns_and_words(schema)
-    if not options.searches:
-        widest = Needs(
-            buckets=True, crosses=True, flat_text=True, flat_categories=not options.has_target
-        )
-        encoded = sum(Encoder.of(schema, widest).widths.values()) + _classes(target)
-        each = 40 * columns + 30 * words + 12 * encoded + 200
-        return Capacity(max(_FEWEST_ROWS, int(bytes_for_data(options.memory_limit) / each)))
-    room, (plain, generated) = _search_room(options), _search_bytes(schema, target)
-    lean = not words and schema.rows > 2 * room / generated
-    return Capacity(max(_FEWEST_ROWS, int(room / (plain if lean else generated))), lean)
+    row_bytes = 40 * columns + 30 * words + 12 * encoded_width + 200  # Each factor is in bytes.
+    return Capacity(max(_FEWEST_ROWS, int(bytes_for_data(options.memory_limit) / row_bytes)))
 
 
-def _columns_and_words(schema: Schema) -> tuple[int, float]:
-    columns = len(schema.features()) + 4 * len(schema.features("datetime", "text"))
-    return columns, sum(min(column.words, 200) for column in schema.features("text"))
+def _search_capacity(options: TrainOptions, schema: Schema, target: Target) -> Capacity:
+    """Return how many rows fit for a search that has no other rows than those in memory.
+
+    If not even half of them would fit, and there is no text, it does without generated features.
+    """
+    room = _search_room(options)
+    plain_bytes, full_bytes = _search_row_bytes(schema, target)
+    _, words = _columns_and_words(schema)
+    low_memory = not words and schema.rows > 2 * room / full_bytes
+    rows = room / (plain_bytes if low_memory else full_bytes)
+    return Capacity(max(_FEWEST_ROWS, int(rows)), low_memory)
 
 
-def _search_bytes(schema: Schema, target: Target) -> tuple[int, float]:
-    """For a row without generated features, and with them."""
-    (columns, words), outputs = _columns_and_words(schema), max(1, _classes(target))
+def _sample_capacity(options: TrainOptions, schema: Schema, target: Target) -> Capacity:
+    """Return the size of a search's sample, which each Dask worker must hold too.
+
+    For a table far past the limit, a smaller sample leaves time and memory for all the rows.
+    """
+    room = _search_room(options)
+    if options.dask_scheduler:
+        with connected(options.dask_scheduler) as cluster:
+            room = min([room, *(worker.room for worker in cluster.workers().values())])
+    _, row_bytes = _search_row_bytes(schema, target)
+    rows = room / row_bytes
+    share = min(1, max(_SMALLEST_SAMPLE_SHARE, rows / schema.rows))
+    return Capacity(max(_FEWEST_ROWS, int(rows * share)))
+
+
+def _search_row_bytes(schema: Schema, target: Target) -> tuple[int, float]:
+    """Estimate a row's bytes in a search: without generated features, and with them."""
+    columns, words = _columns_and_words(schema)
+    outputs = max(1, _count_outputs(target))
     plain = 300 + 70 * columns + 40 * outputs
-    generated = 3000 + 1500 * (min(outputs, 4) if outputs > 2 else 1) + 300 * words
+    encoded_classes = min(outputs, 4) if outputs > 2 else 1
+    generated = 3000 + 1500 * encoded_classes + 300 * words
     return plain, plain + generated * (1 + len(target.targets))  # Each target has its own too.
 
 
-def _classes(target: Target) -> int:
-    return sum(len(own.classes) or bool(target.targets) for own in target.by_prefix.values())
+def _columns_and_words(schema: Schema) -> tuple[int, float]:
+    """Return a row's size: in plain columns, and in the words of its texts."""
+    columns = len(schema.features()) + _EXTRA_COLUMNS * len(schema.features("datetime", "text"))
+    return columns, sum(min(column.words, _MOST_WORDS) for column in schema.features("text"))
 
 
-def _beside_libraries(options: TrainOptions) -> int:
+def _count_outputs(target: Target) -> int:
+    """Count the classes of all targets. Among several targets, an amount counts as one."""
+    if not target.targets:
+        return len(target.classes)
+    return sum(len(part.classes) or 1 for part in target.targets.values())
+
+
+def _room_beside_libraries(options: TrainOptions) -> int:
+    """Return the bytes for data, less a search's fixed cost, but at least a third of them."""
     room = bytes_for_data(options.memory_limit)
     return max(room - _SEARCH_BYTES, room // 3)
 
 
 def _search_room(options: TrainOptions) -> int:
-    room = _beside_libraries(options)
+    """Return the bytes of rows that a search has both memory and time for."""
+    room = _room_beside_libraries(options)
     if options.time_limit:
-        room = min(room, int(options.time_limit * _BYTES_A_SECOND))
+        room = min(room, int(options.time_limit * _BYTES_PER_SECOND))
+    # Resampling adds copies of the rare classes' rows.
     return room * 2 // 3 if options.class_balance == "resample" else room
-
-
-def _rooms_of_workers(options: TrainOptions) -> list[int]:
-    """The bytes that each Dask worker has for data.
-
-    Each holds the whole sample.
-    """
-    if not options.dask_scheduler:
-        return []
-    with connected(options.dask_scheduler) as cluster:
-        return [worker.room for worker in cluster.workers().values()]

@@ -17,16 +17,22 @@ _PURPOSES = {"train_csv_path": "training", "eval_csv_path": "validation", "test_
 
 @dataclass
 class Overlaps:
-    """`left_out` has, by flag, the files that belong to another flag's table."""
+    """What a job does about files that two of its path flags name.
+
+    Attributes:
+        left_out: For each path flag, its files that go to another flag's table.
+        validates_on_training_rows: Whether the validation data is just the training data. It is
+            then ignored, and rows are set aside from training.
+    """
 
     left_out: dict[str, list[str]] = field(default_factory=lambda: {x: [] for x in _PURPOSES})
     validates_on_training_rows: bool = False
 
 
 def paths_in(source: object) -> list[str]:
-    """The paths that a source of rows consists of. A frame has none."""
+    """Return the paths that a source of rows consists of. A frame has none."""
     listed = source if isinstance(source, list | tuple) else [source]
-    return [os.fspath(each) for each in listed if isinstance(each, str | os.PathLike)]
+    return [os.fspath(path) for path in listed if isinstance(path, str | os.PathLike)]
 
 
 def overlaps_of(training: object, validation: object, test: object) -> Overlaps:
@@ -41,10 +47,9 @@ def overlaps_of(training: object, validation: object, test: object) -> Overlaps:
     files: dict[str, dict[Hashable, str]] = {}
     for flag, source in zip(_PURPOSES, (training, validation, test), strict=True):
         files[flag] = {identity(file): file for file in expand(paths_in(source))}
-    same_files = files["train_csv_path"].keys() == files["eval_csv_path"].keys()
-    if (validation is not None and validation is training) or (
-        same_files and files["train_csv_path"]
-    ):
+    training_files = files["train_csv_path"].keys()
+    has_same_files = bool(training_files) and training_files == files["eval_csv_path"].keys()
+    if has_same_files or (validation is not None and validation is training):
         notice("the validation rows are the training rows, so some are set aside from those.")
         overlaps.validates_on_training_rows = True
         del files["eval_csv_path"]

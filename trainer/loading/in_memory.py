@@ -12,7 +12,7 @@ _BY_NUMPY_KIND = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
 
 
 def rereadable(source: Source, eval_source: Source | None) -> tuple[Source, Source | None]:
-    """The training and validation data, with each stream turned into an Arrow table.
+    """Return the training and validation data, with each stream turned into an Arrow table.
 
     A stream may give its rows only once, and a job may have to read them again.
     """
@@ -26,8 +26,9 @@ def _as_table(source: Any) -> Any:
 
 
 def label_types(source: Any, names: Sequence[str]) -> dict[str, str]:
-    """The `Target.dtype` of each of these columns that a frame or a table holds as numbers or
-    booleans. Labels from files are text, whatever the format.
+    """Return the `Target.dtype` of each named column that a frame holds as numbers or booleans.
+
+    Predictions are given back in that type. Labels from files are text, whatever the format.
     """
     kinds: dict[str, str] = {}
     if isinstance(source, pa.Table):
@@ -40,13 +41,14 @@ def label_types(source: Any, names: Sequence[str]) -> dict[str, str]:
 
 
 def _pandas_kind(dtype: Any) -> str:
+    """Return NumPy's letter for the values of a pandas type."""
     if hasattr(dtype, "pyarrow_dtype"):
         return _arrow_kind(dtype.pyarrow_dtype)
     return dtype.categories.dtype.kind if dtype == "category" else dtype.kind
 
 
 def _arrow_kind(arrow_type: pa.DataType) -> str:
-    """NumPy's letter for an Arrow type."""
+    """Return NumPy's letter for an Arrow type."""
     if pa.types.is_dictionary(arrow_type):
         arrow_type = arrow_type.value_type
     if pa.types.is_boolean(arrow_type):

@@ -1,11 +1,14 @@
-"""Refusing a job that cannot keep the promise of `--increasing` or `--decreasing`."""
+"""Refusing a job that cannot keep the promise of `--increasing` or `--decreasing`.
 
-from input_pipeline.column import Column
+Those flags promise that the prediction never falls, or never rises, as a column grows.
+"""
+
 from input_pipeline.labels.target import Target
 from input_pipeline.schema import Schema
 from trainer.job.options import TrainOptions
 from utils.errors import InputError, suggestion
 
+# How the messages put a column's role and kind.
 _ROLES = {"target": "is the target", "dropped": "is left out by --to_drop"}
 _KINDS = {"categorical": "categories", "text": "text"}
 
@@ -16,11 +19,12 @@ def require_monotone_possible(options: TrainOptions, schema: Schema, target: Tar
         if names and (fault := _fault_of_job(options, target)):
             raise InputError(f"{flag} {fault}")
         for name in names:
-            if fault := _fault_of_name(name, options, schema):
+            if fault := _fault_of_column(name, options, schema):
                 raise InputError(f"{flag} names {name!r}, which {fault}")
 
 
 def _fault_of_job(options: TrainOptions, target: Target) -> str | None:
+    """Return the end of a sentence on why the job's prediction has no direction, if it has none."""
     if not options.has_target:
         return f"needs a prediction, and {target.task} has none. Leave it out."
     if len(target.classes) > 2:
@@ -31,16 +35,14 @@ def _fault_of_job(options: TrainOptions, target: Target) -> str | None:
     return None
 
 
-def _fault_of_name(name: str, options: TrainOptions, schema: Schema) -> str | None:
+def _fault_of_column(name: str, options: TrainOptions, schema: Schema) -> str | None:
+    """Return the end of a sentence on why a flag cannot name this column, if it cannot."""
     if name not in schema.names:
         known = [column.name for column in schema.features("numeric", "datetime")]
         return f"is not a column. {suggestion(name, known or schema.names)}"
     if name in options.increasing and name in options.decreasing:
         return "--decreasing names too. Choose one direction."
-    return _fault_of_column(schema.named(name))
-
-
-def _fault_of_column(column: Column) -> str | None:
+    column = schema.named(name)
     if column.role != "feature":
         role = _ROLES.get(column.role, f"is the {column.role} column")
         return f"{role}. Name a column that the model learns from."

@@ -12,28 +12,29 @@ from utils.log import notice
 
 
 def several_targets(targets: dict[str, Target], options: TrainOptions) -> Target:
-    """The `Target` that holds these targets.
+    """Return the `Target` that holds these targets, by their names.
 
-    A flag applies to each target that it suits, and there must be one."""
+    A flag applies to each target that it suits. One that suits none is refused.
+    """
     tasks = {target.task for target in targets.values()}
-    met = {flag for task in tasks for flag in TASKS[task].goals}
+    suited = {flag for task in tasks for flag in TASKS[task].goals}
     for name, task in TASKS.items():
-        for flag in options.changed_flags(x for x in task.goals if x not in met):
-            raise InputError(f"--{flag} is for {name}, and no target is. Leave it out.")
-    if not any(len(target.classes) == 2 for target in targets.values()):
-        for flag in options.changed_flags(DecisionOptions.model_fields):
-            raise InputError(f"--{flag} needs a target with two classes. Leave it out.")
+        if flags := options.changed_flags(x for x in task.goals if x not in suited):
+            raise InputError(f"--{flags[0]} is for {name}, and no target is. Leave it out.")
+    flags = options.changed_flags(DecisionOptions.model_fields)
+    if flags and not any(len(target.classes) == 2 for target in targets.values()):
+        raise InputError(f"--{flags[0]} needs a target with two classes. Leave it out.")
     if not options.task:
-        each = ", ".join(f"{target.task} for {name!r}" for name, target in targets.items())
-        notice(f"the tasks are {each}, judging by the targets. --data_type changes that.")
+        listed = ", ".join(f"{target.task} for {name!r}" for name, target in targets.items())
+        notice(f"the tasks are {listed}, judging by the targets. --data_type changes that.")
     return Target(task="several", targets=targets)
 
 
 def require_labels_to_learn(target: Target, plan: SplitPlan) -> None:
-    """Each of several targets needs labels wherever a model trains."""
+    """Refuse a split in which a fold has under two training labels for some target."""
     for index, name in enumerate(target.targets):
-        known = ~np.isnan(plan.rows.labels[:, index])
-        if min(known[fold.train].sum() for fold in plan.folds) < 2:
+        is_labelled = ~np.isnan(plan.rows.labels[:, index])
+        if min(is_labelled[fold.train].sum() for fold in plan.folds) < 2:
             by = {"time": "the newest rows", "group": "a few groups"}.get(plan.by, "a few rows")
             raise InputError(
                 f"{name!r} has labels only in {by}, which leaves too few to learn from once some "

@@ -20,29 +20,29 @@ def open_tables(
     """Open each table without the `overlaps`, and without what the job has written in it."""
     written = _written_by_job(options)
 
-    def opened(source: Source, flag: str, expected: Expected) -> Table:
-        for path in paths_in(source) if written else ():
-            if identity(path) in map(identity, written):
+    def open_table(source: Source, flag: str, expected: Expected) -> Table:
+        for path in paths_in(source):
+            if written and identity(path) in map(identity, written):
                 raise InputError(
                     f"{path} is a file that the job in {options.job_dir} writes anew. Choose "
                     "another --job-dir, or name a copy of it."
                 )
         return Table(source, options, expected, without=overlaps.left_out[flag] + written)
 
-    table = opened(source, "train_csv_path", Expected.from_options(options))
+    table = open_table(source, "train_csv_path", Expected.from_options(options))
     features = [name for name in table.names if name not in table.expected.names]
-    alike = replace(
+    like_training = replace(
         table.expected, names=table.names, headerless=table.headerless, features=features
     )
     validation = test = None
     if eval_source is not None and not overlaps.validates_on_training_rows:
-        validation = opened(eval_source, "eval_csv_path", alike)
+        validation = open_table(eval_source, "eval_csv_path", like_training)
     if options.test_csv_path:
-        test = opened(options.test_csv_path, "test_csv_path", alike)
+        test = open_table(options.test_csv_path, "test_csv_path", like_training)
     return Tables(table, validation, test)
 
 
 def _written_by_job(options: TrainOptions) -> list[str]:
-    """The files of earlier runs, which matter if the job folder lies in a folder of data."""
+    """Return the files of earlier runs, which matter if the job folder lies among the data."""
     folder = JobFolder(options)
     return job_files.files_of_job(folder.path, folder.exports) if folder.path else []

@@ -1,4 +1,4 @@
-"""An export, for use from Python."""
+"""`load` and its `Model`: an export, for use from Python."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,13 +28,23 @@ Metrics = dict[str, Any]  # Numbers by name, and nested objects for classes and 
 
 
 class Model:
-    """`data` is a path, several paths, a pandas or Dask frame, or an Arrow stream.
+    """An exported model that answers for raw rows. `tabkiln.load` returns one.
 
-    Further keywords are the reading flags, such as `delimiter`. A pickle holds the whole export.
+    Data is a path, a list of paths, a pandas or Dask frame, or an Arrow stream such as a Polars
+    frame. Each method that takes data also takes the flags that say how files are read, such as
+    `delimiter`, as keywords. It raises `InputError` if the data is at fault.
+
+    A pickle holds the whole export.
+
+    Example:
+        model = tabkiln.load("jobs/first")
+        model.predict("new_penguins.csv", keep_columns="island")
+        model.evaluate("labelled_penguins.csv")["accuracy"]
     """
 
     def __init__(self, path: str) -> None:
-        self._export, self._files = open_export(path), ExportFiles()
+        self._export = open_export(path)
+        self._files = ExportFiles()  # Filled only in an unpickled model, which has no folder.
         self._path = storage.absolute(self._export.path)
 
     @lists_keywords
@@ -46,7 +56,17 @@ class Model:
         reasons: int = 0,
         **reading: Unpack[ReadKeywords],
     ) -> pd.DataFrame:
-        """The columns of `tabkiln predict`. A pandas frame keeps its index and its cells."""
+        """Predict the target of each row.
+
+        Args:
+            data: The rows. They need no target.
+            keep_columns: Columns of `data` to copy in front of the answers.
+            reasons: How many of the columns with the largest contributions to name for each row.
+            **reading: The flags that say how files are read, such as `delimiter`.
+
+        Returns:
+            The columns of `tabkiln predict`, such as `prediction`, with a pandas frame's index.
+        """
         kept = KeepOptions.parse({"keep_columns": keep_columns}).keep_columns
         count = ReasonOptions.parse({"reasons": reasons}).reasons
         tables = batch.predictions(self._export, data, ReadOptions.parse(reading), kept, count)
@@ -54,14 +74,15 @@ class Model:
 
     @lists_keywords
     def predict_proba(self, data: Data, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
-        """A column for each class, under its label, or under TARGET/LABEL of several targets."""
-        names = {
-            f"{prefix}probability_{label}": prefix + label if prefix else typed
-            for prefix, target in self._export.target.by_prefix.items()
-            for label, typed in zip(
-                target.classes, _labels(pd.Series(target.classes), target), strict=True
-            )
-        }
+        """Return each row's probability of each class, in a column under the class's label.
+
+        With several targets, a column's name is TARGET/LABEL.
+        """
+        names = {}
+        for prefix, target in self._export.target.by_prefix.items():
+            typed_labels = _typed_labels(pd.Series(target.classes), target)
+            for label, typed in zip(target.classes, typed_labels, strict=True):
+                names[f"{prefix}probability_{label}"] = prefix + label if prefix else typed
         if not names:
             raise InputError("this model has no classes, and so no probabilities. Use predict.")
         return self.predict(data, **reading)[list(names)].rename(columns=names)
@@ -70,21 +91,40 @@ class Model:
     def forecast(
         self, history: Data, future: Data | None = None, **reading: Unpack[ReadKeywords]
     ) -> pd.DataFrame:
-        """The columns of `tabkiln forecast`. A pandas frame's series and times keep their types."""
+        """Forecast the steps ahead of each series, with a forecasting model.
+
+        Args:
+            history: The series' rows up to now.
+            future: The series, time and known columns of the steps ahead.
+            **reading: The flags that say how files are read, such as `delimiter`.
+
+        Returns:
+            The columns of `tabkiln forecast`, with a row for each series and step. If `history` is
+            a pandas frame, the series and the times have its types.
+        """
         forecaster = Forecaster(self._export.schema, ReadOptions.parse(reading))
         table = forecaster.forecast_tables(history, future, self._export.prediction_columns)
         answers, guides = table.to_pandas(), self._export.schema.ordering_columns
         names = (name for name in (guides.group_column, guides.time_column) if name)
-        for own, name in zip(answers.columns, names, strict=False):
+        for column, name in zip(answers.columns, names, strict=False):
             if isinstance(history, pd.DataFrame) and name in history:
-                answers[own] = _typed_like(history[name], answers[own])
+                answers[column] = _typed_like(history[name], answers[column])
         return answers
 
     @lists_keywords
     def explain(
         self, data: Data, *, keep_columns: str | Sequence[str] = (), **reading: Unpack[ReadKeywords]
     ) -> pd.DataFrame:
-        """The columns of `tabkiln explain`."""
+        """Say how much each column contributes to each row's prediction, as Shapley values.
+
+        Args:
+            data: The rows. They need no target.
+            keep_columns: Columns of `data` to copy in front of the contributions.
+            **reading: The flags that say how files are read, such as `delimiter`.
+
+        Returns:
+            The columns of `tabkiln explain`, with a pandas frame's index.
+        """
         kept = KeepOptions.parse({"keep_columns": keep_columns}).keep_columns
         tables = batch.explanations(self._export, data, ReadOptions.parse(reading), kept)
         return self._frame(tables, data, "explained_class", kept)
@@ -93,35 +133,56 @@ class Model:
     def evaluate(
         self, data: Data, *, by: str | None = None, **reading: Unpack[ReadKeywords]
     ) -> Metrics:
-        """The object of `tabkiln evaluate --json`."""
+        """Score the model on labelled rows.
+
+        Args:
+            data: The rows, with their target.
+            by: A column, each of whose values is also scored by itself.
+            **reading: The flags that say how files are read, such as `delimiter`.
+
+        Returns:
+            The scores by name, as `tabkiln evaluate --json` prints them.
+        """
         column = SegmentOptions.parse({"by": by}).by
         return evaluate(self._export, data, ReadOptions.parse(reading), by=column)
 
     @lists_keywords
     def drift(self, data: Data, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
-        """A row for each column of `tabkiln drift --json`, and a last one for the prediction."""
+        """Measure how far new rows have moved from the training rows.
+
+        Returns:
+            A row for each column, as in `tabkiln drift --json`. A last one is for the prediction,
+            if the export has a record of its training.
+        """
         report = drift(self._export, data, ReadOptions.parse(reading)).report()
-        known = [report["prediction"]] * (report["prediction"]["distance"] is not None)
-        return pd.DataFrame([*report["columns"], *known])
+        if report["prediction"]["distance"] is None:
+            return pd.DataFrame(report["columns"])
+        return pd.DataFrame([*report["columns"], report["prediction"]])
 
     @lists_keywords
     def importance(self, data: Data | None = None, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
-        """How far the answer moves when each column takes another value, largest first.
+        """Measure how far the answer moves when each column takes another value.
 
-        Without `data`, it is the report's, from the training rows.
+        Args:
+            data: The rows to measure on. Default: the result for training rows, as in the report,
+                or else rows made up from the columns' statistics.
+            **reading: The flags that say how files are read, such as `delimiter`.
+
+        Returns:
+            A row for each column, the most important first.
         """
         export, options = self._export, ReadOptions.parse(reading)
         if data is not None:
             examples = importance.sample_from_table(export, data, options)
         elif export.summary.importance:
             return frames.importance_frame(export.summary.importance)
-        else:  # Reversed, since each is tried with the values of the same place in these.
+        else:  # Reversed, since each row borrows its other values from the same row of `made_up`.
             made_up = reference_rows(export.schema, importance.max_examples(export.schema))
-            examples = {name: own[::-1] for name, own in made_up.items()}
+            examples = {name: cells[::-1] for name, cells in made_up.items()}
         return frames.importance_frame(importance.importance(export, examples))
 
     def leaderboard(self) -> pd.DataFrame:
-        """The search's candidates, the ensemble's members first."""
+        """Return a row for each candidate of the search, the ensemble's members first."""
         return frames.leaderboard_frame(self._export)
 
     def __repr__(self) -> str:
@@ -141,48 +202,66 @@ class Model:
 
     @contextmanager
     def _folder(self) -> Iterator[str]:
-        """One that holds the export."""
+        """Yield a folder that holds the export. An unpickled model's is temporary."""
         with unpacked_export(self._files) if self._files else nullcontext(self._path) as folder:
             yield folder
 
-    def _typed(self, answers: pd.DataFrame, labels: str) -> pd.DataFrame:
-        """With each target's column of `labels` in the type that training's had."""
+    def _with_typed_labels(self, answers: pd.DataFrame, labels: str) -> pd.DataFrame:
+        """Give each target's column of `labels` the type that its labels had in training."""
         for prefix, target in self._export.target.by_prefix.items():
             if target.dtype:
-                answers[prefix + labels] = _labels(answers[prefix + labels], target)
+                answers[prefix + labels] = _typed_labels(answers[prefix + labels], target)
         return answers
 
     def _frame(
         self, tables: Iterable[pa.Table], data: Data, labels: str, kept: Sequence[str]
     ) -> pd.DataFrame:
-        answers = self._typed(pa.concat_tables(tables).to_pandas(), labels)
+        """Join blocks of answers into a frame, in which `labels` is the column of class names.
+
+        For a pandas frame, the answers get its index, and the `kept` columns its very cells.
+        """
+        answers = self._with_typed_labels(pa.concat_tables(tables).to_pandas(), labels)
         if isinstance(data, pd.DataFrame):
             answers.index = data.index
             front = front_columns(self._export.schema, kept)
-            for own, name in zip(answers.columns, front, strict=False):
+            for column, name in zip(answers.columns, front, strict=False):
                 if name in data:
-                    answers[own] = data[name].array
+                    answers[column] = data[name].array
         return answers
 
 
-def _labels(texts: pd.Series, target: Target) -> pd.Series:
+def _typed_labels(texts: pd.Series, target: Target) -> pd.Series:
+    """Return class names in the type that the target's labels had in training."""
     if target.dtype == "bool":
         return texts == "True"
     return texts.astype(target.dtype) if target.dtype else texts
 
 
-def _typed_like(given: pd.Series, texts: pd.Series) -> pd.Series:
-    """Texts as the times or numbers that the given column holds, so that the two can be joined."""
-    kind = (given.cat.categories if given.dtype == "category" else given).dtype.kind
-    if kind != "M":
+def _typed_like(column: pd.Series, texts: pd.Series) -> pd.Series:
+    """Return texts as the times or numbers that a column holds, so that the two can be joined."""
+    kind = (column.cat.categories if column.dtype == "category" else column).dtype.kind
+    if kind != "M":  # NumPy's letter for times. Those of numbers are i, u and f.
         numbers = pd.to_numeric(texts, errors="coerce")  # --date_format makes dates of numbers.
         return numbers if kind in "iuf" and numbers.notna().all() else texts
     times = pd.to_datetime(texts)
     if times.dt.tz:
-        return times.dt.tz_convert(given.dt.tz)
-    return times.dt.tz_localize(given.dt.tz, ambiguous=True, nonexistent="shift_forward")
+        return times.dt.tz_convert(column.dt.tz)
+    return times.dt.tz_localize(column.dt.tz, ambiguous=True, nonexistent="shift_forward")
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a SavedModel folder, or the newest version in an export folder."""
+    """Open an exported model.
+
+    Args:
+        path: One version of an export. For an export folder or a job folder, its newest version.
+
+    Returns:
+        A `Model`, with `predict`, `evaluate`, `explain` and more.
+
+    Raises:
+        InputError: If the path holds no export, or a damaged one.
+
+    Example:
+        tabkiln.load("jobs/first").predict("new_penguins.csv")
+    """
     return Model(os.fspath(path))

@@ -17,21 +17,24 @@ from utils.errors import InputError
 
 
 def read_batch(batch: Any, schema: Schema, target: Target, options: ReadOptions) -> Rows:
-    """`batch` is whatever `Table` takes, a list of dicts, or a dict of columns."""
-    records = isinstance(batch, list) and all(isinstance(row, dict) for row in batch)
-    if records or isinstance(batch, dict):
+    """Return a batch's labelled examples.
+
+    `batch` is whatever `Table` takes, a list of dicts, or a dict of columns.
+    """
+    is_records = isinstance(batch, list) and all(isinstance(row, dict) for row in batch)
+    if is_records or isinstance(batch, dict):
         try:
             batch = pd.DataFrame(batch)
         except ValueError as error:
             raise InputError(
                 f"the batch needs a list of one length for each column: {error}."
             ) from None
-    local = options.model_copy(update={"column_names": None, "dask_scheduler": None})
+    local_options = options.model_copy(update={"column_names": None, "dask_scheduler": None})
     # A frame is a slice of a table, so its last row is never the table's totals.
     expected = replace(
         Expected.from_schema(schema), targets=(), every_row=isinstance(batch, pd.DataFrame)
     )
-    table = Table(batch, local, expected)
+    table = Table(batch, local_options, expected)
     rows = Rows.joined(list(RowReader(schema, target).blocks(table)))
     if schema.framing.example_shape:
         rows = framing_of(schema).labelled_examples(rows, "the batch")

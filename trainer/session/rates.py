@@ -11,8 +11,14 @@ from utils.schedules import Schedule
 
 
 @dataclass
-class Rate:
-    """`step` counts the scheduler's steps."""
+class LearningRate:
+    """A learning rate. Its fields are stored in a session's checkpoint.
+
+    Attributes:
+        base: The rate, or its peak if there is a schedule.
+        schedule: What gives the factor on `base` at each step, if the rate is not constant.
+        step: How often the schedule has been advanced.
+    """
 
     base: float
     schedule: Schedule | None = None
@@ -24,7 +30,7 @@ class Rate:
         self.base = float(self.base)
 
     @property
-    def now(self) -> float:
-        return self.base * (
-            float(self.schedule.factors(np.array(self.step))) if self.schedule else 1
-        )
+    def current(self) -> float:
+        if not self.schedule:
+            return self.base
+        return self.base * float(self.schedule.factors(np.array(self.step)))

@@ -1,4 +1,4 @@
-"""The loop's machinery, one step at a time."""
+"""`TrainingSession`: the steps of training a network, for a loop that the user writes."""
 
 import math
 import os
@@ -29,8 +29,8 @@ from trainer.job.folder import JobFolder
 from trainer.job.options import TrainOptions
 from trainer.loading.upgrade import JobReader
 from trainer.session.batches import read_batch
-from trainer.session.rates import Rate
-from trainer.session.stored import Job, Snapshot
+from trainer.session.rates import LearningRate
+from trainer.session.stored import SessionJob, Snapshot
 from utils import storage
 from utils.arrays import Arrays
 from utils.errors import InputError
@@ -43,55 +43,85 @@ Path = str | os.PathLike[str]
 
 
 class TrainingSession:
-    """Trains a network in a loop of your own. Get one from `Estimator.session` or `open`.
+    """Trains a network in a loop of your own, or as rows arrive.
 
-    A batch is raw rows with their target: a frame, a list of dicts, a dict of columns or a path.
+    Get one from `Estimator.session`, which settles the columns, vocabularies and classes, or from
+    `TrainingSession.open`. Batches never change those. A batch is raw rows with their target: a
+    frame, a list of dicts, a dict of columns or a path.
+
+    Example:
+        rows = pandas.read_csv("penguins.csv")
+        estimator = Estimator(target_var="species", name="dnnclassifier", job_dir="jobs/steps")
+        with estimator.session(rows[:280], eval_data=rows[280:]) as session:
+            for step in range(50):
+                loss = session.train_step(rows[:280].sample(64))
+                session.optimizer_step()
+                session.reset_grad()
+            session.save_checkpoint()
+            session.export_saved_model("jobs/steps/export")
     """
 
-    def __init__(self, job: Job, train: Rows, held_out: Rows | None) -> None:
-        options, head = job.options, head_for(job.schema, job.target)
+    def __init__(self, job: SessionJob, train: Rows, held_out: Rows | None) -> None:
+        """For `Estimator.session` and `open`. `train` gives the network's starting weights."""
+        options = job.options
+        head = head_for(job.schema, job.target)
         network = build_network(
             Blueprint(options.name, options, job.schema, head, train, options.seed)
         )
         assert isinstance(network, GradientNetwork)
-        self._job, self._held_out, self._network, self._head = job, held_out, network, head
-        self._calibrated: Head | None = None
+        self._job, self._network, self._head = job, network, head
+        self._held_out = held_out
+        self._calibrated: Head | None = None  # The head with its intervals and decisions fitted.
         example = head.targets(train.labels)
         targets = tf.TensorSpec([None, *example.shape[1:]], example.dtype)
-        specs = batch_specs(network.encoder) | {
-            "targets": targets,
-            "weights": tf.TensorSpec([None]),
-        }
-        self._gradients, self._loss = (
-            tf.function(function, [specs], autograph=False)
-            for function in (network.gradients, lambda batch: network.loss(batch, training=False))
-        )
+        weights = tf.TensorSpec([None])
+        specs = [batch_specs(network.encoder) | {"targets": targets, "weights": weights}]
+        self._gradients = tf.function(network.gradients, specs, autograph=False)
+        self._loss = tf.function(lambda x: network.loss(x, training=False), specs, autograph=False)
         self._apply = tf.function(network.apply, autograph=False)
-        self._rate, self._sums, self._rows = Rate(network.rate), list[tf.Tensor](), 0
-        self._changed = self._closed = False
+        self._rate = LearningRate(network.rate)
+        self._sums: list[tf.Tensor] = []  # Of the gradients of all rows since `reset_grad`.
+        self._rows = 0  # How many rows those are.
+        self._changed = False  # Whether the weights have changed since they were last calibrated.
+        self._closed = False
 
     @classmethod
     def open(cls, job_dir: Path) -> Self:
-        """Go on from a job folder: its session's checkpoint, or else the model that it trained."""
-        job = Job.read(storage.absolute(os.fspath(job_dir)))
+        """Go on from a session's checkpoint or a trained network, whichever is later.
+
+        Args:
+            job_dir: The folder of `save_checkpoint`, or of a job that trained a network.
+
+        Returns:
+            A session with those weights, and with the optimizer's state if that was saved.
+        """
+        job = SessionJob.read(storage.absolute(os.fspath(job_dir)))
         _require_network(job.options)
-        session = cls(job, Rows(Values(np.zeros(0), np.zeros(0), []), np.zeros(0, np.int64)), None)
-        if not session._restored():
+        no_rows = Rows(Values(np.zeros(0), np.zeros(0), []), np.zeros(0, np.int64))
+        session = cls(job, no_rows, None)
+        if not session._restore():
             raise InputError(f"{job_dir} has no checkpoint yet. Let its training run first.")
         return session
 
     def train_step(self, batch: Any) -> float:
-        """Add the batch's gradients to those held, and return its mean loss."""
+        """Add a batch's gradients to those held. The weights change only in `optimizer_step`.
+
+        Args:
+            batch: Raw rows with their target.
+
+        Returns:
+            The batch's mean loss.
+        """
         rows = self._read(batch)
         loss, gradients = self._gradients(self._arrays(rows))
         if not np.isfinite(loss):
             raise InputError(
                 "the loss is NaN or infinite. Reopen a checkpoint, and lower the rate."
             )
-        scaled = [gradient * len(rows) for gradient in gradients]
-        self._sums = (
-            [a + b for a, b in zip(self._sums, scaled, strict=True)] if self._rows else scaled
-        )
+        sums = [gradient * len(rows) for gradient in gradients]
+        if self._rows:
+            sums = [held + new for held, new in zip(self._sums, sums, strict=True)]
+        self._sums = sums
         self._rows += len(rows)
         return float(loss)
 
@@ -99,69 +129,95 @@ class TrainingSession:
         """Apply the mean gradient of all rows since `reset_grad`. The gradients stay held."""
         self._require_open()
         if self._rows:
-            factor = tf.constant(self._rate.now / self._network.rate, tf.float32)
+            factor = tf.constant(self._rate.current / self._network.rate, tf.float32)
             self._apply([total / self._rows for total in self._sums], factor)
             self._changed = True
 
     def reset_grad(self) -> None:
+        """Clear the held gradients."""
         self._require_open()
         self._sums, self._rows = [], 0
 
     def eval_step(self, batch: Any) -> float:
-        """The batch's mean loss, as in `train_step` but without dropout. Nothing changes."""
+        """Return a batch's mean loss, as `train_step` does but without dropout or any change."""
         return float(self._loss(self._arrays(self._read(batch))))
 
     @property
     def learning_rate(self) -> float:
-        """Of the deep part, in a wide and deep model. The wide part's keeps its proportion."""
+        """The rate of the next `optimizer_step`. It can be set, unless there is a schedule.
+
+        In a wide and deep model it is the deep part's, and the wide part's keeps its proportion.
+        """
         self._require_open()
-        return self._rate.now
+        return self._rate.current
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
         self._require_open()
         if self._rate.schedule:
             raise InputError("the learning rate follows a schedule, so it cannot be set.")
-        self._rate = Rate(rate)
+        self._rate = LearningRate(rate)
 
     def set_linear_schedule(
         self, learning_rate: float, warmup_steps: int, total_steps: int
     ) -> None:
-        """Rise from 0 to the rate over `warmup_steps`, and fall to 0 at `total_steps`."""
+        """Make the learning rate rise and then fall, as `scheduler_step` is called.
+
+        Args:
+            learning_rate: The highest rate.
+            warmup_steps: The steps over which the rate rises to that from 0.
+            total_steps: The step at which it has fallen to 0 again.
+
+        Example:
+            `set_linear_schedule(0.1, 2, 4)` gives the rates 0, 0.05, 0.1, 0.05 and 0.
+        """
         self._require_open()
         if not 0 <= warmup_steps < total_steps:
             raise InputError("a schedule needs 0 <= warmup_steps < total_steps.")
-        self._rate = Rate(learning_rate, Schedule("linear", int(total_steps), int(warmup_steps)))
+        schedule = Schedule("linear", int(total_steps), int(warmup_steps))
+        self._rate = LearningRate(learning_rate, schedule)
 
     def scheduler_step(self) -> None:
+        """Advance the schedule of `set_linear_schedule`, or of the keyword `lr_schedule`."""
         self._require_open()
         if not self._rate.schedule:
             raise InputError("there is no schedule to advance. Call set_linear_schedule first.")
         self._rate.step += 1
 
     def save_checkpoint(self, job_dir: Path | None = None, *, optimizer_state: bool = True) -> str:
-        """Write into the session's job folder, or another, and return it for `open`.
+        """Save the weights, as `checkpoints/session.npz` in a job folder.
 
-        The optimizer's state includes the held gradients, the rate and its schedule.
+        Args:
+            job_dir: The folder. Default: the session's own.
+            optimizer_state: Whether to save the optimizer too, with the held gradients, the
+                learning rate and its schedule.
+
+        Returns:
+            The folder, for `TrainingSession.open`.
         """
         self._require_open()
         if self._held_out:
             self._calibrate(self._held_out)
-        snapshot = Snapshot([each.numpy() for each in self._network.weights])
+        snapshot = Snapshot([tensor.numpy() for tensor in self._network.weights])
         snapshot.facts["changed"] = self._changed
         if self._calibrated:
             snapshot.facts["calibration"] = self._calibrated.calibration
         if optimizer_state:
-            snapshot.optimizer = [each.numpy() for each in self._network.state]
-            snapshot.gradients = [each.numpy() for each in self._sums]
+            snapshot.optimizer = [tensor.numpy() for tensor in self._network.state]
+            snapshot.gradients = [tensor.numpy() for tensor in self._sums]
             snapshot.facts |= {"rate": asdict(self._rate), "rows": self._rows}
         return self._job.save(snapshot, None if job_dir is None else os.fspath(job_dir))
 
     def export_saved_model(self, export_dir: Path, eval_data: Any = None) -> str:
-        """Publish the present weights as the next version in a folder, and return its path.
+        """Publish the present weights as the next version in a folder.
 
-        Intervals and tuned decisions are fitted on `eval_data`, which the model should not have
-        learned. The default is the session's validation rows, or else the job folder's last fit.
+        Args:
+            export_dir: The folder of versions.
+            eval_data: Rows that the model has not learned, on which intervals and tuned decisions
+                are fitted. Default: the session's validation rows, or else the last fit stays.
+
+        Returns:
+            The path of the new version, for `tabkiln.load`.
         """
         self._require_open()
         options, schema = self._job.options, self._job.schema
@@ -169,26 +225,21 @@ class TrainingSession:
         metrics = {"eval": self._calibrate(rows)} if rows else {}
         if self._calibrated is None and self._head.needs_calibration:
             raise InputError("this job has no intervals yet. Pass eval_data to fit them on.")
-        if (
-            self._changed
-            and self._calibrated
-            and self._calibrated.calibration != self._head.calibration
-        ):
+        has_fit = self._calibrated and self._calibrated.calibration != self._head.calibration
+        if has_fit and self._changed:
             notice("the intervals or decisions are of earlier weights. eval_data fits them anew.")
-        default, folder = options.export_format.lower(), os.fspath(export_dir)
         model = self._model()
         target = model.head.calibrated_target(self._job.target)
-        version, _ = export_model(
-            model,
-            ExportDescription(schema, target, options.name, default, metrics),
-            typical_block(schema),
-            folder,
-        )
+        signature = options.export_format.lower()
+        description = ExportDescription(schema, target, options.name, signature, metrics)
+        folder = os.fspath(export_dir)
+        version, _ = export_model(model, description, typical_block(schema), folder)
         return storage.join(folder, str(version))
 
     def close(self) -> None:
-        """Nothing is saved by closing."""
-        self._closed, self._sums, self._held_out = True, [], None
+        """End the session, without saving."""
+        self._closed = True
+        self._sums, self._held_out = [], None
 
     def __enter__(self) -> Self:
         self._require_open()
@@ -207,9 +258,12 @@ class TrainingSession:
             return read_batch(batch, self._job.schema, self._job.target, self._job.options)
 
     def _arrays(self, rows: Rows) -> Arrays:
-        """The user chooses the rows, so `resample` weighs them as `reweight` does."""
-        weighing = (x for x in self._job.schema.columns if x.role in ("weight", "exposure"))
-        mean_weight = math.prod(column.mean for column in weighing)
+        """Return the network's inputs, targets and weights for these rows.
+
+        The user chooses the rows, so `resample` weighs them as `reweight` does.
+        """
+        weight_columns = (x for x in self._job.schema.columns if x.role in ("weight", "exposure"))
+        mean_weight = math.prod(column.mean for column in weight_columns)
         labels = label_arrays(self._head, rows, mean_weight, weighs_classes=True)
         inputs = encoded(rows.values, self._network.encoder.arrays)
         return inputs | {"weights": np.ones(len(rows), "f4")} | labels
@@ -226,20 +280,21 @@ class TrainingSession:
         self._calibrated, self._changed = head, False
         return report_of(head, replace(model, head=head).scored(rows, estimates))
 
-    def _restored(self) -> bool:
-        if not (snapshot := self._job.snapshot(len(self._network.weights))):
+    def _restore(self) -> bool:
+        """Load the job folder's latest checkpoint, and tell whether there was one."""
+        snapshot = self._job.latest_snapshot(len(self._network.weights))
+        if not snapshot:
             return False
-        variables = self._network.weights + self._network.state * bool(snapshot.optimizer)
+        variables = self._network.weights + (self._network.state if snapshot.optimizer else [])
         arrays, facts = snapshot.weights + snapshot.optimizer, snapshot.facts
-        if [tuple(each.shape) for each in variables] != [array.shape for array in arrays]:
+        if [tuple(x.shape) for x in variables] != [array.shape for array in arrays]:
             raise InputError(f"the checkpoint in {self._job.options.job_dir} is of another model.")
         for variable, array in zip(variables, arrays, strict=True):
             variable.assign(array)
         self._sums, self._rows = list(map(tf.constant, snapshot.gradients)), facts.get("rows", 0)
         if rate := facts.get("rate"):
-            self._rate = Rate(
-                **rate | {"schedule": rate["schedule"] and Schedule(**rate["schedule"])}
-            )
+            schedule = Schedule(**rate["schedule"]) if rate["schedule"] else None
+            self._rate = LearningRate(rate["base"], schedule, rate["step"])
         if "calibration" in facts:
             calibration = upgraded_calibration(facts["calibration"])
             self._calibrated = self._head.with_calibration(self._job.schema, calibration)
@@ -250,7 +305,10 @@ class TrainingSession:
 def start_session(
     options: TrainOptions, source: Source, eval_source: Source | None
 ) -> TrainingSession:
-    """The data settles the schema and the validation rows. Work in the job folder goes on."""
+    """Return a session whose schema and validation rows are settled on this data.
+
+    If the job folder holds work on the same data, the session goes on from its weights.
+    """
     _require_network(options)
     with ExitStack() as stack:
         stack.enter_context(logging_level(options.logging_level))
@@ -258,24 +316,22 @@ def start_session(
         folder.open(stack)
         data = JobReader(source, eval_source, Stopwatch()).read_for_session(folder, options)
         goes_on = folder.goes_on(data.facts)
-    schema = Job.read(folder.path).schema if goes_on else data.schema
+    schema = SessionJob.read(folder.path).schema if goes_on else data.schema
     train = data.plan.rows.take(data.plan.training)
-    session = TrainingSession(Job(options, schema, data.facts), train, data.plan.validation)
-    if (
-        options.lr_schedule not in (None, "constant")
-        or options.lr_rate_decay
-        or options.warmup_steps
-    ):
+    session = TrainingSession(SessionJob(options, schema, data.facts), train, data.plan.validation)
+    decays = options.lr_schedule not in (None, "constant") or options.lr_rate_decay
+    if decays or options.warmup_steps:
         session._rate.schedule = StepPlan.of(options, data.training_rows).schedule
         notice("the learning rate follows a schedule, which only scheduler_step() advances.")
     if options.accumulate_steps > 1:
         notice("accumulate_steps has no effect on a session. Call train_step that often instead.")
     if goes_on:
-        session._restored()
+        session._restore()
     return session
 
 
 def _require_network(options: TrainOptions) -> None:
+    """Refuse a job that is not one network, trained by gradients on batches of rows."""
     if options.framing.command != "predict":
         raise InputError(f"a TrainingSession takes rows, and {options.task} series. Call train().")
     if options.searches or not options.has_target:

@@ -22,7 +22,14 @@ _GROUPS = ("weights", "optimizer", "gradients")
 
 @dataclass
 class Snapshot:
-    """`optimizer` and `gradients` may be empty. `facts` are the session's own."""
+    """The state of a session, as a checkpoint holds it.
+
+    Attributes:
+        weights: The network's weights.
+        optimizer: The optimizer's variables, or none if they were not saved.
+        gradients: The sums of the held gradients, or none.
+        facts: The rest, as JSON: the calibration, the learning rate and the count of held rows.
+    """
 
     weights: list[Any]
     optimizer: list[Any] = field(default_factory=list)
@@ -31,8 +38,14 @@ class Snapshot:
 
 
 @dataclass
-class Job:
-    """`data` is what the job folder keeps of the data."""
+class SessionJob:
+    """The job that a session trains, as its folder describes it.
+
+    Attributes:
+        options: The job's options, which name its folder.
+        schema: How its columns are read.
+        data: What `config.json` keeps of the data, such as its digest and its target.
+    """
 
     options: TrainOptions
     schema: Schema
@@ -44,6 +57,7 @@ class Job:
 
     @classmethod
     def read(cls, job_dir: str) -> Self:
+        """Read the job in a folder, and refuse a folder that holds none."""
         path = storage.join(job_dir, "config.json")
         config = read_job_config(path) if storage.exists(path) else {}
         if "data" not in config:
@@ -52,8 +66,11 @@ class Job:
         options = TrainOptions.parse(config | {"job_dir": job_dir, "overwrite": False})
         return cls(options, Schema.read(storage.join(job_dir, "schema.json")), data)
 
-    def snapshot(self, weights: int) -> Snapshot | None:
-        """The later of a session's checkpoint and the loop's, with the weights that it exports."""
+    def latest_snapshot(self, weight_count: int) -> Snapshot | None:
+        """Return a session's checkpoint or that of `train`, whichever is later, if there is one.
+
+        `weight_count` is how many arrays the network's weights are.
+        """
         folder = JobFolder(self.options)
         path = storage.join(folder.checkpoints, _FILE)
         if storage.exists(path):
@@ -61,25 +78,38 @@ class Job:
                 facts, arrays = read_arrays(path)
             except Damaged:
                 raise InputError(f"{path} is damaged. Restore it, or delete it.") from None
-            if _trained_version(folder) in (None, facts["trained_version"]):
-                groups = ([arrays[x] for x in arrays if x.startswith(group)] for group in _GROUPS)
-                return Snapshot(next(groups), next(groups), next(groups), facts)
+            if folder.exported_version() in (None, facts["trained_version"]):
+                weights, optimizer, gradients = (
+                    [arrays[name] for name in arrays if name.startswith(group)] for group in _GROUPS
+                )
+                return Snapshot(weights, optimizer, gradients, facts)
             notice(f"the job was trained after {path} was saved, so that is passed over.")
-        if not (found := Checkpoints(folder.checkpoints, self.options).latest()):
+        return self._snapshot_of_loop(folder, weight_count)
+
+    def _snapshot_of_loop(self, folder: JobFolder, weight_count: int) -> Snapshot | None:
+        """Return the latest checkpoint of `train`, with the weights that it would export."""
+        checkpoint = Checkpoints(folder.checkpoints, self.options).latest()
+        if not checkpoint:
             return None
-        loop, every = found
-        end = len(every) - weights * (loop["best_score"] is not None)
-        best = every[end:] if self.options.early_stopping else []
+        # Its arrays are the weights, the optimizer's, and then the best weights, once it has any.
+        loop_state, arrays = checkpoint
+        weights, optimizer = arrays[:weight_count], arrays[weight_count:]
+        if loop_state["best_score"] is not None:
+            optimizer, best = optimizer[:-weight_count], optimizer[-weight_count:]
+            weights = best if self.options.early_stopping else weights
         calibration = folder.file("calibration.json")
         facts = {"calibration": read_stamped(calibration)} if storage.exists(calibration) else {}
-        return Snapshot(best or every[:weights], every[weights:end], [], facts)
+        return Snapshot(weights, optimizer, [], facts)
 
     def save(self, snapshot: Snapshot, job_dir: str | None) -> str:
-        """The loop's checkpoints, results and exports stay as they are."""
-        elsewhere = {"job_dir": job_dir, "overwrite": False}
-        own_folder = self.options.job_dir and storage.absolute(self.options.job_dir)
-        job_dir = None if job_dir and storage.absolute(job_dir) == own_folder else job_dir
-        options = self.options.model_copy(update=elsewhere if job_dir else {})
+        """Write a checkpoint into `job_dir`, or else the job's folder, and return that folder.
+
+        The checkpoints, results and exports of `train` stay as they are.
+        """
+        home = self.options.job_dir and storage.absolute(self.options.job_dir)
+        if job_dir and storage.absolute(job_dir) == home:
+            job_dir = None
+        options = self._options_in(job_dir) if job_dir else self.options
         with ExitStack() as stack:
             folder = JobFolder(options)
             folder.open(stack)
@@ -90,16 +120,13 @@ class Job:
                 for group in _GROUPS
                 for index, array in enumerate(getattr(snapshot, group))
             }
-            facts = snapshot.facts | {"trained_version": _trained_version(folder)}
+            facts = snapshot.facts | {"trained_version": folder.exported_version()}
             path = storage.join(folder.checkpoints, _FILE)
             job_files.make_room(path)
             write_arrays(path, facts, arrays)
-        if job_dir is None:
-            own = {"job_dir": storage.absolute(folder.path), "overwrite": False}
-            self.options = self.options.model_copy(update=own)
+        if job_dir is None:  # Later saves go to the same folder, even if this one chose it.
+            self.options = self._options_in(storage.absolute(folder.path))
         return folder.path
 
-
-def _trained_version(folder: JobFolder) -> int | None:
-    path = folder.file("metrics.json")
-    return read_stamped(path)["version"] if storage.exists(path) else None
+    def _options_in(self, job_dir: str) -> TrainOptions:
+        return self.options.model_copy(update={"job_dir": job_dir, "overwrite": False})
