@@ -1,7 +1,5 @@
 """Gradient-boosted trees, by LightGBM. All folds grow in step and stop together."""
 
-from dataclasses import dataclass
-
 import lightgbm
 import numpy as np
 
@@ -9,7 +7,7 @@ from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS
 from models.heads.base import Supervised
 from models.learners.boosting_rounds import BoostingRounds
-from models.learners.contract import Settings, TimeBudget
+from models.learners.contract import FamilyLearner, TimeBudget
 from models.learners.fold_data import FoldData, in_parallel
 from models.learners.lightgbm_text import parsed_trees
 from models.learners.matrices import matrices_for
@@ -19,45 +17,50 @@ from models.nodes.trees import BoostedTrees
 from utils.arrays import Array
 
 
-@dataclass(frozen=True)
-class Boosting:
-    """`settings` are LightGBM's, and perhaps a fixed number of `rounds`."""
-
-    settings: Settings
-    generated: bool = False
+class Boosting(FamilyLearner):
+    """Boosted trees. The settings are LightGBM's, and perhaps a fixed number of `rounds`."""
 
     def start(self, data: FoldData, head: Supervised, seed: int) -> "_Boosting":
         return _Boosting(self, data, head, seed)
 
 
 class _Boosting(BoostingRounds):
-    """Where the target's last value is an input, it is the start, and the trees learn the change.
+    """One LightGBM booster for each fold, on rows in memory.
 
-    `grown` are each fold's rounds so far.
+    Where the target's last value is an input, boosting starts from it, so trees learn the change.
+
+    Attributes:
+        grown: How many rounds each fold has so far.
     """
 
     def __init__(self, learner: Boosting, data: FoldData, head: Supervised, seed: int) -> None:
-        self._matrices, self._start = matrices_for(data, generated=learner.generated), None
-        rows, self._seed = data.folds[0].train, seed
-        super().__init__(learner.settings, data, head, len(rows), self._matrices.width)
+        self._seed = seed
+        self._matrices = matrices_for(data, generated=learner.generated)
+        first_fold = data.folds[0]
+        super().__init__(learner.settings, data, head, len(first_fold.train), self._matrices.width)
+        self._start = None
         if data.schema.framing.sees_past_labels:
-            rows = data.drawn(data.folds[0])
-            self._start = head.starting_point(
-                data.schema, data.plan.rows.take(rows), data.loss_weights[rows]
-            )
+            rows = data.training_rows(first_fold)
+            training, weights = data.plan.rows.take(rows), data.loss_weights[rows]
+            self._start = head.starting_point(data.schema, training, weights)
         # Folds with the same columns share their bins, so that their splits coincide.
-        kinds, folds = self._matrices.kinds, len(data.folds)
-        firsts = in_parallel(lambda fold: self._booster(fold, None), range(kinds))
-        others = in_parallel(lambda n: self._booster(n, firsts[n % kinds]), range(kinds, folds))
-        self._boosters, self.grown = firsts + others, [0] * folds
+        sets, folds = self._matrices.column_sets, len(data.folds)
+        firsts = in_parallel(lambda fold: self._booster(fold, None), range(sets))
+        rest = in_parallel(
+            lambda fold: self._booster(fold, firsts[fold % sets]), range(sets, folds)
+        )
+        self._boosters = firsts + rest
+        self.grown = [0] * folds
 
     def model(self) -> Node:
-        texts = in_parallel(lambda each: each.model_to_string(self._best_rounds), self._boosters)
+        rounds = self._best_rounds
+        texts = in_parallel(lambda booster: booster.model_to_string(rounds), self._boosters)
         columns = [self._matrices.columns(fold) for fold in range(len(texts))]
         node = BoostedTrees(self._matrices.node, parsed_trees(texts, columns, self._head.units))
         return WeightedSum([node, self._start], [1, 1]) if self._start else node
 
     def _booster(self, number: int, reference: lightgbm.Booster | None) -> lightgbm.Booster:
+        """Return a new booster for a fold, with the bins of `reference` if there is one."""
         data, head, fold = self._data, self._head, self._data.folds[number]
         matrix, targets = self._matrices.of_fold(number), head.targets(data.labels)
         starts = self._start(Inputs(ARRAYS, data.values)) if self._start else None
@@ -74,9 +77,9 @@ class _Boosting(BoostingRounds):
                 params=self._settings,
             )
 
-        training = dataset(data.drawn(fold), reference and reference.train_set).construct()
-        layout = len(self._matrices.sizes), matrix.shape[1]
-        constraints = lightgbm_constraints(data.number_directions, *layout)
+        training = dataset(data.training_rows(fold), reference and reference.train_set).construct()
+        categories = len(self._matrices.sizes)
+        constraints = lightgbm_constraints(data.number_directions, categories, matrix.shape[1])
         booster = lightgbm.Booster(self._seeded(self._seed, number) | constraints, training)
         if len(fold.validation):
             booster.add_valid(dataset(fold.validation, training), "validation")
@@ -86,7 +89,7 @@ class _Boosting(BoostingRounds):
         def grow(fold: int) -> bool:
             # LightGBM keeps a log level for each thread, and only parsing settings changes it.
             # That also sets the number of threads for the whole process.
-            lightgbm.Dataset(np.zeros((1, 1)), params=self._running).construct()
+            lightgbm.Dataset(np.zeros((1, 1)), params=self._process_settings).construct()
             while self.grown[fold] < rounds and budget.left >= 0:
                 self._boosters[fold].update()
                 self.grown[fold] += 1
@@ -97,6 +100,7 @@ class _Boosting(BoostingRounds):
     def _validation_outputs(self) -> Array:
         means = [np.empty((0, self._head.units))]
 
+        # LightGBM shows the predictions that it keeps for validation only to a custom metric.
         def keep(estimates: Array, _: object) -> tuple[str, float, bool]:
             means.append(estimates.reshape(len(estimates), -1))
             return "", 0, False

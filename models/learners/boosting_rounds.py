@@ -1,4 +1,7 @@
-"""What all boosting has in common: LightGBM's settings, and rounds that stop by validation."""
+"""What boosting in memory and from disk share: LightGBM's settings, and early stopping.
+
+Progress is measured as *distance*: the learning rate times the number of rounds.
+"""
 
 import math
 
@@ -11,17 +14,24 @@ from utils.arrays import Array
 from utils.resources import usable_cores
 
 MOST_LEAVES = 256  # Larger trees are many times slower in a SavedModel.
-_FEW_COLUMNS = 4
-_PATIENCE = 1.5  # In rate times rounds, without a new best.
-# Where a row's cost allows few rounds, the rate rises until rate times rounds reaches this way.
-_LEAST_WAY, _HIGHEST_RATE = 10, 0.25
-_LEAST_GAIN = 1e-5  # Of the first round's loss, for each unit of rate times rounds.
+_FEW_COLUMNS = 4  # A share of so few could be a single column, which shows no interaction.
+_PATIENCE = 1.5  # Boosting stops after this distance without a new best.
+# Where the cost of serving allows few rounds, the rate rises until they cover this distance.
+_LEAST_DISTANCE, _HIGHEST_RATE = 10, 0.25
+_LEAST_GAIN = 1e-5  # The share of the first round's loss that each unit of distance must remove.
+_MICROSECONDS_PER_TREE = 0.003  # To serve one row, times the square root of the tree's leaves.
+_MOST_ROUNDS = 1e6
+# Validation follows after this distance or so many rounds, if fewer. Long runs wait longer.
+_VALIDATION_DISTANCE, _VALIDATION_ROUNDS = 0.4, 12
 
 
 class BoostingRounds:
-    """The base of a boosting run with early stopping.
+    """The base of a boosting run with early stopping. A subclass grows the trees.
 
-    Each fold learns from `rows` rows of `width` columns. A subclass grows the trees.
+    Args:
+        settings: LightGBM's, and perhaps a fixed number of `rounds`.
+        rows: How many rows each fold learns from.
+        width: How many columns they have.
     """
 
     def __init__(
@@ -29,15 +39,19 @@ class BoostingRounds:
     ) -> None:
         self._data, self._head, self._width = data, head, width
         leaves = min(settings["num_leaves"], 1 + rows // 4)
-        self._microseconds_a_round = len(data.folds) * head.units * 0.003 * math.sqrt(leaves)
-        affordable = max(1, int(min(data.most_microseconds / self._microseconds_a_round, 1e6)))
+        trees_per_round = len(data.folds) * head.units
+        self._microseconds_per_round = trees_per_round * _MICROSECONDS_PER_TREE * math.sqrt(leaves)
         if "rounds" not in settings:
-            rate = max(settings["learning_rate"], min(_HIGHEST_RATE, _LEAST_WAY / affordable))
-            settings = settings | {"rounds": affordable, "learning_rate": rate}
-        if width <= _FEW_COLUMNS:  # A share of them could be one, which shows no interaction.
+            affordable = min(data.most_microseconds / self._microseconds_per_round, _MOST_ROUNDS)
+            rounds = max(1, int(affordable))
+            rate = max(settings["learning_rate"], min(_HIGHEST_RATE, _LEAST_DISTANCE / rounds))
+            settings = settings | {"rounds": rounds, "learning_rate": rate}
+        if width <= _FEW_COLUMNS:
             share = max(settings.get("feature_fraction", 1), min(1, 2 / width))
             settings = settings | {"feature_fraction": share}
-        self._running = {"verbose": -1, "num_threads": max(1, usable_cores() // len(data.folds))}
+        threads = max(1, usable_cores() // len(data.folds))
+        self._process_settings = {"verbose": -1, "num_threads": threads}
+        # LightGBM's default sizes of leaves, bins and groups shrink here to suit small tables.
         self._settings = {
             **head.learner_hints.boosting,
             "num_class": head.units,
@@ -52,55 +66,61 @@ class BoostingRounds:
             "force_col_wise": True,
             "feature_pre_filter": False,
             "metric": "None",
-            **self._running,
+            **self._process_settings,
             **settings,
         }
         self._settings["lambda_l2"] *= head.learner_hints.dispersion
-        self._most_rounds, self._rounds = self._settings.pop("rounds"), 0
-        self._losses, self._best_rounds, self._best_outputs = dict[int, float](), 1, np.empty(0)
+        self._most_rounds = self._settings.pop("rounds")
+        self._rounds, self._best_rounds = 0, 1
+        self._losses: dict[int, float] = {}  # The validation loss after so many rounds.
+        self._best_outputs = np.empty(0)
 
     def advance(self, budget: TimeBudget) -> Progress:
-        """The first round is always grown."""
-        rate, losses, paused = self._settings["learning_rate"], self._losses, False
-        most = self._most_rounds
-        least_stride = max(1, min(round(0.4 / rate), 12) // math.isqrt(self._head.units))
+        """Boost until validation stops improving or time runs out, but for one round at least."""
+        rate, losses = self._settings["learning_rate"], self._losses
+        usual_stride = min(round(_VALIDATION_DISTANCE / rate), _VALIDATION_ROUNDS)
+        least_stride = max(1, usual_stride // math.isqrt(self._head.units))
         if not self._rounds:
-            self._reach(1, TimeBudget())
-        while self._rounds < most and (self._rounds - 1.1 * self._best_rounds) * rate < _PATIENCE:
-            stride = max(least_stride, self._rounds // 20)
-            if paused := not self._reach(min(most, self._rounds + stride), budget):
+            self._grow_and_validate(1, TimeBudget())
+        in_time = True
+        while in_time and self._rounds < self._most_rounds:
+            if (self._rounds - 1.1 * self._best_rounds) * rate >= _PATIENCE:  # And a tenth more.
                 break
+            goal = self._rounds + max(least_stride, self._rounds // 20)
+            in_time = self._grow_and_validate(min(self._most_rounds, goal), budget)
         halfway = losses[max(rounds for rounds in losses if rounds <= (self._rounds + 1) / 2)]
         return Progress(
             self._best_outputs,
             {"rounds": self._best_rounds, "learning_rate": rate},
-            microseconds=self._best_rounds * self._microseconds_a_round + self._width / 20,
-            paused=paused,
+            microseconds=self._best_rounds * self._microseconds_per_round + self._width / 20,
+            paused=not in_time,
             gain=max(0, 1 - losses[self._best_rounds] / (halfway or 1)),
             export_seconds=0.55 + 0.003 * self._settings["num_leaves"],
         )
 
     def _grow(self, rounds: int, budget: TimeBudget) -> bool:
-        """Whether every fold reached this many rounds in time."""
+        """Grow every fold to this many rounds, and tell whether the time sufficed."""
         raise NotImplementedError
 
     def _validation_outputs(self) -> Array:
-        """After the rounds that were last reached."""
+        """Return the validation rows' raw outputs after the rounds that were last reached."""
         raise NotImplementedError
 
     def _seeded(self, *seeds: int) -> Settings:
-        own = np.random.default_rng([self._data.seed, *seeds]).integers(2**30, size=3).tolist()
+        """Return LightGBM's settings, with seeds that follow from the job's and from these."""
+        drawn = np.random.default_rng([self._data.seed, *seeds]).integers(2**30, size=3).tolist()
         names = ("bagging_seed", "feature_fraction_seed", "extra_seed")
-        return self._settings | dict(zip(names, own, strict=True))
+        return self._settings | dict(zip(names, drawn, strict=True))
 
-    def _reach(self, rounds: int, budget: TimeBudget) -> bool:
-        """Grow to so many rounds and validate. Returns whether that was in time.
+    def _grow_and_validate(self, rounds: int, budget: TimeBudget) -> bool:
+        """Grow to so many rounds, note whether they are the best, and tell whether time sufficed.
 
-        More rounds must gain a little to count as better. Without validation, they all do.
+        More rounds must gain a little to count as better. Without validation rows, they all do.
         """
         if not self._grow(rounds, budget):
             return False
-        self._rounds, losses, rows = rounds, self._losses, self._data.plan.validation
+        self._rounds = rounds
+        losses, rows = self._losses, self._data.plan.validation
         outputs = self._validation_outputs()
         losses[rounds] = self._head.stopping_loss(rows, outputs) if len(rows) else 0
         needed = _LEAST_GAIN * losses[1] * self._settings["learning_rate"]

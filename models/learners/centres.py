@@ -34,4 +34,5 @@ def centres_of(points: Array, targets: Array) -> Array:
 
 
 def _spread(values: Array) -> float:
+    """Return the root mean square distance of `[rows, width]` values from their mean."""
     return float(np.sqrt(values.var(axis=0).sum()))

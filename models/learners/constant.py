@@ -1,4 +1,4 @@
-"""The model that knows only the labels."""
+"""The constant model, which knows only the labels. Every search has it as its trial 0."""
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from models.nodes.linear import Constant
 
 
 class ConstantTraining:
+    """Predicts the prior of each fold's training rows, such as their mean or their class shares."""
+
     def __init__(self, data: FoldData, head: Supervised) -> None:
         self._folds = data.folds
         self._outputs = [head.prior(data.plan.rows.take(fold.train)) for fold in data.folds]
@@ -20,8 +22,3 @@ class ConstantTraining:
 
     def model(self) -> Node:
         return Constant(np.mean(self._outputs, axis=0))
-
-
-class ConstantLearner:
-    def start(self, data: FoldData, head: Supervised, seed: int) -> ConstantTraining:
-        return ConstantTraining(data, head)

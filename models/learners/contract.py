@@ -1,4 +1,8 @@
-"""The one contract between the search and every family of models."""
+"""The one contract between the search and every family of models.
+
+A `Learner` starts a `Training`. The search advances that in slices of time, and after each slice it
+gets the `Progress` so far and the best model.
+"""
 
 import math
 import time
@@ -25,19 +29,22 @@ class TimeBudget:
 
     @property
     def left(self) -> float:
+        """The seconds until the deadline, which are negative once it has passed."""
         return self.deadline - time.monotonic()
 
 
 @dataclass(frozen=True)
 class Progress:
-    """The state of the best model so far.
+    """What a training has achieved so far, with its best model.
 
-    `outputs` are float32 `[rows, units]` for the validation rows, fold after fold. `settings` make
-    the learner repeat this run without validation rows. `microseconds` estimates from the model's
-    size what one row costs to serve, and `export_seconds` what it adds to an export, trees aside.
-
-    A training that is `paused` can go on. `gain` is then the share of the loss that the latter half
-    of it removed, if the learner knows. One that streams says how many `rows` it has seen.
+    Attributes:
+        outputs: Float32 `[rows, units]` raw outputs for the validation rows, fold after fold.
+        settings: What makes the learner repeat this run without validation rows.
+        microseconds: What one row costs to serve, as estimated from the model's size.
+        paused: Whether the training could go on.
+        gain: The share of the loss that the training's latter half removed, if the learner knows.
+        export_seconds: What the model adds to the time of an export, its trees' splits aside.
+        rows: How many rows it has seen, if it learns from disk.
     """
 
     outputs: Array
@@ -56,10 +63,24 @@ class Training(Protocol):
         """Train until done or out of time. A later call goes on from there."""
 
     def model(self) -> Node:
-        """The best so far. It gives the mean outputs of the folds' models."""
+        """Return the best model so far, which gives the mean outputs of the folds' models."""
 
 
 class Learner(Protocol):
-    """A family with its hyperparameters."""
+    """A family of models with its hyperparameters."""
 
-    def start(self, data: FoldData, head: Supervised, seed: int) -> Training: ...
+    def start(self, data: FoldData, head: Supervised, seed: int) -> Training:
+        """Set up a training on the data's folds, by the loss of `head`."""
+
+
+@dataclass(frozen=True)
+class FamilyLearner:
+    """The base of the learners that need only their hyperparameters.
+
+    Attributes:
+        settings: The hyperparameters.
+        generated: Whether to learn from generated features too, such as crosses and target means.
+    """
+
+    settings: Settings
+    generated: bool = False

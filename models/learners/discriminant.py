@@ -1,59 +1,56 @@
 """Linear discriminant analysis, which needs only a few rows of each class and one pass."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from input_pipeline.features.generated import incidence_of
 from input_pipeline.nodes import Node
-from input_pipeline.ops import ARRAYS
 from models.heads.base import Supervised
-from models.learners.contract import Progress, Settings, TimeBudget
+from models.learners.contract import FamilyLearner, Progress, Settings, TimeBudget
 from models.learners.fold_data import FoldData
-from models.learners.matrices import Matrices
+from models.learners.matrices import scaled_features
 from models.nodes.linear import ScaledLinear
-from models.nodes.scaler import Scaler
 from utils.arrays import Array
 
+_LEAST_VARIANCE = 1e-4  # Added to the covariance's diagonal, so that it can always be inverted.
 
-@dataclass(frozen=True)
-class Discriminant:
-    """For three classes or more. `shrinkage` draws the covariance toward a multiple of identity."""
 
-    settings: Settings
-    generated: bool = False
+class Discriminant(FamilyLearner):
+    """Linear discriminant analysis, for three classes or more.
+
+    The setting `shrinkage` draws the classes' common covariance toward a multiple of the identity.
+    """
 
     def start(self, data: FoldData, head: Supervised, seed: int) -> "_Discriminant":
         return _Discriminant(self.settings, data, head)
 
 
 class _Discriminant:
+    """The folds' models only validate. The model that is served learns all of their rows."""
+
     def __init__(self, settings: Settings, data: FoldData, head: Supervised) -> None:
         self._settings, self._data, self._head = settings, data, head
-        self._matrices = matrices = data.shared(Matrices)
-        self._scaler = Scaler.of(matrices.sample(data, 20_000), matrices.sizes, embeds=False)
-        self._scaled = self._scaler(ARRAYS, matrices.of_fold(0))
+        self._features, self._scaler, self._scaled = scaled_features(data)
 
     def advance(self, budget: TimeBudget) -> Progress:
         outputs = []
         for fold in self._data.folds:
-            weights, bias = self._fitted(fold.train)
+            weights, bias = self._fit(fold.train)
             outputs.append(self._scaled[fold.validation] @ weights + bias)
         return Progress(np.concatenate(outputs), {}, microseconds=1e-4 * weights.size)
 
     def model(self) -> Node:
-        fitted = self._fitted(self._data.plan.training)
-        return ScaledLinear(self._matrices.node, self._scaler, *fitted)
+        return ScaledLinear(self._features, self._scaler, *self._fit(self._data.plan.training))
 
-    def _fitted(self, rows: Array) -> tuple[Array, Array]:
-        """The `[columns, classes]` weights and the bias, as float32."""
-        own, points = self._data.plan.rows.take(rows), self._scaled[rows].astype(float)
-        weights = np.ones(len(rows)) if own.relative_weights is None else own.relative_weights
-        members = incidence_of(own.labels[:, None], self._head.units).T * weights
+    def _fit(self, positions: Array) -> tuple[Array, Array]:
+        """Fit to the rows at these positions. Return the `[columns, classes]` weights, and bias."""
+        rows = self._data.plan.rows.take(positions)
+        points = self._scaled[positions].astype(float)
+        weights = np.ones(len(rows)) if rows.relative_weights is None else rows.relative_weights
+        members = incidence_of(rows.labels[:, None], self._head.units).T * weights
         means = members @ points / np.maximum(members.sum(axis=1), 1e-9)[:, None]
-        residuals = points - means[own.labels]
+        residuals = points - means[rows.labels]
         covariance = residuals.T * weights @ residuals / max(1, len(rows) - len(means))
-        floor = self._settings["shrinkage"] * np.diag(covariance).mean() + 1e-4
+        floor = self._settings["shrinkage"] * np.diag(covariance).mean() + _LEAST_VARIANCE
         slopes = np.linalg.solve(covariance + floor * np.eye(len(covariance)), means.T)
-        bias = self._head.prior(own) - (means.T * slopes).sum(axis=0) / 2
+        bias = self._head.prior(rows) - (means.T * slopes).sum(axis=0) / 2
         return slopes.astype(np.float32), bias.astype(np.float32)

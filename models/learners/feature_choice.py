@@ -1,4 +1,9 @@
-"""Choosing which columns to generate features from."""
+"""Choosing the columns that features are generated from.
+
+A *code* is an id for each distinct value of a column, or of a *cross* of two or three columns.
+Codes later become counts and target means. A *pair* of numbers becomes their sum, difference,
+product and ratio.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -6,126 +11,134 @@ from itertools import combinations
 import lightgbm
 import numpy as np
 
-from input_pipeline.features.categorical import Categorical, KnownCategories
+from input_pipeline.features.categorical import KnownCategories
 from input_pipeline.features.codes import Codes
-from input_pipeline.features.numeric import Datetime
-from input_pipeline.features.text import Characters
 from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS
 from models.learners.fold_data import FoldData
-from models.nodes.features import PlainFeatures
+from models.learners.plain_features import plain_matrix
 from utils.arrays import Array
 from utils.resources import usable_cores
 
-PLAIN_LEVELS = 250  # The most that a category keeps among the plain features.
-_MANY = 100
-_STRONGEST_NUMBERS = 6
-_MOST_SINGLES = 24
-_MOST_CROSSES = 60
+_MANY_VALUES = 100  # A column with more distinct values has high cardinality.
+# These bound the number of generated features. Only the few strongest columns are combined.
+_STRONGEST, _STRONGEST_OF_HIGH_CARDINALITY = 6, 9
+_MOST_SINGLES, _MOST_CROSSES = 24, 60
+# These bound the work of the small model that ranks the columns.
+_RANKING_ROWS, _RANKING_CELLS, _RANKING_ROUNDS = 10_000, 1_000_000, 30
 
-Combination = tuple[int, ...]
-
-
-def plain_matrix(data: FoldData) -> tuple[PlainFeatures, Array]:
-    """The plain features, and their values for every row.
-
-    Where the target's past is an input, the time is seen as 0. With it, a model would only recall
-    episodes, and that past already gives the level.
-    """
-    schema = data.schema
-    numbers = schema.features("numeric", "datetime")
-    hidden = schema.ordering_columns.time_column if schema.framing.sees_past_labels else None
-    plain = PlainFeatures(
-        Categorical.of(schema.features("categorical"), PLAIN_LEVELS),
-        np.array([column.name != hidden for column in numbers], np.float64),
-        [Characters.of(*each) for each in enumerate(schema.features("text"))],
-        Datetime.of(numbers),
-    )
-    batches = data.values.batches(8192)
-    return plain, np.concatenate([plain(Inputs(ARRAYS, batch)) for batch in batches])
+Combination = tuple[int, ...]  # The positions of some columns.
 
 
 class CodeColumns:
     """The categories and whole numbers that are worth treating as codes, judged without labels.
 
-    `usable` are places among the categories followed by the `whole` numbers. Crosses pay where
-    `many` of them have many values, which trees cannot split well.
+    The candidates are the categorical columns, followed by the columns of whole numbers.
+
+    Attributes:
+        whole: The positions of the whole numbers among the numeric columns.
+        distinct: How many distinct values each candidate has.
+        usable: The positions of the candidates that are worth it.
+        has_high_cardinality: Whether several of those have many values. Trees cannot split such
+            columns well, so more crosses pay.
     """
 
     def __init__(self, data: FoldData) -> None:
-        categories, numbers = (
-            data.schema.features("categorical"),
-            data.schema.features("numeric", "datetime"),
-        )
-        self.whole = [i for i, each in enumerate(numbers) if each.whole and each.kind == "numeric"]
-        self.distinct = [each.distinct for each in categories + [numbers[i] for i in self.whole]]
+        categories = data.schema.features("categorical")
+        numbers = data.schema.features("numeric", "datetime")
         rows = data.plan.training
-        coded = [True] * len(categories) + [
-            _may_be_codes(data.values.numbers[rows, i]) for i in self.whole
-        ]
+        self.whole = [i for i, x in enumerate(numbers) if x.whole and x.kind == "numeric"]
+        self.distinct = [x.distinct for x in categories + [numbers[i] for i in self.whole]]
+        is_code = [True for _ in categories]
+        is_code += [_may_be_codes(data.values.numbers[rows, i]) for i in self.whole]
         self.usable = [
-            i for i, count in enumerate(self.distinct) if count <= len(rows) / 2 and coded[i]
+            i for i, count in enumerate(self.distinct) if count <= len(rows) / 2 and is_code[i]
         ]
-        self.many = sum(self.distinct[i] > _MANY for i in self.usable) >= max(
-            4, len(self.usable) / 3
-        )
+        large = sum(self.distinct[i] > _MANY_VALUES for i in self.usable)
+        self.has_high_cardinality = large >= max(4, len(self.usable) / 3)
 
 
 class FeatureChoice:
-    """Codes of the strongest categories and whole numbers, alone and crossed; and pairs of the
-    strongest numbers that are not monotone.
+    """The codes and the pairs to generate, from the columns that predict the target best.
 
-    Each of the `selection_sets` makes its own choice. `codes` and `pairs` hold those of all, and
-    `own_codes` and `own_pairs` each one's places in them. `ids` are every row's codes.
+    The choice uses labels, so it is made once on each of the plan's `selection_sets`. A fold takes
+    the choice of a set that lacks its validation rows. Monotone numbers are never paired.
+
+    Attributes:
+        codes: The node that computes the codes of all the choices.
+        ids: Every row's codes.
+        counted: The positions of the codes whose counts become features.
+        pairs: The pairs of all the choices.
+        codes_by_set: For each selection set, the positions of its codes.
+        pairs_by_set: For each selection set, the positions of its pairs.
     """
 
     def __init__(self, data: FoldData) -> None:
-        columns, categories = data.shared(CodeColumns), data.schema.features("categorical")
-        numbers, first = data.schema.features("numeric", "datetime"), len(categories)
-        places = [*range(first), *(first + i for i in columns.whole)]
-        varied = [] if columns.many else [i for i, each in enumerate(numbers) if each.distinct > 2]
-        varied = [i for i in varied if numbers[i].name not in data.directions]
-        codes, pairs = [], []
+        columns = data.shared(CodeColumns)
+        categories = data.schema.features("categorical")
+        pairable = [
+            index
+            for index, column in enumerate(data.schema.features("numeric", "datetime"))
+            if column.distinct > 2 and column.name not in data.directions
+        ]
+        code_choices, pair_choices = [], []
         for rows in data.plan.selection_sets:
-            gains = _gains(data, rows)
-            usable = sorted(columns.usable, key=lambda i: -gains[places[i]])
-            singles = [(i,) for i in usable if columns.distinct[i] > 2][:_MOST_SINGLES]
-            crosses: list[Combination] = [
-                *combinations(sorted(usable[: 9 if columns.many else 6]), 2)
-            ]
-            crosses += combinations(sorted(usable[:6] if columns.many else []), 3)
-            codes.append(singles + crosses[:_MOST_CROSSES])
-            strongest = sorted(varied, key=lambda i: -gains[first + i])[:_STRONGEST_NUMBERS]
-            pairs.append(list(combinations(sorted(strongest), 2)))
-        every, self.own_codes = _united(codes)
-        self.pairs, self.own_pairs = _united(pairs)
-        self.counted = [i for i, each in enumerate(every) if columns.many or len(each) == 1]
-        training, known = data.values.take(data.plan.training), KnownCategories.of(categories)
-        self.codes = Codes.of(training, known, columns.whole, every)
+            of_categories, of_numbers = np.split(_gains(data, rows), [len(categories)])
+            gains = np.r_[of_categories, of_numbers[columns.whole]]
+            code_choices.append(_strongest_codes(columns, gains))
+            strongest = sorted(pairable, key=lambda i: -of_numbers[i])[:_STRONGEST]
+            pairs = list(combinations(sorted(strongest), 2))
+            pair_choices.append([] if columns.has_high_cardinality else pairs)
+        codes, self.codes_by_set = _union(code_choices)
+        self.pairs, self.pairs_by_set = _union(pair_choices)
+        self.counted = [
+            i for i, code in enumerate(codes) if columns.has_high_cardinality or len(code) == 1
+        ]
+        training = data.values.take(data.plan.training)
+        self.codes = Codes.of(training, KnownCategories.of(categories), columns.whole, codes)
         self.ids = self.codes(Inputs(ARRAYS, data.values))
 
 
-def _united(choices: Sequence[Sequence[Combination]]) -> tuple[list[Combination], list[list[int]]]:
-    every = sorted({each for choice in choices for each in choice})
-    return every, [sorted(map(every.index, choice)) for choice in choices]
+def _strongest_codes(columns: CodeColumns, gains: Array) -> list[Combination]:
+    """Return the single columns to code, then the crosses, given each candidate's gain."""
+    ranked = sorted(columns.usable, key=lambda i: -gains[i])
+    singles = [(i,) for i in ranked if columns.distinct[i] > 2]
+    strongest = sorted(ranked[:_STRONGEST])
+    crosses: list[Combination] = list(combinations(strongest, 2))
+    if columns.has_high_cardinality:
+        wider = sorted(ranked[:_STRONGEST_OF_HIGH_CARDINALITY])
+        crosses = [*combinations(wider, 2), *combinations(strongest, 3)]
+    return singles[:_MOST_SINGLES] + crosses[:_MOST_CROSSES]
+
+
+def _union(choices: Sequence[Sequence[Combination]]) -> tuple[list[Combination], list[list[int]]]:
+    """Return all the choices' combinations, and the positions of each choice's among them."""
+    union = sorted({combination for choice in choices for combination in choice})
+    return union, [sorted(map(union.index, choice)) for choice in choices]
 
 
 def _gains(data: FoldData, rows: Array) -> Array:
-    """Each plain column's gain in a small model of these rows."""
-    matrix, random = data.shared(plain_matrix)[1], np.random.default_rng(data.seed)
-    most = min(10_000, 1_000_000 // matrix.shape[1])
-    targets, rows = (
-        data.supervised.centred_targets(data.labels, rows),
-        random.permutation(rows)[:most],
-    )
+    """Return each plain feature's gain in a small boosted model of these rows.
+
+    Several targets, such as classes, are mixed at random into one.
+    """
+    _, matrix = data.shared(plain_matrix)
+    random = np.random.default_rng(data.seed)
+    targets = data.supervised.centred_targets(data.labels, rows)
+    rows = random.permutation(rows)[: min(_RANKING_ROWS, _RANKING_CELLS // matrix.shape[1])]
     dataset = lightgbm.Dataset(matrix[rows], targets[rows] @ random.normal(size=targets.shape[1]))
     settings = {"num_leaves": 16, "learning_rate": 0.2, "feature_fraction": 0.6, "max_bin": 63}
     settings |= {"verbose": -1, "num_threads": usable_cores(), "feature_pre_filter": False}
     settings |= {"deterministic": True, "force_col_wise": True}
-    return lightgbm.train(settings, dataset, 30).feature_importance("gain")
+    return lightgbm.train(settings, dataset, _RANKING_ROUNDS).feature_importance("gain")
 
 
 def _may_be_codes(numbers: Array) -> bool:
-    """Whether neighbouring values differ in how common they are, as codes do and amounts do not."""
+    """Tell whether whole numbers have few values, or look like codes rather than amounts.
+
+    Neighbouring codes differ in how common they are, by over twice the variance of pure chance.
+    """
     counts = np.unique(numbers, return_counts=True)[1]
-    return len(counts) <= _MANY or np.mean(np.diff(counts) ** 2 / (counts[1:] + counts[:-1])) > 2
+    if len(counts) <= _MANY_VALUES:
+        return True
+    return np.mean(np.diff(counts) ** 2 / (counts[1:] + counts[:-1])) > 2

@@ -1,4 +1,4 @@
-"""What every learner trains on."""
+"""What every learner trains on: a job's rows in folds, and a cache of what learners share."""
 
 import math
 import time
@@ -28,11 +28,19 @@ Result = TypeVar("Result")
 
 @dataclass(eq=False)
 class FoldData:
-    """The `plan`'s examples, from a table with the `source` schema. A refit has no validation rows.
+    """A job's examples and their folds, as learners take them.
 
-    `head` is the job's own, and `metric` what it selects by. A model should stop growing once a row
-    costs `most_microseconds`. `shared_seconds` went into what learners share. With a `stream`, the
-    plan is a holdout in a sample of it.
+    Attributes:
+        source: The schema of the table that the examples were made from.
+        plan: The examples and their folds. That of a refit has no validation rows.
+        head: The job's task. A learner may be started with a variant of it.
+        metric: What models are selected by.
+        low_memory: Whether there is no room for generated features.
+        resamples: Whether classes are balanced by repeating rows, rather than by weighting them.
+        most_microseconds: A model should stop growing once one row costs this much to serve.
+        stream: All rows on disk, if the plan is only a holdout within a sample of them.
+        directions: For each monotone column by name, 1 if it is increasing or -1 if decreasing.
+        shared_seconds: The time that has gone into making what `shared` holds.
     """
 
     source: Schema
@@ -40,11 +48,11 @@ class FoldData:
     head: Head
     metric: str
     seed: int = 0
-    lean: bool = False  # No room for generated features.
-    resamples: bool = False  # The head's class factors repeat rows, rather than weigh them.
+    low_memory: bool = False
+    resamples: bool = False
     most_microseconds: float = math.inf
     stream: Stream | None = None
-    directions: dict[str, int] = field(default_factory=dict)  # Of the monotone columns, by name.
+    directions: dict[str, int] = field(default_factory=dict)
     shared_seconds: float = field(default=0, init=False)
     _shared: dict[object, Any] = field(default_factory=dict, init=False)
 
@@ -78,23 +86,28 @@ class FoldData:
 
     @cached_property
     def loss_weights(self) -> Array:
-        """Each row's weight times its class's, with a mean of 1 in training."""
-        weights = (
-            np.ones(len(self.labels)) if self.plan.rows.weights is None else self.plan.rows.weights
-        )
+        """Each row's weight times its class's, scaled to a mean of 1 over the training rows."""
+        weights = self.plan.rows.weights
+        if weights is None:
+            weights = np.ones(len(self.labels))
         if self.head.class_factors and not self.resamples:
             weights = weights * np.array(self.head.class_factors)[self.labels]
         return weights / weights[self.plan.training].mean()
 
-    def drawn(self, fold: Fold) -> Array:
-        """The rows that a fold's model learns, some of them perhaps several times."""
+    def standardised_targets(self, rows: Array) -> Array:
+        """Return these rows' `[rows, width]` targets, with a mean of 0 and a deviation of 1."""
+        targets = self.supervised.centred_targets(self.labels, rows)[rows]
+        return targets / (targets.std(axis=0) + 1e-12)
+
+    def training_rows(self, fold: Fold) -> Array:
+        """Return the positions of the rows that a fold learns. Resampling repeats some."""
         if not (self.resamples and self.head.class_factors):
             return fold.train
         random = np.random.default_rng([self.seed, *fold.validation[:1]])
         return fold.train[resampled(self.labels[fold.train], self.head.class_factors, random)]
 
     def shared(self, make: Callable[["FoldData"], Result]) -> Result:
-        """What `make` gives, made once for all learners."""
+        """Return `make(self)`, which is computed once and then cached for all learners."""
         if make not in self._shared:
             began = time.monotonic() - self.shared_seconds  # One may be made within another.
             self._shared[make] = make(self)
@@ -102,13 +115,17 @@ class FoldData:
         return self._shared[make]
 
     def borrow(self, other: "FoldData", make: Callable[["FoldData"], object]) -> None:
-        """Take what `make` gives for other data, which has the same rows."""
+        """Cache what `make` gives for other data, which has the same rows, as if it were ours."""
         self._shared[make] = other.shared(make)
 
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """A single item stays on this thread: OpenMP is several times slower in a second one."""
-    if len(items := list(items)) <= 1:
+    """Map a function over items, on a thread for each core.
+
+    A single item stays on this thread, since OpenMP is several times slower in a second one.
+    """
+    items = list(items)
+    if len(items) <= 1:
         return list(map(function, items))
     pool = ThreadPoolExecutor(usable_cores())
     try:

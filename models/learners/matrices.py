@@ -1,104 +1,137 @@
-"""Fitting the feature matrices that trees and RealMLP train on."""
+"""The feature matrices that trees, kernels and RealMLP train on.
+
+`Matrices` has the plain features. `GeneratedMatrices` adds arithmetic on pairs of numbers, telling
+words, and the counts and target means of codes: see `feature_choice.py` for how they are chosen.
+"""
 
 import numpy as np
 
 from input_pipeline.features.generated import Arithmetic, TargetMeans, incidence_of
 from input_pipeline.nodes import Node
 from input_pipeline.ops import ARRAYS
-from models.learners.feature_choice import FeatureChoice, plain_matrix
+from models.learners.feature_choice import FeatureChoice
 from models.learners.fold_data import FoldData
+from models.learners.plain_features import plain_matrix
 from models.learners.texts import TellingWords, Texts
 from models.nodes.features import GeneratedFeatures
+from models.nodes.scaler import Scaler
 from utils.arrays import Array
+
+SCALER_ROWS = 20_000  # Bounds the sample that a scaler is fitted on.
+_OPERATIONS = 4  # A pair of numbers gives a sum, a difference, a product and a ratio.
 
 
 class Matrices:
-    """The plain features. `node` serves them, and its first columns are ids with these `sizes`.
+    """Each fold's matrix of the plain features.
 
-    Each fold trains on some of the node's columns. Folds i and i + `kinds` have the same.
+    Attributes:
+        node: Computes all the features when the model is served.
+        width: How many columns it gives.
+        sizes: Its first columns are category ids. These are their numbers of levels.
+        column_sets: How many different sets of those columns the folds take turns at.
     """
 
-    kinds = 1
+    column_sets = 1
 
     def __init__(self, data: FoldData) -> None:
         self._plain, self._matrix = data.shared(plain_matrix)
         self.node: Node = self._plain
-        self.sizes, self.width = self._plain.categorical.sizes, self._matrix.shape[1]
+        self.sizes = self._plain.categorical.sizes
+        self.width = self._matrix.shape[1]
 
     def columns(self, fold: int) -> Array:
+        """Return the positions of the node's columns that a fold trains on."""
         return np.arange(self.width)
 
     def of_fold(self, fold: int) -> Array:
-        """Those columns for every row, as the fold may know them."""
+        """Return a fold's columns for every row, made without its validation rows' labels."""
         return self._matrix
 
     def sample(self, data: FoldData, most: int) -> Array:
-        """The node's columns for some training rows."""
+        """Return all the node's columns for at most so many training rows."""
         rows = data.plan.training[:: 1 + len(data.plan.training) // most]
         sample = np.empty((len(rows), self.width))
-        for fold in range(self.kinds):
+        for fold in range(self.column_sets):
             sample[:, self.columns(fold)] = self.of_fold(fold)[rows]
         return sample
 
 
 class GeneratedMatrices(Matrices):
-    """With generated features. No row's target means rest on its label or on validation rows."""
+    """Each fold's matrix of plain and generated features.
+
+    The columns are the plain ones, pairs, words, counts, and last the target means. Those are out
+    of fold: a row's means rest neither on its label nor on the fold's validation rows.
+    """
 
     def __init__(self, data: FoldData) -> None:
         super().__init__(data)
-        plan, choice, self._texts = data.plan, data.shared(FeatureChoice), data.shared(Texts)
+        plan = data.plan
+        self._folds = data.folds
+        self._choice = choice = data.shared(FeatureChoice)
+        self._texts = data.shared(Texts)
         self._words = TellingWords(data)
-        self._folds, self._choice, self.kinds = data.folds, choice, len(plan.selection_sets)
+        self.column_sets = len(plan.selection_sets)
         targets = data.supervised.centred_targets(data.labels, plan.training)
-        about = targets, plan.rows.relative_weights, plan.inner_folds(data.seed)
+        labelling = targets, plan.rows.relative_weights, plan.inner_folds(data.seed)
         ids, size = choice.ids, sum(choice.codes.sizes)
         self._of_codes = [
-            TargetMeans(incidence_of(ids[:, x], size), *about) for x in choice.own_codes
+            TargetMeans(incidence_of(ids[:, codes], size), *labelling)
+            for codes in choice.codes_by_set
         ]
         self._of_texts = [
-            TargetMeans((x > 0).astype(np.float32), *about) for x in self._texts.matrices
+            TargetMeans((ngrams > 0).astype(np.float32), *labelling)
+            for ngrams in self._texts.matrices
         ]
-        arithmetic = Arithmetic(*([pair[side] for pair in choice.pairs] for side in (0, 1)))
+        arithmetic = Arithmetic([x[0] for x in choice.pairs], [x[1] for x in choice.pairs])
         self.node = GeneratedFeatures(
             self._plain,
             arithmetic,
             choice.codes,
             choice.counted,
             np.bincount(ids[plan.training].ravel(), minlength=size).astype(np.float32),
-            TargetMeans(incidence_of(ids, size), *about).table(plan.training),
+            TargetMeans(incidence_of(ids, size), *labelling).table(plan.training),
             self._texts.ngrams,
             [means.table(plan.training) for means in self._of_texts],
             self._words.nodes,
         )
         counts = plan.counts_of_others(ids[:, choice.counted])
         pairs = arithmetic(ARRAYS, data.values.numbers)
-        self._fixed = np.c_[self._matrix, pairs, self._words.matrix, counts]
+        self._fixed = np.c_[self._matrix, pairs, self._words.matrix, counts]  # Alike in all folds.
         self._targets = targets.shape[1]
         self.width = self._fixed.shape[1] + self._targets * (ids.shape[1] + len(self._of_texts))
 
     def columns(self, fold: int) -> Array:
-        choice, kind = self._choice, fold % self.kinds
-        pairs = np.isin(np.arange(len(choice.pairs)), choice.own_pairs[kind])
-        codes = np.isin(np.arange(len(choice.codes.sizes)), choice.own_codes[kind])
-        means = np.repeat(np.r_[codes, [1] * len(self._of_texts)], self._targets)
-        plain, words = np.ones(self._matrix.shape[1]), self._words.own[kind]
-        return np.flatnonzero(np.r_[plain, np.tile(pairs, 4), words, codes[choice.counted], means])
+        choice, number = self._choice, fold % self.column_sets
+        plain = np.ones(self._matrix.shape[1])
+        pairs = np.isin(np.arange(len(choice.pairs)), choice.pairs_by_set[number])
+        words = self._words.masks_by_set[number]
+        codes = np.isin(np.arange(len(choice.codes.sizes)), choice.codes_by_set[number])
+        means = np.repeat(np.r_[codes, np.ones(len(self._of_texts))], self._targets)
+        is_used = np.r_[plain, np.tile(pairs, _OPERATIONS), words, codes[choice.counted], means]
+        return np.flatnonzero(is_used)
 
     def of_fold(self, fold: int) -> Array:
-        columns, kind = self.columns(fold), fold % self.kinds
+        columns, number = self.columns(fold), fold % self.column_sets
         fixed = columns[columns < self._fixed.shape[1]]
-        ids = self._choice.ids[:, self._choice.own_codes[kind]]
-        learned = np.zeros((len(ids), len(columns) - len(fixed)), np.float32)
-        every = self._of_codes[kind], *self._of_texts
-        for found in zip(*(means.unseen_tables(self._folds[fold]) for means in every), strict=True):
-            rows, (of_codes, *of_texts) = found[0][0], [table for _, table in found]
-            coded = of_codes[ids[rows]].reshape(len(rows), ids.shape[1] * self._targets)
-            texts = (
-                x[rows] @ table for x, table in zip(self._texts.matrices, of_texts, strict=True)
-            )
-            learned[rows] = np.concatenate([coded, *texts], axis=1)
-        return np.concatenate([self._fixed[:, fixed], learned], axis=1)
+        ids = self._choice.ids[:, self._choice.codes_by_set[number]]
+        means = np.zeros((len(ids), len(columns) - len(fixed)), np.float32)
+        first = ids.shape[1] * self._targets  # The first column of the next text's means.
+        for rows, table in self._of_codes[number].unseen_tables(self._folds[fold]):
+            means[rows, :first] = table[ids[rows]].reshape(len(rows), first)
+        for ngrams, of_text in zip(self._texts.matrices, self._of_texts, strict=True):
+            for rows, table in of_text.unseen_tables(self._folds[fold]):
+                means[rows, first : first + self._targets] = ngrams[rows] @ table
+            first += self._targets
+        return np.concatenate([self._fixed[:, fixed], means], axis=1)
 
 
 def matrices_for(data: FoldData, *, generated: bool) -> Matrices:
+    """Return the data's matrices, with generated features or without. They are made only once."""
     return data.shared(GeneratedMatrices if generated else Matrices)
+
+
+def scaled_features(data: FoldData) -> tuple[Node, Scaler, Array]:
+    """Return the plain features' node, a scaler that one-hots categories, and every scaled row."""
+    matrices = data.shared(Matrices)
+    scaler = Scaler.of(matrices.sample(data, SCALER_ROWS), matrices.sizes, embeds=False)
+    return matrices.node, scaler, scaler(ARRAYS, matrices.of_fold(0))

@@ -17,7 +17,7 @@ _BARE_NUMBER = {"kind": "numeric", "whole": False, "quantiles": []}
 
 
 def with_bare_numbers(schema: Schema, directions: Mapping[str, int]) -> Schema:
-    """The schema in which constrained columns call for no buckets, codes or calendar parts."""
+    """Return a schema whose constrained columns call for no buckets, codes or calendar parts."""
     if not directions:
         return schema
     columns = [
@@ -28,13 +28,12 @@ def with_bare_numbers(schema: Schema, directions: Mapping[str, int]) -> Schema:
 
 
 def lightgbm_constraints(directions: Array, first: int, width: int) -> dict[str, object]:
-    """LightGBM's settings for `width` features, whose numbers start at the column `first`."""
+    """Return LightGBM's monotone settings for `width` features, with numbers from `first` on."""
     if not directions.any():
         return {}
+    by_feature = np.pad(directions, (first, width - first - len(directions)))
     return {
-        "monotone_constraints": np.pad(
-            directions, (first, width - first - len(directions))
-        ).tolist(),
+        "monotone_constraints": by_feature.tolist(),
         # The other methods let a row with a missing value move the wrong way.
         "monotone_constraints_method": "basic",
     }

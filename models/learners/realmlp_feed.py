@@ -1,4 +1,4 @@
-"""The scaled inputs that RealMLP trains on."""
+"""Feeds, which give RealMLP its batches of scaled inputs, and the feed of a table in memory."""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -9,75 +9,84 @@ from input_pipeline.nodes import Node
 from input_pipeline.ops import ARRAYS
 from models.heads.base import Supervised
 from models.learners.fold_data import FoldData
-from models.learners.matrices import Matrices, matrices_for
-from models.learners.realmlp_steps import STEPS_A_CALL
+from models.learners.matrices import SCALER_ROWS, Matrices, matrices_for
+from models.learners.realmlp_steps import STEPS_PER_CALL
 from models.nodes.scaler import Scaler
 from utils.arrays import Array
 from utils.tensorflow import tf
 
-BATCH = 256
-_SCALER_ROWS = 20_000
+BATCH_SIZE = 256
 
 
-class Feed(Protocol):
-    """A source of RealMLP's batches.
+class RealMlpFeed(Protocol):
+    """A source of RealMLP's batches, for the networks of all folds at once.
 
-    Each fold takes its row of `columns` from the scaler's. An epoch has so many `rows`.
+    Attributes:
+        features: The node that computes the features when the model is served.
+        scaler: Scales them.
+        columns: For each fold, the positions of its inputs among the scaler's outputs.
+        rows: How many rows an epoch has.
+        batch_size: How many rows a step takes.
+        streams: Whether the rows come from disk.
     """
 
     features: Node
     scaler: Scaler
     columns: Array
     rows: int
-    size: int
+    batch_size: int
+    streams: bool
 
     def batches(self, count: int) -> tuple[tuple[tf.Tensor, ...], Array]:
-        """The `data` and `rows` that `Steps` takes, for so many more batches of `size` rows."""
+        """Return the `data` and `rows` that `RealMlpStepper` takes, for the next `count` steps."""
 
-    def at(self, rows: Array) -> Array:
-        """The `[folds, columns, rows]` inputs of each fold's own rows of the plan."""
+    def inputs_at(self, rows: Array) -> Array:
+        """Return the `[folds, columns, rows]` inputs at `[folds, rows]` positions of the plan."""
 
 
 class ResidentFeed:
-    """The feed of a table in memory.
+    """The `RealMlpFeed` of a table in memory. All rows stay in one tensor, which batches index."""
 
-    All rows stay in one tensor.
-    """
+    streams = False
 
     def __init__(
         self, data: FoldData, head: Supervised, random: np.random.Generator, *, generated: bool
     ) -> None:
         matrices, folds = matrices_for(data, generated=generated), data.folds
         self.features = matrices.node
-        self.scaler = scaler = Scaler.of(matrices.sample(data, _SCALER_ROWS), matrices.sizes)
-        first, others = len(matrices.sizes), np.arange(len(scaler.medians), scaler.width)
-        own = [matrices.columns(fold)[first:] - first for fold in range(len(folds))]
-        most = max(map(len, own))  # The folds' networks share a shape, so some repeat a column.
-        self.columns = np.array([np.r_[np.resize(x, most), others] for x in own], np.int32)
+        self.scaler = scaler = Scaler.of(matrices.sample(data, SCALER_ROWS), matrices.sizes)
+        # The scaler puts the numbers first. Folds differ only in those.
+        categories = len(matrices.sizes)
+        numbers = [matrices.columns(fold)[categories:] - categories for fold in range(len(folds))]
+        others = np.arange(len(scaler.medians), scaler.width)
+        most = max(map(len, numbers))  # The folds' networks share a shape, so some repeat a column.
+        self.columns = np.array([np.r_[np.resize(x, most), others] for x in numbers], np.int32)
         distinct = range(len(folds) if generated else 1)
         self._inputs = np.stack([self._scaled(data, matrices, fold) for fold in distinct])
         arrays = self._inputs, head.targets(data.labels), data.loss_weights.astype(np.float32)
         self._resident = tuple(map(tf.constant, arrays))
         self.rows = min(len(fold.train) for fold in folds)
-        self.size = min(BATCH, self.rows)
-        self._orders = [_batches(data.drawn(fold), self.size, random) for fold in folds]
+        self.batch_size = min(BATCH_SIZE, self.rows)
+        self._orders = [_batches(data.training_rows(x), self.batch_size, random) for x in folds]
 
     def batches(self, count: int) -> tuple[tuple[tf.Tensor, ...], Array]:
-        rows = np.zeros((STEPS_A_CALL, len(self._orders), self.size), np.int32)
+        rows = np.zeros((STEPS_PER_CALL, len(self._orders), self.batch_size), np.int32)
         rows[:count] = [[next(order) for order in self._orders] for _ in range(count)]
         return self._resident, rows
 
-    def at(self, rows: Array) -> Array:
-        own = np.arange(len(rows))[:, None] % len(self._inputs)
-        return np.ascontiguousarray(self._inputs[own, rows].transpose(0, 2, 1))
+    def inputs_at(self, rows: Array) -> Array:
+        folds = np.arange(len(rows))[:, None] % len(self._inputs)
+        return np.ascontiguousarray(self._inputs[folds, rows].transpose(0, 2, 1))
 
     def _scaled(self, data: FoldData, matrices: Matrices, fold: int) -> Array:
+        """Return a fold's scaled inputs for every row."""
         matrix = np.zeros((len(data.labels), matrices.width))
         matrix[:, matrices.columns(fold)] = matrices.of_fold(fold)
         return self.scaler(ARRAYS, matrix)[:, self.columns[fold]]
 
 
 def _batches(rows: Array, size: int, random: np.random.Generator) -> Iterator[Array]:
+    """Yield full batches of these rows for ever, shuffling them anew for each epoch."""
     while True:
         order = random.permutation(rows)
         yield from order[: len(order) // size * size].reshape(-1, size)

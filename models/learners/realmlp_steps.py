@@ -13,11 +13,15 @@ from utils.tensorflow import tf
 
 State = tuple[Weights, Weights, Weights]  # The weights, and Adam's two moments.
 
-STEPS_A_CALL = 32
+STEPS_PER_CALL = 32
 
-_WAVES, _WAVE_OUTPUTS, _EMBEDDING = 16, 3, 8
-_FIRST_DECAY, _SECOND_DECAY = 0.9, 0.95
-_RATE_FACTORS = {"scale": 6.0, "matrix": 1.0, "embedding": 1.0}  # The others take 0.1.
+# A number's periodic embedding mixes so many waves into so many outputs.
+_WAVES, _WAVE_OUTPUTS = 16, 3
+_EMBEDDING = 8  # The width of a large category's embedding.
+_FIRST_DECAY, _SECOND_DECAY = 0.9, 0.95  # Of Adam's two moments.
+_RATE_FACTORS = {"scale": 6.0, "matrix": 1.0, "embedding": 1.0}  # By the kind of weight.
+_OTHER_RATE_FACTOR = 0.1
+_BIAS_ROWS = 5  # A unit starts with its kink at a random mix of so many rows.
 _UNDECAYED = ("bias", "phase", "mix_bias")
 
 
@@ -29,16 +33,21 @@ def initial_weights(
     units: int,
     random: np.random.Generator,
 ) -> Arrays:
-    """Weights that give each layer unit variance on these inputs, with its kinks among them."""
-    (folds, width, rows), weights, ops = columns.shape, Arrays(), GraphOps()
-    if waved := min(width - (scaler.width - len(scaler.medians)), MOST_PERIODIC_INPUTS):
+    """Return first weights that suit a `[folds, width, rows]` sample of inputs.
+
+    Each layer gets unit variance on the sample, and its activations' kinks lie among its rows.
+    """
+    folds, width, rows = columns.shape
+    weights, ops = Arrays(), GraphOps()
+    numbers = width - (scaler.width - len(scaler.medians))
+    if periodic := min(numbers, MOST_PERIODIC_INPUTS):
         # The paper draws all frequencies at 0.1. A range of them also finds fine detail.
         spreads = np.geomspace(0.1, settings["frequency"], _WAVES)
-        mix = random.uniform(-0.25, 0.25, (folds, waved, _WAVE_OUTPUTS, _WAVES))
-        weights["frequency"] = random.normal(0, spreads[:, None], (folds, waved, _WAVES, 1))
-        weights["phase"] = random.uniform(-0.5, 0.5, (folds, waved, _WAVES, 1))
+        mix = random.uniform(-0.25, 0.25, (folds, periodic, _WAVE_OUTPUTS, _WAVES))
+        weights["frequency"] = random.normal(0, spreads[:, None], (folds, periodic, _WAVES, 1))
+        weights["phase"] = random.uniform(-0.5, 0.5, (folds, periodic, _WAVES, 1))
         weights["mix"] = mix / (1 + spreads**2)
-        weights["mix_bias"] = random.uniform(-0.25, 0.25, (folds, waved, _WAVE_OUTPUTS, 1))
+        weights["mix_bias"] = random.uniform(-0.25, 0.25, (folds, periodic, _WAVE_OUTPUTS, 1))
     if levels := sum(scaler.sizes[i] for i in scaler.embedded):
         weights["embedding"] = random.normal(0, 0.3, (folds * levels, _EMBEDDING))
     weights = {name: array.astype(np.float32) for name, array in weights.items()}
@@ -48,9 +57,10 @@ def initial_weights(
         matrix = random.standard_normal((folds, size, hidden.shape[1]), np.float32)
         sums = matrix @ hidden * hidden.shape[1] ** -0.5
         spread = sums.std(axis=2, keepdims=True) + 1e-2
-        some = np.take_along_axis(sums / spread, random.integers(rows, size=(folds, size, 5)), 2)
-        shares = random.dirichlet(np.ones(5), (folds, size))
-        bias = -(some * shares).sum(axis=2, keepdims=True).astype(np.float32)
+        picks = random.integers(rows, size=(folds, size, _BIAS_ROWS))
+        picked_sums = np.take_along_axis(sums / spread, picks, 2)
+        shares = random.dirichlet(np.ones(_BIAS_ROWS), (folds, size))
+        bias = -(picked_sums * shares).sum(axis=2, keepdims=True).astype(np.float32)
         weights |= {f"matrix {layer}": matrix / spread, f"bias {layer}": bias}
         if layer < LAYERS - 1:
             weights[f"share {layer}"] = np.ones_like(bias)
@@ -59,7 +69,7 @@ def initial_weights(
 
 
 def folded(weights: Weights) -> Weights:
-    """The weights with the inputs' scale and each layer's 1 / sqrt(fan in) inside its matrix."""
+    """Return the weights with the inputs' scale and each 1 / sqrt(fan in) inside the matrices."""
     weights = {
         name: array * array.shape[2] ** -0.5 if name.startswith("matrix") else array
         for name, array in weights.items()
@@ -68,18 +78,22 @@ def folded(weights: Weights) -> Weights:
     return weights
 
 
-class Steps:
-    """One instance serves a whole search, so that candidates of one shape compile once."""
+class RealMlpStepper:
+    """Takes AdamW steps on the networks of all folds at once.
+
+    One instance serves a whole search, so that candidates of one shape compile once.
+    """
 
     def __init__(self, data: FoldData) -> None:
-        self._head, sizes = data.supervised, data.shared(Matrices).sizes
+        self._head = data.supervised
+        sizes = data.shared(Matrices).sizes
         embedded = sum(size > MOST_ONE_HOT for size in sizes)
-        self.layers = RealMlpLayers(
-            len(data.folds), self._head.learner_hints.realmlp_activation, embedded
-        )
+        activation = self._head.learner_hints.realmlp_activation
+        self.layers = RealMlpLayers(len(data.folds), activation, embedded)
         self._run = tf.function(self._steps, jit_compile=True, autograph=False)
 
     def start(self, weights: Arrays) -> State:
+        """Return the state that training begins with: these weights, and moments of 0."""
         zeros = {name: tf.zeros(array.shape) for name, array in weights.items()}
         return {name: tf.constant(array) for name, array in weights.items()}, zeros, zeros
 
@@ -92,18 +106,20 @@ class Steps:
         schedules: Array,
         seed: int,
     ) -> State:
-        """The state after these `steps`.
+        """Take up to `STEPS_PER_CALL` steps, and return the state after them.
 
-        `data` is the inputs, the targets and the weights. The inputs have a set of rows for each
-        fold, or one for all. `rows` is `[STEPS_A_CALL, folds, batch]`. `schedules` has each step's
-        rate, dropout and weight decay.
+        Args:
+            data: The inputs, targets and weights. Inputs are `[folds or 1, rows, columns]`.
+            rows: Each batch's positions in `data`, as `[STEPS_PER_CALL, folds, batch]`.
+            steps: The numbers of the steps to take.
+            schedules: The learning rate, dropout and weight decay, as `[3, steps]`.
+            seed: With the first step's number, it decides which units drop out.
         """
-        unbiasing = np.sqrt(1 - _SECOND_DECAY ** (steps + 1.0)) / (
-            1 - _FIRST_DECAY ** (steps + 1.0)
-        )
-        table = np.zeros((STEPS_A_CALL, 4), np.float32)
+        taken = steps + 1.0
+        unbiasing = np.sqrt(1 - _SECOND_DECAY**taken) / (1 - _FIRST_DECAY**taken)
+        table = np.zeros((STEPS_PER_CALL, 4), np.float32)
         table[: len(steps)] = np.c_[schedules.T, unbiasing]
-        salts = np.random.default_rng([seed, steps[0]]).integers(2**30, size=(STEPS_A_CALL, 3))
+        salts = np.random.default_rng([seed, steps[0]]).integers(2**30, size=(STEPS_PER_CALL, 3))
         return self._run(state, data, rows, table, salts.astype("i4"), np.array(len(steps), "i4"))
 
     def _steps(
@@ -115,9 +131,14 @@ class Steps:
         salts: tf.Tensor,
         count: tf.Tensor,
     ) -> State:
+        """The compiled part of `__call__`. Each step has a row of `table`, and one of `salts`."""
+
         def step(index: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
-            ops, own = GraphOps(), data[0].shape[0] > 1
-            inputs = tf.gather(data[0] if own else data[0][0], rows[index], batch_dims=int(own))
+            ops = GraphOps()
+            if data[0].shape[0] > 1:
+                inputs = tf.gather(data[0], rows[index], batch_dims=1)
+            else:
+                inputs = tf.gather(data[0][0], rows[index])
             targets, row_weights = (tf.gather(part, rows[index]) for part in data[1:])
             rate, dropout, decay, unbiasing = tf.unstack(table[index])
             weights, firsts, seconds = (dict(part) for part in state)
@@ -127,7 +148,7 @@ class Steps:
                     ops,
                     folded(weights),
                     tf.transpose(inputs, [0, 2, 1]),
-                    lambda x, layer: _dropped(x, dropout, salts[index, layer]),
+                    lambda hidden, layer: _dropped(hidden, dropout, salts[index, layer]),
                 )
                 losses = self._head.loss(ops, outputs, targets)
                 loss = tf.reduce_sum(tf.reduce_mean(losses * row_weights, 1))
@@ -135,17 +156,17 @@ class Steps:
                 gradient, kind = tf.convert_to_tensor(gradient), name.split()[0]
                 firsts[name] += (1 - _FIRST_DECAY) * (gradient - firsts[name])
                 seconds[name] += (1 - _SECOND_DECAY) * (gradient * gradient - seconds[name])
-                own_rate = rate * _RATE_FACTORS.get(kind, 0.1)
-                kept = 1.0 if kind in _UNDECAYED else 1 - own_rate * decay
+                weight_rate = rate * _RATE_FACTORS.get(kind, _OTHER_RATE_FACTOR)
+                kept = 1.0 if kind in _UNDECAYED else 1 - weight_rate * decay
                 move = firsts[name] * tf.math.rsqrt(seconds[name] + 1e-16)
-                weights[name] = weights[name] * kept - own_rate * unbiasing * move
+                weights[name] = weights[name] * kept - weight_rate * unbiasing * move
             return index + 1, (weights, firsts, seconds)
 
         return tf.while_loop(lambda index, _: index < count, step, (0, state))[1]
 
 
 def _dropped(hidden: tf.Tensor, share: tf.Tensor, salt: tf.Tensor) -> tf.Tensor:
-    """Dropout by an integer hash of each place, which costs far less than a random generator."""
+    """Apply dropout by an integer hash of each position, which is far cheaper than a generator."""
     mixed = (tf.reshape(tf.range(hidden.shape.num_elements()), hidden.shape) + salt) * -1640531535
     mixed = tf.bitwise.bitwise_xor(mixed, tf.bitwise.right_shift(mixed, 15)) * -2048144789
     least = tf.cast((2 * share - 1) * 2.0**31, tf.int32)

@@ -11,18 +11,18 @@ from models.learners.fold_data import FoldData
 
 
 @dataclass(frozen=True)
-class Rule:
-    """The number at this `place`."""
+class RuleLearner:
+    """Predicts the number at this `position` among an example's numbers."""
 
-    place: int
+    position: int
 
-    def start(self, data: FoldData, head: Supervised, seed: int) -> "_Rule":
+    def start(self, data: FoldData, head: Supervised, seed: int) -> "_RuleTraining":
         assert isinstance(head, Regression)
-        return _Rule(data, LastAmount(self.place, head, slope=1.0, bias=0.0))
+        return _RuleTraining(data, LastAmount(self.position, head, slope=1.0, bias=0.0))
 
 
 @dataclass(frozen=True)
-class _Rule:
+class _RuleTraining:
     data: FoldData
     node: Node
 

@@ -1,4 +1,4 @@
-"""A wide table cut down to the columns that go with the target, each judged alone."""
+"""Univariate screening: cutting a wide table down to the columns that each go with the target."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,20 +21,27 @@ from models.nodes.features import Narrowed
 from utils.arrays import Array
 
 _FEWEST_KEPT, _MOST_KEPT = 6, 400
-_FALSE_SHARE = 0.2  # Of the columns kept, by Benjamini and Hochberg's rule.
-_MOST_CELLS = 5_000_000
-_MOST_LEVELS = 30
+_FALSE_DISCOVERY_RATE = 0.2  # Among the columns kept, by Benjamini and Hochberg's rule.
+_MOST_CELLS, _FEWEST_ROWS = 5_000_000, 500  # These set the size of the sample that is tested.
+_MOST_LEVELS = 30  # Of a category, in its test.
+_QUARTILES = 4
+# A table is wide if it has more columns than rows, but never under the first and always over the
+# second of these numbers.
+_WIDE_COLUMNS = 100, 500
 
 
 def is_wide(schema: Schema) -> bool:
-    """Whether a table has more columns than models can sift. A series needs all of its own."""
+    """Tell whether a table has more columns than models can sift.
+
+    Examples of several rows never count as wide, since they need all their columns.
+    """
     columns = len(schema.features("numeric", "datetime", "categorical"))
-    return not schema.framing.example_shape and columns > np.clip(schema.rows, 100, 500)
+    return not schema.framing.example_shape and columns > np.clip(schema.rows, *_WIDE_COLUMNS)
 
 
 @dataclass(frozen=True)
 class Screened:
-    """A learner on the screened columns."""
+    """Wraps a learner, so that it sees only the columns that pass screening."""
 
     learner: Learner
 
@@ -56,13 +63,16 @@ class _ScreenedTraining:
 
 
 def _screened(data: FoldData) -> tuple[FoldData, Narrowed]:
-    """The data with fewer columns, chosen on rows that validate no fold; and the node that cuts."""
+    """Return the data with only the screened columns, and the node that picks them when served.
+
+    They are chosen on rows that validate no fold.
+    """
     numbers = data.schema.features("numeric", "datetime")
-    columns, chances = numbers + data.schema.features("categorical"), _chances(data)
-    count = np.clip(
-        np.sum(false_discovery_control(chances) < _FALSE_SHARE), _FEWEST_KEPT, _MOST_KEPT
-    )
-    kept = np.isin(np.arange(len(columns)), np.argsort(chances, kind="stable")[:count])
+    columns = numbers + data.schema.features("categorical")
+    p_values = _p_values(data)
+    discoveries = np.sum(false_discovery_control(p_values) < _FALSE_DISCOVERY_RATE)
+    count = np.clip(discoveries, _FEWEST_KEPT, _MOST_KEPT)
+    kept = np.isin(np.arange(len(columns)), np.argsort(p_values, kind="stable")[:count])
     node = Narrowed(Node(), *map(np.flatnonzero, np.split(kept, [len(numbers)])))
     left_out = {column.name for column in compress(columns, ~kept)}
     remaining = [column for column in data.schema.columns if column.name not in left_out]
@@ -76,28 +86,27 @@ def _screened(data: FoldData) -> tuple[FoldData, Narrowed]:
     return replace(data, source=schema, plan=plan, stream=stream), node
 
 
-def _chances(data: FoldData) -> Array:
-    """For each number and then each category, the p-value of its link with the target.
+def _p_values(data: FoldData) -> Array:
+    """Return the p-value of each number's link with the target, and then of each category's.
 
-    A number is tested for a trend in its ranks, and for any difference between its quartiles.
+    A category gets a chi-squared test of its levels' mean targets. A number gets the same test of
+    its quartiles, and a test for a trend in its ranks. Bonferroni's rule allows for the two tests
+    and for several targets.
     """
-    rows, width = data.plan.never_validating, len(data.schema.features())
-    rows = np.random.default_rng(data.seed).permutation(rows)[: max(500, _MOST_CELLS // width)]
-    targets, values = (
-        data.supervised.centred_targets(data.labels, rows)[rows],
-        data.values.take(rows),
-    )
-    targets = targets / (targets.std(axis=0) + 1e-12)
+    most = max(_FEWEST_ROWS, _MOST_CELLS // len(data.schema.features()))
+    rows = np.random.default_rng(data.seed).permutation(data.plan.never_validating)[:most]
+    targets, values = data.standardised_targets(rows), data.values.take(rows)
     # Ties fall in the rows' random order, and missing values last.
     ranks = np.argsort(np.argsort(values.numbers, axis=0, kind="stable"), axis=0)
-    spread = (ranks - (len(rows) - 1) / 2) * np.sqrt(12 / len(rows) ** 3)
-    trends = chi2.sf(((spread.T @ targets) ** 2).max(axis=1), 1)
+    unit_ranks = (ranks - (len(rows) - 1) / 2) * np.sqrt(12 / len(rows) ** 3)  # Of length 1.
+    trends = chi2.sf(((unit_ranks.T @ targets) ** 2).max(axis=1), 1)
     categorical = Categorical.of(data.schema.features("categorical"), _MOST_LEVELS)
-    ids = np.c_[4 * ranks // len(rows), categorical(ARRAYS, values.categories)]
-    starts = offsets(sizes := [4] * ranks.shape[1] + categorical.sizes)
+    ids = np.c_[_QUARTILES * ranks // len(rows), categorical(ARRAYS, values.categories)]
+    sizes = [_QUARTILES] * ranks.shape[1] + categorical.sizes
+    starts = offsets(sizes)
     incidence = incidence_of(ids + starts, sum(sizes))
     counts = incidence.sum(axis=0)
     squares = np.add.reduceat((incidence.T @ targets) ** 2 / np.maximum(counts, 1)[:, None], starts)
-    chances = chi2.sf(squares.max(axis=1), np.maximum(1, np.add.reduceat(counts > 0, starts) - 1))
-    chances[: len(trends)] = np.minimum(chances[: len(trends)], trends)
-    return np.minimum(1, 2 * targets.shape[1] * chances)
+    p_values = chi2.sf(squares.max(axis=1), np.maximum(1, np.add.reduceat(counts > 0, starts) - 1))
+    p_values[: len(trends)] = np.minimum(p_values[: len(trends)], trends)
+    return np.minimum(1, 2 * targets.shape[1] * p_values)

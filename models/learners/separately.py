@@ -1,4 +1,7 @@
-"""A learner of one head, run for each part of a composite one."""
+"""Running a learner once for each part of a composite head.
+
+A composite head predicts several things, such as several targets. Each has a head, its *part*.
+"""
 
 import time
 from collections.abc import Callable
@@ -14,8 +17,8 @@ from models.heads.base import Supervised
 from models.heads.composite import Composite
 from models.learners.all_rows.training_rows import TrainingRows
 from models.learners.contract import Learner, OutOfTime, Progress, Settings, TimeBudget, Training
-from models.learners.feature_choice import plain_matrix
 from models.learners.fold_data import FoldData
+from models.learners.plain_features import plain_matrix
 from models.nodes.columns import SideBySide
 from utils.arrays import Array
 
@@ -24,10 +27,12 @@ from utils.arrays import Array
 class Separately:
     """A learner that fits one model for each part of a composite head.
 
-    `make` takes a part's settings. Those of the `parts` go on top of the common `settings`.
-
-    A learner that `fits_means` gives the same whatever the loss, so parts with the same labels
-    share one model.
+    Attributes:
+        make: Makes a part's learner from its settings and from `generated`.
+        fits_means: Whether that learner gives the same whatever the loss. If so, parts with the
+            same labels share one model.
+        settings: Those that the parts have in common. Any under "parts" go on top, one set each.
+        generated: Whether to learn from generated features too.
     """
 
     make: Callable[[Settings, bool], Learner]
@@ -38,29 +43,30 @@ class Separately:
     def start(self, data: FoldData, head: Supervised, seed: int) -> "_Separately":
         assert isinstance(head, Composite)
         count = 1 if self.fits_means and head.share_labels else len(head.parts)
-        trainings = [
-            self.make(self._settings_of(index, count), self.generated).start(own, part, seed)
-            for index, (own, part) in enumerate(
-                zip(data_of_parts(data)[:count], head.parts, strict=False)
-            )
-        ]
+        trainings = []
+        for index, part_data in enumerate(data_of_parts(data)[:count]):
+            learner = self.make(self._settings_of(index, count), self.generated)
+            trainings.append(learner.start(part_data, head.parts[index], seed))
         return _Separately(trainings, data, head)
 
     def _settings_of(self, index: int, count: int) -> Settings:
-        own = dict(self.settings)
-        if sample := own.get("sample"):
-            own["sample"] = sample["parts"][index] | {"seconds": sample["seconds"] / count}
-        parts = own.pop("parts", None)
-        return own | parts[index] if parts else own
+        """Return the settings of one of `count` parts, with its share of any sample's trial."""
+        settings = dict(self.settings)
+        if sample := settings.get("sample"):
+            settings["sample"] = sample["parts"][index] | {"seconds": sample["seconds"] / count}
+        parts = settings.pop("parts", None)
+        return settings | parts[index] if parts else settings
 
 
 class _Separately:
+    """The parts' trainings, which advance and report as one."""
+
     def __init__(self, trainings: list[Training], data: FoldData, head: Composite) -> None:
         self._trainings, self._data, self._head = trainings, data, head
         self._progress: dict[int, Progress] = {}
 
     def advance(self, budget: TimeBudget) -> Progress:
-        """The unfinished parts share the time equally, and one that ends early leaves the rest."""
+        """Advance the unfinished parts, with equal shares of whatever time is left."""
         progress, count = self._progress, len(self._trainings)
         waiting = [n for n in range(count) if n not in progress or progress[n].paused]
         for place, index in enumerate(waiting):
@@ -71,69 +77,69 @@ class _Separately:
                 continue
         if len(progress) < count:
             raise OutOfTime
-        every = [progress[index] for index in range(count)]
+        parts = [progress[index] for index in range(count)]
         return Progress(
-            self._outputs(every),
-            {"parts": [each.settings for each in every]},
-            sum(each.microseconds for each in every),
-            any(each.paused for each in every),
-            float(np.mean([each.gain * each.paused for each in every])),
-            sum(each.export_seconds for each in every),
-            self._rows_seen(every),
+            self._outputs(parts),
+            {"parts": [part.settings for part in parts]},
+            microseconds=sum(part.microseconds for part in parts),
+            paused=any(part.paused for part in parts),
+            gain=float(np.mean([part.gain if part.paused else 0 for part in parts])),
+            export_seconds=sum(part.export_seconds for part in parts),
+            rows=self._rows_seen(parts) if parts[0].rows else 0,
         )
 
     def model(self) -> Node:
         nodes = [training.model() for training in self._trainings]
-        return SideBySide(nodes * (len(self._head.parts) // len(nodes)))
+        return SideBySide([nodes[index % len(nodes)] for index in range(len(self._head.parts))])
 
-    def _outputs(self, every: list[Progress]) -> Array:
-        """Zeros where a part has no label, since those rows did not validate it."""
+    def _outputs(self, parts: list[Progress]) -> Array:
+        """Join the parts' validation outputs, with zeros for rows that lack a part's label."""
         head, labels = self._head, self._data.plan.validation.labels
         outputs = np.zeros((len(labels), head.units), np.float32)
         for index, units in enumerate(head.unit_slices):
-            outputs[head.labels_of(index, labels)[1], units] = every[index % len(every)].outputs
+            _, has_label = head.labels_of(index, labels)
+            outputs[has_label, units] = parts[index % len(parts)].outputs
         return outputs
 
-    def _rows_seen(self, every: list[Progress]) -> int:
-        """Of a stream: the least share that a part saw of its own rows, times all the rows."""
-        if not every[0].rows:
-            return 0
-        pairs = zip(every, data_of_parts(self._data), strict=False)
-        share = min(each.rows / own.shared(TrainingRows).count for each, own in pairs)
+    def _rows_seen(self, parts: list[Progress]) -> int:
+        """Return all the rows on disk, times the least share that any part saw of its rows."""
+        pairs = zip(parts, data_of_parts(self._data), strict=False)
+        share = min(part.rows / data.shared(TrainingRows).count for part, data in pairs)
         return round(share * self._data.shared(TrainingRows).count)
 
 
 def data_of_parts(data: FoldData) -> list[FoldData]:
-    """What each part of the head learns from. A head without parts is its only one."""
+    """Return what each part of the head learns from. A head without parts is its only one."""
     head = data.head
     if not isinstance(head, Composite):
         return [data]
-    return [data] * len(head.parts) if head.share_labels else data.shared(_with_own_labels)
+    return [data] * len(head.parts) if head.share_labels else data.shared(_split_by_label)
 
 
-def _with_own_labels(data: FoldData) -> list[FoldData]:
-    """Each has all the rows, but only those with its label are in its folds."""
+def _split_by_label(data: FoldData) -> list[FoldData]:
+    """Return data for each part. Each has all rows, but only those with its label are in folds."""
     head, plan, stream = data.head, data.plan, data.stream
     assert isinstance(head, Composite)
-    found, count = [], len(head.parts)
+    count = len(head.parts)
     stream = stream and replace(stream, room=stream.room // count, seconds=stream.seconds / count)
+    by_part = []
     for index, part in enumerate(head.parts):
         labels, known = head.labels_of(index, data.labels)
         folds = [
             Fold(x.train[known[x.train]], x.validation[known[x.validation]]) for x in plan.folds
         ]
-        own = replace(
+        part_data = replace(
             data,
             source=head.schema_of(index, data.source),
             plan=replace(plan, rows=replace(plan.rows, labels=labels), folds=folds),
             head=part,
             metric=head.metric_of(index, data.metric),
-            stream=stream and stream.mapped(partial(_labelled, head, index)),
+            stream=stream and stream.mapped(partial(_rows_of_part, head, index)),
         )
-        own.borrow(data, plain_matrix)
-        found.append(own)
-    return found
+        part_data.borrow(data, plain_matrix)
+        by_part.append(part_data)
+    return by_part
 
 
-def _labelled(head: Composite, index: int, rows: Rows) -> Rows:
+def _rows_of_part(head: Composite, index: int, rows: Rows) -> Rows:
     return head.rows_of(index, rows)[1]

@@ -1,63 +1,80 @@
-"""Fitting what learners share of text columns."""
+"""The features of text columns that learners share: all n-grams, and the few that tell most."""
 
 import numpy as np
 
 from input_pipeline.features.ngrams import ChosenNgrams, Ngrams
 from input_pipeline.ops import ARRAYS
-from models.learners.feature_choice import plain_matrix
 from models.learners.fold_data import FoldData, in_parallel
+from models.learners.plain_features import plain_matrix
 from utils.arrays import Array
 
-_MOST_BYTES_FOR_RUNS = 1_500_000
+_MOST_BYTES_FOR_RUNS = 1_500_000  # Of all the text that gets n-grams of characters.
 _MOST_WORDS = 48
-_LEAST_SQUARED_SCORE = 16
+_LEAST_SQUARED_SCORE = 16  # A telling n-gram's mean target is 4 standard errors off the mean.
+_PRIOR_ROWS = 4  # Added to an n-gram's count, so that the rarest cannot score high by luck.
 
 
 class Texts:
-    """The n-grams of each text column, and each row's weights.
+    """The n-grams of each text column.
 
     Runs of characters cost twenty times what words do, so only the shortest columns get them.
+
+    Attributes:
+        ngrams: Each column's vocabulary of n-grams.
+        matrices: For each column, every row's weights of them, as a sparse `[rows, n-grams]`.
     """
 
     def __init__(self, data: FoldData) -> None:
-        training, columns = data.values.take(data.plan.training), data.shared(plain_matrix)[0].texts
+        training = data.values.take(data.plan.training)
+        columns = data.shared(plain_matrix)[0].texts
         sizes = np.array([ARRAYS.length(text).sum() for text in training.texts])
-        short = [bool(sizes[sizes <= own].sum() <= _MOST_BYTES_FOR_RUNS) for own in sizes]
+        short = [bool(sizes[sizes <= size].sum() <= _MOST_BYTES_FOR_RUNS) for size in sizes]
         self.ngrams = in_parallel(lambda x: Ngrams.of(x, training, runs=short[x.index]), columns)
         self.matrices = in_parallel(lambda ngrams: ngrams.matrix(data.values), self.ngrams)
 
 
 class TellingWords:
-    """The n-grams of any text column that go most clearly with the target, as columns.
+    """The n-grams of any text column that go most clearly with the target, as dense features.
 
-    Each of the `selection_sets` makes a choice, and `own` marks its columns of the `matrix`.
+    The choice uses labels, so it is made once on each of the plan's `selection_sets`.
+
+    Attributes:
+        nodes: Compute the n-grams of all the choices, when the model is served.
+        matrix: Their values for every row.
+        masks_by_set: For each selection set, which columns of the matrix it chose.
     """
 
     def __init__(self, data: FoldData) -> None:
-        texts, choices = (
-            data.shared(Texts),
-            [_chosen(data, rows) for rows in data.plan.selection_sets],
-        )
-        every, start = np.unique(np.concatenate(choices)), 0
-        self.own = [np.isin(every, choice) for choice in choices]
-        self.nodes, blocks = list[ChosenNgrams](), [np.empty((len(data.labels), 0), np.float32)]
+        texts = data.shared(Texts)
+        choices = [_most_telling(data, rows) for rows in data.plan.selection_sets]
+        chosen = np.unique(np.concatenate(choices))
+        self.masks_by_set = [np.isin(chosen, choice) for choice in choices]
+        self.nodes: list[ChosenNgrams] = []
+        blocks = [np.empty((len(data.labels), 0), np.float32)]
+        start = 0
         for ngrams, matrix in zip(texts.ngrams, texts.matrices, strict=True):
-            places = np.zeros(matrix.shape[1], np.int64)
-            if len(ids := every[(start <= every) & (every < start + len(places))] - start):
+            width = matrix.shape[1]
+            ids = chosen[(start <= chosen) & (chosen < start + width)] - start
+            if len(ids):
+                places = np.zeros(width, np.int64)  # 0 for an n-gram that was not chosen.
                 places[ids] = 1 + np.arange(len(ids))
                 self.nodes.append(ChosenNgrams(ngrams, places))
                 blocks.append(matrix[:, ids].toarray())
-            start += len(places)
+            start += width
         self.matrix = np.concatenate(blocks, axis=1)
 
 
-def _chosen(data: FoldData, rows: Array) -> Array:
-    """Places among all columns' n-grams, by how far their rows' targets lie from the mean."""
-    targets = data.supervised.centred_targets(data.labels, rows)[rows]
-    targets, scores = targets / (targets.std(axis=0) + 1e-12), [np.empty(0)]
+def _most_telling(data: FoldData, rows: Array) -> Array:
+    """Return the n-grams whose rows' targets lie furthest from the mean.
+
+    They are given as positions among all the text columns' n-grams, end to end.
+    """
+    targets = data.standardised_targets(rows)
+    by_column = [np.empty(0)]
     for matrix in data.shared(Texts).matrices:
         present = (matrix[rows] > 0).astype(np.float32)
-        scores.append(((present.T @ targets) ** 2).max(axis=1) / (present.sum(axis=0) + 4))
-    every = np.concatenate(scores)
-    best = np.argsort(-every, kind="stable")[:_MOST_WORDS]
-    return best[every[best] > _LEAST_SQUARED_SCORE]
+        squares = ((present.T @ targets) ** 2).max(axis=1)
+        by_column.append(squares / (present.sum(axis=0) + _PRIOR_ROWS))
+    scores = np.concatenate(by_column)
+    best = np.argsort(-scores, kind="stable")[:_MOST_WORDS]
+    return best[scores[best] > _LEAST_SQUARED_SCORE]

@@ -44,7 +44,7 @@ def test_a_centre_prefers_rows_with_like_targets():
 def test_no_stored_point_is_a_row(monkeypatch, full, copies, in_cells):
     if in_cells:
         monkeypatch.setattr("models.learners.kernel._MOST_IN_ONE_CELL", 60)
-        monkeypatch.setattr("models.learners.kernel._ROWS_A_CELL", 30)
+        monkeypatch.setattr("models.learners.kernel._ROWS_PER_CELL", 30)
     frame = cloud(120)
     frame.iloc[0] = 50  # An outlier, which k-means would leave alone in a cluster.
     data = fold_data_of(pd.concat([frame] * copies))

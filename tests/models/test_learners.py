@@ -98,7 +98,7 @@ def test_a_training_that_ran_out_of_time_goes_on(name):
 @pytest.mark.parametrize("opener", [{}, {"full": True, "smooth": True}])
 def test_a_kernel_in_cells_learns_and_every_back_end_agrees(monkeypatch, opener):
     monkeypatch.setattr("models.learners.kernel._MOST_IN_ONE_CELL", 200)
-    monkeypatch.setattr("models.learners.kernel._ROWS_A_CELL", 200)
+    monkeypatch.setattr("models.learners.kernel._ROWS_PER_CELL", 200)
     data = two_folds(line(600).assign(y=lambda frame: np.sin(2 * frame.a) * frame.b), "y")
     training = learner_of("kernel", data, **opener).start(data, data.head, 0)
     outputs, node = training.advance(TimeBudget()).outputs, training.model()
@@ -156,7 +156,7 @@ def test_no_validation_label_reaches_a_folds_features_or_their_choice():
     np.testing.assert_array_equal(after_flipping(fold.validation), before)
     assert not np.allclose(after_flipping(fold.train), before, atol=1e-3, equal_nan=True)
     choice = data.shared(FeatureChoice)
-    assert choice.own_pairs[0] != choice.own_pairs[1]
+    assert choice.pairs_by_set[0] != choice.pairs_by_set[1]
 
 
 def test_no_label_reaches_its_own_row():

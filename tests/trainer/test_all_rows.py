@@ -52,7 +52,7 @@ def test_an_epoch_has_every_row_once_but_none_that_validates(by):
 def test_a_chunk_is_a_fair_sample_of_a_sorted_file_wherever_its_blocks_end():
     path = saved(signs(20_000).sort_values("y"), "rows.csv")
     first, second = (
-        streaming(path, block_size=size).shared(TrainingRows).some() for size in (3000, 11_000)
+        streaming(path, block_size=size).shared(TrainingRows).sample() for size in (3000, 11_000)
     )
     assert first.places.tolist() == second.places.tolist()
     assert 0.3 < first.labels.mean() < 0.5
@@ -73,7 +73,9 @@ def test_target_means_come_from_all_rows_but_never_from_a_rows_own_label():
         return np.corrcoef(matrix[:, -1] - truth / rows.y.std(), streamed.labels - truth)[0, 1]
 
     assert (
-        with_noise(features.learned(streamed)) < 0.02 < with_noise(features.served(streamed.values))
+        with_noise(features.out_of_fold(streamed))
+        < 0.02
+        < with_noise(features.served(streamed.values))
     )
 
 
@@ -83,7 +85,7 @@ def test_no_count_includes_a_rows_own_group_when_the_validation_rows_are_given()
     features = StreamedFeatures(data, generated=True)
     assert features.served(epoch(data).values)[:, -2:].any()
     known = features.node.codes(Inputs(ARRAYS, epoch(data).values))[:, 0] > 0
-    assert known.any() and not features.learned(epoch(data))[known, -2:].any()
+    assert known.any() and not features.out_of_fold(epoch(data))[known, -2:].any()
 
 
 @pytest.mark.parametrize("classes", [None, 2, 3])

@@ -1,4 +1,4 @@
-"""Boosting on one partition of the stream, which a Dask cluster holds, by `lightgbm.dask`."""
+"""Boosting by `lightgbm.dask` on a partition of a table's rows, spread over a cluster's workers."""
 
 import time
 import warnings
@@ -16,8 +16,9 @@ from utils.arrays import Array
 from utils.dask_cluster import DaskCluster
 from utils.openmp import stop_idle_spinning
 
-_FIRST_ROUNDS = 8
-_MINUTES_FOR_A_PEER = 1
+_FIRST_ROUNDS = 8  # Of the first fit, which shows the pace.
+_MINUTES_FOR_A_PEER = 1  # How long a worker waits for another to connect.
+_LARGEST_VALUE = 1e30  # Values are clipped to this, so that they fit float32.
 
 
 class PartitionLost(Exception):
@@ -26,7 +27,12 @@ class PartitionLost(Exception):
 
 @dataclass
 class _Block:
-    """Futures on the worker that is their `home`. `starts` are the outputs of the boosters."""
+    """Some rows on one worker, as Dask futures.
+
+    Attributes:
+        home: The worker's address.
+        starts: The rows' outputs by the boosters so far, which the next fit starts from.
+    """
 
     home: str
     rows: int
@@ -39,37 +45,44 @@ class _Block:
 class ClusterPartition:
     """A partition that is spread over a cluster's workers.
 
-    A fit cannot pause, and bins the rows anew. So each is twice as long as the one before.
+    A distributed fit cannot pause, and bins the rows anew. So each call of `grow` makes a new
+    booster, with up to twice the rounds of the one before.
     """
 
     booster: lightgbm.Booster
 
     def __init__(self, source: PartitionRows, cluster: DaskCluster) -> None:
         self._source, self._cluster = source, cluster
-        self._unscored, self._stride, self._pace = list(source.earlier), _FIRST_ROUNDS, 0.0
-        self._homes, self._blocks = list(cluster.workers()), list[_Block]()
-        # LightGBM's own tasks import no learner, which would see to this.
-        self._done(partial(cluster.client.run, stop_idle_spinning, workers=self._homes))
+        self._unscored = list(source.earlier)  # The boosters that the blocks' `starts` still lack.
+        self._stride, self._seconds_per_round = _FIRST_ROUNDS, 0.0
+        self._homes = list(cluster.workers())
+        self._blocks: list[_Block] = []
+        # LightGBM's tasks import no learner, which would see to this.
+        self._run(partial(cluster.client.run, stop_idle_spinning, workers=self._homes))
         for home, batch in zip(cycle(self._homes), source.batches()):
-            arrays = [array.clip(-1e30, 1e30).astype(np.float32) for array in batch]
-            sent = self._done(partial(cluster.send, arrays, home))
-            self._blocks.append(_Block(home, len(arrays[0]), *sent))
+            arrays = [x.clip(-_LARGEST_VALUE, _LARGEST_VALUE).astype(np.float32) for x in batch]
+            futures = self._run(partial(cluster.send, arrays, home))
+            self._blocks.append(_Block(home, len(arrays[0]), *futures))
             self._width = arrays[0].shape[1]
 
     def grow(self, most: int, seconds: float) -> int:
-        rounds = int(np.clip(seconds / (self._pace or 1e-9), 1, min(most, self._stride)))
+        affordable = seconds / (self._seconds_per_round or 1e-9)
+        rounds = int(np.clip(affordable, 1, min(most, self._stride)))
         began = time.monotonic()
-        self.booster = self._done(partial(self._fitted, rounds))
-        self._unscored, self._stride = [self.booster], 2 * self._stride
-        self._pace = (time.monotonic() - began) / rounds
+        self.booster = self._run(partial(self._fit, rounds))
+        self._unscored = [self.booster]
+        self._stride *= 2
+        self._seconds_per_round = (time.monotonic() - began) / rounds
         return rounds
 
-    def _done(self, work: Callable[[], Any]) -> Any:
-        if not (result := self._cluster.while_alive(self._homes, work)):
+    def _run(self, work: Callable[[], Any]) -> Any:
+        """Return the work's result, or raise `PartitionLost` if one of the workers dies first."""
+        result = self._cluster.while_alive(self._homes, work)
+        if not result:
             raise PartitionLost
         return result
 
-    def _fitted(self, rounds: int) -> lightgbm.Booster:
+    def _fit(self, rounds: int) -> lightgbm.Booster:
         source, client = self._source, self._cluster.client
         settings = {name: value for name, value in source.settings.items() if name != "num_threads"}
         # The classifier would number the classes anew on each worker.
@@ -87,22 +100,23 @@ class ClusterPartition:
         return lightgbm.Booster(model_str=model.booster_.model_to_string())
 
     def _scores(self) -> Any:
-        """All boosters' outputs so far, which each worker brings up to date for its own rows."""
+        """Return all boosters' outputs so far, if any. Each worker updates those of its rows."""
         if not self._unscored:
             return None
         cluster, units = self._cluster, self._source.settings["num_class"]
-        sent = {home: cluster.send([self._unscored], home)[0] for home in self._homes}
-        for x in self._blocks:
-            x.starts = cluster.start(x.home, _added, x.starts, sent[x.home], x.matrix)
-        return self._joined("starts", *[units] * (units > 1))
+        boosters = {home: cluster.send([self._unscored], home)[0] for home in self._homes}
+        for block in self._blocks:
+            arguments = block.starts, boosters[block.home], block.matrix
+            block.starts = cluster.start(block.home, _added, *arguments)
+        return self._joined("starts", units) if units > 1 else self._joined("starts")
 
     def _joined(self, name: str, *width: int) -> Any:
+        """Return one field of all the blocks as a Dask array. A matrix needs its `width`."""
         from dask.array import concatenate, from_delayed
 
-        blocks = (
-            from_delayed(getattr(x, name), (x.rows, *width), np.float32) for x in self._blocks
+        return concatenate(
+            [from_delayed(getattr(x, name), (x.rows, *width), np.float32) for x in self._blocks]
         )
-        return concatenate(list(blocks))
 
 
 def _added(starts: Array | int, boosters: Sequence[lightgbm.Booster], matrix: Array) -> Array:

@@ -1,4 +1,7 @@
-"""Boosting on one partition of the stream, which this machine holds as bins."""
+"""A *partition* is as many of a table's rows as boosting holds at one time.
+
+This file says what any partition does, and has the kind that this machine holds, as bins.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,9 +18,15 @@ Batch = tuple[Array, Array, Array]  # Features, targets and weights.
 
 @dataclass(frozen=True)
 class PartitionRows:
-    """A partition's `rows`, which `take` gives in batches, and the boosters that it starts from.
+    """What a partition is loaded from.
 
-    The first columns are `categories`. `settings` are LightGBM's.
+    Attributes:
+        rows: How many rows it has.
+        batch_rows: How many are loaded at a time.
+        take: Returns so many more rows.
+        earlier: The boosters so far, whose summed outputs it starts from.
+        categories: The positions of the categorical features.
+        settings: LightGBM's settings.
     """
 
     rows: int
@@ -35,25 +44,25 @@ class PartitionRows:
 class Partition(Protocol):
     """Rows that are loaded for boosting.
 
-    `booster` has the rounds that were last grown: perhaps a new one, which follows the last.
+    Attributes:
+        booster: Holds the rounds that were last grown. `grow` either extends it, or replaces it
+            with a new booster that starts from its outputs.
     """
 
     booster: lightgbm.Booster
 
     def grow(self, most: int, seconds: float) -> int:
-        """Add one round or more, within these bounds. Returns how many."""
+        """Add from one to `most` rounds, in about so many seconds, and return how many."""
 
 
 def raw_outputs(boosters: Sequence[lightgbm.Booster], matrix: Array, threads: int) -> Array:
-    outputs = (each.predict(matrix, raw_score=True, num_threads=threads) for each in boosters)
+    """Return the sum of the boosters' raw outputs for these rows."""
+    outputs = (x.predict(matrix, raw_score=True, num_threads=threads) for x in boosters)
     return np.asarray(sum(outputs))
 
 
 class LocalPartition:
-    """A partition that is binned in this process's memory.
-
-    `bins` is a data set whose bins the partition uses.
-    """
+    """A `Partition` in this process's memory, binned as the data set `bins` is."""
 
     def __init__(self, source: PartitionRows, bins: lightgbm.Dataset) -> None:
         rows = _Rows(source)
@@ -71,7 +80,7 @@ class LocalPartition:
 
 
 class _Rows(lightgbm.Sequence):
-    """A partition's batches, as LightGBM reads them.
+    """Gives LightGBM a partition's features, and collects the rows' targets, weights and starts.
 
     Given bins, LightGBM asks for each batch once, in order, and only then for the targets.
     """
@@ -79,7 +88,8 @@ class _Rows(lightgbm.Sequence):
     def __init__(self, source: PartitionRows) -> None:
         self._source, self._batches, self.batch_size = source, source.batches(), source.batch_rows
         self.targets = np.zeros(source.rows, np.float32)
-        self.weights, self.starts = list[Array](), list[Array]()
+        self.weights: list[Array] = []
+        self.starts: list[Array] = []
 
     def __len__(self) -> int:
         return self._source.rows

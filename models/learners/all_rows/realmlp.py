@@ -1,8 +1,7 @@
-"""RealMLP from the stream."""
+"""RealMLP on all the rows of a table on disk: the usual training, with another feed of batches."""
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,84 +9,78 @@ from input_pipeline.ops import ARRAYS
 from models.heads.base import Supervised
 from models.learners.all_rows.features import StreamedFeatures
 from models.learners.all_rows.training_rows import TrainingRows
-from models.learners.contract import Progress, Settings, TimeBudget
-from models.learners.feature_choice import PLAIN_LEVELS
+from models.learners.contract import FamilyLearner
 from models.learners.fold_data import FoldData
+from models.learners.plain_features import PLAIN_LEVELS
 from models.learners.realmlp import RealMlpTraining
-from models.learners.realmlp_feed import BATCH
-from models.learners.realmlp_steps import STEPS_A_CALL
+from models.learners.realmlp_feed import BATCH_SIZE
+from models.learners.realmlp_steps import STEPS_PER_CALL
 from models.nodes.scaler import Scaler
 from utils.arrays import Array
 from utils.tensorflow import tf
 
-_ROWS_A_LEVEL = 100
-_STEPS_AN_EPOCH, _LARGEST_BATCH = 4000, 1024
-_TIMED_EPOCHS = 15  # So that the first cycle may take a whole one.
+_ROWS_PER_LEVEL = 100  # A category may keep one level for so many of the table's rows.
+# The batch doubles for as long as an epoch keeps so many steps, up to this size.
+_STEPS_PER_EPOCH, _LARGEST_BATCH = 4000, 1024
+_FEWEST_EPOCHS = 15  # The first cycle gets a fifteenth of them, and so may take a whole epoch.
 
 
-@dataclass(frozen=True)
-class StreamedRealMlp:
-    """The learner of RealMLP on all rows.
+class StreamedRealMlp(FamilyLearner):
+    """RealMLP on all rows.
 
-    `settings` are those that suited the sample. More rows need less regularising.
+    The settings are those that suited the sample. More rows get fewer epochs and less regularising.
     """
 
-    settings: Settings
-    generated: bool = False
-
-    def start(self, data: FoldData, head: Supervised, seed: int) -> "_Training":
+    def start(self, data: FoldData, head: Supervised, seed: int) -> RealMlpTraining:
         source, settings = data.shared(TrainingRows), self.settings
         epochs = settings["epochs"] / source.growth
         changes = {name: settings[name] / math.sqrt(source.growth) for name in ("dropout", "decay")}
-        changes["epochs"] = max(_TIMED_EPOCHS, epochs)
+        changes["epochs"] = max(_FEWEST_EPOCHS, epochs)
         if source.stream.seconds == math.inf and "cycles" not in settings:
+            # No clock will end the training, so it gets two short cycles.
             changes |= {"cycles": [max(1, epochs / 8), max(2, epochs / 4)], "stop": 1}
-        feed, random = _Feed(data, head, seed, self.generated), np.random.default_rng(data.seed)
-        return _Training(settings | changes, data, head, feed, random)
+        feed = _StreamedFeed(data, head, seed, self.generated)
+        random = np.random.default_rng(data.seed)
+        return RealMlpTraining(settings | changes, data, head, feed, random)
 
 
-class _Training(RealMlpTraining):
-    def advance(self, budget: TimeBudget) -> Progress:
-        progress = super().advance(budget)
-        return replace(progress, rows=min(self._feed.rows, self.best_steps * self._feed.size))
+class _StreamedFeed:
+    """The `RealMlpFeed` of a table on disk. A thread encodes the next rows while the steps run."""
 
-
-class _Feed:
-    """Encodes the next rows on a thread of its own, while the steps run."""
+    streams = True
 
     def __init__(self, data: FoldData, head: Supervised, seed: int, generated: bool) -> None:
         self._source = source = data.shared(TrainingRows)
-        levels = max(PLAIN_LEVELS, source.count // _ROWS_A_LEVEL)
+        levels = max(PLAIN_LEVELS, source.count // _ROWS_PER_LEVEL)
         self._encoder = encoder = StreamedFeatures(data, generated=generated, levels=levels)
         self._values, self._head, self._cursor = data.values, head, source.endless(seed)
         self.features, self.rows = encoder.node, source.count
-        self.scaler = Scaler.of(encoder.learned(source.some()), encoder.sizes)
+        self.scaler = Scaler.of(encoder.out_of_fold(source.sample()), encoder.sizes)
         self.columns = np.arange(self.scaler.width, dtype=np.int32)[None]
-        doublings = max(1, source.count // (_STEPS_AN_EPOCH * BATCH)).bit_length() - 1
-        self.size = min(BATCH << doublings, _LARGEST_BATCH, source.count)
-        self._held, self._thread = self._encoded(), ThreadPoolExecutor(1)
-        self._next = self._thread.submit(self._encoded)
+        doublings = max(1, source.count // (_STEPS_PER_EPOCH * BATCH_SIZE)).bit_length() - 1
+        self.batch_size = min(BATCH_SIZE * 2**doublings, _LARGEST_BATCH, source.count)
+        self._held = self._encode_next()
+        self._thread = ThreadPoolExecutor(1)
+        self._next = self._thread.submit(self._encode_next)
 
     def batches(self, count: int) -> tuple[tuple[tf.Tensor, ...], Array]:
-        """The tensors and row numbers for the next steps.
-
-        Always a whole call's rows, of which only `count` batches are used up.
-        """
-        whole = STEPS_A_CALL * self.size
+        """Return a whole call's rows, so that shapes never change, but use up `count` batches."""
+        whole = STEPS_PER_CALL * self.batch_size
         if len(self._held[0]) < whole:
             pairs = zip(self._held, self._next.result(), strict=True)
             self._held = [np.concatenate(pair) for pair in pairs]
-            self._next = self._thread.submit(self._encoded)
+            self._next = self._thread.submit(self._encode_next)
         inputs, targets, weights = (array[:whole] for array in self._held)
-        self._held = [array[count * self.size :] for array in self._held]
-        rows = np.arange(whole, dtype=np.int32).reshape(STEPS_A_CALL, 1, self.size)
+        self._held = [array[count * self.batch_size :] for array in self._held]
+        rows = np.arange(whole, dtype=np.int32).reshape(STEPS_PER_CALL, 1, self.batch_size)
         return tuple(map(tf.constant, (inputs[None], targets, weights))), rows
 
-    def at(self, rows: Array) -> Array:
+    def inputs_at(self, rows: Array) -> Array:
         scaled = self.scaler(ARRAYS, self._encoder.served(self._values.take(rows[0])))
         return np.ascontiguousarray(scaled.T[None])
 
-    def _encoded(self) -> list[Array]:
-        rows = self._cursor.take(STEPS_A_CALL * self.size)
-        inputs = self.scaler(ARRAYS, self._encoder.learned(rows))
+    def _encode_next(self) -> list[Array]:
+        """Return the inputs, targets and weights of the next call's rows."""
+        rows = self._cursor.take(STEPS_PER_CALL * self.batch_size)
+        inputs = self.scaler(ARRAYS, self._encoder.out_of_fold(rows))
         return [inputs, self._head.targets(rows.labels), self._source.weights(rows)]

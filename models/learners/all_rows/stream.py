@@ -1,4 +1,4 @@
-"""All of a table's rows, of which only a sample is in memory."""
+"""The stream: all the rows of a table of which only a sample is in memory."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -13,10 +13,13 @@ from utils.dask_cluster import DaskCluster
 class Stream:
     """A table on disk in shuffled chunks, and the means for learning from it.
 
-    `chunks` takes a seed, and gives every row once, with its place, in about `chunk_rows`.
-
-    Any first chunks are a fair sample. Learning from them may take `room` bytes, about so many
-    `seconds` for all learners together, and the workers of a `cluster`.
+    Attributes:
+        chunks: Given a seed, yields every row once, with its place in the table. Any first chunks
+            are a fair sample.
+        chunk_rows: About how many rows a chunk has.
+        room: The bytes that learning from them may take.
+        cluster: A Dask cluster that may help.
+        seconds: About how long all learners together may take.
     """
 
     chunks: Callable[[int], Iterator[Rows]]
@@ -26,4 +29,5 @@ class Stream:
     seconds: float = math.inf
 
     def mapped(self, change: Callable[[Rows], Rows]) -> Self:
+        """Return the stream whose chunks pass through this function as they are read."""
         return replace(self, chunks=lambda seed: map(change, self.chunks(seed)))

@@ -1,4 +1,4 @@
-"""The stream's rows that do not validate."""
+"""Reading the training rows of a table on disk: all of its rows but those held out to validate."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -11,9 +11,11 @@ from utils.arrays import Array
 
 
 class TrainingRows:
-    """The stream's training rows, as shuffled epochs.
+    """The training rows on disk, as shuffled epochs. Making this reads them once, to count them.
 
-    There are `count` of them, which is `growth` times as many as in the sample.
+    Attributes:
+        count: How many there are.
+        growth: How many times as many that is as the sample in memory has.
     """
 
     def __init__(self, data: FoldData) -> None:
@@ -26,44 +28,53 @@ class TrainingRows:
         self.growth = self.count / len(sample)
 
     def epoch(self, *seeds: int) -> Iterator[Rows]:
-        """Every row once, in shuffled chunks."""
+        """Yield every row once, in chunks that the job's seed and these seeds shuffle."""
         random = np.random.default_rng([self._seed, *seeds])
         for rows in self.stream.chunks(int(random.integers(2**31))):
-            if len(kept := self._kept(rows)):
+            kept = self._kept(rows)
+            if len(kept):
                 yield rows.take(random.permutation(kept))
 
     def endless(self, seed: int) -> "Cursor":
+        """Return a cursor that goes through one epoch after another."""
         return Cursor(rows for epoch in count() for rows in self.epoch(seed, epoch))
 
-    def some(self) -> Rows:
-        """A chunk's worth, to fit bins or scales on."""
+    def sample(self) -> Rows:
+        """Return a chunk's worth of rows, to fit bins or scales on."""
         return Cursor(self.epoch()).take(min(self.count, self.stream.chunk_rows))
 
     def weights(self, rows: Rows) -> Array:
-        """Each row's weight times its class's, with a mean of about 1. No row is ever repeated."""
+        """Return each row's weight times its class's, with a mean of about 1.
+
+        They balance the classes even in a job that resamples, since no row is repeated here.
+        """
         return (self._weights(rows) / self._mean_weight).astype(np.float32)
 
     def _weights(self, rows: Rows) -> Array:
-        own = np.ones(len(rows)) if rows.weights is None else rows.weights
-        return own * self._factors[rows.labels] if len(self._factors) else own
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        return weights * self._factors[rows.labels] if len(self._factors) else weights
 
     def _kept(self, rows: Rows) -> Array:
+        """Return the positions of a chunk's rows that are not held out."""
         assert rows.places is not None
         return np.flatnonzero(~self._plan.holds_out(rows, rows.places))
 
 
 class Cursor:
-    """Chunks of any sizes, cut to the sizes wanted."""
+    """Reads any number of rows at a time from a sequence of chunks."""
 
     def __init__(self, chunks: Iterator[Rows]) -> None:
-        self._chunks, self._chunk, self._used = chunks, next(chunks), 0
+        self._chunks = chunks
+        self._chunk, self._used = next(chunks), 0
 
     def take(self, wanted: int) -> Rows:
+        """Return the next `wanted` rows."""
         parts = []
         while wanted:
             if self._used == len(self._chunk):
                 self._chunk, self._used = next(self._chunks), 0
             end = min(len(self._chunk), self._used + wanted)
             parts.append(self._chunk.take(np.arange(self._used, end)))
-            wanted, self._used = wanted - len(parts[-1]), end
-        return Rows.joined(parts) if parts[1:] else parts[0]
+            wanted -= end - self._used
+            self._used = end
+        return Rows.joined(parts) if len(parts) > 1 else parts[0]

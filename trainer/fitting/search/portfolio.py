@@ -19,7 +19,7 @@ from models.learners.fold_data import FoldData
 from models.learners.forest import ExtraTrees
 from models.learners.kernel import Kernel
 from models.learners.ridge import Ridge
-from models.learners.rule import Rule
+from models.learners.rule import RuleLearner
 from models.learners.screening import is_wide
 from models.learners.separately import Separately
 from models.registry import CUSTOM
@@ -44,7 +44,7 @@ def own_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]:
         chosen = [family for family in chosen if family.monotone]
     if isinstance(data.head, Composite):
         chosen = [_for_parts(family) for family in chosen]
-    if data.lean:
+    if data.low_memory:
         chosen = [_without_generated(family) for family in chosen]
     return [_for_wide(family) for family in chosen] if is_wide(data.source) else chosen
 
@@ -68,7 +68,7 @@ def requested_families(options: TrainOptions) -> list[ModelFamily]:
 
 
 def _rule(name: str, place: int) -> ModelFamily:
-    return ModelFamily(name, lambda *_: Rule(place), share=0.001, least_seconds=0, free=True)
+    return ModelFamily(name, lambda *_: RuleLearner(place), share=0.001, least_seconds=0, free=True)
 
 
 def _for_parts(family: ModelFamily) -> ModelFamily:
@@ -108,9 +108,9 @@ def _has_text(data: FoldData) -> bool:
 
 def _is_opaque(data: FoldData) -> bool:
     """Whether plain columns say little: of a text, or of codes with many values."""
-    if data.lean or is_wide(data.source):
+    if data.low_memory or is_wide(data.source):
         return _has_text(data)
-    return _has_text(data) or data.shared(CodeColumns).many
+    return _has_text(data) or data.shared(CodeColumns).has_high_cardinality
 
 
 def _trees(leaves: int, columns: float, leaf_rows: int | None = None, **more: Any) -> Settings:
@@ -197,7 +197,7 @@ def _linear(data: FoldData) -> ModelFamily | None:
     family = ModelFamily(
         "linear", Ridge, 0.1 if opaque else 0.02, settings, appetite=0.5, monotone=True
     )
-    return None if data.lean else family
+    return None if data.low_memory else family
 
 
 def _forest(data: FoldData) -> ModelFamily | None:
@@ -241,7 +241,7 @@ def _kernel(data: FoldData) -> ModelFamily | None:
             space={**family.space, "hinge": _EITHER},
         )
     fits = len(data.plan.training) <= _MOST_KERNEL_ROWS and data.supervised.units <= MANY_CLASSES
-    return family if fits and not data.lean and not _is_opaque(data) else None
+    return family if fits and not data.low_memory and not _is_opaque(data) else None
 
 
 def _realmlp(data: FoldData) -> ModelFamily:

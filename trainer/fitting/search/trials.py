@@ -15,7 +15,7 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.ops.trees import Trees
 from models.backends.onnx.size import onnx_bytes
 from models.heads.base import Supervised
-from models.learners.constant import ConstantLearner
+from models.learners.constant import ConstantTraining
 from models.learners.contract import Settings, TimeBudget, Training
 from models.learners.fold_data import FoldData
 from models.nodes.ensemble import Linked
@@ -104,7 +104,7 @@ class Trials:
         self.heads, self.all = data.shared(head_variants), list[Trial]()
         self.running: dict[Trial, float] = {}
         self.constant, head = Trial(0, Hyperparameters("constant"), "constant"), self.heads[0]
-        model = self.constant.advance(ConstantLearner().start(data, head, 0), data, head, math.inf)
+        model = self.constant.advance(ConstantTraining(data, head), data, head, math.inf)
         self._unstored = {0: model}
         for facts, estimates, kept in files.earlier():
             facts["hyperparameters"] = Hyperparameters(**facts["hyperparameters"])
