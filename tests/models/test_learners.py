@@ -24,7 +24,7 @@ from models.learners.feature_choice import FeatureChoice
 from models.learners.matrices import GeneratedMatrices
 from tests.models.back_ends import assert_back_ends_agree, awkward
 from tests.support import EXAMPLE, fold_data_of, for_target, line, many_levels, mixed, saved
-from trainer.fitting.search.portfolio import own_families, requested_families
+from trainer.fitting.search.portfolio import builtin_families, requested_families
 from trainer.job.options import TrainOptions
 
 FAMILIES = ["boosted trees", "linear", "forest", "kernel", "RealMLP"]
@@ -37,11 +37,11 @@ def two_folds(frame, target):
 
 def learner_of(name, data, **settings):
     options = TrainOptions(target_var="y", candidates="dnnclassifier", train_steps=200)
-    families = own_families(options, data) + requested_families(options)
+    families = builtin_families(options, data) + requested_families(options)
     family = next(x for x in families if x.name == name)
     shorter = {"RealMLP": {"epochs": 60, "width": 32}, "forest": {"trees": 48}}.get(name, {})
     return family.learner_for(
-        family.settings | family.openers[0] | shorter | {"generated": True} | settings
+        family.settings | family.initial_configs[0] | shorter | {"generated": True} | settings
     )
 
 

@@ -15,7 +15,7 @@ from tests.support import EXAMPLE, choose_all, line, loaded, mixed, stored
 from trainer.export.export import Export
 from trainer.export.monotone_check import MonotoneCheck
 from trainer.fitting.outcome import fold_data
-from trainer.fitting.search.portfolio import own_families
+from trainer.fitting.search.portfolio import builtin_families
 from utils.errors import InputError
 
 FLAGS = {"increasing": ["size", "day"], "decreasing": ["rooms"]}
@@ -66,8 +66,8 @@ def trained(data, name, settings, **changes):
     """One family's model. With `sample` in its settings, that of all rows."""
     folds = replace(fold_data(data), most_microseconds=3, **changes)
     folds = replace(folds, plan=folds.plan.first_folds(2))
-    family = next(each for each in own_families(data.options, folds) if each.name == name)
-    settings = family.settings | family.openers[0] | settings
+    family = next(each for each in builtin_families(data.options, folds) if each.name == name)
+    settings = family.settings | family.initial_configs[0] | settings
     learner = family.learner_for(settings, all_rows="sample" in settings)
     training = learner.start(folds, folds.supervised, 0)
     training.advance(TimeBudget())

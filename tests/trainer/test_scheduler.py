@@ -68,7 +68,7 @@ def test_with_no_time_left_only_a_search_without_a_model_goes_on():
 def proposed(seed, count):
     """The loss is least at depth 30 and rate 0.01."""
     opener = {"depth": 3, "rate": 0.3, "deep": False}
-    family, own = ModelFamily("any", None, 0.1, openers=(opener,), space=SPACE), []
+    family, own = ModelFamily("any", None, 0.1, initial_configs=(opener,), space=SPACE), []
     for number in range(count):
         candidate = Proposals(1, seed, math.inf, timed=False).new(family, own, 0)
         ratios = candidate.settings["depth"] / 30, candidate.settings["rate"] / 0.01
@@ -85,15 +85,15 @@ def test_proposals_stay_in_their_space_near_the_best_and_follow_from_the_seed():
 
 
 def test_without_a_clock_the_next_three_proposals_are_known_ahead():
-    family, own = ModelFamily("any", None, 0.1, openers=({},), space=SPACE), proposed(0, 14)
+    family, own = ModelFamily("any", None, 0.1, initial_configs=({},), space=SPACE), proposed(0, 14)
     ahead = Proposals(1, 0, math.inf, timed=False).ahead(family, own[:11], 0)
     assert list(ahead) == [each.hyperparameters for each in own[11:]]
 
 
 def test_an_opener_that_a_worker_lost_is_proposed_again():
-    family = ModelFamily("any", None, 0.1, openers=({"n": 0}, {"n": 1}, {"n": 2}))
+    family = ModelFamily("any", None, 0.1, initial_configs=({"n": 0}, {"n": 1}, {"n": 2}))
     proposals = Proposals(1, 0, math.inf, timed=True)
-    own = [Trial(1, proposals.opening(family, number, 0)) for number in (0, 2)]
+    own = [Trial(1, proposals.initial(family, number, 0)) for number in (0, 2)]
     own.append(Trial(3, proposals.new(family, own, 0)))
     assert own[-1].hyperparameters.settings == {"n": 1}
     assert not proposals.has_more(family, own)

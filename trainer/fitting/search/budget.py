@@ -1,4 +1,4 @@
-"""How much of a search is left."""
+"""A search's limits on time and trials, and the time that it must leave for the export."""
 
 import math
 from collections.abc import Sequence
@@ -10,26 +10,42 @@ from utils.background import TENSORFLOW
 from utils.log import notice
 from utils.stopwatch import Stopwatch
 
-_USUAL_LOADING = 3.5
-_REPORT = 1.2  # It follows the export, but the whole run should about fit the limit.
+_USUAL_LOADING = 3.5  # The seconds that importing TensorFlow takes on a usual machine.
+_REPORT_SECONDS = (
+    1.2  # The report follows the export, but the whole run should about fit the limit.
+)
 SHORTEST_SEARCH = 1.0  # Seconds, which a new search gets even past the limit.
+# By default, a table of so many cells would get 10 s, and a larger one more by the square root.
+# The limit is a multiple of 10 s, within these bounds.
+_CELLS_FOR_TEN_SECONDS = 3000
+_SHORTEST_DEFAULT, _LONGEST_DEFAULT = 30, 1800
 
 
 class Budget:
-    """A resumed search is charged for the trials that it already has, as `spent_before`."""
+    """The limits of a search. Making one gives notice of a default limit, or of one too short.
+
+    Attributes:
+        limit: The seconds for the whole job. Infinite if only the trials are limited.
+        most_trials: The limit on trials, which may be infinite too.
+        spent_before: The seconds that a resumed search is charged for the trials it already has.
+    """
 
     def __init__(self, data: Data, clock: Stopwatch) -> None:
-        self._clock, self._data, options = clock, data, data.options
-        self.most_trials, self.spent_before = options.max_trials or math.inf, 0.0
+        self._clock, self._data = clock, data
+        options = data.options
         self.limit = options.time_limit or math.inf
+        self.most_trials = options.max_trials or math.inf
+        self.spent_before = 0.0
+        needed = self.for_finishing([]) + SHORTEST_SEARCH
         if not (options.time_limit or options.max_trials):
             cells = data.training_rows * len(framing_of(data.schema).example_schema.features())
-            self.limit = min(1800, 10 * round(max(3, (cells / 3000) ** 0.5)))
+            seconds = 10 * round((cells / _CELLS_FOR_TEN_SECONDS) ** 0.5)
+            self.limit = min(_LONGEST_DEFAULT, max(_SHORTEST_DEFAULT, seconds))
             notice(
                 f"searching for up to {self.limit} s, judging by the data's size. "
                 "--time_limit changes that."
             )
-        elif self.left < (needed := self.for_finishing([]) + SHORTEST_SEARCH):
+        elif self.left < needed:
             notice(
                 f"--time_limit {self.limit:g} cannot be kept: reading this table and exporting "
                 f"even one small model take about {math.ceil(clock.elapsed + needed)} s. That "
@@ -42,15 +58,19 @@ class Budget:
         return self.limit - self.spent_before - self._clock.elapsed
 
     def for_finishing(self, members: Sequence[Trial]) -> float:
-        """What scoring the test rows and exporting an ensemble like this one would take."""
+        """Estimate the seconds to score the test rows and to export an ensemble of these members.
+
+        The figures are costs on a usual machine: of any export, of each input column, of each text
+        and of dates, of each tree's split, and of reading and scoring a test row.
+        """
         data = self._data
         texts = len(data.schema.features("text"))
         dates = bool(data.schema.features("datetime"))
-        building = _REPORT + 1.8 + 0.0045 * len(data.schema.inputs) + 0.3 * (texts + dates)
+        building = _REPORT_SECONDS + 1.8 + 0.0045 * len(data.schema.inputs) + 0.3 * (texts + dates)
         building += data.schema.framing.export_seconds
-        building += sum(each.export_seconds + 5e-6 * each.splits for each in members)
+        building += sum(member.export_seconds + 5e-6 * member.splits for member in members)
         microseconds = 20 + 2 * sum(member.microseconds for member in members)
         # Loading TensorFlow is the one fixed piece of work that shows how fast this machine is.
         slowness = min(3.0, max(0.8, TENSORFLOW.seconds / _USUAL_LOADING or 1))
-        loading = _USUAL_LOADING * TENSORFLOW.is_pending
+        loading = _USUAL_LOADING if TENSORFLOW.is_pending else 0
         return slowness * (building + 1e-6 * microseconds * data.test_rows) + loading

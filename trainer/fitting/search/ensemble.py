@@ -12,16 +12,23 @@ from models.nodes.ensemble import Linked, WeightedSum
 from trainer.fitting.search.trials import Trial
 from utils.arrays import Array
 
-Fits = Callable[[list[Trial]], bool]
+Fits = Callable[[list[Trial]], bool]  # Tells whether these trials may be in one ensemble.
 
-STEPS = 25
+MOST_PICKS = 25  # A trial may be picked several times, which makes its weight.
+_PATIENCE = 10  # Selection stops after so many picks without a new best.
 # The share of the error that an ensemble must save for each microsecond a row, and for each member.
-_PRICE, _PRICE_OF_A_MEMBER = 1e-5, 5e-5
+_PRICE_PER_MICROSECOND, _PRICE_PER_MEMBER = 1e-5, 5e-5
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """`weights` are the `members`', by their numbers. `error` is what they were chosen by."""
+    """A weighted mean of some trials' models.
+
+    Attributes:
+        members: The trials.
+        weights: Their weights by trial number, which add up to 1.
+        error: The validation error that they were chosen by, with the price of serving them.
+    """
 
     members: list[Trial]
     weights: dict[int, float]
@@ -29,19 +36,21 @@ class Ensemble:
 
     @property
     def estimates(self) -> Array:
-        own = (
-            self.weights[x.number] * x.estimates for x in self.members if x.estimates is not None
-        )
-        return np.asarray(sum(own))
+        """The weighted mean of the members' estimates for the validation rows."""
+        by_number = {x.number: x.estimates for x in self.members if x.estimates is not None}
+        return np.asarray(sum(self.weights[number] * by_number[number] for number in by_number))
 
     def body(self, models: list[Linked], head: Supervised, rows: Rows) -> tuple[Node, Array]:
-        """The node that combines the members' models, and its estimates for the validation rows."""
+        """Return the node that combines the members' models, and its estimates for these rows."""
         mean = WeightedSum([*models], list(self.weights.values()))
         return head.corrected_ensemble(mean, rows, self.estimates)
 
 
 class Chooser:
-    """Chooses an ensemble by the head's error on these rows."""
+    """Chooses an ensemble by the head's error on the validation rows.
+
+    The `final` choice may use a slower and more exact error than those during the search.
+    """
 
     def __init__(self, head: Supervised, metric: str, rows: Rows, *, final: bool) -> None:
         self.errors = [head.selection_error(metric, rows, final=final)]
@@ -51,30 +60,35 @@ class Chooser:
 
 
 def choose(trials: Sequence[Trial], objective: SelectionError, fits: Fits = bool) -> Ensemble:
-    """`fits` may refuse a set of two or more members."""
+    """Pick trials greedily, with replacement, and return the best ensemble along the way.
+
+    `fits` may refuse any set of two or more members.
+    """
     reduced = {x.number: objective.reduced(x.estimates) for x in trials if x.estimates is not None}
     by_number = {trial.number: trial for trial in trials}
 
     def charged(total: Array, numbers: list[int]) -> float:
-        """The error, raised by what its members cost to serve."""
+        """Return the error of these picks, whose estimates add up to `total`, plus their price."""
         members = [by_number[number] for number in set(numbers)]
-        if members[1:] and not fits(members):
+        if len(members) > 1 and not fits(members):
             return np.inf
-        price = sum(_PRICE * member.microseconds + _PRICE_OF_A_MEMBER for member in members)
+        price = sum(_PRICE_PER_MICROSECOND * x.microseconds + _PRICE_PER_MEMBER for x in members)
         error = objective.error(total / len(numbers)) + 1e-12
         return error + abs(error) * price
 
     picks: list[int] = []
-    total, best, least = np.zeros(1, np.float32), picks, np.inf
-    while len(picks) < STEPS and len(picks) - len(best) < 10:
-        error, pick = min((charged(total + own, [*picks, n]), n) for n, own in reduced.items())
+    total = np.zeros(1, np.float32)
+    best, least = picks, np.inf
+    while len(picks) < MOST_PICKS and len(picks) - len(best) < _PATIENCE:
+        error, pick = min((charged(total + reduced[n], [*picks, n]), n) for n in reduced)
         picks, total = [*picks, pick], total + reduced[pick]
         if error < least:
             best, least = picks, error
     # An early pick may have been made needless by later ones.
     for number in sorted(set(best), key=best.count):
         rest = [pick for pick in best if pick != number]
-        if rest and (error := charged(np.sum([reduced[pick] for pick in rest], 0), rest)) < least:
+        error = charged(np.sum([reduced[pick] for pick in rest], 0), rest) if rest else np.inf
+        if error < least:
             best, least = rest, error
     weights = {number: best.count(number) / len(best) for number in sorted(set(best))}
     return Ensemble([by_number[number] for number in weights], weights, float(least))

@@ -1,4 +1,8 @@
-"""Where slices run: here, one at a time, or on a cluster's workers, many at once."""
+"""Where a search's slices run: here, one at a time, or on a Dask cluster's workers, many at once.
+
+A *slice* is one stretch of training for one candidate. A paused candidate can only go on in the
+process that holds its training.
+"""
 
 import math
 import time
@@ -18,15 +22,17 @@ from utils.dask_cluster import POLL_SECONDS, DaskCluster, Worker
 from utils.log import logger
 
 _MOST_LOSSES = 2  # A slice that so many workers died of runs here.
-_GRACE_SECONDS = 1.0
+_GRACE_SECONDS = 1.0  # A worker that is this late is given up, once the search has any model.
 
 
-class Plan(Protocol):
+class SlicePlan(Protocol):
+    """What an executor asks of the search."""
+
     def next(self, paused: Collection[Trial]) -> Slice | None:
-        """What to run now, where these trials can go on."""
+        """Return the slice to run now, if any, in a place where these trials can go on."""
 
     def likely(self) -> Iterator[Slice]:
-        """What may be asked for later, the likeliest first."""
+        """Yield the slices that may be asked for later, the likeliest first."""
 
     @property
     def left(self) -> float:
@@ -34,30 +40,32 @@ class Plan(Protocol):
 
 
 class Executor:
-    """Runs each slice here."""
+    """Runs each slice in this process."""
 
     def __init__(self, runner: Runner, trials: Trials) -> None:
-        self._runner, self._trials, self._paused = runner, trials, dict[str, Trial]()
+        self._runner, self._trials = runner, trials
+        self._paused: dict[str, Trial] = {}  # By family: the trial that can go on here.
 
-    def advance(self, plan: Plan) -> Trial | None:
-        """The trial of the next slice to end. None once the plan has no more."""
+    def advance(self, plan: SlicePlan) -> Trial | None:
+        """Work until a slice ends, and return its trial. Return None once the plan has no more."""
         planned = plan.next(self._paused.values())
-        return self._here(planned, plan.left) if planned else None
+        return self._run_here(planned, plan.left) if planned else None
 
     def close(self) -> None:
         """Free the trainings that could have gone on, and the workers' copies of the rows."""
         self._runner.close()
 
-    def _here(self, planned: Slice, left: float) -> Trial:
+    def _run_here(self, planned: Slice, left: float) -> Trial:
         trial = self._trial(planned)
-        return self._adopted(trial, self._runner.run(trial, planned.seconds, left), self._paused)
+        return self._record(trial, self._runner.run(trial, planned.seconds, left), self._paused)
 
     def _trial(self, planned: Slice) -> Trial:
         return planned.continues or self._trials.new(planned.hyperparameters)
 
-    def _adopted(
+    def _record(
         self, trial: Trial, result: SliceResult, paused: dict[str, Trial], among: int = 1
     ) -> Trial:
+        """Update a trial with its slice's result, and the `paused` trials of where that ran."""
         self._trials.adopt(trial, result.trial, result.model, among)
         paused.pop(trial.hyperparameters.name, None)
         if trial.paused:
@@ -67,7 +75,15 @@ class Executor:
 
 @dataclass(eq=False)
 class _Slot:
-    """A worker with the future of its own `runner`. It has one slice at a time, as a `task`."""
+    """A Dask worker as the search sees it. It runs one slice at a time.
+
+    Attributes:
+        runner: The future of its copy of the `Runner`.
+        paused: By family, the trial that can go on there.
+        task: The future of the slice that it is running, if any.
+        trial: That slice's trial.
+        deadline: When that slice should have ended, on the monotonic clock.
+    """
 
     address: str
     worker: Worker
@@ -86,8 +102,10 @@ class _ClusterExecutor(Executor):
 
     def __init__(self, runner: Runner, trials: Trials, cluster: DaskCluster) -> None:
         super().__init__(runner, trials)
-        self._cluster, self._slots, self._losses = cluster, dict[str, _Slot](), Counter[str]()
-        self._given_up = set[str]()
+        self._cluster = cluster
+        self._slots: dict[str, _Slot] = {}  # By address.
+        self._losses: Counter[str] = Counter()  # By candidate, the workers lost while running it.
+        self._given_up: set[str] = set()  # The addresses of workers that were too late.
 
     def close(self) -> None:
         super().close()
@@ -100,7 +118,8 @@ class _ClusterExecutor(Executor):
             failed = slot.task is not None and slot.task.status in ("error", "cancelled")
             if failed or slot.address not in workers:
                 logger.info(f"the worker {slot.address} is lost, so its work is done elsewhere")
-                self._losses.update([_key(slot.trial)] if slot.trial else [])
+                if slot.trial:
+                    self._losses[_key(slot.trial)] += 1
                 self._vacate(slot)
         for address in sorted(set(workers) - set(self._slots) - self._given_up):
             with suppress(OSError):  # It has gone already.
@@ -109,10 +128,11 @@ class _ClusterExecutor(Executor):
                 self._slots[address] = _Slot(address, workers[address], runner)
 
     def _vacate(self, slot: _Slot) -> None:
-        """Dask cancels the tasks of futures that are dropped."""
+        """Forget a worker's slot. That drops its futures, whose tasks Dask then cancels."""
         del self._slots[slot.address]
 
     def _takes(self, slot: _Slot, planned: Slice) -> bool:
+        """Tell whether this worker may run this slice."""
         return (
             slot.worker.memory >= planned.family.worker_bytes
             and planned.continues not in self._paused.values()
@@ -120,12 +140,13 @@ class _ClusterExecutor(Executor):
         )
 
     def _start(self, slot: _Slot, trial: Trial, seconds: float, left: float) -> None:
-        given = slot.runner, slot.worker.threads, trial, seconds, left
-        slot.task = self._cluster.start(slot.address, Runner.run_on_worker, *given)
-        slot.trial, slot.deadline = trial, time.monotonic() + left + _GRACE_SECONDS
+        arguments = slot.runner, slot.worker.threads, trial, seconds, left
+        slot.task = self._cluster.start(slot.address, Runner.run_on_worker, *arguments)
+        slot.trial = trial
+        slot.deadline = time.monotonic() + left + _GRACE_SECONDS
 
-    def _ended(self) -> tuple[_Slot, Trial, SliceResult] | None:
-        """Waits a moment for any slice."""
+    def _poll(self) -> tuple[_Slot, Trial, SliceResult] | None:
+        """Wait a moment for any slice to end. If one has, return its slot, trial and result."""
         from distributed import wait
 
         busy = [slot for slot in self._slots.values() if slot.trial]
@@ -133,10 +154,11 @@ class _ClusterExecutor(Executor):
             wait([slot.task for slot in busy], POLL_SECONDS, "FIRST_COMPLETED")
         for slot in busy:
             if slot.trial and slot.task.status == "finished":
-                found = self._cluster.while_alive([slot.address], slot.task.result)
-                if found:
-                    trial, slot.trial, slot.task = slot.trial, None, None
-                    return slot, trial, found
+                result = self._cluster.while_alive([slot.address], slot.task.result)
+                if result:
+                    trial = slot.trial
+                    slot.trial = slot.task = None
+                    return slot, trial, result
                 self._losses[_key(slot.trial)] += 1
                 self._vacate(slot)
         return None
@@ -148,24 +170,24 @@ class TimedExecutor(_ClusterExecutor):
     Each free worker gets what the plan wants now, and slices count as they end.
     """
 
-    def advance(self, plan: Plan) -> Trial | None:
+    def advance(self, plan: SlicePlan) -> Trial | None:
         while True:
             self._refresh()
             if not self._slots:
                 return super().advance(plan)
             free = (slot for slot in self._slots.values() if not slot.trial)
-            for slot in sorted(free, key=lambda each: -each.worker.memory):
+            for slot in sorted(free, key=lambda slot: -slot.worker.memory):
                 if planned := plan.next([*slot.paused.values(), *self._paused.values()]):
                     if not self._takes(slot, planned):
-                        return self._here(planned, plan.left)
+                        return self._run_here(planned, plan.left)
                     trial = self._trial(planned)
                     self._start(slot, trial, planned.seconds, plan.left)
                     self._trials.running[trial] = planned.seconds
             if not self._trials.running:
                 return None
-            if ended := self._ended():
+            if ended := self._poll():
                 slot, trial, result = ended
-                return self._adopted(trial, result, slot.paused, among=len(self._slots))
+                return self._record(trial, result, slot.paused, among=len(self._slots))
             for slot in list(self._slots.values()):
                 if slot.trial and time.monotonic() > slot.deadline and self._trials.finished:
                     self._given_up.add(slot.address)
@@ -185,27 +207,32 @@ class UntimedExecutor(_ClusterExecutor):
 
     def __init__(self, runner: Runner, trials: Trials, cluster: DaskCluster) -> None:
         super().__init__(runner, trials, cluster)
-        self._ahead: dict[str, SliceResult] = {}
+        self._ahead: dict[str, SliceResult] = {}  # By candidate, the results not yet asked for.
 
-    def advance(self, plan: Plan) -> Trial | None:
-        if not (planned := plan.next(())):
+    def advance(self, plan: SlicePlan) -> Trial | None:
+        planned = plan.next(())
+        if not planned:
             return None
         key = _key(planned)
-        (wanted,) = tee(chain([planned], plan.likely()), 1)  # Each is proposed once, if at all.
+        # Copies of a `tee` replay it, so each slice is proposed once, if at all.
+        (wanted,) = tee(chain([planned], plan.likely()), 1)
         while key not in self._ahead:
             self._refresh()
             self._fill(copy(wanted))
             if not any(self._takes(slot, planned) for slot in self._slots.values()):
-                return self._here(planned, math.inf)
-            if ended := self._ended():
-                self._ahead[_key(ended[1])] = ended[2]
-        return self._adopted(self._trial(planned), self._ahead.pop(key), {})
+                return self._run_here(planned, math.inf)
+            if ended := self._poll():
+                _, trial, result = ended
+                self._ahead[_key(trial)] = result
+        return self._record(self._trial(planned), self._ahead.pop(key), {})
 
     def _fill(self, wanted: Iterator[Slice]) -> None:
+        """Give each free worker the first of these slices that it takes, and that has not begun."""
         free = [slot for slot in self._slots.values() if not slot.trial]
         begun = {*self._ahead, *(_key(x.trial) for x in self._slots.values() if x.trial)}
         while free and (planned := next(wanted, None)):
-            key, takers = _key(planned), [x for x in free if self._takes(x, planned)]
+            key = _key(planned)
+            takers = [slot for slot in free if self._takes(slot, planned)]
             if takers and key not in begun:
                 self._start(takers[0], self._trial(planned), math.inf, math.inf)
                 free.remove(takers[0])

@@ -10,11 +10,15 @@ from models.learners.screening import Screened
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """One candidate of the family `name`. `head` is its place among the head's variants.
+    """One candidate of a search. Trial files store these fields by name.
 
-    Its `settings` may ask for `generated` features, or for `screened` columns. If it `refines` a
-    trial, it is that one's candidate, trained more slowly, or on `all_rows` of a table that does
-    not fit in memory.
+    Attributes:
+        name: Its family's name.
+        settings: Its learner's. They may also ask for `generated` features or `screened` columns.
+        head: Which of the head's variants it learns, such as a label on another scale.
+        refines: The number of an earlier trial, if this is that one's candidate again, trained
+            more slowly or on all rows.
+        all_rows: Whether it learns all the rows of a table that does not fit in memory.
     """
 
     name: str
@@ -26,14 +30,15 @@ class Hyperparameters:
 
     @property
     def traits(self) -> list[str]:
+        """The words that tell it from its family's plain candidates, on the leaderboard."""
         names = {"generated": "generated features", "screened": "screened columns"}
         traits = [trait for name, trait in names.items() if self.settings.get(name)]
-        return traits + ["all rows"] * self.all_rows
+        return [*traits, "all rows"] if self.all_rows else traits
 
 
 @dataclass(frozen=True)
 class Range:
-    """Values spread evenly in their logarithm. They are whole if the ends are."""
+    """A setting's log-uniform range. Its values are whole numbers if its ends are."""
 
     low: float
     high: float
@@ -42,49 +47,56 @@ class Range:
         return self.low <= value <= self.high
 
 
-MakeLearner = Callable[[Settings, bool], Learner]
-Space = Mapping[str, Range | tuple[bool | int | float, ...]]
+MakeLearner = Callable[
+    [Settings, bool], Learner
+]  # From settings, and whether to generate features.
+Space = Mapping[str, Range | tuple[bool | int | float, ...]]  # Each setting's range or choices.
 
 
 @dataclass(frozen=True)
 class ModelFamily:
-    """`learner` takes a candidate's settings, and whether it has generated features.
+    """A kind of model, and how the search should explore it.
 
-    The first candidates are the `openers`, and later ones are drawn from the `space`. Both go on
-    top of the `settings`. `slower` gives the settings that spend so many times as long.
-
-    `share` is the part of the search's time in its first slice, and `appetite` how well it turns
-    more time into accuracy. No candidate starts with under `least_seconds` left. `searches` are the
-    values of `--name` that try the family.
-
-    `streaming` makes its learner for all rows. A family that is `eager` gets there even untried. A
-    Dask worker needs a memory limit of `worker_bytes` to run it. Only a `monotone` family, whose
-    learners keep the data's `directions`, takes part in a job that has any.
-
-    It learns the `parts` of a composite head together, or one by one: by each part's loss, or as
-    each part's mean whatever the loss. A `free` family learns nothing, so it always goes first, and
-    `--max_trials` does not count it.
+    Attributes:
+        learner: Makes a candidate's learner.
+        share: The part of the search's time that its first slice gets.
+        settings: What all its candidates start from.
+        initial_configs: The changes to those settings that make its first candidates.
+        space: Where the changes for later candidates are drawn from.
+        slower: Given settings and a factor, returns settings that train so many times as long.
+        time_priority: How well it turns more time into accuracy.
+        least_seconds: No candidate starts with less time left.
+        searches: The values of `--name` that try it.
+        streaming: Makes its learner for all the rows of a table on disk, if it has one.
+        always_trains_on_all_rows: Whether it does that even if it had no trial on the sample.
+        worker_bytes: The memory limit that a Dask worker needs to run it.
+        parts: How it learns the parts of a composite head: together, or one by one, either by each
+            part's loss or as each part's mean whatever the loss.
+        monotone: Whether it keeps monotone constraints. If not, it stays out of a job with any.
+        free: Whether it learns nothing. Then it goes first, and `--max_trials` does not count it.
     """
 
     name: str
     learner: MakeLearner
     share: float
     settings: Settings = field(default_factory=dict)
-    openers: tuple[Settings, ...] = ({},)
+    initial_configs: tuple[Settings, ...] = ({},)
     space: Space = field(default_factory=dict)
     slower: Callable[[Settings, float], Settings] | None = None
-    appetite: float = 1
+    time_priority: float = 1
     least_seconds: float = 0.3
     searches: tuple[str, ...] = ("auto",)
     streaming: MakeLearner | None = None
-    eager: bool = False
+    always_trains_on_all_rows: bool = False
     worker_bytes: float = 0
     parts: Literal["together", "each loss", "each mean"] = "each mean"
     monotone: bool = False
     free: bool = False
 
     def learner_for(self, settings: Settings, *, all_rows: bool = False) -> Learner:
-        own = dict(settings)
-        generated, screened = own.pop("generated", False), own.pop("screened", False)
-        learner = ((all_rows and self.streaming) or self.learner)(own, generated)
+        """Return the learner of a candidate with these settings."""
+        settings = dict(settings)
+        generated, screened = settings.pop("generated", False), settings.pop("screened", False)
+        make = self.streaming if all_rows and self.streaming else self.learner
+        learner = make(settings, generated)
         return Screened(learner) if screened else learner

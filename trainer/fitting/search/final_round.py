@@ -1,4 +1,4 @@
-"""The end of a search on a sample: its winners train on all rows."""
+"""The end of a search on a sample of a large table: the winners train on all rows, from disk."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -8,90 +8,97 @@ from trainer.fitting.search.families import Hyperparameters, ModelFamily
 from trainer.fitting.search.scheduler import Slice
 from trainer.fitting.search.trials import Trial, Trials
 
-_MOST_SHARE = 0.75
-_OPENINGS = 0.25  # Of the time, for telling which winner deserves the rest.
-_PROMISE = 0.5  # Added to the weight of the one whose curve leads lowest.
-_LEAST_WEIGHT = 0.15
+_MOST_SHARE = 0.75  # Of the search's time. The final round nears it as the sample's share shrinks.
+_OPENING_SHARE = 0.25  # Of the round's time, for telling which winner deserves the rest.
+_PROMISE = 0.5  # Added to the ensemble weight of the winner whose curve leads lowest.
+_LEAST_MERIT_SHARE = 0.15  # A winner with less of all the merit gets no more time.
+
+_Winner = tuple[ModelFamily, Hyperparameters]
 
 
 def share_of_time(held_rows: int, rows: int) -> float:
+    """Return the share of a search's time to keep for all rows, if the sample has `held_rows`."""
     return _MOST_SHARE * (1 - held_rows / rows)
 
 
 class FinalRound:
-    """The scheduler of the candidates that train on all rows.
+    """Schedules the candidates that train on all rows.
 
-    Each way to stream gets the best candidate among its families, and a short slice.
-
-    The rest of the time follows their weights in the ensemble.
+    Each streaming learner gets one *winner*: the best candidate of the families that use it. Every
+    winner has a short first slice. The rest of the time follows their weights in the ensemble.
     """
 
     def __init__(self, families: Sequence[ModelFamily], trials: Trials) -> None:
-        self._trials, self._served = trials, set[str]()
-        ways = dict.fromkeys(family.streaming for family in families if family.streaming)
-        found = (self._winner([x for x in families if x.streaming is way]) for way in ways)
-        self._winners = [winner for winner in found if winner]
+        self._trials = trials
+        self._winners: dict[str, _Winner] = {}  # By the family's name.
+        self._had_turn: set[str] = set()
+        for learner in dict.fromkeys(x.streaming for x in families if x.streaming):
+            if winner := self._winner([x for x in families if x.streaming is learner]):
+                self._winners[winner[0].name] = winner
 
     def next(
         self, weights: dict[int, float], left: float, paused: Collection[Trial]
     ) -> Slice | None:
-        begun = {family.name: self._latest(candidate) for family, candidate in self._winners}
-        for family, candidate in self._winners:
-            if not begun[family.name] and left >= family.least_seconds:
-                share = _OPENINGS / len(begun) if len(begun) > 1 else 1
-                return Slice(family, candidate, share * left)
-        return self._continued(begun, weights, left, paused)
+        """Return the slice to run now, if any.
 
-    def _continued(
-        self,
-        begun: dict[str, Trial | None],
-        weights: dict[int, float],
-        left: float,
-        paused: Collection[Trial],
-    ) -> Slice | None:
-        hopeful = {
-            name: trial
-            for name, trial in begun.items()
-            # One that a kill cut short starts anew.
-            if trial and trial.paused and left > (1 if trial in paused else trial.seconds)
-        }
-        leader = min(hopeful.values(), key=lambda trial: trial.outlook(left), default=None)
-        merits = {
-            x: weights.get(y.number, 0) + _PROMISE * (y is leader) for x, y in hopeful.items()
-        }
-        merits = {x: y for x, y in merits.items() if y >= _LEAST_WEIGHT * sum(merits.values())}
+        Args:
+            weights: The ensemble's weights, by trial number.
+            left: The seconds to hand out.
+            paused: The trials whose trainings are still in memory.
+        """
+        unfinished = {}
+        for name, (family, candidate) in self._winners.items():
+            trial = self._latest_trial(candidate)
+            if not trial and left >= family.least_seconds:
+                share = _OPENING_SHARE / len(self._winners) if len(self._winners) > 1 else 1
+                return Slice(family, candidate, share * left)
+            # One that a kill cut short starts anew, so it needs as much time as it has had.
+            if trial and trial.paused and left > (1 if trial in paused else trial.seconds):
+                unfinished[name] = trial
+        merits = _merits(unfinished, weights, left)
         if not merits:
             return None
-        if self._served >= set(merits):
-            self._served.clear()
+        if self._had_turn >= set(merits):
+            self._had_turn.clear()
         # The lesser goes first, so that the greater gets all that is left.
-        merits = {name: merit for name, merit in merits.items() if name not in self._served}
-        self._served.add(name := min(merits, key=merits.__getitem__))
-        family, candidate = next(each for each in self._winners if each[0].name == name)
-        seconds, trial = left * merits[name] / sum(merits.values()), begun[name]
-        return Slice(family, candidate, seconds, trial if trial in paused else None)
+        merits = {name: merit for name, merit in merits.items() if name not in self._had_turn}
+        name = min(merits, key=merits.__getitem__)
+        self._had_turn.add(name)
+        seconds, trial = left * merits[name] / sum(merits.values()), unfinished[name]
+        return Slice(*self._winners[name], seconds, trial if trial in paused else None)
 
-    def _latest(self, candidate: Hyperparameters) -> Trial | None:
-        own = self._trials.of(candidate.name, all_rows=True)
-        return next((x for x in own[::-1] if x.hyperparameters.refines == candidate.refines), None)
+    def _latest_trial(self, candidate: Hyperparameters) -> Trial | None:
+        newest_first = reversed(self._trials.of(candidate.name, all_rows=True))
+        return next(
+            (x for x in newest_first if x.hyperparameters.refines == candidate.refines), None
+        )
 
-    def _winner(self, families: list[ModelFamily]) -> tuple[ModelFamily, Hyperparameters] | None:
-        """The best candidate of these families, made ready for all rows.
+    def _winner(self, families: list[ModelFamily]) -> _Winner | None:
+        """Return the best candidate of these families, made ready for all rows.
 
-        A family that is `eager` needs no trial on the sample, which may be too small for it.
+        Some families need no trial on the sample, which may be too small for them.
         """
         tried = [
-            (trial.outlook(math.inf), trial.number, family, trial)
+            (trial.projected_loss(math.inf), trial.number, family, trial)
             for family in families
             for trial in self._trials.of(family.name)
             if trial.loss is not None
         ]
-        if not tried:
-            untried = [x for x in families if x.eager and not self._trials.of(x.name)]
-            if not untried:
-                return None
-            return untried[0], Hyperparameters(untried[0].name, untried[0].settings, all_rows=True)
-        _, number, family, trial = min(tried)
-        own, sample = trial.hyperparameters, trial.settings | {"seconds": trial.seconds}
-        settings = own.settings | {"sample": sample}
-        return family, replace(own, settings=settings, refines=number, all_rows=True)
+        if tried:
+            _, number, family, trial = min(tried)
+            best = trial.hyperparameters
+            settings = best.settings | {"sample": trial.settings | {"seconds": trial.seconds}}
+            return family, replace(best, settings=settings, refines=number, all_rows=True)
+        for family in families:
+            if family.always_trains_on_all_rows and not self._trials.of(family.name):
+                return family, Hyperparameters(family.name, family.settings, all_rows=True)
+        return None
+
+
+def _merits(trials: dict[str, Trial], weights: dict[int, float], left: float) -> dict[str, float]:
+    """Return each trial's claim on the time that is left, without those whose claim is slight."""
+    merits = {name: weights.get(trial.number, 0) for name, trial in trials.items()}
+    if trials:
+        merits[min(trials, key=lambda name: trials[name].projected_loss(left))] += _PROMISE
+    least = _LEAST_MERIT_SHARE * sum(merits.values())
+    return {name: merit for name, merit in merits.items() if merit >= least}

@@ -15,45 +15,45 @@ from models.learners.separately import data_of_parts
 from utils.resources import usable_cores
 
 _CANDIDATES = 80  # So many quick runs of boosting should fit the limit.
-_USUAL_ROUNDS = 200
-_PROBE_SECONDS = 0.1
+_USUAL_ROUNDS = 200  # Of such a run.
+_PROBE_SECONDS = 0.1  # How long boosting is timed for.
 _VALIDATION_ROWS, _RARE_ROWS = 4000, 400  # Wanted in all, and outside the commonest class.
-_LARGE = 100_000  # So many rows may have to do with one fold.
-_UNTIMED_UP_TO = {20_000: 8.0, _LARGE: 4.0, math.inf: 0.0}
+_LARGE = 100_000  # A table of more rows may have to do with one fold.
+_UNTIMED_FOLDS = {20_000: 8.0, _LARGE: 4.0, math.inf: 0.0}  # Without a limit, up to so many rows.
 
 
 def fold_count(data: FoldData, limit: float) -> int:
-    """A power of two, which shares out well between cores, or all the folds.
+    """Return how many folds to train within a time limit, which may be infinite.
 
-    A wide table validates on at most half of its rows, since the others choose its columns.
+    It is a power of two, which shares out well between cores, or all the folds. A wide table
+    validates on at most half of its rows, since the others choose its columns.
     """
-    every, rows = len(data.folds), data.plan.rows
+    planned, rows = len(data.folds), data.plan.rows
     if is_wide(data.source):
-        return max(1, every // 2)
-    if every <= 2:
-        return every
+        return max(1, planned // 2)
+    if planned <= 2:
+        return planned
     if limit == math.inf:
-        count = next(count for most, count in _UNTIMED_UP_TO.items() if len(rows) <= most)
+        count = next(count for most, count in _UNTIMED_FOLDS.items() if len(rows) <= most)
     else:
-        count = max(
-            limit / _CANDIDATES / _seconds_a_fold(data), every * _VALIDATION_ROWS / len(rows)
-        )
+        affordable = limit / _CANDIDATES / _seconds_per_fold(data)
+        count = max(affordable, planned * _VALIDATION_ROWS / len(rows))
     if rows.discrete:
         rare = len(rows) - np.bincount(rows.labels).max()
-        count = max(count, every * _RARE_ROWS / max(1, rare))
+        count = max(count, planned * _RARE_ROWS / max(1, rare))
     if count < 1 and len(rows) > _LARGE:
         return 1
-    return every if count >= every else 2 ** int(math.log2(max(2, count)))
+    return planned if count >= planned else 2 ** int(math.log2(max(2, count)))
 
 
-def _seconds_a_fold(data: FoldData) -> float:
-    """What one fold adds to a quick run of boosting, from the pace of its first rounds."""
-    some = replace(data, plan=data.plan.first_folds(max(2, usable_cores())))
+def _seconds_per_fold(data: FoldData) -> float:
+    """Estimate what one fold adds to a quick run of boosting, from the pace of its first rounds."""
+    probe = replace(data, plan=data.plan.first_folds(max(2, usable_cores())))
     settings = {"learning_rate": 0.04, "num_leaves": 32, "feature_fraction": 0.7, "rounds": 25}
-    head, parts = heads_of(data.supervised)[0], data_of_parts(some)
+    head, parts = heads_of(data.supervised)[0], data_of_parts(probe)
     training = Boosting(settings).start(parts[0], head, 0)
-    training.advance(TimeBudget(0))
+    training.advance(TimeBudget(0))  # Each fold's first round, which is not timed.
     began = time.monotonic()
     training.advance(TimeBudget(began + _PROBE_SECONDS))
-    pace = (time.monotonic() - began) / max(1, sum(training.grown) - len(some.folds))
+    pace = (time.monotonic() - began) / max(1, sum(training.grown) - len(probe.folds))
     return pace * _USUAL_ROUNDS / math.sqrt(head.units) * math.sqrt(len(parts))

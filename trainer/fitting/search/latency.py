@@ -1,4 +1,4 @@
-"""`--max_latency_ms`: which sets of members answer one CSV line quickly enough."""
+"""`--max_latency_ms`: which ensembles of a search's models answer one CSV line quickly enough."""
 
 import time
 from collections.abc import Callable
@@ -15,11 +15,11 @@ from trainer.fitting.search.trials import Trial
 from utils.arrays import T
 from utils.tensorflow import tf
 
-_CALLS = 40
+_CALLS = 40  # A model's latency is the median of so many calls.
 
 
 class Idle(Node):
-    """Outputs that cost nothing, yet depend on the values, so that reading those is not pruned."""
+    """A model that costs nothing, yet depends on its inputs, so that reading them is not pruned."""
 
     units: int
 
@@ -30,7 +30,10 @@ class Idle(Node):
 
 
 class Latency:
-    """Each member is timed alone. Their sum errs high, since members share their features."""
+    """Measures models against a `limit` in milliseconds. `member` returns a trial's model.
+
+    Each member is timed alone. Their sum errs high, since members share their features.
+    """
 
     def __init__(self, data: FoldData, member: Callable[[Trial], Node], limit: float) -> None:
         self._data, self._member, self.limit = data, member, limit
@@ -38,13 +41,16 @@ class Latency:
         self._reading = self._milliseconds(Linked(Idle(data.supervised.units), data.head))
 
     def alone(self, trial: Trial) -> float:
-        if (key := (trial.number, trial.seconds)) not in self._alone:  # A further slice changes it.
+        """Return the milliseconds that a trial's model takes to read and answer one line."""
+        key = trial.number, trial.seconds  # A further slice changes the model.
+        if key not in self._alone:
             self._alone[key] = self._milliseconds(self._member(trial))
         return self._alone[key]
 
     def fits(self, members: list[Trial]) -> bool:
-        own = sum(max(0, self.alone(member) - self._reading) for member in members)
-        return self._reading + own <= self.limit
+        """Tell whether these members together, reading the line once, keep to the limit."""
+        answering = sum(max(0, self.alone(member) - self._reading) for member in members)
+        return self._reading + answering <= self.limit
 
     def _milliseconds(self, body: Node) -> float:
         schema, times = self._data.source, []

@@ -1,4 +1,7 @@
-"""An ensemble for each part of a composite head, chosen from the same trials."""
+"""An ensemble for each part of a composite head, all chosen from the same trials.
+
+A composite head predicts several things, such as several targets. Each has a head, its *part*.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +22,11 @@ from utils.arrays import Array
 
 @dataclass(frozen=True)
 class EnsembleOfParts(Ensemble):
-    """`weights` are the means of the `parts`', and `error` of their shares of the constant's."""
+    """One ensemble for each part, side by side.
+
+    Its `weights` are the means of the parts' weights. Its `error` is the mean of their errors, each
+    as a share of the constant model's.
+    """
 
     parts: list[Ensemble]
     head: Composite
@@ -34,13 +41,10 @@ class EnsembleOfParts(Ensemble):
         by_number = dict(zip(self.weights, models, strict=True))
         for index, (chosen, part) in enumerate(zip(self.parts, head.parts, strict=True)):
             members = [_part_of(by_number[number], index) for number in chosen.weights]
-            mean, (places, own) = (
-                WeightedSum(members, [*chosen.weights.values()]),
-                head.rows_of(index, rows),
-            )
-            node, corrected = part.corrected_ensemble(
-                mean, own, head.estimates_of(ARRAYS, index, estimates[places])
-            )
+            mean = WeightedSum(members, [*chosen.weights.values()])
+            places, labelled = head.rows_of(index, rows)
+            of_part = head.estimates_of(ARRAYS, index, estimates[places])
+            node, corrected = part.corrected_ensemble(mean, labelled, of_part)
             estimates[places, head.estimate_slices[index]] = corrected.reshape(len(places), -1)
             nodes.append(node)
         return head.joined(nodes, rows, estimates)
@@ -49,33 +53,37 @@ class EnsembleOfParts(Ensemble):
 class PartChooser:
     """Chooses an ensemble for each part of a composite head.
 
-    Later parts may only add members that still fit beside the earlier ones'."""
+    Later parts may only add members that still fit beside the earlier parts' members.
+    """
 
     def __init__(self, head: Composite, metric: str, rows: Rows, *, final: bool) -> None:
         def error_of(index: int) -> SelectionError:
-            places, own = head.rows_of(index, rows)
-            error = head.parts[index].selection_error(
-                head.metric_of(index, metric), own, final=final
-            )
+            """Return one part's error, as a function of the whole head's estimates."""
+            places, labelled = head.rows_of(index, rows)
+            part, part_metric = head.parts[index], head.metric_of(index, metric)
+            error = part.selection_error(part_metric, labelled, final=final)
             return SelectionError(
                 error.error, lambda x: error.reduced(head.estimates_of(ARRAYS, index, x[places]))
             )
 
-        self._head, self.errors = head, [error_of(index) for index in range(len(head.parts))]
+        self._head = head
+        self.errors = [error_of(index) for index in range(len(head.parts))]
 
     def __call__(self, trials: Sequence[Trial], fits: Fits) -> Ensemble:
-        """The first of the trials is the constant."""
-        members, parts, shares = dict[int, Trial](), [], []
+        """Choose among the trials, of which the first must be the constant model."""
+        members: dict[int, Trial] = {}
 
-        def fits_too(more: list[Trial]) -> bool:
-            new = [trial for trial in more if trial.number not in members]
+        def fits_too(wanted: list[Trial]) -> bool:
+            new = [trial for trial in wanted if trial.number not in members]
             return not new or fits([*members.values(), *new])
 
         constant = trials[0].estimates
         assert constant is not None
+        parts, shares = [], []
         for error in self.errors:
-            allowed = [x for x in trials if not (members and x.number) or fits_too([x])]
-            parts.append(chosen := choose(allowed, error, fits_too))
+            allowed = [x for x in trials if not members or x.number == 0 or fits_too([x])]
+            chosen = choose(allowed, error, fits_too)
+            parts.append(chosen)
             members |= {trial.number: trial for trial in chosen.members}
             shares.append(chosen.error / (error.error(error.reduced(constant)) or 1))
         numbers = sorted(members)
@@ -85,7 +93,7 @@ class PartChooser:
 
 
 def _part_of(member: Linked, index: int) -> Node:
-    """A part's estimates. Where it has a model of its own, the others' are left behind."""
+    """Return the node of one part's estimates, without any models that only other parts need."""
     head, outputs = member.head, member.outputs
     assert isinstance(head, Composite)
     if isinstance(outputs, SideBySide):

@@ -1,4 +1,8 @@
-"""The families that a search tries, each with its opening candidates and its ranges."""
+"""The families of models that a search tries, each with its first candidates and its ranges.
+
+Each function in `PORTFOLIO` returns a family fitted to the data's shape, or None if it does not
+suit the data. To add a family, add a function.
+"""
 
 import math
 from collections.abc import Callable
@@ -28,18 +32,18 @@ from trainer.fitting.search.families import ModelFamily, Range
 from trainer.job.options import TrainOptions
 
 QUICK_RATE = 0.1  # Boosting's candidates are compared at this rate, and the best refined.
-MANY_CLASSES = 50
-_TENSORFLOW_BYTES = 2e9
+MANY_CLASSES = 50  # With more, discriminant analysis takes the place of forests and kernels.
+_TENSORFLOW_BYTES = 2e9  # The memory that a Dask worker needs for a family that uses TensorFlow.
 _MOST_KERNEL_ROWS = 60_000
-_CANDIDATES_SHARE = 0.5
-_TREES = ("auto", "boostedtrees")
+_CANDIDATES_SHARE = 0.5  # Of the time, for the first slices of all `--candidates` together.
 _EITHER = (False, True)
 
 
-def own_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]:
-    found = (make(data) for make in PORTFOLIO)
-    chosen = [family for family in found if family and options.name in family.searches]
-    chosen += [_rule(*each) for each in data.supervised.rule_columns.items()]
+def builtin_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]:
+    """Return the families that this job's search tries unasked, the cheap ones first."""
+    suitable = filter(None, (make(data) for make in PORTFOLIO))
+    chosen = [family for family in suitable if options.name in family.searches]
+    chosen += [_rule(name, position) for name, position in data.supervised.rule_columns.items()]
     if data.directions:
         chosen = [family for family in chosen if family.monotone]
     if isinstance(data.head, Composite):
@@ -50,7 +54,7 @@ def own_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]:
 
 
 def requested_families(options: TrainOptions) -> list[ModelFamily]:
-    """Those of `--candidates`."""
+    """Return a family for each network that `--candidates` names."""
 
     def family(name: str) -> ModelFamily:
         from trainer.fitting.loop.learner import NetworkLearner  # Only networks need Keras.
@@ -67,11 +71,13 @@ def requested_families(options: TrainOptions) -> list[ModelFamily]:
     return [family(name) for name in options.candidates]
 
 
-def _rule(name: str, place: int) -> ModelFamily:
-    return ModelFamily(name, lambda *_: RuleLearner(place), share=0.001, least_seconds=0, free=True)
+def _rule(name: str, position: int) -> ModelFamily:
+    """Return the family that just predicts the examples' number at this position."""
+    return ModelFamily(name, lambda *_: RuleLearner(position), 0.001, least_seconds=0, free=True)
 
 
 def _for_parts(family: ModelFamily) -> ModelFamily:
+    """Adapt a family to a composite head, by training it once for each part if it must."""
     if family.parts == "together":
         return family
     means = family.parts == "each mean"
@@ -83,46 +89,49 @@ def _for_parts(family: ModelFamily) -> ModelFamily:
 
 
 def _without_generated(family: ModelFamily) -> ModelFamily:
-    openers = [each | {"generated": False} for each in family.openers]
+    """Adapt a family to a job that has no memory for generated features."""
+    configs = [config | {"generated": False} for config in family.initial_configs]
     return replace(
         family,
         settings=family.settings | {"generated": False},
-        openers=tuple(each for n, each in enumerate(openers) if each not in openers[:n]),
+        initial_configs=tuple(x for n, x in enumerate(configs) if x not in configs[:n]),
         space={name: values for name, values in family.space.items() if name != "generated"},
     )
 
 
 def _for_wide(family: ModelFamily) -> ModelFamily:
-    """Candidates get screened columns. Some also try all, which may matter only together."""
-    family = replace(family, settings=family.settings | {"screened": True})
-    if not (whole := _WITH_ALL_COLUMNS.get(family.name)):
-        return family
-    return replace(
-        family, openers=(*family.openers, whole | {"screened": False, "generated": False})
-    )
+    """Adapt a family to a wide table, by screening its candidates' columns.
+
+    Some families also get one candidate with all columns, since those may matter only together.
+    """
+    configs = family.initial_configs
+    if unscreened := _WITH_ALL_COLUMNS.get(family.name):
+        configs += (unscreened | {"screened": False, "generated": False},)
+    return replace(family, settings=family.settings | {"screened": True}, initial_configs=configs)
 
 
 def _has_text(data: FoldData) -> bool:
     return bool(data.schema.features("text"))
 
 
-def _is_opaque(data: FoldData) -> bool:
-    """Whether plain columns say little: of a text, or of codes with many values."""
+def _has_high_cardinality(data: FoldData) -> bool:
+    """Tell whether there are texts or codes of many values, of which plain features say little."""
     if data.low_memory or is_wide(data.source):
         return _has_text(data)
     return _has_text(data) or data.shared(CodeColumns).has_high_cardinality
 
 
-def _trees(leaves: int, columns: float, leaf_rows: int | None = None, **more: Any) -> Settings:
-    more |= {"min_data_in_leaf": leaf_rows} if leaf_rows else {}
-    return {"num_leaves": leaves, "feature_fraction": columns, **more}
+def _trees(leaves: int, columns: float, **settings: Any) -> Settings:
+    """Return LightGBM's settings for trees of so many leaves, on this share of the columns."""
+    return {"num_leaves": leaves, "feature_fraction": columns, **settings}
 
 
 def _slower(settings: Settings, factor: float) -> Settings:
     return settings | {"learning_rate": round(settings["learning_rate"] / factor, 4)}
 
 
-def _boosting(name: str, data: FoldData, settings: Settings, *openers: Settings) -> ModelFamily:
+def _boosting(name: str, data: FoldData, settings: Settings, *configs: Settings) -> ModelFamily:
+    """Return a family of boosted trees with these common settings and these first candidates."""
     rows = len(data.plan.training)
     space: dict[str, Any] = {
         "num_leaves": Range(3, min(MOST_LEAVES, max(48, rows // 20))),
@@ -139,11 +148,11 @@ def _boosting(name: str, data: FoldData, settings: Settings, *openers: Settings)
         Boosting,
         share=0.07,
         settings={"learning_rate": QUICK_RATE, "generated": _has_text(data)} | settings,
-        openers=openers,
+        initial_configs=configs,
         space=space,
         slower=_slower,
-        appetite=0.8,
-        searches=_TREES,
+        time_priority=0.8,
+        searches=("auto", "boostedtrees"),
         streaming=StreamedBoosting,
         parts="each loss",
         monotone=True,
@@ -159,30 +168,28 @@ def _boosted(data: FoldData) -> ModelFamily:
         _trees(leaves, 0.7, bagging_fraction=0.8),
         _trees(max(4, leaves // 8), 0.5, bagging_fraction=0.8),
         _trees(leaves // 2, 0.3, lambda_l2=5.0, generated=True),
-        _trees(min(MOST_LEAVES, 2 * leaves), 0.6, 5, max_bin=1023),
+        _trees(min(MOST_LEAVES, 2 * leaves), 0.6, max_bin=1023, min_data_in_leaf=5),
     )
 
 
 def _randomised(data: FoldData) -> ModelFamily:
     leaves = _usual_leaves(data)
+    small, generated = max(4, leaves // 8), leaves > 32 or _has_text(data)
     return _boosting(
         "random boosted trees",
         data,
         {"extra_trees": True},
-        _trees(leaves, 0.3, 5, generated=True),
-        _trees(
-            max(4, leaves // 8),
-            0.4,
-            5,
-            bagging_fraction=0.8,
-            generated=leaves > 32 or _has_text(data),
-        ),
-        _trees(leaves, 0.8, 5),
+        _trees(leaves, 0.3, generated=True, min_data_in_leaf=5),
+        _trees(small, 0.4, bagging_fraction=0.8, generated=generated, min_data_in_leaf=5),
+        _trees(leaves, 0.8, min_data_in_leaf=5),
     )
 
 
 def _usual_leaves(data: FoldData) -> int:
-    """Large trees suit a large table: if it is noisy, they soon stop, and so cost little."""
+    """Return how many leaves the first trees get.
+
+    Large trees suit a large table. If it is noisy, they soon stop, and so cost little.
+    """
     return int(np.clip(len(data.plan.training) // 250, 24, 160))
 
 
@@ -192,11 +199,10 @@ def _discriminant(data: FoldData) -> ModelFamily | None:
 
 
 def _linear(data: FoldData) -> ModelFamily | None:
-    opaque = _is_opaque(data)
-    settings = {"generated": opaque and not _has_text(data)}
-    family = ModelFamily(
-        "linear", Ridge, 0.1 if opaque else 0.02, settings, appetite=0.5, monotone=True
-    )
+    sparse = _has_high_cardinality(data)
+    settings = {"generated": sparse and not _has_text(data)}
+    share = 0.1 if sparse else 0.02
+    family = ModelFamily("linear", Ridge, share, settings, time_priority=0.5, monotone=True)
     return None if data.low_memory else family
 
 
@@ -206,9 +212,9 @@ def _forest(data: FoldData) -> ModelFamily | None:
         "forest",
         ExtraTrees,
         share=0.03,
-        settings=settings | {"generated": _is_opaque(data)},
-        openers=({}, {"generated": True, "columns": 0.2}, {"columns": 0.8, "leaf_rows": 3}),
-        appetite=0.4,
+        settings=settings | {"generated": _has_high_cardinality(data)},
+        initial_configs=({}, {"generated": True, "columns": 0.2}, {"columns": 0.8, "leaf_rows": 3}),
+        time_priority=0.4,
     )
     return family if data.supervised.units <= MANY_CLASSES else None
 
@@ -220,7 +226,7 @@ def _kernel(data: FoldData) -> ModelFamily | None:
         Kernel,
         share=0.15,
         settings=settings,
-        openers=(
+        initial_configs=(
             {},
             {"full": True, "power": 0.5, "smooth": True, "bandwidth": 0.4, "penalty": 0.2},
         ),
@@ -231,17 +237,17 @@ def _kernel(data: FoldData) -> ModelFamily | None:
             "smooth": _EITHER,
             "full": _EITHER,
         },
-        appetite=0.35,
+        time_priority=0.35,
     )
     if data.plan.rows.discrete:
         family = replace(
             family,
             settings=settings | {"hinge": False},
-            openers=(*family.openers, {"hinge": True, "penalty": 0.01}),
+            initial_configs=(*family.initial_configs, {"hinge": True, "penalty": 0.01}),
             space={**family.space, "hinge": _EITHER},
         )
     fits = len(data.plan.training) <= _MOST_KERNEL_ROWS and data.supervised.units <= MANY_CLASSES
-    return family if fits and not data.low_memory and not _is_opaque(data) else None
+    return family if fits and not data.low_memory and not _has_high_cardinality(data) else None
 
 
 def _realmlp(data: FoldData) -> ModelFamily:
@@ -253,11 +259,13 @@ def _realmlp(data: FoldData) -> ModelFamily:
     def streaming(settings: Settings, _: bool) -> Learner:
         from models.learners.all_rows.realmlp import StreamedRealMlp
 
-        return StreamedRealMlp(settings, opaque)  # Otherwise embeddings tell more, and cost less.
+        return StreamedRealMlp(settings, sparse)  # Otherwise embeddings tell more, and cost less.
 
-    head, opaque = data.supervised, _is_opaque(data)
+    head, sparse = data.supervised, _has_high_cardinality(data)
     rate = head.learner_hints.realmlp_rate
-    width = 256 if head.units > 8 else 128 if len(data.plan.training) < 10_000 else 192
+    width = 128 if len(data.plan.training) < 10_000 else 192
+    if head.units > 8:
+        width = 256
     settings = {"rate": rate, "dropout": 0.15, "decay": 0.02, "frequency": 20.0, "epochs": 256}
     space: dict[str, Any] = {
         "rate": Range(rate / 4, rate * 2),
@@ -270,23 +278,24 @@ def _realmlp(data: FoldData) -> ModelFamily:
         "RealMLP",
         learner,
         share=0.06,
-        settings=settings | {"width": width, "generated": opaque},
-        openers=(
+        settings=settings | {"width": width, "generated": sparse},
+        initial_configs=(
             {},
             {"frequency": 1.0, "dropout": 0.3, "epochs": 64},
             {"generated": True, "dropout": 0.3, "decay": 0.05, "epochs": 32},
         ),
-        space=space if opaque else space | {"generated": _EITHER},
-        appetite=1.5,
+        space=space if sparse else space | {"generated": _EITHER},
+        time_priority=1.5,
         least_seconds=4,  # It compiles first.
         searches=("auto", "realmlp"),
         streaming=streaming,
-        eager=True,
+        always_trains_on_all_rows=True,
         parts="together",
         worker_bytes=_TENSORFLOW_BYTES,
     )
 
 
+# By family, the settings of the one candidate that sees all of a wide table's columns.
 _WITH_ALL_COLUMNS = {"boosted trees": _trees(4, 0.2, max_bin=15), "linear": {"penalty": 100.0}}
 
 # Cheap ones first.

@@ -1,4 +1,8 @@
-"""A family's next candidate: an opener, a slower run of a good one, or Optuna's choice."""
+"""Proposing a family's next candidate in a search.
+
+It is one of the family's initial configurations, or else a draw from its space by Optuna. Under a
+time limit it may also *refine* a good quick candidate, by training it again more slowly.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,78 +15,100 @@ from trainer.fitting.search.families import Hyperparameters, ModelFamily, Range,
 from trainer.fitting.search.trials import Trial
 
 _UNTIMED_FACTOR = 2  # Without a clock, no candidate is refined, so each runs this much more slowly.
-_LEAST_FACTOR, _MOST_FACTOR = 1.8, 4
+_LEAST_FACTOR, _MOST_FACTOR = 1.8, 4  # How many times as long a refined candidate may train.
 # Without a clock, a proposal ignores so many of its family's last trials, so that a cluster can run
 # it beside them and still get the model of one machine.
 _LAG = 2
-_COMPARED_FIRST = 3
-_REFINING = 1.5  # Its time, over that of comparing quick candidates.
+_COMPARED_FIRST = 3  # So many quick candidates come before any is refined, unless they are slow.
+_REFINING = 1.5  # Refining may take so many times the seconds of the quick candidates.
 _RANDOM_FIRST = 8  # Told of fewer trials, the sampler repeats the best or flees to a corner.
-# Few trials say little of a wide space, so most draws stay within this share of it of the best.
-_REACH, _EVERY_WIDE = 0.22, 4
+# Few trials say little of a wide space, so draws stay within this share of it around the best.
+_REACH = 0.22
+_WIDE_EVERY = 4  # But every fourth draw is from the whole space.
 
 
 class Proposals:
-    """Each follows from the trials so far, so a resumed search gets the same ones."""
+    """Proposes candidates. Each follows from the trials so far, so a resume gets the same ones.
+
+    In the methods, `trials` are one family's, and `best_head` is the best variant of the head.
+
+    Args:
+        heads: How many variants of the head a candidate can learn.
+        most_microseconds: What a row may cost to serve, which bounds refining.
+        timed: Whether the search has a time limit.
+    """
 
     def __init__(self, heads: int, seed: int, most_microseconds: float, *, timed: bool) -> None:
         self._heads, self._seed, self._timed = heads, seed, timed
         self._most_microseconds = most_microseconds
 
-    def has_more(self, family: ModelFamily, own: Sequence[Trial]) -> bool:
-        return bool(family.space) or bool(_unopened(family, own))
+    def has_more(self, family: ModelFamily, trials: Sequence[Trial]) -> bool:
+        return bool(family.space or _untried_configs(family, trials))
 
-    def opening(self, family: ModelFamily, number: int, head: int) -> Hyperparameters:
-        return self._candidate(family, family.openers[number], head, seed=number)
+    def initial(self, family: ModelFamily, number: int, head: int) -> Hyperparameters:
+        """Return the candidate of one of a family's initial configurations."""
+        return self._candidate(family, family.initial_configs[number], head, seed=number)
 
-    def new(self, family: ModelFamily, own: Sequence[Trial], best_head: int) -> Hyperparameters:
-        return next(self.ahead(family, own, best_head))
+    def new(self, family: ModelFamily, trials: Sequence[Trial], best_head: int) -> Hyperparameters:
+        return next(self.ahead(family, trials, best_head))
 
     def ahead(
-        self, family: ModelFamily, own: Sequence[Trial], best_head: int
+        self, family: ModelFamily, trials: Sequence[Trial], best_head: int
     ) -> Iterator[Hyperparameters]:
-        """The next candidates that are known. Openers take turns at the head's variants."""
-        unopened, lag = _unopened(family, own), 0 if self._timed else _LAG
-        for number in unopened:
-            yield self.opening(family, number, (best_head + number // 2) % self._heads)
-        for further in range(len(unopened), lag + 1) if family.space else ():
-            known = own[: max(0, len(own) + further - lag)]
-            yield self._proposed(family, known, len(_opened(own)) + further, len(own) + further)
+        """Yield the family's next candidates, as far as they are known without further results.
 
-    def _proposed(
-        self, family: ModelFamily, known: Sequence[Trial], number: int, seed: int
-    ) -> Hyperparameters:
-        space = {**family.space, "head": tuple(range(self._heads))}
-        told = [x for x in known if x.loss is not None and not x.hyperparameters.refines]
-        if told and number % _EVERY_WIDE:
-            space = _around(space, min(told, key=lambda x: x.loss or 0).hyperparameters.settings)
-        chosen = _asked(space, told, seed=[self._seed, number])
-        head = chosen.pop("head")
-        return self._candidate(family, chosen, head, seed)
+        Initial configurations take turns at the head's variants, two at a time.
+        """
+        untried = _untried_configs(family, trials)
+        for number in untried:
+            yield self.initial(family, number, (best_head + number // 2) % self._heads)
+        if not family.space:
+            return
+        lag = 0 if self._timed else _LAG
+        for further in range(len(untried), lag + 1):
+            known = trials[: max(0, len(trials) + further - lag)]
+            number = len(_used_seeds(trials)) + further
+            yield self._drawn(family, known, number, seed=len(trials) + further)
 
     def refined(
-        self, family: ModelFamily, own: Sequence[Trial], weights: dict[int, float], seconds: float
+        self,
+        family: ModelFamily,
+        trials: Sequence[Trial],
+        weights: dict[int, float],
+        seconds: float,
     ) -> Hyperparameters | None:
-        """The best quick candidate, slowed as far as time and its size allow, if it is its turn."""
-        quick = [x for x in own if x.loss is not None and not x.hyperparameters.refines]
-        slow = [x for x in own if x.hyperparameters.refines]
-        comparing, refining = (sum(x.seconds for x in each) for each in (quick, slow))
+        """Return a good quick candidate, slowed to fill these seconds, or None if none is due.
+
+        A good one is in the best third, or among the ensemble's `weights`. Each is refined once.
+        """
+        quick, slow = _quick(trials), [x for x in trials if x.hyperparameters.refines]
+        comparing, refining = sum(x.seconds for x in quick), sum(x.seconds for x in slow)
         if not (self._timed and family.slower) or refining > _REFINING * comparing:
             return None
         if len(quick) < _COMPARED_FIRST and comparing < seconds / 2:
             return None
-        best = sorted(quick, key=lambda x: x.loss or 0)[: max(1, len(quick) // 3)]
-        done = {x.hyperparameters.refines for x in slow}
-        worthy = [x for x in quick if (x in best or x.number in weights) and x.number not in done]
-        for trial in sorted(worthy, key=lambda x: x.loss or 0):
+        done = {trial.hyperparameters.refines for trial in slow}
+        for rank, trial in enumerate(sorted(quick, key=lambda x: x.loss or 0)):
+            is_good = rank < max(1, len(quick) // 3) or trial.number in weights
             room = self._most_microseconds / max(trial.microseconds, 0.01)
             factor = min(_MOST_FACTOR, room, seconds / max(trial.seconds, 0.01))
-            if factor >= _LEAST_FACTOR and not trial.paused:
-                settings = family.slower(trial.hyperparameters.settings, factor)
-                return replace(
-                    trial.hyperparameters, settings=settings, seed=len(own), refines=trial.number
-                )
+            if is_good and factor >= _LEAST_FACTOR and not (trial.paused or trial.number in done):
+                original = trial.hyperparameters
+                settings = family.slower(original.settings, factor)
+                return replace(original, settings=settings, seed=len(trials), refines=trial.number)
         return None
+
+    def _drawn(
+        self, family: ModelFamily, known: Sequence[Trial], number: int, seed: int
+    ) -> Hyperparameters:
+        """Return the family's candidate of this number, drawn in the light of the known trials."""
+        space = {**family.space, "head": tuple(range(self._heads))}
+        told = _quick(known)
+        if told and number % _WIDE_EVERY:
+            space = _around(space, min(told, key=lambda x: x.loss or 0).hyperparameters.settings)
+        changes = _ask_optuna(space, told, seed=[self._seed, number])
+        head = changes.pop("head")
+        return self._candidate(family, changes, head, seed)
 
     def _candidate(
         self, family: ModelFamily, changes: Settings, head: int, seed: int
@@ -93,35 +119,38 @@ class Proposals:
         return Hyperparameters(family.name, settings, head, seed)
 
 
-def _opened(own: Sequence[Trial]) -> set[int]:
-    """The seeds in use, which number the openers."""
-    return {x.hyperparameters.seed for x in own if not x.hyperparameters.refines}
+def _quick(trials: Sequence[Trial]) -> list[Trial]:
+    """Return the trials that have a result, and that refine no other."""
+    return [x for x in trials if x.loss is not None and not x.hyperparameters.refines]
 
 
-def _unopened(family: ModelFamily, own: Sequence[Trial]) -> list[int]:
-    """The numbers of the openers that are still to run.
+def _used_seeds(trials: Sequence[Trial]) -> set[int]:
+    """Return the unrefined trials' seeds. That of an initial configuration is its number."""
+    return {x.hyperparameters.seed for x in trials if not x.hyperparameters.refines}
 
-    One that a worker lost may leave a gap.
-    """
-    return sorted(set(range(len(family.openers))) - _opened(own))
+
+def _untried_configs(family: ModelFamily, trials: Sequence[Trial]) -> list[int]:
+    """Return the numbers of the initial configurations still to run, any that were lost too."""
+    return sorted(set(range(len(family.initial_configs))) - _used_seeds(trials))
 
 
 def _around(space: Space, best: Settings) -> dict[str, Any]:
+    """Return the space with each range narrowed to the neighbourhood of the best settings."""
+
     def near(values: Range, middle: float) -> Range:
-        factor, middle = (
-            (values.high / values.low) ** _REACH,
-            np.clip(middle, values.low, values.high),
-        )
+        factor = (values.high / values.low) ** _REACH
+        middle = np.clip(middle, values.low, values.high)
         ends = max(values.low, middle / factor), min(values.high, middle * factor)
-        return Range(*(round(x) if isinstance(values.low, int) else float(x) for x in ends))
+        return Range(*(round(end) if isinstance(values.low, int) else float(end) for end in ends))
 
     return {
-        x: near(y, best[x]) if isinstance(y, Range) and x in best else y for x, y in space.items()
+        name: near(values, best[name]) if isinstance(values, Range) and name in best else values
+        for name, values in space.items()
     }
 
 
-def _asked(space: Space, told: Sequence[Trial], seed: list[int]) -> Settings:
-    """What a tree-structured Parzen estimator would try after these trials."""
+def _ask_optuna(space: Space, told: Sequence[Trial], seed: list[int]) -> Settings:
+    """Return the settings that a tree-structured Parzen estimator would try after these trials."""
     import optuna  # Short searches never get this far.
     from optuna import distributions
 
@@ -132,10 +161,10 @@ def _asked(space: Space, told: Sequence[Trial], seed: list[int]) -> Settings:
             return distributions.IntDistribution(values.low, int(values.high), log=True)
         return distributions.FloatDistribution(values.low, values.high, log=True)
 
-    every = {name: distribution(values) for name, values in space.items()}
-    own_seed = int(np.random.default_rng(seed).integers(2**31))
+    by_name = {name: distribution(values) for name, values in space.items()}
+    sampler_seed = int(np.random.default_rng(seed).integers(2**31))
     sampler = optuna.samplers.TPESampler(
-        n_startup_trials=_RANDOM_FIRST, seed=own_seed, multivariate=False
+        n_startup_trials=_RANDOM_FIRST, seed=sampler_seed, multivariate=False
     )
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -143,8 +172,8 @@ def _asked(space: Space, told: Sequence[Trial], seed: list[int]) -> Settings:
     optuna.logging.set_verbosity(verbosity)
     for trial in told:
         settings = trial.hyperparameters.settings | {"head": trial.hyperparameters.head}
-        known = {x: y for x, y in settings.items() if x in space and y in space[x]}
-        used = {name: every[name] for name in known}
+        known = {name: x for name, x in settings.items() if name in space and x in space[name]}
+        used = {name: by_name[name] for name in known}
         study.add_trial(optuna.create_trial(params=known, distributions=used, value=trial.loss))
-    asked = study.ask(every).params
-    return {x: float(f"{y:.3g}") if isinstance(y, float) else y for x, y in asked.items()}
+    asked = study.ask(by_name).params
+    return {name: float(f"{x:.3g}") if isinstance(x, float) else x for name, x in asked.items()}

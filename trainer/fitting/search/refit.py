@@ -1,4 +1,4 @@
-"""Training the chosen members again on all rows, the validation rows included."""
+"""Training an ensemble's members again on all rows, where the newest rows were held out."""
 
 import time
 from dataclasses import replace
@@ -17,7 +17,7 @@ from trainer.fitting.search.runner import Runner
 from trainer.fitting.search.trials import Trial
 from utils.log import logger, notice
 
-_ROWS_TO_CHECK = 16
+_ROWS_TO_CHECK = 16  # A refitted model must give finite outputs for so many of the last rows.
 
 
 def refitted(
@@ -28,21 +28,23 @@ def refitted(
     schema: Schema,
     budget: Budget,
 ) -> list[Linked]:
-    """Each trains for as long as validation found best, in its share of the time left.
+    """Return the models of the `chosen` trials, each trained again on all rows under `schema`.
 
-    A member whose refit fails stays as it was validated.
+    Each trains for as long as validation found best, in its share of the time left. One whose refit
+    fails stays as it is in `members`.
     """
     logger.info("refitting the ensemble on all rows, the newest included")
-    whole, members = replace(data, source=schema, plan=data.plan.for_refit()), list(members)
+    whole = replace(data, source=schema, plan=data.plan.for_refit())
+    members = list(members)
     for index, trial in enumerate(chosen):
         if not trial.number:  # The constant.
             continue
-        hyperparameters = replace(
-            trial.hyperparameters, settings=trial.hyperparameters.settings | trial.settings
-        )
+        settings = trial.hyperparameters.settings | trial.settings
+        hyperparameters = replace(trial.hyperparameters, settings=settings)
         share = (trial.seconds + 1) / sum(later.seconds + 1 for later in chosen[index:])
         seconds = share * (budget.left - budget.for_finishing(chosen))
-        deadline, validated = time.monotonic() + seconds, members[index].head
+        deadline = time.monotonic() + seconds
+        validated = members[index].head
         assert isinstance(validated, Supervised)
         try:
             head = validated.refitted(whole.labels)
@@ -59,7 +61,7 @@ def refitted(
 
 
 def _checked(member: Linked, data: FoldData) -> Linked:
-    """Refuse a member whose training diverged, which no validation rows are left to show."""
+    """Return the member, or raise if it diverged, which no validation rows are left to show."""
     values = data.plan.rows.values.take(data.plan.training[-_ROWS_TO_CHECK:]).whole()
     if not np.isfinite(member(Inputs(ARRAYS, values))).all():
         raise FloatingPointError("its outputs are not finite")

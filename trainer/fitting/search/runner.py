@@ -1,4 +1,4 @@
-"""Training candidates slice by slice, in this process."""
+"""Training a search's candidates in this process, one slice of time after another."""
 
 import time
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from models.learners.contract import Learner, OutOfTime, Training
 from models.learners.fold_data import FoldData
 from models.nodes.ensemble import Linked
 from trainer.fitting.search.families import Hyperparameters
-from trainer.fitting.search.portfolio import own_families, requested_families
+from trainer.fitting.search.portfolio import builtin_families, requested_families
 from trainer.fitting.search.trials import Trial, head_variants
 from trainer.job.options import TrainOptions
 from utils.log import logger
@@ -27,13 +27,19 @@ class SliceResult:
 class Runner:
     """Trains candidates on one set of folds.
 
-    Keeps the last paused training of each family. A copy on a worker starts with none.
+    It keeps the last paused training of each family, so that it can go on. A copy that is sent to a
+    Dask worker has none of those, and no rows on disk.
+
+    Attributes:
+        requested: The families of `--candidates`.
+        builtin: The families that the search tries unasked.
+        families: Both kinds, by name.
     """
 
     def __init__(self, options: TrainOptions, data: FoldData) -> None:
         self._options, self._data = options, data
-        self.requested, self.own = requested_families(options), own_families(options, data)
-        self.families = {family.name: family for family in self.requested + self.own}
+        self.requested, self.builtin = requested_families(options), builtin_families(options, data)
+        self.families = {family.name: family for family in self.requested + self.builtin}
         self._paused: dict[str, tuple[Hyperparameters, Training]] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -44,18 +50,21 @@ class Runner:
         return family.learner_for(candidate.settings, all_rows=candidate.all_rows)
 
     def run(self, trial: Trial, seconds: float, left: float) -> SliceResult:
-        """Train a trial for one more slice.
+        """Train a copy of a trial for one more slice. A failure becomes that copy's `error`.
 
         The `seconds` count from when it is set up, but the whole ends within those `left`.
         """
-        data, own, trial, model = self._data, trial.hyperparameters, replace(trial), None
-        began, deadline = time.monotonic() - data.shared_seconds, time.monotonic() + left
-        held, training = self._paused.pop(own.name, (None, None))
-        if held != own:
+        data, candidate = self._data, trial.hyperparameters
+        trial = replace(trial)
+        began = time.monotonic() - data.shared_seconds  # Making shared features is not counted.
+        deadline = time.monotonic() + left
+        paused_candidate, training = self._paused.pop(candidate.name, (None, None))
+        if paused_candidate != candidate:
             training = None
-        head = data.shared(head_variants)[own.head]
+        head = data.shared(head_variants)[candidate.head]
+        model = None
         try:
-            training = training or self.learner(own).start(data, head, own.seed)
+            training = training or self.learner(candidate).start(data, head, candidate.seed)
             model = trial.advance(training, data, head, min(seconds, deadline - time.monotonic()))
         except OutOfTime:
             trial.error, trial.paused, trial.last_seconds = "ran out of time", True, seconds
@@ -64,13 +73,14 @@ class Runner:
             reason = (str(error).strip().splitlines() or [""])[0]
             trial.error, trial.paused = f"{type(error).__name__}: {reason}", False
         if training and trial.paused:
-            self._paused[own.name] = own, training
+            self._paused[candidate.name] = candidate, training
         del training
         release_memory()
         trial.seconds = round(trial.seconds + time.monotonic() - data.shared_seconds - began, 2)
         return SliceResult(trial, model)
 
     def run_on_worker(self, threads: int, trial: Trial, seconds: float, left: float) -> SliceResult:
+        """Do what `run` does, within a Dask worker's threads."""
         with granted_cores(threads), threadpool_limits(1, "blas"):
             return self.run(trial, seconds, left)
 

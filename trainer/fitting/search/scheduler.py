@@ -1,4 +1,7 @@
-"""Which candidate gets the next slice of time, and how long that is."""
+"""Deciding which of a search's candidates gets the next slice of time, and how long that is.
+
+A family's *merit* is its claim on the time. The family that has had least for its merit goes next.
+"""
 
 import math
 import statistics
@@ -12,14 +15,17 @@ from trainer.fitting.search.trials import Trial, Trials
 
 _RECENT = 3  # So many of a family's last trials show what it still gains.
 _IDLE = 0.7  # What is left of a merit after each of those that gained nothing.
-_LEAST_MERIT = 0.01
+_LEAST_MERIT = 0.01  # So that every family gets another turn in the end.
+_GAINS_MERIT = 0.5  # Shared out between the families by their recent gains.
 _PROMISE = 0.4  # The merit of a family that has earned nothing, but whose loss may be the least.
 _NEAR = 0.06  # Promise fades over this share of what the best model gains on the constant.
+_LEAST_NEAR = 0.004  # Plus this share of the best loss.
+_LEAST_SHARES = 0.3  # Where the families' shares add up to less, each takes longer slices.
 
 
 @dataclass(frozen=True)
 class Slice:
-    """So many seconds for a new candidate, or for the trial that it `continues`."""
+    """A plan to train a candidate for so many seconds, anew unless it `continues` a trial."""
 
     family: ModelFamily
     hyperparameters: Hyperparameters
@@ -28,129 +34,156 @@ class Slice:
 
 
 class Scheduler:
-    """Every family opens once. From then on, each gets time in proportion to its merit.
+    """Gives every family one first slice, and from then on time in proportion to its merit.
 
-    `whole` is the seconds of the whole search. If that is infinite, trials count in place of
-    seconds, and each runs to its end.
+    In the methods, `weights` are the ensemble's by trial number, `left` is the seconds to hand out,
+    and `paused` are the trials that can go on.
+
+    Args:
+        requested: The families of `--candidates`.
+        builtin: The other families.
+        seconds: The time for the whole search. If it is infinite, trials count in place of seconds,
+            and each runs to its end.
     """
 
     def __init__(
         self,
         requested: Sequence[ModelFamily],
-        own: Sequence[ModelFamily],
+        builtin: Sequence[ModelFamily],
         trials: Trials,
         seed: int,
-        whole: float,
+        seconds: float,
     ) -> None:
-        self._requested, self._own, self._trials = requested, own, trials
-        self._timed = whole < math.inf
-        self._proposals = Proposals(
-            len(trials.heads), seed, trials.most_microseconds, timed=self._timed
-        )
-        # With few families, each takes longer slices.
-        self._whole = whole * max(1, 0.3 / sum(family.share for family in [*requested, *own]))
+        self._families, self._builtin, self._trials = [*requested, *builtin], builtin, trials
+        self._timed = seconds < math.inf
+        heads = len(trials.heads)
+        self._proposals = Proposals(heads, seed, trials.most_microseconds, timed=self._timed)
+        shares = sum(family.share for family in self._families)
+        self._seconds = seconds * max(1, _LEAST_SHARES / shares)  # What the shares are shares of.
 
     def next(
         self, weights: dict[int, float], left: float, paused: Collection[Trial], *, may_start: bool
     ) -> Slice | None:
-        """The slice to run now, if any.
-
-        `weights` are the ensemble's by trial number, and `left` is the seconds to hand out.
-
-        Only the `paused` trials can go on.
-        """
-        if may_start and (opening := next(self._openings(left), None)):
-            return opening
-        may_start = may_start and bool(self._trials.finished)  # Else every opener has failed.
+        """Return the slice to run now, if any. Without `may_start`, it is for no new candidate."""
+        if may_start and (first := next(self._first_slices(left), None)):
+            return first
+        may_start = may_start and bool(self._trials.finished)  # Else every first slice has failed.
         for family in self._in_turn(weights, left, paused):
-            planned = self._continued(family, weights, left, paused)
-            if planned := planned or (self._started(family, weights, left) if may_start else None):
+            planned = self._continuation(family, weights, left, paused)
+            if may_start and not planned:
+                planned = self._new_candidate(family, weights, left)
+            if planned:
                 return planned
         return None
 
     def likely(self, weights: dict[int, float]) -> Iterator[Slice]:
-        """The slices that may be asked for later, the likeliest first.
+        """Yield the slices that an untimed search may ask for later, the likeliest first.
 
-        Without a clock, a family's next candidates follow from its own trials alone.
+        Without a clock, a family's next candidates follow from its trials alone.
         """
-        yield from self._openings(math.inf)
+        yield from self._first_slices(math.inf)
 
         def ahead(family: ModelFamily) -> Iterator[Slice]:
-            own = self._trials.of(family.name)
-            for candidate in self._proposals.ahead(family, own, self._best_head()):
+            trials = self._trials.of(family.name)
+            for candidate in self._proposals.ahead(family, trials, self._best_head()):
                 yield Slice(family, candidate, math.inf)
 
         by_family = map(ahead, self._in_turn(weights, math.inf, ()))
-        yield from filter(None, chain(*zip_longest(*by_family)))
+        yield from filter(None, chain(*zip_longest(*by_family)))  # The families take turns.
 
     def _in_turn(
         self, weights: dict[int, float], left: float, paused: Collection[Trial]
     ) -> list[ModelFamily]:
-        tried = [x for x in (*self._requested, *self._own) if self._trials.of(x.name)]
+        """Return the families that have been tried, by how little they have had for their merit."""
+        tried = [family for family in self._families if self._trials.of(family.name)]
         return sorted(tried, key=lambda x: self._spent(x) / self._merit(x, weights, left, paused))
 
-    def _openings(self, left: float) -> Iterator[Slice]:
-        """The user's candidates go first. Our first family tries each variant of the head."""
-        trials = self._trials
-        for family in sorted((*self._requested, *self._own), key=lambda each: not each.free):
-            done, first = len(trials.of(family.name)), family is self._own[0]
-            for variant in range(done, len(trials.heads) if first else 1):
-                if left >= family.least_seconds or not (trials.finished or trials.running):
-                    head = variant if first else self._best_head()
-                    candidate = self._proposals.opening(family, 0, head)
-                    yield Slice(family, candidate, min(left, family.share * self._whole))
+    def _first_slices(self, left: float) -> Iterator[Slice]:
+        """Yield a slice for each untried family: free ones, then the user's, then the others.
 
-    def _continued(
+        The first built-in family gets one for each variant of the head, to find the best.
+        """
+        trials = self._trials
+        for family in sorted(self._families, key=lambda family: not family.free):
+            tries_heads = family is self._builtin[0]
+            wanted = len(trials.heads) if tries_heads else 1
+            for variant in range(len(trials.of(family.name)), wanted):
+                if left >= family.least_seconds or not (trials.finished or trials.running):
+                    head = variant if tries_heads else self._best_head()
+                    candidate = self._proposals.initial(family, 0, head)
+                    yield Slice(family, candidate, min(left, family.share * self._seconds))
+
+    def _continuation(
         self, family: ModelFamily, weights: dict[int, float], left: float, paused: Collection[Trial]
     ) -> Slice | None:
-        """A paused trial goes on for twice as long, if its curve may take it past its siblings."""
-        own = self._trials.of(family.name)
-        if not (trial := next((x for x in reversed(own) if x in paused), None)):
+        """Return a slice twice as long as its last for the family's paused trial, if worth it.
+
+        It is if it has no result yet, is in the ensemble, or may pass the family's other trials
+        within a third of the time left.
+        """
+        trials = self._trials.of(family.name)
+        trial = next((trial for trial in reversed(trials) if trial in paused), None)
+        if not trial:
             return None
-        others = (x.loss for x in own if x is not trial and x.loss is not None)
-        least = min(others, default=math.inf)
-        hopeful = trial.loss is None or trial.outlook(left / 3) < least or trial.number in weights
-        if not (hopeful and left > trial.last_seconds * 0.7):
+        others = (x.loss for x in trials if x is not trial and x.loss is not None)
+        may_lead = trial.projected_loss(left / 3) < min(others, default=math.inf)
+        is_worth_it = trial.loss is None or trial.number in weights or may_lead
+        if not is_worth_it or left <= 0.7 * trial.last_seconds:
             return None
-        seconds = max(2 * trial.last_seconds, family.share * self._whole)
-        if left < 3 * seconds:  # There is no room for a longer one after it.
+        seconds = max(2 * trial.last_seconds, family.share * self._seconds)
+        if left < 3 * seconds:  # There is no room for a longer one after it, so it may stretch.
             seconds = min(left, max(seconds, min(1.5 * seconds, 0.75 * left)))
         return Slice(family, trial.hyperparameters, seconds, trial)
 
-    def _started(self, family: ModelFamily, weights: dict[int, float], left: float) -> Slice | None:
-        own, share = self._trials.of(family.name), family.share * self._whole
-        seconds = min(left, 3 * share)
-        if refined := self._proposals.refined(family, own, weights, 0.8 * seconds):
+    def _new_candidate(
+        self, family: ModelFamily, weights: dict[int, float], left: float
+    ) -> Slice | None:
+        """Return the first slice of the family's next candidate, if it has one and there is time.
+
+        A refined candidate aims at 0.8 of three first slices, with room to overrun. Any other gets
+        as long as the family's trials usually take, but between one first slice and two.
+        """
+        trials = self._trials.of(family.name)
+        first_slice = family.share * self._seconds
+        seconds = min(left, 3 * first_slice)
+        if refined := self._proposals.refined(family, trials, weights, 0.8 * seconds):
             return Slice(family, refined, min(left, 1.3 * seconds))
-        usual = statistics.median(x.seconds for x in own if not x.hyperparameters.refines)
-        if left < max(family.least_seconds, usual) or not self._proposals.has_more(family, own):
+        usual = statistics.median(x.seconds for x in trials if not x.hyperparameters.refines)
+        if left < max(family.least_seconds, usual) or not self._proposals.has_more(family, trials):
             return None
-        candidate = self._proposals.new(family, own, self._best_head())
-        return Slice(family, candidate, min(left, max(share, min(usual, 2 * share))))
+        candidate = self._proposals.new(family, trials, self._best_head())
+        return Slice(family, candidate, min(left, max(first_slice, min(usual, 2 * first_slice))))
 
     def _spent(self, family: ModelFamily) -> float:
-        own = self._trials.of(family.name)
-        seconds = sum(x.seconds + self._trials.running.get(x, 0) for x in own)
-        return seconds + 0.01 * self._whole if self._timed else len(own)
+        """Return the seconds that a family has had, with a small floor, or else its trials."""
+        trials = self._trials.of(family.name)
+        seconds = sum(trial.seconds + self._trials.running.get(trial, 0) for trial in trials)
+        return seconds + 0.01 * self._seconds if self._timed else len(trials)
 
     def _merit(
         self, family: ModelFamily, weights: dict[int, float], left: float, paused: Collection[Trial]
     ) -> float:
-        """Its weight in the ensemble, its share of recent gains, and what its curve promises."""
-        trials, own = self._trials, self._trials.of(family.name)
-        gains = {
-            each.name: sum(x.gain for x in trials.of(each.name)[1:][-_RECENT:])
-            for each in self._own
-        }
-        earned = sum(weights.get(x.number, 0) for x in own)
-        earned += 0.5 * gains.get(family.name, 0) / (sum(gains.values()) or 1)
-        best = min(x.loss for x in (trials.constant, *trials.all) if x.loss is not None)
-        near = best * (0.004 + _NEAR * (1 - best / (trials.constant.loss or 1))) + 1e-12
-        behind = max(0, min(x.outlook(left if x in paused else 0) for x in own) - best)
-        idle = sum(not x.gain for x in own[1:][-_RECENT:])
+        """Return a family's claim on the time.
+
+        It earns merit by its weight in the ensemble and by its share of recent gains. It gets more
+        for the promise of a curve that leads near the best loss, and loses some for idle trials.
+        """
+        trials, constant = self._trials.of(family.name), self._trials.constant
+        gains = {x.name: sum(self._recent_gains(x)) for x in self._builtin}
+        earned = sum(weights.get(trial.number, 0) for trial in trials)
+        earned += _GAINS_MERIT * gains.get(family.name, 0) / (sum(gains.values()) or 1)
+        best = min(x.loss for x in (constant, *self._trials.all) if x.loss is not None)
+        near = best * (_LEAST_NEAR + _NEAR * (1 - best / (constant.loss or 1))) + 1e-12
+        behind = max(0, min(x.projected_loss(left if x in paused else 0) for x in trials) - best)
         promise = _PROMISE / (1 + (behind / near) ** 2)
-        return family.appetite * (earned + promise) * _IDLE**idle + _LEAST_MERIT
+        idle = self._recent_gains(family).count(0)
+        return family.time_priority * (earned + promise) * _IDLE**idle + _LEAST_MERIT
+
+    def _recent_gains(self, family: ModelFamily) -> list[float]:
+        """Return what the family's last few trials gained the ensemble. Its first never counts."""
+        return [trial.gain for trial in self._trials.of(family.name)[1:][-_RECENT:]]
 
     def _best_head(self) -> int:
-        tried = self._trials.of(self._own[0].name)[: len(self._trials.heads)]
-        return min(tried, key=Trial.outlook).hyperparameters.head if tried else 0
+        """Return the variant of the head that did best in the first built-in family's trials."""
+        tried = self._trials.of(self._builtin[0].name)[: len(self._trials.heads)]
+        return min(tried, key=Trial.projected_loss).hyperparameters.head if tried else 0

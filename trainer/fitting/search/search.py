@@ -1,4 +1,7 @@
-"""The loop of a search: schedule a slice, run it, choose the ensemble again, store the trial."""
+"""The loop of a search: schedule a slice, run it, choose the ensemble again, store the trial.
+
+A *slice* is one stretch of training for one candidate, and a *trial* is that candidate's record.
+"""
 
 import math
 from collections.abc import Collection, Iterator
@@ -15,12 +18,16 @@ from trainer.fitting.search.selection import Selector
 from trainer.fitting.search.trials import Trial, Trials
 from utils.log import logger, notice
 
-_REFIT_COST = 1.5  # Of a member's first run.
+_REFIT_COST = 1.5  # Refitting a member takes about so many times as long as its trial did.
 _PATIENCE = 200  # A timed search ends early after this many candidates in a row go unused.
 
 
 class Search:
-    """The plan that an executor follows. `final_share` of the time is kept for all rows."""
+    """A search in progress. It is the `SlicePlan` that an executor follows.
+
+    For a table that does not fit in memory, `final_share` of the time is kept for a final round, in
+    which the best candidates train on all rows.
+    """
 
     def __init__(
         self,
@@ -32,19 +39,22 @@ class Search:
         final_share: float,
     ) -> None:
         self._runner, self._data, self._trials, self._budget = runner, data, trials, budget
-        self._selector, self._ensemble = selector, selector.ensemble(trials)
-        whole, self._reserve = math.inf, 0.0
+        self._selector = selector
+        self._ensemble = selector.ensemble(trials)
+        seconds = math.inf
+        self._reserve = 0.0  # The final round's seconds.
         if budget.limit < math.inf:
-            whole = budget.spent_before + self._left([])
-            self._reserve = max(0, final_share * whole)
-            seconds = max(0, min(self._reserve, self._left([])))
-            data.stream = data.stream and replace(data.stream, seconds=seconds)
-        whole = max(whole - self._reserve, SHORTEST_SEARCH)
-        self._scheduler = Scheduler(runner.requested, runner.own, trials, data.seed, whole)
+            seconds = budget.spent_before + self._seconds_left([])
+            self._reserve = max(0, final_share * seconds)
+            if data.stream:
+                available = max(0, min(self._reserve, self._seconds_left([])))
+                data.stream = replace(data.stream, seconds=available)
+        seconds = max(seconds - self._reserve, SHORTEST_SEARCH)
+        self._scheduler = Scheduler(runner.requested, runner.builtin, trials, data.seed, seconds)
         self._final: FinalRound | None = None
 
     def run(self, executor: Executor) -> Iterator[tuple[Trial, float]]:
-        """Yields each slice's trial, and the ensemble's score with it."""
+        """Search to the end. After each slice, yield its trial and the ensemble's new score."""
         yield from self._slices(executor)
         executor.close()
         if self._data.stream and self._trials.finished:
@@ -52,8 +62,9 @@ class Search:
             self._final = FinalRound(list(self._runner.families.values()), self._trials)
             yield from self._slices(Executor(self._runner, self._trials))
         self._runner.close()
-        for family in (x for x in self._runner.requested if not self._trials.of(x.name)):
-            notice(f"the search never reached {family.name}. Raise --time_limit or --max_trials.")
+        for name in (family.name for family in self._runner.requested):
+            if not self._trials.of(name):
+                notice(f"the search never reached {name}. Raise --time_limit or --max_trials.")
 
     @property
     def left(self) -> float:
@@ -63,7 +74,7 @@ class Search:
         """
         trials = self._trials
         owed = SHORTEST_SEARCH - sum(trial.seconds for trial in trials.all)
-        left = self._left(self._ensemble.members) - self._selector.seconds(trials)
+        left = self._seconds_left(self._ensemble.members) - self._selector.final_seconds(trials)
         return max(0, owed, left - (0 if self._final else self._reserve))
 
     def next(self, paused: Collection[Trial]) -> Slice | None:
@@ -71,15 +82,17 @@ class Search:
         if self._final:
             return self._final.next(weights, self.left, paused)
         idle = self._budget.limit < math.inf and len(trials.all) - max(weights) >= _PATIENCE
-        may_start = not (trials.finished or trials.running) or (self._untried > 0 and not idle)
+        has_nothing = not (trials.finished or trials.running)
+        may_start = has_nothing or (self._trials_left > 0 and not idle)
         return self._scheduler.next(weights, self.left, paused, may_start=may_start)
 
     def likely(self) -> Iterator[Slice]:
-        most = int(max(0, self._untried))
+        most = int(max(0, self._trials_left))
         return islice(self._scheduler.likely(self._ensemble.weights), most)
 
     @property
-    def _untried(self) -> float:
+    def _trials_left(self) -> float:
+        """How many more trials `--max_trials` allows."""
         counted = (family for family in self._runner.families.values() if not family.free)
         tried = sum(len(self._trials.of(family.name)) for family in counted)
         return self._budget.most_trials - tried
@@ -87,7 +100,8 @@ class Search:
     def _slices(self, executor: Executor) -> Iterator[tuple[Trial, float]]:
         trials, selector = self._trials, self._selector
         while trial := executor.advance(self):
-            before, self._ensemble = self._ensemble, selector.ensemble(trials)
+            before = self._ensemble
+            self._ensemble = selector.ensemble(trials)
             trial.gain += max(0, 1 - self._ensemble.error / before.error)
             if trials.store(trial, self._ensemble.weights):
                 self._ensemble = selector.ensemble(trials)  # As a resumed search would find it.
@@ -95,9 +109,10 @@ class Search:
             logger.info(f"trial {trial.number}, {trial.title}: {outcome} in {trial.seconds:.1f} s")
             yield trial, selector.score(self._ensemble)
 
-    def _left(self, members: list[Trial]) -> float:
-        """What further slices may take, leaving enough to finish with these members."""
+    def _seconds_left(self, members: list[Trial]) -> float:
+        """Return what further slices may take, leaving enough to refit and export these members."""
         seconds = self._budget.left - self._budget.for_finishing(members)
         if not self._data.plan.refits:
             return seconds
-        return (seconds - _REFIT_COST * sum(each.seconds for each in members)) / (1 + _REFIT_COST)
+        refitting = _REFIT_COST * sum(member.seconds for member in members)
+        return (seconds - refitting) / (1 + _REFIT_COST)  # New members will need refitting too.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from models.backends.onnx.size import LARGEST_MODEL_BYTES
 from models.heads.composite import Composite
 from models.learners.fold_data import FoldData
-from trainer.fitting.search.ensemble import STEPS, Chooser, Ensemble, Fits
+from trainer.fitting.search.ensemble import MOST_PICKS, Chooser, Ensemble, Fits
 from trainer.fitting.search.parts import PartChooser
 from trainer.fitting.search.trials import Trial, Trials
 from utils.log import notice
@@ -21,18 +21,21 @@ _MOST_SPLITS = 3_000_000  # Each takes about 100 bytes in an export.
 
 
 class Selector:
-    """Without a `latency`, the members' own estimates bound the ensemble's cost."""
+    """Chooses a search's ensemble, within limits on its size and on its cost to serve.
+
+    That cost is measured if there is a `latency`, and otherwise comes from the learners' estimates.
+    """
 
     def __init__(self, data: FoldData, latency: "Latency | None") -> None:
         self._data, self._latency = data, latency
         self._final, self._quick = _chooser(data, final=True), _chooser(data, final=False)
 
     def ensemble(self, trials: Trials) -> Ensemble:
-        """The best so far."""
+        """Return the best ensemble so far, by the quick measure of error."""
         return self._quick(self._eligible(trials), self._fits)
 
     def final(self, trials: Trials, exportable: Fits) -> Ensemble:
-        """The one to export. Only if it has one member, it need not be `exportable`."""
+        """Return the ensemble to export. Several members must be `exportable`; one need not be."""
         eligible, latency = self._eligible(trials), self._latency
         for trial in trials.finished:
             if trial.file_bytes > LARGEST_MODEL_BYTES:
@@ -45,23 +48,27 @@ class Selector:
                 f"no candidate answers within --max_latency_ms {latency.limit:g}, so the quickest "
                 f"is exported. It takes {latency.alone(eligible[-1]):.2f} ms."
             )
-        return self._final(eligible, lambda x: self._fits(x) and exportable(x))
+        return self._final(eligible, lambda members: self._fits(members) and exportable(members))
 
     def score(self, ensemble: Ensemble) -> float:
         data = self._data
         return data.head.score(data.metric, data.plan.validation, ensemble.estimates)
 
-    def seconds(self, trials: Trials) -> float:
-        """The most that the final selection would take with one more trial."""
-        constant, errors = trials.constant.estimates, self._final.errors
+    def final_seconds(self, trials: Trials) -> float:
+        """Estimate the most that the final selection would take with one more trial."""
+        constant, objectives = trials.constant.estimates, self._final.errors
         assert constant is not None
-        reduced, began = [each.reduced(constant) for each in errors], time.monotonic()
-        for each, own in zip(errors, reduced, strict=True):
-            each.error(own)
-        return (time.monotonic() - began) * STEPS * (len(trials.finished) + 2)
+        reduced = [objective.reduced(constant) for objective in objectives]
+        began = time.monotonic()
+        for objective, estimates in zip(objectives, reduced, strict=True):
+            objective.error(estimates)
+        return (time.monotonic() - began) * MOST_PICKS * (len(trials.finished) + 2)
 
     def _eligible(self, trials: Trials) -> list[Trial]:
-        """The constant, and the exportable trials that are quick enough, or else the quickest."""
+        """Return the constant model and the trials that may be members.
+
+        Those are small enough for an ONNX file, and quick enough, or else the quickest of them.
+        """
         latency = self._latency
         finished = [trial for trial in trials.finished if trial.file_bytes <= LARGEST_MODEL_BYTES]
         if latency and finished:
@@ -70,6 +77,7 @@ class Selector:
         return [trials.constant, *(x for x in finished if not _is_outgrown(x, finished))]
 
     def _fits(self, members: list[Trial]) -> bool:
+        """Tell whether these members together are small and quick enough."""
         if sum(member.splits for member in members) > _MOST_SPLITS:
             return False
         if sum(member.file_bytes for member in members) > LARGEST_MODEL_BYTES:
@@ -88,10 +96,13 @@ def _chooser(data: FoldData, *, final: bool) -> Chooser | PartChooser:
 
 
 def _is_outgrown(trial: Trial, others: Sequence[Trial]) -> bool:
-    """Whether its family has about as good a model of all rows, which luck has favoured less."""
+    """Tell whether a trial on the sample has a sibling on all rows that is about as good.
+
+    That one is to be preferred, since it was not picked from many for its luck on validation.
+    """
     return not trial.rows and any(
         other.rows
         and other.hyperparameters.name == trial.hyperparameters.name
-        and other.outlook() <= _TOLERANCE * trial.outlook()
+        and other.projected_loss() <= _TOLERANCE * trial.projected_loss()
         for other in others
     )

@@ -1,7 +1,6 @@
-"""A search's checkpoints: one file after each slice, which is never written again."""
+"""A search's checkpoints: one numbered file after each slice of training, never written again."""
 
 from collections.abc import Iterator
-from itertools import count
 
 from models.model import restored_value
 from models.nodes.ensemble import Linked
@@ -14,26 +13,28 @@ from utils.log import notice
 
 
 class TrialFiles:
-    """A file holds a trial's whole model, except for arrays that an earlier file holds.
+    """Writes and reads a folder's trial files.
 
-    `folds` is how many folds the stored trials used, if there are any.
+    A file holds a trial's record and its model, except for arrays that an earlier file holds.
+
+    Attributes:
+        folds: How many folds the trials use. None until a search has stored or set it.
     """
 
     def __init__(self, folder: str) -> None:
-        self._folder, self._written = folder, 0
-        self._newest: dict[int, int] = {}  # Each trial's file.
-        self._homes: dict[str, int] = {}  # Each array's.
-        self._shared: dict[str, Frozen] = {}
+        self._folder = folder
+        self._written = 0  # The number of the last file.
+        self._newest: dict[int, int] = {}  # By trial, the number of its newest file.
+        self._homes: dict[str, int] = {}  # By array, the number of the file that holds it.
+        self._shared: dict[str, Frozen] = {}  # The parts that restored models have in common.
         first = self._read(1)
         self.folds: int | None = first[0]["folds"] if first else None
         self._resumes = bool(first)
 
     def earlier(self) -> Iterator[tuple[Description, Array | None, list[int]]]:
-        """What `add` was given before: each trial, its estimates, and the trials that were kept."""
-        for number in count(1) if self._resumes else ():
-            if not (found := self._read(number)):
-                return
-            facts, arrays = found
+        """Yield the `trial`, `estimates` and `kept` of each `add` in an earlier run, in order."""
+        while self._resumes and (content := self._read(self._written + 1)):
+            facts, arrays = content
             estimates = arrays.pop("estimates", None)
             self._note(facts["trial"], arrays)
             yield facts["trial"], estimates, facts["kept"]
@@ -41,6 +42,7 @@ class TrialFiles:
     def add(
         self, trial: Description, model: Linked | None, estimates: Array | None, kept: list[int]
     ) -> None:
+        """Write the next file. `kept` numbers the trials that may still join the ensemble."""
         description, arrays = described(model) if model else ({}, {})
         new = {key: array for key, array in arrays.items() if key not in self._homes}
         facts = {"trial": trial, "model": description, "folds": self.folds, "kept": kept}
@@ -52,19 +54,22 @@ class TrialFiles:
         self._note(trial, new)
 
     def model(self, trial: int) -> Linked:
+        """Read back the newest model of the trial with this number."""
         facts, arrays = read_arrays(self._path(self._newest[trial]))
         for number in {self._homes[key] for key in facts["model"]["arrays"] if key not in arrays}:
             arrays |= read_arrays(self._path(number))[1]
         return restored_value(facts["model"], arrays, self._shared)
 
     def _note(self, trial: Description, arrays: Arrays) -> None:
+        """Remember that the next file holds this trial and these arrays."""
         self._written += 1
         self._newest[trial["number"]] = self._written
         self._homes |= dict.fromkeys(arrays, self._written)
 
     def _read(self, number: int) -> tuple[Description, Arrays] | None:
-        """None where the usable files end."""
-        if not storage.exists(path := self._path(number)):
+        """Return a file's facts and arrays, or None if it is missing or damaged."""
+        path = self._path(number)
+        if not storage.exists(path):
             return None
         try:
             return read_arrays(path)

@@ -1,4 +1,6 @@
-"""A search's candidates and their results, kept in the job folder.
+"""A search's trials: its candidates with their results, kept in the job folder.
+
+A trial trains in one or more *slices* of time.
 
 Only the validation estimates of each family's best few stay in memory. A model is read back if it
 is chosen.
@@ -25,19 +27,34 @@ from utils.arrays import Array
 from utils.frozen import parts
 from utils.log import logger, notice
 
-_KEPT_OF_A_FAMILY = 6
+_KEPT_PER_FAMILY = 6  # Bounds the memory, and the work of choosing an ensemble.
+_MOST_FORESEEN = 7  # A curve is extrapolated over at most so many times its last slice.
 _FLATTENING = 0.7  # Each doubling of a training gains this share of what the one before did.
 
 
 @dataclass(eq=False)
 class Trial:
-    """`loss` is what its training stopped by, and `score` is `--metric`.
+    """One candidate and its results so far. Trial files store these fields by name.
 
-    `slope` is the share of the loss that its last doubling of time removed, and `gain` the share of
-    the ensemble's error that it removed. `seconds` leave out shared features, and `last_seconds`
-    are its last slice's. `charged` is its part of the clock's time, which trials that run side by
-    side share. `splits` are its trees', and `rows` those that it saw of a stream. An `error` is its
-    last slice's. It then keeps the model and results of the slice before, if there was one.
+    Attributes:
+        number: From 1, in the order that first slices ended. 0 before that, and for the constant.
+        title: Its name in the log and on the leaderboard.
+        seconds: Its time so far, without that for features that trials share.
+        last_seconds: The time of its last slice.
+        charged: Its part of the clock's time, which trials that run side by side share.
+        error: Why its last slice failed. It then keeps any model and results of the slice before.
+        loss: The validation loss that its training stops by.
+        slope: The share of that loss which the last doubling of its time removed.
+        score: Its validation value of `--metric`.
+        gain: The share of the ensemble's error that it removed.
+        settings: What makes its learner repeat the run without validation rows.
+        microseconds: What one row is estimated to cost to serve.
+        splits: How many splits its trees have.
+        file_bytes: What its model would take in the ONNX file.
+        rows: How many rows it saw, if it learned from disk.
+        export_seconds: What its model adds to the time of an export, its splits aside.
+        paused: Whether its training could go on.
+        estimates: Those for the validation rows, while it may still join the ensemble.
     """
 
     number: int
@@ -54,17 +71,21 @@ class Trial:
     settings: Settings = field(default_factory=dict)
     microseconds: float = 0
     splits: int = 0
-    file_bytes: int = 0  # What its model would take in the ONNX file.
+    file_bytes: int = 0
     rows: int = 0
     export_seconds: float = 0
     paused: bool = False
     estimates: Array | None = None
 
-    def outlook(self, seconds: float = 0) -> float:
-        """The loss that its curve would lead to in so many more seconds."""
-        doublings = math.log2(1 + min(7, seconds / max(self.last_seconds, 0.01))) * self.paused
+    def projected_loss(self, seconds: float = 0) -> float:
+        """Return the loss that its learning curve would lead to in so many more seconds."""
+        if self.loss is None:
+            return math.inf
+        if not self.paused:
+            return self.loss
+        doublings = math.log2(1 + min(_MOST_FORESEEN, seconds / max(self.last_seconds, 0.01)))
         worth = _FLATTENING * (1 - _FLATTENING**doublings) / (1 - _FLATTENING)
-        return math.inf if self.loss is None else self.loss * (1 - self.slope) ** worth
+        return self.loss * (1 - self.slope) ** worth
 
     def advance(
         self, training: Training, data: FoldData, head: Supervised, seconds: float
@@ -77,8 +98,10 @@ class Trial:
             raise FloatingPointError("its outputs are not finite")
         head = head.corrected(rows, progress.outputs)
         model = Linked(training.model(), head)
-        self.error, self.estimates = None, head.link(ARRAYS, progress.outputs)
-        self.loss, self.slope = head.stopping_loss(rows, progress.outputs), float(progress.gain)
+        self.error = None
+        self.estimates = head.link(ARRAYS, progress.outputs)
+        self.loss = head.stopping_loss(rows, progress.outputs)
+        self.slope = float(progress.gain)
         self.score = head.score(data.metric, rows, self.estimates)
         self.settings, self.paused = progress.settings, bool(progress.paused)
         self.microseconds, self.rows = float(progress.microseconds), int(progress.rows)
@@ -89,42 +112,50 @@ class Trial:
 
 
 def head_variants(data: FoldData) -> list[Supervised]:
+    """Return the forms of the job's head that candidates may learn, such as other label scales."""
     return data.supervised.variants(data.labels[data.plan.training], data.metric)
 
 
 class Trials:
-    """The `constant` model is trial 0, which is always there and is not among `all`.
+    """All of a search's trials, starting with any that its files hold from an earlier run.
 
-    A trial gets its number when its first slice ends. `running` has the seconds of the slices
-    that are on workers.
+    Attributes:
+        all: The trials in the order of their numbers, from 1.
+        constant: Trial 0, the constant model. It is always there, and is not among `all`.
+        running: The trials that workers are training, with their slices' seconds.
+        heads: The variants of the head that candidates may learn.
     """
 
     def __init__(self, data: FoldData, files: TrialFiles) -> None:
         self._files, self.most_microseconds = files, data.most_microseconds
-        self.heads, self.all = data.shared(head_variants), list[Trial]()
+        self.heads = data.shared(head_variants)
+        self.all: list[Trial] = []
         self.running: dict[Trial, float] = {}
-        self.constant, head = Trial(0, Hyperparameters("constant"), "constant"), self.heads[0]
+        self.constant = Trial(0, Hyperparameters("constant"), "constant")
+        head = self.heads[0]
         model = self.constant.advance(ConstantTraining(data, head), data, head, math.inf)
-        self._unstored = {0: model}
+        self._unstored = {0: model}  # By trial number, the models that no file holds yet.
         for facts, estimates, kept in files.earlier():
             facts["hyperparameters"] = Hyperparameters(**facts["hyperparameters"])
             trial = replace(Trial(**facts), estimates=estimates)
-            self.all[trial.number - 1 : trial.number] = [trial]
+            self.all[trial.number - 1 : trial.number] = [trial]  # Replaces it, or appends it.
             self._keep(kept)
         if self.all:
             logger.info(f"resumed from trial {len(self.all)}")
 
     @property
     def finished(self) -> list[Trial]:
-        """Those that may still join the ensemble."""
+        """The trials that have a model, and may still join the ensemble."""
         return [trial for trial in self.all if trial.estimates is not None]
 
     def of(self, family: str, *, all_rows: bool = False) -> list[Trial]:
-        every = (*self.all, *(trial for trial in self.running if not trial.number))
+        """Return a family's trials on the sample, or else on all rows, running ones included."""
+        trials = [*self.all, *(trial for trial in self.running if not trial.number)]
         wanted = family, all_rows
-        return [x for x in every if (x.hyperparameters.name, x.hyperparameters.all_rows) == wanted]
+        return [x for x in trials if (x.hyperparameters.name, x.hyperparameters.all_rows) == wanted]
 
     def new(self, hyperparameters: Hyperparameters) -> Trial:
+        """Return a trial for this candidate. It is not counted until `adopt` gives it a result."""
         traits = hyperparameters.traits + self.heads[hyperparameters.head].traits
         return Trial(0, hyperparameters, ", ".join([hyperparameters.name, *traits]))
 
@@ -153,22 +184,28 @@ class Trials:
             notice(f"trial {number} ({trial.title}) failed; {outcome}. {trial.error}")
 
     def store(self, trial: Trial, members: Collection[int]) -> list[Trial]:
-        """Write the trial. Returns those of its family that go: all but `members` and the best."""
-        own = self.of(trial.hyperparameters.name, all_rows=trial.hyperparameters.all_rows)
-        own = [x for x in own if x.estimates is not None]
-        own.sort(key=lambda x: (x.number not in members, x.loss))
-        dropped = [x for x in own[_KEPT_OF_A_FAMILY:] if x.number not in members]
-        self._keep(kept := [x.number for x in self.finished if x not in dropped])
+        """Write a trial to a file, and drop the estimates of its family's weaker trials.
+
+        The family's best few stay, and so do the ensemble's `members`. Returns those dropped.
+        """
+        candidate = trial.hyperparameters
+        family = self.of(candidate.name, all_rows=candidate.all_rows)
+        family = [x for x in family if x.estimates is not None]
+        family.sort(key=lambda x: (x.number not in members, x.loss))
+        dropped = [x for x in family[_KEPT_PER_FAMILY:] if x.number not in members]
+        kept = [x.number for x in self.finished if x not in dropped]
+        self._keep(kept)
         model = self._unstored.pop(trial.number, None)
         facts = asdict(replace(trial, estimates=None))
         self._files.add(facts, model if trial.number in kept else None, trial.estimates, kept)
         return dropped
 
     def member(self, trial: Trial) -> Linked:
-        """The trial's model. Members share the features that they have in common."""
+        """Return the trial's model. Members share the features that they have in common."""
         return self._unstored.get(trial.number) or self._files.model(trial.number)
 
     def _keep(self, numbers: Collection[int]) -> None:
+        """Drop the estimates of all other trials, which bars them from the ensemble."""
         for trial in self.all:
             if trial.number not in numbers:
                 trial.estimates = None
