@@ -142,7 +142,7 @@ def test_the_guide_to_vertex_ai(follow, first_job, vertex, monkeypatch):
     variables |= {"MODEL": f"{PARENT}/models/7", "ENDPOINT": f"{PARENT}/endpoints/8"}
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    follow("docs/guides/vertex-ai.md", [*vertex.flags, "--region=europe-west4"])
+    follow("docs/guides/vertex-ai.md", vertex.flags)
 
 
 @pytest.mark.slow
