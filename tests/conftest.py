@@ -84,9 +84,10 @@ def command(capsys):
 
 
 @pytest.fixture
-def tiny_trees(monkeypatch):
-    """For a search of many trials, whose accuracy the test does not need."""
-    monkeypatch.setattr("trainer.fitting.search.automl._USUAL_LATENCY_MS", 0.01)
+def tiny_trees():
+    with ExitStack() as stack:
+        shortcuts.grow_tiny_trees(stack)
+        yield
 
 
 @dataclass

@@ -13,6 +13,9 @@ from unittest.mock import patch
 from trainer.export.versions import MARKER
 from trainer.fitting.search import portfolio
 
+# It bounds the number of trees.
+_LATENCY_OF_A_SEARCH = "trainer.fitting.search.automl._USUAL_LATENCY_MS"
+
 
 def _replace(stack, name, value):
     stack.enter_context(patch(name, value))
@@ -65,7 +68,7 @@ def _shrink_the_models(stack):
             return replace(family, settings=family.settings | {"width": 32})
         return family
 
-    _replace(stack, "trainer.fitting.search.automl._USUAL_LATENCY_MS", 0.06)
+    _replace(stack, _LATENCY_OF_A_SEARCH, 0.06)
     makers = [partial(family_for, make) for make in portfolio.PORTFOLIO]
     stack.enter_context(patch.object(portfolio, "PORTFOLIO", makers))
 
@@ -98,9 +101,15 @@ def take_all_but(names):
             _taken[name] = stack.pop_all()
 
 
+def grow_tiny_trees(stack):
+    """Go beyond the shortcut `sizes`, for a search whose accuracy the test does not need."""
+    _replace(stack, _LATENCY_OF_A_SEARCH, 0.01)
+
+
 def take_every_shortcut():
-    """For a `Forked` process, whose model must equal one that the test trains itself."""
+    """Take them all and grow tiny trees, for the rest of a `Forked` process."""
     take_all_but(set())
+    grow_tiny_trees(_taken["sizes"])
 
 
 @contextmanager

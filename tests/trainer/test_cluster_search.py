@@ -61,6 +61,7 @@ def test_workers_that_die_and_join_leave_the_model_of_one_machine(cluster, fit, 
     assert np.array_equal(there.predict(rows), here.predict(rows))
 
 
+@pytest.mark.usefixtures("tiny_trees")
 def test_a_search_resumes_on_the_cluster_after_its_caller_is_killed(cluster, command):
     flags = ["--train_csv_path", saved(many_levels(600, levels=20), "rows.csv"), "--target_var=y"]
     flags += ["--name=boostedtrees", "--max_trials=5"]

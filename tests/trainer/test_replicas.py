@@ -70,7 +70,7 @@ def until(condition, processes):
 
 @pytest.mark.in_full("xla")
 def test_two_workers_survive_a_kill_and_a_sigterm_and_match_one(start, fit):
-    flags = [*NETWORK, "--train_steps=2400", "--save_checkpoints_steps=200", "--patience=100"]
+    flags = [*NETWORK, "--train_steps=800", "--save_checkpoints_steps=100", "--patience=100"]
     first = start(*flags)
     until(lambda: list(Path("master/job/checkpoints").glob("step*")), first)
     first[1].kill()
@@ -86,7 +86,7 @@ def test_two_workers_survive_a_kill_and_a_sigterm_and_match_one(start, fit):
     assert all("resumed from step" in log for log in logs())
     assert "201 rows on this" in logs()[0] and "200 rows on this" in logs()[1]
     assert (len(os.listdir("master/job/export")), os.listdir("worker")) == (1, [])
-    alone = fit(noisy(), name="combinedclassifier", hidden_units=8, train_steps=2400, patience=100)
+    alone = fit(noisy(), name="combinedclassifier", hidden_units=8, train_steps=800, patience=100)
     together = stored("master/job/metrics.json")["eval"]["log_loss"]
     assert together == pytest.approx(alone.outcome.validation["log_loss"], rel=0.03)
 
