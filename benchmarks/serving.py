@@ -14,8 +14,9 @@ from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Table as Reader
 from input_pipeline.requests.json_inputs import json_request
-from trainer.export.export import count_rows, rows_of
+from trainer.export.export import count_rows
 from trainer.export.opening import open_export
+from utils.arrays import take_arrays
 
 _SINGLE_ROWS = 200
 
@@ -54,7 +55,7 @@ def onnx_speed(export: Path, table: Table) -> dict[str, float]:
     opened = open_export(str(export))
     blocks = Reader(table.test, ReadOptions(block_size=10**8))
     (every,) = blocks.map(lambda block: json_request(BlockReader(block, opened.schema)))
-    ones = cycle([rows_of(every, slice(x, x + 1)) for x in range(_SINGLE_ROWS)])
+    ones = cycle([take_arrays(every, slice(x, x + 1)) for x in range(_SINGLE_ROWS)])
     return {
         "row_ms": 1000 * median_seconds(lambda: opened.outputs(next(ones)), _SINGLE_ROWS),
         "rows_per_s": count_rows(every) / median_seconds(lambda: opened.outputs(every), 3),

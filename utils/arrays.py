@@ -45,7 +45,7 @@ class Tensor(Protocol):
 T = TypeVar("T", bound=Tensor, default=Array)
 
 
-def take_arrays(arrays: Arrays, rows: Array) -> Arrays:
+def take_arrays(arrays: Arrays, rows: Array | slice) -> Arrays:
     """Select the same rows of each array."""
     return {name: array[rows] for name, array in arrays.items()}
 

@@ -15,7 +15,7 @@ from trainer.export.description import ExportDescription
 from trainer.export.summary import TrainingSummary
 from trainer.export.versions import SUMMARY_FILE
 from utils import storage
-from utils.arrays import Array, Arrays
+from utils.arrays import Array, Arrays, joined_arrays, take_arrays
 
 # These bound the memory of one call of the model.
 _MAX_INSTANCES_PER_CALL = 1024
@@ -54,11 +54,8 @@ class Export:
         )
         if count_rows(request) <= size:
             return self._call(request, wanted)
-        parts = [
-            self._call(rows_of(request, slice(start, start + size)), wanted)
-            for start in range(0, count_rows(request), size)
-        ]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        parts = (slice(start, start + size) for start in range(0, count_rows(request), size))
+        return joined_arrays([self._call(take_arrays(request, part), wanted) for part in parts])
 
     def answers(self, request: Arrays) -> Arrays:
         """Return the numeric outputs, without the string ones such as class names."""
@@ -107,8 +104,3 @@ class _OneTarget(Export):
 def count_rows(request: Arrays) -> int:
     """Return the number of instances in a request."""
     return len(next(iter(request.values())))
-
-
-def rows_of(request: Arrays, rows: Array | slice) -> Arrays:
-    """Select some instances of a request."""
-    return {name: array[rows] for name, array in request.items()}

@@ -13,8 +13,8 @@ from input_pipeline.quantities.parsing import numeric_markers
 from input_pipeline.schema import Schema
 from input_pipeline.values import iso_dates
 from models.heads.base import Head
-from trainer.export.export import count_rows, rows_of
-from utils.arrays import Array, Arrays
+from trainer.export.export import count_rows
+from utils.arrays import Array, Arrays, take_arrays
 
 _POINTS_INSIDE = 33  # Quantiles of the training values.
 _DISTANCES_BEYOND = np.array([0.1, 1, 10, 1e3, 1e9])  # From the training range, in its widths.
@@ -33,7 +33,7 @@ class MonotoneCheck:
         self._schema, self._outputs, self._directions = schema, head.outputs, target.directions
         count = max(_MIN_ROWS_PER_COLUMN, _ROWS_IN_ALL // max(1, len(self._directions)))
         # From the end, where the rows of empty and of unseen cells are.
-        self._request = rows_of(request, slice(-count, None))
+        self._request = take_arrays(request, slice(-count, None))
 
     def require_monotone(self, estimates_of: Callable[[Arrays], Array], form: str) -> None:
         """Raise if the estimates ever move the wrong way. The error names them as `form`."""
@@ -41,7 +41,7 @@ class MonotoneCheck:
         for name, direction in self._directions.items():
             column = self._schema.named(name)
             points = _sweep_points(column, self._schema)
-            request = rows_of(self._request, np.arange(rows).repeat(len(points)))
+            request = take_arrays(self._request, np.arange(rows).repeat(len(points)))
             request[str(column.alias)] = np.tile(points, rows)
             # The last of two classes is the positive one.
             rising = direction * estimates_of(request).reshape(rows, len(points), -1)[..., -1]

@@ -7,9 +7,9 @@ from input_pipeline.schema import Schema
 from input_pipeline.values import seconds_of
 from models.backends.onnx.runtime import session
 from trainer.export.description import ExportDescription
-from trainer.export.export import Export, rows_of
+from trainer.export.export import Export
 from trainer.export.versions import ONNX_FILE, POINTS_FILE
-from utils.arrays import Array, Arrays
+from utils.arrays import Array, Arrays, take_arrays
 
 _CLASH_PREFIX = "output:"  # ONNX lets no output have the name of an input.
 
@@ -30,7 +30,7 @@ class OnnxExport(Export):
     def points(self, request: Arrays, rows: Array) -> Array | None:
         if not self._points_session:
             return None
-        return self._points_session.run(None, self._feed(rows_of(request, rows)))[0]
+        return self._points_session.run(None, self._feed(take_arrays(request, rows)))[0]
 
     def _call(self, request: Arrays, wanted: Sequence[str] | None) -> Arrays:
         names = wanted or self._onnx_names

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from trainer.export.description import ExportDescription
-from trainer.export.export import Export, rows_of
-from utils.arrays import Array, Arrays
+from trainer.export.export import Export
+from utils.arrays import Array, Arrays, take_arrays
 from utils.tensorflow import tf
 
 _decode_strings = np.frompyfunc(bytes.decode, 1, 1)
@@ -21,7 +21,7 @@ class SavedExport(Export):
 
     def points(self, request: Arrays, rows: Array) -> Array | None:
         function = getattr(self._module, "points", None)
-        return function(_tensors(rows_of(request, rows))).numpy() if function else None
+        return function(_tensors(take_arrays(request, rows))).numpy() if function else None
 
     def _call(self, request: Arrays, wanted: Sequence[str] | None) -> Arrays:
         outputs = self._module.signatures["json"](**_tensors(request))

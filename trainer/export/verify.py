@@ -13,9 +13,9 @@ from input_pipeline.requests.json_inputs import as_strings, json_request
 from input_pipeline.schema import Schema
 from models.model import FittedModel
 from trainer.export.description import csv_line, typical_cell
-from trainer.export.export import Export, rows_of
+from trainer.export.export import Export
 from trainer.export.monotone_check import MonotoneCheck
-from utils.arrays import Array, Arrays
+from utils.arrays import Array, Arrays, take_arrays
 from utils.tensorflow import tf
 
 _MAX_ROWS = 4000  # In all instances together, which bounds the check's time.
@@ -51,7 +51,7 @@ class ExportCheck:
             "csv_labelled": {"csv_row": _csv_lines(schema, block, labelled=True)},
         }
         rows = rows.reshape(-1, *schema.framing.example_shape)
-        self._requests = {name: rows_of(inputs, rows) for name, inputs in by_signature.items()}
+        self._requests = {name: take_arrays(inputs, rows) for name, inputs in by_signature.items()}
         self._monotone = MonotoneCheck(schema, model.head, target, self._requests["json"])
 
     def check_saved_model(self, folder: str) -> Arrays:
@@ -66,10 +66,10 @@ class ExportCheck:
                 fetches[signature] = {name: outputs[name].name for name in self._head.outputs.names}
             # Trees take another path for a single row, so the first also goes alone.
             for rows in (slice(1), slice(None)):
-                answers = session.run(fetches, rows_of(feeds, rows))
+                answers = session.run(fetches, take_arrays(feeds, rows))
                 for signature, actual in answers.items():
                     fault = f"The {signature} signature differs from the trained model"
-                    self._require_close(actual, rows_of(self.expected, rows), fault)
+                    self._require_close(actual, take_arrays(self.expected, rows), fault)
 
             def estimates_of(request: Arrays) -> Array:
                 inputs = signatures["json"].inputs

@@ -13,10 +13,10 @@ from input_pipeline.column import Column
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from input_pipeline.values import iso_dates
-from trainer.export.export import Export, count_rows, rows_of
+from trainer.export.export import Export, count_rows
 from trainer.scoring.importance import sample_from_rows
 from utils import charts
-from utils.arrays import Array, Arrays
+from utils.arrays import Array, Arrays, take_arrays
 
 # These keep the report short, and quick to make.
 _MAX_COLUMNS = 6
@@ -103,7 +103,7 @@ def _mean_signals(
     Of an example with several rows, only the newest changes, or only the steps ahead.
     """
     count = count_rows(examples)
-    inputs = rows_of(examples, np.tile(np.arange(count), len(values)))
+    inputs = take_arrays(examples, np.tile(np.arange(count), len(values)))
     changed_rows = export.schema.framing.examples_per_instance
     cells = inputs[str(column.alias)].reshape(count * len(values), -1)  # A view into `inputs`.
     cells[:, -changed_rows:] = values.repeat(count)[:, None]

@@ -16,10 +16,10 @@ from input_pipeline.requests.json_inputs import inputs_of
 from input_pipeline.requests.request import Query
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from trainer.export.export import Export, count_rows, rows_of
+from trainer.export.export import Export, count_rows
 from trainer.export.summary import Importance
 from trainer.scoring.references import reference_rows
-from utils.arrays import Array, Arrays
+from utils.arrays import Array, Arrays, take_arrays
 from utils.errors import InputError
 
 MAX_COLUMNS = 1000  # The work grows with their square.
@@ -83,7 +83,7 @@ def _of_one_target(
     if len(columns) > MAX_COLUMNS:
         return Importance(rows=0, effects=dict.fromkeys((column.name for column in columns), 0))
     distinct, total = count_rows(examples), max_examples(schema)
-    examples = rows_of(examples, np.arange(total) % distinct)
+    examples = take_arrays(examples, np.arange(total) % distinct)
     references = reference_rows(schema, total)
     answer_cost = 1 + schema.framing.example_rows // _ROWS_PER_EXTRA_ANSWER
     round_size = max(1, _ANSWERS_PER_ROUND // (answer_cost * len(columns) * target_count))
@@ -91,7 +91,7 @@ def _of_one_target(
     sums, done = np.zeros(len(columns)), 0
     while done < total and (not done or time.monotonic() < deadline):
         rows = slice(done, done + round_size)
-        sums += _summed_effects(export, rows_of(examples, rows), rows_of(references, rows))
+        sums += _summed_effects(export, take_arrays(examples, rows), take_arrays(references, rows))
         done = min(done + round_size, total)
     ranking = np.argsort(-sums, kind="stable")
     effects = {columns[index].name: float(sums[index] / done) for index in ranking}

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainer.export.export import Export, count_rows, rows_of
+from trainer.export.export import Export, count_rows
 from trainer.scoring.references import reference_rows
-from utils.arrays import Array, Arrays
+from utils.arrays import Array, Arrays, take_arrays
 
 _REFERENCES = 16  # More give steadier values, at a cost in proportion.
 # These bound memory: the steps of all walks of the rows that are explained together, and the cells
@@ -82,7 +82,7 @@ class Explainer:
         for start in range(0, count, batch_size):
             batch = slice(start, start + batch_size)
             contributions[batch, self._feature_indices] = self._contributions(
-                rows_of(inputs, batch), chosen[batch], reference_scores[batch], scores[batch]
+                take_arrays(inputs, batch), chosen[batch], reference_scores[batch], scores[batch]
             )
         return Explanations(classes, reference_scores.mean(axis=1), scores, contributions)
 

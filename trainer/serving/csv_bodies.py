@@ -30,7 +30,7 @@ from trainer.serving.keys import KeyMatcher
 from trainer.serving.requests import DecodedRequest, RequestDecoder, check_instance_count
 from trainer.serving.values import refuse_unreadable
 from utils import storage
-from utils.arrays import Arrays
+from utils.arrays import Arrays, joined_arrays
 from utils.errors import InputError
 
 _BLOCK_BYTES = 500_000  # So much is parsed at a time, and searched for the names of a header.
@@ -152,5 +152,4 @@ def _read_blocks(
         for name, matches in reader.matches.items():
             keys.note_respelled(name, matches)
     batches = framing_of(schema).requests_from_rows(requests, "the body")
-    parts = [decoder.blank_inputs(0), *(batch.inputs for batch in batches)]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return joined_arrays([decoder.blank_inputs(0), *(batch.inputs for batch in batches)])

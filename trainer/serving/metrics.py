@@ -2,7 +2,7 @@
 
 import os
 import time
-from functools import cache
+from functools import cache, partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, exposition, multiprocess
 from starlette.requests import Request
@@ -22,28 +22,19 @@ class PrometheusMetrics:
     """
 
     def __init__(self) -> None:
-        registry = self._registry = CollectorRegistry()
-        self._requests = Counter(
-            "tabkiln_requests", "Requests.", ["route", "status"], registry=registry
+        self._registry = CollectorRegistry()
+        counter = partial(Counter, registry=self._registry)
+        histogram = partial(Histogram, registry=self._registry, buckets=_BUCKETS)
+        gauge = partial(Gauge, registry=self._registry, multiprocess_mode="livesum")
+        self._requests = counter("tabkiln_requests", "Requests.", ["route", "status"])
+        self._seconds = histogram("tabkiln_request_seconds", "Time to answer.", ["route"])
+        self._versions = gauge(
+            "tabkiln_model_version", "Workers that serve this version.", ["version"]
         )
-        self._seconds = Histogram(
-            "tabkiln_request_seconds",
-            "Time to answer.",
-            ["route"],
-            registry=registry,
-            buckets=_BUCKETS,
-        )
-        self._versions = Gauge(
-            "tabkiln_model_version",
-            "Workers that serve this version.",
-            ["version"],
-            registry=registry,
-            multiprocess_mode="livesum",
-        )
-        self._rows = Counter("tabkiln_rows", "Rows that were answered.", registry=registry)
+        self._rows = counter("tabkiln_rows", "Rows that were answered.")
         self._gaps = {
-            kind: Counter(f"tabkiln_{kind}_values", meaning, ["column"], registry=registry)
-            for kind, meaning in [("missing", "Missing values."), ("unseen", "New categories.")]
+            "missing": counter("tabkiln_missing_values", "Missing values.", ["column"]),
+            "unseen": counter("tabkiln_unseen_values", "New categories.", ["column"]),
         }
         self._version: str | None = None
         if os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
