@@ -1,6 +1,10 @@
 """From a request's body to its reply's: decode, run the model, encode.
 
 Nothing here touches HTTP, so it can run on the event loop, in a thread or in another process.
+
+A request's *verb* is the end of its route, such as `predict`. A model's *framing* says how a
+table's rows become its examples. One that answers for whole series, and not by row, has its
+own verb.
 """
 
 import json

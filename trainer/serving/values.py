@@ -1,7 +1,8 @@
 """Reading one column of a request, from JSON values to an input of the `json` signature.
 
 Common spellings are read here, since that is quick for a few values. All others go to the file
-reader, so that a request and a file are read alike.
+reader, so that a request and a file are read alike. The `json` signature is the way into an export
+that takes an array for each column.
 """
 
 import base64
