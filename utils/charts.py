@@ -142,6 +142,7 @@ def _chart(
 
     with rc_context(_STYLE):
         figure = Figure((width, height))
+        # The left, bottom, width and height of the axes, as shares of the figure.
         box = _LEFT_MARGIN / width, 0.16, 1 - _BOTH_MARGINS / width, 0.78
         axes = figure.add_axes(box, xlabel=x, ylabel=y)
         axes.locator_params(nbins=5)

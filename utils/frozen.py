@@ -3,8 +3,8 @@
 A class and its fields are stored under *stored names*, which never change once they are released.
 They start out as the Python names. To rename either in Python, declare the stored name:
 
-    class KernelSums(Frozen, stored_as="Cells"):
-        cell_centres: Array = stored_as("middles")
+    class NewName(Frozen, stored_as="OldName"):
+        new_field: int = stored_as("old_field")
 
 `tests/release/stored_names.txt` lists the stored names, and a test fails if one changes.
 """

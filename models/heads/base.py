@@ -242,9 +242,7 @@ class Supervised(Head):
 
     def prior(self, rows: Rows) -> Array:
         """Return the `[units]` outputs of the best constant model for these rows."""
-        if not len(rows):  # As for a network whose weights are about to be restored.
-            return np.zeros(self.units, np.float32)
-        return np.average(self.mean_targets(rows.labels), 0, rows.weights).astype(np.float32)
+        raise NotImplementedError
 
     def mean_targets(self, labels: Array) -> Array:
         """Return float32 `[rows, units]` targets for learners that average them, as forests do."""

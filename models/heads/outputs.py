@@ -11,6 +11,8 @@ from input_pipeline.rows import Rows
 from utils.arrays import Array, Arrays, T
 from utils.metrics import Scored
 
+MOST_DRIFT_SIGNALS = 20  # Bounds the size of the export's record, and of the drift report.
+
 
 class ExportOutputs:
     """The names and the meaning of one task's answers. Nothing here depends on what was learned.

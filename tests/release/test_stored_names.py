@@ -51,7 +51,8 @@ def test_no_stored_name_changes_or_disappears():
 
 
 def test_every_stored_name_is_listed():
-    assert not stored_names() - set(LISTED.read_text().split()), f"Add these to {LISTED.name}."
+    unlisted = stored_names() - set(LISTED.read_text().split())
+    assert not unlisted, f"Add these to {LISTED.name}."
 
 
 class Before(Frozen, stored_as="OldName"):

@@ -4,11 +4,9 @@ import numpy as np
 
 from input_pipeline.labels.target import Target
 from input_pipeline.ops import Ops
-from models.heads.outputs import ExportOutputs
+from models.heads.outputs import MOST_DRIFT_SIGNALS, ExportOutputs
 from utils.arrays import Array, Arrays, T
 from utils.metrics import Scored
-
-_MOST_DRIFT_SIGNALS = 20  # Bounds the size of the export's record, and of the drift report.
 
 
 class ClassOutputs(ExportOutputs):
@@ -46,7 +44,7 @@ class ClassOutputs(ExportOutputs):
         """Return the probability of the positive of two classes, or of the commonest classes."""
         classes, counts = self._target.classes, self._target.counts
         commonest = np.argsort(np.negative(counts or [0] * len(classes)), kind="stable")
-        ids = [1] if self.width == 2 else commonest[:_MOST_DRIFT_SIGNALS]
+        ids = [1] if self.width == 2 else commonest[:MOST_DRIFT_SIGNALS]
         return {f"probability_{classes[i]}": answers["probabilities"][:, i] for i in ids}
 
     def typical_error(self, scored: Scored) -> float:

@@ -1,10 +1,8 @@
 """The outputs of a clustering's export: the distance to each centre, and the nearest cluster."""
 
-from models.heads.outputs import ExportOutputs
+from models.heads.outputs import MOST_DRIFT_SIGNALS, ExportOutputs
 from utils.arrays import Array, Arrays
 from utils.metrics import Scored
-
-_MOST_DRIFT_SIGNALS = 20  # Bounds the size of the export's record, and of the drift report.
 
 
 class ClusterOutputs(ExportOutputs):
@@ -21,7 +19,7 @@ class ClusterOutputs(ExportOutputs):
 
     def drift_signals(self, answers: Arrays) -> Arrays:
         """Return an indicator of membership for each of the first clusters."""
-        clusters = range(min(answers["all_distances"].shape[1], _MOST_DRIFT_SIGNALS))
+        clusters = range(min(answers["all_distances"].shape[1], MOST_DRIFT_SIGNALS))
         return {f"share of cluster {i}": 1.0 * (answers["cluster_index"] == i) for i in clusters}
 
     def typical_error(self, scored: Scored) -> float:

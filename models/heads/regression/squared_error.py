@@ -122,8 +122,8 @@ class Regression(Supervised):
         return float(np.average(values, weights=weights))
 
     def prior(self, rows: Rows) -> Array:
-        if not len(rows):
-            return super().prior(rows)
+        if not len(rows):  # As for a network whose weights are about to be restored.
+            return np.zeros(1, np.float32)
         constant = self.best_constant(self.targets(rows.labels), rows.weights)
         return self.outputs_from_means(ARRAYS, np.full(1, constant, np.float32), floor=1e-6)
 
