@@ -88,7 +88,7 @@ def test_accuracy_by_shot_follows_the_training_counts(command):
 def test_label_filters_apply_to_every_split_and_to_the_statistics(command):
     rows = skewed(600, shares=[0.4, 0.4, 0.2])
     rows.loc[rows.y == "rare", "x"] = 1000
-    paths = [f"--{part}_csv_path={saved(rows, 'rows.csv')}" for part in ("train", "eval", "test")]
+    paths = [f"--{x}_csv_path={saved(rows, f'{x}.csv')}" for x in ("train", "eval", "test")]
     flags = ["--target_var=y", "--name=linearclassifier", "--train_steps=20", "--job-dir=job"]
     ran = command("train", *paths, *flags, "--condition=odd", "--drop_labels", "rare", "rar")
     assert "--drop_labels 'rar' matches no row" in ran.err

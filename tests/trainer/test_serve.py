@@ -400,6 +400,7 @@ def test_a_date_that_is_a_missing_marker_is_missing():
     assert dates.astype("datetime64[D]").astype(str).tolist() == ["NaT", "1900-01-02", "NaT"]
 
 
+@pytest.mark.in_full("saved_model")
 def test_a_missing_numeric_key_comes_back_as_null():
     flags = {"key_column": "a", "time_column": "a", "train_steps": 2, "job_dir": "job"}
     Estimator(target_var="y", name="linearregressor", **flags).train(line())
