@@ -14,6 +14,15 @@ from tests.support import stored
 
 pytestmark = EVERY_RELEASE
 
+# What some stored samples need after them, since they contradict the command's other settings.
+COMPANIONS = {
+    ("vertex tune", "--exposure_column"): ["--task_type", "regression"],
+    ("vertex tune", "--objective"): ["--task_type", "regression"],
+    ("vertex tune", "--quantiles"): ["--task_type", "regression"],
+    ("vertex tune", "--tweedie_power"): ["--task_type", "regression"],
+    ("vertex batch", "--spot"): ["--spot=False"],  # The release listed it, and refused True.
+}
+
 
 @pytest.fixture
 def interface(archive, tmp_path, monkeypatch):
@@ -63,8 +72,9 @@ def test_every_flag_parses(interface, ending):
         for flag, samples in released["flags"].items():
             for sample in samples:
                 others = [*name.split(), *usual_arguments(released, but=[flag, *sample])]
+                companions = COMPANIONS.get((name, flag), [])
                 for words in spellings(flag, sample):
-                    if (ended := ending(*others, *words)) != accepted:
+                    if (ended := ending(*others, *words, *companions)) != accepted:
                         refused.append((name, words, ended))
     assert refused == []
 
