@@ -96,7 +96,8 @@ def _submit(syntax: Syntax, arguments: Sequence[str]) -> None:
     from trainer.vertex.study import study_spec
 
     study = study_spec(options.search_space, flags) if syntax is TUNE else None
-    if created := jobs.submit(options, training, flags.keys() - typed.keys(), study):
+    from_config = flags.keys() - typed.keys()
+    if created := jobs.submit(options, training, from_config, study):  # None after --dry_run.
         _print_new_job(*created, wait=options.wait)
 
 
@@ -146,6 +147,7 @@ def _batch(arguments: Sequence[str]) -> None:
 
 
 def _print_new_job(service: Any, job: dict[str, Any], *, wait: bool) -> None:
+    """Print a job that was just created. Before a long wait, also log its name."""
     if wait:
         logger.info(f"created {job['name']}")
     _print_job(service, job, wait=wait)
