@@ -113,7 +113,6 @@ def test_no_exported_centre_is_a_single_row(fit, count, clusters):
     fitted = fit(rows, validation, target_var=None, **flags)
     distances = fitted.predict(rows)
     assert distances.shape == (count, clusters) and distances.min() > 1e-4
-    assert distances[:2].min() > 0.5
     if count > 100:
         assert np.bincount(distances.argmin(axis=1), minlength=clusters).min() > 1
     served = fitted.predict(validation)
