@@ -15,12 +15,12 @@ from utils.resources import usable_cores
 
 MOST_LEAVES = 256  # Larger trees are many times slower in a SavedModel.
 _FEW_COLUMNS = 4  # A share of so few could be a single column, which shows no interaction.
-_PATIENCE = 1.5  # Boosting stops after this distance without a new best.
+_PATIENCE = 1.5  # Boosting stops this far past 1.1 times the best number of rounds.
 # Where the cost of serving allows few rounds, the rate rises until they cover this distance.
 _LEAST_DISTANCE, _HIGHEST_RATE = 10, 0.25
 _LEAST_GAIN = 1e-5  # The share of the first round's loss that each unit of distance must remove.
 _MICROSECONDS_PER_TREE = 0.003  # To serve one row, times the square root of the tree's leaves.
-_MOST_ROUNDS = 1e6
+_MOST_ROUNDS = 1e6  # Keeps the rounds finite where the cost of serving is not limited.
 # Validation follows after this distance or so many rounds, if fewer. Long runs wait longer.
 _VALIDATION_DISTANCE, _VALIDATION_ROUNDS = 0.4, 12
 
@@ -84,7 +84,7 @@ class BoostingRounds:
             self._grow_and_validate(1, TimeBudget())
         in_time = True
         while in_time and self._rounds < self._most_rounds:
-            if (self._rounds - 1.1 * self._best_rounds) * rate >= _PATIENCE:  # And a tenth more.
+            if (self._rounds - 1.1 * self._best_rounds) * rate >= _PATIENCE:
                 break
             goal = self._rounds + max(least_stride, self._rounds // 20)
             in_time = self._grow_and_validate(min(self._most_rounds, goal), budget)

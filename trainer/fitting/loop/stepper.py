@@ -38,6 +38,7 @@ class Stepper:
             self._call = _traced(partial(_steps, self._together(rows)), xla=False)
         if self._call is not None:
             return self._call(*arguments).numpy()[:count]
+        # This is a lone replica's first call, which shows whether XLA can compile the step.
         self._call = _traced(partial(_steps, self._alone), xla=True)
         try:
             return self(rows, rate_factors)
