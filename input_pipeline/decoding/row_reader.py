@@ -1,9 +1,9 @@
 """Loading a table's rows with their labels, weights, groups, times and split marks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from input_pipeline.rows import TRAIN, Rows
 from input_pipeline.schema import Schema
 from utils.arrays import Array
 from utils.log import notice
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -65,13 +63,6 @@ class RowReader:
             messages = table.notices() + faults.notices()
         for message in messages:
             notice(message)
-
-    def map(self, table: Table, function: Callable[[Rows], Result], size: int) -> Iterator[Result]:
-        """Yield the function of each block's rows, computed on the worker that parses the block."""
-        return table.map(partial(self._read_and_apply, table.delimiter, function), size)
-
-    def _read_and_apply(self, delimiter: str, function: Callable[[Rows], Any], block: Block) -> Any:
-        return function(self._read(delimiter, block)[0])
 
     def _read(self, delimiter: str, block: Block) -> tuple[Rows, Faults, int]:
         """Return the block's usable rows, its faults, and its number of rows.
