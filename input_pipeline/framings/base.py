@@ -29,7 +29,7 @@ from utils.stopwatch import Stopwatch
 Result = TypeVar("Result")
 
 
-class JobOptions(Protocol):
+class TrainingSourceOptions(Protocol):
     """The options of `train` that framings read. Their class belongs to a layer above this one.
 
     That class also derives from `ColumnOptions` and from each framing's options.
@@ -54,7 +54,7 @@ class TrainingSource(Protocol):
     def tables(self) -> Tables: ...
 
     @property
-    def options(self) -> JobOptions: ...
+    def options(self) -> TrainingSourceOptions: ...
 
     @property
     def rules(self) -> SplitRules: ...
