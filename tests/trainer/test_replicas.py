@@ -34,7 +34,7 @@ def start():
     saved(noisy(), "rows.csv")
     started = []
 
-    def both(*flags, of_worker=()):
+    def both(*flags, of_worker=(), compiled=True):
         master, worker = (f"127.0.0.1:{port}" for port in free_ports(2))
         cluster = {"master": [master], "worker": [worker], "ps": ["127.0.0.1:1"]}
         for kind, own in (("master", ()), ("worker", of_worker)):
@@ -43,7 +43,7 @@ def start():
             log = Path(f"{kind}.log")
             log.write_text("")
             words, variables = ["train", *FLAGS, *flags, *own], {"TF_CONFIG": config}
-            quick = partial(take_all_but, {"xla"})  # Replicas compile their steps in two parts.
+            quick = partial(take_all_but, {"xla"} if compiled else set())
             started.append(
                 Forked(*words, folder=kind, variables=variables, log=log.absolute(), before=quick)
             )
@@ -68,16 +68,15 @@ def until(condition, processes):
         time.sleep(0.05)
 
 
-@pytest.mark.in_full("xla")
 def test_two_workers_survive_a_kill_and_a_sigterm_and_match_one(start, fit):
     flags = [*NETWORK, "--train_steps=800", "--save_checkpoints_steps=100", "--patience=100"]
-    first = start(*flags)
+    first = start(*flags, compiled=False)
     until(lambda: list(Path("master/job/checkpoints").glob("step*")), first)
     first[1].kill()
     assert statuses(first) == [1, -9]
     assert "another replica stopped" in logs()[0] and "Traceback" not in logs()[0]
 
-    second = start(*flags)
+    second = start(*flags, compiled=False)
     until(lambda: "validation log_loss" in logs()[1], second)
     second[1].send_signal(signal.SIGTERM)
     assert statuses(second) == [1, 143], logs()

@@ -243,7 +243,7 @@ def test_only_training_rows_settle_the_schema(fit, capsys):
     data = fit(rows, split_column="part", **TREES).data
     assert data.schema.named("a").mean == pytest.approx(rows.a[:250].mean())
     assert data.target.classes == ["no", "yes"]
-    assert "1 row(s) whose 'y' training never saw, such as 'maybe'" in capsys.readouterr().err
+    assert "1 row(s) have a 'y' that training never saw, such as 'maybe'" in capsys.readouterr().err
 
 
 @pytest.mark.slow
