@@ -88,7 +88,11 @@ def test_accuracy_by_shot_follows_the_training_counts(command):
 def test_label_filters_apply_to_every_split_and_to_the_statistics(command):
     rows = skewed(600, shares=[0.4, 0.4, 0.2])
     rows.loc[rows.y == "rare", "x"] = 1000
-    paths = [f"--{x}_csv_path={saved(rows, f'{x}.csv')}" for x in ("train", "eval", "test")]
+    shifts = {"train": 0, "eval": 1e-4, "test": 2e-4}  # Equal rows would be kept out of training.
+    paths = [
+        f"--{part}_csv_path={saved(rows.assign(x=rows.x + shift), f'{part}.csv')}"
+        for part, shift in shifts.items()
+    ]
     flags = ["--target_var=y", "--name=linearclassifier", "--train_steps=20", "--job-dir=job"]
     ran = command("train", *paths, *flags, "--condition=odd", "--drop_labels", "rare", "rar")
     assert "--drop_labels 'rar' matches no row" in ran.err
