@@ -114,7 +114,8 @@ def test_weights_decide_between_rows_that_disagree(fit):
 @pytest.mark.in_full("xla")
 def test_kmeans_is_as_tight_as_scikit_learn(fit):
     rows = pd.DataFrame(make_blobs(1500, 4, centers=6, random_state=0)[0], columns=list("abcd"))
-    fitted = fit(rows, rows, task_type="clustering", target_var=None, num_clusters=6)
+    validation = rows + 1e-4  # The very same rows would be replaced by some that are set aside.
+    fitted = fit(rows, validation, task_type="clustering", target_var=None, num_clusters=6)
     best = KMeans(6, n_init=10, random_state=0).fit((rows - rows.mean()) / rows.std()).inertia_
     assert fitted.outcome.validation["inertia"] == pytest.approx(best, rel=0.01)
     assert fitted.outcome.validation["silhouette"] > 0.4

@@ -49,8 +49,8 @@ def test_marked_test_rows_outlive_their_file(monkeypatch, in_memory):
 
 @pytest.mark.parametrize("changed", ["train.csv", "test.csv"])
 def test_a_file_that_changes_between_passes_is_refused(monkeypatch, changed):
-    train, test = saved(signs(), "train.csv"), saved(signs(), "test.csv")
-    before(monkeypatch, Settler, "profile", lambda: saved(signs()[::-1], changed))
+    train, test = saved(signs(), "train.csv"), saved(signs(seed=1), "test.csv")
+    before(monkeypatch, Settler, "profile", lambda: saved(signs(seed=2), changed))
     with pytest.raises(InputError, match=f"^{changed} changed while it was being read"):
         loaded(train, test_csv_path=test)
 
