@@ -37,6 +37,12 @@ def test_the_copies_of_a_row_stay_in_one_fold(name, copied):
     assert rows_on_both_sides(loaded(thrice, name=name).plan) == 0
 
 
+def test_the_uneven_copies_that_a_join_makes_stay_in_one_fold():
+    frame = coin_flips()
+    joined = frame.loc[frame.index.repeat(frame.index % 12 + 1)]
+    assert rows_on_both_sides(loaded(joined).plan) == 0
+
+
 def test_an_oversampled_class_stays_in_one_fold():
     frame = coin_flips().assign(y=np.where(np.arange(300) < 30, "rare", "usual"))
     assert rows_on_both_sides(loaded(pd.concat([frame, frame[:30]])).plan) == 0
