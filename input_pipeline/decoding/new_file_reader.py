@@ -98,7 +98,8 @@ class NewFileReader(BlockReader):
             column = column.model_copy(update={"convention_known": False})
         if not column.convention_known:
             cells = texts.filter(two_ways).to_pylist()
-            two_ways[two_ways.copy()] = [needs_decimal_flag(x, self.delimiter) for x in cells]
+            if not _points_mark_thousands(cells, column):
+                two_ways[two_ways.copy()] = [needs_decimal_flag(x, self.delimiter) for x in cells]
         has_comma = self._choose_reading(column, column.decimal == ",", point, comma, two_ways)
         return column.model_copy(update={"decimal": "," if has_comma else "."})
 
@@ -240,6 +241,13 @@ class NewFileReader(BlockReader):
             cell = CellExample.of(self.block, column.name, int(rows.argmax()))
             key = self._evidence_key(column, reading)
             self.faults.evidence.guesses[key] = Guess(cell, fix, training_showed)
+
+
+def _points_mark_thousands(cells: Sequence[str], column: Column) -> bool:
+    """Tell whether cells such as `4.500` fit training's whole numbers only when read as 4500."""
+    with_point = pa.array([cell for cell in cells if "." in cell], pa.string())
+    decimals = numbers.read_numbers(ARRAYS, with_point, ".")
+    return bool(column.whole and scales.only_fit_with(decimals, column.quantiles, 1000))
 
 
 def _advice(column: Column) -> str:

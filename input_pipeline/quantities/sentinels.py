@@ -18,6 +18,8 @@ from input_pipeline.values import Values
 from utils.arrays import Array, T
 
 _NINES = re.compile(r"-?99+(\.9+)?")
+# Surveys and instruments have further codes next to the nines, such as 998 or -8888.
+_NEIGHBOUR = re.compile(r"-?(9+[5-8]|([6-8])\2+)")
 # How far beyond the other numbers a sentinel lies, in widths of their range. In the adult data set
 # the capital gain of 99999, which is a real cap, lies 1.4 widths out.
 
@@ -35,16 +37,21 @@ def _is_nines(number: float) -> bool:
     return bool(_NINES.fullmatch(f"{number:.15g}"))
 
 
+def _count_codes(points: Array) -> int:
+    """Count the leading points that may be codes: a run of nines, then any of its neighbours."""
+    for count, point in enumerate(points):
+        if not _is_nines(point) and not (count and _NEIGHBOUR.fullmatch(f"{point:.15g}")):
+            return count
+    return len(points)
+
+
 def implausible_nines(points: Array, counts: Array, *, are_prices: bool = False) -> list[float]:
     """Return the runs of nines at either end of a column that lie too far out to be measured.
 
     `points` are the column's distinct numbers in rising order, and `counts` their rows.
     """
-    first, last = 0, len(points)
-    while first < last and points[first] < 0 and _is_nines(points[first]):
-        first += 1
-    while first < last and points[last - 1] > 0 and _is_nines(points[last - 1]):
-        last -= 1
+    first = _count_codes(points[points < 0])
+    last = len(points) - _count_codes(points[points > 0][::-1])
     if last - first < 2 or counts[first:last].sum() < _FEWEST_OTHERS:
         return []
     # From the inside outward, since a plausible 99 is one of the others for the 999 beyond it.

@@ -87,6 +87,13 @@ def test_a_two_way_number_needs_evidence_if_training_gave_none():
     assert read_later(schema, ["4,500"]).tolist() == [4500]
 
 
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_a_point_is_in_doubt_where_only_thousands_fit_the_whole_numbers_of_training(delimiter):
+    with pytest.raises(InputError, match="--decimal"):
+        read_later(profiled(range(1000, 9000, 500)).schema, ["4.500"], delimiter=delimiter)
+    assert read_later(profiled(range(9)).schema, ["4.500"], delimiter=delimiter).tolist() == [4.5]
+
+
 def test_a_stored_point_does_not_settle_the_commas_of_a_semicolon_file():
     schema = profiled(TEMPERATURES).schema
     assert read_later(schema, ["12.125"], delimiter=";").tolist() == [12.125]
@@ -156,6 +163,7 @@ def test_times_that_lost_their_zone_take_that_of_training_if_it_had_one():
         ([*TEMPERATURES, -9999, "-9999.0"], [-9999]),
         (pd.Series([*TEMPERATURES, -9999]), [-9999]),
         ([*TEMPERATURES, 999.9, 999.9, -99, -99], [-99, 999.9]),
+        ([*TEMPERATURES, -9999, -8888, 998, 999, 999], [-9999, -8888, 998, 999]),
         ([f"{x} °C" for x in [*TEMPERATURES, -9999, -9999]], [-9999]),
     ],
 )
