@@ -1,5 +1,9 @@
 """What each value of `--name` stands for: a search, or a family of networks.
 
+A *search* trains many candidate models and ensembles the best. `auto` tries learners of many kinds,
+while `boostedtrees` and `realmlp` keep to one kind. A *family* is one architecture, which the flags
+configure. `FILE.py:FUNCTION` or `MODULE:FUNCTION` names a user's function that builds a network.
+
 A family's module is imported only when it is loaded, since it needs TensorFlow.
 """
 
@@ -51,15 +55,15 @@ FAMILIES = {
     "kmeanscluster": Family("kmeans", "clustering", ("num_clusters",)),
 }
 CUSTOM = Family("custom", None, ("deep_opt", *_GRADIENTS))
-_SPELLINGS = {"dnnregresssor": "dnnregressor"}
+_ACCEPTED_MISSPELLINGS = {"dnnregresssor": "dnnregressor"}
 
 
 def family_name(value: object) -> str:
     """Return a value of `--name` in its usual spelling, or raise ValueError if it is unknown."""
     name = str(value)
-    if ":" in name:
+    if ":" in name:  # A user's function.
         return name
-    name = _SPELLINGS.get(name.lower(), name.lower())
+    name = _ACCEPTED_MISSPELLINGS.get(name.lower(), name.lower())
     if name not in FAMILIES:
         is_file = name.endswith(".py")
         raise ValueError(f"Write {value}:FUNCTION." if is_file else suggestion(name, FAMILIES))

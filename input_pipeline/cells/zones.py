@@ -10,6 +10,7 @@ from utils.arrays import Array, T
 
 _AFTER_TIME = r"(?i):\d\d(?:[.,]\d+)? ?(?:[ap]\.?m\.?)? ?"
 _ZONE = rf"z|(?:utc|gmt)|(?:z|utc|gmt)?[+-]\d\d?:?\d?\d?|{ZONE_NAME}"
+# The zone ends the text, but for a year (`10:00 UTC 2024`) or a region (`+01:00[Europe/Paris]`).
 _STATED = rf"{_AFTER_TIME}(?P<zone>{_ZONE})(?: \d{{4}}|\[.*)?$"
 
 
@@ -17,6 +18,7 @@ def with_offsets(ops: CellOps[T], text: T) -> T:
     """Replace a zone's name at the end of each lower-case text with its offset, such as `+01`."""
     for offset, names in ZONES.items():
         text = ops.replace(text, rf"\b(?:{names})$", offset)
+    # `utc+1` becomes `+01`. The replacement is group 1 (the sign), a zero, and group 2.
     return ops.replace(text, f"{SHORT_OFFSET}$", r"\10\2")
 
 

@@ -1,4 +1,9 @@
-"""The flags of `tabkiln prepare`."""
+"""The flags of `tabkiln prepare`, which copies data files with their rows filtered by label.
+
+`--long_tail` also drops rows to make the classes imbalanced. With `exp`, the classes' sizes fall
+geometrically from the commonest to the rarest. With `step`, each class in the rarer half is cut to
+`--imbalance_ratio` times the size of the commonest.
+"""
 
 from typing import Annotated, Self
 

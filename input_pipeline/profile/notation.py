@@ -2,6 +2,7 @@
 
 `5 kg`, `7 kg` and `unknown` look like categories at first. `likely_notation` recognises them from
 the column's summary, and `Notation.removed_from` turns them into `5`, `7` and an empty cell.
+A *gap* is a missing value, and a *filled* cell is one that is not yet known to be a gap.
 """
 
 from collections import Counter
@@ -23,10 +24,12 @@ from input_pipeline.reading.conventions import MIN_PARSED_SHARE
 from input_pipeline.sketches import Commonest
 
 BOUND = r"[<>≤≥]=? ?-?[\d.,]+"  # Such as a laboratory's <5.
+# What may stand for a gap: a bound, or a text without digits that is too short to be prose.
 _WORD = rf"\D{{1,40}}|{BOUND}"
 _MAX_OTHER_WORDS = 3  # More of them are a vocabulary, and the numbers may be codes in it.
 _MULTIPLES = ("k", "m", "b", "mm", "mn", "bn", "mio", "mio.", "thousand", "million", "billion")
-_CLOCK_ROOM = 2  # Hours and minutes may reach this many times the longest time that has seconds.
+# Read as H:MM, a column's two-field times may be this many times as long as its longest H:MM:SS.
+_MAX_SHORT_TO_FULL_RATIO = 2
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,8 @@ class Notation:
             texts = units.without_unit(ARRAYS, texts, self.unit)
         elif self.unit and (fits := ARRAYS.matches(texts, units.CLOCK_TIME)).any():
             seconds = units.read_clock(ARRAYS, texts.filter(fits), minutes_first=self.minutes_first)
-            spelled = np.char.mod("%.6f", seconds)  # With so many decimals they read only one way.
+            # With six decimals, the point cannot be taken for a thousands separator.
+            spelled = np.char.mod("%.6f", seconds)
             texts = pc.replace_with_mask(texts, fits, pa.array(spelled.tolist()))
         return Cells(texts, cells.codes)
 
@@ -65,14 +69,17 @@ class Notation:
 def likely_notation(summary: ColumnSummary, *, is_target: bool) -> Notation:
     """Return the notation without which the column's cells are mostly numbers or dates, if any.
 
-    A few numbers beside a word are a scale, and stay categories. So does a target with a word
-    such as `<5`, since leaving those rows out would bias the model.
+    A few distinct numbers beside a word, such as 1, 2, 3 and `more`, are a scale and stay
+    categories. So does a target with a word such as `<5`, since leaving those rows out would bias
+    the model.
     """
+    # `tallies` counts cells by trait. "not numeric" counts the filled ones that are no number.
     tallies, filled = summary.tallies, summary.filled
     has_dates = filled - tallies["not datetime"] > 1  # One may be a slip among amounts.
-    neither = tallies["not datetime"] - tallies["serial"]
-    if has_dates and tallies["serial"] and neither <= (1 - MIN_PARSED_SHARE) * filled:
+    not_date_or_serial = tallies["not datetime"] - tallies["serial"]
+    if has_dates and tallies["serial"] and not_date_or_serial <= (1 - MIN_PARSED_SHARE) * filled:
         return Notation(serials=True)
+    # The cells that cannot be read as numbers or as dates, whichever suits the column better.
     unread = min(tallies["not numeric"], tallies["not datetime"])
     if not unread:
         return Notation()
@@ -113,22 +120,26 @@ def _gap_words(commonest: Commonest, *, only_plain: bool) -> Counter[str]:
 def _shared_unit(summary: ColumnSummary, filled: int) -> str | None:
     """Return the unit, or the unknown time zone, that nearly all of `filled` cells have.
 
-    A few capitals, as in 4G or 2XL, are names. A multiple, as in 5k, must be on every number.
+    Capitals are no unit in a column of few distinct values, since those are names, like 4G or 2XL.
+    A multiple, as in 5k, is a unit only if every number has it.
     """
     counts = summary.tallies_of("unit")
     if not counts:
         return None
     ((unit, count),) = counts.most_common(1)
     is_name = unit.isupper() and summary.distinct_count <= FEW_CODES
-    is_mixed = unit.lower() in _MULTIPLES and (summary.numbers[0].count or len(counts) > 1)
+    bare_numbers = summary.numbers[0].count  # Those without a unit. [0] takes `.` for the decimal.
+    is_mixed = unit.lower() in _MULTIPLES and (bare_numbers or len(counts) > 1)
     return unit if count >= MIN_PARSED_SHARE * filled and not (is_name or is_mixed) else None
 
 
 def _puts_minutes_first(texts: pa.StringArray) -> bool:
-    """Tell whether the times are a stopwatch's, which leaves out the hours until there are some.
+    """Tell whether a column's short times, such as `52:31`, are minutes and seconds.
 
-    As hours, its short times would lie far beyond those of three fields. That is natural only for
-    times of day, which stay below 24:00 and do not all fall in the small hours.
+    A stopwatch writes `52:31` beside the full time `1:04:10`. Read as hours and minutes, its short
+    times are far longer than its full ones. That can also be so for times of day, so the column
+    must look like durations too: a short time is beyond 24:00, or no full one is past the small
+    hours of the night.
     """
     times = texts.filter(ARRAYS.matches(texts, units.CLOCK_TIME))
     short = times.filter(ARRAYS.matches(times, units.TWO_FIELDS))
@@ -137,4 +148,4 @@ def _puts_minutes_first(texts: pa.StringArray) -> bool:
         return False
     longest_short, longest_full = (np.abs(units.read_clock(ARRAYS, x)).max() for x in (short, full))
     are_durations = longest_short > DAY or longest_full < units.SMALL_HOURS
-    return bool(are_durations and longest_short > _CLOCK_ROOM * longest_full)
+    return bool(are_durations and longest_short > _MAX_SHORT_TO_FULL_RATIO * longest_full)

@@ -21,6 +21,8 @@ from utils.arrays import Array
 from utils.resources import usable_cores
 
 _MANY_VALUES = 100  # A column with more distinct values has high cardinality.
+# A table has high cardinality if this many of its usable columns do, and at least a third of them.
+_FEWEST_OF_HIGH_CARDINALITY = 4
 # These bound the number of generated features. Only the few strongest columns are combined.
 _STRONGEST, _STRONGEST_OF_HIGH_CARDINALITY = 6, 9
 _MOST_SINGLES, _MOST_CROSSES = 24, 60
@@ -51,21 +53,26 @@ class CodeColumns:
         self.distinct = [x.distinct for x in categories + [numbers[i] for i in self.whole]]
         is_code = [True for _ in categories]
         is_code += [_may_be_codes(data.values.numbers[rows, i]) for i in self.whole]
+        # With under two rows for each value, a column is more like an id, and its codes say little.
         self.usable = [
             i for i, count in enumerate(self.distinct) if count <= len(rows) / 2 and is_code[i]
         ]
         large = sum(self.distinct[i] > _MANY_VALUES for i in self.usable)
-        self.has_high_cardinality = large >= max(4, len(self.usable) / 3)
+        self.has_high_cardinality = large >= max(_FEWEST_OF_HIGH_CARDINALITY, len(self.usable) / 3)
 
 
 class FeatureChoice:
     """The codes and the pairs to generate, from the columns that predict the target best.
 
-    The choice uses labels, so it is made once on each of the plan's `selection_sets`. A fold takes
-    the choice of a set that lacks its validation rows. Monotone numbers are never paired.
+    The choice uses labels, so it must not see a fold's validation rows. It is made once on each of
+    the plan's `selection_sets`: the rows that all even folds train on, and those that all odd folds
+    do. Numbers with a monotone constraint (`data.directions`) are never paired.
+
+    A column with only two values is not paired. Nor is it coded by itself, since a count or a
+    target mean would only relabel those values.
 
     Attributes:
-        codes: The node that computes the codes of all the choices.
+        codes: The piece of the model that computes the codes of all the choices.
         ids: Every row's codes.
         counted: The positions of the codes whose counts become features.
         pairs: The pairs of all the choices.
@@ -136,7 +143,8 @@ def _gains(data: FoldData, rows: Array) -> Array:
 def _may_be_codes(numbers: Array) -> bool:
     """Tell whether whole numbers have few values, or look like codes rather than amounts.
 
-    Neighbouring codes differ in how common they are, by over twice the variance of pure chance.
+    Neighbouring amounts are about equally common, and neighbouring codes are not. For two Poisson
+    counts a and b with the same mean, (a - b)² / (a + b) averages 1. Over twice that means codes.
     """
     counts = np.unique(numbers, return_counts=True)[1]
     if len(counts) <= _MANY_VALUES:

@@ -1,4 +1,7 @@
-"""`tabkiln forecast`: write the steps ahead of each series, given its history."""
+"""`tabkiln forecast`: write the steps ahead of each series, given its history.
+
+A *known* column is one whose values are known in advance, such as a planned price.
+"""
 
 from collections.abc import Sequence
 
@@ -8,6 +11,7 @@ from trainer.commands.outputs import TableOptions, require_table_format, write_o
 from utils.options import Options, Texts, option
 
 
+# The docstring of a group of flags is its heading in --help.
 class FutureOptions(Options):
     """Forecast"""
 
@@ -25,6 +29,7 @@ def run(arguments: Sequence[str]) -> None:
     (model,), files, flags = read_inputs(SYNTAX, arguments)
     options = _ForecastCommandOptions.parse(flags)
 
+    # These are slow to import, so --help and a wrong flag are answered first.
     from input_pipeline.framings.forecasts.forecaster import Forecaster
     from input_pipeline.reading.paths import expand
     from trainer.export.opening import open_export

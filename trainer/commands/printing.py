@@ -10,7 +10,7 @@ def cell_text(value: Any) -> str:
     """Format a value. Control characters are escaped, so that they cannot drive the terminal."""
     if value is None:
         return "-"
-    if isinstance(value, float):
+    if isinstance(value, float):  # With six digits, a million and more would get an exponent.
         return f"{value:.6g}" if abs(value) < 1e6 else f"{value:.12g}"
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
 
@@ -46,7 +46,11 @@ def metrics_text(report: dict[str, Any], baselines: dict[str, dict[str, Any]] | 
 
 
 def later_text(later: dict[str, Any]) -> str:
-    """Format and explain scores on the newest rows that are clearly worse than on random rows."""
+    """Format and explain scores on the newest rows that are clearly worse than on random rows.
+
+    `later` is the report on the newest fifth of the rows, with two more entries: "column" names the
+    dates that order them, and "random" is the report on a random fifth.
+    """
     tables = []
     for target, newest in later.get("targets", {"": later}).items():
         random = later["random"]["targets"][target] if target else later["random"]
@@ -63,7 +67,8 @@ def later_text(later: dict[str, Any]) -> str:
 def _single_scores(report: dict[str, Any]) -> dict[str, Any]:
     """Return a report's scores that are not nested.
 
-    The accuracies on few-, medium- and many-shot classes are added if more than one kind occurs.
+    Classes are few-, medium- or many-shot by their number of training rows. The accuracy on each
+    of these kinds is added if more than one kind occurs.
     """
     scores = {name: score for name, score in report.items() if not isinstance(score, dict)}
     shots = {name: score for name, score in report.get("by_shot", {}).items() if score is not None}
@@ -75,7 +80,7 @@ def _single_scores(report: dict[str, Any]) -> dict[str, Any]:
 def segments_text(column: str, report: dict[str, Any], prefix: str, metric: str) -> str:
     """Format the main scores for each value of the `--by` column.
 
-    `prefix` chooses one of several targets, and is empty where there is one.
+    `prefix` is `TARGET/` to choose one of several targets, and is empty if there is only one.
     """
     from models.heads.evaluation import main_scores, target_report
 

@@ -1,4 +1,7 @@
-"""Loading a job's data: reading, checking and splitting its rows, before any training."""
+"""Loading a job's data: reading, checking and splitting its rows, before any training.
+
+To *settle* something, such as how a column is read, is to decide it from the training data.
+"""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
@@ -40,8 +43,9 @@ class Data:
     Attributes:
         options: The job's options.
         tables: The opened tables.
-        overlaps: The files that two of the path flags name.
-        schema: The columns, with only the statistics that a validated model may know.
+        overlaps: The files that two of the training, validation and test paths both name.
+        schema: The columns. If validation holds out whole groups or the latest times, their
+            statistics leave out what those rows added.
         refit_schema: The columns for a model that learns the validation rows too.
         profiled_schema: The columns with the statistics of every row that the profile saw.
         target: What is predicted, with its classes' counts.
@@ -105,7 +109,7 @@ def load_data(
         earlier: What an earlier run of the job settled, so that the rows and the split stay.
         comparable: Whether the split must be that of other jobs on the same data.
         settler_class: What settles the schema and the target.
-        allows_overlaps: Whether a file that two path flags name goes into both tables.
+        allows_overlaps: Whether a file that is given for two of the tables goes into both.
     """
     rules = SplitRules(options.seed, options.searches, comparable)
     with clock.stage("profile"):
@@ -115,13 +119,14 @@ def load_data(
     types = label_types(source, options.target_names)
     settler = settler_class(tables, options, rules, types, earlier, clock)
     dataset = framing_class(options.framing_name).fit(settler)
-    if not dataset.training.offered:
+    if not dataset.training.offered:  # It counts all rows that were read, in memory or not.
         raise InputError(f"no labelled row has 'train' in the column {options.split_column!r}.")
     with clock.stage("read"):
         sample = tables.training.first_block().sample(_SAMPLE_ROWS)
         tables.require_unchanged()
         plan = plan_split(dataset, rules)
         require_labels_to_learn(dataset.target, plan)
+        # `by_time` means that the framing has already set the newest rows apart for validation.
         schema = dataset.schema if dataset.by_time else plan.statistics(dataset.schema)
     # The classes' shares leave out the validation rows if the columns' statistics do.
     target = _counted_target(
@@ -129,18 +134,22 @@ def load_data(
     )
     head = head_for(schema, target)
     head.check(options, dataset.schema)
+    # Where the target's own past is an input, it may well predict the target without being a leak.
     if schema.targets and not schema.framing.sees_past_labels:
         for prefix, rows in head.rows_by_prefix(plan.rows).items():
-            _warn_of_leaks(schema, rows, repr(prefix[:-1]) if prefix else "the target")
+            name = prefix.removesuffix("/")  # The prefix is `TARGET/`, or empty for a lone target.
+            _warn_of_leaks(schema, rows, repr(name) if prefix else "the target")
     facts = {
         "digest": dataset.digest.text(),
         "layout": dataset.digest.layout(),
         "test_digest": dataset.test_digest.text(),
         "capacity": asdict(dataset.capacity),
         "target": target.model_dump(mode="json"),
+        # What a job from an older release keeps of it: its "schema", or only its "interface".
         "keeps": earlier.keeps if earlier else None,
         "code": fingerprints([*options.networks, options.metric or ""]),
     }
+    # `withheld_rows` counts the training rows that were dropped since held-out rows repeat them.
     return Data(
         options=options,
         tables=tables,

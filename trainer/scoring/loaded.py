@@ -1,4 +1,8 @@
-"""`load` and its `Model`: an export, for use from Python."""
+"""`load` and its `Model`: an export, for use from Python.
+
+A target's *prefix* starts the names of its answer columns. It is `TARGET/` if the model has several
+targets, and otherwise empty.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -95,7 +99,8 @@ class Model:
 
         Args:
             history: The series' rows up to now.
-            future: The series, time and known columns of the steps ahead.
+            future: A row for each step ahead, with its series, its time and the columns whose
+                values are known in advance (`--known_columns`).
             **reading: The flags that say how files are read, such as `delimiter`.
 
         Returns:
@@ -104,8 +109,9 @@ class Model:
         """
         forecaster = Forecaster(self._export.schema, ReadOptions.parse(reading))
         table = forecaster.forecast_tables(history, future, self._export.prediction_columns)
-        answers, guides = table.to_pandas(), self._export.schema.ordering_columns
-        names = (name for name in (guides.group_column, guides.time_column) if name)
+        answers, ordering = table.to_pandas(), self._export.schema.ordering_columns
+        # The answers start with these columns, which are renamed if an answer has the same name.
+        names = (name for name in (ordering.group_column, ordering.time_column) if name)
         for column, name in zip(answers.columns, names, strict=False):
             if isinstance(history, pd.DataFrame) and name in history:
                 answers[column] = _typed_like(history[name], answers[column])
@@ -176,7 +182,9 @@ class Model:
             examples = importance.sample_from_table(export, data, options)
         elif export.summary.importance:
             return frames.importance_frame(export.summary.importance)
-        else:  # Reversed, since each row borrows its other values from the same row of `made_up`.
+        else:
+            # `importance` swaps in values from these same reference rows, position by position.
+            # The examples are reversed, or each value would be swapped with itself.
             made_up = reference_rows(export.schema, importance.max_examples(export.schema))
             examples = {name: cells[::-1] for name, cells in made_up.items()}
         return frames.importance_frame(importance.importance(export, examples))
@@ -202,7 +210,7 @@ class Model:
 
     @contextmanager
     def _folder(self) -> Iterator[str]:
-        """Yield a folder that holds the export. An unpickled model's is temporary."""
+        """Yield the export's folder, for `Estimator`. An unpickled model's is temporary."""
         with unpacked_export(self._files) if self._files else nullcontext(self._path) as folder:
             yield folder
 
@@ -218,7 +226,8 @@ class Model:
     ) -> pd.DataFrame:
         """Join blocks of answers into a frame, in which `labels` is the column of class names.
 
-        For a pandas frame, the answers get its index, and the `kept` columns its very cells.
+        The answers start with the `kept` columns and the key column, if there is one. If `data` is
+        a pandas frame, those are copied from it so that they keep their types, and so is the index.
         """
         answers = self._with_typed_labels(pa.concat_tables(tables).to_pandas(), labels)
         if isinstance(data, pd.DataFrame):

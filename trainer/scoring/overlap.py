@@ -14,7 +14,7 @@ class TrainingOverlap:
 
     @property
     def can_tell(self) -> bool:
-        """Whether the export has a sketch. A session's has none."""
+        """Whether the export has a sketch. One that a `TrainingSession` wrote has none."""
         return self._sketch is not None
 
     def add(self, fingerprints: Array) -> None:

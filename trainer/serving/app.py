@@ -99,6 +99,7 @@ class _Handlers:
 
         async def handler(request: Request) -> Response:
             served, query = self._served(request), request.query_params
+            # Strict mode refuses a request whose keys are not exactly the model's columns.
             strict = self._strict or is_true(query.get("strict"))
             content_type = request.headers.get("content-type", "")
             is_csv = content_type.lower().startswith(("text/csv", "application/csv"))
@@ -106,7 +107,7 @@ class _Handlers:
                 charset = _charset(content_type) if is_csv else None
                 raw = RawRequest(verb, body, strict, is_csv, charset, query.get("signature_name"))
                 reply = await self._reply(raw, served)
-            self._metrics.count_gaps(reply.gaps)
+            self._metrics.count_gaps(reply.gaps)  # Missing values and unseen categories.
             return Response(reply.body, media_type="application/json")
 
         handler.__name__ = verb
@@ -119,6 +120,7 @@ class _Handlers:
         if raw.verb == "explain":
             async with self._explain_lock:  # One at a time, so that predictions still get a core.
                 return await asyncio.to_thread(reply_to, raw, served)
+        # Only predictions with one answer for each row can share a batch with other requests.
         if raw.verb != "predict" or not served.export.schema.framing.answers_rows:
             return await asyncio.to_thread(reply_to, raw, served)
         if len(raw.body) < _INLINE_BYTES and not raw.is_csv:

@@ -1,7 +1,8 @@
 """The framing in which an instance is a series' recent history, with its steps ahead.
 
-An instance is what an export takes. Its last rows are the steps ahead, in which only the time and
-the known columns are filled in.
+A *framing* says how a table's rows become the examples that learners see. An *instance* is what an
+export takes. Its last rows are the steps ahead, in which only the time and the *known* columns are
+filled in: those whose values are known in advance, such as a planned price.
 """
 
 from collections.abc import Callable, Iterator
@@ -48,7 +49,12 @@ class ForecastFraming(Framing):
         return read_forecasts(source)
 
     def features(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
-        values = StepFeatures(ops, self.schema, with_gaps(ops, rows, self.schema)).values()
+        """Compute each step's features: as learners see them, and as the head does.
+
+        The head's have a few more numbers, by which it converts predictions to the target's scale.
+        """
+        cleaned = with_gaps(ops, rows, self.schema)  # Sentinels, such as -999, become missing.
+        values = StepFeatures(ops, self.schema, cleaned).values()
         return without_scaling(values), values
 
     def by_instance(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
@@ -69,7 +75,11 @@ class ForecastFraming(Framing):
         return map(function, backtest_requests(self.schema, data, query))
 
     def results(self, request: Request, answers: Arrays) -> Arrays:
-        """Pick the steps whose amounts are known. The facts that score them go along."""
+        """Pick the answers for the steps whose true values are known, and add the request's facts.
+
+        The facts are arrays with an entry for each such step: what scoring needs, the position of
+        its instance, and its number among the steps ahead, counted from 1.
+        """
         picks = request.facts["instances"], request.facts["steps"] - 1
         return request.facts | {name: answer[picks] for name, answer in answers.items()}
 
@@ -77,10 +87,11 @@ class ForecastFraming(Framing):
         """Make up a history of one row, and the known columns of the steps after it."""
         spec, clock = self._spec, self._spec.clock
         row = {column.name: column.typical_value for column in self.schema.inputs}
-        if spec.group_column:
+        if spec.group_column:  # Any name will do for a series if the column has no typical one.
             row[spec.group_column] = row.get(spec.group_column) or "new"
-        last = clock.ticks(np.array(self.schema.named(spec.time_column).quantiles[-1:]))
-        now, *ahead = clock.spelled(clock.times(last + np.arange(spec.horizon + 1))).tolist()
+        latest_time = np.array(self.schema.named(spec.time_column).quantiles[-1:])
+        step_numbers = clock.ticks(latest_time) + np.arange(spec.horizon + 1)
+        now, *ahead = clock.spelled(clock.times(step_numbers)).tolist()
         instance: dict[str, Any] = {"history": [row | {spec.time_column: now}]}
         if spec.known:
             future = {name: row[name] for name in (spec.group_column, *spec.known) if name}
@@ -88,4 +99,4 @@ class ForecastFraming(Framing):
         return instance
 
 
-FRAMING = ForecastFraming
+FRAMING = ForecastFraming  # `framing_class` looks it up by this name.

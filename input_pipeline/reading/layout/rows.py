@@ -12,11 +12,12 @@ SAMPLE_ROWS = 200  # How many rows at one end of a table are examined for its la
 MAX_TITLES = 30  # How many rows may stand above the header.
 
 NUMBER_OR_TIME = r"[+-]?[.,]?\d[\d.,:/eET +-]*"
+# A number or a time, which may have a currency, a percent sign or an accountant's brackets.
 AMOUNT = rf"[$€£¥(]?{NUMBER_OR_TIME}[$€£%)]?"
 # Words that stand in for a value, and so are neither a column's name nor its unit.
 PLACEHOLDER = rf"(?i:inf\w*|unknown|refused|pending|tb[ad]|n\.?d\.?|no data)|{GAP_MARKERS}"
 _YEAR = r"(19|20)\d\d"
-_PERIOD = rf"{_YEAR}|\d+[-/]\d[\d/: -]*"
+_PERIOD = rf"{_YEAR}|\d+[-/]\d[\d/: -]*"  # A year or a date, such as 2024 or 2024-03.
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from utils.arrays import Array
 _GAP_RATIO = 0.6  # A gap has less than this share of the rows of the sparser centre.
 _SURE_DEVIATIONS = 3  # A difference of fewer standard errors may be chance.
 _HALF_STRETCH = 1 / 6  # Of the centres' distance, so that the three stretches just touch.
-# A cluster is more than outliers if a tenth of all rows, within these bounds, are at its centre.
-_FEWEST_AT_CENTRE = (2, 5)
+# A cluster with fewer rows around its centre is only outliers. A small table needs just a tenth of
+# its rows there, down to the second number.
+_FEWEST_AT_CENTRE, _FEWEST_IN_TINY_TABLE = 5, 2
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,13 @@ class Gaps:
 
     @property
     def isolate_a_cluster(self) -> bool:
-        """Whether some cluster, of more than a few outliers, has a gap towards every other."""
-        large = self.centres >= np.clip(self.rows // 10, *_FEWEST_AT_CENTRE)
-        return bool((self._has_gap.all(axis=1) & large.any(axis=1)).any())
+        """Whether some cluster has a gap towards every other.
+
+        That cluster, and at least one of the others, must be more than a few outliers.
+        """
+        fewest = np.clip(self.rows // 10, _FEWEST_IN_TINY_TABLE, _FEWEST_AT_CENTRE)
+        both_are_large = self.centres >= fewest
+        return bool((self._has_gap.all(axis=1) & both_are_large.any(axis=1)).any())
 
     @property
     def are_everywhere(self) -> bool:
