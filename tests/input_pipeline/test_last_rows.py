@@ -42,6 +42,7 @@ def test_a_last_row_of_sums_is_not_learned(label, before, after, block_size):
     [
         f'Total,"{UNITS:,}","${VALUE:,.0f}"\n',
         f"Total,,{VALUE:.2f}\n",
+        f"Total sales (60 shops),,{VALUE:.2f}\n",
         f"Total,{UNITS},{VALUE:.2f}\nAverage,{UNITS / ROWS:.1f},{VALUE / ROWS:.1f}\n",
     ],
 )
@@ -77,6 +78,7 @@ def test_a_last_row_of_sums_gets_an_answer():
     "text",
     [
         f"{TEXT}Total,12,340.5\n",
+        f"{TEXT}Total Wine,12,340.5\n",
         f"{TEXT}s1,{UNITS},340.5\n",
         f"{TEXT}s1,{UNITS * 3},{VALUE * 2:.2f}\n",
         "a,b,c\n" + "0,0,1\n" * 30 + "0,0,0\n",

@@ -19,7 +19,9 @@ from input_pipeline.reading.pool import pools
 from utils.arrays import Array
 from utils.errors import InputError
 
-_SUM = r"(?:grand |sub)?total[se]?|totaal|sum[sa]?|summe|somme|(?:ins)?gesamt\w*|overall"
+_SUM = (
+    r"(?:grand |sub)?total[se]?(?: .{1,30})?|totaal|sum[sa]?|summe|somme|(?:ins)?gesamt\w*|overall"
+)
 _MEAN = r"mean|average|avg|mittelwert|durchschnitt|moyenne"
 _OTHER_STATISTIC = r"min(?:imum)?|max(?:imum)?|median|count|std|st\.? ?dev"
 _SUM_LABEL = re.compile(rf"(?i)\W*(?:{_SUM})\W*")
