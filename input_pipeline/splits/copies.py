@@ -27,8 +27,8 @@ _LEAST_SHARE_WITH_MIXED_LABELS = 0.1
 _FEW_LABELS = 20
 # Columns depend on each other, so a row may be this much commoner than they suggest one by one.
 _DEPENDENCE_MARGIN = 3
-# With so many repeats on average, a table lists a few cases again and again. The lower figure
-# is enough for up to `_FEW_CASES` rows whose counts vary. More such rows may come from a join.
+# A table lists cases again and again if their counts vary, or if they are few, and they repeat
+# `_MANY_REPEATS` times on average. With both signs, the lower figure is enough.
 _MANY_REPEATS, _MANY_UNEVEN_REPEATS, _FEW_CASES = 20, 5, 100
 # Repeats are occasional within these bounds: the share of all rows that repeat, that share in any
 # class, and how often a repeated row occurs on average. Below the least share, nothing is gained.
@@ -95,7 +95,9 @@ def _lists_few_cases(counts: Array) -> bool:
     """Tell whether the distinct rows, which have these counts, repeat too often to be copies."""
     are_uneven = np.bincount(counts).max() < len(counts) / 2
     are_few = len(counts) <= _FEW_CASES
-    return bool(counts.mean() > (_MANY_UNEVEN_REPEATS if are_few and are_uneven else _MANY_REPEATS))
+    if are_few and are_uneven:
+        return bool(counts.mean() > _MANY_UNEVEN_REPEATS)
+    return bool((are_few or are_uneven) and counts.mean() > _MANY_REPEATS)
 
 
 def _has_mixed_labels(values: Values, labels: Array, firsts: Array, counts: Array) -> bool:

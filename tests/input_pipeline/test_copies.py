@@ -37,9 +37,10 @@ def test_the_copies_of_a_row_stay_in_one_fold(name, copied):
     assert rows_on_both_sides(loaded(thrice, name=name).plan) == 0
 
 
-def test_the_uneven_copies_that_a_join_makes_stay_in_one_fold():
+@pytest.mark.parametrize("counts", [np.arange(300) % 12 + 1, 25], ids=["uneven", "many"])
+def test_the_copies_that_a_join_makes_stay_in_one_fold(counts):
     frame = coin_flips()
-    joined = frame.loc[frame.index.repeat(frame.index % 12 + 1)]
+    joined = frame.loc[frame.index.repeat(counts)]
     assert rows_on_both_sides(loaded(joined).plan) == 0
 
 
