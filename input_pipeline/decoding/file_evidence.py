@@ -1,8 +1,9 @@
 """Refusals that no single block can decide, and the evidence that a file's blocks collect for them.
 
-A file is refused if nearly all of a column is unreadable, or if a cell such as `1.234` can be read
-two ways and nothing settles which. The two *readings* of such a cell are told apart by a boolean:
-day first or not, a decimal comma or not, a fraction or a percentage.
+A file is refused if nearly all of a column is unreadable, if much of it is in another unit, or if a
+cell such as `1.234` can be read two ways and nothing settles which. The two *readings* of such a
+cell are told apart by a boolean: day first or not, a decimal comma or not, a fraction or a
+percentage.
 """
 
 from collections import Counter
@@ -15,6 +16,8 @@ from utils.errors import InputError
 
 # Below this chance, a file's unreadable cells are not the kind of slips that training had too.
 _LEAST_CHANCE = 0.01
+# So many cells in another unit or currency, at this share of the filled ones, are no slips.
+_LEAST_IN_OTHER_UNITS, _LEAST_SHARE_IN_OTHER_UNITS = 3, 0.25
 
 
 class FileColumn(NamedTuple):
@@ -63,6 +66,7 @@ class FileEvidence:
         guesses: The readings that some block had to guess.
         unreadable: The columns that have unreadable cells.
         unreadable_cells: How many such cells each of those columns has.
+        other_unit_cells: How many of those are numbers in another unit or currency.
         blank_cells: How many missing cells it has, in the blocks that have unreadable ones.
     """
 
@@ -71,6 +75,7 @@ class FileEvidence:
     guesses: dict[tuple[FileColumn, bool], Guess] = field(default_factory=dict)
     unreadable: dict[FileColumn, Unreadable] = field(default_factory=dict)
     unreadable_cells: Counter[FileColumn] = field(default_factory=Counter)
+    other_unit_cells: Counter[FileColumn] = field(default_factory=Counter)
     blank_cells: Counter[FileColumn] = field(default_factory=Counter)
 
     def __add__(self, other: Self) -> Self:
@@ -80,6 +85,7 @@ class FileEvidence:
             other.guesses | self.guesses,
             other.unreadable | self.unreadable,
             self.unreadable_cells + other.unreadable_cells,
+            self.other_unit_cells + other.other_unit_cells,
             self.blank_cells + other.blank_cells,
         )
 
@@ -89,6 +95,7 @@ class FileEvidence:
         self.guesses = other.guesses | self.guesses
         self.unreadable = other.unreadable | self.unreadable
         self.unreadable_cells |= other.unreadable_cells
+        self.other_unit_cells |= other.other_unit_cells
         self.blank_cells |= other.blank_cells
 
     def refuse_faulty_files(self) -> None:
@@ -99,7 +106,9 @@ class FileEvidence:
             filled = rows - self.blank_cells[column]
             is_lone_slip = count == 1 and rows > 2
             is_unusual = usual_share**count < _LEAST_CHANCE
-            if count >= MIN_PARSED_SHARE * filled and is_unusual and not is_lone_slip:
+            is_unreadable = count >= MIN_PARSED_SHARE * filled and is_unusual and not is_lone_slip
+            least_mixed = max(_LEAST_IN_OTHER_UNITS, _LEAST_SHARE_IN_OTHER_UNITS * filled)
+            if is_unreadable or self.other_unit_cells[column] >= least_mixed:
                 raise InputError(
                     f"the model needs the column {column.name!r}, but {count:,} of its {filled:,} "
                     f"filled cell(s) in {column.file} cannot be read, such as {cell}. {expected} "

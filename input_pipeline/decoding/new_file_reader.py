@@ -203,6 +203,8 @@ class NewFileReader(BlockReader):
         is_gap = ARRAYS.matches(cells.texts, f"{PLAINLY_UNKNOWN}|{numbers.INFINITE}")
         blank = (is_gap | (np.isnan(self._distinct[column.name]) & ~faulty))[cells.codes]
         unreadable = (faulty & ~is_gap)[cells.codes]
+        has_unit = bool(column.unit or column.currency)
+        in_other_unit = unreadable & has_unit & self._matching(column, r".*\d.*")[cells.codes]
         usual_share = column.invalid / max(1, self.schema.rows - column.missing)
         for file, (start, end) in self._files:
             key = FileColumn(file, column.name)
@@ -212,6 +214,7 @@ class NewFileReader(BlockReader):
                 cell = CellExample.of(self.block, column.name, row)
                 evidence.unreadable[key] = Unreadable(cell, _advice(column), usual_share)
                 evidence.unreadable_cells[key] += count
+                evidence.other_unit_cells[key] += int(in_other_unit[start:end].sum())
 
     def _matching(self, column: Column, pattern: str) -> Array:
         """Tell which of the column's texts match the pattern. Typed cells never do."""

@@ -130,7 +130,9 @@ def test_one_plain_rate_among_percentages_is_one_too_but_many_are_fractions():
     [
         ([f"{n} kg" for n in range(30)], ["5 lb", "", "7 lb"], "were in kg"),
         ([f"{n} kg" for n in range(30)], ["5 lb"], "were in kg"),
+        ([f"{n} kg" for n in range(30)], ["5 lb", "4 kg"] * 3, "were in kg"),
         ([f"${n}" for n in range(30)], ["¥500", "¥700"], "were in USD"),
+        ([f"${n}" for n in range(30)], ["¥500", "$7"] * 3, "were in USD"),
         (TEMPERATURES, ["warm", "cold"], "plain numbers"),
         (ISO_DATES, ["20230105", "20230106"], "--date_format"),
     ],
