@@ -41,7 +41,9 @@ def case_matters(counts: Mapping[str, int]) -> bool:
         return True
     if any(_is_irregular(text) for used in symbols for text in used):
         return True
-    irregular_twins = sum(max(0, sum(map(_is_irregular, used)) - 1) for used in in_use.values())
+    # One irregular spelling is just a name, such as iPhone. Only its irregular twins are evidence.
+    irregular_counts = [sum(map(_is_irregular, used)) for used in in_use.values()]
+    irregular_twins = sum(count - 1 for count in irregular_counts if count > 1)
     return irregular_twins >= _LEAST_IRREGULAR_TWINS
 
 

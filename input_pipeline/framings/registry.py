@@ -1,5 +1,8 @@
 """The framings by name, their flags, and the choice of a job's framing.
 
+A *framing* is a way in which a table's rows become a model's examples: each row alone, a window of
+consecutive rows, or a series' steps to forecast.
+
 This imports no framing's code, so that reading flags stays quick.
 """
 
@@ -55,5 +58,8 @@ def spec_class(name: str) -> type[FramingSpec]:
 
 
 def scoring_commands() -> list[str]:
-    """Return each command that gives some framing's answers. The server has a verb for each."""
+    """Return each command that gives some framing's answers, such as `predict` or `forecast`.
+
+    The server has routes for each, such as `/v1/models/NAME:predict`.
+    """
     return list(dict.fromkeys(spec_class(name).command for name in (DEFAULT_FRAMING, *FRAMINGS)))

@@ -45,6 +45,7 @@ def has_label(labels: Array) -> Array:
 
 def unseen_labels(labels: Array, target: Target) -> Array:
     """Tell which of these labels are of a class that training never saw."""
+    # A numeric target has no classes. It gets NaN, which equals no label.
     unseen_ids = [len(part.classes) or np.nan for part in target.by_prefix.values()]
     return labels == (unseen_ids if target.targets else unseen_ids[0])
 
@@ -79,7 +80,9 @@ def _read_target(reader: BlockReader, column: Column, target: Target) -> tuple[A
         return np.where(wanted, labels, np.nan), labelled
     ids = target.class_ids(column, labels)
     reader.count(blank_fault, column.name, wanted & (ids == MISSING))
-    if target.merged and column.distinct <= len(column.vocabulary):
+    knows_all_training_labels = column.distinct <= len(column.vocabulary)
+    if target.merged and knows_all_training_labels:
+        # All labels but the positive one are merged into one class, so a new one is negative too.
         is_new = ~np.isin(labels, category_keys(column, column.spellings))
         reader.count("new negative", column.name, wanted & is_new)
     reader.count("seen", column.name, wanted & (ids >= 0))
@@ -91,12 +94,16 @@ def _read_target(reader: BlockReader, column: Column, target: Target) -> tuple[A
 def _check_amounts(
     reader: BlockReader, name: str, objective: str, labels: Array, labelled: Array
 ) -> None:
-    """Refuse an amount that the objective cannot take, or that has no exposure behind it."""
+    """Refuse an amount that the objective cannot take, or that has no exposure behind it.
+
+    An exposure is the time or amount at risk, such as the years for which a policy ran. It must be
+    above 0, or may be 0 where the label is 0 too.
+    """
     if domain := DOMAINS.get(f"{objective}_deviance"):
         is_allowed, description = domain
         fix = f"--objective {objective} needs a target that is {description}."
         reader.refuse(name, labelled & ~is_allowed(labels), f"{fix} Correct it, or choose another.")
     if column := reader.schema.with_role("exposure"):
         exposures = reader.read(column)
-        at_risk = (exposures > 0) | ((exposures == 0) & (labels == 0))
-        reader.refuse(column.name, labelled & ~at_risk, "Give the row an exposure above 0.")
+        is_possible = (exposures > 0) | ((exposures == 0) & (labels == 0))
+        reader.refuse(column.name, labelled & ~is_possible, "Give the row an exposure above 0.")

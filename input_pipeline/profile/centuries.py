@@ -1,4 +1,7 @@
-"""Which hundred years a column's two-digit years lie in."""
+"""Which hundred years a column's two-digit years lie in.
+
+The *usual century* starts at `USUAL_FIRST_YEAR`: it is 1969 to 2068, as in POSIX.
+"""
 
 import re
 from collections.abc import Collection, Sequence
@@ -51,6 +54,8 @@ def _span(short_years: list[int], this_year: int) -> tuple[int, int]:
         return this_year - 99, this_year
     earliest = 2000 + short_years[(gaps.argmax() + 1) % len(gaps)]
     length = 100 - int(gaps.max())
-    if earliest > this_year + _NEAR_FUTURE or earliest + length > USUAL_FIRST_YEAR + 99:
+    starts_far_ahead = earliest > this_year + _NEAR_FUTURE
+    outlasts_usual_century = earliest + length > USUAL_FIRST_YEAR + 99
+    if starts_far_ahead or outlasts_usual_century:  # Then they begin in the 1900s, not the 2000s.
         earliest -= 100
     return earliest, earliest + length

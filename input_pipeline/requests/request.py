@@ -1,6 +1,7 @@
 """What a command asks of a table, and the requests to an export that it gets back.
 
-An instance is what an export takes: one row, or the several rows that make an example.
+An *instance* is what an export takes: one row, or the several rows that make an example. The
+model's *framing* decides which. An instance gives one *result*, or one for each step ahead.
 """
 
 from collections.abc import Mapping, Sequence
@@ -45,9 +46,10 @@ class Request:
     """A batch of instances for an export, with whatever else the `Query` asked for.
 
     Attributes:
-        inputs: The inputs of the `json` signature.
-        facts: Arrays with an entry for each result. With a target, they are `labels`, `usable`,
-            `fingerprints` and any `weights`. Results that are not independent share a number in
+        inputs: The inputs of the export's `json` signature: an array for each input column.
+        facts: Arrays with an entry for each result. With a target, they are `labels`, any
+            `weights`, `usable` (it has a label, and a weight above 0) and `fingerprints` (hashes
+            that show which rows training saw). Results that are not independent share a number in
             `units`. `segments` and `segment_names` are for `Query.by`. A framing may add others.
         cells: The key's cells and the kept columns', by name.
         values: Each feature's values by name, for `Query.with_values`.

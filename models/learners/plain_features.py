@@ -22,15 +22,17 @@ _ROWS_PER_BATCH = 8192  # Bounds the memory that computing features takes.
 def plain_matrix(data: FoldData) -> tuple[PlainFeatures, Array]:
     """Return the node that computes the plain features, and their values for every row.
 
-    Where the target's past is an input, the time is seen as 0. With it, a model would only recall
-    episodes, and that past already gives the level.
+    If the target's earlier values are inputs, the time column's raw value is replaced by 0, and
+    only its calendar parts remain. A model would use the raw time to memorise particular periods,
+    and the earlier values already show how high the target runs.
     """
     schema = data.schema
     numbers = schema.features("numeric", "datetime")
     hidden = schema.ordering_columns.time_column if schema.framing.sees_past_labels else None
+    factors = np.array([0.0 if column.name == hidden else 1.0 for column in numbers], np.float64)
     plain = PlainFeatures(
         Categorical.of(schema.features("categorical"), PLAIN_LEVELS),
-        np.array([column.name != hidden for column in numbers], np.float64),
+        factors,  # Each number is multiplied by its factor.
         [Characters.of(index, column) for index, column in enumerate(schema.features("text"))],
         Datetime.of(numbers),
     )

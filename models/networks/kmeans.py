@@ -22,6 +22,7 @@ from utils.errors import InputError
 from utils.tensorflow import tf
 
 _SEEDING_ROWS = 10_000  # Bounds the time that the start takes.
+_LEAST_SEEDING_ROWS_PER_CLUSTER = 10  # Very many clusters need a larger sample than that.
 _MOST_RESEEDINGS = 10  # Each leaves out the outliers that the one before gave a centre.
 _USUAL_BATCH = 128  # The centres' counts are in batches of about so many rows.
 _MEMORY = 0.995  # Old batches fade, so that the centres of the first steps leave no trace.
@@ -36,7 +37,7 @@ class MiniBatchKMeans:
         sample: Encoded training rows, which show whether a centre stands for a single row.
     """
 
-    rate = 1.0
+    rate = 1.0  # A `Network` must have a learning rate, but running means use none.
 
     def __init__(self, encoder: Encoding, centres: Array, counts: Array, sample: Array) -> None:
         self.encoder, self._sample = encoder, sample
@@ -45,19 +46,24 @@ class MiniBatchKMeans:
         self.weights, self.state = [self._centres], [self._counts]
 
     def gradients(self, batch: Batch) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        """Return the inertia, then the share of rows that fell to each centre, and their pull."""
+        """Return the mean squared distance to the nearest centre, and what `apply` takes.
+
+        In place of gradients, each centre gets the share of the batch that is nearest to it, and
+        a *pull*: that share times the vector from the centre to the mean of those rows.
+        """
         points = batch["numeric"]
         squares = _squared_distances(points, self._centres)
         members = tf.one_hot(tf.argmin(squares, axis=1), self._centres.shape[0]) / points.shape[0]
         if "weights" in batch:
             members *= batch["weights"][:, None]
-        arrived = tf.reduce_sum(members, axis=0)
-        pull = tf.matmul(members, points, transpose_a=True) - arrived[:, None] * self._centres
-        return tf.reduce_sum(members * squares), [arrived, pull]
+        shares = tf.reduce_sum(members, axis=0)
+        pull = tf.matmul(members, points, transpose_a=True) - shares[:, None] * self._centres
+        return tf.reduce_sum(members * squares), [shares, pull]
 
     def apply(self, gradients: Sequence[tf.Tensor], rate_factor: tf.Tensor) -> None:
-        arrived, pull = gradients
-        counts = self._counts.assign(self._counts * _MEMORY + arrived)
+        """Move each centre to the running mean of its rows. `rate_factor` has no effect."""
+        shares, pull = gradients
+        counts = self._counts.assign(self._counts * _MEMORY + shares)
         self._centres.assign_add(tf.math.divide_no_nan(pull, counts[:, None]))
 
     def outputs(self, batch: Batch) -> tf.Tensor:
@@ -91,7 +97,9 @@ def build(blueprint: Blueprint) -> Network:
     encoder, clusters = encoder_for(blueprint.source), blueprint.options.num_clusters
     assert isinstance(clusters, int), "The job settles auto before it builds the network."
     order = np.random.default_rng(blueprint.seed).permutation(len(blueprint.rows))
-    rows = blueprint.rows.take(order[: max(_SEEDING_ROWS, 10 * clusters)])
+    rows = blueprint.rows.take(
+        order[: max(_SEEDING_ROWS, _LEAST_SEEDING_ROWS_PER_CLUSTER * clusters)]
+    )
     points = encoder.arrays(rows.values.whole())["numeric"]
     distinct = len(np.unique(points, axis=0))
     if distinct < clusters:

@@ -33,7 +33,7 @@ def write_report(
         folder: The job's folder.
         data: Its options, target and rows.
         outcome: The trained model, and its answers for the validation rows.
-        export: The model's export, which is run for the columns' effects.
+        export: The model's export, which is run for the columns' partial dependence.
         metrics: The content of `metrics.json`.
         notices: The warnings and notices that the job gave.
     """
@@ -75,8 +75,10 @@ def _section(
     metrics = _of_target(name, metrics) if prefix else metrics
     metric = outcome.metric if outcome.metric in metrics["eval"] else head.metric
     importance = export.summary.importance[prefix]
-    ranking, target_count = list(importance.effects), len(model.head.by_prefix)
-    main = [model.schema.named(column) for column in ranking if importance.effects[column]]
+    ranking = list(importance.effects)  # The columns by permutation importance, largest first.
+    influential = [model.schema.named(column) for column in ranking if importance.effects[column]]
+    target_count = len(model.head.by_prefix)
+    dependence = effects(export.by_prefix()[prefix], influential, data.plan.rows, target_count)
     return template("target.html", head).make_module(
         {
             "schema": model.schema,
@@ -89,8 +91,8 @@ def _section(
             "lower_is_better": metric not in HIGHER_IS_BETTER,
             "importance": importance.effects,
             "importance_rows": importance.rows,
-            "effects": effects(export.by_prefix()[prefix], main, data.plan.rows, target_count),
-            "segments": worst_segments(head, model.schema, main, rows, scored),
+            "effects": dependence,
+            "segments": worst_segments(head, model.schema, influential, rows, scored),
             "results": head.report_section.results(scored, rows, model.schema, ranking),
         }
     )
@@ -104,6 +106,7 @@ def _of_target(name: str, metrics: dict[str, Any]) -> dict[str, Any]:
 
     baselines = {title: pick(reports) for title, reports in metrics["baselines"].items()}
     metrics = metrics | pick(metrics) | {"baselines": baselines}
+    # "later" scores a quick model on the newest rows, and its "random" scores one on random rows.
     if later := metrics.get("later"):
         random = later["random"]["targets"][name]
         metrics["later"] = later | later["targets"][name] | {"random": random}
@@ -133,5 +136,5 @@ def _search_chart(board: dict[str, Any]) -> charts.Chart:
     better = np.maximum if board["metric"] in HIGHER_IS_BETTER else np.minimum
     best_so_far = trials, better.accumulate(scores)
     caption = "A dot for each candidate, and the best so far."
-    style = {"dots": (trials, scores), "whole": True}
+    style = {"dots": (trials, scores), "whole": True}  # Ticks only at whole trial numbers.
     return charts.lines("The search", caption, "trial", board["metric"], [best_so_far], **style)

@@ -1,8 +1,11 @@
 """Choosing the backtests that train and those that validate, from a panel of series.
 
-An origin is the last step that a forecast may see. Each series is cut near its own end. Forecasts
-that end before the cut train, and those that start from it validate, at origins that roll towards
-the end (rolling-origin evaluation).
+An *origin* is the last step that a forecast may see. A *backtest* is a set of steps whose targets
+are known, each to be forecast from an origin. It also carries `naive`, the seasonal naive baseline,
+which holds the panel and gives the scale of the errors.
+
+Each series is cut near its own end. Forecasts that end before the cut train, and those that start
+from it validate, at origins that roll towards the end (rolling-origin evaluation).
 """
 
 import numpy as np
@@ -13,6 +16,7 @@ from input_pipeline.splits.by_time import HORIZONS_HELD_OUT, steps_held_out
 from utils.arrays import Array
 
 _MOST_VALIDATION_STEPS = 40_000
+_FEWEST_VALIDATION_ORIGINS = HORIZONS_HELD_OUT  # However long the horizon is.
 _TRAINING_STEPS_PER_ORIGIN = 10
 _MOST_INSTANCE_ROWS = 8_000_000  # Bounds the work, since each origin costs its whole instance.
 _VALIDATION_STREAM, _TRAINING_STREAM = 3, 4  # They keep the two draws from one seed apart.
@@ -26,8 +30,10 @@ def cuts_of(panel: Panel) -> Array:
 def validation_backtest(naive: SeasonalNaive, cuts: Array, most_steps: int, seed: int) -> Backtest:
     """Draw origins from the cuts on, and keep all their steps: about `most_steps` at most."""
     panel, horizon = naive.panel, naive.panel.spec.horizon
-    origins = panel.known_places(np.maximum(cuts, panel.ends - horizon), starts=cuts - 1)
-    count = max(HORIZONS_HELD_OUT, min(most_steps, _MOST_VALIDATION_STEPS) // horizon)
+    # An origin needs a whole horizon after it, except the one just before the cut.
+    origin_ends = np.maximum(cuts, panel.ends - horizon)
+    origins = panel.known_places(origin_ends, starts=cuts - 1)
+    count = max(_FEWEST_VALIDATION_ORIGINS, min(most_steps, _MOST_VALIDATION_STEPS) // horizon)
     chosen = np.random.default_rng([seed, _VALIDATION_STREAM]).permutation(origins)[:count]
     return Backtest.of(naive, np.sort(chosen))
 
@@ -35,6 +41,7 @@ def validation_backtest(naive: SeasonalNaive, cuts: Array, most_steps: int, seed
 def training_backtest(naive: SeasonalNaive, most_steps: int, seed: int) -> Backtest:
     """Draw up to `most_steps` steps from all over the series, after the cuts too.
 
+    The caller keeps the steps after the cuts for the final fit, out of any model that validates.
     The steps of one origin are alike, so a few steps from each of many origins tell more.
     """
     panel, horizon = naive.panel, naive.panel.spec.horizon

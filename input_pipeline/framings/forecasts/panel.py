@@ -1,7 +1,8 @@
 """A panel: series with one place for every step, so that a lag always takes the right date.
 
-A place is a position in the panel's arrays. A tick is the clock's number for a step. A gap is a
-place within a series for which the table has no row.
+A *place* is a position in the panel's arrays. The spec's *clock* cuts time into steps, such as days
+or months, and a *tick* is its number for a step. A *gap* is a place within a series for which the
+table has no row. An *amount* is a value of the target.
 """
 
 from dataclasses import dataclass, field, replace
@@ -95,7 +96,7 @@ class Panel:
     def fingerprints(self, places: Array) -> Array:
         """Hash each place's series, time and amount, to tell later whether it was learned."""
         names = ARRAYS.fingerprint(pa.array(self.names, pa.string()))[self.series[places]]
-        columns = names, self.times(places) * 1.0, self.amounts[places]
+        columns = names, self.times(places).astype(np.float64), self.amounts[places]
         return combined(map(cell_keys, columns), len(places))
 
     def series_and_times(self, places: Array) -> Arrays:
@@ -105,7 +106,11 @@ class Panel:
         return series | {spec.time_column: spec.clock.spelled(self.times(places), zoned=self.zoned)}
 
     def instances(self, origins: Array) -> Values:
-        """Return the context up to each origin and the steps after it, blank outside the series."""
+        """Return the rows that a forecast from each origin takes, blank outside its series.
+
+        An origin is the last place that a forecast may see. Its rows are the `spec.context` steps
+        up to and including it, and then the `spec.horizon` steps to forecast.
+        """
         places = origins[:, None] + np.arange(1 - self.spec.context, self.spec.horizon + 1)
         series = self.series[origins, None]
         limits = np.r_[self.starts[1:], len(self.recorded) - 1]
@@ -123,8 +128,9 @@ class Panel:
         for name in self.spec.static:
             cells = self.column(name)[:-1]
             is_source = is_known(cells)
-            is_source[self.starts] = True
-            cells[:] = cells[np.maximum.accumulate(np.arange(len(cells)) * is_source)]
+            is_source[self.starts] = True  # So that no value runs on into the next series.
+            latest_source = np.maximum.accumulate(np.where(is_source, np.arange(len(cells)), 0))
+            cells[:] = cells[latest_source]
 
     def notices(self) -> list[str]:
         """Return notices of gaps, of partial steps, and of series that end without a target."""
@@ -135,7 +141,7 @@ class Panel:
                 f"{len(gaps):,} missing step(s) of {spec.clock} are gaps, and count as {how}. "
                 f"The first is {self.describe(gaps[0])}."
             )
-            if spec.fill_gaps == "zero" and spec.known:
+            if spec.fill_gaps == "zero" and spec.known:  # Columns known ahead, such as a price.
                 notices[-1] += " Their known columns are guessed, so rows with a 0 would tell more."
         if len(partial):
             notices.append(

@@ -1,7 +1,10 @@
 """The base of the readers of formats whose columns have types.
 
 A format only has to give *batches*: lists of named Arrow columns for consecutive rows. The base
-flattens nested values, leaves out totals, and makes the tasks that turn batches into blocks.
+flattens nested values, leaves out last rows that hold totals, and makes a *task* for each batch: a
+function that turns it into a `Block`, the cells that the rest of the pipeline reads. A block needs
+the table's *conventions*, which are its decimal mark and its order of day and month. A `Draft` is a
+block that still waits for them.
 """
 
 import math
@@ -41,7 +44,7 @@ class TypedSource:
         names: The column names, with nested values flattened.
         top_level_names: The column names before flattening.
         has_values: If there are nested values, whether each flattened column has any value.
-        delimiter: The delimiter that stands for that of a CSV file.
+        delimiter: Text such as `1,234` is read as it would be in a CSV file with this delimiter.
         is_sparse: Whether a row may simply lack a column.
     """
 
@@ -50,7 +53,9 @@ class TypedSource:
 
     def __init__(self, name: str, options: ReadOptions, expected: Expected) -> None:
         self.name, self._options, self._expected = name, options, expected
-        self._totals = Totals() if expected.every_row else None  # None until the end is seen.
+        # The last rows to leave out, or None until the end is seen. If every row needs an answer,
+        # as in `predict`, none is left out.
+        self._totals = Totals() if expected.every_row else None
 
     def notices(self) -> Iterator[str]:
         """Yield what was assumed about the table or left out of it, for the user."""
@@ -67,11 +72,13 @@ class TypedSource:
         width = len(self.names)
         batch_rows = max(1, size // _BYTES_PER_CELL // width)
         start, conventions = 0, None
-        for batch in self._batches_above(batch_rows, partial(self._count_totals, batch_rows)):
+        count_totals = partial(self._count_totals, batch_rows)
+        for batch in self._batches_without_last_rows(batch_rows, count_totals):
             rows = len(batch[self.names[0]])
             numbers = self._row_numbers(start, rows)
             maker = _BlockMaker(batch, self.name, numbers, self._options.decimal)
-            if rows == self._row_count <= _SAMPLE_ROWS:
+            is_whole_table = rows == self._row_count
+            if is_whole_table and rows <= _SAMPLE_ROWS:
                 yield SmallFile(rows * width * _BYTES_PER_CELL, width, maker.draft)
             elif rows:
                 conventions = conventions or detect_conventions([maker.draft().sample])[0]
@@ -105,8 +112,10 @@ class TypedSource:
                     self.has_values[name] = has_value
             self.names = leaf_names(self.has_values) or self.names
             all_null = {name for name in self.top_level_names if not self.has_values.get(name)}
-        # A model's feature counts as missing, not absent, where no row happens to have a value.
+        # A model's feature may have no column only because no row happens to have a value of it.
+        # It then gets a blank column, so that the table is not refused for lacking one.
         present = {*self.names, *respellings(self.names, self._expected.names).values()}
+        # A sparse table may omit any feature, unless it has none of the expected columns at all.
         may_omit_any = self.is_sparse and not present.isdisjoint(self._expected.names)
         self._absent = [
             name
@@ -133,10 +142,11 @@ class TypedSource:
                 batch = self._flat_batch(columns)
                 yield {x: batch[x] if x in batch else pa.nulls(rows) for x in self.names}
 
-    def _batches_above(
+    def _batches_without_last_rows(
         self, batch_rows: int, count_last_rows: Callable[[_Batch], int]
     ) -> Iterator[_Batch]:
-        """Yield the complete batches, less as many last rows as the function finds in the last."""
+        """Yield the complete batches, less the rows that `count_last_rows` counts in the last."""
+        # The empty batch at the end shows which one is the last.
         for batch, following in pairwise(chain(self._complete_batches(batch_rows), [{}])):
             if not following and (count := count_last_rows(batch)):
                 batch = {name: column[: len(column) - count] for name, column in batch.items()}
@@ -146,7 +156,7 @@ class TypedSource:
         """Return how many of the last rows are totals. In doubt, this takes another pass."""
 
         def read_above(count: int) -> Iterator[list[Cells]]:
-            for batch in self._batches_above(batch_rows, lambda _: count):
+            for batch in self._batches_without_last_rows(batch_rows, lambda _: count):
                 yield [cells_of(column, None) for column in batch.values()]
 
         if self._totals is None:

@@ -7,13 +7,18 @@ from utils.arrays import Array, Arrays
 
 
 class AmountOutputs(ExportOutputs):
-    """A prediction between `lower` and `upper`, and a column of `quantiles` for each level."""
+    """A prediction between `lower` and `upper`, and a column of `quantiles` for each level.
+
+    Args:
+        levels: The levels of the quantiles, such as 0.1 and 0.9. There may be none.
+        scale: How much predictions typically vary, by which tolerances are scaled.
+    """
 
     def __init__(self, levels: list[float], scale: float) -> None:
         self.names = ("predictions", "lower", "upper")
         if levels:
             self.names += ("quantiles",)
-        self.width = 1 + len(levels)
+        self.width = 1 + len(levels)  # Roughly the numbers per row. It only sizes batches.
         self.scale = scale
         self._levels = levels
 
@@ -29,4 +34,5 @@ class AmountOutputs(ExportOutputs):
         return columns
 
     def estimate_to_explain(self, answers: Arrays) -> tuple[Array, None]:
+        """Return index 0 for each row and no class names, since a row has only one prediction."""
         return np.zeros(len(answers["predictions"]), np.int64), None

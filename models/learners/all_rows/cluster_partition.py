@@ -54,10 +54,10 @@ class ClusterPartition:
     def __init__(self, source: PartitionRows, cluster: DaskCluster) -> None:
         self._source, self._cluster = source, cluster
         self._unscored = list(source.earlier)  # The boosters that the blocks' `starts` still lack.
-        self._stride, self._seconds_per_round = _FIRST_ROUNDS, 0.0
+        self._most_rounds_per_fit, self._seconds_per_round = _FIRST_ROUNDS, 0.0
         self._homes = list(cluster.workers())
         self._blocks: list[_Block] = []
-        # LightGBM's tasks import no learner, which would see to this.
+        # Importing `models.learners` makes this call, but LightGBM's tasks never import it.
         self._run(partial(cluster.client.run, stop_idle_spinning, workers=self._homes))
         for home, batch in zip(cycle(self._homes), source.batches()):
             arrays = [x.clip(-_LARGEST_VALUE, _LARGEST_VALUE).astype(np.float32) for x in batch]
@@ -66,12 +66,13 @@ class ClusterPartition:
             self._width = arrays[0].shape[1]
 
     def grow(self, most: int, seconds: float) -> int:
+        """Fit a new `booster` of 1 to `most` rounds in about `seconds`, and return its rounds."""
         affordable = seconds / (self._seconds_per_round or 1e-9)
-        rounds = int(np.clip(affordable, 1, min(most, self._stride)))
+        rounds = int(np.clip(affordable, 1, min(most, self._most_rounds_per_fit)))
         began = time.monotonic()
         self.booster = self._run(partial(self._fit, rounds))
         self._unscored = [self.booster]
-        self._stride *= 2
+        self._most_rounds_per_fit *= 2
         self._seconds_per_round = (time.monotonic() - began) / rounds
         return rounds
 
@@ -85,7 +86,8 @@ class ClusterPartition:
     def _fit(self, rounds: int) -> lightgbm.Booster:
         source, client = self._source, self._cluster.client
         settings = {name: value for name, value in source.settings.items() if name != "num_threads"}
-        # The classifier would number the classes anew on each worker.
+        # The regressor fits classes too, by the objective in the settings. `DaskLGBMClassifier`
+        # would number the classes anew on each worker.
         model = lightgbm.DaskLGBMRegressor(
             client=client, n_estimators=rounds, time_out=_MINUTES_FOR_A_PEER, **settings
         )
@@ -107,7 +109,7 @@ class ClusterPartition:
         boosters = {home: cluster.send([self._unscored], home)[0] for home in self._homes}
         for block in self._blocks:
             arguments = block.starts, boosters[block.home], block.matrix
-            block.starts = cluster.start(block.home, _added, *arguments)
+            block.starts = cluster.start(block.home, _plus_outputs, *arguments)
         return self._joined("starts", units) if units > 1 else self._joined("starts")
 
     def _joined(self, name: str, *width: int) -> Any:
@@ -119,5 +121,7 @@ class ClusterPartition:
         )
 
 
-def _added(starts: Array | int, boosters: Sequence[lightgbm.Booster], matrix: Array) -> Array:
+def _plus_outputs(
+    starts: Array | int, boosters: Sequence[lightgbm.Booster], matrix: Array
+) -> Array:
     return (starts + raw_outputs(boosters, matrix, threads=1)).astype(np.float32)

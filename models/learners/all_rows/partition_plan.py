@@ -11,10 +11,17 @@ from utils.dask_cluster import DaskCluster
 from utils.log import logger
 from utils.resources import usable_cores
 
-# Shares of the time for all rows: for growing, for loading all partitions, and for loading one.
-_GROWING, _LOADING, _LOADING_ONE = 0.4, 0.5, 0.05
+# Shares of `stream.seconds`, the time that learning from the table on disk may take.
+_GROWING = 0.4  # For growing trees.
+_LOADING = 0.5  # For loading all partitions.
+_LOADING_ONE = 0.05  # For loading any one of them.
 _ENOUGH_ROUNDS = 250  # More of them are not worth smaller partitions, which soon overfit.
 _FIRST_PASS = 0.3  # Of the rounds to expect. By then, every partition should have had its turn.
+_LEAST_SHARE = 0.01  # Of the rounds to expect. So many are planned however short the time is.
+
+# Rough allowances for what LightGBM holds of a row beside its bins.
+_BYTES_PER_OUTPUT = 36  # For the initial score, the running score, the gradient and the Hessian.
+_BYTES_PER_ROW = 36  # For the label, the weight and the row's indices.
 
 
 @dataclass(frozen=True)
@@ -56,12 +63,9 @@ class BoostingCosts:
 
     @property
     def binned_bytes(self) -> int:
-        """The bytes of one row in training.
-
-        Beside its bins, it has a start, a score and two derivatives for each output, and its label,
-        weight and positions.
-        """
-        return self.width * (1 if self.bins < 256 else 2) + 36 * self.units + 36
+        """About how many bytes one row takes in training, once its features are binned."""
+        bytes_per_feature = 1 if self.bins < 256 else 2
+        return self.width * bytes_per_feature + _BYTES_PER_OUTPUT * self.units + _BYTES_PER_ROW
 
 
 def partition_plan(
@@ -72,12 +76,12 @@ def partition_plan(
     The cluster is used only under a time limit, since its trees depend on its workers.
     """
     stream, cores = source.stream, usable_cores()
-    sample_rows = source.count / source.growth
+    sample_rows = source.count / source.growth  # The size of the sample that is in memory.
     loadable_rows = stream.seconds / costs.loading
     row_rounds_per_core = _GROWING * stream.seconds / costs.growing / cores
 
     def largest(fitting_rows: int, cores: int) -> float:
-        """Return the most rows for a partition, where so many fit and so many cores work."""
+        """Return the most rows for a partition, if memory holds `fitting_rows` and `cores` work."""
         quick_rows = row_rounds_per_core * cores / min(costs.rounds, _ENOUGH_ROUNDS)
         affordable = min(fitting_rows, quick_rows, _LOADING_ONE * loadable_rows)
         return min(source.count, max(sample_rows, affordable))
@@ -96,7 +100,9 @@ def partition_plan(
     rows = math.ceil(source.count / partitions)
     where = "the cluster" if chosen_cluster else "this machine"
     logger.info(f"boosting on {where}, {rows:,} rows at a time")
-    turns = max(1, min(partitions / _FIRST_PASS, _LOADING * loadable_rows / rows))
-    share = min(1, max(0.01, row_rounds_per_core * cores / rows / costs.rounds))
+    wanted_turns = partitions / _FIRST_PASS
+    affordable_turns = _LOADING * loadable_rows / rows  # Each turn loads a partition.
+    turns = max(1, min(wanted_turns, affordable_turns))
+    share = min(1, max(_LEAST_SHARE, row_rounds_per_core * cores / rows / costs.rounds))
     turn = max(1, int(share * costs.rounds / turns)) if partitions > 1 else math.inf
     return PartitionPlan(rows, turn, chosen_cluster, share)
