@@ -12,7 +12,6 @@ from input_pipeline.options import ColumnOptions, ReadOptions
 from input_pipeline.profile.profiler import profile
 from input_pipeline.reading.table import Table
 from input_pipeline.values import iso_dates
-from trainer.serving.values import column_input
 from utils.errors import InputError
 
 TEMPERATURES = [10 + n / 4 for n in range(41)]
@@ -142,13 +141,6 @@ def test_a_needed_column_that_cannot_be_read_is_refused(training, later, advice)
     schema = profiled(training).schema
     with pytest.raises(InputError, match=rf"needs the column 'x'.*new1.csv, line 2.*{advice}"):
         read_later(schema, training, later)
-
-
-def test_the_fractions_of_a_request_are_weighed_like_those_of_a_file():
-    schema = profiled([f"{n}%" for n in range(5, 95)]).schema
-    column = schema.columns[0]
-    np.testing.assert_array_equal(column_input(schema, column, [0.55, None], str), [55, np.nan])
-    assert column_input(schema, column, [0.55, 40, "7%"], str).tolist() == [0.55, 40, 7]
 
 
 def test_a_column_of_gaps_or_with_a_slip_is_still_read():

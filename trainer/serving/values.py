@@ -57,7 +57,7 @@ def column_input(
     Dates become ISO 8601. `place` names a row, by its index, for an error.
     """
     read = _QUICK_READERS.get(column.kind, _as_text if column.role == "key" else _as_trimmed_text)
-    cells: list[Any] = []
+    cells = []
     for_file_reader: dict[int, str] = {}  # By row.
     for row, value in enumerate(values):
         try:
@@ -69,9 +69,6 @@ def column_input(
         except (TypeError, ValueError) as error:
             reason = "it is not valid UTF-8" if isinstance(error, UnicodeError) else str(error)
             raise UnreadableValue.at(place(row), column.name, reason) from None
-    if column.percent == "signed" and any(cell and abs(cell) <= 1 for cell in cells):
-        # 0.55 may stand for 55%, which the file reader judges by the whole column.
-        for_file_reader = {row: _as_text(column, value) for row, value in enumerate(values)}
     if for_file_reader:
         rows = list(for_file_reader)
         texts = Cells.of(pa.array(for_file_reader.values(), pa.string()))
