@@ -139,13 +139,6 @@ def test_rows_that_do_not_drift_are_not_clearly_worse_later():
     assert later["column"] == "day" and not later["clearly_worse"]
 
 
-def test_a_date_column_that_ends_later_does_not_hide_the_drift_along_another():
-    expiries = pd.date_range("2024-01-01", periods=500).to_numpy()
-    walk = random_walk().assign(expires=np.random.default_rng(0).permutation(expiries))
-    later = later_score(loaded(walk))
-    assert later["column"] == "day" and later["clearly_worse"]
-
-
 def test_several_targets_each_get_a_later_score():
     walk = random_walk().assign(z=np.tile(["a", "b"], 250))
     later = later_score(loaded(walk, target_var=["y", "z"]))

@@ -5,12 +5,10 @@ table with dates will predict what comes next, which may be far harder. A quick 
 measures both, so that the two scores differ only in their rows.
 """
 
-import time
 from dataclasses import replace
 
 import numpy as np
 
-from input_pipeline.cells.dates import DAY
 from input_pipeline.framings.base import framing_of
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
@@ -40,32 +38,20 @@ _SETTINGS = {"num_leaves": 15, "learning_rate": 0.2, "rounds": 100}
 # The newest rows are clearly harder if their loss is higher by this factor, and by so many
 # standard errors. Those come from the losses of a few disjoint sets of the rows.
 _CLEARLY_WORSE, _STANDARD_ERRORS, _ERROR_SETS = 1.15, 2, 10
-_MOST_DATE_COLUMNS = 3  # Each costs its quick models.
-# In seconds. Dates that end ten years before another column's, as births do, do not date the rows.
-_MOST_LAG = 3650 * DAY
 
 
 def later_score(data: Data) -> Report | None:
     """Return the scores on the newest fifth of the rows, or None if the job needs no such scores.
 
     Beside the keys of `eval`, the report names the date `column`. It has the scores on a `random`
-    fifth too, and says whether the newest rows are `clearly_worse` than those. Of several
-    date columns, it is the worst of those by which they are, or else the one that ends latest.
+    fifth too, and says whether the newest rows are `clearly_worse` than those.
     """
     if data.plan.by != "chance" or not data.schema.targets:
         return None
-    chosen, worst_loss = None, -np.inf
-    for column, dates in _latest_date_columns(data).items():
-        if scores := _score_by_dates(data, column, dates):
-            report, loss = scores
-            if report["clearly_worse"] and loss > worst_loss:
-                chosen, worst_loss = report, loss
-            chosen = chosen or report
-    return chosen
-
-
-def _score_by_dates(data: Data, column: str, dates: Array) -> tuple[Report, float] | None:
-    """Return one date column's report and its newest rows' loss, or None if they are too few."""
+    dated = _dates_that_end_latest(data)
+    if not dated:
+        return None
+    column, dates = dated
     start = _start_of_newest_rows(dates)
     units = data.plan.units  # Each row's number of the set of rows that must stay together.
     at_random = np.random.default_rng(data.options.seed).permutation(units.max() + 1)[units]
@@ -79,22 +65,22 @@ def _score_by_dates(data: Data, column: str, dates: Array) -> tuple[Report, floa
         logger.debug(f"the newest rows cannot be scored: {error}")
         return None
     head, metric = head_for(data.schema, data.target), data.options.metric
-    report = report_of(*later, metric=metric) | {
+    return report_of(*later, metric=metric) | {
         "column": column,
         "random": report_of(*random, metric=metric),
         "clearly_worse": _is_clearly_worse(head, later[1], random[1]),
     }
-    return report, head.measure(head.metric, later[1])
 
 
-def _latest_date_columns(data: Data) -> dict[str, Array]:
-    """Return the values of the columns that may date the rows, those that end latest first."""
+def _dates_that_end_latest(data: Data) -> tuple[str, Array] | None:
+    """Return the name and the values of the date column that ends latest, if there is any."""
     schema, values = framing_of(data.schema).example_schema, data.plan.rows.values.whole()
     columns = {x.name: values.column(schema, x.name) for x in schema.features("datetime")}
     ends = {name: np.nanmax(dates, initial=-np.inf) for name, dates in columns.items()}
-    present = min(time.time(), max(ends.values(), default=0))
-    names = sorted(ends, key=ends.__getitem__, reverse=True)[:_MOST_DATE_COLUMNS]
-    return {name: columns[name] for name in names if ends[name] > present - _MOST_LAG}
+    if not ends or not np.isfinite(max(ends.values())):
+        return None
+    name = max(ends, key=ends.__getitem__)
+    return name, columns[name]
 
 
 def _start_of_newest_rows(dates: Array) -> float:
