@@ -3,6 +3,10 @@
 The stages are: join the job's other processes, if it has any; read the data; train; score; export;
 and write the report. Of several processes, the chief does all of that, and the workers only read
 and train. TensorFlow and the search are imported late, so that a fault in the data shows quickly.
+
+The *export* is the folder of the servable model. The *search* tries many kinds of model and
+combines the best. The *host* is the platform that runs the job, such as Vertex AI. `data.facts`
+identify the data and how it was read, so that two runs or two processes can be compared.
 """
 
 from collections.abc import Callable, Iterator
@@ -76,6 +80,8 @@ def run_job(
         notices = stack.enter_context(collected_notices())
         cluster = Cluster.of_environment()
         host = host or Host()
+        # For a search, the job's processes may form a Dask cluster. All but the chief then only
+        # serve as its workers.
         if replicas := DaskReplicas.of_environment(options):
             if not replicas.is_chief:
                 replicas.follow()
@@ -106,7 +112,7 @@ def run_job(
 
 
 def train_model(data: Data, run: Run) -> "Outcome":
-    """Run the search, or train the named network."""
+    """Run the search, or train the one network that `--name` names."""
     from trainer.fitting.flow import fit_model
 
     return fit_model(data, run)
@@ -133,6 +139,7 @@ def _run_chief(data: Data, reader: JobReader, run: Run) -> JobResult:
     if not was_finished:
         data = reader.for_training(folder, data)
         data = data.with_schema(folder.begin(data.facts, data.schema))
+    # The workers wait for this message in `_run_worker`.
     brief = {"data": data.facts, "schema": data.schema.stored(), "finished": was_finished}
     run.team.broadcast(brief, [])
     if metrics:
@@ -160,8 +167,11 @@ def _run_worker(data: Data, reader: JobReader, run: Run) -> None:
     if brief["finished"]:
         return
     facts, schema = brief["data"], Schema.model_validate(brief["schema"])
+    # The chief may hold another number of rows in memory, or keep parts of an older job. Then the
+    # worker reads the data again in the chief's way.
     if any(facts[key] != data.facts[key] for key in ("capacity", "keeps")):
         data = reader.read(data.options, EarlierRun.of(facts, schema))
+    # These two facts summarise the rows that were read.
     if any(facts[key] != data.facts[key] for key in ("digest", "layout")):
         raise InputError("this worker read other rows than the chief. Give all the same files.")
     train_model(data.with_schema(schema), run)

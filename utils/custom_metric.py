@@ -14,7 +14,8 @@ if TYPE_CHECKING:  # Reading the flags must not wait for NumPy to load.
     from utils.arrays import Array
 
 MetricFunction = Callable[..., float]
-UNDEFINED = 1e300  # The score of a constant that the metric cannot judge, as a correlation cannot.
+# The score of constant predictions for which the metric is not finite, as a correlation is not.
+UNDEFINED = 1e300
 
 
 class CustomMetric(str):
@@ -44,7 +45,11 @@ class CustomMetric(str):
         return self.function
 
     def __call__(self, labels: "Array", estimates: "Array", weights: "Array | None") -> float:
-        """Call the function on copies. Of two classes, it gets the positive one's probability."""
+        """Score the predictions in `estimates`, by calling the function on copies of the arrays.
+
+        Of two classes, the function gets only the positive one's probability. A score that is not
+        finite is refused, unless the predictions are constant.
+        """
         import numpy as np
 
         estimates = estimates[:, 1] if estimates.shape[1:] == (2,) else estimates

@@ -18,7 +18,7 @@ class InputError(ValueError):
 
 
 class Unmet(Exception):
-    """The work is done, and its result is not what the user required."""
+    """The command ran, but its result fails what the user demanded, as by `compare --require`."""
 
 
 def require_trainer(

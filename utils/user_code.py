@@ -43,7 +43,8 @@ def fingerprints(names: Iterable[str]) -> dict[str, str]:
         source = name.rpartition(":")[0]
         module_file = getattr(sys.modules.get(source), "__file__", None)
         path = source if source.endswith(".py") else module_file
-        if path and path.endswith(".py") and source != "__main__":  # A script has flags too.
+        # The running script is left out, since it also holds the job's options.
+        if path and path.endswith(".py") and source != "__main__":
             with blamed_on(name):
                 code = ast.unparse(ast.parse(storage.read_text(path)))
             digests[os.path.basename(path)] = sha256(code.encode()).hexdigest()

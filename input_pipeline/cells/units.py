@@ -1,4 +1,8 @@
-"""Numbers with a unit after them, and times of day or durations as seconds."""
+"""Numbers with a unit after them, and times of day or durations as seconds.
+
+Each function that takes `ops`, a back end's array operations, works on a whole array of texts or
+numbers. Patterns are in RE2's syntax.
+"""
 
 from input_pipeline.cells.missing import literal
 from input_pipeline.ops import CellOps
@@ -7,13 +11,18 @@ from utils.arrays import T
 _SHORTEST_WORD = 3  # A shorter unit is a symbol, such as `ms`, and has no plural.
 CLOCK = ":"  # The unit of a column of times such as 14:30, which are read as seconds.
 
-# Quicker to compile than \pL.
+# Latin, Greek, Cyrillic, Japanese and Chinese letters, and degree signs. This is quicker to compile
+# than \pL.
 _LETTER = r"[A-Za-z°\x{b5}-\x{24f}\x{370}-\x{52f}℃℉\x{3040}-\x{9fff}]"
+# A unit's name, such as `kg`, `m²`, `km/h`, `l/100km` or `ft.`.
 _NAME = rf"{_LETTER}+[²³23]?(?:/(?:100)?{_LETTER}+[²³23]?)?\.?"
 _SPACE = r"[ \x{a0}\x{202f}]?"
+# A number, perhaps with a sign and separators, and then a unit of one or two names.
 WITH_UNIT = rf"[+\-−]?[.,]?\d[\d.,'’ ]*?{_SPACE}(?P<unit>{_NAME}(?: {_NAME})?)"
+# Minutes or seconds, from 00 to 59, perhaps with a fraction.
 _SIXTIETHS = r"[0-5]\d(?:[.,]\d{1,9})?"
-# Its groups are the sign, the days, three fields, and the A or P of AM or PM.
+# A time such as `2:30 PM` or `1 day, 02:30:15`. Its groups are the sign, the days, the three fields
+# between colons, and the A or P of AM or PM.
 CLOCK_TIME = (
     rf"(?i)(-?)(?:(\d{{1,6}}) days?,? \+?)?(\d{{1,6}}):({_SIXTIETHS})(?::({_SIXTIETHS}))?"
     rf"(?:{_SPACE}([ap])\.?m\.?)?"
@@ -40,7 +49,8 @@ def read_clock(ops: CellOps[T], text: T, *, minutes_first: bool = False) -> T:
 
     Two fields are hours and minutes, unless they have a fraction or it is `minutes_first`.
     """
-    # The groups become six numbers. The sign is 1 or -1, and absent groups are 0.
+    # The groups become six numbers. `\11` is group 1 and then a 1, so the sign is 1 or -1. A 0 in
+    # front makes an absent group 0.
     parts = ops.replace(text, f"^(?:{CLOCK_TIME})$", r"\11 0\2 \3 \4 0\5 0\6")
     sign, days, hours, minutes, seconds, am_pm = clock_fields(ops, parts, 6)
     hours = hours_of_day(ops, hours, am_pm)

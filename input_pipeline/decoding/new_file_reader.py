@@ -1,11 +1,15 @@
-"""Reading a file that training did not profile, and that may be written in other ways.
+"""Reading a file that training did not see, whose cells may be written in other ways.
 
-`NewFileReader` adapts the stored rules to each block where its cells clearly differ from
-training's: in the decimal mark, the order of day and month, the scale of percentages and durations,
-sentinels such as -9999, and time zones. What it had to guess or could not read goes into
-`faults.evidence`, and the caller ends each pass with `faults.evidence.refuse_faulty_files()`.
+A *block* is a run of consecutive rows, and each `Column` of the schema stores the rules by which
+training read it. `NewFileReader` adapts those rules to each block where its cells clearly differ
+from training's: in the decimal mark, the order of day and month, the scale of percentages and
+durations, sentinels (numbers such as -9999 that mean missing), and time zones. What it had to guess
+or could not read goes into `faults.evidence`, and the caller ends each pass with
+`faults.evidence.refuse_faulty_files()`.
 
-Masks here have an entry for each of a column's distinct texts, not for each row.
+A *reading* is one of two ways to parse a cell, such as month first or day first, and is named by a
+boolean. Masks here have an entry for each of a column's distinct texts, not for each row, and so do
+the parsed values in `self._distinct[name]`. `_codes` gives the index of each row's text.
 """
 
 from collections.abc import Sequence
@@ -58,10 +62,12 @@ class NewFileReader(BlockReader):
         dates = [column for column in columns if column.kind == "datetime"]
         adapted = {column.name: column for column in columns}
         if self.block.conventions.decimal is None:
+            # Only a point or a comma between digits can be read in two ways.
             for column in self._containing(numeric, r"\d[.,]\d"):
                 adapted[column.name] = self._with_decimal_mark(column)
         is_order_given = date_layouts.puts_day_first(self.schema.date_format) is not None
         if self.block.conventions.day_first is None and not is_order_given:
+            # These dates start with two short fields, as 01/02/2021 does.
             for column in self._containing(dates, r"^\d\d?[-/.]\d\d?[-/.]\d"):
                 adapted[column.name] = self._with_date_order(column)
         super().prepare([adapted[column.name] for column in columns])
@@ -70,13 +76,16 @@ class NewFileReader(BlockReader):
             self._blank_new_sentinels(column)
             if column.unit == units.CLOCK:
                 self._rescale_durations(column)
-            elif column.percent == "signed":
+            elif column.percent == "signed":  # Training's cells had percent signs.
                 self._rescale_plain_numbers(column)
             elif column.name in with_percent_signs:
                 self._rescale_percentages(column)
 
     def _containing(self, columns: Sequence[Column], pattern: str) -> list[Column]:
-        """Return the columns in which some text contains the pattern. Typed cells have no texts."""
+        """Return the columns in which some text contains the pattern.
+
+        Typed cells, which a source such as Parquet holds as numbers or times, have no texts.
+        """
         written = [x for x in columns if not isinstance(self.block.columns[x.name], TypedCells)]
         if not written:
             return []
@@ -91,14 +100,15 @@ class NewFileReader(BlockReader):
         if column.unit and column.unit != units.CLOCK:
             texts = units.without_unit(ARRAYS, texts, column.unit)
         point, comma = decimal_readings(texts)
-        two_ways = ARRAYS.matches(texts, numbers.TWO_WAYS)
-        # A stored point says nothing of the commas in a file that was saved in another way.
+        two_ways = ARRAYS.matches(texts, numbers.TWO_WAYS)  # Such as 1.234 or 1,234.
+        # Training's decimal point says nothing of the commas in a file with another delimiter.
         has_commas = ARRAYS.matches(texts.filter(two_ways), ".*,.*").any()
         if has_commas and column.decimal == "." and self.delimiter != self.schema.delimiter:
             column = column.model_copy(update={"convention_known": False})
         if not column.convention_known:
             cells = texts.filter(two_ways).to_pylist()
             if not _points_mark_thousands(cells, column):
+                # Only the cells that the file's delimiter does not settle stay ambiguous.
                 two_ways[two_ways.copy()] = [needs_decimal_flag(x, self.delimiter) for x in cells]
         has_comma = self._choose_reading(column, column.decimal == ",", point, comma, two_ways)
         return column.model_copy(update={"decimal": "," if has_comma else "."})
@@ -121,7 +131,8 @@ class NewFileReader(BlockReader):
         """Tell whether the second of two readings applies, and record the evidence.
 
         `first` and `second` mark the texts that each reading can parse, and `two_ways` those on
-        which the readings differ. If the texts settle nothing, the `stored` choice is a guess.
+        which the readings differ. If the texts settle nothing, the result is a guess: `stored`,
+        which is true if training used the second reading.
         """
         counts = self.block.columns[column.name].counts()
         only_first, only_second = counts[first & ~second].sum(), counts[second & ~first].sum()
@@ -160,7 +171,12 @@ class NewFileReader(BlockReader):
             self._multiply(column, signed, 100, None)
 
     def _rescale_durations(self, column: Column) -> None:
-        """Rescale times to fit training's, where `52:31` was not hours and minutes after all."""
+        """Rescale a column of times in which `52:31` was not hours and minutes after all.
+
+        Two fields are parsed as hours and minutes, in training and here. This file's are divided by
+        60 if they only then fit training's range. If training's were the misread ones, this file's
+        times of three fields are multiplied by 60 to match them.
+        """
         if column.minutes_first:
             return
         values, longest = self._distinct[column.name], max(column.quantiles, default=0)
@@ -182,10 +198,15 @@ class NewFileReader(BlockReader):
             self._count_texts("sentinel", column, is_sentinel)
 
     def _handle_unzoned(self, column: Column, unzoned: Array) -> None:
-        """Put times in training's zone if the file has lost all its zones, as a workbook does."""
+        """Put times in training's zone if the file has lost all its zones, as a workbook does.
+
+        `unzoned` marks the times that state no zone. If training had several zones, any time but
+        midnight is refused. Times that are not shifted stay in UTC.
+        """
         times = self._distinct[column.name]
         has_zones = np.any(~np.isnan(times) & ~unzoned)
-        has_clock = self.schema.framing.steps_ahead  # Such a framing reads zones by its own rules.
+        # A model of a series' future steps reads zones by its own rules.
+        has_clock = self.schema.framing.steps_ahead
         if has_zones or not any(column.utc_offsets) or has_clock:
             super()._handle_unzoned(column, unzoned)
         elif len(column.utc_offsets) == 1:
@@ -197,7 +218,10 @@ class NewFileReader(BlockReader):
             super()._handle_unzoned(column, unzoned)
 
     def _note_unreadable(self, column: Column, faulty: Array) -> None:
-        """Count the `faulty` texts' rows, and also tally them by file for `FileEvidence`."""
+        """Count the rows whose texts are `faulty`, and also tally them by file in the evidence.
+
+        In that tally, an infinity or a word that plainly means unknown counts as a blank cell.
+        """
         super()._note_unreadable(column, faulty)
         cells, evidence = self.block.columns[column.name], self.faults.evidence
         is_gap = ARRAYS.matches(cells.texts, f"{PLAINLY_UNKNOWN}|{numbers.INFINITE}")
@@ -238,7 +262,11 @@ class NewFileReader(BlockReader):
     def _note_guess(
         self, column: Column, texts: Array, fix: str, reading: bool, *, training_showed: bool
     ) -> None:
-        """Record that the marked texts got a `reading` which this block did not prove."""
+        """Record that the marked texts got a `reading` which this block did not prove.
+
+        `fix` is the advice to give if the file is refused for the guess, and `training_showed` says
+        whether training's cells support the guess.
+        """
         rows = texts[self._codes(column)]
         if rows.any():
             cell = CellExample.of(self.block, column.name, int(rows.argmax()))

@@ -9,7 +9,8 @@ from utils.arrays import Array
 _MIN_ROWS = 40  # In fewer, a column may fit by chance.
 _MAX_ROWS = 10_000  # Bounds the time spent on sorting.
 _MAX_RELATIVE_ERROR = 0.02  # As a share of the error made without any column.
-_MIN_CHANCE_MISTAKES = 12  # Classes that are seldom mistaken even by chance prove nothing.
+# For classes, random neighbours must make more mistakes than this, or few mistakes prove nothing.
+_MIN_CHANCE_MISTAKES = 12
 
 
 def leaking_columns(schema: Schema, rows: Rows) -> list[str]:
@@ -21,14 +22,16 @@ def leaking_columns(schema: Schema, rows: Rows) -> list[str]:
         return []
     # Shuffled, so that a file sorted by its label does not make neighbours of equal cells agree.
     sample = np.random.default_rng(0).permutation(len(rows))[:_MAX_ROWS]
+    # Where an example is a sequence of rows, only its newest row is tested.
     labels, values = rows.labels[sample], rows.values.take(sample).newest()
 
     def neighbour_errors(ordered: Array) -> Array:
+        """Compare each label with the next: a mismatch of classes, or a squared difference."""
         return np.diff(ordered) != 0 if rows.discrete else np.diff(ordered) ** 2
 
     columns = schema.features("numeric", "datetime") + schema.features("categorical")
     chance_error = neighbour_errors(labels).mean()
-    # Sorted by a leaking number, two classes still meet once.
+    # Even sorted by a leaking number, two classes meet at one place, so one mistake is excused.
     excused, min_chance_total = (1, _MIN_CHANCE_MISTAKES) if rows.discrete else (0, 0)
     leaking = []
     for column, cells in zip(columns, [*values.numbers.T, *values.categories.T], strict=True):

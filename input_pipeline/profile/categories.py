@@ -2,6 +2,10 @@
 
 Lookalikes, such as `cat` and `Cat`, become one category under their commonest spelling. The other
 spellings are its *variants*.
+
+A column's *style* says which texts share one *canonical form*: `plain` compares them as text,
+`boolean` as true or false, and `code` as numbers. A *gap* is a cell that is empty or holds a marker
+such as `NA`.
 """
 
 import re
@@ -62,7 +66,10 @@ def categorical_column(name: str, summary: ColumnSummary, notices: list[str]) ->
 
 
 def _by_form(texts: Mapping[str, int], style: Style) -> dict[str, list[str]]:
-    """Group the texts by their canonical form in this style, keeping their order. Gaps go."""
+    """Group the texts by their canonical form in this style, keeping their order.
+
+    `texts` has each text's number of rows. Those that the style reads as missing are left out.
+    """
     forms = canonical(ARRAYS, pa.array(list(texts), pa.string()), style).tolist()
     spellings = defaultdict[str, list[str]](list)
     for form, text in zip(forms, texts, strict=True):
@@ -87,7 +94,7 @@ def _style_of_codes(name: str, texts: Mapping[str, int], notices: list[str]) -> 
 
     250.1 and 250.10 are two diagnoses, and 3.1 and 3.10 two versions. Where most values are
     written in two such ways, though, the column only mixes two number formats. `texts` has each
-    text's rows, the commonest first.
+    text's number of rows, the commonest first.
     """
     by_form = _by_form(texts, "code")
     twins = {}  # For each value, its commonest spelling and the commonest of another length.
@@ -117,7 +124,8 @@ def _is_boolean(texts: pa.StringArray) -> bool:
         return False
     if not (true | false | ARRAYS.matches(texts, USUAL_MARKERS)).all():
         return False
-    # One spelling for each side, case aside: a column of t, y and n is three categories.
+    # Single letters count only if there is one for each side, so t, y and n are three categories.
+    # Case is ignored, and so is the `.0` of `1.0`.
     words = {
         re.sub(r"[.,]0+$", "", text.lower()) for text in texts.filter(true | false).to_pylist()
     }

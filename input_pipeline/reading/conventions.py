@@ -45,10 +45,13 @@ def detect_conventions(files: Sequence[Mapping[str, Cells]]) -> list[Conventions
     """Return each file's conventions, from the columns of its first rows.
 
     A convention is only set where the file's columns need one reading and not the other.
+
+    Each of the `files` maps its columns' names to their cells.
     """
     needs_mark = np.zeros((len(files), 2), bool)  # A point, and a comma.
     needs_order = np.zeros((len(files), 2), bool)  # The month first, and the day first.
     columns = {(index, name): x for index, file in enumerate(files) for name, x in file.items()}
+    # A pool holds the distinct texts of many columns end to end, so that a pattern runs only once.
     for pool in pools(columns):
         file_of_column = np.array([index for index, _ in pool.names])
         filled = ~ARRAYS.matches(pool.texts, USUAL_MARKERS)
@@ -70,9 +73,11 @@ def detect_conventions(files: Sequence[Mapping[str, Cells]]) -> list[Conventions
 
 
 def _needed_readings(pool: Pool[Any], filled: Array, first: Array, second: Array) -> Array:
-    """Tell for each column whether it needs the first reading, and whether it needs the second.
+    """Return `[columns, 2]` booleans: whether each column needs the first reading, and the second.
 
-    `first` and `second` mark the texts that fit each. A column that mostly fits neither needs none.
+    The masks have an entry for each of the pool's texts. `filled` marks those that are not missing,
+    and `first` and `second` those that fit each reading. A column needs neither unless
+    `MIN_PARSED_SHARE` of its filled cells fit one or the other.
     """
     covered = pool.totals(filled & (first | second)) >= MIN_PARSED_SHARE * pool.totals(filled)
     exclusive = (first & ~second, second & ~first)

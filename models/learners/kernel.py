@@ -5,7 +5,11 @@ lie around centres of several rows each (Nyström's method), so the model holds 
 is solved in overlapping *cells* of nearby rows, so that the work grows only with the rows.
 
 Rows' scaled features, times a *projection* that holds the metric, are called *points*. The kernels
-predict the targets' means, and a small *link* turns those into the head's raw outputs.
+predict the targets' means, and a small *link* turns those into the raw outputs, such as logits,
+that the task's `head` takes the loss of. There are `head.units` of them for each row.
+
+A cell's *middle* is its k-means centroid, which is not one of its kernels' centres. An argument
+named `rows` holds positions among the job's rows, except in `_padded`.
 """
 
 import math
@@ -31,7 +35,7 @@ _ROWS_FOR_METRIC = 2000  # Bounds the exact fits that shape the metric, whose co
 # A table of more rows than the first number is cut into cells of the second number of rows.
 _MOST_IN_ONE_CELL, _ROWS_PER_CELL = 5000, 2400
 _OVERLAP = 1.35  # How many cells a row is in, on average.
-_MOST_DIRECTIONS = 6  # Of the targets, whose gradients shape the metric.
+_MOST_DIRECTIONS = 6  # More target columns are mixed at random into this many, for the metric.
 _JITTER = 1e-3  # Keeps a kernel matrix positive definite in spite of float32's rounding.
 _ROWS_FOR_MIDDLES = 5000  # Bounds the k-means that places the cells.
 _HINGE_STEPS = 8  # Together they cost about as much as the first fit.
@@ -67,10 +71,17 @@ class _Kernel:
         self._weights = data.loss_weights.astype(np.float32)
         if data.resamples and head.class_factors:
             self._weights *= head.class_weights(data.labels)
-        self._covariances: list[Array] = []  # One for each of the plan's selection sets.
+        # The gradients' covariance for the even folds, and that for the odd ones. Each comes from
+        # rows that validate none of its folds. A holdout has only one.
+        self._covariances: list[Array] = []
         self._means: list[Array] = []  # The predictions for each finished fold's validation rows.
 
     def advance(self, budget: TimeBudget) -> Progress:
+        """Validate the remaining folds, and then fit the served model on all training rows.
+
+        Returns the validation rows' outputs, the link for a refit, and estimates of the time to
+        serve one row and to export. After an `OutOfTime`, a later call goes on with the next fold.
+        """
         data, head = self._data, self._head
         self._validate_folds(budget)
         projection = self._projection(np.mean(self._covariances, axis=0))
@@ -113,6 +124,7 @@ class _Kernel:
             self._means += in_parallel(predict, waiting[: usable_cores()])
 
     def _mean(self, rows: Array) -> Array:
+        """Return the weighted mean of these rows' targets, as `[units]`."""
         return np.average(self._targets[rows], 0, self._weights[rows]).astype(np.float32)
 
     def _covariance(self, rows: Array) -> Array:
@@ -131,7 +143,9 @@ class _Kernel:
                 mix = random.normal(size=(coefficients.shape[1], _MOST_DIRECTIONS))
                 coefficients = coefficients @ mix.astype(np.float32)
             distances = _distances(points, points)
+            # This is minus the kernel's derivative by the distance, divided by the distance.
             slopes = np.exp(-distances) / (1 if self._settings["smooth"] else distances)
+            # Each entry is one target's `[rows, width]` gradient at the points, but for its sign.
             by_target = [
                 (slopes @ column)[:, None] * points - slopes @ (column[:, None] * points)
                 for column in coefficients.T
@@ -158,6 +172,7 @@ class _Kernel:
         return (projection / (self._settings["bandwidth"] * usual_distance or 1)).astype(np.float32)
 
     def _points(self, projection: Array, rows: Array | slice = slice(None)) -> Array:
+        """Return the `[rows, width]` points of these rows, or by default of all rows."""
         scaled = self._scaled[rows]
         return scaled @ projection if projection.ndim == 2 else scaled * projection
 
@@ -172,18 +187,23 @@ class _Kernel:
             return centres, self._nystrom(points[cell_rows], targets[cell_rows], weights, centres)
 
         fits = list((in_parallel if parallel else map)(fitted, members))
-        # Cells with copies have fewer centres, so theirs are padded with ones that add nothing.
+        # A cell with duplicate rows has fewer centres, so it is padded with zero coefficients.
         most = max(1, *(len(centres) for centres, _ in fits))
         centres = np.stack([_extended(_padded(centres, most)) for centres, _ in fits])
         coefficients = np.stack([_padded(coefficients, most) for _, coefficients in fits])
         return LocalKernels(middles, centres, coefficients, self._settings["smooth"])
 
     def _divided(self, points: Array, rows: Array) -> tuple[Array, list[Array]]:
-        """Return the cells' middles, and each cell's rows: those inside it, then the nearest."""
+        """Return the cells' `[cells, width]` middles, and the positions of each cell's rows.
+
+        A cell takes the rows that are nearest to its own middle, and then fills up with those that
+        are closest to being so. A small table is one cell.
+        """
         whole = np.zeros((1, points.shape[1]), np.float32), [rows]
         if len(self._data.plan.training) <= _MOST_IN_ONE_CELL:
             return whole
-        rows = np.random.default_rng(self._seed).permutation(rows)  # Full cells drop the last.
+        # An overfull cell drops its last rows, which the shuffle makes a random choice.
+        rows = np.random.default_rng(self._seed).permutation(rows)
         # Among the rows themselves, k-means would make an outlier the middle of its own cell.
         centres = self._centres(points, rows[:_ROWS_FOR_MIDDLES])
         count = min(math.ceil(_OVERLAP * len(rows) / _ROWS_PER_CELL), len(centres))
@@ -196,7 +216,10 @@ class _Kernel:
         return clusters.cluster_centers_.astype(np.float32), members
 
     def _centres(self, points: Array, rows: Array) -> Array:
-        """Return centres for these rows. Copies count once, since their mean is the row itself."""
+        """Return `[centres, width]` means of a few neighbouring points each, for these rows.
+
+        Duplicate rows count once, since their mean would be the row itself.
+        """
         distinct = rows[np.unique(self._copies[rows], return_index=True)[1]]
         return centres_of(points[distinct], self._targets[distinct])
 
@@ -248,12 +271,13 @@ class _Kernel:
         `terms` is `[rows, units, 2]`: the predicted means, and the raw outputs that they imply. A
         link is a factor for each of the two, followed by a bias for each unit.
 
-        No factor is negative. A fold trains on less of a class the more it validates on, so the
-        opposite of a useless model would seem to predict.
+        No factor is negative. The more rows of a class a fold validates on, the fewer it trains on,
+        so a useless model would seem to predict well if its sign were flipped.
         """
         head, terms = self._head, terms[places]
         rows = np.concatenate([fold.validation for fold in self._data.folds])[places]
         targets, weights = head.targets(self._data.labels[rows]), self._weights[rows]
+        # The plain link passes on the implied raw outputs unchanged.
         plain = np.r_[0.0, 1.0, np.zeros(head.units)]
         bounds = [(0, None)] * 2 + [(None, None)] * head.units
 
@@ -277,6 +301,7 @@ def _extended(points: Array) -> Array:
 
 
 def _distances(points: Array, centres: Array) -> Array:
+    """Return the `[points, centres]` Euclidean distances, with `ROUNDING` added to each square."""
     left = np.c_[points * -2, np.ones(len(points), np.float32), (points**2).sum(axis=1) + ROUNDING]
     squares = left @ _extended(centres)
     return np.sqrt(np.abs(squares, out=squares), out=squares)

@@ -19,7 +19,7 @@ def parsed_trees(models: Sequence[str], columns: Sequence[Array], units: int) ->
     Args:
         models: Each model's text.
         columns: For each model, where its features are in the matrix that the trees will get.
-        units: The number of outputs. A model's trees take turns at them.
+        units: The number of outputs. A model's tree t adds to output t % `units`.
     """
     texts = [model[: model.index("end of trees")] for model in models]
     text = "".join(texts)
@@ -31,8 +31,9 @@ def parsed_trees(models: Sequence[str], columns: Sequence[Array], units: int) ->
 
     threshold = _numbers(text, "threshold", np.float64)
     categorical = kind & _CATEGORICAL > 0
-    # A split that never saw a missing value treats it as 0.
+    # This is nonzero where NaN goes left. A split that never saw a missing value treats it as 0.
     by_default = np.where(kind & _MISSING_IS_NAN, kind & _DEFAULT_LEFT, threshold >= 0)
+    # All values within `_ZERO` of 0 must go the way that 0 does, so no threshold may part them.
     near_zero = np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO)
     threshold = np.where(np.abs(threshold) <= _ZERO, near_zero, threshold)
     category_set = np.zeros(len(kind), np.int32)

@@ -40,7 +40,7 @@ def require_table_format(options: TableOptions) -> None:
 
 
 def write_output(tables: Iterable["pa.Table"], options: TableOptions) -> None:
-    """Write the blocks of a result to `--output`, or to standard output."""
+    """Write a result to `--output`, or to standard output. Each table is one block of its rows."""
     from trainer.scoring.writers import write_parts, write_tables
 
     if options.output and "*" in os.path.basename(options.output):

@@ -10,7 +10,8 @@ from utils import storage
 from utils.errors import InputError
 from utils.options import is_unset
 
-# The paths of a model's files, as seen from a job folder, an export folder or one version.
+# A pattern for the paths of a model's files, relative to a job's folder, to the `export` folder in
+# that, or to one numbered version in that.
 _MODEL_FILES = (
     rf"((export/)?\d+/)?({job_files.IN_EXPORT})|{job_files.IN_JOB_FOLDER}"
     rf"|checkpoints/({job_files.CHECKPOINTS})"
@@ -22,13 +23,15 @@ def require_harmless_output(
 ) -> None:
     """Refuse an `--output` that is one of the `tables`, a flag's file or a model's file.
 
-    `flags` are as they were typed, and `tables` as `expand` gives them.
+    `flags` are the unparsed values by name. `tables` are the input files, with folders and globs
+    already expanded, and `models` are the folders of the models that the command reads.
     """
     output = flags.get("output")
     if not output or is_unset(output) or not storage.is_file(output):
         return
     replaced = identity(output)
     for path in [*tables, *_files_in(flags)]:
+        # A Delta table is a folder, so any file inside it is an input.
         if identity(path) == replaced or (is_delta(path) and storage.name_within(path, output)):
             raise InputError(f"--output {output} is also an input. Name another file.")
     for model in models:

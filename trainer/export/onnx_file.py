@@ -1,6 +1,8 @@
 """Building a model's ONNX graphs, with the inputs and outputs of the `json` signature.
 
-The one difference from that signature is that dates come as float64 seconds.
+That signature is the SavedModel's entry point with one input for each column. The one difference
+from it is that dates come as float64 seconds. An *instance* is one entry of a batch: a row, or a
+sequence of rows. A model's *answers* are its numeric outputs, by name.
 """
 
 from collections.abc import Sequence
@@ -24,7 +26,10 @@ from utils.arrays import Arrays
 
 
 def answers_graph(model: FittedModel, sample_answers: Arrays) -> ModelProto:
-    """Build the graph of a model's answers. `sample_answers` gives the shape of each."""
+    """Build the graph of a model's answers. `sample_answers` gives the shape of each.
+
+    A column with the role "key" identifies rows, and is passed through as one more output.
+    """
     schema, reader = model.schema, _InputReader(model.schema)
     outputs: dict[str, tuple[OnnxTensor, Shape]] = {}
     for name, tensor in model.answers(reader.ops, reader.values()).items():
@@ -47,7 +52,7 @@ def points_graph(model: FittedModel) -> ModelProto:
 class _InputReader:
     """Starts a graph with an input for each column, and reads those as the model's `Values`.
 
-    Columns that are read by the same rule share one set of nodes.
+    Columns that are read by the same *rule*, which is their kind and format, share their nodes.
     """
 
     def __init__(self, schema: Schema) -> None:
@@ -59,7 +64,11 @@ class _InputReader:
             self.inputs[column.name] = self.ops.graph.input(str(column.alias), dtype, shape)
 
     def values(self) -> Values[OnnxTensor]:
-        """Read the inputs as a matrix of numbers, one of category keys, and a list of texts."""
+        """Read the inputs as a matrix of numbers, one of category keys, and a list of texts.
+
+        A category's key is the integer hash of its spelling. A listed lookalike, such as `Cat` for
+        `cat`, gets the key of its category.
+        """
         schema, categorical = self._schema, self._schema.features("categorical")
         keys = self._matrix(categorical, "int64")
         return Values(
@@ -74,7 +83,7 @@ class _InputReader:
         if not columns:
             rows = ops.count(ops.reshape(self.inputs[self._schema.features()[0].name], [-1]))
             return ops.cast(ops.arange(rows)[:, None][:, :0], dtype)
-        groups, order = grouped_by_rule(columns)
+        groups, order = grouped_by_rule(columns)  # `order` restores the order of the columns.
         end_to_end = ops.concatenate([self._read(group) for group in groups], 0)
         by_column = ops.reshape(end_to_end, [len(columns), -1])
         if len(groups) > 1:

@@ -16,7 +16,7 @@ ALIASES = {"column_name": "column_names"}
 
 
 class _TextLoader(yaml.SafeLoader):
-    """A YAML loader that leaves every scalar but null as text, so that the label `yes` stays."""
+    """A YAML loader that leaves every scalar but null as text, so that `yes` is no boolean."""
 
     yaml_implicit_resolvers = {
         first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
@@ -52,6 +52,7 @@ def _read(path: str) -> dict[Any, Any]:
     content = read_json(path) if path.endswith(".json") else _read_yaml(path)
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must map options to values, as in 'target_var: income'.")
+    # This key marks a file that a job wrote.
     if content and "format_version" in content:
         return _choices_of_a_job(read_job_config(path))
     return content or {}

@@ -1,7 +1,9 @@
 """The options of `train` that make no sense together, and those that need another.
 
-Each entry names traits of a job. A trait is a flag that differs from its default, the job's task,
-or one of the words that `TrainOptions.traits` adds, such as "several targets".
+Each entry names *traits* of a job. A trait is a flag that differs from its default, a flag with its
+value, such as "name mixer", the job's task, or a phrase that `TrainOptions.traits` adds. Those
+phrases are "several targets", and "a model without constraints" for one that cannot be made
+monotone.
 """
 
 from collections.abc import Collection, Sequence

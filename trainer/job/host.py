@@ -13,8 +13,10 @@ class Host:
         checkpoints: A folder for checkpoints, in place of the one in the job folder.
         logs: A folder for TensorBoard's files, in place of the one in the job folder.
         model: A folder that gets a copy of the export.
-        tuner: Is called after each evaluation, with its step and a report as `evaluate` gives it.
-        is_trial: Whether a tuner compares the job with others, so all must have one split.
+        tuner: Reports to the platform's hyperparameter tuning. It is called after each evaluation,
+            with the step's number and the scores, as the `evaluate` command reports them.
+        is_trial: Whether a tuner compares the job with others, so that all must hold out the same
+            validation rows.
     """
 
     checkpoints: str | None = None

@@ -1,4 +1,9 @@
-"""Two exports' answers for the same rows, in the same terms."""
+"""Two exported models' predictions for the same rows, in common classes and quantiles.
+
+A *request* is a batch of a model's inputs, with *facts* such as the labels and the weights. An
+*instance* is one entry of that batch: a row, or a sequence of rows. A model's *framing* makes the
+requests from a table.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -36,8 +41,9 @@ class Pairing:
     def scored(self, data: Data, options: ReadOptions) -> Iterator[list[Scored]]:
         """Yield the old export's scored rows and the new one's, batch by batch.
 
-        Rows that are not independent share a number in `row_facts["units"]`. Each export has
-        the rows' `row_facts["fingerprints"]` as its own sketch of training rows would.
+        Rows that are not independent share a number in `row_facts["units"]`. Each export also
+        gets hashes of the rows in `row_facts["fingerprints"]`. They are computed as they were for
+        its own training rows, so that it can recognise those.
         """
         old, new = self.exports
         leader, other = (new, old) if self._new_leads else (old, new)
@@ -75,8 +81,8 @@ class Pairing:
 def _priority_as_reader(export: Export) -> tuple[tuple[int, ...], bool]:
     """Return a key that is larger for the export that should read the table for both.
 
-    That is the one whose instances need more rows. Next it is one that was trained on a headerless
-    file, since it can name the columns of such a file.
+    That is the one whose instances need more rows. In a tie, it is one that was trained on a file
+    without a header, since it can name the columns of such a file.
     """
     framing = export.schema.framing
     return framing.example_shape if framing.answers_rows else (), export.schema.headerless

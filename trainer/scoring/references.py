@@ -12,9 +12,11 @@ from utils.arrays import Array, Arrays
 
 
 def reference_rows(schema: Schema, count: int) -> Arrays:
-    """Make up `count` instances for the `json` signature, with each column spread as in training.
+    """Make up `count` inputs for an exported model, with each column spread as in training.
 
-    Each column is shuffled on its own, and is constant over the rows of one instance.
+    The result has an array for each column, by its input name in the `json` signature. An
+    *instance* is what gets one prediction: a row, or a sequence of rows. Each column is shuffled on
+    its own, and is constant over the rows of one instance.
     """
     random, framing = np.random.default_rng(0), schema.framing
     inputs = {}
@@ -28,6 +30,7 @@ def reference_rows(schema: Schema, count: int) -> Arrays:
 def _representative_values(column: Column, count: int, training_rows: int) -> Array:
     """Return `count` values that are spread as in training, missing ones too. Texts are empty."""
     if column.kind == "categorical":
+        # The categories that had only one row are not stored, so an unseen one stands for them.
         totals = np.cumsum([*column.counts, column.singletons, column.missing])
         indices = np.searchsorted(totals, _even_levels(count) * totals[-1])
         return np.array([*column.vocabulary, UNSEEN_SPELLING, ""], object)[indices]
@@ -43,7 +46,7 @@ def _representative_values(column: Column, count: int, training_rows: int) -> Ar
 def _quantiles_with_true_mean(column: Column, count: int) -> Array:
     """Return evenly spaced quantiles. An outermost one is moved so that they have the true mean.
 
-    It thereby stands in for the column's tail.
+    The moved quantile thereby stands in for the column's tail.
     """
     numbers = np.quantile(column.quantiles, _even_levels(count), method="nearest")
     shortfall = count * column.mean - numbers.sum()

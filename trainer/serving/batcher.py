@@ -15,6 +15,8 @@ _MAX_BATCH_ROWS = 512  # Bounds how long a request can wait for the call before 
 
 @dataclass(frozen=True)
 class _QueuedRequest:
+    """A waiting request: the loaded model to run, its arrays by name, and its future result."""
+
     export: Export
     inputs: Arrays
     answers: asyncio.Future[JsonRows]
@@ -32,7 +34,10 @@ class Batcher:
         self._draining: asyncio.Task[None] | None = None
 
     async def answers(self, export: Export, inputs: Arrays) -> JsonRows:
-        """Return an object for each instance. A large request runs apart, and holds up no other."""
+        """Run the loaded model on a request's inputs, and return a JSON object for each row.
+
+        A large request runs on a thread of its own, and holds up no other.
+        """
         if count_rows(inputs) > _MAX_BATCH_ROWS:
             return await asyncio.to_thread(predict_rows, export, [inputs])
         request = _QueuedRequest(export, inputs, asyncio.get_running_loop().create_future())

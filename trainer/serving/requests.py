@@ -4,6 +4,11 @@ A request has "instances", a list, or "inputs", an object with a list for each c
 *instance* is what gets one answer. It is one row, or a sequence of rows for a model that looks back
 in time. A row is an object by column, an array in the columns' order, or a CSV line, which may be
 wrapped as `{"csv_row": line}`. An argument named `place` is how errors name it, as "instance 3".
+
+A *signature* is one of the exported model's named entry points. All requests run on `json`, and the
+signature that a request names only says how its CSV lines are read. A column's *alias* is its name
+among the model's inputs. A key is *near* a column if the two differ only in case and separators, as
+`NetWorth` and `net_worth` do.
 """
 
 import csv
@@ -40,7 +45,8 @@ class DecodedRequest:
         inputs: The inputs of the export's `json` signature.
         keys: How the request's keys matched the model's columns.
         by_column: Whether it came as "inputs", and so is answered by column.
-        strict: Whether its body asks for strict mode.
+        strict: Whether its body asks for strict mode, which refuses a near key, an unknown key and
+            an absent column.
     """
 
     inputs: Arrays
@@ -124,6 +130,7 @@ class RequestDecoder:
         such faults, or one that no key can be blamed for, all near keys are ignored. If it still
         fails, the first error is raised.
         """
+        # The near keys to ignore. None stands for all of them.
         never_renamed: set[str] | None = set()
         errors = []
         while True:
@@ -170,7 +177,7 @@ class RequestDecoder:
     def _read(
         self, request: dict[str, Any], signature: str, max_instances: int, keys: KeyMatcher
     ) -> Arrays:
-        """Read a parsed request as the model's inputs, and record its odd keys in `keys`."""
+        """Read a parsed request as the model's inputs, and record its inexact keys in `keys`."""
         instances = request.get("instances")
         if "inputs" in request:
             columns = self._match_keys(request["inputs"], keys, holds_lists=True)
@@ -190,7 +197,10 @@ class RequestDecoder:
         return inputs
 
     def _match_keys(self, instance: Any, keys: KeyMatcher, *, holds_lists: bool = False) -> Any:
-        """Return an instance in whose objects each near key is replaced by its column's name."""
+        """Return an instance in whose objects each near key is replaced by its column's name.
+
+        `holds_lists` says that an object's values may be lists, with an entry for each row.
+        """
         if isinstance(instance, list) and self._takes_sequences:
             return [self._match_keys(x, keys) if isinstance(x, dict) else x for x in instance]
         if not isinstance(instance, dict):
@@ -236,7 +246,7 @@ class RequestDecoder:
             instance = self._object_as_sequence(instance) or [instance]
         if not isinstance(instance, list) or not instance:
             raise InputError(f"{place} must be a list of rows, or an object of lists.")
-        # Cutting or padding an instance that ends in future steps would shift those.
+        # If an instance's last rows are the future steps to predict, its length must be exact.
         if self.schema.framing.steps_ahead and len(instance) != length:
             raise InputError(f'{place} needs {length} rows. Send raw rows as its "history".')
         rows = [self._row(row, signature, place) for row in instance[-length:]]
@@ -246,7 +256,7 @@ class RequestDecoder:
         """Turn an object of lists into a list of rows. The lists are aligned at their ends.
 
         A single value stands for all rows. One row more than the model takes is kept, so that an
-        instance that is too long can still be told.
+        instance that is too long can still be recognised.
         """
         columns = self._without_extras(instance)
         lengths = (len(values) for values in columns.values() if isinstance(values, list))
@@ -343,7 +353,7 @@ def _parameter(request: dict[str, Any], name: str) -> Any:
 
 
 def _require_time_order(times: Array, column: str) -> None:
-    """Refuse an instance whose times fall.
+    """Refuse an instance in which a row's time is earlier than that of the row before it.
 
     `times` is `[instances, rows]`: numbers, or ISO 8601 texts that are empty where missing.
     """

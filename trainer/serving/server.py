@@ -21,7 +21,7 @@ from trainer.serving.processes import begin_as_child, kept_running
 from utils.errors import InputError
 from utils.log import logger
 
-# Above that of Google's load balancers, which would otherwise reuse a closed connection.
+# This exceeds the idle timeout of Google's load balancers, lest they reuse a closed connection.
 _KEEP_ALIVE_SECONDS = 620
 _SHUTDOWN_SECONDS = 20  # For the requests in progress, once a signal has come.
 _BACKLOG = 2048  # Connections that may wait to be accepted, as while the model loads.
@@ -75,7 +75,8 @@ def _worker(
     stop = threading.Event()
     with granted_cores(cores), closing(LargeRequestPool()) as pool:
         versions = VersionWatcher(model, metrics.note_version)
-        watch = partial(copy_context().run, versions.watch, stop)  # It keeps the granted cores.
+        # The thread loads new versions. The copied context keeps it to this worker's cores.
+        watch = partial(copy_context().run, versions.watch, stop)
         threading.Thread(target=watch, daemon=True).start()
         logging.getLogger("uvicorn").handlers = logger.handlers
         config = uvicorn.Config(

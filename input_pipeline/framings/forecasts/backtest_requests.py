@@ -1,7 +1,12 @@
 """The requests by which `evaluate`, `compare` and `drift` judge a forecasting model.
 
 Each series' last steps are held back, and forecast from the history before them. That is a
-backtest. A request is a batch of the export's inputs, with the facts that score its answers.
+backtest. An *origin* is the position of the last step that a forecast may see, and an *amount* is a
+value of the target.
+
+A request is a batch of the exported model's inputs, with one *instance* for each series. Its
+*facts* are arrays with an entry for each held-back step, such as the true amounts, by which the
+model's forecasts are scored.
 """
 
 from collections.abc import Iterator
@@ -29,7 +34,12 @@ _FEWEST_SERIES, _RUNS_PER_SERIES = 5, 4
 
 
 def backtest_requests(schema: Schema, data: Data, query: Query) -> Iterator[Request]:
-    """Yield requests for the last steps of each series in a history, and then give notices."""
+    """Yield requests for the last steps of each series in a history, and then give notices.
+
+    `query` says what the command needs. With `with_values`, the first request has no inputs, and
+    only carries the features' values. With `other_schema`, each request also holds the same steps
+    for a second model, and the shorter of the two horizons applies.
+    """
     if query.by is not None:
         _require_column(schema, query.by)
     forecaster = Forecaster(schema, query.options)
@@ -64,6 +74,7 @@ def _require_column(schema: Schema, name: str) -> None:
 def _last_steps(forecaster: Forecaster, history: Records, horizon: int) -> Backtest:
     """Hold back the last `horizon` steps of each series that is longer than that."""
     panel = panel_of(history, forecaster.schema)
+    # The series lie end to end in the panel, each from its start to just before its end.
     origins = (panel.ends - 1 - horizon)[panel.ends - horizon > panel.starts]
     backtest = Backtest.of(SeasonalNaive(panel), origins)
     if len(backtest):
@@ -82,22 +93,28 @@ def _requests(
     facts, other = backtest.facts, None
     if query.by is not None:
         facts |= segment_facts(*backtest.segments(query.by, MOST_SEGMENTS))
+    # Each series has one origin, so this gives each step the number of its series.
     series = np.unique(backtest.origins, return_inverse=True)[1]
     if query.other_schema:
         other = _same_steps(Forecaster(query.other_schema, query.options), data, backtest, horizon)
         runs = 1 if series[-1] + 1 >= _FEWEST_SERIES else _RUNS_PER_SERIES
+        # Steps that share a unit's number count as one observation in the comparison.
         facts["units"] = series * runs + (backtest.steps - 1) * runs // horizon
     else:
         facts |= backtest.naive_facts
     batches = series // series_per_batch
     for steps in np.split(np.arange(len(series)), np.flatnonzero(np.diff(batches)) + 1):
         request = _request(backtest, facts, steps)
-        # Both models are scored in the scales of the first, so that their errors compare.
+        # Both models get the first one's facts, and so its MASE scales, so that errors compare.
         yield replace(request, other=_request(other, facts, steps) if other else None)
 
 
 def _request(backtest: Backtest, facts: Arrays, steps: Array) -> Request:
-    """Build the request for the backtest's steps at these positions, with their facts."""
+    """Build the request for the backtest's steps at these positions, with their facts.
+
+    Two facts are added: each step's index among the request's "instances", and its hash in
+    "fingerprints", which tells whether the model trained on that step.
+    """
     backtest, panel = backtest.take(steps), backtest.panel
     origins, instances = np.unique(backtest.origins, return_inverse=True)
     facts = take_arrays(facts, steps)

@@ -26,7 +26,11 @@ class ForecastOptions(Options):
 
     @staticmethod
     def implied_defaults(options: dict[str, Any]) -> dict[str, Any]:
-        """Return the defaults that these options change: a sum of no rows is 0."""
+        """Return the defaults that the given options change.
+
+        With `--duplicates sum`, a step without a row is a sum of no rows, so `--fill_gaps` defaults
+        to zero.
+        """
         return {"fill_gaps": "zero"} if str(options.get("duplicates")).lower() == "sum" else {}
 
     @model_validator(mode="before")

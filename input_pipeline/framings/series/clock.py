@@ -1,6 +1,7 @@
 """Steps of time: inferring their length, and numbering them.
 
-A tick is the number of a step. A time's offset is how long after the start of its step it lies.
+A tick is the number of a step. A time's offset is how long after the start of its step it lies. A
+gap is the time from one row of a series to the next.
 """
 
 import re
@@ -104,7 +105,10 @@ class Clock(BaseModel):
         return np.minimum(start + offsets, end - DAY + offsets % DAY)
 
     def offsets(self, times: Array) -> Array:
-        """Return how long after its step's start each time is. A month's last day counts as 31."""
+        """Return how long after its step's start each time is.
+
+        In steps of months, a month's last day gets `LAST_DAY_OFFSET`, as if it were the 31st.
+        """
         offsets = times - self.times(self.ticks(times))
         if self.unit != "month":
             return np.round(offsets, 9)
@@ -128,7 +132,11 @@ class Clock(BaseModel):
         return texts.astype(object)[places]
 
     def aligned(self, times: Array) -> Self:
-        """Return a clock whose steps start where most of these times lie, if they share a phase."""
+        """Return a clock whose steps start where most of these times lie within a step.
+
+        Unless over half of the times lie at one such point, the origin stays. Steps of whole days
+        always start at midnight.
+        """
         phases, counts = np.unique(np.round(self._units(times) % self.size, 6), return_counts=True)
         origin = phases[counts.argmax()] if 2 * counts.max() > len(times) else self.origin
         if self.unit == "second" and self.size % DAY == 0:  # A day starts at midnight.
@@ -160,6 +168,7 @@ def named_clock(frequency: str, *, dated: bool) -> Clock:
         (offsets.YearBegin, offsets.YearEnd): ("month", 12),
     }
     fault = InputError(f"--frequency {frequency}: give one such as 15min, h, D, B, W, MS or QS.")
+    # An old one-letter alias, perhaps after a count, is renamed, so that `15T` becomes `15min`.
     alias = re.sub(r"^(\d*)([HTSMQYA])\b", lambda x: x[1] + _RENAMED_ALIASES[x[2]], frequency)
     try:
         step = to_offset(alias)
@@ -174,9 +183,10 @@ def named_clock(frequency: str, *, dated: bool) -> Clock:
 
 
 def _origin_of(step: Any) -> float:
-    """Return the unit at which a pandas offset's week, quarter or year starts, or else 0.
+    """Return the origin at which a pandas offset's week, quarter or year starts, or else 0.
 
-    The offset names the week's last day, and either the first or the last month, from 1.
+    A weekly offset names the week's last day, and the result is in seconds. Others name their first
+    or their last month, with January as 1, and the result is in months, with January as 0.
     """
     if (weekday := getattr(step, "weekday", None)) is not None:
         return _FIRST_MONDAY + (weekday + 1) % 7 * DAY
@@ -185,7 +195,11 @@ def _origin_of(step: Any) -> float:
 
 
 def inferred_clock(series: Array | None, times: Array, *, dated: bool) -> Clock | None:
-    """Return the clock that nearly all neighbours in a series fit, or None if there is none."""
+    """Return the clock that nearly all neighbours in a series fit, or None if there is none.
+
+    `series` has the id of each time's series, or is None if there is only one. `dated` says whether
+    the times are seconds since 1970, rather than plain numbers.
+    """
     gaps = np.round(SeriesOrder(len(times), series, times).changes(times), 6)
     gaps = gaps[gaps > 0]
     if not len(gaps):

@@ -1,4 +1,7 @@
-"""Windows in memory, which are gathered from the table's rows only as they are used."""
+"""Windows in memory, which are gathered from the table's rows only as they are used.
+
+A *window* is a run of consecutive rows of one series, which makes one training example.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -32,9 +35,14 @@ class Windows:
         return len(self.ends)
 
     def take(self, rows: Array) -> Self:
+        """Return the windows at these positions, which still share the table."""
         return replace(self, ends=self.ends[rows])
 
     def batches(self, rows: int) -> Iterator[Values]:
+        """Yield the windows as learners see them, at most `rows` windows at a time.
+
+        A window has only the texts of its newest row.
+        """
         cells = self.size * (1 + self.rows.numbers.shape[1] + self.rows.categories.shape[1])
         batch_size = max(1, min(rows, _CELLS_PER_BATCH // cells))
         for start in range(0, len(self), batch_size):
@@ -44,15 +52,18 @@ class Windows:
             yield self.for_learners(windows)
 
     def whole(self) -> Values:
+        """Return all windows at once as learners see them, but without their raw `sequence`."""
         return Values.joined([replace(batch, sequence=None) for batch in self.batches(len(self))])
 
     def newest(self) -> Values:
         return self.rows.take(self.ends)
 
     def source_rows(self) -> Values:
+        """Return the table's rows of every window, end to end, with shared rows repeated."""
         return self.rows.take(self._places(self.ends).ravel())
 
     def gatherer(self, encode: Encode) -> Callable[[Array], Arrays]:
+        """Return a function that gathers and encodes the windows at any positions."""
         return lambda rows: encoded(self.take(rows), encode)
 
     @staticmethod

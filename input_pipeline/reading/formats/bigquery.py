@@ -25,7 +25,8 @@ class BigQueryTable(TypedSource):
     """A BigQuery table, of which only the needed columns are read, since each is billed.
 
     The other columns are there, with every cell missing. A job reads its rows several times, so
-    one snapshot of them is kept in a temporary file.
+    one snapshot of them is kept in a temporary file. `expected` says which columns are needed, and
+    which the user has dropped.
     """
 
     def __init__(self, address: str, options: ReadOptions, expected: Expected) -> None:
@@ -41,6 +42,7 @@ class BigQueryTable(TypedSource):
         self._select(expected.needed(self._schema.names))
 
     def include(self, names: Collection[str]) -> None:
+        """Read these columns too, unless they are dropped. `a.b` selects the whole record `a`."""
         wanted = {name.partition(".")[0] for name in names}
         wanted -= self._expected.dropped_among(self._schema.names)
         if wanted.intersection(self._schema.names).difference(self._selected):
@@ -51,10 +53,12 @@ class BigQueryTable(TypedSource):
         # To select no column would mean to select all.
         self._selected = [x for x in self._schema.names if x in names] or self._schema.names[:1]
         self._snapshot: pa.Table | None = None
+        # A column that is not read is declared as text, whatever its type in BigQuery.
         fields = (x if x.name in self._selected else x.with_type(pa.string()) for x in self._schema)
         self._find_columns_in(pa.schema(fields))
 
     def _batches(self, batch_rows: int) -> Iterator[Columns]:
+        """Yield batches as lists of (name, Arrow array). The first call downloads the table."""
         if self._snapshot is None:
             self._snapshot = self._download()
         for columns in table_batches(self._snapshot, batch_rows):
@@ -62,6 +66,7 @@ class BigQueryTable(TypedSource):
             yield [(name, read.get(name, unread)) for name in self._schema.names]
 
     def _download(self) -> pa.Table:
+        """Download the selected columns, as an Arrow table that a temporary file backs."""
         with self._client() as client:
             session = self._session(client, self._selected)
             schema = _schema_of(session)
@@ -70,7 +75,10 @@ class BigQueryTable(TypedSource):
             return spooled(schema, (pa.ipc.read_record_batch(x, schema) for x in buffers))
 
     def _session(self, client: Any, columns: Sequence[str]) -> Any:
-        """Open a session: a snapshot in one stream, which costs nothing until its rows are read."""
+        """Open a read session of one stream, which costs nothing until its rows are read.
+
+        It covers these `columns`, or all columns if the list is empty.
+        """
         from google.api_core.exceptions import DeadlineExceeded, ServiceUnavailable
         from google.api_core.retry import Retry
         from google.cloud.bigquery_storage import types

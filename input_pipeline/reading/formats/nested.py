@@ -38,9 +38,10 @@ def flattened(name: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
 
 
 def leaf_names(has_values: dict[str, bool]) -> list[str]:
-    """Return the names, less those of structs that only looked like columns where they were null.
+    """Return the names of the flattened columns, less the empty parents of other columns.
 
-    `has_values` tells for each flattened column whether any row has a value in it.
+    In a batch where a struct is always null, it looks like a plain column. `has_values` tells for
+    each flattened column whether any row has a value in it.
     """
     parents = {parent for name in has_values for parent in parent_names(name)}
     return [name for name in has_values if has_values[name] or name not in parents]

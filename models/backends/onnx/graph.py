@@ -27,6 +27,7 @@ class OnnxGraph:
         self._inputs: list[ValueInfoProto] = []
         self._constants: dict[str, Array] = {}
         self._nodes: list[NodeProto] = []
+        # Each tensor so far, by its constant's content, its serialised node or its model's prefix.
         self._tensors: dict[object, OnnxTensor] = {}
 
     def input(self, name: str, dtype: type, shape: Shape) -> "OnnxTensor":
@@ -64,7 +65,8 @@ class OnnxGraph:
             dtype: The output's type. By default, the first input's.
             rank: The output's number of axes. By default, the first input's.
             outputs: How many outputs the operator has.
-            attributes: The node's attributes. An underscore after a name marks a tensor.
+            attributes: The node's attributes. A name that ends in `_` makes its array a tensor
+                attribute, and loses the underscore.
         """
         tensors = [self.tensor(value) for value in inputs]
         domain, _, op_type = operator.rpartition(":")
@@ -81,7 +83,11 @@ class OnnxGraph:
         return self._tensors[key]
 
     def inline(self, model: ModelProto, inputs: dict[str, "OnnxTensor"], rank: int) -> "OnnxTensor":
-        """Copy another model into this graph, on these inputs, and return its float32 output."""
+        """Copy another model into this graph, on these inputs, and return its float32 output.
+
+        `inputs` has a tensor for each of that model's input names, and `rank` is the output's
+        number of axes.
+        """
         from onnx.compose import add_prefix
 
         prefix = f":{len(self._tensors)}/"

@@ -20,11 +20,15 @@ _END_OF_CASED_LETTERS = 0x1F000  # The table of cases covers the code points bel
 def characters(
     ops: Ops[OnnxTensor], text: OnnxTensor, alphabet: str
 ) -> tuple[OnnxTensor, OnnxTensor]:
-    """Return each character's index in the alphabet, and its row, as `Ops.characters` does.
+    """Return each character's index in the alphabet, and the number of the text that it is in.
+
+    Both are vectors over all the texts' characters, end to end. Each text gets a space before and
+    after it. A character outside the alphabet gets the index 0.
 
     The texts are raw: they are cut short and lowered here. The tokenizer pads every row to the
     longest, so texts are first cut into short pieces, and only those into characters.
     """
+    # The only token of each text is the added space and the characters that are kept.
     start = _tokenize(ops, " " + text, tokenexp=f"(?s)^ .{{0,{MOST_CHARACTERS}}}")
     padded = ops.reshape(start, [-1]) + " "
     pieces = _tokenize(ops, padded, tokenexp=f"(?s).{{1,{_PIECE_LENGTH}}}")

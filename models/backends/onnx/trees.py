@@ -1,4 +1,9 @@
-"""Trees as ONNX's `TreeEnsemble`, which takes any size and compares in the features' own type."""
+"""Trees as ONNX's `TreeEnsemble`, which takes any size and compares in the features' own type.
+
+`Trees` numbers its nodes in one run: the splits of all trees, and then all their leaves. A leaf's
+`leaf_value` is its row in the table `values`. If that table has one column, tree t adds to output t
+% `units`. Otherwise every tree adds a whole row to the outputs.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -44,6 +49,7 @@ def search_trees(edges: Array) -> Trees:
     size = 2**depth - 1  # The splits of each tree, which has one more leaf.
     padded = np.pad(edges, ((0, 0), (0, size)), constant_values=np.inf)
     # A tree's nodes are in heap order: node n has the children 2n + 1 and 2n + 2.
+    # Level by level from the root, each split tests the middle one of the edges that remain.
     edge_of_split = np.concatenate(
         [np.arange(2**height - 1, size, 2 ** (height + 1)) for height in reversed(range(depth))]
     )
@@ -98,7 +104,10 @@ def _parts(trees: Trees) -> Iterator[Trees]:
 def _ensemble_node(
     trees: Trees, matrix: OnnxTensor, leaf_values: Array, leaf_outputs: Array, width: int
 ) -> OnnxTensor:
-    """Add a `TreeEnsemble` in which each leaf adds its value to its one of `width` outputs."""
+    """Add a `TreeEnsemble` on the `[rows, features]` matrix, and return its `[rows, width]` sums.
+
+    `leaf_values` has the number that each leaf adds, and `leaf_outputs` the output that it adds to.
+    """
     splits, roots = len(trees.feature), trees.roots.copy()
     # A root must be a split, so a tree that is only a leaf gets one whose sides are both that leaf.
     lone_leaves = roots[roots >= splits]

@@ -1,7 +1,9 @@
 """Boosted trees as stock TensorFlow operations, by the quickest method for the number of rows.
 
-Many rows go through bit slices. A few go through leaf masks, or are walked down the trees if those
-have too many leaves. A leaf's *position* is its rank from the left within its tree.
+Many rows go through *bit slices*, in which each row is one bit of a word. A few go through *leaf
+masks*, in which each leaf is one bit, or are walked down the trees if those have too many leaves. A
+leaf's *position* is its rank from the left within its tree. `units` is the number of outputs, and a
+`TableStore` holds NumPy arrays as the graph's constants or variables.
 """
 
 import math
@@ -22,13 +24,14 @@ from utils.tensorflow import tf
 _MAX_LEAVES = 256  # A leaf's position must fit a byte.
 _MAX_MASKED_LEAVES = 64  # The bits of a mask.
 _MAX_TREES_PER_PACK = 4
-# Bit slices take as long as masks do for so many rows times features, where each row costs as much
-# as some further features. They take as long as a walk does for so many rows.
+# These say when bit slices become the quickest method. Masks are used while the rows, times the sum
+# of the features and `_ROW_COST_IN_FEATURES`, are at most `_MAX_MASKED_CELLS`. A walk is used for
+# at most `_MAX_WALKED_ROWS` rows.
 _MAX_MASKED_CELLS = 1500
 _ROW_COST_IN_FEATURES = 10
 _MAX_WALKED_ROWS = 4
 # Bit slices take a chunk of rows at a time, which is a few words of 64 rows each.
-_BITS_PER_CHUNK = 100_000_000  # Rows times splits.
+_BITS_PER_CHUNK = 100_000_000  # Bounds a chunk's rows times the trees' splits.
 _MIN_WORDS_PER_CHUNK, _MAX_WORDS_PER_CHUNK = 4, 16
 
 
@@ -85,7 +88,8 @@ class _LeafSums:
     """Looks up leaf values, and sums them for each output.
 
     A *pack* is `pack_size` trees that add to the same output. It has a table of the sum for every
-    combination of their leaves, so that it takes only one lookup.
+    combination of their leaves, so that it takes only one lookup. `values` has the leaves' values,
+    as `[trees, positions]`.
 
     Attributes:
         packs: `[pack_size, packs]` tree numbers. One past the last is a tree that adds nothing.

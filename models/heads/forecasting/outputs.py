@@ -7,7 +7,14 @@ from utils.arrays import Arrays
 
 
 class ForecastOutputs(ExportOutputs):
-    """`[series, horizon]` means and medians, and `[series, horizon, levels]` quantiles."""
+    """`[series, horizon]` means and medians, and `[series, horizon, levels]` quantiles.
+
+    An argument named `answers` holds those arrays by their `names`. The means are "predictions".
+
+    Attributes:
+        width: How many numbers the forecast of one series has, by which batches are sized.
+        scale: The target's standard deviation, by which tolerances are scaled.
+    """
 
     names = ("predictions", "medians", "quantiles")
 

@@ -27,8 +27,8 @@ _CANDIDATE_COLUMNS = 12  # Only those with the best first round are tried in lat
 _ROWS_PER_BUCKET = 60
 _MOST_BUCKETS = 12  # Of a numeric column. The prediction has twice as many.
 _PRIOR_ROWS = 12  # Shrinks the factor of a bucket with few rows toward 1.
-_SMALLEST_RATIO = 1e-3  # Of a residual to the mean. It keeps sizes above 0.
-_LARGEST_RATIO = 8  # Keeps one outlier from widening its whole bucket.
+_SMALLEST_RATIO = 1e-3  # Is added to each residual's ratio to the mean, to keep sizes above 0.
+_LARGEST_RATIO = 8  # Caps that ratio, so that one outlier does not widen its whole bucket.
 _POWERS = (0, 0.25, 0.5, 0.75, 1)  # Of the prediction, for a target that is never negative.
 _FLOOR_SHARE = 0.02  # Of the mean prediction. It is added to each before the power is taken.
 
@@ -38,7 +38,9 @@ def fitted_sizes(
 ) -> tuple[Widths, Array]:
     """Fit the model of sizes. Returns it, and each row's size by a fold that did not see the row.
 
-    If there are `monotone` columns, neither they nor the prediction's buckets get factors.
+    `predictions` has one for each of the `rows`. `monotone` names the columns in which the model
+    must only rise or only fall. If there are any, neither they nor the prediction's buckets get
+    factors.
     """
 
     def usable(columns: list[Column]) -> list[int]:
@@ -81,8 +83,9 @@ def inner_edges(predictions: Array, buckets: int) -> list[float]:
 class _FactorBooster:
     """One fold's boosting, in which each round changes the factors of the one best column.
 
-    `ids` has each row's factor in each column, `counts` each column's number of factors, and
-    `training` masks the rows to learn from.
+    The prediction counts as the first column. `counts` has each column's number of factors, and all
+    factors lie end to end in `logs`. `ids` is `[rows, columns]`, the index there of each row's
+    factor in each column. `residuals` are absolute, and `training` masks the rows to learn from.
 
     Attributes:
         logs: The logarithms of all the factors so far.
@@ -115,6 +118,7 @@ class _FactorBooster:
         ratios = np.repeat(ratios / ratios.mean(), self._ids.shape[1])
         sums, rows = np.bincount(self._ids.ravel(), ratios, len(self.logs)), self._rows_of_factor
         steps = np.log((sums + _PRIOR_ROWS) / (rows + _PRIOR_ROWS))
+        # A factor gains some likelihood even from noise, so that much is taken off its gain.
         by_chance = 0.5 * rows / (rows + _PRIOR_ROWS)
         gains = sums * (1 - np.exp(-steps)) - rows * steps - by_chance
         return steps, np.add.reduceat(gains, self._column_starts)
@@ -142,7 +146,10 @@ def _loss(residuals: Array, log_sizes: Array) -> float:
 
 
 def _with_factors(widths: Widths, tables: list[Array]) -> Widths:
-    """Store the log factors of the prediction and of each column, dropping columns with none."""
+    """Store the log factors in `widths`, and drop the columns whose logarithms are all 0.
+
+    `tables` has the prediction's array, then each numeric column's, then each categorical one's.
+    """
     of_prediction, *of_columns = tables
     used = [index for index, table in enumerate(of_columns) if table.any()]
     numbers = len(widths.numbers)

@@ -1,4 +1,11 @@
-"""The head of several targets, in which each target has the head of its task as a *part*."""
+"""The head of several targets, in which each target has the head of its task as a *part*.
+
+A *head* is what a model knows of its task: the loss, the link function, the scores and the
+calibration. A learner gives `units` raw outputs for each row, which is one for two classes. The
+link turns those into *estimates*, such as probabilities, and calibration turns the estimates into
+*answers*, the exported model's named outputs. The parts' estimates lie side by side, and the names
+of each part's answers start with the *prefix* `TARGET/`.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -30,7 +37,8 @@ class MultiHead(Composite):
     """The head of several targets. Labels are `[rows, targets]`, with NaN where one is blank.
 
     A metric is the mean over the targets that it can score. The default, `relative_loss`, is the
-    mean of each target's loss as a share of its best constant's.
+    mean of each target's loss as a share of the loss of its best constant prediction. An argument
+    named `index` is a target's position among the `parts`.
 
     Attributes:
         tasks: Each target's task by the target's name, in the order of the `parts`.
@@ -52,29 +60,44 @@ class MultiHead(Composite):
         return {f"{name}/": part for _, name, part in self._named()}
 
     def rows_by_prefix(self, rows: Rows) -> dict[str, Rows]:
+        """Return the rows that are labelled for each target, by the target's prefix."""
         return {f"{name}/": self.rows_of(index, rows)[1] for index, name, _ in self._named()}
 
     def labels_of(self, index: int, labels: Array) -> tuple[Array, Array]:
+        """Return one target's label in every row, and a mask of the rows that really have one.
+
+        A blank is filled with the target's first label, or with 1 if it has none.
+        """
         column = labels.reshape(-1, len(self.parts))[:, index]
         known = ~np.isnan(column)
         filled = np.where(known, column, column[known][0] if known.any() else 1)
         return filled.astype(np.int64) if self._has_classes(index) else filled, known
 
     def metric_of(self, index: int, metric: str) -> str:
+        """Return `metric` if it applies to this target, and else the target's default metric."""
         return metric if self._can_score(index, metric) else self.parts[index].metric
 
     def schema_of(self, index: int, schema: Schema) -> Schema:
         return schema.for_target(list(self.tasks)[index])
 
     def joined(self, nodes: list[Node], rows: Rows, estimates: Array) -> tuple[Node, Array]:
-        """Join the ensembles, and let the targets of two classes correct each other."""
+        """Join the targets' ensembles, and let the targets of two classes correct each other.
+
+        `nodes` has each target's fitted ensemble, and `estimates` are their held-out estimates for
+        the `rows`. Returns the joined model and its held-out estimates.
+        """
         node, estimates = super().joined(nodes, rows, estimates)
         binary = [i for i, _, part in self._named() if self._has_classes(i) and part.units == 1]
+        # These are the columns of the estimates that hold the negative classes' probabilities.
         negatives = [self.estimate_slices[index].start for index in binary]
         rows = replace(rows, labels=rows.labels[:, binary])
         return stacked(node, estimates, negatives, rows, self.span)
 
     def centred_targets(self, labels: Array, training: Array) -> Array:
+        """Return all targets' columns for target encoding, side by side, with 0 for a blank.
+
+        Each column is centred on the labelled rows among the positions in `training`.
+        """
         columns = [
             part.centred_targets(part_labels, training[known[training]]) * known[:, None]
             for part, part_labels, known in self._with_labels(labels)
@@ -82,6 +105,7 @@ class MultiHead(Composite):
         return np.concatenate(columns, axis=1)
 
     def check(self, options: HeadOptions, schema: Schema) -> None:
+        """Raise an `InputError` for a metric that fits no target, or options that one rules out."""
         metric = options.metric
         if metric and not any(self._can_score(index, metric) for index in range(len(self.parts))):
             raise InputError(f"--metric {metric} scores none of the targets. Leave it out.")
@@ -101,6 +125,7 @@ class MultiHead(Composite):
         return metric or self.metric
 
     def scored(self, rows: Rows, estimates: Array) -> Scored:
+        """Pair each target's labels with its uncalibrated estimates, in its labelled rows."""
         parts = {
             name: part.scored(*self._labelled(index, rows, estimates))
             for index, name, part in self._named()
@@ -108,6 +133,7 @@ class MultiHead(Composite):
         return Scored(rows.labels, estimates, weights=rows.weights, parts=parts)
 
     def scored_answers(self, labels: Array, weights: Array | None, answers: Arrays) -> Scored:
+        """Pair each target's labels with an exported model's answers, in its labelled rows."""
         parts = {}
         answers_by_prefix = self.outputs.split_by_prefix(answers)
         for index, name, part in self._named():
@@ -128,6 +154,7 @@ class MultiHead(Composite):
         return float(np.mean(scores))
 
     def measure(self, metric: str, scored: Scored) -> float:
+        """Compute a metric on labels and answers that are paired, as a mean over the targets."""
         scores = []
         for index, name, part in self._named():
             if not len(scored.parts[name].labels):
@@ -142,6 +169,10 @@ class MultiHead(Composite):
         return MultiHeadEvaluation({name: part.evaluation() for _, name, part in self._named()})
 
     def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
+        """Return the one baseline, which predicts a constant for each target.
+
+        `body` is the fitted model, which is only passed on to the parts.
+        """
         scorers = [
             part.baselines(schema.for_target(name), self.rows_of(i, training)[1], body)["constant"]
             for i, name, part in self._named()
@@ -156,6 +187,7 @@ class MultiHead(Composite):
     def calibrated(
         self, options: HeadOptions, schema: Schema, rows: Rows, estimates: Array
     ) -> Self:
+        """Return the head with each part calibrated on the held-out rows that have its label."""
         parts = []
         for index, name, part in self._named():
             part_options, part_schema = self._options_of(index, options), schema.for_target(name)
@@ -175,6 +207,7 @@ class MultiHead(Composite):
         return replace(self, parts=parts)
 
     def calibrated_target(self, target: Target) -> Target:
+        """Add to each target's description what scoring needs of its calibration."""
         targets = {
             name: part.calibrated_target(target.targets[name]) for _, name, part in self._named()
         }
@@ -207,7 +240,7 @@ class MultiHead(Composite):
         return metric in task.metrics or isinstance(metric, CustomMetric)
 
     def _options_of(self, index: int, options: HeadOptions) -> HeadOptions:
-        """Return a target's options, without a metric or a decision rule that is for others."""
+        """Return a target's options, less a metric or a decision rule that cannot apply to it."""
         unset = [] if self._can_score(index, options.metric) else ["metric"]
         if self.parts[index].units > 1:
             unset += DecisionOptions.model_fields
@@ -216,6 +249,7 @@ class MultiHead(Composite):
 
 def _relative_loss(head: Supervised, scored: Scored) -> float:
     """Return the head's loss as a share of the loss of the best constant for these labels."""
+    # The constant needs only labels and weights, so these rows have no features.
     rows = Rows(Values(np.zeros(0), np.zeros(0), []), scored.labels, scored.weights)
     constant = head.link(ARRAYS, np.tile(head.prior(rows), (len(rows), 1)))
     return score(head.metric, scored) / (head.score(head.metric, rows, constant) or 1)

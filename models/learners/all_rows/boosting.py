@@ -2,6 +2,10 @@
 
 Where the rows are too many for the memory or the time, they are taken in *partitions*. Each gets a
 *turn* of some rounds, and starts from the outputs of the trees before it.
+
+This follows a search on a sample of the table that fits in memory, in which a *trial* is one
+candidate's training. The `head` supplies the task's loss, and `head.units` is the number of raw
+outputs for each row.
 """
 
 import math
@@ -50,8 +54,8 @@ class _Stage:
     Attributes:
         earlier_rounds: How many rounds the boosters before it have.
         rows: How many rows had been loaded when it was grown.
-        iterations: How many of its iterations counted at each evaluation, by the chain's rounds
-            then. A round may add none.
+        iterations: For each evaluation, maps the whole chain's number of rounds to the number of
+            this booster's iterations that were used. A round may add no iteration.
     """
 
     booster: lightgbm.Booster
@@ -61,7 +65,12 @@ class _Stage:
 
 
 class _StreamedBoosting(BoostingRounds):
-    """A chain of boosters in training, with one partition of the rows loaded at a time."""
+    """A chain of boosters in training, with one partition of the rows loaded at a time.
+
+    The base class does the early stopping. Its `_rounds` is the number of rounds at the last
+    evaluation, `_best_rounds` that at the best one, and `_most_rounds` their limit. A partition may
+    grow further than was asked, so `_grown_rounds` can be ahead of `_rounds`.
+    """
 
     def __init__(
         self, learner: StreamedBoosting, data: FoldData, head: Supervised, seed: int
@@ -70,11 +79,12 @@ class _StreamedBoosting(BoostingRounds):
         self._features = features = StreamedFeatures(data, generated=learner.generated)
         settings = dict(learner.settings)
         trial = settings.pop("sample")
+        # `growth` is the number of all training rows divided by that of the sample's.
         scale = source.growth**_SIZE_POWER
         settings["num_leaves"] = min(MOST_LEAVES, round(settings["num_leaves"] * scale))
         super().__init__(settings, data, head, source.count, features.width)
         self._seed, self._cursor = seed, source.endless(seed)
-        categories = len(features.sizes)
+        categories = len(features.sizes)  # The categorical features come first.
         self._categories = list(range(categories))
         self._settings |= lightgbm_constraints(data.number_directions, categories, features.width)
         began, rows = time.monotonic(), source.sample()
@@ -91,7 +101,8 @@ class _StreamedBoosting(BoostingRounds):
             growing=seconds_per_round * source.growth / source.count,
         )
         self._plan = partition_plan(source, self._costs, source.stream.cluster)
-        if "rounds" not in settings:  # Fewer rounds must go as far.
+        if "rounds" not in settings:
+            # There is time for only a `share` of the expected rounds, so each takes a longer step.
             rate = self._settings["learning_rate"]
             self._settings["learning_rate"] = max(rate, min(_HIGHEST_RATE, rate / self._plan.share))
         validation = data.plan.validation.values.whole()
@@ -103,13 +114,16 @@ class _StreamedBoosting(BoostingRounds):
         self._loading_seconds = 0.0  # What the last partition took to load.
 
     def advance(self, budget: TimeBudget) -> Progress:
+        """Boost within the budget, and also report how many rows the best model has seen."""
         progress = super().advance(budget)
         last_stage, _ = self._best_stages()[-1]
         return replace(progress, rows=min(self._source.count, last_stage.rows))
 
     def model(self) -> Node:
+        """Return the best model so far, as one set of trees behind the features that they need."""
         texts = [stage.booster.model_to_string(count) for stage, count in self._best_stages()]
         mean = parsed_trees(texts, [np.arange(self._width)] * len(texts), self._head.units)
+        # Parsing averages the boosters, but a chain's outputs add up.
         return BoostedTrees(self._features.node, replace(mean, values=mean.values * len(texts)))
 
     def _best_stages(self) -> list[tuple[_Stage, int]]:
@@ -118,9 +132,10 @@ class _StreamedBoosting(BoostingRounds):
         return [(stage, count) for stage, count in pairs if count]
 
     def _grow(self, rounds: int, budget: TimeBudget) -> bool:
+        """Grow the chain to this many rounds or more, and tell whether the time sufficed."""
         stalled = self._best_rounds < self._rounds == self._grown_rounds
         if stalled and self._plan.turn < math.inf:
-            self._end_turn(budget)  # The partition has given what it had.
+            self._end_turn(budget)  # This partition no longer improves the validation loss.
         while self._grown_rounds < rounds and budget.left >= 0:
             try:
                 if self._partition_rounds >= self._plan.turn:
@@ -150,6 +165,7 @@ class _StreamedBoosting(BoostingRounds):
         self._partition_rounds += added
 
     def _load_partition(self) -> Partition:
+        """Load the next rows, on this machine or the cluster, to boost on from the chain so far."""
         began, cluster = time.monotonic(), self._plan.cluster
         self._partition_rounds = 0
         if self._stages:  # A copy of the last booster lets go of its rows.
@@ -171,6 +187,7 @@ class _StreamedBoosting(BoostingRounds):
         return self._partition
 
     def _next_batch(self, count: int) -> Batch:
+        """Return the feature matrix, the targets and the weights of the next `count` rows."""
         rows = self._cursor.take(count)
         targets = self._head.targets(rows.labels)
         return self._features.out_of_fold(rows), targets, self._source.weights(rows)

@@ -1,4 +1,8 @@
-"""Reading the training rows of a table on disk: all of its rows but those held out to validate."""
+"""Reading the training rows of a table on disk: all of its rows but those held out to validate.
+
+Such a table is too large for memory, so the job's split is planned on a sample of it. That plan
+also says which rows on disk are held out.
+"""
 
 from collections.abc import Iterator
 from itertools import count
@@ -15,7 +19,8 @@ class TrainingRows:
 
     Attributes:
         count: How many there are.
-        growth: How many times as many that is as the sample in memory has.
+        growth: `count` divided by the number of training rows in the sample in memory.
+        stream: The table on disk, which yields all its rows in shuffled chunks.
     """
 
     def __init__(self, data: FoldData) -> None:
@@ -46,11 +51,13 @@ class TrainingRows:
     def weights(self, rows: Rows) -> Array:
         """Return each row's weight times its class's, with a mean of about 1.
 
-        They balance the classes even in a job that resamples, since no row is repeated here.
+        The weights balance the classes even in a job that otherwise does so by repeating rows,
+        since no row is repeated here.
         """
         return (self._weights(rows) / self._mean_weight).astype(np.float32)
 
     def _weights(self, rows: Rows) -> Array:
+        """Return each row's weight times its class's factor, if classes have those, unscaled."""
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         return weights * self._factors[rows.labels] if len(self._factors) else weights
 

@@ -1,6 +1,9 @@
 """The loop of a search: schedule a slice, run it, choose the ensemble again, store the trial.
 
 A *slice* is one stretch of training for one candidate, and a *trial* is that candidate's record.
+
+A *family* is a kind of model, and a candidate is a family with hyperparameters. The ensemble's
+*members* are trials, and its `weights` are keyed by trial number, counted from 1.
 """
 
 import math
@@ -27,6 +30,13 @@ class Search:
 
     For a table that does not fit in memory, `final_share` of the time is kept for a final round, in
     which the best candidates train on all rows.
+
+    Args:
+        runner: Trains candidates, and knows the families that the user requested and the others.
+        data: The rows in memory and their folds. Its `stream` has all rows, if they are on disk.
+        trials: The trials so far, including those of an earlier run that is being resumed.
+        budget: The limits on time and on trials.
+        selector: Chooses an ensemble from the trials, and scores it.
     """
 
     def __init__(
@@ -70,7 +80,7 @@ class Search:
     def left(self) -> float:
         """The seconds that further slices may take.
 
-        It goes past the budget only for its first second, and while there is no model at all.
+        Even past the budget, the trials get `SHORTEST_SEARCH` seconds in all.
         """
         trials = self._trials
         owed = SHORTEST_SEARCH - sum(trial.seconds for trial in trials.all)
@@ -78,31 +88,36 @@ class Search:
         return max(0, owed, left - (0 if self._final else self._reserve))
 
     def next(self, paused: Collection[Trial]) -> Slice | None:
+        """Return the slice to run now, if any. `paused` are the trials that could be continued."""
         trials, weights = self._trials, self._ensemble.weights
         if self._final:
             return self._final.next(weights, self.left, paused)
+        # `max(weights)` is the number of the newest trial in the ensemble.
         idle = self._budget.limit < math.inf and len(trials.all) - max(weights) >= _PATIENCE
         has_nothing = not (trials.finished or trials.running)
         may_start = has_nothing or (self._trials_left > 0 and not idle)
         return self._scheduler.next(weights, self.left, paused, may_start=may_start)
 
     def likely(self) -> Iterator[Slice]:
+        """Yield the slices that may be asked for later, for spare workers to run ahead."""
         most = int(max(0, self._trials_left))
         return islice(self._scheduler.likely(self._ensemble.weights), most)
 
     @property
     def _trials_left(self) -> float:
-        """How many more trials `--max_trials` allows."""
+        """How many more trials `--max_trials` allows. A `free` family's trials do not count."""
         counted = (family for family in self._runner.families.values() if not family.free)
         tried = sum(len(self._trials.of(family.name)) for family in counted)
         return self._budget.most_trials - tried
 
     def _slices(self, executor: Executor) -> Iterator[tuple[Trial, float]]:
+        """Run slices until none is left, and yield each one's trial and the ensemble's score."""
         trials, selector = self._trials, self._selector
         while trial := executor.advance(self):
             before = self._ensemble
             self._ensemble = selector.ensemble(trials)
             trial.gain += max(0, 1 - self._ensemble.error / before.error)
+            # Storing may bar the family's weaker trials from the ensemble, and returns those.
             if trials.store(trial, self._ensemble.weights):
                 self._ensemble = selector.ensemble(trials)  # As a resumed search would find it.
             outcome = trial.error or f"{self._data.metric} {trial.score:.6g}"

@@ -1,4 +1,8 @@
-"""Choosing the team that a job's options and cluster call for."""
+"""Choosing the team that a job's options and cluster call for.
+
+A *team* is the processes and devices that train one model together. The cluster's processes are its
+*replicas*, and the *chief* is the one that leads the job.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""The processes that train one model together. Alone, a process needs no TensorFlow for this."""
+"""The processes that train one model together. A team of one needs no TensorFlow."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ class Team:
     In a larger team, every member must make the same calls in the same order.
 
     Attributes:
-        rank: This process's number in the team. The chief's is 0.
+        rank: This process's number in the team. The *chief*, which leads the job, has 0.
         size: How many processes the team has.
         devices: The names of this process's devices. None stands for the default one.
     """
