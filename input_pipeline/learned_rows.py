@@ -2,6 +2,9 @@
 
 It is a Bloom filter with one hash, so it holds no row, and many other rows match it by chance.
 Only the share of a whole table that matches means something.
+
+A row's *fingerprint* is a 64-bit hash of its values. A repeat is *natural* if two rows are equal by
+chance, and a *copy* if a join or oversampling made it.
 """
 
 import base64
@@ -17,10 +20,11 @@ _MOST_ROWS = 250_000  # Of more distinct rows, those with the smallest fingerpri
 _BITS_PER_ROW = 32  # So that about one new row in 32 matches by chance.
 _MOST_BITS = 2**19  # Bounds what the filter adds to an export.
 _LARGEST_FINGERPRINT = 2**64 - 1
-# Some real tables repeat a third of their rows, and their new rows repeat old ones as often. A
-# table that is copied beyond this says nothing about new rows.
+# Bounds the `repeat_rate` of a table with copies. Some real tables repeat a third of their rows,
+# and their new rows repeat old ones as often. Repeats beyond this say nothing about new rows.
 _MOST_NATURAL_COPIES = 0.4
-# An overlap counts if it is this much above the natural rate, at these odds, and beyond chance.
+# A table overlaps with training if its share of training rows exceeds the `repeat_rate` by this
+# difference and by this odds ratio, and a binomial test gives a p-value below this risk.
 _LEAST_EXCESS, _LEAST_ODDS_RATIO, _RISK = 0.02, 3, 1e-3
 
 
@@ -110,7 +114,7 @@ class RowCounter:
         return LearnedRows(bits=text, largest=self._largest, repeat_rate=repeat_rate)
 
     def _merge(self) -> None:
-        """Count the waiting fingerprints in, and keep the `_MOST_ROWS` smallest."""
+        """Add the waiting fingerprints to the counts, and keep the `_MOST_ROWS` smallest."""
         fingerprints = np.concatenate([self._fingerprints, *self._waiting])
         counts = np.r_[self._counts, np.ones(len(fingerprints) - len(self._counts))]
         distinct, ids = np.unique(fingerprints, return_inverse=True)

@@ -13,6 +13,9 @@ class Inputs(Generic[T]):
     """The batch that a tree of nodes runs on, with a cache of their results.
 
     `inputs[node]` computes a node once, however many other nodes use it.
+
+    `values` holds the batch's decoded columns, and `ops` the array operations of a back end: NumPy,
+    TensorFlow or ONNX. `T` is that back end's type of tensor.
     """
 
     def __init__(self, ops: Ops[T], values: Values[T]) -> None:
@@ -38,5 +41,8 @@ class Node(Frozen):
 
     @property
     def embedding(self) -> "Node | None":
-        """The node that gives the points whose distances this one measures, if there is one."""
+        """For a node that measures distances, as a clustering does, the node that gives its points.
+
+        None for any other node.
+        """
         return None

@@ -78,6 +78,7 @@ class _Tabular(BaseEstimator):
             flags = {name: value for name, value in self._flags.items() if value is not None}
             estimator = Estimator(**defaults | flags | supplied).train(rows)
             self._files = pack_export(estimator._export_path())
+        # The export is loaded at the first prediction, and is never pickled.
         self._model: Any = None
         self._columns, self.n_features_in_ = list(frame.columns), frame.shape[1]
         self.__dict__.pop("feature_names_in_", None)
@@ -112,7 +113,7 @@ class _Tabular(BaseEstimator):
 
 
 class TabularClassifier(ClassifierMixin, _Tabular):
-    """A scikit-learn classifier for raw tables, with their text, dates and gaps.
+    """A scikit-learn classifier for raw tables, with their text, dates and missing values.
 
     Each `fit` runs a whole job, in a temporary folder unless `job_dir` is given.
 
@@ -143,6 +144,7 @@ class TabularClassifier(ClassifierMixin, _Tabular):
         check_classification_targets(labels)
         classes, ids = np.unique(labels, return_inverse=True)
         texts = np.array([str(label).strip() for label in classes], object)
+        # Training reads labels as text, in which 1 and 1.0 are one class. No two may merge so.
         as_read = set(plain_numbers(ARRAYS, pa.array(texts)).tolist())
         if "" in as_read or len(as_read) < len(texts):
             raise InputError(
@@ -166,7 +168,7 @@ class TabularClassifier(ClassifierMixin, _Tabular):
 
 
 class TabularRegressor(RegressorMixin, _Tabular):
-    """A scikit-learn regressor for raw tables, with their text, dates and gaps.
+    """A scikit-learn regressor for raw tables, with their text, dates and missing values.
 
     Each `fit` runs a whole job, in a temporary folder unless `job_dir` is given.
 

@@ -21,13 +21,15 @@ class Scored:
     Attributes:
         labels: The true values. A class that the model lacks has the id after its last class.
         estimates: Probabilities, predicted amounts, or distances to the clusters' centres.
+            Probabilities are `[rows, classes]`, and distances `[rows, clusters]`.
         decisions: The id of the chosen class or cluster.
         weights: The rows' weights. None counts each row once.
         bounds: The lower and the upper ends of the intervals.
         quantiles: The predicted quantiles, by level.
         power: The power of the Tweedie deviance.
-        parts: Of several targets, each one's labelled rows and answers, by its name.
-        row_facts: Whatever else a head or a command needs to know of each row, by name.
+        parts: For a model of several targets, each target's labelled rows and answers, by its name.
+            `labels` then has a column for each target, with NaN where a row lacks that label.
+        row_facts: Further arrays with an entry for each row, by name, for a task or a command.
     """
 
     labels: Array
@@ -120,7 +122,7 @@ def mean_recall(actual: Array, predicted: Array, correct: Array) -> float:
 
 
 def f1_score(actual: Array, predicted: Array, correct: Array) -> float:
-    """Compute F1 from `class_totals`: of the positive of two classes, or else the macro average."""
+    """Compute F1 from `class_totals`: the positive class's if there are two, else the macro F1."""
     scores = 2 * correct / np.maximum(actual + predicted, np.finfo(float).tiny)
     return float(scores[1] if len(scores[:-1]) == 2 else scores[actual + predicted > 0].mean())
 
@@ -135,7 +137,7 @@ def matthews_correlation(actual: Array, predicted: Array, correct: Array) -> flo
 
 
 def _brier(rows: Scored) -> float:
-    """Compute the Brier score of the positive of two classes, or else its sum over the classes."""
+    """Compute the Brier score: the positive class's if there are two, else the sum over classes."""
     squares = np.square(rows.estimates, dtype=np.float64).sum(axis=1)
     over_classes = rows.mean(squares - 2 * rows.label_probabilities + 1)
     return over_classes / 2 if rows.estimates.shape[1] == 2 else over_classes
@@ -178,7 +180,7 @@ def _deviance(rows: Scored, power: float) -> float:
 
 
 def pinball(errors: Array, level: float | Array) -> Array:
-    """Return the pinball loss of quantiles of this level that lie `errors` below their labels."""
+    """Return the pinball loss at this level, where `errors` are the labels less the quantiles."""
     return np.maximum(level * errors, (level - 1) * errors)
 
 

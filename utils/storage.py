@@ -18,10 +18,11 @@ import fsspec
 from utils.errors import InputError, naming_full_disk
 from utils.remote import Remote
 
-MOUNTED_BUCKETS = "/gcs/"  # Where Vertex AI mounts them.
+MOUNTED_BUCKETS = "/gcs/"  # Where Vertex AI mounts Cloud Storage buckets as local folders.
 PARTIAL = r"\.[0-9a-f]{8}\.partial"  # How the name of a file ends while it is being written.
 _NO_SUCH_PATH = (errno.ENOTDIR, errno.ENAMETOOLONG)
-# A text is UTF-16 if, among its first so many bytes, over this share of every other one is 0.
+# A text is UTF-16 if, within its first so many bytes, over this share of the bytes at odd positions
+# or of those at even positions is 0.
 _SNIFFED_BYTES, _UTF16_ZERO_SHARE = 200, 0.7
 
 
@@ -87,7 +88,7 @@ def exists(path: str) -> bool:
 
 
 def is_folder(path: str) -> bool:
-    if path.startswith(("http://", "https://")):  # There it is a page of links.
+    if path.startswith(("http://", "https://")):  # Over HTTP, a folder is a page of links.
         filesystem, native_path = locate(path)
         return filesystem.isdir(native_path)
     return (_facts(path) or {}).get("type") == "directory"
@@ -135,7 +136,8 @@ def files_under(folder: str) -> list[str]:
 def _walk(folder: str) -> list[str]:
     """Return the files below a local folder. A folder that cannot be listed is an error.
 
-    fsspec's `find` would pass over such a folder. Here only a hidden one is passed over.
+    fsspec's `find` would pass over such a folder. Here it is passed over only if it is `lost+found`
+    or hidden, which means that a name in its path below `folder` starts with `.` or `_`.
     """
 
     def refuse(error: OSError) -> None:
@@ -145,7 +147,8 @@ def _walk(folder: str) -> list[str]:
     paths = []
     for parent, folders, files in os.walk(folder, onerror=refuse):
         links = (name for name in folders if os.path.islink(join(parent, name)))
-        paths += [join(parent, name) for name in (*files, *links)]  # Reading a link then says so.
+        # A link to a folder is listed as a file, so that reading it fails and nothing goes unseen.
+        paths += [join(parent, name) for name in (*files, *links)]
     return paths
 
 
@@ -237,7 +240,8 @@ def writing(path: str) -> Iterator[IO[bytes]]:
 def staging_folder(parent: str, owner: str | None = None) -> Iterator[Path]:
     """Yield an empty local folder that `publish_folder` can move into `parent`.
 
-    An `owner` gets the same folder each time, and so clears what it left when it was killed.
+    `owner` is any text that identifies the caller. The same owner gets the same folder each time,
+    and so clears what it left when it was killed.
     """
     make_folder(parent)
     beside = locate(parent)[1] if is_local(parent) else tempfile.gettempdir()
@@ -265,7 +269,10 @@ def publish_folder(staged: Path, destination: str, *, marker: str) -> None:
 
 
 def copy_folder(source: Path, destination: str, *, marker: str) -> None:
-    """Copy a folder file by file. Its `marker` file is there only when the rest is whole."""
+    """Copy a folder file by file.
+
+    The file named `marker` is removed first and copied last, so it shows that the rest is whole.
+    """
     if exists(join(destination, marker)):
         remove(join(destination, marker))
     files = [path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()]

@@ -4,6 +4,8 @@ A file is refused if nearly all of a column is unreadable, if much of it is in a
 cell such as `1.234` can be read two ways and nothing settles which. The two *readings* of such a
 cell are told apart by a boolean: day first or not, a decimal comma or not, a fraction or a
 percentage.
+
+A block is a run of a file's rows that is decoded on its own.
 """
 
 from collections import Counter
@@ -14,7 +16,8 @@ from input_pipeline.decoding.cell_example import CellExample
 from input_pipeline.reading.conventions import MIN_PARSED_SHARE
 from utils.errors import InputError
 
-# Below this chance, a file's unreadable cells are not the kind of slips that training had too.
+# Unreadable cells are unusual if as many of them in a row are less likely than this, at the
+# rate at which training had such cells.
 _LEAST_CHANCE = 0.01
 # So many cells in another unit or currency, at this share of the filled ones, are no slips.
 _LEAST_IN_OTHER_UNITS, _LEAST_SHARE_IN_OTHER_UNITS = 3, 0.25
@@ -63,11 +66,11 @@ class FileEvidence:
     Attributes:
         rows: The number of rows in each file.
         shown: The readings that some block's cells proved, for each column of each file.
-        guesses: The readings that some block had to guess.
+        guesses: The readings that some block had to guess, by the column and the reading.
         unreadable: The columns that have unreadable cells.
         unreadable_cells: How many such cells each of those columns has.
         other_unit_cells: How many of those are numbers in another unit or currency.
-        blank_cells: How many missing cells it has, in the blocks that have unreadable ones.
+        blank_cells: How many missing cells each has, in the blocks that have unreadable ones.
     """
 
     rows: Counter[str] = field(default_factory=Counter)

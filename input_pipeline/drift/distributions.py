@@ -2,6 +2,8 @@
 
 For numbers the distance is the Kolmogorov-Smirnov statistic, and for categories the total
 variation. Either is the largest difference between two shares of rows, so it lies in 0 to 1.
+
+A *gap* is a missing value. A category's *key* is an integer hash of its spelling.
 """
 
 import math
@@ -71,6 +73,7 @@ class NumberDistribution:
         rows: The rows that had a value.
         gaps: The rows that had none.
         tolerance: A number counts as beyond a quantile only by more than this.
+        are_dates: Whether the numbers are dates, in seconds since 1970.
     """
 
     quantiles: Array
@@ -93,6 +96,7 @@ class NumberDistribution:
         training_rows = self.rows + self.gaps
         before, after = self.gaps / training_rows, 1 - known / rows
         chance = _chance_distance(1, training_rows, rows, risk / 2)
+        # The gaps and the values are tested apart, each at half the risk.
         of_gaps = Shift(abs(after - before), chance, _described("missing", before, after))
         if not (known and self.rows and len(self.quantiles)):
             return of_gaps
@@ -146,7 +150,8 @@ class CategoryDistribution:
         """Build the bins from a column that was profiled on so many rows.
 
         New categories come about as often as training saw one just once (the Good-Turing
-        estimate). A category of one row that the schema has forgotten looks new when it comes back.
+        estimate). The schema may only count such categories, as `singletons`, without storing them.
+        One of those looks new when it comes back, so the rows expected to do so count as new too.
         """
         counts = np.array([column.missing, *column.counts])
         keys = category_keys(column, ["", *column.vocabulary])
@@ -168,6 +173,8 @@ class CategoryDistribution:
 
     def counts(self, values: Array) -> Array:
         places = positions_among(self.keys, values, -1)
+        # An unlisted category goes to the last bin, that of new ones. If training did not store all
+        # its categories, it goes to a pool.
         unseen_bins = len(self.names) + (_POOLS if self.complete else values % _POOLS)
         bins = np.where(places >= 0, self.bins[places], unseen_bins)
         return np.bincount(bins, minlength=len(self.expected))

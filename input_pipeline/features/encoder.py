@@ -15,10 +15,13 @@ from input_pipeline.values import Values
 from utils.arrays import Arrays, T
 from utils.frozen import Frozen
 
-_CROSSED_BUCKETS = 6  # For a number in a cross, whose size is the product of its columns'.
-_ROWS_PER_BUCKET, _FEWEST_BUCKETS, _MOST_BUCKETS = 200, 4, 64  # For a number on its own.
+# The quantile buckets of a number in a feature cross, which has an id for each pair of two columns'
+# ids.
+_CROSSED_BUCKETS = 6
+# A number on its own gets a quantile bucket for every so many training rows, within these bounds.
+_ROWS_PER_BUCKET, _FEWEST_BUCKETS, _MOST_BUCKETS = 200, 4, 64
 _MOST_ONE_HOT_CATEGORIES = 100  # Of each column.
-# Hash buckets for each text. Flat ones are dense numbers, and so are fewer.
+# Hash buckets for each text column. With `flat_text` each is a dense column, so there are fewer.
 _TOKEN_BUCKETS, _FLAT_TOKEN_BUCKETS = 8192, 256
 
 
@@ -63,9 +66,13 @@ class Encoding(Frozen):
 
 
 class Encoder(Encoding):
-    """The encoding of one row of values for each example. `Needs` describes the optional parts.
+    """The encoding for examples that are one row each. `Needs` describes the optional parts.
 
-    The `coarse_buckets` serve only as columns to cross.
+    The `numeric` array has the scaled numbers, a sine and a cosine of each date part such as the
+    month, and then any one-hot categories and token counts. The `categorical` array has the ids of
+    the categories, and then of the date parts.
+
+    `buckets` and `crossed` fill the `wide` array. `coarse_buckets` serve only as columns to cross.
     """
 
     numeric: Numeric
@@ -130,6 +137,7 @@ class Encoder(Encoding):
 
     def __call__(self, inputs: Inputs[T]) -> dict[str, T]:
         ops, values, numbers = inputs.ops, inputs.values, inputs.values.numbers
+        # An int32 array of the shape [rows, 0].
         no_ids = ops.cast(ops.columns(values.categories, []), "int32")
         numeric = [self.numeric(ops, numbers)]
         ids = self.categorical(ops, values.categories)

@@ -1,4 +1,8 @@
-"""Free text as characters and as tokens, by integer arithmetic that every back end has."""
+"""Free text as characters and as tokens, by integer arithmetic that every back end has.
+
+A back end is an implementation of `Ops`: NumPy, TensorFlow or ONNX. The characters or the tokens of
+all rows of a batch lie end to end in one vector, beside a vector of the row that each is from.
+"""
 
 import string
 from collections import Counter
@@ -23,14 +27,18 @@ from utils.frozen import Frozen
 _LARGEST_ALPHABET = 4096  # Bounds the characters that a schema stores for one column.
 # A text keeps so many tokens for each word of the mean training text, within these bounds.
 _TOKENS_PER_WORD, _FEWEST_TOKENS, _MOST_TOKENS = 4, 8, 128
-_PRIME = 2**31 - 1
+_PRIME = 2**31 - 1  # The modulus of the tokens' hash.
 # The polynomial hash of a token multiplies its nth character by the nth of these.
 _POWERS = np.array([pow(48_271, place + 1, _PRIME) for place in range(MOST_CHARACTERS)])
 _ASCII = " " + string.digits + string.ascii_lowercase + string.punctuation
 
 
 def alphabet_of(texts: pa.Array) -> str:
-    """Return the space and the rest of ASCII, then these texts' commonest other characters."""
+    """Return a column's alphabet: ASCII without capitals, then the commonest other characters.
+
+    The space comes first, so its id is 0.
+    """
+    # The pattern removes printable ASCII.
     others: pa.Array = ARRAYS.replace(normalised(ARRAYS, texts), "[ -~]+", "")
     counts = Counter("".join(others.to_pylist()))
     commonest = sorted(counts, key=lambda character: (-counts[character], character))
@@ -43,8 +51,10 @@ class Characters(Frozen):
     Attributes:
         index: The column's position among the texts.
         alphabet: The characters, whose positions are their ids. Any other counts as a space.
-        alone: For each id, 1 if it never joins its neighbours in a token, as a symbol or a space.
-        traits: For each id, whether it is a character at all, a digit, a space and a symbol.
+        alone: For each id, 1 if it never joins its neighbours in a token, as symbols and spaces
+            do not.
+        traits: `[ids, 4]` indicators: any character, a digit, a space, and a symbol, which is
+            anything but a letter, a number or a space.
     """
 
     index: int
@@ -95,7 +105,8 @@ class Tokens(Frozen):
     """Hashed ids of each text's first tokens, side by side. 0 is padding.
 
     Attributes:
-        characters: What splits each text column, or None for one with `fingerprints_tokens`.
+        characters: What splits each text column. None for a column with `fingerprints_tokens`, as
+            in an older release's job, which a regular expression splits instead.
         widths: How many tokens each column keeps.
         buckets: How many ids each column has to itself.
     """

@@ -1,4 +1,8 @@
-"""The passes that profiling makes over a table's training rows."""
+"""The passes that profiling makes over a table's training rows.
+
+Profiling decides each column's kind and statistics. A pass reads the table block by block, where a
+block is a run of rows, and adds up what the blocks show.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -25,7 +29,13 @@ Summaries = dict[str, ColumnSummary]
 
 
 class TableSummary(NamedTuple):
-    """Each column's summary, the first block's conventions, and notices of unmatched labels."""
+    """What one pass found out about a table.
+
+    Attributes:
+        columns: Each column's summary, by name.
+        conventions: The decimal mark and the order of dates, in the first block with training rows.
+        notices: Messages about labels in --keep_labels or --drop_labels that no row has.
+    """
 
     columns: Summaries
     conventions: Conventions
@@ -37,6 +47,9 @@ class TableSurvey:
     """Passes over the rows that the split column, `labels` and `chosen` all allow.
 
     Attributes:
+        reading: How the cells are read.
+        options: The columns' roles, such as the target and the split column.
+        labels: The filter of --keep_labels and --drop_labels. It is false if it keeps every row.
         chosen: A function that marks the rows of a block which may be used.
         fully_counted: The columns whose texts must all be counted, even if they are numbers.
     """
@@ -48,7 +61,11 @@ class TableSurvey:
     fully_counted: Collection[str]
 
     def summarise(self, table: Table, notations: Mapping[str, Notation]) -> TableSummary:
-        """Summarise the columns that have `notations`, without those. With none, summarise all."""
+        """Summarise the columns that `notations` names, or all columns if it is empty.
+
+        A notation is how a column's cells differ from plain numbers or dates, such as by a unit
+        after each number. It is removed from the cells before they are summarised.
+        """
         totals = Summaries()
         conventions = []
         matched_labels = set[str]()
@@ -70,7 +87,10 @@ class TableSurvey:
         raise InputError(f"{table.name} has a header but no rows.")
 
     def remeasure(self, table: Table, schema: Schema, stale: list[Column]) -> Schema:
-        """Return the schema with new statistics for the `stale` columns."""
+        """Return the schema with new statistics for the `stale` columns.
+
+        In those columns a format, such as percentages, changed the values after their summary.
+        """
         blocks = list(table.map(partial(self._measure_block, schema.with_columns(stale))))
         columns = {column.name: column for column in schema.columns}
         for column in stale:

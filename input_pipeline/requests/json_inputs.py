@@ -1,6 +1,10 @@
 """The inputs of an export's `json` signature, from blocks of cells or from values.
 
 That signature takes a float for each numeric column, and a string for any other.
+
+A block is a run of a table's rows as they were read, and `Values` are rows that are already
+decoded. An input is named by its column's alias. An instance is the row, or the several rows, that
+the export answers at once.
 """
 
 import numpy as np
@@ -15,7 +19,7 @@ from input_pipeline.schema import Schema
 from input_pipeline.values import Values, category_keys, iso_dates, positions_among
 from utils.arrays import Array, Arrays
 
-UNSEEN_SPELLING = "an unseen category"
+UNSEEN_SPELLING = "an unseen category"  # Stands in for any category that the schema does not list.
 
 
 def json_request(reader: BlockReader) -> Arrays:
@@ -25,7 +29,11 @@ def json_request(reader: BlockReader) -> Arrays:
 
 
 def json_input(reader: BlockReader, column: Column) -> Array:
-    """Return one column's input. Numbers and dates are read here, as each file has its spelling."""
+    """Return one column's input, with an entry for each row of the block.
+
+    Numbers and dates are parsed here, since each file may write them its own way. The key column,
+    which only identifies a row, keeps its texts even if they are markers of a missing value.
+    """
     if column.kind in ("numeric", "datetime"):
         return numbers_as_input(column, reader.read(column))
     unused = column.kind == "ignored" and column.role != "key"
@@ -42,7 +50,11 @@ def as_strings(cells: Cells) -> Array:
 
 
 def inputs_of(schema: Schema, values: Values) -> Arrays:
-    """Return inputs that read as the instances whose rows lie end to end in `values`."""
+    """Turn decoded rows back into inputs, by the columns' aliases.
+
+    `values` holds the rows of one instance after those of another. Each input has the shape
+    `[instances, *example_shape]`. A column that is not a feature is filled with empty texts.
+    """
     inputs = dict.fromkeys((x.name for x in schema.inputs), np.full(len(values), "", object))
     numeric = schema.features("numeric", "datetime")
     for column, numbers in zip(numeric, values.numbers.T, strict=True):

@@ -1,6 +1,9 @@
-"""`evaluate --by`: settling a column's segments on a table, and placing each row in one.
+"""`evaluate --by`: choosing a column's segments from a table, and placing each row in one.
 
 A segment is one category, or one range of numbers or dates, whose rows are scored together.
+
+A block is a run of the table's rows. A request is a batch of inputs for an export, and its *facts*
+are further arrays, with an entry for each row that is scored.
 """
 
 from dataclasses import dataclass
@@ -25,7 +28,7 @@ from utils.arrays import Array, Arrays
 from utils.errors import InputError
 
 MOST_SEGMENTS = 1000
-_MOST_SCORES = 100_000  # Each segment reports on each class.
+_MOST_SCORES = 100_000  # Bounds the segments times the classes, since each pair is reported.
 _SEGMENTED_KINDS = ("numeric", "datetime", "categorical")
 
 
@@ -38,7 +41,7 @@ class Segmenter:
 
     @classmethod
     def settle(cls, table: Table, schema: Schema, query: Query) -> Self:
-        """Settle the segments of the column `query.by`, which takes a pass or two."""
+        """Choose the segments of the column `query.by`, in one or two passes over the table."""
         table.require([str(query.by)], "for --by")
         column = _column_rules(table, schema, query.options, str(query.by))
         sketches = table.map(partial(_sketch, schema, column))
@@ -58,12 +61,12 @@ class Segmenter:
 
 
 def segment_facts(names: list[str], places: Array) -> Arrays:
-    """Return the facts of a request whose results lie at these places among the segments."""
+    """Return each row's segment as facts, by index and by name. `places` index into `names`."""
     return {"segments": places, "segment_names": np.array(names, object)[places]}
 
 
 def _column_rules(table: Table, schema: Schema, options: ReadOptions, name: str) -> Column:
-    """Return the model's rules for the column, or else those that the table's cells suggest."""
+    """Return the column's kind and format: the model's, or else what the table's cells suggest."""
     if name in schema.names and schema.named(name).kind in _SEGMENTED_KINDS:
         return schema.named(name)
     from input_pipeline.profile.profiler import profile

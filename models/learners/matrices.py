@@ -1,7 +1,12 @@
 """The feature matrices that trees, kernels and RealMLP train on.
 
-`Matrices` has the plain features. `GeneratedMatrices` adds arithmetic on pairs of numbers, telling
-words, and the counts and target means of codes: see `feature_choice.py` for how they are chosen.
+`Matrices` has the plain features. `GeneratedMatrices` adds arithmetic on pairs of numbers, the
+words that go most clearly with the target, and the counts and target means of *codes*. A code is an
+id for each distinct value of a column, or of a cross of columns.
+
+`feature_choice.py` chooses those by the labels, so it must not see a fold's validation rows. It
+chooses once for the even folds and once for the odd ones, and each choice is a *set* of columns. A
+served model computes the columns of all sets, in one *node*, which is a function of a batch.
 """
 
 import numpy as np
@@ -27,8 +32,9 @@ class Matrices:
     Attributes:
         node: Computes all the features when the model is served.
         width: How many columns it gives.
-        sizes: Its first columns are category ids. These are their numbers of levels.
-        column_sets: How many different sets of those columns the folds take turns at.
+        sizes: The number of levels of each of the first columns, which are category ids.
+        column_sets: How many sets of the node's columns there are. Fold n trains on the set
+            `n % column_sets`.
     """
 
     column_sets = 1
@@ -72,7 +78,10 @@ class GeneratedMatrices(Matrices):
         self._words = TellingWords(data)
         self.column_sets = len(plan.selection_sets)
         targets = data.supervised.centred_targets(data.labels, plan.training)
+        # Every `TargetMeans` takes these: the [rows, targets] to average, the rows' weights, and
+        # each row's inner fold, whose labels its own means leave out.
         labelling = targets, plan.rows.relative_weights, plan.inner_folds(data.seed)
+        # `ids` is [rows, codes], and the codes have `size` distinct ids in all.
         ids, size = choice.ids, sum(choice.codes.sizes)
         self._of_codes = [
             TargetMeans(incidence_of(ids[:, codes], size), *labelling)
@@ -102,6 +111,7 @@ class GeneratedMatrices(Matrices):
 
     def columns(self, fold: int) -> Array:
         choice, number = self._choice, fold % self.column_sets
+        # A mask for each group of the node's columns, of those that this fold's set uses.
         plain = np.ones(self._matrix.shape[1])
         pairs = np.isin(np.arange(len(choice.pairs)), choice.pairs_by_set[number])
         words = self._words.masks_by_set[number]

@@ -1,4 +1,8 @@
-"""Nodes that turn learners' raw outputs into estimates, and combine those into an ensemble."""
+"""Nodes that turn learners' raw outputs into estimates, and combine those into an ensemble.
+
+A node is a function of a batch, and `inputs[node]` is its result. Estimates are probabilities or
+predicted amounts. A head holds what depends on the task, such as the link function.
+"""
 
 from input_pipeline.nodes import Inputs, Node
 from models.heads.base import Head

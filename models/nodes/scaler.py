@@ -13,15 +13,16 @@ MOST_ONE_HOT = 9  # A categorical column with more levels is embedded, if the mo
 # These bound the number of indicator columns: of one column's levels, and of missing values.
 _MOST_LEVEL_INDICATORS = 40
 _MOST_MISSING_INDICATORS = 48
-_SOFT_LIMIT = 3  # What scaled numbers approach, but never reach.
-_HARD_LIMIT = 1e6  # Keeps their squares within the range of float32.
+_SOFT_LIMIT = 3  # Soft clipping makes scaled numbers approach this bound, but never reach it.
+_HARD_LIMIT = 1e6  # A clip before that, which keeps their squares within the range of float32.
 
 
 class Scaler(Frozen):
     """Robust scaling of a feature matrix whose first columns are category ids.
 
     The result is float32. It has the numbers as (x - median) / IQR, softly clipped, then indicators
-    of missing values, then one-hot categories, and last the ids of the categories to embed.
+    of missing values, then one-hot categories, and last the ids of the categories to embed. Those
+    are offset, so that all columns can share one embedding table.
 
     Attributes:
         sizes: The number of levels of each categorical column.

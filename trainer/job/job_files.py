@@ -1,7 +1,8 @@
 """Telling the files that a job wrote from a user's files in the same folder.
 
-A file is a job's only if it has one of a job's names, and also begins as that kind of file does
-when a job writes it. No other file is ever deleted or written over.
+A file is a job's only if it has one of a job's names. If `_SIGNATURES` lists its extension, it must
+also begin as that kind of file does when a job writes it. No other file is ever deleted, or written
+over without a copy being kept.
 """
 
 import posixpath
@@ -19,13 +20,14 @@ RESULTS = (
     r"|out_of_fold_rows\.parquet"
 )
 IN_JOB_FOLDER = rf"(config|schema|cluster_count)\.json|{RESULTS}"
+# In `checkpoints/`: a network's steps, of which `.kept` ones stay for good, and a search's trials.
 STEPS = r"step-\d{9}(\.kept)?\.npz"
 STEPS_AND_TRIALS = rf"{STEPS}|trial-\d{{4,}}\.npz"
 CHECKPOINTS = rf"{STEPS_AND_TRIALS}|session\.npz"
-EVENTS = r"events\.out\.tfevents\.\d+\.tabkiln"
+EVENTS = r"events\.out\.tfevents\.\d+\.tabkiln"  # TensorBoard's logs.
 IN_EXPORT = r"(saved_model|fingerprint)\.pb|(variables|assets|assets\.extra)/.*"
 
-# What stands near the start of a job's files, by their endings.
+# The bytes that stand near the start of a job's files, by their extensions.
 _SIGNATURES = {
     ".json": b'"format_version"',
     ".npz": b"facts.npy",
@@ -42,7 +44,10 @@ def named_in(folder: str, pattern: str) -> list[str]:
 
 
 def files_of_job(job_dir: str, exports: str) -> list[str]:
-    """Return the files that a job has left in its folder, and those of its exports."""
+    """Return the files that a job has left in its folder, and those of its exports.
+
+    `exports` is the folder of the exports' numbered versions. Only the files' names are checked.
+    """
     if not storage.exists(storage.join(job_dir, "config.json")):
         return []
     paths = named_in(job_dir, IN_JOB_FOLDER)
@@ -57,7 +62,8 @@ def files_of_job(job_dir: str, exports: str) -> list[str]:
 def was_written_by_a_job(path: str) -> bool:
     """Tell whether a file that has one of a job's names also has a job's content.
 
-    Only its start counts, so one that a crash has cut short or left empty is still a job's.
+    Only its start counts, so one that a crash has cut short or left empty is still a job's. So is
+    any file whose extension has no signature.
     """
     if storage.is_folder(path):
         return False

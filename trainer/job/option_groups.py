@@ -34,13 +34,17 @@ def _candidates(value: Any) -> list[str]:
     names = list(dict.fromkeys(map(registry.family_name, words)))
     for name in names:
         family = registry.family(name)
+        # Refuse the search itself, and a family whose task has no target, such as clustering.
         if family is registry.SEARCH or (family.task and not TASKS[family.task].target_kind):
             raise ValueError(f"{name} cannot be a candidate. Name networks that learn the target.")
     return names
 
 
 def _metric(value: Any) -> str:
-    """Validate `--metric`: a built-in metric's name, FILE.py:FUNCTION, or a function."""
+    """Validate `--metric`: a built-in metric's name, FILE.py:FUNCTION, or a function.
+
+    A `CustomMetric` is a string too, so the result can always be stored as a name.
+    """
     if isinstance(value, CustomMetric):
         return value
     if callable(value):
@@ -53,6 +57,7 @@ Metric = Annotated[str, PlainValidator(_metric), PlainSerializer(str)]
 
 def _two_bounds(value: Any) -> list[int]:
     """Validate `--shot_bounds`: two numbers, in a list or in text."""
+    # The pattern finds whatever stands between spaces, commas, quotes and brackets.
     bounds = [int(float(text)) for text in re.findall(r"[^\s,'\[\]()]+", str(value))]
     if bounds and (len(bounds) != 2 or not 0 <= bounds[0] <= bounds[1]):
         raise ValueError("Give two rising numbers, such as 20 100.")

@@ -38,8 +38,9 @@ def paths_in(source: object) -> list[str]:
 def overlaps_of(training: object, validation: object, test: object) -> Overlaps:
     """Give each file that two of these sources name to one of them, with a notice.
 
-    A table that lies wholly within another keeps its files. Otherwise the held-out table does.
-    One file may serve for both validation and the test.
+    A source is a path, a list of paths or a data frame. If all files of one source are among
+    another's, the smaller source keeps them. Otherwise the test keeps them before validation, and
+    validation before training. The very same files may serve for both validation and the test.
     """
     overlaps = Overlaps()
     if validation is None and not test:

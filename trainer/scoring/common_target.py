@@ -1,6 +1,9 @@
 """One target by which the answers of two exports, an old and a new, can both be scored.
 
-Two models of one question may still differ in their classes, quantiles and label filters.
+Two models that predict the same thing may still differ in classes, quantiles and label filters.
+
+A `Target` describes what a model predicts. For a model of several columns, its `targets` hold one
+for each. A `merged` target sets one positive class against all other labels.
 """
 
 from dataclasses import replace
@@ -20,7 +23,7 @@ _ALL_NAMES = 1000  # For a listing that is compared, and so should leave no name
 def common_target(old: Export, new: Export) -> Target:
     """Return the new target, with the classes of both, and the quantiles and filters they share.
 
-    A class that only one knows has the probability 0 for the other, so that its rows count.
+    A class that only one model knows has the probability 0 in the other, so that its rows count.
     """
     old_question, new_question = _question_of(old), _question_of(new)
     if old_question != new_question:
@@ -73,7 +76,10 @@ def _question_of(export: Export) -> str:
 
 
 def _merge(schema: Schema, old: Target, new: Target) -> Target:
-    """Make the common target of two. Refuse those that share no class, or no quantile they need."""
+    """Make the common target of two.
+
+    Classifiers must share a class, and models that predict several steps ahead a quantile.
+    """
     if new.targets:
         parts = {
             name: _merge(schema.for_target(name), old.targets[name], part)
@@ -81,7 +87,7 @@ def _merge(schema: Schema, old: Target, new: Target) -> Target:
         }
         return new.model_copy(update={"targets": parts})
     levels = tuple(level for level in new.quantiles if level in old.quantiles)
-    if schema.framing.steps_ahead and not levels:  # Steps ahead are scored by their quantiles.
+    if schema.framing.steps_ahead and not levels:  # Such models are scored by their quantiles.
         raise InputError("the models share no quantile. Train both with the same --quantiles.")
     indices = _class_indices(schema, old, new)
     only_in_old = [label for label, index in zip(old.classes, indices, strict=True) if index < 0]

@@ -1,7 +1,8 @@
 """Permutation importance: how far an export's answers move when one column takes other values.
 
-The other values come from reference rows, in which each column is spread as in training. No labels
-are needed. *Examples* here are inputs of the export's `json` signature.
+The other values come from made-up reference rows, in which each column is spread as in training. No
+labels are needed. *Examples* here are inputs of the export's `json` signature: an array for each
+column by its alias, with an entry for each example.
 """
 
 import math
@@ -25,18 +26,17 @@ from utils.errors import InputError
 MAX_COLUMNS = 1000  # The work grows with their square.
 _MAX_EXAMPLES = 1000
 _MAX_ROWS_IN_EXAMPLES = 100_000  # An example may have many rows.
-# The clock is read after each round of so many answers. Some rows of an example cost as much as one
-# more answer.
-_ANSWERS_PER_ROUND = 2000
-_ROWS_PER_EXTRA_ANSWER = 10
+_ANSWERS_PER_ROUND = 2000  # The clock is read after each round of about so many predictions.
+_ROWS_PER_EXTRA_ANSWER = 10  # Every so many rows of an example count as one more prediction.
 
 
 def importance(
     export: Export, examples: Arrays, seconds: float = math.inf
 ) -> dict[str, Importance]:
-    """Measure each target's importances, by its prefix, on as many examples as `seconds` allow.
+    """Measure each target's importances, on as many examples as `seconds` allow.
 
-    If the examples are few, each is tried with several reference rows.
+    The result's keys are the prefixes of the targets' output names: `NAME/`, or an empty text for a
+    lone target. If the examples are few, each is tried with several reference rows.
     """
     targets = export.by_prefix()
     return {
@@ -59,7 +59,7 @@ def sample_from_rows(schema: Schema, rows: Rows, count: int) -> Arrays:
 def sample_from_table(export: Export, data: Data, options: ReadOptions) -> Arrays:
     """Draw examples at random from a table of any size, by reservoir sampling.
 
-    Each gets a random key, and those with the smallest keys are kept, in the order of those.
+    Each gets a random key, and those with the smallest keys are kept, sorted by key.
     """
     query, count = Query(options, export.head.outputs.width), max_examples(export.schema)
     random = np.random.default_rng(0)
@@ -105,6 +105,8 @@ def _summed_effects(export: Export, examples: Arrays, references: Arrays) -> Arr
     swapped = np.array([None, *aliases], object)[:, None]
     count, copies = count_rows(examples), {}
     for name, values in examples.items():
+        # [copies, count] indices into the examples followed by the references. Only the copy that
+        # swaps this column points into the references.
         rows = np.arange(count) + np.where(swapped == name, count, 0)
         copies[name] = np.concatenate([values, references[name]])[rows.ravel()]
     estimates = export.estimates(copies).reshape(len(swapped), count, -1)

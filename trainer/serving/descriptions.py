@@ -25,13 +25,16 @@ def metadata(served: ServedModel, name: str) -> dict[str, Any]:
     """
     typed = served.decoder.blank_inputs(1)
     strings = np.full((1, *served.export.schema.framing.example_shape), "", object)
+    # The signature "json" takes a typed value for each column, and "strings" a text for each. The
+    # others take whole CSV lines, as the one input "csv_row".
     sample_inputs = {"json": typed, "strings": dict.fromkeys(typed, strings)}
     default = served.export.description.serving_default
     signatures = {}
     for signature in SIGNATURES:
         actual = default if signature == "serving_default" else signature
         outputs = served.sample_outputs
-        if "key" in outputs and actual != "json":  # The key comes back in the type that it came in.
+        # The key column, which identifies a row, is returned in the type that it was sent in.
+        if "key" in outputs and actual != "json":
             outputs = outputs | {"key": strings.reshape(-1)}
         signatures[signature] = {
             "inputs": _tensor_infos(sample_inputs.get(actual, {"csv_row": strings})),

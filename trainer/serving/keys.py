@@ -21,7 +21,8 @@ from utils.errors import InputError, listing
 
 _MAX_KEYS = 100  # Bounds the keys that a reply lists, and those whose values are examined.
 _MAX_RENAMES_IN_ERROR = 8
-_SEPARATORS = re.compile(r"(?<!\d)[\s_.\ufeff-]|[\s_.-](?!\d)")  # 1.5 is not 15.
+# White space, `_`, `.`, `-` or a byte order mark, but not between two digits: 1.5 is not 15.
+_SEPARATORS = re.compile(r"(?<!\d)[\s_.\ufeff-]|[\s_.-](?!\d)")
 
 
 class ColumnSpellings:
@@ -44,7 +45,7 @@ class ColumnSpellings:
                 self._by_folded[_fold(spelling)].add(column.name)
 
     def column(self, key: str) -> str | None:
-        """Return the name of the column that a key names or is near. None unless there is one."""
+        """Return the name of the one column that a key names or is near, or else None."""
         if key in self.exact:
             return self.aliases.get(key, key)
         near = self._by_folded.get(_fold(key) or key, ())
@@ -124,7 +125,10 @@ class KeyMatcher:
         return {aliases[key]: value for key, value in row.items() if key in aliases} | row
 
     def note_respelled(self, column: str, matches: dict[str, str]) -> None:
-        """Record values of a column that were read as the known categories that they look like."""
+        """Record values of a column that were read as the known categories that they look like.
+
+        `matches` gives the category for each such value.
+        """
         if matches:
             self._respelled.setdefault(column, {}).update(matches)
 

@@ -22,7 +22,8 @@ _MAX_PROCESSES = 4  # Each holds the model in memory.
 _NICENESS = 15  # So that the server's own process, with the small requests, gets the CPU first.
 _RETRY_SECONDS = 120  # After a helper failed to load a version, before it tries again.
 
-_VersionId = tuple[str, str]  # An export's path, and the stamp of its files.
+# An export's path, and a stamp that changes whenever its files are written over.
+_VersionId = tuple[str, str]
 
 # The state of a helper process: the one version that it has loaded, and the time from which each
 # version that failed to load may be tried again.

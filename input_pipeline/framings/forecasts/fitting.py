@@ -1,8 +1,13 @@
 """Training a forecast: from a table of series to the examples of their backtests.
 
-A backtest is a forecast of steps whose amounts are known. Each series has a cut: steps before it
-train, and steps from it on validate. The final refit learns both. Factors say how the columns that
-are known ahead multiply the target.
+A backtest is a forecast of steps whose amounts, the target's values, are known. Each such step is
+one example, and its origin is the last step that its forecast may see. A panel holds all series end
+to end, and a place is a position in it. Each series has a cut, which is a place: steps before it
+train, and steps from it on validate. The final refit learns both.
+
+Known columns are those whose values are known for the steps ahead. Their effects are the factors by
+which they multiply the target. The spec holds a forecast's settings, those effects included. To
+settle a schema is to decide its columns' kinds and statistics from the training rows.
 """
 
 from dataclasses import replace
@@ -53,7 +58,8 @@ def read_forecasts(source: TrainingSource) -> Dataset:
         records, _ = read_records(table, schema)  # The profile has given the notices.
         panel = training_panel(records, schema, options.frequency)
         cuts = cuts_of(panel)
-        # A random few might all be followed by gaps, so this takes as many as any job may.
+        # A few random origins might all be followed by unknown amounts, so this check draws as
+        # many as any job may.
         _require_steps(validation_backtest(SeasonalNaive(panel), cuts, _MOST_EXAMPLES, seed), table)
         panel = with_feature_settings(panel, cuts)
         validation_spec, final_spec = specs_with_effects(panel, cuts)
@@ -124,7 +130,10 @@ def _require_steps(backtest: Backtest, table: Table) -> None:
 
 
 def _example_columns(panel: Panel, cuts: Array) -> list[Column]:
-    """Describe the examples' numbers and their label, by a sample of those that train."""
+    """Return a column with statistics for each of the examples' numbers, and last for their label.
+
+    The statistics come from a sample of the examples before the cuts.
+    """
     sample = training_backtest(SeasonalNaive(panel), _DESCRIBED_EXAMPLES, seed=0)
     if sample.is_before(cuts).any():
         sample = sample.take(sample.is_before(cuts))
@@ -145,9 +154,13 @@ def _add_examples(
 ) -> None:
     """Add the examples that train, those that wait for the refit, and those that validate.
 
-    Whatever takes part in validation is computed by the `validation_spec`, whose factors have seen
-    nothing after the cuts. The refit learns the later steps under the final factors instead.
-    Otherwise it would learn a late promotion's lift, which those then apply a second time.
+    `learned` has steps from both sides of the cuts, and `held_out` has the steps that validate.
+    Examples that are marked `GAP` are learned only by the refit, and those marked `SCORE_ONLY`
+    never. If `scaled`, errors are weighted relative to the scale of their series.
+
+    Whatever takes part in validation is computed by the `validation_spec`, whose effects have seen
+    nothing after the cuts. The refit learns the later steps under the final effects instead.
+    Otherwise it would learn a late promotion's lift, which the final effects then apply again.
     """
 
     def examples(backtest: Backtest, schema: Schema, marks: Array | int) -> Rows:
@@ -177,7 +190,7 @@ def _read_test(dataset: Dataset, history: Records, table: Table) -> None:
     history_places = np.sort(places_of(panel, history))
     series, firsts = np.unique(panel.series[test_places], return_index=True)
     test_starts = test_places[firsts]
-    test_starts = test_starts[test_starts > panel.starts[series]]  # Others have no history.
+    test_starts = test_starts[test_starts > panel.starts[series]]  # New series have no history.
     if panel.spec.fill_gaps == "zero":  # The zeros before a series' first test row are tested too.
         origins = history_places[np.searchsorted(history_places, test_starts) - 1]
     else:

@@ -2,6 +2,9 @@
 
 A history is a table of the series' past rows. The future is a table of the columns whose values are
 known for the steps ahead.
+
+An instance is what the export needs to forecast one series: its latest rows, and a row for each
+step ahead. A panel holds all series end to end, and a place is a position in it.
 """
 
 from collections.abc import Callable
@@ -57,7 +60,11 @@ class Forecaster:
         return records
 
     def forecast(self, history: Records, future: Records | None, predict: Predict) -> pa.Table:
-        """Forecast the steps after each series' last row, series by series."""
+        """Forecast the steps after each series' last row, series by series.
+
+        The result has a row for each series and step: the series' name if the model has groups, the
+        time, the `step` from 1, and the columns that `predict` gives.
+        """
         panel, spec = panel_of(history, self.schema, ahead=True), spec_of(self.schema)
         if spec.known and not future:
             raise InputError(
@@ -77,7 +84,7 @@ class Forecaster:
         return with_front(panel.series_and_times(places), {"step": steps} | joined_arrays(batches))
 
     def forecast_tables(self, history: Data, future: Data | None, predict: Predict) -> pa.Table:
-        """Read the two tables, forecast, and give the notices."""
+        """Read the two tables, forecast, and show the user the notices."""
         known = None if future is None else self.read(future, future=True)
         table = self.forecast(self.read(history), known, predict)
         self.give_notices()

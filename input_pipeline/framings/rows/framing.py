@@ -1,4 +1,8 @@
-"""The framing in which each row is one example, so that a table is taken block by block."""
+"""The framing in which each row is one example, so that a table is taken block by block.
+
+A framing decides how a table's rows become a model's examples, and a block is a run of rows that is
+read at once. `Framing` documents the methods that have no docstring here.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -29,6 +33,9 @@ class RowFraming(Framing):
 
     A sentinel is a number such as -999 that stands for a missing value. Learners see it as missing,
     with a further column that marks it.
+
+    An exposure is a column that the target is proportional to. Learners do not see it, and they
+    learn each label divided by it.
     """
 
     def __init__(self, schema: Schema) -> None:
@@ -58,6 +65,7 @@ class RowFraming(Framing):
         return self.exposure.rates(rows) if self.exposure else rows
 
     def features(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
+        """Return the rows as learners see them, and the same rows unchanged."""
         return self._for_learners(ops, rows), rows
 
     def map_requests(
@@ -86,7 +94,11 @@ def _on_usable_rows(function: Callable[[Request], Result], request: Request) -> 
 
 
 def _read_tables(dataset: Dataset, source: TrainingSource) -> None:
-    """Add every table's rows to the dataset. All test rows are kept, however many they are."""
+    """Add every table's rows to the dataset. All test rows are kept, however many they are.
+
+    If the training rows do not fit in memory, the dataset holds a sample of them, and `every_row`
+    holds them all on disk. The digests let a resumed job tell whether its data has changed.
+    """
     schema, target, tables = dataset.schema, dataset.target, source.tables
     dataset.test = test = Spool()
     keeps_every_row = schema.rows > dataset.capacity.rows

@@ -1,4 +1,4 @@
-"""The flag that all framings of time series take."""
+"""The flag that is shared by all ways of making examples from time series."""
 
 from utils.options import Options, option
 

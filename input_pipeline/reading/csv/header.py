@@ -46,6 +46,7 @@ def find_header(
     """Find the header in `text`, which is the start of the file at `path`.
 
     With `names`, the file has no header, or has one on `--header_rows` that they replace.
+    `expected` holds the columns that the caller wants, whose names help to find the header.
     """
     hint = re.match(r'"?sep=(.)"?\n', text)  # Excel's first line, which names the delimiter.
     flagged_lines = options.header_lines
@@ -58,7 +59,8 @@ def find_header(
     if names and flagged_lines:
         return CsvHeader(delimiter, unique_names(names), list(names), flagged_lines[-1])
     if names:
-        # Only a lone cell above the rows of a wider table can be told from a short row.
+        # Without a header, only leading rows of one cell count as titles, and only above a table of
+        # three or more columns. Any other title cannot be told from a short row of data.
         lone = list(takewhile(lambda record: len(record.cells) == 1, sample))
         if len(names) <= 2 or len(lone) == len(sample):
             lone = []
@@ -86,12 +88,14 @@ def find_header(
 
 
 def _first_filled_records(text: str, delimiter: str, first_line: int = 1) -> list[Record]:
+    """Parse the first rows that are not blank. The text's lines count from `first_line`."""
     filled = (record for record in parse_records(text, delimiter, first_line) if any(record.cells))
     return list(islice(filled, SAMPLE_ROWS))
 
 
 def _likeliest_delimiter(text: str) -> str:
     """Return the delimiter that gives the most records an equal number of cells, above one."""
+    # For each delimiter, the share of the records that have its commonest width, and that width.
     scores: dict[str, tuple[float, int]] = {}
     for delimiter in (mark for mark in _DELIMITERS + " " if mark in text):
         # Spaces separate cells only as R writes them, with quoted names.
@@ -110,8 +114,9 @@ def _fitted_to_rows(
 ) -> list[str]:
     """Return the names, with blank ones added or removed to fit rows of `width` cells.
 
-    The header or the rows alone may end in a delimiter. And R writes a first column of row names
-    that has no name itself: unique texts under a `quoted` header, or else 1, 2, 3...
+    They may differ because only the header, or only the rows, end in a delimiter. Also, R writes a
+    first column of row names that has no name itself. That column is recognised by unique texts
+    under a `quoted` header, or else by the numbers 1, 2, 3...
     """
     if len(names) > width and not any(names[width:]):
         return names[:width]

@@ -6,6 +6,9 @@ A *label* is a cell of an upper row that stands over a group of the names below 
     ,units,value
 
 Here `Sales` is a label, and the columns are named `town`, `Sales units` and `Sales value`.
+
+A `Record` is one row. If a spreadsheet merged some of its cells sideways, its `merged` has the
+row's texts with each merged text repeated in all its columns.
 """
 
 from collections import Counter
@@ -25,8 +28,8 @@ from input_pipeline.reading.names import folded
 def joined_names(records: Sequence[Record], known: Collection[str] = ()) -> list[str]:
     """Return the column names that the rows of a header make together, such as `Sales units`.
 
-    `known` holds the folded names that the caller expects. A column that it knows only by the name
-    in the bottom row keeps that name alone.
+    `known` holds the names that the caller expects, `folded` so that case and spacing do not count.
+    A column that is known only by the name in the bottom row keeps that name alone.
     """
     *uppers, bottom = records
     if not uppers:
@@ -36,7 +39,8 @@ def joined_names(records: Sequence[Record], known: Collection[str] = ()) -> list
         pairs = zip_longest(_label_of_each_column(upper, joined), joined, fillvalue="")
         joined = [name if label == name else f"{label} {name}".strip() for label, name in pairs]
     counts = Counter(bottom.cells)
-    # Without merges nothing shows where a last label ends, so only repeated names then get one.
+    # Without merged cells or a blank name, nothing shows where the last label ends. If some bottom
+    # names repeat, only those then get a label.
     is_open_ended = not uppers[-1].merged and not counts[""] and len(counts) < len(bottom.cells)
 
     def choose(full_name: str, bottom_name: str) -> str:
@@ -66,6 +70,8 @@ def is_row_of_labels(upper: Record, names: Row, below: Sequence[Row]) -> bool:
     grouped = [name for group in groups for name in group]
     if len(groups) > 1 and len(set(grouped)) < len(grouped):
         return True  # Only the labels tell the names apart.
+    # Otherwise it takes merged cells, and numbers or times below. A lone group that starts in the
+    # first column is taken for the table's title.
     _, first_run = runs[0]
     is_title = len(groups) == 1 and groups[0] is first_run
     return bool(upper.merged) and not is_title and bool(amount_columns(below))

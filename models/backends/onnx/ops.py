@@ -26,7 +26,8 @@ _LEAKY_RELU_SLOPE = 0.2  # As in Keras and TensorFlow.
 class OnnxOps(Ops[OnnxTensor]):
     """The ONNX back end, which adds nodes to a `graph`.
 
-    Text is a tensor of trimmed strings, which `characters` normalises. A count has the shape `[1]`.
+    Text is a tensor of trimmed strings, which `characters` normalises. A size that is known only at
+    run time, such as `count` gives, is a tensor of the shape `[1]`.
     """
 
     def __init__(self, graph: OnnxGraph) -> None:
@@ -46,7 +47,11 @@ class OnnxOps(Ops[OnnxTensor]):
         return self.reshape(self.graph.node("NonZero", marks, dtype=np.int64, rank=2), [-1])
 
     def unique(self, values: OnnxTensor) -> OnnxTensor:
-        """Sort the values, none of which is negative. The runtime's Unique is far slower."""
+        """Return the distinct values in falling order. No value may be negative.
+
+        They are found by sorting, since ONNX Runtime's Unique is far slower. A value is kept if it
+        exceeds the next one, and a -1 is appended so that the smallest is kept too.
+        """
         padded = self.concatenate([values, np.array([-1])], 0)
         ordered = self.graph.node("TopK", padded, self.count(padded), outputs=2)
         return self.take(ordered, self.flatnonzero(ordered[:-1] > ordered[1:]))

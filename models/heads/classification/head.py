@@ -1,4 +1,9 @@
-"""The head of classification: cross-entropy, a softmax link, and calibrated decisions."""
+"""The head of classification: cross-entropy, a softmax link, and calibrated decisions.
+
+A head holds all that depends on the task. Its link turns a learner's raw *outputs*, the logits,
+into *estimates*, which are `[rows, classes]` probabilities. Calibration turns those into the
+export's *answers*. `Supervised` documents the methods that have no docstring here.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -23,20 +28,25 @@ from utils.metrics import FOR_TWO_CLASSES, METRICS, SMALLEST_PROBABILITY, Scored
 
 _MOST_ENCODED_CLASSES = 4  # Target encoding adds a column for each of them, for every category.
 _MOST_MATRIX_CLASSES = 30  # Matrix scaling has a parameter for every pair of classes.
-# Counts of right answers move in steps, so this share of the log loss breaks their ties.
+# Metrics such as accuracy move in steps, so this share of the log loss is added to break ties.
 _TIE_BREAKER = 0.1
 
 
 class Classification(Supervised):
-    """The head that predicts a class. A learner gives a logit for each class, but one for two.
+    """The head that predicts a class.
+
+    A learner gives one logit for each class. For two classes it gives a single one, the log odds of
+    the positive class. `units` is that number of logits.
 
     Attributes:
         target: The classes, their shares, and the factors by which training balanced them. The
             link undoes that balancing.
         temperature: What the link divides the logits by.
-        odds: A factor for each class's probability in the answers, or None.
+        odds: A factor for each class's probability in the answers, which corrects what balancing
+            left wrong. None if training did not balance the classes.
         decision_weights: A factor for each probability that only affects which class is chosen.
-        tau: If the decision weights are the class shares to the power -tau, that tau.
+        tau: The strength of logit adjustment, in which the decision weights are the class shares to
+            the power -tau. None if the weights were chosen another way.
     """
 
     target: Target
@@ -122,7 +132,10 @@ class Classification(Supervised):
         return logs - ops.log(ops.maximum(1 - means, 0.0) + floor) if self.units == 1 else logs
 
     def centred_targets(self, labels: Array, training: Array) -> Array:
-        """Return a centred indicator for each of the commonest classes."""
+        """Return a centred indicator for each of the commonest classes, for target encoding.
+
+        `training` has the positions of the rows over which each indicator's mean is 0.
+        """
         commonest = np.argsort(-np.bincount(labels[training]), kind="stable")
         one_hot = labels[:, None] == commonest[: min(self.units, _MOST_ENCODED_CLASSES)]
         return one_hot - one_hot[training].mean(axis=0)
@@ -140,7 +153,10 @@ class Classification(Supervised):
         return replace(self, temperature=temperature)
 
     def corrected_ensemble(self, node: Node, rows: Rows, estimates: Array) -> tuple[Node, Array]:
-        """Apply temperature scaling, and then matrix scaling if there are a few classes."""
+        """Apply temperature scaling, and then matrix scaling if there are a few classes.
+
+        Returns the wrapped `node`, and the corrected estimates of the held-out `rows`.
+        """
         temperature = self._best_temperature(rows, estimates)
         node = corrections.TemperatureScaled(node, temperature)
         estimates = corrections.temperature_scaled(ARRAYS, estimates, temperature)
@@ -150,7 +166,8 @@ class Classification(Supervised):
         return node, corrections.cross_fitted_scaling(rows, self.span, estimates)
 
     def selection_error(self, metric: str, rows: Rows, *, final: bool) -> SelectionError:
-        if metric == "log_loss" or not final:  # It needs only the true class's probability.
+        # The log loss also stands in for other metrics until the final choice of an ensemble.
+        if metric == "log_loss" or not final:  # Only the true class's probability is kept.
             return SelectionError(
                 lambda true: -np.average(np.log(true + SMALLEST_PROBABILITY), weights=rows.weights),
                 lambda estimates: estimates[np.arange(len(rows)), rows.labels],
@@ -177,7 +194,12 @@ class Classification(Supervised):
     def calibrated(
         self, options: HeadOptions, schema: Schema, rows: Rows, estimates: Array
     ) -> Self:
-        """Choose how to decide: by the user's rule, by the metric, or in favour of rare classes."""
+        """Return the head with its odds and decision weights fitted on held-out estimates.
+
+        The weights follow the user's rule if there is one: --min_precision, --min_recall or
+        --error_costs. Otherwise they favour rare classes under --class_balance, or else are the
+        best by the metric.
+        """
         is_balanced = options.class_balance != "none"
         odds = None
         if is_balanced:
@@ -194,6 +216,7 @@ class Classification(Supervised):
 
     @property
     def calibration(self) -> Description:
+        # "leaning" is the name under which `calibration.json` stores the decision weights.
         return {"odds": self.odds, "leaning": self.decision_weights, "tau": self.tau}
 
     def with_calibration(self, schema: Schema, calibration: Description) -> Self:
@@ -220,7 +243,10 @@ class Classification(Supervised):
     def _deciding(
         self, odds: list[float] | None, weights: list[float] | None, tau: float | None = None
     ) -> Self:
-        """Return the head with this calibration, and of two classes the threshold it implies."""
+        """Return the head with these odds and decision weights.
+
+        For two classes, its target also gets the probability threshold that the weights imply.
+        """
         threshold = weights[0] / sum(weights) if weights else 0.5
         target = self.target.model_copy(update={"threshold": threshold} if self.units == 1 else {})
         return replace(self, target=target, odds=odds, decision_weights=weights, tau=tau)

@@ -12,11 +12,12 @@ from input_pipeline.values import UNSEEN_CATEGORY, Values
 from utils.arrays import Array
 
 _MOST_ROWS = 3000  # The silhouette's cost grows with their square.
-_MOST_CELLS = 5_000_000  # Bounds the memory of a wide sample,
-_FEWEST_ROWS = 500  # but never to fewer rows than this.
-_MOST_TESTED = 30  # Among more categorical columns, none decides the count alone.
+_MOST_CELLS = 5_000_000  # Bounds the rows times the encoded columns of a sample.
+_FEWEST_ROWS = 500  # So many rows are drawn even if they exceed `_MOST_CELLS`.
+# With more categorical columns, none is tested, since none decides the number of clusters alone.
+_MOST_TESTED = 30
 _SIGNIFICANCE = 0.001  # Of the test that a categorical column is related to the others.
-_INFINITE_STATISTIC = 1e9
+_INFINITE_STATISTIC = 1e9  # A larger F statistic means that the categories determine a column.
 
 
 def sample_points(rows: Rows, encoder: Encoding, seed: int) -> tuple[Array, Array]:
@@ -53,7 +54,10 @@ def _drawn(rows: Rows, draws: int, seed: int) -> tuple[Array, Array]:
 
 
 def _points(values: Values, encoder: Encoding, without: list[int]) -> Array:
-    """Encode values as float64, `without` the categorical columns at these indices or constants."""
+    """Encode values as float64 `[rows, width]` points, leaving out constant columns.
+
+    The categorical columns at the indices in `without` are made constant first, and so drop out.
+    """
     categories = values.categories.copy()
     categories[:, without] = UNSEEN_CATEGORY
     points = encoder.arrays(replace(values, categories=categories))["numeric"]
@@ -61,10 +65,14 @@ def _points(values: Values, encoder: Encoding, without: list[int]) -> Array:
 
 
 def _is_unrelated(categories: Array, others: Array) -> bool:
-    """Tell whether categories explain none of the `others`, by ANOVA with Bonferroni's bound."""
+    """Tell whether categories explain none of the `others`, by ANOVA with Bonferroni's bound.
+
+    `categories` has each row's key in one column, and `others` the rows' points without that
+    column.
+    """
     if not others.size:
         return False
-    with warnings.catch_warnings(action="ignore"):  # About columns that the categories fix.
+    with warnings.catch_warnings(action="ignore"):  # About columns that categories determine.
         statistics, p_values = f_classif(others, categories)
     # Rounding can turn the infinite statistic of such a column negative.
     fixed = np.abs(statistics) > _INFINITE_STATISTIC

@@ -1,7 +1,9 @@
 """A forecast's quantiles: its median, plus an offset for each step ahead times the error to expect.
 
-Labels and medians here are *scaled*: an amount less its anchor, divided by its unit. A residual's
-*size* is how large it is expected to be, and its *score* is the residual divided by that.
+An amount is a value of the target, and an example is one step ahead of one series. Labels and
+medians here are *scaled*: an amount less its anchor, which is a smoothed forecast, divided by its
+unit, which is about that forecast's usual error. A residual's *size* is how large it is expected to
+be, and its *score* is the residual divided by that size.
 """
 
 from collections.abc import Sequence
@@ -72,7 +74,11 @@ def fitted_bands(
 ) -> Bands:
     """Fit bands to backtests that the model did not learn. `schema` is that of the examples.
 
-    A step that a known column makes certain, such as a closed day, calibrates nothing.
+    A backtest is a forecast of steps whose amounts are known. `rows` are its examples, and
+    `medians` the model's scaled predictions for them.
+
+    A step calibrates nothing if a column that is known ahead makes its amount certain, as on a
+    closed day. Its unit is then 0.
     """
     uncertain = LabelScaling.of(rows.values.newest()).units > 0
     kept = np.flatnonzero(uncertain | ~uncertain.any())
@@ -84,14 +90,17 @@ def fitted_bands(
     floors = [np.full(len(rows), -np.inf)] * len(levels)
     if never_negative:
         best = [min(_CUTOFFS, key=partial(residuals.loss, level)) for level in levels]
-        cutoffs = np.maximum.accumulate(best[::-1])[::-1]  # Or else a higher quantile could be 0.
+        # Cutoffs must not rise with the level, or a quantile could be 0 while a lower one is not.
+        cutoffs = np.maximum.accumulate(best[::-1])[::-1]
         floors = [residuals.floors(cutoff) for cutoff in cutoffs]
 
     def offsets_at(step: int) -> list[float]:
+        # Returns each level's offset at this step ahead, from the examples of the nearest steps.
         distances = np.abs(backtest.steps - step)
         share = min(1, _ROWS_PER_STEP / len(rows))
         near = distances <= np.quantile(distances, share, method="higher")
-        # New amounts fall beyond the extremes of a few, however often those were forecast.
+        # New amounts often fall beyond the extremes of a small sample, so the levels move outward.
+        # The sample's size is its distinct amounts (places), however often each was forecast.
         widened = 0.5 + (np.array(levels) - 0.5) * (1 + 2 / len(np.unique(backtest.places[near])))
         widened = widened.clip(_THINNEST_TAIL, 1 - _THINNEST_TAIL)
         return [

@@ -1,4 +1,7 @@
-"""The choice of a regression's head by its `--objective`."""
+"""The choice of a regression's head by its `--objective`.
+
+A head holds a task's loss, link function, scores and calibration.
+"""
 
 from input_pipeline.labels.exposure import Exposure
 from input_pipeline.labels.target import Target
@@ -13,13 +16,17 @@ _HEADS: dict[str, type[Regression]] = {
     "gamma": Gamma,
     "tweedie": Tweedie,
 }
-# How far a predicted logarithm may exceed the largest in training.
+# If a model learns the labels' logarithms, how far a predicted one may exceed training's largest.
 _LOG_HEADROOM = 0.5
 _LOG_HEADROOM_OF_SERIES = 10  # A series may well leave the range that it had in training.
 
 
 def head_of(schema: Schema, target: Target) -> Regression:
-    """Return the uncalibrated head for a target of amounts, scaled by the target's profile."""
+    """Return the uncalibrated head for a numeric target, scaled by its mean and deviation.
+
+    With an exposure, a column that the target is proportional to, the head learns rates. Both
+    statistics are then divided by the mean exposure.
+    """
     column, exposure = schema.with_role("target"), schema.with_role("exposure")
     assert column
     mean_exposure = exposure.mean if exposure else 1.0

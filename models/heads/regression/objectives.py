@@ -1,4 +1,9 @@
-"""The heads of the regression losses other than squared error, which `--objective` chooses."""
+"""The heads of the regression losses other than squared error, which `--objective` chooses.
+
+A head holds a task's loss, link function and scores. *Targets* are the labels as a learner gets
+them, `[rows]`, and *outputs* are what it gives before the link, `[rows, 1]`. `Supervised` in
+`models/heads/base.py` documents the methods that have no docstring here.
+"""
 
 from dataclasses import replace
 from typing import Self
@@ -14,7 +19,8 @@ from models.heads.regression.squared_error import LastAmount, Regression
 from utils.arrays import Array, T
 from utils.errors import InputError
 
-_LARGEST_LOG = 15.0  # Of a prediction's ratio to the mean. It keeps exponentials from overflowing.
+# Bounds the logarithm of a prediction's ratio to the mean, so that exponentials do not overflow.
+_LARGEST_LOG = 15.0
 _FIXED_POWERS = {"poisson_deviance": 1, "gamma_deviance": 2}
 
 
@@ -97,10 +103,15 @@ class Tweedie(Regression):
         return ops.log(ops.maximum(means, 0.0) + floor)
 
     def starting_point(self, schema: Schema, rows: Rows, weights: Array) -> Node:
-        """Return a constant, since the last value may be 0, which has no logarithm."""
+        """Return a node with constant outputs, for a model that sees the target's past values.
+
+        Other heads start from the target's last value, but that may be 0, which has no logarithm.
+        So the slope on it is 0 here.
+        """
         return LastAmount(schema.past_target[1], self, 0.0, float(self.prior(rows)[0]))
 
     def variants(self, labels: Array, metric: str) -> list[Self]:
+        """Return only this head, since it has no variant that learns the labels' logarithms."""
         return [self]
 
     def refitted(self, labels: Array) -> Self:
@@ -122,7 +133,7 @@ class Gamma(Tweedie):
 def _exp_integral(ops: Ops[T], logs: T, rate: float) -> T:
     """Return the antiderivative of exp(rate * x) at x = `logs`.
 
-    Beyond `_LARGEST_LOG` it goes on as a line, and so never overflows.
+    Where rate * x exceeds `_LARGEST_LOG`, it goes on as a line, and so never overflows.
     """
     if not rate:
         return logs

@@ -12,7 +12,8 @@ from utils.schedules import Schedule
 # The default length is so many epochs, within these bounds on the steps, but at least one epoch.
 _EPOCHS = 60
 _FEWEST_STEPS, _MOST_STEPS = 3000, 100_000
-_FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 10, 100  # By default, bounds on one for each epoch.
+# By default there is one evaluation for each epoch, within these bounds on their number.
+_FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 10, 100
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,10 @@ class StepPlan:
 
     @classmethod
     def of(cls, options: LoopOptions, rows: int, replicas: int = 1) -> Self:
-        """Plan the training that the flags ask for, on so many rows."""
+        """Plan the training that the flags ask for, on so many rows.
+
+        `replicas` is the number of devices that share each batch equally.
+        """
         batch = replicas * math.ceil(min(options.batch_size, rows) / replicas)
         rows_per_step = batch * options.accumulate_steps
         epoch = rows / rows_per_step
@@ -48,6 +52,7 @@ class StepPlan:
             usual = min(max(_EPOCHS * epoch, _FEWEST_STEPS), _MOST_STEPS)
             limits["the default length"] = max(usual, epoch)
         limit = min(limits, key=limits.__getitem__)
+        # Rounding first keeps a floating-point error from adding a step.
         steps = math.ceil(round(limits[limit], 6))
         usual_times = round(np.clip(steps / epoch, _FEWEST_EVALUATIONS, _MOST_EVALUATIONS))
         times = min(steps, options.eval_times or usual_times)

@@ -1,4 +1,7 @@
-"""Many training steps of a network in one compiled call, on one device or on several replicas."""
+"""Many training steps of a network in one compiled call, on one device or on several replicas.
+
+A replica is one device with its own copy of the network. Replicas may lie in several workers.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -28,7 +31,8 @@ class Stepper:
     def __call__(self, rows: Arrays, rate_factors: Array) -> Array:
         """Take one step for each factor on the learning rate, and return the steps' losses.
 
-        The arrays of `rows` are `[steps, rows of a step, ...]`, and may hold more steps than that.
+        The arrays of `rows` are `[steps, rows of a step, ...]`. They may hold more steps than there
+        are factors, so that every call has one shape and needs no new compilation.
         """
         count = len(rate_factors)
         padded = np.zeros(len(rows["targets"]), np.float32)
@@ -93,6 +97,7 @@ class Stepper:
             )
             network.apply(gradients, rate_factor)
 
+        # Rows of the shape that one device gets in one step.
         first_share = {name: array[0, :: len(devices)] for name, array in rows.items()}
         xla = _compiles(partial(before, self.networks[0]), first_share)
         befores = [_traced(partial(before, network), xla=xla) for network in self.networks]
@@ -113,13 +118,14 @@ class Stepper:
 
 
 def _traced(function: Callable[..., tf.Tensor], *, xla: bool) -> Callable[..., tf.Tensor]:
+    """Wrap a function as a `tf.function`, which XLA compiles if `xla` is true."""
     return tf.function(lambda *arguments: function(*arguments), jit_compile=xla, autograph=False)
 
 
 def _compiles(function: Callable[[Batch], tf.Tensor], rows: Batch) -> bool:
     """Tell whether XLA can compile a function, without running it.
 
-    This is asked beforehand, since a failure inside an exchange would break the team.
+    This is asked beforehand, since a failure while replicas exchange gradients would stop them all.
     """
     try:
         tensors = {name: tf.constant(array) for name, array in rows.items()}

@@ -1,7 +1,13 @@
 """The families of models that a search tries, each with its first candidates and its ranges.
 
-Each function in `PORTFOLIO` returns a family fitted to the data's shape, or None if it does not
-suit the data. To add a family, add a function.
+Each function in `PORTFOLIO` returns a family adapted to the data's shape, or None if it does not
+suit the data. To add a family, add a function. `ModelFamily` documents the fields, and each learner
+its settings.
+
+A candidate is a family with one choice of settings, and trains in *slices* of time. Its setting
+`generated` adds engineered features, such as target means and ratios. A *wide* table has more
+columns than models can sift, so `screened` keeps only those that go with the target on their own.
+The head is the task, and its `units` are the outputs for each row, such as one for each class.
 """
 
 import math
@@ -31,10 +37,11 @@ from models.registry import family as network_family
 from trainer.fitting.search.families import ModelFamily, Range
 from trainer.job.options import TrainOptions
 
-QUICK_RATE = 0.1  # Boosting's candidates are compared at this rate, and the best refined.
+# Boosting's candidates are compared at this learning rate, and the best are trained again slower.
+QUICK_RATE = 0.1
 MANY_CLASSES = 50  # With more, discriminant analysis takes the place of forests and kernels.
 _TENSORFLOW_BYTES = 2e9  # The memory that a Dask worker needs for a family that uses TensorFlow.
-_MOST_KERNEL_ROWS = 60_000
+_MOST_KERNEL_ROWS = 60_000  # With more training rows, the kernel family is not tried.
 _CANDIDATES_SHARE = 0.5  # Of the time, for the first slices of all `--candidates` together.
 _EITHER = (False, True)
 
@@ -44,6 +51,7 @@ def builtin_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]
     suitable = filter(None, (make(data) for make in PORTFOLIO))
     chosen = [family for family in suitable if options.name in family.searches]
     chosen += [_rule(name, position) for name, position in data.supervised.rule_columns.items()]
+    # Some columns have monotone constraints, which not every family can keep.
     if data.directions:
         chosen = [family for family in chosen if family.monotone]
     if isinstance(data.head, Composite):
@@ -72,12 +80,18 @@ def requested_families(options: TrainOptions) -> list[ModelFamily]:
 
 
 def _rule(name: str, position: int) -> ModelFamily:
-    """Return the family that just predicts the examples' number at this position."""
+    """Return a family that learns nothing, and predicts the numeric feature at this position.
+
+    Such a feature is a prediction in itself, as a seasonal baseline is.
+    """
     return ModelFamily(name, lambda *_: RuleLearner(position), 0.001, least_seconds=0, free=True)
 
 
 def _for_parts(family: ModelFamily) -> ModelFamily:
-    """Adapt a family to a composite head, by training it once for each part if it must."""
+    """Adapt a family to a task of several parts, such as several targets.
+
+    Unless the family learns the parts together, it is trained once for each.
+    """
     if family.parts == "together":
         return family
     means = family.parts == "each mean"
@@ -115,7 +129,10 @@ def _has_text(data: FoldData) -> bool:
 
 
 def _has_high_cardinality(data: FoldData) -> bool:
-    """Tell whether there are texts or codes of many values, of which plain features say little."""
+    """Tell whether there are texts, or columns of many categories or ids.
+
+    Plain features say little of those.
+    """
     if data.low_memory or is_wide(data.source):
         return _has_text(data)
     return _has_text(data) or data.shared(CodeColumns).has_high_cardinality
@@ -127,6 +144,7 @@ def _trees(leaves: int, columns: float, **settings: Any) -> Settings:
 
 
 def _slower(settings: Settings, factor: float) -> Settings:
+    """Return boosting's settings with the learning rate divided by `factor`."""
     return settings | {"learning_rate": round(settings["learning_rate"] / factor, 4)}
 
 
@@ -160,6 +178,7 @@ def _boosting(name: str, data: FoldData, settings: Settings, *configs: Settings)
 
 
 def _boosted(data: FoldData) -> ModelFamily:
+    """Return the family of ordinary gradient-boosted trees."""
     leaves = _usual_leaves(data)
     return _boosting(
         "boosted trees",
@@ -173,6 +192,7 @@ def _boosted(data: FoldData) -> ModelFamily:
 
 
 def _randomised(data: FoldData) -> ModelFamily:
+    """Return the family of boosted trees whose split thresholds are drawn at random."""
     leaves = _usual_leaves(data)
     small, generated = max(4, leaves // 8), leaves > 32 or _has_text(data)
     return _boosting(
@@ -259,7 +279,9 @@ def _realmlp(data: FoldData) -> ModelFamily:
     def streaming(settings: Settings, _: bool) -> Learner:
         from models.learners.all_rows.realmlp import StreamedRealMlp
 
-        return StreamedRealMlp(settings, sparse)  # Otherwise embeddings tell more, and cost less.
+        # Features are generated only for high cardinality. Otherwise embeddings tell more, and
+        # cost less.
+        return StreamedRealMlp(settings, sparse)
 
     head, sparse = data.supervised, _has_high_cardinality(data)
     rate = head.learner_hints.realmlp_rate

@@ -1,7 +1,11 @@
 """Teams on `tf.distribute`.
 
-A strategy only carries the sums. Each device has a learner of its own in plain variables, so steps
-still compile with XLA, and checkpoints and exports are the same as after training alone.
+A team is the processes that train one network together. Each process is a *member*, whose rank is
+its number from 0. The *chief* has rank 0, and exports the model. `Team` documents the methods that
+have no docstring here.
+
+A strategy only carries the sums. Each device has its own copy of the network in plain variables, so
+steps still compile with XLA, and checkpoints and exports are the same as after training alone.
 """
 
 import errno
@@ -76,6 +80,7 @@ class _MachineTeam(_DeviceTeam):
         return facts, list(named_arrays.values())
 
     def _sum_over_members(self, tensor: Any) -> Any:
+        """Sum one tensor from each member. A member's further devices add zeros."""
         return self._sum([tensor] + [tf.zeros_like(tensor)] * (len(self.devices) - 1))
 
 
