@@ -1,6 +1,7 @@
 """Options for reading files and for giving their columns kinds and roles.
 
-Each class's docstring is the heading of its flags in `--help`.
+A column's *kind* is how its cells are read, as `Kind` lists. Its *role* is what it is for, such as
+the target or the weight. Each class's docstring is the heading of its flags in `--help`.
 """
 
 import ast

@@ -39,7 +39,7 @@ class Spread:
 
     @classmethod
     def of(cls, values: NDArray[np.float64], counts: NDArray[np.int64]) -> Self:
-        """Summarise the values that are not NaN, taking each as often as its count."""
+        """Summarise the values that are not NaN, taking each as often as `counts` says."""
         present = ~np.isnan(values) & (counts > 0)
         values, weights = values[present], counts[present].astype(np.float64)
         if not len(values):
@@ -85,7 +85,8 @@ def _thinned(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Sort weighted values and merge equal ones, into at most `_POINTS` points with weights.
 
-    If there are more, the two ends stay, and each run of equal weight becomes its middle value.
+    If there are more distinct values, the least and the greatest stay. The sorted values are then
+    cut into runs of equal total weight, and each run is replaced by its median.
     """
     order = np.argsort(values, kind="stable")  # Quick on the two sorted runs of a merge.
     values = values[order]
@@ -140,7 +141,7 @@ class Commonest:
 
     Attributes:
         seen: The texts that are kept, in any order and perhaps with repeats.
-        times: The rows that hold each of those.
+        times: How many rows hold each of those.
         complete: Whether no text was ever cut off.
     """
 
@@ -158,7 +159,8 @@ class Commonest:
     ) -> Self:
         """Keep up to `limit` of the commonest texts. `complete` says if the input has them all."""
         if len(texts) <= min(limit, _UNRANKED_TEXTS) and texts.nbytes < _COUNTED_BYTES:
-            return cls(pa.concat_arrays([texts]), counts.copy(), complete)  # No block stays alive.
+            # Copies, since a slice would keep the memory of the whole input alive.
+            return cls(pa.concat_arrays([texts]), counts.copy(), complete)
         texts, counts = _ranked(texts, counts)
         sizes = np.cumsum(pc.binary_length(texts[:limit]).to_numpy(), dtype=np.int64)
         kept = min(len(texts), max(1, int(np.searchsorted(sizes, _COUNTED_BYTES))))

@@ -2,7 +2,8 @@
 
 `matching.py` has the full rule, which needs Unicode normalisation. No graph has that operation, and
 ONNX cannot change case or replace by pattern either, so graphs look spellings up in tables. A *key*
-is the integer fingerprint of a text.
+is the integer fingerprint (hash) of a text. `ops` holds the array operations of a back end, such as
+TensorFlow or ONNX.
 """
 
 import unicodedata
@@ -22,12 +23,16 @@ from input_pipeline.ops import ARRAYS, CellOps, Ops
 from input_pipeline.values import category_keys
 from utils.arrays import Array, T
 
-# A category has several listed lookalikes, so listing those of all would slow the file's loading.
+# Only so many of a column's commonest categories get their lookalikes listed. Each has several, so
+# listing those of all would slow the loading of the ONNX file.
 _LISTED_CATEGORIES = 1000
 
 
 class Respelling:
-    """For each categorical column, a table from lookalikes' keys to their categories' keys."""
+    """For each categorical column, a table from lookalikes' keys to their categories' keys.
+
+    Both arguments have an array of keys for each column, and their entries pair up by position.
+    """
 
     def __init__(self, lookalikes: Sequence[Array], categories: Sequence[Array]) -> None:
         self._categories = np.concatenate([[0], *categories]).astype(np.int64)
@@ -102,6 +107,7 @@ def _folded_keys(ops: CellOps[T], text: T, *, keep_case: bool) -> T:
     """Return fingerprints that ignore spacing, case, a final stop and needless zeros."""
     text = ops.replace(text, f"[{INVISIBLE}]", "")
     text = trimmed(ops, ops.replace(text, r"[\s\pZ]+", " "))
-    text = ops.replace(text, r"(.[\pL\pN])\.$", r"\1")
+    text = ops.replace(text, r"(.[\pL\pN])\.$", r"\1")  # "Inc." becomes "Inc".
+    # A number loses its leading and trailing zeros and gets a point: "007" and "7,0" become "7.".
     text = ops.replace(text, r"^([+-]?)0*(\d+)(?:[.,](\d*?)0*)?$", r"\1\2.\3")
     return ops.fingerprint(text if keep_case else ops.lower(text))

@@ -33,15 +33,16 @@ ONE_WAY: tuple[Layout, ...] = (
     (rf"(\d{{4}})[/.](\d\d?)[/.](\d\d?){_REST}", r"\1-\2-\3\4"),
     (rf"{_WEEKDAY}{_DAY}\.?[-/ ]?{_MONTH_NAME},?[-/ ]?{_YEAR}{_REST}", r"\3-\2-\1\4"),
     (rf"{_WEEKDAY}{_MONTH_NAME}[-/ ]{_DAY},?[-/ ]{_YEAR}{_REST}", r"\3-\1-\2\4"),
-    (rf"{_DAY}{_MONTH_NAME}{_YEAR}:(.*)", r"\3-\2-\1 \4"),
+    (rf"{_DAY}{_MONTH_NAME}{_YEAR}:(.*)", r"\3-\2-\1 \4"),  # 25JUN2021:14:30:00
+    # Fri Jun 25 14:30:00 UTC 2021
     (rf"{_WEEKDAY}{_MONTH_NAME} +{_DAY} ([\d:]+(?: utc| gmt)?) (\d{{4}})", r"\4-\1-\2 \3"),
     (rf"{_MONTH_NAME}[- ](\d{{4}})", r"\2-\1-1"),
     (r"(\d{4})-(\d\d)", r"\1-\2-1"),
     (r"(\d\d?)/(\d{4})", r"\2-\1-1"),
 )
+
 # The names of zones by their hours ahead of UTC. CST and PST are North America's, as in e-mail, and
 # BST is Britain's. IST is left out, since it could be any of three.
-
 ZONES = {
     "-10": "hst", "-09": "akst", "-08": "pst|akdt", "-07": "mst|pdt", "-06": "cst|mdt",
     "-05": "est|cdt", "-04": "edt", "+00": "wet", "+01": "cet|bst|west|mez", "+02": "cest|eet|mesz",
@@ -49,10 +50,11 @@ ZONES = {
     "+12": "nzst", "+13": "nzdt",
 }  # fmt: skip
 ZONE_NAME = f"(?:{'|'.join(ZONES.values())})"
-SHORT_OFFSET = r"(?:gmt|utc)([+-])(\d(?::\d\d)?)"
+SHORT_OFFSET = r"(?:gmt|utc)([+-])(\d(?::\d\d)?)"  # A one-digit hour, as in GMT+2 or UTC+5:30.
 # The month in which each quarter or half-year starts. A period is read as its first day.
 QUARTERS = {"q1|[hs]1": 1, "q2": 4, "q3|[hs]2": 7, "q4": 10}
 _PLAUSIBLE_YEAR = r"((?:1[89]|2[01])\d\d)"  # Other digits before a letter are a code.
+# An ISO 8601 week date, such as 2021-W27 or 2021-W27-3. The groups are year, week and weekday.
 WEEK = rf"(?i){_PLAUSIBLE_YEAR}-?w(0[1-9]|[1-4]\d|5[0-3]|[1-9])(?:-?([1-7]))?"
 # Periods such as 2021Q3, 2021M07 and Jul-21, and times that end in a zone's name.
 PERIODS_AND_ZONES: tuple[Layout, ...] = (
@@ -60,11 +62,11 @@ PERIODS_AND_ZONES: tuple[Layout, ...] = (
     (rf"(q[1-4]|h[12])[-/ ]?{_PLAUSIBLE_YEAR}", r"\2-\1-1"),
     (rf"([1-4])q ?{_PLAUSIBLE_YEAR}", r"\2-q\1-1"),
     (rf"{_PLAUSIBLE_YEAR}-?m(\d\d?)", r"\1-\2-1"),
-    (r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d", r"\1"),
+    (r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d", r"\1"),  # A range of days, read as its first.
     (rf"{_MONTH_NAME}(?:-| ['’])(\d\d)", r"\2-\1-1"),
     (rf"(\d{{4}})[- ]{_MONTH_NAME}", r"\1-\2-1"),
     (rf"(\d{{4}}-\d\d-\d\d[ t].*\b(?:{ZONE_NAME}|{SHORT_OFFSET}))", r"\1"),
-    (r"(\d{4}-\d\d-\d\dt.*(?:z|[+-][\d:]+))\[[\w/+-]+\]", r"\1"),
+    (r"(\d{4}-\d\d-\d\dt.*(?:z|[+-][\d:]+))\[[\w/+-]+\]", r"\1"),  # Drops a final [Europe/Paris].
     (rf"{_WEEKDAY}{_MONTH_NAME} +{_DAY} ([\d:]+ {ZONE_NAME}) (\d{{4}})", r"\4-\1-\2 \3"),
 )
 # True of every date in these layouts, and much quicker to test.
@@ -115,7 +117,7 @@ def layout_of_format(date_format: str) -> Layout:
 
 
 def puts_day_first(date_format: str | None) -> bool | None:
-    """Tell whether a format starts with `%d` (True), with `%m` (False) or with neither (None)."""
+    """Tell whether a format's date starts with `%d` (True), `%m` (False) or neither (None)."""
     first = re.search("%[dmbBYy]", date_format or "")
     return {"%d": True, "%m": False}.get(first.group()) if first else None
 

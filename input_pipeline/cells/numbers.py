@@ -2,6 +2,9 @@
 
 A *plain* number, such as `-12.5e3`, is parsed directly. Any other is *formatted*, and is first
 stripped down to a plain one.
+
+The functions take `ops`, the array operations of a back end such as NumPy or TensorFlow, so that
+training and the exported model read numbers alike. `T` is that back end's array type.
 """
 
 from collections.abc import Sequence
@@ -18,12 +21,14 @@ _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
 _SPACE = "[ \u00a0\u202f\u2009]"
 _SYMBOL = rf"{_SPACE}*(?:{CURRENCY}|%){_SPACE}*"
 _ACCOUNTING_ZERO = rf"^(?:{_SYMBOL}-|-{_SYMBOL})$"  # Such as `$ -`.
-POSSIBLE = rf"(?:[^A-Za-z:/]|[eE][+-]?\d|{CURRENCY})+"  # Spares most words the full patterns.
+# A quick test that every number passes and most words fail, so that those skip the full patterns.
+POSSIBLE = rf"(?:[^A-Za-z:/]|[eE][+-]?\d|{CURRENCY})+"
 
 # Older TensorFlow releases parse at most 31 characters, so longer numbers are shortened first.
 _PLAIN = rf"[+-]?(?:\d{{1,24}}|\d{{1,6}}\.\d{{0,18}}|\d{{1,16}}\.\d{{0,8}}|\.\d{{1,20}}){_EXPONENT}"
 _GROUPED_BY_SPACE = rf"\d{{1,3}}(?:(?:{_SPACE}|['’])\d{{3}})+"
-# The digits of a number with each decimal mark, with any thousands marks.
+# By decimal mark, the digits of a number with any thousands marks: 1,234.5 or India's 1,23,456 for
+# the point, 1.234,5 for the comma, and 1 234 or 1'234 for both.
 _FORMS = {
     ".": rf"(?:\d+|[1-9]\d{{0,2}}(?:,\d\d)*(?:,\d{{3}})+|{_GROUPED_BY_SPACE})(?:\.\d*)?|\.\d+",
     ",": rf"(?:\d+|[1-9]\d{{0,2}}(?:\.\d{{3}})+|{_GROUPED_BY_SPACE})(?:,\d+)?|,\d+",
@@ -33,9 +38,10 @@ _FORMS = {
 _FULL_WIDTH = {chr(ord(narrow) + 0xFEE0): narrow for narrow in "0123456789.,-"}
 
 INFINITE = r"(?i)[+-]?(?:inf|infinity|∞)"
-# A float holds 15 digits. A number that ends in zeros, as a time in nanoseconds does, loses none.
+# A whole number of 16 digits or more, which is too long for the 15 that a float holds. One that
+# ends in 000, as a time in nanoseconds does, is not matched.
 LONG_CODE = r"\d{13,}(?:[1-9]\d\d|\d[1-9]\d|\d\d[1-9])"
-PERCENTAGE = ".*%.*"  # Of a text that is known to be a number.
+PERCENTAGE = ".*%.*"  # Tells a percentage, among texts that are known to be numbers.
 
 
 def _formatted(digits: str) -> str:
@@ -51,9 +57,10 @@ TWO_WAYS = _formatted(r"[1-9]\d{0,2}[.,]\d{3}")  # Its mark may be a decimal or 
 def read_numbers(
     ops: CellOps[T], text: T, decimal: str, currency: str | None = None, *, fractions: bool = False
 ) -> T:
-    """Read texts as float64, with NaN for what is no number or is in another `currency`.
+    """Read texts as float64, with NaN for non-numbers and for currencies other than `currency`.
 
-    `decimal` decides only cells that read two ways. `5%` is 5, or 0.05 among `fractions`.
+    The `decimal` mark decides only cells that read two ways, such as `1,234`. `5%` is read as 5, or
+    as 0.05 if `fractions` is set.
     """
 
     def read_formatted(rest: T) -> T:
@@ -78,6 +85,7 @@ def _read_formatted(ops: CellOps[T], text: T, decimal: str) -> T:
     other = "," if decimal == "." else "."
     fits_preferred = ops.matches(text, WRITTEN_WITH[decimal])
     fits_other = ~fits_preferred & ops.matches(text, WRITTEN_WITH[other])
+    # Strip symbols, spaces, apostrophes, parentheses and signs, which leaves digits and marks.
     digits = ops.replace(text, rf"{_SYMBOL}|{_SPACE}|['’()]|-$", "")
     digits = ops.replace(digits, r"^[+\-−]+", "")
     magnitudes = ops.where(
@@ -85,6 +93,7 @@ def _read_formatted(ops: CellOps[T], text: T, decimal: str) -> T:
         _read_digits(ops, ops.text_or(fits_preferred, digits, "nan"), decimal),
         _read_digits(ops, ops.text_or(fits_other, digits, "nan"), other),
     )
+    # A number is negative with a minus or a parenthesis before its digits, or a minus at its end.
     return ops.where(ops.matches(text, r"[^\d]*[\-−(].*|.*-"), -magnitudes, magnitudes)
 
 
@@ -93,7 +102,8 @@ def _read_digits(ops: CellOps[T], text: T, decimal: str) -> T:
     text = ops.replace(text, "," if decimal == "." else r"\.", "")
     text = ops.replace(text, ",", ".")
     shortened = ops.replace(text, r"^([\d.]{26})\d+", r"\1")
-    # Cutting digits is harmless after the mark. Longer whole parts are codes, not amounts.
+    # Cutting to 26 characters is harmless after the decimal mark. A whole part of 26 digits or
+    # more is an identifier rather than an amount, and gives NaN.
     return ops.to_number(ops.text_or(~ops.matches(text, r"\d{26}.*"), shortened, "nan"))
 
 

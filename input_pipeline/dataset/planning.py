@@ -20,12 +20,17 @@ from utils.arrays import Array
 from utils.errors import InputError
 from utils.log import notice
 
-# Held-out rows that repeat more of the training rows than this are simply the same table.
+# Held-out rows that repeat a greater share of the training rows are simply the same table.
 _MOST_WITHHELD = 0.8
 
 
 def plan_split(dataset: Dataset, rules: SplitRules) -> SplitPlan:
-    """Plan which of the rows in memory train, and which validate."""
+    """Plan which of the rows in memory train, and which validate.
+
+    This also updates the `dataset`: its count of withheld rows, its validation rows with new
+    classes, and `learned`, the fingerprints of the rows that the model will have trained on.
+    """
+    # `offered` counts all the validation rows that were read, of which memory may hold a sample.
     rows, offered = dataset.training.rows(), dataset.validation.offered
     validation = dataset.validation.rows() if offered else None
     withheld = np.empty(0, np.uint64)
@@ -61,9 +66,10 @@ def plan_split(dataset: Dataset, rules: SplitRules) -> SplitPlan:
 
 
 def _repeated_in_training(sketch: LearnedRows, blocks: Iterable[Rows]) -> Array:
-    """Return the fingerprints of held-out rows that repeat training rows.
+    """Return the fingerprints of all the held-out rows in `blocks`, if they overlap with training.
 
-    The result is empty unless far more of them do than is natural for the table.
+    They overlap if far more of them match the `sketch`, a Bloom filter of the training rows, than
+    is natural for the table. Otherwise the result is empty. `blocks` is iterated twice.
     """
     matches = sum((sketch.matches(_fingerprints(rows)) for rows in blocks), MatchCounts())
     if sketch.learned_share(matches) is None:

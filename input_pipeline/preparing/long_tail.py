@@ -12,7 +12,7 @@ _ROUNDING_SLACK = 1e-9  # As a float, 100 * 0.29 is 28.99..., which must not rou
 
 
 def quotas(counts: Mapping[str, int], shape: str, ratio: float) -> dict[str, int]:
-    """Return how many rows each class keeps, given its `counts`, from the commonest to the rarest.
+    """Return how many rows each class keeps, commonest first. `counts` has how many each has now.
 
     The rarest keeps `ratio` times the rows of the commonest. With the `shape` "exp" the quotas fall
     geometrically, and with "step" the whole rarer half is cut. Each class keeps at least one row.
@@ -37,13 +37,14 @@ class ClassSampler:
 
     def __init__(self, counts: Mapping[str, int], wanted: Mapping[str, int], seed: int) -> None:
         random = np.random.default_rng(seed)
+        # For each class, whether each of its rows that are still to come is kept.
         self._remaining = {label: np.zeros(counts[label], bool) for label in wanted}
         for label, chosen in self._remaining.items():
             chosen[: wanted[label]] = True
             random.shuffle(chosen)
 
     def choose(self, labels: list[str], codes: NDArray[np.int32]) -> NDArray[np.bool_]:
-        """Mark which of the table's next rows are kept. `codes` are their places in `labels`."""
+        """Mark which of the table's next rows are kept. Row i has the class `labels[codes[i]]`."""
         kept = np.zeros(len(codes), bool)
         order = np.argsort(codes, kind="stable")
         ends = np.bincount(codes, minlength=len(labels)).cumsum()

@@ -16,8 +16,9 @@ Known = Sequence[float] | Array  # A sample of a column's numbers, or evenly spa
 # New numbers may lie somewhat beyond the known range, but by far less than a factor of 60 or 100.
 _ROOM_ABOVE, _ROOM_BELOW = 2, 3
 _BULK_QUANTILE = 0.9  # The largest tenth may be outliers.
-_LEAST_CHANCE = 0.002  # Of one number, so that a single one never makes the odds clear.
-_CLEAR_ODDS, _DOUBTFUL_ODDS = 1000, 10  # In favour of the factor.
+_LEAST_CHANCE = 0.002  # The floor on one number's chance, so that it alone never makes odds clear.
+# Odds in favour of the factor. It applies from the lower odds on, and clearly above the higher.
+_CLEAR_ODDS, _DOUBTFUL_ODDS = 1000, 10
 _MIN_DISTINCT = 3  # Fewer distinct numbers are single cells, which do not overrule their column.
 
 
@@ -77,7 +78,7 @@ def are_fractions_of(plain: Array, percentages: Known, *, beside_signs: bool) ->
 
 
 def percent_of_plain(known: Known) -> Percent:
-    """Guess how a column without percent signs would write 5%: as 0.05 or as 5."""
+    """Guess how a column without percent signs writes 5%: as 0.05 ("fractions") or 5 ("points")."""
     magnitudes = _magnitudes(known)
     is_small = len(magnitudes) and np.quantile(magnitudes, _BULK_QUANTILE) <= 1
     return "fractions" if is_small else "points"
@@ -86,9 +87,10 @@ def percent_of_plain(known: Known) -> Percent:
 def signs_mean_fractions(points: Array, known: Known, percent: Percent | None) -> bool:
     """Tell whether `5%` means 0.05 in a column whose `known` numbers have no percent signs.
 
-    `points` are the new cells without their signs, such as 5. `percent` is what the known numbers
-    suggest. It holds unless several cells lie in the known range only the other way. If it is
-    None, the known numbers may have had percent signs too.
+    `points` are the new cells without their signs, such as 5. `percent` is the reading that the
+    known numbers suggest, as `percent_of_plain` gives it. That reading holds unless several cells
+    lie in the known range only by the other one. If `percent` is None, the known numbers may have
+    had percent signs too, and fractions need clear evidence.
     """
     if percent is None:
         return weigh_factor(points, known, 0.01).clearly_applies
@@ -100,7 +102,7 @@ def signs_mean_fractions(points: Array, known: Known, percent: Percent | None) -
 
 
 def _magnitudes(numbers: Known) -> Array:
-    """Return the absolute values, without zeros and gaps, which are the same on any scale."""
+    """Return the absolute values, less zeros, NaN and infinities, which no factor changes."""
     magnitudes = np.abs(np.asarray(numbers, np.float64))
     return magnitudes[(magnitudes > 0) & np.isfinite(magnitudes)]
 
@@ -114,6 +116,10 @@ def _in_range(magnitudes: Array, known: Array) -> bool:
 
 
 def _log_chance(magnitudes: Array, known: Array) -> float:
-    """Return the log chance that as many known numbers are all this small, or all this large."""
+    """Return the log chance that draws from the `known` numbers lie as far to one end as these do.
+
+    There is one draw for each distinct magnitude. Either all are at most the largest magnitude, or
+    all are at least the smallest, whichever is less likely.
+    """
     tail = min(np.mean(known <= magnitudes.max()), np.mean(known >= magnitudes.min()))
     return float(len(np.unique(magnitudes)) * np.log(max(tail, _LEAST_CHANCE)))

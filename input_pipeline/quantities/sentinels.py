@@ -3,6 +3,8 @@
 A feature's sentinel reaches the model as it was written, whether from a file or a request.
 `Sentinels` then makes it NaN and adds an indicator column, so that any learner can tell it from a
 blank. In a target, or where an example has several rows, it is simply missing.
+
+`ops` holds the array operations of a back end (NumPy, TensorFlow or ONNX), whose arrays are `T`.
 """
 
 import re
@@ -20,15 +22,15 @@ from utils.arrays import Array, T
 _NINES = re.compile(r"-?99+(\.9+)?")
 # Surveys and instruments have further codes next to the nines, such as 998 or -8888.
 _NEIGHBOUR = re.compile(r"-?(9+[5-8]|([6-8])\2+)")
+
 # How far beyond the other numbers a sentinel lies, in widths of their range. In the adult data set
 # the capital gain of 99999, which is a real cap, lies 1.4 widths out.
-
 _FAR_GAP = 3
 _FAR_GAP_BELOW_ZERO = 0.5  # Nobody measures -999 again and again, whereas 999 is a usual cap.
 _FAR_GAP_ALONE = 30  # For a positive number that only one row has.
 _FAR_GAP_OF_PRICES = 1000  # Prices end in nines on purpose.
-# In a long tail a wide gap is natural. So the nines must also exceed the largest other number by a
-# greater factor than that exceeds the middle one, raised to this power.
+# In a long tail a wide gap is natural. So with the largest and the median of the other magnitudes,
+# a sentinel also needs nines / largest > (largest / median) ** _TAIL_POWER.
 _TAIL_POWER = 1.25
 _FEWEST_OTHERS = 5  # Fewer rows do not show a column's range.
 
@@ -48,7 +50,8 @@ def _count_codes(points: Array) -> int:
 def implausible_nines(points: Array, counts: Array, *, are_prices: bool = False) -> list[float]:
     """Return the runs of nines at either end of a column that lie too far out to be measured.
 
-    `points` are the column's distinct numbers in rising order, and `counts` their rows.
+    `points` are the column's distinct numbers in rising order, and `counts` says how many rows hold
+    each. The result includes neighbouring codes, such as 998 beside 999.
     """
     first = _count_codes(points[points < 0])
     last = len(points) - _count_codes(points[points > 0][::-1])
@@ -110,7 +113,7 @@ def without_sentinels(ops: Ops[T], numbers: T, columns: Sequence[Column]) -> T:
 
 
 def with_gaps(ops: Ops[T], rows: Values[T], schema: Schema) -> Values[T]:
-    """Return the values of the schema's features, with gaps in place of their sentinels."""
+    """Return the values of the schema's features, with NaN in place of their sentinels."""
     columns = schema.features("numeric", "datetime")
     return replace(rows, numbers=without_sentinels(ops, rows.numbers, columns))
 

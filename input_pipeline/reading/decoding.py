@@ -86,7 +86,10 @@ class TextStream:
     def _recoded(
         self, chunk: bytes, decoder: codecs.IncrementalDecoder, line: int
     ) -> tuple[bytes, codecs.IncrementalDecoder]:
-        """Return a chunk as UTF-8, and the decoder to go on with, which may be a fallback's."""
+        """Return a chunk as UTF-8, and the decoder to go on with, which may be a fallback's.
+
+        `line` is the number of the chunk's first line, for the error message.
+        """
         try:
             text = decoder.decode(chunk, final=not chunk)
         except UnicodeError as error:
@@ -129,7 +132,11 @@ def compression_of(file: IO[bytes]) -> str | None:
 
 
 def decompressing(file: IO[bytes], path: str) -> IO[bytes]:
-    """Return a stream of the file's decompressed bytes. A zip must hold one visible file."""
+    """Return a stream of the file's decompressed bytes.
+
+    A zip must hold exactly one file, not counting files and folders whose names start with `.` or
+    `_`, such as `__MACOSX`.
+    """
     compression = compression_of(file)
     if compression != "zip":
         return _OPENERS[compression](file) if compression else file

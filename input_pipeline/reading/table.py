@@ -1,4 +1,9 @@
-"""A table: rows from any number of files, or from a frame, processed block by block."""
+"""A table: rows from any number of files, or from a frame, processed block by block.
+
+A *block* is a run of consecutive rows, held as columns. A *source* reads one file or frame, and
+yields *tasks*: functions that each read one block. A *bundle* is what one worker reads at a time:
+one task, or those of several small files. A *pass* is one reading of all rows.
+"""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -26,13 +31,12 @@ from utils.errors import InputError, listing, suggestion
 Result = TypeVar("Result")
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Data = Paths | DataFrame | ArrowStream
-# A bundle's results, the places of its skipped rows, and the number of its empty rows.
+# A bundle's results, the file and line of each skipped row, and the number of its empty rows.
 _BundleOutcome = tuple[list[Result], list[str], int]
 
 _MAX_SOURCE_NOTICES = 5  # So that a folder of many alike files does not flood the user.
-_NUMERIC_NAMES_SHARE = (
-    0.25  # With more numbers than this among its names, a header looks like data.
-)
+# If a greater share of its names are numbers, a header looks like data.
+_NUMERIC_NAMES_SHARE = 0.25
 
 
 class Table:
@@ -54,7 +58,7 @@ class Table:
         headerless: Whether the names come from `--column_names`.
         block_size: The bytes of text in a block.
         skipped: How many rows of the wrong length the last pass left out.
-        first_skipped: The place of the first of those.
+        first_skipped: The file and line of the first of those.
         empty_rows: How many rows of empty cells the blocks of the last pass left out.
     """
 
@@ -127,7 +131,7 @@ class Table:
         Besides the expected names, they may be names as a file spells them, such as a flag gives.
         `purpose` ends the message's sentence, as "for --target_var" does.
         """
-        if self.expected.features:
+        if self.expected.features:  # The table is read for a trained model.
             self._also_as_written.update(names)
         for source in self.sources:
             if isinstance(source, TypedSource):
@@ -199,7 +203,11 @@ class Table:
         return [file for file in files if file not in shared]
 
     def _open_files(self, arguments: list[str]) -> list[Source]:
-        """Open a source for each of the `files`, and note their stamps and partitions."""
+        """Open a source for each of the `files`, and note their stamps and partitions.
+
+        A stamp changes when its file does. A partition holds the KEY=VALUE folders above a file,
+        each of which becomes a column. `arguments` are the paths as the user gave them.
+        """
         options = self._options
         names = _read_column_names(options.column_names) if options.column_names else None
         plain = (x for x in self.files if not (paths.is_bigquery(x) or paths.is_delta(x)))
@@ -247,7 +255,10 @@ class Table:
             yield task
 
     def _find_byte_ranges(self, size: int) -> None:
-        """Have Dask workers divide plain CSV files, so that their bytes need not pass by here."""
+        """Have Dask workers divide plain CSV files into byte ranges of about `size` bytes.
+
+        Each worker can then read its own ranges, so the text need not go through this process.
+        """
         finders = {}
         for file in self.sources:
             if isinstance(file, CsvFile):

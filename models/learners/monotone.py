@@ -1,8 +1,9 @@
 """What keeps a learner's outputs monotone in some columns.
 
 A constrained column reaches a learner once, as itself: no bucket, code, calendar part or pair is
-made of it. The learner then only has to constrain that one feature. Directions are 1 for
-increasing, -1 for decreasing and 0 for free.
+made of it. (Those are the usual derived features: a quantile bucket, a whole number taken as a
+category, a part of a date such as its month, and a cross of two columns.) The learner then only has
+to constrain that one feature. Directions are 1 for increasing, -1 for decreasing and 0 for free.
 """
 
 from collections.abc import Mapping
@@ -28,7 +29,11 @@ def with_bare_numbers(schema: Schema, directions: Mapping[str, int]) -> Schema:
 
 
 def lightgbm_constraints(directions: Array, first: int, width: int) -> dict[str, object]:
-    """Return LightGBM's monotone settings for `width` features, with numbers from `first` on."""
+    """Return LightGBM's monotone settings for a matrix of `width` features.
+
+    `directions` has an entry for each numeric or date column. Those columns lie side by side in the
+    matrix from the index `first` on, and all other features are free.
+    """
     if not directions.any():
         return {}
     by_feature = np.pad(directions, (first, width - first - len(directions)))

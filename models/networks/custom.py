@@ -33,7 +33,10 @@ class Features:
 
 
 class Adapter(keras.layers.Layer):
-    """Wraps a user's model as a layer that takes the encoder's arrays, and can be frozen."""
+    """Wraps a user's model as a layer that takes the encoder's arrays, and can be frozen.
+
+    Its outputs are float32 `[batch, units]`.
+    """
 
     def __init__(self, model: keras.Model, encoder: Encoder, units: int) -> None:
         super().__init__()
@@ -67,7 +70,10 @@ class Adapter(keras.layers.Layer):
 
 
 def build(blueprint: Blueprint) -> Network:
-    """Call the user's function, and check that the model it returns suits the task."""
+    """Call the user's function, and check that the model it returns suits the task.
+
+    The function gets the `Features`, and the number of outputs that the task needs for each row.
+    """
     name, head = blueprint.name, blueprint.supervised
     encoder = blueprint.encoder(Needs(flat_text=True))
     features = Features(

@@ -20,7 +20,8 @@ _LAYERS_PER_BLOCK = 5  # With weights: two along time, a normalisation, and two 
 def _block(hidden: keras.KerasTensor, width: int, options: ModelOptions) -> keras.KerasTensor:
     """Mix `[batch, time, channels]` along time, then along channels.
 
-    Each half is a residual perceptron, whose output starts near zero.
+    Each half is a residual perceptron, whose output starts near zero. `width` is the hidden width
+    of the half that mixes channels.
     """
 
     def mixed(inputs: keras.KerasTensor, inner_width: int) -> keras.KerasTensor:
@@ -36,7 +37,16 @@ def _block(hidden: keras.KerasTensor, width: int, options: ModelOptions) -> kera
 
 
 class MixerLayer(keras.layers.Layer):
-    """Mixer blocks over an example's rows, then a dense layer that also sees the newest row."""
+    """Mixer blocks over an example's rows, then a dense layer that also sees the newest row.
+
+    An example is a sequence of `encoder.size` rows of the table, one for each time step. The
+    outputs are `[batch, units]`, and start as those of the best constant model.
+
+    Attributes:
+        rows: Turns one row's numbers, dates and categories into a vector.
+        texts: Does the same for the text columns, which only the newest row has.
+        stack: The Keras model from those vectors to the outputs.
+    """
 
     def __init__(self, blueprint: Blueprint, encoder: SequenceEncoder) -> None:
         super().__init__()
@@ -63,7 +73,10 @@ class MixerLayer(keras.layers.Layer):
         return self.stack(list(self._inputs(as_tensor)(GraphOps(), batch)), training=training)
 
     def frozen(self) -> Node:
-        """Return the trained node, with each norm's scale and shift folded into the next layer."""
+        """Return the trained network as a node: a function with fixed weights that needs no Keras.
+
+        Each normalisation's scale and shift are folded into the dense layer after it.
+        """
         first, *inner, last = (layer for layer in self.stack.layers if layer.weights)
         blocks = []
         for start in range(0, len(inner), _LAYERS_PER_BLOCK):
@@ -80,10 +93,15 @@ class MixerLayer(keras.layers.Layer):
         )
 
     def _inputs(self, read: Reader) -> networks.MixerInputs:
+        """Return the function that makes the two inputs of `stack` from a batch.
+
+        `read` gives each weight as a tensor for training, or as an array for the export.
+        """
         rows, texts = self.rows.node(read), self.texts.node(read)
         return networks.MixerInputs(self._encoder.size, self.rows.width, rows, texts)
 
 
 def build(blueprint: Blueprint) -> Network:
+    """Build the untrained network of `--name mixer`, with its encoder and optimizer."""
     encoder = SequenceEncoder.of(framing_of(blueprint.source).visible_schema)
     return blueprint.network(encoder, (MixerLayer(blueprint, encoder), blueprint.options.deep_opt))

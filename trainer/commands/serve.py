@@ -1,4 +1,7 @@
-"""`tabkiln serve`: answer HTTP requests with an export."""
+"""`tabkiln serve`: answer HTTP requests with an exported model.
+
+`AIP_STORAGE_URI` is the environment variable in which Vertex AI gives a container its model.
+"""
 
 import os
 from collections.abc import Sequence

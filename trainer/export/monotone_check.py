@@ -16,11 +16,13 @@ from models.heads.base import Head
 from trainer.export.export import count_rows
 from utils.arrays import Array, Arrays, take_arrays
 
-_POINTS_INSIDE = 33  # Quantiles of the training values.
+_POINTS_INSIDE = 33  # How many quantiles of the training values a sweep visits.
 _DISTANCES_BEYOND = np.array([0.1, 1, 10, 1e3, 1e9])  # From the training range, in its widths.
 _ROWS_IN_ALL = 48  # Shared among the constrained columns, which bounds the check's time.
 _MIN_ROWS_PER_COLUMN = 4
-_ROUNDING = 1e-5  # Of the estimates' scale or range, since outputs are summed in float32.
+# The wrong-way move that is tolerated, as a share of the estimates' scale or range, since outputs
+# are summed in float32.
+_ROUNDING = 1e-5
 
 
 class MonotoneCheck:
@@ -36,7 +38,11 @@ class MonotoneCheck:
         self._request = take_arrays(request, slice(-count, None))
 
     def require_monotone(self, estimates_of: Callable[[Arrays], Array], form: str) -> None:
-        """Raise if the estimates ever move the wrong way. The error names them as `form`."""
+        """Raise if the estimates, which are amounts or probabilities, ever move the wrong way.
+
+        `estimates_of` runs the export on a request. `form` is what the error calls that export:
+        "SavedModel" or "ONNX file".
+        """
         rows = count_rows(self._request)
         for name, direction in self._directions.items():
             column = self._schema.named(name)

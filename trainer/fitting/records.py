@@ -39,8 +39,8 @@ def write_summary(
 def write_out_of_fold(folder: JobFolder, outcome: Outcome) -> None:
     """Write the validation rows' predictions to the job folder.
 
-    The file has the columns that identify each row, then those of `predict`. With very many classes
-    and rows, only the `prediction` is kept of the latter.
+    The file has the columns that identify each row, then those that `tabkiln predict` writes. If
+    that makes too many cells, as with very many classes, only each target's `prediction` is kept.
     """
     head, rows = outcome.model.head, outcome.held_out
     columns = head.outputs.prediction_columns(outcome.answers)

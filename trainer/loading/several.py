@@ -1,4 +1,4 @@
-"""Settling several targets, and refusing what cannot go with them."""
+"""Combining a job's several target columns into one `Target`, and refusing what cannot suit it."""
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from utils.log import notice
 def several_targets(targets: dict[str, Target], options: TrainOptions) -> Target:
     """Return the `Target` that holds these targets, by their names.
 
-    A flag applies to each target that it suits. One that suits none is refused.
+    Some flags suit only one task, as `--quantiles` suits regression. They are that task's `goals`.
+    Such a flag applies to each target that it suits, and is refused if it suits none.
     """
     tasks = {target.task for target in targets.values()}
     suited = {flag for task in tasks for flag in TASKS[task].goals}

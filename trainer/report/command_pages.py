@@ -1,7 +1,8 @@
 """The HTML pages that `evaluate`, `compare` and `drift` write with `--output`.
 
 A page has a section for each target. A target's *prefix* is "TARGET/" if the model has several, and
-otherwise empty.
+otherwise empty. Its *head* is the object for its task, such as regression, which chooses the
+section's metrics and charts.
 """
 
 import numpy as np
@@ -23,7 +24,10 @@ _CHARTED_SHARE = 0.99  # The middle of a column's values. The outermost would sq
 def write_evaluation(
     path: str, export: Export, report: Report, sample: Scored, by: str | None
 ) -> None:
-    """Write the scores in `report`, by the segments of any column `by`, and charts of a sample."""
+    """Write the page of `evaluate`: the scores in `report`, and charts of a `sample` of the rows.
+
+    If `by` names a column, the page also has the scores of its segments: its values or ranges.
+    """
     targets = []
     for prefix, head in export.head.by_prefix.items():
         scores, metric = target_report(report, prefix), head.report_section.segment_metric
@@ -61,7 +65,10 @@ def write_comparison(path: str, paths: list[str], comparison: Comparison) -> Non
 
 
 def write_drift(path: str, export: Export, drift: Drift) -> None:
-    """Write every column's shift, with charts of the predictions' and of the largest ones."""
+    """Write the page of `drift`: how far each column's distribution has shifted since training.
+
+    The predictions get a chart, and so do the columns that shifted most.
+    """
     ranked = sorted(drift.columns.items(), key=lambda pair: pair[1].rank, reverse=True)
     charted = ranked[:_MAX_DRIFT_CHARTS]
     if drift.prediction:

@@ -1,4 +1,8 @@
-"""Predictions and explanations for every row of a table, as a stream of Arrow tables."""
+"""Predictions and explanations for every row of a table, as a stream of Arrow tables.
+
+A model's *answers* are its output arrays by name. A target's *prefix* starts the names of its
+output columns: it is "TARGET/" if the model has several targets, and otherwise empty.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -65,7 +69,11 @@ def map_rows(
     kept: Sequence[str],
     function: Callable[[Request], Result],
 ) -> Iterator[Result]:
-    """Yield the function's result for each batch of a table's rows, with the `kept` cells."""
+    """Yield the function's result for each batch of a table's rows.
+
+    The function gets a `Request`: the model's inputs, and the cells of the `kept` columns and of
+    any `--key_column`. A model that takes whole series rather than rows is refused.
+    """
     framing = export.schema.framing
     if not framing.answers_rows:
         raise InputError(f"{export.path} takes whole series, not rows. Use {framing.command}.")
@@ -80,8 +88,9 @@ def _answer_tables(
     columns_of: Callable[[Arrays], Arrays],
     kept: Sequence[str],
 ) -> Iterator[pa.Table]:
-    """Yield a table for each batch, in order: the `kept` columns, the key, and `columns_of` it.
+    """Yield a table for each batch, in order.
 
+    It has the `kept` columns, any key column, and what `columns_of` makes of the batch's inputs.
     Data without rows gives one empty table, so that a writer still learns the columns' types.
     """
     table_of = partial(_table, columns_of)

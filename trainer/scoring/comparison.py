@@ -28,7 +28,7 @@ from utils.metrics import FOR_TWO_CLASSES, HIGHER_IS_BETTER, Scored
 # More groups give a steadier interval, but each costs one more scoring of nearly all rows.
 _MIN_GROUPS, _MAX_GROUPS = 40, 200
 _MAX_ROWS_TIMES_GROUPS = 4_000_000
-_MAX_PERIODS = 20  # The groups of examples that overlap in time.
+_MAX_PERIODS = 20  # The most groups where examples overlap in time, and so are grouped by period.
 _UPPER_QUANTILE = 0.975  # Of a two-sided 95% interval.
 _WINNERS = {"better": "new", "worse": "old"}  # By the verdict.
 
@@ -41,8 +41,9 @@ class Comparison:
         result: What `compare --json` prints.
         reports: All scores of the old export, and of the new one.
         samples: A sample of the old export's scored rows, and the same rows of the new one.
-        head: The head that scored both.
-        objection: Why these rows can meet no `--require`, whatever the verdict. Usually None.
+        head: The object for the models' task, such as regression, whose metrics scored both.
+        objection: Why these rows prove nothing, so that `compare --require` fails whatever the
+            verdict. Usually None.
     """
 
     result: Report
@@ -84,6 +85,7 @@ def compare(
         raise InputError(f"these rows leave {metric} undefined. Give more, or another --metric.")
     if not of_all_rows and sampled < sample.offered:
         notice(f"{metric} is of {sampled:,} of the {sample.offered:,} rows, drawn evenly.")
+    # How many consecutive rows of the table one example covers with its label.
     span = max(export.schema.framing.span for export in (old, new))
     margin = _margin(lambda rows: np.diff(scores_on(rows))[0], _jackknife_groups(samples[1], span))
     if of_all_rows and span == 1 and "units" not in samples[1].row_facts:
@@ -117,8 +119,9 @@ def _check_metric(metric: str, head: Head, pairing: Pairing) -> None:
 def _jackknife_groups(scored: Scored, span: int) -> Array:
     """Give each row a group's number, so that rows which are not independent share a group.
 
-    Those are the rows of one unit, such as a customer. Or they are examples that each `span`
-    several rows of the table: they come in the order of time, and so are cut into periods.
+    If the rows have `units`, such as the customer of each, a unit's rows stay together. Otherwise,
+    if each example covers a `span` of several rows of the table, neighbours overlap. They come in
+    the order of time, and so are cut into periods. All other rows are grouped at random.
     """
     count = len(scored.labels)
     groups = int(np.clip(_MAX_ROWS_TIMES_GROUPS // count, _MIN_GROUPS, _MAX_GROUPS))
@@ -132,7 +135,8 @@ def _jackknife_groups(scored: Scored, span: int) -> Array:
 def _margin(difference_on: Callable[[Array], float], groups: Array) -> float:
     """Return half the width of the difference's 95% interval, by the jackknife and Student's t.
 
-    It is NaN if there is only one group, or if the score is undefined without some group.
+    `difference_on` gives the new score less the old one, on the rows with the given indices. The
+    result is NaN if there is only one group, or if the score is undefined without some group.
     """
     count = groups.max() + 1
     if count < 2:
@@ -152,7 +156,10 @@ def _verdict(metric: str, difference: float, margin: float) -> Report:
 
 
 def _learned_shares(overlaps: dict[str, TrainingOverlap]) -> Report:
-    """Return `old_learned_share` and `new_learned_share`, for each model that learned the rows."""
+    """Return `old_learned_share` and `new_learned_share`: how much of the table each trained on.
+
+    A model has an entry only if far more rows match its training rows than would naturally recur.
+    """
     shares = {}
     for age, overlap in overlaps.items():
         if not overlap.can_tell:
@@ -166,7 +173,7 @@ def _learned_shares(overlaps: dict[str, TrainingOverlap]) -> Report:
 
 
 def _objection(result: Report) -> str | None:
-    """Say why a result proves nothing about the new model. None if it does."""
+    """Say why a result proves nothing about the new model, or return None if it is sound."""
     if "new_learned_share" in result:
         return "the new model was trained on these rows"
     if "old_learned_share" in result and result["verdict"] == "worse":

@@ -30,8 +30,8 @@ def evaluate(
         export: The model.
         data: The table.
         options: How to read it.
-        shot_bounds: The counts of training rows that part rare classes from common ones, if other
-            than those of training.
+        shot_bounds: The counts of training rows that divide classes into few-, medium- and
+            many-shot ones. If empty, the bounds that the export stores are used.
         by: A column for each of whose segments (values or ranges) the rows are also scored apart.
         sample: Gets all scored rows, to keep some for charts.
     """
@@ -61,13 +61,21 @@ def evaluate(
 def scored_request(
     export: Export, request: Request, labels: Array, weights: Array | None
 ) -> Scored:
-    """Run an export on a request, and pair its answers with these labels and weights."""
+    """Run an export on a batch of inputs, and pair its outputs with these labels and weights."""
     answers = export.framing.results(request, export.answers(request.inputs))
     return export.head.scored_answers(labels, weights, answers)
 
 
 def _score_batch(export: Export, request: Request) -> tuple[Scored, Array | None, Arrays]:
-    """Return a batch's scored rows, some of its points in any embedding, and its rows' facts."""
+    """Run an export on one batch of labelled rows.
+
+    Returns:
+        The labels, paired with the model's outputs.
+        A sample of the rows as points in the model's embedding, by which clusters are scored. None
+            if the model has no embedding.
+        The request's `facts`: arrays with an entry for each row, such as its hash (`fingerprints`)
+            and its segment.
+    """
     labels = request.facts["labels"]
     scored = scored_request(export, request, labels, request.facts.get("weights"))
     return scored, export.points(request.inputs, sampled_rows(len(labels))), request.facts

@@ -1,7 +1,8 @@
 """Decoding a `text/csv` body into inputs of the export's `json` signature.
 
 The body is either a file with a header, in any dialect, or bare lines whose cells are in the order
-of the training file. A name is *near* a column if the two differ only in case and separators.
+of the training file. A name is *near* a column if the two differ only in case and separators. An
+*instance* is what the model makes one prediction for: one row, or several consecutive ones.
 """
 
 import codecs
@@ -39,7 +40,11 @@ _BLOCK_BYTES = 500_000  # So much is parsed at a time, and searched for the name
 def from_csv(
     decoder: RequestDecoder, body: bytes, charset: str | None, signature: str, max_instances: int
 ) -> DecodedRequest:
-    """Decode a CSV body. Without a header, the `signature` says which cells a line has."""
+    """Decode a CSV body of at most `max_instances` rows.
+
+    Without a header, the `signature` says which cells a line has: with "csv_labelled", the target's
+    cell is among them.
+    """
     options = reading_options(body, charset)
     with as_file(body) as path:
         text = b"".join(TextStream(path, options.encoding)).decode()
@@ -103,8 +108,8 @@ def _is_header(cells: list[str], decoder: RequestDecoder) -> bool:
 def _read_with_header(
     decoder: RequestDecoder, file: CsvFile, max_instances: int, keys: KeyMatcher
 ) -> Arrays:
-    """Read a file whose header names its columns, and record odd names in `keys`."""
-    keys.match(dict.fromkeys(file.names))  # There may be no rows.
+    """Read a file with a header, and record near, unknown and absent column names in `keys`."""
+    keys.match(dict.fromkeys(file.names))  # Records the names even if the file has no rows.
     blocks = (task() for task in file.tasks(_BLOCK_BYTES))
     renamed = (replace(block, columns=keys.match_to_names(block.columns)) for block in blocks)
     return _read_blocks(decoder, renamed, file.delimiter, max_instances, keys)
@@ -138,7 +143,11 @@ def _read_blocks(
     max_instances: int,
     keys: KeyMatcher,
 ) -> Arrays:
-    """Read blocks of cells as inputs, with an instance for each row, as `tabkiln predict` does."""
+    """Read blocks of cells as inputs, with an instance for each row, as `tabkiln predict` does.
+
+    A block is a run of rows as text columns. Cells that are read as other spellings of known
+    categories are recorded in `keys`, for the reply.
+    """
     schema = decoder.schema
     requests, rows = [], 0
     for block in blocks:

@@ -1,7 +1,9 @@
 """The server's verb `forecast`, which takes series as raw `history` and `future` rows, or as CSV.
 
 `history` holds each series' past. `future` holds the columns that are known ahead, such as prices.
-The server finds this module by the verb's name, and calls `reply_to` and `openapi_route`.
+An *instance* is a JSON object with a `history` and perhaps a `future`, and may hold many series.
+A *verb* is the action at the end of a request's URL. The server finds this module by the verb's
+name, and calls `reply_to` and `openapi_route`.
 """
 
 import json
@@ -66,7 +68,7 @@ def _holds_history(request: Any) -> bool:
 
 
 class _Responder:
-    """Answers one request.
+    """Answers one request. If `strict`, its keys must be exactly the model's columns.
 
     Attributes:
         gaps: The missing values and unseen categories of the histories that it has read.
@@ -119,7 +121,11 @@ class _Responder:
         keys: KeyMatcher,
         max_cells: int,
     ) -> Json:
-        """Check that the request is allowed, and return its forecasts, notices and key report."""
+        """Check that the request is allowed, and return its forecasts and notices.
+
+        The reply also lists the names that `keys` found to be misspelled, unknown or absent.
+        `max_cells` bounds the model's inputs: series times padded rows times columns.
+        """
         if self._strict:
             keys.require_exact()
         schema, series = forecaster.schema, len(history.groups.texts)
@@ -144,7 +150,8 @@ def _read_part(
 def _as_columns(schema: Schema, rows: Any, part: str, keys: KeyMatcher) -> dict[str, list[Any]]:
     """Turn a list of objects, or an object of lists, into equally long lists by column name.
 
-    In an object of lists, a single value stands for all rows.
+    In an object of lists, a single value stands for all rows. `part` is "history" or "future", and
+    only in the history does `keys` record a column as absent.
     """
     known, needs_all = set(schema.names), part == "history"
     columns = {}

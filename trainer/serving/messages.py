@@ -29,7 +29,12 @@ class RawRequest:
 
 @dataclass(frozen=True)
 class Reply:
-    """The JSON body of a successful response, and the counts that its request adds to /metrics."""
+    """A successful response.
+
+    Attributes:
+        body: Its JSON text.
+        gaps: The request's counts of rows, missing values and unseen categories, for /metrics.
+    """
 
     body: str
     gaps: Gaps

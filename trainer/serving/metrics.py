@@ -38,6 +38,7 @@ class PrometheusMetrics:
         }
         self._version: str | None = None
         if os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
+            # The page then comes from all workers' files, to which the metrics above write.
             self._registry = CollectorRegistry()
             multiprocess.MultiProcessCollector(self._registry)
 
@@ -74,6 +75,7 @@ class PrometheusMetrics:
 
         @cache
         def series_of(handler_name: str, status: int) -> tuple[Counter, Histogram]:
+            """Return the request counter and the histogram of seconds that have these labels."""
             route = "other" if handler_name == "<lambda>" else handler_name
             return self._requests.labels(route, status), self._seconds.labels(route)
 

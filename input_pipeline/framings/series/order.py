@@ -8,7 +8,8 @@ from utils.arrays import Array
 class SeriesOrder:
     """Sorts `count` rows by group, then by time, then by their position in the table.
 
-    Each group is one series. A place is a position in the sorted order.
+    `groups` and `times` have a number for each row. Each group is one series, and without `groups`
+    all rows are one. A place is a position in the sorted order.
 
     Attributes:
         order: The row at each place.

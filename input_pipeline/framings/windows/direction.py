@@ -16,7 +16,8 @@ _FEWEST_CHANGES = 5  # A date that changes more seldom, as a contract's does, is
 def direction_of(dates: Array, groups: Array | None, *, is_time: bool = False) -> Direction:
     """Say how the dates run from each row to the next of its group.
 
-    Unless the column `is_time` for certain, it must change often enough to be that.
+    `groups` gives each row's series, or is None for a single series. Dates that seldom change are
+    "mixed", unless `is_time` says that the column is known to be the rows' time.
     """
     changes = SeriesOrder(len(dates), groups).changes(dates)
     rises, falls = np.sum(changes > 0), np.sum(changes < 0)
@@ -30,7 +31,8 @@ def direction_of(dates: Array, groups: Array | None, *, is_time: bool = False) -
 def times_in_order(dates: Array, groups: Array | None) -> Array | None:
     """Return times by which to sort rows with these dates, or None to take them as they stand.
 
-    Rows that run newest first are reversed, which also orders those of one date.
+    Rows that run newest first are reversed, which also orders those of one date. Rows in mixed
+    order are sorted by their dates, unless a date is missing.
     """
     direction = direction_of(dates, groups, is_time=True)
     if direction == "falling":

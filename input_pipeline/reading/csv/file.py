@@ -1,4 +1,8 @@
-"""One CSV file as a series of tasks, each of which parses a piece of its text into a block."""
+"""One CSV file as a series of tasks, each of which parses a piece of its text into a block.
+
+A *task* is a function without arguments, which any worker can run. A *piece* is the text of some
+whole rows, and a *block* holds those rows as columns.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -41,6 +45,9 @@ class NotCsv(InputError):
 class CsvFile:
     """A CSV file whose header has been found. Pass `names` for a file that has none.
 
+    `expected` has the column names that the caller needs. If its `every_row` is set, as for
+    predictions, totals and empty rows inside the table count as rows.
+
     Attributes:
         name: The path.
         names: The column names. A file with nothing in it has none.
@@ -62,7 +69,7 @@ class CsvFile:
         if not names:
             self._refuse_other_formats(start)
         header = find_header(path, start, options, names, expected)
-        if header.names and '\\"' in start:
+        if header.names and '\\"' in start:  # Quotes may be escaped with a backslash.
             start = with_doubled_quotes(start.encode(), header.delimiter).decode()
             header = find_header(path, start, options, names, expected)
         self.names, self.delimiter, self.header_lines = header.names, header.delimiter, header.lines
@@ -142,7 +149,10 @@ class CsvFile:
 
     @cached_property
     def _conventions(self) -> Conventions:
-        """What the first rows show. Their size is fixed, so that --block_size changes nothing."""
+        """The decimal mark and the order of day and month, as the file's first rows show them.
+
+        That sample has a fixed size, so that --block_size does not change the result.
+        """
         piece, line = next(self._pieces(self._text, _SAMPLE_BYTES))
         return detect_conventions([self._lenient_columns(piece, line)])[0]
 
@@ -159,9 +169,13 @@ class CsvFile:
         )
 
     def _count_totals(self, last_rows: Sequence[Row]) -> int:
-        """Return how many of the file's last rows are totals. In doubt, this takes another pass."""
+        """Return how many of the file's last rows are totals.
+
+        If some look like totals, the file is read again to compare them with the columns' sums.
+        """
 
         def read_above(count: int) -> Iterator[list[Cells]]:
+            """Yield the columns of each block of the table without its last `count` rows."""
             text = self._without_footer(lambda _: count)
             for piece, line in self._pieces(text, self._options.block_size):
                 yield list(self._lenient_columns(piece, line).values())
@@ -194,6 +208,7 @@ class CsvFile:
         return sample
 
     def _refuse_other_formats(self, start: str) -> None:
+        """Raise `NotCsv` if the file's first text, `start`, shows one of `_OTHER_FORMATS`."""
         for name, pattern in _OTHER_FORMATS.items():
             if re.match(pattern, start.lstrip()):
                 error = NotCsv(

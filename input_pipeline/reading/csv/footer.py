@@ -10,9 +10,9 @@ from input_pipeline.reading.decoding import count_lines
 from input_pipeline.reading.layout.notes import MAX_NOTES, count_notes
 from input_pipeline.reading.layout.rows import Row
 
-_LONG_CHUNK = 16_000  # In bytes. Two such chunks are taken to hold the last lines.
+_LONG_CHUNK = 16_000  # In bytes. Chunks are held back until one of this length follows them.
 _LAST_LINES = MAX_NOTES + 2  # The longest notes, and two rows of the table above them.
-_SPACES = b" \t\n\x1a"
+_SPACES = b" \t\n\x1a"  # 0x1A is the end-of-file mark of DOS.
 
 
 class TextWithoutFooter:
@@ -23,8 +23,9 @@ class TextWithoutFooter:
         delimiter: What separates the cells.
         width: How many columns the table has.
         header_lines: How many lines stand above the data. They are never cut off.
-        count_totals: Gets the table's last rows, and says how many of them to leave out. Without
-            it every row needs an answer, so a row is taken for a note only where that is clear.
+        count_totals: Gets the table's last rows, and says how many of them are totals to leave
+            out. Pass None if every row needs a prediction. Totals then stay, and a row is taken
+            for a note only where that is clear.
 
     Attributes:
         first_note: After a pass, the first text of the notes, if there are any.
@@ -46,8 +47,8 @@ class TextWithoutFooter:
 
     def __iter__(self) -> Iterator[bytes]:
         content = re.compile(b'[^"%s]' % re.escape(self._filler))
-        held = deque[bytes]()
-        header_lines = self._header_lines  # Those among the held chunks.
+        held = deque[bytes]()  # The latest chunks, kept back since the footer may start in them.
+        header_lines = self._header_lines  # How many lines of the held chunks are the header's.
         for chunk in self._chunks:
             held.append(chunk)
             while len(held) > 2 and len(chunk) >= _LONG_CHUNK and content.search(chunk):
@@ -68,7 +69,7 @@ class TextWithoutFooter:
         return text[:end]
 
     def _without_notes_and_totals(self, text: bytes, header_lines: int) -> bytes:
-        """Return the text up to its last row of data. It starts with so many `header_lines`."""
+        """Return the text up to its last row of data. Its first `header_lines` are not data."""
         lines = text[:-1].rsplit(b"\n", _LAST_LINES)[-_LAST_LINES:]
         rows = [self._cells(line.decode(errors="replace")) for line in lines]
 
@@ -81,6 +82,7 @@ class TextWithoutFooter:
         if notes and starts_a_row(end - notes):
             end -= notes
             self.first_note = next(cell for row in rows[end:] for cell in row if cell)
+        # The index of the first of `lines` that lies below the header.
         first = max(0, header_lines - (count_lines(text) - len(lines)))
         data_lines = [
             line for line in range(first, end) if len(rows[line]) == self._width and any(rows[line])

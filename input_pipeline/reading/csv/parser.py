@@ -1,4 +1,8 @@
-"""Parsing a piece of CSV text, which is a run of whole rows, into a block."""
+"""Parsing a *piece* of CSV text, which is a run of whole rows, into a `Block` of text columns.
+
+A file's *conventions* are its decimal mark and its order of day and month. Each column is
+dictionary-encoded: `texts` holds its distinct cells, and `codes` each row's index among those.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -51,7 +55,10 @@ class CsvParser:
         return self.parse(byte_range.text(), byte_range.line, conventions)
 
     def draft(self, piece: bytes, line: int) -> Draft:
-        """Parse a piece whose conventions are not known yet, less empty rows and header rows."""
+        """Parse a piece into a `Draft`, which makes the block once the conventions are known.
+
+        Repeats of the header's rows are left out, and so are empty rows unless `keeps_empty_rows`.
+        """
         skipped: list[str] = []
         columns = self._parse_with_arrow(piece)
         if columns is None:
@@ -99,7 +106,10 @@ class CsvParser:
         return (cells + [""] * width)[:width]
 
     def _refuse_reordered_header(self, columns: list[Cells], place: Callable[[int], str]) -> None:
-        """Refuse a row that holds the column names in another order, as joined files may have."""
+        """Refuse a row that holds the column names in another order, as joined files may have.
+
+        `place` turns a row's index into its file and line, for the message.
+        """
         names = self._to_width(self.header.cells)
         if len(names) == 1 or looks_like_data(names) or not all(names):
             return
@@ -145,7 +155,11 @@ class CsvParser:
         return [Cells.of(column) for column in table.columns] if len(table) else None
 
     def _full_records(self, piece: bytes, line: int, skipped: list[str]) -> Iterator[Record]:
-        """Yield the records of the table's width. Refuse others, or note them in `skipped`."""
+        """Yield the records of the table's width.
+
+        One of another width is refused. With `skip_bad_rows`, its file and line are instead
+        appended to `skipped`.
+        """
         width, header_rows = len(self.header.names), self._header_rows()
         text, delimiter = piece.decode(), self.header.delimiter
         for record in parse_records(text, delimiter, line, keep_blank=self.has_blank_rows):
@@ -181,7 +195,10 @@ class CsvParser:
         return f"{self.path}, line {record.first_line}"
 
     def _spans(self, piece: bytes | None, line: int, rows: int) -> np.ndarray:
-        """Return each row's first and last line. Without a `piece`, each line is one row."""
+        """Return each row's first and last line, as `[rows, 2]`.
+
+        Without a `piece`, each line is one row.
+        """
         if piece is None:
             return np.repeat(line + np.arange(rows)[:, None], 2, axis=1)
         return np.array([(x.first_line, x.last_line) for x in self._kept_records(piece, line)])

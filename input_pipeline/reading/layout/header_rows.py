@@ -41,7 +41,9 @@ def find_header_rows(
 ) -> HeaderRows | None:
     """Find the header among the first filled records of a table with `width` columns.
 
-    If `--header_rows` gave its `lines`, it is the records on those, or None if there are none.
+    A record is a row with its line numbers. `expected` has the column names that the caller needs.
+    `lines` are the line numbers of `--header_rows`, if it was given. The header is then the records
+    that start on those lines, and the result is None if there are none.
     """
     known = {folded(name) for name in expected.names}
     if lines:
@@ -94,7 +96,8 @@ def _find_by_names(
     """Return the first and last record of the header that gives most of the `needed` names.
 
     That is the header found `by_shape`, unless another gives more, and over half of them. `known`
-    holds all the names that the caller expects. Both sets are folded.
+    holds all the names that the caller expects. The names in both sets are `folded`, which removes
+    differences of case and spacing.
     """
 
     def count_needed(span: tuple[int, int]) -> int:
@@ -114,6 +117,6 @@ def _find_by_names(
     best = max([by_shape, *spans], key=count_needed)
     if best == by_shape or count_needed(best) <= len(needed) / 2:
         return by_shape
-    # A value that happens to be spelled as a name comes again in its column.
+    # If all the names also occur further down, they are values that are spelled like the names.
     below = {folded(cell) for record in records[best[1] + 1 :] for cell in record.cells}
     return by_shape if needed <= below else best

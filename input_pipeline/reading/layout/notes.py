@@ -13,7 +13,7 @@ _NOTE_LABEL = (
 )
 # What may open notes below a blank row: a heading, a footnote's mark, or several words.
 _OPENING = r"(?i).*:$|special value|[*†_]|\(?\d\d?\) |\D\S* \S+ \S"
-_TWO_WORDS = r"\D\S* \S"
+_TWO_WORDS = r"\D\S* \S"  # Enough to open notes in a row that does not have the table's width.
 
 
 def count_notes(rows: Sequence[Row], width: int, *, only_if_clear: bool) -> int:
@@ -42,7 +42,11 @@ def count_notes(rows: Sequence[Row], width: int, *, only_if_clear: bool) -> int:
 
 
 def _may_be_note(cells: Row, width: int) -> bool:
-    """Tell whether a row fills only its first cell, or has words and not the shape of data."""
+    """Tell whether a row fills only its first cell, or has words and not the shape of data.
+
+    In the second case, each later filled cell has two letters in a row. The row also has another
+    length than `width`, or fills only one later cell of a table with three columns or more.
+    """
     rest = [cell for cell in cells[1:] if cell]
     are_words = all(re.search(r"[^\W\d]{2}", cell) for cell in rest)
     return not rest or (are_words and (len(cells) != width or len(rest) == 1 < width - 1))

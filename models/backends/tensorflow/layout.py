@@ -1,4 +1,8 @@
-"""Small trees with their leaves numbered from left to right, as masks and bit slices need."""
+"""Small decision trees with their leaves numbered from left to right.
+
+The two fast ways to run trees in TensorFlow need this: the one that ANDs bit masks of each tree's
+reachable leaves, and the one that gives each row of a batch one bit (bit slicing).
+"""
 
 import numpy as np
 
@@ -11,7 +15,12 @@ class TreeLayout:
     The leaves below any node then have consecutive positions.
 
     Attributes:
-        feature, threshold, children, missing_left, levels: As in `Trees`.
+        feature: The column that each split tests.
+        threshold: A row goes left at a split if its feature is at most this.
+        children: Each split's left and right child, as `[2, splits]`. Nodes are numbered in one run
+            over all trees: first the splits, then the leaves.
+        missing_left: Whether a row goes left at each split if its feature is NaN.
+        levels: The splits at each depth, from the roots down.
         categories: For each split on a category, the ids that go left.
         split_tree: The tree of each split.
         leaf_tree: The tree of each leaf.

@@ -1,4 +1,9 @@
-"""What the reports show of a forecast's backtests: scores by step, and a few of the series."""
+"""What the reports show of a forecast's backtests: scores by step, and a few of the series.
+
+A *backtest* forecasts steps whose amounts are known, from an earlier step called its *origin*. Each
+scored *example* is one step of one backtest. The *panel* holds all series end to end, and a *place*
+is an index into it. Origins are places too.
+"""
 
 import numpy as np
 
@@ -24,7 +29,10 @@ _FEWEST_HISTORY_STEPS = 24  # Drawn before the first of those backtests.
 
 
 class ForecastSection(ReportSection):
-    """The reports' section for a forecast of quantiles at these `levels`."""
+    """The reports' section for a forecast of quantiles at these `levels`.
+
+    If the amounts are `never_negative`, so is the seasonal naive baseline that is drawn beside it.
+    """
 
     segment_metric = "quantile_loss"
 
@@ -76,7 +84,11 @@ def _step_charts(scored: Scored, naive: Scored | None = None) -> list[Chart]:
 
 
 def _ratios_by_id(ids: Array, numerators: Array, denominators: Array) -> Line:
-    """Return the ids whose denominators add up to more than 0, and the ratio of each one's sums."""
+    """Return the ids whose denominators add up to more than 0, and the ratio of each one's sums.
+
+    The arrays have an entry for each example. With the terms of a score from `score_terms`, and
+    series or steps as `ids`, this gives that score for each series or step.
+    """
     totals = np.bincount(ids, denominators)
     present = np.flatnonzero(totals)
     return present, np.bincount(ids, numerators)[present] / totals[present]

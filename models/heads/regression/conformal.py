@@ -19,11 +19,11 @@ from utils.arrays import Array
 from utils.log import notice
 from utils.metrics import pinball
 
-# These bound the time of the fit.
+# These bound the time of the fit. The cells are the rows times the features.
 _MOST_ROWS = 20_000
 _MOST_CELLS = 2_000_000
 
-FEWEST_OUTSIDE = 5  # Rows that should fall beyond a level, for it to be known at all.
+FEWEST_OUTSIDE = 5  # The rows that should fall beyond a quantile, for it to be estimated at all.
 _OUTSIDE_PER_SHAPE = 25  # Rows that should fall beyond each end of the interval, in each bucket.
 _MOST_SHAPES = 8
 _FAR_BELOW = -1e30  # An offset whose quantile is always clipped to 0.
@@ -61,7 +61,10 @@ def fitted_widths(
 
 @dataclass(frozen=True)
 class _HeldOut:
-    """Held-out rows with their predictions and their residuals' expected sizes."""
+    """Held-out rows with their predictions and their residuals' expected sizes.
+
+    If the target is `never_negative`, the interval and the quantiles are clipped at 0.
+    """
 
     rows: Rows
     predictions: Array
@@ -71,7 +74,8 @@ class _HeldOut:
     def interval_offsets(self, coverage: float) -> tuple[float, float]:
         """Return the offsets of the interval's two ends.
 
-        As many labels lie out on each side, unless the interval would then miss the prediction.
+        Equally many labels lie below and above the interval. If it would then not contain the
+        prediction, it is shifted until it does.
         """
         below = float(np.average(self.rows.labels < self.predictions, weights=self.rows.weights))
         coverage *= 1 + 1 / _effective_rows(self.rows)  # The correction for a finite sample.

@@ -30,7 +30,10 @@ class Checkpoints:
         return time.monotonic() - self._last_saved >= seconds
 
     def save(self, step: int, facts: Description, arrays: Sequence[Array]) -> None:
-        """Write a checkpoint, and delete those that `--keep_checkpoint_max` has no room for."""
+        """Write a checkpoint, and delete those that `--keep_checkpoint_max` has no room for.
+
+        `facts` is the training loop's state as JSON values, and `arrays` holds its variables.
+        """
         hours = self._options.keep_checkpoint_every_n_hours
         self._last_saved = time.monotonic()
         name = f"step-{step:09}.npz"

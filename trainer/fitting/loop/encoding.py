@@ -1,6 +1,8 @@
 """Turning a network's training rows into epochs of arrays, from memory or from disk.
 
-In a team of n workers, each gets every n-th row.
+In a team of n workers that train one network together, each gets every n-th row. The `head` stands
+for the task, and turns labels into training targets. Its `class_factors` say how much more each
+class counts. They repeat rows if `data.resamples` is set, and otherwise weight them.
 """
 
 from dataclasses import replace
@@ -22,7 +24,11 @@ _GOLDEN_RATIO = 0.6180339887498949  # Its multiples' fractions spread evenly bet
 
 
 def label_arrays(head: Head, rows: Rows, mean_weight: float, *, weighs_classes: bool) -> Arrays:
-    """Return the rows' `targets`, and their `weights` if either rows or classes have any."""
+    """Return the rows' `targets`, and their `weights` if either rows or classes have any.
+
+    A row's weight is divided by `mean_weight`, that of the training rows. With `weighs_classes`, it
+    is multiplied by its class's factor.
+    """
     weights = [] if rows.weights is None else [rows.weights / mean_weight]
     if weighs_classes and head.class_factors:
         weights.append(head.class_weights(rows.labels))
@@ -64,7 +70,8 @@ def epochs_on_disk(encoder: Encoding, data: FoldData, head: Head, team: Team) ->
 def _share_of_chunk(team: Team, class_factors: list[float], rows: Rows) -> Rows:
     """Return this worker's rows of a chunk, each repeated by its class's factor on average.
 
-    A row's repeats follow from its place in the table, so that all epochs are equally long.
+    A row's repeats follow from its position among all training rows, `rows.places`, and not from a
+    random draw, so that all epochs are equally long.
     """
     assert rows.places is not None
     repeats = (rows.places % team.size == team.rank).astype(np.int64)

@@ -1,6 +1,10 @@
 """Keras networks behind the contract of a learner, which is what a search can train.
 
 Each fold has a training loop. The loops take turns on one network, so that it compiles only once.
+
+The *head* stands for the task: it has the loss and the metrics, and its `link` turns a network's
+raw outputs into *estimates*, such as class probabilities. A *node* is a trained model with fixed
+weights, ready for the export. A *team* is the processes that train one network together.
 """
 
 import math
@@ -102,8 +106,9 @@ def build_replicas(
 class NetworkTraining:
     """A network in training on all folds.
 
-    Only the job's named network has a `run`, whose team it trains on and whose folder it saves to.
-    One that `streams` learns all rows from disk, and has one fold.
+    Only the network that `--name` selects has a `run`, whose team it trains on and whose folder it
+    saves to. A candidate of a search has none. A network that `streams` learns all rows from disk,
+    and has one fold.
 
     Attributes:
         loops: Each fold's training loop.
@@ -132,10 +137,11 @@ class NetworkTraining:
         self.validation = [data.plan.rows.take(fold.validation) for fold in data.folds]
         if run:
             self.validation = [_within_eval_steps(rows, options) for rows in self.validation]
+        # For each fold, a function from indices of its validation rows to their encoded arrays.
         self._gatherers = [
             rows.values.gatherer(encoder.arrays) if len(rows) else None for rows in self.validation
         ]
-        # One of several folds may well lack a class, which only the default metric can bear.
+        # One of several folds may well lack a class, and then only the default metric is safe.
         self._metric = head.metric if len(data.folds) > 1 else data.metric
         by_fold = (epochs_on_disk if streams else epochs_in_memory)(encoder, data, head, team)
         self.rows = int(team.all_gather(by_fold[0].rows).sum())
@@ -159,13 +165,15 @@ class NetworkTraining:
         return Progress(
             np.concatenate(outputs),
             {"steps": steps},
-            # A fixed cost, and one for each weight. Most of a huge network is tables, not products.
+            # The estimated time to serve one row: a fixed cost, and one for each weight. The count
+            # is capped, since most of a huge network is embedding tables, which are only looked up.
             microseconds=len(self.loops) * (0.3 + 1.5e-5 * min(weights, 1_000_000)),
             paused=not all(loop.is_done for loop in self.loops),
             rows=self._streamed_rows(steps) if self._streams else 0,
         )
 
     def model(self) -> Node:
+        """Return the mean of the folds' networks, each with its best weights."""
         nodes = []
         for loop in self.loops:
             loop.assign_best()
@@ -182,6 +190,7 @@ class NetworkTraining:
         return round(min(1, epochs) * self._data.shared(TrainingRows).count)
 
     def _validation_outputs(self, fold: int) -> Array:
+        """Return the present weights' raw `[rows, units]` outputs for a fold's validation rows."""
         gather = self._gatherers[fold]
         if not gather:
             return np.empty((0, self._data.supervised.units), np.float32)

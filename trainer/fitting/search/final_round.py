@@ -1,4 +1,8 @@
-"""The end of a search on a sample of a large table: the winners train on all rows, from disk."""
+"""The end of a search on a sample of a large table: the winners train on all rows, from disk.
+
+A *candidate* is a family of models with one choice of hyperparameters, and a *trial* is one
+training of it. A trial runs in *slices* of time, and can pause between them.
+"""
 
 import math
 from collections.abc import Collection, Sequence
@@ -10,22 +14,24 @@ from trainer.fitting.search.trials import Trial, Trials
 
 _MOST_SHARE = 0.75  # Of the search's time. The final round nears it as the sample's share shrinks.
 _OPENING_SHARE = 0.25  # Of the round's time, for telling which winner deserves the rest.
-_PROMISE = 0.5  # Added to the ensemble weight of the winner whose curve leads lowest.
+# A winner's merit is its weight in the ensemble, plus this if its projected loss is the lowest.
+_PROMISE = 0.5
 _LEAST_MERIT_SHARE = 0.15  # A winner with less of all the merit gets no more time.
 
 _Winner = tuple[ModelFamily, Hyperparameters]
 
 
 def share_of_time(held_rows: int, rows: int) -> float:
-    """Return the share of a search's time to keep for all rows, if the sample has `held_rows`."""
+    """Return the final round's share of a search's time, if the sample is `held_rows` of `rows`."""
     return _MOST_SHARE * (1 - held_rows / rows)
 
 
 class FinalRound:
     """Schedules the candidates that train on all rows.
 
-    Each streaming learner gets one *winner*: the best candidate of the families that use it. Every
-    winner has a short first slice. The rest of the time follows their weights in the ensemble.
+    A streaming learner is one that reads its rows from disk, and several families may share one.
+    Each gets one *winner*: the best candidate of the families that use it. Every winner has a short
+    first slice. The rest of the time follows their weights in the ensemble.
     """
 
     def __init__(self, families: Sequence[ModelFamily], trials: Trials) -> None:
@@ -52,7 +58,8 @@ class FinalRound:
             if not trial and left >= family.least_seconds:
                 share = _OPENING_SHARE / len(self._winners) if len(self._winners) > 1 else 1
                 return Slice(family, candidate, share * left)
-            # One that a kill cut short starts anew, so it needs as much time as it has had.
+            # A trial that is no longer in memory, as after the job was killed, starts anew. So it
+            # needs as much time as it has had, whereas one in memory needs only a second.
             if trial and trial.paused and left > (1 if trial in paused else trial.seconds):
                 unfinished[name] = trial
         merits = _merits(unfinished, weights, left)
@@ -60,7 +67,7 @@ class FinalRound:
             return None
         if self._had_turn >= set(merits):
             self._had_turn.clear()
-        # The lesser goes first, so that the greater gets all that is left.
+        # The winner of least merit goes first, so that the one of most gets all that is left.
         merits = {name: merit for name, merit in merits.items() if name not in self._had_turn}
         name = min(merits, key=merits.__getitem__)
         self._had_turn.add(name)
@@ -68,6 +75,10 @@ class FinalRound:
         return Slice(*self._winners[name], seconds, trial if trial in paused else None)
 
     def _latest_trial(self, candidate: Hyperparameters) -> Trial | None:
+        """Return a winner's newest trial on all rows, if it has one.
+
+        A winner is known by `refines`, the number of the trial on the sample that it repeats.
+        """
         newest_first = reversed(self._trials.of(candidate.name, all_rows=True))
         return next(
             (x for x in newest_first if x.hyperparameters.refines == candidate.refines), None
