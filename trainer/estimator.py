@@ -56,7 +56,9 @@ class Estimator:
         self._out_of_fold: bytes | None = None  # The file's content, in an unpickled estimator.
 
     def train(self, data: Data | None = None, eval_data: Data | None = None) -> Self:
-        """Run the whole job: profile, train, evaluate and export. Work in `job_dir` goes on.
+        """Run the whole job: profile, train, evaluate and export.
+
+        If `job_dir` holds earlier work on the same job, it is resumed.
 
         Args:
             data: The training rows, with their target. Default: the keyword `train_csv_path`.
@@ -80,7 +82,7 @@ class Estimator:
         """Start training a network step by step. The keyword `name` must choose one.
 
         Args:
-            data: The rows that settle the columns and the classes. Default: as in `train`.
+            data: The rows that fix the columns' kinds and the classes. Default: as in `train`.
             eval_data: The rows that intervals and decisions are fitted on. Default: as in `train`.
 
         Returns:
@@ -109,7 +111,7 @@ class Estimator:
 
         Args:
             data: The rows. They need no target.
-            keep_columns: Columns of `data` to copy in front of the answers.
+            keep_columns: Columns of `data` to copy in front of the predictions.
             reasons: How many of the columns with the largest contributions to name for each row.
 
         Returns:
@@ -127,7 +129,8 @@ class Estimator:
 
         Args:
             history: The series' rows up to now.
-            future: The series, time and `known_columns` of the steps ahead.
+            future: The series, time and `known_columns` of the steps ahead. Those are the columns
+                whose values are known in advance, such as a planned price.
 
         Returns:
             The columns of `tabkiln forecast`, with a row for each series and step.
@@ -155,7 +158,7 @@ class Estimator:
         return self._loaded().drift(data, **self._reading())
 
     def importance(self, data: Data | None = None) -> "pd.DataFrame":
-        """Measure how far the answer moves when each column takes another value.
+        """Measure how far the prediction moves when each column takes another value.
 
         Args:
             data: The rows to measure on. Default: the result for training rows, as in the report.
@@ -185,7 +188,7 @@ class Estimator:
                 "written, or the folder is gone or has been trained again."
             )
         answers = model._with_typed_labels(pd.read_parquet(io.BytesIO(content)), "prediction")
-        if not model._export.schema.framing.answers_rows:
+        if not model._export.schema.framing.answers_rows:  # Backtests match no row of the table.
             return answers
         answers = answers.set_index("row").sort_index()
         return answers if self._index is None else answers.set_axis(self._index[answers.index])
@@ -263,6 +266,7 @@ class Estimator:
         `column_names` is not among them, since the export remembers a headerless file's names.
         """
         names = ReadOptions.model_fields.keys() - {"column_names"}
-        if self._out_of_fold is not None:  # No worker could open a pickle's export.
+        # An unpickled estimator holds its export itself, where no Dask worker could open it.
+        if self._out_of_fold is not None:
             names.remove("dask_scheduler")
         return {name: getattr(self._options, name) for name in names}

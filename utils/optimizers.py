@@ -10,7 +10,8 @@ from typing import Any
 
 from utils.tensorflow import keras, tf
 
-# Gradients are means over a batch, so the classic start of 0.1 would swamp them.
+# Where Adagrad's sum of squared gradients starts. Gradients are means over a batch, so the classic
+# start of 0.1 would swamp them.
 INITIAL_ACCUMULATOR = 1e-4
 
 
@@ -91,6 +92,8 @@ class Ftrl(_Proximal):
         adapted_rate = rate / self._root_of_squares(squares, gradient)
         pull = unabsorbed + gradient
         new = super().updated(weight, pull, adapted_rate, l1, l2, ())
+        # A weight that ends at 0 keeps its whole pull, less what it took to get there. Any other
+        # keeps just the part that balances its penalties.
         at_zero = pull - tf.math.divide_no_nan(weight, adapted_rate)
         self.assign(unabsorbed, tf.where(tf.equal(new, 0), at_zero, -l1 * tf.sign(new) - l2 * new))
         return new
@@ -132,7 +135,8 @@ _OPTIMIZERS: dict[str, tuple[Callable[..., Any], float]] = {
     "proximalgradientdesc": (ProximalGradientDescent, 0.03),
     "rmsprop": (keras.optimizers.RMSprop, 0.001),
 }
-_LINEAR_SPEEDUP = 5  # Of the rate of an optimizer that normalises its steps, in a linear model.
+# In a linear model, the default rate is so many times higher, except for those of `_PLAIN_DESCENT`.
+_LINEAR_SPEEDUP = 5
 _PLAIN_DESCENT = ("adadelta", "gradientdescent", "momentumoptimizer", "proximalgradientdesc")
 
 

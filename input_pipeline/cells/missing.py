@@ -1,4 +1,7 @@
-"""The padding around a cell's text, and the texts that mark a missing value."""
+"""The padding around a cell's text, and the texts that mark a missing value.
+
+The markers are regular expressions for a whole cell. A *gap* is a missing value.
+"""
 
 import re
 from collections.abc import Sequence
@@ -8,15 +11,17 @@ import pyarrow as pa
 from input_pipeline.ops import ARRAYS, CellOps
 from utils.arrays import Array, T
 
+# White space, the end-of-file mark of DOS, no-break and zero-width spaces, and the byte order mark.
 PADDING = " \t\r\n\x1a\u00a0\u202f\u200b\ufeff"
 
 # Missing among numbers, dates and booleans. Among text they are values: NA is also Namibia.
+# They are a blank, N/A, null and the like, \N, dashes, ? and ., and spreadsheets' errors.
 USUAL_MARKERS = (
     r"(?i:|n\.?/?a\.?|<na>|[+-]?nan|nat|null|none|nil|missing|\\n|[-–—]{1,3}|[?.]"
     r"|#(?:n/a|div/0!|value!|ref!|num!|name\?|null!|nv))"
 )
-# Statistical offices mark gaps with these too. They are gaps only among numbers and dates, since a
-# model may know one as a category.
+# Statistical offices also mark gaps with dots, or with a colon and perhaps a flag, as in ": c".
+# These are gaps only among numbers and dates, since a model may know one as a category.
 GAP_MARKERS = rf"{USUAL_MARKERS}|\.\.\.?|…|:(?: [a-z]{{1,3}})?"
 # These are gaps in a column of amounts or dates, however many cells hold them.
 PLAINLY_UNKNOWN = (

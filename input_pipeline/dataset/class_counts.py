@@ -1,4 +1,4 @@
-"""How many training rows each class has, and what follows from that."""
+"""Counting each class's training rows, to warn of skewed classes and to balance them."""
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from input_pipeline.rows import Rows
 from utils.arrays import Array
 from utils.log import notice
 
-_SKEWED_RATIO = 10  # Of the commonest class's rows to the rarest's. From it on, the user is told.
+# The user is warned if the commonest class has at least so many times the rows of the rarest.
+_SKEWED_RATIO = 10
 
 
 class ClassCounts:
@@ -20,7 +21,10 @@ class ClassCounts:
         self._weights = np.zeros(len(target.classes))
 
     def add(self, labels: Array, weights: Array | None) -> None:
-        """Count these rows. A label that is NaN, as one of several targets' may be, is skipped."""
+        """Count rows by their `labels`, which are class ids.
+
+        A label that is NaN is skipped. In a job of several targets, a row may lack some labels.
+        """
         if classes := len(self._counts):
             known = labels >= 0
             ids = labels[known].astype(np.int64)
@@ -40,7 +44,8 @@ class ClassCounts:
     def target(self, balance: str = "none", without: Rows | None = None) -> Target:
         """Return the target with its classes' counts, shares and factors for `--class_balance`.
 
-        The shares and the factors leave out the rows in `without`.
+        A share is a class's part of the total weight, and a factor is how much more the class
+        counts in training. Both leave out the rows in `without`, such as the validation rows.
         """
         counts, totals = self._counts, self._weights
         if not len(counts):

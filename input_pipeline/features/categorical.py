@@ -1,6 +1,7 @@
 """Feature columns over categories. Each gives int32 ids, with `sizes` ids for each column.
 
-A category arrives as its key: an int64 hash of its canonical spelling.
+A category arrives as its key: an int64 hash of its canonical spelling. Keys and ids are
+`[rows, columns]`. `ops` are the array operations of a back end: NumPy, TensorFlow or ONNX.
 """
 
 from collections.abc import Sequence
@@ -49,9 +50,9 @@ class Lookup(Frozen):
 
 
 class KnownCategories(Frozen):
-    """Makes all categories that the schema does not spell one and the same.
+    """Gives one key, `UNSEEN_CATEGORY`, to all categories that the schema does not list.
 
-    A back end without fingerprints cannot tell them apart, so no model may.
+    A back end that cannot hash strings cannot tell those apart, so no model may.
     """
 
     lookup: Lookup
@@ -68,9 +69,9 @@ class KnownCategories(Frozen):
 class Categorical(Frozen):
     """Gives categories their vocabulary's ids. 0 is unknown; missing has an id if training had any.
 
-    Categories seen once in a large table stay unknown, which also trains that slot. Where the
-    vocabulary was capped, the rarer ones are hashed into further ids, and the rarest tenth stay
-    unknown.
+    Categories seen once in a large table stay unknown, which also trains the id 0. Where a column
+    had more categories than its vocabulary holds, the rarer ones that the schema lists are hashed
+    into further ids. The rarest tenth of all that it lists stay unknown.
 
     Attributes:
         lookup: Maps the categories that the schema lists.
@@ -91,9 +92,10 @@ class Categorical(Frozen):
             least = 2 if sum(column.counts) >= _ROWS_TO_DROP_SINGLES else 1
             known = column.vocabulary[: sum(count >= least for count in column.counts)][:most]
             if column.missing:
-                known.append("")
+                known.append("")  # The missing category.
             hashes, first_hashed = column.is_capped and most is None, len(known) + 1
             hashed = column.spellings[: len(column.spellings) * 9 // 10] if hashes else []
+            # `hashed` repeats the known categories, but the lookup keeps a key's first id.
             keys.append(category_keys(column, known + hashed))
             hashed_ids = keys[-1][len(known) :] % _HASH_BUCKETS + first_hashed
             ids.append(np.r_[1:first_hashed, hashed_ids])

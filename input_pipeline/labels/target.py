@@ -24,7 +24,7 @@ class Target(BaseModel):
     """What a job predicts, and the options that bear on it. It is stored with the model.
 
     Attributes:
-        task: The name of the head, such as `classification` or `regression`.
+        task: The name of the task, such as `classification` or `regression`.
         classes: The class names by id. Of two, the positive one is last.
         merged: Whether the first of two classes stands for all labels but the positive one.
         dtype: The labels' type, if they came from a frame's column of numbers or booleans.
@@ -74,7 +74,10 @@ class Target(BaseModel):
         return {f"{name}/": target for name, target in self.targets.items()} or {"": self}
 
     def class_ids(self, column: Column, keys: Array) -> Array:
-        """Return the class id of each category key, or `MISSING` or `UNSEEN`."""
+        """Return the class id of each category key, or `MISSING` or `UNSEEN`.
+
+        A key is the hash by which a cell of the target `column` is known once it has been read.
+        """
         known = label_keys(column, self.classes)
         if self.merged:
             ids = (keys == known[-1]).astype(np.int64)
@@ -92,10 +95,11 @@ def label_keys(column: Column, labels: list[str]) -> Array:
 def settle_target(
     schema: Schema, condition: str | None, n_classes: int | None, *, counts: bool = False
 ) -> Target:
-    """Choose the task and the classes from the profile of the target column.
+    """Choose the task and the classes from the statistics of the schema's target column.
 
     `condition` names the positive class, and `n_classes` is the number that the user expects. A
-    constant target is refused, unless the job `counts` rows by adding up their targets.
+    constant target is refused, unless `counts` says that the job adds up its rows' targets, so that
+    a constant one counts the rows.
     """
     column = schema.with_role("target")
     if column is None:
@@ -150,7 +154,7 @@ def _target_of_all_classes(column: Column) -> Target:
         if len(trues) == 1 and (len(trues[0]) > 1 or trues == ["1"] or has_false):
             positive = trues[0]
         else:
-            positive = column.vocabulary[-1]
+            positive = column.vocabulary[-1]  # The vocabulary has the commonest first.
             notice(f"the positive class is {positive!r}, the rarer. --condition chooses another.")
         classes.sort(key=lambda label: label == positive)
     return Target(task="classification", classes=classes)

@@ -15,8 +15,10 @@ _FOLDS = 4  # Each costs one more fit of the correction.
 def cross_fitting_folds(rows: Rows, span: int) -> list[Fold]:
     """Divide validation rows into folds, or none if there are too few rows to divide.
 
-    A group stays whole, or else a row's copies or each `span` of neighbouring examples. These are
-    dealt out in turn, since a table may be sorted by its label.
+    Rows that depend on each other form a unit, which stays in one fold. A unit is a group of the
+    group column, if there are several. Otherwise it is a run of `span` neighbouring examples, which
+    overlap, or with a `span` of 1 a row and its duplicates. The units are dealt out to the folds in
+    turn, since a table may be sorted by its label.
     """
     units: Array = np.arange(len(rows)) // span
     if rows.groups is not None and len(np.unique(rows.groups)) > 1:

@@ -1,4 +1,7 @@
-"""The tasks by name, and the choice of a job's head. Importing this imports no head."""
+"""The tasks by name, and the choice of a job's head. Importing this imports no head.
+
+A *head* is the part of a model that depends on the task: its loss, its outputs and its scores.
+"""
 
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -14,14 +17,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Task:
-    """What is known of a task before any data is read. The folder of its name has its head.
+    """What is known of a task before any data is read. Its head is in `models/heads/TASK/`.
 
     Attributes:
         metrics: The metrics that can score it, the default first.
         target_kind: The kind of its target column. None if it has no target.
         flags: The flags that affect no other task.
         goals: The flags that only this task can meet, and that so imply it. Each comes with the
-            reason, as words for a message.
+            reason, as the words that follow the flag in a message, such as "names a class".
         default_model: The model that trains without `--name`.
         learns_as: Another task, whose networks this one can use too.
     """

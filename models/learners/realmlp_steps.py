@@ -1,4 +1,10 @@
-"""RealMLP's first weights, and its training steps for all folds, many in one compiled call."""
+"""RealMLP's first weights, and its training steps for all folds, many in one compiled call.
+
+Each cross-validation fold has its own network. A weight's name is its kind, and then any layer's
+index, as in "matrix 0". "frequency", "phase", "mix" and "mix_bias" make the numbers' periodic
+embeddings. "scale" multiplies each input of the first layer, and "share" is how much of its
+activation function a unit applies.
+"""
 
 import numpy as np
 
@@ -19,9 +25,10 @@ STEPS_PER_CALL = 32
 _WAVES, _WAVE_OUTPUTS = 16, 3
 _EMBEDDING = 8  # The width of a large category's embedding.
 _FIRST_DECAY, _SECOND_DECAY = 0.9, 0.95  # Of Adam's two moments.
-_RATE_FACTORS = {"scale": 6.0, "matrix": 1.0, "embedding": 1.0}  # By the kind of weight.
+# What the learning rate is multiplied by, for each kind of weight.
+_RATE_FACTORS = {"scale": 6.0, "matrix": 1.0, "embedding": 1.0}
 _OTHER_RATE_FACTOR = 0.1
-_BIAS_ROWS = 5  # A unit starts with its kink at a random mix of so many rows.
+_BIAS_ROWS = 5  # A unit's first bias makes its sum 0 at a random mix of so many rows.
 _UNDECAYED = ("bias", "phase", "mix_bias")
 
 
@@ -33,15 +40,18 @@ def initial_weights(
     units: int,
     random: np.random.Generator,
 ) -> Arrays:
-    """Return first weights that suit a `[folds, width, rows]` sample of inputs.
+    """Return first weights that suit `columns`, a `[folds, width, rows]` sample of scaled inputs.
 
-    Each layer gets unit variance on the sample, and its activations' kinks lie among its rows.
+    Each layer's sums get unit variance on the sample, and cross 0, where the activation bends,
+    among the sample's rows. `units` is the number of the network's outputs.
     """
     folds, width, rows = columns.shape
     weights, ops = Arrays(), GraphOps()
+    # The numeric inputs are all but the scaler's indicators and ids.
     numbers = width - (scaler.width - len(scaler.medians))
     if periodic := min(numbers, MOST_PERIODIC_INPUTS):
-        # The paper draws all frequencies at 0.1. A range of them also finds fine detail.
+        # The RealMLP paper draws all frequencies with a standard deviation of 0.1. A range of
+        # deviations also finds fine detail.
         spreads = np.geomspace(0.1, settings["frequency"], _WAVES)
         mix = random.uniform(-0.25, 0.25, (folds, periodic, _WAVE_OUTPUTS, _WAVES))
         weights["frequency"] = random.normal(0, spreads[:, None], (folds, periodic, _WAVES, 1))
@@ -69,7 +79,10 @@ def initial_weights(
 
 
 def folded(weights: Weights) -> Weights:
-    """Return the weights with the inputs' scale and each 1 / sqrt(fan in) inside the matrices."""
+    """Return the weights with the inputs' scale and each 1 / sqrt(fan in) inside the matrices.
+
+    This is the form that `RealMlpLayers` takes. The name has nothing to do with the folds.
+    """
     weights = {
         name: array * array.shape[2] ** -0.5 if name.startswith("matrix") else array
         for name, array in weights.items()
@@ -116,6 +129,7 @@ class RealMlpStepper:
             seed: With the first step's number, it decides which units drop out.
         """
         taken = steps + 1.0
+        # Adam's bias correction.
         unbiasing = np.sqrt(1 - _SECOND_DECAY**taken) / (1 - _FIRST_DECAY**taken)
         table = np.zeros((STEPS_PER_CALL, 4), np.float32)
         table[: len(steps)] = np.c_[schedules.T, unbiasing]
@@ -131,7 +145,11 @@ class RealMlpStepper:
         salts: tf.Tensor,
         count: tf.Tensor,
     ) -> State:
-        """The compiled part of `__call__`. Each step has a row of `table`, and one of `salts`."""
+        """Take `count` steps. This is the compiled part of `__call__`.
+
+        Each step has a row of `table`: its learning rate, dropout, weight decay and bias
+        correction. Its row of `salts` has a random number for each hidden layer's dropout.
+        """
 
         def step(index: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
             ops = GraphOps()
@@ -166,7 +184,11 @@ class RealMlpStepper:
 
 
 def _dropped(hidden: tf.Tensor, share: tf.Tensor, salt: tf.Tensor) -> tf.Tensor:
-    """Apply dropout by an integer hash of each position, which is far cheaper than a generator."""
+    """Apply dropout by an integer hash of each position, which is far cheaper than a generator.
+
+    The multipliers are 0x9E3779B1 and 0x85EBCA6B, from xxHash and MurmurHash3, as int32. The hashes
+    spread evenly over int32, and the units in the lowest `share` of that range are dropped.
+    """
     mixed = (tf.reshape(tf.range(hidden.shape.num_elements()), hidden.shape) + salt) * -1640531535
     mixed = tf.bitwise.bitwise_xor(mixed, tf.bitwise.right_shift(mixed, 15)) * -2048144789
     least = tf.cast((2 * share - 1) * 2.0**31, tf.int32)

@@ -12,7 +12,7 @@ from models.learners.fold_data import FoldData
 
 @dataclass(frozen=True)
 class RuleLearner:
-    """Predicts the number at this `position` among an example's numbers."""
+    """Predicts the value of one numeric feature, whose index among those is `position`."""
 
     position: int
 
@@ -23,10 +23,13 @@ class RuleLearner:
 
 @dataclass(frozen=True)
 class _RuleTraining:
+    """A training with nothing to do. `node` is the model, which standardises the feature."""
+
     data: FoldData
     node: Node
 
     def advance(self, budget: TimeBudget) -> Progress:
+        """Return the outputs for the validation rows, with no settings and no cost of serving."""
         outputs = self.node(Inputs(ARRAYS, self.data.plan.validation.values.whole()))
         return Progress(outputs, {}, microseconds=0, export_seconds=0)
 

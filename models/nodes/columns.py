@@ -1,4 +1,8 @@
-"""Nodes that join and cut the columns of other nodes' results."""
+"""Nodes that join and cut the columns of other nodes' results.
+
+A *node* is one step of a model, which computes a tensor from a batch of rows. `inputs[node]` is its
+result for the batch, and `ops` are the array operations of NumPy, TensorFlow or ONNX.
+"""
 
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import Ops

@@ -1,7 +1,11 @@
-"""The node of kernel ridge regression.
+"""The node of kernel ridge regression: the trained model, as a step that any back end can run.
 
 To keep it fast on many rows, k-means cuts the space of features into *cells*. Each cell has a
 kernel model of its own, and a row is answered by that of the nearest cell.
+
+A *point* is a row's scaled and projected features, and a cell's *centres* are the points that its
+kernels lie around. *Mean targets* are the labels in a form that can be averaged, such as one-hot
+classes, and *units* is the number of their columns.
 """
 
 from functools import partial
@@ -35,11 +39,14 @@ class LocalKernels(Frozen, stored_as="Cells"):
     smooth: bool
 
     def __call__(self, ops: Ops[T], points: T) -> T:
+        """Map `[rows, width]` points to `[rows, units]` sums."""
         units = self.coefficients.shape[2]
         squares = ops.sum(points * points)[:, None]
+        # A point x becomes [-2x, 1, |x|²], whose product with a centre [c, |c|², 1] is |x - c|².
         extended = ops.concatenate([points * -2, 0 * squares + 1, squares + ROUNDING])
         if len(self.middles) == 1:
             return ops.in_chunks(partial(self._sums, ops, 0), extended, _ROWS_PER_CHUNK, units)
+        # This is the negated squared distance to each middle, plus the point's squared length.
         nearness = ops.matmul(points, 2 * self.middles.T) - (self.middles**2).sum(axis=1)
         nearest = ops.argmax(nearness)
         by_cell = [ops.flatnonzero(nearest == cell) for cell in range(len(self.middles))]
@@ -63,7 +70,7 @@ class KernelRidge(Node):
     Attributes:
         projection: A learned matrix, or a factor for each column, from scaled features to points.
         cells: Gives the points' mean targets, less the overall `mean`.
-        head: Converts those means to outputs, such as logits.
+        head: The task's part of the model. It converts those means to outputs, such as logits.
         factors: The weights of the means and of the converted means in the outputs.
         bias: What is added to the outputs.
     """

@@ -12,9 +12,10 @@ _MODEL_HELP = "A SavedModel folder, an export folder or a job folder."
 def scoring_syntax(
     command: str, options: type[Options], models: Sequence[str] = ("MODEL",)
 ) -> Syntax:
-    """Return the syntax of a command that takes exports under the names in `models`, then files.
+    """Return the syntax of a command whose positional arguments are exports, and then files.
 
-    The bases of `options` are its groups of flags.
+    `models` has each export's name in the usage line. Each base class of `options` is one group of
+    the command's flags.
     """
     positionals = [*(Positional(name, _MODEL_HELP) for name in models), PATHS]
     return Syntax(command, f"{' '.join(models)} PATH... [FLAGS]", options.__bases__, positionals)

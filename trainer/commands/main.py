@@ -37,7 +37,11 @@ class _Terminated(KeyboardInterrupt):
 
 
 def main(arguments: Sequence[str]) -> int:
-    """Run the command that the arguments name, and return its exit status."""
+    """Run the command that the arguments name, and return its exit status.
+
+    The status is 1 for a failure of the system, 2 for bad input, and 3 if the work is done but its
+    result is not what the user required. After a signal it is 128 plus the signal's number.
+    """
     try:
         _dispatch(arguments)
         sys.stdout.flush()
@@ -73,7 +77,8 @@ def run_and_exit(arguments: Sequence[str] | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, terminate)
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a label's characters.
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(200_000)  # By default, collections are a third of TensorFlow's import time.
+    # At the default threshold, garbage collection takes a third of TensorFlow's import time.
+    gc.set_threshold(200_000)
     try:
         status = main(sys.argv[1:] if arguments is None else arguments)
     except SystemExit as leaving:  # After --help.

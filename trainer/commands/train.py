@@ -33,7 +33,10 @@ def parse_train_options(flags: dict[str, Any]) -> TrainOptions:
 
 
 def train_and_print(options: TrainOptions, host: Host | None = None) -> "JobResult | None":
-    """Run the job and print its results. Of several replicas, only the chief has any."""
+    """Run the job and print its results. Of several replicas, only the chief has any.
+
+    `host` holds what the platform that runs the job, such as Vertex AI, asks of it.
+    """
     clock = Stopwatch.since_process_start()
     with clock.stage("start"):
         from trainer.pipeline import run_job
@@ -48,6 +51,7 @@ def train_and_print(options: TrainOptions, host: Host | None = None) -> "JobResu
         if part in result.metrics:
             baselines = {name: scores[part] for name, scores in result.metrics["baselines"].items()}
             show(f"{title}:\n{metrics_text(result.metrics[part], baselines)}")
+    # "later" compares the scores on a dated table's newest rows with those on random rows.
     if result.metrics.get("later", {}).get("clearly_worse"):
         show(later_text(result.metrics["later"]))
     report = storage.join(result.job_dir, "report.html")

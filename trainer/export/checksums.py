@@ -1,4 +1,4 @@
-"""Checksums of an export's files, since neither loader notices every changed byte."""
+"""Checksums of an export's files, since TensorFlow and ONNX Runtime can load damaged ones."""
 
 import json
 import zlib
@@ -20,7 +20,8 @@ def damaged_file(folder: str, *, absent_too: bool = False) -> str | None:
     """Return the name of a file that differs from what was written, or None.
 
     An export without checksums passes. The SavedModel and the ONNX file each run without the
-    other, so an absent file of theirs counts only with `absent_too`.
+    other, so a missing file counts as damaged only with `absent_too`. A missing description always
+    counts.
     """
     try:
         sums = json.loads(Path(folder, CHECKSUMS_FILE).read_bytes())["crc32"]

@@ -1,4 +1,8 @@
-"""Publishing an export: it is written aside and checked, and only then can a server see it."""
+"""Publishing an export: it is written aside and checked, and only then can a server see it.
+
+An export folder holds numbered *versions*. A version counts as whole once it has the file `MARKER`,
+which is therefore copied last.
+"""
 
 import errno
 import shutil
@@ -31,9 +35,10 @@ def export_model(
     Args:
         model: The trained model.
         description: What the export will say of itself.
-        block: Rows on which the export must give the model's answers.
+        block: Rows on which the export must give the same outputs as the model.
         folder: The export folder.
-        owner: Names the staging folder, so that a rerun clears what this job left half written.
+        owner: A text that identifies the job. The temporary folder is named after it, so that a
+            rerun clears what this job left half written.
         version: A version to write over. By default, the next number is taken.
         summarise: Makes the export's record of its training, and may run the export for that.
     """

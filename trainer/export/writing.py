@@ -22,7 +22,8 @@ from utils.frozen import parts
 from utils.log import notice
 from utils.tensorflow import as_os_errors
 
-_MANY_INPUTS = 1000  # With more, the traced graphs are worth the time that freeing them takes.
+# With more input columns, the traced graphs are large enough to be worth a garbage collection.
+_MANY_INPUTS = 1000
 
 
 def write_checked(
@@ -60,7 +61,8 @@ def write_onnx(
 ) -> OnnxExport:
     """Write the ONNX files into a folder that has the description, and load them.
 
-    `sample_answers` are any of the model's answers, and give the outputs' shapes.
+    `sample_answers` are the model's outputs for any rows, by name, and give the outputs' shapes. A
+    model with an embedding gets a second file, which computes each row's point in it.
     """
     graphs = {ONNX_FILE: answers_graph(model, sample_answers)}
     description_text = (folder / DESCRIPTION_FILE).read_text("utf-8")

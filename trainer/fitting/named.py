@@ -21,13 +21,19 @@ from utils.tensorflow import tf
 
 
 def train_candidates(data: Data, folds: FoldData, run: Run) -> Trained:
-    """Train the one network that `--name` names, to its end."""
+    """Train the one network that `--name` names, to its end.
+
+    `data` is the job's loaded table with its options. `folds` has the rows as learners take them,
+    and the head, which is the task's loss and scoring. `run` has the job's clock, its devices and
+    workers, and the platform that it runs on.
+    """
     options, head = data.options, folds.head
     cluster_facts = Report()
     if options.num_clusters == "auto" and not options.has_target:
         options, cluster_facts = with_cluster_count(options, folds, run)
 
     def tell_tuner(step: int, estimates: Array) -> None:
+        """Score the validation rows' predictions for the platform's tuner, if there is one."""
         if run.host.tuner:
             rows = training.validation[0]
             points = None if options.has_target else embedded_sample(training.present(), rows)
@@ -56,12 +62,16 @@ def train_candidates(data: Data, folds: FoldData, run: Run) -> Trained:
     if options.early_stopping:
         best_step = facts["exported_step"]
         logger.info(f"keeping the weights of step {best_step:,}, the best on validation")
+    # This model turns the network's raw outputs into estimates, such as probabilities.
     body = Linked(training.model(), head)
     return Trained(folds, body, validation, estimates, facts, loop.state.curve)
 
 
 def _devices(team: Team, rows_here: int) -> str:
-    """Say what the network trains on, such as "the CPU" or "2 GPUs"."""
+    """Say what the network trains on, such as "the CPU" or "2 GPUs".
+
+    `team.size` counts the workers, and `team.replicas` the devices. `rows_here` are this worker's.
+    """
     kind = "GPU" if tf.config.get_visible_devices("GPU") else "CPU"
     if team.size > 1:
         return f"{team.size} workers, with {rows_here:,} rows on this one's {kind}"

@@ -15,6 +15,7 @@ class Summaries:
     """A writer of TensorBoard scalars. Without a folder, it writes nothing.
 
     Events gather in memory and the file is replaced whole, which also works in a bucket.
+    `first_step` is the step of the checkpoint that the run resumes from.
     """
 
     def __init__(self, folder: str | None, first_step: int = 0) -> None:
@@ -23,7 +24,7 @@ class Summaries:
         self._bytes = io.BytesIO()
         self._records = RecordWriter(self._bytes)
         self._last_written = time.monotonic()
-        self._record(file_version="brain.Event:2")
+        self._record(file_version="brain.Event:2")  # The header of every event file.
         # This tells TensorBoard to drop what a killed run logged after its last checkpoint.
         restart = tf.compat.v1.SessionLog(status=tf.compat.v1.SessionLog.START)
         self._record(step=first_step + 1, session_log=restart)

@@ -1,4 +1,4 @@
-"""Logging a finished job as an MLflow run, where `MLFLOW_TRACKING_URI` is set."""
+"""Logging a finished job as an MLflow run, if `MLFLOW_TRACKING_URI` is set."""
 
 import os
 import re
@@ -27,7 +27,10 @@ _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
 def log_to_mlflow(
     options: TrainOptions, folder: JobFolder, export: str, metrics: dict[str, Any]
 ) -> None:
-    """Log the job if MLflow is asked for. The job has succeeded, so a failure is only a notice."""
+    """Log the job if MLflow is asked for. The job has succeeded, so a failure is only a notice.
+
+    `export` is the path of the job's export, and `metrics` is the content of `metrics.json`.
+    """
     uri = os.environ.get("MLFLOW_TRACKING_URI")
     if not uri:
         return

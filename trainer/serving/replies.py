@@ -4,7 +4,7 @@ Nothing here touches HTTP, so it can run on the event loop, in a thread or in an
 
 A request's *verb* is the end of its route, such as `predict`. A model's *framing* says how a
 table's rows become its examples. One that answers for whole series, and not by row, has its
-own verb.
+own verb. An *instance* is one example in a request.
 """
 
 import json
@@ -26,7 +26,10 @@ _MAX_VALUES = 2_000_000  # Instances times the outputs of each, or times the row
 
 
 def reply_to(raw: RawRequest, served: ServedModel) -> Reply:
-    """Answer a request. A framing with a verb of its own gets to see it first."""
+    """Answer a request.
+
+    If the framing has a verb of its own, that verb's module is asked first, and may decline.
+    """
     if not served.export.schema.framing.answers_rows:
         reply = verb_module(served).reply_to(raw, served)
         if reply:
@@ -48,7 +51,10 @@ def verb_module(served: ServedModel) -> ModuleType:
 
 
 def decode(raw: RawRequest, served: ServedModel) -> DecodedRequest:
-    """Decode a JSON or CSV body, and refuse it if it is too large or fails strict mode."""
+    """Decode a JSON or CSV body, and refuse it if it is too large or fails strict mode.
+
+    Strict mode refuses a key that is not exactly a column's name, and a column that is left out.
+    """
     if raw.verb == "explain":
         max_instances = _MAX_EXPLAINED_INSTANCES
     else:
@@ -74,5 +80,9 @@ def prediction_reply(rows: JsonRows, request: DecodedRequest, served: ServedMode
 
 
 def _encode(content: dict[str, Any], request: DecodedRequest, served: ServedModel) -> Reply:
+    """Build the reply: the `content` as JSON, with a report of any inexact keys or values.
+
+    The reply also carries the request's counts of missing and unseen values, for /metrics.
+    """
     body = json.dumps(content | request.keys.report())
     return Reply(body, served.gap_counter.count_inputs(request.inputs))

@@ -1,4 +1,8 @@
-"""What a session reads from a job folder, and writes to it."""
+"""What a session reads from a job folder, and writes to it.
+
+A *session* trains a network step by step, from the user's own Python code. Its checkpoint is one
+file, kept beside those of `train`, which is the ordinary run of a whole job.
+"""
 
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -27,8 +31,9 @@ class Snapshot:
     Attributes:
         weights: The network's weights.
         optimizer: The optimizer's variables, or none if they were not saved.
-        gradients: The sums of the held gradients, or none.
-        facts: The rest, as JSON: the calibration, the learning rate and the count of held rows.
+        gradients: The sums of the gradients that no step has applied yet, or none.
+        facts: The rest, as JSON, such as the calibration, the learning rate, and the number of rows
+            that those gradients came from.
     """
 
     weights: list[Any]
@@ -78,6 +83,7 @@ class SessionJob:
                 facts, arrays = read_arrays(path)
             except Damaged:
                 raise InputError(f"{path} is damaged. Restore it, or delete it.") from None
+            # "trained_version" is the job's export when the session saved. Any other is later.
             if folder.exported_version() in (None, facts["trained_version"]):
                 weights, optimizer, gradients = (
                     [arrays[name] for name in arrays if name.startswith(group)] for group in _GROUPS

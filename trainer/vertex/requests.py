@@ -26,7 +26,8 @@ def job(
     if package:
         install = {"executorImageUri": image, "packageUris": [package], "pythonModule": _MODULE}
         program = {"pythonPackageSpec": install | {"args": arguments}}
-    counts = [count for count in (1, options.replicas - 1) if count]  # The first is the chief's.
+    # The machines in each worker pool. The chief has the first pool to itself.
+    counts = [count for count in (1, options.replicas - 1) if count]
     spec = {
         "workerPoolSpecs": [
             {"machineSpec": _machine(options), "replicaCount": count, **program} for count in counts
@@ -65,6 +66,7 @@ def model_upload(options: ServingOptions, artifacts: str) -> Json:
     return {
         "parent": options.parent,
         "model": model | _if_set(versionAliases=list(options.version_aliases)),
+        # The parent is the model itself, without any "@VERSION".
         **_if_set(parentModel=parent_model and parent_model.partition("@")[0]),
     }
 
@@ -100,7 +102,10 @@ def endpoint_creation(options: DeployOptions) -> Json:
 
 
 def deployment(options: DeployOptions, model: str, endpoint: str, others: Traffic) -> Json:
-    """Build the request that deploys a model. The `others` share the traffic that it leaves."""
+    """Build the request that deploys a model.
+
+    `others` divides the rest of the traffic among the models that the endpoint already has.
+    """
     resources = {
         "machineSpec": _machine(options),
         "minReplicaCount": options.replicas,

@@ -53,13 +53,15 @@ class Staging:
                     f"--{flag} {values[flag]} would vanish with the job's machine. Give a gs:// "
                     "folder, or leave it out."
                 )
-        # The job could not tell that two uploads are of one file.
+        # A file that two flags name is given to one of them here, since the job could not tell
+        # that two uploads are copies of one file.
         overlaps = overlaps_of(*(_local_paths(values.get(x, [])) or None for x in _TABLE_FLAGS))
         if overlaps.validates_on_training_rows:
             del values["eval_csv_path"]
         flags = {flag: self._staged(flag, value, overlaps) for flag, value in values.items()}
         _check_columns(options, overlaps)
-        configured = configured & flags.keys() - {"export_dir"}  # `status` looks for that one.
+        # --export_dir stays an argument, since `tabkiln vertex status` looks for it among those.
+        configured = configured & flags.keys() - {"export_dir"}
         if config := {flag: flags.pop(flag) for flag in sorted(configured)}:
             flags["config"] = self.add(json.dumps(config, indent=1).encode(), "config.json")
         arguments = []
@@ -71,13 +73,16 @@ class Staging:
         return arguments
 
     def add(self, source: str | bytes, *names: str) -> str:
-        """Plan to upload a local file, or these bytes, under the names. Return the destination."""
+        """Plan to upload a local file, or these bytes, and return the destination.
+
+        The `names` are the parts of the destination's path within the staging folder.
+        """
         destination = storage.join(self._folder, *names)
         self.uploads[destination] = source
         return destination
 
     def add_folder(self, folder: Path, *names: str) -> None:
-        """Plan to upload all the files below a local folder, under the names."""
+        """Plan to upload all the files below a local folder. The `names` are as in `add`."""
         for file in sorted(filter(Path.is_file, folder.rglob("*"))):
             self.add(str(file), *names, file.relative_to(folder).as_posix())
 
@@ -121,7 +126,10 @@ class Staging:
         return self._add_module(value, "model", flag) if flag == "name" else value
 
     def _add_module(self, name: str, folder: str, flag: str) -> str:
-        """Plan to upload the module of a name such as `FILE.py:FUNCTION`. Other names stay."""
+        """Plan to upload the module of a name such as `FILE.py:FUNCTION`. Return the job's name.
+
+        Any other name, such as a built-in model's, is returned as it is. `flag` is for the message.
+        """
         source, _, function = name.rpartition(":")
         path = source if source.endswith(".py") else f"{source.replace('.', '/')}.py"
         if not (source.endswith(".py") or (source and os.path.isfile(path))):
@@ -133,7 +141,8 @@ class Staging:
     def _add_tables(self, paths: list[str], flag: str, left_out: list[str]) -> list[str]:
         """Plan to upload each local file of a table once, and return the job's paths for it.
 
-        Numbers keep the files in order, and apart where their names are alike.
+        The copies' names are numbered, which keeps the files in order, and apart where their names
+        are alike. The files in `left_out` belong to another flag's table, and are skipped.
         """
         staged = []
         taken = set(map(identity, left_out))
@@ -149,7 +158,7 @@ class Staging:
         return staged
 
     def _add_table(self, path: str, folder: str, number: str) -> str:
-        """Plan to upload a file with its KEY=VALUE folders, or a whole Delta table."""
+        """Plan to upload a file with its KEY=VALUE partition folders, or a whole Delta table."""
         if is_delta(path):
             self.add_folder(Path(path), folder, number)
             return storage.join(self._folder, folder, number)

@@ -1,8 +1,10 @@
 """Learning the factors by which known columns multiply a target, for the pool and for each series.
 
-A known column is known for the steps ahead. Its levels are its categories, or buckets of its
-numbers. An amount is a value of the target. The pool is all series together. For each column,
-`pools` has the pooled factors by level, and `tables` has each series' as `[series, levels]`.
+A known column is one whose values are known for the steps ahead, such as a planned promotion. Its
+levels are its categories, or buckets of its numbers. An amount is a value of the target. The pool
+is all series together. For each column, `pools` has the pooled factors by level, and `tables` has
+each series' as `[series, levels]`. A panel holds all series end to end, and a place is a position
+in its arrays. A spec holds a forecast's settings, and stores the factors as its `effects`.
 
 An amount is taken to be its block's usual amount, times one factor for each known column. A block
 is a few neighbouring steps of one series in one phase of the season, so that a trend or a season
@@ -24,11 +26,15 @@ from utils.arrays import Array
 _ROUNDS = 5  # Of fitting each column's factors in turn.
 # A block is drawn from a stretch of so many cycles, or of about so many steps if that is longer.
 _CYCLES_PER_BLOCK, _FEWEST_STEPS_PER_BLOCK = 8, 24
-_MOST_NEGATIVE = 0.02  # The share of amounts below 0 that can be refunds, which count as 0 here.
+# Up to this share of amounts may be below 0, as refunds are, and count as 0. With more, no factors
+# are learned.
+_MOST_NEGATIVE = 0.02
 _FEWEST_ZEROS = 8  # A level means 0 if so many of its rows should have been above 0, and none is.
 _FALSE_ZERO_CHANCE = 0.01  # The chance that any series gets a factor of 0 by accident.
-_POOLED_VARIANCES = 3  # A pooled factor leaves 1 beyond the root of this many standard errors.
-_LEAST_POOLED, _LEAST_OF_A_SERIES = 0.02, 0.002  # Only a level that is always 0 goes lower.
+# A pooled factor stays at 1 unless its squared distance from 1 exceeds so many times its variance.
+_POOLED_VARIANCES = 3
+# The least factors of the pool and of one series. Only a level that is always 0 goes lower.
+_LEAST_POOLED, _LEAST_OF_A_SERIES = 0.02, 0.002
 _BORROWED_ROWS = 5  # A series' noise is estimated as if it had so many rows of the pool's too.
 _LEAST_VARIANCE = 1e-12  # Amounts without any noise must not divide by 0.
 _LEAST_DIFFERENCE = 0.01  # A series' factors that are all nearer to the pool's are not stored.
@@ -126,9 +132,10 @@ def _blocks(panel: Panel, places: Array) -> Array:
 
 
 def _zero_pooled_levels(rows: _Observations, pools: list[Array]) -> Array:
-    """Set the pooled factor to 0 for levels at which every amount is 0. Mark the other rows.
+    """Set the pooled factor to 0 for levels at which every amount is 0.
 
-    The commonest level goes first, so that holidays do not take the blame for closed doors.
+    Returns a mask of the rows at no such level. The commonest level is zeroed first. So if a shop
+    is closed on Sundays and holidays, "closed" gets the 0, and "holiday" does not.
     """
     positive = rows.amounts > 0
     remaining = np.ones(len(positive), bool)
@@ -153,12 +160,13 @@ def _fit_pools(rows: _Observations, pools: list[Array]) -> None:
     Each factor's distance from 1 is shrunk by the non-negative garrote.
     """
     factors = np.ones(len(rows.amounts))
+    # The degrees of freedom: the rows, less one for each block's mean.
     freedom = max(1, len(factors) - rows.blocks.max(initial=0) - 1)
     for _ in range(_ROUNDS):
         for levels, pool in zip(rows.levels, pools, strict=True):
             usual = rows.usual_amounts(factors)
             noise = np.sum((rows.amounts - usual * factors) ** 2) / freedom
-            factors /= pool[levels]
+            factors /= pool[levels]  # This leaves each row's product of the other columns' factors.
             expected = np.bincount(levels, usual * factors, len(pool))
             change = _quotient(np.bincount(levels, rows.amounts, len(pool)) - expected, expected)
             change *= np.maximum(0, 1 - _quotient(_POOLED_VARIANCES * noise, expected * change**2))
@@ -167,12 +175,13 @@ def _fit_pools(rows: _Observations, pools: list[Array]) -> None:
 
 
 def _zero_series_levels(rows: _Observations, tables: list[Array]) -> Array:
-    """Set a series' factor to 0 for levels at which it is always 0. Mark the other rows.
+    """Set a series' factor to 0 for levels at which its amount is always 0.
 
-    That takes more zeros than the series' other rows could explain. Each round zeroes the
-    commonest such level of each series. `tables` are `[series, levels]`.
+    A level needs more zeros than the series' other rows could explain. Each round zeroes the
+    commonest such level of each series. Returns a mask of the rows at no zeroed level.
     """
     count, sizes = len(tables[0]), [table.shape[1] for table in tables]
+    # All columns' levels lie side by side, and `firsts` has where each column's begin.
     firsts, width = np.cumsum([0, *sizes[:-1]]), sum(sizes)
     is_zero = rows.amounts == 0
 
@@ -243,6 +252,7 @@ def _ratios(
     totals = sums(expected)
     ratios = _quotient(sums(amounts), totals)
     misses = sums((amounts - expected * ratios.take(cells)) ** 2)
+    # Each level of a series after its first spends one degree of freedom.
     freedom = np.maximum(0, freedom - np.maximum(0, (totals > 0).sum(axis=1) - 1))
     pooled_noise = misses.sum() / freedom.sum() if freedom.any() else 1.0
     noise = (misses.sum(axis=1) + _BORROWED_ROWS * pooled_noise) / (freedom + _BORROWED_ROWS)

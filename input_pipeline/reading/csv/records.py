@@ -16,7 +16,7 @@ from utils.errors import InputError
 
 MAX_RECORD_BYTES = 16_000_000  # Bounds what is held in memory while a record's end is sought.
 
-csv.field_size_limit(2**31 - 1)  # The limit above applies instead, with a better message.
+csv.field_size_limit(2**31 - 1)  # `MAX_RECORD_BYTES` applies instead, with a better message.
 
 
 def parse_records(
@@ -62,6 +62,7 @@ def cut_into_pieces(
         del buffer[:end]
         return piece
 
+    # `limit` doubles for as long as not even one record ends within it.
     line, limit = 1, size
     for chunk in chunks:
         buffer += chunk

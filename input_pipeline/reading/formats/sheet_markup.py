@@ -1,6 +1,7 @@
 """What a sheet's XML says of its cells' formats and formulas, which calamine does not give.
 
-Only `.xlsx` and `.ods` files are XML. The binary formats have an empty `Markup`.
+Calamine is the library that reads the cells' values. Only `.xlsx` and `.ods` files are XML. The
+binary formats have an empty `Markup`.
 """
 
 import datetime
@@ -17,8 +18,10 @@ from input_pipeline.reading.formats.serial_dates import EPOCH, EPOCH_OF_1904
 Place = tuple[int, int]  # A cell's row and column, from 0.
 
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}  # The percentages, by their ids in .xlsx files.
-_LITERAL_TEXT = r'"[^"]*"|[\\_*].|\[[^\]]*\]'  # In a number format.
-_FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
+# The parts of a number format in which % is no percentage: quoted text, the character after a
+# backslash, _ or *, and anything in square brackets.
+_LITERAL_TEXT = r'"[^"]*"|[\\_*].|\[[^\]]*\]'
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")  # The opening of a formula's element, <f>.
 _TRUE = ("1", "true")
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:%s:1.0}"
 _TABLE, _OFFICE = _ODS % "table", _ODS % "office"
@@ -81,6 +84,7 @@ def _read_xlsx(archive: zipfile.ZipFile, sheet: str) -> Markup:
             # Without a reference "r", a row or a cell follows the one before it.
             row = int(element.get("r", row + 2)) - 1
             column = -1
+            # A cell has its style's number in "s", its formula in <f> and its stored value in <v>.
             for cell in element:
                 column = _column_of(cell.attrib["r"]) if "r" in cell.attrib else column + 1
                 code = formats.get(cell.get("s", "0"), "")
@@ -115,7 +119,7 @@ def _sheet_path(archive: zipfile.ZipFile, book: ElementTree.Element, sheet: str)
 
 
 def _number_formats(archive: zipfile.ZipFile) -> dict[str, str]:
-    """Map the numbers of the styles that matter to `%`, or to their zeros, such as `00000`."""
+    """Map a style's number to `%` for a percentage, or to its padding zeros, such as `00000`."""
     if "xl/styles.xml" not in archive.namelist():
         return {}
     styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
@@ -174,5 +178,5 @@ def _add_ods_row(markup: Markup, element: ElementTree.Element, rows: range) -> N
 
 
 def _count(element: ElementTree.Element, what: str) -> int:
-    """Return how often an .ods row or cell is repeated, or how far it spans. That is 1 unsaid."""
+    """Return how often an .ods row or cell is repeated, or how far it spans. The default is 1."""
     return int(element.get(f"{_TABLE}number-{what}", 1))

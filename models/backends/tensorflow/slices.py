@@ -6,6 +6,9 @@ test, so a whole level of every tree takes two gathers, however many features th
 
 At the end, the leaves' sets are turned into a byte for each row and *pack* of trees. That byte
 holds each tree's leaf *position*, which is the leaf's rank from the left.
+
+A *bin* is a range of one feature's values that no split divides, or one category. Each feature's
+first bin is for missing values, and the bins of all features are numbered in one run.
 """
 
 from functools import reduce
@@ -24,7 +27,8 @@ _LOWEST_BIT_OF_EACH_BYTE = 0x0101010101010101
 class BitSlices:
     """Finds each row's leaf in trees of up to 256 leaves.
 
-    The trees in each column of `packs` share a byte of the result, the first in its highest bits.
+    `packs` holds trees' numbers as `[pack size, packs]`. The trees in each of its columns share a
+    byte of the result, the first in its highest bits.
     """
 
     def __init__(self, trees: TreeLayout, bins: FeatureBins, packs: Array) -> None:
@@ -51,7 +55,10 @@ class BitSlices:
         self._leaf_sets = leaf_sets[:, packs]
 
     def __call__(self, tables: TableStore, bins: tf.Tensor) -> tf.Tensor:
-        """Return the packed leaf positions as uint8 `[packs, rows]`, from the rows' bins."""
+        """Return the packed leaf positions as uint8 `[packs, rows]`, from the rows' bins.
+
+        `bins` is `[features, rows]`. `tables` holds the graph's constant arrays.
+        """
         rows = tf.shape(bins)[1]
         node_sets = self._node_sets(tables, self._left_sets(tables, bins, (rows + 63) // 64))
         digit_sets = _digit_sets(tf.gather(node_sets, tables.operand(self._leaf_sets)))
@@ -71,6 +78,8 @@ class BitSlices:
         The sets of a feature's bins never overlap, so a sum is their union, and a range of bins
         is the difference of two running sums.
         """
+        # Consecutive rows take consecutive bytes of a set. The first eighth of the rows gets bit 0
+        # of those bytes, the second eighth bit 1, and so on.
         row = tf.range(tf.shape(bins)[1])
         bit_index = tf.cast(row % 8 * 8 + row // (8 * words), tf.int64)
         row_bits = tf.bitwise.left_shift(tf.ones_like(bit_index), bit_index)
@@ -132,6 +141,7 @@ def _distinct_tests(trees: TreeLayout, bins: FeatureBins) -> tuple[Array, Array]
         keys[split] = -1 - bin_sets.setdefault(left_bins, len(bin_sets))
     distinct_keys, sample_splits, tests = np.unique(keys, return_index=True, return_inverse=True)
     numeric = np.flatnonzero(distinct_keys >= 0)
+    # A range starts at its feature's bin of missing values, or one later if those go right.
     firsts = (first_bin + ~trees.missing_left)[sample_splits[numeric]]
     numeric_ranges = np.c_[firsts, distinct_keys[numeric] // 2, numeric]
     category_ranges = []

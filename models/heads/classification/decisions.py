@@ -19,8 +19,8 @@ _METRICS_OF_DECISIONS = ("accuracy", "balanced_accuracy", "f1", "mcc")
 
 # The values that are tried.
 _THRESHOLDS = 1 / (1 + np.exp(-np.linspace(-8, 8, 201)))  # Evenly spaced in the logit.
-_SHARE_POWERS = np.linspace(0, 1.25, 11)
-_TAUS = np.linspace(0, 2, 41)
+_SHARE_POWERS = np.linspace(0, 1.25, 11)  # Of the classes' sizes, in `best_weights`.
+_TAUS = np.linspace(0, 2, 41)  # The strengths of logit adjustment, in `best_tau`.
 
 _SMOOTHING = np.array([1, 2, 3, 2, 1]) / 9  # Of the scores of neighbouring taus.
 _PULL_TO_THEORY = 0.002  # The score that a tau loses by its squared distance from 1.
@@ -75,9 +75,11 @@ def best_tau(
 ) -> float:
     """Fit the tau of logit adjustment (Menon and others, 2021): decide by log p - tau * log share.
 
-    It is the best by the metric if that scores decisions, and else by balanced accuracy. Theory
-    says 1 for calibrated probabilities, which for these is their `temperature`. Rare classes have
-    few rows to validate on, so scores are smoothed, and a near tie goes toward theory.
+    `shares` are the classes' shares of the training rows. The tau is the best by the metric if that
+    scores decisions, and else by balanced accuracy. Theory says 1 for calibrated probabilities.
+    These are calibrated once their logarithms are divided by `temperature`, so the taus are tried
+    as multiples of it. Rare classes have few rows to validate on, so scores are smoothed, and a
+    near tie goes toward theory.
     """
     score = METRICS[metric if metric and metric in _METRICS_OF_DECISIONS else "balanced_accuracy"]
     logs = np.log(probabilities + 1e-30)

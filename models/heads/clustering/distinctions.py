@@ -16,7 +16,8 @@ _LEAST_EFFECT = 0.3  # In standard deviations. A smaller difference is not worth
 _LEAST_SHARE = 0.2  # A category must cover this much of a cluster to describe it.
 _MOST_CATEGORIES = 100  # Of each column, only the commonest are tried.
 _SURE_DEVIATIONS = 3  # A difference of fewer standard errors may be chance.
-# Among n rows nothing is more than √n standard errors off, so few rows need only this share of it.
+# Among n rows, no difference can exceed √n standard errors. Where this share of √n is less than
+# `_SURE_DEVIATIONS`, it is enough.
 _SURE_SHARE_OF_MOST = 0.6
 _LONGEST_CATEGORY = 60  # In characters. A longer name is cut.
 
@@ -56,7 +57,8 @@ def distinctions(
 ) -> dict[int, list[Distinction]]:
     """Return each cluster's distinctions, the strongest first, and at most one for a column.
 
-    Each of the `columns` comes with its cells. `clusters` has each row's cluster.
+    Each of the `columns` comes with its cells: numbers, or the keys (hashes) of categories.
+    `clusters` has each row's cluster.
     """
     by_cluster = defaultdict(list)
     for column, cells in columns:
@@ -133,6 +135,7 @@ def _contrasts(numbers: Array, clusters: Array, weights: Array) -> Iterator[_Con
     sure_deviations = min(_SURE_DEVIATIONS, _SURE_SHARE_OF_MOST * np.sqrt(rows))
     for cluster in np.flatnonzero((counts > 1) & (counts < rows)).tolist():
         inside = sums[cluster] / totals[cluster]
+        # Dividing by the other rows' share turns the distance from all rows into that from them.
         effect = abs(inside - overall) / (1 - totals[cluster] / totals.sum()) / deviation
         standard_error = np.sqrt(1 / counts[cluster] + 1 / (rows - counts[cluster]))
         if effect >= max(_LEAST_EFFECT, sure_deviations * standard_error):

@@ -1,4 +1,4 @@
-"""A clustering's scores, added up block by block in bounded memory."""
+"""A clustering's scores, added up over blocks of rows in bounded memory."""
 
 import numpy as np
 
@@ -16,11 +16,16 @@ class ClusterEvaluation(Evaluation):
         self._sample: list[Array] = []
 
     def accumulate(self, scored: Scored, weight: float, points: Array | None) -> None:
+        """Add a block's inertia, and merge its `points` into the sample.
+
+        The `points` are the block's `sampled_rows`, in the space in which the model clusters.
+        """
         assert scored.decisions is not None
         self.sums["inertia"] += METRICS["inertia"](scored)
         if points is None:
             return
         count = len(scored.labels)
+        # Every row draws a key. The points are a random subset, so they can take the smallest.
         keys = np.sort(np.random.default_rng(self.rows).random(count))[:MOST_POINTS]
         sample = [keys, points, scored.decisions[sampled_rows(count)]]
         if self._sample:

@@ -13,12 +13,16 @@ _MOST_POINTS = 1200  # In a scatter plot. It bounds the size of the page.
 
 
 class AmountSection(ReportSection):
-    """The reports' section for a target of amounts."""
+    """The reports' section for a numeric target.
+
+    `segment_metric` is the score that compares segments, the rows that share a column's value.
+    """
 
     def __init__(self, segment_metric: str) -> None:
         self.segment_metric = segment_metric
 
     def charts(self, scored: Scored) -> list[Chart]:
+        """Plot labels and residuals against predictions, and draw a histogram of residuals."""
         sample = np.random.default_rng(0).permutation(len(scored.labels))[:_MOST_POINTS]
         residuals, predicted = scored.labels - scored.estimates, scored.estimates[sample]
         caption = f"{len(sample):,} rows. On the dashed line, a prediction is exact."

@@ -1,4 +1,11 @@
-"""The head of regression by squared error, which the heads of the other losses build on."""
+"""The head of regression by squared error, which the heads of the other losses build on.
+
+A *head* is the part of a model that depends on the task. *Labels* are the data's *amounts*, the
+values of a numeric target column, and *targets* are the labels as learners get them. A learner
+gives raw *outputs*, the `link` turns those into *estimates* on the labels' scale, and `answers`
+turns those into the export's predictions, intervals and quantiles. `Supervised` describes the
+methods that have no docstring here.
+"""
 
 from dataclasses import replace
 from typing import Self
@@ -27,15 +34,16 @@ class Regression(Supervised):
     """The head that predicts a mean amount.
 
     Learners get the standardised labels as float32. Only float64 ever holds the amounts themselves.
-    With an `exposure`, labels and estimates are rates, and answers are amounts again.
+    With an `exposure`, labels and estimates are rates (amounts for each unit of exposure), and
+    answers are amounts again.
 
     Attributes:
         mean: What is subtracted from the labels, or from their logarithms, to standardise them.
         scale: What they are then divided by.
         log_headroom: How far above the `log_range` a prediction's logarithm may go.
         stopping_metric: The metric that learners stop early by.
-        log_range: In the variant that learns logarithms, the least and the greatest in training.
-            A smaller label counts as the least.
+        log_range: If the head learns the labels' logarithms, the least and the greatest logarithm
+            in training. A smaller one counts as the least.
         bias_factor: What undoes the bias of exponentiating a mean logarithm.
         intervals: The calibrated interval and quantiles around the prediction.
         never_negative: Whether predictions are clipped at 0.
@@ -132,7 +140,10 @@ class Regression(Supervised):
         return centred.astype(np.float32)[:, None]
 
     def starting_point(self, schema: Schema, rows: Rows, weights: Array) -> Node:
-        """Fit a line in the target's last value, by weighted least squares."""
+        """Fit a line in the target's last value, by weighted least squares.
+
+        This is for jobs over time, in which the target's past values are among the inputs.
+        """
         _, index = schema.past_target
         if self.exposure:  # The last amount is no rate, so the start is a constant.
             return LastAmount(index, self, 0.0, float(self.prior(rows)[0]))
@@ -154,6 +165,7 @@ class Regression(Supervised):
         suits_logs = metric in ("mape", "rmsle") or np.mean(plain.targets(labels) ** 3) > 1
         if labels.min() <= 0 or not labels.std() or not suits_logs:
             return [plain]
+        # Any `log_range` turns logarithms on, and `refitted` then sets the true one.
         return [plain, replace(plain, log_range=[0, 0]).refitted(labels)]
 
     def refitted(self, labels: Array) -> Self:
@@ -213,7 +225,7 @@ class Regression(Supervised):
 
         def last_value(rows: Rows) -> Scored:
             lasts = rows.values.newest().numbers[:, schema.past_target[1]]
-            if self.exposure:  # Scoring multiplies a rate by it again.
+            if self.exposure:  # Make it a rate, which `scored` multiplies by the exposure.
                 lasts = lasts / self.exposure(ARRAYS, rows.values.newest())
             return self.scored(rows, np.where(np.isnan(lasts), best, lasts))
 
@@ -224,7 +236,10 @@ class Regression(Supervised):
     def calibrated(
         self, options: HeadOptions, schema: Schema, rows: Rows, estimates: Array
     ) -> Self:
-        """Fit conformal intervals around the estimates: means, and perhaps medians beside them."""
+        """Fit conformal intervals around the estimates of held-out rows.
+
+        The estimates are `[rows]` means, or `[rows, 2]` means and medians.
+        """
         coverage, levels = options.interval_level, self.levels or []
         monotone = (*options.increasing, *options.decreasing)
         labelled = with_usable_weights(self._labelled_by_amounts(rows), coverage, levels)
@@ -252,7 +267,7 @@ class Regression(Supervised):
             predictions = predictions * self.exposure(inputs.ops, inputs.values)
         if not self.intervals:
             return {"predictions": predictions}
-        bounds = self.intervals(inputs, predictions)
+        bounds = self.intervals(inputs, predictions)  # Columns: lower, upper, then each quantile.
         answers = {"predictions": predictions, "lower": bounds[:, 0], "upper": bounds[:, 1]}
         if self.median_intervals:
             bounds = self.median_intervals(inputs, estimates[:, 1])

@@ -8,9 +8,11 @@ from trainer.job.summaries import Summaries
 
 
 def leaderboard(trials: Trials, ensemble: Ensemble, metric: str) -> Report:
-    """Return every trial's score, weight and settings. The ensemble's score is left to fill in.
+    """Return every trial's score, its weight in the ensemble, and its settings.
 
-    The constant model is listed among the candidates only if it is in the ensemble.
+    A trial is one candidate model with its results. Trial 0 is the constant model, which is listed
+    among the candidates only if it is in the ensemble. The ensemble's score is None here, and is
+    filled in after calibration.
     """
     listed = [trials.constant, *trials.all] if 0 in ensemble.weights else trials.all
     candidates = [

@@ -1,7 +1,12 @@
 """Proposing a family's next candidate in a search.
 
-It is one of the family's initial configurations, or else a draw from its space by Optuna. Under a
-time limit it may also *refine* a good quick candidate, by training it again more slowly.
+A *family* is a kind of model, such as boosted trees. A *candidate* is one choice of its settings,
+and a *trial* is a candidate with its results. A candidate also learns one variant of the *head*,
+the task's loss and outputs, such as the variant that learns the labels' logarithms.
+
+The next candidate is one of the family's initial configurations, or else a draw from its space by
+Optuna. Under a time limit it may also *refine* a good earlier candidate, by training it again more
+slowly. A *quick* candidate is one that refines no other.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,15 +19,19 @@ from models.learners.contract import Settings
 from trainer.fitting.search.families import Hyperparameters, ModelFamily, Range, Space
 from trainer.fitting.search.trials import Trial
 
-_UNTIMED_FACTOR = 2  # Without a clock, no candidate is refined, so each runs this much more slowly.
+# Without a time limit, no candidate is refined, so each trains so many times as long.
+_UNTIMED_FACTOR = 2
 _LEAST_FACTOR, _MOST_FACTOR = 1.8, 4  # How many times as long a refined candidate may train.
-# Without a clock, a proposal ignores so many of its family's last trials, so that a cluster can run
-# it beside them and still get the model of one machine.
+# Without a time limit, a proposal ignores so many of its family's last trials. A cluster can then
+# run it beside them, and still get the same model as one machine would.
 _LAG = 2
 _COMPARED_FIRST = 3  # So many quick candidates come before any is refined, unless they are slow.
 _REFINING = 1.5  # Refining may take so many times the seconds of the quick candidates.
-_RANDOM_FIRST = 8  # Told of fewer trials, the sampler repeats the best or flees to a corner.
-# Few trials say little of a wide space, so draws stay within this share of it around the best.
+# Draws are random until so many trials are known. With fewer, Optuna's sampler repeats the best
+# settings or goes to a corner of the space.
+_RANDOM_FIRST = 8
+# Few trials say little of a wide space, so a draw stays near the best settings: on either side of
+# them, within this share of each range on the logarithmic scale.
 _REACH = 0.22
 _WIDE_EVERY = 4  # But every fourth draw is from the whole space.
 
@@ -30,7 +39,8 @@ _WIDE_EVERY = 4  # But every fourth draw is from the whole space.
 class Proposals:
     """Proposes candidates. Each follows from the trials so far, so a resume gets the same ones.
 
-    In the methods, `trials` are one family's, and `best_head` is the best variant of the head.
+    In the methods, `trials` are one family's, and `best_head` is the index of the head's best
+    variant so far.
 
     Args:
         heads: How many variants of the head a candidate can learn.
@@ -43,6 +53,7 @@ class Proposals:
         self._most_microseconds = most_microseconds
 
     def has_more(self, family: ModelFamily, trials: Sequence[Trial]) -> bool:
+        """Tell whether the family has a space to draw from, or an untried configuration."""
         return bool(family.space or _untried_configs(family, trials))
 
     def initial(self, family: ModelFamily, number: int, head: int) -> Hyperparameters:
@@ -65,6 +76,7 @@ class Proposals:
         if not family.space:
             return
         lag = 0 if self._timed else _LAG
+        # `further` counts the candidates that come before this one and have not yet begun.
         for further in range(len(untried), lag + 1):
             known = trials[: max(0, len(trials) + further - lag)]
             number = len(_used_seeds(trials)) + further
@@ -79,7 +91,8 @@ class Proposals:
     ) -> Hyperparameters | None:
         """Return a good quick candidate, slowed to fill these seconds, or None if none is due.
 
-        A good one is in the best third, or among the ensemble's `weights`. Each is refined once.
+        A good one is in the best third, or is in the ensemble, whose `weights` are by trial number.
+        Each is refined once.
         """
         quick, slow = _quick(trials), [x for x in trials if x.hyperparameters.refines]
         comparing, refining = sum(x.seconds for x in quick), sum(x.seconds for x in slow)
@@ -90,6 +103,7 @@ class Proposals:
         done = {trial.hyperparameters.refines for trial in slow}
         for rank, trial in enumerate(sorted(quick, key=lambda x: x.loss or 0)):
             is_good = rank < max(1, len(quick) // 3) or trial.number in weights
+            # A longer training makes a larger model, so the cost of serving bounds the factor too.
             room = self._most_microseconds / max(trial.microseconds, 0.01)
             factor = min(_MOST_FACTOR, room, seconds / max(trial.seconds, 0.01))
             if is_good and factor >= _LEAST_FACTOR and not (trial.paused or trial.number in done):
@@ -113,6 +127,7 @@ class Proposals:
     def _candidate(
         self, family: ModelFamily, changes: Settings, head: int, seed: int
     ) -> Hyperparameters:
+        """Return the candidate that has the family's settings with these `changes`."""
         settings = family.settings | changes
         if family.slower and not self._timed:
             settings = family.slower(settings, _UNTIMED_FACTOR)
@@ -130,7 +145,7 @@ def _used_seeds(trials: Sequence[Trial]) -> set[int]:
 
 
 def _untried_configs(family: ModelFamily, trials: Sequence[Trial]) -> list[int]:
-    """Return the numbers of the initial configurations still to run, any that were lost too."""
+    """Return the numbers of the initial configurations that no trial has run."""
     return sorted(set(range(len(family.initial_configs))) - _used_seeds(trials))
 
 
