@@ -43,7 +43,7 @@ def _native_output_as_debug() -> Iterator[None]:
 
 @contextmanager
 def _without_keras() -> Iterator[None]:
-    """Hide Keras in the block. TensorFlow would import it, which takes two thirds as long again."""
+    """Hide Keras in the block. TensorFlow would import it, and so load two thirds longer."""
     modules: dict[str, Any] = sys.modules
     modules.setdefault("keras", None)
     try:
@@ -91,7 +91,10 @@ def as_os_errors(path: str) -> Iterator[None]:
 
 
 def imported_graph(graph: bytes, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
-    """Add a serialised `GraphDef` to the graph being traced, and return its tensor `outputs`."""
+    """Add a serialised `GraphDef` to the graph being traced, and return its tensor `outputs`.
+
+    `inputs` are fed to the nodes of the same names. An input that the graph lacks is skipped.
+    """
     definition = tf.compat.v1.GraphDef.FromString(graph)
     present = {node.name for node in definition.node}
     feeds = {f"{name}:0": tensor for name, tensor in inputs.items() if name in present}
@@ -100,7 +103,10 @@ def imported_graph(graph: bytes, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
 
 @lru_cache(maxsize=16)
 def graph_function(graph: bytes, specs: tuple[tuple[str, str, int], ...]) -> Any:
-    """Return a serialised graph as a function of matrices. `specs` has names, types and widths."""
+    """Return a serialised graph as a function of `[rows, width]` matrices.
+
+    `specs` has the name, the dtype and the width of each matrix, in the order of the arguments.
+    """
     names = [name for name, _, _ in specs]
     return tf.function(
         lambda *matrices: imported_graph(graph, dict(zip(names, matrices, strict=True))),

@@ -18,7 +18,9 @@ FALSE = r"(?i:false|f|no|n|falsch|faux|0(?:[.,]0+)?)"
 def canonical(ops: CellOps[T], text: T, style: Style) -> T:
     """Rewrite categories so that spellings which are equal in this style become one text.
 
-    Booleans become `true` or `false`, and a numeric code loses the `.0` that a float gave it.
+    Booleans become `true` or `false`, and a numeric code loses the `.0` that a float gave it. In
+    both styles, a marker such as `NA` becomes empty. Plain text only has its line ends made `LF`.
+    `text` is an array of strings, of the back end that `ops` computes with.
     """
     if style == "plain":
         return ops.replace(text, r"\r\n?", "\n")
@@ -29,6 +31,9 @@ def canonical(ops: CellOps[T], text: T, style: Style) -> T:
 
 
 def plain_numbers(ops: CellOps[T], text: T) -> T:
-    """Give numbers a decimal point and no trailing zeros. Other texts stay as they are."""
+    """Turn a decimal comma into a point, and drop the zeros that end a fraction.
+
+    So `1,50` becomes `1.5`, and `2.0` becomes `2`. Texts that are no numbers stay as they are.
+    """
     text = ops.replace(text, r"^([+-]?\d+),(\d+)$", r"\1.\2")
     return ops.replace(text, r"^([+-]?\d+)(?:\.0*|(\.\d*[1-9])0*)$", r"\1\2")

@@ -17,7 +17,7 @@ class Digest:
 
     `text` covers the values. `layout` covers what two sets of equal values may still differ in:
     where one table ends and the next begins, where rows without a label stood, the columns' units,
-    and the framing's reading rules.
+    and the `reading_rules`: the settings under which equal tables give other examples.
     """
 
     def __init__(self, schema: Schema, target: Target) -> None:
@@ -30,7 +30,7 @@ class Digest:
         self._layout = sha256(repr((units, schema.framing.reading_rules)).encode())
 
     def add(self, rows: Rows) -> None:
-        """Take in the next rows."""
+        """Hash the next rows. Each array has its own hash, so the batches' sizes do not matter."""
         values = rows.values.whole()
         arrays = {  # Stored digests depend on these names, which set the order of the hashes.
             "labels": rows.labels,

@@ -10,7 +10,7 @@ from utils.arrays import Array
 
 _KEPT_PER_CLASS = 2  # A class's first rows always stay, so that the sample lacks no class.
 _SLACK = 1.5  # Rows gather up to this multiple of the capacity before the excess is dropped.
-# Not the seed's plain stream, which may be the very one that made a synthetic table.
+# Joined to the seed, since the seed alone may give the random numbers that made a synthetic table.
 _STREAM = 7919
 
 

@@ -39,16 +39,16 @@ class Exposure(Frozen):
         return ops.where(ops.is_nan(exposures), 1.0, ops.maximum(exposures, 0.0))
 
     def hidden(self, ops: Ops[T], rows: Values[T]) -> Values[T]:
-        """Return the values without the exposure, so that no learner can bend the proportion."""
+        """Return the values without the exposure, so that a predicted rate cannot depend on it."""
         others = np.delete(np.arange(self.width), self.place)
         if not len(others):
             return replace(rows, numbers=rows.numbers[..., :0])
         return replace(rows, numbers=ops.take(rows.numbers, others, rows.numbers.ndim - 1))
 
     def rates(self, examples: Rows) -> Rows:
-        """Turn labels into rates, each of which weighs as much as it was observed.
+        """Divide each label by its exposure to make a rate, and multiply its weight by that.
 
-        Examples that were never at risk tell nothing, and are left out.
+        Examples with an exposure of 0 tell nothing, and are left out.
         """
         examples = examples.take(np.flatnonzero(self(ARRAYS, examples.values.newest())))
         exposures = self(ARRAYS, examples.values.newest())

@@ -1,8 +1,12 @@
 """Summarising a block's columns, under every reading that may later be chosen.
 
+A *block* is a batch of a table's rows. The two *readings* of a number are with a decimal point and
+with a decimal comma, and those of a date are with the month first and with the day first. A *gap*
+is a missing value, and a *spread* holds the statistics of a column's values under one reading.
+
 The distinct texts of many columns are laid end to end in a *pool*, so that each pattern runs once
 for all of them. It runs only on the texts that it could apply to, which is what makes this fast.
-The traits that are counted here are listed in `summary.py`.
+A summary counts the cells that have each *trait*, such as `empty`. `summary.py` lists the traits.
 """
 
 from collections import Counter
@@ -41,10 +45,11 @@ _LONGEST_MARKER = 16  # In bytes, of a missing or infinite value.
 _LONGEST_DATE, _LONGEST_AMOUNT = 80, 40  # In bytes. Longer texts are spared those patterns.
 _FIRST_ROWS = 256  # Searched first for an example, so that a common trait needs no full search.
 _EXACT_DIGITS = 15  # Of a float64.
-_COUNTED_UNITS = 3  # So many of a column's commonest are counted.
+_COUNTED_UNITS = 3  # So many of a column's commonest units, or currencies, are counted.
+# A date and a time, followed by the name of a zone, such as `CEST` or `Europe/Paris`.
 _WITH_ZONE = r"[\d/.-]{8,10}[ T]\d\d?:[\d:.]+ (?:[AP]M )?(?P<unit>[A-Z]{3,5}|\w+/\w+)"
 _WITH_FULL_YEAR = r"(?:[^:]*|.* )\d{4}.*"  # Four digits within a time are no year.
-_MONTH_AND_DAY = r"[A-Za-z]{3}-(?:[0-2]\d|3[01])"
+_MONTH_AND_DAY = r"[A-Za-z]{3}-(?:[0-2]\d|3[01])"  # Such as `Mar-15`, whose 15 may be a year too.
 _WITH_CURRENCY = rf".*?(?P<currency>{CURRENCY}).*"
 _UNSPACED_SCRIPT = r"(?s).*[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}].*"
 
@@ -55,7 +60,9 @@ def summarise_block(
     fully_counted: Collection[str],
     notations: Mapping[str, Notation],
 ) -> dict[str, ColumnSummary]:
-    """Summarise the columns that have `notations`, without those. With none, summarise all.
+    """Summarise all columns, or if there are `notations`, only the columns that have one.
+
+    A notation, such as a unit after each number, is removed from its column's cells first.
 
     Only the commonest of a column's plain numbers are listed, unless it is `fully_counted`.
     """
@@ -211,6 +218,7 @@ class _PoolSurvey:
         `digits` marks the texts of digits alone, and `others` all other filled ones.
         """
         hint = self._block.conventions.decimal
+        # Plain integers of up to 19 digits are converted directly, without the full parser.
         is_integer = (digits & (self._lengths < 20)) | self._matching(others, r"-?\d{1,19}")
         integers = self._read(is_integer, ARRAYS.to_number)
         rest = self._matching((digits | others) & ~is_integer, numbers.POSSIBLE)
@@ -247,7 +255,7 @@ class _PoolSurvey:
         Only the `words`, which are no numbers, can be dates, unless `--date_format` is given.
         """
         hint, date_format = self._block.conventions.day_first, self._options.date_format
-        if date_format:
+        if date_format:  # Any short text with two digits in a row may fit the format.
             candidates = self._matching(np.ones_like(words), r".{0,24}\d\d.{0,40}")
         else:
             short_words = words & (self._lengths <= _LONGEST_DATE)
@@ -276,7 +284,8 @@ class _PoolSurvey:
     ) -> None:
         """Tally the evidence for each of two readings, given the texts that each can parse.
 
-        `convention` is whether the block's file uses the second reading, if that shows.
+        `two_ways` marks the texts that both parse, to different values. `convention` is whether
+        the block's file uses the second reading, or None if the file does not show that.
         """
         first_only, second_only = first & ~second, second & ~first
         self._tally(f"{kind} first only", first_only)
@@ -288,7 +297,10 @@ class _PoolSurvey:
             self._tally(f"{kind} against convention", first_only if convention else second_only)
 
     def _spreads(self, readings: list[Floats], ambiguous: Mask) -> list[SpreadPair]:
-        """Return each column's spreads. They differ only in a column with an `ambiguous` text."""
+        """Return each column's pair of spreads, under the first and the last of the `readings`.
+
+        The two differ only in a column with an `ambiguous` text.
+        """
         pool, pairs = self._pool, []
         for part, is_ambiguous in zip(pool.parts, pool.any(ambiguous), strict=True):
             needed = readings if is_ambiguous else readings[:1]
@@ -297,9 +309,10 @@ class _PoolSurvey:
         return pairs
 
     def _tally(self, trait: str, texts: NDArray[Any], *, example: bool = False) -> None:
-        """Add each column's rows that hold the marked texts, and keep the first as an `example`.
+        """Count under `trait` each column's rows that hold one of the texts that `texts` marks.
 
-        `texts` may also hold a count for each text, such as that of its words.
+        With `example`, the first such cell is kept for messages. In place of a mask, `texts` may
+        hold a count for each text, such as that of its words.
         """
         totals = self._pool.totals(texts)
         for index in np.flatnonzero(totals):

@@ -1,4 +1,10 @@
-"""Profiling a table into a schema: the steps that the package's docstring lists, in order."""
+"""Profiling a table: inferring its schema from its training rows.
+
+Each column gets a *role*, such as feature, target or weight, and one pass summarises its cells. A
+column with a *notation*, such as a unit after each number, is summarised again without that. The
+summary then decides the column's *kind*: numeric, datetime, categorical, text or ignored. Last come
+its *formats*, such as a currency. If those change its values, its statistics are measured again.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -43,14 +49,14 @@ def profile(
     *,
     prefers_amounts: bool = False,
 ) -> Profile:
-    """Settle each column's role, kind, formats and statistics from the table's training rows.
+    """Decide each column's role, kind, formats and statistics from the table's training rows.
 
     Args:
         target_kind: `numeric` or `categorical`. By default, what the target's cells suggest.
         labels: Only rows that pass this filter count.
-        chosen: Only the rows that this function marks in a block count.
+        chosen: Only the rows that this function marks in a block, a batch of raw rows, count.
         group_kind: The group column's kind in the job that this one continues. A group is read
-            as categories unless that or `--schema` makes it a quantity.
+            as categories unless that or `--schema` makes it numbers or dates.
         prefers_amounts: Whether a target of a few whole numbers holds amounts, not classes.
     """
     table.require_same_columns()
@@ -118,7 +124,10 @@ def profile(
 def _column(
     inference: KindInference, role: Role, kind: Kind | None, time_column: str | None
 ) -> Column:
-    """Return the column in the kind that its role needs, else in `kind`, else as inferred."""
+    """Return the column in the kind that its role needs, else in `kind`, else as inferred.
+
+    Raises if a column must hold numbers or dates, but most of its cells cannot be read as those.
+    """
     name, summary = inference.name, inference.summary
     if name == time_column:
         if kind not in _QUANTITIES:

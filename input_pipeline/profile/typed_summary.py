@@ -17,7 +17,13 @@ _LEAST_LONG_CODE = 1e15  # Smaller numbers have no more digits than a float hold
 
 
 def typed_summary(block: Block, name: str, cells: TypedCells, max_texts: int) -> ColumnSummary:
-    """Summarise the block's column `name`, listing up to `max_texts` of its commonest values."""
+    """Summarise the block's column `name`, listing up to `max_texts` of its commonest values.
+
+    A block is a batch of rows. `cells` holds the column's distinct values, and each row's `codes`
+    index into them. The summary counts the cells that have each *trait*, as `summary.py` lists
+    them. For example, a `gap` is a missing value, and a `long code` has more digits than a float
+    holds.
+    """
     values, counts, is_numeric = cells.numbers, cells.counts(), cells.kind == "numeric"
     filled = ~np.isnan(values)
     traits = {"empty": ~filled, "gap": ~filled, "words": filled}
@@ -48,6 +54,7 @@ def typed_summary(block: Block, name: str, cells: TypedCells, max_texts: int) ->
     spread = Spread.of(numbers.usable(ARRAYS, values, []), counts)
     empty = Spread.of(values[:0], counts[:0])
     amounts, dates = (spread, empty) if is_numeric else (empty, spread)
+    # A summary has a spread for each decimal mark and date order. Typed values read only one way.
     return ColumnSummary(
         block.rows, tallies, examples, commonest, distinct, (amounts, amounts), (dates, dates)
     )

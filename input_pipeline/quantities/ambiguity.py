@@ -5,7 +5,8 @@ The two readings are a decimal point or comma, or the month or the day first.
 
 # The flag that settles the reading, for each kind of column.
 FLAGS = {"numeric": "--decimal '.' or ','", "datetime": "--date_format, such as '%d/%m/%Y'"}
-SLIPS = 1 / 20  # Up to this share of cells in the other convention are slips.
+# Cells in the rarer convention count as mere mistakes, up to this share of those in the commoner.
+SLIPS = 1 / 20
 
 
 def is_torn(only_first: float, only_second: float) -> bool:

@@ -67,6 +67,7 @@ def _files(path: str) -> list[str]:
         return []
     if storage.is_folder(path):
         names = storage.files_under(path)
+        # A Delta table is listed as its folder, with a final slash, in place of its files.
         tables = {x.partition(f"{DELTA_LOG}/")[0] for x in names if f"/{DELTA_LOG}/" in f"/{x}"}
         names = [*tables, *(name for name in names if not name.startswith(tuple(tables)))]
         return [storage.join(path, name) for name in sorted(names) if not _is_hidden(name)]

@@ -39,13 +39,13 @@ class Pool(Generic[Name]):
         self._column_of_text = np.repeat(np.arange(len(sizes)), sizes)
 
     def totals(self, amounts: Array) -> Array:
-        """Sum over each column's rows, given a whole number or a boolean for each text."""
+        """Return each column's sum over its rows, given an integer or a boolean for each text."""
         nonzero = np.flatnonzero(amounts)
         weights = self.counts[nonzero] * amounts[nonzero]
         return np.bincount(self._column_of_text[nonzero], weights, len(self.names)).astype(np.int64)
 
     def any(self, marks: Array) -> Array:
-        """Tell for each column whether any of its texts is marked."""
+        """Tell for each column whether any of its texts is in `marks`, a mask or positions."""
         return np.bincount(self._column_of_text[marks], minlength=len(self.names)) > 0
 
     def spread(self, by_column: Array) -> Array:

@@ -10,7 +10,7 @@ from input_pipeline.schema import Schema
 from input_pipeline.values import category_keys
 from utils.arrays import Array
 
-_DERIVED_QUANTILES = 65  # For a column that no profile saw. They bound 64 buckets.
+_DERIVED_QUANTILES = 65  # For a computed column, which the table lacks. They bound 64 buckets.
 
 
 def without_validation(schema: Schema, training: Rows, validation: Rows) -> Schema:
@@ -42,7 +42,7 @@ def described_columns(prefix: str, matrix: Array) -> list[Column]:
 def with_statistics(column: Column, numbers: Array, rows: int | None = None) -> Column:
     """Return the column with the statistics of these numbers.
 
-    If they are a sample of a profiled column with so many `rows`, the count of missing cells is
+    If they are a sample of a table's column that has `rows` rows, the count of missing cells is
     scaled up, and the column keeps its number of quantiles.
     """
     known = numbers[~np.isnan(numbers) & ~np.isin(numbers, column.sentinels)]
@@ -62,9 +62,12 @@ def with_statistics(column: Column, numbers: Array, rows: int | None = None) -> 
 
 
 def _without_rows(column: Column, keys: Array, new_keys: Array) -> Column:
-    """Return a categorical column without the rows whose categories are the `keys`, one a row.
+    """Return a categorical column with some rows taken out of its statistics.
 
-    The categories in `new_keys` go altogether, since rows that are not in memory may hold them too.
+    A key is the integer that stands for a category, and `keys` has one for each of those rows.
+    `new_keys` are the categories that no training row in memory has. They are removed whatever
+    their counts, since rows that are not in memory may hold them too. The column's `singletons`
+    is the number of categories of one row, which it counts but does not list.
     """
     counted_keys, keys = category_keys(column, [*column.vocabulary, ""]), np.sort(keys)
     held_out = np.searchsorted(keys, counted_keys, "right") - np.searchsorted(keys, counted_keys)

@@ -37,7 +37,10 @@ class ExtraTrees(FamilyLearner):
 
 
 class _ExtraTrees:
-    """A growing forest, whose trees take turns at the folds. Missing values become medians."""
+    """A growing forest, whose trees take turns at the folds. Missing values become medians.
+
+    `head` stands for the task. It gives the trees' targets, and the number of output `units`.
+    """
 
     def __init__(self, learner: ExtraTrees, data: FoldData, head: Supervised, seed: int) -> None:
         self._settings, self._data, self._head, self._seed = learner.settings, data, head, seed
@@ -57,6 +60,7 @@ class _ExtraTrees:
         self._nodes = self._depth = 0
 
     def advance(self, budget: TimeBudget) -> Progress:
+        """Grow trees in waves, as many for each fold, until the forest is full or time is up."""
         folds, trees = len(self._by_fold), self._trees
         wave = folds * max(1, _TREES_PER_WAVE // folds)
         wave_seconds = 0.0
@@ -82,6 +86,7 @@ class _ExtraTrees:
 
     @property
     def _microseconds(self) -> float:
+        """The estimated time to serve one row, at a fixed cost for each level of each tree."""
         return 0.01 * len(self._trees) * self._depth
 
     @property
@@ -124,7 +129,8 @@ class _ExtraTrees:
 def mean_of_trees(trees: Sequence[Arrays]) -> Trees:
     """Join scikit-learn's trees into `Trees` that predict their mean.
 
-    Each tree comes as its arrays, with `value` as `[nodes, width]`.
+    Each tree comes as arrays: `feature` and `threshold` as `[nodes]`, `value` as `[nodes, width]`,
+    and `children` as `[nodes, 2]`, which is negative for a leaf.
     """
     sizes = [len(tree["value"]) for tree in trees]
     firsts = np.cumsum(sizes) - sizes

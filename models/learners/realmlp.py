@@ -1,7 +1,10 @@
 """Training RealMLP (Holzmüller, Grinsztajn and Steinwart, 2024), on all folds at once.
 
-Training runs in *cycles*, in each of which the learning rate rises and falls. Under a time limit, a
-slice of time gets one cycle, which is compressed if need be so that it ends within the slice.
+Training runs in *cycles*, in each of which the learning rate rises and falls. Under a time limit,
+each call of `advance` trains one cycle, which is shortened if need be to end within its budget.
+
+A *refit* repeats a finished run, without validation rows. The `head` stands for the task: it gives
+the loss, and the number of output `units`.
 """
 
 import math
@@ -22,7 +25,7 @@ from utils.tensorflow import tf
 
 _ROWS_PER_CALL = 512  # Bounds the memory that validating takes.
 _ROWS_FOR_START = 1000  # Of each fold, to scale the first weights on.
-_FEWEST_STEPS = 120
+_FEWEST_STEPS = 120  # However small the table, so many steps are planned over all cycles.
 _CYCLES = 4  # If time allows, each is twice as long as the last.
 _EVALUATIONS = (0.5, 0.8, 1.0)  # How far into each cycle the model is validated.
 
@@ -86,6 +89,7 @@ class RealMlpTraining:
             raise FloatingPointError("its loss is NaN")
         products = sum(array.size for name, array in weights.items() if name.startswith("matrix"))
         width = len(self._data.folds) * self._settings["width"]
+        # The cost of serving a row is estimated from the multiplications and the hidden units.
         return Progress(
             self._best_outputs,
             self._best_settings,
@@ -115,7 +119,8 @@ class RealMlpTraining:
     def _cycle(self, steps: float, budget: TimeBudget) -> None:
         """Train one cycle of so many steps, or of fewer if the pace so far would overrun the time.
 
-        `progress` runs from 0 to 1 through the cycle, by a `stride` for each step.
+        `progress` runs from 0 to 1 through the cycle, by a `stride` for each step. The model is
+        validated whenever the progress reaches one of the `goals`.
         """
         first_step, progress = self._step, 0.0
         is_last = len(self._cycles) + 1 == len(self._settings.get("cycles", ()))
@@ -143,7 +148,10 @@ class RealMlpTraining:
         self._step += len(progress)
 
     def _validate(self, repeating: Settings) -> None:
-        """Keep the present weights if they are the best, with the settings `repeating` this run."""
+        """Validate the present weights, and keep them if they are the best so far.
+
+        `repeating` holds the settings with which a refit would train up to this same point.
+        """
         began, rows = time.monotonic(), self._data.plan.validation
         weights = folded(self._state[0])
         outputs = self._validation_outputs(weights)
@@ -159,7 +167,10 @@ class RealMlpTraining:
             self._losses.append(self._best_loss)
 
     def _validation_outputs(self, weights: Weights) -> Array:
-        """Run each fold's network on its validation rows, which are padded to one length."""
+        """Return the `[rows, units]` outputs of each fold's network for its validation rows.
+
+        The folds run together, so their rows are padded to one length meanwhile.
+        """
         by_fold = [fold.validation for fold in self._data.folds]
         longest = max(map(len, by_fold))
         padded = np.stack([np.resize(rows, longest) for rows in by_fold])
@@ -172,7 +183,7 @@ class RealMlpTraining:
 
 
 def _schedules(progress: Array, settings: Settings, *, fades: bool) -> Array:
-    """Return the learning rate, dropout and weight decay at these points of a cycle.
+    """Return the learning rate, dropout and weight decay at points of a cycle, as `[3, points]`.
 
     The rate rises and falls. The other two are constant, or if the cycle `fades`, fall to 0.
     """

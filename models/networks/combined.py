@@ -9,7 +9,11 @@ from models.networks.network import Blueprint, Network
 
 
 def build(blueprint: Blueprint) -> Network:
-    """Build the sum of a wide and a deep part, each with its optimizer."""
+    """Build the sum of a wide and a deep part, each with its optimizer.
+
+    The wide part is linear, and also sees numbers' quantile buckets and crosses, which are pairs
+    of categorical features. Its biases start at 0.
+    """
     options = blueprint.options
     encoder = blueprint.encoder(Needs(buckets=True, crosses=True))
     wide = ProjectionLayer(encoder, np.zeros(blueprint.supervised.units))

@@ -28,6 +28,7 @@ class PerceptronLayer(keras.layers.Layer):
             layers.append(keras.layers.Activation(options.activation_fn))
             if options.dropout:
                 layers.append(keras.layers.Dropout(options.dropout))
+        # The output biases start at the best constant prediction for the training rows.
         prior = keras.initializers.Constant(head.prior(blueprint.rows))
         layers.append(keras.layers.Dense(head.units, bias_initializer=prior))
         self.stack = keras.Sequential(layers)
@@ -37,7 +38,10 @@ class PerceptronLayer(keras.layers.Layer):
         return self.stack(self.inputs(batch), training=training)
 
     def frozen(self) -> Node:
-        """Return the trained node, with each batch norm folded into the dense layer before it."""
+        """Return the trained perceptron as a `Node`, the form that runs without Keras.
+
+        Each batch norm is folded into the dense layer before it.
+        """
         *hidden, last = self.stack.layers
         dense = []
         for layer in hidden:
@@ -53,6 +57,7 @@ class PerceptronLayer(keras.layers.Layer):
 
 
 def build(blueprint: Blueprint) -> Network:
+    """Build a perceptron on the default features, with the optimizer of `--deep_opt`."""
     encoder = blueprint.encoder(Needs())
     layer = PerceptronLayer(blueprint, encoder)
     return blueprint.network(encoder, (layer, blueprint.options.deep_opt))

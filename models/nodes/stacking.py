@@ -1,4 +1,8 @@
-"""The node by which several two-class targets correct each other's probabilities."""
+"""The node by which several two-class targets correct each other's probabilities.
+
+A node is one step of a fitted model's computation. *Estimates* are a model's predictions as
+`[rows, width]`, in which a two-class target has a column for each class's probability.
+"""
 
 import numpy as np
 
@@ -17,7 +21,8 @@ class Stacked(Node):
         estimates: The node that gives every target's estimates, side by side.
         negatives: The column of each two-class target's negative class. Its positive one is next.
         width: The number of columns of the estimates.
-        weights: For each of those targets, a column of weights on the `terms`, and then a bias.
+        weights: `[2 * targets + 1, targets]`. Each two-class target has a column of weights on the
+            `terms`, and the last row holds the biases.
     """
 
     estimates: Node

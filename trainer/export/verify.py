@@ -1,4 +1,9 @@
-"""Checking that a new SavedModel and its ONNX file give the trained model's answers."""
+"""Checking that a new SavedModel and its ONNX file give the trained model's answers.
+
+*Answers* are all of a model's output arrays, by name. Among them, the *estimates* are the
+probabilities or amounts from which decisions and intervals follow. An *instance* is one item of a
+request: a row, or several consecutive rows for a time series. A *block* is a batch of raw rows.
+"""
 
 from dataclasses import replace
 
@@ -19,7 +24,7 @@ from utils.arrays import Array, Arrays, take_arrays
 from utils.tensorflow import tf
 
 _MAX_ROWS = 4000  # In all instances together, which bounds the check's time.
-_MIN_INSTANCES = 3  # An ordinary one, and the two odd ones.
+_MIN_INSTANCES = 3  # An ordinary instance, and one for each row that `_with_odd_rows` adds.
 _ABSOLUTE_TOLERANCE = 2e-3  # Of a probability, or of the target's standard deviation.
 _RELATIVE_TOLERANCE = 1e-5
 
@@ -90,8 +95,9 @@ class ExportCheck:
         """Raise if two sets of answers differ. `fault` begins the message.
 
         All estimates must be close. Decisions and intervals jump where estimates barely differ, so
-        two rows and a quarter of those may be off.
+        two instances' worth of their values may be off, and a further quarter of all their values.
         """
+        # Each target has a head, which describes its outputs. Their names start with its prefix.
         for prefix, head in self._head.by_prefix.items():
             tolerances = _RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE * head.outputs.scale
             for answer in head.outputs.names:
@@ -115,14 +121,17 @@ def _with_odd_rows(block: Block) -> Block:
 
 
 def _with_exact_categories(block: Block, schema: Schema) -> Block:
-    """Respell cells that only look like a known category, since a graph matches only some."""
+    """Correct other spellings of known categories, since an export recognises only some of them."""
     reader = BlockReader(block, schema)
     categories = {column.name: reader.cells(column) for column in schema.features("categorical")}
     return replace(block, columns=block.columns | categories)
 
 
 def _rows_of_instances(count: int, length: int) -> Array:
-    """Choose `[instances, length]` among `count` rows. Each of the last rows ends an instance."""
+    """Return the row numbers of instances of `length` rows each, as `[instances, length]`.
+
+    Each of the last of the `count` rows ends an instance. Numbers below 0 wrap around to the end.
+    """
     ends = np.arange(count)[-max(_MIN_INSTANCES, _MAX_ROWS // length) :]
     return (ends[:, None] - np.arange(length)[::-1]) % count
 
@@ -134,7 +143,7 @@ def _csv_lines(schema: Schema, block: Block, *, labelled: bool) -> Array:
 
 
 def _unoptimised_config() -> tf.compat.v1.ConfigProto:
-    """Configure a session on the CPU without graph optimisation, which outlasts the two runs.
+    """Configure a CPU session without graph optimisation, which would take longer than the check.
 
     Functions are still inlined, since a call that is not inlined is always optimised.
     """

@@ -11,11 +11,11 @@ DESCRIPTION_FILE = "assets.extra/model.json"
 CHECKSUMS_FILE = "assets.extra/checksums.json"
 SUMMARY_FILE = "assets.extra/training.json"
 ONNX_FILE = "assets.extra/model.onnx"
-POINTS_FILE = "assets.extra/points.onnx"  # The embedding, in a model that has one.
+POINTS_FILE = "assets.extra/points.onnx"  # Gives rows' embeddings, if the model has them.
 
 
 def next_version(folder: str) -> int:
-    """Return a number for a new version: the time in seconds, unless a higher one is there."""
+    """Return a new version's number: the Unix time, or if larger, the folder's highest plus 1."""
     return max([int(time.time()), *(number + 1 for number in _version_numbers(folder))])
 
 

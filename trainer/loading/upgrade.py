@@ -2,9 +2,15 @@
 
 Every job's data is read through `JobReader`, which for a job of today's format is just `load_data`.
 
-Today's profile settles other kinds, classes and vocabularies from the same files, so an old job's
-digest cannot be compared with a new one. Its rows are read under its stored schema instead, to
-tell whether they are the same. If training must then go on, it does so in one of two ways, which
+The first half, `input_pipeline/upgrade.py`, converts an old job's files as they are opened.
+
+A job's *facts* are what its folder stores about its data, such as the *digest*, a hash of the rows.
+To *settle* is to decide the columns' kinds, the classes and the vocabularies, from a pass over the
+table that is called the profile.
+
+Today's profile settles those differently from the same files, so an old job's digest cannot be
+compared with a new one. The old job's rows are read under its stored schema instead, to tell
+whether they are the same. If training must then go on, it does so in one of two ways, which
 `config.json` records as `keeps` for all later runs:
 
 - It keeps its whole `schema`, and goes on exactly from its checkpoints.
@@ -43,7 +49,8 @@ _SETTLING_FLAGS = (
 _INTERFACE_OF_A_TARGET = {"classes", "merged", "dtype", "never_negative"}
 # A correction may add or remove a few rows, such as a row of totals at the end of each file.
 _SHARE_OF_ROWS_CORRECTED = 0.01
-_COMMONEST_COMPARED = 3  # Rare categories are no longer all stored.
+# The counts of only so many categories are compared, since rare ones are no longer all stored.
+_COMMONEST_COMPARED = 3
 
 
 class JobReader:
@@ -153,6 +160,7 @@ class _KeepingSettler(Settler):
     def profile(
         self, chosen: Callable[[Block], Array] | None = None, kinds: dict[str, Kind] | None = None
     ) -> Profile:
+        """Return the stored schema if the job keeps that, else a new one with its interface."""
         stored = self.earlier.schema
         if not stored:
             return super().profile(chosen, kinds)
@@ -201,8 +209,9 @@ def _old_config(folder: JobFolder) -> Description | None:
 
 
 def _as_it_was_run(options: TrainOptions, config: Description, folder: JobFolder) -> TrainOptions:
-    """Return the options with the defaults of the job's release: a sum of no rows was unknown.
+    """Return the options with the defaults of the job's release.
 
+    There, `--duplicates sum` left the target unknown at a time step without rows.
     Refuses options that would have settled another schema or target.
     """
     if (options.duplicates, config["fill_gaps"]) == ("sum", "unknown"):
@@ -231,7 +240,11 @@ def _has_shape_of(stored: Schema, data: Data) -> bool:
 
 
 def _is_nearly_the_same(schema: Schema, stored: Schema) -> bool:
-    """Tell whether two schemas describe one table, but for corrections to how it is read."""
+    """Tell whether two schemas describe one table, but for corrections to how it is read.
+
+    They need the same column names, nearly as many rows, and at least half of the columns that
+    have statistics must agree in those.
+    """
     most_corrected = 1 + _SHARE_OF_ROWS_CORRECTED * stored.rows
     if schema.names != stored.names or abs(schema.rows - stored.rows) > most_corrected:
         return False

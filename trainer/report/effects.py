@@ -45,7 +45,7 @@ class Effect:
     chart: charts.Chart | None
 
     def bars(self, index: int) -> list[tuple[float, float]]:
-        """Return the start and the length of one category's bars, as shares of the full width.
+        """Return each bar of category `index` as (start, length), in shares of the full width.
 
         There is a bar for each signal. A lone signal's starts at the middle, which stands for the
         mean over the categories, since 0 may lie far from them all.
@@ -61,7 +61,7 @@ class Effect:
 def effects(export: Export, columns: list[Column], rows: Rows, target_count: int) -> list[Effect]:
     """Measure the effects of the first of these columns on a sample of the rows, as time allows.
 
-    The export has one target, which shares the time with the model's other targets.
+    `export` shows one of the model's `target_count` targets, which share the time equally.
     """
     schema, deadline = export.schema, time.monotonic() + _SECONDS / target_count
     count = _MAX_ROWS_IN_EXAMPLES // schema.framing.example_rows
@@ -100,7 +100,8 @@ def _mean_signals(
 ) -> dict[str, list[float]]:
     """Return each signal's mean over the examples, with the column set to each of the values.
 
-    Of an example with several rows, only the newest changes, or only the steps ahead.
+    In an example of several rows, only the newest row changes. If the model predicts several
+    future steps, the rows of those steps change instead.
     """
     count = count_rows(examples)
     inputs = take_arrays(examples, np.tile(np.arange(count), len(values)))

@@ -34,7 +34,7 @@ class SegmentError:
         column: The column that defines the segment.
         name: Its category or range.
         share: Its share of the rows.
-        error: The head's metric on its rows.
+        error: The task's default metric on its rows.
         ratio: That error over the error on all rows.
     """
 
@@ -50,7 +50,8 @@ def worst_segments(
 ) -> list[SegmentError]:
     """Return the worst segments of the first of these columns, and of a time series' groups.
 
-    `scored` holds the model's answers for the `rows`. The error is the head's own loss.
+    `scored` holds the model's predictions for the `rows`. `head` stands for the task, and its
+    default metric is the error.
     """
     limit = min(_MAX_ROWS, _MAX_ESTIMATES // head.outputs.width)
     sample = np.random.default_rng(0).permutation(len(rows))[:limit]

@@ -13,8 +13,9 @@ _MAIN_COLUMNS = 5  # So many of the most important columns are named in a summar
 
 
 def importance_frame(by_prefix: dict[str, Importance]) -> pd.DataFrame:
-    """Return a row for each column, the most important first, and a column for each target.
+    """Return a row for each input column, the most important first, and a column for each target.
 
+    `by_prefix` has each target's permutation importance under `NAME/`, or a lone target's under "".
     Several targets' units differ, so rows are ordered by the sum of their ranks.
     """
     if not all(target.rows for target in by_prefix.values()):
@@ -46,6 +47,7 @@ def facts_of(export: Export) -> dict[str, str]:
     }
     scores = export.description.metrics.get("eval", {})
     for prefix, head in export.head.by_prefix.items():
+        # A prefix is `NAME/` for one of several targets, and else empty.
         name = prefix[:-1] or "".join(column.name for column in schema.targets)
         task = export.target.by_prefix[prefix].task
         score = scores.get("targets", {}).get(name, scores).get(head.metric)

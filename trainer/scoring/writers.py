@@ -24,7 +24,7 @@ _HARMLESS = r"^[+\-]+$|^[+\-][\d.,]+([eE][+\-]?\d+)?%?$"
 _FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 # Endings that promise a format which we do not write.
 _MISLEADING = (".json", ".xls", ".xlsx", ".tsv", ".zip", ".bz2", ".xz", ".zst", ".parquet.gz")
-_GZIP_LEVEL = 6  # As the gzip command has. Python's default, 9, is far slower.
+_GZIP_LEVEL = 6  # As in the gzip command. Python's default, 9, is far slower.
 _JSON_ROWS_PER_WRITE = 10_000
 
 
@@ -38,7 +38,10 @@ def output_format(path: str | None) -> str:
 
 
 def write_tables(tables: Iterable[pa.Table], path: str | None, *, escape_formulas: bool) -> None:
-    """Write the tables to standard output, or as one file that appears once it is whole."""
+    """Write the tables to standard output, or as one file that appears once it is whole.
+
+    With `escape_formulas`, a CSV cell that a spreadsheet would run gets a leading apostrophe.
+    """
     kind = output_format(path)
     with ExitStack() as stack:
         file: Any = stack.enter_context(storage.writing(path)) if path else sys.stdout.buffer
@@ -112,6 +115,7 @@ def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], escape_formulas: boo
             file.write(",".join(cells(pa.array(table.column_names)).to_pylist()).encode() + b"\n")
         if len(table):
             lines = pc.binary_join_element_wise(*map(cells, table.columns), ",").combine_chunks()
+            # The lines become a single list, so that Arrow joins them into one string.
             text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
             file.write(text[0].as_buffer().to_pybytes() + b"\n")
     if escaped:

@@ -45,7 +45,7 @@ Path = str | os.PathLike[str]
 class TrainingSession:
     """Trains a network in a loop of your own, or as rows arrive.
 
-    Get one from `Estimator.session`, which settles the columns, vocabularies and classes, or from
+    Get one from `Estimator.session`, which infers the columns, vocabularies and classes, or from
     `TrainingSession.open`. Batches never change those. A batch is raw rows with their target: a
     frame, a list of dicts, a dict of columns or a path.
 
@@ -62,7 +62,12 @@ class TrainingSession:
     """
 
     def __init__(self, job: SessionJob, train: Rows, held_out: Rows | None) -> None:
-        """For `Estimator.session` and `open`. `train` gives the network's starting weights."""
+        """Build the network. Users call `Estimator.session` or `open` instead.
+
+        `train` gives the network's starting weights. `held_out` are the validation rows, on which
+        the head is calibrated. The head is the task's object, which turns the network's outputs
+        into predictions. To calibrate it is to fit its prediction intervals and tuned decisions.
+        """
         options = job.options
         head = head_for(job.schema, job.target)
         network = build_network(
@@ -260,7 +265,8 @@ class TrainingSession:
     def _arrays(self, rows: Rows) -> Arrays:
         """Return the network's inputs, targets and weights for these rows.
 
-        The user chooses the rows, so `resample` weighs them as `reweight` does.
+        The user chooses the rows, so `--class_balance resample` cannot draw them. It weighs the
+        classes instead, as `reweight` does.
         """
         weight_columns = (x for x in self._job.schema.columns if x.role in ("weight", "exposure"))
         mean_weight = math.prod(column.mean for column in weight_columns)
@@ -269,6 +275,7 @@ class TrainingSession:
         return inputs | {"weights": np.ones(len(rows), "f4")} | labels
 
     def _model(self) -> FittedModel:
+        """Return the present weights as a model, with the latest calibration if there is one."""
         body = Linked(self._network.frozen(), self._head)
         return FittedModel(self._job.schema, self._calibrated or self._head, body)
 
@@ -305,7 +312,7 @@ class TrainingSession:
 def start_session(
     options: TrainOptions, source: Source, eval_source: Source | None
 ) -> TrainingSession:
-    """Return a session whose schema and validation rows are settled on this data.
+    """Return a session whose schema is inferred, and validation rows chosen, from this data.
 
     If the job folder holds work on the same data, the session goes on from its weights.
     """

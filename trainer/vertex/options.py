@@ -37,6 +37,7 @@ _Accelerator = Annotated[str, AfterValidator(lambda name: name.upper().replace("
 _Endpoint: Any = _matching(
     r"https://[^/\s]+|http://(127\.0\.0\.1|localhost|\[::1\]):\d+", "https://HOST"
 )
+# KEY=VALUE without capitals. Each has up to 63 characters, and the key starts with a letter.
 _Label: Any = _matching(
     r"(?!.*[A-Z])[^\W\d_][\w-]{0,62}=[\w-]{0,63}", "team=risk, in lower case, digits, _ and -"
 )

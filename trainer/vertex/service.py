@@ -51,7 +51,8 @@ _KINDS = {
 class Service:
     """A connection to Vertex AI for the project and region that `parent` names.
 
-    The login is checked at once, so that one that is absent or expired costs no upload.
+    `parent` is `projects/PROJECT/locations/REGION`. The login is checked at once, so that one that
+    is absent or expired costs no upload.
     """
 
     def __init__(self, parent: str, api_endpoint: str | None) -> None:
@@ -78,6 +79,7 @@ class Service:
 
     def job(self, name: str, *, patient: bool = False) -> Json:
         """Return a job by its full name, or by its id. If `patient`, wait out an outage."""
+        # A bare id does not tell the kind of job, so each kind is tried in turn.
         *likelier, last = [name] if "/" in name else [f"{self._parent}/{x}/{name}" for x in _KINDS]
         for candidate in likelier:
             try:
@@ -155,6 +157,7 @@ class Service:
                 f"there are no usable Google credentials, or the login has expired. {_LOG_IN}"
             ) from error
         except GoogleAPICallError as error:
+            # The SDK's message starts with the HTTP method and the URL, which are cut off.
             reason = re.sub(r"^[A-Z]+ https?://\S+: ", "", error.message).rstrip(".")
             if error.code in _FIXES:
                 raise InputError(f"Vertex AI refused: {reason}. {_FIXES[error.code]}") from error

@@ -1,7 +1,9 @@
 """Putting a table's rows, which come in any order, into their places in a panel.
 
-A panel has a place for every step of every series. A tick is the clock's number for a step. A known
-column is one whose values are known for the steps ahead.
+A panel lays all series end to end in its arrays. It has a place, which is an index into those, for
+every time step of every series, and one last blank place. A gap is a step without a row. A tick is
+the clock's number for a step. Amounts are the target's values. A known column is one whose values
+are known for the steps ahead.
 """
 
 from dataclasses import replace
@@ -74,7 +76,8 @@ def panel_of(records: Records, schema: Schema, *, ahead: bool = False) -> Panel:
 def _series_offsets(clock: Clock, times: Array, series: Array, first_rows: Array) -> Array:
     """Return how long after their steps' starts each series' times lie, or 0 if they disagree.
 
-    Times in the last days of months count as the very last day. The rows are sorted by series.
+    Times in the last days of months count as the very last day. The rows are sorted by series, and
+    `first_rows` has the first row of each series.
     """
     ticks, offsets = clock.ticks(times), clock.offsets(times)
     least = np.minimum.reduceat(offsets, first_rows)
@@ -114,6 +117,7 @@ def _one_row_per_place(
     firsts = np.flatnonzero(np.diff(places, prepend=-1))
     divisors = np.add.reduceat(~np.isnan(values.numbers), firsts)
     if panel.spec.duplicates == "sum":
+        # The target's sum is divided by 1, or becomes NaN if no row has a target.
         target = panel.schema.past_target[1]
         divisors[:, target] = np.minimum(divisors[:, target], 1)
     sums = np.add.reduceat(np.nan_to_num(values.numbers), firsts)
@@ -161,6 +165,7 @@ def _series_numbers(panel: Panel, names: list[str]) -> Array:
     if group := panel.spec.group_column:
         exact, seen = set(names), panel.schema.named(group).spellings
         matches = Matcher([*panel.names, *seen]).matches(names)
+        # A name that the other table spells exactly is not also given to one of its look-alikes.
         matches = {text: name for text, name in matches.items() if name not in exact}
         names = [matches.get(name, name) for name in names]
     return pd.Index(series_keys(panel.names.tolist())).get_indexer(series_keys(names))

@@ -1,7 +1,8 @@
 """Backtests: forecasts of steps whose amounts are known, as examples to learn from and to score.
 
-An amount is a value of the target. A place is a position in a `Panel`, and an origin is the last
-place that a forecast may see. A step's phase is its position within the season.
+An amount is a value of the target. A place is a position in a `Panel`, which lays all series end to
+end, and an origin is the last place that a forecast may see. An instance is the rows from which one
+origin's forecasts are made. A step's phase is its position within the season.
 """
 
 from collections.abc import Sequence
@@ -28,7 +29,7 @@ from utils.arrays import Array, Arrays
 
 # Features are computed for about so many rows at once, but for at least so many instances.
 _ROWS_PER_BATCH, _FEWEST_INSTANCES_PER_BATCH = 100_000, 16
-_LEAST_WEIGHT, _MOST_WEIGHT = 1e-3, 5
+_LEAST_WEIGHT, _MOST_WEIGHT = 1e-3, 5  # The bounds on an example's weight, for a scaled metric.
 _WEIGHT_WITHOUT_SCALE = 0.1  # For an example whose series has not yet changed.
 
 
@@ -42,6 +43,7 @@ class SeasonalNaive:
         """Return the newest known amount in each step's phase, or else in any phase, or else 0."""
         season, series = self.panel.spec.seasons[0], self.panel.series[origins]
         newest_in_phase, newest_of_all = self._newest_amounts
+        # Go back from each step by as few whole seasons as reach the origin or a place before it.
         places = origins + steps + season * (-steps // season)
         is_inside = places >= self.panel.starts[series]
         seasonal = np.where(is_inside, newest_in_phase[places.clip(0)], np.nan)
@@ -148,7 +150,11 @@ class Backtest:
         return replace(self, origins=self.origins[rows], steps=self.steps[rows])
 
     def segments(self, name: str, most: int) -> tuple[list[str], Array]:
-        """Group the steps by a column. Return the segments' names, and each step's segment."""
+        """Group the steps by the column `name`. Return the segments' names, and each step's index.
+
+        A segment is a series, a range of numbers or times, or a category. `most` bounds how many
+        categories get a segment.
+        """
         panel = self.panel
         if name == panel.spec.group_column:
             return panel.names.tolist(), panel.series[self.origins]
@@ -160,7 +166,11 @@ class Backtest:
 
 @dataclass(frozen=True)
 class BacktestExamples(Examples):
-    """The `Examples` of a backtest's steps. The head sees all `values`, with the `LabelScaling`."""
+    """The `Examples` of a backtest's steps, one for each.
+
+    The last numbers of `values` are the `LabelScaling`, which turns a label back into an amount.
+    `whole` gives learners the values without those, and `newest` gives all of them for scoring.
+    """
 
     backtest: Backtest
     values: Values
@@ -192,8 +202,9 @@ class BacktestExamples(Examples):
 def backtest_rows(backtest: Backtest, schema: Schema, *, scaled: bool = True) -> Rows:
     """Compute the labelled examples of a backtest, whose origins must rise, by a schema's spec.
 
-    Labels are in each example's own unit, so weights make an error count as it does in amounts. If
-    the metric is `scaled`, those are divided by the series' scale.
+    A label is the amount less the anchor, a smoothed forecast, over the unit, which is about that
+    forecast's usual error. So the weight is the unit, which makes an error count as it does in
+    amounts. If the metric is `scaled`, as MASE is, the weight is divided by the series' scale.
     """
     panel, spec = backtest.panel, backtest.panel.spec
     origins, instances = np.unique(backtest.origins, return_inverse=True)

@@ -1,6 +1,6 @@
 """Detecting seasons, and how far a column runs ahead of the target.
 
-Both take some series as the columns of a frame, with NaN where a value is unknown. A period is a
+Both tasks take series as the columns of a frame, with NaN where a value is unknown. A period is a
 number of steps, and a season is a period over which the series are found to repeat.
 """
 
@@ -15,11 +15,13 @@ from utils.arrays import Array
 LONGEST_SEASON = 2016  # A week of five minutes.
 _MOST_SEASONS = 3
 _PEAKS_PER_CURVE = 4
-# A season must explain a fixed share of the variance, and a further one over the number of cycles
-# that show it. A period of the calendar needs less than one that was picked for standing out.
+# With the evidence (a, b), a season must explain more than a + b / cycles of the variance, where
+# `cycles` counts the periods that the series span. A period of the calendar, such as a week, needs
+# less evidence than one that was picked for standing out.
 _CALENDAR_EVIDENCE, _PEAK_EVIDENCE = (0.02, 0.8), (0.08, 3)
 _MOST_INDEPENDENT_SERIES = 4  # Series share their shocks, so many are no more evidence than this.
-_SHORTER_SEASON_SHARE = 0.4  # One that explains this share of what a longer one does comes first.
+# Among the periods that explain at least this share of what the best does, the shortest is taken.
+_SHORTER_SEASON_SHARE = 0.4
 _FEWEST_CYCLES = 1.25  # A shorter series says nothing of a period.
 _LEAST_VARIATION = 1e-9  # Neither does one with a smaller sum of squares.
 _SPECTRUM_PADDING = 8  # Padding to so many lengths places the spectrum's peaks more finely.
@@ -54,7 +56,10 @@ def detected_seasons(series: pd.DataFrame, calendar_periods: Sequence[int]) -> l
 
 
 def lead_of(target: pd.DataFrame, column: pd.DataFrame, season: int, longest: int) -> int:
-    """Return the lag from 1 to `longest` at which the two's seasonal differences correlate most."""
+    """Return by how many steps, from 1 to `longest`, the column runs ahead of the target.
+
+    That is the lag at which their seasonal differences correlate most, with either sign.
+    """
     products = _lagged_products(*(_standardised(x.diff(season)) for x in (target, column)))
     return 1 + int(np.abs(products[1 : longest + 1]).argmax())
 

@@ -14,7 +14,8 @@ _LONGEST_HORIZON = 2000
 class ForecastSpec(FramingSpec):
     """How a table is arranged as series, and how their steps ahead become examples.
 
-    An amount is a value of the target. A series' scale is its mean absolute seasonal difference.
+    An amount is a value of the target. A series' scale is its mean absolute seasonal difference,
+    and its level is its mean absolute amount, with the `effects` divided out.
 
     Attributes:
         horizon: How many steps a model forecasts.
@@ -27,7 +28,8 @@ class ForecastSpec(FramingSpec):
         known: The columns whose values are known for the steps ahead.
         static: The other columns that never change within a series.
         leads: For each remaining column, by how many steps it runs ahead of the target.
-        effects: For some known columns, the factor by which each level multiplies the target.
+        effects: For some known columns, the factor by which each category, or each bucket of
+            numbers, multiplies the target.
         series_effects: By column and by series, the factors that differ from the pooled `effects`.
             If None, every series takes the pooled ones.
         shared: The known columns on which all series agree at each step, such as a holiday.
@@ -63,7 +65,7 @@ class ForecastSpec(FramingSpec):
 
     example_noun = "examples"
     command = "forecast"
-    export_seconds = 1.8
+    export_seconds = 1.8  # What a search allows for exporting the features of a forecast.
 
     @staticmethod
     def check_options(options: ColumnOptions) -> None:
@@ -92,7 +94,7 @@ class ForecastSpec(FramingSpec):
         return (self.fill_gaps,)
 
     def is_choosable(self, column_name: str) -> bool:
-        """Only the columns that are known ahead are anyone's to choose."""
+        """Tell whether a user could set this column's value, which needs it to be known ahead."""
         return column_name in self.known
 
     def of_series(self, name: str) -> str:
@@ -106,4 +108,4 @@ def spec_of(schema: Schema) -> ForecastSpec:
     return schema.framing
 
 
-SPEC = ForecastSpec
+SPEC = ForecastSpec  # `framings/registry.py` looks the class up by this name.

@@ -1,4 +1,10 @@
-"""Training with `--window`: settling the schema, and reading the tables as windows."""
+"""Training with `--window`: settling the schema, and reading the tables as windows.
+
+A window is an example made of consecutive rows of one series. A profile is a pass over the table
+that infers the columns' kinds and statistics, and so *settles* the schema. The holdout is the
+latest part of the training table, which validates unless the user gave validation rows. The
+schema's `framing` is the `WindowSpec`, which says how rows become examples.
+"""
 
 import shlex
 from dataclasses import replace
@@ -37,6 +43,7 @@ def read_windows(source: TrainingSource) -> Dataset:
     survey = survey_table(source, first_profile)
     groups = survey.facts.get("groups")
     directions = {name: direction_of(dates, groups) for name, dates in survey.dates.items()}
+    # Without a time column, a date column may show whether the rows run oldest or newest first.
     rising = next((name for name in directions if directions[name] == "rising"), None)
     falling = next((name for name in directions if directions[name] == "falling"), None)
     if falling and not rising:

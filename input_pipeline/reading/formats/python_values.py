@@ -16,7 +16,11 @@ TEMPORAL = (datetime.date, datetime.time, datetime.timedelta)
 
 
 def columns_of_values(name: Hashable, values: Sequence[Any]) -> Columns:
-    """Convert one column's values. Scalars of mixed types become their texts."""
+    """Convert one column's values to a list of (name, Arrow array) pairs.
+
+    Where Arrow refuses the values, scalars become their texts, and lists without numbers become
+    lists of texts. Dicts and other lists become a column `NAME.KEY` for each key or position.
+    """
     try:
         return [(name, pa.array(_without_mixed_times(values), from_pandas=True))]
     except (pa.ArrowException, OverflowError, UnicodeError):
@@ -41,7 +45,7 @@ def columns_of_records(records: Sequence[dict[Hashable, Any] | None]) -> Columns
 
 
 def with_clear_point(number: str) -> str:
-    """Give a number such as 1.125 one more digit, so that no decimal comma makes it 1125."""
+    """Append a 0 to a number such as 1.125, so that its point is not read as a thousands mark."""
     return f"{number}0" if re.fullmatch(r"-?\d{1,3}\.\d{3}", number) else number
 
 

@@ -19,7 +19,11 @@ def count_description_rows(rows: Sequence[Row]) -> int:
 
 
 def _is_description(cells: Row, below: Sequence[Row]) -> bool:
-    """Tell whether a row has questions or units over the columns of numbers or times `below`."""
+    """Tell whether a row has questions or units over the columns of numbers or times `below`.
+
+    A lone unit counts only if it starts with a bracket or a symbol. Beside units, a filled cell
+    over a column of words must start with a bracket or a dash.
+    """
     if not cells[0] and {"Response", "Open-Ended Response"} & set(cells):  # SurveyMonkey's.
         return True
     over_numbers, over_words = list[str](), list[str]()

@@ -37,6 +37,7 @@ def count_titles(records: Sequence[Record], blank_below: Sequence[bool], width: 
     named = next((position for position, row in enumerate(rows) if _is_all_names(row, width)), None)
     if named is not None and _numbers_start_below(rows[: named + 1], rows[named + 1 :], width):
         return named
+    # Otherwise the first full row is the header, or the row above it if the full one is data.
     first = next((row for row in range(len(rows)) if _is_too_full_for_title(rows[row:], width)), 0)
     return first - 1 if first and looks_like_data(rows[first]) else first
 
@@ -77,7 +78,7 @@ def _numbers_start_below(above: Sequence[Row], below: Sequence[Row], width: int)
 
 
 def _is_too_full_for_title(rows: Sequence[Row], width: int) -> bool:
-    """Tell whether the first of the rows is no title, which has few cells or leaves most empty."""
+    """Tell whether the first row is too full for a title. A title has few cells, or most empty."""
     cells = rows[0]
     if len(cells) < width and len(rows) > 1 and _is_all_names(rows[1], width):
         # The next row is the header, unless the table is all words and this lacks only one name.

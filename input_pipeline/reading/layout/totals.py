@@ -37,7 +37,8 @@ _MIN_SHARE = 0.25  # The share of a row's numbers that must be sums. Others may 
 _MANY_ROWS, _MIN_SHARE_WITH_FEW_ROWS = 10, 0.75
 # How far a total may be from the sum of the rounded cells above it, as a share of that sum.
 _TOLERANCE, _TOLERANCE_WITH_LABEL = 0.005, 0.05
-# The square of a sum of n numbers of both signs is about n times that of one of them.
+# The square of a sum of n numbers of both signs is about n times that of one of them. So a last
+# row may hold such sums if its squares average more than this many times those of the rows above.
 _LARGE_SQUARE = 6
 
 
@@ -59,8 +60,8 @@ def find_totals(
     Args:
         name: What messages call the table.
         last_rows: Its last few dozen rows.
-        read_above: Reads the table less so many last rows, and gives the columns of each block.
-            It is only called if some rows are suspect.
+        read_above: Given a count, reads the table without that many last rows, and gives the
+            columns of each batch of rows. It is only called if some rows are suspect.
     """
     if not (count := count_suspects(last_rows)):
         return Totals()
@@ -124,7 +125,10 @@ def _has_label(row: Row, above: Sequence[Row]) -> bool:
 
 
 def _could_be_sums(last: Array, above: Array) -> bool:
-    """Tell whether the last row's numbers could be sums over rows that end with those `above`."""
+    """Tell whether the last row's numbers could be sums over rows that end with those `above`.
+
+    `last` is `[columns]` and `above` is `[rows, columns]`, with NaN where a cell is no number.
+    """
     filled = np.nan_to_num(last) != 0
     if filled.sum() < _MIN_SUMS:
         return False
@@ -146,7 +150,11 @@ def _could_be_sums(last: Array, above: Array) -> bool:
 
 
 def _possible_decimal_marks(texts: pa.StringArray) -> str:
-    """Return both marks if some text reads two ways, as 1.234 does, and none shows a point."""
+    """Return the decimal marks to try, as the characters of a string.
+
+    The comma is tried too if some text reads two ways, as 1.234 does, and none has a clear decimal
+    point, as 0.125 and 1.5 do.
+    """
     if ARRAYS.matches(texts, r"-?(?:0\.\d+|\d+\.\d\d?)").any():
         return "."
     return ".," if ARRAYS.matches(texts, r"\D*[1-9]\d{0,2}[.,]\d{3}\D*").any() else "."
@@ -165,7 +173,7 @@ class _ColumnSums:
         self._sums, self._largest, self._counts, self._non_zeros = np.zeros((4, width))
 
     def add(self, columns: Sequence[Cells]) -> None:
-        """Add the rows of a block."""
+        """Add a batch of rows. Each distinct text is read once, and weighted by its count."""
         for pool in pools(dict(enumerate(columns))):
             pooled = _numbers(pool.texts, self._mark)
             for position, part in zip(pool.names, pool.parts, strict=True):
@@ -194,7 +202,10 @@ class _ColumnSums:
         return bool(is_beyond_data and is_sum.sum() >= needed)
 
     def are_thrice(self, row: Row) -> bool:
-        """Tell whether a sum is three times the row: the data, its subtotals and the row itself."""
+        """Tell whether some column's sum is three times the row's cell.
+
+        That marks a grand total, once the sum covers the data, the subtotals and the row itself.
+        """
         return bool(self._is_near(row, self._sums / 3, _TOLERANCE).any())
 
     def _read(self, row: Row) -> Array:
@@ -203,6 +214,7 @@ class _ColumnSums:
 
     def _is_near(self, row: Row, wanted: Array, tolerance: float) -> Array:
         """Mark the cells that are not zero, and are the `wanted` numbers but for rounding."""
+        # The digits after a cell's last point or comma show how finely it was rounded.
         fractions = (re.search(r"(?<=[.,])\d+(?=\D*$)", cell) for cell in row)
         decimals = np.array([len(digits[0]) if digits else 0 for digits in fractions])
         allowed = np.maximum(0.5 * 10.0**-decimals, tolerance * np.abs(wanted))

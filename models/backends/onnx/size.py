@@ -9,11 +9,11 @@ from utils.frozen import Frozen, parts
 
 # A protocol buffer holds at most 2 GiB. The rest is left for the schema and its vocabularies.
 LARGEST_MODEL_BYTES = 1_900_000_000
-_BYTES_PER_SPLIT = 45  # Its own attributes in `TreeEnsemble`, and those of one leaf.
+_BYTES_PER_SPLIT = 45  # A split's attributes in ONNX's `TreeEnsemble`, and those of one leaf.
 
 
 def onnx_bytes(model: Frozen) -> int:
-    """Estimate how many bytes a model, or one of its nodes, takes in an ONNX file."""
+    """Estimate how many bytes a model, or a component of one, takes in an ONNX file."""
     arrays: dict[int, int] = {}  # By identity, since the file holds a shared array once.
     total = 0
     for part in set(parts(model)):

@@ -1,8 +1,9 @@
 """Finding the leaves of a few rows by bit masks, after QuickScorer (Lucchese and others, 2015).
 
-A mask has a bit for each leaf of a tree, the lowest for the leftmost. A feature's bin selects, for
-each tree, the mask of the leaves that are still reachable. The lowest bit that survives all
-features is the row's leaf.
+A bin is a range of a feature's values that all splits treat alike, and a feature's bin 0 is for
+missing values. A mask has a bit for each leaf of a tree, the lowest for the leftmost. A feature's
+bin selects, for each tree, the mask of the leaves that are still reachable. The lowest bit that
+survives all features is the row's leaf.
 
 Masks are stored for groups of trees. Within a group, most neighbouring bins have the same masks and
 share them, so the table grows with the splits and not with bins times trees.
@@ -40,7 +41,10 @@ class LeafMasks:
         self._table = np.concatenate(tables).view(f"i{self._mask_type.itemsize}")
 
     def __call__(self, tables: TableStore, bins: tf.Tensor) -> tf.Tensor:
-        """Return each leaf's rank from the left, as uint8 `[trees, rows]`, from the rows' bins."""
+        """Return the rank from the left of each row's leaf, as uint8 `[trees, rows]`.
+
+        `bins` is `[features, rows]`, with the bins of all features numbered in one run.
+        """
         # The features' masks are ANDed in halves, so they are cut into runs of powers of two.
         count = bins.shape[0]
         lengths = [1 << bit for bit in reversed(range(count.bit_length())) if count >> bit & 1]
@@ -49,6 +53,7 @@ class LeafMasks:
         for run, length in zip(runs[1:], lengths[1:], strict=True):
             masks = tf.bitwise.bitwise_and(_fold(masks, length), tables.take(self._table, run))
         reachable = tf.reshape(_fold(masks, 1), [-1, self._padded_count])[:, : self._tree_count]
+        # The leaf's rank is the number of bits below the lowest bit that is set.
         below_lowest = tf.bitwise.bitwise_and(tf.bitwise.invert(reachable), reachable - 1)
         return tf.transpose(tf.raw_ops.PopulationCount(x=below_lowest))
 
@@ -57,7 +62,8 @@ class LeafMasks:
     ) -> Array:
         """Return the `[bins, trees]` masks of the feature with these splits.
 
-        Each split that sends a bin to the right clears the leaves on its left side.
+        Each split that sends a bin to the right clears the leaves on its left side. `last_left`
+        has, for each numeric split, the last bin that goes left.
         """
         start, size = trees.left_start[splits].astype("u8"), trees.left_count[splits].astype("u8")
         right_masks = (~((2**size - 1) << start)).astype(self._mask_type)
@@ -79,7 +85,7 @@ class LeafMasks:
         return masks
 
     def _without_repeats(self, masks: Array) -> tuple[Array, Array]:
-        """Compress `[bins, trees]` masks, by dropping each group's that repeat the bin before.
+        """Compress `[bins, trees]` masks: drop a group's masks if they equal the previous bin's.
 
         Returns an index `[bins, groups]`, and the table `[rows, group size]` that it points into.
         """

@@ -22,7 +22,8 @@ _WEAK_SILHOUETTE = 0.25  # Up to this, a cluster does not lie apart, whatever it
 _NEAR_BEST = 0.8  # A silhouette of this share of the best is about as good.
 _PAST_PEAK = 0.9  # The best is a peak if the largest count's silhouette is below this share of it.
 
-# A real silhouette lies so many deviations above those of so many tables of uniform noise.
+# The silhouette of real clusters lies `_NOISE_DEVIATIONS` standard deviations above the mean
+# silhouette of `_NOISE_TABLES` tables of uniform noise, each of up to `_MOST_NOISE_ROWS` rows.
 _NOISE_DEVIATIONS = 2.5
 _NOISE_TABLES = 10
 _MOST_NOISE_ROWS = 500
@@ -69,7 +70,10 @@ class _Partition:
 
 
 def choose_count(points: Array, weights: Array, seed: int) -> ClusterCount:
-    """Choose the number of clusters among `[rows, width]` points. It is 1 only if few differ."""
+    """Choose the number of clusters among `[rows, width]` points, which have a weight each.
+
+    The number is 1 only if all points are equal, or if there are fewer than four.
+    """
     most = min(MOST_CLUSTERS, len(np.unique(points, axis=0)), len(points) // 2)
     if most < 2:
         return ClusterCount(1, False, len(points), [])

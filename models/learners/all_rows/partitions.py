@@ -1,6 +1,7 @@
 """A *partition* is as many of a table's rows as boosting holds at one time.
 
-This file says what any partition does, and has the kind that this machine holds, as bins.
+`Partition` is the protocol. `LocalPartition` holds its rows in this process's memory, as LightGBM's
+histogram bins.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +24,7 @@ class PartitionRows:
     Attributes:
         rows: How many rows it has.
         batch_rows: How many are loaded at a time.
-        take: Returns so many more rows.
+        take: Given a count, returns that many further rows.
         earlier: The boosters so far, whose summed outputs it starts from.
         categories: The positions of the categorical features.
         settings: LightGBM's settings.
@@ -75,6 +76,7 @@ class LocalPartition:
         self.booster = lightgbm.Booster(source.settings, dataset)
 
     def grow(self, most: int, seconds: float) -> int:
+        """Add exactly one round, whatever the limits allow."""
         self.booster.update()
         return 1
 
@@ -82,6 +84,7 @@ class LocalPartition:
 class _Rows(lightgbm.Sequence):
     """Gives LightGBM a partition's features, and collects the rows' targets, weights and starts.
 
+    A row's start is the earlier boosters' summed output, which LightGBM calls its initial score.
     Given bins, LightGBM asks for each batch once, in order, and only then for the targets.
     """
 

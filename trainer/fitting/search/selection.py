@@ -1,4 +1,10 @@
-"""Which trials may join a search's ensemble, and what that may cost."""
+"""Which trials may join a search's ensemble, and how large and slow the ensemble may be.
+
+A trial is one candidate model, and its `estimates` are its predictions for the validation rows.
+Its `rows` is 0 if it learned from the sample in memory, and not from all rows on disk. The head is
+the task's object, which knows the loss and the metrics. A `Composite` head has several parts, such
+as one for each target, and each part gets an ensemble and an entry in a chooser's `errors`.
+"""
 
 import time
 from collections.abc import Sequence
@@ -15,9 +21,9 @@ from utils.log import notice
 if TYPE_CHECKING:
     from trainer.fitting.search.latency import Latency
 
-LARGEST_MEMBERS = 2  # An ensemble may cost as much as so many of the costliest models.
-_TOLERANCE = 1.01  # A model of all rows with this much of the loss replaces one of the sample.
-_MOST_SPLITS = 3_000_000  # Each takes about 100 bytes in an export.
+LARGEST_MEMBERS = 2  # An ensemble may take this many times one model's limit on serving time.
+_TOLERANCE = 1.01  # A model of all rows replaces one of the sample at up to this times its loss.
+_MOST_SPLITS = 3_000_000  # In all members' trees. A split takes about 100 bytes in an export.
 
 
 class Selector:
@@ -51,11 +57,16 @@ class Selector:
         return self._final(eligible, lambda members: self._fits(members) and exportable(members))
 
     def score(self, ensemble: Ensemble) -> float:
+        """Return the ensemble's value of the job's metric on the validation rows."""
         data = self._data
         return data.head.score(data.metric, data.plan.validation, ensemble.estimates)
 
     def final_seconds(self, trials: Trials) -> float:
-        """Estimate the most that the final selection would take with one more trial."""
+        """Estimate the most seconds that the final selection would take with one more trial.
+
+        This times one evaluation of the error. Each pick of the greedy selection makes one for
+        every finished trial, for the new trial and for the constant model.
+        """
         constant, objectives = trials.constant.estimates, self._final.errors
         assert constant is not None
         reduced = [objective.reduced(constant) for objective in objectives]
@@ -96,9 +107,9 @@ def _chooser(data: FoldData, *, final: bool) -> Chooser | PartChooser:
 
 
 def _is_outgrown(trial: Trial, others: Sequence[Trial]) -> bool:
-    """Tell whether a trial on the sample has a sibling on all rows that is about as good.
+    """Tell whether a trial on the sample is about matched by one of its learner on all rows.
 
-    That one is to be preferred, since it was not picked from many for its luck on validation.
+    The latter is preferred, since it was not picked from many for its luck on validation.
     """
     return not trial.rows and any(
         other.rows
