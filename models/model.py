@@ -1,7 +1,8 @@
 """A fitted model: a value that needs neither its training rows nor TensorFlow.
 
 Its body gives *estimates*, such as probabilities, and its head calibrates those into *answers*,
-which are the outputs of an export.
+which are the outputs of an export. An *example* is made of one row of a table or of several, as the
+schema's *framing* says. `ops` is the back end that computes: NumPy, TensorFlow or ONNX.
 """
 
 import pkgutil
@@ -33,7 +34,7 @@ class FittedModel(Frozen, stored_as="Model"):
     Attributes:
         schema: How a table's cells become values, and how its rows make examples.
         head: The task, with its calibration.
-        body: The node that gives an example's estimates.
+        body: The learned function from a batch of examples to their estimates.
     """
 
     schema: Schema
@@ -43,6 +44,7 @@ class FittedModel(Frozen, stored_as="Model"):
     def answers(self, ops: Ops[T], rows: Values[T]) -> dict[str, T]:
         """Compute the export's outputs, for the examples whose rows lie end to end in `rows`."""
         framing = framing_of(self.schema)
+        # The body gets the examples' features. The head gets, as a rule, their newest rows.
         examples, newest = framing.features(ops, rows)
         answers = self.head.answers(Inputs(ops, newest), self.body(Inputs(ops, examples)))
         return framing.by_instance(ops, answers | self.head.outputs.string_outputs(ops, answers))
@@ -84,6 +86,9 @@ def import_stored_classes() -> None:
 
 
 def restored_value(description: Description, arrays: Arrays, shared: dict[str, Frozen]) -> Any:
-    """Build a stored model, head or node. The arguments are those of `utils.frozen.restored`."""
+    """Build a stored model, head or node from its JSON description and the arrays that it names.
+
+    `shared` caches the parts that are built, so that calls with the same dictionary reuse them.
+    """
     import_stored_classes()
     return restored(description, arrays, shared)

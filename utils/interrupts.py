@@ -12,8 +12,8 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def held_signals() -> Iterator[list[int]]:
     """Hold back a signal until the block ends. A second signal is delivered at once.
 
-    Yields a list that gets the signal, so that the block can see it and finish early. Only the main
-    thread can hold signals.
+    Yields a list to which a held signal's number is added, so that the block can see it and finish
+    early. Only the main thread can hold signals. In any other, the list stays empty.
     """
     caught: list[int] = []
     if threading.current_thread() is not threading.main_thread():

@@ -19,9 +19,10 @@ from tqdm import tqdm
 logger = logging.getLogger("tabkiln")
 
 
+# The list to which notices are added, inside `collected_notices`.
 _collected = ContextVar[list[str] | None]("notices", default=None)
 _PREFIXES = {logging.WARNING: "notice: ", logging.ERROR: "error: "}
-_TICK_SECONDS = 0.5  # Between updates of the bar of time.
+_TICK_SECONDS = 0.5  # Between updates of `time_bar`.
 _SIGNS_OF_VERTEX = (  # Environment variables that Vertex AI sets.
     "AIP_MODEL_DIR",
     "AIP_CHECKPOINT_DIR",
@@ -90,7 +91,10 @@ def collected_notices() -> Iterator[list[str]]:
 
 @contextmanager
 def without_notices() -> Iterator[None]:
-    """Drop the notices given inside the block, which are about a model that nobody will get."""
+    """Drop the notices given inside the block, as for a model that will not be exported.
+
+    Inside it, only errors are logged.
+    """
     with collected_notices(), logging_level("ERROR"):
         yield
 

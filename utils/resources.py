@@ -26,7 +26,7 @@ def usable_cores() -> int:
 
 @contextmanager
 def granted_cores(count: int) -> Iterator[None]:
-    """Lower `usable_cores` within the block, for work that shares the machine, as on Dask."""
+    """Lower `usable_cores` to `count` within the block, for work that shares a machine."""
     token = _GRANTED_CORES.set(min(count, _machine_cores()))
     try:
         yield
@@ -44,7 +44,7 @@ def machine_bytes() -> int:
 
 
 def bytes_for_data(memory_limit: int | None) -> int:
-    """Return the memory that a limit leaves beside the libraries, and at least a twentieth of it.
+    """Return the bytes that a limit leaves beside the libraries, or a twentieth of it if more.
 
     Without a limit, most of the container or the machine may be used.
     """

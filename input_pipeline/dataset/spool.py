@@ -20,7 +20,7 @@ _PIECES_PER_CHUNK = 32  # More pieces mix the rows better, and take more reads.
 
 
 class Spool:
-    """A list of blocks of rows, kept in a temporary file.
+    """A list of blocks of rows, kept in a temporary file. Each `add` of any rows appends one block.
 
     The file has no name, so even a killed run leaves nothing behind.
     """
@@ -55,6 +55,7 @@ class ShuffledRows:
 
     Each run of `chunk_rows` consecutive rows is dealt at random into small pieces. A chunk that is
     read joins pieces from all over the table, so it is a fair sample even of a sorted file.
+    `most_in_memory` bounds the number of rows in a run, and so about that in a chunk.
     """
 
     def __init__(self, most_in_memory: int, seed: int) -> None:
@@ -65,7 +66,7 @@ class ShuffledRows:
         self._random = np.random.default_rng([seed, 1])
 
     def add(self, rows: Rows) -> None:
-        """Take the table's next rows, and number their `places`.
+        """Take the table's next rows, and set their `places` to their positions among all rows.
 
         Runs all have one length, so the pieces do not depend on how many rows come in each call.
         """
@@ -86,11 +87,12 @@ class ShuffledRows:
         self._write(rows, np.arange(len(rows)))
 
     def chunks(self, seed: int) -> Iterator[Rows]:
-        """Yield every row once, in chunks of about `chunk_rows`, which the seed makes up."""
+        """Yield every row once, in chunks of about `chunk_rows`. The seed shuffles the pieces."""
         order = np.random.default_rng(seed).permutation(len(self._pieces)).tolist()
         for start in range(0, len(order), _PIECES_PER_CHUNK):
             yield Rows.joined([self._pieces[n] for n in order[start : start + _PIECES_PER_CHUNK]])
 
     def _write(self, rows: Rows, run: Array) -> None:
+        """Deal the rows at the positions `run` into pieces, and write those."""
         for piece in np.array_split(self._random.permutation(run), _PIECES_PER_CHUNK):
             self._pieces.add(rows.take(piece))

@@ -1,7 +1,7 @@
 """Notices of columns whose cells are missing, unreadable or unseen far more often than in training.
 
-Those three are the kinds of *gap*. `count_gaps` counts them in each block, and `notices` judges the
-sum of the counts.
+Those three are the kinds of *gap*. `count_gaps` counts them in each block of a new table's rows,
+and `notices` judges the sum of the counts. A notice is a warning for the user.
 """
 
 import math
@@ -19,7 +19,7 @@ from input_pipeline.values import category_keys
 _ROWS = ("rows", "")  # The key under which the gaps' counter also holds the number of rows.
 # A share of gaps is reported if it rose by this much, and its odds by this factor.
 _MIN_RISE, _MIN_ODDS_RATIO = 0.1, 3
-_FALSE_ALARM_RATE = 1e-4
+_FALSE_ALARM_RATE = 1e-4  # The rise must also be less likely than this by chance alone.
 _MIN_USUAL_SHARE = 0.01  # Gaps that training never had are still taken to be possible.
 _WORDS = {
     "missing": "missing",
@@ -29,9 +29,10 @@ _WORDS = {
 
 
 def count_gaps(reader: BlockReader) -> Counter[tuple[str, str]]:
-    """Count a block's cells by kind of gap and column name."""
+    """Count the gaps in the reader's block, under the keys (kind of gap, column name)."""
     gaps = Counter({_ROWS: reader.block.rows})
     for column in reader.schema.features():
+        # The values of the column's distinct cells, and how many rows hold each.
         values, counts = reader.distinct(column), reader.block.columns[column.name].counts()
         if column.kind == "categorical":
             known = category_keys(column, [*column.vocabulary, ""])
@@ -59,10 +60,13 @@ def notices(schema: Schema, gaps: Counter[tuple[str, str]]) -> list[str]:
 def _usual_shares(column: Column, rows: int) -> dict[str, float]:
     """Return the share of each kind of gap that training suggests for new rows.
 
-    Unseen categories come about as often as training saw one just once (the Good-Turing estimate).
+    `rows` is the number of training rows. Unseen categories come about as often as training saw one
+    just once (the Good-Turing estimate). Categories that training saw but left out of the
+    vocabulary will count as unseen too.
     """
     shares = {"missing": column.missing / rows, "unreadable": column.invalid / rows}
-    if column.kind != "categorical" or column.role == "target":  # Filtered labels are unseen too.
+    # A target is not checked for unseen labels, which would include those that a filter dropped.
+    if column.kind != "categorical" or column.role == "target":
         return shares
     unlisted = max(0, rows - column.missing - sum(column.counts))
     unseen = column.counts.count(1) + unlisted + returning_singletons(column)

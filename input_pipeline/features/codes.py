@@ -21,13 +21,14 @@ _LARGEST_NUMBER = 4e18  # It fits int64. Its negative stands for a missing numbe
 class Codes(Node):
     """An id in one shared table for each combination of up to three base columns.
 
-    The base columns are the categories, and then the whole numbers.
+    The base columns are the categorical columns, and then the numeric ones of whole numbers. The
+    result is `[rows, combinations]`, and each combination has its own range of ids in the table.
 
     Attributes:
-        known: Makes all unseen categories one.
-        whole: The positions of the whole numbers among the numbers.
-        members: Each combination's first base column, then each one's second, and so on. A shorter
-            combination repeats its last.
+        known: Gives one and the same key to all categories that the schema does not list.
+        whole: The positions of the columns of whole numbers in `Values.numbers`.
+        members: `members[i][c]` is the position of the i-th base column of combination c. A shorter
+            combination repeats its last column.
         lookup: Maps each combination's hashed values to ids.
         sizes: How many ids each combination has. The first is for all unseen values.
     """
@@ -46,7 +47,10 @@ class Codes(Node):
         whole: list[int],
         combinations: Sequence[tuple[int, ...]],
     ) -> Self:
-        """Give ids to the values that these combinations have in the training rows."""
+        """Give ids to the values that these combinations have in the training rows.
+
+        Each combination is a tuple of positions among the base columns.
+        """
         longest = max(map(len, combinations), default=1)
         members = [[x[min(i, len(x) - 1)] for x in combinations] for i in range(longest)]
         unfitted = cls(known, whole, members, known.lookup, [])

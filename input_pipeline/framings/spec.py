@@ -1,7 +1,8 @@
 """What a schema stores of its framing, and the facts about examples that follow from that.
 
-A framing is a way to make examples of a table's rows. An instance is what an export takes: the rows
-from which it makes one example, or one for each step ahead.
+A framing is a way to make a model's examples from a table's rows: each row may be an example, or
+several consecutive rows may make one. An instance is one item of a request to the exported model.
+It holds the rows from which the export makes one example, or one for each future step.
 """
 
 import math
@@ -16,7 +17,7 @@ class FramingSpec(BaseModel):
     """The stored settings of a framing. This base describes examples that are single rows.
 
     Attributes:
-        name: The framing's key in the registry, which is also its folder.
+        name: The framing's key in `registry.py`, which is also the name of its folder.
         time_column: The column that orders the rows, where an example has several.
         group_column: The column that names each row's series, where an example has several rows.
     """
@@ -29,7 +30,7 @@ class FramingSpec(BaseModel):
 
     # What the report calls the examples.
     example_noun: ClassVar[str] = "rows"
-    # The command, and the server's verb, that gives the model's answers.
+    # The `tabkiln` command that runs such a model, which is also the verb in the server's URL.
     command: ClassVar[str] = "predict"
     # How much longer an export takes for the framing's part of the graph.
     export_seconds: ClassVar[float] = 0
@@ -85,9 +86,15 @@ class FramingSpec(BaseModel):
 
     @property
     def reading_rules(self) -> tuple[object, ...]:
-        """The settings under which equal tables give other examples. A job's digest has them."""
+        """The settings that change which examples a given table yields.
+
+        They go into the hash by which a job tells its own data from other data.
+        """
         return ()
 
     def is_choosable(self, column_name: str) -> bool:
-        """Tell whether a user could set this column, so that the report may show its effect."""
+        """Tell whether a user could choose this column's value, as with a future price.
+
+        Only then may the report show the column's effect.
+        """
         return True

@@ -31,6 +31,7 @@ class LabelFilter:
     Attributes:
         keep: If there are any, only rows with one of these labels stay.
         drop: Rows with one of these labels go.
+        ignores_case: Whether labels also match in another letter case.
     """
 
     keep: Sequence[str] = ()
@@ -64,7 +65,7 @@ class LabelFilter:
         return bool(self.keep or self.drop)
 
     def kept(self, cells: Cells) -> Array:
-        """Tell which rows pass the filter."""
+        """Return a boolean mask of the rows that pass, given the target column's cells."""
         if not self:
             return np.ones(len(cells.codes), bool)
         forms = self._forms(cells.texts.to_pylist())

@@ -1,4 +1,4 @@
-"""Decision trees as arrays, in the one form that every back end runs."""
+"""Decision trees as arrays, in the one form that NumPy, TensorFlow and ONNX all run."""
 
 from functools import cached_property
 
@@ -9,20 +9,20 @@ from utils.frozen import Frozen
 
 
 class Trees(Frozen):
-    """Trees of any size. Nodes are numbered in one run: all splits, then all leaves.
+    """Trees of any size. Their nodes are numbered together: first all splits, then all leaves.
 
     Attributes:
         roots: Each tree's first node.
         children: The left and the right child of each split, as `[2, splits]`.
         feature: The column that each split tests.
-        threshold: A row goes left if its feature is at most this. It has the features' type.
-        missing_left: Whether a row goes left if its feature is NaN.
-        category_set: A row also goes left if its feature is an id that this row of `category_sets`
-            marks.
+        threshold: For each split, the largest value that goes left, in the features' dtype.
+        missing_left: For each split, whether NaN goes left.
+        category_set: For each split, a row of `category_sets`. The ids that it marks also go left.
         category_sets: Booleans, as `[sets, ids]`. Row 0 marks none.
         leaf_value: The row of `values` that each leaf adds to the outputs.
-        values: Float32 `[n, width]`.
-        units: If the width is 1, tree t adds to output t % `units`.
+        values: What leaves add to the outputs, as float32 `[leaf values, width]`.
+        units: The number of outputs if the width is 1. Then tree t adds only to output t % `units`.
+            With a larger width it is 1, and each leaf adds to all outputs.
     """
 
     roots: Array

@@ -7,7 +7,10 @@ from utils.errors import InputError
 
 
 def column_roles(table: Table, options: ColumnOptions) -> dict[str, Role]:
-    """Return the role of each of the table's columns. Refuse a flag that names an absent one."""
+    """Return the role of each of the table's columns. Refuse a flag that names an absent one.
+
+    The group and the time column have no role of their own. They are features unless dropped.
+    """
     table.require([name for name in options.target_names if name], "for --target_var")
     for purpose in ("key", "weight", "exposure", "group", "time", "split"):
         if name := getattr(options, f"{purpose}_column"):

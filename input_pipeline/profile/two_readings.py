@@ -1,7 +1,11 @@
 """Choosing how a training column's cells such as `1.234` or `01/02/2021` are read.
 
 The first reading is a decimal point, or the month first. The second is a decimal comma, or the day
-first. The traits that are weighed here are listed in `summary.py`.
+first. A file's *convention* is the reading that its first rows show, if they show one.
+
+A column's summary counts its cells by *trait*. Those that are "first only" or "second only" can be
+read in just that way. Those that read both ways are "by convention" if their file has one, and else
+"ambiguous". One that is "against convention" needs the reading that its file does not use.
 """
 
 from dataclasses import dataclass
@@ -53,7 +57,11 @@ class ReadingHints:
         return second > first
 
     def shows_convention(self, summary: ColumnSummary, kind: Kind, values: Spread) -> bool:
-        """Tell whether training says how a later cell such as `4.500` or `11.02.2023` is meant."""
+        """Tell whether training says how a later cell such as `4.500` or `11.02.2023` is meant.
+
+        `values` describes the column's training values under the chosen reading. Whole numbers
+        alone show no decimal mark.
+        """
         telling_traits = ("ambiguous", "by convention", "second only")
         if any(summary.tallies[f"{kind} {trait}"] for trait in telling_traits):
             return True

@@ -1,4 +1,7 @@
-"""Arrow columns as cells. Numbers and times keep their values, and get texts only on demand."""
+"""Arrow columns as `Cells`: a column's distinct texts, and for each row the position of its own.
+
+Numbers and times keep their values, and get texts only on demand.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,7 +15,7 @@ from numpy.typing import NDArray
 from input_pipeline.reading.block import Cells
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_MAX_PLAIN_SCALE = 6  # Arrow may spell a decimal with more digits with an exponent, as 0E-9.
+_MAX_PLAIN_SCALE = 6  # With more decimal places, Arrow may write an exponent, as in 0E-9.
 
 
 class TypedCells(Cells):
@@ -67,6 +70,7 @@ class TypedCells(Cells):
         return type(self)(self.distinct, codes, self.decimal)
 
     def at(self, places: NDArray[np.intp]) -> pa.StringArray:
+        """Return the texts at these positions in `distinct`, without converting the others."""
         return TypedCells(self.distinct.take(places), self.codes[:0], self.decimal).texts
 
     @property
@@ -74,6 +78,7 @@ class TypedCells(Cells):
         return self.distinct.type
 
     def followed_by(self, others: Sequence[Cells]) -> Cells:
+        """Return one column of these rows and then the `others`, which share the `value_type`."""
         parts = [x.distinct.take(x.codes) for x in (self, *others) if isinstance(x, TypedCells)]
         return _typed_cells(pa.concat_arrays(parts), self.decimal)
 
@@ -128,6 +133,7 @@ def _as_strings(values: pa.Array) -> pa.StringArray:
     with_exponent = pc.match_substring(texts, "E").fill_null(False)
     plain = [f"{value:f}" for value in values.filter(with_exponent).to_pylist()]
     texts = pc.replace_with_mask(texts, with_exponent, pa.array(plain, pa.string()))
+    # Drop the zeros that end a fraction, and the point if nothing follows it: 1.50 is 1.5.
     return pc.replace_substring_regex(texts, r"\.0*$|(\.\d*[1-9])0+$", r"\1")
 
 

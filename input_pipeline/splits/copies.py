@@ -9,6 +9,8 @@ those together would hide from each fold exactly the cases that it is scored on.
 Between the two lie tables in which some rows, of every class, occur twice or so, as when a sample
 is now and then measured again. New rows may well repeat those too, so they are split like any
 others. Since nobody can be sure of that, no reported score counts them.
+
+A row's *fingerprint* is a hash of its features and its label. An *amount* is a numeric label.
 """
 
 from typing import NamedTuple
@@ -27,8 +29,9 @@ _LEAST_SHARE_WITH_MIXED_LABELS = 0.1
 _FEW_LABELS = 20
 # Columns depend on each other, so a row may be this much commoner than they suggest one by one.
 _DEPENDENCE_MARGIN = 3
-# A table lists cases again and again if their counts vary, or if they are few, and they repeat
-# `_MANY_REPEATS` times on average. With both signs, the lower figure is enough.
+# Two signs suggest that a table repeats its rows naturally: the distinct rows' counts vary, and
+# there are at most `_FEW_CASES` distinct rows. With one sign, the mean count must be above
+# `_MANY_REPEATS`. With both, it must be above `_MANY_UNEVEN_REPEATS`.
 _MANY_REPEATS, _MANY_UNEVEN_REPEATS, _FEW_CASES = 20, 5, 100
 # Repeats are occasional within these bounds: the share of all rows that repeat, that share in any
 # class, and how often a repeated row occurs on average. Below the least share, nothing is gained.
@@ -75,7 +78,10 @@ def _favours_a_class(labels: Array, is_repeated: Array) -> bool:
 
 
 def _first_copies(rows: Rows) -> Array | None:
-    """Return the position of each row's first equal, where chance does not explain that."""
+    """Return, for each row, the position of the first row that it is a copy of, or else its own.
+
+    Rows that may be equal by chance are not copies. The result is None if there are no copies.
+    """
     if rows.fingerprints is None:
         return None
     _, firsts, sets, counts = np.unique(
@@ -93,6 +99,7 @@ def _first_copies(rows: Rows) -> Array | None:
 
 def _lists_few_cases(counts: Array) -> bool:
     """Tell whether the distinct rows, which have these counts, repeat too often to be copies."""
+    # The counts are uneven if no one count is shared by half of the distinct rows.
     are_uneven = np.bincount(counts).max() < len(counts) / 2
     are_few = len(counts) <= _FEW_CASES
     if are_few and are_uneven:
@@ -101,7 +108,10 @@ def _lists_few_cases(counts: Array) -> bool:
 
 
 def _has_mixed_labels(values: Values, labels: Array, firsts: Array, counts: Array) -> bool:
-    """Tell whether rows with equal inputs often differ in a label that has few values."""
+    """Tell whether rows with equal inputs often differ in a label that has few values.
+
+    `firsts` are the positions of the distinct rows, and `counts` how often each occurs.
+    """
     if labels.dtype.kind == "f" and len(np.unique(labels)) > _FEW_LABELS:
         return False
     inputs = combined(column_keys(values.take(firsts)), len(firsts))
@@ -131,7 +141,8 @@ def _chance_counts(rows: Rows, firsts: Array, counts: Array) -> Array:
 def _chance_share(cells: Array, counts: Array) -> Array:
     """Return the chance that a row has each distinct row's value in this column.
 
-    A fraction or a text hardly ever recurs by chance, so for those only other rows count.
+    `cells` has each distinct row's value, and `counts` how often that row occurs. A fraction or a
+    text hardly ever recurs by chance, so for those a row's own repeats are not counted.
     """
     ids = np.unique(cell_keys(cells), return_inverse=True)[1]
     alike = np.bincount(ids, counts)[ids]

@@ -20,7 +20,7 @@ class ReportSection:
     segment_metric: str
 
     def segments(self, rows: Rows, schema: Schema, name: str, most: int) -> tuple[list[str], Array]:
-        """Return the titles of the segments of the column `name`, and each example's segment.
+        """Return the titles of the column `name`'s segments, and each example's index among them.
 
         `most` bounds the number of categories that get a segment.
         """
@@ -29,12 +29,13 @@ class ReportSection:
         return segments.names, segments(values)
 
     def charts(self, scored: Scored) -> list[Chart]:
-        """Draw the charts that need only answers and labels, for `evaluate` and `compare`."""
+        """Draw the charts that need only predictions and labels, for `evaluate` and `compare`."""
         raise NotImplementedError
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
-        """Return the `results` that the task's `report.html` shows of the validation rows.
+        """Return the data that the task's `report.html` template gets as `results`.
 
+        `rows` are the validation rows, and `scored` pairs their labels with the predictions.
         `ranking` has the names of the columns, the most important first.
         """
         raise NotImplementedError

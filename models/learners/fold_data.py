@@ -32,13 +32,15 @@ class FoldData:
 
     Attributes:
         source: The schema of the table that the examples were made from.
-        plan: The examples and their folds. That of a refit has no validation rows.
-        head: The job's task. A learner may be started with a variant of it.
+        plan: The examples and their folds. When chosen models are trained again on all rows, it has
+            no validation rows.
+        head: The job's task, with its loss and scores. A learner may be started with a variant of
+            it, such as one that learns the target's logarithm.
         metric: What models are selected by.
         low_memory: Whether there is no room for generated features.
         resamples: Whether classes are balanced by repeating rows, rather than by weighting them.
         most_microseconds: A model should stop growing once one row costs this much to serve.
-        stream: All rows on disk, if the plan is only a holdout within a sample of them.
+        stream: All rows, on disk, if `plan` holds only a sample of them with one validation set.
         directions: For each monotone column by name, 1 if it is increasing or -1 if decreasing.
         shared_seconds: The time that has gone into making what `shared` holds.
     """
@@ -58,7 +60,7 @@ class FoldData:
 
     @cached_property
     def schema(self) -> Schema:
-        """The examples' columns."""
+        """The examples' columns. Monotone ones are marked so that no feature is derived of them."""
         return with_bare_numbers(framing_of(self.source).example_schema, self.directions)
 
     @property
@@ -95,7 +97,11 @@ class FoldData:
         return weights / weights[self.plan.training].mean()
 
     def standardised_targets(self, rows: Array) -> Array:
-        """Return these rows' `[rows, width]` targets, with a mean of 0 and a deviation of 1."""
+        """Return the labels at these positions as columns with a mean of 0 and a deviation of 1.
+
+        The shape is `[rows, width]`. A regression has one column, and a classification has one for
+        each of its commonest classes.
+        """
         targets = self.supervised.centred_targets(self.labels, rows)[rows]
         return targets / (targets.std(axis=0) + 1e-12)
 
@@ -109,7 +115,8 @@ class FoldData:
     def shared(self, make: Callable[["FoldData"], Result]) -> Result:
         """Return `make(self)`, which is computed once and then cached for all learners."""
         if make not in self._shared:
-            began = time.monotonic() - self.shared_seconds  # One may be made within another.
+            # `make` may itself call `shared`. Setting the total below counts that time only once.
+            began = time.monotonic() - self.shared_seconds
             self._shared[make] = make(self)
             self.shared_seconds = time.monotonic() - began
         return self._shared[make]

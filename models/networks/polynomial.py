@@ -13,12 +13,22 @@ _RANK = 32  # How many products of linear factors make up the terms of each degr
 
 
 class PolynomialLayer(NodeLayer):
-    """A linear model, plus learned products of 2 to `degree` linear functions of the features."""
+    """A linear model, plus learned products of 2 to `degree` linear functions of the features.
+
+    `prior` holds the `[outputs]` of the best constant model, at which the linear part starts.
+
+    Attributes:
+        linear: The linear model.
+        factors: `degree` groups of `_RANK` linear functions. The terms of degree d are the
+            elementwise product of the first d groups.
+        terms: The weight of each term in each output, as `[_RANK * (degree - 1), outputs]`.
+    """
 
     def __init__(self, encoder: Encoder, prior: Array, degree: int) -> None:
         super().__init__()
         self._encoder, self._degree = encoder, degree
         self.linear = ProjectionLayer(encoder, prior)
+        # How many inputs one row sets: each number, and one for each categorical or text column.
         active = encoder.widths["numeric"] + len(encoder.category_sizes + encoder.token_widths)
         biases = np.zeros(_RANK * degree)
         self.factors = ProjectionLayer(encoder, biases, spread=0.5 / active**0.5, wide=False)
@@ -32,7 +42,11 @@ class PolynomialLayer(NodeLayer):
 
 
 def build(blueprint: Blueprint) -> Network:
-    """Build a polynomial. Only its linear part gets buckets, unless it must extrapolate."""
+    """Build a polynomial of `--degree`. One of degree 1 is a linear model.
+
+    The linear part also takes each number's quantile bucket, and the products do not. Where the
+    task must extrapolate beyond the training range, there are no buckets, and dates get a trend.
+    """
     head, options = blueprint.supervised, blueprint.options
     extrapolates = head.learner_hints.extrapolates
     encoder = blueprint.encoder(Needs(buckets=not extrapolates, trend=extrapolates))

@@ -15,7 +15,13 @@ from models.nodes.scaler import Scaler
 from utils.arrays import Array, Arrays, T
 from utils.frozen import Frozen
 
-Weights = dict[str, Any]  # Arrays, or in training TensorFlow's tensors.
+# Arrays, or in training TensorFlow's tensors, by these names:
+#   "matrix N": `[folds, outputs, inputs]`, of layer N.
+#   "bias N" and "share N": `[folds, outputs, 1]`. For the share, see `activated`.
+#   "frequency" and "phase": `[folds, periodic, waves, 1]`, cosines of the first `periodic` numbers.
+#   "mix": `[folds, periodic, width, waves]`, which with "mix_bias" maps those to `width` features.
+#   "embedding": `[folds * ids, width]`, a vector for each category id.
+Weights = dict[str, Any]
 
 LAYERS = 4  # The output layer is the last.
 MOST_PERIODIC_INPUTS = 48  # Bounds the cost of periodic features, which the first numbers get.
@@ -24,7 +30,7 @@ _LARGEST_EXPONENT = 20.0  # More would overflow in mish, and change nothing.
 
 
 class RealMlpLayers(Frozen):
-    """RealMLP's computation, without its weights, which training and the trained node share.
+    """RealMLP's computation without its weights, so that training and `RealMlp` can share it.
 
     It has three hidden layers. Rows are the last axis, since TensorFlow broadcasts much faster
     along that.
@@ -61,7 +67,7 @@ class RealMlpLayers(Frozen):
         if "frequency" in weights:
             _, periodic, width, _ = weights["mix"].shape
             turns = columns[:, :periodic, None] * weights["frequency"] + weights["phase"]
-            # A cubic stands in for the cosine: within 0.02 of it, and several times faster.
+            # A cubic stands in for cos(2 pi turns): within about 0.02, and several times faster.
             distance = ops.abs(turns - ops.rint(turns))  # From a whole turn.
             mixed = ops.matmul(weights["mix"], distance * distance * (distance * 32 - 24) + 1)
             parts.append(ops.reshape(mixed + weights["mix_bias"], [folds, periodic * width, rows]))
@@ -77,14 +83,17 @@ class RealMlpLayers(Frozen):
         """Apply the parametric activation x + a (f(x) - x), where a is the learned `share`."""
         if self.activation != "mish":
             return sums + (ops.activation(self.activation, sums) - sums) * share
+        # This is the same formula, given that mish(x) = x - 2x / ((1 + e^x)^2 + 1).
         power = ops.exp(ops.minimum(sums, _LARGEST_EXPONENT)) + 1
         return sums - sums / (power * power + 1) * (2 * share)
 
 
 class RealMlp(Node):
-    """The mean of the outputs of the folds' networks.
+    """The mean of the outputs of the folds' networks, as `[rows, outputs]`.
 
     Attributes:
+        features: Computes the `[rows, features]` matrix.
+        scaler: Turns that matrix into scaled numbers and category ids.
         columns: `[folds, inputs]`, the indices of the scaled features that each network takes.
     """
 

@@ -27,7 +27,7 @@ PATHS = Positional("PATH", "Files, folders or globs.", "+")
 
 @dataclass(frozen=True)
 class Syntax:
-    """What a command takes. Its `--help` and its row in the page of flags both come from this.
+    """What a command takes. Its `--help` and its row in docs/reference/flags.md come from this.
 
     Attributes:
         command: The words after `tabkiln`, such as "vertex submit".
@@ -45,9 +45,9 @@ class Syntax:
     takes_config: bool = False
 
     def read(self, arguments: Sequence[str]) -> dict[str, Any]:
-        """Return the raw text of each typed flag and positional, by name.
+        """Return the raw text of each flag that was given, and of each positional, by name.
 
-        An options class then validates the flags.
+        One that takes several values gives a list. An options class then validates the flags.
         """
         return _FlagParser(self).read(arguments)
 
@@ -66,7 +66,8 @@ class _FlagParser(argparse.ArgumentParser):
         self._has_positionals = bool(syntax.positionals)
         self._switches: set[str] = set()  # Flags whose value may be left out, and is then True.
         self._lists: set[str] = set()  # Flags whose values add up when they are repeated.
-        self._one_or_several: set[str] = set()  # Flags of several values, of which the last wins.
+        # Flags that take one value or several. When one is repeated, only its last use counts.
+        self._one_or_several: set[str] = set()
         for options in syntax.groups:
             section = self.add_argument_group(options.__doc__)
             for name, field in options.flags().items():
@@ -92,6 +93,7 @@ class _FlagParser(argparse.ArgumentParser):
         raise InputError(f"{message.removeprefix('argument ')}. See '{self.prog} --help'.")
 
     def _add_flag(self, section: Any, name: str, field: Any) -> None:
+        """Add a flag to a section of `--help`, in the form that its pydantic `field` calls for."""
         flag = f"--{name}"
         settings = {"help": help_text(field).replace("%", "%%"), "metavar": "X"}
         may_be_tuple = any(get_origin(kind) is tuple for kind in get_args(field.annotation))
@@ -101,7 +103,7 @@ class _FlagParser(argparse.ArgumentParser):
         elif get_origin(field.annotation) is tuple:
             self._lists.add(flag)
             settings |= {"nargs": "+", "action": "extend"}
-        elif may_be_tuple and not self._has_positionals:  # It would swallow those.
+        elif may_be_tuple and not self._has_positionals:  # It would swallow the positionals.
             self._one_or_several.add(flag)
             settings["nargs"] = "+"
         aliases = [f"--{alias}" for alias in ALIASES if ALIASES[alias] == name]

@@ -70,6 +70,7 @@ BATCH = Syntax(
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Run the subcommand that the first of the arguments after `tabkiln vertex` names."""
     listed = "\n".join(f"  {name:10}{summary}" for name, (summary, _) in _SUBCOMMANDS.items())
     usage = f"usage: tabkiln vertex COMMAND ...\n\n{listed}"
     if not arguments:
@@ -154,7 +155,10 @@ def _print_new_job(service: Any, job: dict[str, Any], *, wait: bool) -> None:
 
 
 def _print_job(service: Any, job: dict[str, Any], *, wait: bool, as_json: bool = False) -> None:
-    """Print a job's state and results. With `wait`, do so once it ends, and fail if it failed."""
+    """Print a job's state and results. With `wait`, do so once it ends, and fail if it failed.
+
+    `service` is the connection to Vertex AI, and `job` is the job's resource as the API gave it.
+    """
     from trainer.vertex import jobs
 
     facts = jobs.summary(jobs.wait_for(service, job) if wait else job)

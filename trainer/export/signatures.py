@@ -5,7 +5,9 @@
     csv: One input, `csv_row`, of CSV lines without the target.
     csv_labelled: The same, with the target's cell, which is ignored.
 
-`serving_default` is a second name for one of them.
+`serving_default` is a second name for one of them. An *instance* is one item of a request's batch.
+It is one row, or several consecutive rows if the model's examples are made of several. The model's
+*answers* are its output tensors, by name. An input is named by its column's `alias`.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,7 +32,11 @@ ValueFields = tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]
 
 
 def save(model: FittedModel, serving_default: str, folder: str) -> None:
-    """Write the model into a local folder as a SavedModel."""
+    """Write the model into a local folder as a SavedModel.
+
+    `serving_default` names the signature that also gets that name. A model that measures distances
+    also gets the function `points`, which gives the coordinates that it measures them in.
+    """
     builder = SignatureBuilder(model)
     signatures = {
         "json": builder.trace(builder.answer_typed, builder.specs(typed=True)),
@@ -76,7 +82,10 @@ class SignatureBuilder:
     def trace(
         self, function: Callable[[Tensors], Outputs], specs: dict[str, tf.TensorSpec]
     ) -> Function:
-        """Trace a function of vectors of rows as a signature with these inputs."""
+        """Trace a function as a signature whose inputs are `specs`.
+
+        The function gets each input as a vector. Instances of several rows are flattened first.
+        """
         framing = self._schema.framing
 
         def signature(inputs: Tensors) -> Outputs:
@@ -151,7 +160,11 @@ class SignatureBuilder:
         return self._read_cells(cells, self._numeric, self._numeric, tf.float64)
 
     def _values_of(self, numbers: tf.Tensor, cells: tf.Tensor) -> ValueFields:
-        """Build the model's values from the numeric columns' numbers and the others' cells."""
+        """Build the model's values from the numeric columns' numbers and the others' cells.
+
+        Both are `[rows, columns]`, and the cells are strings. A category that training never had
+        gets the key of a known one that it matches after folding, such as of letter case.
+        """
         schema, present = self._schema, self._non_numeric
         dates, categories = schema.features("datetime"), schema.features("categorical")
         if dates:
@@ -168,7 +181,10 @@ class SignatureBuilder:
     def _read_cells(
         self, cells: tf.Tensor, present: Sequence[Column], wanted: Sequence[Column], dtype: tf.DType
     ) -> tf.Tensor:
-        """Read the `wanted` among the `present` columns. Those of one rule share one set of ops."""
+        """Parse the `wanted` columns of a string matrix that holds the `present` ones.
+
+        Columns of the same kind and format are parsed together, by one set of graph operations.
+        """
         if not wanted:
             return tf.zeros([tf.shape(cells)[0], 0], dtype)
         groups, order = grouped_by_rule(wanted)

@@ -21,14 +21,16 @@ def rereadable(source: Source, eval_source: Source | None) -> tuple[Source, Sour
 
 
 def _as_table(source: Any) -> Any:
+    """Read an Arrow stream into a table. Leave all else, even pandas data, which has `iloc`."""
     is_stream = hasattr(source, "__arrow_c_stream__") and not hasattr(source, "iloc")
     return to_arrow_table(source) if is_stream else source
 
 
 def label_types(source: Any, names: Sequence[str]) -> dict[str, str]:
-    """Return the `Target.dtype` of each named column that a frame holds as numbers or booleans.
+    """Return "bool", "int64" or "float64" for each named column that a frame holds as such.
 
-    Predictions are given back in that type. Labels from files are text, whatever the format.
+    It is stored as `Target.dtype`, and predictions are given back in that type. Labels from files
+    are text, whatever the format, so files give an empty result.
     """
     kinds: dict[str, str] = {}
     if isinstance(source, pa.Table):

@@ -36,7 +36,11 @@ _CELL_FLAGS = ("na_values", "decimal", "date_format")  # Ignoring one would chan
 def submit(
     model_argument: str, paths: list[str], options: BatchOptions
 ) -> tuple["Service", Json] | None:
-    """Create the job, and return it with the connection. A dry run prints it, and returns None."""
+    """Create the job, and return the connection to Vertex AI and the job's resource.
+
+    `model_argument` names an export, a job's folder or a registered model, and `paths` the rows to
+    predict for. A dry run prints the requests instead, and returns None.
+    """
     model = resolve_model(model_argument, options)
     direct = _can_vertex_read(paths)
     expand([path for path in paths if is_here(path)])  # Refuses a local path with nothing at it.
@@ -58,7 +62,7 @@ def submit(
     from trainer.vertex.service import connect
 
     service = connect(options)
-    if options.bucket and not model.needs_bucket:  # Or else registering it checks that.
+    if options.bucket and not model.needs_bucket:  # Uploading a model checks the bucket too.
         placement.check_bucket(options.folder, options, used=not direct)
     with tempfile.TemporaryDirectory() as folder:
         staging = Staging("" if direct else options.folder)
@@ -101,7 +105,7 @@ def _write_instances(model: str, paths: list[str], options: BatchOptions, output
 
 
 def _json_lines(schema: Schema, request: Request) -> bytes:
-    """Return a JSON line for each row, with its kept columns and the model's inputs."""
+    """Return a JSON line for each of a batch's rows: its `--keep_columns` and its model inputs."""
     columns = {name: cells.to_pylist() for name, cells in request.cells.items()}
     columns |= {x.name: json_values(request.inputs[str(x.alias)]) for x in schema.inputs}
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

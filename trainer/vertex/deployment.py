@@ -11,6 +11,7 @@ from trainer.vertex.requests import Json, Traffic
 from utils.errors import InputError
 from utils.log import logger, notice
 
+# An endpoint's full name. The group captures its project and region.
 _ENDPOINT = r"(projects/[^/]+/locations/[a-z0-9-]+)/endpoints/[\w-]+"
 
 
@@ -51,7 +52,10 @@ def deploy(model_argument: str, options: DeployOptions) -> None:
 
 
 def _check_flags_apply(model: RegisteredModel, options: DeployOptions) -> None:
-    """Refuse or warn of flags without effect. Labels and a key only go on what is created."""
+    """Refuse or warn of flags without effect.
+
+    `--labels` and `--encryption_key` apply only to a model or an endpoint that is created now.
+    """
     if options.bucket and not model.needs_bucket:
         notice("--bucket has no effect, since the model is not uploaded from here.")
     if not options.endpoint:
@@ -102,7 +106,10 @@ def undeploy(endpoint: str, wanted: str | None, connection: ConnectionOptions) -
 
 
 def rescaled_traffic(traffic: Traffic, total: int) -> Traffic:
-    """Return whole percentages in the same proportions that add up to `total`, without zeros."""
+    """Rescale the percentages of an endpoint's traffic, by deployed model, to add up to `total`.
+
+    The results are whole numbers, and models that get 0 are left out.
+    """
     old_total = sum(traffic.values())
     shares = Traffic()
     # Rounding the running sums, and not each share, keeps the total exact.
@@ -138,5 +145,8 @@ def _name(deployed: Json) -> str:
 
 
 def _short(name: str) -> str:
-    """Return a resource's name without the project, which Vertex AI gives by its number."""
+    """Return the last part of a resource's name.
+
+    Full names cannot be compared, since Vertex AI gives the project by its number and not its id.
+    """
     return name.rpartition("/")[2]

@@ -7,6 +7,7 @@ from utils.errors import InputError
 from utils.log import notice
 from utils.remote import Remote
 
+# Matches Google's prebuilt training images, such as us-docker.pkg.dev/vertex-ai/training/tf-cpu.
 _GOOGLE_TENSORFLOW_IMAGE = r"[a-z.-]*(pkg\.dev/vertex-ai|gcr\.io/cloud-aiplatform)/training/tf"
 
 
@@ -35,7 +36,8 @@ def check_serving_image(image: str, region: str) -> None:
 def check_bucket(url: str, connection: ConnectionOptions, *, used: bool = True) -> None:
     """Give a notice if a bucket lies outside the job's region.
 
-    With an `--api_endpoint`, the bucket is only asked if this machine has `used` it anyway.
+    `used` says whether this machine reads or writes the bucket anyway. If it does not, and the user
+    gave an `--api_endpoint`, the check is skipped, so that it makes no request to Cloud Storage.
     """
     if not url.startswith("gs://") or (connection.api_endpoint and not used):
         return

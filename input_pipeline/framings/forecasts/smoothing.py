@@ -1,7 +1,9 @@
 """Simple base forecasts from a series' own history, and their weighted combination.
 
 The combination is the starting point that learners correct. Tensors are `[steps, series]`. A step's
-phase is its position within the season, and a cycle is one round of the season.
+phase is its position within the season, and a cycle is one round of the season. An amount is a
+value of the target. A series' scale is its mean absolute seasonal difference. A backtest forecasts
+from an earlier point of the history, and compares that with the amounts that followed.
 """
 
 from dataclasses import dataclass
@@ -14,7 +16,8 @@ from input_pipeline.framings.forecasts.spec import ForecastSpec
 from input_pipeline.ops import Ops
 from utils.arrays import T
 
-_LEAST_ERROR = 0.1  # In scales. Two short backtests cannot prove a smaller one.
+# Added to each backtest error, in units of the scale. Two short backtests cannot prove less.
+_LEAST_ERROR = 0.1
 _ERROR_EXPONENT = -4.0  # A base forecast's weight is its expected error to this power.
 _REWEIGHTING_ROUNDS = 2
 # What a cycle weighs against the next newer one. A lower decay adapts sooner, but is noisier.
@@ -37,7 +40,7 @@ class Combination(Generic[T]):
         forecast: The mean, as `[horizon, series]`.
         error: Its expected error, as `[1, series]`.
         base_forecasts: The forecasts that went into it.
-        base_errors: The backtest error of each of those.
+        base_errors: The backtest error of each base forecast, as `[1, series]`.
     """
 
     forecast: T
@@ -54,7 +57,7 @@ class Smoothing:
 
     @property
     def least_context(self) -> int:
-        """How many past steps it takes for each backtest to start from over two cycles."""
+        """How many past steps leave each backtest more than two cycles of history before it."""
         return max(self._backtest_ages) + 2 * self.spec.seasons[0] + 2
 
     @property
@@ -114,8 +117,9 @@ class Smoothing:
     def _exponential_forecasts(self, history: History[T], changes: History[T], mean: T) -> list[T]:
         """Return forecasts that weigh recent steps most. `changes` are seasonal differences.
 
-        They are seasonal naive, two exponential smoothings of each phase, simple exponential
-        smoothing, and seasonal naive with each of three drifts.
+        The forecasts are seasonal naive, two exponential smoothings of each phase, simple
+        exponential smoothing, and seasonal naive with each of three drifts. The `[1, series]`
+        `mean` of the history stands in where no recent amount is known.
         """
         ops, season, steps = history.ops, self.spec.seasons[0], np.arange(self.spec.horizon)
         ages = seasonal_ages(steps, season, cycles_of(season))
@@ -125,6 +129,8 @@ class Smoothing:
             ops.fill_nan(history.mean_at(ages, decay), level)
             for decay in (NEWEST_KNOWN, _FAST_DECAY, SLOW_DECAY)
         )
+        # The seasonal change: smoothed within the step's phase, smoothed over all phases, and
+        # averaged over the newest eighth of a cycle.
         drifts_per_cycle = [
             changes.mean_at(ages, _PHASE_DECAY),
             changes.mean(decay=_DRIFT_DECAY ** (1 / season)),
@@ -140,7 +146,9 @@ class Smoothing:
         """Return forecasts from a classical additive decomposition: trend, season and residual.
 
         Each adds to the seasonal profile either the linear trend, the newest residual or the
-        smoothed residual. For each longer season, two more add the residuals' pattern in that one.
+        smoothed residual. For each longer season, two more add to the trending forecast the
+        residuals' pattern in that season. The second also adds how far the recent residuals lie
+        above those of one long season earlier. The arguments are those of `_exponential_forecasts`.
         """
         ops, season, steps = history.ops, self.spec.seasons[0], np.arange(self.spec.horizon)
         past_steps = np.arange(-history.length, 0)

@@ -1,7 +1,8 @@
 """What learners see of a window: one row of values, with lags and rolling summaries.
 
-A lag is a column's value some rows before the newest. A rolling summary is a statistic of a column
-over the window, such as its mean.
+A window is a run of consecutive rows, oldest first, that makes one example. A lag is a column's
+value some rows before the newest. A rolling summary is a statistic of a column over the window,
+such as its mean. The reductions of `ops` run along axis 1, which is that of a window's rows.
 """
 
 import numpy as np
@@ -23,11 +24,13 @@ _LEAST_SIZE_FOR_SHORT_MEAN = 8  # From this size on, a window's last quarter has
 class Lags:
     """Turns each window into its newest row's values, then lags, then rolling summaries.
 
-    Their number has a bound that does not depend on the window's size. A model that takes the rows
-    `side_by_side` needs no lags or summaries, and gets the newest row alone.
+    The number of those values has a bound that does not depend on the window's size. With
+    `spec.side_by_side`, the model reads the window's rows as a sequence. Then there are no lags or
+    summaries, and the flat values are the newest row alone.
 
     Attributes:
-        schema: Has a column for each of those values. The summaries' come from the spec.
+        schema: Has a column for each of those values. The columns of the rolling summaries are
+            `spec.summaries`.
     """
 
     def __init__(self, schema: Schema, spec: WindowSpec) -> None:
@@ -40,6 +43,7 @@ class Lags:
         ]
         lagged_categories = [categories[i] for i in self._categories]
         self._known_categories = KnownCategories.of(lagged_categories)
+        # For each counted class, its target's position among the lagged categories, and its key.
         self._counted_classes = [
             (place, key)
             for place, column in enumerate(lagged_categories)
@@ -57,7 +61,10 @@ class Lags:
         self.schema = schema.model_copy(update={"columns": columns})
 
     def __call__(self, ops: Ops[T], windows: Values[T]) -> Values[T]:
-        """Flatten `[windows, size, columns]` numbers and categories. Texts are the newest row's."""
+        """Flatten `[windows, size, columns]` numbers and categories to `[windows, values]`.
+
+        Texts are the newest row's already. The result keeps the whole windows as its `sequence`.
+        """
         numbers = self._newest_and_lags(ops, windows.numbers, self._numbers)
         if self._summarised:
             numbers += self._number_summaries(ops, windows.numbers)
@@ -74,7 +81,12 @@ class Lags:
         return [windows[:, -1], ops.reshape(lags, [-1, len(self._lag_rows) * len(lagged)])]
 
     def _number_summaries(self, ops: Ops[T], windows: T) -> list[T]:
-        """Return matrices of means, deviations, extremes, and changes up to the newest value."""
+        """Return a `[windows, summarised columns]` matrix for each statistic.
+
+        They are the mean, that of the last quarter in a long window, the standard deviation, the
+        maximum and the minimum. Then comes the newest value less the one before it, less the
+        oldest, and less each mean.
+        """
         numbers = ops.take(windows, np.array(self._summarised), 2)
         means = [_nanmean(ops, numbers)]
         if self._size >= _LEAST_SIZE_FOR_SHORT_MEAN:
@@ -85,7 +97,11 @@ class Lags:
         return [*means, spread, _nanmax(ops, numbers), -_nanmax(ops, -numbers), *changes]
 
     def _category_summaries(self, ops: Ops[T], windows: T) -> list[T]:
-        """Return matrices of the newest category's count and run length, and of class counts."""
+        """Return matrices that count rows in each window, for the lagged categorical columns.
+
+        The first counts the rows that have the newest row's category, and the second the unbroken
+        run of those at the window's end. A one-column matrix for each counted class follows.
+        """
         categories = self._known_categories(ops, ops.take(windows, np.array(self._categories), 2))
         is_newest = ops.cast(categories == categories[:, -1:], "float64")
         last_change = ops.max((1 - is_newest) * np.arange(1.0, self._size + 1)[:, None])
@@ -105,7 +121,10 @@ def _lagged(columns: list[Column], spec: WindowSpec) -> list[int]:
 
 
 def _chosen_lags(size: int, columns: int) -> list[int]:
-    """Return all of a window's lags, or the first few and then ever wider steps to the last."""
+    """Return the lags that each of so many lagged `columns` gets, in a window of `size` rows.
+
+    If the budget does not allow all, they are the first few and then ever wider steps to the last.
+    """
     most = int(np.clip(_LAG_BUDGET // max(1, columns), _FEWEST_LAGS, _MOST_LAGS))
     if size - 1 <= most:
         return list(range(1, size))

@@ -30,7 +30,7 @@ _PLAIN_FEATURES = {"deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumPro
 
 
 class DeltaTable(TypedSource):
-    """A Delta table. Every pass reads the version that was the newest when it was opened."""
+    """A Delta table. Every pass reads the version that was the newest when the table was opened."""
 
     def __init__(self, path: str, options: ReadOptions, expected: Expected) -> None:
         super().__init__(path, options, expected)
@@ -39,7 +39,8 @@ class DeltaTable(TypedSource):
             self._schema = pa.schema(table.schema().to_arrow())
             self._partition_columns = table.metadata().partition_columns
             self._kept_rows = _deletion_vectors(table)
-            # `deltalake` gives no Arrow data set of a table that allows deletion vectors.
+            # `deltalake` gives no Arrow data set of a table that allows deletion vectors. Such a
+            # table has no fragments here, and `_live_rows` opens its files itself.
             self._fragments: dict[str, Any] = {}
             if _has_plain_files_and_deletion_vectors(table):
                 files = table.file_uris()
@@ -70,16 +71,19 @@ class DeltaTable(TypedSource):
         with storage.open_binary(path) as file:
             parquet = pyarrow.dataset.ParquetFileFormat()
             for batch in parquet.make_fragment(file, None, partition).to_batches(**settings):
-                mask = kept[start : start + len(batch)]  # It may end with the last deleted row.
+                # The mask may stop at the file's last deleted row. All later rows are kept.
+                mask = kept[start : start + len(batch)]
                 yield batch.filter(np.pad(mask, (0, len(batch) - len(mask)), constant_values=True))
                 start += len(batch)
 
 
 def without_replaced_files(files: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Return the files less those that a local Delta table has replaced, and notices of those.
+    """Return the files less those that a local Delta table has replaced, and warnings about them.
 
-    A table keeps the files that an update or a deletion has replaced, so its folder's files are
-    more than its rows. The live ones come last, in the order in which they were appended.
+    A table keeps the files that an update or a deletion has replaced, so its folder holds more than
+    its live rows. Files of no table come first. The tables' live files follow, in the order in
+    which they were appended. A file with a deletion vector is refused, as are a table's files if
+    none of them is live.
     """
     is_table = cache(lambda folder: storage.exists(posixpath.join(folder, DELTA_LOG)))
     by_table = defaultdict[str | None, list[str]](list)
@@ -161,7 +165,7 @@ def _file_key(path: str) -> str:
 
 
 def _order_of_appends(folder: str) -> Callable[[str], tuple[int, float, str]]:
-    """Return a function that sorts a table's files by the commits that first added them.
+    """Return a sort key that orders a table's files by the commits that first added them.
 
     A file that an update or a deletion rewrote keeps the place of the file that it replaces.
     Files that are older than the oldest commit in the log go by the times in its checkpoints.
@@ -169,7 +173,8 @@ def _order_of_appends(folder: str) -> Callable[[str], tuple[int, float, str]]:
     import pyarrow.parquet
 
     log = storage.join(folder, DELTA_LOG)
-    ranks: dict[str, tuple[int, float]] = {}  # Each file's commit, or -1, and then its time.
+    # By `_file_key`: (the commit's version, 0), or from a checkpoint (-1, the file's time).
+    ranks: dict[str, tuple[int, float]] = {}
     names = storage.children(log)
     commits = [name for name in names if re.fullmatch(r"\d+\.json", name)]
     checkpoints = [name for name in names if re.fullmatch(r"\d+\.checkpoint.*\.parquet", name)]
@@ -208,6 +213,7 @@ def _reading(folder: str) -> Iterator[None]:
     try:
         yield
     except (DeltaError, FileNotFoundError, pa.ArrowInvalid) as error:
+        # Keep only the first line, sentence or clause of the library's message.
         reason = re.split(r"\n|\. | but ", str(error).strip())[0].rstrip(".")
         advice = "Restore it, or write its rows to Parquet with the program that made it."
         if isinstance(error, DeltaProtocolError):

@@ -28,12 +28,14 @@ class JsonLines(TypedSource):
 
     def __init__(self, path: str, options: ReadOptions, expected: Expected) -> None:
         super().__init__(path, options, expected)
+        # The keys that all lines so far have had. None until a line has been read.
         self._keys_of_every_line: set[str] | None = None
         self._find_columns([], nested=True)
 
     def omits(self, name: str) -> bool:
         """Tell whether some line has no key for this column, not even with `null`."""
         keys = self._keys_of_every_line or set()
+        # A column such as `address.city` may come from an object under the key `address`.
         return keys.isdisjoint([name, name.partition(".")[0]])
 
     def _batches(self, batch_rows: int) -> Iterator[Columns]:
@@ -47,7 +49,7 @@ class JsonLines(TypedSource):
                 yield [(self.names[0], pa.nulls(len(batch)))]
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
-        """Yield each line with its number."""
+        """Yield each line's number, from 1, and its bytes. `TextStream` ends the last line too."""
         unfinished, number = b"", 1
         for chunk in TextStream(self.name, self._options.encoding):
             *lines, unfinished = (unfinished + chunk).split(b"\n")

@@ -8,12 +8,15 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
+# Day 0 of most workbooks, and of those that use Excel's 1904 date system.
 EPOCH, EPOCH_OF_1904 = datetime.datetime(1899, 12, 30), datetime.datetime(1904, 1, 1)
 
 _SECONDS_PER_DAY = 86_400
 # In days from the epoch: about 1927 to 2100. Smaller numbers are likelier to be years or amounts.
 _EARLIEST, _LATEST = 10_000, 73_050
-_MARGIN = 3650  # Serials may also lie so far before the earliest of a column's dates.
+# A serial below `_EARLIEST` still counts if it lies at most this many days before the column's
+# earliest date, and at least this many after the epoch.
+_MARGIN = 3650
 _MIN_SHARE = 0.9  # The share of a column's dates and numbers that must be dates or could be.
 
 
@@ -34,7 +37,7 @@ def with_serials_read(
     days = [x.toordinal() - epoch.toordinal() for x in values if isinstance(x, datetime.date)]
     first = next(value for value in values if value is not None)
     if not are_dates and len(days) == 1 and not isinstance(first, datetime.date):
-        return values  # One amount has a date's format by mistake.
+        return values  # A lone date that is not the first value is a number formatted by mistake.
     earliest = min(_EARLIEST, max(_MARGIN, min(days, default=_LATEST) - _MARGIN))
     is_serial = [_is_number(value) and earliest <= value <= _LATEST for value in values]
     if sum(is_serial) + len(days) < _MIN_SHARE * (sum(map(_is_number, values)) + len(days)):

@@ -1,4 +1,4 @@
-"""Turning each feature's values into bins, so that all values of a bin take the same paths."""
+"""Binning features for decision trees, so that all values in a bin go the same way at any split."""
 
 import numpy as np
 
@@ -6,7 +6,9 @@ from models.backends.tensorflow.layout import TreeLayout
 from models.backends.tensorflow.tables import TableStore
 from utils.tensorflow import tf
 
-FIRST_CATEGORY_BIN = 2  # Of a feature's bins. Those before are for missing values and the id -1.
+# The bin of the category id 0, counted within its feature. Bin 0 is for missing values, and bin 1
+# for the id -1.
+FIRST_CATEGORY_BIN = 2
 
 
 class FeatureBins:
@@ -14,12 +16,12 @@ class FeatureBins:
 
     A feature's *edges* are its splits' distinct thresholds, or its categories' ids. It has a bin
     for missing values, then one up to each edge, and one beyond the last. The bins of all features
-    are numbered in one run.
+    are numbered consecutively, one feature after another.
 
     Attributes:
         features: The columns that the trees split on.
-        splits: For each of those, its splits.
-        starts: For each of those, the number of its first bin. The total number of bins follows.
+        splits: For each feature, the indices of the splits that test it.
+        starts: For each feature, the number of its first bin. The total number of bins follows.
         last_left: For each numeric split, the last bin that goes left, counted within its feature.
     """
 
@@ -43,7 +45,10 @@ class FeatureBins:
             row[: len(edges)] = edges
 
     def __call__(self, tables: TableStore, matrix: tf.Tensor) -> tf.Tensor:
-        """Return each value's bin as int32 `[features, rows]`, from float64 `[rows, columns]`."""
+        """Return each value's bin as int32 `[features, rows]`, from float64 `[rows, columns]`.
+
+        `tables` holds the graph's large arrays, and gets the edges.
+        """
         numbers = tf.gather(tf.transpose(matrix), self.features)
         ranks = tf.raw_ops.LowerBound(sorted_inputs=tables.operand(self._edges), values=numbers)
         return tf.where(tf.math.is_nan(numbers), 0, ranks + 1) + self.starts[:-1, None]

@@ -1,4 +1,4 @@
-"""A classifier's scores, added up block by block in bounded memory.
+"""A classifier's scores, added up over one block of rows at a time in bounded memory.
 
 Classes are also grouped by their number of training rows into *shots*: many, medium and few.
 """
@@ -15,23 +15,30 @@ UNSEEN_CLASSES = "(not in training)"
 _SHOTS = ("many", "medium", "few")
 _MEAN_METRICS = ("log_loss", "accuracy", "brier")  # Each is a weighted mean over the rows.
 
-# AUC and average precision need every row's probability. With twice this many rows, those are
-# rounded, and equal ones merged. The steps and the smallest probability leave fewer than this.
+# AUC and average precision need every row's probability. Once twice `_MOST_SCORES` rows are kept,
+# the probabilities are clipped and rounded in the logit, and equal rows are merged. The two
+# constants for that rounding leave fewer than `_MOST_SCORES` distinct rows.
 _MOST_SCORES = 1_000_000
 _STEPS_PER_LOGIT = 1e4
 _SMALLEST_PROBABILITY = 1e-10
 
 
 class ClassEvaluation(Evaluation):
-    """Adds up a classifier's scores: in all, for each class, and for each shot."""
+    """Adds up a classifier's scores: in all, for each class, and for each shot.
+
+    `sums["totals"]` is `[3, classes + 1]`: the weight of each class's actual rows, its predicted
+    rows, and its correct ones. `sums["counts"]` has each class's number of actual rows. The last
+    entry of both is for all classes that training did not have.
+    """
 
     def __init__(self, target: Target) -> None:
         super().__init__()
         self._classes = target.classes
         self._threshold = target.threshold
+        # A class's shot is "many" above `many` training rows, "few" below `few`, and else "medium".
         few, many = target.shot_bounds
         self._shots = np.array([_SHOTS[(count <= many) + (count < few)] for count in target.counts])
-        # Of two classes, each row's label and its probability of the positive class.
+        # With just two classes: each row's label, 0 or 1, and its probability of class 1.
         self._ranked = np.empty((0, 2))
         self._ranked_weights: Array = np.empty(0)
 
@@ -70,6 +77,7 @@ class ClassEvaluation(Evaluation):
         labels, probabilities = self._ranked.T
         probabilities = np.clip(probabilities, _SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)
         steps = np.rint(np.log(probabilities / (1 - probabilities)) * _STEPS_PER_LOGIT)
+        # One key holds both the rounded logit and, in its lowest bit, the label.
         keys, merged_rows = np.unique(2 * steps + labels, return_inverse=True)
         self._ranked = np.c_[keys % 2, 1 / (1 + np.exp(-(keys // 2) / _STEPS_PER_LOGIT))]
         self._ranked_weights = np.bincount(merged_rows, self._ranked_weights)

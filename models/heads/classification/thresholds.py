@@ -63,12 +63,12 @@ class Thresholds:
         return weights / weights[-1]
 
     def for_recall(self, least: float) -> float:
-        """Return the most precise threshold with this recall, and of equal ones the lowest."""
+        """Return the most precise threshold with at `least` this recall. Ties go to the lowest."""
         precision = np.where(self.recall >= least - _ROUNDING, self.precision, -1)
         return float(self.levels[np.flatnonzero(precision >= precision.max() - _ROUNDING)[-1]])
 
     def for_precision(self, least: float) -> float:
-        """Return the threshold with the most recall at this precision.
+        """Return the threshold with the most recall among those with at `least` this precision.
 
         If none reaches it, return the most precise, with a notice.
         """
@@ -86,10 +86,11 @@ class Thresholds:
     def for_costs(self, false_positive: float, false_negative: float) -> float:
         """Return the threshold with the least expected cost, given the cost of each kind of error.
 
-        For true probabilities, that follows from the costs alone. It stays there unless the rows
-        show a clear saving elsewhere.
+        If the probabilities are calibrated, the best threshold follows from the two costs alone.
+        That one is returned, unless these rows show a clear saving at another.
         """
         in_theory = false_positive / (false_positive + false_negative)
+        # Each threshold's cost, less that of flagging no row.
         costs = false_positive * self.false_positives - false_negative * self.true_positives
         variances = (
             false_positive**2 * self.false_positives + false_negative**2 * self.true_positives

@@ -1,8 +1,12 @@
 """The head of a forecast: a mean and a median for each step, and quantiles around the median.
 
-An example is one step ahead of one series. Learners get its amount *scaled*: less its anchor (what
-smoothing alone forecasts), and divided by its unit (the size of error to expect). Answers are
-amounts again.
+A *head* is a task: its loss, its scores, and how a model's estimates become the export's outputs,
+the *answers*. This one has two *parts*, which are the heads that learn the mean and the median.
+
+An example is one step ahead of one series, and its *amount* is the target's value there. Learners
+get that amount *scaled*: less its anchor (what smoothing alone forecasts), and divided by its unit
+(the size of error to expect). *Estimates* are `[examples, 2]`: the scaled mean and the scaled
+median. Answers are amounts again.
 """
 
 from dataclasses import replace
@@ -44,7 +48,9 @@ _AMOUNTS_FOR_HALF_TRUST = 20
 
 
 class Forecast(MeanAndMedian):
-    """The head that forecasts each step's amount. Its `span` is the horizon.
+    """The head that forecasts each step's amount.
+
+    Its `span`, the number of neighbouring examples that overlap, is the horizon.
 
     Attributes:
         levels: The levels of the quantiles to forecast.
@@ -75,13 +81,18 @@ class Forecast(MeanAndMedian):
 
     @property
     def rule_columns(self) -> dict[str, int]:
+        """The positions of the features that are forecasts in themselves, by name."""
         return {name: index for index, name in enumerate(BASELINE_NAMES)}
 
     def selection_metric(self, options: HeadOptions, validation: Rows) -> str:
         return options.metric or self.metric
 
     def metric_of(self, index: int, metric: str) -> str:
-        """Select each part by its plain loss: the job's metric has set the examples' weights."""
+        """Return the metric that selects the part at `index`, in a job that selects by `metric`.
+
+        It is the part's plain loss, since the job's metric has already set the examples' weights.
+        Only a custom metric is passed on, to the mean.
+        """
         if index == MEDIAN:
             return "mae"
         return metric if isinstance(metric, CustomMetric) else "rmse"
@@ -90,14 +101,20 @@ class Forecast(MeanAndMedian):
         return [self.refitted(labels)]
 
     def joined(self, nodes: list[Node], rows: Rows, estimates: Array) -> tuple[Node, Array]:
-        """Join the ensembles, and shrink them toward the anchor if few amounts chose them."""
+        """Join the parts' ensembles into one model, and return it with its estimates for `rows`.
+
+        The fewer distinct amounts these validation rows hold, the more it shrinks to the anchor.
+        """
         node, estimates = super().joined(nodes, rows, estimates)
         amounts = len(np.unique(backtest_of(rows).places))
         trust = amounts / (amounts + _AMOUNTS_FOR_HALF_TRUST)
         return WeightedSum([node], [trust]), estimates * trust
 
     def scored(self, rows: Rows, estimates: Array) -> Scored:
-        """Pair labels with estimates. Until calibrated, each quantile has one scaled offset."""
+        """Pair the rows' amounts with the answers that these estimates give.
+
+        Before calibration, each quantile is the median plus that quantile of the scaled residuals.
+        """
         inputs = Inputs(ARRAYS, rows.values.newest())
         answers = self.answers(inputs, estimates)
         if not self.bands:

@@ -2,6 +2,7 @@
 
 A row's *size* is how large its residual is expected to be. It is the *base size*, a power of the
 prediction, times one factor for the prediction's bucket and one for each of a few columns' values.
+A *shape* is a list of offsets in units of that size. Predictions and sizes are `[rows]`.
 """
 
 from typing import Self
@@ -28,7 +29,8 @@ class Widths(BaseModel):
         buckets: How many buckets each numeric column is cut into.
         numbers: The indices of the numeric features that have factors.
         categories: The indices of the categorical features that have factors.
-        logs: The logarithms of all the factors, end to end in that order.
+        logs: The logarithms of all the factors: those of the prediction's buckets, then of each
+            numeric feature's buckets, then of each categorical feature's categories.
         never_negative: Whether the interval and the quantiles are clipped at 0.
         floor: What is added to a prediction for its base size.
         power: The power to which that sum is raised.
@@ -79,7 +81,7 @@ class Intervals(Frozen):
         return [len(self.widths.edges) + 1, *self.buckets.sizes, *self.levels.sizes]
 
     def factor_ids(self, inputs: Inputs[T], predictions: T) -> T:
-        """Return the indices of each row's factors in `widths.logs`."""
+        """Return the indices of each row's factors in `widths.logs`, as `[rows, 1 + columns]`."""
         ops, values, widths = inputs.ops, inputs.values, self.widths
         parts = [bucket_of(ops, widths.edges, predictions)]
         if widths.numbers:

@@ -6,7 +6,10 @@ from utils.arrays import Arrays, T
 
 
 class PrefixedOutputs(ExportOutputs):
-    """The outputs of several `parts`, which are given by the prefixes of their names."""
+    """The outputs of several targets. `parts` maps each prefix, TARGET/, to that target's outputs.
+
+    The `answers` that methods take are the model's output tensors, by their prefixed names.
+    """
 
     def __init__(self, parts: dict[str, ExportOutputs]) -> None:
         self.names = tuple(prefix + name for prefix, part in parts.items() for name in part.names)
@@ -14,7 +17,10 @@ class PrefixedOutputs(ExportOutputs):
         self._parts = parts
 
     def split_by_prefix(self, answers: dict[str, T]) -> dict[str, dict[str, T]]:
-        """Return each target's answers without their prefix. Before calibration some are absent."""
+        """Map each prefix to its target's answers, under their names without the prefix.
+
+        Answers that exist only after calibration, such as intervals, may be absent.
+        """
         return {
             prefix: {
                 name: answers[prefix + name] for name in part.names if prefix + name in answers

@@ -31,7 +31,9 @@ from utils.log import StepProgress, logger
 from utils.metrics import HIGHER_IS_BETTER
 from utils.tensorflow import tf
 
-_SECONDS_PER_CALL = 1.0  # Compiled calls shrink to about this, so signals and clocks are heard.
+# One compiled *call* takes many steps. Signals and the time budget are checked only between calls,
+# so each call is sized to last about this long.
+_SECONDS_PER_CALL = 1.0
 _FEWEST_STEPS_PER_CALL = 16
 _BUFFER_BYTES = 32_000_000  # Bounds the batches of one call.
 _LEAST_GAIN = 1e-5  # A score must improve by this share to count as a gain.
@@ -43,7 +45,7 @@ class LoopState:
 
     Attributes:
         planned: The number of steps that the run was planned to take.
-        stale: How many evaluations there have been since the last gain.
+        stale: How many evaluations there have been since the score last improved.
         losses: The sum of the training losses since the last evaluation.
         curve: Each evaluation's step, mean training loss and score.
     """
@@ -63,7 +65,10 @@ class Loop:
     Several loops may take turns on one network, since each keeps a copy of its weights.
 
     Args:
-        stepper: Makes the steps. The first of its networks is the one that is scored and saved.
+        stepper: Takes the steps. It has a copy of the network for each device, and the first copy
+            is the one that is scored and saved.
+        epochs: The source of the shuffled training rows.
+        plan: The number of steps, the steps at which to evaluate, and the learning rate's schedule.
         score: Given the step, returns the present weights' validation value of `metric`.
         run: The job, if this loop should log, save checkpoints and resume from them.
     """
@@ -90,7 +95,7 @@ class Loop:
         self._resume()
         if self._team.replicas > 1:
             self._start_alike()
-        self._paused = self._arrays()
+        self._paused = self._arrays()  # What `advance` goes on from, after other loops' turns.
 
     @property
     def is_done(self) -> bool:
@@ -142,6 +147,7 @@ class Loop:
                 now = time.monotonic()
                 late = budget.left < 0
                 speed = len(steps) / (now - began)
+                # A row for each worker, the chief's first, with these three numbers as columns.
                 by_worker = self._team.all_gather(speed, now - evaluated_at, len(signals))
                 speed, since_evaluation, _ = by_worker[0]  # The chief's clock decides for all.
                 interrupted = bool(by_worker[:, 2].any())
@@ -169,7 +175,8 @@ class Loop:
     def _batch_buffer(self) -> BatchBuffer:
         """Return a buffer for as many steps as one call can take."""
         plan = self.plan
-        bytes_per_row = 4 * (2 + sum(self._network.encoder.widths.values()))  # 2: target, weight.
+        # A row has its encoded features, a target and a weight, at 4 bytes each.
+        bytes_per_row = 4 * (2 + sum(self._network.encoder.widths.values()))
         between_evaluations = math.ceil(plan.steps / len(plan.evaluations))
         fitting = _BUFFER_BYTES // (plan.rows_per_step * bytes_per_row)
         steps = max(1, min(self._options.buffer_size, between_evaluations, fitting))
@@ -190,12 +197,19 @@ class Loop:
     def _record(
         self, steps: Array, losses: Array, factors: Array, speed: float, progress: StepProgress
     ) -> None:
-        """Report one call's steps to TensorBoard and the log, at the intervals that flags set."""
+        """Report one call's steps to TensorBoard and the log, at the intervals that flags set.
+
+        The arrays hold each step's number from 1, its loss, and its factor on the learning rate.
+        `speed` is in steps a second.
+        """
         progress.advance(len(steps))
         rows_per_second = speed * self.plan.rows_per_step
 
         def mean_losses(interval: int) -> list[tuple[int, float]]:
-            """Return the index and mean loss of each interval that ends in this call."""
+            """For each interval that ends in this call, return its last index and its mean loss.
+
+            The mean covers only those of the interval's steps that this call took.
+            """
             ends = np.flatnonzero(steps % interval == 0).tolist()
             return [
                 (end, float(losses[max(0, end + 1 - interval) : end + 1].mean())) for end in ends
@@ -234,6 +248,7 @@ class Loop:
         return [variable.numpy() for variable in variables] + self._best
 
     def _restore(self, facts: Description, arrays: list[Array]) -> None:
+        """Go back to the fields of a `LoopState`, and to arrays in the order of `_arrays`."""
         count = len(self._network.weights + self._network.state)
         for network in self._stepper.networks:
             _assign(network.weights + network.state, arrays[:count])
@@ -251,7 +266,10 @@ class Loop:
             logger.info(f"resumed from step {self.state.step}")
 
     def _resume(self) -> None:
-        """Go on from the newest checkpoint, if any. A lengthened run gets new patience."""
+        """Go on from the newest checkpoint, if any.
+
+        If more steps are planned than before, the count toward early stopping starts again.
+        """
         checkpoint = self._checkpoints and self._checkpoints.latest()
         if not (self._folder and checkpoint):
             return

@@ -1,4 +1,8 @@
-"""Greedy ensemble selection (Caruana and others, 2004) on out-of-fold estimates."""
+"""Greedy ensemble selection (Caruana and others, 2004) on out-of-fold estimates.
+
+A *trial* is one model that the search trained, and its *estimates* are its predictions before
+calibration. The *head* is the task, which defines the error.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +20,8 @@ Fits = Callable[[list[Trial]], bool]  # Tells whether these trials may be in one
 
 MOST_PICKS = 25  # A trial may be picked several times, which makes its weight.
 _PATIENCE = 10  # Selection stops after so many picks without a new best.
-# The share of the error that an ensemble must save for each microsecond a row, and for each member.
+# The price of serving: an ensemble's error is raised by these shares, for each microsecond that it
+# takes to predict one row, and for each member.
 _PRICE_PER_MICROSECOND, _PRICE_PER_MEMBER = 1e-5, 5e-5
 
 
@@ -41,7 +46,11 @@ class Ensemble:
         return np.asarray(sum(self.weights[number] * by_number[number] for number in by_number))
 
     def body(self, models: list[Linked], head: Supervised, rows: Rows) -> tuple[Node, Array]:
-        """Return the node that combines the members' models, and its estimates for these rows."""
+        """Return the model that averages the members, and its estimates for the validation `rows`.
+
+        `models` are those of the `members`, in order. The head corrects the average's systematic
+        error on these rows.
+        """
         mean = WeightedSum([*models], list(self.weights.values()))
         return head.corrected_ensemble(mean, rows, self.estimates)
 
@@ -49,7 +58,10 @@ class Ensemble:
 class Chooser:
     """Chooses an ensemble by the head's error on the validation rows.
 
-    The `final` choice may use a slower and more exact error than those during the search.
+    The `final` choice may use a slower and more exact error than the choices during the search.
+
+    Attributes:
+        errors: That error alone, in a list because a `PartChooser` has several.
     """
 
     def __init__(self, head: Supervised, metric: str, rows: Rows, *, final: bool) -> None:
@@ -62,7 +74,7 @@ class Chooser:
 def choose(trials: Sequence[Trial], objective: SelectionError, fits: Fits = bool) -> Ensemble:
     """Pick trials greedily, with replacement, and return the best ensemble along the way.
 
-    `fits` may refuse any set of two or more members.
+    `fits` may refuse any set of two or more members. Its default, `bool`, refuses none.
     """
     reduced = {x.number: objective.reduced(x.estimates) for x in trials if x.estimates is not None}
     by_number = {trial.number: trial for trial in trials}

@@ -1,6 +1,9 @@
 """An ensemble for each part of a composite head, all chosen from the same trials.
 
-A composite head predicts several things, such as several targets. Each has a head, its *part*.
+A *head* is a task: its loss, its link function and its scores. A composite head predicts several
+things, such as several targets, and has a head for each, which is a *part*. A *trial* is one model
+that the search trained. Its *estimates* are its predictions for the validation rows, with the
+parts' columns side by side.
 """
 
 from collections.abc import Sequence
@@ -37,6 +40,11 @@ class EnsembleOfParts(Ensemble):
         return np.concatenate([part.estimates[:, columns] for part, columns in pairs], axis=1)
 
     def body(self, models: list[Linked], head: Supervised, rows: Rows) -> tuple[Node, Array]:
+        """Return the model that joins the parts' ensembles, and its estimates for these rows.
+
+        `models` are those of the `members`, in order. Each part corrects its ensemble's systematic
+        error on those of the validation `rows` that have a label for that part.
+        """
         head, nodes, estimates = self.head, [], self.estimates
         by_number = dict(zip(self.weights, models, strict=True))
         for index, (chosen, part) in enumerate(zip(self.parts, head.parts, strict=True)):
@@ -53,7 +61,11 @@ class EnsembleOfParts(Ensemble):
 class PartChooser:
     """Chooses an ensemble for each part of a composite head.
 
-    Later parts may only add members that still fit beside the earlier parts' members.
+    Later parts may only add members that `fits` still allows beside the earlier parts' members.
+    Unless this is the `final` choice, a quicker metric may stand in for `metric`.
+
+    Attributes:
+        errors: For each part, the error that its ensemble is chosen by.
     """
 
     def __init__(self, head: Composite, metric: str, rows: Rows, *, final: bool) -> None:
@@ -70,7 +82,10 @@ class PartChooser:
         self.errors = [error_of(index) for index in range(len(head.parts))]
 
     def __call__(self, trials: Sequence[Trial], fits: Fits) -> Ensemble:
-        """Choose among the trials, of which the first must be the constant model."""
+        """Choose among the trials, of which the first must be the constant model, number 0.
+
+        `fits` tells whether some trials may all be in one ensemble.
+        """
         members: dict[int, Trial] = {}
 
         def fits_too(wanted: list[Trial]) -> bool:
@@ -93,7 +108,7 @@ class PartChooser:
 
 
 def _part_of(member: Linked, index: int) -> Node:
-    """Return the node of one part's estimates, without any models that only other parts need."""
+    """Cut a member's model down to part `index`, without any models that only other parts need."""
     head, outputs = member.head, member.outputs
     assert isinstance(head, Composite)
     if isinstance(outputs, SideBySide):

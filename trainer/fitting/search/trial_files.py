@@ -1,4 +1,7 @@
-"""A search's checkpoints: one numbered file after each slice of training, never written again."""
+"""A search's checkpoints: one numbered file after each slice of training, never written again.
+
+A *trial* is one candidate model of the search. It trains in one or more *slices* of time.
+"""
 
 from collections.abc import Iterator
 
@@ -25,7 +28,7 @@ class TrialFiles:
         self._folder = folder
         self._written = 0  # The number of the last file.
         self._newest: dict[int, int] = {}  # By trial, the number of its newest file.
-        self._homes: dict[str, int] = {}  # By array, the number of the file that holds it.
+        self._homes: dict[str, int] = {}  # By an array's key, the number of the file that holds it.
         self._shared: dict[str, Frozen] = {}  # The parts that restored models have in common.
         first = self._read(1)
         self.folds: int | None = first[0]["folds"] if first else None
@@ -42,12 +45,20 @@ class TrialFiles:
     def add(
         self, trial: Description, model: Linked | None, estimates: Array | None, kept: list[int]
     ) -> None:
-        """Write the next file. `kept` numbers the trials that may still join the ensemble."""
+        """Write the next file.
+
+        Args:
+            trial: The trial's record, as JSON values.
+            model: Its model, or None if there is none to store.
+            estimates: Its predictions for the validation rows, if it has any.
+            kept: The numbers of all trials that may still join the ensemble.
+        """
         description, arrays = described(model) if model else ({}, {})
         new = {key: array for key, array in arrays.items() if key not in self._homes}
         facts = {"trial": trial, "model": description, "folds": self.folds, "kept": kept}
         scored = {} if estimates is None else {"estimates": estimates}
-        # Files that followed a damaged one belong to another history. A gap keeps them unread.
+        # Files that followed a damaged one are left from an abandoned run. Reading stops at a
+        # missing number, so removing the file after this one keeps them unread.
         job_files.remove(self._path(self._written + 2))
         job_files.make_room(self._path(self._written + 1))
         write_arrays(self._path(self._written + 1), facts, new | scored)
@@ -67,7 +78,7 @@ class TrialFiles:
         self._homes |= dict.fromkeys(arrays, self._written)
 
     def _read(self, number: int) -> tuple[Description, Arrays] | None:
-        """Return a file's facts and arrays, or None if it is missing or damaged."""
+        """Return a file's JSON values and its arrays, or None if it is missing or damaged."""
         path = self._path(number)
         if not storage.exists(path):
             return None

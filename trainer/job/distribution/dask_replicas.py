@@ -1,4 +1,8 @@
-"""`CLUSTER_SPEC`: a search's replicas as one Dask cluster, whose scheduler is the chief's."""
+"""Joining the machines of a Vertex AI job, its *replicas*, into a Dask cluster for a model search.
+
+Vertex AI lists the replicas in the environment variable `CLUSTER_SPEC`. The first is the *chief*,
+which runs Dask's scheduler and the job. Every replica runs a Dask worker.
+"""
 
 import json
 import logging
@@ -21,8 +25,9 @@ from utils.resources import machine_bytes, usable_cores
 
 _SECONDS_FOR_THE_CHIEF = 1200  # Machines of one job can start many minutes apart.
 _SECONDS_FOR_WORKERS = 30  # The search then starts with those that have joined.
-_SHARE_OF_TIME_FOR_WORKERS = 0.1  # Under a short --time_limit, it waits less.
-_NO_DASHBOARD = "127.0.0.1:0"  # Dask serves some pages even without one.
+_SHARE_OF_TIME_FOR_WORKERS = 0.1  # The wait for workers takes at most this share of --time_limit.
+# Dask serves some pages even without a dashboard, so those get a free port on this machine alone.
+_NO_DASHBOARD = "127.0.0.1:0"
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,10 @@ class DaskReplicas:
 
     @classmethod
     def of_environment(cls, options: TrainOptions) -> Self | None:
-        """Read `CLUSTER_SPEC`. Returns None unless several replicas search, on no other cluster."""
+        """Read `CLUSTER_SPEC`.
+
+        Returns None if the job is no search, has a single replica, or has a `--dask_scheduler`.
+        """
         text = os.environ.get("CLUSTER_SPEC")
         if not (text and options.searches):
             return None
@@ -116,8 +124,8 @@ class DaskReplicas:
     def _worker(self, memory: int) -> Iterator[subprocess.Popen[bytes]]:
         """Run a Dask worker process for the scheduler, with this many bytes of memory.
 
-        It runs this very source, whatever the working folder holds. Dask logs errors even when it
-        closes as it should, so it is kept quiet.
+        The worker imports this same copy of tabkiln, whatever the working folder holds. Dask logs
+        errors even when it closes as it should, so it is kept quiet.
         """
         paths = [str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
         settings = {"PYTHONPATH": os.pathsep.join(paths), "DASK_LOGGING__DISTRIBUTED": "critical"}
