@@ -9,8 +9,8 @@ import numpy as np
 from input_pipeline.values import Examples
 from utils.arrays import Array, Arrays
 
-# `GAP` rows lie in time between training and validation, and only a final refit learns them. It
-# also learns the validation rows, except those that are marked `SCORE_ONLY`.
+# `GAP` rows lie in time between training and validation, and only a final refit learns them.
+# The refit also learns the validation rows, except those that are marked `SCORE_ONLY`.
 TRAIN, VALIDATION, TEST, GAP, SCORE_ONLY = range(5)
 
 
@@ -19,9 +19,10 @@ class Rows:
     """Examples with their labels, and optional arrays with an entry for each.
 
     Attributes:
+        values: The examples' features.
         labels: int64 class ids, or float64 amounts. Several targets have a column each.
         weights: From the weight column.
-        groups: The keys of the group column.
+        groups: Integer keys, which are equal for rows with the same value in the group column.
         times: From the time column.
         marks: `TRAIN`, `VALIDATION` and so on.
         places: Where these rows are a sample, their positions among all rows.
@@ -58,7 +59,7 @@ class Rows:
         return replace(self, values=self.values.take(rows), **taken)
 
     def batches(self, most: int) -> Iterator[Self]:
-        """Yield the rows in order, at `most` so many at a time."""
+        """Yield the rows in order, in batches of up to `most` rows."""
         for start in range(0, len(self), most):
             yield self.take(np.arange(start, min(start + most, len(self))))
 

@@ -1,4 +1,9 @@
-"""What training settled about each column. Everything later only applies it."""
+"""What training decided about each column. Everything later only applies it.
+
+A column's *kind* is its type, such as numeric or text, and its *role* is its use, such as feature
+or target. Its *alias* is the name of its input in the export, which is the exported model. A
+*framing* says how rows become examples: one row each, or several rows of a time series.
+"""
 
 import keyword
 import re
@@ -30,6 +35,7 @@ class Schema(BaseModel):
     Attributes:
         rows: The number of training rows that were profiled.
         columns: All the columns of the first training file, in its order.
+        delimiter: What separates the cells of a line in the training files.
         headerless: Whether the training files had no line of names.
         na_values: The user's markers of a missing cell.
         date_format: The user's `--date_format`.
@@ -52,7 +58,7 @@ class Schema(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _read_framing(cls, fields: Any) -> Any:
-        """Read the settings that are stored under a framing's key, as that framing's class."""
+        """Build `framing` from `schema.json`, where each framing has its own top-level key."""
         for name, entry in FRAMINGS.items():
             if isinstance(fields, dict) and (settings := fields.get(entry.stored_key)):
                 return fields | {"framing": spec_class(name)(name=name, **settings)}
@@ -79,7 +85,7 @@ class Schema(BaseModel):
         return self.model_copy(update={"framing": framing})
 
     def with_read_options(self, options: ReadOptions) -> Self:
-        """Return the stored rules, with what the user says of some new files."""
+        """Return the schema with the `--na_values` and `--date_format` given for new files."""
         markers = [*self.na_values, *options.na_values]
         date_format = options.date_format or self.date_format
         return self.model_copy(update={"na_values": markers, "date_format": date_format})
@@ -116,7 +122,10 @@ class Schema(BaseModel):
         return ColumnOptions(**self.framing.model_dump(include={"time_column", "group_column"}))
 
     def typical_input(self, column: Column) -> Any:
-        """Return a column's typical value, once for each row of an instance."""
+        """Return a column's typical value, as the export takes it in one request.
+
+        That is a single value, or a list that repeats it where the export takes several rows.
+        """
         return np.full(self.framing.example_shape, column.typical_value, object).tolist()
 
     @property
@@ -138,7 +147,10 @@ class Schema(BaseModel):
         return [column for column in self.inputs if column.kind in wanted]
 
     def line_columns(self, *, labelled: bool) -> list[Column]:
-        """Return the columns of a line for the export's `csv_labelled` signature, or for `csv`."""
+        """Return the columns of a CSV line for the signature `csv_labelled`, or else for `csv`.
+
+        A line for `csv` lacks the targets, unless their past values are inputs.
+        """
         has_targets = labelled or self.framing.sees_past_labels
         return [column for column in self.columns if has_targets or column.role != "target"]
 
@@ -171,7 +183,7 @@ def aliases(names: Sequence[str], kept: Mapping[str, str]) -> dict[str, str]:
     """
     chosen = {name: kept[name] for name in names if name in kept}
     taken = {_as_saved(alias) for alias in kept.values()}
-    # Names that need no change choose first.
+    # Names that need no change choose first, so that a collision renames the other column.
     for name in sorted(names, key=lambda name: (not _is_allowed(name), name != _as_saved(name))):
         if name in chosen:
             continue

@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 
-_SWITCH_SECONDS = 1e-4  # Native code waits this long for the interpreter after each of its calls.
+# Python's thread switch interval during the import. It bounds how long another thread waits for the
+# GIL each time that it returns from native code.
+_SWITCH_SECONDS = 1e-4
 
 
 class BackgroundImport:

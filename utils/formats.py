@@ -1,6 +1,7 @@
 """Stored files of JSON or of arrays, each with a *stamp*: the key `format_version`.
 
-A file of arrays is an `.npz` archive. Its *facts* are JSON, as text in the array of that name.
+A file of arrays is an `.npz` archive. Its *facts* are a JSON object of whatever else the writer
+stores, kept as UTF-8 bytes in the array named `facts`.
 """
 
 import io

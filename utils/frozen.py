@@ -32,8 +32,8 @@ def stored_as(name: str, *, default: Any = MISSING) -> Any:
 class Frozen:
     """The base of frozen dataclasses that can be stored. They compare and hash by identity.
 
-    A field holds a number, a string, an array, a pydantic model, another frozen value, or a list
-    or dict of them.
+    A field holds a number, a string, an array, another frozen value, or a list or dict of them.
+    It may also hold one pydantic model, whose class must then be the field's annotation.
 
     Attributes:
         registry: Every subclass that has been imported, by its stored name.
@@ -60,13 +60,16 @@ class Frozen:
 def described(root: Frozen) -> tuple[Description, Arrays]:
     """Turn a frozen value into JSON and arrays, from which `restored` builds it again.
 
-    Each array and each frozen part is stored once, under the digest of its content.
+    Each array and each frozen part is stored once, under the digest of its content. In the JSON,
+    `values` maps a digest to a part's class and fields, `arrays` lists the arrays' digests, and
+    `root` refers to the outermost part. The arrays are returned by digest too.
     """
     values = Description()
     arrays = Arrays()
     references: dict[Frozen, Description] = {}
 
     def encode(value: Any) -> Any:
+        """Return the JSON of a value. Each object in it has one key, which names its kind."""
         if isinstance(value, np.ndarray):
             key = _digest(f"{value.dtype}{value.shape}".encode() + value.tobytes())
             arrays[key] = value
@@ -100,6 +103,7 @@ def restored(description: Description, arrays: Arrays, shared: dict[str, Frozen]
     """
 
     def decode(stored: Any, annotation: Any = None) -> Any:
+        """Rebuild one value. `annotation` is its field's type, which a pydantic model needs."""
         if isinstance(stored, list):
             return [decode(item) for item in stored]
         if not isinstance(stored, dict):
@@ -126,7 +130,7 @@ def restored(description: Description, arrays: Arrays, shared: dict[str, Frozen]
 
 
 def parts(value: object) -> Iterator[Frozen]:
-    """Yield the frozen values inside a value or a list, the value itself included."""
+    """Yield the frozen values inside a value or a list, itself included. Dicts are skipped."""
     if isinstance(value, Frozen):
         yield value
         value = [getattr(value, entry.name) for entry in fields(value)]

@@ -37,6 +37,7 @@ def _oversubscribe(libgomp: ctypes.CDLL) -> None:
     def hold_threads() -> None:
         try:
             do_nothing = ctypes.CDLL(None).free  # Each thread calls it with a null pointer.
+            # The arguments are the function, its argument, the number of threads, and flags.
             libgomp.GOMP_parallel(do_nothing, None, (os.cpu_count() or 1) + 1, 0)
         finally:
             started.set()

@@ -11,7 +11,11 @@ _DECAY_FACTOR, _DECAY_STEPS = 0.9, 2500
 
 @dataclass(frozen=True)
 class Schedule:
-    """A straight rise from zero over `warmup_steps`, then the named `shape` until `total_steps`."""
+    """A straight rise from zero over `warmup_steps`, then the named `shape` until `total_steps`.
+
+    The shape is "constant", "linear", "cosine" or "exponential". The last ignores `total_steps`,
+    and decays from step 0.
+    """
 
     shape: str
     total_steps: int

@@ -21,8 +21,9 @@ from input_pipeline.ops import ARRAYS
 INVISIBLE = "\u00ad\u200b\u200e\u200f\u2060\ufeff"
 
 _WITHOUT_INVISIBLE = str.maketrans("", "", INVISIBLE)
-_NUMBER = re.compile(r"([+-]?)([0-9]+)(?:[.,]([0-9]*))?")
-_SHORTEST_ABBREVIATION = 3  # With its full stop, as in `St.`. A shorter one may be a code.
+_NUMBER = re.compile(r"([+-]?)([0-9]+)(?:[.,]([0-9]*))?")  # The sign, whole part and fraction.
+# The shortest text, such as `St.`, whose final full stop is ignored. A shorter one may be a code.
+_SHORTEST_ABBREVIATION = 3
 _CACHED_MATCHERS = 256  # Enough for the columns of a few models, and small beside one model.
 
 
@@ -53,7 +54,8 @@ class Matcher:
     >>> Matcher(["New York", "01234"]).matches(["new  york", "1234", "New York", "Paris"])
     {'new  york': 'New York', '1234': '01234'}
 
-    `style` is the column's. Where `case_matters`, as in an alphabet, `c` does not match `C`.
+    `style` says which spellings the column already reads as equal, such as `7.0` and `7` in the
+    style "code". Where `case_matters`, as in an alphabet, `c` does not match `C`.
     """
 
     def __init__(
@@ -107,7 +109,10 @@ def _matcher(known: tuple[str, ...], style: Style, case_matters: bool) -> Matche
 def respelled(
     texts: pa.Array, column: Column, markers: Sequence[str]
 ) -> tuple[pa.Array, dict[str, str]]:
-    """Return the texts with lookalikes respelled, and the category that each lookalike became."""
+    """Return the texts with lookalikes respelled, and the category that each lookalike became.
+
+    `markers` are the user's texts for a missing value, which are never respelled.
+    """
     if not column.vocabulary:
         return texts, {}
     is_known = pc.is_in(texts, pa.array(column.spellings, pa.string()))

@@ -12,12 +12,16 @@ from input_pipeline.labels.target import Target
 from input_pipeline.schema import Schema
 
 # Good and Turing's estimate overshoots where every category has two rows by design, as in a paired
-# study. In a random sample, a singleton seldom comes back more often than this.
+# study. So the estimate is capped at this many new rows for each singleton, which a random sample
+# seldom exceeds.
 _MOST_RETURNS = 3
 
 
 def without_singletons(schema: Schema, target: Target, series: Collection[str] = ()) -> Schema:
-    """Return the schema without singletons, except among classes and in the `series` columns."""
+    """Return the schema without singletons, except among the target's classes.
+
+    `series` names columns that keep all their categories, such as one that tells time series apart.
+    """
     columns = []
     for column in schema.columns:
         classes = target.targets.get(column.name, target).classes if column.role == "target" else ()
@@ -26,7 +30,11 @@ def without_singletons(schema: Schema, target: Target, series: Collection[str] =
 
 
 def forget_singletons(column: Column, kept: Collection[str] = ()) -> Column:
-    """Return the column without the categories of one row, except those to be `kept`."""
+    """Return the column without the categories of one row, except those to be `kept`.
+
+    They go from the `vocabulary`, which has the commonest categories, and from `rare`, which has
+    the next ones.
+    """
     kept = set(kept)
 
     def recurring(texts: list[str], counts: list[int]) -> dict[str, int]:
@@ -51,6 +59,6 @@ def forget_singletons(column: Column, kept: Collection[str] = ()) -> Column:
 def returning_singletons(column: Column) -> int:
     """Estimate how many rows of a new sample of training's size repeat a forgotten singleton.
 
-    By the Good-Turing estimate, it is as many rows as the categories of two rows have.
+    By the Good-Turing estimate, that is twice the number of categories with exactly two rows.
     """
     return min(2 * column.counts.count(2), _MOST_RETURNS * column.singletons)

@@ -1,7 +1,11 @@
 """Applying a schema to a block of cells, and counting the cells that could not be used.
 
-A block stores each column as its distinct texts and a code for each row. So every rule runs on the
-distinct texts, and the codes then spread the results to the rows.
+A block is a run of a table's rows. It stores each column as its distinct texts, and for each row a
+*code*, which is the index of its text. So every parsing rule runs on the distinct texts, and the
+codes then spread the results to the rows.
+
+A *marker* is a text that means missing, such as `NA`, and a *sentinel* is a number that does, such
+as -9999. An *exposure* is the amount, such as the time at risk, to which a label is proportional.
 """
 
 from collections.abc import Sequence
@@ -34,6 +38,8 @@ _ROLES_WITH_FAULTS = ("feature", "exposure")  # The roles whose unreadable cells
 
 class BlockReader:
     """Reads one block's columns by the schema, under the conventions of the block's own file.
+
+    The conventions are the decimal mark, and the order of day and month.
 
     Attributes:
         faults: The odd cells in the columns that have been read so far.
@@ -99,7 +105,10 @@ class BlockReader:
                 self._distinct[column.name] = without_sentinels(ARRAYS, numbers, [column])
 
     def weights(self, labelled: Array) -> Array | None:
-        """Return each row's weight, or None unless the schema and the block both have weights."""
+        """Return each row's weight, or None unless the schema and the block both have weights.
+
+        A missing or negative weight is refused in the rows of the mask `labelled`.
+        """
         column = self.schema.with_role("weight")
         if column is None or column.name not in self.block.columns:
             return None
@@ -108,7 +117,10 @@ class BlockReader:
         return weights
 
     def refuse(self, name: str, rows: Array, fix: str) -> None:
-        """Raise an error that quotes the first row of a mask, if it has one, and gives the fix."""
+        """Raise an error if the mask `rows` has any row.
+
+        The message quotes the first such cell of the column `name`, and ends with the advice `fix`.
+        """
         if rows.any():
             cell = CellExample.of(self.block, name, int(rows.argmax()))
             raise InputError(f"{cell.place()}: the column {name!r} holds {cell.text!r}. {fix}")
@@ -142,7 +154,10 @@ class BlockReader:
             self._count_texts("unreadable", column, infinite)
 
     def _read_texts(self, group: list[Column]) -> None:
-        """Parse columns that share their formats. What the file shows overrides the stored ones."""
+        """Parse columns that share their formats. The file's conventions override the schema's.
+
+        A pool holds the distinct texts of many columns end to end, so that one call parses them.
+        """
         conventions = asdict(self.block.conventions).items()
         shown = {name: value for name, value in conventions if value is not None}
         rule = group[0].model_copy(update=shown)
@@ -163,6 +178,7 @@ class BlockReader:
     def _unreadable(self, texts: pa.StringArray, rule: Column, is_nan: Array) -> Array:
         """Tell which texts gave NaN although they do not mark a missing value."""
         texts = without_markers(ARRAYS, texts, self.schema.na_values)
+        # Only the texts that gave NaN are matched against the usual markers.
         unreadable = ARRAYS.patch(is_nan, is_nan, texts, lambda x: ~ARRAYS.matches(x, GAP_MARKERS))
         if unreadable.any() and numeric_markers(self.schema.na_values):
             # -999.0 is missing too where the marker is -999.

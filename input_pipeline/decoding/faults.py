@@ -10,6 +10,7 @@ from input_pipeline.labels.target import Target
 from utils.errors import InputError, listing
 
 # The notice for each kind of fault. The kind `seen`, which counts usable class labels, has none.
+# `name` is the column's name, `count` its number of such cells, and `first` the first of them.
 _NOTICES = {
     "unlabelled": "left out {count:,} row(s) with no usable {name!r}, such as {first}.",
     "partly labelled": "{count:,} row(s) have no usable {name!r}, such as {first}, and are left "
@@ -44,7 +45,7 @@ _NOTICES = {
 
 @dataclass
 class Faults:
-    """The faults in some blocks of rows. `+` joins those of consecutive blocks.
+    """The faults in some blocks, which are runs of a table's rows. `+` joins consecutive ones.
 
     Attributes:
         counts: The number of cells for each kind of fault and column name.
@@ -61,7 +62,10 @@ class Faults:
         return type(self)(self.counts + other.counts, examples, self.evidence + other.evidence)
 
     def include(self, other: Self) -> None:
-        """Take in the faults that another model's schema found in the same block."""
+        """Take in the faults that another model's schema found in the same block.
+
+        Both saw the same cells, so the larger of two counts is kept, and not their sum.
+        """
         self.counts |= other.counts
         self.examples = other.examples | self.examples
         self.evidence.include(other.evidence)
@@ -75,7 +79,10 @@ class Faults:
         ]
 
     def require_labels(self, source: str, target: Target, *, any_usable: bool) -> None:
-        """Refuse the table `source` if it has no usable label, or if all its classes are new."""
+        """Refuse the table `source` if it has no usable label, or if all its classes are new.
+
+        `source` is the table's name, and `any_usable` tells whether the caller kept any row of it.
+        """
         for (kind, name), example in self.examples.items():
             if kind == "unseen" and not self.counts["seen", name]:
                 raise InputError(

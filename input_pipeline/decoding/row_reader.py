@@ -1,4 +1,8 @@
-"""Loading a table's rows with their labels, weights, groups, times and split marks."""
+"""Loading a table's rows with their labels, weights, groups, times and split marks.
+
+A *block* is a run of a table's rows. A split *mark* says whether a row is for training, validation
+or the test. *Faults* count the cells that were not taken at face value, by kind and column.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -32,8 +36,9 @@ class RowReader:
     """Reads a table as `Rows`, a block at a time.
 
     Attributes:
-        options: For the table that was profiled, the options that name its group, time and split
-            columns. None for any other table, which is then read by `NewFileReader`.
+        options: For the training table, from which the schema was inferred, the options that name
+            its group, time and split columns. None for any other table, which is then read by
+            `NewFileReader`, since its cells may be written in other ways.
         for_scoring: Whether to keep the rows of classes that training never saw. They cannot be
             learned, but count as wrong in a score. Rows that the split column marks for
             validation or the test are kept either way.
@@ -57,7 +62,8 @@ class RowReader:
             rows_read += size
         faults.evidence.refuse_faulty_files()
         faults.require_labels(table.name, self.target, any_usable=rows_kept > 0)
-        if self.options:  # The profile has already reported a training table's other oddities.
+        # A training table's other faults were reported when the schema was inferred from it.
+        if self.options:
             messages = faults.notices("unlabelled", "partly labelled", "unseen", "filtered", "far")
         else:
             messages = table.notices() + faults.notices()
@@ -67,7 +73,8 @@ class RowReader:
     def _read(self, delimiter: str, block: Block) -> tuple[Rows, Faults, int]:
         """Return the block's usable rows, its faults, and its number of rows.
 
-        Where an example spans several rows, all stay, since a row without a label is still history.
+        Where an example spans several rows, all rows stay, since a row without a label is still
+        an input of later examples.
         """
         schema = self.schema
         if self.options:
@@ -107,7 +114,7 @@ def read_split_arrays(
     """Read those of the group, time and split columns that the options name.
 
     They are returned as `groups`, `times` and `marks`, the fields of `Rows`. A missing time or an
-    unknown mark is refused in the rows that are `checked`.
+    unknown mark is refused in the rows of the mask `checked`, which by default is all rows.
     """
     arrays = {}
     if name := options.group_column:

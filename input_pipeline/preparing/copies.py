@@ -20,7 +20,8 @@ from input_pipeline.reading.csv.file import CsvFile
 from input_pipeline.reading.decoding import compression_of, decompressing
 from utils import storage
 
-# Whether each row of a block is kept, and for CSV its first and last line.
+# The choice for one block, which is a run of a file's rows: a `[rows]` mask of the rows to keep,
+# and for CSV the `[rows, 2]` numbers of each row's first and last line in the file, from 1.
 Choice = tuple[NDArray[np.bool_], NDArray[np.int64] | None]
 
 _OPENERS: dict[str | None, Any] = {
@@ -37,7 +38,8 @@ def copy_csv(source: CsvFile, choices: Iterable[Choice], copy: Path) -> None:
 
     Whole lines are copied, so quotes, padding, line ends and the encoding stay as they are.
     """
-    # Latin-1 passes any bytes through, but only finds the lines where a line feed is one byte.
+    # Latin-1 passes any bytes through unchanged. It cannot be used where a line feed is several
+    # bytes, as in UTF-16, since it would then split the lines in the wrong places.
     encoding = source.encoding if "\n".encode(source.encoding) != b"\n" else "latin-1"
     with (
         storage.open_binary(source.name) as original,

@@ -1,7 +1,8 @@
 """Reading small files in bundles, since a block costs much the same however few rows it has.
 
-A *task* is a function that reads one block. Each file keeps its own conventions (its decimal mark
-and order of day and month), so only neighbours that agree in them become one block.
+A *block* is a run of rows that is processed as one, and a *task* is a function that reads one
+block. Each file keeps its own conventions (its decimal mark and order of day and month), so only
+neighbours that agree in them become one block.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +15,7 @@ from input_pipeline.reading.conventions import detect_conventions
 
 Task = Callable[[], Block]
 
-_BYTES_PER_COLUMN = 50  # A file's column takes as much memory as so much text, even when empty.
+_BYTES_PER_COLUMN = 50  # Even an empty column takes as much memory as this many bytes of text.
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,10 @@ class SmallFile:
 
 
 def bundled(tasks: Iterable[Task], size: int) -> Iterator[Callable[[], list[Block]]]:
-    """Yield functions that read the same rows in order, with up to `size` bytes of small files."""
+    """Yield functions that together read the rows of the `tasks`, in order.
+
+    Each reads either consecutive small files of up to `size` bytes in all, or one other task.
+    """
     files: list[SmallFile] = []
     room = size
     for task in tasks:

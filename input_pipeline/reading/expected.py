@@ -14,14 +14,15 @@ class Expected:
     """The columns that a caller wants of a table, and what it knows of them.
 
     Attributes:
-        names: The wanted columns. They may be a frame's index, or a folder's key.
+        names: The wanted columns. One may be found in a data frame's index, or in the `key=value`
+            folder names of a partitioned table.
         headerless: Whether the names are those of a training file without a header. Then a file
             whose first row holds none of them has no header either.
-        targets: The columns that such a file may lack.
-        every_row: Whether each row needs an answer. Then totals are a row, and so is an empty row
-            above a filled one.
-        features: The inputs of the model, once a training table has settled them. They are missing
-            in every row of nested values or JSON lines that happen to have none.
+        targets: The label columns, which a file without a header may lack.
+        every_row: Whether each row needs a prediction. Then a row of totals is kept as data, and so
+            is an empty row above a filled one.
+        features: The inputs of the model, once training has chosen them. If nested values or JSON
+            lines never have one of them, it counts as missing in every row, and is no error.
         dates: The columns that hold dates.
         used: The only columns whose cells are looked at besides the targets, or None for all.
         dropped: The arguments of `--to_drop`, whose cells are never looked at.
@@ -57,6 +58,7 @@ class Expected:
         role_flags = (flag for flag in ColumnOptions.model_fields if flag.endswith("_column"))
         roles = (getattr(options, flag) for flag in role_flags)
         names = [*options.target_names, *filter(None, roles), *options.data_type]
+        # An argument of `--to_drop` is ignored here if another option names one of its columns.
         dropped = [x for x in options.to_drop if set(names).isdisjoint([x, *x.split()])]
         return cls(names, dropped=dropped)
 
@@ -67,7 +69,7 @@ class Expected:
         used = set(map(folded, self.used))
         if not self.every_row:
             used.update(map(folded, self.targets))
-        used |= {name.partition(".")[0] for name in used}
+        used |= {name.partition(".")[0] for name in used}  # `a.b` is nested in the column `a`.
         return {name for name in columns if folded(name) in used}
 
     def dropped_among(self, columns: Collection[str]) -> set[str]:

@@ -1,5 +1,9 @@
 """What a head gives to training: targets, the loss, the link function, scores and calibration.
 
+A *head* stands for a task, such as classification or regression, and a *learner* for a family of
+models. A `Node` is a fitted piece of a model, and `ops` are the tensor operations of the back end
+that runs it. An *export* is the exported model.
+
 *Labels* are what the data holds, and *targets* are the labels as learners get them. A learner gives
 raw *outputs*, the link turns those into *estimates*, and calibration turns those into *answers*.
 """
@@ -69,7 +73,8 @@ class LearnerHints:
         realmlp_activation: RealMLP's activation function.
         curvature: A typical second derivative of the loss.
         extrapolates: Whether a linear model should stay a line beyond the training range.
-        dispersion: How many rows tell as much as the loss's curvature says of one.
+        dispersion: The factor by which the loss's curvature overstates what one row tells, as it
+            does for rare events. Boosting multiplies its L2 penalty by it.
     """
 
     boosting: dict[str, Any]
@@ -107,7 +112,7 @@ class Head(Frozen):
 
     @property
     def by_prefix(self) -> dict[str, "Head"]:
-        """Each target's head, by the prefix of its answers' names. A single target's is empty."""
+        """Each target's head, by the prefix of its answers' names: `TARGET/`, or empty if alone."""
         return {"": self}
 
     def rows_by_prefix(self, rows: Rows) -> dict[str, Rows]:
@@ -209,7 +214,8 @@ class Supervised(Head):
     """A head with labels to learn.
 
     Attributes:
-        span: How many neighbouring examples overlap, and so count as one independent row.
+        span: How many neighbouring examples overlap, and so count as one independent row. It is 1
+            unless an example is made of several rows of a time series.
         constant_meaning: A sentence that tells the user what the constant model does.
     """
 
@@ -256,11 +262,17 @@ class Supervised(Head):
         return means
 
     def centred_targets(self, labels: Array, training: Array) -> Array:
-        """Return a few columns for target encoding, each with mean 0 over the `training` rows."""
+        """Return a few columns for target encoding, each with mean 0 over the `training` rows.
+
+        The result is `[labels, columns]`, and `training` holds positions among the labels.
+        """
         raise NotImplementedError
 
     def starting_point(self, schema: Schema, rows: Rows, weights: Array) -> Node:
-        """Fit a node that gives outputs from the target's last value, where that is an input."""
+        """Fit a node that gives outputs from the target's last value, where that is an input.
+
+        Boosting starts from those outputs, in place of a constant.
+        """
         raise NotImplementedError
 
     def variants(self, labels: Array, metric: str) -> list[Self]:

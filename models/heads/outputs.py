@@ -1,4 +1,4 @@
-"""The outputs of an export, and what the commands that run it make of them.
+"""The outputs of an export (an exported model), and what the commands that run it make of them.
 
 *Answers* are the export's numeric outputs by name. One of them holds the *estimates*: the
 probabilities, the predicted amounts or the distances to the clusters' centres.
@@ -11,7 +11,8 @@ from input_pipeline.rows import Rows
 from utils.arrays import Array, Arrays, T
 from utils.metrics import Scored
 
-MOST_DRIFT_SIGNALS = 20  # Bounds the size of the export's record, and of the drift report.
+# The most `drift_signals`. It bounds what an export stores of them, and the drift report's size.
+MOST_DRIFT_SIGNALS = 20
 
 
 class ExportOutputs:
@@ -20,7 +21,7 @@ class ExportOutputs:
     Attributes:
         names: The names of the answers, that of the estimates first.
         width: About how many numbers answer one row, by which batches are sized.
-        scale: How much estimates typically vary, by which tolerances are scaled.
+        scale: How much estimates typically vary, which scales the tolerances for comparing them.
     """
 
     names: tuple[str, ...]
@@ -33,7 +34,10 @@ class ExportOutputs:
         return self.names[0]
 
     def split_by_prefix(self, answers: dict[str, T]) -> dict[str, dict[str, T]]:
-        """Return each target's answers without their prefix, which is empty for a single target."""
+        """Group the answers by their target's prefix, and remove the prefix from their names.
+
+        With several targets, each name starts with `TARGET/`. A single target's prefix is empty.
+        """
         return {"": {name: answers[name] for name in self.names}}
 
     def string_outputs(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
@@ -50,9 +54,10 @@ class ExportOutputs:
         return {"row": rows.sources}
 
     def estimate_to_explain(self, answers: Arrays) -> tuple[Array, Array | None]:
-        """Return the index of the estimate that `explain` explains in each row, and its label.
+        """Return the index of the estimate that `explain` explains in each row, and its name.
 
-        The labels, such as class names, are None where a row has only one estimate.
+        Both arrays are `[rows]`. The names, such as class names, are None where a row has only one
+        estimate.
         """
         raise NotImplementedError
 

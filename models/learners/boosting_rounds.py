@@ -1,6 +1,7 @@
 """What boosting in memory and from disk share: LightGBM's settings, and early stopping.
 
-Progress is measured as *distance*: the learning rate times the number of rounds.
+Progress is measured as *distance*: the learning rate times the number of rounds. Each
+cross-validation fold has its own model, and all of them grow to the same number of rounds.
 """
 
 import math
@@ -14,14 +15,18 @@ from utils.arrays import Array
 from utils.resources import usable_cores
 
 MOST_LEAVES = 256  # Larger trees are many times slower in a SavedModel.
-_FEW_COLUMNS = 4  # A share of so few could be a single column, which shows no interaction.
-_PATIENCE = 1.5  # Boosting stops this far past 1.1 times the best number of rounds.
-# Where the cost of serving allows few rounds, the rate rises until they cover this distance.
+# With at most this many columns, each tree gets at least two. `feature_fraction` could otherwise
+# leave it a single column, which shows no interaction.
+_FEW_COLUMNS = 4
+_PATIENCE = 1.5  # Boosting stops at this distance past 1.1 times the best number of rounds.
+# Where the cost of serving allows few rounds, the learning rate rises until they cover
+# `_LEAST_DISTANCE`, but not past `_HIGHEST_RATE`.
 _LEAST_DISTANCE, _HIGHEST_RATE = 10, 0.25
 _LEAST_GAIN = 1e-5  # The share of the first round's loss that each unit of distance must remove.
 _MICROSECONDS_PER_TREE = 0.003  # To serve one row, times the square root of the tree's leaves.
 _MOST_ROUNDS = 1e6  # Keeps the rounds finite where the cost of serving is not limited.
-# Validation follows after this distance or so many rounds, if fewer. Long runs wait longer.
+# The model is validated each time it has gone this distance or this many rounds, whichever comes
+# first. A model of many outputs is validated more often, and a long run every 5% of its rounds.
 _VALIDATION_DISTANCE, _VALIDATION_ROUNDS = 0.4, 12
 
 
@@ -29,7 +34,9 @@ class BoostingRounds:
     """The base of a boosting run with early stopping. A subclass grows the trees.
 
     Args:
-        settings: LightGBM's, and perhaps a fixed number of `rounds`.
+        settings: LightGBM's parameters, and perhaps a fixed number of `rounds`.
+        data: The rows and their folds, with a limit on the microseconds to serve one row.
+        head: The task, which gives the loss. Its `units` are the model's outputs for each row.
         rows: How many rows each fold learns from.
         width: How many columns they have.
     """
@@ -89,6 +96,8 @@ class BoostingRounds:
             goal = self._rounds + max(least_stride, self._rounds // 20)
             in_time = self._grow_and_validate(min(self._most_rounds, goal), budget)
         halfway = losses[max(rounds for rounds in losses if rounds <= (self._rounds + 1) / 2)]
+        # `halfway` is the loss after half of the rounds. The costs are rough estimates: serving a
+        # row takes time for each tree and each column, and an export takes longer for larger trees.
         return Progress(
             self._best_outputs,
             {"rounds": self._best_rounds, "learning_rate": rate},
@@ -103,7 +112,7 @@ class BoostingRounds:
         raise NotImplementedError
 
     def _validation_outputs(self) -> Array:
-        """Return the validation rows' raw outputs after the rounds that were last reached."""
+        """Return the validation rows' raw `[rows, units]` outputs after the last `_grow`."""
         raise NotImplementedError
 
     def _seeded(self, *seeds: int) -> Settings:
@@ -115,7 +124,7 @@ class BoostingRounds:
     def _grow_and_validate(self, rounds: int, budget: TimeBudget) -> bool:
         """Grow to so many rounds, note whether they are the best, and tell whether time sufficed.
 
-        More rounds must gain a little to count as better. Without validation rows, they all do.
+        More rounds must gain a little to count as better. Without validation rows, they always do.
         """
         if not self._grow(rounds, budget):
             return False

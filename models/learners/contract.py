@@ -2,6 +2,10 @@
 
 A `Learner` starts a `Training`. The search advances that in slices of time, and after each slice it
 gets the `Progress` so far and the best model.
+
+The search is the part of a job that tries many models and combines the best. A `head` is the task,
+such as binary classification, with its loss. Its `units` are a model's raw outputs for each row,
+such as logits. A `Node` is a fitted model, as a function of a batch of rows.
 """
 
 import math
@@ -39,11 +43,13 @@ class Progress:
 
     Attributes:
         outputs: Float32 `[rows, units]` raw outputs for the validation rows, fold after fold.
-        settings: What makes the learner repeat this run without validation rows.
+        settings: The hyperparameters, such as the best number of rounds, with which the learner
+            repeats this run when it has no validation rows to stop by.
         microseconds: What one row costs to serve, as estimated from the model's size.
         paused: Whether the training could go on.
         gain: The share of the loss that the training's latter half removed, if the learner knows.
-        export_seconds: What the model adds to the time of an export, its trees' splits aside.
+        export_seconds: What the model adds to the time of exporting. The time for its trees' splits
+            is counted separately.
         rows: How many rows it has seen, if it learns from disk.
     """
 

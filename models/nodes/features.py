@@ -1,4 +1,9 @@
-"""Nodes that make the feature matrix of trees and RealMLP: float64, with NaN for missing."""
+"""Nodes that make the feature matrix of trees and RealMLP: float64, with NaN for missing.
+
+A node is a fitted piece of a model, which maps a batch of inputs to a `[rows, columns]` tensor.
+`inputs[node]` runs a node once and caches the result. `inputs.ops` has the tensor operations of the
+back end in use: NumPy, TensorFlow or ONNX.
+"""
 
 from dataclasses import field
 
@@ -16,6 +21,8 @@ from utils.arrays import Array, T
 
 class PlainFeatures(Node):
     """The features that need no labels: category ids, numbers, texts' shapes and calendar parts.
+
+    A text's shape is its counts of characters, digits, spaces and symbols.
 
     Attributes:
         categorical: Gives the category ids, which are the first columns.
@@ -47,11 +54,12 @@ class GeneratedFeatures(Node):
         plain: The first columns.
         arithmetic: Combines pairs of numbers.
         codes: Gives an id to each category of a column, and to each combination of categories.
-        counted: The columns of those ids that also get a count.
-        counts: The count encoding, with a row for each id.
-        code_means: The target encoding, with a row for each id.
+        counted: The indices of those columns of `codes` that also get a count encoding.
+        counts: The `[ids]` count encoding.
+        code_means: The `[ids, width]` target encoding.
         ngrams: Finds each text's n-grams.
-        text_means: For each text, a table of its n-grams' scores for the target.
+        text_means: For each text, an `[n-grams, width]` table of its n-grams' scores for the
+            target. A row's features are the weighted sum of the scores of its n-grams.
         words: For each text, the n-grams that get columns of their own.
     """
 

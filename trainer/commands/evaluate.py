@@ -1,4 +1,4 @@
-"""`tabkiln evaluate`: score an export on labelled rows."""
+"""`tabkiln evaluate`: score an exported model on labelled rows."""
 
 import json
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ SYNTAX = scoring_syntax("evaluate", _EvaluateOptions)
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Print the model's scores, and with `--output` write them to an HTML page too."""
     (model,), files, flags = read_inputs(SYNTAX, arguments)
     options = _EvaluateOptions.parse(flags)
     require_page_libraries(options)
@@ -35,10 +36,13 @@ def run(arguments: Sequence[str]) -> None:
     else:
         print(metrics_text(report))
         if options.by is not None:
+            # Print each target's scores by segment: the rows that share a value of `--by`, or a
+            # range of values. A head is one target's task, and its prefix names that target.
             for prefix, head in export.head.by_prefix.items():
                 metric = head.report_section.segment_metric
                 print(f"\n{segments_text(options.by, report, prefix, metric)}")
     if options.output and sample:
         from trainer.report.command_pages import write_evaluation
 
+        # A sample has an entry for each model that scored the rows, and here there is one model.
         write_evaluation(options.output, export, report, sample.rows()[0], options.by)

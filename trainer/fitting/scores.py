@@ -1,6 +1,8 @@
 """A job's scores on its validation and test rows, beside those of the baselines.
 
 A baseline is a trivial model, such as the commonest class, that any useful one should beat.
+A model's `head` is its task, which computes the scores, and its `body` is the part that makes
+predictions. A `Report` is a JSON object of scores by name.
 """
 
 from collections.abc import Iterable
@@ -22,7 +24,11 @@ _TIE = 1e-6  # Scores that differ by less than this share count as equal.
 
 
 def scores_of(outcome: Outcome, data: Data) -> Report:
-    """Return the `eval`, `test` and `baselines` of `metrics.json`."""
+    """Return the `eval`, `test` and `baselines` of `metrics.json`.
+
+    `eval` is the report on the validation rows, and `test` that on the test rows, if there are any.
+    `baselines` has the same reports for each baseline, by its name.
+    """
     model, head, plan = outcome.model, outcome.model.head, data.plan
     baselines = head.baselines(data.schema, plan.rows.take(plan.training), model.body)
     validation_rows, report = _without_repeats(outcome, data)
@@ -32,6 +38,7 @@ def scores_of(outcome: Outcome, data: Data) -> Report:
         for name, baseline in baselines.items()
     }
     held_out: dict[str, Iterable[Rows]] = {"test": data.test} if data.test_rows else {}
+    # Rows of classes that training lacks were left out of validation, but count in its scores.
     if data.validation_with_new_classes is not None:
         held_out["eval"] = [data.validation_with_new_classes]
     for part, blocks in held_out.items():
@@ -48,7 +55,10 @@ def scores_of(outcome: Outcome, data: Data) -> Report:
 
 
 def _without_repeats(outcome: Outcome, data: Data) -> tuple[Rows, Report]:
-    """Return the validation rows that no model can have learned by heart, and their report."""
+    """Return the validation rows that no model can have learned by heart, and their report.
+
+    That leaves out rows that equal another row, unless no row would remain or there is no target.
+    """
     rows = outcome.held_out
     kept = np.flatnonzero(data.plan.counts_in_scores(rows))
     if len(kept) in (0, len(rows)) or not data.schema.targets:
@@ -65,7 +75,10 @@ def _without_repeats(outcome: Outcome, data: Data) -> tuple[Rows, Report]:
 def _reports_on(
     blocks: Iterable[Rows], model: FittedModel, baselines: dict[str, Scorer]
 ) -> tuple[Report, dict[str, Report]]:
-    """Score the model, and each baseline, on rows that need not fit in memory."""
+    """Score the model, and each baseline, on batches of rows that need not fit in memory together.
+
+    Returns the model's report, and the baselines' reports by name.
+    """
     head, ops = model.head, QuickTreeOps()
     evaluation = head.evaluation()
     of_baselines = {name: head.evaluation() for name in baselines}
@@ -87,6 +100,7 @@ def _drop_details(report: Report) -> None:
 
 def _warn_if_beaten(outcome: Outcome, validation: Report, baselines: dict[str, Report]) -> None:
     """Give a notice for each baseline that validates better than the model, for any target."""
+    # A prefix is a target's name with a slash after it, or empty if there is only one target.
     for prefix, head in outcome.model.head.by_prefix.items():
         model_scores = target_report(validation, prefix)
         metric = outcome.metric if outcome.metric in model_scores else head.metric

@@ -1,8 +1,11 @@
 """The job folder: what it holds, and whether a run may go on in it.
 
 A job is the training of one model, and a run is one attempt at it. A run goes on from the
-checkpoints of an earlier one if it has the same data and the same model. A data's `facts` are what
-`config.json` keeps of it under `data`: its digests, its target and its capacity.
+checkpoints of an earlier one if it has the same data and the same model.
+
+`facts` is what `config.json` keeps of the data under `data`. Its `digest` hashes the rows' values,
+`layout` their positions, units and reading rules, and `test_digest` the test rows. `code` has a
+hash of each of the user's Python files. `EarlierRun` explains `capacity`, `target` and `keeps`.
 """
 
 import fcntl
@@ -30,7 +33,7 @@ from utils.formats import read_stamped, write_stamped
 from utils.frozen import Description
 
 # A run that differs in one of these trains another model. The data's digest covers the columns,
-# and the framing's reading rules, such as `fill_gaps`.
+# and the rules by which rows are read into examples, such as `fill_gaps`.
 _MODEL_FLAGS = (
     *(ModelOptions.model_fields.keys() - {"n_classes", "task_type"}),
     *("batch_size", "lr_schedule", "lr_rate_decay", "warmup_steps", "seed", "metric", "eval_steps"),
@@ -49,13 +52,15 @@ _FINISHING_FLAGS = (
 
 @dataclass(frozen=True)
 class EarlierRun:
-    """What a job settled when it began, which a run that goes on must settle alike.
+    """What a job decided from its data when it began, which a run that goes on must keep.
 
     Attributes:
         capacity: The fields of the job's `Capacity`, which says how many rows it holds in memory.
         schema: The stored schema, unless its file is gone.
         target: The stored target.
-        keeps: What the upgrade step made the job keep, in place of a new profile. Usually None.
+        keeps: None unless an older release began the job. Then it is what the job keeps, in place
+            of inferring it from the data again: its whole "schema", or only its "interface", which
+            is the columns' kinds, the inputs' names and the classes.
     """
 
     capacity: Description
@@ -80,9 +85,11 @@ class JobFolder:
         path: The folder. Without `--job-dir`, it is empty until `begin` chooses one.
         earlier_config: The `config.json` of the run that this one goes on from, if there is one.
         why_train_again: If set, `begin` discards the earlier run's steps, trials and schema.
+            The caller sets it to the reason why that work cannot be used.
     """
 
     def __init__(self, options: TrainOptions, host: Host | None = None) -> None:
+        """`host` is a platform, such as Vertex AI, that may put checkpoints and logs elsewhere."""
         self.path = options.job_dir or ""
         self.earlier_config: Description | None = None
         self.why_train_again: str | None = None
@@ -128,7 +135,7 @@ class JobFolder:
 
     @property
     def earlier(self) -> EarlierRun | None:
-        """What the run that this one goes on from settled."""
+        """What the earlier run decided, or None if this run does not go on from one."""
         if not self.earlier_config:
             return None
         path = self.file("schema.json")
@@ -186,13 +193,17 @@ class JobFolder:
         return stored_schema or schema
 
     def another_job(self, difference: str) -> InputError:
-        """Return the error for a run that cannot go on from the folder's job."""
+        """Return the error for a run that cannot go on from the folder's job.
+
+        `difference` completes the sentence "FOLDER holds a job ...".
+        """
         return InputError(
             f"{self.path} holds a job {difference}. Choose another --job-dir, or pass "
             "--overwrite to start afresh."
         )
 
     def _require_schema_flag_elsewhere(self) -> None:
+        """Refuse a `--schema` that names the `schema.json` which this run is about to write."""
         path = self._options.schema_path
         if path and identity(path) == identity(self.file("schema.json")):
             raise InputError(
@@ -237,7 +248,7 @@ class JobFolder:
         if "data" not in stored:
             raise _name_taken(self.file("config.json"))
         # A run that failed before its first checkpoint has nothing to go on from, unless it keeps
-        # what a run before it settled.
+        # the schema or the interface of an older release's job.
         if (self._has_work() or stored["data"]["keeps"]) and not self._options.overwrite:
             # An option that the file lacks had its default.
             self.earlier_config = TrainOptions.stored_defaults() | stored
@@ -252,7 +263,8 @@ class JobFolder:
     def _require_same_model(self, earlier_config: Description) -> None:
         for flag in sorted(_MODEL_FLAGS):
             before, now = earlier_config[flag], self._settings[flag]
-            if flag in ("name", "candidates", "metric"):  # Each upload moves a user's file.
+            # These may name a user's Python file, whose folder changes with each upload.
+            if flag in ("name", "candidates", "metric"):
                 before, now = _without_folders(before), _without_folders(now)
             if before != now:
                 raise self.another_job(f"with --{flag} {before}, not {now}")

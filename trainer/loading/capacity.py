@@ -1,8 +1,10 @@
 """How many rows a job may hold in memory.
 
-Each answer divides the bytes that there is room for by an estimate of one row's peak bytes, with
+A job either trains one network that the user names, or runs a *search* over many models. Its
+capacity is the bytes that there is room for, divided by an estimate of one row's peak bytes with
 all its copies and temporaries. A search whose table is larger runs on a sample, and its best models
-then learn from all rows on disk.
+then learn from all rows on disk. The numbers in the estimates are bytes for each row, column, word
+or model output.
 """
 
 from input_pipeline.dataset.dataset import Capacity
@@ -17,17 +19,20 @@ from utils.resources import bytes_for_data
 
 _FEWEST_ROWS = 1000  # Held whatever the limits.
 _SEARCH_BYTES = 350_000_000  # For compiling RealMLP and exporting an ensemble, on any table.
-_BYTES_PER_SECOND = 20_000_000  # A search cannot digest more than this for each second it has.
-_SHARE_FOR_ALL_ROWS = 0.6  # Of a search's memory, once it learns from more than its sample.
-_SMALLEST_SAMPLE_SHARE = 0.5  # Of the rows that would fit, however large the table is.
+_BYTES_PER_SECOND = 20_000_000  # The most bytes of rows for each second of a search's time limit.
+_SHARE_FOR_ALL_ROWS = 0.6  # The share of a search's memory for learning from all rows on disk.
+_SMALLEST_SAMPLE_SHARE = 0.5  # A sample has at least this share of the rows that would fit.
 _EXTRA_COLUMNS = 4  # A date or a text weighs as much as this many further columns.
-_MOST_WORDS = 200  # That count for one cell of text.
+_MOST_WORDS = 200  # The most words that are counted for one cell of text.
 
 
 def capacity_for(
     options: TrainOptions, schema: Schema, target: Target, earlier: Capacity | None
 ) -> Capacity:
-    """Return what the job's limits allow. A job that goes on keeps its `earlier` capacity."""
+    """Return what the job's limits allow. A resumed job keeps its `earlier` capacity.
+
+    Examples that are made of several rows each cannot be sampled, so they must all be in memory.
+    """
     examples = framing_of(schema).example_schema
     estimate = _search_capacity if options.searches else _network_capacity
     most = estimate(options, examples, target)
@@ -61,7 +66,8 @@ def _network_capacity(options: TrainOptions, schema: Schema, target: Target) -> 
 def _search_capacity(options: TrainOptions, schema: Schema, target: Target) -> Capacity:
     """Return how many rows fit for a search that has no other rows than those in memory.
 
-    If not even half of them would fit, and there is no text, it does without generated features.
+    If not even half of the table would fit, and there is no text, the search does without generated
+    features, such as crosses and target means.
     """
     room = _search_room(options)
     plain_bytes, full_bytes = _search_row_bytes(schema, target)
@@ -91,9 +97,11 @@ def _search_row_bytes(schema: Schema, target: Target) -> tuple[int, float]:
     columns, words = _columns_and_words(schema)
     outputs = max(1, _count_outputs(target))
     plain = 300 + 70 * columns + 40 * outputs
+    # Target encoding adds columns for up to four classes, and for one in a binary task.
     encoded_classes = min(outputs, 4) if outputs > 2 else 1
     generated = 3000 + 1500 * encoded_classes + 300 * words
-    return plain, plain + generated * (1 + len(target.targets))  # Each target has its own too.
+    # `target.targets` is empty for a single target. Several each add generated features.
+    return plain, plain + generated * (1 + len(target.targets))
 
 
 def _columns_and_words(schema: Schema) -> tuple[int, float]:

@@ -24,7 +24,7 @@ def require_monotone_possible(options: TrainOptions, schema: Schema, target: Tar
 
 
 def _fault_of_job(options: TrainOptions, target: Target) -> str | None:
-    """Return the end of a sentence on why the job's prediction has no direction, if it has none."""
+    """Return the end of a sentence on why the prediction cannot rise or fall, if it cannot."""
     if not options.has_target:
         return f"needs a prediction, and {target.task} has none. Leave it out."
     if len(target.classes) > 2:

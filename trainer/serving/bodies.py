@@ -40,6 +40,10 @@ class BodyReader:
 
     A large body reserves memory as its bytes arrive. Once the budget is spent, further bodies wait
     unread. A few may overdraw it, or a budget that is full of half-read bodies would never empty.
+
+    Args:
+        max_bytes: The largest size of a body, both as sent and with gzip undone.
+        stall_seconds: The longest pause that an upload is allowed.
     """
 
     def __init__(self, max_bytes: int, stall_seconds: float) -> None:
@@ -50,7 +54,7 @@ class BodyReader:
 
     @asynccontextmanager
     async def read(self, request: Request) -> AsyncIterator[bytes]:
-        """Yield the body, with any gzip undone. Its memory stays reserved until the block ends."""
+        """Yield the body, with any gzip undone. Its memory is reserved until the `with` ends."""
         self._check_size(int(request.headers.get("content-length", 0)))
         reservation = _Reservation()
         try:
@@ -114,7 +118,11 @@ class BodyReader:
         return b"".join(chunks)
 
     async def _inflate(self, body: bytes, reservation: _Reservation) -> bytes:
-        """Undo gzip. Content that proves large first reserves the largest size allowed."""
+        """Undo gzip.
+
+        The inflated size is not known beforehand. So once the content exceeds `LARGE_BYTES`, the
+        largest size allowed is reserved before the rest is inflated.
+        """
         if not body.startswith(_GZIP_MAGIC):  # A proxy may have inflated it and kept the header.
             return body
         file = gzip.GzipFile(fileobj=io.BytesIO(body))
@@ -129,6 +137,7 @@ class BodyReader:
         return content
 
     def _check_size(self, size: int, when: str = "") -> None:
+        """Refuse a body that is too large. `when` is a phrase to add to the message."""
         if size > self._max_bytes:
             raise RequestTooLarge(
                 f"the body is over {self._max_bytes:,} bytes{when}. Send fewer instances at a "

@@ -1,4 +1,4 @@
-"""A session's learning rate: set by hand, or following a schedule."""
+"""The learning rate of a `TrainingSession`, which trains a network in the user's own loop."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from utils.schedules import Schedule
 
 @dataclass
 class LearningRate:
-    """A learning rate. Its fields are stored in a session's checkpoint.
+    """A learning rate, set by hand or by a schedule. A session's checkpoint stores its fields.
 
     Attributes:
         base: The rate, or its peak if there is a schedule.

@@ -17,7 +17,10 @@ _DATA_VARIABLES = {
 
 
 def with_vertex_environment(flags: dict[str, object]) -> tuple[dict[str, object], Host]:
-    """Return the training flags completed from Vertex AI's variables, and what it asks of the job.
+    """Return the training flags completed from Vertex AI's variables, and the job's `Host`.
+
+    The `Host` has Vertex AI's folders for checkpoints, logs and the model, and the callback that
+    reports scores to a tuning study.
 
     Flags win over the variables. Each trial of a tuning job gets a folder of its own within those
     that the flags name. Outside Vertex AI nothing changes.
@@ -49,6 +52,7 @@ def _data_flags(flags: dict[str, object]) -> dict[str, object]:
     """
     uris = {flag: _variable(variable) for flag, variable in _DATA_VARIABLES.items()}
     paths: dict[str, object] = {flag: uri for flag, uri in uris.items() if uri}
+    # `first_conflict` tells whether a validation file clashes with the task or a split column.
     traits = {"eval_csv_path", str(flags.get("task_type")).lower()}
     if "split_column" in flags:
         traits.add("split_column")

@@ -1,7 +1,10 @@
-"""Means over the past steps of a batch of series, written in ops so that they run in an export.
+"""Means over the past steps of a batch of series.
+
+They are written in `Ops`, the tensor operations that run alike on NumPy and in an exported model.
 
 Tensors are `[steps, series]`, oldest first, with NaN where a value is unknown. A step's age is 1
 for the newest, 2 for the one before, and so on. Its phase is its position within the season.
+`season` is the number of steps in one seasonal cycle, such as 7 for the days of a week.
 """
 
 from typing import Generic
@@ -18,7 +21,8 @@ _NEGLIGIBLE_WEIGHT = 1e-100  # Smaller weights are set to 0.
 def seasonal_ages(steps: Array, season: int, cycles: int) -> Array:
     """Return the `[cycles, steps]` ages of the newest past steps in each step's phase.
 
-    Step 0 is the first one ahead.
+    `steps` are future steps, of which 0 is the first. Row 0 of the result has their ages in the
+    latest cycle, row 1 in the cycle before, and so on.
     """
     return season * (1 + np.arange(cycles))[:, None] - steps % season
 
@@ -35,7 +39,8 @@ class History(Generic[T]):
     def mean_at(self, ages: Array, decay: float = 1) -> T:
         """Average the values at `[terms, steps]` ages over the terms, giving `[steps, series]`.
 
-        Each term weighs `decay` times as much as the one before.
+        Each term weighs `decay` times as much as the one before. Ages outside the history are
+        skipped, and a mean of no known values is NaN.
         """
         ops = self.ops
         places = self.length - np.clip(ages, 1, self.length)
@@ -47,7 +52,8 @@ class History(Generic[T]):
     def mean(self, count: int | None = None, decay: float = 1, skip: int = 0) -> T:
         """Average the newest `count` steps, or all, giving `[1, series]`.
 
-        The `skip` newest are left out first. Each step weighs `decay` times as much as the next.
+        The `skip` newest steps are left out first. Each step weighs `decay` times as much as the
+        next newer one.
         """
         ops = self.ops
         lags = np.arange(self.length)[None, ::-1] - skip
@@ -57,7 +63,11 @@ class History(Generic[T]):
         return ops.divide_or_nan(total, ops.matmul(weights, self._is_known))
 
     def phase_means(self, season: int, decay: float = 1) -> T:
-        """Average each phase over all cycles, giving `[season, series]`. Phase 0 comes next."""
+        """Average each phase over all cycles, giving `[season, series]`.
+
+        Row 0 is the phase of the first future step. Each cycle weighs `decay` times as much as the
+        next newer one.
+        """
         ages = seasonal_ages(np.arange(season), season, self.length // season + 1)
         return self.mean_at(ages, decay)
 

@@ -1,4 +1,9 @@
-"""The framing in which each example is the last rows of a series."""
+"""The framing in which each example is a window: a fixed number of consecutive rows of a series.
+
+A framing is a way to turn a table's rows into examples. A series is the rows of one group in the
+order of time, and a window is *full* if it does not start before its series does. A `Request` is a
+batch of inputs for an exported model, with `facts` such as each row's group, time and label.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -29,7 +34,7 @@ from utils.arrays import Array, Arrays, T, take_arrays
 from utils.errors import InputError
 from utils.log import notice
 
-_CELLS_PER_BATCH = 1_000_000  # Bounds the inputs and answers of one request.
+_CELLS_PER_BATCH = 1_000_000  # Bounds the input cells and output numbers of one request.
 
 
 class WindowFraming(Framing):
@@ -50,7 +55,8 @@ class WindowFraming(Framing):
     def labelled_examples(self, rows: Rows, table_name: str) -> Rows:
         """Return each full window that has a label, in the order of time.
 
-        A window's weight, group and time are those of its label's row.
+        A window's weight, group and time are those of its label's row. If the table has an
+        exposure column, such as the time at risk, the labels become rates per unit of exposure.
         """
         usable = has_label(rows.labels)
         if rows.weights is not None:
@@ -69,6 +75,11 @@ class WindowFraming(Framing):
         return self.exposure.rates(examples) if self.exposure else examples
 
     def features(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
+        """Return what learners see of each window, and each window's newest row.
+
+        `rows` holds the windows end to end, `windows * size` rows in all. Sentinels such as -9999
+        become missing, and only the newest row's texts are used.
+        """
         rows = self._without_dropped_amounts(ops, with_gaps(ops, rows, self.schema))
         size = self._spec.size
         newest_rows = slice(size - 1, None, size)
@@ -85,6 +96,7 @@ class WindowFraming(Framing):
     def map_requests(
         self, data: Data, query: Query, function: Callable[[Request], Result]
     ) -> Iterator[Result]:
+        """Read the whole table, and yield `function`'s result for each batch of its windows."""
         reader = RequestReader(self.schema, data, query)
         blocks = list(reader.map(_in_a_list))
         is_empty, notices = True, []
@@ -104,9 +116,14 @@ class WindowFraming(Framing):
     def requests_from_rows(
         self, blocks: Sequence[Request], table_name: str, answer_width: int = 1
     ) -> Iterator[Request]:
-        """Yield a window for each row, or with labels a full window for each usable label.
+        """Yield batches of windows: one for each row, or with labels a full one per usable label.
 
         Where a window starts before its series does, its first rows are missing.
+
+        Args:
+            blocks: The table's rows in consecutive parts, with one entry for each row.
+            table_name: What messages call the table.
+            answer_width: About how many numbers the model outputs for one window.
         """
         if not blocks:
             return
@@ -132,7 +149,7 @@ class WindowFraming(Framing):
             yield replace(request, inputs=take_arrays(inputs, windows), other=other)
 
     def _for_learners(self, ops: Ops[T], windows: Values[T]) -> Values[T]:
-        """Compute what learners see of `[windows, size, columns]` values."""
+        """Compute what learners see of `[windows, size, columns]` values, without any exposure."""
         return self._lags(ops, self.exposure.hidden(ops, windows) if self.exposure else windows)
 
     def _without_dropped_amounts(self, ops: Ops[T], rows: Values[T]) -> Values[T]:
@@ -145,7 +162,11 @@ class WindowFraming(Framing):
         return replace(rows, numbers=numbers)
 
     def _full_windows(self, series: SeriesOrder, usable: Array, name: str) -> tuple[Array, Array]:
-        """Return where each full window with a usable label ends, and the row of that label."""
+        """Return where each full window with a usable label ends, and the row of that label.
+
+        The ends are positions in `series.order`. `usable` is a mask of the table's rows, and `name`
+        is what messages call the table.
+        """
         ends, label_rows = full_windows(series, self._spec.size, self._spec.horizon, usable)
         if usable.any() and not len(ends):
             raise InputError(
@@ -154,7 +175,7 @@ class WindowFraming(Framing):
         return ends, label_rows
 
     def _dates_of(self, rows: Request) -> Arrays:
-        """Return the date columns by name, if they are all that can tell the rows' order."""
+        """Return the date columns by name, in seconds. Empty if a time column orders the rows."""
         if "times" in rows.facts:
             return {}
         columns = self.schema.features("datetime")
@@ -175,7 +196,10 @@ def _with_missing_row(inputs: Arrays) -> Arrays:
 
 
 def _cut_to_other_model(request: Request, schema: Schema | None) -> Request:
-    """Cut the windows for a second model to its own size, which may be a single row."""
+    """Cut the windows for a second model to its own size, which may be a single row.
+
+    `request.other` holds the same rows for a second model, whose schema is `schema`.
+    """
     if not (request.other and schema):
         return request
     spec = schema.framing
@@ -186,4 +210,4 @@ def _cut_to_other_model(request: Request, schema: Schema | None) -> Request:
     return replace(request, other=replace(request.other, inputs=inputs))
 
 
-FRAMING = WindowFraming
+FRAMING = WindowFraming  # `framing_class` looks a framing up under this name.

@@ -15,7 +15,7 @@ from utils import storage
 from utils.errors import InputError
 
 _EXTENSION_NAME, _EXTENSION_METADATA = b"ARROW:extension:name", b"ARROW:extension:metadata"
-_UNNAMED_INDEX = ("__index_", "__null_dask")  # How pandas and Dask start such a column's name.
+_UNNAMED_INDEX = ("__index_", "__null_dask")  # How pandas and Dask start an unnamed index's name.
 _BUFFER_BYTES = 1 << 18  # So that a Parquet column is streamed, and not read whole.
 
 
@@ -92,10 +92,12 @@ class FeatherFile(_ArrowFile):
 
 
 def _is_plain(dtype: pa.DataType) -> bool:
+    """Tell whether a type is neither nested, as a list or a struct is, nor an extension type."""
     return not pa.types.is_nested(dtype) and not isinstance(dtype, pa.BaseExtensionType)
 
 
 def _period_starts(field: pa.Field, column: pa.Array) -> pa.Array:
+    """Convert a column of pandas periods, which are stored as ordinals, to their start times."""
     import pandas as pd
 
     unit = getattr(field.type, "freq", None)

@@ -19,7 +19,8 @@ _EXACT_INTEGERS = 2**53  # A float holds every whole number below this.
 def read_sheet(path: str, wanted: str | None) -> tuple[Grid, Markup]:
     """Read the sheet of this name, or else the only visible one that has a table.
 
-    In the grid an empty cell is None, and a formula without a result is 0.
+    In the grid an empty cell is None, and a formula without a result is 0. The `Markup` has the
+    sheet's number formats, merged ranges and formulas without a result.
     """
     import python_calamine
 
@@ -52,7 +53,10 @@ def is_filled(cells: Iterable[Any]) -> bool:
 
 
 def _choose_sheet(path: str, grids: dict[str, Grid]) -> str | None:
-    """Name the one sheet with a table, or else with anything. Refuse several, and None if none."""
+    """Return the name of the one sheet with a table, or if none has one, with any content.
+
+    Several such sheets are refused. The result is None if all sheets are empty.
+    """
     filled = [name for name, grid in grids.items() if any(map(is_filled, grid))]
     tables = [name for name in filled if _is_table(grids[name])] or filled
     if len(tables) > 1:

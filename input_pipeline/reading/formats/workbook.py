@@ -1,6 +1,9 @@
 """Reading the table in one sheet of a workbook.
 
-Rows and columns are counted from 0 here, and from 1 in messages.
+Rows and columns are counted from 0 here, and from 1 in messages. `_grid[row][column]` is a cell's
+value, and `_markup` has the sheet's number formats, merged ranges and formulas without a stored
+result. `filled` lists the rows that hold anything. `expected.every_row` is true where each row
+needs a prediction, so that none may be left out as a total.
 """
 
 import re
@@ -25,7 +28,8 @@ from input_pipeline.reading.layout.totals import Totals, find_totals
 from input_pipeline.reading.names import folded, unique_names
 from utils.errors import InputError
 
-# A formula over a part of one column, as in SUM(B2:B40), or over a column of an Excel table.
+# A formula over a part of one column, as in SUM(B2:B40), or over a column of an Excel table,
+# as in SUBTOTAL(109,[Sales]). The optional number is SUBTOTAL's code for its function.
 _COLUMN_TOTAL = (
     r"(?i)=?(?:SUM|AVERAGE|SUBTOTAL)\((?:\d+, ?)?(?:(\$?[A-Z]+)\$?\d+:\1\$?\d+|\w*\[[^\]]+\])\)"
 )
@@ -45,7 +49,8 @@ class Workbook(TypedSource):
         names: Sequence[str] | None = None,
     ) -> None:
         super().__init__(path, options, expected)
-        # Totals are cut off here and not by the base, since a label would spoil a column's type.
+        # Totals are cut off here and not by the base class, since a cell such as "Total" would
+        # spoil its column's type. An empty `Totals` tells the base class not to look for any.
         self._totals = Totals()
         self._notices: list[str] = []
         self._grid, self._markup = read_sheet(path, options.sheet)
@@ -83,6 +88,7 @@ class Workbook(TypedSource):
         return [_text(self._grid[row][column]) for column in self._used_columns]
 
     def _filled_rows_above_notes(self) -> list[int]:
+        """Return the rows that hold anything, less any notes below the table."""
         filled = [row for row, cells in enumerate(self._grid) if is_filled(cells)]
         width = len(self._used_columns)
         if width < 2:
@@ -115,7 +121,11 @@ class Workbook(TypedSource):
         return header.names, start
 
     def _record(self, row: int) -> Record:
-        """Return a row's texts, and if it has sideways merges, its texts with those filled in."""
+        """Return a row as the search for the header takes it.
+
+        If cells of the row are merged sideways, the record has a second list of texts, in which
+        each merged value is repeated across its columns.
+        """
         cells = list(self._grid[row])
         merged = None
         for (top, left), (_, right) in self._markup.merges:
@@ -151,6 +161,7 @@ class Workbook(TypedSource):
             return filled[:-count]
 
         def read_above(count: int) -> Iterator[list[Cells]]:
+            """Yield the columns of the table without its last `count` rows, as one batch."""
             if rows := [self._texts(row) for row in filled[:-count]]:
                 yield [Cells.of(pa.array(cells)) for cells in zip(*rows, strict=True)]
 
@@ -193,7 +204,10 @@ class Workbook(TypedSource):
                     grid[row][left] = grid[top][left]
 
     def _shown_values(self, name: str, column: int) -> Sequence[Any]:
-        """Return a column's values as the sheet shows them, in the format of most of them."""
+        """Return a column's values as the sheet shows them, in the format of most of them.
+
+        That gives texts such as `5%` or `007`. Plain numbers that stand for dates become times.
+        """
         grid, markup = self._grid, self._markup
         values = [grid[row][column] for row in self._data_rows]
         if markup.percents or markup.digits:

@@ -1,7 +1,7 @@
 """Reading category cells in ONNX, which has no hash and no replacement by pattern.
 
 A model knows a category by its *fingerprint*, the FarmHash of its canonical spelling. Here a table
-holds the fingerprints of the categories that the schema spells, and of their usual *lookalikes*,
+holds the fingerprints of the categories that the schema lists, and of their usual *lookalikes*,
 which are variants such as another case. Any other cell is unseen.
 """
 
@@ -26,6 +26,7 @@ def fingerprints(ops: OnnxOps, cells: OnnxTensor, columns: Sequence[Column]) -> 
     """Return the fingerprints of a vector of cells, from columns that share a `style`.
 
     The style says how spellings are made canonical: as "plain" text, "boolean" or a numeric "code".
+    A cell of no listed category gets `UNSEEN_CATEGORY`.
     """
     style = columns[0].style
     spellings: list[str] = []
@@ -63,14 +64,16 @@ def _canonical_numbers(ops: OnnxOps, cells: OnnxTensor) -> OnnxTensor:
 
     def halves(texts: OnnxTensor, delimiter: str) -> tuple[OnnxTensor, OnnxTensor]:
         """Return what stands before and after the first delimiter of each text."""
-        # One more text makes sure of two pieces, even in an empty batch.
+        # An extra text with the delimiter gives the result two columns, even in an empty batch.
         padded = ops.concatenate([texts, np.array([f"1{delimiter}1"], object)], 0)
         pieces = ops.graph.node("StringSplit", padded, delimiter=delimiter, outputs=2, rank=2)
         return pieces[:-1, 0], pieces[:-1, 1]
 
+    # An optional sign, digits, and a point or a comma with a fraction shorter than `_ZEROS`.
     is_decimal = _matches(cells, r"[+-]?\d+(?:\.\d{0,99}|,\d{1,99})")
     before, after = halves(ops.where(is_decimal, cells, "0"), ",")
     whole, fraction = halves(before + "." + after, ".")
-    # With _ZEROS added, their first occurrence begins at the fraction's own trailing zeros.
+    # With _ZEROS appended, their first occurrence begins at the fraction's own trailing zeros. So
+    # `ending` is the point and the fraction without those zeros. A lone point is then dropped.
     ending, _ = halves("." + fraction + _ZEROS, _ZEROS)
     return ops.where(is_decimal, whole + replace_matches(ops, ending, r"\.", ""), cells)

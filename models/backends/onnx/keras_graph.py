@@ -10,11 +10,16 @@ from onnx import ModelProto
 
 from input_pipeline.ops import Unsupported
 
-_OPSET = 18  # The newest that tf2onnx writes. Its operators mean the same in ours.
+# The newest operator set that tf2onnx writes. Its operators mean the same in the operator set of
+# the ONNX file into which the converted graph is inserted.
+_OPSET = 18
 
 
 def convert_graph(graph: bytes, inputs: list[str]) -> ModelProto:
-    """Convert a serialised `GraphDef` with some of these inputs, and one output named "outputs"."""
+    """Convert a serialised `GraphDef` that has one output, named "outputs".
+
+    `inputs` names its input nodes. A name that the graph lacks is skipped.
+    """
     from utils.tensorflow import tf
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)

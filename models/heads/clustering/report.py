@@ -23,11 +23,22 @@ class ClusterSection(ReportSection):
     segment_metric = "mean_inertia"
 
     def charts(self, scored: Scored) -> list[Chart]:
+        """Draw each row's least distance. `scored.estimates` are `[rows, clusters]` distances."""
         caption = "Rows far to the right fit no cluster."
         return [histogram("Distance to the centre", caption, "distance", scored.estimates.min(1))]
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
-        """Return the largest clusters' distinctions, and their values in the main columns."""
+        """Return what sets the largest clusters apart, and their values in the main columns.
+
+        `scored.decisions` has each row's cluster. `ranking` has the columns' names, the most
+        important first.
+
+        Returns:
+            count: The number of clusters.
+            distinctions: For each cluster its name, its size, and how it differs most from others.
+            traits: The names of the main columns.
+            clusters: The `profile` of all rows together, and then that of each cluster.
+        """
         assert scored.decisions is not None
         clusters, values = scored.decisions, rows.values.newest()
         weights = scored.row_weights.astype(np.float64)
@@ -37,7 +48,7 @@ class ClusterSection(ReportSection):
         profiled = [by_name[name] for name in ranking if name in by_name][:_MOST_PROFILED_COLUMNS]
 
         def profile(title: str, inside: Array) -> tuple[object, ...]:
-            """Return a table row: the title, count, share and typical values of the rows inside."""
+            """Return a table row: title, count, share and typical values of the mask `inside`."""
             typical = [
                 _typical(column, cells[inside], weights[inside]) for column, cells in profiled
             ]
@@ -56,7 +67,10 @@ class ClusterSection(ReportSection):
 
 
 def _typical(column: Column, cells: Array, weights: Array) -> float | str | None:
-    """Return the cells' mean, or their commonest category with its share. None without weight."""
+    """Return the cells' weighted mean, or their commonest category with its share.
+
+    The result is None if no cell with a value has any weight.
+    """
     if column.kind == "categorical" and weights.any():
         keys, ids = np.unique(cells, return_inverse=True)
         shares = np.bincount(ids, weights) / weights.sum()

@@ -8,12 +8,20 @@ from utils.metrics import DOMAINS, METRICS, Scored
 
 
 class AmountEvaluation(Evaluation):
-    """Adds up a regression's scores. One that some label rules out is left out of the report."""
+    """Adds up a regression's scores over blocks, which are batches of rows.
+
+    `DOMAINS` has the metrics that are defined only for some labels, as `mape` is for labels other
+    than 0. Such a metric is left out of the report if any label lies outside its domain.
+    """
 
     # The labels' running mean, and the sum of their squared deviations from it, for `r2`.
     _mean = _variation = 0.0
 
     def accumulate(self, scored: Scored, weight: float, points: Array | None) -> None:
+        """Add a block whose rows weigh `weight` in all. `self.weight` does not yet include it.
+
+        `points` are for clustering, and are not used here.
+        """
         self.sums["absolute"] += weight * METRICS["mae"](scored)
         self.sums["squares"] += weight * METRICS["rmse"](scored) ** 2
         if scored.bounds:

@@ -1,4 +1,10 @@
-"""A search from start to end: choose the folds, try candidates, select an ensemble, refit it."""
+"""A search from start to end: choose the folds, try candidates, select an ensemble, refit it.
+
+A *trial* is one candidate model with its results, and `estimates` are a model's predictions for the
+validation rows. A `head` is the task, with its loss and scores. If the table does not fit in
+memory, the search runs on a sample of `held_rows`, and `folds.stream` has all rows on disk for a
+final round of training.
+"""
 
 import math
 from contextlib import nullcontext
@@ -32,10 +38,11 @@ from utils.log import logger, notice, time_bar
 if TYPE_CHECKING:
     from trainer.fitting.search.latency import Latency
 
-# What a row may cost by the learners' estimates, where the user sets no limit. Those are for a row
-# in a batch: a lone one takes a few times as long.
+# The time to serve a row that is allowed where the user sets no limit. It bounds the learners' own
+# estimates, which are for a row in a batch. A lone row takes a few times as long.
 _USUAL_LATENCY_MS = 0.5
-_GRACE = 0.02  # Of the limit. An ensemble whose export would end later than this gives way.
+# An ensemble is only chosen if its export would overrun the time limit by at most this share.
+_GRACE = 0.02
 
 
 def train_candidates(data: Data, folds: FoldData, run: Run) -> Trained:
@@ -46,6 +53,7 @@ def train_candidates(data: Data, folds: FoldData, run: Run) -> Trained:
 
 
 def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) -> Trained:
+    """Run the trials, select the ensemble, and refit it on all rows if the split says so."""
     options, clock = data.options, run.clock
     budget = Budget(data, clock)
     files = TrialFiles(run.folder.checkpoints)
@@ -104,6 +112,7 @@ def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) 
 def _executor(
     runner: Runner, trials: Trials, budget: Budget, cluster: DaskCluster | None
 ) -> Executor:
+    """Return what runs the trials: this process, or the cluster's workers."""
     if not cluster:
         return Executor(runner, trials)
     return (TimedExecutor if budget.limit < math.inf else UntimedExecutor)(runner, trials, cluster)
@@ -117,10 +126,11 @@ def _rows_seen(data: Data, folds: FoldData, members: list[Trial]) -> int:
     rows = data.held_rows
     is_whole = rows == data.training_rows
     if streamed := max(member.rows for member in members):
+        # `offered` counts the rows on disk that may train, and `streamed` the most that did.
         offered = folds.shared(TrainingRows).count
         is_whole = streamed == offered
         held_out = data.training_rows - offered
-        # Of the groups that are held out, only the sample's rows validate.
+        # A refit learns all held-out rows. Without one, only those in the sample are used.
         used = held_out if folds.plan.refits else min(held_out, len(folds.plan.validation))
         rows = max(rows, streamed + used)
     if not is_whole:
@@ -134,10 +144,12 @@ def _rows_seen(data: Data, folds: FoldData, members: list[Trial]) -> int:
 def _affordable_folds(data: Data, folds: FoldData, files: TrialFiles, budget: Budget) -> FoldData:
     """Return the data with as many folds as time allows, and with a bound on each model's cost.
 
-    A search that goes on keeps the folds that it began with.
+    A resumed search keeps the folds that it began with.
     """
     options = data.options
-    # A median would take a stream's memory twice, and LightGBM's cannot be monotone.
+    # For quantiles, the search learns a median beside the mean. It does not when training from
+    # disk, which would take twice the memory, or with monotone columns (`directions`), since
+    # LightGBM's median cannot be monotone.
     if not (folds.stream or folds.directions):
         folds = replace(folds, head=MeanAndMedian.of(folds.head) or folds.head)
     files.folds = files.folds or fold_count(folds, budget.limit)
@@ -149,6 +161,8 @@ def _affordable_folds(data: Data, folds: FoldData, files: TrialFiles, budget: Bu
         f"searching on {data.held_rows:,} rows, validating on {len(plan.validation):,} of them"
         f"{in_folds}"
     )
+    # The latency is shared by an ensemble's costliest members, by the examples that make up one
+    # prediction, and by the targets if the user set the limit.
     microseconds = 1000 * (options.max_latency_ms or _USUAL_LATENCY_MS)
     models = LARGEST_MEMBERS * (len(heads_of(folds.supervised)) if options.max_latency_ms else 1)
     examples = data.schema.framing.examples_per_instance
@@ -156,7 +170,7 @@ def _affordable_folds(data: Data, folds: FoldData, files: TrialFiles, budget: Bu
 
 
 def _latency(data: FoldData, trials: Trials, limit: float | None) -> "Latency | None":
-    """Return the judge of `--max_latency_ms`, or None if that is not set."""
+    """Return what checks ensembles against `--max_latency_ms`, or None if that is not set."""
     if not limit:
         return None
     from trainer.fitting.search.latency import Latency  # It needs TensorFlow.

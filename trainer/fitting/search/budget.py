@@ -1,4 +1,7 @@
-"""A search's limits on time and trials, and the time that it must leave for the export."""
+"""A search's limits on time and trials, and the time that it must leave for the export.
+
+A search tries many candidate models, each of which is a *trial*, and exports an ensemble of some.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,9 +14,8 @@ from utils.log import notice
 from utils.stopwatch import Stopwatch
 
 _USUAL_LOADING = 3.5  # The seconds that importing TensorFlow takes on a usual machine.
-_REPORT_SECONDS = (
-    1.2  # The report follows the export, but the whole run should about fit the limit.
-)
+# The time to write the report. It follows the export, but the whole run should about fit the limit.
+_REPORT_SECONDS = 1.2
 SHORTEST_SEARCH = 1.0  # Seconds, which a new search gets even past the limit.
 # By default, a table of so many cells would get 10 s, and a larger one more by the square root.
 # The limit is a multiple of 10 s, within these bounds.
@@ -60,8 +62,10 @@ class Budget:
     def for_finishing(self, members: Sequence[Trial]) -> float:
         """Estimate the seconds to score the test rows and to export an ensemble of these members.
 
-        The figures are costs on a usual machine: of any export, of each input column, of each text
-        and of dates, of each tree's split, and of reading and scoring a test row.
+        The figures are costs on a usual machine: 1.8 s for any export, 0.0045 s for each input
+        column, 0.3 s for each text column and once for all dates, and 5e-6 s for each split of a
+        tree. A test row takes 20 microseconds, plus twice the members' cost of serving it. The sum
+        is scaled by this machine's slowness, from 0.8 to 3.
         """
         data = self._data
         texts = len(data.schema.features("text"))

@@ -1,4 +1,9 @@
-"""Training an ensemble's members again on all rows, where the newest rows were held out."""
+"""Training an ensemble's members again on all rows, the validation rows included.
+
+This is mainly for a split by time, which holds out the newest rows. A *trial* is one candidate of
+the model search, with its results. A member's `head` is its task: its loss, its scaling of the
+labels, and the link function that turns raw outputs into predictions.
+"""
 
 import time
 from dataclasses import replace
@@ -32,12 +37,20 @@ def refitted(
 
     Each trains for as long as validation found best, in its share of the time left. One whose refit
     fails stays as it is in `members`.
+
+    Args:
+        members: The models as they were validated, in the order of `chosen`.
+        chosen: The ensemble's trials.
+        runner: Makes the learner for a trial's hyperparameters.
+        data: The rows and folds that the search used.
+        schema: The columns, with statistics that include the validation rows.
+        budget: The job's time limit.
     """
     logger.info("refitting the ensemble on all rows, the newest included")
     whole = replace(data, source=schema, plan=data.plan.for_refit())
     members = list(members)
     for index, trial in enumerate(chosen):
-        if not trial.number:  # The constant.
+        if not trial.number:  # Trial 0 is the constant model.
             continue
         settings = trial.hyperparameters.settings | trial.settings
         hyperparameters = replace(trial.hyperparameters, settings=settings)
