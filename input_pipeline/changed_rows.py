@@ -1,7 +1,9 @@
 """Examples that learners see in another form than the head does.
 
-A head needs each row as it was read, with its exposure. Learners get it changed: without the
-exposure, or with indicator columns for sentinels such as -9999.
+Learners fit the models. The head is the task, which turns a model's outputs into predictions. It
+needs each row as it was read, with any exposure: a column that the label is proportional to, such
+as a time at risk. Learners get the row changed: without the exposure, or with indicator columns for
+numbers such as -9999 that stand for a missing value.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -32,9 +34,11 @@ class ChangedRows(Examples):
         return (replace(self, rows=batch).whole() for batch in self.rows.batches(rows))
 
     def whole(self) -> Values:
+        """Return all the rows as learners see them, with the changes applied in order."""
         return reduce(lambda values, change: change(values), self.changes, self.rows)
 
     def newest(self) -> Values:
+        """Return the rows as the head sees them, unchanged."""
         return self.rows
 
     @staticmethod

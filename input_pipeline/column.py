@@ -1,4 +1,4 @@
-"""What training settled about one column: its kind, its role, its format and its statistics."""
+"""What training decided about one column: its kind, its role, its format and its statistics."""
 
 import math
 from typing import Literal
@@ -14,6 +14,8 @@ LARGEST_VOCABULARY = 10_000  # The most categories in a `vocabulary`, and so the
 
 # How training's numbers would say 5%: `signed` as 5%, `points` as 5, and `fractions` as 0.05.
 Percent = Literal["signed", "points", "fractions"]
+# A `key` identifies rows in the output. The label is proportional to an `exposure`, such as a time
+# at risk. A `split` column says which rows train, validate and test.
 Role = Literal["feature", "key", "target", "weight", "exposure", "split", "dropped"]
 
 
@@ -21,7 +23,8 @@ class Column(BaseModel):
     """One column of the training table. Dates and times are in seconds since 1970.
 
     Attributes:
-        alias: The name of its input in the exported signatures.
+        kind: How its cells are read: as numbers, categories, dates or text, or not at all.
+        alias: The name of its input in the exported model's signatures.
         reason: Why its kind is `ignored`.
         missing: Its missing cells in training, `sentinels` included.
         invalid: Its cells that could not be read.
@@ -32,8 +35,9 @@ class Column(BaseModel):
         whole: Whether all the values are whole numbers.
         decimal: The decimal mark of a cell that reads two ways, such as `1.234`.
         day_first: Whether `01/02/2021` is in February.
-        convention_known: Whether training showed `decimal` or `day_first`, or it is a mere default.
-        unit: What may follow a number, an unknown zone that follows a time, or `units.CLOCK`.
+        convention_known: False if `decimal` or `day_first` is a default that no cell confirmed.
+        unit: A unit such as `kg` that may follow a number, or an unknown zone's name that follows a
+            time. It is `units.CLOCK` for times such as 14:30, which are read as seconds.
         currency: The amounts' currency. An amount in any other cannot be read.
         percent: How the column writes percentages.
         minutes_first: Whether `52:31` is minutes and seconds, not hours and minutes.
@@ -46,10 +50,11 @@ class Column(BaseModel):
     Attributes of categories:
         style: Which spellings are equal, as `cells.categories.canonical` defines.
         vocabulary: The commonest categories, each in its commonest spelling.
-        counts: The rows of each of those.
+        counts: How many rows have each category of the vocabulary.
         rare: The next categories, where there are more than the vocabulary holds.
-        rare_counts: The rows of each of those.
-        singletons: The number of categories of one row, which are `distinct` but not stored.
+        rare_counts: How many rows have each of the `rare` categories.
+        singletons: How many categories only one row has. They count in `distinct` but are not
+            stored.
         variants: Other spellings that recurred in training, each with its category.
         case_matters: Whether `C` is another category than `c`, as in an alphabet.
 
@@ -94,7 +99,7 @@ class Column(BaseModel):
     case_matters: bool = False
     words: float = 0
     alphabet: str | None = None
-    # Two encodings that a stored network's weights may depend on. No profile chooses them.
+    # Two encodings that a stored network's weights may depend on. A new job never chooses them.
     hashes_unlisted: bool = False  # Categories outside the vocabulary are hashed, not unknown.
     fingerprints_tokens: bool = False  # Text is split by a regular expression, not an `alphabet`.
 

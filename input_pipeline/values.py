@@ -1,7 +1,10 @@
 """A row's cells as values: the first stage of encoding, shared by every model.
 
 A number or a date becomes a float64, and free text becomes normalised text. A category becomes its
-*key*: the integer fingerprint of its canonical spelling.
+*key*: the integer fingerprint of its canonical spelling. A fingerprint is a stable hash.
+
+An *example* is what a model makes one prediction for: a row, or several rows together. Learners fit
+models to examples, and the *head* is the task, which turns a model's outputs into predictions.
 """
 
 from collections import defaultdict
@@ -23,15 +26,16 @@ from utils.arrays import Array, Arrays, T
 
 _ROWS_PER_BATCH = 32_768  # Bounds the memory that encoding takes at once.
 UNSEEN_CATEGORY = -1  # No fingerprint is negative.
-BLANK = ARRAYS.fingerprint(pa.array([""]))[0]  # The missing category, in every style.
-Encode = Callable[["Values"], Arrays]
+BLANK = ARRAYS.fingerprint(pa.array([""]))[0]  # The key of the missing category, in any column.
+Encode = Callable[["Values"], Arrays]  # Turns values into a model's input arrays, by name.
 
 
 @dataclass(frozen=True)
 class Values(Generic[T]):
     """A batch of examples as some back end's tensors, with columns in the schema's order.
 
-    With NumPy arrays, it also fulfils the `Examples` protocol.
+    The back end is NumPy, TensorFlow or ONNX. With NumPy arrays, it also fulfils the `Examples`
+    protocol below, which describes the methods.
 
     Attributes:
         numbers: float64 `[rows, numeric and datetime columns]`, with NaN where missing.
@@ -134,7 +138,7 @@ def read_cells(ops: CellOps[T], text: T, column: Column, schema: Schema) -> T:
 def grouped_by_rule(columns: Sequence[Column]) -> tuple[list[list[Column]], Array]:
     """Group the columns that one call of `read_cells` can read together.
 
-    Also return each column's position in the groups laid end to end.
+    Returns the groups, and each column's position in the groups laid end to end.
     """
     groups = defaultdict(list)
     for index, column in enumerate(columns):
@@ -173,7 +177,7 @@ def seconds_of(dates: Array) -> Array:
 
 
 def gather_values(schema: Schema, rows: int, read: Callable[[Column], Array]) -> Values:
-    """Assemble `Values` by calling `read` for each of the schema's features."""
+    """Assemble `Values` of `rows` rows. `read` returns the values of one feature of the schema."""
 
     def matrix(columns: list[Column], dtype: type) -> Array:
         table: Array = np.empty((rows, len(columns)), dtype)

@@ -56,6 +56,7 @@ class Remote:
             return
         bucket, _, prefix = self.path.partition("/")
         try:
+            # Lists at most one object through Google's JSON API. gcsfs puts the bucket in the `{}`.
             self.call("GET", "b/{}/o", bucket, prefix=prefix, maxResults=1)
         except FileNotFoundError:
             raise InputError(
@@ -63,7 +64,10 @@ class Remote:
             ) from None
 
     def location(self) -> str | None:
-        """Return a bucket's region in lower case, or None if, like most roles, we may not ask."""
+        """Return a bucket's region in lower case, or None if the request fails.
+
+        Most IAM roles lack the right to ask.
+        """
         try:
             facts = self.call("GET", "b/{}", self.path.partition("/")[0], json_out=True)
         except (InputError, OSError):
@@ -152,9 +156,10 @@ class _RangeReader(io.RawIOBase):
 
 
 def _google_filesystem(url: str) -> tuple[Any, str]:
-    """Return gcsfs's file system, and the URL as that spells it.
+    """Return gcsfs's file system, and the URL in its form BUCKET/NAME.
 
-    This is the plain class, which the emulator can test. The default is an experimental one.
+    It uses the plain `GCSFileSystem`, which tests can run against a storage emulator. The class
+    that gcsfs registers for gs:// by default is experimental.
     """
     from gcsfs.core import GCSFileSystem
 

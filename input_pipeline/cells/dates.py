@@ -2,6 +2,9 @@
 
 The arithmetic is Howard Hinnant's `days_from_civil` and `civil_from_days`. It counts years from
 March, so that a leap day comes last.
+
+Functions work on whole arrays through `ops`, the array operations of NumPy or of an exported graph.
+A *layout* is a way to write dates: a regular expression, and a replacement that gives ISO order.
 """
 
 from collections.abc import Sequence
@@ -21,17 +24,19 @@ USUAL_FIRST_YEAR = 1969  # Two-digit years lie in 1969 to 2068, as in POSIX.
 # A spreadsheet saves a date that has lost its format as its days since 1899. These serial numbers
 # cover 1968 to 2064. Smaller ones could as well be days since 1970.
 FIRST_SERIAL, END_SERIAL = 25_000, 60_000
-SERIAL = r"(?:2[5-9]|[3-5]\d)\d{3}(?:[.,]\d{1,16})?"
+SERIAL = r"(?:2[5-9]|[3-5]\d)\d{3}(?:[.,]\d{1,16})?"  # One of those, perhaps with a day's fraction.
 _SERIAL_OF_1970 = 25_569
 
 _DAYS_BEFORE_1970 = 719_468  # Since 1 March of the year 0.
 _DAYS_PER_ERA = 146_097  # The calendar repeats every 400 years.
 
+# An optional time of day after a date. Its six groups are the hour, the minute, the second, the
+# `a` or `p` of AM or PM, and the signed hours and the minutes of an offset from UTC.
 _CLOCK = (
     r"(?:(?:,? +|t)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d{1,9})?))? ?(?:([ap])\.?m\.?)?"
     r" ?(?:z|utc|gmt)?(?:([+-]\d\d):?(\d\d)?)?)?"
 )
-_ISO = r"(\d{4})-(\d\d?)-(\d\d?)" + _CLOCK
+_ISO = r"(\d{4})-(\d\d?)-(\d\d?)" + _CLOCK  # Nine groups: year, month, day, then the clock's.
 
 
 def read_dates(
@@ -62,6 +67,7 @@ def read_dates(
             seconds = ops.where(ops.is_nan(seconds), other, seconds)
         return ops.where(ops.is_nan(seconds), _read_weeks(ops, rest), seconds)
 
+    # ISO dates are read first. `patch` calls `read_rest` on the other cells that are not empty.
     seconds = _read_iso(ops, text, "(?i)" + _ISO)
     return ops.patch(seconds, ops.is_nan(seconds) & (ops.length(text) > 0), text, read_rest)
 
@@ -86,6 +92,7 @@ def read_layouts(
     for name, number in (months | date_layouts.QUARTERS).items():
         text = ops.replace(text, f"-(?:{name})-", f"-{number}-")
     text = zones.with_offsets(ops, text)
+    # Two-digit years from `start` up get the century of `first_year`, and the others the next.
     century, start = divmod(first_year, 100)
     earlier_years = "|".join(f"{year:02}" for year in range(start, 100))
     text = ops.replace(text, f"^=({earlier_years})-", rf"={century:02}\1-")
@@ -99,6 +106,7 @@ def _read_weeks(ops: CellOps[T], text: T) -> T:
     parts = ops.replace(text, f"^(?:{date_layouts.WEEK})$", r"\1 \2 0\3")
     year, week, day = ops.fields(ops.text_or(fits, parts, "0 0 0"), 3)
     january_4 = _days_to_month(ops, year, year * 0 + 1) + 3
+    # Weeks count from the Monday on or before 4 January. Day 0, 1 January 1970, was a Thursday.
     days = january_4 - (january_4 + 3) % 7 + 7 * (week - 1) + ops.maximum(day - 1, 0.0)
     return ops.where(fits, days * DAY, np.nan)
 
@@ -124,12 +132,13 @@ def _days_to_month(ops: Ops[T], year: T, month: T) -> T:
     """Return the days from 1970 to the first of a month. Month 13 is the next January."""
     year = year + ops.floor((month - 3) / 12)
     leap_days = ops.floor(year / 4) - ops.floor(year / 100) + ops.floor(year / 400)
+    # `(153 * m + 2) // 5` is the number of days in the first m months from March on.
     days = 365 * year + leap_days + ops.floor((153 * ((month + 9) % 12) + 2) / 5)
     return days - _DAYS_BEFORE_1970
 
 
 def years_of(seconds: Array) -> Array:
-    """Return the calendar year of each time. None may be missing."""
+    """Return the calendar year of each time. The times must have no NaN."""
     return seconds.astype("datetime64[s]").astype("datetime64[Y]").astype(np.int64) + 1970
 
 
@@ -137,6 +146,7 @@ def calendar(ops: Ops[T], seconds: T) -> dict[str, T]:
     """Split times into month, day, weekday and hour, each from zero. Monday is weekday 0."""
     days = ops.floor(seconds / DAY)
     era_day = (days + _DAYS_BEFORE_1970) % _DAYS_PER_ERA
+    # The divisors are about the days in 4, 100 and 400 years. `year` counts within the era.
     leap_days = ops.floor(era_day / 1460) - ops.floor(era_day / 36524) + ops.floor(era_day / 146096)
     year = ops.floor((era_day - leap_days) / 365)
     since_march = era_day - (365 * year + ops.floor(year / 4) - ops.floor(year / 100))

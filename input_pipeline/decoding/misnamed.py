@@ -27,14 +27,18 @@ JUDGED_VALUES = 200  # More of a key's values would not change the verdict.
 _LEAST_SHARE_IN_RANGE = 0.8  # Of a key's numbers or dates, for them to fit a column.
 _LEAST_SHARE_KNOWN = 0.5  # A column of many categories has unseen ones in any sample.
 _LENGTH_RATIO = 3  # How many times more or fewer words than training's a text may have.
-# A row's number or a request's id lies in the range of many columns by chance.
+# A row's number or a request's id lies in the range of many columns by chance. This matches their
+# names, such as `id`, `order_key`, `row_number` and `userId`.
 _COUNTER_NAME = re.compile(r"(?i:(.*[ _.-])?(id|idx|index|key|row|row.?n(um|o).*))|.*[a-z]I[Dd]")
 
 
 def fitting_column(
     key: str, values: Sequence[object], absent: Sequence[Column], schema: Schema
 ) -> Column | None:
-    """Return the first of the `absent` columns that an unknown key's values would fit, if any."""
+    """Return the first of the `absent` columns that an unknown key's values would fit, if any.
+
+    A key that is named like a counter and holds only digits can fit only a column named like one.
+    """
     texts = [text for value in values[:JUDGED_VALUES] if (text := _as_text(value))]
     if not texts:
         return None
@@ -47,6 +51,7 @@ def fitting_column(
             return column
     if not any(character.isdigit() for character in "".join(texts)):
         return None
+    # Numeric and datetime columns have quantiles. Those of one format share a reading of the texts.
     for columns in grouped_by_rule([column for column in absent if column.quantiles])[0]:
         if columns[0].kind == "numeric" and all(type(value) in (int, float) for value in values):
             numbers = np.array([float(text) for text in texts])
@@ -72,7 +77,10 @@ def refuse_misnamed_keys(table: Table, schema: Schema) -> None:
 
 
 def _refuse_in_block(omitted: list[Column], schema: Schema, block: Block) -> None:
-    """Raise an error if an unknown key's cells fill the gaps of an `omitted` column, and fit it."""
+    """Raise an error if an unknown key's cells fill the gaps of an `omitted` column, and fit it.
+
+    The block is a batch of the table's rows, and a gap is an empty cell.
+    """
     gaps = {column.name: block.columns[column.name].equal("") for column in omitted}
     for key, cells in block.columns.items():
         if key in schema.names:
@@ -110,7 +118,7 @@ def _are_known(texts: list[str], column: Column) -> bool:
             np.isin(category_keys(column, texts), category_keys(column, column.vocabulary))
         )
     else:
-        matcher = matcher_of(column)
+        matcher = matcher_of(column)  # A lookalike is a known category in another spelling.
         known = [text in matcher.known or bool(matcher.sole_lookalike(text)) for text in texts]
     return bool(sum(known) >= _LEAST_SHARE_KNOWN * len(texts))
 

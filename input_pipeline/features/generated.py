@@ -1,4 +1,7 @@
-"""Features made from other columns, and from the target's means."""
+"""Features made from other columns, and from the target's means.
+
+An *id* is the index of a category, of a combination of categories, or of an n-gram.
+"""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -19,7 +22,11 @@ _LEAST_WEIGHT = 1e-3  # An id with less is taken to have no rows.
 
 
 class Arithmetic(Frozen):
-    """The sums, then the differences, products and ratios, of pairs of columns."""
+    """The sums, then the differences, products and ratios, of pairs of columns.
+
+    Pair i is the columns at the indices `left[i]` and `right[i]` of a `[rows, columns]` matrix. The
+    result is `[rows, 4 * pairs]`.
+    """
 
     left: list[int]
     right: list[int]
@@ -37,7 +44,8 @@ class TargetMeans:
         incidence: Sparse `[rows, ids]`, which says how much of each id a row has.
         targets: The centred targets, as `[rows, width]`.
         weights: Each row's weight, if they differ.
-        inner_folds: Each row's inner fold. Its rows are encoded without each other's labels.
+        inner_folds: Each row's fold number for cross-fitting within the training rows. A row is
+            encoded by means that leave out its whole inner fold, so its own label cannot leak.
     """
 
     def __init__(
@@ -53,7 +61,11 @@ class TargetMeans:
         return shrunk_means(self._sums(rows))
 
     def unseen_tables(self, fold: Fold) -> Iterator[tuple[Array, Array]]:
-        """Yield sets of rows, each with a table that saw neither them nor the validation rows."""
+        """Yield pairs of row indices and the `[ids, width]` means to encode those rows with.
+
+        The validation rows come first, with the means of all the fold's training rows. Each inner
+        fold follows, with the means of the other training rows.
+        """
         sums = self._sums(fold.train)
         yield fold.validation, shrunk_means(sums)
         numbers = self._inner_folds[fold.train]

@@ -1,4 +1,8 @@
-"""The back end on NumPy and Arrow, which training reads and encodes with."""
+"""The array operations on NumPy and Arrow, which training reads and encodes with.
+
+Models and the rules for reading cells are written once against an interface of operations, so that
+they also run in an exported graph. `CellOps` and its base `Ops` document each method.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -105,16 +109,22 @@ class ArrayOps(CellOps[Array]):
         return sums
 
     def lookup(self, keys: Array, values: Array, queries: Array) -> Array:
-        places = np.searchsorted(keys[:-1], queries)
+        """Return the value of each query among the sorted `keys`, or 0 where it is not a key."""
+        places = np.searchsorted(keys[:-1], queries)  # Without the last key, no place is too large.
         return np.where(keys[places] == queries, values[places], 0)
 
     def rank_by_column(self, edges: Array, values: Array) -> Array:
+        """Count the edges below each value. `edges` has a sorted row for each column of values."""
         ranks = np.empty(values.shape, np.int32)
         for index, column_edges in enumerate(edges):
             ranks[:, index] = np.searchsorted(column_edges, values[:, index])
         return ranks
 
     def characters(self, text: pa.Array, alphabet: str) -> tuple[Array, Array]:
+        """Return each character's index in the alphabet, or 0, and the row that it comes from.
+
+        Each text first gets a space at both ends.
+        """
         spaced = pc.binary_join_element_wise(" ", text, " ", "")
         points = np.frombuffer("".join(spaced.to_pylist()).encode("utf-32-le"), "<u4")
         rows = np.repeat(np.arange(len(text)), pc.utf8_length(spaced).to_numpy())
@@ -124,6 +134,7 @@ class ArrayOps(CellOps[Array]):
         return TreeWalk(trees)(self, matrix)
 
     def tensorflow_graph(self, graph: bytes, inputs: Arrays, width: int) -> Array:
+        """Run a serialised TensorFlow graph on named inputs, giving `[rows, width]` outputs."""
         from utils.tensorflow import graph_function
 
         specs = tuple((name, x.dtype.name, x.shape[1]) for name, x in inputs.items())
@@ -145,6 +156,7 @@ class ArrayOps(CellOps[Array]):
         return pc.cast(text, pa.float64()).to_numpy()
 
     def fields(self, text: pa.Array, count: int) -> list[Array]:
+        """Split each text at spaces into `count` numbers, and return an array for each position."""
         return list(self.to_number(pc.split_pattern(text, " ").flatten()).reshape(-1, count).T)
 
     def fingerprint(self, text: pa.Array) -> Array:
@@ -155,12 +167,14 @@ class ArrayOps(CellOps[Array]):
     def patch(
         self, numbers: Array, where: Array, text: pa.Array, read: Callable[[pa.Array], Array]
     ) -> Array:
+        """Return the numbers, with those that `where` marks replaced by `read` of their texts."""
         if where.any():
             numbers = numbers.copy()
             numbers[where] = read(text.filter(where))
         return numbers
 
     def words(self, text: pa.Array) -> tuple[pa.Array, Array]:
+        """Return the words of all the texts, end to end, and the row that each comes from."""
         lists = pc.split_pattern(text, " ")
         filled = pc.not_equal(lists.flatten(), "")
         rows = pc.list_parent_indices(lists).filter(filled)

@@ -2,7 +2,7 @@
 
 No single cell tells whether `0.55` is 55%, `1/13/40` is in 1940, or -9999 is a temperature. Such a
 format changes values that were already summarised, so `measure` and `remeasured` then renew the
-column's statistics.
+column's statistics. A *sentinel* is a number such as -9999 that stands for a missing value.
 """
 
 import re
@@ -27,13 +27,20 @@ from input_pipeline.schema import Schema
 from input_pipeline.sketches import Spread
 from utils.errors import InputError, listing
 
+# Finds a column's name that suggests prices. `fee` does not count in `feet` or `feed`.
 _PRICE_NAME = r"(?i)price|cost|fee(?!t|d)|fare|salary|amount|revenue|preis|prix|precio"
 # `Mar-15` is a day, not a year, if such numbers run from near 1 to near 31.
 _EARLY_DAY, _LATE_DAY = 10, 30
 
 
 class FormatInference:
-    """Settles a column's century, currency, percentages and sentinels, on construction.
+    """Decides a column's century, currency, percentages and sentinels, on construction.
+
+    Args:
+        column: The column, with its kind already decided.
+        summary: What its cells showed. Its `tallies` count the cells with each trait, such as
+            `percentage`, and its `examples` quote one of them.
+        is_declared: Whether `--data_type` gave the column its kind.
 
     Attributes:
         column: The column with those formats.
@@ -45,6 +52,7 @@ class FormatInference:
         self.column = column
         self.notices: list[str] = []
         self._summary = summary
+        # The summary has the values as read with a decimal point, and then with a decimal comma.
         self._numbers = summary.numbers[column.decimal == ","]
         if column.kind == "datetime":
             self._settle_century()
@@ -106,7 +114,10 @@ class FormatInference:
         )
 
     def _settle_percent(self) -> None:
-        """Record how the column writes percentages, so that later files can be scaled to it."""
+        """Record how the column writes percentages, so that later files can be scaled to it.
+
+        It writes 5% as `5%` if it is `signed`, as 5 in `points`, and as 0.05 in `fractions`.
+        """
         if not self._summary.tallies["percentage"]:
             self._set(percent=scales.percent_of_plain(self.column.quantiles))
             return
@@ -138,7 +149,7 @@ class FormatInference:
 
 
 class Measurement(NamedTuple):
-    """A column's values in one block, without its sentinels, and the number of those."""
+    """A summary of a column's values in one block of rows, and a count of its omitted sentinels."""
 
     values: Spread
     sentinel_cells: int

@@ -1,4 +1,4 @@
-"""Column names: making a file's unique, and matching other spellings to the expected ones."""
+"""Column names: making those of a header unique, and matching other spellings to expected ones."""
 
 import unicodedata
 from collections import Counter, defaultdict
@@ -29,7 +29,7 @@ def folded(name: str, *, keep_case: bool = False) -> str:
 def respellings(
     written: Collection[str], expected: Collection[str], *, keep_case: bool = False
 ) -> dict[str, str]:
-    """Map each written name that is another spelling of an expected name to that name.
+    """Map each name `written` in a file that is another spelling of an `expected` one to that one.
 
     An exact name always wins. A name that fits two expected ones, or shares its fit with another
     written name, is left out.

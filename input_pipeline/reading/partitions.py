@@ -12,7 +12,7 @@ from input_pipeline.reading.block import Block, Cells
 
 Partition = dict[str, str]  # One file's value of each key.
 
-_NULL = "__HIVE_DEFAULT_PARTITION__"
+_NULL = "__HIVE_DEFAULT_PARTITION__"  # The VALUE that Hive writes for a missing one.
 
 
 def partition_folders(path: str) -> list[str]:
@@ -40,7 +40,7 @@ def partitions_of(
 
 
 def with_partition(partition: Partition, block: Block) -> Block:
-    """Return the block with a constant column for each of the partition's keys."""
-    codes = np.zeros(block.rows, np.int32)
+    """Return a block of one file's rows, with a constant column for each key of its partition."""
+    codes = np.zeros(block.rows, np.int32)  # Cells are dictionary-encoded: every row has text 0.
     columns = {key: Cells(pa.array([value]), codes) for key, value in partition.items()}
     return replace(block, columns=block.columns | columns)

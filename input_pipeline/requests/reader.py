@@ -1,6 +1,8 @@
 """Reading a table as requests that have one entry for each of its rows.
 
-A request is a batch of an export's inputs, with whatever else a command's `Query` asked for.
+A request is a batch of an exported model's inputs, with whatever else a command's `Query` asked
+for. Its `facts` are further arrays with an entry for each row, such as labels. The table is read in
+blocks of consecutive rows, perhaps on Dask workers, and each block becomes one request.
 """
 
 from collections import Counter
@@ -33,8 +35,8 @@ from utils.log import notice
 
 Result = TypeVar("Result")
 
-# A row's text takes about as much memory as so many answers. With more, as for many classes,
-# blocks get smaller in proportion.
+# A row's text takes about as much memory as so many numbers of the model's output. If a row gets
+# more of those, as with many classes, blocks get smaller in proportion.
 _ANSWERS_PER_ROW = 4
 _SMALLEST_BLOCK = 64  # In bytes.
 
@@ -61,12 +63,15 @@ class RequestReader:
         segmenter = None if query.by is None else Segmenter.settle(table, self.schema, query)
         self._block_query = _BlockQuery(self.schema, query, table.delimiter, segmenter)
         self._query = query
+        # `_faults` collects the cells that were at fault. `_gaps` counts missing, unreadable and
+        # unseen values, by that word and the column's name, for the notices of drift.
         self._faults, self._gaps = Faults(), Counter[tuple[str, str]]()
 
     def map(self, function: Callable[[Request], list[Result]]) -> Iterator[Result]:
-        """Yield what the function returns for each block's request. It runs where that is parsed.
+        """Yield what the function returns for each block's request.
 
-        Results come a block late, so that a small file is refused before any is written.
+        The function runs in the process that parses the block. Results come a block late, so that a
+        small file is refused before any result is written.
         """
         widest = max(_ANSWERS_PER_ROW, self._query.answer_width)
         size = max(_SMALLEST_BLOCK, self.table.block_size * _ANSWERS_PER_ROW // widest)
@@ -80,7 +85,10 @@ class RequestReader:
         yield from held
 
     def finish(self, *, is_empty: bool) -> None:
-        """Refuse a table whose labels are of no use, and give the notices of its cells."""
+        """Refuse a table whose labels are of no use, and tell the user of any faulty cells.
+
+        `is_empty` says that the pass gave no row with a usable label.
+        """
         if target := self._query.target:
             self._faults.require_labels(self.table.name, target, any_usable=not is_empty)
         drifted = cell_rates.notices(self.schema, self._gaps)
@@ -93,7 +101,7 @@ def request_of(reader: BlockReader, target: Target | None = None) -> Request:
     facts = read_split_arrays(reader, reader.schema.ordering_columns)
     if target:
         facts["labels"], facts["usable"] = read_labels(reader, target)
-        facts["fingerprints"] = row_fingerprints(reader)
+        facts["fingerprints"] = row_fingerprints(reader)  # A hash of each row.
         if (weights := reader.weights(facts["usable"])) is not None:
             facts |= {"weights": weights, "usable": facts["usable"] & (weights > 0)}
     else:
@@ -126,13 +134,14 @@ class _BlockQuery:
                 request.cells[name] = columns[name].by_row()
         if self.segmenter:
             request.facts.update(self.segmenter.facts(reader))
-        if query.group_column:
+        if query.group_column:  # Rows that are not independent share a number in `units`.
             options = ColumnOptions(group_column=query.group_column)
             request.facts["units"] = read_split_arrays(reader, options)["groups"]
         if query.with_values:
             request.values.update({x.name: _values(reader, x) for x in self.schema.features()})
         if not query.other_schema:
             return request
+        # A second model, which is compared with the first, reads the same rows by its own schema.
         other_reader = reader.with_schema(query.other_schema)
         other = Request(json_request(other_reader))
         other.facts["fingerprints"] = row_fingerprints(other_reader)

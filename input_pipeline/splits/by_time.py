@@ -8,16 +8,19 @@ from input_pipeline.splits.folds import holdout_share
 from utils.arrays import Array
 from utils.errors import InputError
 
-# A holdout of overlapping examples aims at so many that do not overlap, up to this share of all.
+# Where examples overlap, the holdout should be long enough for 100 that do not overlap. It grows
+# for that reason to at most a third of all rows.
 _SPANS_HELD_OUT, _MOST_SHARE_FOR_SPANS = 100, 1 / 3
-# Each series holds out at most so many horizons, or its part of so many steps if that is more.
+# A series holds out at most 3 horizons, or an equal part of 2,000 steps if that is more. A step is
+# one period of a series, and the horizon is how many steps ahead the model predicts.
 HORIZONS_HELD_OUT, _STEPS_HELD_OUT = 3, 2000
 
 
 def holdout_start(times: Array, span: int = 0) -> float:
     """Return the time from which rows validate. Rows with one time stay together.
 
-    Examples that overlap are alike, so those that `span` many rows need a longer stretch.
+    `span` is how many consecutive rows one example covers. Examples that overlap are alike, so a
+    larger span needs a longer holdout.
     """
     later = times[times > times.min()]
     if not len(later):
@@ -28,7 +31,7 @@ def holdout_start(times: Array, span: int = 0) -> float:
 
 
 def steps_held_out(lengths: Array, horizon: int) -> Array:
-    """Return how many last steps validate, of series with these lengths that are each cut apart.
+    """Return how many of each series' last steps validate, given the series' `lengths`.
 
     That is about a quarter of a series, and at least one `horizon`. Half of it always trains.
     """
@@ -37,10 +40,11 @@ def steps_held_out(lengths: Array, horizon: int) -> Array:
 
 
 def marks_by_time(rows: Rows, validating: Array, gap: int) -> Array:
-    """Mark rows that are in the order of time, with a gap before each series' validation rows.
+    """Return each row's mark, such as `TRAIN` or `VALIDATION`. The rows must be in time order.
 
-    A label that lies `gap` rows ahead is not yet known when the first of those is predicted. The
-    gap never takes all training rows.
+    `validating` is a mask of the validation rows. In each series that has some, the last `gap`
+    training rows are marked `GAP` and left out. Their labels lie `gap` rows ahead, so they would
+    leak the validation period. There is no gap if it would take all the training rows.
     """
     marks = np.where(validating, VALIDATION, TRAIN)
     if rows.marks is not None:  # Test rows stay test rows.
@@ -49,6 +53,7 @@ def marks_by_time(rows: Rows, validating: Array, gap: int) -> Array:
     precedes_validation = (marks == TRAIN) & np.isin(groups, groups[marks == VALIDATION])
     newest_first = np.flatnonzero(precedes_validation)[::-1]
     series = SeriesOrder(len(newest_first), groups[newest_first])
+    # In this reversed order, a row's age is how many training rows of its series come after it.
     in_gap = newest_first[series.order[series.ages < gap]]
     if len(in_gap) < np.sum(marks == TRAIN):
         marks[in_gap] = GAP

@@ -1,4 +1,9 @@
-"""The report of scores that `evaluate` gives, added up block by block in bounded memory."""
+"""The report of scores that `evaluate` gives, added up block by block in bounded memory.
+
+A block is a batch of rows. A *segment* is a group of rows that is also scored apart, such as those
+with one value of a column. *Points* are rows as vectors in the space where a model, such as a
+clustering, measures distances.
+"""
 
 from collections import defaultdict
 from typing import Any
@@ -21,13 +26,16 @@ def sampled_rows(count: int) -> Array:
 
 
 def main_scores(metric: str, report: Report) -> list[str]:
-    """Return the names of the scores for a table of segments: `metric`, and a few others."""
+    """Return the names of the scores for a table of segments: `metric`, and a few others.
+
+    The `_MINOR_SCORES` are left out, even if `metric` is one of them.
+    """
     names = dict.fromkeys([metric, *(key for key in report if isinstance(report[key], float))])
     return [name for name in names if name not in _MINOR_SCORES][:_MOST_MAIN_SCORES]
 
 
 def target_report(report: Report, prefix: str) -> Report:
-    """Return the part of a report for the target whose answers begin with `prefix`, as TARGET/."""
+    """Return one target's part of a report. `prefix` is `TARGET/`, or empty for a lone target."""
     return report["targets"][prefix[:-1]] if prefix else report
 
 

@@ -1,4 +1,4 @@
-"""The flags that say what a model's answers should be.
+"""The flags that say what a model predicts: its loss, quantiles, threshold and constraints.
 
 The docstring of each class of options is the heading of its flags in `--help`.
 """

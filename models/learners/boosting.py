@@ -1,4 +1,7 @@
-"""Gradient-boosted trees, by LightGBM. All folds grow in step and stop together."""
+"""Gradient-boosted trees, by LightGBM. All folds grow in step and stop together.
+
+The head is the task: it gives the targets, the loss, and `units`, the number of outputs for a row.
+"""
 
 import lightgbm
 import numpy as np
@@ -27,7 +30,8 @@ class Boosting(FamilyLearner):
 class _Boosting(BoostingRounds):
     """One LightGBM booster for each fold, on rows in memory.
 
-    Where the target's last value is an input, boosting starts from it, so trees learn the change.
+    Where the target's latest known value is an input, as in a time series, boosting starts from
+    that value, so the trees learn the change. The base class decides how many rounds to grow.
 
     Attributes:
         grown: How many rounds each fold has so far.
@@ -43,7 +47,8 @@ class _Boosting(BoostingRounds):
             rows = data.training_rows(first_fold)
             training, weights = data.plan.rows.take(rows), data.loss_weights[rows]
             self._start = head.starting_point(data.schema, training, weights)
-        # Folds with the same columns share their bins, so that their splits coincide.
+        # Folds take turns at `sets` choices of columns. Those with the same columns share their
+        # histogram bins, so that their splits coincide.
         sets, folds = self._matrices.column_sets, len(data.folds)
         firsts = in_parallel(lambda fold: self._booster(fold, None), range(sets))
         rest = in_parallel(
@@ -73,6 +78,7 @@ class _Boosting(BoostingRounds):
                 reference,
                 weight=None if (weights == 1).all() else weights[rows],
                 init_score=None if starts is None else starts[rows].ravel("F"),
+                # The matrix begins with a column of category ids for each of the `sizes`.
                 categorical_feature=list(range(len(self._matrices.sizes))),
                 params=self._settings,
             )
@@ -86,6 +92,8 @@ class _Boosting(BoostingRounds):
         return booster
 
     def _grow(self, rounds: int, budget: TimeBudget) -> bool:
+        """Grow every fold to `rounds` rounds in all. Return False if time ran out first."""
+
         def grow(fold: int) -> bool:
             # LightGBM keeps a log level for each thread, and only parsing settings changes it.
             # That also sets the number of threads for the whole process.
@@ -98,6 +106,7 @@ class _Boosting(BoostingRounds):
         return all(in_parallel(grow, range(len(self._boosters))))
 
     def _validation_outputs(self) -> Array:
+        """Return the `[rows, units]` raw outputs for the validation rows, fold after fold."""
         means = [np.empty((0, self._head.units))]
 
         # LightGBM shows the predictions that it keeps for validation only to a custom metric.

@@ -1,4 +1,8 @@
-"""An L2-penalised linear model on numbers, buckets, categories, crosses and n-grams."""
+"""An L2-penalised linear model on numbers, buckets, categories, crosses and n-grams.
+
+A bucket is a quantile range of a number, and a cross is a combination of columns' values. The head
+is the task: it gives the loss, and `units`, the number of outputs for each row.
+"""
 
 import math
 import time
@@ -27,13 +31,13 @@ _BUCKET_SCALE, _CROSS_SCALE, _TEXT_SCALE = 0.3, 0.5, 12.0
 # The penalty starts here, and moves by this factor within these bounds.
 _FIRST_PENALTY, _PENALTY_STEP = 4.0, 3.0
 _LEAST_PENALTY, _MOST_PENALTY = 1e-3, 1e4
-_BETTER = 0.998  # A move must bring the validation loss below this share.
+_BETTER = 0.998  # A move must bring the validation loss below this share of the best.
 _MOST_WEIGHTS = 5_000_000  # Bounds the memory.
 _LBFGS_LIMITS = {"maxiter": 80, "ftol": 2e-5, "maxcor": 6}
 
 
 class Ridge(FamilyLearner):
-    """A linear model. Unless a `penalty` is set, it moves that while validation improves."""
+    """A linear model. Unless its settings fix a `penalty`, it tunes one on the validation rows."""
 
     def start(self, data: FoldData, head: Supervised, seed: int) -> "_Ridge":
         return _Ridge(self, data, head)
@@ -41,7 +45,10 @@ class Ridge(FamilyLearner):
 
 @dataclass(frozen=True)
 class _Solution:
-    """The folds' mean weights for one penalty, and their validation outputs and loss."""
+    """The folds' mean weights for one penalty, and their validation outputs and loss.
+
+    `weights` is `[columns, units]`. `converged` is False if time ran out during the fit.
+    """
 
     loss: float
     penalty: float
@@ -60,6 +67,7 @@ class _Ridge:
         self._settings, self._data, self._head = learner.settings, data, head
         encoder = Encoder.of(data.schema, Needs(buckets=True, clip=4))
         texts = data.shared(Texts)
+        # Generated features are `codes`: ids for the values of chosen columns and their crosses.
         choice = data.shared(FeatureChoice) if learner.generated else None
         codes = choice.codes if choice and choice.codes.sizes else None
         self._design = Design(encoder, codes, texts.ngrams)
@@ -74,6 +82,7 @@ class _Ridge:
             raise MemoryError(f"it would need over {_MOST_WEIGHTS:,} weights")
 
         def matrix(chosen_codes: list[int]) -> csr_array:
+            """Return the design matrix of all rows, with only the codes at these indices."""
             plain = len(encoder.category_sizes + encoder.wide_sizes)
             chosen_ids = ids[:, [*range(plain), *(plain + index for index in chosen_codes)]]
             blocks = [
@@ -83,13 +92,14 @@ class _Ridge:
             ]
             return hstack(blocks, "csr", np.float32)
 
+        # Even and odd folds each have their own codes, chosen without their validation labels.
         matrices = list(map(matrix, choice.codes_by_set)) if choice else [matrix([])]
         self._solvers = [
             _Solver(data, head, fold, matrices[number % len(matrices)], dense.shape[1])
             for number, fold in enumerate(data.folds)
         ]
         self._solutions: dict[int, _Solution] = {}  # By the steps from the first penalty.
-        self._best = 0
+        self._best = 0  # The key of the best solution so far.
 
     def advance(self, budget: TimeBudget) -> Progress:
         """Raise the penalty while that helps, or else lower it, as time allows.
@@ -98,15 +108,16 @@ class _Ridge:
         """
         best = self._solve(self._best, budget)
         for step in () if "penalty" in self._settings else (1, -1):
+            # The product is negative once the penalty has moved the other way.
             while self._best * step >= 0 and _LEAST_PENALTY < best.penalty < _MOST_PENALTY:
                 tried = self._solve(self._best + step, budget) if budget.left > 0 else None
                 if not tried or tried.loss >= _BETTER * best.loss:
                     break
                 self._best += step
                 best = tried
-        microseconds = 0.02 * self._solvers[0].entries_per_row
+        microseconds = 0.02 * self._solvers[0].entries_per_row  # The estimated time to serve a row.
         paused = budget.left <= 0
-        gain = 0.02 if paused else 0
+        gain = 0.02 if paused else 0  # A fixed guess at the share of the loss that more time saves.
         return Progress(best.outputs, {"penalty": best.penalty}, microseconds, paused, gain)
 
     def model(self) -> Node:
@@ -150,7 +161,8 @@ class _Solver:
         self._row_weights = (data.loss_weights[rows] / max(1, curvature)).astype(np.float32)
         self._curvature = self._train.power(2).T @ self._row_weights[:, None] * curvature
         self._weights = np.zeros((matrix.shape[1], head.units), np.float32)
-        directions = data.number_directions  # The numbers are the first columns.
+        # The sign that each weight must have, or 0 for any. The numbers are the first columns.
+        directions = data.number_directions
         self._signs = np.pad(directions, (0, matrix.shape[1] - len(directions)))[:, None]
 
     def solve(self, penalty: float, seconds: float) -> tuple[Array, Array]:
@@ -170,6 +182,7 @@ class _Solver:
 
     def _descend(self, penalty: float, deadline: float, held: Array) -> None:
         """Minimise the penalised loss over the weights that are not `held`, until the deadline."""
+        # A diagonal preconditioner: L-BFGS works on the weights divided by these scales.
         steps = 1 / np.sqrt(self._curvature + penalty)
 
         def objective(flat: Array) -> tuple[float, Array]:

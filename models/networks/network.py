@@ -16,7 +16,8 @@ from models.options import ModelOptions
 from utils.optimizers import Optimizer, default_rate
 from utils.tensorflow import keras, tf
 
-# The encoder's arrays. In training also `targets`, and perhaps `weights`.
+# The encoder's `[rows, width]` arrays by name: `numeric`, and the ids `categorical`, `wide` and
+# `tokens`. In training it also has `targets`, and perhaps the rows' `weights`.
 Batch = dict[str, tf.Tensor]
 
 
@@ -45,12 +46,12 @@ class Network(Protocol):
         """Return the `[rows, units]` raw outputs, such as logits."""
 
     def frozen(self) -> Node:
-        """Return the node that gives the outputs of the present weights, without Keras."""
+        """Return the network at its present weights as a `Node`, a function that needs no Keras."""
 
 
 @dataclass(frozen=True)
 class Blueprint:
-    """What a family builds its network from.
+    """What the `build` function of each kind of network is given.
 
     Attributes:
         name: The value of `--name`.
@@ -72,6 +73,7 @@ class Blueprint:
         return self.head
 
     def encoder(self, needs: Needs) -> Encoder:
+        """Return an encoder of the examples' columns, with the extra features in `needs`."""
         return Encoder.of(framing_of(self.source).example_schema, needs)
 
     def network(
@@ -93,7 +95,10 @@ class Blueprint:
 
 
 class GradientNetwork:
-    """A `Network` that sums Keras layers. Each has an optimizer, and a method `frozen`."""
+    """A `Network` whose outputs are the sum of those of some Keras layers.
+
+    Each layer has its own optimizer, and a method `frozen` that returns the layer as a `Node`.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,8 @@
-"""The search's linear models, and the constant model. Weights are float32 `[columns, units]`."""
+"""The linear models and the constant model, as nodes: frozen functions of a batch of rows.
+
+Each gives `[rows, units]` raw outputs, such as logits. Weights are float32 `[columns, units]`.
+`inputs.ops` holds the array operations of the back end that runs a node: NumPy, TensorFlow or ONNX.
+"""
 
 from input_pipeline.features.categorical import offsets
 from input_pipeline.features.codes import Codes
@@ -14,7 +18,8 @@ class Design(Frozen):
     """The design matrix of a linear model: dense numbers, one-hot ids, and each text's n-grams.
 
     Attributes:
-        encoder: Gives the numbers, and the ids of categories and of numbers' buckets.
+        encoder: Gives the scaled numbers, the categories' ids, and the `wide` ids of numbers'
+            quantile buckets.
         codes: Gives further ids, of categories and their combinations.
         ngrams: Finds each text's n-grams.
     """
@@ -24,9 +29,13 @@ class Design(Frozen):
     ngrams: list[Ngrams]
 
     def __call__(self, inputs: Inputs[T]) -> tuple[T, T]:
-        """Return the dense columns, and each row's indices among all the one-hot columns."""
+        """Return the dense columns, and each row's indices among all the one-hot columns.
+
+        Both are matrices with a row for each input row. The n-grams are in neither.
+        """
         ops, encoded = inputs.ops, inputs.shared(self.encoder)
         sizes = self.encoder.category_sizes + self.encoder.wide_sizes
+        # A text's shape is its counts of characters, digits, spaces and symbols.
         shapes = [ops.log(text.characters.shape(inputs) + 1) for text in self.ngrams]
         ids = [ops.concatenate([encoded["categorical"], encoded["wide"]]) + offsets(sizes)]
         if self.codes:
@@ -76,4 +85,4 @@ class Constant(Node):
     def __call__(self, inputs: Inputs[T]) -> T:
         ops = inputs.ops
         zeros = 0 * ops.arange(ops.count(inputs.values.numbers))
-        return ops.take(self.outputs[None], zeros)
+        return ops.take(self.outputs[None], zeros)  # Repeats the outputs once for each row.

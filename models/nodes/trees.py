@@ -1,4 +1,8 @@
-"""The nodes of gradient-boosted trees and of random forests."""
+"""Gradient-boosted trees and random forests, as nodes: frozen functions of a batch of rows.
+
+Each gives `[rows, units]` raw outputs, such as logits. `ops` holds the array operations of the back
+end that runs a node: NumPy, TensorFlow or ONNX.
+"""
 
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import Ops
@@ -6,7 +10,8 @@ from input_pipeline.ops.trees import Trees
 from models.heads.base import Supervised
 from utils.arrays import Array, T
 
-VOTE_FLOOR = 0.003  # Spread over the classes, since no tree's vote proves a class impossible.
+# This much probability is spread over the classes, since no tree's vote proves a class impossible.
+VOTE_FLOOR = 0.003
 _LARGEST_VALUE = 1e30  # Well within the range of float32.
 
 
@@ -23,7 +28,8 @@ class BoostedTrees(Node):
 class Forest(Node):
     """A random forest, whose leaves add up to mean targets that the `head` turns into outputs.
 
-    Its trees split the features as float32, after their `medians` are subtracted.
+    The head is the task. For classes, it turns mean votes into logits.
+    The trees split the features as float32, after their `medians` are subtracted.
     """
 
     features: Node

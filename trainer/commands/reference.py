@@ -1,4 +1,6 @@
-"""Generating the page of flags from the commands' own syntaxes.
+"""Generating the page of flags from each command's `Syntax`, which lists its groups of flags.
+
+A group is an `Options` class, and its docstring is its title. To write the page, run:
 
 python -m trainer.commands.reference > docs/reference/flags.md
 """
@@ -53,6 +55,7 @@ def _syntaxes() -> list[Syntax]:
 
 
 def _section(group: type[Options]) -> str:
+    """Return a group's heading, and a table of its flags with their help."""
     texts = {name: help_text(field).replace("<", "&lt;") for name, field in group.flags().items()}
     rows = "".join(f"| `--{name}` | {text} |\n" for name, text in texts.items())
     return f"## {group.__doc__}\n\n| Flag | Meaning |\n|---|---|\n{rows}"

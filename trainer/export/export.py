@@ -1,7 +1,9 @@
 """The interface of a loaded export, whether ONNX Runtime or TensorFlow runs it.
 
-A *request* here is the inputs of the export's `json` signature: an array for each input column, by
-its alias, of float64 or of Python strings, with an entry for each instance.
+An export is a trained model as it is saved for serving. A *request* here is the inputs of its
+`json` signature: an array for each input column, of float64 or of Python strings, with an entry for
+each instance. The arrays are keyed by the columns' *aliases*, their names in the signature. An
+*instance* is one row of a table, or the several rows that the model takes together.
 """
 
 import uuid
@@ -46,7 +48,10 @@ class Export:
         self.load_id = uuid.uuid4().hex  # Tells this from a later load of the same path.
 
     def outputs(self, request: Arrays, wanted: Sequence[str] | None = None) -> Arrays:
-        """Return the `wanted` outputs, or all but the key. A large request is run in parts."""
+        """Return the `wanted` outputs, or by default all but `key`, which echoes the rows' ids.
+
+        A large request is run in parts.
+        """
         size = min(
             _MAX_INSTANCES_PER_CALL,
             1 + _MAX_ROWS_PER_CALL // self.schema.framing.example_rows,
@@ -71,13 +76,20 @@ class Export:
         return estimates.reshape(len(estimates), -1).astype(np.float64)
 
     def by_prefix(self) -> dict[str, "Export"]:
-        """Return a view for each target, by the prefix of its outputs. A lone target's is ""."""
+        """Return a view of the export for each target, by the prefix of its outputs' names.
+
+        The prefix is `TARGET/`, or empty if the model has only one target.
+        """
         return {
             prefix: _OneTarget(self, prefix) if prefix else self for prefix in self.head.by_prefix
         }
 
     def points(self, request: Arrays, rows: Array) -> Array | None:
-        """Return these rows of a request as points in the model's embedding, if it has one."""
+        """Return the instances at the indices `rows` as `[rows, dimensions]` points.
+
+        The points lie in the space where the model measures distances, as a clustering does.
+        Returns None if it has no such space.
+        """
         raise NotImplementedError
 
     def _call(self, request: Arrays, wanted: Sequence[str] | None) -> Arrays:
@@ -86,7 +98,10 @@ class Export:
 
 
 class _OneTarget(Export):
-    """One of a model's several targets, as if it were the only one. It has only the outputs."""
+    """One of a model's several targets, as if it were the only one.
+
+    It can compute outputs, but of `Export`'s attributes it has only `schema` and `head`.
+    """
 
     def __init__(self, export: Export, prefix: str) -> None:
         self._export, self._prefix = export, prefix

@@ -1,4 +1,7 @@
-"""An export that runs through TensorFlow, since it has no ONNX file."""
+"""An exported model that runs through TensorFlow, since it has no ONNX file.
+
+A request is an array for each input of the SavedModel's `json` signature, by name.
+"""
 
 from collections.abc import Sequence
 
@@ -20,10 +23,12 @@ class SavedExport(Export):
         self._module = tf.saved_model.load(folder)
 
     def points(self, request: Arrays, rows: Array) -> Array | None:
+        """Return these rows of a request in the model's embedding, or None if it has none."""
         function = getattr(self._module, "points", None)
         return function(_tensors(take_arrays(request, rows))).numpy() if function else None
 
     def _call(self, request: Arrays, wanted: Sequence[str] | None) -> Arrays:
+        """Return the `wanted` outputs, or all but `key`, with any strings decoded from bytes."""
         outputs = self._module.signatures["json"](**_tensors(request))
         arrays = {name: outputs[name].numpy() for name in wanted or outputs.keys() - {"key"}}
         return {

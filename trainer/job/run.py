@@ -13,11 +13,11 @@ class Run:
     """One attempt at a job, as this process sees it.
 
     Attributes:
-        folder: The job folder, which only the team's chief may touch.
+        folder: The job folder, which only the team's chief, the process of rank 0, may touch.
         clock: Records the time that each stage takes.
         team: The processes that train together.
-        host: What the platform asks of the job.
-        notices: The notices given so far, for the report.
+        host: What the platform that runs the job, such as Vertex AI, asks of it.
+        notices: The messages that the user has been given so far, which the report repeats.
     """
 
     folder: JobFolder

@@ -31,14 +31,14 @@ from utils.stopwatch import Stopwatch
 class Settler:
     """Profiles the training table, and settles the schema and the target from that.
 
-    It is the `TrainingSource` that a job hands to its framing, and that protocol describes its
-    public methods.
+    To profile is to read the table and infer each column's kind, format and statistics. This class
+    is the `TrainingSource` that a job hands to its framing, which turns rows into examples.
 
     Attributes:
         tables: The job's training, validation and test tables.
         options: The job's options.
         rules: What the job asks of its split.
-        label_types: The `Target.dtype` of each target that a frame holds. Files have none.
+        label_types: The `Target.dtype` of each target by name, if the table is a DataFrame.
         earlier: What the job settled in an earlier run, if this run goes on from one.
         clock: Records the time that profiling takes.
     """
@@ -54,6 +54,7 @@ class Settler:
         return replace(self, options=self.options.model_copy(update=changes))
 
     def capacity(self, schema: Schema, target: Target) -> Capacity:
+        """Return how many examples of this schema the job may hold in memory."""
         earlier = Capacity(**self.earlier.capacity) if self.earlier else None
         return capacity_for(self.options, schema, target, earlier)
 
@@ -72,7 +73,12 @@ class Settler:
     def profile(
         self, chosen: Callable[[Block], Array] | None = None, kinds: dict[str, Kind] | None = None
     ) -> Profile:
-        """Profile the training rows that `chosen` marks. `kinds` win over `--data_type`."""
+        """Profile the training table.
+
+        Args:
+            chosen: Given a block of consecutive rows, returns a mask of those to use. Default: all.
+            kinds: The kinds of some columns by name, which win over `--data_type`.
+        """
         options = self.options
         task = TASKS.get(options.task or "")
         changes: dict[str, Any] = {"data_type": options.data_type | (kinds or {})}
@@ -99,6 +105,15 @@ class Settler:
         kept_whole: Sequence[str] = (),
         are_counts: bool = False,
     ) -> tuple[Schema, Target]:
+        """Settle the schema and the target, and give the profile's notices.
+
+        Args:
+            chosen: Marks the rows of a block that the statistics may see. Default: all.
+            whole_targets: The target columns as profiled over all rows, not only the chosen ones.
+                They decide each target's kind, its classes, and whether it can be negative.
+            kept_whole: Columns whose categories are stored even if only one row has them.
+            are_counts: Whether the labels are amounts even if they look like a few classes.
+        """
         options = self.options
         if not options.has_target and options.target_var:
             notice(f"{options.task} has no target, so {options.target_var!r} is left out.")
@@ -138,7 +153,7 @@ class Settler:
 
     @property
     def _forgets_singletons(self) -> bool:
-        """Whether categories that only one row has are left out of the schema."""
+        """Whether categories that only one row has are left out. A subclass may keep them."""
         return True
 
     @property
@@ -148,7 +163,7 @@ class Settler:
         return next((x.kind for x in columns if x.name == self.options.group_column), None)
 
     def _settle_target(self, schema: Schema, name: str | None, *, are_counts: bool) -> Target:
-        """Settle the schema's one target, with the flags that `Target` has fields for."""
+        """Settle the schema's one target, and copy set options into its fields of the same name."""
         options = self.options
         target = settle_target(schema, options.condition, options.n_classes, counts=are_counts)
         flags = options.model_dump(include=set(Target.model_fields))

@@ -1,7 +1,8 @@
-"""Sampled Shapley values (Štrumbelj and Kononenko, 2010), from the export alone.
+"""Sampled Shapley values (Štrumbelj and Kononenko, 2010), from the exported model alone.
 
 A *walk* turns a made-up reference row into the explained row, one column at each *step*, and
-credits that column with the change in the *score*, which is the estimate that is explained. Every
+credits that column with the change in the *score*, which is the number that is explained. The score
+is one of the row's *estimates*, the model's main outputs, such as its class probabilities. Every
 reference has a walk in a random order and one in the reverse. All rows share the same walks, so a
 row's explanation does not depend on its neighbours.
 """
@@ -44,14 +45,17 @@ class Explanations:
         return classes | {"baseline": self.baselines, "score": self.scores}
 
     def largest(self, count: int) -> Array:
-        """Return the `[rows, count]` inputs that contribute most in size, or -1 once none does."""
+        """Return the indices of each row's `count` largest contributions in size, largest first.
+
+        The result is `[rows, count]`. It is padded with -1 where fewer inputs contribute.
+        """
         sizes = np.pad(np.abs(self.contributions), [(0, 0), (0, count)])
         order = np.argsort(-sizes, axis=1, kind="stable")[:, :count]
         return np.where(np.take_along_axis(sizes, order, axis=1) > 0, order, -1)
 
 
 class Explainer:
-    """Explains the answers of an export with one target."""
+    """Explains the predictions of an export with one target."""
 
     def __init__(self, export: Export) -> None:
         self._export = export
@@ -70,7 +74,10 @@ class Explainer:
         self._reference_of_walk = np.tile(np.arange(_REFERENCES), 2)
 
     def __call__(self, inputs: Arrays, answers: Arrays | None = None) -> Explanations:
-        """Explain inputs of the `json` signature. Pass their `answers` if those are at hand."""
+        """Explain some rows, given as an array for each input of the export's `json` signature.
+
+        `answers` are the export's numeric outputs for those rows. Passing them saves a call.
+        """
         outputs, count = self._export.head.outputs, count_rows(inputs)
         answers = answers or self._export.answers(inputs)
         estimates = answers[outputs.estimates_name].reshape(count, -1).astype(np.float64)
@@ -122,7 +129,11 @@ class Explainer:
         return np.take_along_axis(credits, self._step_of_feature[None], axis=2).mean(axis=1)
 
     def _partway(self, inputs: Arrays, row: Array, walk: Array, step: Array) -> Arrays:
-        """Return the inputs as they stand after these steps of these walks to these rows."""
+        """Return rows that are partway along their walks, as inputs for the model.
+
+        `row`, `walk` and `step` are parallel arrays of indices. Each result has the row's values in
+        the features that its walk has reached by that step, and the reference's in the others.
+        """
         mixed = {name: array[row] for name, array in inputs.items() if name not in self._features}
         reference = count_rows(inputs) + self._reference_of_walk[walk]
         for index, name in enumerate(self._features):
@@ -133,7 +144,10 @@ class Explainer:
 
 
 def explainers_of(export: Export) -> dict[str, Explainer]:
-    """Return an explainer for each target, by its prefix. Empty unless answers are by row."""
+    """Return an explainer for each target, by the prefix of its outputs' names.
+
+    The result is empty unless the model gives one prediction for each row of a table.
+    """
     if not export.schema.framing.answers_rows:
         return {}
     return {prefix: Explainer(target) for prefix, target in export.by_prefix().items()}

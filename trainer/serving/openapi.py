@@ -25,7 +25,8 @@ SWAGGER_PAGE = """<!doctype html>
 """
 
 _JSON_TYPES = {"float32": "number", "float64": "number", "int64": "integer"}
-# What a reply may say of its request's keys and values. See `KeyMatcher.report`.
+# The fields in which a reply lists the request's keys and values that were matched by another
+# spelling, the keys that were unknown, and the columns left out. See `KeyMatcher.report`.
 _KEY_REPORT = {
     "renamed_keys": {"type": "object"},
     "unknown_keys": list_of({"type": "string"}),
@@ -39,6 +40,8 @@ def openapi_document(served: ServedModel) -> Json:
     outputs, framing = served.sample_outputs, served.export.schema.framing
     prediction = object_of({name: _output_type(outputs[name]) for name in sorted(outputs)})
     verbs = {"predict": _instances_route(served, "Predict", "predictions", prediction)}
+    # A verb is the last part of a route. A model that predicts once for each row can be explained.
+    # Any other kind has a verb of its own, whose module describes the route.
     if framing.answers_rows:
         explanation = _explanation_type(served)
         verbs["explain"] = _instances_route(served, "Explain", "explanations", explanation)
@@ -60,7 +63,11 @@ def openapi_document(served: ServedModel) -> Json:
 
 
 def _instances_route(served: ServedModel, summary: str, reply_key: str, entry: Json) -> Json:
-    """Describe a route that takes instances, and lists an `entry` for each under `reply_key`."""
+    """Describe a route that takes instances, and lists an `entry` for each under `reply_key`.
+
+    An instance is the input for one prediction: an object, a list of values, or a CSV line. `entry`
+    is the JSON schema of one instance's result.
+    """
     schema = served.export.schema
     columns = {column.name: input_type(column) for column in schema.inputs}
     if schema.framing.example_shape:  # An instance has several rows.
@@ -85,7 +92,7 @@ def _explanation_type(served: ServedModel) -> Json:
     number = {"type": "number"}
     contributions = object_of({column.name: number for column in served.export.schema.inputs})
     fields = {"baseline": number, "score": number, "contributions": contributions}
-    prefixes = served.export.head.by_prefix
+    prefixes = served.export.head.by_prefix  # `TARGET/` for each of several targets, or else "".
     return object_of({prefix + name: fields[name] for prefix in prefixes for name in fields})
 
 

@@ -24,7 +24,10 @@ def input_type(column: Column) -> Json:
 
 
 def post_route(summary: str, bodies: Json, answer: Json) -> Json:
-    """Describe a POST route, from its `bodies` by content type and the schema of its `answer`."""
+    """Describe a POST route, from its `bodies` by content type and the schema of its `answer`.
+
+    Such a route takes instances, each of which is the input for one prediction.
+    """
     error = object_of({"error": {"type": "string"}})
     responses = {
         "200": _response("An entry for each instance, in order.", answer),

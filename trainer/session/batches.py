@@ -1,4 +1,4 @@
-"""Batches of raw rows, read by a job's stored rules."""
+"""Reading the batches of raw rows that a user's own training loop passes, by a job's schema."""
 
 from dataclasses import replace
 from typing import Any
@@ -19,7 +19,7 @@ from utils.errors import InputError
 def read_batch(batch: Any, schema: Schema, target: Target, options: ReadOptions) -> Rows:
     """Return a batch's labelled examples.
 
-    `batch` is whatever `Table` takes, a list of dicts, or a dict of columns.
+    `batch` is a list of dicts, a dict of columns, or whatever `Table` takes, such as a DataFrame.
     """
     is_records = isinstance(batch, list) and all(isinstance(row, dict) for row in batch)
     if is_records or isinstance(batch, dict):
@@ -30,13 +30,14 @@ def read_batch(batch: Any, schema: Schema, target: Target, options: ReadOptions)
                 f"the batch needs a list of one length for each column: {error}."
             ) from None
     local_options = options.model_copy(update={"column_names": None, "dask_scheduler": None})
-    # A frame is a slice of a table, so its last row is never the table's totals.
+    # A DataFrame is only part of a table, so `every_row` keeps its last row from being dropped as a
+    # row of totals. `targets=()` says that even a file without a header must have the targets.
     expected = replace(
         Expected.from_schema(schema), targets=(), every_row=isinstance(batch, pd.DataFrame)
     )
     table = Table(batch, local_options, expected)
     rows = Rows.joined(list(RowReader(schema, target).blocks(table)))
-    if schema.framing.example_shape:
+    if schema.framing.example_shape:  # An example is made of several rows.
         rows = framing_of(schema).labelled_examples(rows, "the batch")
     if not len(rows):
         raise InputError("the batch has no row with a label, or none of those has any weight.")

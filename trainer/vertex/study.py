@@ -1,4 +1,7 @@
-"""The study of a tuning job: the flags that `--search_space` varies, and the score to aim for."""
+"""The study of a Vertex AI tuning job: the flags that `--search_space` varies, and the goal.
+
+A trial is one training job that Vertex AI runs, with one choice of values for those flags.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +17,7 @@ from utils.metrics import HIGHER_IS_BETTER
 
 _FORMS = "Write FLAG=LOW:HIGH, FLAG=LOW:HIGH:log or FLAG=A,B,C."
 _MODEL_FLAGS = {*ModelOptions.flags(), *LoopOptions.flags(), *SearchOptions.flags()}
-_FIXED_FLAGS = {"task_type", "condition", "n_classes", "candidates"}
+_FIXED_FLAGS = {"task_type", "condition", "n_classes", "candidates"}  # No study may vary these.
 _TUNABLE = sorted({*_MODEL_FLAGS, "seed", "class_balance", "window"} - _FIXED_FLAGS)
 
 
@@ -28,6 +31,7 @@ def study_spec(space: Sequence[str], flags: dict[str, object]) -> dict[str, obje
     entries = [entry for text in space for entry in text.split()]
     model_lists = [entry.removeprefix("name=") for entry in entries if entry.startswith("name=")]
     models = [model for text in model_lists for model in text.split(",")]
+    # A user's own model is named FILE.py:FUNCTION, and a job in the cloud cannot read a local file.
     if local := [model for model in models if ".py:" in model and is_here(model)]:
         raise InputError(f"--search_space cannot upload {local[0]}. Put it in the bucket first.")
     trials = [flags | {"name": model} for model in models] or [flags]

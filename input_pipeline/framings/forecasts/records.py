@@ -36,7 +36,7 @@ class Records:
         source: What messages call the table.
         values: The features' values, the target's among them.
         groups: The name of each row's series.
-        times: Each row's time, in UTC if it states a zone.
+        times: Each row's time. A date is in seconds since 1970, in UTC if it states a zone.
         zones: How many seconds each row's zone is ahead of UTC, or NaN if it states none.
     """
 
@@ -57,11 +57,17 @@ class Records:
         return self.times + np.nan_to_num(self.zones)
 
     def times_by(self, clock: Clock) -> Array:
-        """Return the times that a clock counts: as a rule UTC for hours, and local for days."""
+        """Return the times by which a `Clock` numbers a series' steps.
+
+        As a rule, those are UTC for steps such as hours, and local times for days.
+        """
         return self.times if clock.counts_in_utc else self.local_times
 
     def series(self) -> tuple[Array, Array]:
-        """Return the series' names in their natural order, and each row's place among those."""
+        """Return the series' names in natural order, and each row's index among those.
+
+        Spellings with the same `series_keys` are one series, named by the one that sorts first.
+        """
         texts = self.groups.texts.to_pylist()
         keys = series_keys(texts).tolist()
         spellings: dict[int, str] = {}
@@ -94,7 +100,11 @@ def series_keys(names: list[str]) -> Array:
 def read_records(
     table: Table, schema: Schema, *, future: bool = False
 ) -> tuple[Records, list[str]]:
-    """Read a history, or the known columns of the `future`. Return notices of faulty cells too."""
+    """Read a table of past rows, and return them with messages for the user about faulty cells.
+
+    A table of the `future` gives only the known columns: those whose values are known in advance,
+    such as a planned price. Its other features are missing in every row.
+    """
     spec = spec_of(schema)
     names = spec.known if future else [column.name for column in schema.features()]
     table.require([x for x in (spec.group_column, spec.time_column) if x], "that orders the rows")
@@ -116,7 +126,10 @@ def read_records(
 def _read_block(
     source: str, delimiter: str, schema: Schema, wanted: set[str], block: Block
 ) -> tuple[Records, Faults]:
-    """Read one block. Features that are not `wanted` are missing in every row."""
+    """Read one block of a table's rows, and return it with the faults that its cells had.
+
+    Features that are not `wanted` are missing in every row.
+    """
     reader, spec = NewFileReader(block, schema, delimiter), spec_of(schema)
     blank = Cells(pa.array([""]), np.zeros(block.rows, np.int32))
     blank_reader = BlockReader(replace(block, columns=dict.fromkeys(schema.names, blank)), schema)

@@ -1,7 +1,8 @@
 """Finding a time that cannot belong with the others, such as 9999-12-31 or a mistyped year.
 
 Times fall into clusters, which long silences divide. A few times outside the largest cluster are
-strays. Many are a real stretch of history, as before a long closure.
+strays. Many are a real stretch of history, as before a long closure. A gap is the distance between
+two consecutive distinct times, and a silence is a long gap. Dates are in seconds since 1970.
 """
 
 from functools import partial
@@ -22,7 +23,7 @@ _YEAR = 365 * DAY
 _DECADE = 10 * _YEAR
 _LIFETIME = 50 * _YEAR  # So long a silence divides the times, however seldom they come.
 _LEAST_DATE_GAPS = 10  # A shorter silence divides dates only if it is so many median gaps long.
-_LEAST_NUMBER_GAPS = 50  # The same for times that are plain numbers.
+_LEAST_NUMBER_GAPS = 50  # A gap between plain numbers must be at least so many median gaps long.
 _FEW_TIMES = 5  # A cluster with no more distinct times has few.
 _SMALL_SHARE = 0.1  # A cluster with no more than this share of the largest one's times is small.
 
@@ -41,9 +42,10 @@ def refuse_stray_times(
 def stray_time(column: Column, times: Array, series: Array | None = None) -> float | None:
     """Return one of the `times` that lies far from the others, or None if there is none.
 
-    It takes a decade's silence in the whole table. A framing that makes a step of every time
-    between a series' rows needs a stricter rule, and passes each row's `series`. A year's silence
-    in the whole table is then enough, or a decade's in one series.
+    By default, only a date can be a stray, beyond a decade's silence in the whole table. A caller
+    that fills in every period between a series' rows needs a stricter rule, and passes `series`,
+    the number of each row's series. A year's silence in the whole table is then enough, or a
+    decade's in one series. Times that are plain numbers are then judged too.
     """
     distinct, dated = np.unique(times), column.kind == "datetime"
     # Databases write the years 1 and 9999 for "never".
@@ -61,6 +63,7 @@ def stray_time(column: Column, times: Array, series: Array | None = None) -> flo
         if len(its_times) == 1 or not np.isin(its_times, strays).all():
             return time
     if dated and len(distinct) and np.ptp(distinct) > _DECADE:
+        # Look for strays within each series that has a decade between two consecutive rows.
         ordered = SeriesOrder(len(times), series, times)
         rows_after_silence = ordered.neighbours()[1][ordered.changes(times) > _DECADE]
         sorted_series = series[ordered.order]
@@ -79,7 +82,12 @@ def _refuse_in_block(schema: Schema, delimiter: str, name: str, time: float, blo
 
 
 def _stray_clusters(column: Column, distinct: Array, silence: float) -> list[float]:
-    """Return those of the rising times that lie beyond a `silence`, in a small cluster."""
+    """Return those of the sorted `distinct` times that lie in a stray cluster.
+
+    `silence` is the least gap in seconds that divides dates into clusters. A cluster other than the
+    largest is stray if it has few times and is small beside the largest. For dates over a decade
+    from the largest, one of the two is enough.
+    """
     gaps = np.diff(distinct)
     if not len(gaps):
         return []

@@ -1,4 +1,8 @@
-"""What a schema stores of its windows."""
+"""What a schema stores of its windows: runs of consecutive rows that each make one example.
+
+A lag is a column's value some rows before a window's newest. A rolling summary is a statistic of a
+column over the window, such as its mean.
+"""
 
 from input_pipeline.column import Column
 from input_pipeline.framings.spec import FramingSpec
@@ -11,11 +15,12 @@ class WindowSpec(FramingSpec):
         size: How many rows a window has.
         horizon: How many rows after the window's last row its label lies.
         side_by_side: Whether the model takes the rows as a sequence, in place of lags.
-        summaries: The statistics of the rolling summaries, which learners see beside the lags.
-        rising_column: Without a `time_column`, a date by which the training rows were in order.
-        dropped_amounts: Amounts that are no labels, and count as missing in the target's past.
-        monotone_columns: Columns that get no rolling summaries. Those include the newest value,
-            and so would let it move a prediction either way.
+        summaries: A `Column` for each rolling summary, with its statistics in training.
+        rising_column: Without a `time_column`, a date column by which training's rows were sorted.
+        dropped_amounts: The numbers among `--drop_labels`. Where the target's past is an input,
+            they count as missing there too.
+        monotone_columns: Columns with a monotone constraint, which get no rolling summaries. A
+            summary includes the newest value, and so would let it move a prediction either way.
     """
 
     size: int
@@ -46,4 +51,4 @@ class WindowSpec(FramingSpec):
         return f"Each window holds {self.size} rows{label}."
 
 
-SPEC = WindowSpec
+SPEC = WindowSpec  # The name by which the registry of framings finds this class.

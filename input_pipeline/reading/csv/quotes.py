@@ -23,6 +23,8 @@ def whole_records_pattern(delimiter: str) -> re.Pattern[bytes]:
     Text may follow a closing quote, as in `"Big" deal`, unless the quotes span lines. That rule
     tells a line break in a cell from two stray quotes that would swallow rows.
     """
+    # A cell is unquoted, or quoted on `one_line`, or quoted over `many_lines`. The possessive
+    # quantifiers (`++`, `*+`) and the atomic group (`(?>`) keep the match from backtracking.
     opening, end = padding_before_quote(delimiter) + '"', re.escape(delimiter)
     one_line = rf'{opening}(?:[^"\n]++|"")*+"[^{end}\n]*+'
     many_lines = rf'{opening}(?:[^"]++|"")*+" *?(?=[{end}\n])'
@@ -43,6 +45,7 @@ def record_patterns(delimiter: str) -> tuple[str, str]:
     mark = literal(delimiter)
 
     def record(quoted_character: str) -> str:
+        """Return a record's pattern, given that of one character inside quotes."""
         cell = f' *"{quoted_character}*" *|[^"{mark}\n]*'
         return f"(?:{cell})(?:{mark}(?:{cell}))*"
 
@@ -70,4 +73,5 @@ def _unescaped(match: re.Match[bytes]) -> bytes:
     """Return the text that `_record_scanner` matched, with any escapes rewritten."""
     if b'\\"' not in (match["escaped"] or b""):
         return match[0]
+    # An escaped quote becomes two quotes. An escaped backslash or line break loses its backslash.
     return re.sub(rb'\\(["\\\n])', lambda pair: b'""' if pair[1] == b'"' else pair[1], match[0])

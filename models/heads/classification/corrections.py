@@ -1,6 +1,8 @@
 """Calibration of probabilities on held-out rows: temperature and matrix scaling, and class odds.
 
 Throughout, `span` is how many neighbouring examples overlap, and so count as one independent row.
+Probabilities are `[rows, classes]`. A `Node` is a step of the fitted model, and `ops` holds the
+array operations of the back end that runs it: NumPy, TensorFlow or ONNX.
 """
 
 from collections.abc import Callable
@@ -16,7 +18,7 @@ from utils.metrics import METRICS, SMALLEST_PROBABILITY, Scored
 
 Correction = Callable[[float], Array]  # From its one parameter to the corrected probabilities.
 
-# Matrix scaling's L2 penalties. That off the diagonal is also multiplied by the number of classes.
+# Matrix scaling's L2 penalties. The off-diagonal one is also multiplied by the number of classes.
 _DIAGONAL_PENALTY = 100.0
 _OFF_DIAGONAL_PENALTY = 30.0
 _BIAS_PENALTY = 30.0
@@ -60,7 +62,7 @@ def best_matrix(rows: Rows, span: int, probabilities: Array) -> tuple[Array, Arr
     from scipy.optimize import minimize
 
     classes = probabilities.shape[1]
-    centring = np.eye(classes) - 1 / classes
+    centring = np.eye(classes) - 1 / classes  # Multiplying by it subtracts each row's mean.
     logs = np.c_[np.log(probabilities + SMALLEST_PROBABILITY) @ centring, np.ones(len(rows))]
     identity = np.eye(classes + 1, classes)  # Its last row is the bias.
     penalties = np.where(identity, _DIAGONAL_PENALTY, _OFF_DIAGONAL_PENALTY * classes)
@@ -104,7 +106,10 @@ def with_odds(ops: Ops[T], probabilities: T, odds: list[float] | None) -> T:
 
 
 def best_temperature(rows: Rows, span: int, at_temperature: Correction) -> float:
-    """Return the temperature at which the rows' probabilities have the least log loss."""
+    """Return the temperature at which the rows' probabilities have the least log loss.
+
+    `at_temperature` returns those probabilities for a temperature. A penalty pulls it toward 1.
+    """
 
     def corrected(parameter: float) -> Array:
         return at_temperature(float(np.exp(-parameter)))
@@ -117,8 +122,9 @@ def best_odds(
 ) -> list[float] | None:
     """Fit the `odds` of `with_odds`, as a power of the `factors` that balanced the classes.
 
-    The probabilities have already been divided by those factors. That is too much for a model that
-    fits its rows so closely that their weights stop mattering. None if there are no factors.
+    Training weighted each class by its factor, and the probabilities have already been divided by
+    the factors to undo that. This overcorrects a model that fits its rows so closely that their
+    weights stop mattering. Returns None if there are no factors.
     """
     if not factors:
         return None

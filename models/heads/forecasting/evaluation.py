@@ -2,6 +2,10 @@
 
 Every score is a ratio of two sums over the examples, so it can be added up block by block. A
 series' *scale* is its mean absolute seasonal difference, which MASE and `quantile_loss` divide by.
+
+A *backtest* forecasts steps whose values are already known, and each such step is one example. The
+*seasonal naive* forecast repeats the value of one season earlier. `levels` are the quantiles'
+levels, such as 0.1 and 0.9.
 """
 
 from collections import defaultdict
@@ -17,6 +21,8 @@ from utils.arrays import Array, Arrays
 from utils.custom_metric import CustomMetric
 from utils.metrics import Scored, pinball, score
 
+# The arrays that scores need beside labels and predictions, each with an entry for every example.
+# `steps` says how far ahead it lies. `naive_deviations` are standard deviations of naive's errors.
 _STEP_FACTS = ("medians", "steps", "scales", "naive_forecasts", "naive_deviations")
 
 
@@ -27,9 +33,10 @@ def backtest_of(rows: Rows) -> Backtest:
 
 
 def scored_steps(levels: Sequence[float], answers: Arrays) -> Scored:
-    """Pair answers with labels. `answers` also holds a backtest's `facts`, and perhaps more.
+    """Pair forecasts with their labels, for scoring.
 
-    With its `naive_facts` too, an evaluation also scores the seasonal naive forecast.
+    `answers` holds `labels`, `predictions`, `[examples, levels]` `quantiles`, and `_STEP_FACTS`.
+    The two naive facts are optional. With them, an evaluation also scores seasonal naive.
     """
     return Scored(
         answers["labels"],

@@ -1,4 +1,8 @@
-"""The head that a search learns for quantiles: the mean, and a median for them to lie around."""
+"""The head that a search learns for quantiles: the mean, and a median for them to lie around.
+
+A head is a task, with its loss, scores and calibration. This one has two such heads as its `parts`.
+Its estimates, which are its predictions of the label, are `[rows, 2]`: the mean, then the median.
+"""
 
 from dataclasses import fields, replace
 from typing import Self
@@ -36,7 +40,10 @@ class MeanAndMedian(Composite):
 
     @classmethod
     def of(cls, head: Head) -> Self | None:
-        """Add a median to a squared-error head with quantiles and no exposure. None for others."""
+        """Add a median to a squared-error head that has quantile `levels`. Return None for others.
+
+        A head with an exposure, a column that the label is proportional to, gets None too.
+        """
         if type(head) is not Regression or not head.levels or head.exposure:
             return None
         settings = {field.name: getattr(head, field.name) for field in fields(head)}
@@ -47,16 +54,22 @@ class MeanAndMedian(Composite):
         return self.parts[MEAN].outputs
 
     def labels_of(self, index: int, labels: Array) -> tuple[Array, Array]:
+        """Return the labels, which both parts share, and a mask that says all are real."""
         return labels, np.ones(len(labels), bool)
 
     def metric_of(self, index: int, metric: str) -> str:
-        """Select the median by `mae`, unless the metric makes both parts try the logarithm."""
+        """Return the metric that a part's models are selected by, given the job's `metric`.
+
+        The median uses `mae`, except under the two metrics that make both parts try log labels.
+        """
         return metric if index == MEAN or metric in ("mape", "rmsle") else "mae"
 
     def joined(self, nodes: list[Node], rows: Rows, estimates: Array) -> tuple[Node, Array]:
         """Keep the mean's ensemble, and take the best blend of both ensembles as the median.
 
-        Where labels are not skewed, the mean's ensemble may tell the median better.
+        Where labels are not skewed, the mean's ensemble may tell the median better. `nodes` are the
+        two parts' ensembles, and `estimates` are theirs for the held-out `rows`. Returns the joint
+        model and its estimates for those rows.
         """
         blends = (np.array([share, 1 - share]) for share in _BLEND_SHARES)
         best = min(blends, key=lambda mix: self.parts[MEDIAN].score("mae", rows, estimates @ mix))

@@ -25,8 +25,9 @@ class EpochsInMemory:
     """Epochs of rows that are in memory.
 
     Args:
-        labels: The targets and weights of all rows.
-        positions: The rows that make an epoch. One that is resampled is there several times.
+        labels: The arrays `targets` and perhaps `weights`, with an entry for each of all rows.
+        seed: With an epoch's number, it decides that epoch's order.
+        positions: The indices of the rows that make an epoch. Resampling repeats some.
         gather: Returns the encoded features of the rows at some positions.
     """
 
@@ -52,7 +53,7 @@ class StreamedEpochs:
     One chunk is in memory at a time. A read that goes back starts its epoch again.
 
     Args:
-        chunks_of_epoch: Returns the shuffled chunks of the epoch with a number.
+        chunks_of_epoch: Given an epoch's number, returns that epoch's shuffled chunks.
         rows: How many rows the chunks of an epoch hold.
         encode: Returns the features, targets and weights of some rows.
     """
@@ -92,7 +93,10 @@ class BatchBuffer:
         }
 
     def read(self, step: int, count: int) -> Arrays:
-        """Return the arrays, with the `count` batches from `step` on first. The rest is stale."""
+        """Fill the arrays with the batches of `count` training steps from `step` on.
+
+        The arrays are returned whole and reused. Any batches after the first `count` are stale.
+        """
         filled, wanted = 0, count * self._batch_size
         while filled < wanted:
             epoch, start = divmod(step * self._batch_size + filled, self._epochs.rows)

@@ -1,7 +1,8 @@
 """Where a search's slices run: here, one at a time, or on a Dask cluster's workers, many at once.
 
 A *slice* is one stretch of training for one candidate. A paused candidate can only go on in the
-process that holds its training.
+process that holds its training. A *trial* is a candidate with its results so far, and its *family*
+is its kind of model. A process holds at most one paused training for each family.
 """
 
 import math
@@ -21,7 +22,7 @@ from trainer.fitting.search.trials import Trial, Trials
 from utils.dask_cluster import POLL_SECONDS, DaskCluster, Worker
 from utils.log import logger
 
-_MOST_LOSSES = 2  # A slice that so many workers died of runs here.
+_MOST_LOSSES = 2  # Once so many workers were lost while running a candidate, it runs here.
 _GRACE_SECONDS = 1.0  # A worker that is this late is given up, once the search has any model.
 
 
@@ -29,7 +30,7 @@ class SlicePlan(Protocol):
     """What an executor asks of the search."""
 
     def next(self, paused: Collection[Trial]) -> Slice | None:
-        """Return the slice to run now, if any, in a place where these trials can go on."""
+        """Return the slice to run now, if any. It may continue one of the `paused` trials."""
 
     def likely(self) -> Iterator[Slice]:
         """Yield the slices that may be asked for later, the likeliest first."""
@@ -65,7 +66,11 @@ class Executor:
     def _record(
         self, trial: Trial, result: SliceResult, paused: dict[str, Trial], among: int = 1
     ) -> Trial:
-        """Update a trial with its slice's result, and the `paused` trials of where that ran."""
+        """Update a trial with its slice's result, and return it.
+
+        `paused` holds the paused trials of the process that ran the slice, and is updated too.
+        `among` is the number of workers that share the clock's time.
+        """
         self._trials.adopt(trial, result.trial, result.model, among)
         paused.pop(trial.hyperparameters.name, None)
         if trial.paused:
@@ -140,6 +145,7 @@ class _ClusterExecutor(Executor):
         )
 
     def _start(self, slot: _Slot, trial: Trial, seconds: float, left: float) -> None:
+        """Start a slice of `seconds` on a worker. With its setup, it must end within `left`."""
         arguments = slot.runner, slot.worker.threads, trial, seconds, left
         slot.task = self._cluster.start(slot.address, Runner.run_on_worker, *arguments)
         slot.trial = trial
@@ -167,7 +173,7 @@ class _ClusterExecutor(Executor):
 class TimedExecutor(_ClusterExecutor):
     """Runs slices on a cluster, under a time limit.
 
-    Each free worker gets what the plan wants now, and slices count as they end.
+    Each free worker gets what the plan wants now, and results are recorded as slices end.
     """
 
     def advance(self, plan: SlicePlan) -> Trial | None:
@@ -202,7 +208,8 @@ class TimedExecutor(_ClusterExecutor):
 class UntimedExecutor(_ClusterExecutor):
     """Runs slices on a cluster, reproducibly.
 
-    Trials count in the order that one machine would run them. Spare workers run ahead.
+    Results are recorded in the order that one machine would run the trials. Spare workers run the
+    slices that the plan is likely to ask for later.
     """
 
     def __init__(self, runner: Runner, trials: Trials, cluster: DaskCluster) -> None:
@@ -240,4 +247,5 @@ class UntimedExecutor(_ClusterExecutor):
 
 
 def _key(candidate: Trial | Slice) -> str:
+    """Return a text that identifies the candidate, and is the same for its trial and its slices."""
     return repr(candidate.hyperparameters)

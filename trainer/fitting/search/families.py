@@ -1,4 +1,8 @@
-"""What the search knows of a family of models, and of one candidate."""
+"""What the search for a model knows of a family of models, and of one candidate.
+
+A candidate is a family with one choice of settings. A trial trains a candidate, in stretches of
+time called slices. A learner is the object that fits it. The head is the task, with its loss.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -14,8 +18,9 @@ class Hyperparameters:
 
     Attributes:
         name: Its family's name.
-        settings: Its learner's. They may also ask for `generated` features or `screened` columns.
-        head: Which of the head's variants it learns, such as a label on another scale.
+        settings: Its learner's settings. The key `generated` adds features such as crosses and
+            target means. The key `screened` keeps only the columns that each go with the target.
+        head: The index of the head's variant that it learns, such as a label on another scale.
         refines: The number of an earlier trial, if this is that one's candidate again, trained
             more slowly or on all rows.
         all_rows: Whether it learns all the rows of a table that does not fit in memory.
@@ -47,9 +52,8 @@ class Range:
         return self.low <= value <= self.high
 
 
-MakeLearner = Callable[
-    [Settings, bool], Learner
-]  # From settings, and whether to generate features.
+# Makes a learner from its settings, and whether it is to use generated features.
+MakeLearner = Callable[[Settings, bool], Learner]
 Space = Mapping[str, Range | tuple[bool | int | float, ...]]  # Each setting's range or choices.
 
 
@@ -64,14 +68,17 @@ class ModelFamily:
         initial_configs: The changes to those settings that make its first candidates.
         space: Where the changes for later candidates are drawn from.
         slower: Given settings and a factor, returns settings that train so many times as long.
-        time_priority: How well it turns more time into accuracy.
+        time_priority: How well it turns more time into accuracy. It multiplies the family's claim
+            on further slices.
         least_seconds: No candidate starts with less time left.
         searches: The values of `--name` that try it.
         streaming: Makes its learner for all the rows of a table on disk, if it has one.
-        always_trains_on_all_rows: Whether it does that even if it had no trial on the sample.
+        always_trains_on_all_rows: Whether `streaming` is used even if the family had no trial on
+            the sample of rows in memory.
         worker_bytes: The memory limit that a Dask worker needs to run it.
-        parts: How it learns the parts of a composite head: together, or one by one, either by each
-            part's loss or as each part's mean whatever the loss.
+        parts: How it learns a head of several parts, such as several targets. `together` trains one
+            model for all. `each loss` trains a model for each part by that part's loss, and
+            `each mean` trains one that predicts the part's mean, whatever its loss.
         monotone: Whether it keeps monotone constraints. If not, it stays out of a job with any.
         free: Whether it learns nothing. Then it goes first, and `--max_trials` does not count it.
     """

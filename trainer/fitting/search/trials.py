@@ -1,6 +1,8 @@
 """A search's trials: its candidates with their results, kept in the job folder.
 
-A trial trains in one or more *slices* of time.
+A trial trains in one or more *slices* of time. Its *estimates* are its predictions, such as class
+probabilities. The *head* is the task, with its loss. A *family* is a kind of model, such as boosted
+trees, and the *ensemble* is the blend of trials' models that the search ends with.
 
 Only the validation estimates of each family's best few stay in memory. A model is read back if it
 is chosen.
@@ -41,20 +43,22 @@ class Trial:
         title: Its name in the log and on the leaderboard.
         seconds: Its time so far, without that for features that trials share.
         last_seconds: The time of its last slice.
-        charged: Its part of the clock's time, which trials that run side by side share.
+        charged: The seconds of the search's budget that it used. A slice that ran on one of n
+            workers counts for 1/n of its time.
         error: Why its last slice failed. It then keeps any model and results of the slice before.
         loss: The validation loss that its training stops by.
         slope: The share of that loss which the last doubling of its time removed.
         score: Its validation value of `--metric`.
         gain: The share of the ensemble's error that it removed.
-        settings: What makes its learner repeat the run without validation rows.
+        settings: The settings with which its learner repeats the run without validation rows, such
+            as the number of rounds at which it stopped.
         microseconds: What one row is estimated to cost to serve.
         splits: How many splits its trees have.
         file_bytes: What its model would take in the ONNX file.
         rows: How many rows it saw, if it learned from disk.
-        export_seconds: What its model adds to the time of an export, its splits aside.
+        export_seconds: What its model adds to the time of an export, apart from tree splits.
         paused: Whether its training could go on.
-        estimates: Those for the validation rows, while it may still join the ensemble.
+        estimates: Its predictions for the validation rows, while it may still join the ensemble.
     """
 
     number: int
@@ -84,6 +88,7 @@ class Trial:
         if not self.paused:
             return self.loss
         doublings = math.log2(1 + min(_MOST_FORESEEN, seconds / max(self.last_seconds, 0.01)))
+        # A geometric series: what those doublings gain, as a multiple of what the last one did.
         worth = _FLATTENING * (1 - _FLATTENING**doublings) / (1 - _FLATTENING)
         return self.loss * (1 - self.slope) ** worth
 
@@ -149,7 +154,10 @@ class Trials:
         return [trial for trial in self.all if trial.estimates is not None]
 
     def of(self, family: str, *, all_rows: bool = False) -> list[Trial]:
-        """Return a family's trials on the sample, or else on all rows, running ones included."""
+        """Return a family's trials, running ones included.
+
+        They are those on the rows in memory, or with `all_rows` those that learn from disk.
+        """
         trials = [*self.all, *(trial for trial in self.running if not trial.number)]
         wanted = family, all_rows
         return [x for x in trials if (x.hyperparameters.name, x.hyperparameters.all_rows) == wanted]
@@ -160,9 +168,13 @@ class Trials:
         return Trial(0, hyperparameters, ", ".join([hyperparameters.name, *traits]))
 
     def adopt(self, trial: Trial, later: Trial, model: Linked | None, among: int) -> None:
-        """Bring a trial up to its `later` copy, whose slice was one `among` so many at once.
+        """Update a trial with the result of a slice, and number it if that was its first.
 
-        A slice that gave no `model` leaves the trial its last one.
+        Args:
+            trial: The trial as it was before the slice.
+            later: The copy of it that ran the slice.
+            model: The slice's model. If it is None, the trial keeps its last model.
+            among: How many slices could run at once, and so shared the clock's time.
         """
         self.running.pop(trial, None)
         if not trial.number:
@@ -186,7 +198,8 @@ class Trials:
     def store(self, trial: Trial, members: Collection[int]) -> list[Trial]:
         """Write a trial to a file, and drop the estimates of its family's weaker trials.
 
-        The family's best few stay, and so do the ensemble's `members`. Returns those dropped.
+        The family's best few stay, and so do `members`, the numbers of the ensemble's trials.
+        Returns the trials whose estimates were dropped.
         """
         candidate = trial.hyperparameters
         family = self.of(candidate.name, all_rows=candidate.all_rows)
@@ -201,7 +214,7 @@ class Trials:
         return dropped
 
     def member(self, trial: Trial) -> Linked:
-        """Return the trial's model. Members share the features that they have in common."""
+        """Return the trial's model. Models read from files share the parts they have in common."""
         return self._unstored.get(trial.number) or self._files.model(trial.number)
 
     def _keep(self, numbers: Collection[int]) -> None:
