@@ -29,7 +29,8 @@ class Segments:
 
     Attributes:
         names: The segments' names. The last two are for other categories and for missing values.
-        markers: Each segment's least number. For categories, each one's key, and then the blank's.
+        markers: For numbers and dates, each segment's least value. For categories, each one's key,
+            which is an integer hash of its spelling, and then `BLANK`, the missing value's key.
     """
 
     names: list[str]
@@ -37,7 +38,7 @@ class Segments:
 
     @classmethod
     def of_spread(cls, column: Column, spread: Spread) -> Self:
-        """Divide a column of numbers or dates, given the spread of its values."""
+        """Divide a column of numbers or dates, given a sketch of its values' quantiles."""
         if not spread.count:
             return cls._named([], np.zeros(0))
         points = spread.points
@@ -66,13 +67,16 @@ class Segments:
 
     @classmethod
     def of_values(cls, column: Column, values: Array, most: int) -> Self:
-        """Divide one of a model's columns, given its values in memory."""
+        """Divide a column, given its values in memory. `most` bounds the categories' segments."""
         if column.kind == "categorical":
             return cls.of_categories(column, column.spellings, most)
         return cls.of_spread(column, Spread.of(values, np.ones(len(values), np.int64)))
 
     def __call__(self, values: Array) -> Array:
-        """Return the index in `names` of each value's segment."""
+        """Return the index in `names` of each value's segment.
+
+        The values are floats for numbers and dates, and integer keys for categories.
+        """
         other, missing = len(self.names) - 2, len(self.names) - 1
         if values.dtype.kind == "f":
             places = np.searchsorted(self.markers, values, "right") - 1
@@ -81,7 +85,10 @@ class Segments:
 
     @classmethod
     def _of_periods(cls, ends: Array) -> Self:
-        """Divide the time between two `ends` into the shortest periods of which few suffice."""
+        """Divide the time between two `ends` into hours, days, months or years.
+
+        It takes the shortest of those that gives at most `_MOST_PERIODS` segments, or else years.
+        """
         for unit in _PERIODS:
             first, last = ends.astype(f"datetime64[{unit}]")
             if (last - first).astype(int) < _MOST_PERIODS:
@@ -110,7 +117,7 @@ def members(places: Array) -> dict[int, Array]:
 def _spelled(numbers: Sequence[float] | Array) -> list[str]:
     """Spell numbers, cutting long fractions to as few digits as keep them apart and in order."""
     exact = [repr(float(number)).removesuffix(".0") for number in numbers]
-    for digits in range(4, 17):
+    for digits in range(4, 17):  # Significant digits. With 17, a float64 is exact.
         short = [
             text if len(text) < _LONG_NUMBER or "." not in text else _rounded(float(text), digits)
             for text in exact

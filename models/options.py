@@ -27,6 +27,7 @@ def _widths(value: object) -> list[str]:
 
 
 def _cluster_count(value: object) -> int | str:
+    """Read `--num_clusters`, which is a positive whole number or "auto"."""
     if str(value).lower() == "auto":
         return "auto"
     try:

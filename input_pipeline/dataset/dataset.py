@@ -1,4 +1,8 @@
-"""A job's tables, and the training, validation and test examples that are read from them."""
+"""A job's tables, and the training, validation and test examples that are read from them.
+
+An example is what a model learns from: one row, or several rows of a time series. The job's framing
+is the object that turns rows into examples.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -41,8 +45,9 @@ class Capacity:
 
     Attributes:
         rows: That number.
-        lean: Whether the search does without generated features, so that several times as many fit.
-            That is for examples of several rows, which cannot be streamed from disk.
+        lean: Whether the model search does without generated features, such as crosses of columns,
+            so that several times as many examples fit. That is for examples of several rows, which
+            cannot be streamed from disk.
     """
 
     rows: int
@@ -53,16 +58,18 @@ class Dataset:
     """Collects a job's examples as its framing reads them.
 
     Attributes:
-        schema: The settled schema, and `target` what is predicted.
+        schema: The columns' kinds, formats and statistics, as the training rows decided them.
+        target: What is predicted.
         capacity: How many examples may stay in memory.
         training: A sample of the training examples, which is all of them if they fit.
         validation: The same for the validation examples, if any are set apart already.
         by_time: Whether the framing has set those apart, as the newest.
         test: Every test example. There are `test_rows` of them.
         every_row: All training examples on disk, if memory holds only a sample.
-        digest: Identifies the training and validation rows, as `test_digest` does the test's.
+        digest: A hash of the training and validation rows. `test_digest` is that of the test rows.
         counts: The classes' counts, for each target.
-        learned: Counts the training rows' fingerprints, for the export's sketch of them.
+        learned: Counts the training rows' fingerprints, which are hashes. The export keeps a sketch
+            of them, to recognise training rows when it scores a table.
         withheld_rows: How many training examples were dropped, since held-out rows repeat them.
         validation_with_new_classes: All validation examples, if some are of a class that training
             lacks. No learner can take those, so the split's plan leaves them out.
@@ -92,6 +99,7 @@ class Dataset:
 
     def add(self, rows: Rows) -> None:
         """Take rows of the training table, which may be marked for validation or the test."""
+        # `GAP` rows lie in time between training and validation. Only a final refit learns them.
         training = rows.marked(TRAIN, GAP)
         self.training.add(training)
         if training.fingerprints is not None:

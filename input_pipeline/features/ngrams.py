@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _BUCKETS = 524_287  # A prime. N-grams are hashed into so many buckets.
 _MODULUS = 2**31 - 1  # Keys below it multiply within int64.
 _WORD_MULTIPLIER, _CHARACTER_MULTIPLIER = 65_599, 1_103_515_245  # They mix items into a hash.
-_LONGEST_RUN = 5
+_LONGEST_RUN = 5  # In characters.
 _MOST_KEPT = 100_000  # Only the commonest buckets get ids, which bounds a model's size.
 _ROWS_PER_BATCH = 2000  # Bounds the memory that a batch's n-grams take.
 
@@ -26,12 +26,14 @@ _ROWS_PER_BATCH = 2000  # Bounds the memory that a batch's n-grams take.
 class Ngrams(Frozen):
     """The hashed n-grams of one text column, weighted by binary TF-IDF.
 
-    Each n-gram of a text counts once, by its inverse document frequency, and the row has length 1.
+    Each n-gram of a text counts once, by its inverse document frequency. Each row's weights are
+    then scaled to a Euclidean length of 1.
 
     Attributes:
         characters: Splits the text. The n-grams are its words and its pairs of words.
         runs: Whether runs of 2 to 5 characters are n-grams too. In those, all digits are alike.
-        ids: Each hash bucket's id. It is 0 for those in fewer than two training texts.
+        ids: Each hash bucket's id. It is 0 for a bucket that fewer than two training texts have, or
+            that is not among the commonest.
         weights: Each id's inverse document frequency, which is 0 for id 0.
     """
 
@@ -47,14 +49,14 @@ class Ngrams(Frozen):
         counts = np.zeros(_BUCKETS, np.int64)
         for batch in training.batches(_ROWS_PER_BATCH):
             counts += np.bincount(ngrams._buckets(Inputs(ARRAYS, batch))[0], minlength=_BUCKETS)
-        counts[0] = 0
+        counts[0] = 0  # Bucket 0 takes the key 0, which means no n-gram.
         kept = np.argsort(-counts, kind="stable")[: min(_MOST_KEPT, np.sum(counts > 1))]
         ngrams.ids[kept] = np.arange(len(kept)) + 1
         weights = np.r_[0, 1 + np.log(len(training) / counts[kept])]
         return replace(ngrams, weights=weights.astype(np.float32))
 
     def __call__(self, inputs: Inputs[T]) -> tuple[T, T, T]:
-        """Return the id, the row and the weight of every n-gram."""
+        """Return the id, the row and the weight of every n-gram, as three flat arrays."""
         ops = inputs.ops
         buckets, rows = self._buckets(inputs)
         ids = ops.take(self.ids, buckets)
@@ -63,7 +65,7 @@ class Ngrams(Frozen):
         return ids, rows, weights / ops.take(ops.sqrt(ops.maximum(squares, 1.0)), rows)
 
     def product(self, inputs: Inputs[T], table: Array) -> T:
-        """Multiply each row's weighted n-grams by a float32 `[ids, width]` table."""
+        """Return `[rows, width]`: the weighted n-grams times a float32 `[ids, width]` table."""
         ops = inputs.ops
         ids, rows, weights = inputs.shared(self)
         terms = ops.take(table, ids) * weights[:, None]
@@ -88,19 +90,25 @@ class Ngrams(Frozen):
         if self.runs:
             ids, rows = inputs.shared(self.characters)
             is_digit = self.characters.traits[:, 1] > 0
-            # Ids move up by 1, since the key 0 means no n-gram. Every digit gets the id of "0".
+            # Ids move up by 1, since the key 0 means no n-gram. Every digit gets 2, which is
+            # then the id of "0".
             runs = ids = ops.take(np.where(is_digit, 2, np.arange(len(is_digit)) + 1), ids)
             for length in range(2, _LONGEST_RUN + 1):
                 mixed = runs * _CHARACTER_MULTIPLIER % _MODULUS
                 runs, run_rows = _extended(ops, mixed, ids, rows, length)
                 ngrams.append((runs, run_rows))
         keys, rows = (ops.concatenate(parts, 0) for parts in zip(*ngrams, strict=True))
+        # Each row and bucket are packed into one integer, so that `unique` drops a row's repeats.
         pairs = ops.unique(rows * _BUCKETS + keys % _BUCKETS)
         return pairs % _BUCKETS, pairs // _BUCKETS
 
 
 class ChosenNgrams(Frozen):
-    """Dense columns for a few n-grams' weights. `places` maps an id to its column from 1, or 0."""
+    """The weights of a few chosen n-grams, as a dense `[rows, chosen n-grams]` matrix.
+
+    Attributes:
+        places: For each n-gram id, its column counted from 1, or 0 if it is not chosen.
+    """
 
     ngrams: Ngrams
     places: Array
@@ -116,7 +124,9 @@ class ChosenNgrams(Frozen):
 def _extended(ops: Ops[T], prefixes: T, items: T, rows: T, length: int) -> tuple[T, T]:
     """Add the next item to each hashed prefix, and return the keys and rows of those n-grams.
 
-    They are `length` items long. One that would reach into the next row gets the key 0.
+    `items` are the words or the characters of all texts end to end, and `rows` has each one's row.
+    `prefixes[i]` is the hash of the `length - 1` items from position i on. An n-gram that would
+    reach into the next row gets the key 0.
     """
     first_rows = rows[: 1 - length]
     keys = prefixes[:-1] + items[length - 1 :]

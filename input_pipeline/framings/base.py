@@ -3,6 +3,9 @@
 An example is what a learner takes and gives one answer for. An instance is what an export takes:
 the rows from which it makes one example or several. To settle something is to decide it from the
 training data, and store it in the schema.
+
+An export is a trained model on disk, and a request is a batch of instances for it. A block is a
+run of rows that are read together. The profile is the pass that gathers each column's statistics.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -44,7 +47,8 @@ class TrainingSourceOptions(Protocol):
     drop_labels: tuple[str, ...]
 
     @property
-    def searches(self) -> bool: ...
+    def searches(self) -> bool:
+        """Whether the job tries many models, in place of training one network."""
 
 
 class TrainingSource(Protocol):
@@ -69,7 +73,7 @@ class TrainingSource(Protocol):
         """Return the same source with other values for some options."""
 
     def profiled_schema(self) -> Schema:
-        """Profile all training rows, and give no notices."""
+        """Return the schema that all training rows give, without warning the user of anything."""
 
     def settle(
         self,
@@ -79,7 +83,7 @@ class TrainingSource(Protocol):
         kept_whole: Sequence[str] = (),
         are_counts: bool = False,
     ) -> tuple[Schema, Target]:
-        """Settle the schema and the target, and give the profile's notices.
+        """Settle the schema and the target, and show the user the profile's warnings.
 
         Args:
             chosen: Marks the rows of a block that the statistics may see. Default: all.
@@ -104,7 +108,8 @@ class Framing:
 
     Attributes:
         schema: The table's schema.
-        exposure: Its exposure column, if any. That belongs to the label, and is never a feature.
+        exposure: Its exposure column, if any, such as the years that a policy was insured. That
+            belongs to the label, and is never a feature.
         visible_schema: The table's schema without the exposure.
         example_schema: The columns that learners see of each example.
     """
@@ -129,8 +134,9 @@ class Framing:
     def features(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
         """Compute the examples of instances whose rows lie end to end. This runs in the export.
 
-        Returns what learners see of each example, and what the head sees, which as a rule is the
-        newest of its rows.
+        `ops` are the array operations of the back end, such as NumPy or ONNX. Returns what learners
+        see of each example, and what the head sees. The head turns a learner's outputs into
+        answers, and as a rule sees the example's newest row.
         """
         raise NotImplementedError
 
@@ -143,18 +149,24 @@ class Framing:
     ) -> Iterator[Result]:
         """Read a table as requests, and yield the function's result for each, in order.
 
-        The table's notices are given at the end.
+        Any warnings about the table are shown at the end.
         """
         raise NotImplementedError
 
     def requests_from_rows(
         self, blocks: Sequence[Request], table_name: str, answer_width: int = 1
     ) -> Iterator[Request]:
-        """Turn requests with one entry for each of a table's rows into the export's instances."""
+        """Turn requests with one entry for each of a table's rows into the export's instances.
+
+        `answer_width` is about how many numbers answer one instance. It bounds a request's size.
+        """
         return iter(blocks)
 
     def results(self, request: Request, answers: Arrays) -> Arrays:
-        """Arrange the export's answers to a request so that they line up with its facts."""
+        """Arrange the export's answers to a request so that they line up with its `facts`.
+
+        Those are arrays, such as the labels, with an entry for each result.
+        """
         return answers
 
     def sample_instance(self) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """The operations that a back end provides, such as NumPy, TensorFlow or ONNX.
 
 Each rule for reading cells and each part of a model is written once, against this interface.
+`T` is the back end's type of tensor. An `Array` is a NumPy constant, and an `Operand` may be a
+tensor or a constant.
 """
 
 from abc import ABC, abstractmethod
@@ -12,7 +14,7 @@ import numpy as np
 from input_pipeline.ops.trees import Trees
 from utils.arrays import Array, Operand, T
 
-FINGERPRINTS = 2**61
+FINGERPRINTS = 2**61  # How many values the hash of a text can take.
 
 
 class Unsupported(Exception):
@@ -20,7 +22,10 @@ class Unsupported(Exception):
 
 
 class Ops(ABC, Generic[T]):
-    """The operations of a model. Those without a docstring do as NumPy's of the same name."""
+    """The operations of a model. Those without a docstring do as NumPy's of the same name.
+
+    Unlike NumPy's, `concatenate`, `sum` and `max` work along axis 1 by default.
+    """
 
     abs: Callable[[T], T]
     cos: Callable[[T], T]
@@ -66,22 +71,31 @@ class Ops(ABC, Generic[T]):
 
     @abstractmethod
     def segment_sum(self, values: T, segments: T, count: int | T, width: int | None = None) -> T:
-        """Add up the `[n]` or `[n, width]` values in each of `count` segments."""
+        """Add up the `[n]` or `[n, width]` values in each of `count` segments.
+
+        `segments` has the number of each value's segment. The result has an entry for each segment.
+        """
 
     @abstractmethod
     def lookup(self, keys: Array, values: Array, queries: T) -> T:
-        """Return the int32 value of each int64 query among the rising `keys`, or else 0."""
+        """Return the int32 value of each int64 query among the rising `keys`, or else 0.
+
+        `values[i]` is the value of `keys[i]`.
+        """
 
     @abstractmethod
     def rank_by_column(self, edges: Array, values: T) -> T:
-        """Count the edges below each value, in its column's rising row of `edges`, as int32."""
+        """Count the edges below each value, as int32 `[rows, columns]`.
+
+        Row i of `edges` has the rising edges for column i of `values`.
+        """
 
     @abstractmethod
     def characters(self, text: T, alphabet: str) -> tuple[T, T]:
         """Return each character's place in `alphabet`, and its row among the texts, as int64.
 
-        The texts are normalised. Any other character gets 0, as does an added one before and after
-        each text.
+        The texts must already be normalised. Both results are flat, with the texts end to end. A
+        character outside the alphabet gets 0, and a 0 is added before and after each text.
         """
 
     @abstractmethod
@@ -90,7 +104,7 @@ class Ops(ABC, Generic[T]):
 
     @abstractmethod
     def tensorflow_graph(self, graph: bytes, inputs: dict[str, T], width: int) -> T:
-        """Return the float32 `[rows, width]` `outputs` of a `GraphDef` without variables."""
+        """Run a serialised `GraphDef` without variables. Its output is float32 `[rows, width]`."""
 
     def in_chunks(self, function: Callable[[T], T], values: T, rows: int, width: int) -> T:
         """Apply a function that gives float32 `[rows, width]`, to about `rows` rows at a time."""

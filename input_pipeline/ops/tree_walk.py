@@ -11,10 +11,11 @@ _POSITIONS_PER_CHUNK = 32_000
 
 
 class TreeWalk:
-    """Runs trees with lookups alone, so that it works on any back end.
+    """Runs trees with lookups alone, so that it works on any back end, such as NumPy or TensorFlow.
 
-    The tables cover splits and leaves alike. A leaf leads to itself, so a row that reaches one
-    early stays there until the deepest tree is done.
+    The lookup tables have an entry for each node of the trees: all splits, and then all leaves.
+    A leaf leads to itself, so a row that reaches one early stays there until the deepest tree is
+    done.
     """
 
     def __init__(self, trees: Trees) -> None:
@@ -27,7 +28,8 @@ class TreeWalk:
         self._threshold = np.pad(trees.threshold, (0, leaves))
         self._missing_left = np.pad(trees.missing_left, (0, leaves))
         self._category_set = np.pad(trees.category_set, (0, leaves))
-        # Each set gains an unmarked entry at both ends. Ids outside the set's range take the first.
+        # A category set is a row of booleans that marks the ids which go left. Each gains a False
+        # at both ends, and a value that is no id looks up the first of those.
         self._set_members = np.pad(trees.category_sets, ((0, 0), (1, 1))).ravel()
         self._leaf_value = np.pad(trees.leaf_value, (splits, 0))
 
@@ -53,6 +55,7 @@ class TreeWalk:
 
         leaves = ops.repeated(descend, roots, len(trees.levels))
         values = ops.take(trees.values, ops.take(self._leaf_value, leaves))
+        # The trees take turns among `units` outputs, as those of boosted classes do.
         return ops.sum(ops.reshape(values, [rows, len(trees.roots) // trees.units, trees.outputs]))
 
     def _goes_left(self, ops: Ops[T], values: T, nodes: T) -> T:

@@ -1,5 +1,9 @@
 """What some rows show about a column, under every reading that may later be chosen.
 
+Numbers have two *readings*: the first with a decimal point, and the second with a decimal comma.
+So do dates: with the month first, and with the day first. A file's *convention* is the reading that
+its cells show it to use.
+
 A summary counts cells by *trait*. Where KIND is `numeric` or `datetime`, the traits are:
 
 | Trait | The cell |
@@ -39,13 +43,14 @@ from input_pipeline.sketches import Commonest, Distinct, Spread
 FEW_CODES = 10  # Up to this many distinct values may be a set of codes.
 MANY_VALUES = 30  # More than a scale or a set of codes usually has.
 
-# A column's values under the first and the second reading. Both are one object if those agree.
+# The moments and quantiles of a column's values, under the first and the second reading. Both are
+# one object if the readings agree.
 SpreadPair = tuple[Spread, Spread]
 
 
 @dataclass(frozen=True)
 class ColumnSummary:
-    """A summary of one column's cells. `+` joins those of consecutive blocks.
+    """A summary of one column's cells. `+` joins those of consecutive blocks of rows.
 
     Attributes:
         tallies: The number of cells with each trait.
@@ -105,7 +110,7 @@ class ColumnSummary:
 
 
 def _added(left: SpreadPair, right: SpreadPair) -> SpreadPair:
-    """Merge two pairs of spreads, with one merge only where both readings agree."""
+    """Merge two pairs of spreads. Where both readings agree, one merge serves for both."""
     first = left[0] + right[0]
     readings_agree = left[0] is left[1] and right[0] is right[1]
     return first, first if readings_agree else left[1] + right[1]

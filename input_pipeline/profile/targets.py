@@ -9,17 +9,18 @@ from utils.errors import InputError
 
 # Whole numbers are classes if there are at most so many, with so many rows each on average.
 _MAX_CLASSES, _MIN_ROWS_PER_CLASS = 20, 5
-_FEW_WORDS = 3  # So few beside many numbers are likely gaps among amounts, not classes.
+_FEW_WORDS = 3  # So few words beside many numbers likely mark missing amounts, not classes.
 
 
 def infer_target_kind(name: str, summary: ColumnSummary, *, prefers_amounts: bool) -> Kind:
     """Return `numeric` or `categorical` for a target. Refuse dates, and amounts mixed with words.
 
-    If the job `prefers_amounts`, any three or more distinct numbers are amounts.
+    If the job `prefers_amounts`, any three or more distinct numbers are amounts. The `summary`
+    counts the column's cells by trait, such as `not numeric`, and keeps examples for messages.
     """
     if summary.tallies["declared categorical"] and not prefers_amounts:
         return "categorical"
-    numbers = summary.numbers[0]
+    numbers = summary.numbers[0]  # The cells that read as numbers with a decimal point.
     distinct = len(numbers.points)
     are_few = numbers.whole and distinct <= min(_MAX_CLASSES, numbers.count / _MIN_ROWS_PER_CLASS)
     are_classes = distinct <= 2 or (are_few and not prefers_amounts)
@@ -31,6 +32,7 @@ def infer_target_kind(name: str, summary: ColumnSummary, *, prefers_amounts: boo
             "the days since another date instead, or pass --task_type classification."
         )
     words = summary.non_numbers()
+    # A bound is a cell such as "<5", and a gap word is one such as "unknown".
     has_bounds = distinct > 2 and any(re.fullmatch(BOUND, word) for word in words)
     has_gap_words = 0 < len(words) <= _FEW_WORDS and distinct > FEW_CODES and not are_classes
     if has_bounds or has_gap_words:

@@ -1,4 +1,4 @@
-"""Numbers that lie so far from a column's others that they are likely slips."""
+"""Numbers that lie so far from a column's others that they are likely mistakes."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ def fences(column: Column, widths: float) -> tuple[float, float]:
     """Return the bounds beyond which the column's numbers are outliers, as Tukey's fences do.
 
     They lie `widths` times the usual range below and above that range, which is the middle 80% of
-    the column's distinct quantiles.
+    the column's distinct quantiles in training. With too few of those, the bounds are infinite.
     """
     distinct = np.unique(column.quantiles)
     if len(distinct) < _FEWEST_VALUES:

@@ -1,6 +1,7 @@
 """Choosing the reader, or *source*, for a path or a Python object.
 
-A file's format is known by its content, not by its name.
+A file's format is known by its content, not by its name. `expected` is what the caller already
+knows of the table, such as the columns that a trained model needs.
 """
 
 import re
@@ -41,7 +42,11 @@ def open_object(data: object, name: str, options: ReadOptions, expected: Expecte
 def open_path(
     path: str, options: ReadOptions, names: Sequence[str] | None, expected: Expected
 ) -> Source:
-    """Return the source for one file or table. `names` are those that `--column_names` gave."""
+    """Return the source for one file or table. `names` are those that `--column_names` gave.
+
+    If the training file had no header, a file with none of its column names is taken to have none
+    either. It gets the training file's names, without the targets' if it is that much narrower.
+    """
     if paths.is_bigquery(path):
         return BigQueryTable(path, options, expected)
     if paths.is_delta(path):
@@ -53,7 +58,7 @@ def open_path(
     # Only CSV files and workbooks are left, whose names are in a header row if they have any.
     reader = Workbook if binary_format else CsvFile
     if options.header_rows and expected.features and not names:
-        # The flag may be there for the training file, and this one be laid out differently.
+        # `--header_rows` may describe only the training file, so try with it and then without.
         for attempt in (options, options.model_copy(update={"header_rows": None})):
             with suppress(InputError):
                 file = reader(path, attempt, expected=expected, names=None)
@@ -84,6 +89,7 @@ def _binary_format_of(path: str) -> type[TypedSource] | None:
         start = file.read(8) if file.seekable() else b""
         if start.startswith(b"PK") and zipfile.is_zipfile(file):
             names = zipfile.ZipFile(file).namelist()
+            # Excel's workbooks have the first of these members, and OpenDocument's the second.
             if any(re.fullmatch(r"xl/workbook\.\w+|content\.xml", name) for name in names):
                 return Workbook
     return next((reader for magic, reader in _MAGIC.items() if start.startswith(magic)), None)

@@ -1,4 +1,7 @@
-"""Running the tasks that read blocks: on this machine's cores, or on a Dask cluster."""
+"""Running the tasks that read blocks: on this machine's cores, or on a Dask cluster.
+
+A block is a run of a table's rows, read from about `block_size` bytes of a file.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -20,7 +23,7 @@ Result = TypeVar("Result")
 _Submit = Callable[[Callable[[], Any]], Callable[[], Any]]
 
 _MEMORY_PER_BYTE = 40  # The most memory that a task needs, for each byte of its text.
-_MIN_BLOCK_SIZE = 16_000  # No memory limit makes blocks smaller than this.
+_MIN_BLOCK_SIZE = 16_000  # In bytes. No memory limit makes blocks smaller than this.
 _QUEUED_PER_BLOCK = 4  # Bounds the tasks started on a cluster, for each block that fits here.
 
 
@@ -36,6 +39,7 @@ def concurrent_blocks(options: ReadOptions) -> int:
 
 
 def _blocks_in_memory(options: ReadOptions) -> int:
+    """Return how many blocks can be worked on at once within the memory limit."""
     return max(1, bytes_for_data(options.memory_limit) // (_MEMORY_PER_BYTE * options.block_size))
 
 
@@ -54,7 +58,7 @@ def run_in_order(tasks: Iterable[Callable[[], Result]], options: ReadOptions) ->
 
 
 def _with_error_as_last_task(tasks: Iterable[Callable[[], Any]]) -> Iterator[Callable[[], Any]]:
-    """Turn an error in making the tasks into a last task, so that earlier tasks' come first."""
+    """Turn an error in making the tasks into a last task, so that earlier errors come first."""
     try:
         yield from tasks
     except InputError as error:
@@ -79,9 +83,9 @@ def _threads(count: int) -> Iterator[tuple[_Submit, int]]:
 def _cluster(address: str) -> Iterator[tuple[_Submit, int]]:
     """Give a function that starts a task on Dask, and how many tasks keep the workers busy.
 
-    A task holds its block's bytes or their place, so any worker can run it again. This machine runs
-    a task itself if the workers cannot see its file, or keep dying of it. The block was cut to fit
-    this machine's memory, and a worker's may be smaller.
+    A task holds its block's bytes or their range in a file, so any worker can run it again. This
+    machine runs a task itself if the workers cannot see its file, or keep dying of it. The block
+    was cut to fit this machine's memory, and a worker's may be smaller.
     """
     has_warned = False
 

@@ -2,7 +2,8 @@
 
 A validation row is treated as a row at serving time would be: its group is unseen, and its future
 unknown. A holdout is a split with a single fold. A refit trains the chosen models once more in the
-end, on the validation rows too.
+end, on the validation rows too. A row's fingerprint is a hash of its features and labels. A framing
+is the way in which a table's rows become examples, such as one by one or as stretches of a series.
 """
 
 from dataclasses import dataclass, field, replace
@@ -21,7 +22,7 @@ from input_pipeline.values import UNSEEN_CATEGORY
 from utils.arrays import Array
 from utils.errors import InputError
 
-_FOLDS = _INNER_FOLDS = 8
+_FOLDS = _INNER_FOLDS = 8  # For cross-validation, and for `SplitPlan.inner_folds`.
 # A table with more rows or classes gets a holdout, since each fold costs a model.
 _MOST_ROWS_IN_FOLDS, _MOST_CLASSES_IN_FOLDS = 400_000, 50
 
@@ -33,7 +34,8 @@ class SplitRules:
     Attributes:
         seed: The job's seed.
         cross_validates: Whether the job can use several folds, and can refit.
-        comparable: Whether the split must be the same whatever the model, its seed and framing.
+        comparable: Whether the split must be the same whatever the model, its seed and framing,
+            so that a tuner can compare jobs.
         sampled: Whether the rows are a sample. They then get a holdout, which a model of all the
             table's rows can share.
     """
@@ -52,6 +54,7 @@ class SplitRules:
         """Return the time from which examples validate, if each covers `span` rows of a series.
 
         A comparable split must not depend on the span, so it goes by all labelled rows' times.
+        Those are `row_times`, whereas `example_times` has the time of each example's label.
         """
         return holdout_start(row_times) if self.comparable else holdout_start(example_times, span)
 
@@ -113,7 +116,11 @@ class SplitPlan:
 
     @classmethod
     def given(cls, rows: Rows, validation: Rows, rules: SplitRules, *, by_time: bool) -> Self:
-        """Return the plan for validation rows that the user, or a framing `by_time`, set apart."""
+        """Return the plan for validation rows that are already set apart.
+
+        The user chose them, or if `by_time`, the framing took the newest. Rows that are marked
+        `GAP` lie in time between training and validation, and only a refit learns them.
+        """
         train = np.arange(len(rows)) if rows.marks is None else np.flatnonzero(rows.marks != GAP)
         fold = Fold(train, len(rows) + np.arange(len(validation)))
         refits = by_time and rules.cross_validates
@@ -134,7 +141,10 @@ class SplitPlan:
 
     @cached_property
     def units(self) -> Array:
-        """Numbers that rows share if they are new together: a group's rows, or a row's copies."""
+        """The number of each row's unit: the rows that must be held out together.
+
+        A unit is a group if serving will see new groups, and otherwise a row with its copies.
+        """
         if self.rows.groups is not None and self.has_new_groups:
             return np.unique(self.rows.groups, return_inverse=True)[1]
         return np.arange(len(self.rows)) if self.originals is None else self.originals
@@ -158,8 +168,9 @@ class SplitPlan:
     def selection_sets(self) -> list[Array]:
         """The positions of the rows whose labels may select features: for even and for odd folds.
 
-        No row of a set validates any of its folds. A set for each fold would make serving compute
-        more features. A holdout has one set.
+        The first set has the rows that every even fold trains on, and the second those of the odd
+        folds. So no fold is scored on the rows that selected its features. A set for each fold
+        would make serving compute more features. A holdout has one set.
         """
         return [_always_training(folds) for folds in (self.folds[::2], self.folds[1::2]) if folds]
 
@@ -181,7 +192,10 @@ class SplitPlan:
         return replace(self, folds=[Fold(train, np.arange(0))])
 
     def statistics(self, schema: Schema) -> Schema:
-        """Return the schema of all rows, less what a holdout's new groups or later times added."""
+        """Return a schema whose statistics leave out the rows of a holdout by group or by time.
+
+        The given `schema` describes all rows. For any other split, it is returned as it is.
+        """
         if self.by not in ("group", "time") or len(self.folds) > 1:
             return schema
         return without_validation(schema, self.rows.take(self.training), self.validation)
@@ -198,6 +212,7 @@ class SplitPlan:
         fold_of = np.full(count, -1)
         for number, fold in enumerate(self.folds):
             fold_of[fold.validation] = number
+        # For each cell, whether all rows with its category validate in the same fold.
         in_one_fold = np.zeros(categories.shape, bool)
         for index, keys in enumerate(categories.T):
             _, firsts, ids = np.unique(keys, return_index=True, return_inverse=True)
@@ -213,12 +228,15 @@ class SplitPlan:
         return replace(self, rows=rows, folds=folds, originals=originals)
 
     def inner_folds(self, seed: int) -> Array:
-        """Give each row an inner fold, for statistics that must not see its or its unit's label."""
+        """Give each row an inner fold, for statistics that must not see the labels of its unit."""
         units = self.units
         return (np.random.default_rng(seed).permutation(units.max() + 1) % _INNER_FOLDS)[units]
 
     def counts_of_others(self, ids: Array) -> Array:
-        """Count the training rows that share each `[rows, columns]` id, outside the row's unit."""
+        """For each cell of the `[rows, columns]` ids, count the training rows with the same id.
+
+        The rows of the cell's own unit are not counted. No two columns may share an id.
+        """
         units, trains = self.units, np.zeros(len(ids))
         trains[self.training] = 1
         counts = np.bincount(ids[self.training].ravel(), minlength=ids.max(initial=0) + 1)[ids]
@@ -258,7 +276,8 @@ class SplitPlan:
     def _unique_validation_rows(self) -> Array:
         """The fingerprints of the validation rows that no training row in memory equals.
 
-        Their copies may lie outside a sample. Rows that repeat naturally are on both sides of it.
+        Their copies may lie outside a sample. A row that repeats by chance is likely to be among
+        the sample's training rows too, and so is not listed.
         """
         if self.rows.fingerprints is None or self.validation.fingerprints is None:
             return np.empty(0, np.uint64)

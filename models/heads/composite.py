@@ -1,4 +1,9 @@
-"""A head made of several heads, its *parts*, which are learned together from the same columns."""
+"""A head made of several heads, its *parts*, which are learned together from the same columns.
+
+A *head* is one task, such as predicting one target. It turns the data's *labels* into the *targets*
+that a learner is given. The learner gives raw *outputs*, `units` of them for each row, and the
+head's *link* turns those into *estimates*, such as probabilities. A *node* is a fitted model.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -34,7 +39,10 @@ class Composite(Supervised):
     share_labels: ClassVar[bool]
 
     def labels_of(self, index: int, labels: Array) -> tuple[Array, Array]:
-        """Return a part's label in every row, and a mask of those that are real, not fillers."""
+        """Return a part's label in every row, and a mask of the rows that really have one.
+
+        The other rows hold an arbitrary filler.
+        """
         raise NotImplementedError
 
     def metric_of(self, index: int, metric: str) -> str:
@@ -108,11 +116,15 @@ class Composite(Supervised):
         return side_by_side(ops, estimates, "float64")
 
     def prior(self, rows: Rows) -> Array:
+        """Return the outputs of each part's best constant model, end to end."""
         priors = [part.prior(self.rows_of(i, rows)[1]) for i, part in enumerate(self.parts)]
         return np.concatenate(priors)
 
     def variants(self, labels: Array, metric: str) -> list[Self]:
-        """Combine every part's first variant, then every part's second if it has one, and so on."""
+        """Combine every part's first variant, then every part's second if it has one, and so on.
+
+        A variant learns other targets, such as logarithms. A part that runs out repeats its last.
+        """
         by_part = [
             part.variants(part_labels[known], self.metric_of(index, metric))
             for index, (part, part_labels, known) in enumerate(self._with_labels(labels))
@@ -123,12 +135,14 @@ class Composite(Supervised):
         ]
 
     def refitted(self, labels: Array) -> Self:
+        """Return the head with each part's scaling of its targets fitted to these labels."""
         labelled = self._with_labels(labels)
         parts = [part.refitted(part_labels[known]) for part, part_labels, known in labelled]
         return replace(self, parts=parts)
 
     @property
     def traits(self) -> list[str]:
+        """The words that set the parts' variants apart in a leaderboard, each once."""
         return list(dict.fromkeys(trait for part in self.parts for trait in part.traits))
 
     def stopping_loss(self, rows: Rows, outputs: Array) -> float:
@@ -141,6 +155,7 @@ class Composite(Supervised):
         return float(np.mean(shares))
 
     def corrected(self, rows: Rows, outputs: Array) -> Self:
+        """Return the head whose links remove the systematic error of these held-out outputs."""
         split = self._with_outputs(rows, outputs)
         parts = [part.corrected(part_rows, part_outputs) for part, part_rows, part_outputs in split]
         return replace(self, parts=parts)

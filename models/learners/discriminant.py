@@ -17,7 +17,8 @@ _LEAST_VARIANCE = 1e-4  # Added to the covariance's diagonal, so that it can alw
 class Discriminant(FamilyLearner):
     """Linear discriminant analysis, for three classes or more.
 
-    The setting `shrinkage` draws the classes' common covariance toward a multiple of the identity.
+    It is regularised: the setting `shrinkage`, times the columns' mean variance, is added to the
+    diagonal of the classes' common covariance.
     """
 
     def start(self, data: FoldData, head: Supervised, seed: int) -> "_Discriminant":
@@ -25,17 +26,24 @@ class Discriminant(FamilyLearner):
 
 
 class _Discriminant:
-    """The folds' models only validate. The model that is served learns all of their rows."""
+    """One training of the discriminant.
+
+    Each fold's model only predicts that fold's validation rows. The model that is served is fitted
+    anew, on the training rows of all folds. The `head` is the task, which gives the number of
+    classes as `units`, and the logits of their shares as `prior`.
+    """
 
     def __init__(self, settings: Settings, data: FoldData, head: Supervised) -> None:
         self._settings, self._data, self._head = settings, data, head
         self._features, self._scaler, self._scaled = scaled_features(data)
 
     def advance(self, budget: TimeBudget) -> Progress:
+        """Fit every fold, whatever the budget, and return the validation rows' logits."""
         outputs = []
         for fold in self._data.folds:
             weights, bias = self._fit(fold.train)
             outputs.append(self._scaled[fold.validation] @ weights + bias)
+        # `microseconds` estimates the time that one row takes to serve.
         return Progress(np.concatenate(outputs), {}, microseconds=1e-4 * weights.size)
 
     def model(self) -> Node:
@@ -46,6 +54,7 @@ class _Discriminant:
         rows = self._data.plan.rows.take(positions)
         points = self._scaled[positions].astype(float)
         weights = np.ones(len(rows)) if rows.relative_weights is None else rows.relative_weights
+        # `[classes, rows]`, with each row's weight under its class and 0 elsewhere.
         members = incidence_of(rows.labels[:, None], self._head.units).T * weights
         means = members @ points / np.maximum(members.sum(axis=1), 1e-9)[:, None]
         residuals = points - means[rows.labels]

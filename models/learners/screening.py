@@ -1,4 +1,8 @@
-"""Univariate screening: cutting a wide table down to the columns that each go with the target."""
+"""Univariate screening: cutting a wide table down to the columns that each go with the target.
+
+A node is a fitted model or a part of one. A `Narrowed` node picks some columns, and passes only
+those on to its `body`.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,13 +24,13 @@ from models.learners.fold_data import FoldData
 from models.nodes.features import Narrowed
 from utils.arrays import Array
 
-_FEWEST_KEPT, _MOST_KEPT = 6, 400
+_FEWEST_KEPT, _MOST_KEPT = 6, 400  # These bound the number of columns that pass.
 _FALSE_DISCOVERY_RATE = 0.2  # Among the columns kept, by Benjamini and Hochberg's rule.
 _MOST_CELLS, _FEWEST_ROWS = 5_000_000, 500  # These set the size of the sample that is tested.
 _MOST_LEVELS = 30  # Of a category, in its test.
 _QUARTILES = 4
-# A table is wide if it has more columns than rows, but never under the first and always over the
-# second of these numbers.
+# A table is wide if it has more columns than rows. But it is never wide with at most the first of
+# these numbers of columns, and always with more than the second.
 _WIDE_COLUMNS = 100, 500
 
 
@@ -73,6 +77,7 @@ def _screened(data: FoldData) -> tuple[FoldData, Narrowed]:
     discoveries = np.sum(false_discovery_control(p_values) < _FALSE_DISCOVERY_RATE)
     count = np.clip(discoveries, _FEWEST_KEPT, _MOST_KEPT)
     kept = np.isin(np.arange(len(columns)), np.argsort(p_values, kind="stable")[:count])
+    # The empty `Node()` holds the place of the body, until a model has been trained.
     node = Narrowed(Node(), *map(np.flatnonzero, np.split(kept, [len(numbers)])))
     left_out = {column.name for column in compress(columns, ~kept)}
     remaining = [column for column in data.schema.columns if column.name not in left_out]
@@ -99,13 +104,17 @@ def _p_values(data: FoldData) -> Array:
     # Ties fall in the rows' random order, and missing values last.
     ranks = np.argsort(np.argsort(values.numbers, axis=0, kind="stable"), axis=0)
     unit_ranks = (ranks - (len(rows) - 1) / 2) * np.sqrt(12 / len(rows) ** 3)  # Of length 1.
+    # Targets are standardised, so without a trend each product is about standard normal.
     trends = chi2.sf(((unit_ranks.T @ targets) ** 2).max(axis=1), 1)
     categorical = Categorical.of(data.schema.features("categorical"), _MOST_LEVELS)
+    # Each row's level in each column: a number's quartile, or a category's id.
     ids = np.c_[_QUARTILES * ranks // len(rows), categorical(ARRAYS, values.categories)]
     sizes = [_QUARTILES] * ranks.shape[1] + categorical.sizes
     starts = offsets(sizes)
     incidence = incidence_of(ids + starts, sum(sizes))
     counts = incidence.sum(axis=0)
+    # The `[columns, targets]` statistic sums, over a column's levels, the square of a level's
+    # summed targets divided by its number of rows.
     squares = np.add.reduceat((incidence.T @ targets) ** 2 / np.maximum(counts, 1)[:, None], starts)
     p_values = chi2.sf(squares.max(axis=1), np.maximum(1, np.add.reduceat(counts > 0, starts) - 1))
     p_values[: len(trends)] = np.minimum(p_values[: len(trends)], trends)

@@ -1,7 +1,9 @@
 """The Keras layers that take the encoder's arrays: numbers, category ids and text tokens.
 
-A layer here only holds weights. Its arithmetic is that of a *node*, which is what the export runs.
-In training the node gets the weights as tensors, and for the export as arrays.
+A layer here only holds weights. Its arithmetic is that of a *node*, a function that NumPy,
+TensorFlow and ONNX can all run, and which the exported model is made of. In training the node gets
+the weights as tensors, and for the export as arrays. The *encoder* makes a table's rows into a
+batch, which is a dict of matrices.
 """
 
 from collections.abc import Callable
@@ -41,6 +43,7 @@ class NodeLayer(keras.layers.Layer):
         return self.node(as_tensor).outputs(GraphOps(), batch)
 
     def frozen(self) -> networks.Encoded:
+        """Return the node with a copy of the present weights, for the export."""
         return self.node(as_array)
 
 
@@ -48,9 +51,10 @@ class ProjectionLayer(NodeLayer):
     """A linear function of the numbers, the one-hot categories and the text tokens.
 
     Args:
-        bias: The first value of each output.
-        spread: The standard deviation of the first weights.
-        wide: Whether it also takes the encoder's buckets and crosses.
+        bias: The initial bias of each output.
+        spread: The standard deviation of the initial weights.
+        wide: Whether it also takes the ids of the numbers' quantile buckets, and of the crosses,
+            which are pairs of columns.
     """
 
     def __init__(

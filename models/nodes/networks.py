@@ -1,5 +1,8 @@
 """The nodes of the networks that `--name` chooses, once they are trained.
 
+A *node* is a frozen function of a batch of rows. It computes with `ops`, the array operations of a
+back end such as NumPy, TensorFlow or ONNX. Their `sum` and `concatenate` default to axis 1.
+
 An *encoder* turns a batch of values into a dict of matrices: `numeric`, the ids in `categorical`,
 those of buckets and crosses in `wide`, and the ids of texts' `tokens`. The nodes that take such a
 `batch` also run in training, with TensorFlow's variables in place of their arrays of weights.
@@ -37,8 +40,9 @@ class Encoded(Node):
 class Projection(Encoded):
     """The affine map Wx + b of the numbers, the one-hot ids and the token counts, kept sparse.
 
-    The ids are the categories', and if it is `wide` the buckets' and crosses' too. A table of
-    weights is None where there is no input of its kind.
+    The ids are the categories'. If it is `wide`, they include those of the numbers' quantile
+    buckets and of the crosses, which are pairs of columns. A table of weights has a row for each
+    number, id or token, and is None where there is no input of its kind.
     """
 
     encoder: Encoder
@@ -214,7 +218,8 @@ class Distances(Encoded):
     centres: Array
 
     def outputs(self, ops: Ops[T], batch: dict[str, T]) -> T:
-        # In float64, since the expanded square cancels badly near a centre.
+        # The square is expanded as |p|² + |c|² - 2 p·c. That cancels badly near a centre, so it is
+        # computed in float64.
         points, centres = ops.cast(batch["numeric"], "float64"), self.centres.astype(np.float64)
         lengths = ops.sum(points * points)[:, None] + (centres**2).sum(axis=1)
         squares = ops.maximum(lengths - 2 * ops.matmul(points, centres.T), 0.0)

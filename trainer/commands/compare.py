@@ -1,4 +1,7 @@
-"""`tabkiln compare`: score an old and a new export on the same rows, and give a verdict."""
+"""`tabkiln compare`: score an old and a new export on the same rows, and give a verdict.
+
+An export is a trained model on disk. The verdict on the new one is better, worse or unclear.
+"""
 
 import json
 from collections.abc import Sequence
@@ -45,6 +48,7 @@ def run(arguments: Sequence[str]) -> None:
     old, new = (open_for_files(model, files, options) for model in models)
     comparison = compare(old, new, files, options, options.metric)
     result = comparison.result
+    # The confidence interval of the models' difference, if there is one, is printed as "A to B".
     interval = result["interval"] and " to ".join(map(cell_text, result["interval"]))
     text = table_text((result | {"interval": interval}).items(), "  ")
     print(json.dumps(result, indent=1) if options.as_json else text)

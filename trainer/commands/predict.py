@@ -1,4 +1,4 @@
-"""`tabkiln predict`: write an export's predictions for the rows of some files."""
+"""`tabkiln predict`: write an exported model's predictions for the rows of some files."""
 
 from collections.abc import Sequence
 

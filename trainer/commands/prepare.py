@@ -1,4 +1,7 @@
-"""`tabkiln prepare`: copy shards, filtered or subsampled by label, and print what was kept."""
+"""`tabkiln prepare`: copy shards, filtered or subsampled by label, and print what was kept.
+
+A shard is one of the files that make up a table.
+"""
 
 import json
 from collections.abc import Sequence
@@ -27,11 +30,12 @@ def run(arguments: Sequence[str]) -> None:
     from input_pipeline.column import LARGEST_VOCABULARY
     from input_pipeline.preparing.prepare import prepare
 
+    # Each result has two counters of rows, `kept` and `total`: by shard, and by label.
     shards, classes = prepare(paths, options)
     kept, total = shards.kept.total(), shards.total.total()
     # Each row of a table has a name, how many rows were kept, and how many there were.
     tables = {"shard": [(name, shards.kept[name], rows) for name, rows in shards.total.items()]}
-    if len(classes.total) <= LARGEST_VOCABULARY:
+    if len(classes.total) <= LARGEST_VOCABULARY:  # More labels are too many to list.
         ranked = classes.total.most_common()
         tables["class"] = [(label, classes.kept[label], rows) for label, rows in ranked]
     if total and not kept:

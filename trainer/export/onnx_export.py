@@ -1,4 +1,8 @@
-"""An export that runs through ONNX Runtime."""
+"""An export, which is a trained model on disk, that runs through ONNX Runtime.
+
+A request has an array for each input column, under the column's `alias`. Each array has an entry
+for each instance, which is the row or the rows behind one prediction.
+"""
 
 import os
 from collections.abc import Sequence
@@ -15,7 +19,7 @@ _CLASH_PREFIX = "output:"  # ONNX lets no output have the name of an input.
 
 
 class OnnxExport(Export):
-    """Runs `model.onnx`, and `points.onnx` for a model with an embedding."""
+    """Runs `model.onnx`, and `points.onnx` for a model with an embedding, such as k-means."""
 
     def __init__(self, path: str, folder: str, description: ExportDescription) -> None:
         super().__init__(path, folder, description)
@@ -25,14 +29,16 @@ class OnnxExport(Export):
         self._date_inputs = [str(x.alias) for x in self.schema.inputs if x.kind == "datetime"]
         names = (output.name for output in self._session.get_outputs())
         self._onnx_names = {name.removeprefix(_CLASH_PREFIX): name for name in names}
-        self._onnx_names.pop("key", None)
+        self._onnx_names.pop("key", None)  # That output only echoes the rows' id column.
 
     def points(self, request: Arrays, rows: Array) -> Array | None:
+        """Return the embedding of the instances at the positions `rows`, or None without one."""
         if not self._points_session:
             return None
         return self._points_session.run(None, self._feed(take_arrays(request, rows)))[0]
 
     def _call(self, request: Arrays, wanted: Sequence[str] | None) -> Arrays:
+        """Run the model once, and return the `wanted` outputs, or else all but the key."""
         names = wanted or self._onnx_names
         outputs = self._session.run([self._onnx_names[name] for name in names], self._feed(request))
         return dict(zip(names, outputs, strict=True))

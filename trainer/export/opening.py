@@ -1,4 +1,8 @@
-"""Opening an export: the newest version that is whole, in the quickest form that it has."""
+"""Opening an export: the newest version that is whole, in the quickest form that it has.
+
+An export is a trained model on disk, and each of its versions is a folder. The two forms are an
+ONNX file, which is the quicker, and a TensorFlow SavedModel.
+"""
 
 import copyreg
 import os
@@ -75,5 +79,5 @@ def _pickle_as_path(export: Export) -> tuple[Any, ...]:
 @lru_cache(maxsize=1)
 def _open_on_worker(path: str, load_id: str) -> Export:
     """Open an export once for all tasks of a command. `load_id` only keys the cache."""
-    with granted_cores(1):  # Each of the worker's threads scores a block of its own.
+    with granted_cores(1):  # Each of the worker's threads scores its own block of rows.
         return open_export(path)

@@ -1,4 +1,7 @@
-"""What an export keeps of its training, beside the model: `assets.extra/training.json`."""
+"""What an export keeps of its training, beside the model: `assets.extra/training.json`.
+
+An export is a trained model on disk.
+"""
 
 from typing import Any, Self
 
@@ -31,7 +34,8 @@ class PredictionSummary(_Stored):
 
     Attributes:
         rows: The number of those rows.
-        spreads: The distribution of each output that the head watches for drift, by its name.
+        spreads: The distribution of each output that is watched for drift, such as a class's
+            probability, by its name.
     """
 
     rows: int = 0
@@ -51,11 +55,13 @@ class Importance(_Stored):
 
 
 class TrainingSummary(_Stored):
-    """An export's record of its training. Any part may be absent, and a session's has none.
+    """An export's record of its training. Any part may be absent.
+
+    An export from a `TrainingSession`, in which the user writes the training loop, has no parts.
 
     Attributes:
         predictions: The distribution of its predictions for the validation rows.
-        importance: For each target, by the prefix of its outputs.
+        importance: For each target, by the prefix of its outputs' names. A lone target's is "".
         leaderboard: The content of the job's `leaderboard.json`, if it ran a search.
         time_column: The job's `--time_column`.
         group_column: The job's `--group_column`.

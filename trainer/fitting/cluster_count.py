@@ -37,7 +37,8 @@ def with_cluster_count(
 def _stored_choice(folds: FoldData, run: Run) -> Report:
     """Return the choice that the job folder holds, making and storing it first if need be.
 
-    Another machine or release might choose another number than the checkpoints have.
+    The choice is stored since a job that resumes on another machine or release might otherwise
+    choose another number than its checkpoints have. It is a dict of `ClusterCount`'s fields.
     """
     path = run.folder.file("cluster_count.json")
     if storage.exists(path):
@@ -50,7 +51,11 @@ def _stored_choice(folds: FoldData, run: Run) -> Report:
 
 
 def _announce(count: ClusterCount) -> None:
-    """Log the choice, with a notice if there is reason to doubt it."""
+    """Log the choice, with a notice if there is reason to doubt it.
+
+    `count.silhouettes` has the silhouette score with 2 clusters, with 3, and so on. `count.real` is
+    False if the clusters only cut up one cloud of rows.
+    """
     if not count.silhouettes:
         notice(
             "the rows show no real clusters, so --num_clusters auto chose 1: too few of them "

@@ -3,6 +3,8 @@
 Validation on random rows says how well a model fills in rows from the same period. Most users of a
 table with dates will predict what comes next, which may be far harder. A quick boosted model
 measures both, so that the two scores differ only in their rows.
+
+A head is the object that knows the task's loss and metrics, and calibrates a model's outputs.
 """
 
 from dataclasses import replace
@@ -28,13 +30,13 @@ from utils.errors import InputError
 from utils.log import logger, without_notices
 from utils.metrics import Scored
 
-_SCORED_SHARE = 0.2
+_SCORED_SHARE = 0.2  # The share of the rows that is held out and scored.
 _FEWEST_ROWS = 10  # To learn from, and to score.
 _MOST_SCORED_ROWS = 50_000
 # The quick model learns from a sample, so that it takes about a second on any table. Its work
-# grows with the rows, the columns and the outputs.
+# is counted as rows times columns times outputs. The samples' sizes are in rows.
 _MOST_WORK, _SMALLEST_SAMPLE, _LARGEST_SAMPLE = 200_000, 500, 20_000
-_SETTINGS = {"num_leaves": 15, "learning_rate": 0.2, "rounds": 100}
+_SETTINGS = {"num_leaves": 15, "learning_rate": 0.2, "rounds": 100}  # Of the quick model.
 # The newest rows are clearly harder if their loss is higher by this factor, and by so many
 # standard errors. Those come from the losses of a few disjoint sets of the rows.
 _CLEARLY_WORSE, _STANDARD_ERRORS, _ERROR_SETS = 1.15, 2, 10
@@ -43,8 +45,9 @@ _CLEARLY_WORSE, _STANDARD_ERRORS, _ERROR_SETS = 1.15, 2, 10
 def later_score(data: Data) -> Report | None:
     """Return the scores on the newest fifth of the rows, or None if the job needs no such scores.
 
-    Beside the keys of `eval`, the report names the date `column`. It has the scores on a `random`
-    fifth too, and says whether the newest rows are `clearly_worse` than those.
+    Only a job with a target and a random validation split needs them. Beside the usual metrics, the
+    report names the date `column`. It has the scores on a `random` fifth too, and says whether the
+    newest rows are `clearly_worse` than those.
     """
     if data.plan.by != "chance" or not data.schema.targets:
         return None
@@ -53,7 +56,7 @@ def later_score(data: Data) -> Report | None:
         return None
     column, dates = dated
     start = _start_of_newest_rows(dates)
-    units = data.plan.units  # Each row's number of the set of rows that must stay together.
+    units = data.plan.units  # Rows that must stay together, such as copies, share a number here.
     at_random = np.random.default_rng(data.options.seed).permutation(units.max() + 1)[units]
     is_drawn = at_random < _SCORED_SHARE * (units.max() + 1)
     try:
@@ -73,7 +76,10 @@ def later_score(data: Data) -> Report | None:
 
 
 def _dates_that_end_latest(data: Data) -> tuple[str, Array] | None:
-    """Return the name and the values of the date column that ends latest, if there is any."""
+    """Return the name and the values of the date column that ends latest, if there is any.
+
+    The values are seconds since 1970, with NaN where a date is missing.
+    """
     schema, values = framing_of(data.schema).example_schema, data.plan.rows.values.whole()
     columns = {x.name: values.column(schema, x.name) for x in schema.features("datetime")}
     ends = {name: np.nanmax(dates, initial=-np.inf) for name, dates in columns.items()}
@@ -84,14 +90,17 @@ def _dates_that_end_latest(data: Data) -> tuple[str, Array] | None:
 
 
 def _start_of_newest_rows(dates: Array) -> float:
-    """Return the date from which a fifth of the rows lie. Rows of one date stay together."""
+    """Return the date at which about the newest fifth of the rows starts. No date is split."""
     distinct, counts = np.unique(dates[~np.isnan(dates)], return_counts=True)
     newer_shares = np.cumsum(counts[::-1])[::-1] / counts.sum()
     return float(distinct[np.abs(newer_shares - _SCORED_SHARE).argmin()])
 
 
 def _scored_by_quick_model(data: Data, learns: Array, is_scored: Array) -> tuple[Head, Scored]:
-    """Train on the rows where `learns` is true, and return the calibrated head and scored rows."""
+    """Train a quick model on the rows that `learns` marks, and run it on those of `is_scored`.
+
+    Returns the model's calibrated head, and its predictions paired with the labels.
+    """
     if min(learns.sum(), is_scored.sum()) < _FEWEST_ROWS:
         raise InputError("there are too few rows.")
     work_per_row = len(data.schema.features()) * head_for(data.schema, data.target).outputs.width

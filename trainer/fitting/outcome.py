@@ -1,7 +1,9 @@
 """What comes before and after training, for any job: its folds, and its calibrated model.
 
 A model's *body* gives *estimates*, such as class probabilities. Its *head* calibrates those, and
-turns them into the *answers* that a user sees.
+turns them into the *answers* that a user sees. The body is a *node*: a frozen function of a batch
+of rows. A *named network* is the one network that `--name` chooses, in place of a search of many
+models.
 """
 
 from dataclasses import dataclass, field
@@ -77,7 +79,7 @@ def fold_data(data: Data) -> FoldData:
     options = data.options
     head = head_for(data.schema, data.target)
     plan = data.plan.as_served()
-    stream = None
+    stream = None  # It reads all rows from disk, where memory holds only a sample.
     if on_disk := data.every_row:
         stream = Stream(on_disk.chunks, on_disk.chunk_rows, room_beside_sample(options))
     return FoldData(
@@ -126,7 +128,10 @@ def score_or_none(score: float | None) -> float | None:
 
 
 def embedded_sample(body: Node, rows: Rows) -> Array | None:
-    """Return a sample of the rows as points in the body's embedding, or None if it has none."""
+    """Return a sample of the rows as points in the body's embedding, or None if it has none.
+
+    The embedding is the space in which a clustering model measures its distances.
+    """
     if not body.embedding:
         return None
     return body.embedding(Inputs(ARRAYS, rows.values.take(sampled_rows(len(rows))).whole()))

@@ -2,6 +2,10 @@
 
 Both are counted in the bins of the distributions that the export has stored. Predictions are
 watched through *signals*: a few numbers for each row, such as each class's probability.
+
+An export is a trained model on disk, and its *answers* are its numeric outputs. Its *head* is the
+task, which says what the signals are. With several targets, the names of each one's answers start
+with a *prefix*: the target's name and a slash. A single target's prefix is empty.
 """
 
 from dataclasses import dataclass
@@ -27,9 +31,10 @@ from utils.log import notice
 from utils.metrics import Scored
 
 _FALSE_ALARM_RISK = 0.001  # Of any false alarm on a table of independent rows.
-_STORED_QUANTILES = 101
-# Predictions count as equal within this share of the model's typical error. A validation row's
-# comes from fewer models than a new row's, so the two differ a little even on the same rows.
+_STORED_QUANTILES = 101  # Every percentile from 0 to 100.
+# Predictions count as equal within this share of the model's typical error. A validation row is
+# predicted only by the models that did not train on it, and a new row by all of them. So even the
+# same row gets slightly different predictions.
 _TOLERANCE = 0.1
 
 
@@ -144,5 +149,6 @@ class _BinCounter:
 
 
 def _report_entry(name: str, shift: Shift) -> Report:
+    """Return one column's or signal's entry in the report, in types that JSON can hold."""
     distance, drifted = float(shift.distance), bool(shift.drifted)
     return {"name": name, "distance": distance, "drifted": drifted, "change": shift.change}

@@ -6,15 +6,21 @@ import numpy as np
 
 from utils.metrics import Scored
 
-# A sample holds from one to two times so many rows, and so many rows times outputs.
+# These limit the rows, and the rows times the outputs of each. A sample may grow to twice the
+# tighter limit before it is halved.
 _MAX_ROWS = 100_000
 _MAX_ESTIMATES = 4_000_000
 
 
 class ScoredSample:
-    """A random sample of scored rows, in their order, which is the same rows for each model.
+    """A random sample of scored rows, which are labels paired with a model's predictions.
+
+    The rows keep their order. Where several models scored them, each has the same rows.
 
     It keeps every row at first. Whenever it is full, it drops half, and halves its sampling rate.
+
+    Args:
+        answer_width: About how many numbers a model gives for one row.
 
     Attributes:
         offered: The number of rows that were added, whether they were kept or not.

@@ -1,4 +1,7 @@
-"""Counting a request's gaps for /metrics: missing values, and categories unseen in training."""
+"""Counting a request's gaps for /metrics: missing values, and categories unseen in training.
+
+An instance is the input for one prediction: a single row, or several rows of a time series.
+"""
 
 from collections import Counter
 from math import isnan
@@ -21,10 +24,12 @@ class GapCounter:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        # Where an instance of several rows has the newest one that does not lie in the future.
+        # An instance of several rows may end in rows for future steps. This is the index, counted
+        # from its end, of the last row before those.
         self._present_row = -1 - schema.framing.steps_ahead
         categorical = schema.features("categorical")
         spellings = {column.name: frozenset(column.spellings) for column in categorical}
+        # Each feature, the name of its input, and its stored categories if it is categorical.
         self._columns = [
             (column, str(column.alias), spellings.get(column.name)) for column in schema.features()
         ]
@@ -34,9 +39,11 @@ class GapCounter:
         }
 
     def count_inputs(self, inputs: Arrays) -> Gaps:
-        """Count the gaps in the present row of each instance of the `json` signature.
+        """Count the gaps in the present row of each instance.
 
-        It works on lists, which are quicker than arrays for the usual request of one instance.
+        `inputs` has an array for each column, of shape `[instances]` or `[instances, rows]`.
+        The counting works on lists, which are quicker than arrays for the usual request of one
+        instance.
         """
         gaps = Gaps()
         gaps[ROWS] = count_rows(inputs)

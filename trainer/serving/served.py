@@ -1,4 +1,8 @@
-"""One version of a model, loaded with all that the server needs to answer for it."""
+"""One version of a model, loaded with all that the server needs to answer for it.
+
+An export is a trained model on disk. An instance is the input for one prediction, and its key is an
+id column that the response echoes.
+"""
 
 import posixpath
 
@@ -34,7 +38,11 @@ class ServedModel:
         self._explainers = explainers_of(self.export)
 
     def explanations(self, inputs: Arrays) -> JsonRows:
-        """Return each instance's key, and each target's baseline, score and Shapley values."""
+        """Return each instance's key, and each target's baseline, score and Shapley values.
+
+        The score is the prediction that is explained. The Shapley values, one for each column, add
+        up to its difference from the baseline. With several targets, each one's names get a prefix.
+        """
         if not count_rows(inputs):
             return []
         schema = self.export.schema

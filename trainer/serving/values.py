@@ -26,11 +26,13 @@ from input_pipeline.schema import Schema
 from utils.arrays import Array
 from utils.errors import InputError
 
-# Numbers that `float` reads as the file reader would, by the column's decimal mark.
+# Numbers that `float` reads as the file reader would, by the column's decimal mark. They have
+# no exponent and no thousands separator.
 _SIMPLE_NUMBER = {
     ".": re.compile(r"-?[0-9]{1,16}(\.[0-9]{1,20})?"),
     ",": re.compile(r"-?[0-9]{1,16}"),
 }
+# Such as 2024-01-31, 2024-01-31 09:30 or 2024-01-31T09:30:15, without a zone.
 _ISO_DATE = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
 _MAX_CHARACTERS_IN_ERROR = 80
 _CATEGORIES_SEARCHED = 100  # Of the commonest, for the column's own spelling of true or false.
@@ -134,6 +136,7 @@ def _as_text(column: Column, value: Any) -> str:
 
 
 def _as_trimmed_text(column: Column, value: Any) -> str:
+    """Spell a JSON value as `_as_text` does, without the padding around it."""
     is_ascii = type(value) is str and value.isascii()  # The usual case, which needs no check.
     return (value if is_ascii else _as_text(column, value)).strip(PADDING)
 

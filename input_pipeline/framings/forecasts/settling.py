@@ -1,7 +1,13 @@
 """Deciding a forecast's settings from its training series: the clock, seasons and usual sizes.
 
-A panel has a place for every step of every series. Each series has a cut, from which its steps
-validate. Settings are learned before the cuts as far as possible, so that validation stays fair.
+The clock says how long a step is, such as a day. A panel lays the series end to end, with a place
+in its arrays for every step. Each series has a cut, the place from which its steps validate.
+Settings are learned before the cuts as far as possible, so that validation stays fair. They are
+stored in the panel's `spec`.
+
+An amount is a value of the target. A series' scale is its mean absolute seasonal difference. A
+column is known ahead if its future values are given, and static if it never changes within a
+series. Any other column has a lead: the number of steps by which it runs ahead of the target.
 """
 
 import numpy as np
@@ -35,14 +41,15 @@ _LEAST_LOOKBACK = 64  # In steps, so that rare events are seen.
 _LEAD_BEYOND_TWO_HORIZONS = 14  # In steps. It bounds the leads that are tried.
 _LEAST_USUAL_CHANGE = 1e-3  # As a share of the level, so that no borrowed scale is 0.
 _LEAST_SCALE_QUANTILE = 0.1  # Of the series' scales.
-# A part of the calendar is a feature if steps are shorter than its first length, and some series
-# is longer than its second.
+# A part of the calendar is a feature if a step is shorter than the first of its two durations, and
+# some series lasts longer than the second. Both are in seconds.
 _CALENDAR_PARTS = {
     "hour": (DAY, 3 * DAY),
     "weekday": (7 * DAY, 21 * DAY),
     "day": (28 * DAY, 120 * DAY),
     "day of the year": (360 * DAY, 540 * DAY),
 }
+# For each date format, the pattern of the numbers that spell a date from 1900 to 2099 in it.
 _DATES_AS_NUMBERS = {
     "%Y%m%d": r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])",
     "%Y%m": r"(19|20)\d\d(0[1-9]|1[0-2])",
@@ -53,6 +60,7 @@ def training_panel(records: Records, schema: Schema, frequency: str | None) -> P
     """Arrange the training rows as a panel, and settle its clock, seasons and static columns."""
     spec = spec_of(schema).model_copy(update={"clock": _clock(records, schema, frequency)})
     if spec.fill_gaps == "zero":
+        # These columns depend on the step alone, so other series can fill in a missing row's value.
         shared = shared_columns(records, schema.with_framing(spec))
         spec = spec.model_copy(update={"shared": shared})
     panel = panel_of(records, schema.with_framing(spec))
@@ -83,7 +91,9 @@ def _clock(records: Records, schema: Schema, frequency: str | None) -> Clock:
             f"{records.source}: the times in {name!r} have no common step. Give it "
             "with --frequency, and check that --group_column names the series."
         )
-    if clock.is_within_days and clock.size > HOUR:  # Shifts start at 6:00 in summer time too.
+    # Steps of several hours may follow the local wall clock, as work shifts start at 6:00 in summer
+    # time too. Take local time or UTC, whichever puts more rows at the start of a step.
+    if clock.is_within_days and clock.size > HOUR:
         local_fit = np.mean(records.local_times % clock.size == 0)
         utc_fit = np.mean(records.times % clock.size == 0)
         clock = clock.model_copy(update={"wall": bool(local_fit > utc_fit)})
@@ -108,10 +118,11 @@ def _not_known_ahead(panel: Panel) -> list[Column]:
 
 
 def _seasons(panel: Panel) -> list[int]:
-    """Detect the seasons before each series' cut, so that the backtests do not choose them.
+    """Detect the seasons before each series' cut, so that validation steps do not choose them.
 
-    Only a period of the calendar that those steps are too few to show is judged on all steps.
-    Otherwise two years of months would lose their year.
+    A season is a number of steps, and `[1]` means none. Only a period of the calendar that the
+    steps before the cuts are too few to show is judged on all steps. Otherwise a monthly series of
+    two years would lose its yearly season.
     """
     periods, amounts = panel.spec.clock.periods, _sample(panel, panel.amounts, cuts_of(panel))
     seasons = detected_seasons(amounts, periods)
@@ -131,6 +142,7 @@ def with_feature_settings(panel: Panel, cuts: Array) -> Panel:
     wanted = 2 * spec.horizon + max(cycles_of(season) * season, _LEAST_LOOKBACK)
     if len(spec.seasons) > 1:
         wanted += spec.seasons[-1]
+    # The context is the number of past steps that a model sees.
     context = max(Smoothing(spec).least_context, min(wanted, longest_series))
     amounts = _sample(panel, panel.amounts, cuts)
     longest_lead = min(context // 2, 2 * spec.horizon + _LEAD_BEYOND_TWO_HORIZONS)
@@ -147,14 +159,16 @@ def with_feature_settings(panel: Panel, cuts: Array) -> Panel:
     settings = {
         "context": context,
         "leads": leads,
-        "dormant_after": _DORMANT_AFTER,
-        # Where no row means 0, a history always ends on an amount above 0, which must not last.
+        "dormant_after": _DORMANT_AFTER,  # A series with so many amounts, all 0, is forecast as 0.
+        # Where a missing row means 0, a history always ends on an amount above 0. A series that is
+        # often 0 is then smoothed by its long mean, so that this last amount is not carried on.
         "intermittent_above": _INTERMITTENT_ABOVE if spec.fill_gaps == "zero" else None,
         "calendar": [
             part
             for part, (longest_step, least_span) in _CALENDAR_PARTS.items()
             if 0 < step_seconds < longest_step and step_seconds * longest_series > least_span
         ],
+        # These three stand in for the level and the scale of a series that is too short to tell.
         "usual_level": float(np.median(panel.amounts[panel.known_places(cuts)])),
         "usual_change": float(np.nanmax([*relative_changes, _LEAST_USUAL_CHANGE])),
         "least_scale": float(np.nan_to_num(scales.quantile(_LEAST_SCALE_QUANTILE), nan=1)),
@@ -163,7 +177,10 @@ def with_feature_settings(panel: Panel, cuts: Array) -> Panel:
 
 
 def _sample(panel: Panel, cells: Array, ends: Array) -> pd.DataFrame:
-    """Return a column's last steps before the `ends`, for some longer series side by side."""
+    """Return a `[steps, series]` frame of one column's `cells`, for some of the longer series.
+
+    It has each series' last steps before its place in `ends`, with NaN before the series starts.
+    """
     lengths = ends - panel.starts
     steps = min(lengths.max(), _SAMPLED_STEPS)
     longer_series = np.flatnonzero(lengths >= np.median(lengths))

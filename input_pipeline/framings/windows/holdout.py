@@ -2,6 +2,9 @@
 
 The holdout is the newest stretch of the training table. One pass over the table, the survey,
 collects what the rules of the split need to know.
+
+A window is a run of consecutive rows of one series, which a model takes as one example. A block is
+a run of rows that are read together, and its number is a pair of integers that identifies it.
 """
 
 from dataclasses import dataclass
@@ -33,7 +36,8 @@ class Survey(NamedTuple):
 
     Attributes:
         facts: Whether each row is `labelled`, and its `groups`, `times` and split `marks` where
-            the options name such columns.
+            the options name such columns. The marks are `TRAIN`, `VALIDATION` and `TEST`, which are
+            rising numbers.
         dates: Each date column by name, if the options name no time column.
         first_rows: The position in the table of each block's first row, by the block's number.
     """
@@ -116,7 +120,10 @@ class Holdout:
 
 
 def _check_split_order(series: SeriesOrder, marks: Array, times: Array | None) -> None:
-    """Refuse split marks that go back within a series, and warn if splits overlap in time."""
+    """Refuse a series that does not run from training to validation to test rows.
+
+    Only warn if a training row is later than a held-out row of another series.
+    """
     earlier, later = series.neighbours()
     if (marks[later] < marks[earlier]).any():
         raise InputError(

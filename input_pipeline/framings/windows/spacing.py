@@ -1,4 +1,9 @@
-"""Checks that a table's rows suit windows: one row a step, evenly spaced, and oldest first."""
+"""Checks that a table's rows suit windows: one row a step, evenly spaced, and oldest first.
+
+A window is a run of consecutive rows of one series, which a model takes as one example. A notice is
+a warning for the user. `groups` has each row's series and `times` its time. Either is None if the
+job names no such column.
+"""
 
 import shlex
 
@@ -13,7 +18,8 @@ from input_pipeline.schema import Schema
 from utils.arrays import Array, Arrays
 from utils.errors import InputError
 
-# With more distinct times per row, a table is one series. Two side by side have about 0.5.
+# A table with more distinct times per row than this is taken for one series. Two series that
+# share their times have about 0.5.
 _MOST_TIMES_PER_ROW = 0.6
 
 
@@ -31,6 +37,7 @@ def refuse_mixed_series(schema: Schema, table_name: str, rows: Rows) -> None:
         categories = rows.values.whole().column(schema, column.name)
         names, series = np.unique(categories, return_inverse=True)
         is_key = len(np.unique(series * len(distinct) + steps)) == len(rows)
+        # Each category must have, on average, the rows for two windows with their labels.
         if is_key and len(rows) >= len(names) * (schema.framing.span + 1):
             raise InputError(
                 f"{table_name} has a row for each {column.name!r} at each time, so a window would "
@@ -48,6 +55,8 @@ def spacing_notices(
     """
     if times is not None:
         return _uneven_time_notices(schema, table_name, groups, times)
+    # The `rising_column` is a date by which the training rows were in order. `times_in_order`
+    # returns None unless these rows get sorted by it.
     if isinstance(schema.framing, WindowSpec) and (name := schema.framing.rising_column):
         if times_in_order(dates[name], groups) is None:
             return []
@@ -67,11 +76,11 @@ def _uneven_time_notices(
 ) -> list[str]:
     """Return notices of times that repeat within a series, skip steps, or have no common step."""
     dated = schema.named(str(schema.framing.time_column)).kind == "datetime"
-    clock = inferred_clock(groups, times, dated=dated)
+    clock = inferred_clock(groups, times, dated=dated)  # The times' common step, or None.
     series = SeriesOrder(len(times), groups, times)
 
     def first_time(pairs: Array) -> str:
-        """Spell the earlier time of the first marked pair of neighbours."""
+        """Spell the earlier time of the first pair of adjacent rows that this mask marks."""
         speller = clock or Clock(unit="second" if dated else "number", size=1)
         return speller.spelled(times[series.neighbours()[0][pairs][:1]])[0]
 

@@ -21,7 +21,9 @@ class QuickTreeOps(ArrayOps):
         self._sessions: dict[Trees, onnxruntime.InferenceSession] = {}
 
     def trees(self, trees: Trees, matrix: Array) -> Array:
+        """Return `[rows, outputs]`: the sums of the leaves that the matrix's rows reach."""
         if trees not in self._sessions:
+            # NumPy moves every row down every level of every tree. `feature` has one entry a split.
             steps = len(matrix) * len(trees.roots) * len(trees.levels)
             if steps <= _STEPS_PER_SPLIT * len(trees.feature):
                 return super().trees(trees, matrix)

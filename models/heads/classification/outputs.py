@@ -1,4 +1,8 @@
-"""The outputs of a classifier's export: probabilities, the chosen class, and the classes' names."""
+"""The outputs of a classifier's export: probabilities, the chosen class, and the classes' names.
+
+An export is a trained model on disk. Its `answers` are its numeric outputs by name: the
+`[rows, classes]` `probabilities`, and the `[rows]` `class_ids`.
+"""
 
 import numpy as np
 
@@ -19,12 +23,14 @@ class ClassOutputs(ExportOutputs):
         self._target = target
 
     def string_outputs(self, ops: Ops[T], answers: dict[str, T]) -> dict[str, T]:
+        """Return the name of each row's chosen class, and the names of all classes in each row."""
         ids = answers["class_ids"]
         all_ids = 0 * ids[:, None] + np.arange(self.width)  # 0, 1, 2 ... in every row.
         classes = self._class_names()
         return {"classes": ops.take(classes, ids), "all_classes": ops.take(classes, all_ids)}
 
     def prediction_columns(self, answers: Arrays) -> Arrays:
+        """Return the columns that `predict` writes: the chosen class, and each probability."""
         columns = {"prediction": self._class_names()[answers["class_ids"]]}
         by_class = np.ascontiguousarray(answers["probabilities"].T)
         for name, probabilities in zip(self._target.classes, by_class, strict=True):
@@ -32,12 +38,18 @@ class ClassOutputs(ExportOutputs):
         return columns
 
     def estimate_to_explain(self, answers: Arrays) -> tuple[Array, Array]:
-        """Return the positive of two classes, and of more the predicted one."""
+        """Return the id and the name of the class whose probability is explained in each row.
+
+        That is the positive class if there are two, and otherwise the predicted one.
+        """
         ids = np.ones_like(answers["class_ids"]) if self.width == 2 else answers["class_ids"]
         return ids, self._class_names()[ids]
 
     def effect_size(self, changes: Array) -> Array:
-        """Return the total variation distance: the probability that moves between classes."""
+        """Return the total variation distance: the probability that moves between classes.
+
+        `changes` has the absolute change of each class's probability on its last axis.
+        """
         return changes.sum(axis=-1) / 2
 
     def drift_signals(self, answers: Arrays) -> Arrays:
@@ -48,6 +60,7 @@ class ClassOutputs(ExportOutputs):
         return {f"probability_{classes[i]}": answers["probabilities"][:, i] for i in ids}
 
     def typical_error(self, scored: Scored) -> float:
+        """Return by how much the true class's probability falls short of 1, on average."""
         return scored.mean(1 - scored.label_probabilities)
 
     def _class_names(self) -> Array:

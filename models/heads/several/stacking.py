@@ -1,7 +1,8 @@
 """Fitting a correction of each two-class target by the other targets' probabilities.
 
 Each correction is a ridge logistic regression that is added to the target's logit. Its *terms* are
-all those targets' logits, their probabilities, and a 1.
+all those targets' logits, their probabilities, and a 1. A *node* is a model, and its *estimates*
+are a matrix with every target's predictions side by side.
 """
 
 import numpy as np
@@ -27,11 +28,17 @@ _LEAST_GAIN = 0.005  # The share of a target's held-out log loss that a correcti
 def stacked(
     node: Node, estimates: Array, negatives: list[int], rows: Rows, span: int = 1
 ) -> tuple[Node, Array]:
-    """Return the corrected node, and its estimates, each corrected without its row's labels.
+    """Return the corrected node, and its cross-fitted estimates for the `rows`.
 
-    A target changes only if that helps those estimates. `negatives` are the estimates' columns of
-    the two-class targets' negative classes, and `rows` have just those targets' labels. Each `span`
-    of neighbouring examples counts as one row.
+    No row's estimates are corrected by a fit that saw its labels. A target is corrected only if
+    that lowers the log loss of those estimates.
+
+    Args:
+        node: The model to correct.
+        estimates: Its held-out `[rows, columns]` estimates.
+        negatives: The column of each two-class target's negative class. Its positive one is next.
+        rows: The held-out rows, with the labels of the two-class targets only.
+        span: How many neighbouring rows overlap, and so must stay in one fold.
     """
     if not 1 < len(negatives) <= _MOST_TARGETS:
         return node, estimates
@@ -55,7 +62,8 @@ def _correction(
 ) -> tuple[Array, Array] | None:
     """Fit one target's correction. Returns the terms' weights, and the cross-fitted logits.
 
-    It is None if those logits show no gain. A label is NaN where it is blank.
+    The result is None if those logits gain too little. Column `target` of the `[rows, terms]`
+    matrix is the target's uncorrected logit. `weights` are the rows', and a blank label is NaN.
     """
     known = np.flatnonzero(~np.isnan(labels))
 

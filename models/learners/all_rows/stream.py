@@ -14,8 +14,8 @@ class Stream:
     """A table on disk in shuffled chunks, and the means for learning from it.
 
     Attributes:
-        chunks: Given a seed, yields every row once, with its place in the table. Any first chunks
-            are a fair sample.
+        chunks: Given a seed, yields every row once, with its position in the table. However early
+            a reader stops, the chunks that it has seen are a random sample.
         chunk_rows: About how many rows a chunk has.
         room: The bytes that learning from them may take.
         cluster: A Dask cluster that may help.

@@ -1,4 +1,9 @@
-"""Training a search's candidates in this process, one slice of time after another."""
+"""Training a search's candidates in this process, one slice of time after another.
+
+A search tries many models. A candidate is a family of models, such as boosted trees, with one set
+of hyperparameters. Its trial is the record of its results so far. A slice is a stretch of training
+time, after which a training may pause and go on later.
+"""
 
 import time
 from dataclasses import dataclass, replace
@@ -18,7 +23,7 @@ from utils.resources import granted_cores, release_memory
 
 @dataclass(frozen=True)
 class SliceResult:
-    """A copy of a trial after one more slice. It has no `model` if that had nothing to show."""
+    """A copy of a trial after one more slice. `model` is None if the slice ended in an error."""
 
     trial: Trial
     model: Linked | None
@@ -27,8 +32,8 @@ class SliceResult:
 class Runner:
     """Trains candidates on one set of folds.
 
-    It keeps the last paused training of each family, so that it can go on. A copy that is sent to a
-    Dask worker has none of those, and no rows on disk.
+    It keeps the last paused training of each family, so that the training can go on. A copy of the
+    runner on a Dask worker has no paused trainings, and cannot read the rows that are on disk.
 
     Attributes:
         requested: The families of `--candidates`.
@@ -46,13 +51,15 @@ class Runner:
         return Runner, (self._options, replace(self._data, stream=None))
 
     def learner(self, candidate: Hyperparameters) -> Learner:
+        """Return the learner of the candidate's family, with the candidate's settings."""
         family = self.families[candidate.name]
         return family.learner_for(candidate.settings, all_rows=candidate.all_rows)
 
     def run(self, trial: Trial, seconds: float, left: float) -> SliceResult:
         """Train a copy of a trial for one more slice. A failure becomes that copy's `error`.
 
-        The `seconds` count from when it is set up, but the whole ends within those `left`.
+        The slice lasts `seconds`, not counting the training's set-up. It is cut short so that the
+        set-up and the slice together take no more than `left` seconds.
         """
         data, candidate = self._data, trial.hyperparameters
         trial = replace(trial)
@@ -61,6 +68,7 @@ class Runner:
         paused_candidate, training = self._paused.pop(candidate.name, (None, None))
         if paused_candidate != candidate:
             training = None
+        # The head is the task and its loss. A variant may learn the labels on another scale.
         head = data.shared(head_variants)[candidate.head]
         model = None
         try:

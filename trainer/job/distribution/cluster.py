@@ -16,6 +16,9 @@ _WHY_IDLE = {"ps": "every worker holds the whole model", "evaluator": "the chief
 class Cluster:
     """A job's replicas, which are its processes, as this one sees them. The default is one alone.
 
+    The chief is the replica that leads the training and writes the results. A `ps` is a parameter
+    server.
+
     Attributes:
         addresses: HOST:PORT of each replica that can train, the chief's first.
         rank: This replica's position among those, or None for a `ps` or an `evaluator`.
@@ -60,7 +63,7 @@ class Cluster:
         """Return why the chief of several replicas trains without the others, if it does."""
         if len(self.addresses) < 2:
             return None
-        if options.searches:
+        if options.searches:  # The job tries many models, in place of training one network.
             return f"--name {options.name} runs on one machine, or on a Dask cluster"
         if options.distribute_strategy == "mirrored":
             return "--distribute_strategy mirrored uses one machine"
