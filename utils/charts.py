@@ -23,12 +23,13 @@ logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It reports building i
 COLOURS = ("#2563a8", "#d9730d", "#2e8b57", "#c0392b", "#7d5ba6", "#8c6d46", "#d1639c", "#5f6b76")
 FEWEST_UNMARKED_POINTS = 15  # A line of fewer points gets a marker on each.
 _HISTOGRAM_BINS = 40
-_LEFT_MARGIN, _BOTH_MARGINS = 0.756, 0.9  # In inches, so that they suit every width.
+# The room left of the axes, and that on both sides together. In inches, to suit every width.
+_LEFT_MARGIN, _BOTH_MARGINS = 0.756, 0.9
 _FAINT_LINE: Any = {"color": COLOURS[0], "alpha": 0.4, "lw": 1}
 _METADATA = ("Creator", "Date", "Format", "Type")  # Left out, so that equal charts are equal files.
 _STYLE: Any = {
     "svg.fonttype": "none",
-    "svg.hashsalt": "tabkiln",
+    "svg.hashsalt": "tabkiln",  # Without a fixed salt, the ids in an SVG are random.
     "text.usetex": False,
     "font.family": "sans-serif",
     "font.size": 9,
@@ -79,7 +80,7 @@ def lines(title: str, caption: str, x: str, y: str, curves: Sequence[Line], **st
 
 
 def scatter(title: str, caption: str, x: str, y: str, points: Line, slope: float) -> Chart:
-    """Draw points on axes labelled `x` and `y`, with a dashed line through the origin."""
+    """Draw points on axes labelled `x` and `y`, and a dashed line of `slope` through (0, 0)."""
 
     def draw(axes: "Axes") -> None:
         axes.plot(*points, "o", color=COLOURS[0], alpha=0.35, markersize=3, markeredgewidth=0)
@@ -90,7 +91,7 @@ def scatter(title: str, caption: str, x: str, y: str, points: Line, slope: float
 
 
 def banded(title: str, caption: str, known: Line, bands: Sequence[tuple[Array, ...]]) -> Chart:
-    """Draw a wide chart of `known` amounts over time, with shaded bands of uncertainty.
+    """Draw a wide chart of the `known` (observed) values over time, with bands of uncertainty.
 
     Each band is a tuple of its times, low ends, middles and high ends.
     """

@@ -51,7 +51,10 @@ def _listed(value: Any) -> Any:
 
 
 def words(value: Any) -> Any:
-    """Return a list of values from one, from several, or from text split at spaces and commas."""
+    """Return a list of values from one value or several.
+
+    Text is split at spaces, commas and square brackets, so "[64, 32]" gives "64" and "32".
+    """
     values = []
     for item in _listed(value):
         values += re.findall(r"[^\s,\[\]]+", item) if isinstance(item, str) else [item]
@@ -79,7 +82,7 @@ class Options(BaseModel):
 
     @classmethod
     def flags(cls) -> dict[str, Any]:
-        """Return each field's declaration under its public name."""
+        """Return each field's pydantic `FieldInfo`, by the name of its flag."""
         return {field.alias or name: field for name, field in cls.model_fields.items()}
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
@@ -115,7 +118,11 @@ def is_unset(value: Any) -> bool:
 
 
 def lists_keywords(function: Function) -> Function:
-    """Spell out a function's `**keywords: Unpack[...]` for `help`, `inspect` and notebooks."""
+    """Spell out a function's `**keywords: Unpack[...]` for `help`, `inspect` and notebooks.
+
+    This decorator gives the function a `__signature__` with a parameter for each key of the
+    unpacked `TypedDict`. It does not change what the function accepts.
+    """
     signature = inspect.signature(function)
     *named, rest = signature.parameters.values()
     keywords = [

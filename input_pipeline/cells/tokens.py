@@ -1,4 +1,7 @@
-"""Normalising free text, and splitting it into tokens."""
+"""Normalising free text, and splitting it into tokens.
+
+`ops` are a back end's string operations, such as Arrow's or TensorFlow's. Patterns are RE2.
+"""
 
 from input_pipeline.ops import CellOps
 from utils.arrays import T
@@ -13,13 +16,15 @@ def normalised(ops: CellOps[T], text: T) -> T:
     text = ops.replace(text, rf"(?s)^(.{{{MOST_CHARACTERS}}}).+$", r"\1")
     # Arrow and TensorFlow lower these two letters differently.
     text = ops.replace(ops.replace(text, "[Σς]", "σ"), "İ", "i")
+    # A run of spaces, Unicode separators and control or format characters becomes one space.
     return ops.replace(ops.lower(text), r"[\s\pZ\pC]+", " ")
 
 
 def fingerprinted_tokens(ops: CellOps[T], text: T) -> tuple[T, T]:
     """Return the fingerprint and the row of each word or symbol in normalised text.
 
-    This is how a column with `fingerprints_tokens` is split.
+    A fingerprint is an integer hash, and the row is the index of the token's text. Both results are
+    flat. This is how a text column is split if its `Column.fingerprints_tokens` is set.
     """
     words, rows = ops.words(ops.replace(text, ONE_CHARACTER_TOKEN, r" \1 "))
     return ops.fingerprint(words), rows

@@ -7,7 +7,8 @@ from input_pipeline.reading.block import Cells
 from utils.arrays import Array
 
 UNNAMED = -1  # The mark of a cell that is none of the spellings.
-# In the order of the marks `TRAIN`, `VALIDATION` and `TEST` of `input_pipeline.rows`.
+# A row's mark is the index of the pattern that its whole cell matches, in any case. So these are in
+# the order of the constants `TRAIN`, `VALIDATION` and `TEST` of `input_pipeline.rows`.
 _SPELLINGS = ("train|training", "val|valid|validate|validation|eval|dev", "test|testing")
 
 

@@ -1,4 +1,8 @@
-"""Feature columns over numbers and dates. Each serves all its source columns at once."""
+"""Feature columns over numbers and dates. Each class transforms all its source columns at once.
+
+They take `numbers` as `[rows, columns]`, with dates in seconds and NaN where missing. `ops` are the
+tensor operations of NumPy, TensorFlow or ONNX, so that training and the export share this code.
+"""
 
 from collections.abc import Sequence
 from typing import Self
@@ -16,7 +20,9 @@ _PERIODS = {"month": 12, "day": 31, "weekday": 7, "hour": 24}
 # A part of the date is a feature if the training dates span more than this.
 _LEAST_SPAN = {"month": 45 * DAY, "day": 45 * DAY, "weekday": 7 * DAY, "hour": 0}
 _LEAST_SPAN_BESIDE_TREND = {"month": 550 * DAY, "day": 90 * DAY}
-_FAR_WIDTHS = 30  # A number is far if it lies so many widths of its column's middle outside that.
+# A column's usual range is the middle 80% of its distinct quantiles. A number is far if it lies
+# outside that range by so many times the range's width.
+_FAR_WIDTHS = 30
 _DOMINANT_RATIO = 5  # Far numbers dominate a column if they multiply its deviation by this.
 
 
@@ -27,7 +33,7 @@ class Numeric(Frozen):
         means: Each column's mean.
         scales: One over each column's standard deviation.
         indicated: The columns that had missing cells in training, and so also get an indicator.
-        clip: The bound on the results.
+        clip: The results are clipped to plus or minus this.
         limits: The lowest and highest number of each column, as `[2, columns]`. A number beyond
             them counts as missing. None if no column has any.
     """
@@ -83,7 +89,7 @@ class Bucketized(Frozen):
             distinct = np.unique(column.quantiles)[:-1]
             places = np.unique(np.arange(buckets) * len(distinct) // buckets)[: len(distinct)]
             row[: len(places)] = distinct[places]
-            sizes.append(len(places) + 2)
+            sizes.append(len(places) + 2)  # One more bucket than edges, and the id for missing.
         return cls(table, sizes)
 
     def __call__(self, ops: Ops[T], numbers: T) -> T:
@@ -109,8 +115,8 @@ class Datetime(Frozen):
     def of(cls, columns: Sequence[Column], *, beside_trend: bool = False) -> Self:
         """Choose the parts that vary in training. `columns` are all numeric and datetime ones.
 
-        `beside_trend` asks for longer spans: until months come round again, they would only take
-        the trend's place.
+        `beside_trend` is for a model that also fits a trend over time, and asks for longer spans:
+        until months come round again, they would only take the trend's place.
         """
         spans = _LEAST_SPAN | (_LEAST_SPAN_BESIDE_TREND if beside_trend else {})
         dates = [i for i, column in enumerate(columns) if column.kind == "datetime"]

@@ -1,4 +1,7 @@
-"""Filtering shards (data files) by label. Workers parse them, and kept rows are copied as is."""
+"""Filtering shards (data files) by label. Workers parse them, and kept rows are copied as is.
+
+A shard is parsed in blocks, which are runs of consecutive rows.
+"""
 
 import posixpath
 import re
@@ -32,7 +35,8 @@ from utils import storage
 from utils.errors import InputError, naming_full_disk
 from utils.log import notice
 
-_MARKER = "_SUCCESS"  # Written last, where a folder cannot appear whole in one step.
+# Where the output folder cannot be renamed into place, this file is written last to mark it whole.
+_MARKER = "_SUCCESS"
 
 
 @dataclass
@@ -52,7 +56,7 @@ class _BlockLabels:
         labels: The labels, with one spelling for each class, and an empty one for no label.
         allowed: Marks the rows that pass `--keep_labels` and `--drop_labels`.
         matched: The labels of those flags that occur in the block.
-        spans: For a CSV file, each row's first and last line.
+        spans: For a CSV file, the numbers of each row's first and last line.
     """
 
     source: int
@@ -90,7 +94,7 @@ def prepare(paths: list[str], options: PrepareOptions) -> tuple[RowCounts, RowCo
                 copy_csv(source, choices, copy)
             else:
                 copy_parquet(path, choices, copy)
-                list(choices)  # Passes any empty block at its end.
+                list(choices)  # Consumes any empty block that is left at the shard's end.
         if not storage.renames_whole(output):
             Path(staged, _MARKER).touch()
         storage.publish_folder(staged, storage.absolute(output), marker=_MARKER)
@@ -107,6 +111,7 @@ def _check_output(output: str, paths: list[str], files: list[str]) -> None:
     if storage.children(output) or (storage.exists(output) and not storage.is_folder(output)):
         raise InputError(f"--output {output} is not an empty folder. Name a new one.")
     for path in paths:
+        # The reader of a folder skips the names that start with a dot or an underscore.
         if re.match(re.escape(storage.absolute(path)) + "/[^._]", folder):
             notice(f"--output lies inside {path}, so reading that folder will take the copies too.")
 
@@ -120,6 +125,8 @@ def _names_of_copies(files: list[str]) -> list[str]:
 
 class _RowChooser:
     """Decides which rows are kept, shard by shard in the table's order, and counts them.
+
+    With `--long_tail`, a first pass counts the classes, and each is then sampled down to a quota.
 
     Attributes:
         filter: The filter of `--keep_labels` and `--drop_labels`.
@@ -147,7 +154,10 @@ class _RowChooser:
         self._next_block = next(self._blocks, None)
 
     def choices(self, source: int, name: str) -> Iterator[Choice]:
-        """Yield the choice for each block of the source with this index, counted under `name`."""
+        """Yield a mask of the kept rows, and the rows' `spans`, for each block of one shard.
+
+        `source` is the shard's index in the table. Its rows are counted under `name`.
+        """
         while (block := self._next_block) and block.source == source:
             self._next_block = next(self._blocks, None)
             labels, kept = block.labels, block.allowed.copy()
@@ -183,6 +193,7 @@ def _read_labels(
 
 
 def _count_labels(labels: Cells, rows: NDArray[np.bool_] | slice) -> Counter[str]:
+    """Count how many of these rows have each label."""
     counts = labels.with_codes(labels.codes[rows]).counts().tolist()
     return Counter(dict(zip(labels.texts.to_pylist(), counts, strict=True)))
 

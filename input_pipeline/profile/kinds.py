@@ -1,4 +1,10 @@
-"""From a column's summary to its kind and statistics, or to the reason for leaving it out."""
+"""From a column's summary to its kind and statistics, or to the reason for leaving it out.
+
+The kinds are numeric, datetime, categorical and text. A summary's `tallies` count the cells with
+each trait that `summary.py` lists. A gap is a cell that is empty or a marker such as `NA`, and all
+other cells are filled. `numbers` and `dates` each hold two readings of the cells: first with a
+decimal point or the month first, and second with a decimal comma or the day first.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -14,11 +20,12 @@ from input_pipeline.profile.two_readings import ReadingHints
 from input_pipeline.reading.conventions import MIN_PARSED_SHARE
 from utils.errors import InputError, listing
 
-_EXACTLY_COUNTED = 4000  # Below this, a `Spread` has a point for each distinct value.
+_EXACTLY_COUNTED = 4000  # Below this, a reading's `points` are exactly its distinct values.
 _MAX_PADDED_SHARE = 0.005  # With more cells such as 01234, numbers are codes.
 _MIN_WORDS_PER_TEXT = 1.8  # On average. Shorter cells are categories.
 # An identifier has at least so many values, of which more than this share are distinct.
 _MIN_IDENTIFIER_ROWS, _MIN_IDENTIFIER_SHARE = 20, 0.95
+# Matches names such as id, user_id, userId, index, row_number and pandas' "Unnamed: 0".
 _IDENTIFIER_NAME = (
     r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row.?n(um|o).*|unnamed: 0)|.*[a-z]I[Dd]"
 )
@@ -31,7 +38,8 @@ class KindInference:
     Attributes:
         hints: What helps to choose the decimal mark and the order of dates.
         quantiles: How many quantiles to store.
-        notation: What was removed from the cells before they were summarised.
+        notation: What was removed from the cells before they were summarised, such as a unit. Its
+            unit is `CLOCK` for times such as 14:30, which are read as seconds.
         notices: What the methods have found to tell the user.
     """
 
@@ -170,7 +178,10 @@ class KindInference:
         return len(words) >= len(numbers.points) or (are_recurring_letters and len(words) > 1)
 
     def _has_long_codes(self) -> bool:
-        """Tell whether most numbers are too long for a float, and recur or would be merged."""
+        """Tell whether the numbers are codes with more digits than a float holds.
+
+        Most must be that long, and either they recur, or distinct ones would become equal floats.
+        """
         summary = self.summary
         if 2 * summary.tallies["long code"] <= summary.filled:
             return False

@@ -21,9 +21,10 @@ class Cells:
     """One column of a block, dictionary-encoded, so that each distinct text is converted once.
 
     Attributes:
-        texts: The distinct texts. A missing cell is an empty one.
+        texts: The distinct texts. A missing cell is an empty one. Two that differed only in their
+            padding are equal once trimmed, and both stay.
         codes: For each row, the position of its text in `texts`.
-        kind: The column's kind, if its source has types that tell.
+        kind: The column's kind, such as "categorical", if its source has types that tell.
     """
 
     def __init__(self, texts: pa.StringArray, codes: NDArray[np.int32], kind: Kind | None = None):
@@ -103,12 +104,13 @@ class Block:
         columns: The cells, by column name.
         rows: The number of rows.
         conventions: How its files write numbers and dates.
-        place: Names a row for a message, such as `sales.csv, line 42`.
-        skipped: The places of the rows that were left out for their wrong length.
+        place: Given a row's index, names it for a message, such as `sales.csv, line 42`.
+        skipped: Those names for the rows that were left out for their wrong number of cells.
         empty_rows: How many rows were left out because all their cells are empty.
-        spans: For a piece of a CSV file, gives the first and last line of each row.
+        spans: For a piece of a CSV file, gives the numbers of each row's first and last line.
         file_starts: The rows at which the second and later files start.
-        number: An id that is unique within one pass over a table.
+        number: An id that is unique within one pass over a table: the number of the task that read
+            the block, and the block's index within that task.
         files: The name of each file.
     """
 
@@ -155,7 +157,7 @@ class Block:
         )
 
     def sample(self, count: int) -> "Block":
-        """Return up to `count` evenly spaced rows, which keep nothing else of the block alive."""
+        """Return up to `count` evenly spaced rows, copied so that this block can be freed."""
         rows = np.unique(np.linspace(0, self.rows - 1, count).astype(int))
         columns = {name: Cells.of(x.at(x.codes[rows])) for name, x in self.columns.items()}
         return Block(columns, len(rows), self.conventions, place=str)

@@ -1,6 +1,7 @@
 """Dividing rows into stratified folds, in which groups stay whole and every class trains.
 
-A stratum is a set of alike rows or groups, which is spread evenly over the folds.
+A group is the rows that share a value of `--group_column`. A stratum is a set of alike rows or
+groups, which is spread evenly over the folds.
 """
 
 import heapq
@@ -14,8 +15,10 @@ from utils.arrays import Array
 from utils.errors import InputError
 
 _LARGE_TABLE, _MOST_HELD_OUT = 10_000, 50_000  # In rows.
-_STRATUM_SIZE_PER_FOLD = 4  # A stratum of amounts has so many neighbours in rank for each fold.
-# Not the seed's plain stream, which may be the very one that made a synthetic table's column.
+# Amounts, which are numeric labels, are cut by rank into strata of so many for each fold.
+_STRATUM_SIZE_PER_FOLD = 4
+# These are joined to the seed, to give random streams of their own. The seed's plain stream may be
+# the very one that made a synthetic table's column.
 _TIES_STREAM, _FOLDS_STREAM = 1, 2
 
 
@@ -33,7 +36,10 @@ class Fold:
 
 
 def holdout_share(rows: int) -> float:
-    """Return the share of a table that validates: a fifth, or of a large one a tenth at most."""
+    """Return the share of a table's rows that validates.
+
+    It is a fifth, or a tenth of a large table, but never more than `_MOST_HELD_OUT` rows.
+    """
     return min(0.2 if rows < _LARGE_TABLE else 0.1, _MOST_HELD_OUT / rows)
 
 
@@ -64,6 +70,7 @@ def fold_numbers(rows: Rows, count: int, seed: int) -> Array:
             strata = _rank_strata(np.bincount(groups, labels) / sizes, count)
         numbers = _deal_groups(random.permutation(len(sizes)), sizes, strata, count)[groups]
     if are_classes:  # A class that lies in one fold alone would be missing from its training rows.
+        # `labels * count + numbers` gives each pair of a class and a fold a number of its own.
         folds_per_class = np.bincount(np.unique(labels * count + numbers) // count)
         is_confined = folds_per_class[labels] == 1
         if rows.groups is None:
@@ -89,9 +96,10 @@ def _rarest_classes(labels: Array, groups: Array) -> Array:
 
 
 def _deal_groups(order: Array, sizes: Array, strata: Array, fold_count: int) -> Array:
-    """Return each group's fold. Groups are dealt stratum by stratum, and else in this `order`.
+    """Return each group's fold, given each group's number of rows and its stratum.
 
-    Each goes to the fold with the fewest rows of its stratum so far, and then the fewest in all.
+    Groups are dealt stratum by stratum, and within a stratum in this `order`. Each goes to the fold
+    with the fewest rows of its stratum so far. A tie goes to the fold with the fewest rows in all.
     """
     numbers, totals = np.empty(len(sizes), np.int64), [0] * fold_count
     order = order[np.argsort(strata[order], kind="stable")]

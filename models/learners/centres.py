@@ -7,10 +7,11 @@ import numpy as np
 
 from utils.arrays import Array
 
-# The fewest for which one known row does not give another away. More would cost accuracy.
+# With fewer, someone who knows one row could work out another from their centre. More would cost
+# accuracy.
 ROWS_PER_CENTRE = 3
-# How far apart the targets lie, as a share of the points' spread. A centre of rows with like
-# targets keeps the borders between classes sharp.
+# The targets count towards the distance between rows, scaled to this share of the points' spread.
+# A centre of rows with like targets keeps the borders between classes sharp.
 _TARGET_SPREAD = 0.5
 
 
@@ -19,10 +20,12 @@ def centres_of(points: Array, targets: Array) -> Array:
 
     No point is in two groups, so the means cannot be solved for the points. The outermost points
     choose their neighbours first, and the one or two that may be left over get no centre.
+    `targets` has a row for each point. The result is `[centres, width]`.
     """
     scale = _TARGET_SPREAD * _spread(points) / (_spread(targets) or 1)
     places = np.c_[points, scale * targets]
     places -= places.mean(axis=0)
+    # `lengths - products[row]` is each point's squared distance from `row`, less a constant.
     lengths = (places**2).sum(axis=1)
     products = places @ (2 * places.T)
     groups = np.empty((len(points) // ROWS_PER_CENTRE, ROWS_PER_CENTRE), np.int64)

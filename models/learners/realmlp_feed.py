@@ -1,4 +1,7 @@
-"""Feeds, which give RealMLP its batches of scaled inputs, and the feed of a table in memory."""
+"""Feeds, which give RealMLP its batches of scaled inputs, and the feed of a table in memory.
+
+RealMLP is a multilayer perceptron for tables. One network is trained for each validation fold.
+"""
 
 from collections.abc import Iterator
 from typing import Protocol
@@ -22,8 +25,8 @@ class RealMlpFeed(Protocol):
     """A source of RealMLP's batches, for the networks of all folds at once.
 
     Attributes:
-        features: The node that computes the features when the model is served.
-        scaler: Scales them.
+        features: The part of the model that computes the features when the model is served.
+        scaler: Scales those features.
         columns: For each fold, the positions of its inputs among the scaler's outputs.
         rows: How many rows an epoch has.
         batch_size: How many rows a step takes.
@@ -38,14 +41,22 @@ class RealMlpFeed(Protocol):
     streams: bool
 
     def batches(self, count: int) -> tuple[tuple[tf.Tensor, ...], Array]:
-        """Return the `data` and `rows` that `RealMlpStepper` takes, for the next `count` steps."""
+        """Return the `data` and `rows` that `RealMlpStepper` takes, for the next `count` steps.
+
+        `data` is the inputs, the targets and the weights. `rows` is each batch's positions in
+        those, as `[STEPS_PER_CALL, folds, batch]`, of which only the first `count` steps are used.
+        """
 
     def inputs_at(self, rows: Array) -> Array:
-        """Return the `[folds, columns, rows]` inputs at `[folds, rows]` positions of the plan."""
+        """Return `[folds, columns, rows]` inputs, for `[folds, rows]` positions in `FoldData`."""
 
 
 class ResidentFeed:
-    """The `RealMlpFeed` of a table in memory. All rows stay in one tensor, which batches index."""
+    """The `RealMlpFeed` of a table in memory. All rows stay in one tensor, which batches index.
+
+    `head` turns the labels into the targets of the loss. With `generated`, the inputs include
+    generated features such as target means. Those differ by fold, so each fold has its own matrix.
+    """
 
     streams = False
 
@@ -55,7 +66,8 @@ class ResidentFeed:
         matrices, folds = matrices_for(data, generated=generated), data.folds
         self.features = matrices.node
         self.scaler = scaler = Scaler.of(matrices.sample(data, SCALER_ROWS), matrices.sizes)
-        # The scaler puts the numbers first. Folds differ only in those.
+        # A matrix starts with the categories, but the scaler's outputs start with the numbers.
+        # Folds differ only in their numbers, and all take the outputs after those.
         categories = len(matrices.sizes)
         numbers = [matrices.columns(fold)[categories:] - categories for fold in range(len(folds))]
         others = np.arange(len(scaler.medians), scaler.width)

@@ -1,6 +1,7 @@
 """Running a learner once for each part of a composite head.
 
-A composite head predicts several things, such as several targets. Each has a head, its *part*.
+A head is what a task adds to a learner: the targets, the loss and the scores. A composite head
+predicts several things, such as several targets. Each of those has a head of its own, a *part*.
 """
 
 import time
@@ -29,9 +30,10 @@ class Separately:
 
     Attributes:
         make: Makes a part's learner from its settings and from `generated`.
-        fits_means: Whether that learner gives the same whatever the loss. If so, parts with the
-            same labels share one model.
-        settings: Those that the parts have in common. Any under "parts" go on top, one set each.
+        fits_means: Whether that learner fits the labels' mean whatever the loss. If so, parts with
+            the same labels share one model.
+        settings: The hyperparameters that the parts have in common. The key "parts" may hold a
+            list with each part's overrides.
         generated: Whether to learn from generated features too.
     """
 
@@ -50,7 +52,11 @@ class Separately:
         return _Separately(trainings, data, head)
 
     def _settings_of(self, index: int, count: int) -> Settings:
-        """Return the settings of one of `count` parts, with its share of any sample's trial."""
+        """Return the settings of the part at `index`, which is one of `count`.
+
+        For training on all rows, the key "sample" describes an earlier run on the sample in memory.
+        The part gets its own settings from that run, and an equal share of the run's seconds.
+        """
         settings = dict(self.settings)
         if sample := settings.get("sample"):
             settings["sample"] = sample["parts"][index] | {"seconds": sample["seconds"] / count}
@@ -89,6 +95,7 @@ class _Separately:
         )
 
     def model(self) -> Node:
+        """Return the parts' models as one. A model that all parts share is repeated for each."""
         nodes = [training.model() for training in self._trainings]
         return SideBySide([nodes[index % len(nodes)] for index in range(len(self._head.parts))])
 
@@ -102,14 +109,14 @@ class _Separately:
         return outputs
 
     def _rows_seen(self, parts: list[Progress]) -> int:
-        """Return all the rows on disk, times the least share that any part saw of its rows."""
+        """Return the number of rows on disk, times the least share of its rows that a part saw."""
         pairs = zip(parts, data_of_parts(self._data), strict=False)
         share = min(part.rows / data.shared(TrainingRows).count for part, data in pairs)
         return round(share * self._data.shared(TrainingRows).count)
 
 
 def data_of_parts(data: FoldData) -> list[FoldData]:
-    """Return what each part of the head learns from. A head without parts is its only one."""
+    """Return what each part of the head learns from. Any other head counts as one part."""
     head = data.head
     if not isinstance(head, Composite):
         return [data]
@@ -121,6 +128,7 @@ def _split_by_label(data: FoldData) -> list[FoldData]:
     head, plan, stream = data.head, data.plan, data.stream
     assert isinstance(head, Composite)
     count = len(head.parts)
+    # The parts divide between them the memory and the time for learning from the rows on disk.
     stream = stream and replace(stream, room=stream.room // count, seconds=stream.seconds / count)
     by_part = []
     for index, part in enumerate(head.parts):
@@ -142,4 +150,5 @@ def _split_by_label(data: FoldData) -> list[FoldData]:
 
 
 def _rows_of_part(head: Composite, index: int, rows: Rows) -> Rows:
+    """Return those of the rows that have this part's label, with that label alone."""
     return head.rows_of(index, rows)[1]

@@ -49,7 +49,7 @@ def _accepted(annotation: object) -> str:
     origin, inner = get_origin(annotation), get_args(annotation)
     if annotation == Text:
         return "Text"
-    if get_args(ByteCount)[1] in inner:
+    if get_args(ByteCount)[1] in inner:  # It has the validator of a size such as "2GB".
         return "int | str"
     if origin in (Annotated, Union, UnionType):
         kinds = inner[:1] if origin is Annotated else inner
@@ -65,6 +65,7 @@ def _accepted(annotation: object) -> str:
 
 
 def _typed_dict_source(name: str, base: str, keywords: Mapping[str, str]) -> str:
+    """Return the source of a `TypedDict` class, from each keyword's type as source text."""
     fields = "".join(f"    {keyword}: {kind} | None\n" for keyword, kind in keywords.items())
     return f"class {name}({base}, total=False):\n{fields}"
 

@@ -55,7 +55,7 @@ def _column_facts(column: "Column") -> dict[str, Any]:
 
     facts = column.model_dump(include=set(_BASIC_FACTS))
     ordered = column.quantiles
-    # All five, from the least value to the greatest.
+    # The minimum, the three quartiles and the maximum.
     quartiles = [ordered[quarter * (len(ordered) - 1) // 4] for quarter in range(5) if ordered]
     if column.kind == "numeric" and quartiles:
         facts |= {"mean": column.mean, "std": column.std}

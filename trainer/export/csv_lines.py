@@ -31,6 +31,7 @@ def _split_at(lines: tf.Tensor, separator: str, width: int) -> tf.Tensor:
     line_of = tf.cast(pieces.indices[:, 0], tf.int32)
     # On a GPU with determinism on, bincount refuses to run.
     counts = tf.math.unsorted_segment_sum(tf.ones_like(line_of), line_of, tf.size(lines))
+    # The added 0 keeps the input of argmax from being empty when there are no lines.
     wrong_line = tf.argmax(tf.concat([tf.cast(counts != width, tf.int32), [0]], 0))
     message = [f"csv_row needs {width} cells. The line at this index differs:", wrong_line]
     with tf.control_dependencies([tf.Assert(tf.reduce_all(counts == width), message)]):
@@ -43,11 +44,13 @@ def _split_with_quotes(lines: tf.Tensor, delimiter: str, width: int) -> tf.Tenso
     delimiter_pattern = literal(delimiter)
     opening, content = padding_before_quote(delimiter) + '"', '(?:[^"]|"")*'
     unquoted = f"[^{delimiter_pattern}]*"
+    # A cell and its delimiter. The cell is quoted, maybe with more text after it, or is unquoted.
     any_cell = f'({opening}{content}"{unquoted}|{unquoted}){delimiter_pattern}'
     if delimiter != " ":
         lines = _with_doubled_quotes(lines, delimiter)
     marked = replace(lines + delimiter, any_cell, r"\1" + _CELL_END)
     cells = _split_at(replace(marked, _CELL_END + "$", ""), _CELL_END, width)
+    # The groups are the text within the quotes, and any text after the closing quote.
     quoted_cell = f'(?s)^{opening}({content})"(.*)$'
     within_quotes = replace(replace(cells, quoted_cell, r"\1"), '""', '"')
     after_quotes = replace(cells, quoted_cell, r"\2")
@@ -60,6 +63,7 @@ def _with_doubled_quotes(lines: tf.Tensor, delimiter: str) -> tf.Tensor:
     is_standard, is_escaped = (
         tf.strings.regex_full_match(lines, pattern) for pattern in record_patterns(delimiter)
     )
+    # An escaped quote becomes two quotes. An escaped backslash or line feed loses its backslash.
     doubled = tf.strings.regex_replace(lines, r'\\(")|\\([\\\n])', r"\1\1\2")
     is_escaped &= tf.strings.regex_full_match(lines, r'\C*\\"\C*')
     return tf.where(is_escaped & ~is_standard, doubled, lines)

@@ -1,4 +1,4 @@
-"""What an export says of itself: `model.json`, and a sample request that works."""
+"""What an export (a SavedModel folder) says of itself: `model.json`, and a working request."""
 
 import csv
 import io
@@ -66,6 +66,7 @@ class ExportDescription:
         storage.write_json(storage.join(export, "assets.extra", "sample_request.json"), request)
 
     def _sample_instance(self) -> dict[str, Any]:
+        """Make up the inputs of one example, as the `serving_default` signature takes them."""
         schema = self.schema
         if self.serving_default == "json":
             return {str(column.alias): schema.typical_input(column) for column in schema.inputs}
@@ -73,7 +74,10 @@ class ExportDescription:
 
 
 def sample_lines(schema: Schema) -> Any:
-    """Make up an instance for the `csv` signature: a line, or a list with one for each row."""
+    """Make up one example's input for the `csv` signature.
+
+    It is a line, or a list of lines if the model takes several rows for each example.
+    """
     return np.full(schema.framing.example_shape, sample_line(schema), object).tolist()
 
 

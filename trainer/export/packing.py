@@ -12,7 +12,7 @@ ExportFiles = dict[str, bytes]  # By their paths in the export.
 
 
 def pack_export(export: str) -> ExportFiles:
-    """Read all files of a version, or of the newest one in a folder."""
+    """Read all files of an exported model. Of a folder of numbered versions, take the newest."""
     with storage.local_folder(find_export(export)) as folder:
         return {name: Path(folder, name).read_bytes() for name in storage.files_under(folder)}
 

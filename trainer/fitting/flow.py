@@ -9,7 +9,8 @@ from utils.formats import write_stamped
 def fit_model(data: Data, run: Run) -> Outcome:
     """Train the job's candidates, and return the calibrated model with its validation scores.
 
-    Either way of training takes seconds to import, so only the one that is needed is loaded.
+    A job either searches among many candidate models, or trains the one network that `--name`
+    gives. The code for each takes seconds to import, so only what is needed is loaded.
     """
     if data.options.searches:
         with run.clock.stage("load the search"):

@@ -85,7 +85,10 @@ class TrainOptions(
 
     @property
     def framing_name(self) -> str:
-        """The name of the job's framing, which makes its examples from the table's rows."""
+        """The name of the job's framing, which is its way of making examples from a table's rows.
+
+        The plain way makes one example of each row. Others make each from several rows of a series.
+        """
         return chosen_framing(self, self.implied_task)
 
     @property
@@ -95,7 +98,11 @@ class TrainOptions(
 
     @property
     def traits(self) -> set[str]:
-        """The job, described in the words that the tables in `conflicts.py` use."""
+        """The job, described in the words that the tables in `conflicts.py` use.
+
+        They are the flags that differ from their defaults, the task, some flags with their values,
+        such as "metric auc", and facts such as "several targets".
+        """
         traits = {*self.changed_flags(TrainOptions.model_fields), str(self.implied_task)}
         for flag in ("name", "metric", "objective", "class_balance"):
             traits.add(f"{flag} {getattr(self, flag)}")
@@ -104,7 +111,7 @@ class TrainOptions(
         if self.has_several_targets:
             traits.add("several targets")
         if self.has_target and self.name not in ("auto", "boostedtrees"):
-            traits.add("a model without constraints")
+            traits.add("a model without constraints")  # It cannot keep monotone constraints.
         return traits
 
     @property
@@ -149,6 +156,7 @@ class TrainOptions(
     @model_validator(mode="before")
     @classmethod
     def _with_default_model_of_task(cls, flags: dict[str, Any]) -> dict[str, Any]:
+        """Where `--name` is absent or `auto`, set it to the default model of `--task_type`."""
         task = TASKS.get(str(flags.get("task_type")).lower())
         is_unnamed = str(flags.get("name", "auto")).lower() == "auto"
         if task and is_unnamed and task.default_model != "auto":
@@ -160,6 +168,7 @@ class TrainOptions(
         task = self.task
         if self.has_several_targets and not task:  # Each target may have a task of its own.
             return self
+        # A task can also use the networks of the task that it `learns_as`.
         suitable = (task, TASKS[task].learns_as or task) if task else (None,)
         flag = "--candidates" if self.searches and self.candidates else "--name"
         for name in self.networks or [self.name]:
@@ -176,6 +185,7 @@ class TrainOptions(
         task = self.task
         if not task:
             return self
+        # A task's `goals` are the flags that only it can meet, each with the reason as words.
         for goals in (other.goals for other in TASKS.values()):
             if misplaced := self.changed_flags(x for x in goals if x not in TASKS[task].goals):
                 flag = misplaced[0]

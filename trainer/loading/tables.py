@@ -17,10 +17,15 @@ from utils.errors import InputError
 def open_tables(
     options: TrainOptions, source: Source, eval_source: Source | None, overlaps: Overlaps
 ) -> Tables:
-    """Open each table without the `overlaps`, and without what the job has written in it."""
+    """Open the training table from `source`, and any validation and test tables.
+
+    `overlaps` says which files a table must leave out, because another table has them too. Files
+    that earlier runs of the job wrote are also left out.
+    """
     written = _written_by_job(options)
 
     def open_table(source: Source, flag: str, expected: Expected) -> Table:
+        """Open the table of the path flag `flag`, from which the `expected` columns are wanted."""
         for path in paths_in(source):
             if written and identity(path) in map(identity, written):
                 raise InputError(

@@ -25,7 +25,10 @@ def write_page(path: str, name: str, **values: Any) -> None:
 
 
 def template(name: str, *heads: Head) -> jinja2.Template:
-    """Load a template of this folder. It may import the templates in the folders of the heads."""
+    """Load a template of this folder. It may import the templates in the folders of the heads.
+
+    A head is the part of a model that is specific to its task, such as classification.
+    """
     files = __file__, *(inspect.getfile(type(head)) for head in heads)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([Path(file).parent for file in files]),

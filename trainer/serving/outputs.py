@@ -1,4 +1,8 @@
-"""Running an export on decoded requests, and arranging its outputs as JSON objects."""
+"""Running an export on decoded requests, and arranging its outputs as JSON objects.
+
+An instance is what gets one prediction: a row, or for some models several rows of a series. Its key
+is its cell of `--key_column`, which is passed through so that callers can match up the outputs.
+"""
 
 from typing import Any
 
@@ -13,7 +17,7 @@ JsonRows = list[dict[str, Any]]  # An object for each instance.
 
 
 def predict_rows(export: Export, requests: list[Arrays]) -> JsonRows:
-    """Run the export once on the inputs of several requests, and return all their answers."""
+    """Run the export once on several requests, and return their instances' outputs in order."""
     inputs = {name: np.concatenate([part[name] for part in requests]) for name in requests[0]}
     if not count_rows(inputs):
         return []

@@ -33,9 +33,9 @@ def begin_as_child() -> None:
 def kept_running(
     count: int, work: Callable[[], None], on_exit: Callable[[int], None]
 ) -> Iterator[None]:
-    """Keep `count` processes running `work` until the block ends.
+    """Keep `count` processes running `work` until the `with` block ends.
 
-    One that ends earlier is replaced, and `on_exit` is called with its process id.
+    A process that ends earlier is replaced, and `on_exit` is called with its process id.
     """
 
     def start() -> BaseProcess:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 POLL_SECONDS = (1, 2, 5, 10, 30)  # The pauses between looks at a job. The last one repeats.
 _JOB_KIND = "(?:custom|hyperparameterTuning|batchPrediction)Jobs"
+# A job's full name. The group is its parent, which names the project and the region.
 _JOB_NAME = rf"(projects/[^/]+/locations/[a-z0-9-]+)/{_JOB_KIND}/[\w-]+"
 _FINAL_STATES = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
 
@@ -27,10 +28,10 @@ _FINAL_STATES = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "FAILED", "CANCELLED", "EXP
 def submit(
     options: SubmitOptions, training: TrainOptions, configured: set[str], study: Json | None
 ) -> tuple["Service", Json] | None:
-    """Create a training job, or with a `study` a tuning job, and return it with the connection.
+    """Create a training job, or with a `study` a tuning job. Return the connection and the job.
 
-    `configured` names the training options that `--config` gave. A dry run prints the request, and
-    returns None.
+    `study` is Vertex AI's specification of what to tune. `configured` names the training options
+    that `--config` gave. A dry run prints the request, and returns None.
     """
     has_several_gpus = (options.accelerator_count or 1) > 1 and options.replicas == 1
     if has_several_gpus and not training.distribute_strategy and not training.searches:
@@ -65,7 +66,8 @@ def submit(
 
 def _warn_of_waste(options: SubmitOptions, training: TrainOptions) -> None:
     """Give a notice for each machine or flag that the job would not use."""
-    shares_search = training.searches and not training.dask_scheduler  # Through Dask.
+    # The replicas share a search among models through Dask, unless the user names another cluster.
+    shares_search = training.searches and not training.dask_scheduler
     if not shares_search and (reason := Cluster([""] * options.replicas).why_alone(training)):
         notice(f"{reason}, so all but one of the --replicas would be idle.")
     if options.accelerator_type and training.searches:
@@ -103,6 +105,7 @@ def wait_for(service: "Service", job: Json) -> Json:
 
 
 def state(job: Json) -> str:
+    """Return a job's state without its prefix, such as RUNNING."""
     return str(job.get("state", "")).removeprefix("JOB_STATE_")
 
 

@@ -1,4 +1,7 @@
-"""The MODEL of `deploy` and `batch`: one in Vertex AI's registry, or an export to put there."""
+"""The MODEL argument of `tabkiln vertex deploy` and `tabkiln vertex batch`.
+
+It names either a model in Vertex AI's registry, or an exported model's folder to register there.
+"""
 
 import re
 from pathlib import Path
@@ -18,6 +21,7 @@ from utils.errors import InputError
 if TYPE_CHECKING:
     from trainer.vertex.service import Service
 
+# A model's id. The optional groups are the start of its full name, and an @version or @alias.
 _MODEL_NAME = r"(projects/[^/]+/locations/[^/]+/models/)?[\w-]+(@[\w-]+)?"
 
 
@@ -69,6 +73,7 @@ class UnregisteredExport(RegisteredModel):
         return self._path
 
     def register(self, service: "Service") -> str:
+        """Upload any local files, register the export, and return the new model's name."""
         request = self.requests["uploadModel"]
         placement.check_bucket(request["model"]["artifactUri"], self._options)
         with self._staging.uploaded():

@@ -6,7 +6,8 @@ simple forecasts see through holidays and promotions. A series takes the factors
 is all series together, unless its own clearly differ.
 
 This module applies the factors, inside the export too. `effect_fitting` learns them. An instance is
-one series' past steps and its steps ahead, and an amount is a value of the target.
+one series' `context` past steps and its steps ahead, and an amount is a value of the target. `ops`
+are the tensor operations of NumPy, TensorFlow or ONNX.
 """
 
 from collections.abc import Callable
@@ -27,8 +28,9 @@ from input_pipeline.schema import Schema
 from input_pipeline.values import category_keys
 from utils.arrays import T
 
-_LEAST_FACTOR = 0.1  # A step with a smaller one says too little of the usual level.
-# A series' factor leaves the pool's once it is three standard errors away, whatever the others do.
+_LEAST_FACTOR = 0.1  # A step with a smaller factor says too little of the usual amount.
+# A series' factor leaves the pool's once their squared distance exceeds so many variances, which is
+# three standard errors. That holds even if no other series differs from the pool.
 OUTLYING_VARIANCES = 9
 _BUCKETS, _CATEGORIES = 12, 50  # They bound the levels of a numeric and of a categorical column.
 # A few steps can fit exactly by chance, so one more is assumed that misses by half the mean.
@@ -77,6 +79,7 @@ class Factors(Generic[T]):
             return reduce(mul, stored, product)
 
         column = series_column(self._schema)
+        # The spellings are the series that training saw, and last the missing value.
         is_new = self._places_among(column.spellings[:-1] if column else []) == 0
         # For each column, the product of the stored factors of all columns after it.
         of_later_columns = list(accumulate(stored[:0:-1], mul, initial=product))[::-1]
@@ -102,7 +105,7 @@ class Factors(Generic[T]):
         return self._ops.take(table.ravel(), levels + rows * len(pooled))
 
     def _places_among(self, names: list[str]) -> T:
-        """Return `[1, series]`: each instance's place among these series from 1, or else 0."""
+        """Return `[1, series]`: each instance's position in `names` from 1, or 0 if it has none."""
         ops, column = self._ops, series_column(self._schema)
         if not column or not names:
             return ops.cast(ops.is_nan(self._amounts[:1]), "int64") * 0
@@ -116,7 +119,8 @@ class Factors(Generic[T]):
 
         At each level, the past shows the ratio of the amounts to those expected without this
         column. A ratio within three standard errors of the factor changes nothing, and one far
-        beyond replaces it (the non-negative garrote).
+        beyond replaces it (the non-negative garrote). `other_factors` is the product of all other
+        columns' factors.
         """
         ops, context, size = self._ops, self._spec.context, len(self._spec.effects[name])
         count = ops.count(ops.reshape(levels[:1], [-1]))

@@ -2,12 +2,15 @@
 
 Learners predict a correction to a smoothed forecast, the anchor, in units of that forecast's usual
 error. Most features are in those units too. Of the steps ahead, only the time and the known columns
-are ever read.
+(those whose values are given in advance, such as a planned price) are ever read.
 
-An instance is one series' `context` steps up to an origin, and then its `horizon` steps. Tensors
-are `[steps, series]`, with one series for each instance. A step's phase is its position within the
-season. Factors say how the known columns multiply the target, and adjusted amounts are the target
-divided by those.
+An instance is one series' `context` steps up to an origin, the last step before the forecast, and
+then its `horizon` steps. Tensors are `[steps, series]`, with one series for each instance. A cycle
+is one round of the season, and a step's phase is its position within the cycle. A past step's age
+is 1 at the origin, 2 for the step before, and so on.
+
+An amount is a value of the target. Factors say how the known columns multiply the target, and
+adjusted amounts are the target divided by those.
 """
 
 from dataclasses import dataclass
@@ -31,9 +34,11 @@ BASELINE_NAMES = ("seasonal naive", "smoothing")
 STEP_COLUMN = len(BASELINE_NAMES)
 SCALING_COLUMNS = 3  # So many numbers at the end are the `LabelScaling`, which learners do not see.
 LARGEST_LABEL = 30.0  # In units. It bounds the features in units too.
-# Features are rounded to one over this, so that no back end's last digit decides a split.
+# Features are rounded to multiples of one over this, so that the last digit, in which NumPy,
+# TensorFlow and ONNX may differ, never decides a tree's split.
 _GRID = 10_000 * np.pi
-_SURPRISE_DECAY = 0.8  # What a cycle weighs against the next newer one, as a surprise's baseline.
+# What a cycle weighs against the next newer one, in the mean that the last cycle is compared with.
+_SURPRISE_DECAY = 0.8
 _DAYS_PER_YEAR = 365.2425
 
 
@@ -75,7 +80,11 @@ def category_columns(schema: Schema) -> list[Column]:
 
 
 class StepFeatures(Generic[T]):
-    """Computes an example for each step ahead, of instances that lie end to end in `rows`."""
+    """Computes an example for each step ahead, of instances that lie end to end in `rows`.
+
+    `ops` are the tensor operations of NumPy, TensorFlow or ONNX, so that training and the export
+    share this code.
+    """
 
     def __init__(self, ops: Ops[T], schema: Schema, rows: Values[T]) -> None:
         self._ops, self._schema, self._rows = ops, schema, rows
@@ -100,13 +109,14 @@ class StepFeatures(Generic[T]):
         ops, spec = self._ops, self._spec
         factors = self._factors[spec.context :]
         anchor, unit = self._smoothed.forecast * factors, self._unit * factors
-        if spec.dormant_after:
+        if spec.dormant_after:  # A series with so many amounts, all of them 0, is certain to be 0.
             is_all_zero = self._amounts.absolute().mean() == 0
             is_dormant = is_all_zero & (self._adjusted.count() >= spec.dormant_after)
             unit = unit * ops.cast(~is_dormant, "float64")
         naive = ops.fill_nan(self._amounts.mean_at(self._same_phase_ages, NEWEST_KNOWN), anchor)
         typical_nonzero = ops.fill_nan(ops.divide_or_nan(self._level, self._nonzero.mean()), 0.0)
         zeros = anchor * 0
+        # As a label, the smoothed forecast is always 0, since it is the anchor.
         baselines = [(naive - anchor) / ops.where(unit > 0, unit, np.inf), zeros]
         relative = [*self._step_features(), *self._origin_features()]
         of_columns = [*self._calendar_features(), *self._column_features()]
@@ -123,8 +133,8 @@ class StepFeatures(Generic[T]):
     def _scale(self) -> T:
         """Return each series' mean absolute seasonal difference.
 
-        A short series borrows the one that is usual at its level, with a weight of 1 / (n + 1)^2
-        against its own n differences.
+        The mean of its n differences takes in one more, with a weight of 1 / (n + 1)^2: the one
+        that is usual for a series of its mean absolute amount. That matters to a short series.
         """
         ops, spec, count = self._ops, self._spec, self._changes.count()
         borrowed = ops.where(self._level > 0, self._level * spec.usual_change, spec.least_scale)
@@ -167,7 +177,7 @@ class StepFeatures(Generic[T]):
         features = [amount / self._unit for amount in amounts]
         features.append(forecast / ops.where(self._level > 0, self._level, np.inf))
         features += [forecast / self._unit, self._nonzero.mean_at(ages), self._nonzero.mean()]
-        if spec.effects:
+        if spec.effects:  # The factors at and around the step, and their past mean in its phase.
             lags = [lag for lag in (0, -1, 1, 2, season) if lag < spec.context]
             features += [self._lagged(self._factors, lag) for lag in lags]
             features.append(self._history(self._factors).mean_at(ages))
@@ -208,7 +218,10 @@ class StepFeatures(Generic[T]):
         return [parts[name] for name in spec.calendar]
 
     def _column_features(self) -> list[T]:
-        """Return the features of the numeric and date columns, but the target and the time."""
+        """Return the features of the numeric and date columns, except the target and the time.
+
+        A static column, which never changes within a series, gives only its value at the origin.
+        """
         spec, features = self._spec, []
         for column in self._schema.features("numeric", "datetime"):
             if column.role == "target" or column.name == spec.time_column:
@@ -279,7 +292,10 @@ class StepFeatures(Generic[T]):
         return ops.where(ops.is_nan(values), np.nan, ops.clip(values, LARGEST_LABEL))
 
     def _by_example(self, features: list[T], zeros: T) -> T:
-        """Stack features as `[examples, features]`, broadcast to `[horizon, series]` `zeros`."""
+        """Stack the features as `[examples, features]`, instance after instance.
+
+        Adding `zeros` first broadcasts each feature to `[horizon, series]`.
+        """
         ops = self._ops
         table = ops.concatenate([(feature + zeros)[None] for feature in features], 0)
         return ops.reshape(ops.transpose(table, [2, 1, 0]), [-1, len(features)])

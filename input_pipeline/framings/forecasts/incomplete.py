@@ -1,7 +1,8 @@
 """What a table of events leaves incomplete: the steps at its ends, and the rows that it lacks.
 
-A place is a position in a `Panel`, and a tick is the clock's number for a step. A gap is a place
-without a row. A known column is one whose values are known for the steps ahead.
+A step is one period of a series, such as a day, and a tick is the clock's number for a step. A
+`Panel` lays all series end to end in arrays, with one position, called a place, for each step. A
+gap is a place without a row. A known column is one whose values are known for the steps ahead.
 """
 
 import numpy as np
@@ -15,15 +16,19 @@ from input_pipeline.values import is_known
 from utils.arrays import Array
 
 _MARGIN = 0.1  # A partial step has this much more of its length without rows than is usual.
-_USUAL_STEPS = 0.95  # The other steps may be short for a reason, as the week of Christmas is.
-_FEWEST_AGREEMENTS = 20  # Fewer rows can share a value by chance.
+# The quantile of the steps' lengths without rows that still counts as usual. The steps beyond it
+# may be short for a reason, as the week of Christmas is.
+_USUAL_STEPS = 0.95
+# A column is shared only if a series agrees with another so many times. Fewer could be chance.
+_FEWEST_AGREEMENTS = 20
 
 
 def partial_steps(panel: Panel, places: Array, times: Array) -> Array:
-    """Return the first and last places whose sums lack part of the step, from rows' sorted places.
+    """Return the places at the start or end of a series whose rows cover only part of the step.
 
-    Their rows start later, or end earlier, than those of any other step of a series, or than those
-    of nearly every other step when all series are taken together.
+    The sum of such a step's rows is too small. Its rows start later, or end earlier, than those of
+    any other step of a series, or than those of nearly every other step when all series are taken
+    together. `places` and `times` have an entry for each row, sorted by place.
     """
     clock, series, ticks = panel.spec.clock, panel.series[places], panel.ticks(places)
     starts, ends = clock.times(ticks), clock.times(ticks + 1)
@@ -55,7 +60,7 @@ def shared_columns(records: Records, schema: Schema) -> list[str]:
 
 
 def fill_known_cells(panel: Panel) -> None:
-    """Give known cells to the gaps, which count as 0.
+    """Fill in the known columns at the gaps, in a panel whose target counts as 0 there.
 
     If they stayed blank, a model would learn that a blank price means no sales, and the steps ahead
     are never blank. A shared column takes its true value from another series' row of that step.
@@ -81,9 +86,10 @@ def _draw_from_earlier_rows(panel: Panel) -> None:
     places = np.arange(len(recorded))
     phases = panel.series * period + places % period
     order = np.argsort(phases, kind="stable")
-    rows = order[recorded[order]]
+    rows = order[recorded[order]]  # The places that have a row, by series, phase and then time.
+    # For each gap, how many earlier rows its series has in its phase.
     choices = pd.Series(recorded).groupby(phases).cumsum().to_numpy()[gaps]
-    # A step's own time picks the row, so a forecast does not depend on its neighbours'.
+    # A hash of the gap's time picks the row, so the pick does not depend on any other gap.
     picks = pd.util.hash_array(panel.times(gaps)) % np.maximum(choices, 1).astype(np.uint64)
     drawn = rows.take(np.searchsorted(phases[rows], phases[gaps]) + picks.astype(int), mode="clip")
     sources = np.where(choices > 0, drawn, np.maximum.accumulate(places * recorded)[gaps])

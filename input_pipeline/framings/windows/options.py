@@ -1,4 +1,4 @@
-"""The flag of windows."""
+"""The flag `--window`, which makes each example from several consecutive rows of a series."""
 
 from utils.options import Options, option
 

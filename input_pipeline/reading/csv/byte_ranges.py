@@ -1,4 +1,4 @@
-"""The blocks of a plain UTF-8 file as ranges of its bytes, so that Dask workers read their own."""
+"""Dividing a plain UTF-8 CSV file into ranges of bytes, so that each Dask worker reads its own."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +11,8 @@ from input_pipeline.reading.layout.totals import count_suspects
 from utils import storage
 from utils.errors import InputError
 
-_PEEK_BYTES = 1 << 16  # CRLF line ends within so many bytes spare a pass that would find no ranges.
+# A file with CRLF line ends gets no ranges. Finding one in so many first bytes spares a whole pass.
+_PEEK_BYTES = 1 << 16
 
 
 class FileOutOfReach(InputError):
@@ -20,7 +21,7 @@ class FileOutOfReach(InputError):
 
 @dataclass(frozen=True)
 class StampedFile:
-    """A file's path, with the `storage.stamp` that it had when the reading began."""
+    """A file's path, with its stamp (size, time of change and so on) when the reading began."""
 
     path: str
     stamp: object
@@ -55,7 +56,10 @@ class ByteRange:
     line: int
 
     def text(self) -> bytes:
-        """Read the bytes as a `TextStream` gives them, which adds a line feed at a file's end."""
+        """Read the bytes as a `TextStream` gives them.
+
+        Carriage returns become line feeds, and a line feed is added at the file's end.
+        """
         content = self.file.read(self.start, self.length)
         return content.replace(b"\r", b"\n").ljust(self.length, b"\n")
 
@@ -63,14 +67,16 @@ class ByteRange:
 def byte_ranges(
     file: StampedFile, delimiter: str, width: int, size: int, skip_lines: int
 ) -> list[ByteRange]:
-    """Divide a CSV file of `width` columns, less its first lines, into ranges of about `size`.
+    """Divide a CSV file of `width` columns into ranges of about `size` bytes, after `skip_lines`.
 
-    There are none if the file is out of reach, has a fault, or is not stored as it is parsed, as
-    when it is compressed, or notes or totals may have to be cut off.
+    The list is empty if the file cannot be read, or if its bytes are not those that the parser
+    should get: it is compressed, has CRLF line ends, may escape quotes with a backslash, or ends
+    in rows that may be notes or totals.
     """
     streamed_size = 0
 
     def counted_chunks() -> Iterator[bytes]:
+        """Yield the file's text without any footer, and add up its length in `streamed_size`."""
         nonlocal streamed_size
         stream = TextStream(file.path, "utf-8")
         for chunk in TextWithoutFooter(stream, delimiter, width, skip_lines, count_suspects):

@@ -39,7 +39,11 @@ class ArrowStream(Protocol):
 
 
 class FrameSource(TypedSource):
-    """A pandas or Dask frame. A level of its index is a column if that name is expected."""
+    """Reads a pandas or Dask frame, in batches that are lists of (name, Arrow array) pairs.
+
+    A level of its index counts as a column if its name is among `expected.names`, the columns that
+    the caller wants, and no column has that name. `name` is what messages call the frame.
+    """
 
     def __init__(self, frame: Any, name: str, options: ReadOptions, expected: Expected) -> None:
         super().__init__(name, options, expected)
@@ -129,7 +133,10 @@ def spooled(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.Table:
 
 
 def _with_serials_read(frame: "pd.DataFrame") -> "pd.DataFrame":
-    """Turn the plain numbers among a frame's dates, which `read_excel` leaves, into dates."""
+    """Turn the plain numbers among a frame's dates into dates.
+
+    They are a spreadsheet's serial numbers of days, which `read_excel` leaves as numbers.
+    """
     mixed = [place for place, (_, series) in enumerate(frame.items()) if _may_mix_times(series)]
     if not mixed:
         return frame
@@ -155,7 +162,10 @@ def _values_of(series: "pd.Series") -> list[Any]:
 
 
 def _is_nested(series: "pd.Series") -> bool:
-    """Tell by its first value whether a series holds dicts or lists. One without values might."""
+    """Tell by its first value whether a series holds dicts or lists.
+
+    A series of objects that are all missing counts as nested, since it might be.
+    """
     if series.dtype != object:
         return pa.types.is_nested(getattr(series.dtype, "pyarrow_dtype", pa.null()))
     first = next((cell for cell in series if cell is not None and cell is not np.nan), None)

@@ -12,9 +12,9 @@ from models.backends.tensorflow.tables import TableStore
 from utils.arrays import Array, Operand
 from utils.tensorflow import imported_graph, tf
 
-_PARALLEL_CHUNKS = 8
+_PARALLEL_CHUNKS = 8  # How many iterations of the loop of `in_chunks` may run at once.
 
-# Those that do not come from `tf.nn`.
+# The activations that do not come from `tf.nn`.
 _OTHER_ACTIVATIONS = {
     "linear": tf.identity,
     "silu": lambda x: x * tf.sigmoid(x),
@@ -26,7 +26,8 @@ _OTHER_ACTIVATIONS = {
 class GraphOps(CellOps[tf.Tensor]):
     """The TensorFlow back end. With `exports`, it keeps large arrays in variables, to be saved.
 
-    Text is a string tensor. The rules for cells take any rank, so one op serves many columns.
+    Text is a string tensor. The operations that parse cells take tensors of any rank, so one graph
+    op serves many columns.
     """
 
     def __init__(self, *, exports: bool = False) -> None:

@@ -26,7 +26,7 @@ class LastClass(Node):
     Attributes:
         column: The index of the categorical feature that holds the last value.
         ids: Gives each last value its row of `logits`.
-        logits: `[ids, units]`.
+        logits: `[ids, units]`. There is one unit for two classes, and else one for each class.
     """
 
     column: int = stored_as("place")
@@ -35,7 +35,10 @@ class LastClass(Node):
 
     @classmethod
     def of(cls, head: Supervised, schema: Schema, rows: Rows, weights: Array) -> Self:
-        """Fit the chain by counting which class followed each last value in these rows."""
+        """Fit the chain by counting which class followed each last value in these rows.
+
+        `head` is the classification task, which converts the classes' shares to logits.
+        """
         target, column = schema.past_target
         ids = Categorical.of([target], _MOST_LAST_CLASSES)
         lasts = ids(ARRAYS, rows.values.newest().categories[:, [column]])[:, 0]
@@ -52,7 +55,10 @@ class LastClass(Node):
 
 
 def baselines(target: Target, schema: Schema, training: Rows) -> dict[str, Scorer]:
-    """Fit the `constant` baseline, and `last_value` too where the target's past is an input."""
+    """Fit the `constant` baseline, and `last_value` too where the target's past is an input.
+
+    Each is a function from rows to their labels, probabilities and chosen classes.
+    """
     classes = len(target.classes)
     totals = np.bincount(training.labels, training.relative_weights, classes)
     totals = np.where(totals > 0, totals, _PSEUDO_COUNT)
@@ -72,6 +78,7 @@ def baselines(target: Target, schema: Schema, training: Rows) -> dict[str, Score
 
     before = last_classes(training)
     repeats = np.bincount(before[before == training.labels], minlength=classes)
+    # For each class, how often it is followed by itself, with Laplace smoothing.
     chance_of_repeat = (repeats + 1) / (np.bincount(before[before >= 0], minlength=classes) + 2)
 
     def last_value(rows: Rows) -> Scored:

@@ -1,4 +1,8 @@
-"""What the reports show of a classifier: curves, a table of thresholds, the confusion matrix."""
+"""What the reports show of a classifier: curves, a table of thresholds, the confusion matrix.
+
+A `Scored` holds rows' true class ids (`labels`), their `[rows, classes]` probabilities
+(`estimates`) and the chosen class ids (`decisions`). Of two classes, the positive one has the id 1.
+"""
 
 import numpy as np
 
@@ -14,7 +18,8 @@ from utils.metrics import Scored
 
 _MOST_CLASSES = 30  # Of more, the curves and the confusion matrix show only the commonest.
 _POINTS_PER_CURVE = 150  # Bounds the size of the page.
-_FLAGGED_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)  # The table of thresholds' rows.
+# The table of thresholds has a row for flagging each of these shares of the rows as positive.
+_FLAGGED_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)
 _CALIBRATION_BINS = 10
 _FEWEST_ROWS_PER_BIN = 5  # A share of fewer rows is mostly noise.
 
@@ -45,6 +50,11 @@ class ClassSection(ReportSection):
         ]
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
+        """Return the charts, their legend, the table of thresholds and the confusion matrix.
+
+        A row of the matrix is a true class's name, its count for each predicted class that is
+        shown, and its number of rows in all.
+        """
         assert scored.decisions is not None
         classes, threshold = self._classes, self._threshold
         shown, curved = self._commonest_classes(scored), self._classes_with_curves(scored)
@@ -75,6 +85,7 @@ def _curve_points(scored: Scored, class_id: int) -> tuple[Array, Array, Array]:
     """Return one class's false positive rate, recall and precision, as its threshold falls."""
     table = Thresholds.of(scored.labels == class_id, scored.estimates[:, class_id], scored.weights)
     false_rate = table.false_positives / table.false_positives[-1]
+    # The sum of the two rates rises from 0 to 2 along the ROC curve.
     evenly_along_roc = np.linspace(0, 2, _POINTS_PER_CURVE)
     kept = np.unique(np.searchsorted(table.recall + false_rate, evenly_along_roc))
     return false_rate[kept], table.recall[kept], table.precision[kept]
@@ -83,6 +94,7 @@ def _curve_points(scored: Scored, class_id: int) -> tuple[Array, Array, Array]:
 def _threshold_table(scored: Scored, exported: float) -> list[Report]:
     """Return a row for the `exported` threshold, and for those that flag round shares of rows."""
     table = Thresholds.of(scored.labels == 1, scored.estimates[:, 1], scored.weights)
+    # The thresholds to show, by their index in the table.
     levels = {int(i): table.levels[i] for i in np.searchsorted(table.flagged, _FLAGGED_SHARES)}
     levels[int(np.searchsorted(table.rows, np.sum(scored.decisions == 1)))] = exported
     return [

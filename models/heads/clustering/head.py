@@ -1,4 +1,8 @@
-"""The head of clustering, which has no labels."""
+"""The head of clustering, which has no labels.
+
+A model's body gives raw numbers for each row, called estimates. Its head is the part that is
+specific to the task: it scores the estimates, and turns them into the answers that a user gets.
+"""
 
 import numpy as np
 
@@ -38,7 +42,10 @@ class Clustering(Head):
         return ClusterEvaluation()
 
     def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
-        """Fit a single cluster, centred on the mean of a sample of the training rows."""
+        """Fit a single cluster, centred on the mean of a sample of the training rows.
+
+        `body.embedding` maps rows to the points between which the model measures its distances.
+        """
         embed = body.embedding
         assert embed
         stride = 1 + len(training) // _MOST_EMBEDDED_ROWS
@@ -55,6 +62,7 @@ class Clustering(Head):
         return {"one_cluster": one_cluster}
 
     def answers(self, inputs: Inputs[T], estimates: T) -> dict[str, T]:
+        """Return the export's outputs: the `[rows, clusters]` distances, and the nearest's id."""
         return {"all_distances": estimates, "cluster_index": inputs.ops.argmax(-estimates)}
 
 

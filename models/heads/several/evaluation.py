@@ -1,4 +1,4 @@
-"""The scores of each of several targets, added up block by block."""
+"""The scores of each of several targets, added up over one batch of rows after another."""
 
 from models.heads.evaluation import Evaluation, Report
 from utils.arrays import Array
@@ -6,13 +6,17 @@ from utils.metrics import Scored
 
 
 class MultiHeadEvaluation(Evaluation):
-    """An evaluation for each target, by name. One without labels reports only its 0 rows."""
+    """Holds an evaluation for each target, by name, and reports them under the key "targets".
+
+    It has no scores of its own. A target without any labelled row reports only its 0 rows.
+    """
 
     def __init__(self, targets: dict[str, Evaluation]) -> None:
         super().__init__()
         self._targets = targets
 
     def accumulate(self, scored: Scored, weight: float, points: Array | None) -> None:
+        """Give each target its part of `scored`: its labelled rows, with their predictions."""
         for name, part in scored.parts.items():
             if len(part.labels):
                 self._targets[name].add(part)

@@ -3,6 +3,10 @@
 Which features to make was chosen on the sample in memory. Their counts and target means are taken
 anew, from all rows. For training, those are out of fold: the rows fall into a few *inner folds*,
 and each row gets the counts and means of the other folds.
+
+Plain features come straight from the columns. Generated ones, such as those counts and means, are
+learned from the training rows. A *node* is a part of the exported model, here one that computes
+features.
 """
 
 from dataclasses import replace
@@ -30,12 +34,15 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # The multiplier of Fibonacci hashing.
 
 
 class StreamedFeatures:
-    """Makes feature matrices for rows from disk. With `levels`, a category keeps up to so many.
+    """Makes feature matrices for rows from disk.
+
+    With `generated`, they include the generated features. `levels` bounds how many categories each
+    categorical column keeps.
 
     Attributes:
         node: Computes the features when the model is served.
-        width: How many columns it gives.
-        sizes: Its first columns are category ids. These are their numbers of levels.
+        width: How many columns a matrix has.
+        sizes: A matrix starts with columns of category ids. These are their numbers of levels.
     """
 
     def __init__(self, data: FoldData, *, generated: bool, levels: int | None = None) -> None:
@@ -70,7 +77,10 @@ class StreamedFeatures:
 
 
 def _inner_folds(rows: Rows, by_group: bool) -> Array:
-    """Return each row's inner fold. It comes from a hash, since a file's order may be periodic."""
+    """Return each row's inner fold. It comes from a hash, since a file's order may be periodic.
+
+    The hash is of the row's group if `by_group`, and else of its position among all rows.
+    """
     units = rows.groups if by_group else rows.places
     assert units is not None
     return (units.astype(np.uint64) * _GOLDEN >> np.uint64(40)) % _INNER_FOLDS
@@ -83,6 +93,7 @@ def _nodes_of_all_rows(data: FoldData) -> list[GeneratedFeatures]:
     tallies = _tallies(data, node)
 
     def of_folds(folds: Array) -> GeneratedFeatures:
+        """Return the node with these inner folds' tables. Counts are scaled up to all folds."""
         of_codes, *of_texts = (tally[folds].sum(axis=0) for tally in tallies)
         return replace(
             node,
@@ -98,7 +109,8 @@ def _nodes_of_all_rows(data: FoldData) -> list[GeneratedFeatures]:
 def _tallies(data: FoldData, node: GeneratedFeatures) -> list[Array]:
     """Sum up the rows on disk by id, for the codes and then for each text's n-grams.
 
-    Each tally is `[inner folds, ids, sums]`. The sums are of rows, weighted targets, and weights.
+    The codes are the ids of categories and of combinations of categories. Each tally is
+    `[inner folds, ids, sums]`. The sums are of rows, then of each weighted target, then of weights.
     """
     source = data.shared(TrainingRows)
     deadline = monotonic() + _TALLYING_SHARE * source.stream.seconds

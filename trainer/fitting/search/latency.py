@@ -1,4 +1,7 @@
-"""`--max_latency_ms`: which ensembles of a search's models answer one CSV line quickly enough."""
+"""`--max_latency_ms`: which ensembles of a search's models answer one CSV line quickly enough.
+
+A trial is one candidate of the search with its results, and a `Node` is a model or a part of one.
+"""
 
 import time
 from collections.abc import Callable
@@ -19,7 +22,10 @@ _CALLS = 40  # A model's latency is the median of so many calls.
 
 
 class Idle(Node):
-    """A model that costs nothing, yet depends on its inputs, so that reading them is not pruned."""
+    """A model that costs nothing, yet depends on its inputs, so that reading them is not pruned.
+
+    Timing it shows how long it takes just to read a line. `units` is the width of its output.
+    """
 
     units: int
 
@@ -42,7 +48,7 @@ class Latency:
 
     def alone(self, trial: Trial) -> float:
         """Return the milliseconds that a trial's model takes to read and answer one line."""
-        key = trial.number, trial.seconds  # A further slice changes the model.
+        key = trial.number, trial.seconds  # Further training changes the model.
         if key not in self._alone:
             self._alone[key] = self._milliseconds(self._member(trial))
         return self._alone[key]
@@ -53,6 +59,7 @@ class Latency:
         return self._reading + answering <= self.limit
 
     def _milliseconds(self, body: Node) -> float:
+        """Build an export's `csv` signature around this model, and time it on a made-up line."""
         schema, times = self._data.source, []
         signature = SignatureBuilder(FittedModel(schema, self._data.head, body)).csv_signature(
             labelled=False

@@ -1,5 +1,9 @@
 """Deciding which of a search's candidates gets the next slice of time, and how long that is.
 
+A family is a kind of model, and a candidate is a family with chosen hyperparameters. A trial is the
+training of one candidate. It runs in one or more slices of time, and is paused between them. A
+family's `share` is the part of the search's time that its first slice gets.
+
 A family's *merit* is its claim on the time. The family that has had least for its merit goes next.
 """
 
@@ -14,12 +18,13 @@ from trainer.fitting.search.proposals import Proposals
 from trainer.fitting.search.trials import Trial, Trials
 
 _RECENT = 3  # So many of a family's last trials show what it still gains.
-_IDLE = 0.7  # What is left of a merit after each of those that gained nothing.
+_IDLE = 0.7  # A merit is multiplied by this for each of those trials that gained nothing.
 _LEAST_MERIT = 0.01  # So that every family gets another turn in the end.
 _GAINS_MERIT = 0.5  # Shared out between the families by their recent gains.
 _PROMISE = 0.4  # The merit of a family that has earned nothing, but whose loss may be the least.
-_NEAR = 0.06  # Promise fades over this share of what the best model gains on the constant.
-_LEAST_NEAR = 0.004  # Plus this share of the best loss.
+# The promise halves where a family's loss exceeds the best by the sum of two margins.
+_NEAR = 0.06  # One is this share of what the best model gains on predicting a constant.
+_LEAST_NEAR = 0.004  # The other is this share of the best loss.
 _LEAST_SHARES = 0.3  # Where the families' shares add up to less, each takes longer slices.
 
 
@@ -99,9 +104,11 @@ class Scheduler:
         return sorted(tried, key=lambda x: self._spent(x) / self._merit(x, weights, left, paused))
 
     def _first_slices(self, left: float) -> Iterator[Slice]:
-        """Yield a slice for each untried family: free ones, then the user's, then the others.
+        """Yield a slice for each untried family.
 
-        The first built-in family gets one for each variant of the head, to find the best.
+        The `free` families, which learn nothing, go first, then the user's, then the others. The
+        first built-in family gets a slice for each variant of the head, to find the best. The head
+        gives the targets and the loss, and a variant may put the label on another scale.
         """
         trials = self._trials
         for family in sorted(self._families, key=lambda family: not family.free):
@@ -116,10 +123,11 @@ class Scheduler:
     def _continuation(
         self, family: ModelFamily, weights: dict[int, float], left: float, paused: Collection[Trial]
     ) -> Slice | None:
-        """Return a slice twice as long as its last for the family's paused trial, if worth it.
+        """Return a slice for the family's newest paused trial, as a rule twice as long as its last.
 
-        It is if it has no result yet, is in the ensemble, or may pass the family's other trials
-        within a third of the time left.
+        The trial goes on only if it has no result yet, is in the ensemble, or may pass the family's
+        other trials within a third of the time left. The time left must also exceed 0.7 of its last
+        slice.
         """
         trials = self._trials.of(family.name)
         trial = next((trial for trial in reversed(trials) if trial in paused), None)
@@ -140,8 +148,9 @@ class Scheduler:
     ) -> Slice | None:
         """Return the first slice of the family's next candidate, if it has one and there is time.
 
-        A refined candidate aims at 0.8 of three first slices, with room to overrun. Any other gets
-        as long as the family's trials usually take, but between one first slice and two.
+        A refined candidate is a good earlier one, trained again more slowly. It aims at 0.8 of the
+        time of three first slices, and may overrun to 1.3 of that time. Any other candidate gets as
+        long as the family's trials usually take, but between one first slice and two.
         """
         trials = self._trials.of(family.name)
         first_slice = family.share * self._seconds
@@ -155,7 +164,10 @@ class Scheduler:
         return Slice(family, candidate, min(left, max(first_slice, min(usual, 2 * first_slice))))
 
     def _spent(self, family: ModelFamily) -> float:
-        """Return the seconds that a family has had, with a small floor, or else its trials."""
+        """Return the seconds that a family has had, plus a hundredth of the search's time.
+
+        In an untimed search, return its number of trials.
+        """
         trials = self._trials.of(family.name)
         seconds = sum(trial.seconds + self._trials.running.get(trial, 0) for trial in trials)
         return seconds + 0.01 * self._seconds if self._timed else len(trials)
@@ -165,8 +177,9 @@ class Scheduler:
     ) -> float:
         """Return a family's claim on the time.
 
-        It earns merit by its weight in the ensemble and by its share of recent gains. It gets more
-        for the promise of a curve that leads near the best loss, and loses some for idle trials.
+        It earns merit by its weight in the ensemble and by its share of recent gains. It gets more,
+        its promise, if a trial's learning curve leads near the best loss. It loses some for each
+        recent trial that gained nothing.
         """
         trials, constant = self._trials.of(family.name), self._trials.constant
         gains = {x.name: sum(self._recent_gains(x)) for x in self._builtin}
