@@ -48,6 +48,7 @@ setup(
             *(each for needs in FORMATS.values() for each in needs),
             *MLFLOW,
             "build",
+            "duckdb",
             "httpx",
             "gcp-storage-emulator",
             "grimp",

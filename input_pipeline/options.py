@@ -79,6 +79,9 @@ def _parsed_kinds(value: Any) -> dict[str, str]:
     return {str(column): _parsed_kind(column, spelling) for column, spelling in declared.items()}
 
 
+DeclaredKinds = Annotated[dict[str, Kind], BeforeValidator(_parsed_kinds)]
+
+
 class ReadOptions(Options):
     """Reading"""
 
@@ -142,7 +145,7 @@ class ColumnOptions(Options):
     target_var: Annotated[Text | tuple[Text, ...] | None, BeforeValidator(_one_or_several)] = (
         option(None, "The column to predict, or several.")
     )
-    data_type: Annotated[dict[str, Kind], BeforeValidator(_parsed_kinds)] = option(
+    data_type: DeclaredKinds = option(
         {},
         "Kinds for some columns, as a dict: float, int, object (categorical), datetime, text "
         "or ignored.",

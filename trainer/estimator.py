@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from posixpath import basename
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
     from trainer.scoring.loaded import Metrics, Model
     from trainer.session.session import TrainingSession
+
+# Each related table's data, by its name. Only a model of related tables needs any.
+Related = Mapping[str, Any] | None
 
 
 class Estimator:
@@ -92,20 +95,26 @@ class Estimator:
 
         return start_session(self._options, *self._sources(data, eval_data))
 
-    def evaluate(self, data: Data, *, by: str | None = None) -> "Metrics":
+    def evaluate(self, data: Data, *, by: str | None = None, related: Related = None) -> "Metrics":
         """Score the model on labelled rows.
 
         Args:
             data: The rows, with their target.
             by: A column, each of whose values is also scored by itself.
+            related: Each related table's data, by its name.
 
         Returns:
             The scores by name, as `tabkiln evaluate --json` prints them.
         """
-        return self._loaded().evaluate(data, by=by, **self._reading())
+        return self._loaded().evaluate(data, by=by, related=related, **self._reading())
 
     def predict(
-        self, data: Data, *, keep_columns: str | Sequence[str] = (), reasons: int = 0
+        self,
+        data: Data,
+        *,
+        keep_columns: str | Sequence[str] = (),
+        reasons: int = 0,
+        related: Related = None,
     ) -> "pd.DataFrame":
         """Predict the target of each row.
 
@@ -113,16 +122,19 @@ class Estimator:
             data: The rows. They need no target.
             keep_columns: Columns of `data` to copy in front of the predictions.
             reasons: How many of the columns with the largest contributions to name for each row.
+            related: Each related table's data, by its name.
 
         Returns:
             The columns of `tabkiln predict`, such as `prediction`, with a pandas frame's index.
         """
         model, reading = self._loaded(), self._reading()
-        return model.predict(data, keep_columns=keep_columns, reasons=reasons, **reading)
+        return model.predict(
+            data, keep_columns=keep_columns, reasons=reasons, related=related, **reading
+        )
 
-    def predict_proba(self, data: Data) -> "pd.DataFrame":
+    def predict_proba(self, data: Data, *, related: Related = None) -> "pd.DataFrame":
         """Return each row's probability of each class, in a column under the class's label."""
-        return self._loaded().predict_proba(data, **self._reading())
+        return self._loaded().predict_proba(data, related=related, **self._reading())
 
     def forecast(self, history: Data, future: Data | None = None) -> "pd.DataFrame":
         """Forecast the steps ahead of each series, with a model of `task_type="forecasting"`.
@@ -137,36 +149,42 @@ class Estimator:
         """
         return self._loaded().forecast(history, future, **self._reading())
 
-    def explain(self, data: Data, *, keep_columns: str | Sequence[str] = ()) -> "pd.DataFrame":
+    def explain(
+        self, data: Data, *, keep_columns: str | Sequence[str] = (), related: Related = None
+    ) -> "pd.DataFrame":
         """Say how much each column contributes to each row's prediction, as Shapley values.
 
         Args:
             data: The rows. They need no target.
             keep_columns: Columns of `data` to copy in front of the contributions.
+            related: Each related table's data, by its name.
 
         Returns:
             The columns of `tabkiln explain`, with a pandas frame's index.
         """
-        return self._loaded().explain(data, keep_columns=keep_columns, **self._reading())
+        return self._loaded().explain(
+            data, keep_columns=keep_columns, related=related, **self._reading()
+        )
 
-    def drift(self, data: Data) -> "pd.DataFrame":
+    def drift(self, data: Data, *, related: Related = None) -> "pd.DataFrame":
         """Measure how far new rows have moved from the training rows.
 
         Returns:
             A row for each column, as in `tabkiln drift --json`, and a last one for the prediction.
         """
-        return self._loaded().drift(data, **self._reading())
+        return self._loaded().drift(data, related=related, **self._reading())
 
-    def importance(self, data: Data | None = None) -> "pd.DataFrame":
+    def importance(self, data: Data | None = None, *, related: Related = None) -> "pd.DataFrame":
         """Measure how far the prediction moves when each column takes another value.
 
         Args:
             data: The rows to measure on. Default: the result for training rows, as in the report.
+            related: Each related table's data, by its name.
 
         Returns:
             A row for each column, the most important first.
         """
-        return self._loaded().importance(data, **self._reading())
+        return self._loaded().importance(data, related=related, **self._reading())
 
     def leaderboard(self) -> "pd.DataFrame":
         """Return a row for each candidate of the search, the ensemble's members first."""
@@ -221,7 +239,15 @@ class Estimator:
             self._export_path()
         except InputError:
             return vars(self)
-        return vars(self) | {"_model": self._loaded(), "_out_of_fold": self._out_of_fold_file()}
+        # Frames of related rows are training data, which a model's pickle must not hold.
+        related = {
+            x: y.model_copy(update={"data": y.paths}) for x, y in self._options.related.items()
+        }
+        return vars(self) | {
+            "_options": self._options.model_copy(update={"related": related}),
+            "_model": self._loaded(),
+            "_out_of_fold": self._out_of_fold_file(),
+        }
 
     def _out_of_fold_file(self) -> bytes:
         """Return this model's file of out-of-fold predictions, or no bytes if there is none."""

@@ -101,7 +101,7 @@ class _Tabular(BaseEstimator):
         if self._model is None:
             with unpacked_export(self._files) as folder:
                 self._model = load(folder)
-        return self._model.predict(frame)
+        return self._model.predict(frame, related=self._flags.get("related"))
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_model": None}

@@ -106,6 +106,8 @@ class Options(BaseModel):
             return cls.model_validate(chosen)
         except ValidationError as error:
             problem = error.errors()[0]
+            if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
+                raise cause from None  # Its message is complete.
             reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "It must")
             if problem["loc"]:
                 reason = f"--{problem['loc'][0]} cannot be {problem['input']!r}. {reason}"

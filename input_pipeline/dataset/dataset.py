@@ -19,6 +19,7 @@ from input_pipeline.reading.table import Table
 from input_pipeline.rows import GAP, TEST, TRAIN, VALIDATION, Rows
 from input_pipeline.schema import Schema
 from input_pipeline.splits.plan import SplitRules
+from utils.arrays import Array
 from utils.errors import InputError
 
 UNLIMITED_ROWS = 2**62
@@ -71,6 +72,7 @@ class Dataset:
         learned: Counts the training rows' fingerprints, which are hashes. The export keeps a sketch
             of them, to recognise training rows when it scores a table.
         withheld_rows: How many training examples were dropped, since held-out rows repeat them.
+        never_validating: The table's positions of any rows whose labels have chosen its columns.
         validation_with_new_classes: All validation examples, if some are of a class that training
             lacks. No learner can take those, so the split's plan leaves them out.
     """
@@ -90,6 +92,7 @@ class Dataset:
         self.counts = [ClassCounts(part) for part in target.by_prefix.values()]
         self.learned = RowCounter()
         self.withheld_rows = 0
+        self.never_validating: Array | None = None
         self.validation_with_new_classes: Rows | None = None
 
     def hold_at_most(self, rows: int) -> None:

@@ -52,7 +52,7 @@ def plan_split(dataset: Dataset, rules: SplitRules) -> SplitPlan:
         rows = _withhold(rows, withheld, dataset)
     if validation is None:
         searches_sample = rules.cross_validates and dataset.every_row is not None
-        plan = SplitPlan.of(rows, replace(rules, sampled=searches_sample))
+        plan = SplitPlan.of(rows, replace(rules, sampled=searches_sample), dataset.never_validating)
         return replace(plan, withheld=withheld)
     if len(validation) < offered:
         notice(f"validating on {len(validation):,} of {offered:,} rows, as many as fit.")

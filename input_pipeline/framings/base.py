@@ -9,8 +9,9 @@ run of rows that are read together. The profile is the pass that gathers each co
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from input_pipeline.column import Column
 from input_pipeline.dataset.dataset import Capacity, Dataset, Tables
@@ -18,9 +19,9 @@ from input_pipeline.labels.exposure import Exposure
 from input_pipeline.labels.filter import LabelFilter
 from input_pipeline.labels.target import Target
 from input_pipeline.ops import Ops
-from input_pipeline.options import ColumnOptions
+from input_pipeline.options import ColumnOptions, ReadOptions
 from input_pipeline.reading.block import Block
-from input_pipeline.reading.table import Data
+from input_pipeline.reading.table import Data, Table
 from input_pipeline.requests.request import Query, Request
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
@@ -45,6 +46,11 @@ class TrainingSourceOptions(Protocol):
     increasing: tuple[str, ...]
     decreasing: tuple[str, ...]
     drop_labels: tuple[str, ...]
+    time_limit: float | None
+
+    @property
+    def has_target(self) -> bool:
+        """Whether the task learns a label."""
 
     @property
     def searches(self) -> bool:
@@ -68,6 +74,10 @@ class TrainingSource(Protocol):
 
     @property
     def label_filter(self) -> LabelFilter: ...
+
+    @property
+    def earlier_schema(self) -> Schema | None:
+        """The schema that the job began with, if this run goes on from an earlier one."""
 
     def with_options(self, **changes: object) -> Self:
         """Return the same source with other values for some options."""
@@ -101,6 +111,29 @@ def column_options(source: TrainingSource) -> ColumnOptions:
     options = source.options
     assert isinstance(options, ColumnOptions)
     return options
+
+
+@dataclass
+class CompletedInstances:
+    """A request's instances, once the related rows in them have become derived columns.
+
+    Attributes:
+        absent_columns: The related tables' columns that no row had, each as `TABLE.COLUMN`.
+        left_out_rows: For each related table, how many rows had no key or no time.
+    """
+
+    instances: list[Any]
+    absent_columns: list[str] = field(default_factory=list)
+    left_out_rows: dict[str, int] = field(default_factory=dict)
+
+
+class FurtherTable(NamedTuple):
+    """A related table that a command was given, with its stored schema and its reading options."""
+
+    name: str
+    schema: Schema
+    data: Data
+    options: ReadOptions
 
 
 class Framing:
@@ -152,6 +185,21 @@ class Framing:
         Any warnings about the table are shown at the end.
         """
         raise NotImplementedError
+
+    def complete_table(self, table: Table, options: ReadOptions) -> None:
+        """Give a table that is to be scored the spec's `added_columns`."""
+
+    def complete_instances(self, instances: Sequence[Any]) -> CompletedInstances:
+        """Give the spec's `added_columns` to the JSON instances of a request to the server."""
+        return CompletedInstances(list(instances))
+
+    def further_tables(self, options: ReadOptions) -> list[FurtherTable]:
+        """Return the tables that a command's options name beside the main one."""
+        return []
+
+    def export_files(self) -> dict[str, str]:
+        """Return the texts of any further files for an export's `assets.extra`, by their names."""
+        return {}
 
     def requests_from_rows(
         self, blocks: Sequence[Request], table_name: str, answer_width: int = 1

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from input_pipeline.framings.forecasts.options import ForecastOptions
+from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.framings.series.options import SeriesOptions
 from input_pipeline.framings.spec import FramingSpec
 from input_pipeline.framings.windows.options import WindowOptions
@@ -32,11 +33,12 @@ class Entry:
 FRAMINGS = {
     "forecasts": Entry("forecasting", task="forecasting"),
     "windows": Entry("window", flag="window"),
+    "related": Entry("related", flag="related"),
 }
 DEFAULT_FRAMING = "rows"
 
 
-class FramingOptions(SeriesOptions, WindowOptions, ForecastOptions):
+class FramingOptions(RelatedOptions, SeriesOptions, WindowOptions, ForecastOptions):
     """The flags of all framings."""
 
 

@@ -80,6 +80,21 @@ class FramingSpec(BaseModel):
         return bool(self.label_lead or self.steps_ahead)
 
     @property
+    def added_columns(self) -> list[str]:
+        """The export's inputs that a user's table lacks, since they come from related tables."""
+        return []
+
+    @property
+    def linking_columns(self) -> list[str]:
+        """The table's columns that those are computed by, whether they are inputs or not."""
+        return []
+
+    @property
+    def related_names(self) -> list[str]:
+        """The names of the related tables that the model needs."""
+        return []
+
+    @property
     def description(self) -> str:
         """A sentence for the report on how the examples are made, if they are not plain rows."""
         return ""
@@ -91,6 +106,10 @@ class FramingSpec(BaseModel):
         They go into the hash by which a job tells its own data from other data.
         """
         return ()
+
+    def agrees_with(self, other: "FramingSpec") -> bool:
+        """Tell whether the `added_columns` of two models mean the same where their names do."""
+        return True
 
     def is_choosable(self, column_name: str) -> bool:
         """Tell whether a user could choose this column's value, as with a future price.

@@ -26,9 +26,7 @@ _MIN_WORDS_PER_TEXT = 1.8  # On average. Shorter cells are categories.
 # An identifier has at least so many values, of which more than this share are distinct.
 _MIN_IDENTIFIER_ROWS, _MIN_IDENTIFIER_SHARE = 20, 0.95
 # Matches names such as id, user_id, userId, index, row_number and pandas' "Unnamed: 0".
-_IDENTIFIER_NAME = (
-    r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row.?n(um|o).*|unnamed: 0)|.*[a-z]I[Dd]"
-)
+IDENTIFIER_NAME = r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row.?n(um|o).*|unnamed: 0)|.*[a-z]I[Dd]"
 
 
 @dataclass
@@ -197,7 +195,7 @@ class KindInference:
         if column.distinct == 1 and present == self.summary.rows:
             return "it is constant"
         is_unique = column.distinct > _MIN_IDENTIFIER_SHARE * present
-        is_named_id = column.whole and re.fullmatch(_IDENTIFIER_NAME, self.name)
+        is_named_id = column.whole and re.fullmatch(IDENTIFIER_NAME, self.name)
         may_identify = column.kind == "categorical" or (column.kind == "numeric" and is_named_id)
         if may_identify and is_unique and present >= _MIN_IDENTIFIER_ROWS:
             return "it is an identifier, different in nearly every row"

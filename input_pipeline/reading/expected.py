@@ -43,13 +43,15 @@ class Expected:
         time_and_group = schema.ordering_columns.time_column, schema.ordering_columns.group_column
         with_roles = (x for x in schema.columns if x.role in ("key", "weight", "exposure"))
         used = [column.name for column in (*schema.features(), *with_roles)]
+        added = set(schema.framing.added_columns)
+        features = [column.name for column in schema.features() if column.role == "feature"]
         return cls(
-            schema.names,
+            [name for name in schema.names if name not in added],
             schema.headerless,
             targets=[column.name for column in schema.targets],
-            features=[column.name for column in schema.features() if column.role == "feature"],
+            features=[name for name in features if name not in added],
             dates=[column.name for column in schema.columns if column.kind == "datetime"],
-            used=[*used, *filter(None, time_and_group)],
+            used=[*used, *filter(None, time_and_group), *schema.framing.linking_columns],
         )
 
     @classmethod

@@ -11,9 +11,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+import pyarrow as pa
+
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import bundles, paths, workers
+from input_pipeline.reading.added_columns import AddedColumns
 from input_pipeline.reading.block import MAX_COLUMNS, Block
 from input_pipeline.reading.csv.byte_ranges import StampedFile
 from input_pipeline.reading.csv.file import CsvFile
@@ -79,6 +82,7 @@ class Table:
         self.files, self._file_notices = list[str](), list[str]()
         self._stamps: dict[str, object] = {}
         self._partitions: dict[Source, Partition] = {}
+        self._added = AddedColumns()
         if source := open_object(data, name, self._options, self.expected):
             sources = [source]
         else:
@@ -105,6 +109,23 @@ class Table:
         `size` overrides the bytes of text in a block.
         """
         size = size or self.block_size
+        if not self._added.names:
+            return self._map_as_written(function, size)
+        size = self._added.smaller_size(size, len(self.names))
+        blocks = self._map_as_written(lambda block: block, size)
+        return workers.run_in_order(self._added.tasks(blocks, function), self._options)
+
+    def add_columns(self, columns: pa.Table) -> None:
+        """Give the table further columns, which have a row for each of its rows, in their order.
+
+        They are on this machine, so from then on no Dask worker reads the table.
+        """
+        self._added.add(columns)
+        self._options = self._options.model_copy(update={"dask_scheduler": None})
+        self.names = self._names_of(self.sources[0])
+
+    def _map_as_written(self, function: Callable[[Block], Result], size: int) -> Iterator[Result]:
+        """Run `map` on blocks that have only the sources' own columns."""
         if self._options.dask_scheduler:
             self._find_byte_ranges(size)
         tasks = (task for source in self.sources for task in self._tasks(source, size))
@@ -123,7 +144,7 @@ class Table:
         """Return the first block with rows. Unlike `map`, this parses no other, on no worker."""
         tasks = (task for source in self.sources for task in self._tasks(source, self.block_size))
         blocks = (task() for task in tasks)
-        return next(block for block in blocks if block.rows)
+        return self._added.joined_to(next(block for block in blocks if block.rows), 0)
 
     def require(self, names: Collection[str], purpose: str) -> None:
         """Make sure that every block has these columns, or refuse the table.
@@ -243,7 +264,8 @@ class Table:
         """Return the column names that a source's blocks have."""
         changes = self._respellings[source]
         names = [changes.get(name, name) for name in self._written_names(source)]
-        return names + [name for name in changes if name in self._also_as_written]
+        names += [name for name in changes if name in self._also_as_written]
+        return list(dict.fromkeys(names + self._added.names))
 
     def _tasks(self, source: Source, size: int) -> Iterator[bundles.Task]:
         """Yield a source's tasks, extended to add its partition's columns and respell its names."""

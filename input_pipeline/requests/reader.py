@@ -19,6 +19,7 @@ from input_pipeline.decoding.faults import Faults
 from input_pipeline.decoding.new_file_reader import NewFileReader
 from input_pipeline.decoding.row_reader import read_split_arrays, require_columns, row_fingerprints
 from input_pipeline.drift import cell_rates
+from input_pipeline.framings.base import framing_of
 from input_pipeline.labels.reader import read_labels
 from input_pipeline.labels.target import Target
 from input_pipeline.ops import ARRAYS
@@ -48,6 +49,8 @@ class RequestReader:
         self.schema = schema.with_read_options(query.options)
         expected = replace(Expected.from_schema(schema), every_row=not query.target)
         self.table = table = Table(data, query.options, expected)
+        for model_schema in filter(None, (query.other_schema, schema)):
+            framing_of(model_schema).complete_table(table, query.options)
         require_columns(table, schema, labelled=bool(query.target))
         if (key := schema.with_role("key")) and not query.target:
             table.require([key.name], "with the keys")

@@ -84,24 +84,28 @@ class SplitPlan:
     withheld: Array = field(default_factory=lambda: np.empty(0, np.uint64))
 
     @classmethod
-    def of(cls, rows: Rows, rules: SplitRules) -> Self:
+    def of(cls, rows: Rows, rules: SplitRules, never_validating: Array | None = None) -> Self:
         """Divide rows: the newest validate if they have times, and else folds or a holdout do.
 
-        The copies of a row stay together, as a group's rows do.
+        The copies of a row stay together, as a group's rows do. `never_validating` has the table's
+        positions of rows that must train. There are then fewer folds, of the usual size.
         """
         originals, occasional = find_repeats(rows)
+        must_train = _must_train(rows, originals, never_validating)
         if rows.times is not None:
-            fold = Fold.validating(rows.times >= holdout_start(rows.times))
+            fold = Fold.validating((rows.times >= holdout_start(rows.times)) & ~must_train)
             return cls(rows, [fold], "time", rules.cross_validates, originals)
         is_large = rules.sampled or len(rows) > _MOST_ROWS_IN_FOLDS
         has_many_classes = rows.discrete and rows.labels.max() >= _MOST_CLASSES_IN_FOLDS
         is_holdout = is_large or has_many_classes or rules.comparable or not rules.cross_validates
         count = round(1 / holdout_share(len(rows))) if is_holdout else _FOLDS
+        count = max(2, round(count * (1 - must_train.mean())))
         if originals is None or rows.groups is not None:
             numbers = fold_numbers(rows, count, rules.split_seed)
         else:
             distinct, places = np.unique(originals, return_inverse=True)
             numbers = fold_numbers(rows.take(distinct), count, rules.split_seed)[places]
+        numbers[must_train] = -1
         used = np.unique(numbers[numbers >= 0])
         folds = [Fold.validating(numbers == n) for n in (used[:1] if is_holdout else used)]
         if not folds or not len(folds[0].train):
@@ -282,6 +286,18 @@ class SplitPlan:
         if self.rows.fingerprints is None or self.validation.fingerprints is None:
             return np.empty(0, np.uint64)
         return np.setdiff1d(self.validation.fingerprints, self.rows.fingerprints[self.training])
+
+
+def _must_train(rows: Rows, originals: Array | None, positions: Array | None) -> Array:
+    """Mark the rows at these positions of their table.
+
+    Unless time divides the rows, their copies and the rest of their groups are marked too.
+    """
+    if positions is None or rows.sources is None:
+        return np.zeros(len(rows), bool)
+    marked = np.isin(rows.sources, positions)
+    units = originals if rows.groups is None else rows.groups
+    return marked if units is None or rows.times is not None else np.isin(units, units[marked])
 
 
 def _always_training(folds: list[Fold]) -> Array:

@@ -9,6 +9,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
+from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.options import ReadOptions
 from trainer.commands.inputs import read_inputs, scoring_syntax
 from trainer.commands.outputs import JsonOptions, PageOptions, require_page_libraries
@@ -30,7 +31,7 @@ class ComparisonOptions(Options):
     )
 
 
-class _CompareOptions(ComparisonOptions, JsonOptions, PageOptions, ReadOptions):
+class _CompareOptions(ComparisonOptions, JsonOptions, PageOptions, RelatedOptions, ReadOptions):
     pass
 
 

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Sequence
 
+from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.options import ReadOptions
 from trainer.commands.inputs import read_inputs, scoring_syntax
 from trainer.commands.outputs import JsonOptions, PageOptions, require_page_libraries
 from trainer.commands.printing import drift_text
 
 
-class _DriftOptions(JsonOptions, PageOptions, ReadOptions):
+class _DriftOptions(JsonOptions, PageOptions, RelatedOptions, ReadOptions):
     pass
 
 

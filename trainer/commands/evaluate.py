@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.options import ReadOptions, SegmentOptions
 from trainer.commands.inputs import read_inputs, scoring_syntax
 from trainer.commands.outputs import JsonOptions, PageOptions, require_page_libraries
@@ -10,7 +11,9 @@ from trainer.commands.printing import metrics_text, segments_text
 from trainer.job.option_groups import ShotOptions
 
 
-class _EvaluateOptions(SegmentOptions, JsonOptions, PageOptions, ShotOptions, ReadOptions):
+class _EvaluateOptions(
+    SegmentOptions, JsonOptions, PageOptions, ShotOptions, RelatedOptions, ReadOptions
+):
     pass
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.options import KeepOptions, ReadOptions
 from trainer.commands.inputs import read_inputs, scoring_syntax
 from trainer.commands.outputs import TableOptions, require_table_format, write_output
 
 
-class _ExplainOptions(KeepOptions, TableOptions, ReadOptions):
+class _ExplainOptions(KeepOptions, TableOptions, RelatedOptions, ReadOptions):
     pass
 
 

@@ -1,8 +1,10 @@
 """Parsing a command's arguments. Its flags are generated from the fields of options classes."""
 
 import argparse
+import json
 import re
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, get_args, get_origin
 
@@ -68,6 +70,8 @@ class _FlagParser(argparse.ArgumentParser):
         self._lists: set[str] = set()  # Flags whose values add up when they are repeated.
         # Flags that take one value or several. When one is repeated, only its last use counts.
         self._one_or_several: set[str] = set()
+        # Flags whose every use is a list of words, each with the WORDs that it takes as WORD=VALUE.
+        self._phrases: dict[str, Sequence[str]] = {}
         for options in syntax.groups:
             section = self.add_argument_group(options.__doc__)
             for name, field in options.flags().items():
@@ -79,7 +83,7 @@ class _FlagParser(argparse.ArgumentParser):
             self.add_argument("--config", metavar="FILE", help=text)
 
     def read(self, arguments: Sequence[str]) -> dict[str, Any]:
-        parsed, extra = self.parse_known_intermixed_args(self._normalised(arguments))
+        parsed, extra = self.parse_known_intermixed_args(self._normalised(self._phrased(arguments)))
         if extra and extra[0].startswith("--"):
             flag = extra[0].partition("=")[0]
             see_help = f"See '{self.prog} --help'."
@@ -95,9 +99,12 @@ class _FlagParser(argparse.ArgumentParser):
     def _add_flag(self, section: Any, name: str, field: Any) -> None:
         """Add a flag to a section of `--help`, in the form that its pydantic `field` calls for."""
         flag = f"--{name}"
-        settings = {"help": help_text(field).replace("%", "%%"), "metavar": "X"}
+        settings: dict[str, Any] = {"help": help_text(field).replace("%", "%%"), "metavar": "X"}
         may_be_tuple = any(get_origin(kind) is tuple for kind in get_args(field.annotation))
-        if field.annotation is bool:
+        if field.json_schema_extra:
+            self._phrases[flag] = field.json_schema_extra["words"]
+            settings |= {"action": "append", "type": json.loads}
+        elif field.annotation is bool:
             self._switches.add(flag)
             settings["metavar"] = "[True|False]"
         elif get_origin(field.annotation) is tuple:
@@ -109,7 +116,29 @@ class _FlagParser(argparse.ArgumentParser):
         aliases = [f"--{alias}" for alias in ALIASES if ALIASES[alias] == name]
         section.add_argument(flag, *aliases, **settings)
 
-    def _normalised(self, arguments: Sequence[str]) -> list[str]:
+    def _phrased(self, arguments: Sequence[str]) -> Iterator[str]:
+        """Yield the arguments, with each use of a flag of several words as one, in JSON.
+
+        Where the command has positionals, the flag takes only the words that it knows.
+        """
+        rest = deque(arguments)
+        while rest:
+            argument = rest.popleft()
+            flag, _, first = argument.partition("=")
+            if flag not in self._phrases or not (first or rest):
+                yield argument
+                continue
+            words = [first or rest.popleft()]
+            while rest and not rest[0].startswith("-"):
+                if self._has_positionals and not rest[0].startswith(
+                    tuple(f"{x}=" for x in self._phrases[flag])
+                ):
+                    break
+                words.append(rest.popleft())
+            if words != ["None"]:
+                yield f"{flag}={json.dumps(words)}"
+
+    def _normalised(self, arguments: Iterable[str]) -> list[str]:
         """Rewrite the arguments in the spellings that `argparse` reads as they were meant."""
         words: list[str] = []
         for argument in arguments:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from types import NoneType, UnionType
 from typing import Annotated, Union, get_args, get_origin
 
+from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.options import ReadOptions
 from trainer.job.config_file import ALIASES
 from trainer.job.options import TrainOptions
@@ -31,10 +32,12 @@ def module() -> str:
     reading, training = _keywords(ReadOptions), _keywords(TrainOptions)
     training["metric"] += " | Callable[..., float]"
     training |= {alias: training[name] for alias, name in ALIASES.items()} | {"config": "Text"}
-    training = {name: kind for name, kind in training.items() if name not in reading}
+    related = _keywords(RelatedOptions)
+    training = {name: kind for name, kind in training.items() if name not in reading | related}
     classes = (
         _typed_dict_source("ReadKeywords", "TypedDict", reading),
-        _typed_dict_source("TrainKeywords", "ReadKeywords", training),
+        _typed_dict_source("ScoringKeywords", "ReadKeywords", related),
+        _typed_dict_source("TrainKeywords", "ScoringKeywords", training),
     )
     return "\n\n".join([_HEAD, *classes])
 

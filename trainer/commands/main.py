@@ -26,6 +26,7 @@ COMMANDS = {
     "compare": "Say whether a new export is better than an old one.",
     "drift": "Show which columns have moved since training.",
     "explain": "Write each column's contribution to each prediction.",
+    "features": "Write a model's inputs, with those that it derives from related tables.",
     "prepare": "Copy shards, filtered or subsampled by label.",
     "serve": "Answer HTTP requests with an export.",
     "vertex": "Create and follow Vertex AI jobs and endpoints.",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.reading.paths import expand, identity, is_delta
 from trainer.job import job_files
 from utils import storage
@@ -43,6 +44,7 @@ def _files_in(flags: Mapping[str, Any]) -> list[str]:
     """Return the files that flags name, which a command reads beside its tables."""
     flags = {name: value for name, value in flags.items() if not is_unset(value)}
     files = expand(flags.get("future", []))
+    files += expand(RelatedOptions.parse({"related": flags.get("related")}).related_paths)
     if "column_names" in flags:
         files.append(flags["column_names"])
     if ".py:" in flags.get("metric", ""):

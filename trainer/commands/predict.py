@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.options import KeepOptions, ReadOptions, ReasonOptions
 from trainer.commands.inputs import read_inputs, scoring_syntax
 from trainer.commands.outputs import TableOptions, require_table_format, write_output
 
 
-class _PredictOptions(KeepOptions, ReasonOptions, TableOptions, ReadOptions):
+class _PredictOptions(KeepOptions, ReasonOptions, TableOptions, RelatedOptions, ReadOptions):
     pass
 
 

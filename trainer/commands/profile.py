@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.options import ColumnOptions, ReadOptions
 from trainer.commands.flags import PATHS, Syntax
 from trainer.commands.outputs import JsonOptions
@@ -12,6 +13,8 @@ from utils.log import notice
 
 if TYPE_CHECKING:
     from input_pipeline.column import Column
+    from input_pipeline.profile.profiler import Profile
+    from input_pipeline.reading.table import Table
 
 _BASIC_FACTS = ("name", "kind", "missing", "invalid", "distinct")
 _CATEGORIES_IN_JSON = 20
@@ -20,7 +23,7 @@ _CATEGORIES_IN_TEXT = 3
 _CHARACTERS_PER_CATEGORY = 24
 
 
-class _ProfileOptions(JsonOptions, ReadOptions, ColumnOptions):
+class _ProfileOptions(JsonOptions, ReadOptions, ColumnOptions, RelatedOptions):
     pass
 
 
@@ -32,21 +35,41 @@ def run(arguments: Sequence[str]) -> None:
     paths = flags.pop("PATH")
     options = _ProfileOptions.parse(flags)
 
+    from input_pipeline.framings.related.linking import profile_related
     from input_pipeline.profile.profiler import profile
     from input_pipeline.reading.expected import Expected
     from input_pipeline.reading.table import Table
 
     table = Table(paths, options, Expected.from_options(options))
-    profiled = profile(table, options, options)
-    columns = [_column_facts(column) for column in profiled.schema.columns]
+    facts = _table_facts(table, profile(table, options, options))
+    related = {
+        name: _table_facts(*profile_related(name, given, options))
+        for name, given in options.related.items()
+    }
+    if options.as_json:
+        print(json.dumps(facts | {"related": related} if related else facts, indent=1))
+        return
+    print(_profile_text(facts))
+    for name, related_facts in related.items():
+        print(f"\n{name}: {_profile_text(related_facts)}")
+
+
+def _table_facts(table: "Table", profiled: "Profile") -> dict[str, Any]:
+    """Give a profile's notices, and return its entry in the output of `--json`."""
     for message in profiled.notices:
         notice(message)
-    if options.as_json:
-        counts = {"rows": profiled.schema.rows, "skipped_rows": table.skipped}
-        print(json.dumps(counts | {"notices": profiled.notices, "columns": columns}, indent=1))
-    else:
-        rows = [[*map(column.get, _BASIC_FACTS), _values_text(column)] for column in columns]
-        print(f"{profiled.schema.rows:,} rows\n{table_text([[*_BASIC_FACTS, 'values'], *rows])}")
+    return {
+        "rows": profiled.schema.rows,
+        "skipped_rows": table.skipped,
+        "notices": profiled.notices,
+        "columns": [_column_facts(column) for column in profiled.schema.columns],
+    }
+
+
+def _profile_text(facts: dict[str, Any]) -> str:
+    """Lay out the result of `_table_facts`, with a line for each column."""
+    rows = [[*map(column.get, _BASIC_FACTS), _values_text(column)] for column in facts["columns"]]
+    return f"{facts['rows']:,} rows\n{table_text([[*_BASIC_FACTS, 'values'], *rows])}"
 
 
 def _column_facts(column: "Column") -> dict[str, Any]:

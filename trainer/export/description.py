@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from input_pipeline.column import Column
+from input_pipeline.framings.base import framing_of
 from input_pipeline.labels.target import Target
 from input_pipeline.schema import Schema
 from trainer.export.versions import DESCRIPTION_FILE
@@ -64,6 +65,9 @@ class ExportDescription:
         write_stamped(storage.join(export, DESCRIPTION_FILE), content)
         request = {"signature_name": "serving_default", "instances": [self._sample_instance()]}
         storage.write_json(storage.join(export, "assets.extra", "sample_request.json"), request)
+        for name, text in framing_of(self.schema).export_files().items():
+            with storage.writing(storage.join(export, "assets.extra", name)) as file:
+                file.write(text.encode())
 
     def _sample_instance(self) -> dict[str, Any]:
         """Make up the inputs of one example, as the `serving_default` signature takes them."""

@@ -75,6 +75,11 @@ CONFLICTS = [
         "--{second} cannot go with forecasting. Leave it out.",
     ),
     TraitRule(
+        ["related"],
+        ["window", "forecasting"],
+        "--related cannot go with {second}. Join the tables' columns to the series first.",
+    ),
+    TraitRule(
         ["forecasting"],
         ["several targets"],
         "forecasting takes one --target_var. Train a job for each.",

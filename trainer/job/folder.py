@@ -39,7 +39,7 @@ _MODEL_FLAGS = (
     *("batch_size", "lr_schedule", "lr_rate_decay", "warmup_steps", "seed", "metric", "eval_steps"),
     *("accumulate_steps", "class_balance", "candidates"),
     *("objective", "tweedie_power", "quantiles", "increasing", "decreasing"),
-    *(FramingOptions.model_fields.keys() - {"fill_gaps"}),
+    *(FramingOptions.model_fields.keys() - {"fill_gaps", "related"}),
 )
 # A finished job goes on if one of these is raised.
 _BUDGET_FLAGS = ("num_epochs", "train_steps", "time_limit", "max_trials")

@@ -25,7 +25,11 @@ class ReadKeywords(TypedDict, total=False):
     dask_scheduler: Text | None
 
 
-class TrainKeywords(ReadKeywords, total=False):
+class ScoringKeywords(ReadKeywords, total=False):
+    related: Mapping[str, object] | str | None
+
+
+class TrainKeywords(ScoringKeywords, total=False):
     job_dir: Text | None
     overwrite: bool | None
     seed: int | None

@@ -58,6 +58,10 @@ class Settler:
         earlier = Capacity(**self.earlier.capacity) if self.earlier else None
         return capacity_for(self.options, schema, target, earlier)
 
+    @property
+    def earlier_schema(self) -> Schema | None:
+        return self.earlier.schema if self.earlier else None
+
     def profiled_schema(self) -> Schema:
         return self.profile().schema
 
@@ -139,7 +143,9 @@ class Settler:
         require_monotone_possible(options, schema, target)
         if options.task is None and not target.targets:
             notice(f"the task is {target.task}, judging by the target. --task_type changes that.")
-        if not (options.horizon or any(column.role == "feature" for column in schema.features())):
+        # A framing may make columns of the target's own past, or of related tables.
+        gains_columns = options.horizon or options.related
+        if not (gains_columns or any(column.role == "feature" for column in schema.features())):
             raise InputError(
                 f"{self.tables.training.name} has no column to learn from. Check --to_drop, or "
                 "give a column that was left out a kind with --data_type."
@@ -159,7 +165,7 @@ class Settler:
     @property
     def _earlier_group_kind(self) -> Kind | None:
         """The kind that an earlier run gave the group column."""
-        columns = self.earlier.schema.columns if self.earlier and self.earlier.schema else []
+        columns = self.earlier_schema.columns if self.earlier_schema else []
         return next((x.kind for x in columns if x.name == self.options.group_column), None)
 
     def _settle_target(self, schema: Schema, name: str | None, *, are_counts: bool) -> Target:

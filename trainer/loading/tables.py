@@ -23,15 +23,16 @@ def open_tables(
     that earlier runs of the job wrote are also left out.
     """
     written = _written_by_job(options)
+    paths = [*paths_in(source), *paths_in(eval_source), *options.test_csv_path]
+    for path in paths + options.related_paths:
+        if written and identity(path) in map(identity, written):
+            raise InputError(
+                f"{path} is a file that the job in {options.job_dir} writes anew. Choose "
+                "another --job-dir, or name a copy of it."
+            )
 
     def open_table(source: Source, flag: str, expected: Expected) -> Table:
         """Open the table of the path flag `flag`, from which the `expected` columns are wanted."""
-        for path in paths_in(source):
-            if written and identity(path) in map(identity, written):
-                raise InputError(
-                    f"{path} is a file that the job in {options.job_dir} writes anew. Choose "
-                    "another --job-dir, or name a copy of it."
-                )
         return Table(source, options, expected, without=overlaps.left_out[flag] + written)
 
     table = open_table(source, "train_csv_path", Expected.from_options(options))

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from input_pipeline.column import Column
 from input_pipeline.framings.base import Result
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import workers
@@ -23,6 +24,7 @@ from trainer.scoring.shapley import Explainer, explainers_of
 from utils import storage
 from utils.arrays import Arrays
 from utils.errors import InputError
+from utils.log import notice
 from utils.resources import granted_cores, usable_cores
 
 _MAX_FILES_MEASURED = 100  # In a bucket, each file's size takes a request.
@@ -38,7 +40,11 @@ def open_for_files(path: str, files: Sequence[str], options: ReadOptions) -> Exp
     size = sum(storage.size(file) for file in files[:_MAX_FILES_MEASURED] if not is_bigquery(file))
     blocks = min(workers.concurrent_blocks(options), size // options.block_size)
     with granted_cores(usable_cores() // max(1, blocks)):
-        return open_export(path)
+        export = open_export(path)
+    for name in getattr(options, "related", ()):
+        if name not in export.schema.framing.related_names:
+            notice(f"{path} uses no related table {name!r}, so it is not read for that model.")
+    return export
 
 
 def predictions(
@@ -60,6 +66,21 @@ def explanations(
     names = [f"contribution_{column.name}" for column in export.schema.inputs]
     columns_of = partial(_explanation_columns, explainers_of(export), names)
     return _answer_tables(export, data, options, columns_of, kept)
+
+
+def features(
+    export: Export, data: Data, options: ReadOptions, kept: Sequence[str] = ()
+) -> Iterator[pa.Table]:
+    """Yield the tables of `tabkiln features`: the model's columns, as it reads or derives them.
+
+    The `kept` columns stand in front as they were written, and so do the links to related tables.
+    """
+    schema = export.schema
+    if schema.framing.example_shape:
+        raise InputError(f"{export.path} takes several rows at once, which make no table's row.")
+    kept = front_columns(schema, [*kept, *schema.framing.linking_columns])
+    columns = [column for column in schema.features() if column.name not in kept]
+    return _answer_tables(export, data, options, partial(_input_columns, columns), kept)
 
 
 def map_rows(
@@ -105,6 +126,11 @@ def _answer_tables(
 
 def _table(columns_of: Callable[[Arrays], Arrays], request: Request) -> pa.Table:
     return with_front(request.cells, columns_of(request.inputs))
+
+
+def _input_columns(columns: Sequence[Column], inputs: Arrays) -> Arrays:
+    """Return these columns' inputs under their names, with nulls for missing numbers."""
+    return {x.name: pa.array(inputs[str(x.alias)], from_pandas=True) for x in columns}
 
 
 def _prediction_columns(

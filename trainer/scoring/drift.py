@@ -8,6 +8,7 @@ task, which says what the signals are. With several targets, the names of each o
 with a *prefix*: the target's name and a slash. A single target's prefix is empty.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,14 +19,16 @@ from input_pipeline.drift.distributions import (
     Shift,
     distribution_of,
 )
+from input_pipeline.framings.base import FurtherTable
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
+from input_pipeline.requests.reader import RequestReader
 from input_pipeline.requests.request import Query, Request
 from models.heads.base import Head
 from models.heads.evaluation import Report
 from trainer.export.export import Export
 from trainer.export.summary import PredictionSummary, Quantiles
-from utils.arrays import Arrays
+from utils.arrays import Array, Arrays
 from utils.errors import InputError
 from utils.log import notice
 from utils.metrics import Scored
@@ -100,12 +103,36 @@ def drift(export: Export, data: Data, options: ReadOptions) -> Drift:
         raise InputError("there are no rows to look at.")
     if not counter.signals:
         notice("this export keeps no record of its predictions. One from a new 'train' does.")
+    distributions = dict(counter.columns)
+    for table in export.framing.further_tables(options):
+        for name, distribution, counts in _counted_columns(table):
+            distributions[name], columns[name] = distribution, counts
     risk = _FALSE_ALARM_RISK / (len(columns) + len(signals))  # Bonferroni's correction.
     return Drift(
         rows,
-        {name: counter.columns[name].shift(counts, risk) for name, counts in columns.items()},
+        {name: distributions[name].shift(counts, risk) for name, counts in columns.items()},
         {name: counter.signals[name].shift(counts, risk) for name, counts in signals.items()},
     )
+
+
+def _counted_columns(table: FurtherTable) -> Iterator[tuple[str, Distribution, Array]]:
+    """Yield each column of a related table as `TABLE.COLUMN`, with its distribution and counts."""
+    schema = table.schema
+    # A related table's dates go on, and so are new by design.
+    distributions = {
+        column.name: distribution_of(column, schema.rows, moves_on=column.kind == "datetime")
+        for column in schema.features()
+    }
+
+    def count(request: Request) -> list[Arrays]:
+        return [{name: distributions[name].counts(x) for name, x in request.values.items()}]
+
+    if distributions:
+        batches = list(
+            RequestReader(schema, table.data, Query(table.options, with_values=True)).map(count)
+        )
+        for name, distribution in distributions.items() if batches else ():
+            yield f"{table.name}.{name}", distribution, np.sum([x[name] for x in batches], axis=0)
 
 
 class _BinCounter:

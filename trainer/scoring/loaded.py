@@ -13,13 +13,14 @@ import pandas as pd
 import pyarrow as pa
 
 from input_pipeline.framings.forecasts.forecaster import Forecaster
+from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.labels.target import Target
 from input_pipeline.options import KeepOptions, ReadOptions, ReasonOptions, SegmentOptions
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.request import front_columns
 from trainer.export.opening import open_export
 from trainer.export.packing import ExportFiles, pack_export, unpacked_export
-from trainer.job.keywords import ReadKeywords
+from trainer.job.keywords import ReadKeywords, ScoringKeywords
 from trainer.scoring import batch, frames, importance
 from trainer.scoring.drift import drift
 from trainer.scoring.evaluation import evaluate
@@ -31,12 +32,18 @@ from utils.options import lists_keywords
 Metrics = dict[str, Any]  # Numbers by name, and nested objects for classes and clusters.
 
 
+class _ScoringOptions(RelatedOptions, ReadOptions):
+    pass
+
+
 class Model:
     """An exported model that answers for raw rows. `tabkiln.load` returns one.
 
     Data is a path, a list of paths, a pandas or Dask frame, or an Arrow stream such as a Polars
     frame. Each method that takes data also takes the flags that say how files are read, such as
     `delimiter`, as keywords. It raises `InputError` if the data is at fault.
+
+    A model of related tables needs those too, as `related={"orders": frame}`.
 
     A pickle holds the whole export.
 
@@ -58,7 +65,7 @@ class Model:
         *,
         keep_columns: str | Sequence[str] = (),
         reasons: int = 0,
-        **reading: Unpack[ReadKeywords],
+        **reading: Unpack[ScoringKeywords],
     ) -> pd.DataFrame:
         """Predict the target of each row.
 
@@ -66,18 +73,18 @@ class Model:
             data: The rows. They need no target.
             keep_columns: Columns of `data` to copy in front of the answers.
             reasons: How many of the columns with the largest contributions to name for each row.
-            **reading: The flags that say how files are read, such as `delimiter`.
+            **reading: `related`, and the flags that say how files are read, such as `delimiter`.
 
         Returns:
             The columns of `tabkiln predict`, such as `prediction`, with a pandas frame's index.
         """
         kept = KeepOptions.parse({"keep_columns": keep_columns}).keep_columns
         count = ReasonOptions.parse({"reasons": reasons}).reasons
-        tables = batch.predictions(self._export, data, ReadOptions.parse(reading), kept, count)
+        tables = batch.predictions(self._export, data, _ScoringOptions.parse(reading), kept, count)
         return self._frame(tables, data, "prediction", kept)
 
     @lists_keywords
-    def predict_proba(self, data: Data, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
+    def predict_proba(self, data: Data, **reading: Unpack[ScoringKeywords]) -> pd.DataFrame:
         """Return each row's probability of each class, in a column under the class's label.
 
         With several targets, a column's name is TARGET/LABEL.
@@ -119,65 +126,71 @@ class Model:
 
     @lists_keywords
     def explain(
-        self, data: Data, *, keep_columns: str | Sequence[str] = (), **reading: Unpack[ReadKeywords]
+        self,
+        data: Data,
+        *,
+        keep_columns: str | Sequence[str] = (),
+        **reading: Unpack[ScoringKeywords],
     ) -> pd.DataFrame:
         """Say how much each column contributes to each row's prediction, as Shapley values.
 
         Args:
             data: The rows. They need no target.
             keep_columns: Columns of `data` to copy in front of the contributions.
-            **reading: The flags that say how files are read, such as `delimiter`.
+            **reading: `related`, and the flags that say how files are read, such as `delimiter`.
 
         Returns:
             The columns of `tabkiln explain`, with a pandas frame's index.
         """
         kept = KeepOptions.parse({"keep_columns": keep_columns}).keep_columns
-        tables = batch.explanations(self._export, data, ReadOptions.parse(reading), kept)
+        tables = batch.explanations(self._export, data, _ScoringOptions.parse(reading), kept)
         return self._frame(tables, data, "explained_class", kept)
 
     @lists_keywords
     def evaluate(
-        self, data: Data, *, by: str | None = None, **reading: Unpack[ReadKeywords]
+        self, data: Data, *, by: str | None = None, **reading: Unpack[ScoringKeywords]
     ) -> Metrics:
         """Score the model on labelled rows.
 
         Args:
             data: The rows, with their target.
             by: A column, each of whose values is also scored by itself.
-            **reading: The flags that say how files are read, such as `delimiter`.
+            **reading: `related`, and the flags that say how files are read, such as `delimiter`.
 
         Returns:
             The scores by name, as `tabkiln evaluate --json` prints them.
         """
         column = SegmentOptions.parse({"by": by}).by
-        return evaluate(self._export, data, ReadOptions.parse(reading), by=column)
+        return evaluate(self._export, data, _ScoringOptions.parse(reading), by=column)
 
     @lists_keywords
-    def drift(self, data: Data, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
+    def drift(self, data: Data, **reading: Unpack[ScoringKeywords]) -> pd.DataFrame:
         """Measure how far new rows have moved from the training rows.
 
         Returns:
             A row for each column, as in `tabkiln drift --json`. A last one is for the prediction,
             if the export has a record of its training.
         """
-        report = drift(self._export, data, ReadOptions.parse(reading)).report()
+        report = drift(self._export, data, _ScoringOptions.parse(reading)).report()
         if report["prediction"]["distance"] is None:
             return pd.DataFrame(report["columns"])
         return pd.DataFrame([*report["columns"], report["prediction"]])
 
     @lists_keywords
-    def importance(self, data: Data | None = None, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
+    def importance(
+        self, data: Data | None = None, **reading: Unpack[ScoringKeywords]
+    ) -> pd.DataFrame:
         """Measure how far the answer moves when each column takes another value.
 
         Args:
             data: The rows to measure on. Default: the result for training rows, as in the report,
                 or else rows made up from the columns' statistics.
-            **reading: The flags that say how files are read, such as `delimiter`.
+            **reading: `related`, and the flags that say how files are read, such as `delimiter`.
 
         Returns:
             A row for each column, the most important first.
         """
-        export, options = self._export, ReadOptions.parse(reading)
+        export, options = self._export, _ScoringOptions.parse(reading)
         if data is not None:
             examples = importance.sample_from_table(export, data, options)
         elif export.summary.importance:

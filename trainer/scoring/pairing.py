@@ -36,6 +36,11 @@ class Pairing:
             and old.schema.ordering_columns != new.schema.ordering_columns
         ):
             raise InputError("the models differ in --time_column or --group_column. Train alike.")
+        if not old.schema.framing.agrees_with(new.schema.framing):
+            raise InputError(
+                "the models link a related table of one name in different ways. Train alike, or "
+                "give it another name."
+            )
         self._new_leads = _priority_as_reader(new) >= _priority_as_reader(old)
 
     def scored(self, data: Data, options: ReadOptions) -> Iterator[list[Scored]]:

@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from input_pipeline.decoding.new_file_reader import NewFileReader
+from input_pipeline.decoding.unreadable import refuse_unreadable
 from input_pipeline.framings.base import framing_of
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading.block import Block, Cells, Conventions
@@ -29,7 +30,6 @@ from input_pipeline.reading.expected import Expected
 from input_pipeline.requests.reader import request_of
 from trainer.serving.keys import KeyMatcher
 from trainer.serving.requests import DecodedRequest, RequestDecoder, check_instance_count
-from trainer.serving.values import refuse_unreadable
 from utils import storage
 from utils.arrays import Arrays, joined_arrays
 from utils.errors import InputError

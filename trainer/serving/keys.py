@@ -15,6 +15,7 @@ from itertools import chain, islice
 from typing import Any
 
 from input_pipeline.decoding.misnamed import JUDGED_VALUES, fitting_column
+from input_pipeline.framings.base import CompletedInstances
 from input_pipeline.reading.block import Cells
 from input_pipeline.schema import Schema
 from utils.errors import InputError, listing
@@ -92,6 +93,7 @@ class KeyMatcher:
         self.unknown: dict[str, None] = {}
         self._absent: set[str] = set()
         self._respelled: dict[str, dict[str, str]] = {}
+        self._related = CompletedInstances([])
         self._key_sets: dict[tuple[str, ...], _KeySetMatch] = {}
 
     def match(
@@ -132,6 +134,22 @@ class KeyMatcher:
         if matches:
             self._respelled.setdefault(column, {}).update(matches)
 
+    def note_related(self, completed: CompletedInstances) -> None:
+        """Record what the related rows in the request's instances lacked."""
+        self._related = completed
+
+    def require_derived_columns(self) -> None:
+        """Refuse a row that has neither related rows nor the columns that are derived from them.
+
+        Taking those as missing would give an answer that looks right and is not.
+        """
+        framing = self._spellings.schema.framing
+        if not self._absent.isdisjoint(framing.added_columns):
+            raise InputError(
+                f"the model needs the related table(s) {listing(framing.related_names)}. Send JSON "
+                '"instances", each with its related rows under those names.'
+            )
+
     def refuse_misnamed(self) -> None:
         """Refuse the request if an unknown key's values fit a column that its rows lack."""
         key_sets = (key_set for key_set in self._key_sets.values() if key_set.unknown_values)
@@ -152,9 +170,11 @@ class KeyMatcher:
             report["renamed_keys"] = dict(islice(self.renamed.items(), _MAX_KEYS))
         if self.unknown:
             report["unknown_keys"] = list(islice(self.unknown, _MAX_KEYS))
-        if self._absent:
-            in_order = self._spellings.used
-            report["absent_columns"] = [name for name in in_order if name in self._absent]
+        if self._absent or self._related.absent_columns:
+            in_order = [name for name in self._spellings.used if name in self._absent]
+            report["absent_columns"] = in_order + self._related.absent_columns
+        if self._related.left_out_rows:
+            report["left_out_rows"] = self._related.left_out_rows
         if self._respelled:
             report["matched_values"] = {
                 name: dict(islice(matches.items(), _MAX_KEYS))

@@ -31,6 +31,7 @@ _KEY_REPORT = {
     "renamed_keys": {"type": "object"},
     "unknown_keys": list_of({"type": "string"}),
     "absent_columns": list_of({"type": "string"}),
+    "left_out_rows": {"type": "object"},
     "matched_values": {"type": "object"},
 }
 
@@ -72,6 +73,7 @@ def _instances_route(served: ServedModel, summary: str, reply_key: str, entry: J
     columns = {column.name: input_type(column) for column in schema.inputs}
     if schema.framing.example_shape:  # An instance has several rows.
         columns = {name: list_of(value) for name, value in columns.items()}
+    columns |= dict.fromkeys(schema.framing.related_names, list_of({"type": "object"}))
     forms = [object_of(columns), list_of({}), {"type": "string", "description": "A CSV line."}]
     signature = {"type": "string", "enum": list(SIGNATURES)}
     request = {
@@ -80,6 +82,8 @@ def _instances_route(served: ServedModel, summary: str, reply_key: str, entry: J
         "parameters": object_of({"signature_name": signature, "strict": {"type": "boolean"}}),
     }
     instance = {column.name: schema.typical_input(column) for column in schema.inputs}
+    if schema.framing.related_names:
+        instance = served.export.framing.sample_instance()
     bodies = {
         "application/json": {"schema": object_of(request), "example": {"instances": [instance]}},
         "text/csv": {"schema": {"type": "string"}, "example": sample_line(schema)},

@@ -19,13 +19,15 @@ from functools import partial
 from typing import Any, TypeVar
 
 from input_pipeline.categories.matching import matcher_of
+from input_pipeline.decoding.unreadable import UnreadableValue
+from input_pipeline.framings.base import framing_of
 from input_pipeline.reading.csv.quotes import has_closed_quotes, with_doubled_quotes
 from input_pipeline.reading.csv.records import parse_records
 from input_pipeline.schema import Schema
 from trainer.serving.keys import ColumnSpellings, KeyMatcher
 from trainer.serving.messages import RequestTooLarge
 from trainer.serving.outputs import as_rows
-from trainer.serving.values import UnreadableValue, column_input
+from trainer.serving.values import column_input
 from utils.arrays import Array, Arrays
 from utils.errors import InputError, listing, suggestion
 
@@ -92,6 +94,7 @@ class RequestDecoder:
     def __init__(self, schema: Schema) -> None:
         self.schema, self._inputs = schema, schema.inputs
         self.spellings = ColumnSpellings(schema)
+        self._framing = framing_of(schema)
         self._takes_sequences = bool(schema.framing.example_shape)
         self._rows_per_instance = schema.framing.example_rows
         self._time_column = schema.ordering_columns.time_column
@@ -148,6 +151,7 @@ class RequestDecoder:
                 else:
                     never_renamed = None
             else:
+                keys.require_derived_columns()
                 keys.refuse_misnamed()
                 return result, keys
 
@@ -185,8 +189,10 @@ class RequestDecoder:
         if not isinstance(instances, list):
             raise InputError('"instances" must be a list, with an entry for each row.')
         check_instance_count(len(instances), max_instances)
+        completed = self._framing.complete_instances(instances)
+        keys.note_related(completed)
         rows: list[_RowValues] = []
-        for index, instance in enumerate(instances):
+        for index, instance in enumerate(completed.instances):
             instance = self._match_keys(instance, keys)
             if self._takes_sequences:
                 rows += self._sequence(instance, signature, f"instance {index}")

@@ -10,7 +10,7 @@ import math
 import re
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,13 +18,12 @@ import pyarrow as pa
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.cells.numbers import LARGEST
 from input_pipeline.column import Column
-from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.decoding.new_file_reader import NewFileReader
+from input_pipeline.decoding.unreadable import UnreadableValue, refuse_unreadable
 from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.requests.json_inputs import json_input
 from input_pipeline.schema import Schema
 from utils.arrays import Array
-from utils.errors import InputError
 
 # Numbers that `float` reads as the file reader would, by the column's decimal mark. They have
 # no exponent and no thousands separator.
@@ -34,21 +33,7 @@ _SIMPLE_NUMBER = {
 }
 # Such as 2024-01-31, 2024-01-31 09:30 or 2024-01-31T09:30:15, without a zone.
 _ISO_DATE = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
-_MAX_CHARACTERS_IN_ERROR = 80
 _CATEGORIES_SEARCHED = 100  # Of the commonest, for the column's own spelling of true or false.
-
-
-class UnreadableValue(InputError):
-    """A value of the request cannot be read. `column` is the name of its column."""
-
-    column = ""
-
-    @classmethod
-    def at(cls, place: str, column: str, reason: str) -> Self:
-        """Make the error for a value at this place, such as "instance 3"."""
-        error = cls(f"{place}, column {column!r}: {reason}.")
-        error.column = column
-        return error
 
 
 def column_input(
@@ -80,17 +65,6 @@ def column_input(
             cells[row] = cell
         refuse_unreadable(reader)
     return np.array(cells, np.float64 if column.kind == "numeric" else object)
-
-
-def refuse_unreadable(reader: BlockReader) -> None:
-    """Raise if the reader met a cell that cannot be read, or that can be read in two ways."""
-    reader.faults.evidence.refuse_guesses()
-    for (fault, name), example in reader.faults.examples.items():
-        if fault == "unreadable":
-            text = example.text[:_MAX_CHARACTERS_IN_ERROR]
-            kind = "a number" if reader.schema.named(name).kind == "numeric" else "a date"
-            reason = f"{text!r} is not {kind}. For a missing value, send null or an empty cell"
-            raise UnreadableValue.at(example.place(), name, reason)
 
 
 def _quick_number(column: Column, value: Any) -> float | None:

@@ -341,6 +341,10 @@ def _require_network(options: TrainOptions) -> None:
     """Refuse a job that is not one network, trained by gradients on batches of rows."""
     if options.framing.command != "predict":
         raise InputError(f"a TrainingSession takes rows, and {options.task} series. Call train().")
+    if options.related:
+        raise InputError(
+            "a TrainingSession takes rows of one table, and no related ones. Call train()."
+        )
     if options.searches or not options.has_target:
         raise InputError(
             f"a TrainingSession follows gradients, and {options.name} has none. Name a network, "

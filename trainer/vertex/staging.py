@@ -62,6 +62,7 @@ class Staging:
         _check_columns(options, overlaps)
         # --export_dir stays an argument, since `tabkiln vertex status` looks for it among those.
         configured = configured & flags.keys() - {"export_dir"}
+        configured |= flags.keys() & {"related"}  # Its settings fit no single argument.
         if config := {flag: flags.pop(flag) for flag in sorted(configured)}:
             flags["config"] = self.add(json.dumps(config, indent=1).encode(), "config.json")
         arguments = []
@@ -119,11 +120,22 @@ class Staging:
             return self._add_tables(_split_mixed(value), flag, overlaps.left_out[flag])
         if flag in _FILE_FLAGS:
             return self.add_local_file(value, flag)
+        if flag == "related":
+            return {
+                name: self._add_related(value[name], f"related-{n}") for n, name in enumerate(value)
+            }
         if flag == "candidates":
             return [self._add_module(name, f"candidate-{i}", flag) for i, name in enumerate(value)]
         if flag == "metric":
             return self._add_module(value, "metric", flag)
         return self._add_module(value, "model", flag) if flag == "name" else value
+
+    def _add_related(self, settings: dict[str, Any], folder: str) -> dict[str, Any]:
+        """Plan to upload a related table's local files, and return its settings for the job."""
+        staged = settings | {"data": self._add_tables(settings["data"], folder, [])}
+        if names_file := settings.get("column_names"):
+            staged["column_names"] = self.add_local_file(names_file, f"{folder}-names")
+        return staged
 
     def _add_module(self, name: str, folder: str, flag: str) -> str:
         """Plan to upload the module of a name such as `FILE.py:FUNCTION`. Return the job's name.

@@ -16,6 +16,7 @@ from input_pipeline.dataset.spool import ShuffledRows, Spool
 from input_pipeline.decoding.row_reader import RowReader
 from input_pipeline.framings.base import Framing, Result, TrainingSource, column_options
 from input_pipeline.labels.reader import with_known_labels
+from input_pipeline.labels.target import Target
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.quantities.sentinels import Sentinels
 from input_pipeline.reading.table import Data
@@ -48,14 +49,7 @@ class RowFraming(Framing):
 
     @staticmethod
     def fit(source: TrainingSource) -> Dataset:
-        schema, target = source.settle()
-        with source.clock.stage("read"):
-            dataset = Dataset(schema, target, source.capacity(schema, target), source.rules)
-            _read_tables(dataset, source)
-        for flag in ("time_column", "group_column"):
-            if getattr(source.options, flag) and dataset.validation.offered:
-                notice(f"the validation rows are given, so --{flag} does not choose them.")
-        return dataset
+        return read_dataset(source, *source.settle())
 
     def labelled_examples(self, rows: Rows, table_name: str) -> Rows:
         if not (self.exposure or self._sentinels):
@@ -91,6 +85,17 @@ def _on_usable_rows(function: Callable[[Request], Result], request: Request) -> 
     if "usable" in request.facts:
         request = request.take(np.flatnonzero(request.facts["usable"]))
     return [function(request)] if request.instances else []
+
+
+def read_dataset(source: TrainingSource, schema: Schema, target: Target) -> Dataset:
+    """Read each row of a job's tables as one example."""
+    with source.clock.stage("read"):
+        dataset = Dataset(schema, target, source.capacity(schema, target), source.rules)
+        _read_tables(dataset, source)
+    for flag in ("time_column", "group_column"):
+        if getattr(source.options, flag) and dataset.validation.offered:
+            notice(f"the validation rows are given, so --{flag} does not choose them.")
+    return dataset
 
 
 def _read_tables(dataset: Dataset, source: TrainingSource) -> None:

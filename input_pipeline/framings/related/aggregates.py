@@ -1,0 +1,233 @@
+"""Aggregates for each host row, over the related rows with its key that lie strictly before it.
+
+The related rows are sorted by key and time. Those that one aggregate covers are then one range,
+which a binary search finds and a segment tree sums up.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from input_pipeline.framings.related.reading import KEY, TIME, numbers_in
+from input_pipeline.framings.related.segment_tree import MAX, MIN, MOMENTS, SUM, Reducer
+from input_pipeline.framings.related.spec import Category, DerivedColumn
+from input_pipeline.framings.related.times import DATE_DELAY
+from utils.arrays import Array
+
+# Computed results are rounded to so many significant digits. Their last bits depend on the order
+# of the additions, and a tree could split between two values that differ only there.
+SIGNIFICANT_DIGITS = 12
+TIME_DECIMALS = 6  # Spans of time are rounded so, since a day ends just before midnight.
+SPANS_OF_TIME = ("age", "since_first", "since_last", "delay")
+
+_REDUCERS = {
+    **dict.fromkeys(("count", "sum", "mean", "share", "distinct", "delay"), SUM),
+    **dict.fromkeys(("min", "since_first"), MIN),
+    **dict.fromkeys(("max", "since_last"), MAX),
+    **dict.fromkeys(("std", "trend"), MOMENTS),
+}
+_VALUES_PER_TREE = 100_000  # Several columns share a tree up to this size, which saves calls.
+
+
+class _Series(NamedTuple):
+    """Names one number for each related row. Aggregates of the same series share their work.
+
+    Attributes:
+        source: `value` for the column itself, or a statistic that has numbers of its own.
+    """
+
+    source: str
+    column: str | None
+    category: Category | None
+
+
+def aggregates(
+    derived: Sequence[DerivedColumn], keys: Array, times: Array, rows: pa.Table, unit: float
+) -> dict[str, pa.Array]:
+    """Compute aggregates of one related table.
+
+    Args:
+        derived: The columns to compute.
+        keys: Each host row's key.
+        times: Each host row's time.
+        rows: The related rows. Without a time column, all of them lie before any time.
+        unit: The seconds in the unit of spans of time.
+
+    Returns:
+        A value for each host row, by the derived column's name.
+    """
+    rows = rows.filter(pc.is_in(rows[KEY], pa.array(np.unique(keys))))
+    by_date = defaultdict[str | None, list[DerivedColumn]](list)
+    for column in derived:
+        is_of_date = column.statistic in SPANS_OF_TIME and TIME in rows.column_names
+        by_date[column.column if is_of_date else None].append(column)
+    results: dict[str, pa.Array] = {}
+    for date, columns in by_date.items():
+        results |= _Timeline(rows, date, keys, times, unit).aggregates(columns)
+    return {column.name: results[column.name] for column in derived}
+
+
+class _Timeline:
+    """Related rows in the order of their keys and times, and the host rows that look at them.
+
+    With a `date` column, a row counts only once that date has passed too.
+    """
+
+    def __init__(
+        self, rows: pa.Table, date: str | None, host_keys: Array, host_times: Array, unit: float
+    ) -> None:
+        times = numbers_in(rows, TIME) if TIME in rows.column_names else np.full(len(rows), -np.inf)
+        if date:
+            times = np.maximum(times, numbers_in(rows, date) + DATE_DELAY)
+            times[np.isnan(times)] = np.inf
+        distinct_keys = np.unique(host_keys)
+        pairs = _paired(np.searchsorted(distinct_keys, numbers_in(rows, KEY)), times)
+        order = np.argsort(pairs)
+        self._rows, self._pairs, self._unit = rows.take(order), pairs[order], unit
+        self._host_keys, self._host_times = np.searchsorted(distinct_keys, host_keys), host_times
+        self._starts_by_lookback: dict[float, Array] = {}
+        self._ends = self._starts_since(0)
+
+    def aggregates(self, derived: Sequence[DerivedColumn]) -> dict[str, pa.Array]:
+        """Return a value for each host row, by the derived column's name."""
+        wanted = defaultdict[Reducer, dict[_Series, list[DerivedColumn]]](dict)
+        for column in derived:
+            wanted[_REDUCERS[column.statistic]].setdefault(_series_of(column), []).append(column)
+        series_per_tree = 1 + _VALUES_PER_TREE // (1 + len(self._rows) + len(self._ends))
+        results: dict[str, pa.Array] = {}
+        for reducer, by_series in wanted.items():
+            groups = list(by_series.items())
+            for first in range(0, len(groups), series_per_tree):
+                results |= self._reduced(reducer, groups[first : first + series_per_tree])
+        return results
+
+    def _reduced(
+        self, reducer: Reducer, groups: Sequence[tuple[_Series, list[DerivedColumn]]]
+    ) -> dict[str, pa.Array]:
+        """Compute the columns of several series in one segment tree, which has them end to end."""
+        derived, starts, ends = [], [], []
+        for number, (_, columns) in enumerate(groups):
+            for column in columns:
+                derived.append(column)
+                starts.append(number * len(self._rows) + self._starts(column))
+                ends.append(number * len(self._rows) + self._ends)
+        values = np.concatenate([self._numbers(series) for series, _ in groups])
+        times = np.tile(self._pairs.imag, len(groups))
+        states = reducer.of_ranges(values, times, np.concatenate(starts), np.concatenate(ends))
+        by_column = zip(derived, np.split(states, len(derived), axis=1), strict=True)
+        with np.errstate(all="ignore"):  # A mean of no values is 0 / 0, and so missing.
+            return {column.name: self._result(column, state) for column, state in by_column}
+
+    def _starts(self, column: DerivedColumn) -> Array:
+        """Return the position of the first row that an aggregate covers, for each host row."""
+        if column.latest:
+            return self._starts_of_latest
+        return self._starts_since(column.lookback or np.inf)
+
+    def _starts_since(self, lookback: float) -> Array:
+        """Return each host row's first related row that is at most so much earlier than itself."""
+        if lookback not in self._starts_by_lookback:
+            earliest = _paired(self._host_keys, self._host_times - lookback)
+            self._starts_by_lookback[lookback] = np.searchsorted(self._pairs, earliest)
+        return self._starts_by_lookback[lookback]
+
+    @cached_property
+    def _starts_of_latest(self) -> Array:
+        """For each host row, the first of its earlier rows that share the latest time."""
+        starts = self._ends.copy()
+        has_rows = self._starts_since(np.inf) < self._ends
+        starts[has_rows] = np.searchsorted(self._pairs, self._pairs[self._ends[has_rows] - 1])
+        return starts
+
+    def _numbers(self, series: _Series) -> Array:
+        """Return the series' number for each row. NaN means that the row does not count."""
+        source, column, category = series
+        if source == "share":
+            return self._has(category).astype(np.float64)
+        if source == "count":
+            numbers = np.ones(len(self._rows))
+        elif source == "delay":
+            numbers = self._column(column) - self._column(TIME)
+        elif source == "distinct":
+            numbers = self._is_first_of_its_value(self._column(column)).astype(np.float64)
+        else:
+            numbers = self._column(column or TIME)
+        return np.where(self._has(category), numbers, np.nan) if category else numbers
+
+    def _column(self, name: str | None) -> Array:
+        """Return a column's numbers. A category's is its place among the sorted categories."""
+        cells = self._rows[name]
+        if cells.type == pa.string():
+            cells = pc.index_in(cells, self._categories(name)).cast(pa.float64())
+        return cells.to_numpy()
+
+    def _categories(self, name: str | None) -> pa.Array:
+        return self._rows[name].unique().drop_null().sort()
+
+    def _has(self, category: Category | None) -> Array:
+        assert category
+        return pc.equal(self._rows[category.column], category.value).fill_null(False).to_numpy()
+
+    def _is_first_of_its_value(self, numbers: Array) -> Array:
+        """Mark each key's earliest row with each value. Their count is that of distinct values."""
+        known = np.flatnonzero(~np.isnan(numbers))
+        _, firsts = np.unique(_paired(self._pairs.real, numbers)[known], return_index=True)
+        is_first = np.zeros(len(numbers), bool)
+        is_first[known[firsts]] = True
+        return is_first
+
+    def _result(self, column: DerivedColumn, state: Array) -> pa.Array:
+        """Turn the reducer's state for each host row into the derived column."""
+        match column.statistic:
+            case "count":
+                return pa.array(state[0])
+            case "distinct":
+                return pa.array(state[1])
+            case "max" if column.kind == "categorical":
+                places = pa.array(state[0], from_pandas=True).cast(pa.int64())
+                return self._categories(column.column).take(places)
+            case "min" | "max":
+                return pa.array(state[0])
+            case "since_first" | "since_last":
+                return pa.array(in_units(self._host_times - state[0], self._unit))
+            case "delay":
+                return pa.array(in_units(state[1] / state[0], self._unit))
+            case "sum":
+                numbers = np.where(state[0] > 0, state[1], np.nan)
+            case "std":
+                numbers = np.sqrt(state[3] / state[0])
+            case "trend":
+                numbers = np.where(state[4] > 0, self._unit * state[5] / state[4], np.nan)
+            case _:
+                numbers = state[1] / state[0]
+        return pa.array(_rounded(numbers))
+
+
+def in_units(spans: Array, unit: float) -> Array:
+    """Return spans of time as numbers of this unit."""
+    return np.round(spans / unit, TIME_DECIMALS)
+
+
+def _series_of(column: DerivedColumn) -> _Series:
+    has_own_numbers = column.statistic in ("count", "share", "distinct", "delay")
+    return _Series(column.statistic if has_own_numbers else "value", column.column, column.category)
+
+
+def _paired(keys: Array, times: Array) -> Array:
+    """Pair small whole keys with times as complex numbers, which NumPy sorts by key, then time."""
+    pairs = keys.astype(np.complex128)
+    pairs.imag = times
+    return pairs
+
+
+def _rounded(numbers: Array) -> Array:
+    """Round to `SIGNIFICANT_DIGITS`. Only whole powers of ten are used, since those are exact."""
+    decimals = SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(np.abs(numbers)))
+    scale = 10.0 ** np.abs(decimals)
+    fine, coarse = np.round(numbers * scale) / scale, np.round(numbers / scale) * scale
+    return np.where(np.isfinite(scale), np.where(decimals > 0, fine, coarse), numbers)

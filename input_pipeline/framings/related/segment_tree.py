@@ -1,0 +1,88 @@
+"""Statistics of many ranges of one array, by a segment tree.
+
+For n values and q ranges it takes n + q log n steps, however much the ranges overlap. Differences
+of running sums would be as quick, but one huge value would spoil every sum after it.
+
+A *state* sums up some values in a few numbers, so that two states can be merged into one. An array
+of states has the shape `[numbers, states]`. Missing values are NaN, and are passed over.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from utils.arrays import Array
+
+
+@dataclass(frozen=True)
+class Reducer:
+    """A way to sum up values.
+
+    Attributes:
+        states: Makes the state of each single value, from the values and their times.
+        merge: Merges two arrays of states, pair by pair.
+    """
+
+    states: Callable[[Array, Array], Array]
+    merge: Callable[[Array, Array], Array]
+
+    def of_ranges(self, values: Array, times: Array, starts: Array, ends: Array) -> Array:
+        """Return the state of the values in each range, from its start up to before its end.
+
+        Each round merges neighbours, and so halves the array. A range first takes in any state at
+        its edges whose neighbour lies outside it.
+        """
+        level = self.states(values, times)
+        of_nothing = self.states(np.full(1, np.nan), np.zeros(1))
+        results = np.repeat(of_nothing, len(starts), axis=1)
+        unfinished = np.flatnonzero(starts < ends)
+        starts, ends = starts[unfinished], ends[unfinished]
+        while len(unfinished):
+            for is_odd, edges in ((starts % 2 == 1, starts), (ends % 2 == 1, ends - 1)):
+                ranges = unfinished[is_odd]
+                results[:, ranges] = self.merge(results[:, ranges], level[:, edges[is_odd]])
+            level = self.merge(level[:, :-1:2], level[:, 1::2])
+            starts, ends = (starts + 1) // 2, ends // 2
+            goes_on = starts < ends
+            unfinished, starts, ends = unfinished[goes_on], starts[goes_on], ends[goes_on]
+        return results
+
+
+def _count_and_sum(values: Array, times: Array) -> Array:
+    is_known = ~np.isnan(values)
+    return np.stack([is_known, np.where(is_known, values, 0)])
+
+
+def _value(values: Array, times: Array) -> Array:
+    return values[None]
+
+
+def _moments(values: Array, times: Array) -> Array:
+    is_known = ~np.isnan(values)
+    is_timed = is_known & np.isfinite(times)
+    zeros = np.zeros(len(values))
+    means = np.where(is_known, values, 0), np.where(is_timed, times, 0)
+    return np.stack([is_known, *means, zeros, zeros, zeros])
+
+
+def _merge_moments(first: Array, second: Array) -> Array:
+    """Merge by the pairwise formula of Chan, Golub and LeVeque, which loses no precision."""
+    merged = first + second
+    share_of_second = second[0] / np.maximum(merged[0], 1)
+    value_step, time_step = second[1:3] - first[1:3]
+    merged[1] = first[1] + share_of_second * value_step
+    merged[2] = first[2] + share_of_second * time_step
+    weight = first[0] * share_of_second
+    merged[3] += weight * value_step * value_step
+    merged[4] += weight * time_step * time_step
+    merged[5] += weight * value_step * time_step
+    return merged
+
+
+SUM = Reducer(_count_and_sum, np.add)  # Its state is the count and the sum.
+MIN = Reducer(_value, np.fmin)
+MAX = Reducer(_value, np.fmax)
+# Its state is the count; the means of the values and of the times; and the sums of the squared
+# deviations of the values and of the times, and of the products of the two.
+MOMENTS = Reducer(_moments, _merge_moments)

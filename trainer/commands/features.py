@@ -1,0 +1,26 @@
+"""`tabkiln features`: write the columns that an export takes, as it reads or derives them."""
+
+from collections.abc import Sequence
+
+from input_pipeline.framings.related.options import RelatedOptions
+from input_pipeline.options import KeepOptions, ReadOptions
+from trainer.commands.inputs import read_inputs, scoring_syntax
+from trainer.commands.outputs import TableOptions, require_table_format, write_output
+
+
+class _FeatureOptions(KeepOptions, TableOptions, RelatedOptions, ReadOptions):
+    pass
+
+
+SYNTAX = scoring_syntax("features", _FeatureOptions)
+
+
+def run(arguments: Sequence[str]) -> None:
+    (model,), files, flags = read_inputs(SYNTAX, arguments)
+    options = _FeatureOptions.parse(flags)
+    require_table_format(options)
+
+    from trainer.scoring.batch import features, open_for_files
+
+    export = open_for_files(model, files, options)
+    write_output(features(export, files, options, options.keep_columns), options)
