@@ -5,6 +5,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import get_task_stream
 
 from input_pipeline.framings.related.segment_tree import SUM
 from input_pipeline.framings.related.spec import Statistic
@@ -76,19 +77,25 @@ def test_rows_at_or_after_a_time_and_the_order_of_rows_change_nothing(spec, seed
 
 
 def test_tables_on_disk_and_on_a_cluster_give_the_same_columns(cluster):
-    tables, links = database(1, 150), {name: LINKS[name] for name in ("orders", "refunds", "homes")}
+    tables, links = database(1, 60), {name: LINKS[name] for name in ("orders", "refunds", "homes")}
     spec = all_candidates(tables, links)
     whole = derived(spec, tables)
     assert_same(derived(spec, tables, block_size=20_000), whole)
-    address = cluster[0].scheduler.address
-    assert_same(derived(spec, tables, block_size=40_000, dask_scheduler=address), whole)
-    assert len(cluster[0].get_task_stream() or cluster[0].scheduler_info()["workers"]) > 1
+    client = cluster[0]
+    with get_task_stream(client) as tasks:
+        on_workers = derived(
+            spec, tables, block_size=40_000, dask_scheduler=client.scheduler.address
+        )
+    assert_same(on_workers, whole)
+    assert len({task["worker"] for task in tasks.data}) == 2
 
 
 def test_ranges_are_summed_on_paper():
     values = np.array([1e17, 1, 2, np.nan, 4])
-    counts, sums = SUM.of_ranges(values, values, np.array([1, 2, 3, 4]), np.array([5, 3, 4, 4]))
-    assert (counts.tolist(), sums.tolist()) == ([3, 1, 0, 0], [7, 2, 0, 0])
+    counts, sums = SUM.of_ranges(
+        values[:, None], values, np.array([1, 2, 3, 4]), np.array([5, 3, 4, 4])
+    )
+    assert (counts[:, 0].tolist(), sums[:, 0].tolist()) == ([3, 1, 0, 0], [7, 2, 0, 0])
 
 
 def counts(main_keys, keys, main_time="2024-03-02", times="2024-03-01"):

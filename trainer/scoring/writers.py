@@ -101,7 +101,7 @@ def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], escape_formulas: boo
         """Return a column's cells as they stand in the file, and count those that it escapes."""
         nonlocal escaped
         if not pa.types.is_string(column.type):
-            return column.cast(pa.string())
+            return column.cast(pa.string()).fill_null("")
         if escape_formulas:
             harmless = pc.match_substring_regex(column, _HARMLESS)
             formulas = pc.and_not(pc.match_substring_regex(column, _FORMULA), harmless)

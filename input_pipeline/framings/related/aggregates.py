@@ -31,7 +31,8 @@ _REDUCERS = {
     **dict.fromkeys(("max", "since_last"), MAX),
     **dict.fromkeys(("std", "trend"), MOMENTS),
 }
-_VALUES_PER_TREE = 100_000  # Several columns share a tree up to this size, which saves calls.
+_VALUES_PER_TREE = 500_000  # Several series share a tree up to this size, which bounds its memory.
+_POWERS_OF_TEN = 10.0 ** np.arange(100)
 
 
 class _Series(NamedTuple):
@@ -98,36 +99,39 @@ class _Timeline:
         wanted = defaultdict[Reducer, dict[_Series, list[DerivedColumn]]](dict)
         for column in derived:
             wanted[_REDUCERS[column.statistic]].setdefault(_series_of(column), []).append(column)
-        series_per_tree = 1 + _VALUES_PER_TREE // (1 + len(self._rows) + len(self._ends))
         results: dict[str, pa.Array] = {}
         for reducer, by_series in wanted.items():
             groups = list(by_series.items())
+            periods = {_period_of(column) for _, columns in groups for column in columns}
+            values_per_series = 1 + len(self._rows) + len(periods) * len(self._ends)
+            series_per_tree = 1 + _VALUES_PER_TREE // values_per_series
             for first in range(0, len(groups), series_per_tree):
-                results |= self._reduced(reducer, groups[first : first + series_per_tree])
+                results |= self._reduced(reducer, dict(groups[first : first + series_per_tree]))
         return results
 
     def _reduced(
-        self, reducer: Reducer, groups: Sequence[tuple[_Series, list[DerivedColumn]]]
+        self, reducer: Reducer, by_series: dict[_Series, list[DerivedColumn]]
     ) -> dict[str, pa.Array]:
-        """Compute the columns of several series in one segment tree, which has them end to end."""
-        derived, starts, ends = [], [], []
-        for number, (_, columns) in enumerate(groups):
-            for column in columns:
-                derived.append(column)
-                starts.append(number * len(self._rows) + self._starts(column))
-                ends.append(number * len(self._rows) + self._ends)
-        values = np.concatenate([self._numbers(series) for series, _ in groups])
-        times = np.tile(self._pairs.imag, len(groups))
-        states = reducer.of_ranges(values, times, np.concatenate(starts), np.concatenate(ends))
-        by_column = zip(derived, np.split(states, len(derived), axis=1), strict=True)
+        """Compute the derived columns of several series, which share one segment tree."""
+        periods = list({_period_of(column) for group in by_series.values() for column in group})
+        starts = np.concatenate([self._starts(*period) for period in periods])
+        values = np.column_stack([self._numbers(series) for series in by_series])
+        states = reducer.of_ranges(
+            values, self._pairs.imag, starts, np.tile(self._ends, len(periods))
+        )
+        by_period = dict(zip(periods, np.split(states, len(periods), axis=1), strict=True))
+        results = {}
         with np.errstate(all="ignore"):  # A mean of no values is 0 / 0, and so missing.
-            return {column.name: self._result(column, state) for column, state in by_column}
+            for place, columns in enumerate(by_series.values()):
+                for column in columns:
+                    results[column.name] = self._result(
+                        column, by_period[_period_of(column)][..., place]
+                    )
+        return results
 
-    def _starts(self, column: DerivedColumn) -> Array:
-        """Return the position of the first row that an aggregate covers, for each host row."""
-        if column.latest:
-            return self._starts_of_latest
-        return self._starts_since(column.lookback or np.inf)
+    def _starts(self, lookback: float | None, latest: bool) -> Array:
+        """Return the position of the first row in a period, for each host row."""
+        return self._starts_of_latest if latest else self._starts_since(lookback or np.inf)
 
     def _starts_since(self, lookback: float) -> Array:
         """Return each host row's first related row that is at most so much earlier than itself."""
@@ -213,6 +217,11 @@ def in_units(spans: Array, unit: float) -> Array:
     return np.round(spans / unit, TIME_DECIMALS)
 
 
+def _period_of(column: DerivedColumn) -> tuple[float | None, bool]:
+    """Return what decides which of the earlier rows an aggregate covers."""
+    return column.lookback, column.latest
+
+
 def _series_of(column: DerivedColumn) -> _Series:
     has_own_numbers = column.statistic in ("count", "share", "distinct", "delay")
     return _Series(column.statistic if has_own_numbers else "value", column.column, column.category)
@@ -228,6 +237,9 @@ def _paired(keys: Array, times: Array) -> Array:
 def _rounded(numbers: Array) -> Array:
     """Round to `SIGNIFICANT_DIGITS`. Only whole powers of ten are used, since those are exact."""
     decimals = SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(np.abs(numbers)))
-    scale = 10.0 ** np.abs(decimals)
-    fine, coarse = np.round(numbers * scale) / scale, np.round(numbers / scale) * scale
-    return np.where(np.isfinite(scale), np.where(decimals > 0, fine, coarse), numbers)
+    decimals = np.where(np.isfinite(decimals), decimals, 0).astype(np.int64)
+    up, down = (
+        _POWERS_OF_TEN.take(decimals, mode="clip"),
+        _POWERS_OF_TEN.take(-decimals, mode="clip"),
+    )
+    return np.round(numbers * up / down) * down / up

@@ -30,7 +30,7 @@ from utils.resources import bytes_for_data
 _MOST_SAMPLED_ROWS = 60_000  # Of the main table, for the selection to take its rows from.
 _FEWEST_SELECTION_ROWS = 2000  # Taken whatever the limits, if there are so many.
 # The selection's rows times its candidates are bounded by the time and the memory of the job.
-_MOST_CELLS, _CELLS_PER_SECOND, _BYTES_PER_CELL = 20_000_000, 200_000, 60
+_MOST_CELLS, _CELLS_PER_SECOND, _BYTES_PER_CELL = 20_000_000, 150_000, 60
 
 
 def fit_related(source: TrainingSource) -> Dataset:

@@ -1,10 +1,10 @@
-"""Statistics of many ranges of one array, by a segment tree.
+"""Statistics of many ranges of rows, by a segment tree.
 
-For n values and q ranges it takes n + q log n steps, however much the ranges overlap. Differences
+For n rows and q ranges it takes n + q log n steps, however much the ranges overlap. Differences
 of running sums would be as quick, but one huge value would spoil every sum after it.
 
 A *state* sums up some values in a few numbers, so that two states can be merged into one. An array
-of states has the shape `[numbers, states]`. Missing values are NaN, and are passed over.
+of states has the shape `[numbers, rows, columns]`. Missing values are NaN, and are passed over.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,8 @@ class Reducer:
     """A way to sum up values.
 
     Attributes:
-        states: Makes the state of each single value, from the values and their times.
+        states: Makes the state of each single value, from the values as `[rows, columns]` and their
+            times as `[rows, 1]`.
         merge: Merges two arrays of states, pair by pair.
     """
 
@@ -28,13 +29,13 @@ class Reducer:
     merge: Callable[[Array, Array], Array]
 
     def of_ranges(self, values: Array, times: Array, starts: Array, ends: Array) -> Array:
-        """Return the state of the values in each range, from its start up to before its end.
+        """Return each column's state in each range of rows, from its start up to before its end.
 
         Each round merges neighbours, and so halves the array. A range first takes in any state at
         its edges whose neighbour lies outside it.
         """
-        level = self.states(values, times)
-        of_nothing = self.states(np.full(1, np.nan), np.zeros(1))
+        level = self.states(values, times[:, None])
+        of_nothing = self.states(np.full((1, values.shape[1]), np.nan), np.zeros((1, 1)))
         results = np.repeat(of_nothing, len(starts), axis=1)
         unfinished = np.flatnonzero(starts < ends)
         starts, ends = starts[unfinished], ends[unfinished]
@@ -61,7 +62,7 @@ def _value(values: Array, times: Array) -> Array:
 def _moments(values: Array, times: Array) -> Array:
     is_known = ~np.isnan(values)
     is_timed = is_known & np.isfinite(times)
-    zeros = np.zeros(len(values))
+    zeros = np.zeros(values.shape)
     means = np.where(is_known, values, 0), np.where(is_timed, times, 0)
     return np.stack([is_known, *means, zeros, zeros, zeros])
 

@@ -1,11 +1,14 @@
 """Choosing the derived columns that earn their cost, by their gain in boosted trees.
 
-The trees also get the main table's own columns, so a candidate must add to those. They get shuffled
-copies of some candidates too, whose gain shows what chance alone achieves, as in Boruta.
+The trees also get the main table's own columns, so a candidate must add to those. A first, quick
+model screens the candidates. A second ranks the survivors, and sees all of them at each split, so
+that of near twins only one gains. Shuffled copies of some candidates go through both models. As in
+Boruta, a candidate must gain more than any of those, which shows what chance alone achieves.
 
 The rows whose labels make this choice never validate. `rows_for_selection` picks them.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,22 +19,22 @@ from input_pipeline.rows import Rows
 from input_pipeline.splits.by_time import holdout_start
 from input_pipeline.splits.folds import fold_numbers
 from utils.arrays import Array
+from utils.openmp import stop_idle_spinning
 from utils.resources import usable_cores
 
-MOST_KEPT = 80
+_MOST_KEPT, _MOST_SCREENED = 80, 200
 _ROWS_PER_KEPT = 15  # Fewer rows cannot tell so many useful columns from lucky ones.
-_SHUFFLED_SHARE, _FEWEST_SHUFFLED = 0.1, 10  # Of the candidates, for their shuffled copies.
-_CHANCE_QUANTILE = 0.9  # A candidate must gain more than this share of the shuffled copies.
+_SHUFFLED_SHARE = 0.25  # Of the candidates. About 4 useless ones then pass by chance.
+_SCREENING_SHARE = 0.1  # Of the columns, for each tree of the first model.
 _MOST_TARGETS = 4  # Of the commonest classes, or of several targets. Each gets its own trees.
-_ROUNDS = 240  # They are shared between the targets.
-# Each tree sees few columns, so that a column's gain does not all go to a near twin of it.
+_ROUNDS = 120  # They are shared between the targets.
 _TREES = {
     "objective": "regression",
-    "learning_rate": 0.06,
+    "learning_rate": 0.15,
     "num_leaves": 16,
     "min_data_in_leaf": 10,
-    "feature_fraction": 0.2,
     "max_bin": 31,
+    "bin_construct_sample_cnt": 2000,
     "deterministic": True,
     "force_col_wise": True,
     "verbosity": -1,
@@ -52,28 +55,40 @@ def rows_for_selection(rows: Rows, seed: int) -> Rows:
 
 def useful_columns(candidates: pa.Table, rows: Rows, seed: int) -> list[str]:
     """Return the names of the useful `candidates`, which have a row for each of the `rows`."""
+    derived = np.column_stack([_as_numbers(column) for column in candidates.columns])
+    random, count = np.random.default_rng(seed), candidates.num_columns
+    copied = random.choice(count, math.ceil(_SHUFFLED_SHARE * count), replace=False)
+    columns = np.column_stack([derived, derived[:, copied][random.permutation(len(rows))]])
+    places = np.arange(columns.shape[1])
+    if len(places) > _MOST_SCREENED:
+        places = np.argsort(-_gains(columns, rows, seed, _SCREENING_SHARE))[:_MOST_SCREENED]
+    gains = _gains(columns[:, places], rows, seed, 1)
+    by_chance = gains[places >= count].max(initial=0)
+    best = np.argsort(-gains, kind="stable")[: min(_MOST_KEPT, len(rows) // _ROWS_PER_KEPT)]
+    return [candidates.column_names[place] for place in places[best[gains[best] > by_chance]]]
+
+
+def _gains(columns: Array, rows: Rows, seed: int, share_per_tree: float) -> Array:
+    """Boost trees on the `columns` and the rows' own, and return the total gain of each column."""
+    stop_idle_spinning()
     import lightgbm
 
-    random, values = np.random.default_rng(seed), rows.values.whole()
-    derived = np.column_stack([_as_numbers(column) for column in candidates.columns])
-    count = derived.shape[1]
-    copied = random.choice(count, max(_FEWEST_SHUFFLED, int(_SHUFFLED_SHARE * count)))
-    shuffled = derived[:, copied][random.permutation(len(rows))]
+    values = rows.values.whole()
     categories = [_by_frequency(keys) for keys in values.categories.T]
-    matrix = np.column_stack([derived, shuffled, values.numbers, *categories])
-
-    settings = _TREES | {"seed": seed, "num_threads": usable_cores()}
-    dataset = lightgbm.Dataset(matrix, np.zeros(len(rows)), params=settings).construct()
+    matrix = np.column_stack([columns, values.numbers, *categories])
+    settings = _TREES | {
+        "feature_fraction": share_per_tree,
+        "seed": seed,
+        "num_threads": usable_cores(),
+    }
     targets = list(_targets(rows))
     gains = np.zeros(matrix.shape[1])
     for target, weights in targets:
-        dataset.set_label(target).set_weight(weights)
-        booster = lightgbm.train(settings, dataset, _ROUNDS // len(targets))
-        gains += booster.feature_importance("gain")
-
-    by_chance = np.quantile(gains[count : count + len(copied)], _CHANCE_QUANTILE)
-    best = np.argsort(-gains[:count], kind="stable")[: min(MOST_KEPT, len(rows) // _ROWS_PER_KEPT)]
-    return [candidates.column_names[place] for place in best if gains[place] > by_chance]
+        dataset = lightgbm.Dataset(matrix, target, weight=weights)
+        gains += lightgbm.train(settings, dataset, _ROUNDS // len(targets)).feature_importance(
+            "gain"
+        )
+    return gains[: columns.shape[1]]
 
 
 def _as_numbers(column: pa.ChunkedArray) -> Array:

@@ -197,8 +197,9 @@ class _Query:
             results = self._aggregates(derived, date, related, hosts, host_key, host_time)
             columns = ["host.*", *(f"results.{_name(column.name)}" for column in derived)]
             source = (
-                f"FROM {hosts} AS host LEFT JOIN {results} AS results ON {host_key} "
-                f"IS NOT DISTINCT FROM results.{_name(KEY)} AND {host_time} = results.{_name(' moment')}"
+                f"FROM {hosts} AS host LEFT JOIN {results} AS results "
+                f"ON {host_key} IS NOT DISTINCT FROM results.{_name(KEY)} "
+                f"AND {host_time} = results.{_name(' moment')}"
             )
             hosts = self._add(_select(columns, source))
         return hosts
