@@ -8,13 +8,17 @@ A *layout* is a way to write dates: a regular expression, and a replacement that
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from input_pipeline.cells import date_layouts, zones
 from input_pipeline.cells.date_layouts import Layout
 from input_pipeline.cells.units import clock_fields, hours_of_day
-from input_pipeline.ops import CellOps, Ops
+from input_pipeline.ops import ARRAYS, CellOps, Ops
 from utils.arrays import Array, T
 
 DAY = 86400.0
@@ -37,6 +41,8 @@ _CLOCK = (
     r" ?(?:z|utc|gmt)?(?:([+-]\d\d):?(\d\d)?)?)?"
 )
 _ISO = r"(\d{4})-(\d\d?)-(\d\d?)" + _CLOCK  # Nine groups: year, month, day, then the clock's.
+# The forms in which programs write times, and an empty cell. Arrow's own parser knows these.
+_PLAIN_ISO = r"|\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?"
 
 
 def read_dates(
@@ -52,6 +58,9 @@ def read_dates(
     `day_first` decides only cells that read two ways, unless `date_format` shows the order. A
     two-digit year lies in the hundred years from `first_year` on.
     """
+    if isinstance(text, pa.Array) and ARRAYS.matches(text, _PLAIN_ISO).all():
+        with suppress(pa.ArrowInvalid):  # Such as 30 February, or 24:00.
+            return _read_with_arrow(text)
     if (format_order := date_layouts.puts_day_first(date_format)) is not None:
         day_first = format_order
     preferred = date_layouts.DAY_FIRST if day_first else date_layouts.MONTH_FIRST
@@ -98,6 +107,15 @@ def read_layouts(
     text = ops.replace(text, f"^=({earlier_years})-", rf"={century:02}\1-")
     text = ops.replace(text, r"^=(\d\d)-", rf"={century + 1:02}\1-")
     return _read_iso(ops, text, "=" + _ISO)
+
+
+def _read_with_arrow(text: pa.Array) -> Any:
+    """Read texts that all match `_PLAIN_ISO`, several times as fast as the general rules do."""
+    text = pc.if_else(pc.equal(text, ""), None, pc.ascii_rtrim(text, "Z"))
+    microseconds = text.cast(pa.timestamp("us")).cast(pa.int64())
+    whole, part = np.divmod(microseconds.fill_null(0).to_numpy(), 1_000_000)
+    is_valid = microseconds.is_valid().to_numpy(zero_copy_only=False) & (whole >= EARLIEST)
+    return np.where(is_valid, whole + part / 1e6, np.nan)
 
 
 def _read_weeks(ops: CellOps[T], text: T) -> T:

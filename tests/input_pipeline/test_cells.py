@@ -18,6 +18,15 @@ def seconds(iso):
     return datetime.fromisoformat(iso).replace(tzinfo=UTC).timestamp() if iso else np.nan
 
 
+@pytest.mark.parametrize("odd", ["", "0000-01-01", "2023-02-29", "2023-01-01 24:00"])
+def test_plain_iso_times_are_read_alike_alone_and_beside_other_forms(odd):
+    texts = ["2024-02-29", "1969-12-31 23:59", "2024-03-01T09:30:15.25Z", "9999-12-31", odd]
+    alone = read_dates(ARRAYS, pa.array(texts), day_first=False)
+    beside = read_dates(ARRAYS, pa.array([*texts, "1 May 2020"]), day_first=False)
+    np.testing.assert_array_equal(alone, beside[:-1])
+    assert alone[2] == seconds("2024-03-01T09:30:15.25")
+
+
 @pytest.mark.parametrize(
     ("texts", "value"),
     [

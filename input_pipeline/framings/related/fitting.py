@@ -219,4 +219,6 @@ def _keeping(spec: RelatedSpec, names: set[str]) -> RelatedSpec:
                 for column in table.columns.columns
             ]
             tables.append(table.model_copy(update={"columns": table.columns.with_columns(columns)}))
-    return spec.model_copy(update={"tables": tables[::-1], "derived": derived})
+    unused_tables = [name for name in spec.related_names if name not in used]
+    changes = {"tables": tables[::-1], "unused_tables": unused_tables, "derived": derived}
+    return spec.model_copy(update=changes)

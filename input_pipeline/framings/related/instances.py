@@ -62,8 +62,9 @@ def completed(spec: RelatedSpec, instances: Sequence[Any]) -> CompletedInstances
     for column in spec.derived_for(MAIN_TABLE):
         if column.kind == "datetime":
             columns[column.name] = iso_dates(numbers_in(derived, column.name), "us").tolist()
+    table_names = {*spec.related_names, *spec.unused_tables}
     for row, number in enumerate(numbers):
-        own = {x: value for x, value in instances[number].items() if x not in spec.related_names}
+        own = {x: value for x, value in instances[number].items() if x not in table_names}
         result.instances[number] = own | {name: values[row] for name, values in columns.items()}
     return result
 

@@ -108,6 +108,7 @@ class RelatedSpec(FramingSpec):
         main: The rules for reading the main table's keys and its time.
         main_time: The main table's column that says when each row is predicted.
         tables: The related tables, each after its parent.
+        unused_tables: The names of training's other tables, from which no column was kept.
         derived: The derived columns of all hosts.
         digest: A hash of the related rows that training read, in whatever order.
     """
@@ -115,6 +116,7 @@ class RelatedSpec(FramingSpec):
     main: Schema
     main_time: str | None = None
     tables: list[RelatedTable]
+    unused_tables: list[str] = []
     derived: list[DerivedColumn] = []
     digest: str = ""
 

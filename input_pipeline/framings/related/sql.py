@@ -301,7 +301,7 @@ def _seconds(column: Column) -> str:
 def _value(column: Column, schema: Schema) -> str:
     """Spell the rules by which `reading.py` decodes a value."""
     if column.kind in ("categorical", "text"):
-        text = _text(column.name, schema)
+        text: Any = _text(column.name, schema)
         if column.variants:
             cases = (f"WHEN {_literal(x)} THEN {_literal(y)}" for x, y in column.variants.items())
             text = f"CASE {text} {' '.join(cases)} ELSE {text} END"
