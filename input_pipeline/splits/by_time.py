@@ -30,11 +30,14 @@ def holdout_start(times: Array, span: int = 0) -> float:
     return float(max(np.quantile(times, 1 - share, method="higher"), later.min()))
 
 
-def steps_held_out(lengths: Array, horizon: int) -> Array:
+def steps_held_out(lengths: Array, horizon: int, backtests: int | None = None) -> Array:
     """Return how many of each series' last steps validate, given the series' `lengths`.
 
-    That is about a quarter of a series, and at least one `horizon`. Half of it always trains.
+    That is one `horizon` for each of the `backtests`. Without a number of those, it is about a
+    quarter of a series, and at least one horizon. Half of a series always trains.
     """
+    if backtests:
+        return np.minimum(backtests * horizon, lengths // 2)
     most = max(HORIZONS_HELD_OUT * horizon, _STEPS_HELD_OUT // len(lengths))
     return np.minimum(np.clip(lengths // 4, horizon, most), lengths // 2)
 

@@ -20,6 +20,7 @@ _POINTS_INSIDE = 33  # How many quantiles of the training values a sweep visits.
 _DISTANCES_BEYOND = np.array([0.1, 1, 10, 1e3, 1e9])  # From the training range, in its widths.
 _ROWS_IN_ALL = 48  # Shared among the constrained columns, which bounds the check's time.
 _MIN_ROWS_PER_COLUMN = 4
+_INSTANCES_WITH_STEPS = 3
 # The wrong-way move that is tolerated, as a share of the estimates' scale or range, since outputs
 # are summed in float32.
 _ROUNDING = 1e-5
@@ -28,12 +29,15 @@ _ROUNDING = 1e-5
 class MonotoneCheck:
     """Sweeps each constrained column from far below its training range to far above it.
 
-    The other columns keep their values in a few rows of a `request` to the `json` signature.
+    The other columns keep their values in a few rows of a `request` to the `json` signature. Where
+    an instance is a history with steps ahead, the column is swept at those steps alone.
     """
 
     def __init__(self, schema: Schema, head: Head, target: Target, request: Arrays) -> None:
         self._schema, self._outputs, self._directions = schema, head.outputs, target.directions
         count = max(_MIN_ROWS_PER_COLUMN, _ROWS_IN_ALL // max(1, len(self._directions)))
+        if schema.framing.steps_ahead:  # Each instance is many rows, and has many estimates.
+            count = _INSTANCES_WITH_STEPS
         # From the end, where the rows of empty and of unseen cells are.
         self._request = take_arrays(request, slice(-count, None))
 
@@ -48,9 +52,13 @@ class MonotoneCheck:
             column = self._schema.named(name)
             points = _sweep_points(column, self._schema)
             request = take_arrays(self._request, np.arange(rows).repeat(len(points)))
-            request[str(column.alias)] = np.tile(points, rows)
-            # The last of two classes is the positive one.
-            rising = direction * estimates_of(request).reshape(rows, len(points), -1)[..., -1]
+            if steps := self._schema.framing.steps_ahead:
+                request[str(column.alias)][:, -steps:] = np.tile(points, rows)[:, None]
+            else:
+                request[str(column.alias)] = np.tile(points, rows)
+            estimates = estimates_of(request).reshape(rows, len(points), -1)
+            # Every step ahead counts, but of two classes only the last, which is the positive one.
+            rising = direction * estimates[..., -max(1, steps) :]
             falls = np.maximum.accumulate(rising, axis=1) - rising
             allowed = _ROUNDING * max(self._outputs.scale, np.ptp(rising))
             if not falls.max() <= allowed:  # NaN fails too.
@@ -58,7 +66,7 @@ class MonotoneCheck:
                 raise RuntimeError(
                     f"The {form} breaks --{flag} {name!r}: its {self._outputs.estimates_name} "
                     f"{moves} by {falls.max():g} as that grows to "
-                    f"{points[falls.max(axis=0).argmax()]}, so it is not exported."
+                    f"{points[falls.max(axis=(0, 2)).argmax()]}, so it is not exported."
                 )
 
 

@@ -67,11 +67,7 @@ CONFLICTS = [
     ),
     TraitRule(
         ["forecasting"],
-        [
-            *["window", "eval_csv_path", "split_column", "weight_column", "key_column"],
-            *_LABEL_FILTERS,
-            *_MONOTONE,
-        ],
+        ["window", "eval_csv_path", "split_column", "key_column", *_LABEL_FILTERS],
         "--{second} cannot go with forecasting. Leave it out.",
     ),
     TraitRule(
@@ -105,6 +101,7 @@ NEEDS = [
     TraitRule(["name mixer", "candidates mixer"], ["window"], "--{first} needs a --window."),
     TraitRule(["forecasting"], ["time_column"], "forecasting needs --time_column."),
     TraitRule(["forecasting"], ["horizon"], "forecasting needs --horizon."),
+    TraitRule(["backtests"], ["forecasting"], "--backtests needs --task_type forecasting."),
 ]
 
 

@@ -88,11 +88,13 @@ class Backtest:
         naive: The baseline, which also holds the panel.
         origins: The place from which each step is forecast.
         steps: How far after its origin each lies, from 1.
+        place_weights: The user's weight for each place of the panel, if there are any.
     """
 
     naive: SeasonalNaive
     origins: Array
     steps: Array
+    place_weights: Array | None = None
 
     @classmethod
     def of(cls, naive: SeasonalNaive, origins: Array) -> Self:
@@ -128,9 +130,21 @@ class Backtest:
         return self.naive.scales[self.origins]
 
     @property
+    def weights(self) -> Array:
+        """Each step's weight from `--weight_column`, or 1 without that."""
+        if self.place_weights is None:
+            return np.ones(len(self))
+        return self.place_weights[self.places]
+
+    @property
     def facts(self) -> Arrays:
         """What a score needs to know of each step, beside its forecast."""
-        return {"labels": self.amounts, "steps": self.steps, "scales": self.scales}
+        return {
+            "labels": self.amounts,
+            "steps": self.steps,
+            "scales": self.scales,
+            "weights": self.weights,
+        }
 
     @property
     def naive_facts(self) -> Arrays:
@@ -148,6 +162,11 @@ class Backtest:
     def take(self, rows: Array) -> Self:
         """Select steps, by position or by a mask."""
         return replace(self, origins=self.origins[rows], steps=self.steps[rows])
+
+    def weighted(self, place_weights: Array | None) -> Self:
+        """Give the steps their places' weights, and leave out those that weigh nothing."""
+        backtest = replace(self, place_weights=place_weights)
+        return backtest.take(backtest.weights > 0)
 
     def segments(self, name: str, most: int) -> tuple[list[str], Array]:
         """Group the steps by the column `name`. Return the segments' names, and each step's index.
@@ -205,6 +224,7 @@ def backtest_rows(backtest: Backtest, schema: Schema, *, scaled: bool = True) ->
     A label is the amount less the anchor, a smoothed forecast, over the unit, which is about that
     forecast's usual error. So the weight is the unit, which makes an error count as it does in
     amounts. If the metric is `scaled`, as MASE is, the weight is divided by the series' scale.
+    The user's own weight for the step multiplies it.
     """
     panel, spec = backtest.panel, backtest.panel.spec
     origins, instances = np.unique(backtest.origins, return_inverse=True)
@@ -225,4 +245,4 @@ def backtest_rows(backtest: Backtest, schema: Schema, *, scaled: bool = True) ->
     else:
         weights = units + _LEAST_WEIGHT * spec.least_scale
     labels = labels.clip(-LARGEST_LABEL, LARGEST_LABEL)
-    return Rows(BacktestExamples(backtest, values), labels, weights)
+    return Rows(BacktestExamples(backtest, values), labels, weights * backtest.weights)

@@ -9,15 +9,23 @@ in its arrays. A spec holds a forecast's settings, and stores the factors as its
 An amount is taken to be its block's usual amount, times one factor for each known column. A block
 is a few neighbouring steps of one series in one phase of the season, so that a trend or a season
 is not taken for an effect. The factors are found by iterative proportional fitting: first those of
-all series pooled, and then each series' own, which are shrunk towards the pool's.
+all series pooled, and then each series' own, which are shrunk towards the pool's. Last come the
+powers by which each column's effect is stronger or weaker on each weekday.
 """
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.optimize import isotonic_regression
+from scipy.special import chdtri
 
-from input_pipeline.framings.forecasts.effects import OUTLYING_VARIANCES, levels_of, series_column
+from input_pipeline.framings.forecasts.effects import (
+    OUTLYING_VARIANCES,
+    levels_of,
+    series_column,
+    weekdays_of,
+)
 from input_pipeline.framings.forecasts.panel import Panel
 from input_pipeline.framings.forecasts.spec import ForecastSpec
 from input_pipeline.ops import ARRAYS
@@ -39,6 +47,10 @@ _BORROWED_ROWS = 5  # A series' noise is estimated as if it had so many rows of 
 _LEAST_VARIANCE = 1e-12  # Amounts without any noise must not divide by 0.
 _LEAST_DIFFERENCE = 0.01  # A series' factors that are all nearer to the pool's are not stored.
 _STORED_DECIMALS = 5
+_WEEKDAYS = 7
+_HIGHEST_POWER = 3  # Of a weekday. The lowest is 0, so that a weekday never reverses an effect.
+_WEEKDAY_FALSE_ALARMS = 0.001  # The chance that noise alone gives a column powers.
+_UNSEEN_LEVEL_ROWS = 1e-6  # A level without rows yields to its neighbours when they are ordered.
 
 
 @dataclass(frozen=True)
@@ -94,10 +106,13 @@ def specs_with_effects(panel: Panel, cuts: Array) -> tuple[ForecastSpec, Forecas
 
 def _with_effects(panel: Panel, ends: Array) -> ForecastSpec:
     """Return the panel's spec with the factors that its series show before their `ends`."""
-    columns = [x for x in map(panel.schema.named, panel.spec.known) if x.kind != "datetime"]
+    spec = panel.spec
+    columns = [x for x in map(panel.schema.named, spec.known) if x.kind != "datetime"]
+    if spec.monotone_by_slope:
+        columns = [column for column in columns if column.name not in spec.monotone]
     places = panel.known_places(ends)
     if not columns or not len(places) or np.mean(panel.amounts[places] < 0) > _MOST_NEGATIVE:
-        return panel.spec.model_copy(update={"effects": {}, "series_effects": {}})
+        return spec.model_copy(update={"effects": {}, "series_effects": {}})
 
     levels, pools = [], []
     for column in columns:
@@ -106,11 +121,24 @@ def _with_effects(panel: Panel, ends: Array) -> ForecastSpec:
         pools.append(np.ones(level_count))
     amounts = panel.amounts[places].clip(0)
     rows = _Observations(amounts, panel.series[places], _blocks(panel, places), levels)
-    rows = rows.only(_zero_pooled_levels(rows, pools))
+    is_open = _zero_pooled_levels(rows, pools)
+    rows, places = rows.only(is_open), places[is_open]
     _fit_pools(rows.relative(), pools)
     tables = [np.tile(pool, (len(panel.names), 1)) for pool in pools]
     if len(panel.names) > 1 and series_column(panel.schema):
         _fit_series(rows.only(_zero_series_levels(rows, tables)).relative(), pools, tables)
+    for column, levels_at, pool, table in zip(columns, rows.levels, pools, tables, strict=True):
+        counts = np.bincount(levels_at, minlength=len(pool))
+        if direction := spec.monotone.get(column.name):
+            _put_in_order(pool, table, counts, direction)
+        _normalise(pool, table, usual_level=int(counts.argmax()))
+
+    weekday_powers = {}
+    if "weekday" in spec.calendar:
+        weekdays = weekdays_of(ARRAYS, panel.column(spec.time_column)[places])
+        for column, powers in zip(columns, _weekday_powers(rows, tables, weekdays), strict=True):
+            if (powers != 1).any():
+                weekday_powers[column.name] = powers.round(_STORED_DECIMALS).tolist()
 
     effects, series_effects = {}, {}
     for column, pool, table in zip(columns, pools, tables, strict=True):
@@ -120,7 +148,72 @@ def _with_effects(panel: Panel, ends: Array) -> ForecastSpec:
         if differs.any():
             factors = table[differs].round(_STORED_DECIMALS).tolist()
             series_effects[column.name] = dict(zip(panel.names[differs], factors, strict=True))
-    return panel.spec.model_copy(update={"effects": effects, "series_effects": series_effects})
+    weekday_powers = {name: powers for name, powers in weekday_powers.items() if name in effects}
+    fitted = {
+        "effects": effects,
+        "series_effects": series_effects,
+        "weekday_powers": weekday_powers,
+    }
+    return spec.model_copy(update=fitted)
+
+
+def _put_in_order(pool: Array, table: Array, counts: Array, direction: int) -> None:
+    """Make a numeric column's factors monotone in place, by isotonic regression.
+
+    `counts` has the rows at each level, and `direction` is 1 for rising factors or -1 for falling
+    ones. Level 0 is the missing value, which has no place in the order.
+    """
+    # A level at which every amount is 0 has no rows left, but is as sure as any.
+    weights = np.where(pool > 0, counts + _UNSEEN_LEVEL_ROWS, counts.max())[1:]
+    for factors in (pool, *table):
+        if (direction * np.diff(factors[1:]) < 0).any():
+            ordered = isotonic_regression(factors[1:], weights=weights, increasing=direction > 0)
+            factors[1:] = ordered.x
+
+
+def _normalise(pool: Array, table: Array, usual_level: int) -> None:
+    """Scale one column's factors in place, so that they are 1 at its commonest level.
+
+    A factor is then a lift over an ordinary step, which a weekday's power can strengthen. So is the
+    factor of a series that is always 0 at that level, by the pool's measure.
+    """
+    pooled, by_series = pool[usual_level] or 1, table[:, [usual_level]]
+    table /= np.where(by_series > 0, by_series, pooled)
+    pool /= pooled
+
+
+def _weekday_powers(rows: _Observations, tables: list[Array], weekdays: Array) -> list[Array]:
+    """Return the power of each column's factors on each weekday, by quasi-Poisson regression.
+
+    The blocks are split by weekday, so that a busy weekday is not taken for a stronger effect.
+    A column's powers all stay 1 unless together they differ by more than chance (a Wald test).
+    """
+    factors = [table[rows.series, at] for table, at in zip(tables, rows.levels, strict=True)]
+    is_open = np.all(np.array(factors) > 0, axis=0)
+    blocks = np.unique((rows.blocks * _WEEKDAYS + weekdays)[is_open], return_inverse=True)[1]
+    rows, weekdays = replace(rows.only(is_open), blocks=blocks).relative(), weekdays[is_open]
+    logs = [np.log(of_column[is_open]) for of_column in factors]
+    powers = [np.ones(_WEEKDAYS) for _ in logs]
+    freedom = max(1, len(blocks) - blocks.max(initial=0) - 1)
+    product = np.exp(np.sum(logs, axis=0))
+    for log, power in zip(logs, powers, strict=True):
+        fitted = power.copy()
+        for _ in range(_ROUNDS):  # Newton's method.
+            changed = product * np.exp(log * (fitted - 1)[weekdays])
+            expected = rows.usual_amounts(changed) * changed
+            misses = rows.amounts - expected
+            means = _quotient(np.bincount(blocks, expected * log), np.bincount(blocks, expected))
+            centred = log - means[blocks]
+            information = np.bincount(weekdays, expected * centred**2, _WEEKDAYS)
+            scores = np.bincount(weekdays, misses * centred, _WEEKDAYS)
+            fitted += _quotient(scores, information * (information > _LEAST_VARIANCE))
+            fitted = fitted.clip(0, _HIGHEST_POWER)
+        noise = _quotient(misses**2, expected).sum() / freedom + _LEAST_VARIANCE
+        squares = information * (fitted - 1) ** 2 / noise
+        if squares.sum() > chdtri(_WEEKDAYS, _WEEKDAY_FALSE_ALARMS):
+            power += (fitted - 1) * squares / (squares + 1)  # An unsure one stays nearer to 1.
+            product *= np.exp(log * (power - 1)[weekdays])
+    return powers
 
 
 def _blocks(panel: Panel, places: Array) -> Array:

@@ -3,21 +3,22 @@
 A known column is one whose values are known for the steps ahead. It has a factor for each of its
 levels, which are its categories or buckets of its numbers. Dividing the past by these factors lets
 simple forecasts see through holidays and promotions. A series takes the factors of the pool, which
-is all series together, unless its own clearly differ.
+is all series together, unless its own clearly differ. A column's effect may be stronger on some
+weekdays than on others.
 
 This module applies the factors, inside the export too. `effect_fitting` learns them. An instance is
 one series' `context` past steps and its steps ahead, and an amount is a value of the target. `ops`
 are the tensor operations of NumPy, TensorFlow or ONNX.
 """
 
-from collections.abc import Callable
-from functools import reduce
-from itertools import accumulate
+from collections.abc import Callable, Iterable
+from functools import cached_property, reduce
 from operator import mul
 from typing import Generic
 
 import numpy as np
 
+from input_pipeline.cells.dates import calendar
 from input_pipeline.column import Column
 from input_pipeline.features.categorical import Categorical, Lookup
 from input_pipeline.features.numeric import Bucketized
@@ -46,6 +47,11 @@ def levels_of(ops: Ops[T], column: Column, cells: T) -> tuple[T, int]:
     return buckets(ops, cells), buckets.sizes[0]
 
 
+def weekdays_of(ops: Ops[T], times: T) -> T:
+    """Return each time's weekday as int64, with 0 for Monday. A blank time gets any weekday."""
+    return ops.cast(calendar(ops, ops.fill_nan(times, 0.0))["weekday"], "int64")
+
+
 def informative_factors(ops: Ops[T], factors: T) -> T:
     """Return the factors, with NaN in place of those that are too small to divide an amount by."""
     return ops.where(factors > _LEAST_FACTOR, factors, np.nan)
@@ -68,25 +74,38 @@ class Factors(Generic[T]):
         self._ops, self._schema, self._cells_of = ops, schema, cells_of
         self._spec = spec_of(schema)
         self._amounts = cells_of(schema.past_target[0].name)
+        self._ones = ops.cast(ops.is_nan(self._amounts), "float64") * 0 + 1  # Even at NaNs.
 
-    def product(self) -> T:
-        """Multiply all columns' factors at every step."""
+    def product(self, names: Iterable[str] | None = None) -> T:
+        """Multiply the factors of these columns, or of all, at every step."""
+        names = self.by_column if names is None else names
+        return reduce(mul, (self.by_column[name] for name in names), self._ones)
+
+    @cached_property
+    def by_column(self) -> dict[str, T]:
+        """Each column's factor at every step, for the columns that have any."""
         ops, spec = self._ops, self._spec
-        product = ops.cast(ops.is_nan(self._amounts), "float64") * 0 + 1  # Ones, even at NaNs.
         levels = {name: self._levels(name) for name in spec.effects}
-        stored = [self._stored(name, levels[name]) for name in levels]
-        if spec.series_effects is None or not spec.group_column or not stored:
-            return reduce(mul, stored, product)
+        factors = {name: self._stored(name, levels[name]) for name in levels}
+        changes = {name: self._weekday_change(name, factors[name]) for name in spec.weekday_powers}
+        if spec.series_effects is not None and spec.group_column and factors:
+            column = series_column(self._schema)
+            # The spellings are the series that training saw, and last the missing value.
+            is_new = self._places_among(column.spellings[:-1] if column else []) == 0
+            # Factors that follow a history could leave their order, so monotone ones stay put.
+            for name in (name for name in levels if name not in spec.monotone):
+                others = [factors[other] for other in factors if other != name]
+                other_factors = reduce(mul, [*others, *changes.values()], self._ones)
+                shown = self._shown_by_history(name, levels[name], factors[name], other_factors)
+                factors[name] = ops.where(is_new, shown, factors[name])
+        return factors | {name: factors[name] * change for name, change in changes.items()}
 
-        column = series_column(self._schema)
-        # The spellings are the series that training saw, and last the missing value.
-        is_new = self._places_among(column.spellings[:-1] if column else []) == 0
-        # For each column, the product of the stored factors of all columns after it.
-        of_later_columns = list(accumulate(stored[:0:-1], mul, initial=product))[::-1]
-        for name, factors, later in zip(levels, stored, of_later_columns, strict=True):
-            shown = self._shown_by_history(name, levels[name], factors, product * later)
-            product = product * ops.where(is_new, shown, factors)
-        return product
+    def _weekday_change(self, name: str, factors: T) -> T:
+        """Return what multiplies a column's `factors` to raise them to each weekday's power."""
+        ops, spec = self._ops, self._spec
+        weekdays = weekdays_of(ops, self._cells_of(spec.time_column))
+        powers = ops.take(np.array(spec.weekday_powers[name]), weekdays)
+        return ops.exp(ops.log(ops.where(factors > 0, factors, 1.0)) * (powers - 1))
 
     def _levels(self, name: str) -> T:
         """Return a known column's level at every step, as int64."""

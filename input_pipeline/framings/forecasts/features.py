@@ -92,10 +92,20 @@ class StepFeatures(Generic[T]):
         self._season = season = spec.seasons[0]
         self._steps = np.arange(spec.horizon)
         self._same_phase_ages = seasonal_ages(self._steps, season, cycles_of(season))
-        self._factors = Factors(ops, schema, self._column).product()
+        factors = Factors(ops, schema, self._column)
+        # No feature may carry a monotone column, so its factors are applied apart, at the very end.
+        self._factors = factors.product(x for x in spec.effects if x not in spec.monotone)
+        self._monotone_factors = factors.product(x for x in spec.effects if x in spec.monotone)
         self._amounts = self._history(self._column(schema.past_target[0].name))
-        past_factors = informative_factors(ops, self._factors[: spec.context])
+        past_factors = informative_factors(ops, factors.product()[: spec.context])
         self._adjusted = self._amounts.with_values(self._amounts.values / past_factors)
+        self._monotone_shifts = []
+        for name in spec.monotone if spec.monotone_by_slope else ():
+            shift = self._monotone_shift(name)
+            self._adjusted = self._amounts.with_values(
+                self._adjusted.values - shift[: spec.context]
+            )
+            self._monotone_shifts.append(shift[spec.context :])
         self._changes = self._adjusted.differences(season)
         self._level = ops.fill_nan(self._adjusted.absolute().mean(), 0.0)
         self._nonzero = self._adjusted.nonzero()
@@ -120,6 +130,12 @@ class StepFeatures(Generic[T]):
         baselines = [(naive - anchor) / ops.where(unit > 0, unit, np.inf), zeros]
         relative = [*self._step_features(), *self._origin_features()]
         of_columns = [*self._calendar_features(), *self._column_features()]
+        if spec.monotone:
+            monotone_factors = self._monotone_factors[spec.context :]
+            anchor = (
+                sum(self._monotone_shifts, self._smoothed.forecast) * factors * monotone_factors
+            )
+            unit = unit * monotone_factors
         matrices = [
             self._rounded(self._by_example(baselines, zeros)),
             self._by_example([zeros + (self._steps[:, None] + 1.0)], zeros),
@@ -129,6 +145,17 @@ class StepFeatures(Generic[T]):
         numbers = ops.concatenate(matrices)
         categories = self._categories() or [ops.cast(numbers[:, :0], "int64")]
         return Values(numbers, ops.concatenate(categories), [])
+
+    def _monotone_shift(self, name: str) -> T:
+        """Return what a monotone column adds to the adjusted amount at every step.
+
+        That is its distance from its past mean times its slope. A slope the wrong way counts as 0.
+        """
+        ops, cells, direction = self._ops, self._column(name), self._spec.monotone[name]
+        history = self._history(cells)
+        slope = ops.fill_nan(self._slope(history, self._adjusted.differences(self._season)), 0.0)
+        allowed_slope = ops.maximum(slope * direction, 0.0) * direction
+        return ops.fill_nan(cells - history.mean(), 0.0) * allowed_slope
 
     def _scale(self) -> T:
         """Return each series' mean absolute seasonal difference.
@@ -224,7 +251,7 @@ class StepFeatures(Generic[T]):
         """
         spec, features = self._spec, []
         for column in self._schema.features("numeric", "datetime"):
-            if column.role == "target" or column.name == spec.time_column:
+            if column.role == "target" or column.name in (spec.time_column, *spec.monotone):
                 continue
             cells = self._column(column.name)
             history, newest = self._history(cells), cells[spec.context - 1 : spec.context]
@@ -245,17 +272,18 @@ class StepFeatures(Generic[T]):
         return features
 
     def _regression_features(self, cells: T) -> list[T]:
-        """Return how unusual a column is at each step ahead, and its expected effect in units.
-
-        The effect is by least squares, of the target's seasonal differences on the column's.
-        """
+        """Return how unusual a column is at each step ahead, and its expected effect in units."""
         history, ahead = self._history(cells), cells[self._spec.context :]
-        changes = history.differences(self._season).values
-        covariance = self._changes.with_values(changes * self._changes.values).mean()
-        variance = self._changes.with_values(changes * changes).mean()
-        slope = self._ops.divide_or_nan(covariance, variance)
+        slope = self._slope(history, self._changes)
         usual = history.mean_at(self._same_phase_ages, SLOW_DECAY)
         return [self._standardised(history, ahead), slope * (ahead - usual) / self._unit]
+
+    def _slope(self, column: History[T], target_changes: History[T]) -> T:
+        """Fit the target's seasonal differences on a column's, by least squares."""
+        changes = column.differences(self._season).values
+        covariance = target_changes.with_values(changes * target_changes.values).mean()
+        variance = target_changes.with_values(changes * changes).mean()
+        return self._ops.divide_or_nan(covariance, variance)
 
     def _standardised(self, history: History[T], values: T) -> T:
         """Return how many mean absolute deviations the values lie from the history's mean."""

@@ -23,6 +23,7 @@ from input_pipeline.framings.forecasts.effect_fitting import specs_with_effects
 from input_pipeline.framings.forecasts.options import ForecastOptions
 from input_pipeline.framings.forecasts.origins import (
     cuts_of,
+    require_testable,
     training_backtest,
     validation_backtest,
 )
@@ -30,6 +31,7 @@ from input_pipeline.framings.forecasts.panel import Panel
 from input_pipeline.framings.forecasts.records import Records, read_records
 from input_pipeline.framings.forecasts.settling import training_panel, with_feature_settings
 from input_pipeline.framings.forecasts.spec import ForecastSpec, spec_of
+from input_pipeline.framings.forecasts.weights import place_weights
 from input_pipeline.labels.target import Target
 from input_pipeline.reading.table import Table
 from input_pipeline.rows import GAP, SCORE_ONLY, TRAIN, Rows
@@ -61,6 +63,8 @@ def read_forecasts(source: TrainingSource) -> Dataset:
         # A few random origins might all be followed by unknown amounts, so this check draws as
         # many as any job may.
         _require_steps(validation_backtest(SeasonalNaive(panel), cuts, _MOST_EXAMPLES, seed), table)
+        require_testable(panel, cuts, table.name)
+        weights = place_weights(panel, table, records)
         panel = with_feature_settings(panel, cuts)
         validation_spec, final_spec = specs_with_effects(panel, cuts)
         example_columns = _example_columns(panel.with_spec(validation_spec), cuts)
@@ -73,12 +77,19 @@ def read_forecasts(source: TrainingSource) -> Dataset:
         held_out = validation_backtest(naive, cuts, most_steps // 4, seed)
         _require_steps(held_out, table)
 
+        learned, held_out = learned.weighted(weights), held_out.weighted(weights)
+        if not (learned.is_before(cuts).any() and len(held_out)):
+            raise InputError(
+                f"{table.name} needs weights above 0 both in the series' earlier steps, which "
+                "train, and in their last ones, which validate. Check --weight_column."
+            )
+
         dataset = Dataset(panel.schema, target, capacity, source.rules)
         dataset.hold_at_most(UNLIMITED_ROWS)  # The backtests are a sample already.
         scaled = options.metric not in _UNSCALED_METRICS
         _add_examples(dataset, learned, held_out, cuts, validation_spec, scaled=scaled)
         dataset.by_time = True
-        dataset.digest.add(Rows(panel.values, panel.series))
+        dataset.digest.add(Rows(panel.values, panel.series, weights))
         dataset.learned.add(panel.fingerprints(panel.known_places(panel.ends)))
         if tables.test:
             _read_test(dataset, records, tables.test)
@@ -103,6 +114,9 @@ def _settle_columns(source: TrainingSource, options: ForecastOptions) -> tuple[S
         known=[column.name for column in schema.features() if column.name in known],
         fill_gaps=options.fill_gaps,
         duplicates=options.duplicates,
+        backtests=options.backtests,
+        monotone=target.directions,
+        monotone_by_slope=bool(target.directions) and not target.never_negative,
     )
     task = {"task": "forecasting", "quantiles": source.options.quantiles or _DEFAULT_QUANTILES}
     return schema.with_framing(spec).with_aliases(), target.model_copy(update=task)
@@ -198,6 +212,9 @@ def _read_test(dataset: Dataset, history: Records, table: Table) -> None:
     backtest = Backtest.of(SeasonalNaive(panel), origins)
     if not len(backtest) or np.isin(backtest.places, history_places).any():
         raise InputError(f"the series in {table.name} must go on from where the training rows end.")
+    backtest = backtest.weighted(place_weights(panel, table, test))
+    if not len(backtest):
+        raise InputError(f"every step that {table.name} would test has a weight of 0.")
     dataset.test = [backtest_rows(backtest, dataset.schema)]
     dataset.test_rows = len(backtest)
     dataset.test_digest.add(Rows(test.values, test.times))

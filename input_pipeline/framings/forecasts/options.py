@@ -23,6 +23,12 @@ class ForecastOptions(Options):
     duplicates: Annotated[str, BeforeValidator(one_of(["sum", "mean"]))] | None = option(
         None, "How to join a series' rows of one step: sum or mean. Default: refuse them."
     )
+    backtests: int | None = option(
+        None,
+        "How many origins of each series validate, a horizon apart. Default: origins at every "
+        "step of the last three horizons or more.",
+        ge=1,
+    )
 
     @staticmethod
     def implied_defaults(options: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from input_pipeline.framings.forecasts.backtests import Backtest, SeasonalNaive
 from input_pipeline.framings.forecasts.panel import Panel
 from input_pipeline.splits.by_time import HORIZONS_HELD_OUT, steps_held_out
 from utils.arrays import Array
+from utils.errors import InputError
 
 _MOST_VALIDATION_STEPS = 40_000
 _FEWEST_VALIDATION_ORIGINS = HORIZONS_HELD_OUT  # However long the horizon is.
@@ -24,18 +25,43 @@ _VALIDATION_STREAM, _TRAINING_STREAM = 3, 4  # They keep the two draws from one 
 
 def cuts_of(panel: Panel) -> Array:
     """Return each series' first place that validates."""
-    return panel.ends - steps_held_out(panel.ends - panel.starts, panel.spec.horizon)
+    spec, lengths = panel.spec, panel.ends - panel.starts
+    return panel.ends - steps_held_out(lengths, spec.horizon, spec.backtests)
+
+
+def require_testable(panel: Panel, cuts: Array, table_name: str) -> None:
+    """Refuse a `--horizon` or `--backtests` that even the longest series is too short for."""
+    spec, longest = panel.spec, (panel.ends - panel.starts).max()
+    testable = (panel.ends - cuts).max()
+    shortage = f"the longest series in {table_name} has {longest:,} steps of {spec.clock}"
+    if spec.horizon > 2 * testable:
+        raise InputError(
+            f"--horizon {spec.horizon} is too long: {shortage}, so backtests could test only the "
+            f"first {testable:,} ahead. Give more history, or a --horizon of at most "
+            f"{2 * testable:,}."
+        )
+    if spec.backtests and spec.backtests > (most := max(1, testable - spec.horizon + 1)):
+        raise InputError(
+            f"--backtests {spec.backtests} is too many: {shortage}, half of which must train. "
+            f"Give more history, or at most {most:,} backtests."
+        )
 
 
 def validation_backtest(naive: SeasonalNaive, cuts: Array, most_steps: int, seed: int) -> Backtest:
     """Draw origins from the cuts on, and keep all their steps: about `most_steps` at most."""
     panel, horizon = naive.panel, naive.panel.spec.horizon
+    random = np.random.default_rng([seed, _VALIDATION_STREAM])
     # An origin needs a whole horizon after it, except the one just before the cut.
     origin_ends = np.maximum(cuts, panel.ends - horizon)
+    if count := panel.spec.backtests:
+        # They lie a horizon apart, or closer in a series that is too short for that. If memory
+        # cannot hold them all, some series are left out whole.
+        by_series = np.linspace(origin_ends - 1, cuts - 1, count, axis=1).round().astype(np.int64)
+        drawn = random.permutation(by_series[cuts < panel.ends])
+        return Backtest.of(naive, np.unique(drawn[: max(1, most_steps // (count * horizon))]))
     origins = panel.known_places(origin_ends, starts=cuts - 1)
     count = max(_FEWEST_VALIDATION_ORIGINS, min(most_steps, _MOST_VALIDATION_STEPS) // horizon)
-    chosen = np.random.default_rng([seed, _VALIDATION_STREAM]).permutation(origins)[:count]
-    return Backtest.of(naive, np.sort(chosen))
+    return Backtest.of(naive, np.sort(random.permutation(origins)[:count]))
 
 
 def training_backtest(naive: SeasonalNaive, most_steps: int, seed: int) -> Backtest:

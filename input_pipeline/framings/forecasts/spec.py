@@ -22,6 +22,7 @@ class ForecastSpec(FramingSpec):
         clock: The length and the numbering of the steps.
         fill_gaps: The amount at a step without a row: `unknown` or `zero`.
         duplicates: How the rows of one step are joined: `sum`, `mean`, or None to refuse them.
+        backtests: How many origins of each series validate, if the user said so.
         context: How many past steps a model sees.
         seasons: The seasons in steps, the main one first. `[1]` means none.
         calendar: The parts of each step's date that are features.
@@ -32,6 +33,12 @@ class ForecastSpec(FramingSpec):
             numbers, multiplies the target.
         series_effects: By column and by series, the factors that differ from the pooled `effects`.
             If None, every series takes the pooled ones.
+        weekday_powers: For some columns with `effects`, the power to which their factors are raised
+            on each weekday, from Monday. A power above 1 strengthens the effect.
+        monotone: For some known columns, 1 if no forecast may fall as they grow, or -1 if none may
+            rise. Learners never see such a column, so it acts only through its `effects`.
+        monotone_by_slope: Whether those columns act through a slope instead. That is for a target
+            with negative amounts, which a larger factor would lower.
         shared: The known columns on which all series agree at each step, such as a holiday.
         dormant_after: A series with so many amounts or more, all of them 0, is forecast as 0.
         intermittent_above: If a larger share of a series' non-zero amounts had a 0 one season
@@ -47,6 +54,7 @@ class ForecastSpec(FramingSpec):
     clock: Clock = Clock(unit="number", size=1)
     fill_gaps: str = "unknown"
     duplicates: str | None = None
+    backtests: int | None = None
     context: int = 0
     seasons: list[int] = [1]
     calendar: list[str] = []
@@ -55,6 +63,9 @@ class ForecastSpec(FramingSpec):
     leads: dict[str, int] = {}
     effects: dict[str, list[float]] = {}
     series_effects: dict[str, dict[str, list[float]]] | None = None
+    weekday_powers: dict[str, list[float]] = {}
+    monotone: dict[str, int] = {}
+    monotone_by_slope: bool = False
     shared: list[str] = []
     dormant_after: int | None = None
     intermittent_above: float | None = None

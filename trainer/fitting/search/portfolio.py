@@ -51,8 +51,8 @@ def builtin_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]
     suitable = filter(None, (make(data) for make in PORTFOLIO))
     chosen = [family for family in suitable if options.name in family.searches]
     chosen += [_rule(name, position) for name, position in data.supervised.rule_columns.items()]
-    # Some columns have monotone constraints, which not every family can keep.
-    if data.directions:
+    # Some of the learners' columns have monotone constraints, which not every family can keep.
+    if data.number_directions.any():
         chosen = [family for family in chosen if family.monotone]
     if isinstance(data.head, Composite):
         chosen = [_for_parts(family) for family in chosen]
