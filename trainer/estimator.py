@@ -95,18 +95,29 @@ class Estimator:
 
         return start_session(self._options, *self._sources(data, eval_data))
 
-    def evaluate(self, data: Data, *, by: str | None = None, related: Related = None) -> "Metrics":
+    def evaluate(
+        self,
+        data: Data,
+        *,
+        by: str | None = None,
+        origins: int | None = None,
+        related: Related = None,
+    ) -> "Metrics":
         """Score the model on labelled rows.
 
         Args:
             data: The rows, with their target.
             by: A column, each of whose values is also scored by itself.
+            origins: For a forecast, from how many points each series is backtested, a horizon
+                apart. Default: 1.
             related: Each related table's data, by its name.
 
         Returns:
             The scores by name, as `tabkiln evaluate --json` prints them.
         """
-        return self._loaded().evaluate(data, by=by, related=related, **self._reading())
+        return self._loaded().evaluate(
+            data, by=by, origins=origins, related=related, **self._reading()
+        )
 
     def predict(
         self,
@@ -150,20 +161,27 @@ class Estimator:
         return self._loaded().forecast(history, future, **self._reading())
 
     def explain(
-        self, data: Data, *, keep_columns: str | Sequence[str] = (), related: Related = None
+        self,
+        data: Data,
+        *,
+        keep_columns: str | Sequence[str] = (),
+        future: Data | None = None,
+        related: Related = None,
     ) -> "pd.DataFrame":
         """Say how much each column contributes to each row's prediction, as Shapley values.
 
         Args:
-            data: The rows. They need no target.
+            data: The rows, which need no target. For a forecast, the series' history.
             keep_columns: Columns of `data` to copy in front of the contributions.
+            future: For a forecast, the known columns of the steps ahead, as in `forecast`.
             related: Each related table's data, by its name.
 
         Returns:
-            The columns of `tabkiln explain`, with a pandas frame's index.
+            The columns of `tabkiln explain`, with a pandas frame's index. A forecast has a row for
+            each series and step instead.
         """
         return self._loaded().explain(
-            data, keep_columns=keep_columns, related=related, **self._reading()
+            data, keep_columns=keep_columns, future=future, related=related, **self._reading()
         )
 
     def drift(self, data: Data, *, related: Related = None) -> "pd.DataFrame":

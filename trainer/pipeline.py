@@ -241,7 +241,7 @@ def _train_and_export(data: Data, run: Run) -> Report:
             later = later_score(data)
     outcome = train_model(data, run)
     with clock.stage("export"):
-        from trainer.fitting.records import write_out_of_fold, write_summary
+        from trainer.fitting.records import write_backtests, write_out_of_fold, write_summary
         from trainer.fitting.scores import scores_of
         from trainer.report.page import write_report
 
@@ -260,6 +260,7 @@ def _train_and_export(data: Data, run: Run) -> Report:
     with clock.stage("export"):
         outcome.model.save(folder.model)
         write_out_of_fold(folder, outcome)
+        write_backtests(folder, outcome)
         version, export = _export(outcome.model, data, folder, metrics, summarise)
     metrics |= {"training": outcome.facts, "version": version}
     with clock.stage("report"), _failure_as_notice("report.html"):

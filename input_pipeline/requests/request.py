@@ -29,6 +29,7 @@ class Query:
         with_values: Whether the features' values are wanted too, as `drift` counts them.
         other_schema: The schema of a second model that answers the same rows.
         group_column: A column whose rows are not independent of each other.
+        origins: From how many points of each series' history its steps ahead are requested.
     """
 
     options: ReadOptions
@@ -39,6 +40,7 @@ class Query:
     with_values: bool = False
     other_schema: Schema | None = None
     group_column: str | None = None
+    origins: int = 1
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ probabilities, the predicted amounts or the distances to the clusters' centres.
 """
 
 import numpy as np
+import pyarrow as pa
 
 from input_pipeline.ops import Ops
 from input_pipeline.rows import Rows
@@ -52,6 +53,14 @@ class ExportOutputs:
         """Return the columns that say which row of the user's table each example answers."""
         assert rows.sources is not None
         return {"row": rows.sources}
+
+    def backtests(self, rows: Rows, answers: Arrays) -> pa.Table | None:
+        """Return the table of a job's `backtests.csv`, or None if the task validates otherwise.
+
+        A backtest predicts a series' later steps from its earlier ones. `rows` are the validation
+        examples, and `answers` are the model's for them.
+        """
+        return None
 
     def estimate_to_explain(self, answers: Arrays) -> tuple[Array, Array | None]:
         """Return the index of the estimate that `explain` explains in each row, and its name.

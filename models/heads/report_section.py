@@ -1,10 +1,12 @@
 """A task's part of the HTML reports: its charts, its tables, and how it cuts rows into segments."""
 
+from collections.abc import Callable
+
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from input_pipeline.segments import Segments
 from models.heads.evaluation import Report
-from utils.arrays import Array
+from utils.arrays import Array, Arrays
 from utils.charts import Chart
 from utils.metrics import Scored
 
@@ -31,6 +33,14 @@ class ReportSection:
     def charts(self, scored: Scored) -> list[Chart]:
         """Draw the charts that need only predictions and labels, for `evaluate` and `compare`."""
         raise NotImplementedError
+
+    def opening(self, scored: Scored, rows: Rows, answer: Callable[[Arrays], Arrays]) -> object:
+        """Return what the task's `report.html` template gets as `opening`, to show before all else.
+
+        `rows` are the validation rows, and `scored` pairs their labels with the predictions.
+        `answer` runs the export on the inputs of its `json` signature.
+        """
+        return None
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
         """Return the data that the task's `report.html` template gets as `results`.

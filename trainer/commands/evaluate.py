@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.options import ReadOptions, SegmentOptions
+from input_pipeline.requests.options import OriginOptions
 from trainer.commands.inputs import read_inputs, scoring_syntax
 from trainer.commands.outputs import JsonOptions, PageOptions, require_page_libraries
 from trainer.commands.printing import metrics_text, segments_text
@@ -12,7 +13,13 @@ from trainer.job.option_groups import ShotOptions
 
 
 class _EvaluateOptions(
-    SegmentOptions, JsonOptions, PageOptions, ShotOptions, RelatedOptions, ReadOptions
+    SegmentOptions,
+    OriginOptions,
+    JsonOptions,
+    PageOptions,
+    ShotOptions,
+    RelatedOptions,
+    ReadOptions,
 ):
     pass
 
@@ -33,7 +40,9 @@ def run(arguments: Sequence[str]) -> None:
     export = open_for_files(model, files, options)
     # The page's charts are drawn from a sample of the scored rows.
     sample = ScoredSample(export.head.outputs.width) if options.output else None
-    report = evaluate(export, files, options, options.shot_bounds, options.by, sample)
+    report = evaluate(
+        export, files, options, options.shot_bounds, options.by, sample, options.origins
+    )
     if options.as_json:
         print(json.dumps(report, indent=1))
     else:

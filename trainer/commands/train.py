@@ -54,6 +54,8 @@ def train_and_print(options: TrainOptions, host: Host | None = None) -> "JobResu
     # "later" compares the scores on a dated table's newest rows with those on random rows.
     if result.metrics.get("later", {}).get("clearly_worse"):
         show(later_text(result.metrics["later"]))
+    if storage.exists(backtests := storage.join(result.job_dir, "backtests.csv")):
+        show(f"backtests: {backtests}")
     report = storage.join(result.job_dir, "report.html")
     show(f"job folder: {result.job_dir}\nreport: {report}\nexport: {result.export}")
     return result

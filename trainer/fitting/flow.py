@@ -1,9 +1,14 @@
 """The steps that every job takes to fit its model: folds, training, calibration."""
 
+from models.heads.evaluation import Report
 from trainer.fitting.outcome import Outcome, calibrate, fold_data
 from trainer.job.run import Run
 from trainer.loading.data import Data
 from utils.formats import write_stamped
+
+# This candidate is not the baseline of the same name. It repeats the last season too, but its
+# quantiles are fitted, and it knows which days are closed. Checkpoints store the name on the left.
+_DISTINCT_TITLES = {"seasonal naive": "last season"}
 
 
 def fit_model(data: Data, run: Run) -> Outcome:
@@ -22,6 +27,21 @@ def fit_model(data: Data, run: Run) -> Outcome:
     with run.clock.stage("evaluate"):
         outcome = calibrate(trained, data)
     if trained.leaderboard:
-        leaderboard = trained.leaderboard | {"ensemble": outcome.validation[outcome.metric]}
+        leaderboard = _completed(trained.leaderboard, outcome.validation[outcome.metric])
         write_stamped(run.folder.file("leaderboard.json"), leaderboard)
     return outcome
+
+
+def _completed(leaderboard: Report, exported_score: float | None) -> Report:
+    """Give a search's leaderboard the validation score of the calibrated model that is exported.
+
+    The search scores its candidates before calibration, which would take too long for each. If one
+    candidate is the whole ensemble, it is the model that was calibrated, and so it has that score.
+    """
+    candidates = [dict(candidate) for candidate in leaderboard["candidates"]]
+    members = [candidate for candidate in candidates if candidate["weight"]]
+    if len(members) == 1:
+        members[0]["score"] = exported_score
+    for candidate in candidates:
+        candidate["name"] = _DISTINCT_TITLES.get(candidate["name"], candidate["name"])
+    return leaderboard | {"ensemble": exported_score, "candidates": candidates}

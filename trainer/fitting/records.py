@@ -51,3 +51,11 @@ def write_out_of_fold(folder: JobFolder, outcome: Outcome) -> None:
         folder.out_of_fold,
         escape_formulas=False,
     )
+
+
+def write_backtests(folder: JobFolder, outcome: Outcome) -> None:
+    """Write the validation's predictions beside the actual amounts, if it was made of backtests."""
+    table = outcome.model.head.outputs.backtests(outcome.held_out, outcome.answers)
+    if table is not None:
+        advice = "They are in backtests.csv. out_of_fold_rows.parquet has them as they were."
+        write_tables([table], folder.backtests, escape_formulas=True, advice=advice)

@@ -126,6 +126,10 @@ class JobFolder:
         return self.file("out_of_fold_rows.parquet")
 
     @property
+    def backtests(self) -> str:
+        return self.file("backtests.csv")
+
+    @property
     def logs(self) -> str:
         return self._host.logs or self.file("logs")
 

@@ -17,7 +17,7 @@ from utils.log import notice
 # Results are written when training has ended, and are stale as soon as it goes on.
 RESULTS = (
     r"(metrics|leaderboard|calibration|export_summary)\.json|report\.html|model\.npz"
-    r"|out_of_fold_rows\.parquet"
+    r"|out_of_fold_rows\.parquet|backtests\.csv"
 )
 IN_JOB_FOLDER = rf"(config|schema|cluster_count)\.json|{RESULTS}"
 # In `checkpoints/`: a network's steps, of which `.kept` ones stay for good, and a search's trials.
@@ -33,6 +33,7 @@ _SIGNATURES = {
     ".npz": b"facts.npy",
     ".html": b"<title>tabkiln: ",
     ".parquet": b"PAR1",
+    ".csv": b",step,actual,prediction,quantile_",
 }
 _BYTES_LOOKED_AT = 1000
 

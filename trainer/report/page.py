@@ -93,6 +93,7 @@ def _section(
             "importance_rows": importance.rows,
             "effects": dependence,
             "segments": worst_segments(head, model.schema, influential, rows, scored),
+            "opening": head.report_section.opening(scored, rows, export.answers),
             "results": head.report_section.results(scored, rows, model.schema, ranking),
         }
     )

@@ -13,6 +13,7 @@ from trainer.export.export import Export
 from trainer.scoring.overlap import TrainingOverlap
 from trainer.scoring.sample import ScoredSample
 from utils.arrays import Array, Arrays
+from utils.errors import InputError
 from utils.metrics import Scored
 
 
@@ -23,6 +24,7 @@ def evaluate(
     shot_bounds: tuple[int, ...] = (),
     by: str | None = None,
     sample: ScoredSample | None = None,
+    origins: int | None = None,
 ) -> Report:
     """Score an export on a labelled table, and return what `evaluate --json` prints.
 
@@ -34,7 +36,13 @@ def evaluate(
             many-shot ones. If empty, the bounds that the export stores are used.
         by: A column for each of whose segments (values or ranges) the rows are also scored apart.
         sample: Gets all scored rows, to keep some for charts.
+        origins: For a model of the steps ahead of series, from how many points each is backtested.
     """
+    if origins is not None and export.schema.framing.answers_rows:
+        raise InputError(
+            f"--origins is for a model of the steps ahead of whole series, but {export.path} "
+            "predicts rows. Leave it out."
+        )
     bounds = {"shot_bounds": shot_bounds} if shot_bounds else {}
     parts = {name: part.model_copy(update=bounds) for name, part in export.target.targets.items()}
     head = head_for(export.schema, export.target.model_copy(update=bounds | {"targets": parts}))
@@ -42,7 +50,7 @@ def evaluate(
     overlap = TrainingOverlap(export)
     # By each segment's index and name, so that the keys sort in the segments' order.
     by_segment = defaultdict[tuple[int, str], Evaluation](head.evaluation)
-    query = Query(options, head.outputs.width, export.target, by=by)
+    query = Query(options, head.outputs.width, export.target, by=by, origins=origins or 1)
     batches = export.framing.map_requests(data, query, partial(_score_batch, export))
     for scored, points, facts in batches:
         whole.add(scored, points)

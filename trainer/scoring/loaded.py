@@ -17,6 +17,7 @@ from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.labels.target import Target
 from input_pipeline.options import KeepOptions, ReadOptions, ReasonOptions, SegmentOptions
 from input_pipeline.reading.table import Data
+from input_pipeline.requests.options import OriginOptions
 from input_pipeline.requests.request import front_columns
 from trainer.export.opening import open_export
 from trainer.export.packing import ExportFiles, pack_export, unpacked_export
@@ -24,6 +25,7 @@ from trainer.job.keywords import ReadKeywords, ScoringKeywords
 from trainer.scoring import batch, frames, importance
 from trainer.scoring.drift import drift
 from trainer.scoring.evaluation import evaluate
+from trainer.scoring.forecast import explained_forecast, is_forecast_to_explain
 from trainer.scoring.references import reference_rows
 from utils import storage
 from utils.errors import InputError
@@ -116,13 +118,7 @@ class Model:
         """
         forecaster = Forecaster(self._export.schema, ReadOptions.parse(reading))
         table = forecaster.forecast_tables(history, future, self._export.prediction_columns)
-        answers, ordering = table.to_pandas(), self._export.schema.ordering_columns
-        # The answers start with these columns, which are renamed if an answer has the same name.
-        names = (name for name in (ordering.group_column, ordering.time_column) if name)
-        for column, name in zip(answers.columns, names, strict=False):
-            if isinstance(history, pd.DataFrame) and name in history:
-                answers[column] = _typed_like(history[name], answers[column])
-        return answers
+        return self._frame_of_steps(table, history)
 
     @lists_keywords
     def explain(
@@ -130,38 +126,53 @@ class Model:
         data: Data,
         *,
         keep_columns: str | Sequence[str] = (),
+        future: Data | None = None,
         **reading: Unpack[ScoringKeywords],
     ) -> pd.DataFrame:
         """Say how much each column contributes to each row's prediction, as Shapley values.
 
         Args:
-            data: The rows. They need no target.
+            data: The rows, which need no target. For a forecast, the series' history.
             keep_columns: Columns of `data` to copy in front of the contributions.
+            future: For a forecast, the known columns of the steps ahead, as in `forecast`.
             **reading: `related`, and the flags that say how files are read, such as `delimiter`.
 
         Returns:
-            The columns of `tabkiln explain`, with a pandas frame's index.
+            The columns of `tabkiln explain`, with a pandas frame's index. A forecast has a row for
+            each series and step instead.
         """
         kept = KeepOptions.parse({"keep_columns": keep_columns}).keep_columns
-        tables = batch.explanations(self._export, data, _ScoringOptions.parse(reading), kept)
+        export, options = self._export, _ScoringOptions.parse(reading)
+        if is_forecast_to_explain(export, future, kept):
+            return self._frame_of_steps(explained_forecast(export, data, future, options), data)
+        tables = batch.explanations(export, data, options, kept)
         return self._frame(tables, data, "explained_class", kept)
 
     @lists_keywords
     def evaluate(
-        self, data: Data, *, by: str | None = None, **reading: Unpack[ScoringKeywords]
+        self,
+        data: Data,
+        *,
+        by: str | None = None,
+        origins: int | None = None,
+        **reading: Unpack[ScoringKeywords],
     ) -> Metrics:
         """Score the model on labelled rows.
 
         Args:
             data: The rows, with their target.
             by: A column, each of whose values is also scored by itself.
+            origins: For a forecast, from how many points each series is backtested, a horizon
+                apart. Default: 1.
             **reading: `related`, and the flags that say how files are read, such as `delimiter`.
 
         Returns:
             The scores by name, as `tabkiln evaluate --json` prints them.
         """
         column = SegmentOptions.parse({"by": by}).by
-        return evaluate(self._export, data, _ScoringOptions.parse(reading), by=column)
+        count = OriginOptions.parse({"origins": origins}).origins
+        options = _ScoringOptions.parse(reading)
+        return evaluate(self._export, data, options, by=column, origins=count)
 
     @lists_keywords
     def drift(self, data: Data, **reading: Unpack[ScoringKeywords]) -> pd.DataFrame:
@@ -232,6 +243,16 @@ class Model:
         for prefix, target in self._export.target.by_prefix.items():
             if target.dtype:
                 answers[prefix + labels] = _typed_labels(answers[prefix + labels], target)
+        return answers
+
+    def _frame_of_steps(self, table: pa.Table, history: Data) -> pd.DataFrame:
+        """Convert a table of steps ahead. Its series and times get a pandas `history`'s types."""
+        answers, ordering = table.to_pandas(), self._export.schema.ordering_columns
+        # The answers start with these columns, which are renamed if an answer has the same name.
+        names = (name for name in (ordering.group_column, ordering.time_column) if name)
+        for column, name in zip(answers.columns, names, strict=False):
+            if isinstance(history, pd.DataFrame) and name in history:
+                answers[column] = _typed_like(history[name], answers[column])
         return answers
 
     def _frame(

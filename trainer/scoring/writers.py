@@ -37,10 +37,17 @@ def output_format(path: str | None) -> str:
     return next((kind for ending, kind in _FORMATS.items() if name.endswith(ending)), "csv")
 
 
-def write_tables(tables: Iterable[pa.Table], path: str | None, *, escape_formulas: bool) -> None:
+def write_tables(
+    tables: Iterable[pa.Table],
+    path: str | None,
+    *,
+    escape_formulas: bool,
+    advice: str = "--escape_formulas False leaves them as they are.",
+) -> None:
     """Write the tables to standard output, or as one file that appears once it is whole.
 
-    With `escape_formulas`, a CSV cell that a spreadsheet would run gets a leading apostrophe.
+    With `escape_formulas`, a CSV cell that a spreadsheet would run gets a leading apostrophe. The
+    notice of that ends with the `advice`.
     """
     kind = output_format(path)
     with ExitStack() as stack:
@@ -51,8 +58,11 @@ def write_tables(tables: Iterable[pa.Table], path: str | None, *, escape_formula
             _write_parquet(tables, file)
         elif kind == "jsonl":
             _write_json_lines(tables, file)
-        else:
-            _write_csv(tables, file, escape_formulas)
+        elif escaped := _write_csv(tables, file, escape_formulas):
+            notice(
+                f"{escaped:,} cell(s) got a leading apostrophe, so that a spreadsheet does not run "
+                f"them as formulas. {advice}"
+            )
 
 
 def write_parts(tables: Iterable[pa.Table], pattern: str, *, escape_formulas: bool) -> None:
@@ -90,10 +100,11 @@ def _write_json_lines(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
             file.write("".join(encode(row) + "\n" for row in batch.to_pylist()).encode())
 
 
-def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], escape_formulas: bool) -> None:
-    """Write the tables as one CSV file, quoting only the cells that need it.
+def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], escape_formulas: bool) -> int:
+    """Write the tables as one CSV file, and return how many formulas were escaped.
 
-    Arrow's writer quotes every text cell. The `csv` module is slower, and leaves a lone CR bare.
+    Only the cells that need it are quoted. Arrow's writer quotes every text cell. The `csv` module
+    is slower, and leaves a lone CR bare.
     """
     escaped = 0
 
@@ -118,11 +129,7 @@ def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], escape_formulas: boo
             # The lines become a single list, so that Arrow joins them into one string.
             text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
             file.write(text[0].as_buffer().to_pybytes() + b"\n")
-    if escaped:
-        notice(
-            f"{escaped:,} cell(s) got a leading apostrophe, so that a spreadsheet does not run "
-            "them as formulas. --escape_formulas False leaves them as they are."
-        )
+    return escaped
 
 
 def json_values(array: Array) -> list[Any]:

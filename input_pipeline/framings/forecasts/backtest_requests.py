@@ -2,9 +2,9 @@
 
 Each series' last steps are held back, and forecast from the history before them. That is a
 backtest. An *origin* is the position of the last step that a forecast may see, and an *amount* is a
-value of the target.
+value of the target. With `--origins`, each series is also backtested from earlier origins.
 
-A request is a batch of the exported model's inputs, with one *instance* for each series. Its
+A request is a batch of the exported model's inputs, with one *instance* for each origin. Its
 *facts* are arrays with an entry for each held-back step, such as the true amounts, by which the
 model's forecasts are scored.
 """
@@ -45,7 +45,7 @@ def backtest_requests(schema: Schema, data: Data, query: Query) -> Iterator[Requ
     forecaster = Forecaster(schema, query.options)
     history = forecaster.read(data)
     horizon = min(spec_of(x).horizon for x in (schema, query.other_schema) if x)
-    backtest = _last_steps(forecaster, history, horizon)
+    backtest = _last_steps(forecaster, history, horizon, query.origins)
     if query.with_values:
         values = {x.name: history.values.column(schema, x.name) for x in schema.features()}
         yield Request({}, values=values)
@@ -71,17 +71,29 @@ def _require_column(schema: Schema, name: str) -> None:
         )
 
 
-def _last_steps(forecaster: Forecaster, history: Records, horizon: int) -> Backtest:
-    """Hold back the last `horizon` steps of each series that is longer than that."""
+def _last_steps(forecaster: Forecaster, history: Records, horizon: int, count: int) -> Backtest:
+    """Hold back each series' last `count` stretches of `horizon` steps, or as many as it has.
+
+    A stretch needs at least one step of history before it.
+    """
     panel = panel_of(history, forecaster.schema)
     # The series lie end to end in the panel, each from its start to just before its end.
-    origins = (panel.ends - 1 - horizon)[panel.ends - horizon > panel.starts]
-    backtest = Backtest.of(SeasonalNaive(panel), origins)
+    possible = (panel.ends - 1 - panel.starts) // horizon
+    counts = possible.clip(max=min(count, int(possible.max())))
+    origins = [
+        end - 1 - horizon * np.arange(stretches, 0, -1)
+        for end, stretches in zip(panel.ends, counts, strict=True)
+    ]
+    backtest = Backtest.of(SeasonalNaive(panel), np.concatenate(origins))
     if len(backtest):
         forecaster.notices.extend(panel.notices())
-        if short := len(panel.names) - len(origins):
+        if short := np.count_nonzero(counts == 0):
             forecaster.notices.append(
                 f"left out {short:,} series of no more than {horizon} step(s)."
+            )
+        if fewer := sum(0 < stretches < count for stretches in counts.tolist()):
+            forecaster.notices.append(
+                f"{fewer:,} series are too short for --origins {count}, and have fewer."
             )
     return backtest
 
@@ -89,21 +101,22 @@ def _last_steps(forecaster: Forecaster, history: Records, horizon: int) -> Backt
 def _requests(
     backtest: Backtest, data: Data, query: Query, horizon: int, series_per_batch: int
 ) -> Iterator[Request]:
-    """Yield the backtest as requests, each for a batch of series, with the facts that score it."""
+    """Yield the backtest as requests, each for a batch of origins, with the facts that score it."""
     facts, other = backtest.facts, None
     if query.by is not None:
         facts |= segment_facts(*backtest.segments(query.by, MOST_SEGMENTS))
-    # Each series has one origin, so this gives each step the number of its series.
-    series = np.unique(backtest.origins, return_inverse=True)[1]
     if query.other_schema:
-        other = _same_steps(Forecaster(query.other_schema, query.options), data, backtest, horizon)
+        forecaster = Forecaster(query.other_schema, query.options)
+        other = _last_steps(forecaster, forecaster.read(data), horizon, query.origins)
+        _require_same_steps(backtest, other)
+        series = np.unique(backtest.panel.series[backtest.origins], return_inverse=True)[1]
         runs = 1 if series[-1] + 1 >= _FEWEST_SERIES else _RUNS_PER_SERIES
         # Steps that share a unit's number count as one observation in the comparison.
         facts["units"] = series * runs + (backtest.steps - 1) * runs // horizon
     else:
         facts |= backtest.naive_facts
-    batches = series // series_per_batch
-    for steps in np.split(np.arange(len(series)), np.flatnonzero(np.diff(batches)) + 1):
+    batches = np.unique(backtest.origins, return_inverse=True)[1] // series_per_batch
+    for steps in np.split(np.arange(len(backtest)), np.flatnonzero(np.diff(batches)) + 1):
         request = _request(backtest, facts, steps)
         # Both models get the first one's facts, and so its MASE scales, so that errors compare.
         yield replace(request, other=_request(other, facts, steps) if other else None)
@@ -122,13 +135,11 @@ def _request(backtest: Backtest, facts: Arrays, steps: Array) -> Request:
     return Request(inputs_of(panel.schema, panel.instances(origins)), facts)
 
 
-def _same_steps(forecaster: Forecaster, data: Data, backtest: Backtest, horizon: int) -> Backtest:
-    """Read the history for a second model, which must hold back the same steps."""
-    other = _last_steps(forecaster, forecaster.read(data), horizon)
+def _require_same_steps(backtest: Backtest, other: Backtest) -> None:
+    """Refuse two models that hold back different steps of one history."""
     same_steps = np.array_equal(other.steps, backtest.steps)
-    if same_steps and np.array_equal(other.amounts, backtest.amounts):
-        return other
-    raise InputError(
-        "the models read these series differently. Train both with the same --frequency, "
-        "--fill_gaps and --duplicates."
-    )
+    if not (same_steps and np.array_equal(other.amounts, backtest.amounts)):
+        raise InputError(
+            "the models read these series differently. Train both with the same --frequency, "
+            "--fill_gaps and --duplicates."
+        )

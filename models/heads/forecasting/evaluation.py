@@ -2,6 +2,7 @@
 
 Every score is a ratio of two sums over the examples, so it can be added up block by block. A
 series' *scale* is its mean absolute seasonal difference, which MASE and `quantile_loss` divide by.
+Where examples have weights, both sums are weighted.
 
 A *backtest* forecasts steps whose values are already known, and each such step is one example. The
 *seasonal naive* forecast repeats the value of one season earlier. `levels` are the quantiles'
@@ -10,6 +11,7 @@ levels, such as 0.1 and 0.9.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -36,11 +38,13 @@ def scored_steps(levels: Sequence[float], answers: Arrays) -> Scored:
     """Pair forecasts with their labels, for scoring.
 
     `answers` holds `labels`, `predictions`, `[examples, levels]` `quantiles`, and `_STEP_FACTS`.
-    The two naive facts are optional. With them, an evaluation also scores seasonal naive.
+    The two naive facts are optional. With them, an evaluation also scores seasonal naive. It may
+    hold `weights` too.
     """
     return Scored(
         answers["labels"],
         answers["predictions"],
+        weights=answers.get("weights"),
         quantiles=dict(zip(levels, answers["quantiles"].T, strict=True)),
         row_facts={name: answers[name] for name in _STEP_FACTS if name in answers},
     )
@@ -65,7 +69,7 @@ def score_terms(scored: Scored) -> dict[str, tuple[Array, Array]]:
     """Return what each example adds to the numerator and the denominator of each score.
 
     The terms of `rmse` are squared. A series that never changed has no scale, and so no part in
-    the scaled scores.
+    the scaled scores. `bias` is the sum of the means over the sum of the labels, less 1.
     """
     labels, scales, quantiles = scored.labels, scored.row_facts["scales"], scored.quantiles
     errors = np.abs(labels - scored.row_facts["medians"])
@@ -75,13 +79,14 @@ def score_terms(scored: Scored) -> dict[str, tuple[Array, Array]]:
         "quantile_loss": (np.nan_to_num(losses / scales), ones * (scales > 0)),
         "mase": (np.nan_to_num(errors / scales), ones * (scales > 0)),
         "wape": (errors, np.abs(labels)),
-        "mae": (errors, ones),
-        "rmse": ((labels - scored.estimates) ** 2, ones),
+        "bias": (scored.estimates - labels, labels),
     }
     if len(quantiles) > 1:
         inside = (quantiles[min(quantiles)] <= labels) & (labels <= quantiles[max(quantiles)])
         terms["coverage"] = ones * inside, ones
-    return terms
+    terms |= {"mae": (errors, ones), "rmse": ((labels - scored.estimates) ** 2, ones)}
+    weights = scored.row_weights
+    return {name: (above * weights, below * weights) for name, (above, below) in terms.items()}
 
 
 def step_score(metric: str, scored: Scored) -> float:
@@ -110,7 +115,7 @@ class ForecastEvaluation(Evaluation):
             facts = {"labels": scored.labels, "steps": steps, "scales": scored.row_facts["scales"]}
             answers = naive_answers(scored.row_facts, levels, self._never_negative)
             self._naive = self._naive or ForecastEvaluation(self._season, self._never_negative)
-            self._naive.add(scored_steps(levels, facts | answers))
+            self._naive.add(replace(scored_steps(levels, facts | answers), weights=scored.weights))
         present = np.unique(steps).tolist()
         for name, terms in score_terms(scored).items():
             sums = np.stack([np.bincount(steps, side) for side in terms], axis=1)

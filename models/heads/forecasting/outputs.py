@@ -1,5 +1,9 @@
 """The outputs of a forecast's export: a mean, a median and quantiles for each step ahead."""
 
+import numpy as np
+import pyarrow as pa
+
+from input_pipeline.requests.request import with_front
 from input_pipeline.rows import Rows
 from models.heads.forecasting.evaluation import backtest_of
 from models.heads.outputs import ExportOutputs
@@ -34,3 +38,18 @@ class ForecastOutputs(ExportOutputs):
         """Return each example's series, its time, and how many steps ahead it was forecast."""
         backtest = backtest_of(rows)
         return backtest.panel.series_and_times(backtest.places) | {"step": backtest.steps}
+
+    def backtests(self, rows: Rows, answers: Arrays) -> pa.Table:
+        """Return each example's series, `origin`, time, `step`, `actual` amount and forecast."""
+        backtest = backtest_of(rows)
+        panel = backtest.panel
+        keys = panel.series_and_times(backtest.places)  # The time is the last of these.
+        columns = {
+            "origin": panel.series_and_times(backtest.origins)[panel.spec.time_column],
+            "step": backtest.steps,
+            "actual": backtest.amounts,
+        }
+        table = with_front(keys, columns | self.prediction_columns(answers))
+        names = [name for name in table.column_names if name != "origin"]
+        names.insert(len(keys) - 1, "origin")
+        return table.select(names).take(np.lexsort([backtest.steps, backtest.origins]))

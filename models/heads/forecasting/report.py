@@ -1,9 +1,11 @@
-"""What the reports show of a forecast's backtests: scores by step, and a few of the series.
+"""What the reports show of a forecast: its outlook, its scores by step, and a few of its backtests.
 
 A *backtest* forecasts steps whose amounts are known, from an earlier step called its *origin*. Each
 scored *example* is one step of one backtest. The *panel* holds all series end to end, and a *place*
 is an index into it. Origins are places too.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,8 +14,9 @@ from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from models.heads.evaluation import Report
 from models.heads.forecasting.evaluation import backtest_of, score_terms, scored_naively
+from models.heads.forecasting.outlook import Outlook, axis_times, outlook_of
 from models.heads.report_section import ReportSection
-from utils.arrays import Array
+from utils.arrays import Array, Arrays
 from utils.charts import FEWEST_UNMARKED_POINTS, Chart, Line, banded, lines
 from utils.metrics import Scored
 
@@ -45,6 +48,9 @@ class ForecastSection(ReportSection):
 
     def charts(self, scored: Scored) -> list[Chart]:
         return _step_charts(scored)
+
+    def opening(self, scored: Scored, rows: Rows, answer: Callable[[Arrays], Arrays]) -> Outlook:
+        return outlook_of(backtest_of(rows), scored, answer)
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
         """Return charts of the scores by step, and of a few series from the worst to the best."""
@@ -105,8 +111,7 @@ def _series_chart(
             origins.append(origin)
 
     def times(places: Array) -> Array:
-        numbers = panel.times(places)
-        return numbers.astype("datetime64[s]") if panel.spec.clock.seconds else numbers
+        return axis_times(panel, panel.times(places))
 
     lowest = scored.quantiles[min(scored.quantiles)]
     highest = scored.quantiles[max(scored.quantiles)]
