@@ -28,10 +28,11 @@ def sampled_rows(count: int) -> Array:
 def main_scores(metric: str, report: Report) -> list[str]:
     """Return the names of the scores for a table of segments: `metric`, and a few others.
 
-    The `_MINOR_SCORES` are left out, even if `metric` is one of them.
+    The others include none of the `_MINOR_SCORES`.
     """
-    names = dict.fromkeys([metric, *(key for key in report if isinstance(report[key], float))])
-    return [name for name in names if name not in _MINOR_SCORES][:_MOST_MAIN_SCORES]
+    scores = [name for name, value in report.items() if isinstance(value, float)]
+    others = [name for name in scores if name not in (metric, *_MINOR_SCORES)]
+    return [metric, *others][:_MOST_MAIN_SCORES]
 
 
 def target_report(report: Report, prefix: str) -> Report:

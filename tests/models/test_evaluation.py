@@ -7,7 +7,7 @@ from sklearn import metrics
 from input_pipeline.column import Column
 from input_pipeline.labels.target import Target
 from input_pipeline.schema import Schema
-from models.heads.evaluation import sampled_rows
+from models.heads.evaluation import main_scores, sampled_rows
 from models.heads.registry import head_for
 from utils.metrics import METRICS, Scored
 
@@ -90,3 +90,10 @@ def test_undefined_scores():
     found = report("regression", Scored(np.full(3, -1.0), np.zeros(3)))
     assert found["r2"] is None
     assert "rmsle" not in found
+
+
+@pytest.mark.parametrize("metric", ["mcc", "brier"])
+def test_a_minor_score_is_shown_only_if_it_is_the_chosen_metric(metric):
+    report = {"rows": 9, "auc": 0.9, "mcc": 0.5, "brier": 0.1}
+    assert main_scores(metric, report) == [metric, "auc"]
+    assert main_scores("auc", report) == ["auc"]
