@@ -132,8 +132,9 @@ def _read_weeks(ops: CellOps[T], text: T) -> T:
 def _read_iso(ops: CellOps[T], text: T, pattern: str) -> T:
     """Read the texts that match `pattern`, which has the groups of `_ISO`. Others give NaN."""
     fits = ops.matches(text, pattern)
-    # The groups become nine numbers. Absent ones are 0.
-    parts = ops.replace(text, f"^{pattern}$", r"\1 \2 \3 0\4 0\5 0\6 0\7 \8.0 0\9")
+    # The groups become nine numbers. Absent ones are 0. The offset's hours gain a half, so that
+    # those of `-00:30` keep their sign.
+    parts = ops.replace(text, f"^{pattern}$", r"\1 \2 \3 0\4 0\5 0\6 0\7 \8.5 0\9")
     parts = ops.text_or(fits, parts, "0 0 0 0 0 0 0 0 0")
     year, month, day, hour, minute, second, am_pm, zone, zone_minutes = clock_fields(ops, parts, 9)
     month_start = _days_to_month(ops, year, month)
@@ -141,7 +142,8 @@ def _read_iso(ops: CellOps[T], text: T, pattern: str) -> T:
     is_valid = is_valid & (day <= _days_to_month(ops, year, month + 1) - month_start)
     is_valid = is_valid & (hour <= 24) & (minute < 60) & (second < 61)
     hour = hours_of_day(ops, hour, am_pm)
-    minutes = (hour - zone) * 60 + minute - ops.where(zone < 0, -zone_minutes, zone_minutes)
+    offset = zone * 60 + ops.where(zone < 0, 30 - zone_minutes, zone_minutes - 30)
+    minutes = hour * 60 + minute - offset
     seconds = (month_start + day - 1) * DAY + minutes * 60 + second
     return ops.where(is_valid & (seconds >= EARLIEST) & (seconds < END), seconds, np.nan)
 
