@@ -263,7 +263,7 @@ def test_a_vertex_job_learns_from_bigquery(bigquery, monkeypatch, command):
         variable = f"AIP_{name.replace('train', 'training').upper()}_DATA_URI"
         monkeypatch.setenv(variable, f"bq://kiln.shop.{name}_rows")
     monkeypatch.setenv("AIP_DATA_FORMAT", "bigquery")
-    ran = command("train", "--target_var=y", "--name=linearregressor", "--job-dir=job")
+    ran = command("train", "--target_var=y", "--max_trials=2", "--job-dir=job")
     assert not ran.status, ran.err
     metrics = stored("job/metrics.json")
     assert (metrics["eval"]["rows"], metrics["test"]["rows"]) == (50, 30)
@@ -274,3 +274,13 @@ def test_a_vertex_job_learns_from_bigquery(bigquery, monkeypatch, command):
     assert len(command("predict", "job", "bq://kiln.shop.test_rows").out.splitlines()) == 31
     assert "cannot read bq://kiln.shop.none" in command("profile", "bq://kiln.shop.none").err
     assert "bq://PROJECT.DATASET.TABLE" in command("profile", "bq://shop").err
+
+
+@pytest.mark.parametrize(
+    ("value", "fault"),
+    [("9" * 5000, "a number has too many digits"), ("[" * 100_000, "it is nested too deeply")],
+    ids=["digits", "depth"],
+)
+def test_a_json_line_beyond_the_parsers_limits_is_refused_for_its_own_fault(command, value, fault):
+    Path("rows.jsonl").write_text(f'{{"a": 1}}\n{{"a": {value}}}\n')
+    assert f"line 2: not JSON lines ({fault})" in command("profile", "rows.jsonl").err

@@ -65,8 +65,14 @@ class JsonLines(TypedSource):
             if isinstance(record, dict):
                 return record
             fault = "it holds no object"
-        except (RecursionError, ValueError) as error:
-            fault = getattr(error, "msg", "it is nested too deeply")
+        except RecursionError:
+            fault = "it is nested too deeply"
+        except json.JSONDecodeError as error:
+            fault = error.msg
+        except UnicodeDecodeError:
+            fault = "it is not UTF-8"
+        except ValueError:  # Python limits the digits of an integer.
+            fault = "a number has too many digits"
         raise InputError(
             f"{self.name}, line {number}: not JSON lines ({fault}). Write one whole object a line."
         )
