@@ -46,7 +46,8 @@ def refitted(
         schema: The columns, with statistics that include the validation rows.
         budget: The job's time limit.
     """
-    logger.info("refitting the ensemble on all rows, the newest included")
+    held_out = "the newest rows" if data.plan.by == "time" else "the validation rows"
+    logger.info(f"refitting the ensemble on all rows, {held_out} included")
     whole = replace(data, source=schema, plan=data.plan.for_refit())
     members = list(members)
     for index, trial in enumerate(chosen):
@@ -66,10 +67,10 @@ def refitted(
                 raise OutOfTime
             members[index] = _checked(Linked(training.model(), head), whole)
         except OutOfTime:
-            notice(f"there was no time to refit trial {trial.number}, so it lacks the newest rows.")
+            notice(f"there was no time to refit trial {trial.number}, so it lacks {held_out}.")
         except Exception as error:
             logger.debug("the refit's traceback:", exc_info=True)
-            notice(f"refitting trial {trial.number} failed, so it lacks the newest rows: {error!r}")
+            notice(f"refitting trial {trial.number} failed, so it lacks {held_out}: {error!r}")
     return members
 
 
