@@ -83,7 +83,7 @@ class Service:
         *likelier, last = [name] if "/" in name else [f"{self._parent}/{x}/{name}" for x in _KINDS]
         for candidate in likelier:
             try:
-                return self.job(candidate)
+                return self.job(candidate, patient=patient)
             except InputError as error:
                 if not isinstance(error.__cause__, NotFound):
                     raise
