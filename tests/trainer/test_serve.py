@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -23,14 +24,17 @@ from starlette.requests import Request
 from input_pipeline.column import Column
 from input_pipeline.schema import Schema
 from tabkiln import Estimator, load
+from tests.forked import Forked
 from tests.support import for_target, line, mixed, server, stored
 from trainer.export.opening import open_export
 from trainer.serving.batcher import Batcher
 from trainer.serving.bodies import LARGE_BYTES, BodyReader
 from trainer.serving.descriptions import metadata
 from trainer.serving.keys import ColumnSpellings
+from trainer.serving.options import ServeOptions
 from trainer.serving.requests import RequestDecoder
 from trainer.serving.served import ServedModel
+from trainer.serving.server import _run_child_worker
 from trainer.serving.values import column_input
 from utils.tensorflow import tf
 
@@ -355,6 +359,13 @@ def test_workers_share_the_port_and_their_metrics(export):
         assert client.process.wait(30) == 143
         assert "Traceback" not in (rest := client.log.read()) and "leaked" not in rest
         until(lambda: not any(x.is_running() and x.status() != "zombie" for x in family))
+
+
+def test_a_new_worker_whose_model_has_gone_says_so_without_a_traceback():
+    worker = partial(_run_child_worker, "gone", ServeOptions(), listener=None)
+    with Forked(before=worker) as run:
+        status, output = run.finish()
+    assert status == 1 and "a worker cannot serve" in output and "Traceback" not in output
 
 
 def test_status_metadata_and_openapi(client, export):

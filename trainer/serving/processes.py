@@ -47,8 +47,8 @@ def kept_running(
         while not stop.wait(_POLL_SECONDS):
             for index, process in enumerate(running):
                 if process.exitcode is not None:
+                    on_exit(process.pid or 0)  # First, so that the metrics agree with the notice.
                     notice(f"a worker ended with status {process.exitcode}, and is replaced.")
-                    on_exit(process.pid or 0)
                     running[index] = start()
 
     running = [start() for _ in range(count)]

@@ -19,7 +19,7 @@ import uvicorn
 from trainer.serving.options import ServeOptions
 from trainer.serving.processes import begin_as_child, kept_running
 from utils.errors import InputError
-from utils.log import logger
+from utils.log import logger, notice
 
 # This exceeds the idle timeout of Google's load balancers, lest they reuse a closed connection.
 _KEEP_ALIVE_SECONDS = 620
@@ -55,8 +55,12 @@ def _run_child_worker(model: str, options: ServeOptions, listener: socket.socket
     begin_as_child()
     # uvicorn raises SIGTERM again as it ends. As a KeyboardInterrupt, it lets the worker clean up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), _worker(model, options, listener) as (_, run):
-        run()
+    try:
+        with suppress(KeyboardInterrupt), _worker(model, options, listener) as (_, run):
+            run()
+    except (InputError, OSError) as error:  # The model may have gone since the server started.
+        notice(f"a worker cannot serve: {error}")
+        raise SystemExit(1) from None
 
 
 @contextmanager
