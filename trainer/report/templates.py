@@ -2,6 +2,7 @@
 
 import inspect
 import shlex
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +31,14 @@ def template(name: str, *heads: Head) -> jinja2.Template:
     A head is the part of a model that is specific to its task, such as classification.
     """
     files = __file__, *(inspect.getfile(type(head)) for head in heads)
+    return _environment(*(Path(file).parent for file in files)).get_template(name)
+
+
+@cache
+def _environment(*folders: Path) -> jinja2.Environment:
+    """Return the environment for these folders' templates, which compiles each only once."""
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([Path(file).parent for file in files]),
+        loader=jinja2.FileSystemLoader(folders),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -43,7 +50,7 @@ def template(name: str, *heads: Head) -> jinja2.Template:
         "shell": shlex.quote,
     }
     environment.globals["colours"] = COLOURS
-    return environment.get_template(name)
+    return environment
 
 
 def _format_number(value: Any) -> str:
