@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -36,12 +37,13 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # On a machine of Google's, gcsfs would ask the metadata server even when it uses an emulator.
 os.environ["NO_GCE_CHECK"] = "true"
 
-# What these do in full, since they compare with what the manual shows or a release stored.
+# What whole folders do in full.
 _IN_FULL = {
-    "tests/test_manual.py": {"saved_model", "xla", "sizes"},
-    "tests/release/": {"saved_model", "xla"},
+    "tests/release/": {"folds"},  # A stored search has eight.
+    "tests/input_pipeline/": {"folds", "threads"},
+    "tests/utils/": {"threads"},
 }
-_LONG_FILES = (*_IN_FULL, "tests/trainer/", "tests/models/")
+_LONG_FILES = ("tests/test_manual.py", "tests/release/", "tests/trainer/", "tests/models/")
 
 
 @dataclass
@@ -54,6 +56,10 @@ class Ran:
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The libraries' objects are then left out of every garbage collection.
 
 
 def pytest_collection_modifyitems(items):
@@ -197,12 +203,14 @@ def cluster():
     shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     shared += ["--scheduler-file", address]
     worker = ["worker", "--no-nanny", "--nthreads", "1", "--local-directory", os.getcwd(), *shared]
+    same_shortcuts = partial(shortcuts.take_all_but, shortcuts.not_taken())
     with ExitStack() as stack:
 
         def start_worker(source=None):
             """`source` is a folder of other code, which only a new interpreter would import."""
             if source is None:
-                return stack.enter_context(Forked(*worker, module="dask", log=os.devnull))
+                process = Forked(*worker, module="dask", log=os.devnull, before=same_shortcuts)
+                return stack.enter_context(process)
             command = [sys.executable, "-m", "dask", *worker]
             process = subprocess.Popen(command, cwd=source, stderr=subprocess.DEVNULL)
             stack.enter_context(process)

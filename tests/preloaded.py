@@ -18,6 +18,7 @@ import keras
 import matplotlib.figure
 
 import trainer.export.writing
+import trainer.fitting.loop.plan
 import trainer.fitting.named
 import trainer.fitting.search.automl
 import trainer.pipeline

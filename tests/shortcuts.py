@@ -1,15 +1,19 @@
 """Costly work that a test leaves out, unless it is marked `in_full("NAME", ...)`.
 
 The names are the keys of `SHORTCUTS`. A fixture of a whole module needs the mark on the module.
-The processes that a test starts take none unless it asks, and none sets an environment variable.
+The processes that a test starts take none unless it asks, except the workers of `cluster`.
+No shortcut sets an environment variable.
 """
 
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from unittest.mock import patch
 
+from threadpoolctl import threadpool_limits
+
+from models.backends.onnx.runtime import session
 from trainer.export.versions import MARKER
 from trainer.fitting.search import portfolio
 
@@ -57,7 +61,7 @@ def _skip_the_graph_optimiser(stack):
 
 
 def _shrink_the_models(stack):
-    """A search grows fewer trees, and a narrow RealMLP.
+    """A search grows fewer trees, and trains a narrow RealMLP for fewer epochs.
 
     The tests' tables have little noise, so boosting would always grow all the trees that it may.
     """
@@ -65,12 +69,39 @@ def _shrink_the_models(stack):
     def family_for(make, data):
         family = make(data)
         if family and family.name == "RealMLP":
-            return replace(family, settings=family.settings | {"width": 32})
+            return replace(family, settings=family.settings | {"width": 32, "epochs": 48})
         return family
 
     _replace(stack, _LATENCY_OF_A_SEARCH, 0.06)
     makers = [partial(family_for, make) for make in portfolio.PORTFOLIO]
     stack.enter_context(patch.object(portfolio, "PORTFOLIO", makers))
+
+
+def _use_three_folds(stack):
+    """Every row still validates, and a search trains three models in place of eight."""
+    _replace(stack, "input_pipeline.splits.plan._FOLDS", 3)
+
+
+def _train_briefly(stack):
+    """Boosting takes fewer and larger steps, and a network is evaluated less often."""
+    _replace(stack, "models.learners.boosting_rounds._MOST_ROUNDS", 40)
+    _replace(stack, "trainer.fitting.loop.plan._MOST_EVALUATIONS", 20)
+
+
+def _use_one_core(stack):
+    """The suite has a process for each core, so further threads would only wait for each other."""
+    _replace(stack, "utils.resources._machine_cores", lambda: 1)
+    stack.enter_context(threadpool_limits(1, "blas"))
+
+
+def _reuse_onnx_sessions(stack):
+    """Many commands open the same export, and ONNX Runtime would optimise its graph for each."""
+    from_content = lru_cache(maxsize=16)(session)
+
+    def opened(path):
+        return from_content(Path(path).read_bytes()) if Path(path).is_file() else session(path)
+
+    _replace(stack, "trainer.export.onnx_export.session", opened)
 
 
 def _shorten_the_report(stack):
@@ -85,6 +116,10 @@ SHORTCUTS = {
     "xla": _skip_xla,
     "graph_optimiser": _skip_the_graph_optimiser,
     "sizes": _shrink_the_models,
+    "folds": _use_three_folds,
+    "rounds": _train_briefly,
+    "threads": _use_one_core,
+    "onnx_sessions": _reuse_onnx_sessions,
     "report": _shorten_the_report,
 }
 _taken = {}  # The stack that undoes each.
@@ -101,6 +136,20 @@ def take_all_but(names):
             _taken[name] = stack.pop_all()
 
 
+def take_all_but_on_two_devices(names):
+    """Also give TensorFlow two devices, in a `Forked` process where it has not yet run."""
+    from utils.tensorflow import tf
+
+    cpu, part = tf.config.list_physical_devices("CPU")[0], tf.config.LogicalDeviceConfiguration
+    tf.config.set_logical_device_configuration(cpu, [part(), part()])
+    take_all_but(names)
+
+
+def not_taken():
+    """Return the names of the work that is now done in full."""
+    return SHORTCUTS.keys() - _taken.keys()
+
+
 def grow_tiny_trees(stack):
     """Go beyond the shortcut `sizes`, for a search whose accuracy the test does not need."""
     _replace(stack, _LATENCY_OF_A_SEARCH, 0.01)
@@ -115,7 +164,7 @@ def take_every_shortcut():
 @contextmanager
 def in_full(*names):
     """Do this work in full inside the block."""
-    before = SHORTCUTS.keys() - _taken.keys()
+    before = not_taken()
     take_all_but(before | set(names))
     try:
         yield

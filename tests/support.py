@@ -136,14 +136,6 @@ def only(requirements, folder):
     return os.environ | {"PYTHONPATH": str(folder)}
 
 
-def split_the_cpu_in_two():
-    """Give TensorFlow two devices, in a process where it has not yet run."""
-    from utils.tensorflow import tf
-
-    cpu, part = tf.config.list_physical_devices("CPU")[0], tf.config.LogicalDeviceConfiguration
-    tf.config.set_logical_device_configuration(cpu, [part(), part()])
-
-
 def free_ports(count):
     with ExitStack() as stack:
         probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]

@@ -125,7 +125,14 @@ def test_a_guide_that_makes_its_own_table(follow, guide):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("guide", ["judging", "shipping"])
+@pytest.mark.parametrize(
+    "guide",
+    [
+        # These show the reasons of a whole model, and the files of a whole export.
+        pytest.param("judging", marks=pytest.mark.in_full("sizes", "folds", "rounds")),
+        pytest.param("shipping", marks=pytest.mark.in_full("saved_model")),
+    ],
+)
 def test_a_guide_on_the_penguins(follow, first_job, guide):
     follow(f"docs/guides/{guide}.md")
 

@@ -19,7 +19,9 @@ from input_pipeline.reading.csv import file as csv_file
 from input_pipeline.reading.csv import records
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table
+from trainer.loading.held_out import overlaps_of
 from utils.errors import InputError
+from utils.log import collected_notices
 
 CLEAN = "city,size,y\nKöln,1,a\nOslo,2,b\n"
 COLUMNS = {"city": ["Köln", "Oslo"], "size": ["1", "2"], "y": ["a", "b"]}
@@ -302,9 +304,12 @@ def test_held_out_files_are_left_out_however_they_are_named(save, tmp_path, test
     held_out = save("a,b\n3,4\n", "in/test.csv")
     (tmp_path / "link.csv").symlink_to(held_out)
     (tmp_path / "hard.csv").hardlink_to(held_out)
-    table = Table("in", ReadOptions(), without=[f"file://{held_out}" if test == "url" else test])
+    paths = [f"file://{held_out}" if test == "url" else test]
+    table = Table("in", ReadOptions(), without=paths)
     assert columns_of(table) == {"a": ["1"], "b": ["2"]} and table.files == ["in/learn.csv"]
-    assert "left 'in/test.csv' out of in" in table.notices()[0]
+    with collected_notices() as notices:
+        assert overlaps_of("in", None, paths).left_out["train_csv_path"] == ["in/test.csv"]
+    assert "left 'in/test.csv' out of the training files" in notices[0]
     with pytest.raises(InputError, match=r"no file but 'in/test\.csv'"):
         Table("in/test.csv", ReadOptions(), without="in")
 

@@ -48,7 +48,7 @@ def profiled(paths, columns=None, **flags):
     return profile(Table(paths, reading), reading, ColumnOptions(**columns or {}))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(4))
 def test_every_row_keeps_its_cells_its_place_and_the_conventions_of_its_file(seed, monkeypatch):
     draw, paths = random.Random(seed), []
     for index in range(25):

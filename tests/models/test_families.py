@@ -24,19 +24,24 @@ def built(name, frame=None, **flags):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["linear", "dnn", "combined", "polynomial", EXAMPLE])
+@pytest.mark.in_full("xla")
 @pytest.mark.parametrize(
-    ("target", "metric", "least"),
+    ("family", "target"),
     [
-        ("churn", "auc", 0.93),
-        pytest.param("tier", "accuracy", 0.75, marks=pytest.mark.in_full("xla")),
-        ("amount", "r2", 0.8),
+        ("linear", "churn"),
+        ("dnn", "amount"),
+        ("combined", "tier"),
+        ("polynomial", "tier"),
+        (EXAMPLE, "churn"),
     ],
 )
-def test_each_family_learns_each_task(fit, family, target, metric, least):
+def test_each_family_learns_and_each_task_is_learned(fit, family, target):
+    """A family knows of a task only its number of outputs, so the other pairs show nothing new."""
+    floors = {"churn": ("auc", 0.93), "tier": ("accuracy", 0.75), "amount": ("r2", 0.8)}
+    metric, least = floors[target]
     suffix = "" if family == EXAMPLE else "regressor" if target == "amount" else "classifier"
     rows = for_target(mixed(2000), target)
-    fitted = fit(rows, name=family + suffix, target_var=target, train_steps=600, eval_times=10)
+    fitted = fit(rows, name=family + suffix, target_var=target, train_steps=600, eval_times=3)
     assert fitted.outcome.validation[metric] > least
 
 

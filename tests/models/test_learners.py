@@ -27,6 +27,8 @@ from tests.support import EXAMPLE, fold_data_of, for_target, line, many_levels, 
 from trainer.fitting.search.portfolio import builtin_families, requested_families
 from trainer.job.options import TrainOptions
 
+pytestmark = pytest.mark.in_full("folds")
+
 FAMILIES = ["boosted trees", "linear", "forest", "kernel", "RealMLP"]
 
 
@@ -58,10 +60,12 @@ def texts_of(*texts):
     return values, Characters.of(0, column)
 
 
-@pytest.mark.in_full("xla")
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES)
-@pytest.mark.parametrize(("target", "most"), [("churn", 0.45), ("tier", 0.75), ("amount", 75)])
+@pytest.mark.parametrize(
+    ("target", "most"),
+    [("churn", 0.45), pytest.param("tier", 0.75, marks=pytest.mark.in_full("xla")), ("amount", 75)],
+)
 def test_each_learner_learns_and_every_back_end_agrees(name, target, most):
     """A constant would score 0.68, 1.07 and 150."""
     data = two_folds(rows_for(name, mixed(600), target), target)
@@ -110,7 +114,8 @@ def test_a_kernel_in_cells_learns_and_every_back_end_agrees(monkeypatch, opener)
 @pytest.mark.slow
 def test_a_model_loads_and_answers_without_its_rows_or_any_learner(fit):
     rows = for_target(mixed(200), "amount")
-    fitted = fit(rows, target_var="amount", max_trials=5, candidates="dnnregressor", train_steps=50)
+    flags = {"max_trials": 5, "candidates": "dnnregressor", "train_steps": 10, "eval_times": 1}
+    fitted = fit(rows[:150], rows[150:], target_var="amount", **flags)
     fitted.outcome.model.save("model.npz")
     script = (
         "import sys, numpy\n"
@@ -224,6 +229,7 @@ def test_ngrams_see_spelling_and_never_span_rows():
         )
 
 
+@pytest.mark.in_full("rounds")
 def test_boosting_sees_the_interaction_of_a_tables_only_two_columns():
     data = replace(fold_data_of(many_levels(3000, levels=10)), most_microseconds=20)
     settings = {"num_leaves": 16, "learning_rate": 0.2, "feature_fraction": 0.5}

@@ -42,9 +42,9 @@ def test_every_back_end_gives_lightgbms_own_answers(seed, monkeypatch):
         settings |= {"objective": "multiclass", "num_class": units}
         signal = np.floor(signal) % units
     dataset = lightgbm.Dataset(matrix, signal, categorical_feature=[0])
-    boosters = [
-        lightgbm.train(settings | {"seed": n}, dataset, rounds) for n, rounds in ((0, 30), (0, 7))
-    ]
+    settings |= {"seed": 0, "num_threads": 1}
+    rounds = 30 if settings["num_leaves"] * units < 100 else 6
+    boosters = [lightgbm.train(settings, dataset, count) for count in (rounds, rounds // 4 + 1)]
     trees = parsed_trees([x.model_to_string() for x in boosters], [np.arange(width)] * 2, units)
 
     probes = matrix.copy()

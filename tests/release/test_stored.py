@@ -133,6 +133,7 @@ def test_a_finished_job_stays_finished(release, command, name):
     assert stored(f"{folder}/metrics.json") == metrics
 
 
+@pytest.mark.in_full("saved_model", "xla")  # XLA draws other numbers for dropout.
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["network", "window"])
 def test_an_unfinished_network_ends_as_if_undisturbed(release, command, name):
@@ -150,8 +151,11 @@ def test_an_unfinished_network_ends_as_if_undisturbed(release, command, name):
     assert_answers(answers, f"{name}-predict", SAME_TRAINING, apart_from=("lower", "upper"))
 
 
+@pytest.mark.in_full("rounds")
 @pytest.mark.slow
-@pytest.mark.parametrize("state", ["unfinished", "raised"])
+@pytest.mark.parametrize(
+    "state", [pytest.param("unfinished", marks=pytest.mark.in_full("saved_model")), "raised"]
+)
 def test_a_search_goes_on_exactly_or_says_that_it_trains_again(release, command, state):
     """A stored trial must never be paired with features that are now computed differently."""
     job, released = release["jobs"]["search"], newest_export("jobs/search")
@@ -163,7 +167,8 @@ def test_a_search_goes_on_exactly_or_says_that_it_trains_again(release, command,
     trials = int(arguments[arguments.index("--max_trials") + 1])
     assert stored(f"{folder}/metrics.json")["training"]["trials"] == trials
     assert newest_export(folder) != released
-    assert_clients_keep_working(newest_export(folder), released)
+    if state == "unfinished":  # Both have the same signatures.
+        assert_clients_keep_working(newest_export(folder), released)
 
     model = tabkiln.load(folder)
     assert model.evaluate(job["new"])["log_loss"] < 1.15 * job["evaluate"]["log_loss"]
@@ -171,6 +176,7 @@ def test_a_search_goes_on_exactly_or_says_that_it_trains_again(release, command,
         assert_answers(model.predict(job["new"]), undisturbed, SAME_TRAINING)
 
 
+@pytest.mark.in_full("saved_model")
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["several", "forecast"])
 def test_an_unfinished_search_of_another_task_ends(release, command, name):
@@ -200,6 +206,7 @@ def assert_steps(session, expected, *, scheduled):
     assert after == pytest.approx(expected["eval_after"], rel=SAME_TRAINING)
 
 
+@pytest.mark.in_full("saved_model")
 @pytest.mark.slow
 def test_a_session_goes_on_from_its_checkpoint_and_exports(release):
     with tabkiln.TrainingSession.open("jobs/session") as session:

@@ -11,7 +11,11 @@ with open(sys.argv[1], encoding="utf-8") as file:
     jobs = json.load(file)
 for job in jobs:
     config = tf.compat.v1.ConfigProto()
-    config.graph_options.rewrite_options.disable_meta_optimizer = not job.get("optimised", True)
+    if not job.get("optimised", True):
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        # A call that is not inlined is optimised all the same.
+        config.graph_options.optimizer_options.do_function_inlining = True
+        config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
     with tf.compat.v1.Session(graph=tf.Graph(), config=config) as session:
         graph = tf.compat.v1.saved_model.load(session, ["serve"], job["export"])
         answers.append({})

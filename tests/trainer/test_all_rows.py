@@ -52,7 +52,7 @@ def test_an_epoch_has_every_row_once_but_none_that_validates(by):
 def test_a_chunk_is_a_fair_sample_of_a_sorted_file_wherever_its_blocks_end():
     path = saved(signs(20_000).sort_values("y"), "rows.csv")
     first, second = (
-        streaming(path, block_size=size).shared(TrainingRows).sample() for size in (3000, 11_000)
+        streaming(path, block_size=size).shared(TrainingRows).sample() for size in (13_000, 47_000)
     )
     assert first.places.tolist() == second.places.tolist()
     assert 0.3 < first.labels.mean() < 0.5
@@ -88,6 +88,7 @@ def test_no_count_includes_a_rows_own_group_when_the_validation_rows_are_given()
     assert known.any() and not features.out_of_fold(epoch(data))[known, -2:].any()
 
 
+@pytest.mark.in_full("rounds")
 @pytest.mark.parametrize("classes", [None, 2, 3])
 def test_boosting_in_parts_is_about_as_good_as_on_one_and_serves_what_it_validated(classes):
     rows, losses = many_levels(12_000, levels=20), []
@@ -141,6 +142,7 @@ def test_a_network_among_the_candidates_streams_too(fit):
     assert fitted.outcome.facts["rows"] == 8000
 
 
+@pytest.mark.in_full("rounds")
 @pytest.mark.slow
 def test_every_kind_of_column_streams_and_held_out_groups_do_not_count(fit):
     rows = for_target(mixed(4000), "amount").rename(columns={"amount": "y"})

@@ -67,12 +67,14 @@ def put(url, content):
         file.write(content)
 
 
-@pytest.mark.in_full("saved_model")
 @pytest.mark.parametrize(
     ("model", "first", "more", "resumed"),
     [
         ("linearclassifier", "--train_steps=200", "--train_steps=300", "step 200"),
-        ("auto", "--max_trials=1", "--max_trials=2", "trial 1"),
+        pytest.param(
+            *("auto", "--max_trials=1", "--max_trials=2", "trial 1"),
+            marks=pytest.mark.in_full("saved_model"),
+        ),
     ],
 )
 def test_a_whole_job_lives_in_a_bucket(bucket, emulator, command, model, first, more, resumed):

@@ -68,12 +68,16 @@ def test_a_toy_learner_is_searched_exported_and_explained(monkeypatch):
     assert why.contribution_a > 20 * why.contribution_b
 
 
-@pytest.mark.in_full("saved_model")
 @pytest.mark.slow
-@pytest.mark.parametrize("flags", [{}, {"time_column": "b"}], ids=["folds", "refit"])
+@pytest.mark.parametrize(
+    "flags",
+    [pytest.param({}, marks=pytest.mark.in_full("saved_model")), {"time_column": "b"}],
+    ids=["folds", "refit"],
+)
 def test_networks_compete_and_join_the_ensemble(flags, capsys):
     rows, names = line(), ["linearregressor", EXAMPLE]
     flags |= {"candidates": names, "max_trials": 3, "train_steps": 150, "job_dir": "job"}
+    flags |= {"eval_times": 3}
     estimator = Estimator(target_var="y", **flags).train(rows)
     candidates = board("job")
     assert list(candidates) == [*names, "boosted trees"]

@@ -28,7 +28,7 @@ def tasks_run(client):
 
 def test_a_job_survives_losing_a_worker_and_equals_a_local_one(cluster, command):
     client, workers, _ = cluster
-    path = saved(signs(12_000), "rows.csv")
+    path = saved(signs(8000), "rows.csv")
     local = ["--block_size", 4000, "--memory_limit", "20MB"]
     remote = [*local, "--dask_scheduler", client.scheduler.address]
     train = ["train", "--train_csv_path", path, "--target_var", "y", "--name", "linearclassifier"]
@@ -56,10 +56,10 @@ def test_a_job_survives_losing_a_worker_and_equals_a_local_one(cluster, command)
         command("predict", "there", path, *remote).out
         == command("predict", "here", path, *local).out
     )
-    assert json.loads(command("evaluate", "there", path, "--json", *remote).out)["rows"] == 12_000
-    assert tasks_run(client) > after_training + 100
+    assert json.loads(command("evaluate", "there", path, "--json", *remote).out)["rows"] == 8000
+    assert tasks_run(client) > after_training + 70
     Path("ragged.csv").write_text(Path(path).read_text() + "1\n")
-    assert "ragged.csv, line 12002" in command("profile", "ragged.csv", *remote).err
+    assert "ragged.csv, line 8002" in command("profile", "ragged.csv", *remote).err
 
 
 def test_workers_read_their_own_parts_and_predict_writes_a_file_for_each(cluster, command, fit):

@@ -74,6 +74,7 @@ def test_a_search_resumes_on_the_cluster_after_its_caller_is_killed(cluster, com
     assert stored("there/metrics.json")["eval"] == stored("here/metrics.json")["eval"]
 
 
+@pytest.mark.in_full("rounds")
 def test_workers_do_most_of_a_timed_search(cluster, fit):
     client, workers, _ = cluster
     sides = [os.getpid()], [worker.pid for worker in workers]

@@ -122,7 +122,7 @@ def test_codes_that_differ_by_a_trailing_zero_get_a_notice(command):
 
 def test_a_classic_job_script_runs(command):
     """No header, padding, a marker, merged labels, several paths in one argument."""
-    frame = signs()
+    frame = signs(400)
     labels = np.where(frame.y == "yes", ">50K", np.where(frame.b > 0, "low", "lower"))
     lines = [
         f"{a}, {b}, {'?' if a > 1 else 'k'}, {y}\n"
@@ -130,13 +130,13 @@ def test_a_classic_job_script_runs(command):
     ]
     Path("one.data").write_text("".join(lines[:100]))
     Path("two.data.gz").write_bytes(gzip.compress("".join(lines[100:200]).encode()))
-    Path("eval.data").write_text("".join(lines[200:]))
-    Path("test.data").write_text("".join(lines[:100]))
+    Path("eval.data").write_text("".join(lines[200:300]))
+    Path("test.data").write_text("".join(lines[300:]))
     Path("names.txt").write_text("a\nb\nkind\nincome\n")
     flags = """--eval_csv_path eval.data --test_csv_path test.data --column_names names.txt
         --target_var income --na_values ? --condition >50K --n_classes 2 --name linearclassifier
         --task_type classification --job-dir job --export_dir out --dropout 0.5 --gcs_path False
-        --logging_level WARN"""
+        --logging_level WARN --train_steps 300 --eval_times 3"""
     script = [sys.executable, "-m", "trainer.task", "--train_csv_path", "one.data two.data.gz"]
     done = subprocess.run([*script, *flags.split()], capture_output=True, text=True)
     assert done.stderr == "notice: --dropout has no effect on this linearclassifier job.\n"
@@ -151,15 +151,20 @@ def test_a_classic_job_script_runs(command):
     }
 
 
-def test_the_demo_runs_beside_files_that_share_our_names():
+def test_the_command_runs_beside_files_that_share_our_names(job, rows):
     Path("utils.py").write_text("raise SystemExit('the wrong utils')")
     Path("models").mkdir()
     installed = Path(sys.executable).with_name("tabkiln")
-    done = subprocess.run([installed, "demo"], capture_output=True, text=True)
+    done = subprocess.run([installed, "predict", job, "rows.csv"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "probability_Gentoo" in done.stdout
-    assert stored(next(Path("jobs").glob("*/metrics.json")))["eval"]["accuracy"] > 0.9
+    assert "probability_yes" in done.stdout
     assert "utils.py hides tabkiln's own 'utils' package" in process("--help").stderr
+
+
+def test_the_demo_needs_no_flag(command):
+    assert "probability_Gentoo" in command("demo").out
+    metrics = stored(next(Path("jobs").glob("*/metrics.json")))
+    assert metrics["training"]["trials"] == 6 and metrics["eval"]["accuracy"] > 0.9
 
 
 def test_text_that_the_locale_lacks_is_printed_as_escapes():

@@ -14,7 +14,7 @@ from trainer.export.description import csv_line
 from trainer.export.versions import find_export, next_version
 from utils.tensorflow import tf
 
-pytestmark = [pytest.mark.slow, pytest.mark.in_full("graph_optimiser")]
+pytestmark = pytest.mark.slow
 
 QUICK = {"name": "linearclassifier", "train_steps": 20, "job_dir": "job"}
 
@@ -57,7 +57,9 @@ def test_a_wrong_cell_count_is_an_error(lines):
 
 
 @pytest.mark.in_full("saved_model")
-@pytest.mark.parametrize("export_format", ["JSON", "CSV"])
+@pytest.mark.parametrize(
+    "export_format", ["JSON", pytest.param("CSV", marks=pytest.mark.in_full("graph_optimiser"))]
+)
 def test_the_sample_request_works_and_the_description_is_whole(export_format):
     rows = for_target(mixed(), "churn").assign(weight=2)
     flags = {"to_drop": "age", "weight_column": "weight", "export_format": export_format}

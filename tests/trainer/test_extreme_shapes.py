@@ -65,6 +65,7 @@ def test_a_wide_table_is_screened_and_all_its_columns_stay_inputs(fit):
     assert exported_score(fitted, wide(500, 1), "accuracy") > 0.85
 
 
+@pytest.mark.in_full("folds")
 def test_screening_sees_no_validation_label():
     data = fold_data_of(wide(200, 0))
     plan = data.plan.first_folds(4)

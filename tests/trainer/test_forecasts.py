@@ -283,7 +283,7 @@ def test_among_many_zeros_the_mean_is_kept_and_low_quantiles_are_zero(fit):
     frame = shops(200, 20)[["shop", "day"]]
     frame = frame.assign(usual=0.1 + frame.shop / 100)
     frame = frame.assign(y=np.random.default_rng(0).poisson(frame.usual))
-    found = forecast_of(fit, frame, group_column="shop", quantiles=[0.1, 0.6, 0.97])
+    found = forecast_of(fit, frame, group_column="shop", horizon=3, quantiles=[0.1, 0.6, 0.97])
     assert found.prediction.mean() == pytest.approx(found.usual.mean(), rel=0.25)
     assert not found["quantile_0.1"].any() and (found["quantile_0.6"] == 0).mean() > 0.9
     assert 0.8 < found["quantile_0.97"].mean() < 2
@@ -302,8 +302,8 @@ def test_a_known_column_does_not_give_away_the_zeros_that_fill_gaps(fit):
 @pytest.mark.parametrize(
     "flags",
     [
-        {"name": "dnnregressor", "train_steps": 200},
-        {"candidates": EXAMPLE, "train_steps": 50, "metric": "wape"},
+        {"name": "dnnregressor", "train_steps": 200, "eval_times": 2},
+        {"candidates": EXAMPLE, "train_steps": 50, "eval_times": 1, "metric": "wape"},
         {
             "metric": lambda truth, estimates, _: np.abs(truth - estimates).max(),
             "max_trials": 1,

@@ -192,7 +192,7 @@ def test_a_sweep_skips_numbers_that_count_as_missing(rising_in_a):
         ({"name": "realmlp"}, "--name realmlp. Use auto or boostedtrees"),
         ({"name": "linearregressor"}, "--name linearregressor"),
         ({"name": EXAMPLE}, "--name .*custom_model.py:build"),
-        ({"candidates": ["dnnregressor"]}, "--candidates dnnregressor"),
+        ({"candidates": ["dnnregressor"]}, "with --candidates. Leave those out"),
         ({"objective": "absolute_error"}, "--objective absolute_error"),
     ],
 )

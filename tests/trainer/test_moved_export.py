@@ -18,7 +18,7 @@ from tests.support import EXAMPLE, choose_all, for_target, mixed, only, saved, s
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]  # One fixture trains them all.
 
-STEPS = {"train_steps": 60}
+STEPS = {"train_steps": 60, "eval_times": 1}
 PLAIN = STEPS | {"to_drop": "seen note"}  # Reading dates and texts is much of a graph's size.
 JOBS = {
     "linearclassifier": ("churn", PLAIN),
@@ -27,16 +27,16 @@ JOBS = {
     "dnnregressor": ("amount", PLAIN | {"export_format": "CSV", "window": 3}),
     "combinedclassifier": ("tier", STEPS),
     "polynomialregressor": ("amount", PLAIN | {"degree": 3}),
-    "kmeanscluster": (None, STEPS | {"num_clusters": 3}),
+    "kmeanscluster": (None, PLAIN | {"num_clusters": 3}),
     EXAMPLE: ("churn", PLAIN),
-    "mixer": ("tier", STEPS | {"window": 3}),
+    "mixer": ("tier", STEPS | {"window": 3, "to_drop": "seen"}),
     "boostedtrees": ("churn", {"max_trials": 3, "to_drop": "seen"}),
-    "realmlp": ("amount", {"max_trials": 1}),
+    "realmlp": ("amount", {"max_trials": 1, "to_drop": "seen note"}),
     "auto": ("tier", {"max_trials": 3, "window": 3}),
-    "auto, with a kernel": ("tier", {"name": "auto", "max_trials": 5, "to_drop": "note shop"}),
+    "auto, with a kernel": ("tier", {"name": "auto", "max_trials": 5, "to_drop": "note shop seen"}),
 }
 # TensorFlow Serving rewrites each signature's graph, which takes seconds. These have most ops.
-OPTIMISED = ("combinedclassifier", "auto, with a kernel")
+OPTIMISED = {"combinedclassifier": "csv_labelled", "auto, with a kernel": "json"}
 SIGNATURES = ["json", "strings", "csv", "csv_labelled", "serving_default"]
 WINDOWS = np.maximum(0, np.arange(12)[:, None] + [-2, -1, 0])  # One ends at each awkward row.
 
@@ -75,8 +75,9 @@ def in_windows(requests):
 @pytest.fixture(scope="module")
 def answered(fit, tmp_path_factory):
     folder, jobs, expected = tmp_path_factory.mktemp("moved"), [], []
+    optimised = []
     for number, (name, (target, flags)) in enumerate(JOBS.items()):
-        path = saved(for_target(mixed(), target), folder / "train.csv")
+        path = saved(for_target(mixed(300), target), folder / "train.csv")
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("trainer.fitting.search.ensemble.choose", choose_all)
             fitted = fit(path, target_var=target, key_column="ticket", **{"name": name} | flags)
@@ -86,18 +87,24 @@ def answered(fit, tmp_path_factory):
         requests = requests_for(rows, target, aliases, fitted.options.export_format)
         windowed = "window" in flags
         requests = in_windows(requests) if windowed else requests
-        jobs.append({"export": str(export), "requests": requests, "optimised": name in OPTIMISED})
+        jobs.append({"export": str(export), "requests": requests, "optimised": False})
+        if signature := OPTIMISED.get(name):
+            optimised.append({"export": str(export), "requests": {signature: requests[signature]}})
         expected.append(fitted.predict(rows, WINDOWS if windowed else None))
     (folder / "requests.json").write_text(json.dumps(jobs))
+    (folder / "with optimised.json").write_text(json.dumps(jobs + optimised))
     script = Path(__file__).with_name("stock_tensorflow.py")
-    command = [os.environ.get("STOCK_PYTHON", sys.executable), script, "requests.json"]
+    command = [os.environ.get("STOCK_PYTHON", sys.executable), script, "with optimised.json"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     command = [sys.executable, "-S", script.with_name("stock_onnx.py"), "requests.json"]
     alone = only(["onnxruntime"], folder / "runtime")
     portable = subprocess.run(command, cwd=folder, env=alone, capture_output=True, text=True)
     assert portable.returncode == 0, portable.stderr
-    answers = zip(expected, json.loads(done.stdout), json.loads(portable.stdout), strict=True)
+    stock = json.loads(done.stdout)
+    for name, rewritten in zip(OPTIMISED, stock[len(JOBS) :], strict=True):
+        stock[list(JOBS).index(name)] |= rewritten
+    answers = zip(expected, stock[: len(JOBS)], json.loads(portable.stdout), strict=True)
     return dict(zip(JOBS, answers, strict=True))
 
 

@@ -157,6 +157,7 @@ def test_a_job_with_an_own_metric_file_reports_it_and_is_found_again(tmp_path):
     assert len(list((tmp_path / "job/export").iterdir())) == 1
 
 
+@pytest.mark.in_full("folds")
 def test_a_wide_table_keeps_its_exposure_through_screening(fit):
     rows = claims(500).assign(
         y=lambda x: np.random.default_rng(1).poisson(9 * rate_of(x) * x.years)

@@ -37,7 +37,7 @@ def wide(rows=1300):
     return frame.assign(y=[f"class {ascii_uppercase[label]}" for label in labels])
 
 
-STEPS = {"train_steps": 300}
+STEPS = {"train_steps": 300, "eval_times": 5}
 JOBS = {
     "two_classes": (marked_up, {"target_var": "<i>churn", "condition": LABEL, "max_trials": 3}),
     "wide": (wide, {"target_var": "y", "name": "linearclassifier", **STEPS}),

@@ -14,10 +14,11 @@ import pytest
 
 from models.backends.onnx.runtime import session
 from tabkiln import Estimator, InputError, load
+from tests.shortcuts import in_full
 from tests.support import ROOT, for_target, line, mixed, only, saved, server, stored
 from trainer.export.versions import find_export
 
-pytestmark = [pytest.mark.slow, pytest.mark.in_full("saved_model")]
+pytestmark = [pytest.mark.slow, pytest.mark.in_full("onnx_sessions")]
 
 FLAGS = ["--target_var", "tier", "--name", "dnnclassifier", "--train_steps", "50"]
 FILES = [
@@ -33,9 +34,10 @@ FILES = [
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("portable")
-    rows = saved(for_target(mixed(), "tier"), folder / "rows.csv")
+    rows = saved(for_target(mixed(150), "tier"), folder / "rows.csv")
     flags = {"name": "dnnclassifier", "train_steps": 50, "job_dir": folder / "job"}
-    Estimator(target_var="tier", **flags).train(rows)
+    with in_full("saved_model"):
+        Estimator(target_var="tier", **flags).train(rows)
     return folder
 
 
@@ -199,7 +201,9 @@ def test_damage_is_named_without_checksums_too(version, name):
         load(version)
 
 
-@pytest.mark.parametrize("harm", ["cut", "gone", "no model"])
+@pytest.mark.parametrize(
+    "harm", [pytest.param("cut", marks=pytest.mark.in_full("saved_model")), "gone", "no model"]
+)
 def test_running_the_finished_job_again_repairs_its_export(version, command, harm):
     expected, scores = command("predict", "job", "rows.csv").out, stored("job/metrics.json")["eval"]
     shutil.rmtree(version) if harm == "gone" else cut_in_half(version / FILES[4])

@@ -37,8 +37,8 @@ def test_factors_lift_the_rare_classes_without_more_than_doubling():
 @pytest.mark.parametrize(
     "flags",
     [
-        {"name": "dnnclassifier", "hidden_units": 8, "train_steps": 600},
-        {"name": "linearclassifier", "train_steps": 600, "memory_limit": "2MB"},
+        {"name": "dnnclassifier", "hidden_units": 8, "train_steps": 600, "eval_times": 3},
+        {"name": "linearclassifier", "train_steps": 600, "eval_times": 3, "memory_limit": "2MB"},
         {"max_trials": 3},
     ],
     ids=["in memory", "streamed", "search"],

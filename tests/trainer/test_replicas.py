@@ -12,8 +12,8 @@ import pytest
 
 from tabkiln import load
 from tests.forked import Forked
-from tests.shortcuts import take_all_but
-from tests.support import free_ports, saved, signs, split_the_cpu_in_two, stored
+from tests.shortcuts import take_all_but, take_all_but_on_two_devices
+from tests.support import free_ports, saved, signs, stored
 from trainer.job.distribution.cluster import Cluster
 
 pytestmark = pytest.mark.slow
@@ -105,7 +105,9 @@ def test_workers_stream_their_shares_and_stop_early_together(start):
 
 def test_a_worker_with_other_rows_stops_the_job(start):
     saved(signs(seed=5), "more.csv")
-    assert statuses(start(*NETWORK, of_worker=["--train_csv_path=../more.csv"])) == [1, 2], logs()
+    assert statuses(
+        start(*NETWORK, compiled=False, of_worker=["--train_csv_path=../more.csv"])
+    ) == [1, 2], logs()
     assert "other rows than the chief" in logs()[1]
 
 
@@ -157,7 +159,7 @@ def test_two_mirrored_devices_take_the_steps_of_one(fit):
     flags = ["--train_csv_path", saved(noisy(), "rows.csv"), *FLAGS[1:], *NETWORK]
     flags += ["--train_steps=50", "--distribute_strategy=mirrored"]
     flags += ["--batch_size=64", "--accumulate_steps=2"]
-    with Forked("train", *flags, before=split_the_cpu_in_two) as run:
+    with Forked("train", *flags, before=partial(take_all_but_on_two_devices, {"xla"})) as run:
         assert "on 2 CPUs" in run.finish()[1]
     alone = fit(noisy(), name="combinedclassifier", hidden_units=8, train_steps=50)
     mirrored = load("job").predict("rows.csv")[["probability_no", "probability_yes"]]

@@ -57,7 +57,7 @@ def hidden_files():
     return [str(path) for path in Path().rglob(".*")]
 
 
-@pytest.mark.in_full("saved_model", "xla", "graph_optimiser")
+@pytest.mark.in_full("xla", "graph_optimiser", "rounds")
 def test_signals_and_kills_change_nothing(command):
     for number in (signal.SIGTERM, signal.SIGINT):
         with Forked(*flags("--train_steps 12000 --log_step_count_steps 100")) as run:

@@ -116,6 +116,7 @@ def test_the_best_quick_candidate_is_refined_once_to_fill_its_time():
     assert proposals.refined(family, own, {}, 6).settings == {"rate": pytest.approx(0.15)}
 
 
+@pytest.mark.in_full("folds")
 def test_folds_follow_the_limit_and_the_need_for_validation_rows():
     large = fold_data_of(line(17_000))
     assert [fold_count(large, limit) for limit in (0.01, 1e6, math.inf)] == [2, 8, 8]

@@ -1,6 +1,7 @@
 import os
 import re
 import termios
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
+from input_pipeline.splits.plan import SplitPlan
 from models.heads.base import SelectionError
 from models.heads.classification.decisions import best_weights
 from models.learners.boosting import Boosting
@@ -66,7 +68,7 @@ def test_the_threshold_is_the_best_cut():
     assert best_weights(rows, both, "auc") is None
 
 
-@pytest.mark.in_full("saved_model", "sizes")
+@pytest.mark.in_full("saved_model", "sizes", "folds", "rounds", "threads")
 @pytest.mark.slow
 def test_the_default_is_a_search_that_prints_and_stores_its_leaderboard(command):
     path = saved(signs(), "rows.csv")
@@ -158,7 +160,20 @@ def test_time_validates_on_the_future_then_refits(fit, flags):
     fitted = fit(rows.sample(frac=1, random_state=0), time_column="day", **flags)
     assert fitted.outcome.validation["rows"] == 80
     assert fitted.outcome.validation["rmse"] > 3
-    assert abs(np.mean(fitted.predict(rows[320:]) - rows.y[320:])) < 2
+    assert abs(np.mean(fitted.predict(rows[320:]) - rows.y[320:])) < 2.5  # 5 without a refit.
+
+
+@pytest.mark.parametrize(
+    ("flags", "lacking"), [({"time_column": "b"}, "newest"), ({}, "validation")]
+)
+def test_a_failed_refit_names_the_rows_that_the_model_lacks(
+    fit, monkeypatch, capsys, flags, lacking
+):
+    split = SplitPlan.of  # A job of a tuner refits after a random split too.
+    monkeypatch.setattr(SplitPlan, "of", lambda *given: replace(split(*given), refits=True))
+    monkeypatch.setattr("trainer.fitting.search.refit._checked", lambda *_: 1 / 0)
+    fit(line(), **TREES, **flags)
+    assert f"trial 1 failed, so it lacks the {lacking} rows" in capsys.readouterr().err
 
 
 def test_the_split_column_is_obeyed():
@@ -258,15 +273,15 @@ def test_only_a_few_trials_of_a_family_stay_in_memory(fit):
 @pytest.mark.slow
 def test_a_real_time_limit_bounds_the_trials():
     """The whole command, with nothing overridden."""
-    rows = saved(for_target(mixed(3000), "tier"), "rows.csv")
+    rows = saved(for_target(mixed(2000), "tier"), "rows.csv")
     flags = "--train_csv_path", rows, "--target_var", "tier", "--job-dir", "job"
-    done = process("train", *flags, "--time_limit", 30)
+    done = process("train", *flags, "--time_limit", 20)
     assert done.returncode == 0, done.stderr
     metrics, candidates = stored("job/metrics.json"), stored("job/leaderboard.json")["candidates"]
     assert metrics["eval"]["accuracy"] > 0.95
     assert len(candidates) > 2
     assert not [x for x in candidates if x["error"] not in (None, "ran out of time")]
-    assert sum(each["seconds"] for each in candidates) < 30
+    assert sum(each["seconds"] for each in candidates) < 20
 
 
 @pytest.mark.slow

@@ -21,8 +21,9 @@ def readings(rows=300):
     )
 
 
+@pytest.mark.in_full("xla")
 def test_a_linear_model_tells_a_sentinel_from_a_blank_in_both_exports(fit):
-    path = fit(readings(), candidates="linearregressor", max_trials=1).export()
+    path = fit(readings(), name="linearregressor").export()
     right = pytest.approx([40, -10, 12, 18], abs=0.5)
     answers = open_export(path).answers({"temperature": np.array([-9999, np.nan, 12, 18])})
     assert answers["predictions"].ravel() == right

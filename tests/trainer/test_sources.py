@@ -66,7 +66,10 @@ def test_every_source_gives_the_same_job_and_answers(trained, kind, capsys):
     assert len(trained.out_of_fold()) == len(NEW)
     for method in (trained.predict, trained.predict_proba, trained.explain, trained.drift):
         pd.testing.assert_frame_equal(method(source(NEW)), method(NEW))
-    assert trained.evaluate(source(NEW)) == trained.evaluate(NEW)
+    expected = trained.evaluate(NEW)
+    # A source of several partitions adds these up in another order.
+    sums = {name: pytest.approx(expected[name], rel=1e-12) for name in ("log_loss", "brier")}
+    assert trained.evaluate(source(NEW)) == expected | sums
 
 
 @pytest.mark.parametrize("kind", SOURCES)

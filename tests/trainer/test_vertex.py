@@ -3,16 +3,18 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 import tarfile
+from functools import partial
 from pathlib import Path
 
 import pytest
 from google.cloud.aiplatform_v1 import CreateCustomJobRequest
 
+from tests.forked import Forked
+from tests.shortcuts import take_all_but
 from tests.support import ROOT, built_sdist, free_ports, saved, server, signs
 from tests.trainer.vertex_server import FAILED, PARENT, RUNNING, SUCCEEDED
+from trainer.vertex import service as vertex_service
 from utils import storage
 
 WHERE = ["--project", "p1", "--region", "europe-west4"]
@@ -40,16 +42,21 @@ def test_from_submit_to_an_answer(vertex, bucket, command):
     base = spec["baseOutputDirectory"]["outputUriPrefix"]
     machine = Path("machine").absolute()
     machine.mkdir()
-    variables = os.environ | {
+    variables = {
         "AIP_MODEL_DIR": f"{base}/model/",
         "AIP_CHECKPOINT_DIR": f"{base}/checkpoints/",
         "AIP_TENSORBOARD_LOG_DIR": f"{base}/logs/",
         "CLOUD_ML_HP_METRIC_FILE": os.path.abspath("tuning/metrics"),
     }
-    program = [sys.executable, *container["command"][1:], *container["args"]]
-    done = subprocess.run(program, cwd=machine, env=variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    logged = [json.loads(line) for line in (done.stderr + done.stdout).splitlines()]
+    _, option, module, *arguments = *container["command"], *container["args"]
+    assert option == "-m"
+    quick = partial(take_all_but, {"saved_model"})
+    with Forked(
+        *arguments, module=module, folder=machine, variables=variables, before=quick
+    ) as run:
+        status, output = run.finish()
+    assert status == 0, output
+    logged = [json.loads(line) for line in output.splitlines()]
     assert {"severity": "INFO", "message": "read 600 rows, with 2 columns to learn from"} in logged
     assert list(machine.iterdir()) == []
     assert storage.children(f"{base}/checkpoints") == ["step-000000300.npz"]
@@ -178,6 +185,18 @@ def test_waiting_ends_as_the_job_does(vertex, command, ending, status, line):
     ran = command("vertex", "submit", *CLOUD, *vertex.flags, *TRAINING, "--wait")
     assert ran.status == status
     assert "state: RUNNING" in ran.err and line in ran.out
+
+
+def test_a_patient_look_at_a_bare_id_waits_out_an_outage(vertex, monkeypatch):
+    service = vertex_service.Service(PARENT, vertex.flags[1])
+    vertex.jobs["customJobs/42"] = {"name": f"{PARENT}/customJobs/42"}
+    waits, retry = [], vertex_service._retry
+    monkeypatch.setattr(
+        vertex_service, "_retry", lambda seconds: waits.append(seconds) or retry(seconds)
+    )
+    vertex.outages = [502, 504]
+    assert service.job("42", patient=True)["name"] == f"{PARENT}/customJobs/42"
+    assert waits == [vertex_service._OUTAGE_SECONDS]
 
 
 def test_tune_status_and_cancel(vertex, command):
