@@ -11,6 +11,7 @@ FORMATS = {
     "excel": [],  # Workbooks need no extra. The name stays for commands that install it.
 }
 MLFLOW = ["mlflow-skinny>=3.12"]
+PRETRAINED = ["huggingface-hub>=2.8", "safetensors>=0.8"]
 SCORING = Path(__file__).with_name("requirements-scoring.txt").read_text(encoding="utf-8")
 
 setup(
@@ -43,10 +44,12 @@ setup(
         "cuda": ["tensorflow[and-cuda]"],
         **FORMATS,
         "mlflow": MLFLOW,
+        "pretrained": PRETRAINED,
         "vertex": ["google-cloud-aiplatform>=1.123"],
         "dev": [
             *(each for needs in FORMATS.values() for each in needs),
             *MLFLOW,
+            *PRETRAINED,
             "build",
             "duckdb",
             "httpx",

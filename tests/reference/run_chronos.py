@@ -1,0 +1,22 @@
+"""Runs the package chronos-forecasting, in an environment that has it and PyTorch.
+
+    python run_chronos.py MODEL CASES.pickle QUANTILES.pickle
+
+Each case is the keyword arguments of one call of the pipeline's `predict`. The result of each is
+`[series, horizon, levels]`.
+"""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+from chronos import Chronos2Pipeline
+
+model, cases, results = sys.argv[1:]
+pipeline = Chronos2Pipeline.from_pretrained(model)
+quantiles = [
+    np.stack([series[0].numpy().T for series in pipeline.predict(**case)])
+    for case in pickle.loads(Path(cases).read_bytes())
+]
+Path(results).write_bytes(pickle.dumps(quantiles))
