@@ -120,6 +120,7 @@ def counts(main_keys, keys, main_time="2024-03-02", times="2024-03-01"):
         ([12345678901234, 100000], [12345678901234.0, 1e5], [1, 1]),
         ([100000, 12], ["1e+05", "12e0"], [1, 0]),
         ([2**60, 2**60 + 1], [str(2**60)] * 2, [2, 0]),
+        ([1, 1000, 1001], ["1,000", "1,001"], [0, 1, 1]),
         (["a", "A", "NA"], ["a", "NA"], [1, 0, 1]),
         (["a", None, ""], ["a", None, ""], [1, 0, 0]),
     ],
@@ -156,6 +157,24 @@ def test_a_row_is_seen_only_if_it_is_surely_earlier(main_time, time, is_seen):
 def test_a_date_among_times_counts_as_its_days_end_and_a_midnight_does_not():
     times = ["2024-03-01", "2024-03-01 00:00", "2024-02-28 09:15"]
     assert counts([1, 2], [1, 2, 3], "2024-03-01 10:00", times) == [0, 1]
+
+
+@pytest.mark.parametrize("period", ["2024-06", "Jun 2024", "2024-Q2", "2024H1", "2024-W26"])
+def test_a_period_counts_from_its_end(period):
+    main = pd.DataFrame({"id": 1, "date": ["2024-06-30 23:00", "2024-07-01 00:00"]})
+    tables = {"main": main, "orders": pd.DataFrame({"id": [1], "at": period})}
+    assert derived(all_candidates(tables, ORDERS), tables)["orders: count"].tolist() == [0, 1]
+
+
+def test_one_time_of_day_among_midnights_leaves_them_dates():
+    times = [*pd.date_range("2024-03-01", periods=15), pd.Timestamp("2024-01-01 09:30")]
+    assert counts([1], 1, "2024-03-15 23:00", times) == [15]
+
+
+def test_a_cell_whose_zone_differs_from_its_columns_gets_the_margin():
+    zoned = ["2024-03-15T08:00:00Z", "2024-03-15T07:00:00Z"]
+    assert counts([1], [1, 2, 2], "2024-03-15T10:00:00Z", ["2024-03-15 09:00", *zoned]) == [0]
+    assert counts([1, 2, 2], [1], ["2024-03-15 10:00", *zoned], zoned[:1]) == [0, 0, 0]
 
 
 def test_a_row_without_related_rows_has_counts_of_0_and_gaps(spec):

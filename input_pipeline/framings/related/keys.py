@@ -21,6 +21,8 @@ NO_KEY = -1  # It links no rows. No fingerprint is negative.
 MISSING_KEY = r"|NaN|nan|NULL|null|None|<NA>|NaT|\\N|#N/A"
 # A whole number that has been through a float, such as 1.2e+07. An id such as 12e5 has no sign.
 FLOAT_KEY = r"\d(\.\d+)?[eE]\+\d\d?"
+# A whole number as a spreadsheet may show it, such as 1,000. That must not become the key 1.
+GROUPED_KEY = r"[1-9]\d{0,2}(,\d{3})+"
 # Each of these is a pattern and its replacement. The first drops the `.0` of `7.0`.
 TRAILING_ZEROS = r"^(-?\d+)[.,]0*$", r"\1"
 LEADING_ZEROS = r"^0+(\d+)$", r"\1"
@@ -49,6 +51,7 @@ def plain_spellings(texts: pa.StringArray, *, zeros_matter: bool) -> pa.StringAr
     is_float = pa.array(ARRAYS.matches(odd, FLOAT_KEY))
     in_full = [f"{Decimal(text):f}" for text in odd.filter(is_float).to_pylist()]
     odd = pc.replace_with_mask(odd, is_float, pa.array(in_full, pa.string()))
+    odd = pc.if_else(ARRAYS.matches(odd, GROUPED_KEY), pc.replace_substring(odd, ",", ""), odd)
     odd = ARRAYS.replace(odd, *TRAILING_ZEROS)
     if not zeros_matter:
         odd = ARRAYS.replace(odd, *LEADING_ZEROS)

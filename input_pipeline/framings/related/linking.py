@@ -127,7 +127,7 @@ class Linker:
             notice(message)
         schema = profiled.schema.with_columns(list(map(forget_singletons, profiled.schema.columns)))
         self._opened[name], self._schemas[name] = table, schema
-        # Zeros matter if the side on which each key is one thing spells two keys with them alone.
+        # `7` and `007` are two keys if both occur in the parent, or in a table without a time.
         sides = [(self._opened[parent], parent_key)]
         if not given.time:
             sides.append((table, given.key))
@@ -149,6 +149,10 @@ class Linker:
         if not (table.time and main_time):
             return
         time = table.columns.named(table.time)
+        if not time.distinct:
+            raise InputError(
+                f"--related {table.name}: the time column {time.name!r} is empty. Check time=."
+            )
         if time.kind != main_time.kind:
             holds = {"numeric": "plain numbers", "datetime": "dates"}
             raise InputError(

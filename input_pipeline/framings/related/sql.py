@@ -22,7 +22,7 @@ from input_pipeline.framings.related.times import (
     DATE_DELAY,
     TO_END_OF_DAY,
     ZONE_MARGIN,
-    holds_only_dates,
+    holds_mostly_dates,
     time_unit,
 )
 from input_pipeline.quantities.parsing import numeric_markers
@@ -36,6 +36,7 @@ _HEADING = """\
 """
 _IS_RELATED = " is related"  # Marks the related rows, among which the host's rows are sorted.
 _BEFORE_ALL_TIMES = "'-infinity'::DOUBLE"
+_STATED_ZONE = r":\d\d(\.\d+)? ?[A-Za-z+-]"  # In ISO 8601, only a zone follows the time of day.
 _FUNCTIONS = {"sum": "fsum", "mean": "favg", "share": "favg", "std": "stddev_pop"}
 
 
@@ -84,7 +85,7 @@ class _Query:
         )
         links = [_name(POSITION), *self._keys_to_children(MAIN_TABLE)]
         if spec.time_rule:
-            links.append(f"{_seconds(spec.time_rule)} AS {_name(TIME)}")
+            links.append(f"{_earliest_time(spec.time_rule)} AS {_name(TIME)}")
         widened = self._widened(MAIN_TABLE, self._add(_select(links, f"FROM {numbered}")))
         columns = [f"main.* EXCLUDE ({_name(POSITION)})"]
         for column in spec.derived_for(MAIN_TABLE):
@@ -116,6 +117,8 @@ class _Query:
         text = _text(name, schema)
         key = (
             f"CASE WHEN regexp_full_match({text}, {_literal(keys.MISSING_KEY)}) THEN NULL "
+            f"WHEN regexp_full_match({text}, {_literal(keys.GROUPED_KEY)}) "
+            f"THEN replace({text}, ',', '') "
             f"WHEN regexp_full_match({text}, {_literal(keys.FLOAT_KEY)}) "
             f"THEN printf('%.0f', {text}::DOUBLE) ELSE {text} END"
         )
@@ -153,11 +156,11 @@ class _Query:
         if column.kind != "datetime":
             return time
         is_date = f"{_name(column.name)}::VARCHAR NOT LIKE '%:%'"
-        if holds_only_dates(column):
+        if holds_mostly_dates(column):
             midnights = (f"({time} + {offset}) % 86400 = 0" for offset in [0, *column.utc_offsets])
             is_date = " OR ".join([is_date, *midnights])
         time += f" + CASE WHEN {is_date} THEN {TO_END_OF_DAY!r} ELSE 0 END"
-        return time if column.zoned == main_time.zoned else f"{time} + {ZONE_MARGIN}"
+        return f"{time} + {_zone_margin(column, is_zone_expected=main_time.zoned)}"
 
     def _widened(self, host: str, rows: str) -> str:
         """Add the steps that give a host's rows the derived columns of all its guests."""
@@ -296,6 +299,19 @@ def _seconds(column: Column) -> str:
         return f"TRY_CAST({_name(column.name)} AS DOUBLE)"
     sql_type = "TIMESTAMPTZ" if column.zoned else "TIMESTAMP"
     return f"epoch(TRY_CAST({_name(column.name)} AS {sql_type}))"
+
+
+def _earliest_time(column: Column) -> str:
+    """Spell the rules of `times.earliest_times`."""
+    if column.kind != "datetime":
+        return _seconds(column)
+    return f"{_seconds(column)} - {_zone_margin(column, is_zone_expected=column.zoned)}"
+
+
+def _zone_margin(column: Column, *, is_zone_expected: bool) -> str:
+    """Spell the margin for a cell that lacks an expected zone, or states an unexpected one."""
+    states_zone = f"regexp_matches({_name(column.name)}::VARCHAR, {_literal(_STATED_ZONE)})"
+    return f"CASE WHEN {states_zone} = {is_zone_expected} THEN 0 ELSE {ZONE_MARGIN} END"
 
 
 def _value(column: Column, schema: Schema) -> str:

@@ -24,6 +24,17 @@ TO_END_OF_DAY = DAY - 1e-6  # The next day's first moment is then just later.
 # It counts as known once this long has passed since, whatever its zone and time of day.
 DATE_DELAY = DAY + ZONE_MARGIN
 
+# Patterns for cells that name a longer period than a day. These are read as their first day.
+_WEEK = r"(?i)\d{4}-?w\d\d?"
+_PERIODS_BY_MONTHS = {
+    1: r"(?i)\d{4}(-|-?m)\d\d?|\d\d?/\d{4}|[a-z]{3,9}\.?[- ]['’]?\d{2,4}|\d{4}[- ][a-z]{3,9}\.?",
+    3: r"(?i)\d{4}[-/ ]?q[1-4]|(q[1-4]|[1-4]q)[-/ ]?\d{4}",
+    6: r"(?i)\d{4}[-/ ]?[hs][12]|h[12][-/ ]?\d{4}",
+}
+# Where so many of a column's times are midnights, those stand for dates. Events that come twice a
+# day stay well below it.
+_LEAST_SHARE_OF_MIDNIGHTS = 0.75
+
 
 def earliest_times(reader: BlockReader, column: Column) -> Array:
     """Return the earliest moment that each main row's time could mean, or NaN without one."""
@@ -38,21 +49,35 @@ def latest_times(reader: BlockReader, column: Column, main_time: Column) -> Arra
     times, cells = reader.distinct(column), reader.block.columns[column.name]
     if column.kind == "datetime":
         is_date = _lacks_time_of_day(cells)
-        if holds_only_dates(column):  # A frame or a Parquet file spells these as midnights.
+        if holds_mostly_dates(column):  # A frame or a Parquet file spells these as midnights.
             is_date = is_date | _is_midnight(times, column)
-        times = times + TO_END_OF_DAY * is_date
+        times = _last_days_of_periods(times, cells) + TO_END_OF_DAY * is_date
         times = times + ZONE_MARGIN * (_states_zone(cells) != main_time.zoned)
     return times[cells.codes]
 
 
-def holds_only_dates(column: Column) -> bool:
-    """Tell whether training's times in this column were all midnights, judging by its quantiles."""
-    return bool(_is_midnight(np.array(column.quantiles), column).all())
+def holds_mostly_dates(column: Column) -> bool:
+    """Tell whether training's times in this column were mostly midnights, by its quantiles."""
+    is_midnight = _is_midnight(np.array(column.quantiles), column)
+    return bool(is_midnight.sum() >= _LEAST_SHARE_OF_MIDNIGHTS * len(is_midnight))
 
 
 def time_unit(main_time: Column | None) -> float:
     """Return the unit in which spans of time are given: a day, unless times are plain numbers."""
     return 1 if main_time and main_time.kind == "numeric" else DAY
+
+
+def _last_days_of_periods(times: Array, cells: Cells) -> Array:
+    """Move the time of each cell that names a period, such as `2024-03`, to its last day."""
+    if isinstance(cells, TypedCells):
+        return times
+    times = times + 6 * DAY * ARRAYS.matches(cells.texts, _WEEK)
+    for months, pattern in _PERIODS_BY_MONTHS.items():
+        is_period = ARRAYS.matches(cells.texts, pattern) & np.isfinite(times)
+        first_months = times[is_period].astype("datetime64[s]").astype("datetime64[M]")
+        next_starts = first_months + np.timedelta64(months, "M")
+        times[is_period] = next_starts.astype("datetime64[s]").astype(np.float64) - DAY
+    return times
 
 
 def _is_midnight(times: Array, column: Column) -> Array:
