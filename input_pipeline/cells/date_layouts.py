@@ -37,7 +37,7 @@ ONE_WAY: tuple[Layout, ...] = (
     # Fri Jun 25 14:30:00 UTC 2021
     (rf"{_WEEKDAY}{_MONTH_NAME} +{_DAY} ([\d:]+(?: utc| gmt)?) (\d{{4}})", r"\4-\1-\2 \3"),
     (rf"{_MONTH_NAME}[- ](\d{{4}})", r"\2-\1-1"),
-    (r"(\d{4})-(\d\d)", r"\1-\2-1"),
+    (r"(\d{4})[-/](0[1-9]|1[0-2])", r"\1-\2-1"),
     (r"(\d\d?)/(\d{4})", r"\2-\1-1"),
 )
 
@@ -56,11 +56,17 @@ QUARTERS = {"q1|[hs]1": 1, "q2": 4, "q3|[hs]2": 7, "q4": 10}
 _PLAUSIBLE_YEAR = r"((?:1[89]|2[01])\d\d)"  # Other digits before a letter are a code.
 # An ISO 8601 week date, such as 2021-W27 or 2021-W27-3. The groups are year, week and weekday.
 WEEK = rf"(?i){_PLAUSIBLE_YEAR}-?w(0[1-9]|[1-4]\d|5[0-3]|[1-9])(?:-?([1-7]))?"
-# Periods such as 2021Q3, 2021M07 and Jul-21, and times that end in a zone's name.
+# For each last digit of a year, the spans such as 1990/91 or 1990-1991 that start in such a year.
+_YEAR_SPANS = [rf"((?:1[89]|2[01])\d{x})[-/](?:\d\d)?\d{(x + 1) % 10}" for x in range(10)]
+# Periods such as 2021Q3, 2021M07, Jul-21 and 1990/91, and times that end in a zone's name.
 PERIODS_AND_ZONES: tuple[Layout, ...] = (
     (rf"{_PLAUSIBLE_YEAR}[-/ ]?(q[1-4]|[hs][12])", r"\1-\2-1"),
     (rf"(q[1-4]|h[12])[-/ ]?{_PLAUSIBLE_YEAR}", r"\2-\1-1"),
     (rf"([1-4])q ?{_PLAUSIBLE_YEAR}", r"\2-q\1-1"),
+    # A span is read as its first year. A replacement can name only nine groups, so there are two.
+    (rf"(?:fy ?)?(?:{'|'.join(_YEAR_SPANS[:5])})", r"\1\2\3\4\5-1-1"),
+    (rf"(?:fy ?)?(?:{'|'.join(_YEAR_SPANS[5:])})", r"\1\2\3\4\5-1-1"),
+    (rf"fy ?{_PLAUSIBLE_YEAR}", r"\1-1-1"),
     (rf"{_PLAUSIBLE_YEAR}-?m(\d\d?)", r"\1-\2-1"),
     (r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d", r"\1"),  # A range of days, read as its first.
     (rf"{_MONTH_NAME}(?:-| ['’])(\d\d)", r"\2-\1-1"),
@@ -72,7 +78,7 @@ PERIODS_AND_ZONES: tuple[Layout, ...] = (
 # True of every date in these layouts, and much quicker to test.
 POSSIBLE = (
     r"(?i).*(?:\d[-/.]\d|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*"
-    r"|\d{4}[-/ ]?[qhsmw]\d.*|(?:[qh]\d|\dq)[-/ ]?\d{4}"
+    r"|\d{4}[-/ ]?[qhsmw]\d.*|(?:[qh]\d|\dq|fy)[-/ ]?\d{4}"
 )
 
 # The part of a time that each `strptime` directive gives, and its pattern.

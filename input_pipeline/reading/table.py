@@ -28,6 +28,7 @@ from input_pipeline.reading.formats.workbook import Workbook
 from input_pipeline.reading.names import respellings
 from input_pipeline.reading.partitions import Partition, partitions_of, with_partition
 from input_pipeline.reading.sources import Source, open_object, open_path
+from input_pipeline.reading.wide_layout import period_columns
 from utils import storage
 from utils.errors import InputError, listing, suggestion
 
@@ -342,6 +343,12 @@ def _read_column_names(path: str) -> list[str]:
 
 def _advice_on_absent(name: str, present: Sequence[str]) -> str:
     """Return the likely fix for a column that is not among those `present`."""
+    if (periods := period_columns(present)) and name not in period_columns([*periods, name]):
+        return (
+            f"It has a column for each period, from {periods[0]!r} to {periods[-1]!r}. Reshape "
+            "this wide layout into a row for each series and period, with one column of times and "
+            "one of values, as pandas.melt does."
+        )
     numbers = sum(cell.lstrip("-").replace(".", "").isdigit() for cell in present)
     if numbers > _NUMERIC_NAMES_SHARE * len(present):
         return "Its first row looks like data: if it has no header, pass --column_names."

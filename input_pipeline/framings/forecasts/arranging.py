@@ -17,8 +17,9 @@ from input_pipeline.framings.forecasts.incomplete import fill_known_cells, parti
 from input_pipeline.framings.forecasts.panel import Panel
 from input_pipeline.framings.forecasts.records import Records, series_keys
 from input_pipeline.framings.forecasts.spec import spec_of
-from input_pipeline.framings.series.clock import LAST_DAY_OFFSET, Clock
+from input_pipeline.framings.series.clock import LAST_DAY_OFFSET, WEEK, Clock
 from input_pipeline.framings.series.order import SeriesOrder
+from input_pipeline.framings.series.uneven_steps import FiscalPeriods
 from input_pipeline.schema import Schema
 from input_pipeline.values import BLANK, Values, category_keys, is_known
 from utils.arrays import Array
@@ -37,6 +38,7 @@ def panel_of(records: Records, schema: Schema, *, ahead: bool = False) -> Panel:
     for the steps to forecast.
     """
     spec, clock = spec_of(schema), spec_of(schema).clock
+    records = records.without_closed(clock)[0]
     names, series = records.series()
     times = records.times_by(clock)
     ordered = SeriesOrder(len(times), series, times)
@@ -82,6 +84,12 @@ def _series_offsets(clock: Clock, times: Array, series: Array, first_rows: Array
     ticks, offsets = clock.ticks(times), clock.offsets(times)
     least = np.minimum.reduceat(offsets, first_rows)
     agreed = np.where((clock.unit == "month") & (least > _LATE_IN_MONTH), LAST_DAY_OFFSET, 0)
+    if isinstance(clock.calendar, FiscalPeriods):
+        # A 53rd week that the calendar did not foresee moves all later dates by a week.
+        newest = offsets[np.r_[first_rows[1:], len(times)] - 1]
+        on_one_weekday = np.logical_and.reduceat((offsets - newest[series]) % WEEK == 0, first_rows)
+        is_one_row_a_step = np.all((np.diff(ticks) > 0) | (np.diff(series) > 0))
+        agreed = np.where(on_one_weekday & is_one_row_a_step, newest, agreed)
     for candidate in (least, np.maximum.reduceat(offsets, first_rows)):
         fits = np.abs(clock.times(ticks, candidate[series]) - times) < _TIME_TOLERANCE
         agreed = np.where(np.logical_and.reduceat(fits, first_rows), candidate, agreed)
@@ -143,17 +151,26 @@ def _repeat_error(panel: Panel, records: Records, rows: Array, place: int) -> In
 
 
 def places_of(panel: Panel, records: Records) -> Array:
-    """Return the place of each of another table's rows, or -1 if it is outside every series."""
+    """Return the place of each of another table's rows, or -1 if the panel has none for it."""
+    clock, series = panel.spec.clock, series_of(panel, records)
+    times = records.times_by(clock)
+    places = (panel.starts - panel.first_ticks)[series] + clock.ticks(times)
+    inside = (places >= 0) & (places < len(panel.recorded) - 1) & ~clock.is_closed(times)
+    return np.where(inside & (panel.series[np.where(inside, places, 0)] == series), places, -1)
+
+
+def series_of(panel: Panel, records: Records) -> Array:
+    """Return the panel's series for each of another table's rows, or -1 where it has none.
+
+    Refuses the table if its times cannot be compared with the panel's.
+    """
     clock = panel.spec.clock
     if clock.counts_in_utc and records.zoned != panel.zoned:
         raise InputError(
             f"the times of {records.source} have {'a' if records.zoned else 'no'} zone, unlike "
             "the history's. Write both alike."
         )
-    series = _series_numbers(panel, records.groups.texts.to_pylist())[records.groups.codes]
-    places = (panel.starts - panel.first_ticks)[series] + clock.ticks(records.times_by(clock))
-    inside = (places >= 0) & (places < len(panel.recorded) - 1)
-    return np.where(inside & (panel.series[np.where(inside, places, 0)] == series), places, -1)
+    return _series_numbers(panel, records.groups.texts.to_pylist())[records.groups.codes]
 
 
 def _series_numbers(panel: Panel, names: list[str]) -> Array:
@@ -171,13 +188,19 @@ def _series_numbers(panel: Panel, names: list[str]) -> Array:
     return pd.Index(series_keys(panel.names.tolist())).get_indexer(series_keys(names))
 
 
-def add_future(panel: Panel, future: Records) -> list[str]:
-    """Give the steps to forecast their known columns, and return notices of blank or new cells."""
+def add_future(panel: Panel, future: Records, steps: Array | None = None) -> list[str]:
+    """Give the steps to forecast their known columns, and return notices of blank or new cells.
+
+    `steps` says how many of each series' steps need a row. By default, all of the horizon do.
+    """
     places, horizon = places_of(panel, future), panel.spec.horizon
     rows = np.flatnonzero((places >= 0) & (places >= panel.ends[panel.series[places]]))
     rows = rows[np.argsort(places[rows], kind="stable")]
     places, values = _one_row_per_place(panel, future, rows, places[rows])
-    absent = np.setdiff1d(panel.ends[:, None] + np.arange(horizon), places)
+    needed = panel.places_ahead
+    if steps is not None:
+        needed = needed[(np.arange(horizon) < steps[:, None]).ravel()]
+    absent = np.setdiff1d(needed, places)
     if len(absent):
         message = (
             f"{future.source} has no row for {panel.describe(absent[0])}, and lacks "
@@ -190,7 +213,7 @@ def add_future(panel: Panel, future: Records) -> list[str]:
     for column in map(panel.schema.named, panel.spec.known):
         cells = values.column(panel.schema, column.name)
         panel.column(column.name)[places] = cells
-        if not (is_known(cells).any() or column.missing):
+        if len(cells) and not (is_known(cells).any() or column.missing):
             raise InputError(
                 f"{future.source}: the column {column.name!r} has no usable value for any step "
                 "ahead, though training always had one. Fill it in."

@@ -9,11 +9,15 @@ step ahead. A panel holds all series end to end, and a place is a position in it
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from input_pipeline.framings.forecasts.arranging import add_future, panel_of
+from input_pipeline.framings.forecasts.extra_openings import ExtraOpenings
+from input_pipeline.framings.forecasts.history_checks import refuse_longer_step
+from input_pipeline.framings.forecasts.panel import Panel
 from input_pipeline.framings.forecasts.records import Records, read_records
 from input_pipeline.framings.forecasts.spec import ForecastSpec, spec_of
 from input_pipeline.options import ReadOptions
@@ -22,7 +26,7 @@ from input_pipeline.reading.table import Data, Table
 from input_pipeline.requests.json_inputs import inputs_of
 from input_pipeline.requests.request import with_front
 from input_pipeline.schema import Schema
-from utils.arrays import Arrays, joined_arrays
+from utils.arrays import Array, Arrays, joined_arrays
 from utils.errors import InputError, listing
 from utils.log import notice
 
@@ -56,6 +60,8 @@ class Forecaster:
         schema = self.schema.with_read_options(self.options)
         table = Table(data, self.options, Expected.from_schema(schema), name)
         records, notices = read_records(table, schema, future=future)
+        if not future:
+            refuse_longer_step(records, spec_of(schema))
         self.notices.extend(notices)
         return records
 
@@ -71,17 +77,28 @@ class Forecaster:
                 f"the model needs {listing(spec.known)} for the steps ahead. Give their rows as "
                 "the future."
             )
+        extra = ExtraOpenings.of(panel, future) if future else None
         if future and spec.known:
-            self.notices.extend(add_future(panel, future))
+            self.notices.extend(add_future(panel, future, extra.open_steps if extra else None))
         self.notices.extend(panel.notices())
-        origins, size = panel.ends - 1, self.series_per_batch
+        forecast_series = partial(self._forecast_series, predict)
+        if future and extra:
+            self.notices.append(extra.notice(future.source))
+            times, answers = extra.forecast(forecast_series)
+        else:
+            times, answers = None, forecast_series(panel, np.arange(len(panel.names)))
+        steps = np.tile(np.arange(spec.horizon) + 1, len(panel.names))
+        front = panel.series_and_times(panel.places_ahead, times)
+        return with_front(front, {"step": steps} | answers)
+
+    def _forecast_series(self, predict: Predict, panel: Panel, series: Array) -> Arrays:
+        """Forecast these series of a panel in batches, with a row for each series and step."""
+        origins, size = panel.ends[series] - 1, self.series_per_batch
         batches = [
             predict(inputs_of(self.schema, panel.instances(origins[start : start + size])))
             for start in range(0, len(origins), size)
         ]
-        steps = np.tile(np.arange(spec.horizon) + 1, len(origins))
-        places = origins.repeat(spec.horizon) + steps
-        return with_front(panel.series_and_times(places), {"step": steps} | joined_arrays(batches))
+        return joined_arrays(batches)
 
     def forecast_tables(self, history: Data, future: Data | None, predict: Predict) -> pa.Table:
         """Read the two tables, forecast, and show the user the notices."""

@@ -73,6 +73,11 @@ class Panel:
         places = np.flatnonzero(~self.recorded)
         return places[places < self.ends[self.series[places]]]
 
+    @property
+    def places_ahead(self) -> Array:
+        """The places of the steps to forecast, series by series, if the panel has those."""
+        return (self.ends[:, None] + np.arange(self.spec.horizon)).ravel()
+
     def known_places(self, ends: Array, starts: Array | None = None) -> Array:
         """Return the places with a known amount, from each series' start to before its end."""
         places = np.flatnonzero(~np.isnan(self.amounts))
@@ -99,11 +104,15 @@ class Panel:
         columns = names, self.times(places).astype(np.float64), self.amounts[places]
         return combined(map(cell_keys, columns), len(places))
 
-    def series_and_times(self, places: Array) -> Arrays:
-        """Return the places' series and times as users write them, under their columns' names."""
+    def series_and_times(self, places: Array, times: Array | None = None) -> Arrays:
+        """Return the places' series and times as users write them, under their columns' names.
+
+        `times`, if given, replace the places' own.
+        """
         spec = self.spec
         series = {spec.group_column: self.names[self.series[places]]} if spec.group_column else {}
-        return series | {spec.time_column: spec.clock.spelled(self.times(places), zoned=self.zoned)}
+        times = self.times(places) if times is None else times
+        return series | {spec.time_column: spec.clock.spelled(times, zoned=self.zoned)}
 
     def instances(self, origins: Array) -> Values:
         """Return the rows that a forecast from each origin takes, blank outside its series.

@@ -18,6 +18,8 @@ from input_pipeline.decoding.new_file_reader import NewFileReader
 from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.framings.series.clock import Clock
 from input_pipeline.framings.series.stray_times import refuse_stray_times
+from input_pipeline.framings.series.summer_time import to_utc
+from input_pipeline.framings.series.time_labels import read_numbered, year_label_of
 from input_pipeline.labels.target import numbers_first
 from input_pipeline.ops import ARRAYS
 from input_pipeline.reading.block import Block, Cells
@@ -26,6 +28,9 @@ from input_pipeline.schema import Schema
 from input_pipeline.values import Values, gather_values
 from utils.arrays import Array
 from utils.errors import InputError
+
+# With a greater share of its rows at closed times, a table has other opening hours than the model.
+_MOST_CLOSED_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Records:
         groups: The name of each row's series.
         times: Each row's time. A date is in seconds since 1970, in UTC if it states a zone.
         zones: How many seconds each row's zone is ahead of UTC, or NaN if it states none.
+        year_label: The template that all times follow, if they name years as 1990/91 does.
     """
 
     source: str
@@ -45,6 +51,7 @@ class Records:
     groups: Cells
     times: Array
     zones: Array
+    year_label: str | None = None
 
     @property
     def zoned(self) -> bool:
@@ -61,7 +68,35 @@ class Records:
 
         As a rule, those are UTC for steps such as hours, and local times for days.
         """
-        return self.times if clock.counts_in_utc else self.local_times
+        return clock.read(self.times if clock.counts_in_utc or clock.zone else self.local_times)
+
+    def without_closed(self, clock: Clock) -> tuple[Self, list[str]]:
+        """Leave out the rows at times that the clock has closed, and return a notice of any.
+
+        Refuses the table if they are many, or all that a series has.
+        """
+        if not clock.open_slots:
+            return self, []
+        times = self.times_by(clock)
+        is_closed = clock.is_closed(times)
+        if not is_closed.any():
+            return self, []
+        example = clock.spelled(times[is_closed][:1], zoned=self.zoned)[0]
+        fault = f"{is_closed.sum():,} row(s) at times that are usually closed, such as {example}"
+        rows, codes = np.flatnonzero(~is_closed), self.groups.codes
+        loses_series = not np.isin(codes[is_closed], codes[rows]).all()
+        if loses_series or is_closed.mean() > _MOST_CLOSED_SHARE:
+            raise InputError(
+                f"{self.source} has {fault}. Remove them, or train on more rows of those times."
+            )
+        kept = replace(
+            self,
+            values=self.values.take(rows),
+            groups=Cells(self.groups.texts, codes[rows]),
+            times=self.times[rows],
+            zones=self.zones[rows],
+        )
+        return kept, [f"{self.source}: left out {fault}."]
 
     def series(self) -> tuple[Array, Array]:
         """Return the series' names in natural order, and each row's index among those.
@@ -82,12 +117,14 @@ class Records:
     def followed_by(self, *others: Self) -> Self:
         """Return these rows and then the others', under this source's name."""
         parts = self, *others
+        has_one_label = all(part.year_label == self.year_label for part in others)
         return replace(
             self,
             values=Values.joined([part.values for part in parts]),
             groups=self.groups.followed_by([part.groups for part in others]),
             times=np.concatenate([part.times for part in parts]),
             zones=np.concatenate([part.zones for part in parts]),
+            year_label=self.year_label if has_one_label else None,
         )
 
 
@@ -120,7 +157,11 @@ def read_records(
     records = first.followed_by(*others)
     series = None if future else records.groups.codes
     refuse_stray_times(table, schema, spec.time_column, records.times, series)
-    return records, table.notices() + total.notices()
+    notices = table.notices() + total.notices()
+    if future:
+        return records, notices
+    records, of_closed_rows = records.without_closed(spec.clock)
+    return records, notices + of_closed_rows
 
 
 def _read_block(
@@ -139,6 +180,9 @@ def _read_block(
     if time.kind == "datetime":
         advice += " Write dates such as 2025-06-30, or pass --date_format."
     reader.refuse(time.name, np.isnan(times), advice)
+    if numbering := spec.clock.numbering:
+        is_invalid = np.isnan(read_numbered(times, numbering))
+        reader.refuse(time.name, is_invalid, f"That is none of the calendar's {numbering}.")
     if name := spec.group_column:
         reader.refuse(name, block.columns[name].equal(""), "Each row needs its series' name.")
 
@@ -152,4 +196,8 @@ def _read_block(
     names = reader.cells(schema.named(name)) if name else blank
     time_cells = block.columns[time.name]
     zones = stated_zones(time_cells.texts)[time_cells.codes]
-    return Records(source, values, Cells(names.texts, names.codes), times, zones), reader.faults
+    if spec.clock.zone and time.zoned:  # Training stated zones, so a time without one is local.
+        times = np.where(np.isnan(zones), to_utc(times, spec.clock.zone), times)
+        zones = np.nan_to_num(zones)
+    groups, year_label = Cells(names.texts, names.codes), year_label_of(time_cells.texts)
+    return Records(source, values, groups, times, zones, year_label), reader.faults
