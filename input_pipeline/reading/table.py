@@ -343,7 +343,8 @@ def _read_column_names(path: str) -> list[str]:
 
 def _advice_on_absent(name: str, present: Sequence[str]) -> str:
     """Return the likely fix for a column that is not among those `present`."""
-    if (periods := period_columns(present)) and name not in period_columns([*periods, name]):
+    periods = period_columns([*present, name])
+    if periods and name not in periods:  # Else the table is meant to be wide, and lacks one period.
         return (
             f"It has a column for each period, from {periods[0]!r} to {periods[-1]!r}. Reshape "
             "this wide layout into a row for each series and period, with one column of times and "

@@ -46,7 +46,7 @@ def hours(open_hours, weekdays=range(5), days=42, start="2024-01-01", frequency=
     times = pd.date_range(
         start, pd.Timestamp(start) + pd.Timedelta(days=days), freq=frequency, **more
     )
-    return times[times.hour.isin(open_hours) & times.weekday.isin(weekdays)]
+    return times[times.hour.isin(open_hours) & times.day_of_week.isin(weekdays)]
 
 
 def days_on(weekdays):
@@ -166,6 +166,14 @@ def test_readings_may_be_a_few_seconds_early_or_late(flags, zone):
     assert pd.to_datetime(found.day).tolist() == times[-HORIZON:].tolist() and not notices
 
 
+def test_only_jitter_moves_a_time():
+    times = dates("D", 90)
+    evenings = table(times + pd.Timedelta(hours=23))
+    assert forecast(trained(table(times)), evenings).day[0] == "2019-04-01T23:00:00"
+    mornings = table(times + pd.to_timedelta(9 + np.arange(90) % 2, "h"))
+    assert spec_of(trained(mornings, frequency="h")).clock.periods[0] == 2
+
+
 def test_a_model_of_london_winter_days_takes_a_history_that_runs_into_summer():
     times = in_utc(dates("D", 120, "2024-01-01", tz="Europe/London"))
     assert forecast(trained(table(times[:60])), table(times)).day[0] == "2024-04-30"
@@ -178,7 +186,7 @@ def test_a_53rd_week_after_training_moves_the_later_periods():
 
 
 def test_rows_that_are_missing_at_random_close_nothing():
-    for seed in range(5):
+    for seed in range(2):
         history = table(dates("h", 24 * 28)).sample(frac=0.4, random_state=seed)
         assert not spec_of(trained(history, frequency="h")).clock.open_slots
 

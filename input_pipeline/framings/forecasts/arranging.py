@@ -151,11 +151,13 @@ def _repeat_error(panel: Panel, records: Records, rows: Array, place: int) -> In
 
 
 def places_of(panel: Panel, records: Records) -> Array:
-    """Return the place of each of another table's rows, or -1 if the panel has none for it."""
+    """Return the place of each of another table's rows, or -1 if it is outside every series.
+
+    A row at a closed time has the place of the open step before it.
+    """
     clock, series = panel.spec.clock, series_of(panel, records)
-    times = records.times_by(clock)
-    places = (panel.starts - panel.first_ticks)[series] + clock.ticks(times)
-    inside = (places >= 0) & (places < len(panel.recorded) - 1) & ~clock.is_closed(times)
+    places = (panel.starts - panel.first_ticks)[series] + clock.ticks(records.times_by(clock))
+    inside = (places >= 0) & (places < len(panel.recorded) - 1)
     return np.where(inside & (panel.series[np.where(inside, places, 0)] == series), places, -1)
 
 
@@ -194,7 +196,8 @@ def add_future(panel: Panel, future: Records, steps: Array | None = None) -> lis
     `steps` says how many of each series' steps need a row. By default, all of the horizon do.
     """
     places, horizon = places_of(panel, future), panel.spec.horizon
-    rows = np.flatnonzero((places >= 0) & (places >= panel.ends[panel.series[places]]))
+    is_open = ~panel.spec.clock.is_closed(future.times_by(panel.spec.clock))
+    rows = np.flatnonzero(is_open & (places >= 0) & (places >= panel.ends[panel.series[places]]))
     rows = rows[np.argsort(places[rows], kind="stable")]
     places, values = _one_row_per_place(panel, future, rows, places[rows])
     needed = panel.places_ahead

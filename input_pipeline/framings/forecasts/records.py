@@ -158,10 +158,9 @@ def read_records(
     series = None if future else records.groups.codes
     refuse_stray_times(table, schema, spec.time_column, records.times, series)
     notices = table.notices() + total.notices()
-    if future:
-        return records, notices
-    records, of_closed_rows = records.without_closed(spec.clock)
-    return records, notices + of_closed_rows
+    if not future:  # A panel will leave out the rows at closed times.
+        notices += records.without_closed(spec.clock)[1]
+    return records, notices
 
 
 def _read_block(

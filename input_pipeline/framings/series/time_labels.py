@@ -38,7 +38,8 @@ def numbering_of(numbers: Array) -> Numbering | None:
     years, weeks = np.divmod(numbers, 100)
     if years.min() >= _FIRST_YEAR and years.max() <= _LAST_YEAR and weeks.max() <= 53:
         # A counter may run from 200000 to 200050. It would not skip from there to 200100.
-        return "weeks" if weeks.min() > 0 or (np.ptp(years) and weeks.max() > 50) else None
+        is_counter = weeks.min() == 0 and not (np.ptp(years) and weeks.max() > 50)
+        return None if is_counter else "weeks"
     are_quarters = not np.isnan(read_numbered(numbers, "quarters")).any()
     return "quarters" if are_quarters and np.ptp(numbers // 10) else None
 
