@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import tabkiln
@@ -38,6 +39,9 @@ def sales(days=112):
 TRUTH = sales()
 ROWS = TRUTH[["origin", "day", "promo", "y"]]
 HISTORY, PLAN = ROWS[ROWS.day < "2024-04-15"], ROWS[ROWS.day >= "2024-04-15"].drop(columns="y")
+# A history with weights and without promotions' dates, in which one series ends early.
+UNEVEN = HISTORY[(HISTORY.origin != "007") | (HISTORY.day < "2024-04-10")].drop(columns="promo")
+UNEVEN = UNEVEN.assign(w=UNEVEN.origin.map(dict(zip(SIZES, [0, 3, 1], strict=True))))
 FLAGS = forecasting(target_var="y", group_column="origin", max_trials=1)
 
 
@@ -51,6 +55,13 @@ def job(tmp_path_factory):
 @pytest.fixture(scope="module")
 def model(job):
     return tabkiln.load(job)
+
+
+@pytest.fixture(scope="module")
+def weighted(fit):
+    """The export and the outcome of a job on `UNEVEN`."""
+    fitted = fit(UNEVEN, **FLAGS, weight_column="w")
+    return open_export(fitted.runnable()), fitted.outcome
 
 
 @pytest.fixture(scope="module")
@@ -162,12 +173,20 @@ def test_a_report_that_would_need_a_plan_starts_with_the_newest_backtest(job, ba
     assert sums in top
 
 
-def test_without_known_columns_the_report_starts_with_the_forecast(fit, monkeypatch):
-    history = HISTORY.drop(columns="promo")
-    history = history[(history.origin != "007") | (history.day < "2024-04-10")]
-    fitted = fit(history, **FLAGS)
-    export, outcome = open_export(fitted.runnable()), fitted.outcome
-    sums = tabkiln.load(export.path).forecast(history).groupby("origin").prediction.sum()
+def test_evaluate_weighs_the_steps_if_the_table_has_the_weights(weighted):
+    model = tabkiln.load(weighted[0].path)
+    stream = pa.Table.from_pandas(UNEVEN).to_reader()
+    scores, alike = model.evaluate(stream, by="origin"), model.evaluate(UNEVEN.drop(columns="w"))
+    errors = [scores["by"][name]["mae"] for name in ("=1+1", "<b>big</b>")]
+    assert scores["mae"] == pytest.approx(np.average(errors, weights=[3, 1]))
+    assert (scores["rows"], alike["rows"]) == (14, 21)
+    with pytest.raises(InputError, match="weight of 0"):
+        model.evaluate(UNEVEN.assign(w=0))
+
+
+def test_without_known_columns_the_report_starts_with_the_forecast(weighted, monkeypatch):
+    export, outcome = weighted
+    sums = tabkiln.load(export.path).forecast(UNEVEN).groupby("origin").prediction.sum()
 
     def opening():
         return export.head.report_section.opening(outcome.scored, outcome.held_out, export.answers)

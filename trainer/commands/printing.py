@@ -113,4 +113,5 @@ def leaderboard_text(board: dict[str, Any]) -> str:
     for trial in sorted(board["candidates"], key=lambda trial: -trial["weight"]):
         result, weight = trial["error"] or trial["score"], round(trial["weight"], 2)
         rows.append([trial["trial"], trial["name"], result, trial["seconds"], weight])
-    return f"leaderboard:\n{table_text(rows, '  ')}\n"
+    note = "  Candidates are scored before calibration, unless one is the whole ensemble."
+    return f"leaderboard:\n{table_text(rows, '  ')}\n{note}\n"

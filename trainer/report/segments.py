@@ -70,10 +70,9 @@ def worst_segments(
         titles, segment_of_row = head.report_section.segments(rows, schema, name, _MAX_CATEGORIES)
         of_column = []
         for segment, indices in members(segment_of_row).items():
-            of_segment = scored.take(indices)
-            if np.count_nonzero(of_segment.row_weights) < _MIN_SEGMENT_ROWS:
+            if len(indices) < _MIN_SEGMENT_ROWS:
                 continue
-            error = head.measure(head.metric, of_segment.with_total_weight(1))
+            error = head.measure(head.metric, scored.take(indices).with_total_weight(1))
             if error > overall * _MIN_RATIO:
                 share = len(indices) / len(rows)
                 of_column.append(SegmentError(name, titles[segment], share, error, error / overall))

@@ -13,13 +13,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from input_pipeline.framings.forecasts.arranging import panel_of
 from input_pipeline.framings.forecasts.backtests import Backtest, SeasonalNaive
 from input_pipeline.framings.forecasts.forecaster import Forecaster
 from input_pipeline.framings.forecasts.records import Records
 from input_pipeline.framings.forecasts.spec import spec_of
-from input_pipeline.reading.table import Data
+from input_pipeline.framings.forecasts.weights import place_weights
+from input_pipeline.reading.expected import Expected
+from input_pipeline.reading.table import Data, Table
 from input_pipeline.requests.json_inputs import inputs_of
 from input_pipeline.requests.request import Query, Request
 from input_pipeline.requests.segmenting import MOST_SEGMENTS, segment_facts
@@ -42,6 +45,8 @@ def backtest_requests(schema: Schema, data: Data, query: Query) -> Iterator[Requ
     """
     if query.by is not None:
         _require_column(schema, query.by)
+    if isinstance(data, pa.RecordBatchReader):  # It can be read only once, and weights take twice.
+        data = data.read_all()
     forecaster = Forecaster(schema, query.options)
     history = forecaster.read(data)
     horizon = min(spec_of(x).horizon for x in (schema, query.other_schema) if x)
@@ -50,7 +55,13 @@ def backtest_requests(schema: Schema, data: Data, query: Query) -> Iterator[Requ
         values = {x.name: history.values.column(schema, x.name) for x in schema.features()}
         yield Request({}, values=values)
     if len(backtest):
-        yield from _requests(backtest, data, query, horizon, forecaster.series_per_batch)
+        yield from _requests(
+            _weighted(backtest, data, history, query),
+            data,
+            query,
+            horizon,
+            forecaster.series_per_batch,
+        )
     elif query.with_values:
         notice("the series are too short to compare their forecasts too.")
     else:
@@ -98,6 +109,21 @@ def _last_steps(forecaster: Forecaster, history: Records, horizon: int, count: i
     return backtest
 
 
+def _weighted(backtest: Backtest, data: Data, history: Records, query: Query) -> Backtest:
+    """Give the steps their weights, if the model has a `--weight_column` and the table has it too.
+
+    Steps of weight 0 are left out only later, so that a second model's steps line up with these.
+    """
+    schema = backtest.panel.schema
+    if not schema.with_role("weight"):
+        return backtest
+    table = Table(data, query.options, Expected.from_schema(schema))
+    backtest = replace(backtest, place_weights=place_weights(backtest.panel, table, history))
+    if not backtest.weights.any():
+        raise InputError(f"every step that {history.source} would test has a weight of 0.")
+    return backtest
+
+
 def _requests(
     backtest: Backtest, data: Data, query: Query, horizon: int, series_per_batch: int
 ) -> Iterator[Request]:
@@ -115,8 +141,9 @@ def _requests(
         facts["units"] = series * runs + (backtest.steps - 1) * runs // horizon
     else:
         facts |= backtest.naive_facts
-    batches = np.unique(backtest.origins, return_inverse=True)[1] // series_per_batch
-    for steps in np.split(np.arange(len(backtest)), np.flatnonzero(np.diff(batches)) + 1):
+    counted = np.flatnonzero(backtest.weights > 0)
+    batches = np.unique(backtest.origins[counted], return_inverse=True)[1] // series_per_batch
+    for steps in np.split(counted, np.flatnonzero(np.diff(batches)) + 1):
         request = _request(backtest, facts, steps)
         # Both models get the first one's facts, and so its MASE scales, so that errors compare.
         yield replace(request, other=_request(other, facts, steps) if other else None)

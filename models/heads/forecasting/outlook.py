@@ -23,9 +23,9 @@ from utils.arrays import Array, Arrays
 from utils.charts import Chart, banded
 from utils.metrics import Scored
 
-_LARGEST_SHOWN = 4
+_LARGEST_SHOWN = 3  # With the total, they fill two rows of a laptop's screen.
 # A chart's history is so many horizons long, and has two cycles of the season, within these bounds.
-_HORIZONS_OF_HISTORY, _FEWEST_HISTORY_STEPS, _MOST_HISTORY_STEPS = 3, 24, 400
+_HORIZONS_OF_HISTORY, _FEWEST_HISTORY_STEPS, _MOST_HISTORY_STEPS = 2, 24, 400
 _SECONDS = 1.5  # Bounds what forecasting the series for the total adds to a job.
 _FIRST_BATCH, _LARGEST_BATCH = 16, 1024  # In series. Batches double, so that the clock is heeded.
 
@@ -36,11 +36,13 @@ class Outlook:
 
     Attributes:
         is_backtest: Whether they show backtests, since the model needs known columns.
+        is_partial: Whether the total leaves some series out.
         total: The chart of the series' sum, or of the only series.
         largest: The charts of the largest series, if there are several.
     """
 
     is_backtest: bool
+    is_partial: bool
     total: Chart
     largest: list[Chart]
 
@@ -73,11 +75,12 @@ def outlook_of(backtest: Backtest, scored: Scored, answer: Callable[[Arrays], Ar
             title = panel.spec.of_series(panel.names[panel.series[origin]]).removeprefix(" of ")
         largest.append(_chart(title, panel, np.array([origin]), steps[steps.origin == origin]))
     if len(panel.names) == 1:
-        return Outlook(is_backtest, largest[0], [])
+        return Outlook(is_backtest, is_partial=False, total=largest[0], largest=[])
 
     origins = _origins_to_add_up(panel, steps.origin.unique(), sizes)
     title = f"Total of all {len(origins):,} series"
-    if len(origins) < len(panel.names):
+    is_partial = len(origins) < len(panel.names)
+    if is_partial:
         title = f"Total of {len(origins):,} of the {len(panel.names):,} series"
         if sizes.any():
             title += f", with {sizes[panel.series[origins]].sum() / sizes.sum():.0%} of the amounts"
@@ -85,7 +88,7 @@ def outlook_of(backtest: Backtest, scored: Scored, answer: Callable[[Arrays], Ar
     total = _total(steps[steps.origin.isin(origins)], levels, *_error_factors(panel, errors))
     if (steps.low >= 0).all():
         total["low"] = total.low.clip(lower=0)
-    return Outlook(is_backtest, _chart(title, panel, origins, total), largest)
+    return Outlook(is_backtest, is_partial, _chart(title, panel, origins, total), largest)
 
 
 def _steps_ahead(panel: Panel, sizes: Array, answer: Callable[[Arrays], Arrays]) -> pd.DataFrame:
