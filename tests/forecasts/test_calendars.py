@@ -4,11 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from input_pipeline.framings.forecasts.clock_choice import settled_clock
 from input_pipeline.framings.forecasts.forecaster import Forecaster
-from input_pipeline.framings.forecasts.spec import spec_of
-from input_pipeline.options import ReadOptions
+from input_pipeline.framings.forecasts.records import read_records
+from input_pipeline.framings.forecasts.spec import ForecastSpec, spec_of
+from input_pipeline.options import ColumnOptions, ReadOptions
+from input_pipeline.profile.profiler import profile
+from input_pipeline.reading.table import Table
 from input_pipeline.schema import Schema
-from tests.support import forecasting, loaded, saved
+from tests.support import saved
 from utils.errors import InputError
 from utils.log import collected_notices
 
@@ -19,9 +23,15 @@ def table(times, **columns):
     return pd.DataFrame({"day": times, "y": np.arange(len(times)) % 5 + 0.5, **columns})
 
 
-def trained(frame, **flags):
-    """Return a schema as it is after being stored and opened."""
-    schema = loaded(saved(frame, "train.csv"), **forecasting(horizon=HORIZON) | flags).schema
+def trained(frame, frequency=None, group_column=None, **settings):
+    """Return a schema with the clock that training would choose, after it is stored and opened."""
+    rows = Table(saved(frame, "train.csv"), ReadOptions())
+    columns = ColumnOptions(target_var="y", time_column="day", group_column=group_column)
+    settings |= {"time_column": "day", "group_column": group_column}
+    spec = ForecastSpec(name="forecasts", horizon=HORIZON, context=8, **settings)
+    schema = profile(rows, ReadOptions(), columns, "numeric").schema.with_framing(spec)
+    clock = settled_clock(read_records(rows, schema)[0], schema, frequency)
+    schema = schema.with_framing(spec.model_copy(update={"clock": clock})).with_aliases()
     return Schema.model_validate_json(schema.model_dump_json(exclude_defaults=True))
 
 
@@ -205,7 +215,7 @@ def test_one_saturday_does_not_open_them_all_but_the_latest_two_do():
 def test_closed_times_that_the_future_has_are_forecast_with_their_own_known_columns():
     past = hours(OFFICE, days=26)  # Up to Friday 26 January.
     history = pd.concat([table(past, shop=x, price=np.arange(len(past)) / 7) for x in "ab"])
-    schema = trained(history, group_column="shop", known_columns="price")
+    schema = trained(history, group_column="shop", known=["price"])
     usual = hours(OFFICE, start="2024-01-29")[:HORIZON]
     extra = pd.to_datetime(["2024-01-26 17:00", "2024-01-26 18:00", "2024-01-27 10:00"])
     future = pd.DataFrame({"shop": np.repeat(["a", "b"], HORIZON), "price": np.arange(24.0)})
