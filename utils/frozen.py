@@ -18,7 +18,7 @@ from typing import Any, ClassVar, dataclass_transform
 import numpy as np
 from pydantic import BaseModel
 
-from utils.arrays import Arrays
+from utils.arrays import Array, Arrays
 
 Description = dict[str, Any]  # A JSON object.
 
@@ -71,7 +71,7 @@ def described(root: Frozen) -> tuple[Description, Arrays]:
     def encode(value: Any) -> Any:
         """Return the JSON of a value. Each object in it has one key, which names its kind."""
         if isinstance(value, np.ndarray):
-            key = _digest(f"{value.dtype}{value.shape}".encode() + value.tobytes())
+            key = array_digest(value)
             arrays[key] = value
             return {"array": key}
         if isinstance(value, Frozen):
@@ -137,6 +137,11 @@ def parts(value: object) -> Iterator[Frozen]:
     if isinstance(value, list):
         for item in value:
             yield from parts(item)
+
+
+def array_digest(array: Array) -> str:
+    """Return a digest of an array of numbers, by which equal arrays are stored once."""
+    return _digest(f"{array.dtype}{array.shape}".encode() + array.tobytes())
 
 
 def _digest(content: bytes) -> str:

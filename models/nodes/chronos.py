@@ -5,6 +5,10 @@ steps of the *horizon* in one pass. A series has one or more *columns*: the targ
 covariates. Each column is scaled on its own and cut into *patches* of consecutive steps, and each
 patch becomes one token. A column's *positions* are its patches of the context, then a separator,
 and then its patches of the horizon.
+
+It differs from its authors' package in two ways. A column that has not varied is never scaled up,
+as `_Scaling` explains. And a horizon beyond the 1,024 steps of pretraining still takes one pass,
+where that package feeds its predictions back in.
 """
 
 import math
@@ -27,7 +31,6 @@ from models.nodes.transformer import (
 from utils.arrays import Array, T
 from utils.frozen import Frozen
 
-_CONSTANT_DEVIATION = 1e-5  # Pretraining used it as the standard deviation of a constant column.
 _TOKENS_PER_CHUNK = 1024  # Enough for quick matrix products, and it bounds their memory.
 
 
@@ -77,8 +80,9 @@ class Chronos(Frozen):
         """Predict the target's quantiles at the `levels`, as float64 `[series, horizon, levels]`.
 
         Each column is float64 `[series, steps]`, oldest first. It has NaN in a gap and before its
-        series starts. A series' result does not depend on the other series. The levels are
-        predicted side by side, so neighbouring quantiles may cross.
+        series starts. A series' result does not depend on the other series, and is NaN if none of
+        its target's values is known. Neighbouring quantiles may cross, since each level is an
+        output of its own.
 
         Args:
             ops: The back end that computes.
@@ -196,7 +200,11 @@ class _Layout:
 class _Scaling(Generic[T]):
     """Standardises each row of a matrix, and then tames outliers by the inverse hyperbolic sine.
 
-    The `means` and the standard `deviations` are `[rows, 1]`.
+    The `means` and the standard `deviations` are `[rows, 1]`, and NaN for a row without values.
+
+    A row that was constant when it was measured is scaled to 0 throughout. Its past says nothing
+    of what a change would do, and dividing by a tiny deviation would make a known column's first
+    change, such as a first promotion, ruin the prediction.
     """
 
     means: T
@@ -204,7 +212,7 @@ class _Scaling(Generic[T]):
 
     @classmethod
     def of(cls, ops: Ops[T], values: T) -> Self:
-        """Measure each row's known values. A row without any has mean 0 and deviation 1."""
+        """Measure each row's known values."""
         counts = ops.sum(ops.cast(~ops.is_nan(values), "float64"))[:, None]
 
         def mean(terms: T) -> T:
@@ -213,16 +221,15 @@ class _Scaling(Generic[T]):
         # Measured from one of its own values, a constant row has a deviation of exactly 0.
         # Rounding would otherwise leave a tiny one, by which noise would be blown up.
         largest = ops.max(ops.fill_nan(values, -np.inf))[:, None]
-        means = ops.fill_nan(largest + mean(values - largest), 0.0)
-        deviations = ops.fill_nan(ops.sqrt(mean((values - means) * (values - means))), 1.0)
-        return cls(means, ops.where(deviations > 0, deviations, _CONSTANT_DEVIATION))
+        means = largest + mean(values - largest)
+        return cls(means, ops.sqrt(mean((values - means) * (values - means))))
 
     def every(self, count: int) -> "_Scaling[T]":
         """Return the scaling of the first row of every `count` rows."""
         return _Scaling(self.means[::count], self.deviations[::count])
 
     def scaled(self, ops: Ops[T], values: T) -> T:
-        standard = (values - self.means) / self.deviations
+        standard = (values - self.means) / ops.where(self.deviations > 0, self.deviations, np.inf)
         sizes = ops.log(ops.abs(standard) + ops.sqrt(standard * standard + 1))
         return ops.where(standard < 0, -sizes, sizes)
 

@@ -11,6 +11,7 @@ from models.model import restored_value
 from tests.forecasts.tiny_chronos import (
     LEVELS,
     LONGEST_CONTEXT,
+    WITHOUT_TARGET,
     awkward_columns,
     write_tiny_chronos,
 )
@@ -39,7 +40,7 @@ def assert_close(actual, expected):
     """Each series is judged by its own range, since their sizes differ a millionfold."""
     assert actual.shape == expected.shape and actual.dtype == np.float64
     for ours, theirs in zip(actual, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, 0, 1e-4 * np.ptp(theirs), equal_nan=False)
+        np.testing.assert_allclose(ours, theirs, 0, 1e-4 * np.nan_to_num(np.ptp(theirs)))
 
 
 @pytest.mark.parametrize("back_end", [in_onnx, in_tensorflow])
@@ -49,6 +50,8 @@ def test_back_ends_agree(model, back_end, count):
     columns[-1, 0] = 0.1  # Its sum is inexact, which must not make it seem to vary.
     expected = predict(model, ARRAYS, *columns)
     assert expected.shape == (8, HORIZON, len(LEVELS))
+    assert np.isfinite(np.delete(expected, WITHOUT_TARGET, axis=0)).all()
+    assert np.isnan(expected[WITHOUT_TARGET]).all()
     run = back_end(partial(predict, model), *columns)
     many = np.arange(200) % 8  # They take several chunks.
     for rows in (many, slice(2, 3), slice(0)):
@@ -72,11 +75,17 @@ def test_only_known_columns_are_read_ahead(model):
     assert np.abs(predict(model, ARRAYS, *columns) - before)[0].max() > 1
 
 
-def test_the_level_of_a_constant_covariate_does_not_matter(model):
+def test_a_covariate_that_has_never_varied_has_no_effect(model):
     (target,) = awkward_columns(1, CONTEXT, HORIZON)
     expected = predict(model, ARRAYS, target, np.zeros_like(target))
     for level in (0.1, 9.99, 1e12 / 3):
-        assert_close(predict(model, ARRAYS, target, np.full_like(target, level)), expected)
+        covariate = np.full_like(target, level)
+        covariate[:, -5:] *= 2
+        assert_close(predict(model, ARRAYS, target, covariate), expected)
+
+
+def test_a_constant_series_stays_constant(model):
+    assert (predict(model, ARRAYS, np.full((1, CONTEXT), 1e-9)) == 1e-9).all()
 
 
 def test_steps_before_a_series_or_beyond_the_longest_context_change_nothing(model):

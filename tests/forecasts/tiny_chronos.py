@@ -11,6 +11,8 @@ LEVELS = [0.01, *(round(0.05 * step, 2) for step in range(1, 20)), 0.99]
 WIDTH, HIDDEN_WIDTH, HEADS, HEAD_WIDTH, PATCH_STEPS = 24, 56, 3, 6, 16
 BLOCKS = 2
 LONGEST_CONTEXT = 200
+# Among the series of `awkward_columns`, one has no target, and one has a constant last column.
+WITHOUT_TARGET, WITH_CONSTANT = 4, 5
 
 
 def tiny_config():
@@ -92,8 +94,8 @@ def awkward_columns(count, context, horizon):
     columns[:, 1][random.random((count, len(steps))) < 0.3] = np.nan
     columns[:, 2, : max(0, context - 5)] = np.nan  # A series that has just started.
     columns[0, 3, max(0, context - 50) : max(0, context - 10)] = np.nan  # Whole patches.
-    columns[0, 4] = np.nan
-    columns[-1, 5] = 4.0
+    columns[0, WITHOUT_TARGET] = np.nan
+    columns[-1, WITH_CONSTANT] = 4.0
     columns[:, 6] *= -1e6
     columns[:, 7] = random.poisson(0.5, (count, len(steps)))
     return columns

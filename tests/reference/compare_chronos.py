@@ -13,7 +13,13 @@ from pathlib import Path
 import numpy as np
 
 from input_pipeline.ops import ARRAYS
-from tests.forecasts.tiny_chronos import LONGEST_CONTEXT, awkward_columns, write_tiny_chronos
+from tests.forecasts.tiny_chronos import (
+    LONGEST_CONTEXT,
+    WITH_CONSTANT,
+    WITHOUT_TARGET,
+    awkward_columns,
+    write_tiny_chronos,
+)
 from trainer.loading.pretrained.source import load_pretrained
 
 # The context, the horizon, and the numbers of known and of past-only columns.
@@ -32,7 +38,10 @@ def test_quantiles_are_those_of_the_reference_package():
     source = os.environ.get("REFERENCE_MODEL") or write_tiny_chronos("tiny")
     model, ours, calls = load_pretrained(source), [], []
     for context, horizon, known_count, past_count in CASES:
-        target, *covariates = awkward_columns(1 + known_count + past_count, context, horizon)
+        columns = awkward_columns(1 + known_count + past_count, context, horizon)
+        # For a target that is unknown or constant, we mean to differ.
+        left_out = [WITHOUT_TARGET, WITH_CONSTANT] if len(columns) == 1 else [WITHOUT_TARGET]
+        target, *covariates = np.delete(columns, left_out, axis=1)
         known, past_only = covariates[:known_count], covariates[known_count:]
         ours.append(
             model.quantiles(
@@ -58,7 +67,4 @@ def test_quantiles_are_those_of_the_reference_package():
     for case, actual, expected in zip(CASES, ours, results, strict=True):
         assert actual.shape == expected.shape
         errors = np.abs(actual - expected).max(axis=(1, 2))
-        ranges = np.ptp(expected, axis=(1, 2))
-        rounding = np.spacing(np.abs(expected).max(axis=(1, 2)))  # Its results are float32.
-        print(case, f"{np.max((errors - rounding) / (ranges + rounding)):.1e}")
-        assert (errors <= TOLERANCE * ranges + rounding).all(), case
+        assert (errors <= TOLERANCE * np.ptp(expected, axis=(1, 2))).all(), case

@@ -1,8 +1,8 @@
 """Runs the package chronos-forecasting, in an environment that has it and PyTorch.
 
-    python run_chronos.py MODEL CASES.pickle QUANTILES.pickle
+    python run_chronos.py MODEL CALLS.pickle RESULTS.pickle
 
-Each case is the keyword arguments of one call of the pipeline's `predict`. The result of each is
+Each call is given as the keyword arguments of the pipeline's `predict`. The result of each is
 `[series, horizon, levels]`.
 """
 
@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 from chronos import Chronos2Pipeline
 
-model, cases, results = sys.argv[1:]
+model, calls, results = sys.argv[1:]
 pipeline = Chronos2Pipeline.from_pretrained(model)
 quantiles = [
-    np.stack([series[0].numpy().T for series in pipeline.predict(**case)])
-    for case in pickle.loads(Path(cases).read_bytes())
+    np.stack([series[0].numpy().T for series in pipeline.predict(**call)])
+    for call in pickle.loads(Path(calls).read_bytes())
 ]
 Path(results).write_bytes(pickle.dumps(quantiles))

@@ -7,6 +7,8 @@ from pathlib import Path
 from trainer.export.versions import CHECKSUMS_FILE, DESCRIPTION_FILE
 from utils.formats import write_stamped
 
+_BYTES_PER_READ = 2**20  # A file may be as large as the model, so it is not read whole.
+
 
 def write_checksums(folder: Path) -> None:
     """Store the CRC-32 of the export's description, and of each of its files that is not JSON."""
@@ -41,5 +43,10 @@ def damaged_file(folder: str, *, absent_too: bool = False) -> str | None:
 
 def _checksum(path: Path) -> int:
     """Return a file's CRC-32. A JSON file's line ends do not count, since Git may change them."""
-    content = path.read_bytes()
-    return zlib.crc32(content.replace(b"\r\n", b"\n") if path.suffix == ".json" else content)
+    if path.suffix == ".json":
+        return zlib.crc32(path.read_bytes().replace(b"\r\n", b"\n"))
+    checksum = 0
+    with path.open("rb") as file:
+        while piece := file.read(_BYTES_PER_READ):
+            checksum = zlib.crc32(piece, checksum)
+    return checksum

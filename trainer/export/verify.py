@@ -17,13 +17,16 @@ from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.requests.json_inputs import as_strings, json_request
 from input_pipeline.schema import Schema
 from models.model import FittedModel
+from models.nodes.chronos import Chronos
 from trainer.export.description import csv_line, typical_cell
 from trainer.export.export import Export
 from trainer.export.monotone_check import MonotoneCheck
 from utils.arrays import Array, Arrays, take_arrays
+from utils.frozen import parts
 from utils.tensorflow import tf
 
 _MAX_ROWS = 4000  # In all instances together, which bounds the check's time.
+_MAX_ROWS_IF_PRETRAINED = 1000  # Such a model takes far longer, and is run six times on them.
 _MIN_INSTANCES = 3  # An ordinary instance, and one for each row that `_with_odd_rows` adds.
 _ABSOLUTE_TOLERANCE = 2e-3  # Of a probability, or of the target's standard deviation.
 _RELATIVE_TOLERANCE = 1e-5
@@ -46,7 +49,9 @@ class ExportCheck:
         schema, self._head = model.schema, model.head
         block = _with_exact_categories(_with_odd_rows(block), schema)
         reader = BlockReader(block, schema)
-        rows = _rows_of_instances(block.rows, schema.framing.example_rows)
+        is_pretrained = any(isinstance(part, Chronos) for part in parts(model))
+        max_rows = _MAX_ROWS_IF_PRETRAINED if is_pretrained else _MAX_ROWS
+        rows = _rows_of_instances(block.rows, schema.framing.example_rows, max_rows)
         self.expected = model.answers(ARRAYS, reader.values().take(rows.ravel()))
         strings = {str(x.alias): as_strings(block.columns[x.name]) for x in schema.inputs}
         by_signature = {
@@ -127,12 +132,12 @@ def _with_exact_categories(block: Block, schema: Schema) -> Block:
     return replace(block, columns=block.columns | categories)
 
 
-def _rows_of_instances(count: int, length: int) -> Array:
+def _rows_of_instances(count: int, length: int, max_rows: int) -> Array:
     """Return the row numbers of instances of `length` rows each, as `[instances, length]`.
 
     Each of the last of the `count` rows ends an instance. Numbers below 0 wrap around to the end.
     """
-    ends = np.arange(count)[-max(_MIN_INSTANCES, _MAX_ROWS // length) :]
+    ends = np.arange(count)[-max(_MIN_INSTANCES, max_rows // length) :]
     return (ends[:, None] - np.arange(length)[::-1]) % count
 
 

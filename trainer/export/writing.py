@@ -3,8 +3,11 @@
 import gc
 from pathlib import Path
 
+from onnx import ModelProto
+
 from input_pipeline.ops import Unsupported
 from input_pipeline.reading.block import Block
+from models.backends.onnx.size import onnx_bytes
 from models.model import FittedModel
 from models.nodes.networks import KerasGraph
 from trainer.export import signatures
@@ -22,8 +25,10 @@ from utils.frozen import parts
 from utils.log import notice
 from utils.tensorflow import as_os_errors
 
-# With more input columns, the traced graphs are large enough to be worth a garbage collection.
+# With more input columns or more bytes of weights, TensorFlow's graphs are large enough to be worth
+# a garbage collection.
 _MANY_INPUTS = 1000
+_MANY_BYTES = 100_000_000
 
 
 def write_checked(
@@ -37,7 +42,7 @@ def write_checked(
     with as_os_errors(path):
         signatures.save(model, description.serving_default, path)
     description.write(path)
-    if len(model.schema.inputs) > _MANY_INPUTS:
+    if len(model.schema.inputs) > _MANY_INPUTS or onnx_bytes(model) > _MANY_BYTES:
         gc.collect()
     saved_model_answers = check.check_saved_model(path)
     export: Export
@@ -64,15 +69,19 @@ def write_onnx(
     `sample_answers` are the model's outputs for any rows, by name, and give the outputs' shapes. A
     model with an embedding gets a second file, which computes each row's point in it.
     """
-    graphs = {ONNX_FILE: answers_graph(model, sample_answers)}
+    graph = answers_graph(model, sample_answers)
     description_text = (folder / DESCRIPTION_FILE).read_text("utf-8")
-    graphs[ONNX_FILE].metadata_props.add(key="tabkiln", value=description_text)
+    graph.metadata_props.add(key="tabkiln", value=description_text)
+    _write_graph(graph, folder / ONNX_FILE)
+    del graph  # It holds a copy of the weights, and the runtime is about to make its own.
     if model.body.embedding:
-        graphs[POINTS_FILE] = points_graph(model)
-    for name, graph in graphs.items():
-        with storage.writing(str(folder / name)) as file:
-            file.write(graph.SerializeToString())
+        _write_graph(points_graph(model), folder / POINTS_FILE)
     return OnnxExport(str(folder), str(folder), description)
+
+
+def _write_graph(graph: ModelProto, path: Path) -> None:
+    with storage.writing(str(path)) as file:
+        file.write(graph.SerializeToString())
 
 
 def _is_beyond_onnx(model: FittedModel, error: Exception) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from onnx import AttributeProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from utils.arrays import Array, Operand
+from utils.frozen import array_digest
 
 # The onnx package's own defaults are newer than the runtime takes.
 _IR_VERSION = 10
@@ -40,7 +41,7 @@ class OnnxGraph:
         if isinstance(value, OnnxTensor):
             return value
         array = np.asarray(value, dtype)
-        content = tuple(array.flat) if array.dtype == object else array.tobytes()
+        content = tuple(array.flat) if array.dtype == object else array_digest(array)
         key = array.dtype, array.shape, content
         if key not in self._tensors:
             name = f":{len(self._tensors)}"
