@@ -5,9 +5,10 @@ READY := $(VENV)/.installed
 NODE_RUNTIME := $(VENV)/node_modules/onnxruntime-node
 BIGQUERY_EMULATOR := $(VENV)/bigquery-emulator
 LOWEST := $(VENV)/lowest
+REFERENCE := $(VENV)/reference
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test-tools test test-quick test-lowest lint sdist
+.PHONY: install demo test-tools test test-quick test-lowest test-reference lint sdist
 
 install: $(READY)
 
@@ -25,6 +26,12 @@ $(NODE_RUNTIME): | $(READY)
 $(BIGQUERY_EMULATOR): | $(READY)
 	$(BIN)/uv venv --quiet --python $(BIN)/python $@
 	$(BIN)/uv pip install --quiet --python $@/bin/python bqemulator==1.4.0 numpy
+
+# The package of Chronos-2's authors has an environment of its own, since it needs PyTorch.
+$(REFERENCE)/.installed:
+	$(PYTHON) -m venv $(REFERENCE)
+	$(REFERENCE)/bin/python -m pip install --quiet --no-compile torch==2.13.0 chronos-forecasting==3.0.0
+	touch $@
 
 demo: $(READY)
 	$(BIN)/tabkiln demo
@@ -46,6 +53,11 @@ test-lowest: $(READY)
 		--editable '.[dev,vertex]' --config-settings editable_mode=compat
 	touch $(LOWEST)/.installed
 	$(MAKE) test VENV=$(LOWEST)
+
+# Compares our Chronos-2 with that package. REFERENCE_MODEL=amazon/chronos-2 takes the real weights.
+test-reference: $(READY) $(REFERENCE)/.installed
+	REFERENCE_PYTHON=$(abspath $(REFERENCE))/bin/python \
+		$(BIN)/python -m pytest tests/reference/compare_chronos.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
