@@ -131,14 +131,8 @@ def _with_effects(panel: Panel, ends: Array) -> ForecastSpec:
         counts = np.bincount(levels_at, minlength=len(pool))
         if direction := spec.monotone.get(column.name):
             _put_in_order(pool, table, counts, direction)
-        _normalise(pool, table, usual_level=int(counts.argmax()))
-
-    weekday_powers = {}
-    if "weekday" in spec.calendar:
-        weekdays = weekdays_of(ARRAYS, panel.column(spec.time_column)[places])
-        for column, powers in zip(columns, _weekday_powers(rows, tables, weekdays), strict=True):
-            if (powers != 1).any():
-                weekday_powers[column.name] = powers.round(_STORED_DECIMALS).tolist()
+        if spec.weekday_powers is not None:
+            _normalise(pool, table, usual_level=int(counts.argmax()))
 
     effects, series_effects = {}, {}
     for column, pool, table in zip(columns, pools, tables, strict=True):
@@ -148,13 +142,17 @@ def _with_effects(panel: Panel, ends: Array) -> ForecastSpec:
         if differs.any():
             factors = table[differs].round(_STORED_DECIMALS).tolist()
             series_effects[column.name] = dict(zip(panel.names[differs], factors, strict=True))
-    weekday_powers = {name: powers for name, powers in weekday_powers.items() if name in effects}
-    fitted = {
-        "effects": effects,
-        "series_effects": series_effects,
-        "weekday_powers": weekday_powers,
+    spec = spec.model_copy(update={"effects": effects, "series_effects": series_effects})
+    if spec.weekday_powers is None or "weekday" not in spec.calendar:
+        return spec
+
+    weekdays = weekdays_of(ARRAYS, panel.column(spec.time_column)[places])
+    weekday_powers = {
+        column.name: powers.round(_STORED_DECIMALS).tolist()
+        for column, powers in zip(columns, _weekday_powers(rows, tables, weekdays), strict=True)
+        if column.name in effects and (powers != 1).any()
     }
-    return spec.model_copy(update=fitted)
+    return spec.model_copy(update={"weekday_powers": weekday_powers})
 
 
 def _put_in_order(pool: Array, table: Array, counts: Array, direction: int) -> None:

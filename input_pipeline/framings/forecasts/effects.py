@@ -87,7 +87,10 @@ class Factors(Generic[T]):
         ops, spec = self._ops, self._spec
         levels = {name: self._levels(name) for name in spec.effects}
         factors = {name: self._stored(name, levels[name]) for name in levels}
-        changes = {name: self._weekday_change(name, factors[name]) for name in spec.weekday_powers}
+        changes = {
+            name: self._weekday_change(factors[name], powers)
+            for name, powers in (spec.weekday_powers or {}).items()
+        }
         if spec.series_effects is not None and spec.group_column and factors:
             column = series_column(self._schema)
             # The spellings are the series that training saw, and last the missing value.
@@ -100,12 +103,12 @@ class Factors(Generic[T]):
                 factors[name] = ops.where(is_new, shown, factors[name])
         return factors | {name: factors[name] * change for name, change in changes.items()}
 
-    def _weekday_change(self, name: str, factors: T) -> T:
+    def _weekday_change(self, factors: T, powers: list[float]) -> T:
         """Return what multiplies a column's `factors` to raise them to each weekday's power."""
         ops, spec = self._ops, self._spec
         weekdays = weekdays_of(ops, self._cells_of(spec.time_column))
-        powers = ops.take(np.array(spec.weekday_powers[name]), weekdays)
-        return ops.exp(ops.log(ops.where(factors > 0, factors, 1.0)) * (powers - 1))
+        extra_powers = ops.take(np.array(powers) - 1, weekdays)
+        return ops.exp(ops.log(ops.where(factors > 0, factors, 1.0)) * extra_powers)
 
     def _levels(self, name: str) -> T:
         """Return a known column's level at every step, as int64."""

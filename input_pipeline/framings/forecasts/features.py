@@ -20,6 +20,7 @@ import numpy as np
 
 from input_pipeline.cells.dates import DAY, calendar
 from input_pipeline.column import Column
+from input_pipeline.framings.forecasts.blending import blended
 from input_pipeline.framings.forecasts.effects import Factors, informative_factors
 from input_pipeline.framings.forecasts.history import NEWEST_KNOWN, History, seasonal_ages
 from input_pipeline.framings.forecasts.smoothing import SLOW_DECAY, Smoothing, cycles_of
@@ -40,6 +41,10 @@ _GRID = 10_000 * np.pi
 # What a cycle weighs against the next newer one, in the mean that the last cycle is compared with.
 _SURPRISE_DECAY = 0.8
 _DAYS_PER_YEAR = 365.2425
+# A unit is a weighted geometric mean of the blend's backtest error, by this weight, and of the
+# series' scale, which is steadier.
+_ERROR_POWER = 0.75
+_RECENT_LAGS = (1, 2, 3, 4, 6, 8, 12)  # The steps before the origin that are features one by one.
 
 
 @dataclass(frozen=True)
@@ -111,8 +116,13 @@ class StepFeatures(Generic[T]):
         self._nonzero = self._adjusted.nonzero()
         scale = self._scale()
         # The smoothed forecast and its unit are of adjusted amounts.
-        self._smoothed = Smoothing(spec).combine(self._adjusted, scale)
-        self._unit = scale * ops.sqrt(self._smoothed.error)
+        if spec.level_seasons:
+            scale = self._lesser_scale(scale)
+            self._smoothed = blended(spec, self._adjusted, scale)
+            self._unit = scale * ops.exp(ops.log(self._smoothed.error) * _ERROR_POWER)
+        else:
+            self._smoothed = Smoothing(spec).combine(self._adjusted, scale)
+            self._unit = scale * ops.sqrt(self._smoothed.error)
 
     def values(self) -> Values[T]:
         """Return the examples, instance after instance. Their numbers end with a `LabelScaling`."""
@@ -169,6 +179,17 @@ class StepFeatures(Generic[T]):
         total = ops.fill_nan(self._changes.absolute().mean(), 0.0) * count
         return (total + borrowed * weight) / (count + weight)
 
+    def _lesser_scale(self, scale: T) -> T:
+        """Return the mean absolute change over half a horizon, where that is below the `scale`.
+
+        A series that wanders, whatever the season of the others, changes far less in a few steps
+        than in a whole season.
+        """
+        horizon = self._spec.horizon
+        change = self._adjusted.differences(max(1, horizon // 2)).absolute().mean()
+        has_enough = self._adjusted.count() > max(horizon, self._season)
+        return self._ops.where(has_enough & (change > 0) & (change < scale), change, scale)
+
     def _categories(self) -> list[T]:
         """Return the `[examples, 1]` values of each of the `category_columns`.
 
@@ -201,6 +222,8 @@ class StepFeatures(Generic[T]):
             before_then = adjusted.mean_at(long_ago + season * np.arange(1, 5)[:, None])
             amounts += [then - forecast, then - before_then]
         amounts.append(self._changes.absolute().mean_at(ages))  # How much the phase varies.
+        if spec.level_seasons:
+            amounts += self._recent_changes()
         features = [amount / self._unit for amount in amounts]
         features.append(forecast / ops.where(self._level > 0, self._level, np.inf))
         features += [forecast / self._unit, self._nonzero.mean_at(ages), self._nonzero.mean()]
@@ -209,6 +232,19 @@ class StepFeatures(Generic[T]):
             features += [self._lagged(self._factors, lag) for lag in lags]
             features.append(self._history(self._factors).mean_at(ages))
         return features
+
+    def _recent_changes(self) -> list[T]:
+        """Return the path that led to the origin, and where it led from there in earlier cycles."""
+        adjusted, steps = self._adjusted, self._steps
+        newest, sizes = adjusted.mean(1), adjusted.differences(1).absolute()
+        expected_change = self._smoothed.forecast - newest
+        changes = [adjusted.mean(1, skip=lag) - newest for lag in _RECENT_LAGS]
+        changes += [expected_change, sizes.mean(4), sizes.mean(16)]
+        for season in self._spec.level_seasons[1:]:
+            for ages in seasonal_ages(steps, season, 2)[:, None]:
+                change_then = adjusted.mean_at(ages) - adjusted.mean_at(ages + steps + 1)
+                changes.append(change_then - expected_change)
+        return changes
 
     def _origin_features(self) -> list[T]:
         """Return the features of the target's past that are the same for every step ahead."""

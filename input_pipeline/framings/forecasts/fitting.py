@@ -65,7 +65,7 @@ def read_forecasts(source: TrainingSource) -> Dataset:
         _require_steps(validation_backtest(SeasonalNaive(panel), cuts, _MOST_EXAMPLES, seed), table)
         require_testable(panel, cuts, table.name)
         weights = place_weights(panel, table, records)
-        panel = with_feature_settings(panel, cuts)
+        panel = with_feature_settings(panel, cuts, source.earlier_schema)
         validation_spec, final_spec = specs_with_effects(panel, cuts)
         example_columns = _example_columns(panel.with_spec(validation_spec), cuts)
         panel = panel.with_spec(final_spec.model_copy(update={"examples": example_columns}))

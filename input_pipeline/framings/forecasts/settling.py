@@ -24,7 +24,7 @@ from input_pipeline.framings.forecasts.panel import Panel
 from input_pipeline.framings.forecasts.records import Records
 from input_pipeline.framings.forecasts.seasons import LONGEST_SEASON, detected_seasons, lead_of
 from input_pipeline.framings.forecasts.smoothing import Smoothing, cycles_of
-from input_pipeline.framings.forecasts.spec import spec_of
+from input_pipeline.framings.forecasts.spec import ForecastSpec, spec_of
 from input_pipeline.schema import Schema
 from utils.arrays import Array
 from utils.log import logger, notice
@@ -32,6 +32,7 @@ from utils.log import logger, notice
 # These bound the sample in which seasons and leads are looked for.
 _SAMPLED_CELLS, _SAMPLED_SERIES, _SAMPLED_STEPS = 100_000, 200, 8 * LONGEST_SEASON
 _CYCLES_TO_TELL = 3  # Fewer cycles of a period may fail to show a season that is there.
+_LONGEST_UNDETECTED_SEASON = 53  # A year of weeks. A longer one would cost a far longer context.
 _DORMANT_AFTER = 8  # After so many zeros and nothing else, a forecast would be tiny anyway.
 _INTERMITTENT_ABOVE = 1 - 1 / 1.32  # Syntetos and Boylan's bound: a demand every 1.32 steps.
 _LEAST_LOOKBACK = 64  # In steps, so that rare events are seen.
@@ -91,13 +92,25 @@ def _seasons(panel: Panel) -> list[int]:
     return seasons
 
 
-def with_feature_settings(panel: Panel, cuts: Array) -> Panel:
-    """Return the panel with the settings that features need. Its spec must have its seasons."""
+def with_feature_settings(panel: Panel, cuts: Array, earlier: Schema | None = None) -> Panel:
+    """Return the panel with the settings that features need. Its spec must have its seasons.
+
+    A job that goes on from an `earlier` run keeps the kinds of features that its trials learned.
+    """
     spec, longest_series = panel.spec, int((panel.ends - panel.starts).max())
     season, step_seconds = spec.seasons[0], spec.clock.seconds
     wanted = 2 * spec.horizon + max(cycles_of(season) * season, _LEAST_LOOKBACK)
     if len(spec.seasons) > 1:
         wanted += spec.seasons[-1]
+    stored = earlier.framing if earlier and isinstance(earlier.framing, ForecastSpec) else None
+    level_seasons = []
+    if not stored or stored.level_seasons:
+        # A short period of the calendar may be a season of only some series, and so go undetected.
+        periods = [x for x in spec.clock.periods if x <= _LONGEST_UNDETECTED_SEASON]
+        periods = [x for x in periods if longest_series >= _CYCLES_TO_TELL * x]
+        level_seasons = sorted({1, *spec.seasons, *periods})
+        wanted = max(wanted, 2 * spec.horizon + _CYCLES_TO_TELL * max(periods, default=0))
+        wanted += spec.horizon  # For the oldest backtest.
     # The context is the number of past steps that a model sees.
     context = max(Smoothing(spec).least_context, min(wanted, longest_series))
     amounts = _sample(panel, panel.amounts, cuts)
@@ -114,6 +127,8 @@ def with_feature_settings(panel: Panel, cuts: Array) -> Panel:
     relative_changes = [(change / amounts.abs().mean()).dropna().median() for change in changes]
     settings = {
         "context": context,
+        "level_seasons": level_seasons,
+        "weekday_powers": None if stored and stored.weekday_powers is None else {},
         "leads": leads,
         "dormant_after": _DORMANT_AFTER,  # A series with so many amounts, all 0, is forecast as 0.
         # Where a missing row means 0, a history always ends on an amount above 0. A series that is

@@ -12,6 +12,7 @@ from typing import Generic
 import numpy as np
 
 from input_pipeline.framings.forecasts.history import NEWEST_KNOWN, History, seasonal_ages
+from input_pipeline.framings.forecasts.levels import FEWEST_CYCLES, level_forecasts
 from input_pipeline.framings.forecasts.spec import ForecastSpec
 from input_pipeline.ops import Ops
 from utils.arrays import T
@@ -71,9 +72,11 @@ class Smoothing:
 
         Errors are divided by `scale`, the series' mean absolute seasonal difference. A forecast may
         have been lucky in the backtests, so its disagreement with the others adds to its error.
+
+        This serves stored specs without `level_seasons`. Others are combined by `blending.py`.
         """
         ops, horizon = history.ops, self.spec.horizon
-        forecasts = self._base_forecasts(history)
+        forecasts = self.base_forecasts(history)
         expected_errors = errors = self._backtest_errors(history, scale)
         for _ in range(_REWEIGHTING_ROUNDS):
             consensus = _weighted_by_error(ops, forecasts, expected_errors)
@@ -90,20 +93,24 @@ class Smoothing:
         ops, values, horizon = history.ops, history.values, self.spec.horizon
         starts = [history.length - age for age in self._backtest_ages]
         actual = ops.concatenate([values[start : start + horizon] for start in starts], 0)
-        backtests = [self._base_forecasts(History(ops, values[:start], start)) for start in starts]
+        backtests = [self.base_forecasts(History(ops, values[:start], start)) for start in starts]
         errors = []
         for forecasts in zip(*backtests, strict=True):
             misses = History(ops, ops.abs(ops.concatenate(forecasts, 0) - actual), 2 * horizon)
             errors.append(ops.fill_nan(misses.mean() / scale, 1.0) + _LEAST_ERROR)
         return errors
 
-    def _base_forecasts(self, history: History[T]) -> list[T]:
+    def base_forecasts(self, history: History[T]) -> list[T]:
         """Return several `[horizon, series]` forecasts, of which the first is seasonal naive."""
         ops, spec, season = history.ops, self.spec, self.spec.seasons[0]
         mean = ops.fill_nan(history.mean(), spec.usual_level)
         changes = history.differences(season)
         forecasts = self._exponential_forecasts(history, changes, mean)
         forecasts += self._decomposition_forecasts(history, changes, mean)
+        for level_season in spec.level_seasons:
+            if history.length >= FEWEST_CYCLES * level_season:
+                of_levels = level_forecasts(history, spec.horizon, level_season)
+                forecasts += [ops.fill_nan(forecast, forecasts[0]) for forecast in of_levels]
         if spec.intermittent_above is None:
             return forecasts
 

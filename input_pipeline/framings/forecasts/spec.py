@@ -25,6 +25,8 @@ class ForecastSpec(FramingSpec):
         backtests: How many origins of each series validate, if the user said so.
         context: How many past steps a model sees.
         seasons: The seasons in steps, the main one first. `[1]` means none.
+        level_seasons: The seasons that get base forecasts from `levels.py`, 1 among them. A stored
+            spec without any has the blend of two backtests, and no features of the newest steps.
         calendar: The parts of each step's date that are features.
         known: The columns whose values are known for the steps ahead.
         static: The other columns that never change within a series.
@@ -34,7 +36,8 @@ class ForecastSpec(FramingSpec):
         series_effects: By column and by series, the factors that differ from the pooled `effects`.
             If None, every series takes the pooled ones.
         weekday_powers: For some columns with `effects`, the power to which their factors are raised
-            on each weekday, from Monday. A power above 1 strengthens the effect.
+            on each weekday, from Monday. A power above 1 strengthens the effect. If None, as in a
+            stored job that began without them, none are fitted.
         monotone: For some known columns, 1 if no forecast may fall as they grow, or -1 if none may
             rise. Learners never see such a column, so it acts only through its `effects`.
         monotone_by_slope: Whether those columns act through a slope instead. That is for a target
@@ -57,13 +60,14 @@ class ForecastSpec(FramingSpec):
     backtests: int | None = None
     context: int = 0
     seasons: list[int] = [1]
+    level_seasons: list[int] = []
     calendar: list[str] = []
     known: list[str] = []
     static: list[str] = []
     leads: dict[str, int] = {}
     effects: dict[str, list[float]] = {}
     series_effects: dict[str, dict[str, list[float]]] | None = None
-    weekday_powers: dict[str, list[float]] = {}
+    weekday_powers: dict[str, list[float]] | None = None
     monotone: dict[str, int] = {}
     monotone_by_slope: bool = False
     shared: list[str] = []
