@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -120,6 +120,13 @@ class FoldData:
             self._shared[make] = make(self)
             self.shared_seconds = time.monotonic() - began
         return self._shared[make]
+
+    def with_weights(self, weights: Array | None) -> "FoldData":
+        """Return the same rows with other weights. Both sets of data then have one cache."""
+        rows = replace(self.plan.rows, weights=weights)
+        other = replace(self, plan=replace(self.plan, rows=rows))
+        other._shared = self._shared
+        return other
 
     def borrow(self, other: "FoldData", make: Callable[["FoldData"], object]) -> None:
         """Cache what `make` gives for other data, which has the same rows, as if it were ours."""

@@ -120,7 +120,15 @@ def data_of_parts(data: FoldData) -> list[FoldData]:
     head = data.head
     if not isinstance(head, Composite):
         return [data]
-    return [data] * len(head.parts) if head.share_labels else data.shared(_split_by_label)
+    return data.shared(_weighed_by_part if head.share_labels else _split_by_label)
+
+
+def _weighed_by_part(data: FoldData) -> list[FoldData]:
+    """Return data for each of the parts that share their labels, with that part's weights."""
+    head, rows = data.head, data.plan.rows
+    assert isinstance(head, Composite)
+    weights = [head.rows_of(index, rows)[1].weights for index in range(len(head.parts))]
+    return [data if x is rows.weights else data.with_weights(x) for x in weights]
 
 
 def _split_by_label(data: FoldData) -> list[FoldData]:

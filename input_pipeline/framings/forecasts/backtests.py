@@ -137,6 +137,15 @@ class Backtest:
         return self.place_weights[self.places]
 
     @property
+    def recency(self) -> Array:
+        """The share of its series that lies up to each step's origin.
+
+        Training weighs examples by it, since late origins are most like those of a real forecast.
+        """
+        panel, series = self.panel, self.panel.series[self.origins]
+        return (self.origins + 1 - panel.starts[series]) / (panel.ends - panel.starts)[series]
+
+    @property
     def facts(self) -> Arrays:
         """What a score needs to know of each step, beside its forecast."""
         return {

@@ -179,7 +179,10 @@ def _add_examples(
 
     def examples(backtest: Backtest, schema: Schema, marks: Array | int) -> Rows:
         rows = backtest_rows(backtest, schema, scaled=scaled)
-        return replace(rows, marks=np.full(len(rows), marks))
+        rows = replace(rows, marks=np.full(len(rows), marks))
+        if backtest is held_out:  # Validation weighs steps as the scores do.
+            return rows
+        return replace(rows, weights=backtest.recency * rows.weights)
 
     is_early, final_schema = learned.is_before(cuts), dataset.schema
     if not spec_of(final_schema).effects:

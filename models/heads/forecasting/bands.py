@@ -27,6 +27,9 @@ from utils.metrics import pinball
 
 _ROWS_PER_STEP = 3000  # With fewer, a step is calibrated together with its neighbours.
 _CUTOFFS = np.linspace(0, 0.8, 9)  # The values of `Bands.cutoffs` that are tried.
+# With a larger share of zeros, low quantiles are often 0, and a band must hold more than its share.
+# With fewer, quantiles are neither censored nor cut off, so that it holds just that share overall.
+_MANY_ZEROS = 0.2
 _THINNEST_TAIL = 1e-6  # Keeps a widened level between 0 and 1.
 _CENSORING_ROUNDS = 4  # Of the iteration that fits a censored quantile.
 
@@ -86,9 +89,9 @@ def fitted_bands(
     levels = sorted({*levels, 0.5})
     widths, sizes = fitted_sizes(schema, rows, medians, monotone=())
     residuals, backtest = _ScaledResiduals(rows, medians, sizes), backtest_of(rows)
-    cutoffs = None
+    cutoffs = np.zeros(len(levels)) if never_negative else None
     floors = [np.full(len(rows), -np.inf)] * len(levels)
-    if never_negative:
+    if never_negative and np.mean(backtest.amounts == 0) > _MANY_ZEROS:
         best = [min(_CUTOFFS, key=partial(residuals.loss, level)) for level in levels]
         # Cutoffs must not rise with the level, or a quantile could be 0 while a lower one is not.
         cutoffs = np.maximum.accumulate(best[::-1])[::-1]

@@ -45,6 +45,12 @@ from utils.metrics import Scored
 
 # An ensemble that was chosen on this many amounts has its corrections of the anchors halved.
 _AMOUNTS_FOR_HALF_TRUST = 20
+# The mean's weights are capped at this quantile, so that a few huge series do not teach it alone.
+# The lightest weighs this share of the cap.
+_HEAVIEST_UNIT_QUANTILE, _LIGHTEST_UNIT = 0.9, 1e-3
+# For an origin with less than a horizon left of its series. The newest origins show only a step or
+# two, and the mean would take what all series did in those for the start of a lasting change.
+_CUT_SHORT_WEIGHT = 0.02
 
 
 class Forecast(MeanAndMedian):
@@ -96,6 +102,23 @@ class Forecast(MeanAndMedian):
         if index == MEDIAN:
             return "mae"
         return metric if isinstance(metric, CustomMetric) else "rmse"
+
+    def rows_of(self, index: int, rows: Rows) -> tuple[Array, Rows]:
+        """Return all the rows, which the mean weighs in its own way so that totals are unbiased.
+
+        Its weights are the units, so errors count as they do in amounts. Under the scaled metrics'
+        weights, a tiny series that soars would raise the means of all.
+        """
+        indices, rows = super().rows_of(index, rows)
+        if index == MEDIAN:
+            return indices, rows
+        backtest, units = backtest_of(rows), LabelScaling.of(rows.values.newest()).units
+        most = np.quantile(units[units > 0], _HEAVIEST_UNIT_QUANTILE) if units.any() else 1
+        weights = np.clip(units / most, _LIGHTEST_UNIT, 1) * backtest.recency * backtest.weights
+        ends = backtest.panel.ends[backtest.panel.series[backtest.origins]]
+        is_cut_short = backtest.origins + self.span >= ends
+        weights[is_cut_short] *= _CUT_SHORT_WEIGHT
+        return indices, replace(rows, weights=weights)
 
     def variants(self, labels: Array, metric: str) -> list[Self]:
         return [self.refitted(labels)]
