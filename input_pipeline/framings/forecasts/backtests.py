@@ -6,12 +6,14 @@ origin's forecasts are made. A step's phase is its position within the season.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from input_pipeline.framings.forecasts.features import (
     LARGEST_LABEL,
@@ -26,9 +28,11 @@ from input_pipeline.schema import Schema
 from input_pipeline.segments import Segments
 from input_pipeline.values import Examples, Values
 from utils.arrays import Array, Arrays
+from utils.resources import usable_cores
 
-# Features are computed for about so many rows at once, but for at least so many instances.
-_ROWS_PER_BATCH, _FEWEST_INSTANCES_PER_BATCH = 100_000, 16
+# Features are computed for about so many rows at once, which stay in the processor's cache, but
+# for at least so many instances.
+_ROWS_PER_BATCH, _FEWEST_INSTANCES_PER_BATCH = 25_000, 16
 _LEAST_WEIGHT, _MOST_WEIGHT = 1e-3, 5  # The bounds on an example's weight, for a scaled metric.
 _WEIGHT_WITHOUT_SCALE = 0.1  # For an example whose series has not yet changed.
 
@@ -239,12 +243,15 @@ def backtest_rows(backtest: Backtest, schema: Schema, *, scaled: bool = True) ->
     origins, instances = np.unique(backtest.origins, return_inverse=True)
     positions = instances * spec.horizon + backtest.steps - 1  # Among all the origins' steps.
     batch_size = max(_FEWEST_INSTANCES_PER_BATCH, _ROWS_PER_BATCH // spec.example_rows)
-    batches = []
-    for first in range(0, len(origins), batch_size):
+
+    def batch_from(first: int) -> Values:
         features = StepFeatures(ARRAYS, schema, panel.instances(origins[first:][:batch_size]))
         start, end = np.searchsorted(instances, [first, first + batch_size])
-        batches.append(features.values().take(positions[start:end] - first * spec.horizon))
-    values = Values.joined(batches)
+        return features.values().take(positions[start:end] - first * spec.horizon)
+
+    # Batches run side by side, so NumPy's own threads would only get in their way.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(usable_cores()) as pool:
+        values = Values.joined(list(pool.map(batch_from, range(0, len(origins), batch_size))))
     scaling = LabelScaling.of(values)
     units = scaling.units
     labels = (backtest.amounts - scaling.anchors) / np.where(units > 0, units, np.inf)

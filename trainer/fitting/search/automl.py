@@ -93,7 +93,7 @@ def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) 
         )
     if folds.plan.refits:
         with clock.stage("refit"):
-            members = refitted(members, ensemble.members, runner, folds, data.refit_schema, budget)
+            members = refitted(members, ensemble, runner, folds, data.refit_schema, budget)
     facts = {
         "rows": _rows_seen(data, folds, ensemble.members),
         "trials": len(trials.all),

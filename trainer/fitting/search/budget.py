@@ -16,6 +16,7 @@ from utils.stopwatch import Stopwatch
 _USUAL_LOADING = 3.5  # The seconds that importing TensorFlow takes on a usual machine.
 # The time to write the report. It follows the export, but the whole run should about fit the limit.
 _REPORT_SECONDS = 1.2
+REFIT_COST = 1.5  # Refitting a member takes about so many times as long as its trial did.
 SHORTEST_SEARCH = 1.0  # Seconds, which a new search gets even past the limit.
 # By default, a table of so many cells would get 10 s, and a larger one more by the square root.
 # The limit is a multiple of 10 s, within these bounds.

@@ -42,6 +42,10 @@ QUICK_RATE = 0.1
 MANY_CLASSES = 50  # With more, discriminant analysis takes the place of forests and kernels.
 _TENSORFLOW_BYTES = 2e9  # The memory that a Dask worker needs for a family that uses TensorFlow.
 _MOST_KERNEL_ROWS = 60_000  # With more training rows, the kernel family is not tried.
+# With more examples that are steps ahead of series, families that learn only a mean are not tried.
+# Their set-up alone would take the time of those that also learn the median, which is scored.
+_MANY_STEPS = 20_000
+_STEP_BINS, _STEP_COLUMNS = 63, 0.4  # The most bins, and share of columns, of first trees on those.
 _CANDIDATES_SHARE = 0.5  # Of the time, for the first slices of all `--candidates` together.
 _EITHER = (False, True)
 
@@ -50,6 +54,8 @@ def builtin_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]
     """Return the families that this job's search tries unasked, the cheap ones first."""
     suitable = filter(None, (make(data) for make in PORTFOLIO))
     chosen = [family for family in suitable if options.name in family.searches]
+    if data.source.framing.steps_ahead and len(data.plan.training) > _MANY_STEPS:
+        chosen = [_for_many_steps(family) for family in chosen if family.parts != "each mean"]
     chosen += [_rule(name, position) for name, position in data.supervised.rule_columns.items()]
     # Some of the learners' columns have monotone constraints, which not every family can keep.
     if data.number_directions.any():
@@ -111,6 +117,22 @@ def _without_generated(family: ModelFamily) -> ModelFamily:
         initial_configs=tuple(x for n, x in enumerate(configs) if x not in configs[:n]),
         space={name: values for name, values in family.space.items() if name != "generated"},
     )
+
+
+def _for_many_steps(family: ModelFamily) -> ModelFamily:
+    """Adapt a family to many examples that are steps ahead of series.
+
+    Their features are numerous, noisy and alike. So trees lose nothing by seeing a part of them in
+    coarse bins, and features that are generated from them cost more time than they repay.
+    """
+    family = _without_generated(family)
+    if family.learner is not Boosting:
+        return family
+    configs = tuple(
+        x | {"max_bin": _STEP_BINS, "feature_fraction": min(x["feature_fraction"], _STEP_COLUMNS)}
+        for x in family.initial_configs
+    )
+    return replace(family, initial_configs=configs)
 
 
 def _for_wide(family: ModelFamily) -> ModelFamily:

@@ -17,9 +17,9 @@ from models.heads.base import Supervised
 from models.learners.contract import OutOfTime, TimeBudget
 from models.learners.fold_data import FoldData
 from models.nodes.ensemble import Linked
-from trainer.fitting.search.budget import Budget
+from trainer.fitting.search.budget import REFIT_COST, Budget
+from trainer.fitting.search.ensemble import Ensemble
 from trainer.fitting.search.runner import Runner
-from trainer.fitting.search.trials import Trial
 from utils.log import logger, notice
 
 _ROWS_TO_CHECK = 16  # A refitted model must give finite outputs for so many of the last rows.
@@ -27,20 +27,21 @@ _ROWS_TO_CHECK = 16  # A refitted model must give finite outputs for so many of 
 
 def refitted(
     members: list[Linked],
-    chosen: list[Trial],
+    ensemble: Ensemble,
     runner: Runner,
     data: FoldData,
     schema: Schema,
     budget: Budget,
 ) -> list[Linked]:
-    """Return the models of the `chosen` trials, each trained again on all rows under `schema`.
+    """Return the models of the ensemble's trials, each trained again on all rows under `schema`.
 
-    Each trains for as long as validation found best, in its share of the time left. One whose refit
-    fails stays as it is in `members`.
+    Each trains for as long as validation found best, in its share of the time left. If time is
+    short, those of most weight get what they need first. One whose refit fails stays as it is in
+    `members`.
 
     Args:
-        members: The models as they were validated, in the order of `chosen`.
-        chosen: The ensemble's trials.
+        members: The models as they were validated, in the order of the ensemble's trials.
+        ensemble: The chosen trials and their weights.
         runner: Makes the learner for a trial's hyperparameters.
         data: The rows and folds that the search used.
         schema: The columns, with statistics that include the validation rows.
@@ -50,13 +51,16 @@ def refitted(
     logger.info(f"refitting the ensemble on all rows, {held_out} included")
     whole = replace(data, source=schema, plan=data.plan.for_refit())
     members = list(members)
-    for index, trial in enumerate(chosen):
-        if not trial.number:  # Trial 0 is the constant model.
-            continue
+    chosen = ensemble.members
+    # Trial 0 is the constant model.
+    waiting = sorted((x for x in chosen if x.number), key=lambda x: -ensemble.weights[x.number])
+    for place, trial in enumerate(waiting):
+        index = chosen.index(trial)
         settings = trial.hyperparameters.settings | trial.settings
         hyperparameters = replace(trial.hyperparameters, settings=settings)
-        share = (trial.seconds + 1) / sum(later.seconds + 1 for later in chosen[index:])
-        seconds = share * (budget.left - budget.for_finishing(chosen))
+        share = (trial.seconds + 1) / sum(later.seconds + 1 for later in waiting[place:])
+        left = budget.left - budget.for_finishing(chosen)
+        seconds = min(left, max(share * left, REFIT_COST * (trial.seconds + 1)))
         deadline = time.monotonic() + seconds
         validated = members[index].head
         assert isinstance(validated, Supervised)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from itertools import islice
 
 from models.learners.fold_data import FoldData
-from trainer.fitting.search.budget import SHORTEST_SEARCH, Budget
+from trainer.fitting.search.budget import REFIT_COST, SHORTEST_SEARCH, Budget
 from trainer.fitting.search.executors import Executor
 from trainer.fitting.search.final_round import FinalRound
 from trainer.fitting.search.runner import Runner
@@ -21,7 +21,6 @@ from trainer.fitting.search.selection import Selector
 from trainer.fitting.search.trials import Trial, Trials
 from utils.log import logger, notice
 
-_REFIT_COST = 1.5  # Refitting a member takes about so many times as long as its trial did.
 _PATIENCE = 200  # A timed search ends early after this many candidates in a row go unused.
 
 
@@ -129,5 +128,9 @@ class Search:
         seconds = self._budget.left - self._budget.for_finishing(members)
         if not self._data.plan.refits:
             return seconds
-        refitting = _REFIT_COST * sum(member.seconds for member in members)
-        return (seconds - refitting) / (1 + _REFIT_COST)  # New members will need refitting too.
+        of_members = sum(member.seconds for member in members)
+        # New members will need refitting too. As much of the time to come is expected to go into
+        # members as has so far, and at first all of it.
+        of_trials = sum(trial.seconds for trial in self._trials.all)
+        joining_share = of_members / of_trials if of_members else 1
+        return (seconds - REFIT_COST * of_members) / (1 + REFIT_COST * joining_share)
