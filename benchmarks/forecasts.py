@@ -1,91 +1,98 @@
 """Forecasts beside their peers, and what ten times the series cost.
 
-python -m benchmarks.forecasts DATA_FOLDER [PANEL or scale...]
+python -m benchmarks.forecasts DATA_FOLDER [PANEL, SUITE or scale...] [--time_limit SECONDS]
+    [--pretrained NAME]
 
-MLForecast's and AutoGluon's scores are those in the folder's `peers.jsonl`. Seasonal naive and a
-recursive LightGBM are measured here. The model sees no test amount, and is scored by this file.
+The peers' scores are those in the folder's `peers.jsonl`. The model sees no test amount, and is
+scored by this file.
 """
 
 import argparse
 import json
 import tempfile
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
-import lightgbm
 import numpy as np
 import pandas as pd
-from numpy.lib.stride_tricks import sliding_window_view
 
 import tabkiln
 from benchmarks.scale import measured
 from benchmarks.tables import COMMAND, print_heading, print_row, tables, train
 
+SUITES = ("forecast", "panels")
 LEVELS = np.array([0.1, 0.5, 0.9])
 SERIES, DAYS, HORIZON = (1000, 10_000), 365, 28
+# The peers that get a column, by their names in `peers.jsonl`. Any peer may be the best.
+SHOWN_PEERS = {
+    "chronos_2": "Chronos-2",
+    "autogluon": "AutoGluon",
+    "mlforecast": "MLForecast",
+    "seasonal_naive": "Seasonal naive",
+}
 
 
-def recursive_lightgbm(
-    series: list[np.ndarray], known: list[np.ndarray], horizon: int, season: int
-) -> np.ndarray:
-    """`[series, horizon]`, by one model of the next seasonal change that is fed its own answers."""
-    changes = [own[season:] - own[:-season] for own in series]
-    scales, lags = np.array([np.abs(own).mean() for own in changes]), 2 * season
-    windows, sides = [], []
-    for own, columns, scale in zip(changes, known, scales, strict=True):
-        windows.append(sliding_window_view(own / scale, lags + 1))
-        sides.append(np.c_[columns[season:], columns[:-season]][lags:])
-    rows = np.concatenate([np.c_[y[:-horizon], x] for x, y in zip(windows, sides, strict=True)])
-    settings = {"objective": "huber", "num_leaves": 63, "verbose": -1}
-    model = lightgbm.train(settings, lightgbm.Dataset(rows[:, :-1], rows[:, -1]), 300)
-    recent, amounts = (
-        np.array([x[-1, 1:] for x in windows]),
-        [*np.array([x[-season:] for x in series]).T],
-    )
-    for step in range(-horizon, 0):
-        change = model.predict(np.c_[[each[step] for each in sides], recent])
-        recent = np.c_[recent[:, 1:], change]
-        amounts.append(amounts[-season] + change * scales)
-    return np.array(amounts[season:]).T
+def peer_losses(folder: Path, panel: str) -> dict[str, float]:
+    """Return each peer's quantile loss on a panel. Our own releases are no peers."""
+    runs = map(json.loads, (folder / "peers.jsonl").read_text().splitlines())
+    return {
+        run["peer"]: run["quantile_loss"]
+        for run in runs
+        if run["name"] == panel and not run["peer"].startswith("tabkiln")
+    }
 
 
-def accuracy(folder: Path, entry: dict[str, Any], job: Path) -> None:
-    table, guides = tables(folder)[entry["name"]], [entry["series"], entry["time"]]
-    horizon, season, known = entry["horizon"], entry["season"], entry["known"]
-    flags = ["--task_type=forecasting", f"--horizon={horizon}", "--time_limit=60"]
-    flags += [f"--group_column={guides[0]}", f"--time_column={guides[1]}"]
-    seconds = train(table, job, *flags, *(["--known_columns", *known] if known else []))[1]
+def scores_on_test(folder: Path, entry: dict[str, Any], job: Path, *flags: str) -> dict[str, float]:
+    """Train on the panel of a manifest's `entry`, and score the forecast of its test rows."""
+    table, series, time = tables(folder)[entry["name"]], entry["series"], entry["time"]
+    flags += ("--task_type=forecasting", f"--horizon={entry['horizon']}")
+    flags += (f"--group_column={series}", f"--time_column={time}")
+    if entry["known"]:
+        flags += ("--known_columns", *entry["known"])
+    _, seconds = train(table, job, *flags)
     history, test = (
-        pd.read_csv(path, parse_dates=guides[1:], low_memory=False).sort_values(guides)
+        pd.read_csv(path, parse_dates=[time], low_memory=False).sort_values([series, time])
         for path in (table.train, table.test)
     )
     forecast = tabkiln.load(job).forecast(history, test.drop(columns=table.target))
-    quantiles = test.merge(forecast, on=guides).filter(like="quantile_").to_numpy()
-    series = [own.to_numpy(float) for _, own in history.groupby(guides[0])[table.target]]
-    scales = np.repeat([np.abs(x[season:] - x[:-season]).mean() for x in series], horizon)
-    actual = test[table.target].to_numpy()
+    steps = test.merge(forecast, how="left", on=[series, time])
+    changes = history.groupby(series)[table.target].diff(entry["season"]).abs()
+    scales = steps[series].map(changes.groupby(history[series]).mean()).to_numpy()
+    actual, quantiles = steps[table.target].to_numpy(), steps.filter(like="quantile_").to_numpy()
     errors = (actual[:, None] - quantiles) / scales[:, None]
-    both = pd.concat([history, test])
-    codes = both[known].astype(str).rank(method="dense")
-    columns = [own.to_numpy() for _, own in codes.groupby(both[guides[0]].to_numpy())]
-    others = [
-        np.array([np.resize(x[-season:], horizon) for x in series]),
-        recursive_lightgbm(series, columns, horizon, season),
-    ]
-    peers = map(json.loads, (folder / "peers.jsonl").read_text().splitlines())
-    stored = {each["peer"]: each for each in peers if each["name"] == table.name}
-    print_row(
-        table.name,
-        f"{2 * np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean():.3f}",
-        *(
-            f"{stored[x]['quantile_loss']:.3f}"
-            for x in ("autogluon", "mlforecast", "seasonal_naive")
-        ),
-        f"{np.abs(errors[:, 1]).mean():.3f}",
-        *(f"{np.mean(np.abs(actual - np.ravel(each)) / scales):.3f}" for each in others),
-        f"{np.mean((errors[:, 0] >= 0) & (errors[:, 2] <= 0)):.1%}",
-        f"{seconds:.0f}",
-    )
+    return {
+        "quantile_loss": 2 * np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean(),
+        "mase": np.abs(errors[:, 1]).mean(),
+        "coverage": np.mean((errors[:, 0] >= 0) & (errors[:, 2] <= 0)),
+        "bias": steps.prediction.sum() / actual.sum() - 1,
+        "seconds": seconds,
+    }
+
+
+def accuracy(folder: Path, entries: list[dict[str, Any]], scratch: Path, *flags: str) -> None:
+    """Print a row for each panel, and last the geometric means of the ratios to the peers."""
+    ratio_names = ["Over the best peer", "Over Chronos-2"]
+    score_names = ["mase", "From 0.1 to 0.9", "Total's bias", "Run, s"]
+    print_heading(["Panel", "quantile_loss", *SHOWN_PEERS.values(), *ratio_names, *score_names])
+    all_ratios = []
+    for entry in entries:
+        scores = scores_on_test(folder, entry, scratch / entry["name"], *flags)
+        loss, peers = scores["quantile_loss"], peer_losses(folder, entry["name"])
+        ratios = loss / min(peers.values()), loss / peers["chronos_2"]
+        all_ratios.append(ratios)
+        print_row(
+            entry["name"],
+            f"{loss:.3f}",
+            *(f"{peers[name]:.3f}" if name in peers else "" for name in SHOWN_PEERS),
+            *(f"{ratio:.3f}" for ratio in ratios),
+            f"{scores['mase']:.3f}",
+            f"{scores['coverage']:.1%}",
+            f"{scores['bias']:+.1%}",
+            f"{scores['seconds']:.0f}",
+        )
+    means = [f"{geometric_mean(column):.3f}" for column in zip(*all_ratios, strict=True)]
+    print_row("Geometric mean", *[""] * (1 + len(SHOWN_PEERS)), *means, *[""] * len(score_names))
 
 
 def shops(count: int) -> pd.DataFrame:
@@ -101,7 +108,8 @@ def shops(count: int) -> pd.DataFrame:
     return pd.DataFrame(columns, rows).reset_index()
 
 
-def scale(scratch: Path) -> None:
+def scale(scratch: Path, *job_flags: str) -> None:
+    """Print the time and the memory that training and forecasting take on many series."""
     print_heading(["Series", "train, s", "GB", "forecast, s", "GB", "pandas.read_csv, s", "GB"])
     for count in SERIES:
         rows, job = shops(count), scratch / f"job{count}"
@@ -117,7 +125,7 @@ def scale(scratch: Path) -> None:
                 *COMMAND,
                 "train",
                 *flags,
-                "--time_limit=60",
+                *job_flags,
                 "--train_csv_path",
                 history,
                 "--job-dir",
@@ -131,20 +139,23 @@ def scale(scratch: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("work", nargs="*")
-    given = parser.parse_args()
-    entries = json.loads((given.folder / "manifest.json").read_text())
-    panels = {entry["name"]: entry for entry in entries if entry["suite"] == "forecast"}
-    work = given.work or [*panels, "scale"]
-    losses = ["quantile_loss", "AutoGluon", "MLForecast", "Seasonal naive"]
-    print_heading(
-        ["Panel", *losses, "mase", "Seasonal naive", "Recursive LightGBM", "Covered", "s"]
-    )
+    parser.add_argument("work", nargs="*", default=[*SUITES, "scale"])
+    parser.add_argument("--time_limit", type=float, default=60, help="Seconds for each job.")
+    parser.add_argument("--pretrained", metavar="NAME", help="Is passed on to train.")
+    given = parser.parse_intermixed_args()
+    flags = [f"--time_limit={given.time_limit:g}"]
+    if given.pretrained:
+        flags.append(f"--pretrained={given.pretrained}")
+    manifest = json.loads((given.folder / "manifest.json").read_text())
+    panels = [entry for entry in manifest if entry["suite"] in SUITES]
+    if unknown := set(given.work) - {*SUITES, "scale", *(entry["name"] for entry in panels)}:
+        parser.error(f"{min(unknown)} is neither a panel, a suite nor scale.")
+    chosen = [entry for entry in panels if {entry["name"], entry["suite"]} & set(given.work)]
     with tempfile.TemporaryDirectory() as scratch:
-        for name in (each for each in work if each != "scale"):
-            accuracy(given.folder, panels[name], Path(scratch, name))
-        if "scale" in work:
-            scale(Path(scratch))
+        if chosen:
+            accuracy(given.folder, chosen, Path(scratch), *flags)
+        if "scale" in given.work:
+            scale(Path(scratch), *flags)
 
 
 if __name__ == "__main__":

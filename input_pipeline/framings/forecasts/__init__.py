@@ -7,9 +7,10 @@ whose amounts are known by now.
 
 - Reading: a table is read as `records`. `arranging` puts those into a `panel`, which has a place
   for every step. `incomplete` deals with the rows that a table of events lacks.
-- Examples: `features` describes each step ahead. It starts from the base forecasts of `smoothing`
-  and the known columns' `effects`, which both work on a `history`.
+- Examples: `features` describes each step ahead. It starts from the known columns' `effects`,
+  and from the base forecasts of `smoothing` and `levels`, which `blending` combines. All of those
+  work on a `history`.
 - Training: `fitting` directs it. `settling`, `seasons` and `effect_fitting` fill in the `spec`,
-  and `origins` chooses the `backtests` that train and validate.
+  and `origins` chooses the `backtests` that train and validate. `weights` reads their weights.
 - A trained model: `forecaster` forecasts, and `backtest_requests` scores it on a table.
 """

@@ -95,12 +95,16 @@ class Factors(Generic[T]):
             column = series_column(self._schema)
             # The spellings are the series that training saw, and last the missing value.
             is_new = self._places_among(column.spellings[:-1] if column else []) == 0
+            stored = dict(factors)
             # Factors that follow a history could leave their order, so monotone ones stay put.
-            for name in (name for name in levels if name not in spec.monotone):
+            adaptable = [name for name in levels if name not in spec.monotone]
+            for name in adaptable * spec.new_series_rounds:
                 others = [factors[other] for other in factors if other != name]
                 other_factors = reduce(mul, [*others, *changes.values()], self._ones)
-                shown = self._shown_by_history(name, levels[name], factors[name], other_factors)
-                factors[name] = ops.where(is_new, shown, factors[name])
+                shown = self._shown_by_history(
+                    name, levels[name], stored[name], factors[name] * other_factors, other_factors
+                )
+                factors[name] = ops.where(is_new, shown, stored[name])
         return factors | {name: factors[name] * change for name, change in changes.items()}
 
     def _weekday_change(self, factors: T, powers: list[float]) -> T:
@@ -136,13 +140,15 @@ class Factors(Generic[T]):
         keys = ops.reshape(self._cells_of(column.name)[context - 1 : context], [-1, 1])
         return ops.cast(ops.reshape(lookup(ops, keys), [1, -1]), "int64")
 
-    def _shown_by_history(self, name: str, levels: T, factors: T, other_factors: T) -> T:
+    def _shown_by_history(
+        self, name: str, levels: T, factors: T, all_factors: T, other_factors: T
+    ) -> T:
         """Move one column's `factors` towards what each instance's past shows.
 
         At each level, the past shows the ratio of the amounts to those expected without this
         column. A ratio within three standard errors of the factor changes nothing, and one far
-        beyond replaces it (the non-negative garrote). `other_factors` is the product of all other
-        columns' factors.
+        beyond replaces it (the non-negative garrote). `all_factors` is the best product of all
+        columns' factors so far, and `other_factors` is that without this column.
         """
         ops, context, size = self._ops, self._spec.context, len(self._spec.effects[name])
         count = ops.count(ops.reshape(levels[:1], [-1]))
@@ -157,7 +163,7 @@ class Factors(Generic[T]):
         # Negative amounts count as 0.
         amounts = ops.maximum(ops.fill_nan(self._amounts[:context], 0.0), 0.0)
         amounts = amounts + self._amounts[:context] * 0  # Unknown amounts stay NaN.
-        usual = self._seasonal_means(amounts, (factors * other_factors)[:context])
+        usual = self._seasonal_means(amounts, all_factors[:context])
         expected = usual * other_factors[:context] + amounts * 0
         expected_sums = level_sums(expected)
         ratios = ops.divide_or_nan(level_sums(amounts), expected_sums)

@@ -33,6 +33,7 @@ from utils.log import logger, notice
 _SAMPLED_CELLS, _SAMPLED_SERIES, _SAMPLED_STEPS = 100_000, 200, 8 * LONGEST_SEASON
 _CYCLES_TO_TELL = 3  # Fewer cycles of a period may fail to show a season that is there.
 _LONGEST_UNDETECTED_SEASON = 53  # A year of weeks. A longer one would cost a far longer context.
+_NEW_SERIES_ROUNDS = 2  # The first judges the usual amounts by factors that may be far off.
 _DORMANT_AFTER = 8  # After so many zeros and nothing else, a forecast would be tiny anyway.
 _INTERMITTENT_ABOVE = 1 - 1 / 1.32  # Syntetos and Boylan's bound: a demand every 1.32 steps.
 _LEAST_LOOKBACK = 64  # In steps, so that rare events are seen.
@@ -129,6 +130,7 @@ def with_feature_settings(panel: Panel, cuts: Array, earlier: Schema | None = No
         "context": context,
         "level_seasons": level_seasons,
         "weekday_powers": None if stored and stored.weekday_powers is None else {},
+        "new_series_rounds": _NEW_SERIES_ROUNDS,
         "leads": leads,
         "dormant_after": _DORMANT_AFTER,  # A series with so many amounts, all 0, is forecast as 0.
         # Where a missing row means 0, a history always ends on an amount above 0. A series that is

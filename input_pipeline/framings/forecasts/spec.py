@@ -38,6 +38,7 @@ class ForecastSpec(FramingSpec):
         weekday_powers: For some columns with `effects`, the power to which their factors are raised
             on each weekday, from Monday. A power above 1 strengthens the effect. If None, as in a
             stored job that began without them, none are fitted.
+        new_series_rounds: How often each column's factors are fitted to a new series' history.
         monotone: For some known columns, 1 if no forecast may fall as they grow, or -1 if none may
             rise. Learners never see such a column, so it acts only through its `effects`.
         monotone_by_slope: Whether those columns act through a slope instead. That is for a target
@@ -68,6 +69,7 @@ class ForecastSpec(FramingSpec):
     effects: dict[str, list[float]] = {}
     series_effects: dict[str, dict[str, list[float]]] | None = None
     weekday_powers: dict[str, list[float]] | None = None
+    new_series_rounds: int = 1
     monotone: dict[str, int] = {}
     monotone_by_slope: bool = False
     shared: list[str] = []
@@ -80,7 +82,7 @@ class ForecastSpec(FramingSpec):
 
     example_noun = "examples"
     command = "forecast"
-    export_seconds = 1.8  # What a search allows for exporting the features of a forecast.
+    export_seconds = 2.5  # What a search allows for exporting the features of a forecast.
 
     @staticmethod
     def check_options(options: ColumnOptions) -> None:
