@@ -128,11 +128,11 @@ def _for_many_steps(family: ModelFamily) -> ModelFamily:
     family = _without_generated(family)
     if family.learner is not Boosting:
         return family
-    configs = tuple(
-        x | {"max_bin": _STEP_BINS, "feature_fraction": min(x["feature_fraction"], _STEP_COLUMNS)}
-        for x in family.initial_configs
-    )
-    return replace(family, initial_configs=configs)
+    configs = []
+    for config in family.initial_configs:
+        columns = min(config["feature_fraction"], _STEP_COLUMNS)
+        configs.append(config | _trees(config["num_leaves"], columns, max_bin=_STEP_BINS))
+    return replace(family, initial_configs=tuple(configs))
 
 
 def _for_wide(family: ModelFamily) -> ModelFamily:
