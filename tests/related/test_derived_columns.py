@@ -177,6 +177,13 @@ def test_a_cell_whose_zone_differs_from_its_columns_gets_the_margin():
     assert counts([1, 2, 2], [1], ["2024-03-15 10:00", *zoned], zoned[:1]) == [0, 0, 0]
 
 
+def test_midnights_among_timestamps_are_dates_only_where_they_stand_out():
+    hourly = pd.date_range("2024-03-01", periods=96, freq="h")
+    assert counts([1], 1, "2024-03-01 00:30", hourly) == [1]
+    some_dates = (hourly + pd.to_timedelta(range(1, 97), "s")).union(hourly[::24])
+    assert counts([1], 1, "2024-03-01 00:00:01", some_dates) == [0]
+
+
 def test_a_row_without_related_rows_has_counts_of_0_and_gaps(spec):
     tables = database(0)
     tables |= {name: tables[name][:0] for name in LINKS}

@@ -234,7 +234,8 @@ def test_no_row_that_chose_the_columns_validates(flags, one_date, by, monkeypatc
 def test_later_related_rows_do_not_change_what_training_sees():
     tables = churn(150)
     before = data_of(tables)
-    later = churn(600)["orders"].assign(ordered_at=tables["main"].date.max(), product_id=2)
+    later = churn(600)["orders"].assign(product_id=2)
+    later["ordered_at"] += tables["main"].date.max() - later.ordered_at.min()
     after = data_of(tables | {"orders": pd.concat([later, tables["orders"]])})
     assert before.facts["digest"] == after.facts["digest"]
 

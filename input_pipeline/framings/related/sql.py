@@ -22,7 +22,7 @@ from input_pipeline.framings.related.times import (
     DATE_DELAY,
     TO_END_OF_DAY,
     ZONE_MARGIN,
-    holds_mostly_dates,
+    midnights_are_dates,
     time_unit,
 )
 from input_pipeline.quantities.parsing import numeric_markers
@@ -156,7 +156,7 @@ class _Query:
         if column.kind != "datetime":
             return time
         is_date = f"{_name(column.name)}::VARCHAR NOT LIKE '%:%'"
-        if holds_mostly_dates(column):
+        if midnights_are_dates(column):
             midnights = (f"({time} + {offset}) % 86400 = 0" for offset in [0, *column.utc_offsets])
             is_date = " OR ".join([is_date, *midnights])
         time += f" + CASE WHEN {is_date} THEN {TO_END_OF_DAY!r} ELSE 0 END"

@@ -31,9 +31,9 @@ _PERIODS_BY_MONTHS = {
     3: r"(?i)\d{4}[-/ ]?q[1-4]|(q[1-4]|[1-4]q)[-/ ]?\d{4}",
     6: r"(?i)\d{4}[-/ ]?[hs][12]|h[12][-/ ]?\d{4}",
 }
-# Where so many of a column's times are midnights, those stand for dates. Events that come twice a
-# day stay well below it.
-_LEAST_SHARE_OF_MIDNIGHTS = 0.75
+# Midnights stand for dates where they are so many times as common as any other time of day. Events
+# that come every hour, or twice a day, stay well below that.
+_EXCESS_OF_MIDNIGHTS = 3
 
 
 def earliest_times(reader: BlockReader, column: Column) -> Array:
@@ -49,17 +49,19 @@ def latest_times(reader: BlockReader, column: Column, main_time: Column) -> Arra
     times, cells = reader.distinct(column), reader.block.columns[column.name]
     if column.kind == "datetime":
         is_date = _lacks_time_of_day(cells)
-        if holds_mostly_dates(column):  # A frame or a Parquet file spells these as midnights.
+        if midnights_are_dates(column):  # A frame or a Parquet file spells these as midnights.
             is_date = is_date | _is_midnight(times, column)
         times = _last_days_of_periods(times, cells) + TO_END_OF_DAY * is_date
         times = times + ZONE_MARGIN * (_states_zone(cells) != main_time.zoned)
     return times[cells.codes]
 
 
-def holds_mostly_dates(column: Column) -> bool:
-    """Tell whether training's times in this column were mostly midnights, by its quantiles."""
-    is_midnight = _is_midnight(np.array(column.quantiles), column)
-    return bool(is_midnight.sum() >= _LEAST_SHARE_OF_MIDNIGHTS * len(is_midnight))
+def midnights_are_dates(column: Column) -> bool:
+    """Tell whether training's column had far too many midnights to be times, by its quantiles."""
+    times = np.array(column.quantiles)
+    is_midnight = _is_midnight(times, column)
+    _, others = np.unique(times[~is_midnight] % DAY, return_counts=True)
+    return bool(is_midnight.sum() >= _EXCESS_OF_MIDNIGHTS * others.max(initial=0))
 
 
 def time_unit(main_time: Column | None) -> float:
