@@ -9,6 +9,7 @@ from input_pipeline.framings.forecasts.levels import level_forecasts
 from input_pipeline.framings.forecasts.settling import with_feature_settings
 from input_pipeline.framings.forecasts.spec import ForecastSpec
 from input_pipeline.ops import ARRAYS
+from models.heads.forecasting.bias import total_factor
 from tests.support import forecasting, loaded, shops
 
 
@@ -47,3 +48,12 @@ def test_a_job_that_began_without_level_forecasts_goes_on_without_them():
     assert panel.spec.level_seasons == [1, 7]
     stored = panel.with_spec(panel.spec.model_copy(update={"level_seasons": []})).schema
     assert not with_feature_settings(panel, panel.ends - 7, stored).spec.level_seasons
+
+
+def test_half_of_a_lasting_bias_is_corrected_but_not_one_event():
+    data = loaded(
+        shops(20, 50)[["shop", "day"]].assign(y=range(1000)), **forecasting(group_column="shop")
+    )
+    backtest = data.plan.validation.values.backtest
+    assert total_factor(backtest, backtest.amounts / 1.0816) == pytest.approx(1.04)
+    assert total_factor(backtest, backtest.amounts / np.where(backtest.steps == 3, 5, 1)) == 1

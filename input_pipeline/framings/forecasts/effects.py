@@ -98,6 +98,8 @@ class Factors(Generic[T]):
             stored = dict(factors)
             # Factors that follow a history could leave their order, so monotone ones stay put.
             adaptable = [name for name in levels if name not in spec.monotone]
+            if isinstance(is_new, np.ndarray) and not is_new.any():  # As in training.
+                adaptable = []
             for name in adaptable * spec.new_series_rounds:
                 others = [factors[other] for other in factors if other != name]
                 other_factors = reduce(mul, [*others, *changes.values()], self._ones)

@@ -19,7 +19,7 @@ from utils.errors import InputError
 _MOST_VALIDATION_STEPS = 40_000
 _FEWEST_VALIDATION_ORIGINS = HORIZONS_HELD_OUT  # However long the horizon is.
 _TRAINING_STEPS_PER_ORIGIN = 10
-_MOST_INSTANCE_ROWS = 8_000_000  # Bounds the work, since each origin costs its whole instance.
+_MOST_INSTANCE_ROWS = 3_000_000  # Bounds the work, since each origin costs its whole instance.
 _VALIDATION_STREAM, _TRAINING_STREAM = 3, 4  # They keep the two draws from one seed apart.
 
 

@@ -82,7 +82,6 @@ class ForecastSpec(FramingSpec):
 
     example_noun = "examples"
     command = "forecast"
-    export_seconds = 2.5  # What a search allows for exporting the features of a forecast.
 
     @staticmethod
     def check_options(options: ColumnOptions) -> None:
@@ -97,6 +96,11 @@ class ForecastSpec(FramingSpec):
             raise ValueError(f"--known_columns names {options.target_var!r}, which is the target.")
         if dropped := set(options.to_drop) & {options.time_column, *options.known_columns}:
             raise ValueError(f"--to_drop names {min(dropped)!r}, which the forecast needs.")
+
+    @property
+    def export_seconds(self) -> float:  # type: ignore[override]
+        """What a search allows for exporting the features, and each known column's factors."""
+        return 2.5 + 0.6 * len(self.effects)
 
     @property
     def example_shape(self) -> tuple[int, ...]:

@@ -25,6 +25,7 @@ from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from models.heads.base import HeadOptions, Scorer
 from models.heads.forecasting.bands import Bands, fitted_bands
+from models.heads.forecasting.bias import total_factor
 from models.heads.forecasting.evaluation import (
     ForecastEvaluation,
     backtest_of,
@@ -64,6 +65,7 @@ class Forecast(MeanAndMedian):
         deviation: The standard deviation of the target.
         bands: The calibrated offsets of the quantiles from the median.
         season: The length of the main season, in steps.
+        mean_factor: What the means are multiplied by, against a lasting bias of their total.
     """
 
     levels: list[float]
@@ -71,6 +73,7 @@ class Forecast(MeanAndMedian):
     deviation: float
     bands: Bands | None = None
     season: int = 1
+    mean_factor: float = 1
 
     metric = "quantile_loss"
     baseline_titles = {"seasonal_naive": "Seasonal naive"}
@@ -168,7 +171,9 @@ class Forecast(MeanAndMedian):
     ) -> Self:
         example_schema, medians = framing_of(schema).example_schema, estimates[:, MEDIAN]
         bands = fitted_bands(example_schema, rows, medians, self.levels, self.never_negative)
-        return replace(self, bands=bands)
+        means = self._amounts(Inputs(ARRAYS, rows.values.newest()), estimates)[:, MEAN]
+        factor = total_factor(backtest_of(rows), means) if self.never_negative else 1
+        return replace(self, bands=bands, mean_factor=factor)
 
     @property
     def calibration(self) -> Description:
@@ -176,7 +181,10 @@ class Forecast(MeanAndMedian):
 
     def answers(self, inputs: Inputs[T], estimates: T) -> dict[str, T]:
         amounts = self._amounts(inputs, estimates)
-        answers = {"predictions": amounts[:, MEAN], "medians": amounts[:, MEDIAN]}
+        answers = {
+            "predictions": amounts[:, MEAN] * self.mean_factor,
+            "medians": amounts[:, MEDIAN],
+        }
         if self.bands:
             quantiles = self.bands(inputs, estimates[:, MEDIAN])
             requested = [i for i, level in enumerate(self.bands.levels) if level in self.levels]

@@ -41,6 +41,8 @@ if TYPE_CHECKING:
 # The time to serve a row that is allowed where the user sets no limit. It bounds the learners' own
 # estimates, which are for a row in a batch. A lone row takes a few times as long.
 _USUAL_LATENCY_MS = 0.5
+# A prediction of more examples may take longer than that, or each would get too small a model.
+_MOST_SHARING_EXAMPLES = 10
 # An ensemble is only chosen if its export would overrun the time limit by at most this share.
 _GRACE = 0.02
 
@@ -166,6 +168,8 @@ def _affordable_folds(data: Data, folds: FoldData, files: TrialFiles, budget: Bu
     microseconds = 1000 * (options.max_latency_ms or _USUAL_LATENCY_MS)
     models = LARGEST_MEMBERS * (len(heads_of(folds.supervised)) if options.max_latency_ms else 1)
     examples = data.schema.framing.examples_per_instance
+    if not options.max_latency_ms:
+        examples = min(examples, _MOST_SHARING_EXAMPLES)
     return replace(folds, plan=plan, most_microseconds=microseconds / models / examples)
 
 
