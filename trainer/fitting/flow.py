@@ -6,10 +6,6 @@ from trainer.job.run import Run
 from trainer.loading.data import Data
 from utils.formats import write_stamped
 
-# This candidate is not the baseline of the same name. It repeats the last season too, but its
-# quantiles are fitted, and it knows which days are closed. Checkpoints store the name on the left.
-_DISTINCT_TITLES = {"seasonal naive": "last season"}
-
 
 def fit_model(data: Data, run: Run) -> Outcome:
     """Train the job's candidates, and return the calibrated model with its validation scores.
@@ -42,6 +38,4 @@ def _completed(leaderboard: Report, exported_score: float | None) -> Report:
     members = [candidate for candidate in candidates if candidate["weight"]]
     if len(members) == 1:
         members[0]["score"] = exported_score
-    for candidate in candidates:
-        candidate["name"] = _DISTINCT_TITLES.get(candidate["name"], candidate["name"])
     return leaderboard | {"ensemble": exported_score, "candidates": candidates}

@@ -82,6 +82,7 @@ class TrainKeywords(ScoringKeywords, total=False):
     frequency: Text | None
     fill_gaps: str | None
     duplicates: str | None
+    backtests: int | None
     window: int | None
     horizon: int | None
     shot_bounds: int | Sequence[int] | str | None

@@ -35,7 +35,7 @@ _MAX_CELLS = 20_000_000
 def reply_to(raw: RawRequest, served: ServedModel) -> Reply | None:
     """Answer a request that holds raw history. None if it has the export's own inputs instead."""
     if raw.verb == "explain":
-        raise InputError("forecasts are not explained. See the report's column importance.")
+        raise InputError("forecasts are not explained by the server. Use tabkiln explain.")
     responder = _Responder(served, raw.strict)
     if raw.is_csv:
         content = responder.answer_csv(raw.body, raw.charset)

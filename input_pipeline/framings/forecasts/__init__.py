@@ -6,11 +6,14 @@ is one whose values are known for the steps ahead. A backtest is a forecast from
 whose amounts are known by now.
 
 - Reading: a table is read as `records`. `arranging` puts those into a `panel`, which has a place
-  for every step. `incomplete` deals with the rows that a table of events lacks.
+  for every step. `incomplete` deals with the rows that a table of events lacks. `clock_choice`
+  decides the steps, and `history_checks` refuses a history of longer ones.
 - Examples: `features` describes each step ahead. It starts from the known columns' `effects`,
   and from the base forecasts of `smoothing` and `levels`, which `blending` combines. All of those
   work on a `history`.
 - Training: `fitting` directs it. `settling`, `seasons` and `effect_fitting` fill in the `spec`,
   and `origins` chooses the `backtests` that train and validate. `weights` reads their weights.
 - A trained model: `forecaster` forecasts, and `backtest_requests` scores it on a table.
+  `extra_openings` forecasts closed times that the future has. `explaining` splits a forecast into
+  parts, by `usual_values` and a `decomposition`.
 """

@@ -90,7 +90,7 @@ class ForecastFraming(Framing):
         if spec.group_column:  # Any name will do for a series if the column has no typical one.
             row[spec.group_column] = row.get(spec.group_column) or "new"
         latest_time = np.array(self.schema.named(spec.time_column).quantiles[-1:])
-        step_numbers = clock.ticks(latest_time) + np.arange(spec.horizon + 1)
+        step_numbers = clock.ticks(clock.read(latest_time)) + np.arange(spec.horizon + 1)
         now, *ahead = clock.spelled(clock.times(step_numbers)).tolist()
         instance: dict[str, Any] = {"history": [row | {spec.time_column: now}]}
         if spec.known:

@@ -33,6 +33,10 @@ _KEPT_PER_FAMILY = 6  # Bounds the memory, and the work of choosing an ensemble.
 _MOST_FORESEEN = 7  # A curve is extrapolated over at most so many times its last slice.
 _FLATTENING = 0.7  # Each doubling of a training gains this share of what the one before did.
 
+# This candidate is not the baseline of the same name. It repeats the last season too, but its
+# quantiles are fitted, and it knows which days are closed. Checkpoints store the name on the left.
+_DISTINCT_TITLES = {"seasonal naive": "last season"}
+
 
 @dataclass(eq=False)
 class Trial:
@@ -165,7 +169,8 @@ class Trials:
     def new(self, hyperparameters: Hyperparameters) -> Trial:
         """Return a trial for this candidate. It is not counted until `adopt` gives it a result."""
         traits = hyperparameters.traits + self.heads[hyperparameters.head].traits
-        return Trial(0, hyperparameters, ", ".join([hyperparameters.name, *traits]))
+        title = _DISTINCT_TITLES.get(hyperparameters.name, hyperparameters.name)
+        return Trial(0, hyperparameters, ", ".join([title, *traits]))
 
     def adopt(self, trial: Trial, later: Trial, model: Linked | None, among: int) -> None:
         """Update a trial with the result of a slice, and number it if that was its first.
