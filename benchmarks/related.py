@@ -107,7 +107,8 @@ def scale(customers: int, scratch: Path) -> None:
     job, output = scratch / "job", scratch / "features.parquet"
 
     def training(folder: Path) -> list[object]:
-        flags = ["--target_var", "spending", "--time_column", "date", "--max_trials", 1]
+        flags = ["--target_var", "spending", "--time_column", "date"]
+        flags += ["--name", "linearregressor", "--train_steps", 100]
         related = ["--related", f"orders={folder}/orders.csv", "key=customer_id", "time=ordered_at"]
         paths = ["--train_csv_path", folder / "main.csv", "--job-dir", job, "--overwrite"]
         return [*COMMAND, "train", *paths, *flags, *related]
@@ -119,7 +120,7 @@ def scale(customers: int, scratch: Path) -> None:
     print_heading(["Shop", "Run", "Seconds", "Peak GB"])
     _, memory = measured(*training(folders[-1]))
     seconds = json.loads((job / "metrics.json").read_text())["seconds"]
-    print_row("Whole", "train: up to the search; whole job", round(seconds["related"]), memory)
+    print_row("Whole", "train, until the rows have their columns", round(seconds["related"]), memory)
     (query,) = job.glob("export/*/assets.extra/features.sql")
     for name, folder in zip(shops, folders, strict=True):
         print_row(name, "features", *features(folder))
