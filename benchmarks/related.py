@@ -120,7 +120,9 @@ def scale(customers: int, scratch: Path) -> None:
     print_heading(["Shop", "Run", "Seconds", "Peak GB"])
     _, memory = measured(*training(folders[-1]))
     seconds = json.loads((job / "metrics.json").read_text())["seconds"]
-    print_row("Whole", "train, until the rows have their columns", round(seconds["related"]), memory)
+    print_row(
+        "Whole", "train, until the rows have their columns", round(seconds["related"]), memory
+    )
     (query,) = job.glob("export/*/assets.extra/features.sql")
     for name, folder in zip(shops, folders, strict=True):
         print_row(name, "features", *features(folder))

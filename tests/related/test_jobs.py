@@ -7,12 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import tabkiln
 from input_pipeline.framings.related import fitting
 from tests.related.shop import CHURN_LINKS, assert_same, churn, derived_by_sql, related
 from tests.support import loaded, saved, server, stored
 from trainer.commands.main import main
+from trainer.job.options import TrainOptions
+from trainer.vertex.staging import Staging
 from utils.errors import InputError
 
 NEW = churn(120, seed=1)
@@ -121,6 +124,8 @@ def test_evaluate_compare_drift_and_profile_take_the_tables(job, command, fit):
     assert (
         json.loads(command("compare", flat, job, *arguments, "--json").out)["verdict"] == "better"
     )
+    saved(NEW["homes"].assign(rooms=None), "homes.csv")
+    assert "'homes', drift: 100% of the cells of 'rooms'" in command("predict", job, *arguments).err
     saved(NEW["homes"].assign(rooms=20), "homes.csv")
     columns = json.loads(command("drift", job, *arguments, "--json").out)["columns"]
     drifted = {column["name"]: column["drifted"] for column in columns}
@@ -314,3 +319,34 @@ def test_a_link_that_cannot_work_is_refused_by_name(command, words, message):
     ran = command("train", *flags, "--job-dir", "job", "--related", *words.split())
     assert ran.status == 2 and message in ran.err, ran.err
     assert not Path("job").exists()
+
+
+def test_filtered_and_unlabelled_rows_do_not_shift_the_derived_columns():
+    tables = churn(100)
+    rows = tables["main"].assign(date="2025-01-01")
+    rows["y"] = rows.y.mask(rows.index % 5 == 0).mask(rows.index % 7 == 0, "maybe")
+    data = data_of(tables | {"main": rows}, drop_labels="maybe", block_size=3000)
+    counts = data.plan.rows.values.whole().column(data.schema, "orders: count")
+    keys = rows.customer_id[data.plan.rows.sources]
+    assert counts.tolist() == [(tables["orders"].customer_id == key).sum() for key in keys]
+
+
+def test_a_job_for_vertex_ai_gets_copies_of_the_related_files():
+    write(churn(50))
+    words = [["orders=orders.csv", "key=customer_id", "time=ordered_at", "delimiter=,"]]
+    flags = {"train_csv_path": "main.csv", "target_var": "y", "time_column": "date"}
+    staging = Staging("gs://kiln/job")
+    arguments = staging.arguments(TrainOptions.parse(flags | {"related": words}), set())
+    assert "--config=gs://kiln/job/config.json" in arguments
+    config = json.loads(staging.uploads["gs://kiln/job/config.json"])
+    orders = TrainOptions.parse(flags | config).related["orders"]
+    assert staging.uploads[orders.paths[0]] == "orders.csv"
+    assert (orders.key, orders.time, orders.delimiter) == ("customer_id", "ordered_at", ",")
+
+
+def test_a_scikit_learn_wrapper_predicts_with_its_related_tables():
+    tables = churn(150)
+    X, y = tables["main"].drop(columns="y"), tables["main"].y
+    flags = {"time_column": "date", "max_trials": 1, "related": related(tables, CHURN_LINKS)}
+    model = clone(tabkiln.TabularClassifier(**flags)).fit(X, y)
+    assert model.score(X, y) > 0.9

@@ -4,6 +4,7 @@ Numbers and dates become float64, with NaN where missing. Categories and texts b
 null where missing. The further columns below start with a space, as no user's column does.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,7 @@ from input_pipeline.column import Column
 from input_pipeline.decoding.block_reader import BlockReader
 from input_pipeline.decoding.faults import Faults
 from input_pipeline.decoding.new_file_reader import NewFileReader
+from input_pipeline.drift import cell_rates
 from input_pipeline.framings.related.keys import NO_KEY, read_keys
 from input_pipeline.framings.related.options import MAIN_TABLE
 from input_pipeline.framings.related.spec import RelatedSpec, RelatedTable
@@ -34,6 +36,10 @@ from utils.log import notice
 KEY = " key"  # A related row's key to its parent.
 TIME = " time"  # The time by which rows may see each other, if the table has one.
 POSITION = " position"  # A main row's place in its table, from 0.
+
+# Counts by a kind and a column's name: the gaps of `cell_rates`, and rows that are `_LEFT_OUT`.
+_Counts = Counter[tuple[str, str]]
+_LEFT_OUT = "left out"
 
 
 def key_of(child: RelatedTable) -> str:
@@ -102,17 +108,20 @@ class TableDecoder:
         """
         table.require(self.needed_columns, f"that the related table {self.name!r} needs")
         yield self.no_rows()
-        faults, without_key, without_time = Faults(), 0, 0
-        for rows, block_faults, counts in table.map(partial(self._usable_rows, table.delimiter)):
+        faults, counts = Faults(), _Counts()
+        for rows, block_faults, block_counts in table.map(
+            partial(self._usable_rows, table.delimiter)
+        ):
             faults += block_faults
-            without_key, without_time = without_key + counts[0], without_time + counts[1]
+            counts += block_counts
             yield rows
         faults.evidence.refuse_faulty_files()
         table.require_unchanged()
-        messages = [] if self.is_profiled else table.notices() + faults.notices()
-        related = self.spec.table(self.name)
-        for count, column in ((without_key, related.key), (without_time, related.time)):
-            if count:
+        messages = []
+        if not self.is_profiled:
+            messages = table.notices() + faults.notices() + cell_rates.notices(self.schema, counts)
+        for (kind, column), count in counts.items():
+            if kind == _LEFT_OUT:
                 messages.append(f"left out {count:,} row(s) that have no usable {column!r}.")
         for message in messages:
             notice(f"in the related table {self.name!r}, {message}")
@@ -146,21 +155,25 @@ class TableDecoder:
             types |= {x.name: arrow_type(x.kind) for x in value_columns(self.spec.table(self.name))}
         return pa.schema(types).empty_table()
 
-    def _decode_block(self, delimiter: str, block: Block) -> tuple[pa.Table, Faults]:
+    def _reader(self, delimiter: str, block: Block) -> BlockReader:
         if self.is_profiled:
-            reader = BlockReader(block, self.schema)
-        else:
-            reader = NewFileReader(block, self.schema, delimiter)
+            return BlockReader(block, self.schema)
+        return NewFileReader(block, self.schema, delimiter)
+
+    def _decode_block(self, delimiter: str, block: Block) -> tuple[pa.Table, Faults]:
+        reader = self._reader(delimiter, block)
         return self.decode(reader), reader.faults
 
-    def _usable_rows(
-        self, delimiter: str, block: Block
-    ) -> tuple[pa.Table, Faults, tuple[int, int]]:
-        """Return a block's usable rows, its faults, and how many rows lack a key and a time."""
-        rows, faults = self._decode_block(delimiter, block)
+    def _usable_rows(self, delimiter: str, block: Block) -> tuple[pa.Table, Faults, _Counts]:
+        """Return a block's usable rows sorted by their keys, its faults, and its counts."""
+        reader, table = self._reader(delimiter, block), self.spec.table(self.name)
+        rows = self.decode(reader)
         usable, without_key = usable_rows(rows), int(np.sum(numbers_in(rows, KEY) == NO_KEY))
-        without_time = len(rows) - len(usable) - without_key
-        return usable.take(np.argsort(numbers_in(usable, KEY))), faults, (without_key, without_time)
+        counts = _Counts() if self.is_profiled else cell_rates.count_gaps(reader)
+        counts[_LEFT_OUT, table.key] += without_key
+        if table.time:
+            counts[_LEFT_OUT, table.time] += len(rows) - len(usable) - without_key
+        return usable.take(np.argsort(numbers_in(usable, KEY))), reader.faults, counts
 
     def _keys(self, reader: BlockReader, name: str, link: RelatedTable) -> Array:
         are_dates = self.spec.has_date_keys(link)

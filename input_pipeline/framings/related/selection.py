@@ -1,9 +1,12 @@
 """Choosing the derived columns that earn their cost, by their gain in boosted trees.
 
-The trees also get the main table's own columns, so a candidate must add to those. A first, quick
-model screens the candidates. A second ranks the survivors, and sees all of them at each split, so
-that of near twins only one gains. Shuffled copies of some candidates go through both models. As in
-Boruta, a candidate must gain more than any of those, which shows what chance alone achieves.
+The trees also get the main table's own columns, so a candidate must add to those. They get shuffled
+copies of some candidates too. As in Boruta, a candidate must gain more than any of those, which
+shows what chance alone achieves.
+
+There are two models. In the first, each tree sees only a few columns, so that all useful ones gain.
+The second sees the best of those together, so that of near twins only one gains. Its choices come
+first, and the twins fill any room that is left, since a model can average out their noise.
 
 The rows whose labels make this choice never validate. `rows_for_selection` picks them.
 """
@@ -59,13 +62,22 @@ def useful_columns(candidates: pa.Table, rows: Rows, seed: int) -> list[str]:
     random, count = np.random.default_rng(seed), candidates.num_columns
     copied = random.choice(count, math.ceil(_SHUFFLED_SHARE * count), replace=False)
     columns = np.column_stack([derived, derived[:, copied][random.permutation(len(rows))]])
-    places = np.arange(columns.shape[1])
-    if len(places) > _MOST_SCREENED:
-        places = np.argsort(-_gains(columns, rows, seed, _SCREENING_SHARE))[:_MOST_SCREENED]
-    gains = _gains(columns[:, places], rows, seed, 1)
-    by_chance = gains[places >= count].max(initial=0)
-    best = np.argsort(-gains, kind="stable")[: min(_MOST_KEPT, len(rows) // _ROWS_PER_KEPT)]
-    return [candidates.column_names[place] for place in places[best[gains[best] > by_chance]]]
+    apart = _gains(columns, rows, seed, _SCREENING_SHARE)
+    screened = np.argsort(-apart, kind="stable")[:_MOST_SCREENED]
+    together = np.zeros(len(apart))
+    together[screened] = _gains(columns[:, screened], rows, seed, 1)
+    places = dict.fromkeys([*_above_chance(together, count), *_above_chance(apart, count)])
+    most = min(_MOST_KEPT, len(rows) // _ROWS_PER_KEPT)
+    return [candidates.column_names[place] for place in places][:most]
+
+
+def _above_chance(gains: Array, count: int) -> list[int]:
+    """Return the places of the candidates that gain more than any shuffled copy, the best first.
+
+    The first `count` gains are the candidates', and the others are the copies'.
+    """
+    ranked = np.argsort(-gains[:count], kind="stable")
+    return ranked[gains[ranked] > gains[count:].max()].tolist()
 
 
 def _gains(columns: Array, rows: Rows, seed: int, share_per_tree: float) -> Array:
