@@ -98,7 +98,7 @@ CALENDARS = {
     "first weekday": (dates("BMS"), [12]),
     "last weekday of quarters": (dates("BQE", 40, "2015-01-01"), [4]),
     "second tuesday": (dates("WOM-2TUE"), [12]),
-    "last friday": (dates("LWOM-FRI"), [12]),
+    "last friday": (dates(pd.offsets.LastWeekOfMonth(weekday=4)), [12]),
     "1st and 15th": (dates("SMS"), [2, 24]),
     "15th and last": (dates("SME"), [2, 24]),
     "4-4-5": (
