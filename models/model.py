@@ -7,7 +7,7 @@ schema's *framing* says. `ops` is the back end that computes: NumPy, TensorFlow 
 
 import pkgutil
 from importlib import import_module
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from utils.formats import read_arrays, write_arrays
 from utils.frozen import Description, Frozen, described, restored
 from utils.metrics import Scored
 
+if TYPE_CHECKING:
+    from models.nodes.pretrained import PretrainedMember
+
 _ROWS_PER_BATCH = 8192  # Bounds the memory of the features that are computed at a time.
 
 
@@ -35,18 +38,24 @@ class FittedModel(Frozen, stored_as="Model"):
         schema: How a table's cells become values, and how its rows make examples.
         head: The task, with its calibration.
         body: The learned function from a batch of examples to their estimates.
+        pretrained: The model of `--pretrained`, if its answers are blended with the head's.
     """
 
     schema: Schema
     head: Head
     body: Node
+    pretrained: "PretrainedMember | None" = None
 
     def answers(self, ops: Ops[T], rows: Values[T]) -> dict[str, T]:
         """Compute the export's outputs, for the examples whose rows lie end to end in `rows`."""
         framing = framing_of(self.schema)
         # The body gets the examples' features. The head gets, as a rule, their newest rows.
         examples, newest = framing.features(ops, rows)
-        answers = self.head.answers(Inputs(ops, newest), self.body(Inputs(ops, examples)))
+        inputs = Inputs(ops, newest)
+        answers = self.head.answers(inputs, self.body(Inputs(ops, examples)))
+        if self.pretrained:
+            quantiles = self.pretrained.quantiles(ops, self.schema, rows)
+            answers = self.pretrained.blended(self.head, inputs, answers, quantiles)
         return framing.by_instance(ops, answers | self.head.outputs.string_outputs(ops, answers))
 
     def points(self, ops: Ops[T], rows: Values[T]) -> T:
@@ -62,7 +71,11 @@ class FittedModel(Frozen, stored_as="Model"):
 
     def scored(self, rows: Rows, estimates: Array) -> Scored:
         """Pair the rows' labels with the calibrated answers that these estimates give."""
-        answers = self.head.answers(Inputs(ARRAYS, rows.values.newest()), estimates)
+        inputs = Inputs(ARRAYS, rows.values.newest())
+        answers = self.head.answers(inputs, estimates)
+        if self.pretrained:
+            quantiles = self.pretrained.quantiles_of(rows.values)
+            answers = self.pretrained.blended(self.head, inputs, answers, quantiles)
         return self.head.scored_rows(rows, answers)
 
     def save(self, path: str) -> None:

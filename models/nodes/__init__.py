@@ -8,4 +8,5 @@ tree of nodes, which learners build:
 - `trees.py`, `linear.py`, `kernel.py`, `realmlp.py` and `networks.py` give `[rows, units]` outputs.
 - `ensemble.py` turns outputs into estimates and averages them.
 - `columns.py` and `stacking.py` combine the nodes of several targets.
+- `pretrained.py` blends in the model of `--pretrained`, made of `chronos.py` and `transformer.py`.
 """

@@ -17,12 +17,10 @@ from input_pipeline.reading.block import Block, Cells, Conventions
 from input_pipeline.requests.json_inputs import as_strings, json_request
 from input_pipeline.schema import Schema
 from models.model import FittedModel
-from models.nodes.chronos import Chronos
 from trainer.export.description import csv_line, typical_cell
 from trainer.export.export import Export
 from trainer.export.monotone_check import MonotoneCheck
 from utils.arrays import Array, Arrays, take_arrays
-from utils.frozen import parts
 from utils.tensorflow import tf
 
 _MAX_ROWS = 4000  # In all instances together, which bounds the check's time.
@@ -49,8 +47,7 @@ class ExportCheck:
         schema, self._head = model.schema, model.head
         block = _with_exact_categories(_with_odd_rows(block), schema)
         reader = BlockReader(block, schema)
-        is_pretrained = any(isinstance(part, Chronos) for part in parts(model))
-        max_rows = _MAX_ROWS_IF_PRETRAINED if is_pretrained else _MAX_ROWS
+        max_rows = _MAX_ROWS_IF_PRETRAINED if model.pretrained else _MAX_ROWS
         rows = _rows_of_instances(block.rows, schema.framing.example_rows, max_rows)
         self.expected = model.answers(ARRAYS, reader.values().take(rows.ravel()))
         strings = {str(x.alias): as_strings(block.columns[x.name]) for x in schema.inputs}

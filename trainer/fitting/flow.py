@@ -1,5 +1,7 @@
 """The steps that every job takes to fit its model: folds, training, calibration."""
 
+from dataclasses import replace
+
 from models.heads.evaluation import Report
 from trainer.fitting.outcome import Outcome, calibrate, fold_data
 from trainer.job.run import Run
@@ -19,11 +21,21 @@ def fit_model(data: Data, run: Run) -> Outcome:
     else:
         with run.clock.stage("load TensorFlow"):
             from trainer.fitting.named import train_candidates
-    trained = train_candidates(data, fold_data(data), run)
+    folds, pretrained = fold_data(data), None
+    if data.pretrained and run.team.is_chief:
+        with run.clock.stage("run the pretrained model"):
+            from trainer.fitting.pretrained import PretrainedCandidate
+
+            pretrained = PretrainedCandidate(data, folds.plan.validation, run.clock)
+        data = replace(data, pretrained_seconds=pretrained.finishing_seconds)
+    trained = train_candidates(data, folds, run)
+    leaderboard = trained.leaderboard
     with run.clock.stage("evaluate"):
         outcome = calibrate(trained, data)
-    if trained.leaderboard:
-        leaderboard = _completed(trained.leaderboard, outcome.validation[outcome.metric])
+        if pretrained:
+            outcome, leaderboard = pretrained.joined(outcome, leaderboard)
+    if leaderboard:
+        leaderboard = _completed(leaderboard, outcome.validation[outcome.metric])
         write_stamped(run.folder.file("leaderboard.json"), leaderboard)
     return outcome
 

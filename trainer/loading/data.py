@@ -20,10 +20,12 @@ from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from input_pipeline.splits.plan import SplitPlan, SplitRules
 from models.heads.registry import head_for
+from models.nodes.chronos import Chronos
 from trainer.job.folder import EarlierRun
 from trainer.job.options import TrainOptions
 from trainer.loading.held_out import Overlaps, overlaps_of
 from trainer.loading.in_memory import label_types
+from trainer.loading.pretrained.source import requested_model
 from trainer.loading.settling import Settler
 from trainer.loading.several import require_labels_to_learn
 from trainer.loading.tables import open_tables
@@ -61,6 +63,9 @@ class Data:
         every_row: All training rows on disk, if they do not fit in memory.
         sample: A few rows as they were written, on which the export is checked.
         facts: What the job folder keeps of the data, to tell it from other data.
+        pretrained: The model that `--pretrained` names.
+        pretrained_seconds: What that model will add to testing, the export and the report. It is
+            0 until the model has been timed.
     """
 
     options: TrainOptions
@@ -81,6 +86,8 @@ class Data:
     every_row: ShuffledRows | None
     sample: Block
     facts: Description
+    pretrained: Chronos | None = None
+    pretrained_seconds: float = 0
 
     def with_schema(self, stored: Schema) -> Self:
         """Return the data under the schema that its job began with."""
@@ -113,6 +120,7 @@ def load_data(
     """
     rules = SplitRules(options.seed, options.searches, comparable)
     with clock.stage("profile"):
+        pretrained = requested_model(options)  # First, so that a wrong name costs no reading.
         overlaps = overlaps_of(source, eval_source, options.test_csv_path)
         left_out = Overlaps() if allows_overlaps else overlaps
         tables = open_tables(options, source, eval_source, left_out)
@@ -169,6 +177,7 @@ def load_data(
         every_row=dataset.every_row,
         sample=sample,
         facts=facts,
+        pretrained=pretrained,
     )
 
 

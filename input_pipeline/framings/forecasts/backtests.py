@@ -202,16 +202,20 @@ class BacktestExamples(Examples):
 
     The last numbers of `values` are the `LabelScaling`, which turns a label back into an amount.
     `whole` gives learners the values without those, and `newest` gives all of them for scoring.
+
+    The values were computed by the `schema`. For steps that validate, that is not the panel's,
+    whose effects have seen those steps.
     """
 
     backtest: Backtest
     values: Values
+    schema: Schema
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, rows: Array) -> "BacktestExamples":
-        return BacktestExamples(self.backtest.take(rows), self.values.take(rows))
+        return BacktestExamples(self.backtest.take(rows), self.values.take(rows), self.schema)
 
     def whole(self) -> Values:
         return without_scaling(self.values)
@@ -224,11 +228,16 @@ class BacktestExamples(Examples):
 
     @staticmethod
     def joined(parts: Sequence["BacktestExamples"]) -> "BacktestExamples":
-        """Join examples, which must all come from one panel."""
+        """Join examples, which must all come from one panel.
+
+        They keep the first part's schema. A job's first examples are those that train before the
+        refit, and they have the schema of those that validate.
+        """
         origins = np.concatenate([part.backtest.origins for part in parts])
         steps = np.concatenate([part.backtest.steps for part in parts])
         backtest = replace(parts[0].backtest, origins=origins, steps=steps)
-        return BacktestExamples(backtest, Values.joined([part.values for part in parts]))
+        values = Values.joined([part.values for part in parts])
+        return BacktestExamples(backtest, values, parts[0].schema)
 
 
 def backtest_rows(backtest: Backtest, schema: Schema, *, scaled: bool = True) -> Rows:
@@ -261,4 +270,4 @@ def backtest_rows(backtest: Backtest, schema: Schema, *, scaled: bool = True) ->
     else:
         weights = units + _LEAST_WEIGHT * spec.least_scale
     labels = labels.clip(-LARGEST_LABEL, LARGEST_LABEL)
-    return Rows(BacktestExamples(backtest, values), labels, weights * backtest.weights)
+    return Rows(BacktestExamples(backtest, values, schema), labels, weights * backtest.weights)

@@ -20,8 +20,8 @@ import numpy as np
 
 from input_pipeline.cells.dates import DAY, calendar
 from input_pipeline.column import Column
+from input_pipeline.framings.forecasts.adjusting import AdjustedInstances
 from input_pipeline.framings.forecasts.blending import blended
-from input_pipeline.framings.forecasts.effects import Factors, informative_factors
 from input_pipeline.framings.forecasts.history import NEWEST_KNOWN, History, seasonal_ages
 from input_pipeline.framings.forecasts.smoothing import SLOW_DECAY, Smoothing, cycles_of
 from input_pipeline.framings.forecasts.spec import spec_of
@@ -84,7 +84,7 @@ def category_columns(schema: Schema) -> list[Column]:
     return columns + [x.model_copy(update={"name": f"{x.name}, 1 back"}) for x in known]
 
 
-class StepFeatures(Generic[T]):
+class StepFeatures(AdjustedInstances[T]):
     """Computes an example for each step ahead, of instances that lie end to end in `rows`.
 
     `ops` are the tensor operations of NumPy, TensorFlow or ONNX, so that training and the export
@@ -92,25 +92,10 @@ class StepFeatures(Generic[T]):
     """
 
     def __init__(self, ops: Ops[T], schema: Schema, rows: Values[T]) -> None:
-        self._ops, self._schema, self._rows = ops, schema, rows
-        self._spec = spec = spec_of(schema)
-        self._season = season = spec.seasons[0]
+        super().__init__(ops, schema, rows)
+        spec, season = self._spec, self._season
         self._steps = np.arange(spec.horizon)
         self._same_phase_ages = seasonal_ages(self._steps, season, cycles_of(season))
-        factors = Factors(ops, schema, self._column)
-        # No feature may carry a monotone column, so its factors are applied apart, at the very end.
-        self._factors = factors.product(x for x in spec.effects if x not in spec.monotone)
-        self._monotone_factors = factors.product(x for x in spec.effects if x in spec.monotone)
-        self._amounts = self._history(self._column(schema.past_target[0].name))
-        past_factors = informative_factors(ops, factors.product()[: spec.context])
-        self._adjusted = self._amounts.with_values(self._amounts.values / past_factors)
-        self._monotone_shifts = []
-        for name in spec.monotone if spec.monotone_by_slope else ():
-            shift = self._monotone_shift(name)
-            self._adjusted = self._amounts.with_values(
-                self._adjusted.values - shift[: spec.context]
-            )
-            self._monotone_shifts.append(shift[spec.context :])
         self._changes = self._adjusted.differences(season)
         self._level = ops.fill_nan(self._adjusted.absolute().mean(), 0.0)
         self._nonzero = self._adjusted.nonzero()
@@ -141,11 +126,8 @@ class StepFeatures(Generic[T]):
         relative = [*self._step_features(), *self._origin_features()]
         of_columns = [*self._calendar_features(), *self._column_features()]
         if spec.monotone:
-            monotone_factors = self._monotone_factors[spec.context :]
-            anchor = (
-                sum(self._monotone_shifts, self._smoothed.forecast) * factors * monotone_factors
-            )
-            unit = unit * monotone_factors
+            anchor = self.with_effects(self._smoothed.forecast)
+            unit = unit * self._monotone_factors[spec.context :]
         matrices = [
             self._rounded(self._by_example(baselines, zeros)),
             self._by_example([zeros + (self._steps[:, None] + 1.0)], zeros),
@@ -155,17 +137,6 @@ class StepFeatures(Generic[T]):
         numbers = ops.concatenate(matrices)
         categories = self._categories() or [ops.cast(numbers[:, :0], "int64")]
         return Values(numbers, ops.concatenate(categories), [])
-
-    def _monotone_shift(self, name: str) -> T:
-        """Return what a monotone column adds to the adjusted amount at every step.
-
-        That is its distance from its past mean times its slope. A slope the wrong way counts as 0.
-        """
-        ops, cells, direction = self._ops, self._column(name), self._spec.monotone[name]
-        history = self._history(cells)
-        slope = ops.fill_nan(self._slope(history, self._adjusted.differences(self._season)), 0.0)
-        allowed_slope = ops.maximum(slope * direction, 0.0) * direction
-        return ops.fill_nan(cells - history.mean(), 0.0) * allowed_slope
 
     def _scale(self) -> T:
         """Return each series' mean absolute seasonal difference.
@@ -199,7 +170,7 @@ class StepFeatures(Generic[T]):
         origin, ahead = np.full(spec.horizon, spec.context - 1), spec.context + self._steps
         current, previous = [], []
         for column in self._schema.features("categorical"):
-            instances = self._by_instance(column.name)
+            instances = self.by_instance(column.name)
             current.append(ops.columns(instances, ahead if column.name in spec.known else origin))
             if column.name in spec.known:
                 previous.append(ops.columns(instances, ahead - 1))
@@ -314,32 +285,12 @@ class StepFeatures(Generic[T]):
         usual = history.mean_at(self._same_phase_ages, SLOW_DECAY)
         return [self._standardised(history, ahead), slope * (ahead - usual) / self._unit]
 
-    def _slope(self, column: History[T], target_changes: History[T]) -> T:
-        """Fit the target's seasonal differences on a column's, by least squares."""
-        changes = column.differences(self._season).values
-        covariance = target_changes.with_values(changes * target_changes.values).mean()
-        variance = target_changes.with_values(changes * changes).mean()
-        return self._ops.divide_or_nan(covariance, variance)
-
     def _standardised(self, history: History[T], values: T) -> T:
         """Return how many mean absolute deviations the values lie from the history's mean."""
         mean = history.mean()
         deviation = history.with_values(history.values - mean).absolute().mean()
         # The addend keeps a constant column's rounding errors from counting as deviations.
         return self._ops.divide_or_nan(values - mean, deviation + self._ops.abs(mean) * 1e-6)
-
-    def _by_instance(self, name: str) -> T:
-        """Return a column as `[series, steps]`."""
-        cells = self._rows.column(self._schema, name)
-        return self._ops.reshape(cells, [-1, self._spec.example_rows])
-
-    def _column(self, name: str) -> T:
-        """Return a column as `[steps, series]`."""
-        return self._ops.transpose(self._by_instance(name), [1, 0])
-
-    def _history(self, cells: T) -> History[T]:
-        """Return a column's steps up to the origin."""
-        return History(self._ops, cells[: self._spec.context], self._spec.context)
 
     def _lagged(self, cells: T, lag: int) -> T:
         """Return the value `lag` steps before each step ahead, or NaN beyond the last step."""

@@ -57,8 +57,13 @@ class Bands(Frozen):
         steps = ops.cast(inputs.values.numbers[:, STEP_COLUMN] - 1, "int64")
         sizes = self.sizes.residual_sizes(inputs, medians)[:, None]
         amounts = scaling.amounts(ops.take(self.offsets, steps) * sizes + medians[:, None])
+        return self.cut_off(inputs, amounts)
+
+    def cut_off(self, inputs: Inputs[T], amounts: T) -> T:
+        """Set those of the `[examples, levels]` quantiles to 0 that lie below their cutoffs."""
         if self.cutoffs is None:
             return amounts
+        ops, scaling = inputs.ops, LabelScaling.of(inputs.values)
         is_cut_off = amounts < scaling.typical_nonzero[:, None] * self.cutoffs
         return ops.where(is_cut_off, 0.0, ops.maximum(amounts, 0.0))
 

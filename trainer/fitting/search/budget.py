@@ -44,6 +44,8 @@ class Budget:
             cells = data.training_rows * len(framing_of(data.schema).example_schema.features())
             seconds = 10 * round((cells / _CELLS_FOR_TEN_SECONDS) ** 0.5)
             self.limit = min(_LONGEST_DEFAULT, max(_SHORTEST_DEFAULT, seconds))
+            if data.pretrained:  # The search keeps its time.
+                self.limit += 10 * math.ceil((clock.elapsed + data.pretrained_seconds) / 10)
             notice(
                 f"searching for up to {self.limit} s, judging by the data's size. "
                 "--time_limit changes that."
@@ -66,7 +68,8 @@ class Budget:
         The figures are costs on a usual machine: 1.8 s for any export, 0.0045 s for each input
         column, 0.3 s for each text column and once for all dates, and 5e-6 s for each split of a
         tree. A test row takes 20 microseconds, plus twice the members' cost of serving it. The sum
-        is scaled by this machine's slowness, from 0.8 to 3.
+        is scaled by this machine's slowness, from 0.8 to 3. The time of a pretrained model has
+        been measured on this machine, and is added as it is.
         """
         data = self._data
         texts = len(data.schema.features("text"))
@@ -78,4 +81,5 @@ class Budget:
         # Loading TensorFlow is the one fixed piece of work that shows how fast this machine is.
         slowness = min(3.0, max(0.8, TENSORFLOW.seconds / _USUAL_LOADING or 1))
         loading = _USUAL_LOADING if TENSORFLOW.is_pending else 0
-        return slowness * (building + 1e-6 * microseconds * data.test_rows) + loading
+        testing = 1e-6 * microseconds * data.test_rows
+        return slowness * (building + testing) + loading + data.pretrained_seconds
