@@ -10,7 +10,7 @@ import pytest
 from sklearn.base import clone
 
 import tabkiln
-from input_pipeline.framings.related import fitting
+from input_pipeline.framings.related import choosing
 from tests.related.shop import CHURN_LINKS, assert_same, churn, derived_by_sql, related
 from tests.support import loaded, saved, server, stored
 from trainer.commands.main import main
@@ -230,7 +230,7 @@ def test_no_row_that_chose_the_columns_validates(flags, one_date, by, monkeypatc
     tables["main"]["town"] = [f"town {row % 20}" for row in range(200)]
     if one_date:
         tables["main"]["date"] = "2024-04-01"
-    monkeypatch.setattr(fitting, "useful_columns", lambda _, rows, __: choosers.append(rows) or [])
+    monkeypatch.setattr(choosing, "useful_columns", lambda _, rows, __: choosers.append(rows) or [])
     plan = data_of(tables, **flags).plan
     assert plan.by == by and len(plan.validation) >= 40 and len(choosers[0]) >= 80
     assert not np.isin(choosers[0].sources, plan.validation.sources).any()

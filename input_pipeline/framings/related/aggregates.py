@@ -2,6 +2,9 @@
 
 The related rows are sorted by key and time. Those that one aggregate covers are then one range,
 which a binary search finds and a segment tree sums up.
+
+A *host row* is a row that gets the aggregates, such as a customer on a date. A *lookback* limits an
+aggregate to a span of time before the host row, such as the last 28 days.
 """
 
 from collections import defaultdict
@@ -14,7 +17,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from input_pipeline.framings.related.reading import KEY, TIME, numbers_in
-from input_pipeline.framings.related.segment_tree import MAX, MIN, MOMENTS, SUM, Reducer
+from input_pipeline.framings.related.segment_tree import (
+    COUNT,
+    CROSS_PRODUCTS,
+    EXTREME,
+    MAX,
+    MIN,
+    MOMENTS,
+    SUM,
+    TIME_SQUARES,
+    TOTAL,
+    VALUE_SQUARES,
+    Reducer,
+)
 from input_pipeline.framings.related.spec import Category, DerivedColumn
 from input_pipeline.framings.related.times import DATE_DELAY
 from utils.arrays import Array
@@ -35,11 +50,20 @@ _VALUES_PER_TREE = 500_000  # Several series share a tree up to this size, which
 _POWERS_OF_TEN = 10.0 ** np.arange(100)
 
 
+class _Period(NamedTuple):
+    """Which of the earlier rows an aggregate covers, by the fields of its `DerivedColumn`."""
+
+    lookback: float | None
+    latest: bool
+
+
 class _Series(NamedTuple):
     """Names one number for each related row. Aggregates of the same series share their work.
 
     Attributes:
         source: `value` for the column itself, or a statistic that has numbers of its own.
+        column: The related table's column that the numbers come from.
+        category: For a share, the category. Otherwise only the rows that have it count.
     """
 
     source: str
@@ -74,9 +98,10 @@ def aggregates(
 
 
 class _Timeline:
-    """Related rows in the order of their keys and times, and the host rows that look at them.
+    """Related rows sorted by key and time, with the range of them that each host row sees.
 
-    With a `date` column, a row counts only once that date has passed too.
+    `date` may name a second date column, such as `returned_at`. A row then counts only once that
+    date has passed too. `unit` is the seconds in the unit of spans of time.
     """
 
     def __init__(
@@ -89,18 +114,24 @@ class _Timeline:
         distinct_keys = np.unique(host_keys)
         pairs = _paired(np.searchsorted(distinct_keys, numbers_in(rows, KEY)), times)
         order = np.argsort(pairs)
-        self._rows, self._pairs, self._unit = rows.take(order), pairs[order], unit
-        self._host_keys, self._host_times = np.searchsorted(distinct_keys, host_keys), host_times
+        self._rows = rows.take(order)
+        self._pairs = pairs[order]  # The real part is the key's number, the imaginary one the time.
+        self._unit = unit
+        self._host_keys = np.searchsorted(distinct_keys, host_keys)
+        self._host_times = host_times
         self._starts_by_lookback: dict[float, Array] = {}
+        # Each host row's range ends before the first related row at or after its own time.
         self._ends = self._starts_since(0)
 
     def aggregates(self, derived: Sequence[DerivedColumn]) -> dict[str, pa.Array]:
         """Return a value for each host row, by the derived column's name."""
-        wanted = defaultdict[Reducer, dict[_Series, list[DerivedColumn]]](dict)
+        by_reducer = defaultdict[Reducer, dict[_Series, list[DerivedColumn]]](dict)
         for column in derived:
-            wanted[_REDUCERS[column.statistic]].setdefault(_series_of(column), []).append(column)
+            by_reducer[_REDUCERS[column.statistic]].setdefault(_series_of(column), []).append(
+                column
+            )
         results: dict[str, pa.Array] = {}
-        for reducer, by_series in wanted.items():
+        for reducer, by_series in by_reducer.items():
             groups = list(by_series.items())
             periods = {_period_of(column) for _, columns in groups for column in columns}
             values_per_series = 1 + len(self._rows) + len(periods) * len(self._ends)
@@ -124,9 +155,8 @@ class _Timeline:
         with np.errstate(all="ignore"):  # A mean of no values is 0 / 0, and so missing.
             for place, columns in enumerate(by_series.values()):
                 for column in columns:
-                    results[column.name] = self._result(
-                        column, by_period[_period_of(column)][..., place]
-                    )
+                    state = by_period[_period_of(column)][..., place]
+                    results[column.name] = self._result(column, state)
         return results
 
     def _starts(self, lookback: float | None, latest: bool) -> Array:
@@ -152,7 +182,7 @@ class _Timeline:
         """Return the series' number for each row. NaN means that the row does not count."""
         source, column, category = series
         if source == "share":
-            return self._has(category).astype(np.float64)
+            return self._has_category(category).astype(np.float64)
         if source == "count":
             numbers = np.ones(len(self._rows))
         elif source == "delay":
@@ -161,7 +191,7 @@ class _Timeline:
             numbers = self._is_first_of_its_value(self._column(column)).astype(np.float64)
         else:
             numbers = self._column(column or TIME)
-        return np.where(self._has(category), numbers, np.nan) if category else numbers
+        return np.where(self._has_category(category), numbers, np.nan) if category else numbers
 
     def _column(self, name: str | None) -> Array:
         """Return a column's numbers. A category's is its place among the sorted categories."""
@@ -171,9 +201,11 @@ class _Timeline:
         return cells.to_numpy()
 
     def _categories(self, name: str | None) -> pa.Array:
+        """Return a text column's distinct values, sorted."""
         return self._rows[name].unique().drop_null().sort()
 
-    def _has(self, category: Category | None) -> Array:
+    def _has_category(self, category: Category | None) -> Array:
+        """Tell for each related row whether it has the category."""
         assert category
         return pc.equal(self._rows[category.column], category.value).fill_null(False).to_numpy()
 
@@ -189,26 +221,27 @@ class _Timeline:
         """Turn the reducer's state for each host row into the derived column."""
         match column.statistic:
             case "count":
-                return pa.array(state[0])
+                return pa.array(state[COUNT])
             case "distinct":
-                return pa.array(state[1])
+                return pa.array(state[TOTAL])
             case "max" if column.kind == "categorical":
-                places = pa.array(state[0], from_pandas=True).cast(pa.int64())
+                places = pa.array(state[EXTREME], from_pandas=True).cast(pa.int64())
                 return self._categories(column.column).take(places)
             case "min" | "max":
-                return pa.array(state[0])
+                return pa.array(state[EXTREME])
             case "since_first" | "since_last":
-                return pa.array(in_units(self._host_times - state[0], self._unit))
+                return pa.array(in_units(self._host_times - state[EXTREME], self._unit))
             case "delay":
-                return pa.array(in_units(state[1] / state[0], self._unit))
+                return pa.array(in_units(state[TOTAL] / state[COUNT], self._unit))
             case "sum":
-                numbers = np.where(state[0] > 0, state[1], np.nan)
+                numbers = np.where(state[COUNT] > 0, state[TOTAL], np.nan)
             case "std":
-                numbers = np.sqrt(state[3] / state[0])
+                numbers = np.sqrt(state[VALUE_SQUARES] / state[COUNT])
             case "trend":
-                numbers = np.where(state[4] > 0, self._unit * state[5] / state[4], np.nan)
-            case _:
-                numbers = state[1] / state[0]
+                slopes = self._unit * state[CROSS_PRODUCTS] / state[TIME_SQUARES]
+                numbers = np.where(state[TIME_SQUARES] > 0, slopes, np.nan)
+            case _:  # A mean or a share.
+                numbers = state[TOTAL] / state[COUNT]
         return pa.array(_rounded(numbers))
 
 
@@ -217,12 +250,13 @@ def in_units(spans: Array, unit: float) -> Array:
     return np.round(spans / unit, TIME_DECIMALS)
 
 
-def _period_of(column: DerivedColumn) -> tuple[float | None, bool]:
+def _period_of(column: DerivedColumn) -> _Period:
     """Return what decides which of the earlier rows an aggregate covers."""
-    return column.lookback, column.latest
+    return _Period(column.lookback, column.latest)
 
 
 def _series_of(column: DerivedColumn) -> _Series:
+    """Return the series of numbers that a derived column is a statistic of."""
     has_own_numbers = column.statistic in ("count", "share", "distinct", "delay")
     return _Series(column.statistic if has_own_numbers else "value", column.column, column.category)
 
@@ -238,8 +272,6 @@ def _rounded(numbers: Array) -> Array:
     """Round to `SIGNIFICANT_DIGITS`. Only whole powers of ten are used, since those are exact."""
     decimals = SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(np.abs(numbers)))
     decimals = np.where(np.isfinite(decimals), decimals, 0).astype(np.int64)
-    up, down = (
-        _POWERS_OF_TEN.take(decimals, mode="clip"),
-        _POWERS_OF_TEN.take(-decimals, mode="clip"),
-    )
+    up = _POWERS_OF_TEN.take(decimals, mode="clip")
+    down = _POWERS_OF_TEN.take(-decimals, mode="clip")
     return np.round(numbers * up / down) * down / up

@@ -1,7 +1,14 @@
 """The derived columns that might help a model, for `selection.py` to choose among.
 
-They follow from a table's kinds of column, its commonest categories and its pace. Those are judged
-on the rows before a cutoff, so that later rows cannot change which columns a model gets.
+They follow from a table's kinds of column, its commonest categories and how often a key gets a
+row. Those are judged on the rows before a cutoff, so that later rows cannot change which columns a
+model gets.
+
+A *candidate* is a derived column that training computes on trial, and keeps only if it helps. A
+*host* is the table whose rows get the columns derived from a related table, and that related table
+is one of its *guests*. A *lookback* limits an aggregate to a span of time before the host row, such
+as the last 28 days. The *spec* is the stored description of the tables, their links and their
+derived columns.
 """
 
 import re
@@ -24,10 +31,12 @@ from input_pipeline.options import Kind, ReadOptions
 from input_pipeline.profile.kinds import IDENTIFIER_NAME
 
 _CATEGORIES_PER_COLUMN = 6  # The commonest get a share each.
-_LEAST_SHARE, _LEAST_ROWS = 0.01, 2  # Of such a category. A value of one row is never stored.
-_MOST_PAIRS = 60  # Of a category and a numeric column. With more, none is aggregated by category.
+_LEAST_SHARE = 0.01  # A category in a smaller share of the rows is too rare to aggregate.
+_LEAST_ROWS = 2  # A value that only one row has is never stored.
+# With more pairs of a category and a numeric column, no number is aggregated by category.
+_MOST_PAIRS = 60
 
-_LOOKBACKS = 5  # They lie evenly on a logarithmic scale.
+_LOOKBACK_COUNT = 5  # They lie evenly on a logarithmic scale.
 _GAPS_IN_SHORTEST = 1.5  # So that the shortest lookback usually holds a row or two.
 _LEAST_RATIO = 8  # Of the longest lookback to the shortest.
 # Lookbacks are rounded to the nearest of these seconds: round minutes, hours, weeks and years.
@@ -65,7 +74,7 @@ def with_candidates(
             derived = list(_joined_columns(spec, table))
         else:
             sample = _sample(Database(spec, rows, options).rows_for_host(table), cutoff)
-            aggregates = _Aggregates(spec, table, sample)
+            aggregates = _AggregateCandidates(spec, table, sample)
             derived = list(aggregates.basic())
             if host == MAIN_TABLE and not only_basic:
                 derived += aggregates.further()
@@ -96,6 +105,7 @@ def _joined_columns(spec: RelatedSpec, table: RelatedTable) -> Iterator[DerivedC
 
 
 def _main_has_dates(spec: RelatedSpec) -> bool:
+    """Tell whether the main table has a time column that holds dates, not plain numbers."""
     return bool(spec.time_rule and spec.time_rule.kind == "datetime")
 
 
@@ -109,7 +119,7 @@ def _sample(stored: KeyedRows, cutoff: float) -> pa.Table:
     return rows
 
 
-class _Aggregates:
+class _AggregateCandidates:
     """Lists the aggregates of one table, of whose rows it gets a `sample`."""
 
     def __init__(self, spec: RelatedSpec, table: RelatedTable, sample: pa.Table) -> None:
@@ -118,19 +128,22 @@ class _Aggregates:
         self._host_has_dates = _main_has_dates(spec) and spec.has_time(spec.host(table))
         self._lookbacks = _lookbacks(sample, time_unit(spec.time_rule)) if table.time else []
         kinds: dict[str, Kind] = {column.name: column.kind for column in value_columns(table)}
-        codes = {child.parent_key for child in spec.children(table.name)}
-        codes.update(name for name in kinds if re.fullmatch(IDENTIFIER_NAME, name))
+        # Keys and ids are treated as categories even if they are numbers.
+        id_columns = {child.parent_key for child in spec.children(table.name)}
+        id_columns.update(name for name in kinds if re.fullmatch(IDENTIFIER_NAME, name))
         for column in spec.derived_for(table.name):
             kinds[column.name] = column.kind
             if column.statistic == "value" and re.fullmatch(IDENTIFIER_NAME, column.column or ""):
-                codes.add(column.name)
+                id_columns.add(column.name)
         self._kinds = kinds
         self._dates = [name for name, kind in kinds.items() if kind == "datetime"]
         numeric = [name for name, kind in kinds.items() if kind == "numeric"]
-        self._numbers = [name for name in numeric if name not in codes]
+        self._numbers = [name for name in numeric if name not in id_columns]
         self._categorical = [name for name, kind in kinds.items() if kind == "categorical"]
-        self._categorical += [name for name in numeric if name in codes]
-        self._categories = [x for name in self._categorical for x in _commonest(sample, name)]
+        self._categorical += [name for name in numeric if name in id_columns]
+        self._categories: list[Category] = []
+        for name in self._categorical:
+            self._categories += _commonest(sample, name)
 
     def basic(self) -> Iterator[DerivedColumn]:
         """Yield a few aggregates of each column, over all earlier rows."""
@@ -181,10 +194,12 @@ class _Aggregates:
     def _by_category(self, lookback: float | None) -> Iterator[DerivedColumn]:
         """Yield each common category's count, and the sums and means of its rows' numbers."""
         derive = partial(self._derive, lookback=lookback)
-        are_few = len(self._categories) * len(self._numbers) <= _MOST_PAIRS
+        has_few_pairs = len(self._categories) * len(self._numbers) <= _MOST_PAIRS
         for category in self._categories:
             yield derive(statistic="count", category=category)
-            for name in self._numbers if are_few else ():
+            if not has_few_pairs:
+                continue
+            for name in self._numbers:
                 for statistic in ("sum", "mean"):
                     yield derive(statistic=statistic, column=name, category=category)
 
@@ -215,7 +230,7 @@ def _commonest(sample: pa.Table, name: str) -> list[Category]:
 
 
 def _lookbacks(sample: pa.Table, unit: float) -> list[float]:
-    """Return spans of time that suit a table's pace.
+    """Return the lookbacks for a table: spans of time that suit how often a key gets a row.
 
     They run from about the usual gap between a key's rows to half of a usual key's history. If no
     key has two times, the whole table's times stand in for one key's.
@@ -232,10 +247,12 @@ def _lookbacks(sample: pa.Table, unit: float) -> list[float]:
     gaps = np.diff(times)[keys[1:] == keys[:-1]]
     if not len(gaps):
         return []
-    histories = times[np.searchsorted(keys, keys, "right") - 1] - times[np.searchsorted(keys, keys)]
+    first_times = times[np.searchsorted(keys, keys)]
+    last_times = times[np.searchsorted(keys, keys, "right") - 1]
+    histories = last_times - first_times
     shortest = _GAPS_IN_SHORTEST * np.median(gaps)
     longest = max(_LEAST_RATIO * shortest, np.median(histories) / 2)
-    spans = np.geomspace(shortest, longest, _LOOKBACKS)
+    spans = np.geomspace(shortest, longest, _LOOKBACK_COUNT)
     if unit != DAY:  # Plain numbers are rounded to one significant digit.
         return sorted({float(f"{span:.0e}") for span in spans})
     nearest = np.abs(np.log(spans[:, None] / _ROUND_SPANS)).argmin(axis=1)

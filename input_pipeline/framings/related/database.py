@@ -2,6 +2,11 @@
 
 Each step cuts a host and a related table at the same keys, and works on one range of keys at a
 time. So memory holds only a few ranges, and the ranges go to threads or to Dask workers.
+
+A *host* is the table whose rows get the columns derived from a related table, and that related
+table is one of its *guests*. An *inherited* table, such as the refunds of orders, is aggregated
+past its parent and into the host of that parent. The *spec* is the stored description of the
+tables, their links and their derived columns.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -41,6 +46,7 @@ class KeyCounts:
 
     @classmethod
     def of(cls, parent_keys: Array, child_keys: Array) -> "KeyCounts":
+        """Count the distinct keys in two arrays, apart from missing ones."""
         parent, child = np.unique(parent_keys[parent_keys != NO_KEY]), np.unique(child_keys)
         return cls(len(parent), len(child), len(np.intersect1d(parent, child, assume_unique=True)))
 
@@ -51,7 +57,7 @@ class KeyCounts:
 
 
 def range_bytes(options: ReadOptions) -> int:
-    """Return the size of a range of keys, which follows the memory limit as a block's does."""
+    """Return how many bytes of rows one range of keys should hold, given the memory limit."""
     return _BLOCKS_PER_RANGE * workers.with_capped_block_size(options).block_size
 
 
@@ -70,7 +76,9 @@ class Database:
     def __init__(
         self, spec: RelatedSpec, rows: Mapping[str, KeyedRows], options: ReadOptions
     ) -> None:
-        self.spec, self._rows, self._options = spec, rows, options
+        self.spec = spec
+        self._rows = rows
+        self._options = options
         self._range_bytes = range_bytes(options)
         self.key_counts: dict[str, KeyCounts] = {}
 
@@ -88,36 +96,40 @@ class Database:
 
     def rows_for_host(self, table: RelatedTable) -> KeyedRows:
         """Return a related table's rows with its derived columns, by their keys to its host."""
-        rows = self._placed(table)
+        rows = self._keyed_to_host(table)
         if self.spec.guests(table.name):
             return self._keyed(self._widened(table.name, rows), KEY)
         return rows
 
-    def _placed(self, table: RelatedTable) -> KeyedRows:
+    def _keyed_to_host(self, table: RelatedTable) -> KeyedRows:
         """Return a table's rows by their keys to its host, which an inherited one must look up."""
         rows = self._rows[table.name]
         if table.use != "inherited":
             return rows
         parent = self.spec.table(table.parent)
         needed = [KEY, key_of(table), TIME] if parent.time else [KEY, key_of(table)]
-        parents = self._keyed((x.select(needed) for x in self._placed(parent)), key_of(table))
+        parents = self._keyed(
+            (part.select(needed) for part in self._keyed_to_host(parent)), key_of(table)
+        )
         return self._keyed(self._by_range(partial(_inherit, table), table, parents, rows), KEY)
 
     def _widened(self, host: str, rows: Iterable[pa.Table]) -> Iterable[pa.Table]:
         """Add the derived columns of all its guests to a host's rows, whose order is lost."""
         spec = self.spec
         for table in spec.guests(host):
-            derived, unit = spec.derived_from(table), time_unit(spec.time_rule)
+            derived = spec.derived_from(table)
+            unit = time_unit(spec.time_rule)
             hosts = self._keyed(rows, key_of(spec.anchor(table)))
             if table.use == "joined":
-                passed_on = [key_of(child) for child in spec.children(table.name)]
-                step = partial(_join, table, derived, passed_on, unit)
+                child_keys = [key_of(child) for child in spec.children(table.name)]
+                step = partial(_join, table, derived, child_keys, unit)
             else:
                 step = partial(_aggregate, hosts.key, derived, unit)
             rows = self._by_range(step, table, hosts, self.rows_for_host(table))
         return rows
 
     def _keyed(self, rows: Iterable[pa.Table], key: str) -> KeyedRows:
+        """Store rows so that they can be read by ranges of the column `key`."""
         return KeyedRows(rows, key, self._range_bytes)
 
     def _by_range(
@@ -127,8 +139,8 @@ class Database:
         added_bytes = _BYTES_PER_NUMBER * len(self.spec.derived_from(table))
         ranges = key_ranges(parents.cuts(added_bytes), children.cuts())
         tasks = (
-            partial(_run_step, step, parents.key, parents.between(x), children.between(x))
-            for x in ranges
+            partial(_run_step, step, parents.key, parents.between(keys), children.between(keys))
+            for keys in ranges
         )
         if len(ranges) > 1:
             results = workers.run_in_order(tasks, self._options)
@@ -144,6 +156,7 @@ class Database:
 
 
 def _with_positions(main_rows: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Add a column that numbers the main rows, by which their order is restored later."""
     count = 0
     for rows in main_rows:
         yield rows.append_column(POSITION, pa.array(np.arange(count, count + len(rows))))
@@ -153,6 +166,7 @@ def _with_positions(main_rows: Iterable[pa.Table]) -> Iterator[pa.Table]:
 def _run_step(
     step: _Step, parent_key: str, parents: pa.Table, children: pa.Table
 ) -> tuple[pa.Table, KeyCounts]:
+    """Run a step on one range of keys, and count how the keys in that range match."""
     counts = KeyCounts.of(numbers_in(parents, parent_key), numbers_in(children, KEY))
     return step(parents, children), counts
 
@@ -168,14 +182,18 @@ def _aggregate(
 def _join(
     table: RelatedTable,
     derived: Sequence[DerivedColumn],
-    passed_on: Sequence[str],
+    child_keys: Sequence[str],
     unit: float,
     hosts: pa.Table,
     rows: pa.Table,
 ) -> pa.Table:
-    """Return the `hosts` with the values of their one related row, and its keys to `passed_on`."""
+    """Return the `hosts` with the values of the one related row that each is linked to.
+
+    The columns `child_keys` are copied too. They link the joined table to its own children, which
+    are then joined or aggregated straight into the hosts.
+    """
     matches = _looked_up(hosts[key_of(table)], rows, KEY, table.name, table.key)
-    columns = {key: matches[key].fill_null(NO_KEY) for key in passed_on}
+    columns = {key: matches[key].fill_null(NO_KEY) for key in child_keys}
     for column in derived:
         assert column.column
         if column.statistic == "age":

@@ -1,6 +1,7 @@
 """The framing of related tables: plain rows, which first gain their derived columns.
 
-`Framing` documents the methods that have no docstring here.
+A *framing* turns a job's tables into examples. A *derived column* is computed from a related table,
+as the count of a customer's orders is. `Framing` documents the methods that have no docstring here.
 """
 
 from collections.abc import Sequence
@@ -58,9 +59,11 @@ class RelatedFraming(RowFraming):
         return {"features.sql": features_sql(self.spec)}
 
     def sample_instance(self) -> dict[str, Any]:
-        given = super().sample_instance().items()
-        own = {name: value for name, value in given if name not in self.spec.added_columns}
-        return own | sample_tables(self.spec)
+        instance = {}
+        for name, value in super().sample_instance().items():
+            if name not in self.spec.added_columns:
+                instance[name] = value
+        return instance | sample_tables(self.spec)
 
 
 def _given_tables(options: ReadOptions) -> dict[str, RelatedInput]:

@@ -3,6 +3,8 @@
 An instance is a JSON object such as `{"customer_id": 7, "date": "...", "orders": [{...}]}`. All the
 instances of a request become one main table and one of each related table, in which every key is
 mixed with its instance's number. So no instance sees the rows of another.
+
+The *spec* is the stored description of the tables, their links and their derived columns.
 """
 
 from collections.abc import Callable, Sequence
@@ -54,9 +56,9 @@ def completed(spec: RelatedSpec, instances: Sequence[Any]) -> CompletedInstances
         return result
     request = _RequestTables(spec, {number: instances[number] for number in numbers}, result)
     options = ReadOptions()
-    rows = {
-        x.name: KeyedRows([request.related_rows(x)], KEY, range_bytes(options)) for x in spec.tables
-    }
+    rows = {}
+    for table in spec.tables:
+        rows[table.name] = KeyedRows([request.related_rows(table)], KEY, range_bytes(options))
     derived = pa.concat_tables(Database(spec, rows, options).derived_columns([request.main_rows]))
     columns = derived.to_pydict()
     for column in spec.derived_for(MAIN_TABLE):
@@ -64,8 +66,12 @@ def completed(spec: RelatedSpec, instances: Sequence[Any]) -> CompletedInstances
             columns[column.name] = iso_dates(numbers_in(derived, column.name), "us").tolist()
     table_names = {*spec.related_names, *spec.unused_tables}
     for row, number in enumerate(numbers):
-        own = {x: value for x, value in instances[number].items() if x not in table_names}
-        result.instances[number] = own | {name: values[row] for name, values in columns.items()}
+        instance = {
+            name: value for name, value in instances[number].items() if name not in table_names
+        }
+        for name, values in columns.items():
+            instance[name] = values[row]
+        result.instances[number] = instance
     return result
 
 
@@ -89,25 +95,23 @@ class _RequestTables:
     def __init__(
         self, spec: RelatedSpec, instances: dict[int, Record], report: CompletedInstances
     ) -> None:
-        self._spec, self._instances, self._report = spec, instances, report
-        self._owners = np.array(list(instances))
-        links = spec.linking_columns
-        renames = (respellings([str(key) for key in x], links) for x in instances.values())
+        self._spec = spec
+        self._instances = instances
+        self._report = report
+        self._instance_numbers = np.array(list(instances))
         records = [
-            {
-                name: value
-                for key, value in instance.items()
-                if (name := names.get(key, key)) in links
-            }
-            for instance, names in zip(instances.values(), renames, strict=True)
+            _linking_values(instance, spec.linking_columns) for instance in instances.values()
         ]
-        rows = self._decoded(MAIN_TABLE, records, lambda row: f"instance {self._owners[row]}")
-        self._main_keys = {x.name: numbers_in(rows, key_of(x)) for x in spec.children(MAIN_TABLE)}
-        implied = {
-            key_of(table): np.where(keys == NO_KEY, _IMPLIED_KEY, keys)
-            for table, keys in zip(spec.children(MAIN_TABLE), self._main_keys.values(), strict=True)
-        }
-        self.main_rows = _with_keys_by_instance(rows, implied, self._owners)
+        rows = self._decoded(
+            MAIN_TABLE, records, lambda row: f"instance {self._instance_numbers[row]}"
+        )
+        self._main_keys: dict[str, Array] = {}  # By the name of the table that they link to.
+        implied = {}
+        for table in spec.children(MAIN_TABLE):
+            keys = numbers_in(rows, key_of(table))
+            self._main_keys[table.name] = keys
+            implied[key_of(table)] = np.where(keys == NO_KEY, _IMPLIED_KEY, keys)
+        self.main_rows = _with_keys_by_instance(rows, implied, self._instance_numbers)
 
     def related_rows(self, table: RelatedTable) -> pa.Table:
         """Return one related table's usable rows, from all instances."""
@@ -116,21 +120,21 @@ class _RequestTables:
         if not records:
             return TableDecoder(self._spec, table.name).no_rows()
         places = np.repeat(np.arange(len(by_instance)), list(map(len, by_instance)))
-        owners = self._owners[places]
+        instance_numbers = self._instance_numbers[places]
 
         def place(row: int) -> str:
-            number = row - np.searchsorted(owners, owners[row])
-            return f"instance {owners[row]}, row {number} of {table.name!r}"
+            number = row - np.searchsorted(instance_numbers, instance_numbers[row])
+            return f"instance {instance_numbers[row]}, row {number} of {table.name!r}"
 
         rows = self._decoded(table.name, records, place)
-        keys = {
-            x: numbers_in(rows, x) for x in (KEY, *map(key_of, self._spec.children(table.name)))
-        }
+        keys = {KEY: numbers_in(rows, KEY)}
+        for child in self._spec.children(table.name):
+            keys[key_of(child)] = numbers_in(rows, key_of(child))
         if table.parent == MAIN_TABLE:
             main_keys = self._main_keys[table.name][places]
             keys[KEY] = np.where(keys[KEY] == NO_KEY, main_keys, keys[KEY])
             keys[KEY][main_keys == NO_KEY] = _IMPLIED_KEY
-        usable = usable_rows(_with_keys_by_instance(rows, keys, owners))
+        usable = usable_rows(_with_keys_by_instance(rows, keys, instance_numbers))
         if len(usable) < len(rows):
             self._report.left_out_rows[table.name] = len(rows) - len(usable)
         return usable
@@ -152,7 +156,10 @@ class _RequestTables:
         return records
 
     def _decoded(self, name: str, records: list[Record], place: Callable[[int], str]) -> pa.Table:
-        """Decode records as the file reader would, and refuse a value that cannot be read."""
+        """Decode records as the file reader would, and refuse a value that cannot be read.
+
+        `name` is the table's name. `place` describes a row's place in the request, for messages.
+        """
         decoder = TableDecoder(self._spec, name)
         columns = {str(key): column for key, column in columns_of_records(records)}
         renames = respellings(columns, decoder.needed_columns)
@@ -177,7 +184,9 @@ class _RequestTables:
                 raise InputError(f"{place} has no {name!r}, without which the row cannot be used.")
         self._report.absent_columns += [f"{table.name}.{name}" for name in absent]
         absent_columns = [table.columns.named(name) for name in absent]
-        for key in columns.keys() - table.columns.names if absent else ():
+        if not absent:
+            return
+        for key in columns.keys() - table.columns.names:
             if fit := fitting_column(key, columns[key].to_pylist(), absent_columns, table.columns):
                 raise InputError(
                     f"{place}: the model has no column {key!r}, but its values fit {fit.name!r}, "
@@ -185,10 +194,26 @@ class _RequestTables:
                 )
 
 
-def _with_keys_by_instance(rows: pa.Table, keys: dict[str, Array], owners: Array) -> pa.Table:
+def _linking_values(instance: Record, linking_columns: list[str]) -> Record:
+    """Return an instance's keys and its time, under the names that they had in training."""
+    renames = respellings([str(key) for key in instance], linking_columns)
+    values = {}
+    for key, value in instance.items():
+        name = renames.get(key, key)
+        if name in linking_columns:
+            values[name] = value
+    return values
+
+
+def _with_keys_by_instance(
+    rows: pa.Table, keys: dict[str, Array], instance_numbers: Array
+) -> pa.Table:
     """Replace key columns by these `keys`, mixed with the number of each row's instance."""
     for name, column in keys.items():
-        mixed = combined([cell_keys(column), cell_keys(owners)], len(rows)) >> np.uint64(1)
+        # The shift clears the sign bit, so that no key can become the negative `NO_KEY`.
+        mixed = combined([cell_keys(column), cell_keys(instance_numbers)], len(rows)) >> np.uint64(
+            1
+        )
         mixed = np.where(column == NO_KEY, NO_KEY, mixed.astype(np.int64))
         rows = rows.set_column(rows.column_names.index(name), name, pa.array(mixed))
     return rows

@@ -34,7 +34,9 @@ class KeyedRows:
     """
 
     def __init__(self, pieces: Iterable[pa.Table], key: str, range_bytes: int) -> None:
-        self.key, self.count, self.bytes = key, 0, 0
+        self.key = key
+        self.count = 0
+        self.bytes = 0
         self._range_bytes = range_bytes
         self._sampled_keys: list[Array] = []
         self._file_map: mmap.mmap | None = None
@@ -72,6 +74,7 @@ class KeyedRows:
         if np.any(keys[1:] < keys[:-1]):
             order = np.argsort(keys)
             piece, keys = piece.take(order), keys[order]
+        # The sample continues at the same stride from one piece to the next.
         first = -self.count % _ROWS_PER_SAMPLED_KEY
         self._sampled_keys.append(keys[first::_ROWS_PER_SAMPLED_KEY].copy())
         self.count += len(piece)

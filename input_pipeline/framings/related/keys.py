@@ -29,7 +29,12 @@ LEADING_ZEROS = r"^0+(\d+)$", r"\1"
 
 
 def read_keys(reader: BlockReader, name: str, *, are_dates: bool, zeros_matter: bool) -> Array:
-    """Return the key of each of a block's rows, from the column with this name."""
+    """Return the key of each of a block's rows, from the column with this name.
+
+    A *block* is a run of rows that is read from a file at once. A row without a key gets `NO_KEY`.
+    `are_dates` says that the keys are compared as dates, and `zeros_matter` that `007` and `7` are
+    different keys.
+    """
     cells = reader.block.columns[name]
     if are_dates:
         texts = pa.array(iso_dates(reader.distinct(reader.schema.named(name)), "us"))
@@ -44,18 +49,20 @@ def plain_spellings(texts: pa.StringArray, *, zeros_matter: bool) -> pa.StringAr
     """Return one spelling for all the ways of writing a key. A missing key becomes empty."""
     # Most keys are plain digits, and need none of the slower rules.
     needs_rules = pc.or_(pc.invert(pc.ascii_is_decimal(texts)), pc.starts_with(texts, "0"))
-    odd = texts.filter(needs_rules)
-    if not len(odd):
+    irregular = texts.filter(needs_rules)
+    if not len(irregular):
         return texts
-    odd = pc.if_else(ARRAYS.matches(odd, MISSING_KEY), "", odd)
-    is_float = pa.array(ARRAYS.matches(odd, FLOAT_KEY))
-    in_full = [f"{Decimal(text):f}" for text in odd.filter(is_float).to_pylist()]
-    odd = pc.replace_with_mask(odd, is_float, pa.array(in_full, pa.string()))
-    odd = pc.if_else(ARRAYS.matches(odd, GROUPED_KEY), pc.replace_substring(odd, ",", ""), odd)
-    odd = ARRAYS.replace(odd, *TRAILING_ZEROS)
+    irregular = pc.if_else(ARRAYS.matches(irregular, MISSING_KEY), "", irregular)
+    is_float = pa.array(ARRAYS.matches(irregular, FLOAT_KEY))
+    in_full = [f"{Decimal(text):f}" for text in irregular.filter(is_float).to_pylist()]
+    irregular = pc.replace_with_mask(irregular, is_float, pa.array(in_full, pa.string()))
+    irregular = pc.if_else(
+        ARRAYS.matches(irregular, GROUPED_KEY), pc.replace_substring(irregular, ",", ""), irregular
+    )
+    irregular = ARRAYS.replace(irregular, *TRAILING_ZEROS)
     if not zeros_matter:
-        odd = ARRAYS.replace(odd, *LEADING_ZEROS)
-    return pc.replace_with_mask(texts, needs_rules, odd)
+        irregular = ARRAYS.replace(irregular, *LEADING_ZEROS)
+    return pc.replace_with_mask(texts, needs_rules, irregular)
 
 
 def differ_only_in_zeros(texts: pa.StringArray) -> bool:

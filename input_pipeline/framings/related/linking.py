@@ -1,4 +1,11 @@
-"""Settling a job's related tables: how each is read, and whether it is joined or aggregated."""
+"""Settling a job's related tables: how each is read, and whether it is joined or aggregated.
+
+A table with one row for each key and no time is *joined*: its values are copied. Of any other,
+statistics are taken: it is *aggregated*. An *inherited* table, such as the refunds of orders, is
+aggregated past its parent and into the host of that parent. A *host* is the table whose rows get
+the columns derived from a related table, and that related table is one of its *guests*. The *spec*
+is the stored description of the tables, their links and their derived columns.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -30,6 +37,7 @@ from input_pipeline.profile.profiler import Profile, profile
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Table
 from input_pipeline.schema import Schema
+from utils.arrays import Array
 from utils.errors import InputError
 from utils.log import logger, notice
 
@@ -48,7 +56,8 @@ def profile_related(
         job: The main table's options, which hold the job's limits.
         kinds: Kinds for those of these columns that it has, unless the user gave others.
     """
-    options, kinds = reading_options(given.reading, job), kinds or {}
+    options = reading_options(given.reading, job)
+    kinds = kinds or {}
     # A key that is a date needs its format. Any other is only compared, and is left out.
     key = given.key if kinds.get(given.key or "") != "datetime" else None
     roles = ColumnOptions(
@@ -93,14 +102,19 @@ class Linker:
         earlier: Iterable[RelatedTable] = (),
     ) -> None:
         self._options = options
-        self._opened, self._schemas = {MAIN_TABLE: main}, {MAIN_TABLE: main_schema}
-        self._earlier_kinds = {x.name: _kinds_of(x.columns) for x in earlier}
+        self._opened = {MAIN_TABLE: main}
+        self._schemas = {MAIN_TABLE: main_schema}
+        self._earlier_kinds = {table.name: _kinds_of(table.columns) for table in earlier}
         tables = [self._profiled(name, related[name]) for name in parents_first(related)]
         self.spec = RelatedSpec(
             name="related", main=main_schema, main_time=time_column, tables=tables
         )
-        linking = [main_schema.named(name) for name in self.spec.linking_columns]
-        rules = [x if x.kind == "datetime" or x.name == time_column else unused(x) for x in linking]
+        # Of the main table, only the time and the keys that are dates need rules for reading.
+        rules = []
+        for name in self.spec.linking_columns:
+            column = main_schema.named(name)
+            needs_rules = column.kind == "datetime" or column.name == time_column
+            rules.append(column if needs_rules else unused(column))
         self.spec = self.spec.model_copy(update={"main": main_schema.with_columns(rules)})
         self.rows: dict[str, KeyedRows] = {}
         for table in tables:
@@ -116,7 +130,8 @@ class Linker:
     def _profiled(self, name: str, given: RelatedInput) -> RelatedTable:
         """Profile a table whose parent has been profiled already."""
         assert given.key
-        parent, parent_key = given.parent or MAIN_TABLE, given.parent_key or given.key
+        parent = given.parent or MAIN_TABLE
+        parent_key = given.parent_key or given.key
         with naming_table(name):
             self._opened[parent].require([parent_key], "for key= or parent_key=")
         kinds = dict(self._earlier_kinds.get(name, {}))
@@ -139,7 +154,9 @@ class Linker:
             parent_key=parent_key,
             time=given.time,
             columns=schema,
-            reading={x: value for x, value in given.reading.items() if x not in _IN_THE_SCHEMA},
+            reading={
+                word: value for word, value in given.reading.items() if word not in _IN_THE_SCHEMA
+            },
             zeros_matter=any(map(differ_only_in_zeros, samples)),
         )
 
@@ -191,6 +208,7 @@ class Linker:
         return _has_one_row_per_key(KeyedRows(keys, key, range_bytes(self._options)))
 
     def _require_host_with_time(self, table: RelatedTable) -> None:
+        """Refuse a table with a time, if the table that gets its aggregates has none."""
         host = self.spec.host(table)
         if table.time and not self.spec.has_time(host):
             raise InputError(
@@ -218,6 +236,7 @@ def _kinds_of(schema: Schema) -> dict[str, Kind]:
 
 
 def _has_one_row_per_key(stored: KeyedRows) -> bool:
+    """Tell whether no key occurs twice. Rows without a key are passed over."""
     for rows in stored:
         keys = rows[stored.key].filter(pc.not_equal(rows[stored.key], NO_KEY))
         if pc.count_distinct(keys).as_py() < len(keys):
@@ -226,6 +245,10 @@ def _has_one_row_per_key(stored: KeyedRows) -> bool:
 
 
 def _row_hashes(rows: pa.Table) -> np.ndarray:
-    columns = (rows[name].combine_chunks() for name in sorted(rows.column_names))
-    values = (x.fill_null("") if x.type == pa.string() else x.to_numpy() for x in columns)
-    return combined(map(cell_keys, values), len(rows))
+    """Return a hash of each row, whatever the order of the columns."""
+
+    def keys_of_cells(name: str) -> Array:
+        cells = rows[name].combine_chunks()
+        return cell_keys(cells.fill_null("") if cells.type == pa.string() else cells.to_numpy())
+
+    return combined(map(keys_of_cells, sorted(rows.column_names)), len(rows))

@@ -28,13 +28,16 @@ def named(
 
 
 def _description(column: DerivedColumn, spec: RelatedSpec) -> str:
+    """Return the part of a derived column's name that follows the table's name."""
     has_dates = time_unit(spec.time_rule) == DAY
     span = "days" if has_dates else "time"
     table = spec.table(column.table)
 
     def spelled(name: str | None) -> str:
         """Put a name in brackets if it is that of another derived column."""
-        return f"({name})" if name and name not in table.columns.names else name or ""
+        if not name:
+            return ""
+        return name if name in table.columns.names else f"({name})"
 
     source, category = spelled(column.column), column.category
     condition = f"{spelled(category.column)} = {_value_text(category)}" if category else ""
@@ -54,9 +57,8 @@ def _description(column: DerivedColumn, spec: RelatedSpec) -> str:
         case _:
             text = f"{column.statistic} {source}".rstrip()
     if category:
-        text += (
-            f" of {condition}" if column.statistic in ("count", "share") else f" for {condition}"
-        )
+        preposition = "of" if column.statistic in ("count", "share") else "for"
+        text += f" {preposition} {condition}"
     if column.lookback:
         length = _duration(column.lookback) if has_dates else f"{column.lookback:g} in {table.time}"
         text += f", last {length}"
@@ -64,6 +66,7 @@ def _description(column: DerivedColumn, spec: RelatedSpec) -> str:
 
 
 def _value_text(category: Category) -> str:
+    """Return a category's value as a short text on one line."""
     if isinstance(category.value, str):
         return " ".join(category.value.split())[:_LONGEST_CATEGORY].rstrip()
     return f"{category.value:.15g}"

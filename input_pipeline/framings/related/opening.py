@@ -1,4 +1,8 @@
-"""Opening related tables by the options that the user gave, or that a model stored."""
+"""Opening related tables by the options that the user gave, or that a model stored.
+
+A *word* is a setting of one table that follows `--related NAME=PATH`, such as `sheet=Orders`. The
+*spec* is the stored description of the tables, their links and their derived columns.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -26,6 +30,7 @@ def reading_options(words: Mapping[str, Any], job: ReadOptions) -> ReadOptions:
 
 
 def open_table(name: str, given: RelatedInput, options: ReadOptions, expected: Expected) -> Table:
+    """Open a related table's files or frame, which should have the `expected` columns."""
     return Table(given.data, options, expected, f"the frame {name!r}")
 
 
@@ -36,7 +41,7 @@ def as_words(message: str) -> str:
 
 @contextmanager
 def naming_table(name: str) -> Iterator[None]:
-    """Put a related table's name in front of the message of any `InputError` in the block."""
+    """Put a related table's name in front of the message of any `InputError` raised inside."""
     try:
         yield
     except InputError as error:

@@ -1,4 +1,8 @@
-"""The flag `--related`, each of whose values is one table."""
+"""The flag `--related`, each of whose values is one table.
+
+A value is `NAME=PATH` and then *words*, which are settings such as `key=customer_id`. A table's
+*parent* is the table that its key links it to.
+"""
 
 import os
 from collections.abc import Callable, Mapping
@@ -108,9 +112,8 @@ def _parsed_tables(value: Any) -> dict[str, RelatedInput]:
     if isinstance(value, Mapping):
         pairs = [(str(name), settings) for name, settings in value.items()]
     else:
-        pairs = [
-            _settings_of_words(words) for words in ([value] if isinstance(value, str) else value)
-        ]
+        flag_values = [value] if isinstance(value, str) else value
+        pairs = [_settings_of_words(words) for words in flag_values]
     taken = {MAIN_TABLE}
     for name, _ in pairs:
         if name.casefold() in taken:  # SQL's names ignore case.

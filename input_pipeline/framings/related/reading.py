@@ -1,7 +1,12 @@
 """Decoding the blocks of a main or related table into Arrow tables of keys, times and values.
 
 Numbers and dates become float64, with NaN where missing. Categories and texts become strings, with
-null where missing. The further columns below start with a space, as no user's column does.
+null where missing. The names of the columns that this module adds, such as `KEY`, start with a
+space, as no user's column does.
+
+A *block* is a run of rows that is read from a file at once. A table's *parent* is the table that
+its key links it to, and it is that table's *child*. The *spec* is the stored description of the
+tables, their links and their derived columns.
 """
 
 from collections import Counter
@@ -49,10 +54,13 @@ def key_of(child: RelatedTable) -> str:
 
 def value_columns(table: RelatedTable) -> list[Column]:
     """Return the columns of a related table that columns may be derived from."""
-    return [x for x in table.columns.features() if x.name not in (table.key, table.time)]
+    return [
+        column for column in table.columns.features() if column.name not in (table.key, table.time)
+    ]
 
 
 def arrow_type(kind: Kind) -> pa.DataType:
+    """Return the Arrow type in which a column of this kind is held."""
     return pa.string() if kind in ("categorical", "text") else pa.float64()
 
 
@@ -94,7 +102,7 @@ class TableDecoder:
     def main_rows(self, table: Table) -> Iterator[pa.Table]:
         """Yield the keys and the time of every row of a main table, a block at a time."""
         table.require(self.needed_columns, "that links it to the related tables")
-        yield self.no_rows()
+        yield self.no_rows()  # Even an empty table then has a piece that shows its columns.
         faults = Faults()
         for rows, block_faults in table.map(partial(self._decode_block, table.delimiter)):
             faults += block_faults
@@ -107,11 +115,10 @@ class TableDecoder:
         Rows without a key or without a time are left out, with a notice.
         """
         table.require(self.needed_columns, f"that the related table {self.name!r} needs")
-        yield self.no_rows()
+        yield self.no_rows()  # Even an empty table then has a piece that shows its columns.
         faults, counts = Faults(), _Counts()
-        for rows, block_faults, block_counts in table.map(
-            partial(self._usable_rows, table.delimiter)
-        ):
+        decode_block = partial(self._usable_rows, table.delimiter)
+        for rows, block_faults, block_counts in table.map(decode_block):
             faults += block_faults
             counts += block_counts
             yield rows
@@ -128,7 +135,8 @@ class TableDecoder:
 
     def decode(self, reader: BlockReader) -> pa.Table:
         """Return all the rows of a block."""
-        spec, columns = self.spec, {}
+        spec = self.spec
+        columns = {}
         for child in spec.children(self.name):
             columns[key_of(child)] = self._keys(reader, child.parent_key, child)
         if self.name == MAIN_TABLE:
@@ -136,7 +144,9 @@ class TableDecoder:
                 columns[TIME] = self._main_times(reader, spec.time_rule)
             return pa.table(columns)
         table = spec.table(self.name)
-        reader.prepare([x for x in value_columns(table) if x.kind in ("numeric", "datetime")])
+        reader.prepare(
+            [column for column in value_columns(table) if column.kind in ("numeric", "datetime")]
+        )
         columns[KEY] = self._keys(reader, table.key, table)
         if table.time and spec.time_rule:
             columns[TIME] = latest_times(reader, table.columns.named(table.time), spec.time_rule)
@@ -152,10 +162,14 @@ class TableDecoder:
         if self.spec.has_time(self.name):
             types[TIME] = pa.float64()
         if self.name != MAIN_TABLE:
-            types |= {x.name: arrow_type(x.kind) for x in value_columns(self.spec.table(self.name))}
+            types |= {
+                column.name: arrow_type(column.kind)
+                for column in value_columns(self.spec.table(self.name))
+            }
         return pa.schema(types).empty_table()
 
     def _reader(self, delimiter: str, block: Block) -> BlockReader:
+        """Return a block's reader, which also checks the cells unless these rows were profiled."""
         if self.is_profiled:
             return BlockReader(block, self.schema)
         return NewFileReader(block, self.schema, delimiter)
@@ -166,9 +180,11 @@ class TableDecoder:
 
     def _usable_rows(self, delimiter: str, block: Block) -> tuple[pa.Table, Faults, _Counts]:
         """Return a block's usable rows sorted by their keys, its faults, and its counts."""
-        reader, table = self._reader(delimiter, block), self.spec.table(self.name)
+        reader = self._reader(delimiter, block)
+        table = self.spec.table(self.name)
         rows = self.decode(reader)
-        usable, without_key = usable_rows(rows), int(np.sum(numbers_in(rows, KEY) == NO_KEY))
+        usable = usable_rows(rows)
+        without_key = int(np.sum(numbers_in(rows, KEY) == NO_KEY))
         counts = _Counts() if self.is_profiled else cell_rates.count_gaps(reader)
         counts[_LEFT_OUT, table.key] += without_key
         if table.time:
@@ -176,6 +192,7 @@ class TableDecoder:
         return usable.take(np.argsort(numbers_in(usable, KEY))), reader.faults, counts
 
     def _keys(self, reader: BlockReader, name: str, link: RelatedTable) -> Array:
+        """Read the named column as keys, by the rules of the link from `link` to its parent."""
         are_dates = self.spec.has_date_keys(link)
         return read_keys(reader, name, are_dates=are_dates, zeros_matter=link.zeros_matter)
 

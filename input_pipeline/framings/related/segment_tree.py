@@ -14,6 +14,17 @@ import numpy as np
 
 from utils.arrays import Array
 
+# The places of the numbers in a state. The states of `SUM` and `MOMENTS` both start with the count.
+COUNT = 0
+TOTAL = 1  # In a state of `SUM`.
+EXTREME = 0  # The only number in a state of `MIN` or `MAX`.
+# The rest are in a state of `MOMENTS`.
+VALUE_MEAN = 1
+TIME_MEAN = 2
+VALUE_SQUARES = 3  # The sum of the values' squared deviations from their mean.
+TIME_SQUARES = 4  # The sum of the times' squared deviations from their mean.
+CROSS_PRODUCTS = 5  # The sum of the products of those two deviations.
+
 
 @dataclass(frozen=True)
 class Reducer:
@@ -35,8 +46,8 @@ class Reducer:
         its edges whose neighbour lies outside it.
         """
         level = self.states(values, times[:, None])
-        of_nothing = self.states(np.full((1, values.shape[1]), np.nan), np.zeros((1, 1)))
-        results = np.repeat(of_nothing, len(starts), axis=1)
+        empty_state = self.states(np.full((1, values.shape[1]), np.nan), np.zeros((1, 1)))
+        results = np.repeat(empty_state, len(starts), axis=1)
         unfinished = np.flatnonzero(starts < ends)
         starts, ends = starts[unfinished], ends[unfinished]
         while len(unfinished):
@@ -45,21 +56,28 @@ class Reducer:
                 results[:, ranges] = self.merge(results[:, ranges], level[:, edges[is_odd]])
             level = self.merge(level[:, :-1:2], level[:, 1::2])
             starts, ends = (starts + 1) // 2, ends // 2
-            goes_on = starts < ends
-            unfinished, starts, ends = unfinished[goes_on], starts[goes_on], ends[goes_on]
+            has_rows_left = starts < ends
+            unfinished, starts, ends = (
+                unfinished[has_rows_left],
+                starts[has_rows_left],
+                ends[has_rows_left],
+            )
         return results
 
 
 def _count_and_sum(values: Array, times: Array) -> Array:
+    """Return the state of `SUM` for each single value."""
     is_known = ~np.isnan(values)
     return np.stack([is_known, np.where(is_known, values, 0)])
 
 
 def _value(values: Array, times: Array) -> Array:
+    """Return the state of `MIN` or `MAX` for each single value, which is the value itself."""
     return values[None]
 
 
 def _moments(values: Array, times: Array) -> Array:
+    """Return the state of `MOMENTS` for each single value, which has no deviations yet."""
     is_known = ~np.isnan(values)
     is_timed = is_known & np.isfinite(times)
     zeros = np.zeros(values.shape)
@@ -70,20 +88,19 @@ def _moments(values: Array, times: Array) -> Array:
 def _merge_moments(first: Array, second: Array) -> Array:
     """Merge by the pairwise formula of Chan, Golub and LeVeque, which loses no precision."""
     merged = first + second
-    share_of_second = second[0] / np.maximum(merged[0], 1)
-    value_step, time_step = second[1:3] - first[1:3]
-    merged[1] = first[1] + share_of_second * value_step
-    merged[2] = first[2] + share_of_second * time_step
-    weight = first[0] * share_of_second
-    merged[3] += weight * value_step * value_step
-    merged[4] += weight * time_step * time_step
-    merged[5] += weight * value_step * time_step
+    share_of_second = second[COUNT] / np.maximum(merged[COUNT], 1)
+    value_step = second[VALUE_MEAN] - first[VALUE_MEAN]
+    time_step = second[TIME_MEAN] - first[TIME_MEAN]
+    merged[VALUE_MEAN] = first[VALUE_MEAN] + share_of_second * value_step
+    merged[TIME_MEAN] = first[TIME_MEAN] + share_of_second * time_step
+    weight = first[COUNT] * share_of_second
+    merged[VALUE_SQUARES] += weight * value_step * value_step
+    merged[TIME_SQUARES] += weight * time_step * time_step
+    merged[CROSS_PRODUCTS] += weight * value_step * time_step
     return merged
 
 
 SUM = Reducer(_count_and_sum, np.add)  # Its state is the count and the sum.
 MIN = Reducer(_value, np.fmin)
 MAX = Reducer(_value, np.fmax)
-# Its state is the count; the means of the values and of the times; and the sums of the squared
-# deviations of the values and of the times, and of the products of the two.
 MOMENTS = Reducer(_moments, _merge_moments)

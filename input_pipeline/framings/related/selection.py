@@ -1,5 +1,7 @@
 """Choosing the derived columns that earn their cost, by their gain in boosted trees.
 
+A *candidate* is a derived column on trial. Its *gain* is how much its splits reduce the loss.
+
 The trees also get the main table's own columns, so a candidate must add to those. They get shuffled
 copies of some candidates too. As in Boruta, a candidate must gain more than any of those, which
 shows what chance alone achieves.
@@ -25,13 +27,14 @@ from utils.arrays import Array
 from utils.openmp import stop_idle_spinning
 from utils.resources import usable_cores
 
-_MOST_KEPT, _MOST_SCREENED = 80, 200
+_MOST_KEPT = 80  # Each kept column costs time in every later training and prediction.
+_MOST_SCREENED = 200  # So many of the first model's best columns go on to the second.
 _ROWS_PER_KEPT = 15  # Fewer rows cannot tell so many useful columns from lucky ones.
 _SHUFFLED_SHARE = 0.25  # Of the candidates. About 4 useless ones then pass by chance.
 _SCREENING_SHARE = 0.1  # Of the columns, for each tree of the first model.
 _MOST_TARGETS = 4  # Of the commonest classes, or of several targets. Each gets its own trees.
 _ROUNDS = 120  # They are shared between the targets.
-_TREES = {
+_LIGHTGBM_SETTINGS = {
     "objective": "regression",
     "learning_rate": 0.15,
     "num_leaves": 16,
@@ -59,14 +62,18 @@ def rows_for_selection(rows: Rows, seed: int) -> Rows:
 def useful_columns(candidates: pa.Table, rows: Rows, seed: int) -> list[str]:
     """Return the names of the useful `candidates`, which have a row for each of the `rows`."""
     derived = np.column_stack([_as_numbers(column) for column in candidates.columns])
-    random, count = np.random.default_rng(seed), candidates.num_columns
+    random = np.random.default_rng(seed)
+    count = candidates.num_columns
     copied = random.choice(count, math.ceil(_SHUFFLED_SHARE * count), replace=False)
-    columns = np.column_stack([derived, derived[:, copied][random.permutation(len(rows))]])
-    apart = _gains(columns, rows, seed, _SCREENING_SHARE)
-    screened = np.argsort(-apart, kind="stable")[:_MOST_SCREENED]
-    together = np.zeros(len(apart))
-    together[screened] = _gains(columns[:, screened], rows, seed, 1)
-    places = dict.fromkeys([*_above_chance(together, count), *_above_chance(apart, count)])
+    shuffled = derived[:, copied][random.permutation(len(rows))]
+    columns = np.column_stack([derived, shuffled])
+    screening_gains = _gains(columns, rows, seed, _SCREENING_SHARE)
+    screened = np.argsort(-screening_gains, kind="stable")[:_MOST_SCREENED]
+    joint_gains = np.zeros(len(screening_gains))
+    joint_gains[screened] = _gains(columns[:, screened], rows, seed, 1)
+    places = dict.fromkeys(
+        [*_above_chance(joint_gains, count), *_above_chance(screening_gains, count)]
+    )
     most = min(_MOST_KEPT, len(rows) // _ROWS_PER_KEPT)
     return [candidates.column_names[place] for place in places][:most]
 
@@ -88,7 +95,7 @@ def _gains(columns: Array, rows: Rows, seed: int, share_per_tree: float) -> Arra
     values = rows.values.whole()
     categories = [_by_frequency(keys) for keys in values.categories.T]
     matrix = np.column_stack([columns, values.numbers, *categories])
-    settings = _TREES | {
+    settings = _LIGHTGBM_SETTINGS | {
         "feature_fraction": share_per_tree,
         "seed": seed,
         "num_threads": usable_cores(),
@@ -97,13 +104,13 @@ def _gains(columns: Array, rows: Rows, seed: int, share_per_tree: float) -> Arra
     gains = np.zeros(matrix.shape[1])
     for target, weights in targets:
         dataset = lightgbm.Dataset(matrix, target, weight=weights)
-        gains += lightgbm.train(settings, dataset, _ROUNDS // len(targets)).feature_importance(
-            "gain"
-        )
+        booster = lightgbm.train(settings, dataset, _ROUNDS // len(targets))
+        gains += booster.feature_importance("gain")
     return gains[: columns.shape[1]]
 
 
 def _as_numbers(column: pa.ChunkedArray) -> Array:
+    """Return a column as numbers for the trees. Categories are numbered from the commonest."""
     if column.type != pa.string():
         return column.to_numpy()
     return _by_frequency(pc.rank(column, tiebreaker="dense").to_numpy())
@@ -126,7 +133,9 @@ def _targets(rows: Rows) -> Iterator[tuple[Array, Array]]:
     assert weights is not None
     if rows.discrete and rows.labels.ndim == 1:
         commonest = np.argsort(-np.bincount(rows.labels), kind="stable")
-        for label in commonest[: 1 if len(commonest) == 2 else _MOST_TARGETS]:
+        # Of two classes, one indicator says all that the other would.
+        class_count = 1 if len(commonest) == 2 else _MOST_TARGETS
+        for label in commonest[:class_count]:
             yield (rows.labels == label).astype(np.float64), weights
         return
     for labels in np.atleast_2d(rows.labels.T)[:_MOST_TARGETS]:

@@ -1,6 +1,10 @@
 """What a schema stores of its related tables: their links, and the columns derived from them.
 
 These are data, not code: computing the derived columns never runs a text that an export holds.
+
+Such a description is called a *spec*. A table's *parent* is the table that its key links it to. A
+*host* is the table whose rows get the columns derived from a related table, and that related table
+is one of its *guests*. The host is usually the parent. `RelatedSpec.host` has the exceptions.
 """
 
 from typing import Any, Literal, Self
@@ -122,17 +126,22 @@ class RelatedSpec(FramingSpec):
 
     @staticmethod
     def check_options(options: ColumnOptions) -> None:
+        """Raise a `ValueError` for links in `--related` that cannot work."""
         assert isinstance(options, RelatedOptions)
         check_links(options.related, options)
 
     @property
     def added_columns(self) -> list[str]:
+        """The names of the derived columns that the main table gets."""
         return [column.name for column in self.derived_for(MAIN_TABLE)]
 
     @property
     def linking_columns(self) -> list[str]:
+        """The names of the main table's keys and of its time column."""
         keys = [table.parent_key for table in self.children(MAIN_TABLE)]
-        return list(dict.fromkeys([*keys, self.main_time] if self.main_time else keys))
+        if self.main_time:
+            keys.append(self.main_time)
+        return list(dict.fromkeys(keys))
 
     @property
     def related_names(self) -> list[str]:
@@ -150,12 +159,20 @@ class RelatedSpec(FramingSpec):
         )
 
     def agrees_with(self, other: FramingSpec) -> bool:
+        """Tell whether two models link the tables that they share by the same keys and times."""
         if not isinstance(other, RelatedSpec):
             return True
-        link = {"key", "parent", "parent_key", "time"}
-        shared = set(self.related_names) & set(other.related_names)
-        pairs = ([spec.table(x).model_dump(include=link) for spec in (self, other)] for x in shared)
-        return not shared or (self.main_time == other.main_time and all(x == y for x, y in pairs))
+        shared_names = set(self.related_names) & set(other.related_names)
+        if not shared_names:
+            return True
+        if self.main_time != other.main_time:
+            return False
+        link_fields = {"key", "parent", "parent_key", "time"}
+        for name in shared_names:
+            link = self.table(name).model_dump(include=link_fields)
+            if link != other.table(name).model_dump(include=link_fields):
+                return False
+        return True
 
     @property
     def time_rule(self) -> Column | None:
@@ -163,6 +180,7 @@ class RelatedSpec(FramingSpec):
         return self.main.named(self.main_time) if self.main_time else None
 
     def table(self, name: str) -> RelatedTable:
+        """Return the related table with this name."""
         return next(table for table in self.tables if table.name == name)
 
     def with_table(self, table: RelatedTable, **changes: object) -> Self:
@@ -180,15 +198,20 @@ class RelatedSpec(FramingSpec):
 
     def has_date_keys(self, table: RelatedTable) -> bool:
         """Tell whether a table is linked by a date, which each side may write in its own way."""
-        own, parents = table.columns, self.schema_of(table.parent)
-        return own.named(table.key).kind == parents.named(table.parent_key).kind == "datetime"
+        key = table.columns.named(table.key)
+        parent_key = self.schema_of(table.parent).named(table.parent_key)
+        return key.kind == parent_key.kind == "datetime"
 
     def children(self, name: str) -> list[RelatedTable]:
         """Return the tables whose parent has this name."""
         return [table for table in self.tables if table.parent == name]
 
     def anchor(self, table: RelatedTable) -> RelatedTable:
-        """Return the table by whose key this one meets its host: itself, unless it is inherited."""
+        """Return the table whose key links this one's rows to its host.
+
+        That is the table itself, unless it is inherited. Refunds that are aggregated past their
+        orders reach a customer by the orders' key, so their anchor is the orders.
+        """
         return self.anchor(self.table(table.parent)) if table.use == "inherited" else table
 
     def host(self, table: RelatedTable) -> str:

@@ -57,7 +57,10 @@ def latest_times(reader: BlockReader, column: Column, main_time: Column) -> Arra
 
 
 def midnights_are_dates(column: Column) -> bool:
-    """Tell whether training's column had far too many midnights to be times, by its quantiles."""
+    """Tell whether a column's midnights stand for whole days, as they do if they are common.
+
+    This is judged on the quantiles that were stored in training.
+    """
     times = np.array(column.quantiles)
     is_midnight = _is_midnight(times, column)
     _, others = np.unique(times[~is_midnight] % DAY, return_counts=True)
@@ -89,6 +92,7 @@ def _is_midnight(times: Array, column: Column) -> Array:
 
 
 def _states_zone(cells: Cells) -> Array:
+    """Tell which of a column's distinct cells state a time zone."""
     if isinstance(cells, TypedCells):
         return np.full(len(cells), cells.is_zoned)
     return states_zone(cells.texts)

@@ -1,4 +1,7 @@
-"""Adding the derived columns to a main table, so that it can be read as any other."""
+"""Adding the derived columns to a main table, so that it can be read as any other.
+
+A *derived column* is computed from a related table, as the count of a customer's orders is.
+"""
 
 from itertools import chain
 
@@ -25,7 +28,7 @@ def add_derived_columns(table: Table, database: Database, *, is_profiled: bool =
         return
     main_rows = TableDecoder(spec, MAIN_TABLE, is_profiled).main_rows(table)
     parts = (with_dates(part, spec) for part in database.derived_columns(main_rows))
-    first = next(parts)
+    first = next(parts)  # The file's schema is needed before any rows are written.
     batches = (batch for part in chain([first], parts) for batch in part.to_batches())
     table.add_columns(spooled(first.schema, batches))
     if not is_profiled:
