@@ -108,7 +108,7 @@ def scale(customers: int, scratch: Path) -> None:
 
     def training(folder: Path) -> list[object]:
         flags = ["--target_var", "spending", "--time_column", "date"]
-        flags += ["--name", "linearregressor", "--train_steps", 100]
+        flags += ["--name", "linearregressor", "--train_steps", "100"]
         related = ["--related", f"orders={folder}/orders.csv", "key=customer_id", "time=ordered_at"]
         paths = ["--train_csv_path", folder / "main.csv", "--job-dir", job, "--overwrite"]
         return [*COMMAND, "train", *paths, *flags, *related]

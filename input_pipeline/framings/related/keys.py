@@ -20,7 +20,7 @@ NO_KEY = -1  # It links no rows. No fingerprint is negative.
 # What programs write for a missing key. `NA` is not among them, since it is also Namibia.
 MISSING_KEY = r"|NaN|nan|NULL|null|None|<NA>|NaT|\\N|#N/A"
 # A whole number that has been through a float, such as 1.2e+07. An id such as 12e5 has no sign.
-FLOAT_KEY = r"\d(\.\d+)?[eE]\+\d\d?"
+FLOAT_KEY = r"-?\d(\.\d+)?[eE]\+\d\d?"
 # A whole number as a spreadsheet may show it, such as 1,000. That must not become the key 1.
 GROUPED_KEY = r"[1-9]\d{0,2}(,\d{3})+"
 # Each of these is a pattern and its replacement. The first drops the `.0` of `7.0`.
