@@ -139,12 +139,18 @@ def _one_or_several(value: Any) -> Any:
     return names if len(names) > 1 else next(iter(names), None)
 
 
+OneOrSeveral = Annotated[Text | tuple[Text, ...] | None, BeforeValidator(_one_or_several)]
+
+
+def names_in(columns: OneOrSeveral) -> tuple[str, ...]:
+    """Return the names in a value that holds one column's name, several names, or None."""
+    return (columns,) if isinstance(columns, str) else columns or ()
+
+
 class ColumnOptions(Options):
     """Columns"""
 
-    target_var: Annotated[Text | tuple[Text, ...] | None, BeforeValidator(_one_or_several)] = (
-        option(None, "The column to predict, or several.")
-    )
+    target_var: OneOrSeveral = option(None, "The column to predict, or several.")
     data_type: DeclaredKinds = option(
         {},
         "Kinds for some columns, as a dict: float, int, object (categorical), datetime, text "
@@ -161,8 +167,10 @@ class ColumnOptions(Options):
     exposure_column: Text | None = option(
         None, "Time or amount at risk. It is an input, and predictions are proportional to it."
     )
-    group_column: Text | None = option(
-        None, "Rows that share this value stay on one side of every validation split."
+    group_column: OneOrSeveral = option(
+        None,
+        "The column that names a group or a series, or several that do so together. A group's rows "
+        "stay on one side of every validation split.",
     )
     time_column: Text | None = option(None, "Dates or numbers: the newest rows validate.")
     split_column: Text | None = option(
@@ -171,7 +179,16 @@ class ColumnOptions(Options):
 
     @property
     def target_names(self) -> tuple[str, ...]:
-        return (self.target_var,) if isinstance(self.target_var, str) else self.target_var or ()
+        return names_in(self.target_var)
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        return names_in(self.group_column)
+
+    @property
+    def groups_and_time(self) -> tuple[str, ...]:
+        """The group columns and then the time column, as far as there are any."""
+        return *self.group_columns, *names_in(self.time_column)
 
 
 class KeepOptions(Options):

@@ -4,7 +4,7 @@ A *block* is a run of a table's rows. A split *mark* says whether a row is for t
 or the test. *Faults* count the cells that were not taken at face value, by kind and column.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -21,7 +21,7 @@ from input_pipeline.fingerprints import cell_keys, combined
 from input_pipeline.framings.base import framing_of
 from input_pipeline.labels.reader import blanked, read_labels, unseen_labels
 from input_pipeline.labels.target import Target
-from input_pipeline.ops import ARRAYS
+from input_pipeline.ops import ARRAYS, FINGERPRINTS
 from input_pipeline.options import ColumnOptions
 from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
@@ -102,8 +102,7 @@ class RowReader:
 def require_columns(table: Table, schema: Schema, *, labelled: bool) -> None:
     """Refuse a table that lacks a column which the model needs, or a target if `labelled`."""
     table.require([column.name for column in schema.features()], "that the model needs")
-    ordering = schema.ordering_columns.time_column, schema.ordering_columns.group_column
-    table.require([name for name in ordering if name], "that orders the rows")
+    table.require(schema.ordering_columns.groups_and_time, "that orders the rows")
     table.require([target.name for target in schema.targets if labelled], "with the labels")
     refuse_misnamed_keys(table, schema)
 
@@ -117,9 +116,8 @@ def read_split_arrays(
     unknown mark is refused in the rows of the mask `checked`, which by default is all rows.
     """
     arrays = {}
-    if name := options.group_column:
-        cells = reader.cells(reader.schema.named(name))  # `Oslo` and `oslo` are one group.
-        arrays["groups"] = ARRAYS.fingerprint(canonical(ARRAYS, cells.texts, "code"))[cells.codes]
+    if options.group_columns:
+        arrays["groups"] = _group_keys(reader, options.group_columns)
     if name := options.time_column:
         arrays["times"] = times = reader.read(reader.schema.named(name))
         reader.refuse(name, checked & np.isnan(times), "--time_column needs a time in every row.")
@@ -127,6 +125,17 @@ def read_split_arrays(
         arrays["marks"] = marks = marks_of(reader.block.columns[name])
         reader.refuse(name, checked & (marks == UNNAMED), "Write train, validation or test.")
     return arrays
+
+
+def _group_keys(reader: BlockReader, names: Sequence[str]) -> Array:
+    """Return a number for each row, which rows share if they agree in all these columns."""
+    keys = []
+    for name in names:
+        cells = reader.cells(reader.schema.named(name))  # `Oslo` and `oslo` are one group.
+        keys.append(ARRAYS.fingerprint(canonical(ARRAYS, cells.texts, "code"))[cells.codes])
+    if len(keys) == 1:
+        return keys[0]
+    return (combined(map(cell_keys, keys), reader.block.rows) % FINGERPRINTS).astype(np.int64)
 
 
 def row_fingerprints(reader: BlockReader) -> Array:

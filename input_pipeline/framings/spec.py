@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from input_pipeline.options import ColumnOptions
+from input_pipeline.options import ColumnOptions, OneOrSeveral, names_in
 
 
 class FramingSpec(BaseModel):
@@ -20,13 +20,14 @@ class FramingSpec(BaseModel):
         name: The framing's key in `registry.py`, which is also the name of its folder.
         time_column: The column that orders the rows, where an example has several.
         group_column: The column that names each row's series, where an example has several rows.
+            Several columns may name it together.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     name: str
     time_column: str | None = None
-    group_column: str | None = None
+    group_column: OneOrSeveral = None
 
     # What the report calls the examples.
     example_noun: ClassVar[str] = "rows"
@@ -38,6 +39,10 @@ class FramingSpec(BaseModel):
     @staticmethod
     def check_options(options: ColumnOptions) -> None:
         """Raise a `ValueError` for values of `train`'s options that this framing cannot take."""
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        return names_in(self.group_column)
 
     @property
     def answers_rows(self) -> bool:
@@ -83,6 +88,16 @@ class FramingSpec(BaseModel):
     def added_columns(self) -> list[str]:
         """The export's inputs that a user's table lacks, since they come from related tables."""
         return []
+
+    @property
+    def calendar_columns(self) -> list[str]:
+        """The export's inputs that a user's table lacks, since they follow from its times."""
+        return []
+
+    @property
+    def has_totals(self) -> bool:
+        """Whether the answers for several series are also added up, and scored as totals."""
+        return False
 
     @property
     def linking_columns(self) -> list[str]:

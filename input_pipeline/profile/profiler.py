@@ -6,7 +6,7 @@ summary then decides the column's *kind*: numeric, datetime, categorical, text o
 its *formats*, such as a currency. If those change its values, its statistics are measured again.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,7 +45,7 @@ def profile(
     target_kind: Kind | None = None,
     labels: LabelFilter | None = None,
     chosen: Callable[[Block], Any] | None = None,
-    group_kind: Kind | None = None,
+    group_kinds: Mapping[str, Kind] | None = None,
     *,
     prefers_amounts: bool = False,
 ) -> Profile:
@@ -55,7 +55,7 @@ def profile(
         target_kind: `numeric` or `categorical`. By default, what the target's cells suggest.
         labels: Only rows that pass this filter count.
         chosen: Only the rows that this function marks in a block, a batch of raw rows, count.
-        group_kind: The group column's kind in the job that this one continues. A group is read
+        group_kinds: The group columns' kinds in the job that this one continues. A group is read
             as categories unless that or `--schema` makes it numbers or dates.
         prefers_amounts: Whether a target of a few whole numbers holds amounts, not classes.
     """
@@ -66,12 +66,13 @@ def profile(
     kinds = {name: column.kind for name, column in earlier_inputs.items()} | options.data_type
     if target_kind:
         kinds |= dict.fromkeys(options.target_names, target_kind)
-    group = options.group_column
-    if group in earlier_inputs and group not in options.data_type:
-        group_kind = earlier_inputs[group].kind
+    groups, group_kinds = options.group_columns, dict(group_kinds or {})
+    for name in groups:
+        if name in earlier_inputs and name not in options.data_type:
+            group_kinds[name] = earlier_inputs[name].kind
 
     fully_counted = {name for name, kind in kinds.items() if kind == "categorical"}
-    fully_counted |= {*options.target_names, group or ""}
+    fully_counted |= {*options.target_names, *groups}
     survey = TableSurvey(reading, options, labels or LabelFilter(), chosen, fully_counted)
     summaries, conventions, label_notices = survey.summarise(table, {})
     notices = table.notices() + _schema_changes(earlier, table, options) + label_notices
@@ -80,7 +81,7 @@ def profile(
     quantiles = next(count for width, count in _QUANTILES_UP_TO.items() if len(roles) <= width)
     notations = {}
     for name, role in roles.items():
-        if kinds.get(name, "numeric") in _QUANTITIES and name != group:
+        if kinds.get(name, "numeric") in _QUANTITIES and name not in groups:
             notation = likely_notation(summaries[name], is_target=role == "target")
             if notation != Notation():
                 notations[name] = notation
@@ -100,8 +101,8 @@ def profile(
             if kind == "numeric" or plain.infer_column_kind() in _QUANTITIES:
                 inference = plain
         column = _column(inference, role, kind, options.time_column)
-        if name == group != options.time_column and column.kind in _QUANTITIES:
-            column = _as_group(inference, column, group_kind)
+        if name in groups and name != options.time_column and column.kind in _QUANTITIES:
+            column = _as_group(inference, column, group_kinds.get(name))
         if name in earlier_inputs and column.kind == "ignored" and not is_declared:
             column = column.model_copy(update={"reason": earlier_inputs[name].reason})
         column = column.model_copy(update={"role": role, "alias": input_aliases.get(name)})

@@ -1,7 +1,7 @@
 """Each column's role, such as feature, target or weight, from the flags that name columns."""
 
 from input_pipeline.column import Role
-from input_pipeline.options import ColumnOptions
+from input_pipeline.options import ColumnOptions, names_in
 from input_pipeline.reading.table import Table
 from utils.errors import InputError
 
@@ -13,8 +13,8 @@ def column_roles(table: Table, options: ColumnOptions) -> dict[str, Role]:
     """
     table.require([name for name in options.target_names if name], "for --target_var")
     for purpose in ("key", "weight", "exposure", "group", "time", "split"):
-        if name := getattr(options, f"{purpose}_column"):
-            table.require([name], f"for --{purpose}_column")
+        if columns := getattr(options, f"{purpose}_column"):
+            table.require(names_in(columns), f"for --{purpose}_column")
     table.require(options.data_type, "for --data_type")
     dropped = []
     for text in options.to_drop:  # One text may hold several names, with spaces between them.

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from input_pipeline.options import ColumnOptions
+from input_pipeline.options import ColumnOptions, names_in
 from input_pipeline.reading.names import folded
 from input_pipeline.schema import Schema
 
@@ -40,10 +40,10 @@ class Expected:
     @classmethod
     def from_schema(cls, schema: Schema) -> Self:
         """Return what a table must have to be read by a stored schema."""
-        time_and_group = schema.ordering_columns.time_column, schema.ordering_columns.group_column
+        time_and_group = schema.ordering_columns.groups_and_time
         with_roles = (x for x in schema.columns if x.role in ("key", "weight", "exposure"))
         used = [column.name for column in (*schema.features(), *with_roles)]
-        added = set(schema.framing.added_columns)
+        added = {*schema.framing.added_columns, *schema.framing.calendar_columns}
         features = [column.name for column in schema.features() if column.role == "feature"]
         return cls(
             [name for name in schema.names if name not in added],
@@ -51,15 +51,15 @@ class Expected:
             targets=[column.name for column in schema.targets],
             features=[name for name in features if name not in added],
             dates=[column.name for column in schema.columns if column.kind == "datetime"],
-            used=[*used, *filter(None, time_and_group), *schema.framing.linking_columns],
+            used=[*used, *time_and_group, *schema.framing.linking_columns],
         )
 
     @classmethod
     def from_options(cls, options: ColumnOptions) -> Self:
         """Return what a training table must have: the columns that the options name."""
         role_flags = (flag for flag in ColumnOptions.model_fields if flag.endswith("_column"))
-        roles = (getattr(options, flag) for flag in role_flags)
-        names = [*options.target_names, *filter(None, roles), *options.data_type]
+        roles = (name for flag in role_flags for name in names_in(getattr(options, flag)))
+        names = [*options.target_names, *roles, *options.data_type]
         # An argument of `--to_drop` is ignored here if another option names one of its columns.
         dropped = [x for x in options.to_drop if set(names).isdisjoint([x, *x.split()])]
         return cls(names, dropped=dropped)

@@ -32,6 +32,7 @@ from input_pipeline.requests.request import Query, Request, front_columns
 from input_pipeline.requests.segmenting import Segmenter
 from input_pipeline.schema import Schema
 from utils.arrays import Array
+from utils.errors import listing
 from utils.log import notice
 
 Result = TypeVar("Result")
@@ -58,11 +59,10 @@ class RequestReader:
         if other := query.other_schema:
             table.require([column.name for column in other.features()], "that one model needs")
             query = replace(query, other_schema=other.with_read_options(query.options))
-        if (group := query.group_column) and group not in table.names:
-            notice(f"without the column {group!r}, the interval is too narrow if groups differ.")
-            query = replace(query, group_column=None)
-        elif group:
-            table.require([group], "with the groups")
+        if absent := listing(name for name in query.group_columns if name not in table.names):
+            notice(f"without the column {absent}, the interval is too narrow if groups differ.")
+            query = replace(query, group_columns=())
+        table.require(query.group_columns, "with the groups")
         segmenter = None if query.by is None else Segmenter.settle(table, self.schema, query)
         self._block_query = _BlockQuery(self.schema, query, table.delimiter, segmenter)
         self._query = query
@@ -137,8 +137,8 @@ class _BlockQuery:
                 request.cells[name] = columns[name].by_row()
         if self.segmenter:
             request.facts.update(self.segmenter.facts(reader))
-        if query.group_column:  # Rows that are not independent share a number in `units`.
-            options = ColumnOptions(group_column=query.group_column)
+        if query.group_columns:  # Rows that are not independent share a number in `units`.
+            options = ColumnOptions(group_column=query.group_columns)
             request.facts["units"] = read_split_arrays(reader, options)["groups"]
         if query.with_values:
             request.values.update({x.name: _values(reader, x) for x in self.schema.features()})

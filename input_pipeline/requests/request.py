@@ -28,7 +28,7 @@ class Query:
         by: The column of `evaluate --by`, whose values make segments.
         with_values: Whether the features' values are wanted too, as `drift` counts them.
         other_schema: The schema of a second model that answers the same rows.
-        group_column: A column whose rows are not independent of each other.
+        group_columns: Rows that agree in these columns are not independent of each other.
         origins: From how many points of each series' history its steps ahead are requested.
     """
 
@@ -39,7 +39,7 @@ class Query:
     by: str | None = None
     with_values: bool = False
     other_schema: Schema | None = None
-    group_column: str | None = None
+    group_columns: tuple[str, ...] = ()
     origins: int = 1
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from input_pipeline.framings.forecasts.clock_choice import settled_clock
@@ -45,7 +46,8 @@ def forecast(schema, history, future=None):
 
     plan = None if future is None else saved(future, "future.csv")
     forecaster = Forecaster(schema, ReadOptions())
-    return forecaster.forecast_tables(saved(history, "history.csv"), plan, predict).to_pandas()
+    tables = forecaster.forecast_tables(saved(history, "history.csv"), plan, predict)
+    return pa.concat_tables(tables).to_pandas()
 
 
 def dates(frequency, count=60, start="2019-01-01", **more):

@@ -28,6 +28,6 @@ def run(arguments: Sequence[str]) -> None:
     future = expand(options.future) if options.future else None
     export = open_for_files(model, files, options)
     if is_forecast_to_explain(export, future, options.keep_columns):
-        write_output([explained_forecast(export, files, future, options)], options)
+        write_output(explained_forecast(export, files, future, options), options)
     else:
         write_output(explanations(export, files, options, options.keep_columns), options)

@@ -14,6 +14,8 @@ from utils.errors import InputError, flag_suggestion
 from utils.options import Options
 
 _SWITCH_VALUES = ("true", "false", "none")
+# Flags that take one value or several, and whose values add up when they are repeated.
+_REPEATABLE = ("group_column",)
 
 
 class Positional(NamedTuple):
@@ -108,6 +110,11 @@ class _FlagParser(argparse.ArgumentParser):
             self._switches.add(flag)
             settings["metavar"] = "[True|False]"
         elif get_origin(field.annotation) is tuple:
+            self._lists.add(flag)
+            settings |= {"nargs": "+", "action": "extend"}
+        elif name in _REPEATABLE and self._has_positionals:  # One value leaves the paths alone.
+            settings["action"] = "append"
+        elif name in _REPEATABLE:
             self._lists.add(flag)
             settings |= {"nargs": "+", "action": "extend"}
         elif may_be_tuple and not self._has_positionals:  # It would swallow the positionals.

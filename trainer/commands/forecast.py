@@ -15,7 +15,11 @@ from utils.options import Options, Texts, option
 class FutureOptions(Options):
     """Forecast"""
 
-    future: Texts = option((), "Files with the series, time and known columns of the steps ahead.")
+    future: Texts = option(
+        (),
+        "Files with the series, time and known columns of the steps ahead, and the static "
+        "columns of any new series.",
+    )
 
 
 class _ForecastCommandOptions(FutureOptions, TableOptions, ReadOptions):
@@ -38,4 +42,4 @@ def run(arguments: Sequence[str]) -> None:
     require_table_format(options)
     export = open_export(model)
     forecaster = Forecaster(export.schema, options)
-    write_output([forecaster.forecast_tables(files, future, export.prediction_columns)], options)
+    write_output(forecaster.forecast_tables(files, future, export.prediction_columns), options)

@@ -38,6 +38,10 @@ def metrics_text(report: dict[str, Any], baselines: dict[str, dict[str, Any]] | 
     rows = [[name, *(column.get(name) for column in columns)] for name in columns[0]]
     heading = ["", "model", *(name.replace("_", " ") for name in baselines)]
     text = table_text([heading, *rows] if baselines else rows, "  ")
+    if levels := report.get("by_level"):
+        rows = [[level, *scores.values()] for level, scores in levels.items()]
+        heading = ["level", *next(iter(levels.values()))]
+        return f"{text}\n\n{table_text([heading, *rows], '  ')}\n"
     classes = report.get("per_class", {})
     if not 0 < len(classes) <= _MOST_CLASSES_SHOWN:
         return text

@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from input_pipeline.learned_rows import LearnedRows
+from input_pipeline.options import OneOrSeveral
 from utils import storage
 from utils.formats import NotJson, read_stamped, write_stamped
 from utils.log import notice
@@ -72,7 +73,7 @@ class TrainingSummary(_Stored):
     importance: dict[str, Importance] = {}
     leaderboard: dict[str, Any] | None = None
     time_column: str | None = None
-    group_column: str | None = None
+    group_column: OneOrSeveral = None
     learned_rows: LearnedRows | None = None
 
     @classmethod

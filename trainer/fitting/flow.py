@@ -34,6 +34,10 @@ def fit_model(data: Data, run: Run) -> Outcome:
         outcome = calibrate(trained, data)
         if pretrained:
             outcome, leaderboard = pretrained.joined(outcome, leaderboard)
+        if data.schema.framing.has_totals:
+            from trainer.fitting.totals import with_totals
+
+            outcome = with_totals(outcome)
     if leaderboard:
         leaderboard = _completed(leaderboard, outcome.validation[outcome.metric])
         write_stamped(run.folder.file("leaderboard.json"), leaderboard)

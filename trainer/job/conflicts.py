@@ -101,7 +101,14 @@ NEEDS = [
     TraitRule(["name mixer", "candidates mixer"], ["window"], "--{first} needs a --window."),
     TraitRule(["forecasting"], ["time_column"], "forecasting needs --time_column."),
     TraitRule(["forecasting"], ["horizon"], "forecasting needs --horizon."),
-    TraitRule(["backtests"], ["forecasting"], "--backtests needs --task_type forecasting."),
+    TraitRule(
+        ["backtests", "holidays", "totals"],
+        ["forecasting"],
+        "--{first} needs --task_type forecasting.",
+    ),
+    TraitRule(
+        ["totals"], ["group_column"], "--totals adds up series. Name them with --group_column."
+    ),
 ]
 
 

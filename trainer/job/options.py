@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from input_pipeline.framings.registry import FramingOptions, chosen_framing, spec_class
 from input_pipeline.framings.spec import FramingSpec
-from input_pipeline.options import ColumnOptions, LabelOptions, ReadOptions
+from input_pipeline.options import ColumnOptions, LabelOptions, ReadOptions, names_in
 from models import registry
 from models.heads.options import AmountOptions, DecisionOptions, MonotoneOptions
 from models.heads.registry import OBJECTIVES, TASKS
@@ -206,8 +206,8 @@ class TrainOptions(
         if message := first_conflict(self.traits, self.name) or first_unmet_need(self.traits):
             raise ValueError(message)
         for flag in (*_EXCLUSIVE_ROLES, "group_column", "time_column"):
-            if (column := getattr(self, flag)) in self.target_names:
-                raise ValueError(f"--target_var and --{flag} both name {column!r}.")
+            if shared := set(names_in(getattr(self, flag))) & set(self.target_names):
+                raise ValueError(f"--target_var and --{flag} both name {min(shared)!r}.")
         for first, second in combinations(_EXCLUSIVE_ROLES, 2):
             if (column := getattr(self, first)) and column == getattr(self, second):
                 raise ValueError(f"--{first} and --{second} both name {column!r}.")

@@ -97,7 +97,7 @@ class Settler:
                 task.target_kind if task else None,
                 self.label_filter,
                 chosen,
-                self._earlier_group_kind,
+                self._earlier_group_kinds,
                 prefers_amounts=bool(options.objective),
             )
 
@@ -163,10 +163,10 @@ class Settler:
         return True
 
     @property
-    def _earlier_group_kind(self) -> Kind | None:
-        """The kind that an earlier run gave the group column."""
+    def _earlier_group_kinds(self) -> dict[str, Kind]:
+        """The kinds that an earlier run gave the group columns."""
         columns = self.earlier_schema.columns if self.earlier_schema else []
-        return next((x.kind for x in columns if x.name == self.options.group_column), None)
+        return {x.name: x.kind for x in columns if x.name in self.options.group_columns}
 
     def _settle_target(self, schema: Schema, name: str | None, *, are_counts: bool) -> Target:
         """Settle the schema's one target, and copy set options into its fields of the same name."""

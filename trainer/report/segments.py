@@ -63,8 +63,8 @@ def worst_segments(
         column.name for column in columns if column.kind != "text" and column.role != "target"
     ]
     names = usable[:_MAX_COLUMNS]
-    if not schema.framing.answers_rows and schema.framing.group_column:
-        names.insert(0, schema.framing.group_column)
+    if not schema.framing.answers_rows:
+        names = [*schema.framing.group_columns, *names]
     candidates = []
     for name in dict.fromkeys(names):
         titles, segment_of_row = head.report_section.segments(rows, schema, name, _MAX_CATEGORIES)

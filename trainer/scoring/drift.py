@@ -20,7 +20,7 @@ from input_pipeline.drift.distributions import (
     distribution_of,
 )
 from input_pipeline.framings.base import FurtherTable
-from input_pipeline.options import ReadOptions
+from input_pipeline.options import ReadOptions, names_in
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.reader import RequestReader
 from input_pipeline.requests.request import Query, Request
@@ -146,13 +146,13 @@ class _BinCounter:
     def __init__(self, export: Export) -> None:
         self._export = export
         schema, summary = export.schema, export.summary
-        # One column may have new values by design: the time, or else groups that were held out
+        # Some columns have new values by design: the time, or else groups that were held out
         # whole. The groups of a time series go on.
-        always_new = schema.ordering_columns.time_column or summary.time_column
+        always_new = names_in(schema.ordering_columns.time_column or summary.time_column)
         if not always_new and not schema.framing.example_shape:
-            always_new = summary.group_column
+            always_new = names_in(summary.group_column)
         self.columns = {
-            column.name: distribution_of(column, schema.rows, moves_on=column.name == always_new)
+            column.name: distribution_of(column, schema.rows, moves_on=column.name in always_new)
             for column in schema.features()
         }
         rows = summary.predictions.rows

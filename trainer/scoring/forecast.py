@@ -1,6 +1,7 @@
-"""`explain` for an export that forecasts the steps ahead of whole series."""
+"""What `explain` and `evaluate` do only for an export that forecasts whole series."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -8,6 +9,9 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading.table import Data
 from trainer.export.export import Export
 from utils.errors import InputError
+
+if TYPE_CHECKING:
+    from models.heads.forecasting.level_scores import LevelScores
 
 
 def is_forecast_to_explain(export: Export, future: Data | None, kept: Sequence[str]) -> bool:
@@ -32,11 +36,21 @@ def is_forecast_to_explain(export: Export, future: Data | None, kept: Sequence[s
 
 def explained_forecast(
     export: Export, history: Data, future: Data | None, options: ReadOptions
-) -> pa.Table:
-    """Return the table of `tabkiln explain`, with a row for each series and step ahead."""
+) -> Iterator[pa.Table]:
+    """Yield the tables of `tabkiln explain`, with a row for each series and step ahead."""
     # These need pandas and SciPy, which are slow to import and which explaining rows does without.
     from input_pipeline.framings.forecasts.explaining import StepExplainer
     from input_pipeline.framings.forecasts.forecaster import Forecaster
 
     explainer = StepExplainer(export.schema, export.estimates)
-    return Forecaster(export.schema, options).forecast_tables(history, future, explainer)
+    forecaster = Forecaster(export.schema, options)
+    return forecaster.forecast_tables(history, future, explainer, with_totals=False)
+
+
+def level_scores(export: Export) -> "LevelScores | None":
+    """Return what adds up an export's scores by level, if it has totals."""
+    if not export.schema.framing.has_totals:
+        return None
+    from models.heads.forecasting.level_scores import LevelScores
+
+    return LevelScores(export.schema)

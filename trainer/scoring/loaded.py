@@ -13,6 +13,8 @@ import pandas as pd
 import pyarrow as pa
 
 from input_pipeline.framings.forecasts.forecaster import Forecaster
+from input_pipeline.framings.forecasts.spec import spec_of
+from input_pipeline.framings.forecasts.step_forecasts import naming_columns
 from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.labels.target import Target
 from input_pipeline.options import KeepOptions, ReadOptions, ReasonOptions, SegmentOptions
@@ -109,16 +111,17 @@ class Model:
         Args:
             history: The series' rows up to now.
             future: A row for each step ahead, with its series, its time and the columns whose
-                values are known in advance (`--known_columns`).
+                values are known in advance (`--known_columns`). A new series, which has no history,
+                has its static columns here too.
             **reading: The flags that say how files are read, such as `delimiter`.
 
         Returns:
-            The columns of `tabkiln forecast`, with a row for each series and step. If `history` is
-            a pandas frame, the series and the times have its types.
+            The columns of `tabkiln forecast`, with a row for each series and step, and for each of
+            any totals. If `history` is a pandas frame, the series and the times have its types.
         """
         forecaster = Forecaster(self._export.schema, ReadOptions.parse(reading))
-        table = forecaster.forecast_tables(history, future, self._export.prediction_columns)
-        return self._frame_of_steps(table, history)
+        tables = forecaster.forecast_tables(history, future, self._export.prediction_columns)
+        return self._frame_of_steps(tables, history, with_totals=True)
 
     @lists_keywords
     def explain(
@@ -144,7 +147,8 @@ class Model:
         kept = KeepOptions.parse({"keep_columns": keep_columns}).keep_columns
         export, options = self._export, _ScoringOptions.parse(reading)
         if is_forecast_to_explain(export, future, kept):
-            return self._frame_of_steps(explained_forecast(export, data, future, options), data)
+            parts = explained_forecast(export, data, future, options)
+            return self._frame_of_steps(parts, data, with_totals=False)
         tables = batch.explanations(export, data, options, kept)
         return self._frame(tables, data, "explained_class", kept)
 
@@ -245,11 +249,13 @@ class Model:
                 answers[prefix + labels] = _typed_labels(answers[prefix + labels], target)
         return answers
 
-    def _frame_of_steps(self, table: pa.Table, history: Data) -> pd.DataFrame:
-        """Convert a table of steps ahead. Its series and times get a pandas `history`'s types."""
-        answers, ordering = table.to_pandas(), self._export.schema.ordering_columns
+    def _frame_of_steps(
+        self, tables: Iterable[pa.Table], history: Data, *, with_totals: bool
+    ) -> pd.DataFrame:
+        """Join tables of steps ahead. Its series and times get a pandas `history`'s types."""
+        answers, spec = pa.concat_tables(tables).to_pandas(), spec_of(self._export.schema)
         # The answers start with these columns, which are renamed if an answer has the same name.
-        names = (name for name in (ordering.group_column, ordering.time_column) if name)
+        names = [*naming_columns(spec, with_totals=with_totals), spec.time_column]
         for column, name in zip(answers.columns, names, strict=False):
             if isinstance(history, pd.DataFrame) and name in history:
                 answers[column] = _typed_like(history[name], answers[column])
@@ -285,7 +291,11 @@ def _typed_like(column: pd.Series, texts: pd.Series) -> pd.Series:
     kind = (column.cat.categories if column.dtype == "category" else column).dtype.kind
     if kind != "M":  # NumPy's letter for times. Those of numbers are i, u and f.
         numbers = pd.to_numeric(texts, errors="coerce")  # --date_format makes dates of numbers.
-        return numbers if kind in "iuf" and numbers.notna().all() else texts
+        if kind not in "iuf" or (numbers.isna() & texts.notna()).any():
+            return texts
+        if kind != "f" and texts.hasnans:  # A total's blank cells must not make 7 into 7.0.
+            return pd.to_numeric(texts, dtype_backend="numpy_nullable")
+        return numbers
     times = pd.to_datetime(texts)
     if times.dt.tz:
         return times.dt.tz_convert(column.dt.tz)

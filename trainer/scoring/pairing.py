@@ -8,7 +8,7 @@ requests from a table.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from input_pipeline.options import ReadOptions
+from input_pipeline.options import ReadOptions, names_in
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.request import Query, Request
 from trainer.export.export import Export
@@ -55,13 +55,13 @@ class Pairing:
         weights = [export.schema.with_role("weight") for export in self.exports]
         if len({column.name if column else None for column in weights}) > 1:
             notice(f"the models differ in --weight_column. Rows are weighed as by {leader.path}.")
-        group_column = new.summary.group_column or old.summary.group_column
+        group_columns = names_in(new.summary.group_column or old.summary.group_column)
         query = Query(
             options,
             leader.head.outputs.width,
             self.target,
             other_schema=other.schema,
-            group_column=None if any(self._takes_sequences) else group_column,
+            group_columns=() if any(self._takes_sequences) else group_columns,
         )
         return leader.framing.map_requests(data, query, self._scored_by_both)
 

@@ -113,6 +113,7 @@ def _write_csv(tables: Iterable[pa.Table], file: IO[bytes], escape_formulas: boo
         nonlocal escaped
         if not pa.types.is_string(column.type):
             return column.cast(pa.string()).fill_null("")
+        column = column.fill_null("")
         if escape_formulas:
             harmless = pc.match_substring_regex(column, _HARMLESS)
             formulas = pc.and_not(pc.match_substring_regex(column, _FORMULA), harmless)

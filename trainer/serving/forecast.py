@@ -50,7 +50,8 @@ def reply_to(raw: RawRequest, served: ServedModel) -> Reply | None:
 
 def openapi_route(served: ServedModel) -> Json:
     """Describe the verb for the server's OpenAPI document."""
-    columns = served.export.schema.inputs
+    schema = served.export.schema
+    columns = [x for x in schema.inputs if x.name not in schema.framing.calendar_columns]
     rows = list_of(object_of({column.name: input_type(column) for column in columns}))
     request = {
         "schema": object_of({"history": rows, "future": rows}),
@@ -126,14 +127,17 @@ class _Responder:
         The reply also lists the names that `keys` found to be misspelled, unknown or absent.
         `max_cells` bounds the model's inputs: series times padded rows times columns.
         """
+        schema = forecaster.schema
+        keys.excuse(schema.framing.calendar_columns)
         if self._strict:
             keys.require_exact()
-        schema, series = forecaster.schema, len(history.groups.texts)
+        series = max(len(part.groups.texts) for part in (history, future) if part)
         if series * schema.framing.example_rows * len(schema.inputs) > max_cells:
             raise RequestTooLarge("the request has too many series. Send fewer at a time.")
-        table = forecaster.forecast(history, future, self._served.export.prediction_columns)
+        tables = forecaster.forecast(history, future, self._served.export.prediction_columns)
+        rows = [row for table in tables for row in table.to_pylist()]
         self.gaps += self._served.gap_counter.count_history(history.values)
-        return {"forecasts": table.to_pylist(), "notices": forecaster.notices} | keys.report()
+        return {"forecasts": rows, "notices": forecaster.notices} | keys.report()
 
 
 def _read_part(
@@ -177,7 +181,7 @@ def _as_frame(schema: Schema, columns: dict[str, list[Any]], part: str) -> pd.Da
 
     Times stay texts here, since reading them now would lose their zones.
     """
-    used = {spec_of(schema).group_column, *(column.name for column in schema.features())}
+    used = {*spec_of(schema).group_columns, *(column.name for column in schema.features())}
     arrays = {}
     for column in schema.columns:
         if column.name in columns and column.name in used:

@@ -66,7 +66,8 @@ class GapCounter:
             numbers = values.column(self._schema, column.name)
             gaps["missing", column.name] = int(np.isnan(numbers).sum())
         for column in self._schema.features("categorical"):
-            self._count_categories(gaps, column, values.column(self._schema, column.name))
+            if column.name not in self._schema.framing.calendar_columns:
+                self._count_categories(gaps, column, values.column(self._schema, column.name))
         return gaps
 
     def _count_categories(self, gaps: Gaps, column: Column, keys: Array) -> None:

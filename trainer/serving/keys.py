@@ -138,6 +138,10 @@ class KeyMatcher:
         """Record what the related rows in the request's instances lacked."""
         self._related = completed
 
+    def excuse(self, names: Collection[str]) -> None:
+        """Do not count these columns as absent, since the server computes them."""
+        self._absent.difference_update(names)
+
     def require_derived_columns(self) -> None:
         """Refuse a row that has neither related rows nor the columns that are derived from them.
 

@@ -20,6 +20,7 @@ from input_pipeline.framings.forecasts.backtests import Backtest, SeasonalNaive
 from input_pipeline.framings.forecasts.forecaster import Forecaster
 from input_pipeline.framings.forecasts.records import Records
 from input_pipeline.framings.forecasts.spec import spec_of
+from input_pipeline.framings.forecasts.total_backtests import total_facts
 from input_pipeline.framings.forecasts.weights import place_weights
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Data, Table
@@ -53,6 +54,8 @@ def backtest_requests(schema: Schema, data: Data, query: Query) -> Iterator[Requ
     backtest = _last_steps(forecaster, history, horizon, query.origins)
     if query.with_values:
         values = {x.name: history.values.column(schema, x.name) for x in schema.features()}
+        for name in schema.framing.calendar_columns:  # Only the panel has them filled in.
+            values[name] = backtest.panel.column(name)[backtest.panel.recorded]
         yield Request({}, values=values)
     if len(backtest):
         yield from _requests(
@@ -74,7 +77,7 @@ def backtest_requests(schema: Schema, data: Data, query: Query) -> Iterator[Requ
 
 def _require_column(schema: Schema, name: str) -> None:
     """Refuse a `--by` column that the model does not read."""
-    ordering = filter(None, (schema.framing.group_column, schema.framing.time_column))
+    ordering = schema.ordering_columns.groups_and_time
     names = list(dict.fromkeys([*ordering, *(column.name for column in schema.features())]))
     if name not in names:
         raise InputError(
@@ -141,6 +144,8 @@ def _requests(
         facts["units"] = series * runs + (backtest.steps - 1) * runs // horizon
     else:
         facts |= backtest.naive_facts
+        if backtest.panel.spec.totals:
+            facts |= total_facts(backtest)
     counted = np.flatnonzero(backtest.weights > 0)
     batches = np.unique(backtest.origins[counted], return_inverse=True)[1] // series_per_batch
     for steps in np.split(counted, np.flatnonzero(np.diff(batches)) + 1):

@@ -22,6 +22,7 @@ from input_pipeline.framings.forecasts.features import (
     without_scaling,
 )
 from input_pipeline.framings.forecasts.panel import Panel
+from input_pipeline.framings.forecasts.series_names import name_parts
 from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
@@ -184,12 +185,13 @@ class Backtest:
     def segments(self, name: str, most: int) -> tuple[list[str], Array]:
         """Group the steps by the column `name`. Return the segments' names, and each step's index.
 
-        A segment is a series, a range of numbers or times, or a category. `most` bounds how many
-        categories get a segment.
+        A segment is a range of numbers or times, or a category. `most` bounds how many categories
+        get a segment, unless the column is one that names the series.
         """
         panel = self.panel
-        if name == panel.spec.group_column:
-            return panel.names.tolist(), panel.series[self.origins]
+        if name in panel.spec.group_columns:
+            segments_of_series, parts = pd.factorize(name_parts(panel.spec, panel.names)[name])
+            return parts.tolist(), segments_of_series[panel.series[self.origins]]
         is_time = name == panel.spec.time_column
         values = panel.times(self.places) * 1.0 if is_time else panel.column(name)[self.places]
         segments = Segments.of_values(panel.schema.named(name), values, most)

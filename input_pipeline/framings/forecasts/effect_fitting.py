@@ -23,7 +23,7 @@ from scipy.special import chdtri
 from input_pipeline.framings.forecasts.effects import (
     OUTLYING_VARIANCES,
     levels_of,
-    series_column,
+    series_columns,
     weekdays_of,
 )
 from input_pipeline.framings.forecasts.panel import Panel
@@ -125,7 +125,7 @@ def _with_effects(panel: Panel, ends: Array) -> ForecastSpec:
     rows, places = rows.only(is_open), places[is_open]
     _fit_pools(rows.relative(), pools)
     tables = [np.tile(pool, (len(panel.names), 1)) for pool in pools]
-    if len(panel.names) > 1 and series_column(panel.schema):
+    if len(panel.names) > 1 and series_columns(panel.schema):
         _fit_series(rows.only(_zero_series_levels(rows, tables)).relative(), pools, tables)
     for column, levels_at, pool, table in zip(columns, rows.levels, pools, tables, strict=True):
         counts = np.bincount(levels_at, minlength=len(pool))

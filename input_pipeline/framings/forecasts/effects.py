@@ -23,7 +23,8 @@ from input_pipeline.column import Column
 from input_pipeline.features.categorical import Categorical, Lookup
 from input_pipeline.features.numeric import Bucketized
 from input_pipeline.framings.forecasts.history import History
-from input_pipeline.framings.forecasts.spec import spec_of
+from input_pipeline.framings.forecasts.series_names import name_parts
+from input_pipeline.framings.forecasts.spec import spec_of, trained_series
 from input_pipeline.ops import Ops
 from input_pipeline.schema import Schema
 from input_pipeline.values import category_keys
@@ -36,6 +37,8 @@ OUTLYING_VARIANCES = 9
 _BUCKETS, _CATEGORIES = 12, 50  # They bound the levels of a numeric and of a categorical column.
 # A few steps can fit exactly by chance, so one more is assumed that misses by half the mean.
 _ASSUMED_MISS = 0.5
+# Their product keeps the hash of several columns' keys below 2**61, as a `Lookup` needs.
+_KEY_MODULUS, _KEY_MULTIPLIER = 2**50 - 27, 1009
 
 
 def levels_of(ops: Ops[T], column: Column, cells: T) -> tuple[T, int]:
@@ -57,10 +60,19 @@ def informative_factors(ops: Ops[T], factors: T) -> T:
     return ops.where(factors > _LEAST_FACTOR, factors, np.nan)
 
 
-def series_column(schema: Schema) -> Column | None:
-    """Return the column that names the series, if there is one among the model's inputs."""
-    categories = schema.features("categorical")
-    return next((x for x in categories if x.name == spec_of(schema).group_column), None)
+def series_columns(schema: Schema) -> list[Column]:
+    """Return the columns that name the series, if all of them are among the model's inputs."""
+    categories = {column.name: column for column in schema.features("categorical")}
+    names = spec_of(schema).group_columns
+    return [categories[name] for name in names] if categories.keys() >= set(names) else []
+
+
+def _joint_keys(keys: list[T]) -> T:
+    """Hash the category keys of a series' group columns into one key. A lone column's stay."""
+    joint = keys[0]
+    for of_column in keys[1:]:
+        joint = joint % _KEY_MODULUS * _KEY_MULTIPLIER + of_column % _KEY_MODULUS
+    return joint
 
 
 class Factors(Generic[T]):
@@ -92,9 +104,7 @@ class Factors(Generic[T]):
             for name, powers in (spec.weekday_powers or {}).items()
         }
         if spec.series_effects is not None and spec.group_column and factors:
-            column = series_column(self._schema)
-            # The spellings are the series that training saw, and last the missing value.
-            is_new = self._places_among(column.spellings[:-1] if column else []) == 0
+            is_new = self._places_among(trained_series(self._schema)) == 0
             stored = dict(factors)
             # Factors that follow a history could leave their order, so monotone ones stay put.
             adaptable = [name for name in levels if name not in spec.monotone]
@@ -134,12 +144,14 @@ class Factors(Generic[T]):
 
     def _places_among(self, names: list[str]) -> T:
         """Return `[1, series]`: each instance's position in `names` from 1, or 0 if it has none."""
-        ops, column = self._ops, series_column(self._schema)
-        if not column or not names:
+        ops, columns = self._ops, series_columns(self._schema)
+        if not columns or not names:
             return ops.cast(ops.is_nan(self._amounts[:1]), "int64") * 0
-        lookup = Lookup.of([category_keys(column, names)], [np.arange(len(names)) + 1])
-        context = self._spec.context
-        keys = ops.reshape(self._cells_of(column.name)[context - 1 : context], [-1, 1])
+        parts, context = name_parts(self._spec, names), self._spec.context
+        listed = _joint_keys([category_keys(x, parts[x.name].tolist()) for x in columns])
+        lookup = Lookup.of([listed], [np.arange(len(names)) + 1])
+        at_origin = [self._cells_of(x.name)[context - 1 : context] for x in columns]
+        keys = ops.reshape(_joint_keys(at_origin), [-1, 1])
         return ops.cast(ops.reshape(lookup(ops, keys), [1, -1]), "int64")
 
     def _shown_by_history(

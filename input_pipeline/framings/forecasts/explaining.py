@@ -17,12 +17,13 @@ from itertools import permutations
 import numpy as np
 
 from input_pipeline.framings.forecasts.decomposition import level_and_trend
+from input_pipeline.framings.forecasts.public_holidays import NO_HOLIDAY
 from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.framings.forecasts.usual_values import UsualValues
 from input_pipeline.schema import Schema
 from utils.arrays import Array, Arrays
 
-_SEASON = "season"
+_SEASON, _HOLIDAYS = "season", "holidays"
 # Shapley values are exact up to so many contributors, which takes 2 ** 5 forecasts. Beyond that,
 # they are the mean over some random orders, each of which is also taken in reverse.
 _MOST_EXACT_CONTRIBUTORS, _RANDOM_ORDERS = 5, 8
@@ -30,12 +31,18 @@ _MOST_EXACT_CONTRIBUTORS, _RANDOM_ORDERS = 5, 8
 
 def contributors(schema: Schema) -> dict[str, list[str]]:
     """Return the known columns that make up each contribution, by the contribution's name."""
-    known = spec_of(schema).known
-    # `contribution_season` is taken, so a column of that name gets `contribution_season_column`.
-    spare_name = _SEASON
-    while spare_name in known:
-        spare_name += "_column"
-    return {spare_name if name == _SEASON else name: [name] for name in known}
+    spec = spec_of(schema)
+    taken = [_SEASON, _HOLIDAYS] if spec.holidays else [_SEASON]
+    groups = {}
+    for name in spec.planned:
+        # `contribution_season` is taken, so a column `season` gets `contribution_season_column`.
+        title = name
+        while title in taken or (title != name and title in spec.planned):
+            title += "_column"
+        groups[title] = [name]
+    if spec.holidays:
+        groups[_HOLIDAYS] = spec.calendar_columns
+    return groups
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,8 @@ class StepExplainer:
             name: UsualValues(self.schema.named(name), self._past(inputs, name), amounts)
             for name in spec.known
         }
+        for name in spec.calendar_columns:  # Even where most steps are near one, as months are.
+            usual[name].values[:] = NO_HOLIDAY
 
         @lru_cache(maxsize=2**_MOST_EXACT_CONTRIBUTORS)
         def forecast(planned: frozenset[str]) -> Array:

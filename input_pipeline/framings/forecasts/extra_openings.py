@@ -60,6 +60,14 @@ class ExtraOpenings:
             return None
         return cls(panel, series[chosen], times[chosen], future.values.take(chosen.to_numpy()))
 
+    def within(self, part: Panel, series: Array) -> Self | None:
+        """Return the openings of a `part` of the panel that has these rising series, if any."""
+        kept = np.flatnonzero(np.isin(self.series, series))
+        if not len(kept):
+            return None
+        positions = np.searchsorted(series, self.series[kept])
+        return type(self)(part, positions, self.times[kept], self.values.take(kept))
+
     @property
     def open_steps(self) -> Array:
         """For each series, how many open steps its horizon still has room for."""
@@ -118,6 +126,6 @@ class ExtraOpenings:
         copied = Values(values.numbers.copy(), values.categories.copy(), [])
         panel = replace(self.panel, values=copied)
         places = panel.ends[self.series[openings]] + steps
-        for name in panel.spec.known:
+        for name in panel.spec.planned:
             panel.column(name)[places] = self.values.column(panel.schema, name)[openings]
         return panel

@@ -13,11 +13,12 @@ settle a schema is to decide its columns' kinds and statistics from the training
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from input_pipeline.column import Column
 from input_pipeline.dataset.dataset import UNLIMITED_ROWS, Dataset
 from input_pipeline.framings.base import TrainingSource, column_options
-from input_pipeline.framings.forecasts.arranging import panel_of, places_of
+from input_pipeline.framings.forecasts.arranging import panel_of, places_of, series_of
 from input_pipeline.framings.forecasts.backtests import Backtest, SeasonalNaive, backtest_rows
 from input_pipeline.framings.forecasts.effect_fitting import specs_with_effects
 from input_pipeline.framings.forecasts.options import ForecastOptions
@@ -28,9 +29,14 @@ from input_pipeline.framings.forecasts.origins import (
     validation_backtest,
 )
 from input_pipeline.framings.forecasts.panel import Panel
+from input_pipeline.framings.forecasts.public_holidays import (
+    described_column,
+    holiday_columns,
+    holiday_texts,
+)
 from input_pipeline.framings.forecasts.records import Records, read_records
 from input_pipeline.framings.forecasts.settling import training_panel, with_feature_settings
-from input_pipeline.framings.forecasts.spec import ForecastSpec, spec_of
+from input_pipeline.framings.forecasts.spec import ForecastSpec, spec_of, trained_series
 from input_pipeline.framings.forecasts.weights import place_weights
 from input_pipeline.labels.target import Target
 from input_pipeline.reading.table import Table
@@ -55,16 +61,20 @@ def read_forecasts(source: TrainingSource) -> Dataset:
     if tables.validation:
         raise InputError("backtests validate a forecast. Put the validation rows with the others.")
     table.require(options.known_columns, "for --known_columns")
+    table.require(options.totals, "for --totals")
     schema, target = _settle_columns(source, options)
     with source.clock.stage("read"):
         records, _ = read_records(table, schema)  # The profile has given the notices.
-        panel = training_panel(records, schema, options.frequency)
+        panel = _with_series_names(training_panel(records, schema, options.frequency))
+        _require_static(panel)
         cuts = cuts_of(panel)
         # A few random origins might all be followed by unknown amounts, so this check draws as
         # many as any job may.
         _require_steps(validation_backtest(SeasonalNaive(panel), cuts, _MOST_EXAMPLES, seed), table)
         require_testable(panel, cuts, table.name)
         weights = place_weights(panel, table, records)
+        if panel.spec.holidays:
+            panel = _with_holiday_statistics(panel, records, table)
         panel = with_feature_settings(panel, cuts, source.earlier_schema)
         validation_spec, final_spec = specs_with_effects(panel, cuts)
         example_columns = _example_columns(panel.with_spec(validation_spec), cuts)
@@ -98,26 +108,37 @@ def read_forecasts(source: TrainingSource) -> Dataset:
 
 def _settle_columns(source: TrainingSource, options: ForecastOptions) -> tuple[Schema, Target]:
     """Settle the columns and the target. The schema's spec has only what the options say."""
-    columns = column_options(source)
-    group_kind = {columns.group_column: "categorical"} if columns.group_column else {}
-    schema, target = source.with_options(data_type=columns.data_type | group_kind).settle(
-        kept_whole=list(group_kind),
-        are_counts=options.duplicates == "sum" or options.fill_gaps == "zero",
-    )
-    schema = _without_texts(schema)
-    known = set(options.known_columns) - {columns.time_column, columns.group_column}
+    columns, table_names = column_options(source), source.tables.training.names
+    holidays = holiday_columns(options.holidays, table_names) if options.holidays else None
     spec = ForecastSpec(
         name="forecasts",
         horizon=source.options.horizon,
         time_column=str(columns.time_column),
         group_column=columns.group_column,
-        known=[column.name for column in schema.features() if column.name in known],
+        holidays=holidays,
+        totals=list(dict.fromkeys(options.totals)),
         fill_gaps=options.fill_gaps,
         duplicates=options.duplicates,
         backtests=options.backtests,
-        monotone=target.directions,
-        monotone_by_slope=bool(target.directions) and not target.never_negative,
     )
+    other_roles = {*columns.target_names, columns.time_column, columns.weight_column}
+    for name in spec.attribute_columns:
+        if name in other_roles or name in options.known_columns:
+            raise _not_static_error(spec, name, "is named by another flag")
+    categories = dict.fromkeys([*spec.group_columns, *spec.attribute_columns], "categorical")
+    schema, target = source.with_options(data_type=columns.data_type | categories).settle(
+        kept_whole=list(categories),
+        are_counts=options.duplicates == "sum" or options.fill_gaps == "zero",
+    )
+    added = [Column(name=name, kind="categorical") for name in spec.calendar_columns]
+    schema = _without_texts(schema.with_columns([*schema.columns, *added]))
+    known = {*options.known_columns, *spec.calendar_columns} - set(columns.groups_and_time)
+    settings = {
+        "known": [column.name for column in schema.features() if column.name in known],
+        "monotone": target.directions,
+        "monotone_by_slope": bool(target.directions) and not target.never_negative,
+    }
+    spec = spec.model_copy(update=settings)
     task = {"task": "forecasting", "quantiles": source.options.quantiles or _DEFAULT_QUANTILES}
     return schema.with_framing(spec).with_aliases(), target.model_copy(update=task)
 
@@ -132,6 +153,42 @@ def _without_texts(schema: Schema) -> Schema:
     ignored = {"kind": "ignored", "reason": "a forecast uses no text"}
     columns = [x.model_copy(update=ignored) if x.name in texts else x for x in schema.columns]
     return schema.model_copy(update={"columns": columns})
+
+
+def _require_static(panel: Panel) -> None:
+    """Refuse a column of `--totals` or `--holidays` that is not static."""
+    for name in panel.spec.attribute_columns:
+        if name not in panel.spec.static:
+            raise _not_static_error(panel.spec, name, "changes within a series")
+
+
+def _not_static_error(spec: ForecastSpec, name: str, fault: str) -> InputError:
+    flag = "--totals" if name in spec.totals else "--holidays"
+    return InputError(
+        f"{flag} needs a static column, with one value for each series, but {name!r} {fault}. "
+        "Name another, or add it to --group_column if it tells series apart."
+    )
+
+
+def _with_holiday_statistics(panel: Panel, records: Records, table: Table) -> Panel:
+    """Give the holiday columns their categories, as the table's rows have them.
+
+    The table gains those columns too, since the export is checked on some of its rows.
+    """
+    clock = panel.spec.clock
+    series = series_of(panel, records)
+    texts, positions = holiday_texts(panel, series, clock.ticks(records.times_by(clock)))
+    table.add_columns(pa.table({name: pa.array(x).take(positions) for name, x in texts.items()}))
+    columns = [column for column in panel.schema.columns if column.name not in texts]
+    columns += [described_column(name, distinct[positions]) for name, distinct in texts.items()]
+    return replace(panel, schema=panel.schema.with_columns(columns).with_aliases())
+
+
+def _with_series_names(panel: Panel) -> Panel:
+    """Store the series' names in the spec, unless the group column's categories list them all."""
+    if not panel.spec.group_columns or len(trained_series(panel.schema)) >= len(panel.names):
+        return panel
+    return panel.with_spec(panel.spec.model_copy(update={"series": panel.names.tolist()}))
 
 
 def _require_steps(backtest: Backtest, table: Table) -> None:

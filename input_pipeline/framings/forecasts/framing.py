@@ -87,14 +87,16 @@ class ForecastFraming(Framing):
         """Make up a history of one row, and the known columns of the steps after it."""
         spec, clock = self._spec, self._spec.clock
         row = {column.name: column.typical_value for column in self.schema.inputs}
-        if spec.group_column:  # Any name will do for a series if the column has no typical one.
-            row[spec.group_column] = row.get(spec.group_column) or "new"
+        for name in spec.calendar_columns:  # They follow from the times.
+            del row[name]
+        for name in spec.group_columns:  # Any name will do if the column has no typical one.
+            row[name] = row.get(name) or "new"
         latest_time = np.array(self.schema.named(spec.time_column).quantiles[-1:])
         step_numbers = clock.ticks(clock.read(latest_time)) + np.arange(spec.horizon + 1)
         now, *ahead = clock.spelled(clock.times(step_numbers)).tolist()
         instance: dict[str, Any] = {"history": [row | {spec.time_column: now}]}
-        if spec.known:
-            future = {name: row[name] for name in (spec.group_column, *spec.known) if name}
+        if spec.planned:
+            future = {name: row[name] for name in (*spec.group_columns, *spec.planned)}
             instance["future"] = future | {spec.time_column: ahead}
         return instance
 

@@ -11,6 +11,7 @@ from input_pipeline.framings.series.clock import Clock, inferred_clock
 from input_pipeline.framings.series.order import SeriesOrder
 from utils.errors import InputError
 
+_MOST_JUDGED_ROWS = 300_000  # Of a larger table, only series from all over it are judged.
 _FEWEST_GAPS = 3  # Fewer equal gaps may be missing rows.
 _MOST_SHORT_GAPS = 0.05  # With a greater share of gaps of one step, the table has the model's step.
 _LEAST_REGULAR_GAPS = 0.75  # The share of gaps that must be exactly the longer step.
@@ -21,6 +22,10 @@ def longer_step(records: Records, clock: Clock) -> Clock | None:
 
     All series are judged together, so a sparse series among others does not count.
     """
+    if (stride := 1 + len(records.times) // _MOST_JUDGED_ROWS) > 1:
+        records = records.take(
+            np.flatnonzero(records.groups.codes % stride == records.groups.codes[0] % stride)
+        )
     series, times = records.groups.codes, records.times_by(clock)
     ordered = SeriesOrder(len(times), series, times)
     steps = ordered.changes(clock.ticks(times))[ordered.changes(times) > 0]

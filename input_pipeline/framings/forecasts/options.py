@@ -23,6 +23,14 @@ class ForecastOptions(Options):
     duplicates: Annotated[str, BeforeValidator(one_of(["sum", "mean"]))] | None = option(
         None, "How to join a series' rows of one step: sum or mean. Default: refuse them."
     )
+    holidays: Text | None = option(
+        None,
+        "A country whose public holidays become known columns, such as DE or US-CA. Or a static "
+        "column that holds each series' code.",
+    )
+    totals: Texts = option(
+        (), "Static columns to add the series up by, each on its own. The grand total comes too."
+    )
     backtests: int | None = option(
         None,
         "How many origins of each series validate, a horizon apart. Default: origins at every "

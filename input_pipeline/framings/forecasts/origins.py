@@ -18,6 +18,11 @@ from utils.errors import InputError
 
 _MOST_VALIDATION_STEPS = 40_000
 _FEWEST_VALIDATION_ORIGINS = HORIZONS_HELD_OUT  # However long the horizon is.
+# A total has only one error for each time, however many series it has. So with totals, validation
+# takes more steps, from origins that the series share, over a longer period of horizons and steps.
+_MOST_STEPS_FOR_TOTALS, _FEWEST_SHARED_ORIGINS = 120_000, 12
+_HORIZONS_FOR_TOTALS, _PERIOD_FOR_TOTALS = 6, 90
+_MOST_SHARE_FOR_TOTALS = 0.25  # Of a series, to be held out for that reason.
 _TRAINING_STEPS_PER_ORIGIN = 10
 _MOST_INSTANCE_ROWS = 3_000_000  # Bounds the work, since each origin costs its whole instance.
 _VALIDATION_STREAM, _TRAINING_STREAM = 3, 4  # They keep the two draws from one seed apart.
@@ -26,7 +31,12 @@ _VALIDATION_STREAM, _TRAINING_STREAM = 3, 4  # They keep the two draws from one 
 def cuts_of(panel: Panel) -> Array:
     """Return each series' first place that validates."""
     spec, lengths = panel.spec, panel.ends - panel.starts
-    return panel.ends - steps_held_out(lengths, spec.horizon, spec.backtests)
+    held_out = steps_held_out(lengths, spec.horizon, spec.backtests)
+    if spec.totals and not spec.backtests:
+        wanted = max(_HORIZONS_FOR_TOTALS * spec.horizon, _PERIOD_FOR_TOTALS)
+        affordable = (lengths * _MOST_SHARE_FOR_TOTALS).astype(np.int64)
+        held_out = np.maximum(held_out, affordable.clip(max=wanted))
+    return panel.ends - held_out
 
 
 def require_testable(panel: Panel, cuts: Array, table_name: str) -> None:
@@ -60,8 +70,25 @@ def validation_backtest(naive: SeasonalNaive, cuts: Array, most_steps: int, seed
         drawn = random.permutation(by_series[cuts < panel.ends])
         return Backtest.of(naive, np.unique(drawn[: max(1, most_steps // (count * horizon))]))
     origins = panel.known_places(origin_ends, starts=cuts - 1)
-    count = max(_FEWEST_VALIDATION_ORIGINS, min(most_steps, _MOST_VALIDATION_STEPS) // horizon)
+    most_steps = min(
+        most_steps, _MOST_STEPS_FOR_TOTALS if panel.spec.totals else _MOST_VALIDATION_STEPS
+    )
+    count = max(_FEWEST_VALIDATION_ORIGINS, most_steps // horizon)
+    if panel.spec.totals and len(origins) > count:
+        origins = _at_shared_ticks(panel, origins, count)
     return Backtest.of(naive, np.sort(random.permutation(origins)[:count]))
+
+
+def _at_shared_ticks(panel: Panel, origins: Array, count: int) -> Array:
+    """Thin the origins out to about `count`, by keeping all those at evenly spaced times.
+
+    More remain where the series are so many that too few times would.
+    """
+    ticks = panel.ticks(origins)
+    distinct, sizes = np.unique(ticks, return_counts=True)
+    common = distinct[2 * sizes > sizes.max()]
+    stride = min(-(-len(origins) // count), max(1, len(common) // _FEWEST_SHARED_ORIGINS))
+    return origins[(common[-1] - ticks) % stride == 0]
 
 
 def training_backtest(naive: SeasonalNaive, most_steps: int, seed: int) -> Backtest:

@@ -13,11 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from input_pipeline.fingerprints import cell_keys, combined
+from input_pipeline.framings.forecasts.series_names import name_parts
 from input_pipeline.framings.forecasts.spec import ForecastSpec, spec_of
 from input_pipeline.ops import ARRAYS
 from input_pipeline.schema import Schema
 from input_pipeline.values import Values, is_known
-from utils.arrays import Array, Arrays
+from utils.arrays import Array, Arrays, take_arrays
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Panel:
         values: The columns' values at each place.
         recorded: Whether a row gave each place.
         partial_steps: The places whose rows cover only a part of their step.
+        attributes: For each of the spec's `attribute_columns`, each series' text in it.
     """
 
     schema: Schema
@@ -47,6 +49,7 @@ class Panel:
     values: Values
     recorded: Array
     partial_steps: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    attributes: Arrays = field(default_factory=dict)
 
     @property
     def spec(self) -> ForecastSpec:
@@ -55,6 +58,34 @@ class Panel:
     def with_spec(self, spec: ForecastSpec) -> Self:
         """Return a panel that shares these values, under another spec."""
         return replace(self, schema=self.schema.with_framing(spec))
+
+    def take(self, series: Array) -> Self:
+        """Return a panel with a copy of these series."""
+        sizes = self._limits[series] - self.starts[series]
+        shifts = self.starts[series] - (np.cumsum(sizes) - sizes)
+        places = np.r_[np.arange(sizes.sum()) + shifts.repeat(sizes), -1]  # The blank one is last.
+        return replace(
+            self,
+            names=self.names[series],
+            starts=self.starts[series] - shifts,
+            ends=self.ends[series] - shifts,
+            first_ticks=self.first_ticks[series],
+            offsets=self.offsets[series],
+            values=self.values.take(places),
+            recorded=self.recorded[places],
+            partial_steps=np.flatnonzero(np.isin(places, self.partial_steps)),
+            attributes=take_arrays(self.attributes, series),
+        )
+
+    @cached_property
+    def _limits(self) -> Array:
+        """The place after each series' last, which may be one of the steps to forecast."""
+        return np.r_[self.starts[1:], len(self.recorded) - 1]
+
+    @property
+    def last_ticks(self) -> Array:
+        """The tick of each series' last step before those to forecast."""
+        return self.first_ticks + self.ends - self.starts - 1
 
     @cached_property
     def series(self) -> Array:
@@ -110,7 +141,7 @@ class Panel:
         `times`, if given, replace the places' own.
         """
         spec = self.spec
-        series = {spec.group_column: self.names[self.series[places]]} if spec.group_column else {}
+        series = name_parts(spec, self.names[self.series[places]])
         times = self.times(places) if times is None else times
         return series | {spec.time_column: spec.clock.spelled(times, zoned=self.zoned)}
 
@@ -122,8 +153,7 @@ class Panel:
         """
         places = origins[:, None] + np.arange(1 - self.spec.context, self.spec.horizon + 1)
         series = self.series[origins, None]
-        limits = np.r_[self.starts[1:], len(self.recorded) - 1]
-        inside = (places >= self.starts[series]) & (places < limits[series])
+        inside = (places >= self.starts[series]) & (places < self._limits[series])
         return self.values.take(np.where(inside, places, -1).ravel())
 
     def is_static(self, name: str) -> bool:
@@ -138,8 +168,10 @@ class Panel:
             cells = self.column(name)[:-1]
             is_source = is_known(cells)
             is_source[self.starts] = True  # So that no value runs on into the next series.
-            latest_source = np.maximum.accumulate(np.where(is_source, np.arange(len(cells)), 0))
-            cells[:] = cells[latest_source]
+            blanks = np.flatnonzero(~is_source)
+            # Each run of blanks takes the cell just before it.
+            befores = np.where(is_source[blanks - 1], blanks - 1, 0)
+            cells[blanks] = cells[np.maximum.accumulate(befores)]
 
     def notices(self) -> list[str]:
         """Return notices of gaps, of partial steps, and of series that end without a target."""
@@ -150,14 +182,14 @@ class Panel:
                 f"{len(gaps):,} missing step(s) of {spec.clock} are gaps, and count as {how}. "
                 f"The first is {self.describe(gaps[0])}."
             )
-            if spec.fill_gaps == "zero" and spec.known:  # Columns known ahead, such as a price.
+            if spec.fill_gaps == "zero" and spec.planned:  # Columns known ahead, such as a price.
                 notices[-1] += " Their known columns are guessed, so rows with a 0 would tell more."
         if len(partial):
             notices.append(
                 f"{len(partial):,} first or last step(s) have rows for only a part of the step, "
                 f"and count as unknown. The first is {self.describe(partial[0])}."
             )
-        lasts = self.ends - 1
+        lasts = (self.ends - 1)[self.recorded[self.ends - 1]]
         blank_lasts = np.setdiff1d(lasts[np.isnan(self.amounts[lasts])], partial)
         if len(blank_lasts):
             notices.append(

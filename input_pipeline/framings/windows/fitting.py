@@ -75,8 +75,7 @@ def read_windows(source: TrainingSource) -> Dataset:
 def _suggest_kept_columns(source: TrainingSource) -> None:
     """Tell the user how to get each prediction's series and time beside it."""
     options = column_options(source)
-    ordering = options.group_column, options.time_column
-    if names := [name for name in ordering if name and name != options.key_column]:
+    if names := [name for name in options.groups_and_time if name != options.key_column]:
         notice(
             f"predict --keep_columns {shlex.join(names)} shows what each answer is for. "
             "Or train with a --key_column."

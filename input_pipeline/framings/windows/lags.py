@@ -116,7 +116,7 @@ def _lagged(columns: list[Column], spec: WindowSpec) -> list[int]:
     """Return the positions of the columns that get lags: all but dates, the time and the group."""
     if spec.size == 1 or spec.side_by_side:
         return []
-    ordering = spec.time_column, spec.group_column
+    ordering = spec.time_column, *spec.group_columns
     return [i for i, x in enumerate(columns) if x.kind != "datetime" and x.name not in ordering]
 
 

@@ -91,7 +91,9 @@ def _uneven_time_notices(
             f"{table_name}: {repeats.sum():,} row(s) repeat a time, such as "
             f"{first_time(repeats)}, and count as further steps."
         )
-        if not schema.framing.group_column:
+        if schema.framing.group_column:
+            notices[-1] += " If they are of different series, add a column to --group_column."
+        else:
             notices[-1] += " If they are of different series, pass --group_column."
     if clock and (gaps := series.changes(clock.aligned(times).ticks(times)) > 1).any():
         notices.append(

@@ -14,10 +14,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from input_pipeline.framings.forecasts.backtests import Backtest
 from input_pipeline.framings.forecasts.panel import Panel
+from input_pipeline.framings.forecasts.public_holidays import fill_holidays
+from input_pipeline.framings.forecasts.step_forecasts import QUANTILE_PREFIX, quantile_levels
+from input_pipeline.framings.forecasts.total_backtests import backtest_terms, mostly_whole
+from input_pipeline.framings.forecasts.total_bands import fitted_band, terms_of, total_quantiles
 from input_pipeline.requests.json_inputs import inputs_of
 from utils.arrays import Array, Arrays
 from utils.charts import Chart, banded
@@ -51,28 +54,22 @@ def outlook_of(backtest: Backtest, scored: Scored, answer: Callable[[Arrays], Ar
     """Draw the outlook. `scored` has the validation `backtest`'s answers; `answer` runs the export.
 
     Forecasts are passed around as frames of steps. Their columns are the `origin`, the `step` from
-    1, the `mean`, and the `low` and `high` ends of the band.
+    1, the `prediction`, and `quantile_Q` for each quantile.
     """
-    panel, levels = backtest.panel, (min(scored.quantiles), max(scored.quantiles))
-    validated = pd.DataFrame(
-        {
-            "origin": backtest.origins,
-            "step": backtest.steps,
-            "mean": scored.estimates,
-            "low": scored.quantiles[levels[0]],
-            "high": scored.quantiles[levels[1]],
-        }
-    )
+    panel = backtest.panel
+    quantiles = {f"{QUANTILE_PREFIX}{level}": cells for level, cells in scored.quantiles.items()}
+    keys = {"origin": backtest.origins, "step": backtest.steps}
+    validated = pd.DataFrame(keys | {"prediction": scored.estimates} | quantiles)
     sizes = np.nansum(np.abs(_history(panel, panel.ends - 1, 0)), axis=1)
-    is_backtest = bool(panel.spec.known)
-    steps = validated if is_backtest else _steps_ahead(panel, sizes, answer)
+    is_backtest = bool(panel.spec.planned)
+    steps = validated if is_backtest else _steps_ahead(panel, sizes, answer, list(quantiles))
 
     newest = steps.groupby(panel.series[steps.origin]).origin.max().to_numpy()  # Of each series.
     largest = []
     for origin in newest[np.argsort(-sizes[panel.series[newest]], kind="stable")][:_LARGEST_SHOWN]:
         title = "The series"
         if len(panel.names) > 1:
-            title = panel.spec.of_series(panel.names[panel.series[origin]]).removeprefix(" of ")
+            title = panel.spec.series_title(panel.names[panel.series[origin]])
         largest.append(_chart(title, panel, np.array([origin]), steps[steps.origin == origin]))
     if len(panel.names) == 1:
         return Outlook(is_backtest, is_partial=False, total=largest[0], largest=[])
@@ -84,32 +81,40 @@ def outlook_of(backtest: Backtest, scored: Scored, answer: Callable[[Arrays], Ar
         title = f"Total of {len(origins):,} of the {len(panel.names):,} series"
         if sizes.any():
             title += f", with {sizes[panel.series[origins]].sum() / sizes.sum():.0%} of the amounts"
-    errors = validated.assign(error=scored.labels - scored.estimates)
-    total = _total(steps[steps.origin.isin(origins)], levels, *_error_factors(panel, errors))
-    if (steps.low >= 0).all():
-        total["low"] = total.low.clip(lower=0)
+    total = _total(panel, steps[steps.origin.isin(origins)], backtest, scored)
     return Outlook(is_backtest, is_partial, _chart(title, panel, origins, total), largest)
 
 
-def _steps_ahead(panel: Panel, sizes: Array, answer: Callable[[Arrays], Arrays]) -> pd.DataFrame:
+def _steps_ahead(
+    panel: Panel, sizes: Array, answer: Callable[[Arrays], Arrays], quantile_names: list[str]
+) -> pd.DataFrame:
     """Forecast the steps after each series' end, from the largest series on, as time allows."""
     spec, began = panel.spec, time.monotonic()
     waiting = (panel.ends - 1)[np.argsort(-sizes, kind="stable")]
     ahead, batch_size, frames = np.arange(spec.horizon) + 1, _FIRST_BATCH, []
     while len(waiting):
         origins, waiting = waiting[:batch_size], waiting[batch_size:]
-        # The panel has no places for the steps ahead, so their rows come without times.
+        # The panel has no places for the steps ahead, so their rows lack times and holidays.
         rows = panel.instances(origins)
         places = np.arange(len(rows)).reshape(len(origins), -1)[:, spec.context :]
         rows.column(panel.schema, spec.time_column)[places] = _times(panel, origins, ahead)
+        if spec.holidays:
+            ticks = panel.ticks(origins)[:, None] + ahead
+            fill_holidays(
+                panel,
+                rows,
+                places.ravel(),
+                panel.series[origins].repeat(spec.horizon),
+                ticks.ravel(),
+            )
         answers = answer(inputs_of(panel.schema, rows))
         columns = {
             "origin": origins.repeat(spec.horizon),
             "step": np.tile(ahead, len(origins)),
-            "mean": answers["predictions"].ravel(),
-            "low": answers["quantiles"].min(axis=2).ravel(),
-            "high": answers["quantiles"].max(axis=2).ravel(),
+            "prediction": answers["predictions"].ravel(),
         }
+        for index, name in enumerate(quantile_names):
+            columns[name] = answers["quantiles"][..., index].ravel()
         frames.append(pd.DataFrame(columns))
         batch_size = min(2 * batch_size, _LARGEST_BATCH)
         done, upcoming = len(sizes) - len(waiting), min(batch_size, len(waiting))
@@ -128,39 +133,19 @@ def _origins_to_add_up(panel: Panel, origins: Array, sizes: Array) -> Array:
     return origins[ticks == by_tick.index[np.isclose(by_tick, by_tick.max(), atol=0)].max()]
 
 
-def _error_factors(panel: Panel, steps: pd.DataFrame) -> tuple[float, float]:
-    """Measure how the `error` of backtested steps relates to the widths of their bands.
+def _total(panel: Panel, steps: pd.DataFrame, backtest: Backtest, scored: Scored) -> pd.DataFrame:
+    """Add up the series' forecasts by step, with the grand total's calibrated quantiles.
 
-    Returns a series' squared error per squared width, and the product of two series' errors at one
-    time per product of their widths. If no two series were backtested together, they are taken to
-    err as one.
+    They are calibrated on the `backtest` just as for `--totals`, whether the job has any or not.
     """
-    terms = pd.DataFrame({"error": steps.error, "width": steps.high - steps.low})
-    squares = (terms**2).sum()
-    if not squares.width:
-        return 0.0, 0.0
-    alone = squares.error / squares.width
-    together = terms.groupby([panel.ticks(steps.origin.to_numpy()), steps.step])
-    # The square of a sum, less the sum of the squares, is the sum of the products of all pairs.
-    products = (together.sum() ** 2).sum() - squares
-    if np.isclose(products.width / squares.width, 0):
-        return alone, alone
-    return alone, float(np.clip(products.error / products.width, 0, alone))
-
-
-def _total(
-    steps: pd.DataFrame, levels: tuple[float, float], alone: float, paired: float
-) -> pd.DataFrame:
-    """Add up the series' forecasts by step, with a normal band between the quantiles at `levels`.
-
-    The sum of the series' bands would be too wide, since their errors partly cancel. The variance
-    comes from the two `_error_factors` instead.
-    """
-    widths = steps.high - steps.low
-    sums = steps.assign(width=widths, square=widths**2).groupby("step", as_index=False).sum()
-    deviations = np.sqrt((alone - paired) * sums.square + paired * sums.width**2)
-    low, high = (sums["mean"] + ndtri(level) * deviations for level in levels)
-    return sums[["step", "mean"]].assign(low=low, high=high)
+    terms = backtest_terms(scored).assign(origin=panel.ticks(backtest.origins), total="")
+    sums = terms.assign(step=backtest.steps).groupby(["total", "origin", "step"]).sum()
+    band = fitted_band(mostly_whole(sums.reset_index()))
+    terms = terms_of(
+        {name: steps[name].to_numpy() for name in ("prediction", *quantile_levels(steps))}
+    )
+    sums = terms.assign(step=steps.step.to_numpy()).groupby("step").sum().reset_index()
+    return sums.assign(**total_quantiles(band, sums.assign(total="")))
 
 
 def _chart(title: str, panel: Panel, origins: Array, steps: pd.DataFrame) -> Chart:
@@ -171,11 +156,13 @@ def _chart(title: str, panel: Panel, origins: Array, steps: pd.DataFrame) -> Cha
     times_ahead = _times(panel, origins[:1], ahead)[0]
     first, last = panel.spec.clock.spelled(times_ahead[[0, -1]], zoned=panel.zoned)
     period = f"From {first} to {last}" if len(ahead) > 1 else f"At {first}"
-    caption = f"{period}, the forecast adds up to {_amount_text(steps['mean'].sum())}."
+    caption = f"{period}, the forecast adds up to {_amount_text(steps.prediction.sum())}."
     actual = amounts[-horizon:][ahead - 1]
     if np.isfinite(actual).any():
         caption += f" The actual amount was {_amount_text(np.nansum(actual))}."
-    band = axis_times(panel, times_ahead), *steps[["low", "mean", "high"]].to_numpy().T
+    quantiles = steps[list(quantile_levels(steps))].to_numpy()
+    low, high = quantiles.min(axis=1), quantiles.max(axis=1)
+    band = axis_times(panel, times_ahead), low, steps.prediction.to_numpy(), high
     return banded(title, caption, (axis_times(panel, times), amounts), [band])
 
 

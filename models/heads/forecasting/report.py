@@ -125,5 +125,5 @@ def _series_chart(
     history = np.arange(first, min(panel.ends[series], origins[0] + horizon + 1))
     caption = f"quantile_loss {loss:.3g}."
     if panel.spec.group_column:
-        caption = f"{panel.spec.group_column} {panel.names[series]}: {caption}"
+        caption = f"{panel.spec.series_title(panel.names[series])}: {caption}"
     return banded(title, caption, (times(history), panel.amounts[history]), bands)
