@@ -63,6 +63,7 @@ class TrainKeywords(ScoringKeywords, total=False):
     max_latency_ms: float | None
     name: str | None
     task_type: str | None
+    pretrained: Text | None
     condition: Text | None
     n_classes: int | None
     num_clusters: int | str | None
@@ -82,6 +83,8 @@ class TrainKeywords(ScoringKeywords, total=False):
     frequency: Text | None
     fill_gaps: str | None
     duplicates: str | None
+    holidays: Text | None
+    totals: Text | Sequence[Text] | None
     backtests: int | None
     window: int | None
     horizon: int | None
@@ -105,7 +108,7 @@ class TrainKeywords(ScoringKeywords, total=False):
     key_column: Text | None
     weight_column: Text | None
     exposure_column: Text | None
-    group_column: Text | None
+    group_column: Text | Sequence[Text] | None
     time_column: Text | None
     split_column: Text | None
     train_csv_path: Text | Sequence[Text] | None
