@@ -131,6 +131,7 @@ def lists_keywords(function: Function) -> Function:
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
         for name, kind in get_args(rest.annotation)[0].__annotations__.items()
     ]
+    # The `**` parameter stays, since an option may also be given under an alias.
     other_spellings = rest.replace(annotation=rest.empty)
     listed = signature.replace(parameters=[*named, *keywords, other_spellings])
     vars(function)["__signature__"] = listed

@@ -134,7 +134,10 @@ class Table:
         return self._run(partial(_process, read, function, number) for number, read in readers)
 
     def map_by_file(self, function: Callable[[int, Block], Result]) -> Iterator[Result]:
-        """Like `map`, but no block spans files, and the function also gets its source's index."""
+        """Like `map`, but no block spans files, and the function also gets its source's index.
+
+        Every bundle gets the number 0, so `Block.number` does not tell these blocks apart.
+        """
         return self._run(
             partial(_process, partial(bundles.read_alone, task), partial(function, index), 0)
             for index, source in enumerate(self.sources)
@@ -145,12 +148,15 @@ class Table:
         """Return the first block with rows. Unlike `map`, this parses no other, on no worker."""
         tasks = (task for source in self.sources for task in self._tasks(source, self.block_size))
         blocks = (task() for task in tasks)
+        # The block starts at row 0 of any columns from `add_columns`.
         return self._added.joined_to(next(block for block in blocks if block.rows), 0)
 
     def require(self, names: Collection[str], purpose: str) -> None:
         """Make sure that every block has these columns, or refuse the table.
 
-        Besides the expected names, they may be names as a file spells them, such as a flag gives.
+        A file that is read for a trained model may have `AGE` where training had `age`. That column
+        is renamed to `age`. If `names` has `AGE`, the blocks hold the column under both names.
+
         `purpose` ends the message's sentence, as "for --target_var" does.
         """
         if self.expected.features:  # The table is read for a trained model.
@@ -244,8 +250,10 @@ class Table:
     def _find_respellings(self) -> dict[Source, dict[str, str]]:
         """For each source, map the column names that it spells differently to the table's.
 
-        Files follow the training table's spelling, or else that of the first of them. A name in a
-        flag was typed for this very table, so its case must be right.
+        If features are expected, training has already named the columns, and each source takes
+        those names. Otherwise this is the training table, and the expected names come from flags.
+        They were typed for this very table, so their case must be right. Several training files
+        all take the spelling of the first one that has every expected column, or else of the first.
         """
         expected = self.expected.names
         is_training = not self.expected.features

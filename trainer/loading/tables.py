@@ -36,6 +36,8 @@ def open_tables(
         return Table(source, options, expected, without=overlaps.left_out[flag] + written)
 
     table = open_table(source, "train_csv_path", Expected.from_options(options))
+    # So far, only the columns that flags name were expected, such as the target. Any other may be
+    # a feature. The validation and test tables are expected to have all the training columns.
     features = [name for name in table.names if name not in table.expected.names]
     like_training = replace(
         table.expected, names=table.names, headerless=table.headerless, features=features

@@ -38,20 +38,24 @@ class ForecastFraming(Framing):
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)
         self._spec = spec_of(schema)
+        # `example_schema` describes the plain rows that learners see. `spec.examples` has their
+        # numeric columns, which are computed from the series, and then their label.
         columns = [*self._spec.examples, *category_columns(schema)]
         plain_rows = {"columns": columns, "framing": FramingSpec(name="rows")}
         self.example_schema = schema.model_copy(update=plain_rows)
 
     @staticmethod
     def fit(source: TrainingSource) -> Dataset:
+        """Decide a job's schema from its tables, and read them as series to make the examples."""
         from input_pipeline.framings.forecasts.fitting import read_forecasts
 
         return read_forecasts(source)
 
     def features(self, ops: Ops[T], rows: Values[T]) -> tuple[Values[T], Values[T]]:
-        """Compute each step's features: as learners see them, and as the head does.
+        """Return each step's features twice: first for the learners, and then for the head.
 
-        The head's have a few more numbers, by which it converts predictions to the target's scale.
+        The head is the part of a model that turns a learner's outputs into predictions. Its
+        features have a few more numbers, by which it converts those to the target's scale.
         """
         cleaned = with_gaps(ops, rows, self.schema)  # Sentinels, such as -999, become missing.
         values = StepFeatures(ops, self.schema, cleaned).values()
@@ -69,7 +73,11 @@ class ForecastFraming(Framing):
     def map_requests(
         self, data: Data, query: Query, function: Callable[[Request], Result]
     ) -> Iterator[Result]:
-        """Map requests that forecast each series' last steps from the history before."""
+        """Read a table as requests, which are batches of instances, and apply `function` to each.
+
+        The instances are backtests: each holds back a series' last steps, to be forecast from the
+        history before them. `query` says what else the caller needs, such as the true values.
+        """
         from input_pipeline.framings.forecasts.backtest_requests import backtest_requests
 
         return map(function, backtest_requests(self.schema, data, query))
@@ -91,11 +99,13 @@ class ForecastFraming(Framing):
             del row[name]
         for name in spec.group_columns:  # Any name will do if the column has no typical one.
             row[name] = row.get(name) or "new"
+        # The history is at the latest time of training. The clock finds the number of that step,
+        # and turns it and the following numbers back into times, as a user would write them.
         latest_time = np.array(self.schema.named(spec.time_column).quantiles[-1:])
         step_numbers = clock.ticks(clock.read(latest_time)) + np.arange(spec.horizon + 1)
         now, *ahead = clock.spelled(clock.times(step_numbers)).tolist()
         instance: dict[str, Any] = {"history": [row | {spec.time_column: now}]}
-        if spec.planned:
+        if spec.planned:  # The known columns that a user must give, which are all but holidays.
             future = {name: row[name] for name in (*spec.group_columns, *spec.planned)}
             instance["future"] = future | {spec.time_column: ahead}
         return instance

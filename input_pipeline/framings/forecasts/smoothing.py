@@ -73,7 +73,8 @@ class Smoothing:
         Errors are divided by `scale`, the series' mean absolute seasonal difference. A forecast may
         have been lucky in the backtests, so its disagreement with the others adds to its error.
 
-        This serves stored specs without `level_seasons`. Others are combined by `blending.py`.
+        Only a model that was saved without `level_seasons` in its spec uses this method. A new
+        model always has some, and `blending.py` combines its base forecasts.
         """
         ops, horizon = history.ops, self.spec.horizon
         forecasts = self.base_forecasts(history)
@@ -101,7 +102,12 @@ class Smoothing:
         return errors
 
     def base_forecasts(self, history: History[T]) -> list[T]:
-        """Return several `[horizon, series]` forecasts, of which the first is seasonal naive."""
+        """Return several `[horizon, series]` forecasts, of which the first is seasonal naive.
+
+        They come from exponential smoothing, from an additive decomposition, and from a
+        multiplicative one for each of the season lengths in `spec.level_seasons`. The last kind,
+        the level forecasts, multiply the current level of a series by its seasonal indices.
+        """
         ops, spec, season = history.ops, self.spec, self.spec.seasons[0]
         mean = ops.fill_nan(history.mean(), spec.usual_level)
         changes = history.differences(season)
