@@ -1,4 +1,7 @@
-"""The flags that say which requests a command makes of a table."""
+"""The flags that say which requests, or batches of a model's inputs, a command makes of a table.
+
+A backtest predicts steps of a series that are already known. Its origin is the last step it sees.
+"""
 
 from utils.options import Options, option
 

@@ -4,7 +4,8 @@ It reads a series' *context*, which is its last steps, and predicts quantiles of
 steps of the *horizon* in one pass. A series has one or more *columns*: the target, and numeric
 covariates. Each column is scaled on its own and cut into *patches* of consecutive steps, and each
 patch becomes one token. A column's *positions* are its patches of the context, then a separator,
-and then its patches of the horizon.
+and then its patches of the horizon. A *known* covariate has values for the horizon too. `ops` are
+the tensor operations of NumPy, TensorFlow or ONNX, so this code also runs inside an exported model.
 
 It differs from its authors' package in two ways. A column that has not varied is never scaled up,
 as `_Scaling` explains. And a horizon beyond the 1,024 steps of pretraining still takes one pass,
@@ -53,6 +54,8 @@ class Chronos(Frozen):
         embedding: Makes a token of a patch's times, its values, and its marks of known values.
         separator: The token between the context and the horizon.
         frequencies: Those of the `RotaryPositions`, by which attention along time sees order.
+        blocks: The layers of the encoder, in order.
+        final_norm: Normalises the last block's tokens.
         readout: Turns a token of the horizon into its patch's quantiles, level after level.
     """
 
@@ -124,6 +127,7 @@ class Chronos(Frozen):
         """
         patches, is_empty = self._patches(ops, layout, series)
         along_time, across_columns = layout.groups(ops, is_empty)
+        # A token's slot is its index among all positions of all columns, the empty ones included.
         positions = along_time.slots % layout.positions
         tokens = self.embedding(ops, ops.take(patches, along_time.slots))
         tokens = ops.where((positions == layout.past_patches)[:, None], self.separator, tokens)
@@ -152,6 +156,7 @@ class Chronos(Frozen):
         is_known = ops.cast(~ops.is_nan(values), "float32")
         first_steps = (numbers - layout.past_patches) * self.patch_steps
         times = (first_steps[:, None] + np.arange(self.patch_steps)) / self.time_scale
+        # Adding to zeros repeats the times for every column.
         column_times = is_known * 0 + times.astype(np.float32)
         patches = ops.concatenate([column_times, ops.fill_nan(values, 0.0), is_known], 2)
         is_empty = (ops.sum(is_known, 2) == 0) & (numbers < layout.past_patches)
@@ -178,6 +183,7 @@ class _Layout:
         since nothing would attend to it. So a short series costs little, however long the context.
         """
         columns, positions = self.columns, self.positions
+        # `slots` has each token's index in `is_empty`, and `rows` the token at each such index.
         slots = ops.flatnonzero(~is_empty)
         rows = ops.maximum(ops.cumsum(ops.cast(~is_empty, "int64")) - 1, 0)
 

@@ -1,11 +1,15 @@
 """The member of a forecast's ensemble that `--pretrained` adds.
 
-It is blended in after calibration, since it has quantiles of its own, whose spread the head's bands
-would discard. Each of the model's *answers* (the mean, the median and the quantiles) becomes a
-weighted mean of the head's and the member's. Averaging quantiles so is known as Vincentization.
+The *head* turns the trained model's estimates into its *answers*: the mean, the median and the
+quantiles. It places the quantiles by its *bands*, which are calibrated offsets from the median.
+The member has quantiles of its own, whose spread the bands would discard, so it is blended in after
+them. Each answer becomes a weighted mean of the head's and the member's. Averaging quantiles so is
+known as Vincentization.
 
 An *amount* is a value of the target. An *instance* is one series' past steps, up to an *origin*,
-and its steps ahead. An *example* is one step ahead of one instance.
+and its steps ahead. An *example* is one step ahead of one instance. A *known column* has values for
+the steps ahead too, and its *effects* are the factors by which it multiplies the target. A *level*
+is a quantile's probability, such as 0.9.
 """
 
 import math
@@ -33,7 +37,8 @@ from utils.frozen import Frozen
 from utils.resources import usable_cores
 
 _MOST_COVARIATES = 3  # Each takes as long as the target does.
-_ROWS_PER_BATCH = 4096  # Of instances. They take Chronos-2 about a second of one core.
+# Of a batch's instances, which have a row for each step. They take about a second of one core.
+_ROWS_PER_BATCH = 4096
 
 
 class PretrainedMember(Frozen):
@@ -100,8 +105,8 @@ class PretrainedMember(Frozen):
     ) -> dict[str, T]:
         """Blend the calibrated head's `answers` for some `inputs` with the member's `quantiles`.
 
-        The head's stay as they are where the member has none, and where the amount is certain, as
-        for a series that has long been 0.
+        The head's answers stay as they are where the member's quantiles are NaN. So they do where
+        the amount is certain, as for a series that has long been 0, which a unit of 0 marks.
         """
         ops = inputs.ops
         takes_part = ~ops.is_nan(quantiles[:, 0]) & (LabelScaling.of(inputs.values).units > 0)

@@ -4,7 +4,8 @@ A *token* is a vector that stands for one piece of the input. The tokens of a wh
 rows of one float32 matrix, which has no rows for padding, since nearly all the time goes into
 multiplying it by the weights. `TokenGroups` says which of its rows attend to each other.
 
-Matrices of weights are `[inputs, outputs]`.
+Matrices of weights are `[inputs, outputs]`. A `Frozen` value is an immutable dataclass that can be
+stored with a model. `ops` are the tensor operations of NumPy, TensorFlow or ONNX.
 """
 
 from dataclasses import dataclass
@@ -61,7 +62,10 @@ class RotaryPositions(Generic[T]):
 
     @classmethod
     def of(cls, ops: Ops[T], positions: T, length: int, frequencies: Array) -> Self:
-        """Prepare for tokens at `positions` below `length`. A frequency is an angle a position."""
+        """Compute the rotations for tokens at these `positions`, which are all below `length`.
+
+        `frequencies` has an entry for each pair: the radians by which it turns for each position.
+        """
         angles = np.arange(length)[:, None, None] * frequencies
         cosines = ops.take(np.cos(angles).astype(np.float32), positions)
         sines = ops.take(np.sin(angles).astype(np.float32), positions)

@@ -1,9 +1,13 @@
 """Scoring the model of `--pretrained` on a job's backtests, and weighing it with the trained one.
 
-A *backtest* predicts steps whose amounts are known, from an earlier step called its *origin*. Each
+A *backtest* predicts steps whose targets are known, from an earlier step called its *origin*. Each
 validation row is one step of one backtest. The pretrained model learns nothing, but it is slow, so
 it may run from only some of the origins. It runs before the search, which then knows this machine's
 speed, and leaves enough time for the larger export.
+
+An *instance* is the input for one origin, with a row for each past step and each step ahead. A
+*known column* has values for the steps ahead too. *Answers* are a model's means and quantiles. The
+export has two *forms*, ONNX and TensorFlow's SavedModel.
 """
 
 import math
@@ -26,16 +30,18 @@ from utils.metrics import HIGHER_IS_BETTER
 from utils.resources import usable_cores
 from utils.stopwatch import Stopwatch
 
-_SHARE_OF_TIME = 0.3  # Of what the export leaves. The search gets the rest.
+# The backtests' share of the time that is left, once the `finishing_seconds` are set aside.
+_SHARE_OF_TIME = 0.3
 _ENOUGH_ORIGINS = 2000  # To choose one weight. Only `--backtests` asks for more.
 _WEIGHTS = np.arange(21) / 20  # Those that are tried.
 # The weight moves from the best one towards a half, as long as that worsens the score by at most
 # this share, and keeps half of the gain. Equal weights tend to last better than fitted ones.
 _TOLERANCE = 0.005
 
-# Saving a model, and writing and checking both forms of its export, take so long for each byte of
-# weights. That is on a usual machine, where a core needs so long for each byte and each row of an
-# instance. A slower machine is allowed more, up to this factor.
+# The first number is the seconds for each byte of weights that saving a model, and writing and
+# checking both forms of its export, take on a usual machine. The second defines that machine: the
+# seconds that one core needs to run the model, for each byte and each row of an instance. A slower
+# machine is allowed more time, by at most the third number as a factor.
 _EXPORT_SECONDS_PER_BYTE, _USUAL_SECONDS_PER_BYTE_AND_ROW, _MOST_SLOWNESS = 5e-8, 5e-13, 3
 # The export is then run on about so many rows of instances: by its check and for the columns'
 # importance, and by the report if there are known columns whose effects it can draw.
@@ -49,7 +55,7 @@ class PretrainedCandidate:
     """A job's pretrained model. Making one runs it on as many validation `rows` as time allows.
 
     Attributes:
-        finishing_seconds: What the model is expected to add to the job after the search.
+        finishing_seconds: The time that the model is expected to add to the job after the search.
     """
 
     def __init__(self, data: Data, rows: Rows, clock: Stopwatch) -> None:
@@ -59,6 +65,7 @@ class PretrainedCandidate:
         origins, ordered = backtest_of(rows).origins, _ordered_origins(rows, data.options.seed)
         wanted = ordered if data.options.backtests else ordered[:_ENOUGH_ORIGINS]
         limit = (data.options.searches and data.options.time_limit) or math.inf
+        # A round gives each core one batch of origins. At least one round runs, whatever the limit.
         round_size = usable_cores() * origins_per_batch(data.schema)
         began, positions, quantiles = clock.elapsed, [], []
         for first in range(0, len(wanted), round_size):
@@ -69,6 +76,7 @@ class PretrainedCandidate:
             self.finishing_seconds = self._finishing_seconds(self._seconds / self._origin_count)
             if self._seconds >= _SHARE_OF_TIME * (limit - began - self.finishing_seconds):
                 break
+        # The positions of the validation rows that the model answered, and its quantiles for each.
         self._positions = np.sort(np.concatenate(positions))
         self._quantiles = np.concatenate(quantiles)[np.argsort(np.concatenate(positions))]
         self._is_cut_short = self._origin_count < len(wanted)
@@ -124,7 +132,7 @@ class PretrainedCandidate:
         return outcome, leaderboard
 
     def _listed(self, leaderboard: Report, score: float, weight: float) -> Report:
-        """Add the pretrained model to the candidates, whose weights then still add up to 1."""
+        """Add the pretrained model to the leaderboard, whose weights then still add up to 1."""
         others = [x | {"weight": x["weight"] * (1 - weight)} for x in leaderboard["candidates"]]
         candidate = {
             "trial": 1 + max(other["trial"] for other in others),
@@ -146,6 +154,7 @@ class PretrainedCandidate:
         # The graph computes the known columns' effects a second time, for this model.
         exporting = slowness * _EXPORT_SECONDS_PER_BYTE * size + framing.export_seconds
         rows = _ROWS_RUN_AGAIN
+        # A column is choosable if a user could set its value, as those of known columns are.
         if any(framing.is_choosable(column.name) for column in data.schema.features()):
             rows += _ROWS_FOR_EFFECTS
         instances = rows / framing.example_rows
@@ -177,5 +186,6 @@ def _ordered_origins(rows: Rows, seed: int) -> Array:
     origins = random.permutation(np.unique(backtest.origins))
     distances = backtest.panel.ends[backtest.panel.series[origins]] - origins
     distinct, groups = np.unique(distances, return_inverse=True)
+    # Each distance's place in the order. The shortest gets -1, and so comes first.
     turns = np.r_[-1, random.permutation(len(distinct) - 1)]
     return origins[np.argsort(turns[groups], kind="stable")]

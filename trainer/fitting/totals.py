@@ -1,4 +1,9 @@
-"""A job's `--totals`: calibrating their bands on the validation's backtests, and scoring them."""
+"""A job's `--totals`: calibrating their bands on the validation's backtests, and scoring them.
+
+A total is the sum of several series' forecasts, and its *band* is the calibration of its quantiles.
+A backtest is a forecast of steps that are known by now. `by_level` holds the scores of the series,
+of the totals of each column of `--totals`, and of the grand total.
+"""
 
 from dataclasses import replace
 
@@ -26,7 +31,7 @@ def with_totals(outcome: Outcome) -> Outcome:
 
 
 def with_levels(report: Report, schema: Schema, batches: list[tuple[Rows, Scored]]) -> Report:
-    """Add `by_level` to the report on these rows, each batch of which comes with its answers."""
+    """Add `by_level` to a report of scores. `batches` has its rows, each with their forecasts."""
     levels = LevelScores(schema)
     for rows, scored in batches:
         levels.add(scored, total_facts(backtest_of(rows)))

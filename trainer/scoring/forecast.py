@@ -1,4 +1,8 @@
-"""What `explain` and `evaluate` do only for an export that forecasts whole series."""
+"""What `explain` and `evaluate` do only for an export that forecasts whole series.
+
+An export is a saved model. A history is a table of the series' past rows, and a future is one of
+the values that are known for the steps ahead, such as planned prices.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -15,9 +19,10 @@ if TYPE_CHECKING:
 
 
 def is_forecast_to_explain(export: Export, future: Data | None, kept: Sequence[str]) -> bool:
-    """Tell whether an export takes series, and refuse the arguments that suit only the other kind.
+    """Tell whether an export forecasts series, rather than predicting each row of a table.
 
-    `future` is the table of `--future`, and `kept` has the names of `--keep_columns`.
+    `future` is the table of `--future`, which is refused for an export that predicts rows. `kept`
+    has the names of `--keep_columns`, which are refused for one that forecasts.
     """
     if export.schema.framing.answers_rows:
         if future is not None:
@@ -48,7 +53,7 @@ def explained_forecast(
 
 
 def level_scores(export: Export) -> "LevelScores | None":
-    """Return what adds up an export's scores by level, if it has totals."""
+    """Return the scorer of an export's totals, or None if it was trained without `--totals`."""
     if not export.schema.framing.has_totals:
         return None
     from models.heads.forecasting.level_scores import LevelScores

@@ -3,7 +3,11 @@
 A known column is one whose values are given in advance, such as a planned price. Factors say how
 those columns multiply the target. An amount is a value of the target, and adjusted amounts are the
 target divided by the factors. An instance is one series' `context` past steps and its `horizon`
-steps ahead. Tensors are `[steps, series]`, with one series for each instance.
+steps ahead. Tensors are `[steps, series]`, with one series for each instance. `ops` are the tensor
+operations of NumPy, TensorFlow or ONNX, so this code also runs inside an exported model.
+
+A monotone column is one of `--increasing` or `--decreasing`. If the target has negative amounts,
+such a column has no factors, and adds a shift instead, which is taken out and put back likewise.
 """
 
 from typing import Generic
@@ -29,7 +33,8 @@ class AdjustedInstances(Generic[T]):
         self._spec = spec = spec_of(schema)
         self._season = spec.seasons[0]
         factors = Factors(ops, schema, self._column)
-        # No feature may carry a monotone column, so its factors are applied apart, at the very end.
+        # No feature may depend on a monotone column's values ahead, so the factors of those columns
+        # are kept apart from the others, and applied last.
         self._factors = factors.product(x for x in spec.effects if x not in spec.monotone)
         self._monotone_factors = factors.product(x for x in spec.effects if x in spec.monotone)
         self._amounts = self._history(self._column(schema.past_target[0].name))
@@ -57,7 +62,8 @@ class AdjustedInstances(Generic[T]):
     def _monotone_shift(self, name: str) -> T:
         """Return what a monotone column adds to the adjusted amount at every step.
 
-        That is its distance from its past mean times its slope. A slope the wrong way counts as 0.
+        That is the column's distance from its past mean, times the slope of the target against it.
+        A slope against the column's direction (1 for increasing, -1 for decreasing) counts as 0.
         """
         ops, cells, direction = self._ops, self._column(name), self._spec.monotone[name]
         history = self._history(cells)
@@ -66,7 +72,10 @@ class AdjustedInstances(Generic[T]):
         return ops.fill_nan(cells - history.mean(), 0.0) * allowed_slope
 
     def _slope(self, column: History[T], target_changes: History[T]) -> T:
-        """Fit the target's seasonal differences on a column's, by least squares."""
+        """Return the `[1, series]` slope of the target's seasonal differences on a column's.
+
+        It is that of a least-squares line through 0, and NaN if the column's differences are all 0.
+        """
         changes = column.differences(self._season).values
         covariance = target_changes.with_values(changes * target_changes.values).mean()
         variance = target_changes.with_values(changes * changes).mean()
@@ -82,5 +91,5 @@ class AdjustedInstances(Generic[T]):
         return self._ops.transpose(self.by_instance(name), [1, 0])
 
     def _history(self, cells: T) -> History[T]:
-        """Return a column's steps up to the origin."""
+        """Return a column's `context` past steps."""
         return History(self._ops, cells[: self._spec.context], self._spec.context)

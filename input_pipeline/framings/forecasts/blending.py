@@ -1,8 +1,10 @@
 """Blending a series' base forecasts by how each did from several earlier origins.
 
-An origin is the last step that a forecast may see, and its age is how many steps it lies before the
-end of the history. A backtest compares a forecast from an earlier origin with the amounts that
-followed. Errors are mean absolute ones, divided by the series' scale.
+Base forecasts are simple ones, such as seasonal naive and exponential smoothing. An origin is the
+last step that a forecast may see, and its age is how many steps it lies before the end of the
+history. A backtest compares a forecast from an earlier origin with the amounts (the target's
+values) that followed. Errors are mean absolute ones, divided by the series' scale, which is its
+mean absolute seasonal difference.
 
 Each origin's history is laid beside the others as further series. So the base forecasts are
 computed once for all origins, which keeps the exported graph small.
@@ -16,13 +18,14 @@ from input_pipeline.framings.forecasts.spec import ForecastSpec
 from input_pipeline.ops import Ops
 from utils.arrays import Array, T
 
-# The backtests' ages, in horizons. The newest see only their first steps, but tell most of today.
+# The ages of the backtests' origins, in horizons. One below 1 can score only its first steps, but
+# tells most about how the series behaves now.
 BACKTEST_AGES = (0.25, 0.5, 1, 2, 3)
-_ASSUMED_STEPS = 0.5  # Each error starts from so many steps that miss by one scale.
+_ASSUMED_STEPS = 0.5  # A prior: each mean error includes so many steps that miss by one scale.
 _LEAST_ERROR = 0.02  # Is added to each error, since a few backtests cannot prove less.
 _ERROR_EXPONENT = -6.0  # A base forecast's weight is its expected error to this power.
 _DISAGREEMENT_SHARE = 0.5  # How much of a forecast's distance from the blend counts as its error.
-_REWEIGHTING_ROUNDS = 2
+_REWEIGHTING_ROUNDS = 2  # Of blending, and then measuring each forecast's distance from the blend.
 
 
 def blended(spec: ForecastSpec, history: History[T], scale: T) -> Combination[T]:
@@ -33,6 +36,7 @@ def blended(spec: ForecastSpec, history: History[T], scale: T) -> Combination[T]
     """
     ops, horizon, length = history.ops, spec.horizon, history.length
     backtest_ages = {max(1, int(share * horizon)) for share in BACKTEST_AGES}
+    # Age 0 gives the real forecast. No amounts follow that origin, so it adds no errors.
     ages = np.array([0, *sorted(age for age in backtest_ages if age < length)])
     # Row 0 is blank, and stands for every step outside the history.
     padded = ops.concatenate([history.values[:1] * np.nan, history.values], 0)
@@ -48,7 +52,7 @@ def blended(spec: ForecastSpec, history: History[T], scale: T) -> Combination[T]
     count = len(base_forecasts)
     forecasts = ops.reshape(ops.concatenate(base_forecasts, 0), [count, horizon, len(ages), -1])
 
-    # A backtest that had not seen a season, or half of a short series, would say little.
+    # A backtest is scored only if it saw a whole season of amounts, or half of all if that is less.
     seen = ops.reshape(pasts.count(), [len(ages), -1])
     is_fair = seen >= ops.minimum(history.count() / 2, float(spec.seasons[0]))
     actual = from_each_origin(np.arange(horizon) + 1)

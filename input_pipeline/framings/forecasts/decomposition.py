@@ -13,7 +13,8 @@ from scipy.signal import savgol_filter
 from utils.arrays import Array
 
 _CYCLE_DECAY = 0.7  # What a cycle weighs against the next newer one, since patterns change.
-# A moving average is uneven where some phases are unknown. Later rounds take the pattern out first.
+# How often the seasonal pattern is estimated. A moving average keeps some of the season where steps
+# are unknown, so each later round takes the last round's pattern out before it averages.
 _ROUNDS = 3
 _SHORTEST_SMOOTHING = 3  # In steps. A straight line passes through fewer unchanged.
 
@@ -50,12 +51,15 @@ def _seasonal_pattern(values: Array, season: int) -> Array:
 
 
 def _moving_average(values: Array, length: int) -> Array:
-    """Average the known values around each step. The ends take the nearest whole stretch."""
+    """Average the known values among the `length` steps around each step.
+
+    A step near either end takes the mean of the nearest `length` steps that lie inside the array.
+    """
     steps = values.shape[1]
     length = min(length, steps)
     sums = uniform_filter1d(np.nan_to_num(values), length, axis=1)
     shares = uniform_filter1d(np.isfinite(values) * 1.0, length, axis=1)
-    # A share below half of one step's is a rounding error: the stretch has no known value.
+    # A known share of under half a step is a rounding error: none of those steps is known.
     means = sums / np.where(shares > 0.5 / length, shares, np.nan)
     return means[:, np.arange(steps).clip(length // 2, steps - (length + 1) // 2)]
 

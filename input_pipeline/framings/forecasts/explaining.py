@@ -3,10 +3,12 @@
 A known column is one whose values are known for the steps ahead, and the *plan* is those values.
 The export forecasts again with some of these columns at their series' usual values, and Shapley
 values share out the difference. The forecast with all at their usual values is then split into a
-baseline and a season. Only the export's answers are used, so any export can be explained.
+baseline, which is its level with its trend, and a season. Only the outputs of the export (the saved
+model) are used, so any export can be explained. A *contributor* is one known column, or the two
+columns of `--holidays` together.
 
-`inputs` are those of the export's `json` signature: for each column, by its alias, an array of
-`[series, context + horizon]` with the past steps and then the steps ahead.
+`inputs` are those of the export's `json` signature: for each column, by its alias (its name as an
+input), an array of `[series, context + horizon]` with the past steps and then the steps ahead.
 """
 
 from collections.abc import Callable
@@ -49,8 +51,10 @@ def contributors(schema: Schema) -> dict[str, list[str]]:
 class StepExplainer:
     """Gives the columns of `explain` for a batch of series, with a row for each series and step.
 
+    `score` is the forecast. It is the sum of `baseline` and of every `contribution_` column.
+
     Attributes:
-        schema: The export's.
+        schema: Describes the export's columns, and holds the forecast's settings.
         predict: Runs the export on some inputs, and returns the `[series, horizon]` means.
     """
 
@@ -64,7 +68,9 @@ class StepExplainer:
             name: UsualValues(self.schema.named(name), self._past(inputs, name), amounts)
             for name in spec.known
         }
-        for name in spec.calendar_columns:  # Even where most steps are near one, as months are.
+        # No holiday is the usual value even where most steps hold one or lie next to one, as months
+        # do.
+        for name in spec.calendar_columns:
             usual[name].values[:] = NO_HOLIDAY
 
         @lru_cache(maxsize=2**_MOST_EXACT_CONTRIBUTORS)

@@ -1,10 +1,13 @@
 """Forecasting the times that are usually closed but that `--future` has, such as a Saturday sale.
 
-A model knows only the open steps, and its seasons count those. So an extra opening is not put among
-them. It is forecast as the open step ahead that is most like it, its *stand-in*, would be with the
-opening's own known columns. A series' forecast then has the first `horizon` times of both kinds.
+Such a time is an *extra opening*. A model knows only the open steps, and its seasons count those,
+so an opening cannot be put among them. Instead, the open step ahead that is most like it serves as
+its *stand-in*. That step is forecast again with the opening's values in the known columns, such as
+a planned price, and the opening gets the result. A series' forecast then has the first `horizon`
+times of both kinds.
 
-A panel lays all series end to end in arrays, and a place is a position in those.
+A panel lays all series end to end in arrays, and a place is a position in those. The clock cuts
+time into steps, and a tick is its number for an open step.
 """
 
 from collections.abc import Callable
@@ -31,9 +34,9 @@ class ExtraOpenings:
 
     Attributes:
         panel: The series, with places for their open steps ahead.
-        series: Each opening's series.
+        series: The number of each opening's series in the panel.
         times: Each opening's time, as the clock counts it.
-        values: Each opening's row.
+        values: Each opening's row of the future's table.
     """
 
     panel: Panel
@@ -50,18 +53,23 @@ class ExtraOpenings:
         if not is_closed.any():
             return None
         series = series_of(panel, future)
-        # A closed time has the tick of the open step before it.
+        # A closed time has the tick of the open step before it. So this counts the open steps ahead
+        # that come before each row, and is negative for a row within the history.
         open_before = clock.ticks(times) - panel.ticks(panel.ends - 1)[series]
         rows = pd.DataFrame({"series": series, "time": times, "open_before": open_before})
         rows = rows[is_closed & (series >= 0) & (open_before >= 0)]
         rows = rows.drop_duplicates().sort_values(["series", "time"])
+        # Both the open steps and the earlier openings of its series use up an opening's horizon.
         chosen = rows.index[rows.open_before + rows.groupby("series").cumcount() < horizon]
         if not len(chosen):
             return None
         return cls(panel, series[chosen], times[chosen], future.values.take(chosen.to_numpy()))
 
     def within(self, part: Panel, series: Array) -> Self | None:
-        """Return the openings of a `part` of the panel that has these rising series, if any."""
+        """Return the openings of a `part` of the panel, or None if it has none.
+
+        `series` has the numbers of that part's series in the whole panel, in rising order.
+        """
         kept = np.flatnonzero(np.isin(self.series, series))
         if not len(kept):
             return None
@@ -84,14 +92,18 @@ class ExtraOpenings:
         )
 
     def forecast(self, forecast_series: ForecastSeries) -> tuple[Array, Arrays]:
-        """Return the time and the forecast of each series' first steps, whether open or extra."""
+        """Forecast each series' first `horizon` times, whether they are open or extra.
+
+        Return those times and the forecast's columns, both sorted by series and then by time.
+        """
         panel, horizon = self.panel, self.panel.spec.horizon
         all_series = np.arange(len(panel.names))
         is_kept = (np.arange(horizon) < self.open_steps[:, None]).ravel()
         places = panel.places_ahead[is_kept]
         series, times = [panel.series[places]], [panel.times(places)]
         answers = [take_arrays(forecast_series(panel, all_series), np.flatnonzero(is_kept))]
-        # Openings that share a stand-in take turns.
+        # A step can hold only one opening's values at a time, so openings that share a stand-in are
+        # forecast in separate turns.
         stand_ins = self._stand_ins()
         turns = pd.Series(stand_ins).groupby([self.series, stand_ins]).cumcount().to_numpy()
         for turn in range(turns.max() + 1):
@@ -121,7 +133,10 @@ class ExtraOpenings:
         return stand_ins
 
     def _standing_in(self, openings: Array, steps: Array) -> Panel:
-        """Return a copy of the panel in which these steps ahead have the openings' known cells."""
+        """Return a copy of the panel in which these steps ahead have the openings' known columns.
+
+        `openings` are positions in this object's arrays, and `steps` has the stand-in of each.
+        """
         values = self.panel.values
         copied = Values(values.numbers.copy(), values.categories.copy(), [])
         panel = replace(self.panel, values=copied)

@@ -1,6 +1,7 @@
 """Refusing a history whose rows are not of the model's step, as weekly sums for a daily model.
 
-A gap is the time from one row of a series to the next.
+A history is a table of the series' past rows. A clock cuts time into steps of some length, such as
+days, and a tick is its number for a step. A gap is the time from one row of a series to the next.
 """
 
 import numpy as np
@@ -11,14 +12,15 @@ from input_pipeline.framings.series.clock import Clock, inferred_clock
 from input_pipeline.framings.series.order import SeriesOrder
 from utils.errors import InputError
 
-_MOST_JUDGED_ROWS = 300_000  # Of a larger table, only series from all over it are judged.
+_MOST_JUDGED_ROWS = 300_000  # Of a larger table, only every n-th series is judged.
 _FEWEST_GAPS = 3  # Fewer equal gaps may be missing rows.
-_MOST_SHORT_GAPS = 0.05  # With a greater share of gaps of one step, the table has the model's step.
+# If a greater share of the gaps are one step or less, the table has the model's step.
+_MOST_SHORT_GAPS = 0.05
 _LEAST_REGULAR_GAPS = 0.75  # The share of gaps that must be exactly the longer step.
 
 
 def longer_step(records: Records, clock: Clock) -> Clock | None:
-    """Return the clock that a whole table keeps, if its step is longer than this clock's.
+    """Return the clock that a whole table keeps if its step is longer than `clock`'s, or else None.
 
     All series are judged together, so a sparse series among others does not count.
     """
@@ -39,7 +41,7 @@ def longer_step(records: Records, clock: Clock) -> Clock | None:
 
 
 def refuse_longer_step(history: Records, spec: ForecastSpec) -> None:
-    """Refuse a history of longer steps, whose amounts the model would take for one step's."""
+    """Refuse a history of longer steps, whose targets the model would take for one step's."""
     if spec.clock.accepts_longer_steps:
         return
     # Where a step without a row is 0, a lone series may be a customer who orders every Monday.

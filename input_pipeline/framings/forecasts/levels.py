@@ -1,10 +1,12 @@
 """Base forecasts that multiply a series' current level by its seasonal indices.
 
-They are those of a classical multiplicative decomposition, and suit a series whose swings grow with
-its size. With a season of 1 they are the random walk, simple exponential smoothing and Theta.
+Base forecasts are the simple ones that `blending.py` averages. These are those of a classical
+multiplicative decomposition, and suit a series whose swings grow with its size. With a season of 1
+they are the random walk, simple exponential smoothing and the Theta method.
 
-Tensors are `[steps, series]`. A cycle is one round of the season, and a step's phase is its
-position within the cycle. A phase's index is its usual amount as a multiple of the trend.
+Tensors are `[steps, series]`, and an amount is a value of the target. A season is a number of
+steps, a cycle is one round of it, and a step's phase is its position within the cycle. A phase's
+index is its usual amount as a multiple of the trend. The level is a recent mean without the season.
 """
 
 import numpy as np
@@ -14,8 +16,9 @@ from utils.arrays import T
 
 FEWEST_CYCLES = 2  # A shorter history cannot tell a season from a trend.
 _CYCLE_DECAY = 0.8  # What a cycle weighs against the next newer one, in the indices and the slope.
-_LEVEL_DECAYS = (NEWEST_KNOWN, 0.6, 0.85)  # What a step weighs against the next, in each level.
-_SHORTEST_SLOPE_LAG = 4  # In steps.
+# There is one level for each of these. It says what a step weighs against the next newer one.
+_LEVEL_DECAYS = (NEWEST_KNOWN, 0.6, 0.85)
+_SHORTEST_SLOPE_LAG = 4  # The slope is measured over a season, or so many steps if that is longer.
 _SLOPE_SHARE = 0.7  # Trends seldom last, so only a part of the slope goes on, as in Theta.
 
 
@@ -27,6 +30,7 @@ def level_forecasts(history: History[T], horizon: int, season: int) -> list[T]:
     ops, steps = history.ops, np.arange(horizon)
     indices = _seasonal_indices(history, season)
     past_indices = ops.take(indices, np.arange(-history.length, 0) % season)
+    # Adding 0 times the amounts makes an index NaN wherever its amount is.
     past_indices_where_known = history.with_values(past_indices + history.values * 0)
     indices_ahead = ops.take(indices, steps % season)
     lag = max(season, _SHORTEST_SLOPE_LAG) if history.length > _SHORTEST_SLOPE_LAG else season
@@ -44,7 +48,7 @@ def level_forecasts(history: History[T], horizon: int, season: int) -> list[T]:
 
 
 def _seasonal_indices(history: History[T], season: int) -> T:
-    """Return `[season, series]` indices, from the phase of the first step ahead.
+    """Return `[season, series]` indices. Row 0 is the phase of the first step ahead.
 
     They are 1 for a series with negative amounts, in which a ratio to the trend means nothing.
     """
@@ -66,6 +70,7 @@ def _trend(history: History[T], season: int) -> T:
     means = history.mean_at(1 + np.arange(season)[:, None] + season * np.arange(cycles))
     # How many cycles each step lies before the middle of the newest cycle.
     distances = (np.arange(history.length)[::-1] + 0.5) / season - 0.5
+    # A step lies on the line from the cycle `newer` to the one before. Cycle 0 is the newest.
     newer = np.floor(distances).clip(0, cycles - 2).astype(np.int64)
     newer_means, older_means = ops.take(means, newer), ops.take(means, newer + 1)
     shares = np.minimum(distances - newer, 1)[:, None]

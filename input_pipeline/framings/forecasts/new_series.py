@@ -1,11 +1,13 @@
 """Forecasting the series that only `--future` has and that training never saw, such as a new store.
 
 Such a series has no history, so it borrows those of its *peers*: the series that are most like it.
-Each peer is forecast under the new series' plan, which is its known columns for the steps ahead.
-The new series gets their mean, and a band that also holds how far they differ.
+Each peer is forecast under the new series' plan, which is its values for the steps ahead in the
+columns that are known in advance, such as a price. The new series gets the mean of those forecasts.
+Its quantiles reflect both each peer's own uncertainty and how far the peers differ.
 
 A panel lays series end to end in arrays, and a place is a position in those. A tick is the clock's
-number for a step, and an origin is the last step that a forecast may see.
+number for a step, and an origin is the last step that a forecast may see. A static column never
+changes within a series. `answers` are a model's columns, such as `prediction` and `quantile_0.9`.
 """
 
 from collections.abc import Iterator
@@ -29,11 +31,11 @@ from input_pipeline.values import is_known
 from utils.arrays import Array, Arrays, joined_arrays, take_arrays
 from utils.errors import listing
 
-_WIDENED_LEVEL = 0.9  # The quantile at which few peers' spread is widened to Student's t.
+_WIDENED_LEVEL = 0.9  # The level at which `_widening` compares Student's t with the normal.
 
 
 def new_series_in(future: Records, history: Panel) -> tuple[Panel | None, list[str]]:
-    """Arrange the future's new series as a panel, if it has any, and return notices.
+    """Return the future's new series as a panel, or None if it has none, and notices for the user.
 
     The panel has their rows within the horizon after the history's newest step. The notices also
     name the series that are in the future but get no forecast.
@@ -78,11 +80,14 @@ class NewSeriesForecaster:
     def __init__(self, new: Panel, history: Panel, predict: Predict) -> None:
         self._new, self._history, self._predict = new, history, predict
         spec, origin = history.spec, history.last_ticks.max()
+        # Every peer is forecast from the history's newest step, even if its own rows end earlier.
+        # A series that ends over a horizon earlier has no place for that step, and is no peer.
         lags = origin - history.last_ticks
         self._origins = history.ends - 1 + lags
         self._finder = PeerFinder(history, np.flatnonzero(lags <= spec.horizon))
         self._ticks = origin + 1 + np.arange(spec.horizon)
-        # A new series' steps are those from its first row on, as far as it has the rows they need.
+        # `_places` and `_is_wanted` are `[new series, horizon]`. A step is wanted from its series'
+        # first row on. If the model needs a plan, the step must also have a row of its own.
         self._places = (new.starts - new.first_ticks)[:, None] + self._ticks
         self._is_wanted = self._places >= new.starts[:, None]
         self._places[~self._is_wanted] = -1
@@ -90,12 +95,13 @@ class NewSeriesForecaster:
             self._is_wanted &= new.recorded[self._places]
 
     def batches(self, most_instances: int) -> Iterator[StepForecasts]:
-        """Yield the forecasts, with about so many peers in each request to the model."""
+        """Yield the forecasts, asking the model for about `most_instances` peers at most."""
         size, count = max(1, most_instances // MOST_PEERS), len(self._new.names)
         for start in range(0, count, size):
             yield self._forecast(np.arange(start, min(start + size, count)))
 
     def _forecast(self, series: Array) -> StepForecasts:
+        """Forecast the wanted steps of these series of the new panel."""
         new, horizon = self._new, self._new.spec.horizon
         statics = {name: new.column(name)[new.ends - 1] for name in new.spec.static}
         peers = [self._finder.of(take_arrays(statics, index)) for index in series]
@@ -114,7 +120,10 @@ class NewSeriesForecaster:
         return StepForecasts(new, series[positions], steps + 1, times, answers)
 
     def _under_plans(self, peers: Array, series: Array) -> Arrays:
-        """Forecast each peer with the times and the known columns of the new series beside it."""
+        """Forecast each of the `peers` under the plan of the new series at its index in `series`.
+
+        The result has a row for each peer and step ahead.
+        """
         new, schema, spec = self._new, self._new.schema, self._new.spec
         rows = self._history.instances(self._origins[peers])
         ahead = np.arange(len(rows)).reshape(len(peers), -1)[:, spec.context :]
@@ -130,9 +139,11 @@ class NewSeriesForecaster:
 def _pooled(peers: Peers, answers: Arrays) -> Arrays:
     """Turn the `[peers, steps]` columns of one new series' peers into its own.
 
-    A quantile lies at some distance from the closest peers' median. Its square adds up two others:
-    how far that quantile of all peers' means lies from their median, and how far a peer's own
-    quantile lies from its mean.
+    Each peer is first scaled to the size that is expected of the new series. The prediction is the
+    closest peers' mean. A quantile is the median of their predictions plus a distance, which joins
+    two others as the deviations of independent errors do, by the root of their summed squares.
+    `between` is how far that quantile of all peers' predictions lies from their median. `within` is
+    how far a closest peer's own quantile lies from its prediction, on average.
     """
     answers = {name: cells * peers.factors[:, None] for name, cells in answers.items()}
     pooled = {name: cells[peers.is_closest].mean(axis=0) for name, cells in answers.items()}
@@ -150,7 +161,10 @@ def _pooled(peers: Peers, answers: Arrays) -> Arrays:
 
 
 def _widening(count: int) -> float:
-    """Return how much further a new series may lie than so many peers do from each other."""
+    """Return the factor that widens the spread of `count` peers into that of a further series.
+
+    It is that of a prediction interval by Student's t, and nears 1 as the peers become many.
+    """
     if count == 1:
         return 1
     student = stdtrit(count - 1, _WIDENED_LEVEL) / ndtri(_WIDENED_LEVEL)

@@ -1,7 +1,8 @@
 """Choosing the *peers* of a series without a history: the other series that are most like it.
 
 Series are compared by their static columns, which never change within a series. A series' *size* is
-its mean amount, and an amount is a value of the target.
+its mean amount, and an amount is a value of the target. A panel holds all series end to end. In its
+columns, categories are integer keys and numbers are floats.
 """
 
 from typing import Any, NamedTuple
@@ -19,7 +20,8 @@ MOST_PEERS = 30  # Each takes a forecast of its own.
 _FEWEST_PEERS = 2  # One alone would not show how far series differ.
 # With fewer series for each coefficient, a regression would explain all their differences away.
 _SERIES_PER_COEFFICIENT = 2
-_DAMPING = 0.3  # The root of the ridge penalty. It only shares an effect among alike columns.
+# The square root of the ridge penalty. It only serves to share an effect among correlated columns.
+_DAMPING = 0.3
 _LEAST_SIZE = 0.01  # As a share of the mean size. It gives a series of zeros a logarithm.
 
 
@@ -28,7 +30,8 @@ class Peers(NamedTuple):
 
     Attributes:
         series: Their positions in the panel.
-        factors: What makes up for the effect of their other static values on their sizes.
+        factors: What to multiply their forecasts by, to make up for the static values in which they
+            differ from the series.
         is_closest: Marks those that differ in the fewest categories. Any others are there only to
             show how far series differ.
     """
@@ -51,13 +54,14 @@ class PeerFinder:
         self._log_sizes = None  # Only amounts that are never negative can be scaled.
         if sizes.any() and not (panel.amounts < 0).any():
             self._log_sizes = np.log(sizes + _LEAST_SIZE * sizes.mean())
+        # The results of `_fitted_effects`, by the names that it was given.
         self._effects: dict[tuple[str, ...], Arrays] = {}
 
     def of(self, statics: dict[str, Any]) -> Peers:
         """Return the peers of a series with these static values.
 
-        They are the candidates with the fewest other categories, and of those the nearest in their
-        numbers.
+        They are the candidates that differ from it in the fewest categories, and of those the
+        nearest in the numeric columns. If enough candidates match it exactly, only those are peers.
         """
         statics = {name: x for name, x in statics.items() if self._is_comparable(name, x)}
         mismatches, distances = np.zeros((2, len(self._candidates)))
@@ -77,14 +81,17 @@ class PeerFinder:
         return Peers(self._candidates[chosen], factors, mismatches[chosen] == mismatches.min())
 
     def _is_comparable(self, name: str, value: Any) -> bool:
-        """Tell whether a value says anything of the candidates, as a new store's name does not."""
+        """Tell whether candidates can be compared by a value. A blank or a new category is not."""
         cells = self._cells[name][is_known(self._cells[name])]
         if _is_category(cells):
             return value in cells
         return bool(len(cells)) and not np.isnan(value)
 
     def _log_factors(self, statics: dict[str, Any], chosen: Array) -> Array:
-        """Return how much larger a series with these values should be than each chosen one."""
+        """Return the log of a series' expected size over each `chosen` candidate's.
+
+        `statics` are that series' values, and `chosen` are positions among the candidates.
+        """
         names = tuple(statics)
         if names not in self._effects:
             self._effects[names] = self._fitted_effects(names)
@@ -102,7 +109,7 @@ class PeerFinder:
     def _fitted_effects(self, names: tuple[str, ...]) -> Arrays:
         """Return what each column adds to each candidate's log size, by ridge regression.
 
-        The result is empty if the candidates are too few to tell.
+        The result is empty if the candidates are too few to tell, or their sizes have no logarithm.
         """
         blocks = {name: _encoded(self._cells[name]) for name in names}
         widths = [block.shape[1] for block in blocks.values()]
@@ -121,7 +128,7 @@ def _is_category(cells: Array) -> bool:
 
 
 def _encoded(cells: Array) -> sparse.csr_array:
-    """Encode categories one-hot, and standardise numbers, by their logarithms if they have some."""
+    """Encode categories one-hot, and standardise numbers: their logarithms, if all are above 0."""
     if _is_category(cells):
         codes = pd.factorize(cells)[0]
         return sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))

@@ -1,9 +1,10 @@
 """`--holidays`: two known columns that follow from each step's date and its series' country.
 
 A known column is one whose values are known for the steps ahead. A step's *timing* is `on` if it
-holds a public holiday, else `before` or `after` if its neighbour does, and else `none`. That lets
-all holidays teach what one that training never saw will do. The second column adds the holiday's
-name, since Christmas is unlike other days off. A tick is the clock's number for a step.
+holds a public holiday, `before` if the next step does, `after` if the previous one does, and else
+`none`. The first column is the timing. All holidays share it, so it also serves for one that
+training never saw. The second column adds the holiday's name, since Christmas is unlike other days
+off. A panel holds all series, its clock cuts time into steps, and a tick is the number of a step.
 """
 
 from collections import Counter
@@ -43,7 +44,7 @@ def holiday_columns(flag: str, table_names: list[str]) -> HolidayColumns:
 
 
 def fill_holidays(panel: Panel, values: Values, rows: Array, series: Array, ticks: Array) -> None:
-    """Write the holiday columns in some `rows` of `values`: these series' steps at these ticks."""
+    """Write the holiday columns into some `rows` of `values`, given each row's series and tick."""
     texts, positions = holiday_texts(panel, series, ticks)
     for name, distinct in texts.items():
         keys = ARRAYS.fingerprint(pa.array(distinct, pa.string()))
@@ -51,7 +52,12 @@ def fill_holidays(panel: Panel, values: Values, rows: Array, series: Array, tick
 
 
 def holiday_texts(panel: Panel, series: Array, ticks: Array) -> tuple[Arrays, Array]:
-    """Return the holiday columns' texts for these steps, and each step's position among those."""
+    """Look up the holidays of some steps, each of which is given by its series and its tick.
+
+    Returns:
+        For each of the two columns, by name, a text for every country at every distinct tick.
+        Each step's position among those texts.
+    """
     spec, holidays = panel.spec, panel.spec.holidays
     assert holidays
     if not spec.clock.seconds:
@@ -97,18 +103,21 @@ def _holidays_of(code: str, years: range) -> pd.Series | None:
         calendar = holidays.country_holidays(
             country, subdiv=subdivision or None, years=years, language=_LANGUAGE
         )
-    except (NotImplementedError, TypeError):  # The second is for a name such as the package's MAY.
+    # A `TypeError` comes from a code such as MAY, which names a constant of that package.
+    except (NotImplementedError, TypeError):
         return None
     return pd.Series(list(calendar.values()), pd.DatetimeIndex(list(calendar)), object).sort_index()
 
 
 def _spans(panel: Panel, ticks: Array) -> dict[str, tuple[Array, Array]]:
-    """For each timing, return the dates from which and before which a holiday gives it to a step.
+    """For each timing, return the span of dates in which a holiday gives each tick that timing.
 
-    The timings are in rising order of precedence. The neighbours of a step within a day are days.
+    A span is a first date, and the date after its last. The timings are in rising order of
+    precedence. For steps shorter than a day, `before` and `after` go by whole days.
     """
     clock = panel.spec.clock
     is_daily = clock.size <= {"second": DAY, "business day": 1}.get(clock.unit, 0)
+    # Steps that count in UTC are dated by the table's least offset from UTC, its standard time.
     zones = panel.schema.named(panel.spec.time_column).utc_offsets
     standard_offset = min(zones, default=0) if clock.counts_in_utc and panel.zoned else 0
     spans = {}
@@ -123,7 +132,10 @@ def _spans(panel: Panel, ticks: Array) -> dict[str, tuple[Array, Array]]:
 
 
 def _described(names: pd.Series, spans: dict[str, tuple[Array, Array]]) -> Array:
-    """Return `[2, steps]` texts: each step's timing, and that with its first holiday's name."""
+    """Return `[2, steps]` texts: each step's timing, and that with its first holiday's name.
+
+    `names` is a result of `_holidays_of`, and `spans` one of `_spans`.
+    """
     dates = names.index.to_numpy().astype("datetime64[D]")
     texts = np.full((2, len(spans["on"][0])), NO_HOLIDAY, object)
     for timing, (starts, ends) in spans.items():

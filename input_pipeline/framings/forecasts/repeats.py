@@ -13,13 +13,17 @@ from input_pipeline.framings.forecasts.records import Records
 from utils.arrays import Array
 from utils.errors import InputError, listing
 
-# A column that would leave the series fewer rows on average, as an order's number does, names none.
+# A column is not suggested for `--group_column` if it would leave the series fewer rows than this
+# on average, as an order's number would.
 _FEWEST_ROWS_PER_SERIES = 3
-_MOST_FURTHER_COLUMNS = 3
+_MOST_FURTHER_COLUMNS = 3  # That a message suggests adding to `--group_column`.
 
 
 def repeat_error(panel: Panel, records: Records, rows: Array, places: Array) -> InputError:
-    """Return the error for the first two of the `rows` that share one of their rising `places`."""
+    """Return the error for the first two rows that share a place.
+
+    `rows` are positions in the `records`, and `places` has the place of each, in rising order.
+    """
     spec, repeat = panel.spec, np.flatnonzero(np.diff(places) == 0)[0]
     times = records.times_by(spec.clock)[rows[repeat : repeat + 2]]
     first, second = spec.clock.spelled(times, zoned=panel.zoned)

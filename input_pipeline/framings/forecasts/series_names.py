@@ -1,6 +1,8 @@
 """The names of series, each of which joins a cell of every `--group_column`.
 
-A name's *parts* are those cells. With one group column, the name is just its cell.
+A name's *parts* are those cells, and `NAME_SEPARATOR` stands between them. With one group column,
+the name is just its cell. `Cells` hold a column as distinct `texts`, and each row's index among
+those as `codes`.
 """
 
 from collections.abc import Sequence

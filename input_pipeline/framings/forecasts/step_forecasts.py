@@ -1,7 +1,8 @@
 """Forecasts of some series' steps ahead, and the table in which users get them.
 
 A forecast with totals has *levels*: the series themselves, each column of `--totals`, and the grand
-total. `answers` are the columns that a model gives, such as `prediction` and `quantile_0.9`.
+total. A quantile's level is another thing: its probability, such as 0.9. `answers` are the columns
+that a model gives, such as `prediction` and `quantile_0.9`.
 """
 
 from collections.abc import Callable, Iterable
@@ -28,11 +29,11 @@ class StepForecasts:
     """Forecasts with an entry for each series and step.
 
     Attributes:
-        panel: It has the series' names and attributes.
+        panel: Holds the series' names, and their values in the columns of `--totals`.
         series: Each entry's series in the panel.
         steps: How far ahead it lies, from 1.
-        times: Its time, as the clock counts it.
-        answers: Its columns.
+        times: Its time, in seconds since 1970 unless the table's times are plain numbers.
+        answers: The model's columns, each with a value for every entry.
     """
 
     panel: Panel
@@ -56,11 +57,13 @@ def naming_columns(spec: ForecastSpec, *, with_totals: bool) -> list[str]:
 class ForecastLayout:
     """Makes the tables of one forecast, which all have the same columns and types.
 
-    `times` are those of all the tables, which are spelled as finely as any of them needs.
+    `times` are those of all the tables. If one needs a time of day, or a fraction of a second, then
+    every table writes its times with that.
     """
 
     def __init__(self, panel: Panel, times: Array, *, with_totals: bool) -> None:
         self._spec, self._zoned, self._with_totals = panel.spec, panel.zoned, with_totals
+        # Spelling these two along with each table's times gives all tables the same precision.
         self._finest_times = times[[np.argmax(times % 1), np.argmax(times % DAY)]]
 
     def of_series(self, forecasts: StepForecasts) -> pa.Table:
@@ -71,7 +74,10 @@ class ForecastLayout:
         return self.table(SERIES_LEVEL, cells, forecasts.times, columns)
 
     def table(self, level: str, cells: Arrays, times: Array, columns: Arrays) -> pa.Table:
-        """Return a table of one level. A naming column that is not among the `cells` is blank."""
+        """Return a table of one level: the `naming_columns`, the `times`, and then the `columns`.
+
+        `cells` has the texts of the naming columns, by name. One that it lacks is left blank.
+        """
         front, blank = {}, np.full(len(times), "", object)
         for name in naming_columns(self._spec, with_totals=self._with_totals):
             texts = cells.get(name, blank)

@@ -1,8 +1,12 @@
 """Adding up the backtests of series into backtests of their totals, to calibrate and score those.
 
-A backtest forecasts steps whose amounts are known, from an earlier step called its origin. Only
-forecasts from one origin add up. A tick is the clock's number for a step, which all series share.
-A *level* is a column of `--totals`, or the grand total. `total_bands.py` defines terms and sums.
+A backtest forecasts steps whose amounts (the target's values) are known, from an earlier step
+called its origin. Only forecasts from one origin add up. A tick is the clock's number for a step,
+which all series share. A *level* is a column of `--totals`, or the grand total. A *scale* is a mean
+absolute seasonal difference, by which scores such as MASE divide errors.
+
+*Terms* are a frame with a row for each series and step, whose columns can be added up. *Sums* are
+the terms added up by total, origin and step. Their column `members` counts the series in each.
 """
 
 import numpy as np
@@ -23,8 +27,9 @@ MEDIAN_COLUMN = f"{QUANTILE_PREFIX}0.5"
 def total_facts(backtest: Backtest) -> Arrays:
     """Return what `TotalBacktests` needs to know of each step, beside its forecast.
 
-    That is the tick of its origin, and as `[steps, levels]` the name of its total and its series'
-    part of that total's scale.
+    `origin_ticks` has the tick of its origin. `totals` names the total that it belongs to at each
+    level, and `total_scales` has its series' part of that total's scale. Both of those are
+    `[steps, levels]`.
     """
     panel, series = backtest.panel, backtest.panel.series[backtest.origins]
     ticks, by_level = panel.ticks(backtest.origins), list(total_names(panel).values())
@@ -36,9 +41,10 @@ def total_facts(backtest: Backtest) -> Arrays:
 
 
 def _scales(panel: Panel, names: Array, series: Array, ticks: Array) -> Array:
-    """Return each of these series' part of its total's mean absolute seasonal difference at a tick.
+    """Return each of these `series`' part of its total's scale, as known at its entry in `ticks`.
 
-    The parts go by the series' sizes, so that a sum of only some series has a scale to match.
+    `names` has the total of every series of the panel. The parts are in proportion to the series'
+    mean amounts, so that a sum of only some series has a scale to match.
     """
     totals, amounts = pd.factorize(names)[0], pd.Series(panel.amounts).groupby(panel.series)
     changes = amounts.diff(panel.spec.seasons[0])
@@ -63,7 +69,7 @@ def backtest_terms(scored: Scored) -> pd.DataFrame:
 
 
 def mostly_whole(sums: pd.DataFrame) -> pd.DataFrame:
-    """Keep the sums that have over half as many series as their total has at most.
+    """Keep the sums that have over half as many series as the fullest sum of the same total.
 
     The others are of the few series that end early, and stand for no total.
     """
@@ -84,7 +90,7 @@ class TotalBacktests:
             parts.append(terms.assign(scale=facts["total_scales"][:, index]).groupby(keys).sum())
 
     def sums(self) -> dict[str, pd.DataFrame]:
-        """Return each level's sums, in the order of `total`, `origin` and `step`."""
+        """Return each level's sums, sorted by `total`, `origin` and `step`."""
         keys, by_level = ["total", "origin", "step"], {}
         for level, parts in self._sums.items():
             sums = pd.concat(parts).rename_axis(keys).groupby(keys).sum().reset_index()

@@ -5,12 +5,17 @@ independent, those cancel. So the variance of a total's error is taken to be in 
 
     (1 - correlation) * sum(width ** 2) + correlation * sum(width) ** 2
 
-where a *width* is that of one series' band. Backtests from origins that the series share give the
-correlation, and then the true size of the totals' errors. Those are few, so a quantile lies where
-Student's t puts it, and moves to the errors' own quantile only as far as many totals show that.
+where a *width* is the range of one series' quantiles and its mean. Backtests give the correlation,
+and then the true size of the totals' errors. They are forecasts of steps that are known by now,
+from earlier steps, called origins, that the series share. The totals' errors are few, so a quantile
+starts where Student's t puts it. The more independent errors there are, the further it moves to
+their empirical quantile. A `TotalBand` holds the result for one *level*, which is a column of
+`--totals` or the grand total.
 
 *Terms* are a frame with a row for each series and step, whose columns can be added up. *Sums* are
-the terms added up by `total` (its name) and `step`, and for backtests also by `origin` (its tick).
+the terms added up by `total` (its name) and `step`, and for backtests also by `origin` (the number
+of that step in time). Their column `members` counts the series in each. A *score* is a sum's error
+divided by the standard deviation that is expected of it.
 """
 
 import numpy as np
@@ -21,12 +26,14 @@ from input_pipeline.framings.forecasts.spec import TotalBand
 from input_pipeline.framings.forecasts.step_forecasts import quantile_levels
 from utils.arrays import Arrays
 
-_DEVIATION_PER_MEAN_SIZE = np.sqrt(np.pi / 2)  # Of a normal variable, as is the next.
-_LOG_SIZE_VARIANCE = np.pi / 2 - 1  # Of the log of the mean size, times the number of errors.
+# For normal errors, this is the standard deviation over the mean absolute error.
+_DEVIATION_PER_MEAN_SIZE = np.sqrt(np.pi / 2)
+# The log of the mean of n absolute normal errors has a variance of about this, divided by n.
+_LOG_SIZE_VARIANCE = np.pi / 2 - 1
 # When sizes are estimated, an error counts as at most so many times this quantile of them all.
 _OUTLYING_RATIO, _USUAL_QUANTILE = 3, 0.9
 _LEAST_SIZE = 1e-6  # So that totals without any error have a logarithm.
-_MOST_GROWTH = 0.5  # That of a random walk.
+_MOST_GROWTH = 0.5  # Bounds the power of the step by which errors grow. A random walk has 0.5.
 _FEWEST_DEGREES = 2  # Of freedom. With fewer, Student's t has no bound to speak of.
 _ERRORS_FOR_HALF_TRUST = 200  # With so many independent ones, their own quantiles count by half.
 
@@ -39,7 +46,11 @@ def terms_of(answers: Arrays) -> pd.DataFrame:
 
 
 def total_quantiles(band: TotalBand, sums: pd.DataFrame) -> Arrays:
-    """Return the totals' quantiles by column. A total of one series keeps that one's."""
+    """Return the sums' quantiles, by the names of their columns.
+
+    A sum of one series keeps that series' quantiles. A quantile that the band has not calibrated
+    stays the sum of the series'. None is negative unless one of those sums or the prediction is.
+    """
     levels = quantile_levels(sums.columns)
     deviations = _deviations(band, sums)
     floors = np.where(sums[[*levels, "prediction"]].min(axis=1) >= 0, 0, -np.inf)
@@ -53,14 +64,15 @@ def total_quantiles(band: TotalBand, sums: pd.DataFrame) -> Arrays:
 
 
 def fitted_band(sums: pd.DataFrame) -> TotalBand:
-    """Calibrate one level on its backtests' sums, in the order of `total`, `origin` and `step`.
+    """Calibrate one level on its backtests' sums, which are sorted by `total`, `origin` and `step`.
 
-    They also have the series' `actual` amounts and their `squared_error`.
+    They also have the sums of the series' `actual` values and of their `squared_error`.
     """
     sums = sums[sums.width > 0].assign(error=sums.actual - sums.prediction)
     if not len(sums):
         return TotalBand()
     band = TotalBand(correlation=_correlation(sums))
+    # The growth is the slope of the mean absolute score against the step, on logarithmic axes.
     by_step = _scores(band, sums).abs().groupby(sums.step).mean().clip(_LEAST_SIZE)
     if len(by_step) > 1:
         growth = np.polyfit(np.log(by_step.index), np.log(by_step), 1)[0]
@@ -70,7 +82,8 @@ def fitted_band(sums: pd.DataFrame) -> TotalBand:
     band = band.model_copy(update=_sizes(scores, sums.total, degrees))
 
     scores = _scores(band, sums)
-    # The mean of n independent totals' scores has a variance of 1 / n.
+    # The mean of n independent totals' scores has a variance of 1 / n. So the observed variance
+    # tells how many independent totals these are worth, which is at most their number.
     common_variance = (scores.groupby([sums.origin, sums.step]).mean() ** 2).mean()
     independent_errors = degrees.median() / max(common_variance, 1 / len(degrees))
     trust = independent_errors / (independent_errors + _ERRORS_FOR_HALF_TRUST)
@@ -98,12 +111,13 @@ def _scores(band: TotalBand, sums: pd.DataFrame) -> pd.Series:
 
 def _correlation(sums: pd.DataFrame) -> float:
     """Estimate the correlation of two series' errors, from 0 to 1. Without any pairs it is 1."""
-    weights = 1 / (
-        sums.width**2 + sums.squared_error
-    )  # So that large and small totals count alike.
+    # These weights make large and small totals count alike.
+    weights = 1 / (sums.width**2 + sums.squared_error)
     # The square of a sum, less the sum of the squares, is the sum of the products of all pairs.
     error_products = weights @ (sums.error**2 - sums.squared_error)
     width_products = weights @ (sums.width**2 - sums.squared_width)
+    # The ratio of a single series' squared error to its squared width. Pairs that erred as one
+    # would have the same ratio between their products.
     alone = (weights @ sums.squared_error) / (weights @ sums.squared_width)
     if np.isclose(width_products, 0) or not alone:
         return 1.0
@@ -125,7 +139,11 @@ def _degrees_of_freedom(sums: pd.DataFrame, scores: pd.Series) -> pd.Series:
 
 
 def _sizes(scores: pd.Series, totals: pd.Series, degrees: pd.Series) -> dict[str, object]:
-    """Return a band's `size` and `sizes`. Those are shrunk towards it, by empirical Bayes."""
+    """Return the scores' standard deviation as `size`, and each total's own in `sizes`.
+
+    The totals' are shrunk towards the common one by empirical Bayes, given their `degrees` of
+    freedom. They are left out if they differ by no more than noise.
+    """
     deviations = scores.abs() * _DEVIATION_PER_MEAN_SIZE
     size = max(float(deviations.mean()), _LEAST_SIZE)
     log_ratios = np.log(deviations.groupby(totals).mean().clip(_LEAST_SIZE) / size)

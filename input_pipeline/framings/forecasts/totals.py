@@ -1,6 +1,8 @@
 """`--totals`: adding the series' forecasts up, bottom-up, so that the means agree at every level.
 
 A *level* is a column of `--totals`, each of whose values names a total, or else the grand total.
+A panel holds all the series. Its clock cuts time into steps, and a tick is the number of a step.
+*Terms* are the columns of a forecast that can be added up, and *sums* are those added up by total.
 """
 
 from collections import defaultdict
@@ -25,7 +27,10 @@ def total_names(panel: Panel) -> Arrays:
 
 
 def without_ended(panel: Panel) -> tuple[Panel, list[str]]:
-    """Leave out the series that end before the panel's newest step, and return a notice of any."""
+    """Leave out the series that end before the panel's newest step, and return a notice of any.
+
+    With totals, a series that lacks only a few steps has already been extended to the newest.
+    """
     has_ended = panel.last_ticks < panel.last_ticks.max()
     if not has_ended.any():
         return panel, []
@@ -46,6 +51,7 @@ class RunningTotals:
         self._sums = defaultdict[str, list[pd.DataFrame]](list)
 
     def add(self, forecasts: StepForecasts) -> None:
+        """Add a batch to its totals at every level. Each open step gets one time for all series."""
         clock, terms = self._spec.clock, terms_of(forecasts.answers)
         usual_times = clock.times(clock.ticks(forecasts.times), self._usual_offset)
         times = np.where(clock.is_closed(forecasts.times), forecasts.times, usual_times)
@@ -54,7 +60,8 @@ class RunningTotals:
 
     def tables(self, layout: ForecastLayout) -> Iterator[pa.Table]:
         """Yield the table of each level, with the grand total last."""
-        # A series with an extra opening has no room for the last step, so no total has either.
+        # A usually closed time that `--future` has pushes the last open step out of its series'
+        # horizon. That step's totals would lack the series, so only the first times are kept.
         times = np.unique(self._sums_of(GRAND_TOTAL).time)[: self._spec.horizon]
         for level in self._sums:
             sums = self._sums_of(level)
@@ -65,7 +72,7 @@ class RunningTotals:
             yield layout.table(level, {level: sums.total.to_numpy()}, sums.time.to_numpy(), columns)
 
     def _sums_of(self, level: str) -> pd.DataFrame:
-        """Return a level's sums, with a row for each `total` and `time`, in that order."""
+        """Return a level's sums, with a row for each `total` and `time`, sorted by those."""
         sums = pd.concat(self._sums[level]).rename_axis(["total", "time"])
         sums = sums.groupby(["total", "time"]).sum()
         return sums.loc[sorted(sums.index.unique("total"), key=natural_order)].reset_index()

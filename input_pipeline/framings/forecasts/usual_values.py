@@ -46,8 +46,9 @@ class UsualValues:
 def _usual_value(column: Column, past: Array) -> float | str:
     """Return one series' usual value: a number's median, or the commonest category.
 
-    A common value that means "off" comes first. So a promotion gets the credit for its lift even in
-    a series that is promoted on most days. A series without a past takes training's typical value.
+    A common value that means "off" beats both. So a promotion gets the credit for its lift even in
+    a series that is promoted on most days. `past` has the series' cells at the steps whose amounts
+    are not 0. If there are none, the series takes training's typical value.
     """
     if not len(past):
         return column.typical_value

@@ -37,7 +37,11 @@ def place_weights(panel: Panel, table: Table, records: Records) -> Array | None:
 
 
 def _block_weights(schema: Schema, delimiter: str, block: Block) -> Array:
-    """Read a block's weights, with NaN for none. A row with an amount needs one of 0 or more."""
+    """Read the weights of a block, which is a run of a table's rows.
+
+    A row with a target is refused unless its weight is 0 or more. A row without a target gets NaN,
+    and so do all rows if the table has no column of weights.
+    """
     reader = NewFileReader(block, schema, delimiter)
     has_amount = ~np.isnan(
         reader.read(schema.past_target[0].model_copy(update={"role": "feature"}))

@@ -3,7 +3,8 @@
 A *candidate* is a derived column that training computes on trial, and keeps only if it helps. This
 module lists the candidates (`candidates.py`), computes them for a sample of the main table's rows,
 asks which help (`selection.py`), and removes the others (`pruning.py`). The *spec* is the stored
-description of the tables, their links and their derived columns.
+description of the tables, their links and their derived columns. The *main table* is the one with
+the rows to predict, and the related tables are linked to it by keys.
 """
 
 from collections.abc import Iterator, Mapping
@@ -63,7 +64,11 @@ class ColumnChooser:
         self._options = options
 
     def choose(self, sample: Rows) -> RelatedSpec:
-        """Return the spec with the columns that help to predict the sample's labels."""
+        """Return the spec with the columns that help to predict the labels of sampled main rows.
+
+        Candidates that a flag names are kept too, and so are those that any user would expect. A
+        job without a target keeps a few basic candidates, with no selection.
+        """
         source = self._source
         has_labels = source.options.has_target
         assert sample.sources is not None

@@ -4,7 +4,8 @@ Scoring then does not ask for a table or a column from which nothing is derived.
 
 The *spec* is the stored description of the tables, their links and their derived columns. A *host*
 is the table whose rows get the columns derived from a related table, and that related table is one
-of its *guests*.
+of its *guests*. A table's *parent* is the table that its key links it to, and it is that one's
+*child*. The *main table* has the rows to predict.
 """
 
 from input_pipeline.framings.related.linking import unused
@@ -27,7 +28,7 @@ def pruned_spec(spec: RelatedSpec, names: set[str]) -> RelatedSpec:
 
     used_tables = {column.table for column in derived}
     tables = []
-    # A child comes before its parent, which must stay to link it.
+    # In reverse, a child comes before its parent. A used child keeps its parent, which links it.
     for table in reversed(spec.tables):
         if table.name not in used_tables:
             continue

@@ -2,6 +2,11 @@
 
 Each repeats in SQL a rule of `keys.py`, `times.py` or `reading.py`, and must change with it.
 `sql.py` builds the export's query from them.
+
+The *main table* has the rows to predict, and a *related table* is linked by a key to its *parent*,
+which is the main table or another related one. A main row may see only earlier related rows. Where
+a cell leaves its time open, a related row counts from the latest moment that it could mean, and a
+main row from the earliest, so that nothing leaks.
 """
 
 from typing import Any
@@ -65,7 +70,10 @@ def key_sql(spec: RelatedSpec, schema: Schema, name: str, link: RelatedTable) ->
 
 
 def latest_time_sql(table: RelatedTable, main_time: Column | None) -> str:
-    """Write the latest moment that a related row's time could mean, as in `times.latest_times`."""
+    """Write the latest moment that a related row's time could mean, as in `times.latest_times`.
+
+    `main_time` is the main table's time column. Unless both tables have one, all rows are visible.
+    """
     if not (table.time and main_time):
         return _BEFORE_ALL_TIMES
     column = table.columns.named(table.time)
@@ -105,13 +113,19 @@ def earliest_time_sql(column: Column) -> str:
 
 
 def _zone_margin(column: Column, *, is_zone_expected: bool) -> str:
-    """Write the margin for a cell that lacks an expected zone, or states an unexpected one."""
+    """Write by how many seconds a cell's time may be off, because of its time zone.
+
+    That is 0 unless the cell lacks an expected zone, or states an unexpected one.
+    """
     states_zone = f"regexp_matches({quoted(column.name)}::VARCHAR, {literal(_STATED_ZONE)})"
     return f"CASE WHEN {states_zone} = {is_zone_expected} THEN 0 ELSE {ZONE_MARGIN} END"
 
 
 def value_sql(column: Column, schema: Schema) -> str:
-    """Write the rules by which `reading.py` decodes a value."""
+    """Write the expression that decodes a column as `reading.py` does, with NULL if missing.
+
+    A category gets its usual spelling, and a date becomes seconds since 1970.
+    """
     if column.kind in ("categorical", "text"):
         text: Any = _trimmed_text(column.name, schema)
         if column.variants:

@@ -1,4 +1,8 @@
-"""Reading `--frequency`, which is one of pandas' offset aliases or a number, as a clock."""
+"""Reading `--frequency`, which is one of pandas' offset aliases or a number, as a clock.
+
+A clock cuts time into numbered steps. Each lasts `size` of its `unit`, such as 3 months, and step 0
+starts at the clock's `origin`. An offset is pandas' object for a frequency, such as `QuarterEnd`.
+"""
 
 import re
 import warnings
@@ -74,6 +78,7 @@ def named_clock(frequency: str, *, dated: bool) -> Clock:
 
 def _offset(frequency: str) -> Any:
     """Return pandas' offset for an old or a new alias, or None if it has none."""
+    # An alias is a count, a name and a suffix, as in 2Q-DEC. Only the name may need renewing.
     alias = re.sub(
         r"^(\d*)([A-Z]+)\b", lambda x: x[1] + _RENAMED_ALIASES.get(x[2], x[2]), frequency
     )
@@ -99,9 +104,9 @@ def _origin(step: Any) -> float:
 
 def _working_day(step: Any, prefix: str) -> WorkingDay | None:
     """Return the day that an offset of whole months names, if that depends on the weekdays."""
-    if prefix in ("WOM", "LWOM"):
+    if prefix in ("WOM", "LWOM"):  # A week of the month, or its last, for which `week` is -1.
         return WorkingDay(weekdays=WEEKDAYS[step.weekday], place=step.week)
-    if "B" in prefix:
+    if "B" in prefix:  # The first business day if the prefix ends in S (start), else the last.
         return WorkingDay(weekdays=MONDAY_TO_FRIDAY, place=0 if prefix.endswith("S") else -1)
     return None
 
@@ -115,7 +120,8 @@ def _uneven_calendar(step: Any) -> MonthParts | FiscalPeriods | None:
     if not isinstance(step, offsets.FY5253 | offsets.FY5253Quarter):
         return None
     weeks: tuple[int, ...] = WHOLE_YEAR if isinstance(step, offsets.FY5253) else QUARTERS
-    # pandas names a year's last day, and the next year starts one day later.
+    # pandas names a year's last day, and the next year starts one day later. That last day lies up
+    # to 3 days past the month's end if it is the nearest such weekday, and else within the month.
     return FiscalPeriods(
         weeks=weeks,
         start=round(FIRST_MONDAY / DAY) + step.weekday + 1,

@@ -15,7 +15,7 @@ _USUAL_INTERVALS = (
     *(30, 20, 15, 10, 5, 2, 1),
 )
 _TOLERANCE = 0.1  # In intervals. A time that is further off was not meant for the schedule.
-_LEAST_PUNCTUAL_SHARE = 0.95
+_LEAST_PUNCTUAL_SHARE = 0.95  # Of the distinct times, for a schedule to be accepted.
 _FEWEST_TIMES = 20  # Fewer could lie near some schedule by chance.
 
 
@@ -45,8 +45,9 @@ class Schedule(BaseModel):
 def schedule_of(times: Array, gaps: Array, longest: float = np.inf) -> Schedule | None:
     """Return the schedule of the longest interval that nearly all times keep, or None.
 
-    There is none either if each series is punctual by a phase of its own, which it should keep.
-    The interval is at most `longest`, and not much more than the usual gap.
+    The result is None too if every series is exactly regular but their phases differ, as with one
+    sensor at 9:00 and another at 9:02. Each should then keep its own times. The interval is at most
+    `longest`, and not much more than the median gap.
     """
     distinct, gaps = np.unique(times), gaps[gaps > 0]
     if len(distinct) < _FEWEST_TIMES or not len(gaps):
@@ -61,12 +62,15 @@ def schedule_of(times: Array, gaps: Array, longest: float = np.inf) -> Schedule 
 
 
 def _phase(times: Array, interval: float) -> float:
-    """Return the roundest point of the interval around which the times scatter."""
+    """Return the point of the interval around which the times scatter, in seconds from its start.
+
+    It is rounded as coarsely as their scatter allows, so 9:00 is preferred to 9:00:07.
+    """
     # The circular mean, since times just before an interval's end are near those at its start.
     angle = np.angle(np.exp(2j * np.pi * (times % interval) / interval).mean())
     rough = Schedule(interval=interval, phase=round(angle / (2 * np.pi) * interval))
     lateness = rough.lateness(times)
     centre = rough.phase + np.median(lateness)
-    scatter = 3 * np.median(np.abs(lateness - np.median(lateness)))  # About two deviations.
+    scatter = 3 * np.median(np.abs(lateness - np.median(lateness)))  # Two standard deviations.
     rounded = (round(centre / unit) * unit for unit in _USUAL_INTERVALS if unit <= interval)
     return float(next((x for x in rounded if abs(x - centre) <= scatter), centre) % interval)

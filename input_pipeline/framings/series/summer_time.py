@@ -18,7 +18,8 @@ _ZONES = (
     "Asia/Jerusalem", "Asia/Beirut", "Asia/Tehran", "Africa/Cairo", "Europe/Moscow",
 )  # fmt: skip
 _HOUR = 3600
-_LEAST_RECURRENCE = 5  # Times of day that recur less often on average are those of events.
+# If each time of day occurs less often than this on average, the times are irregular events.
+_LEAST_RECURRENCE = 5
 
 
 def to_local(times: Array, zone: str) -> Array:
@@ -46,6 +47,7 @@ def zone_of(times: Array) -> str | None:
     """
     times = np.unique(times)
     in_utc = np.unique(times % DAY)
+    # Summer time shows as two times of day an hour apart. Times in all 24 hours cannot show it.
     has_shift = np.isin((in_utc + _HOUR) % DAY, in_utc).any()
     fills_the_day = len(np.unique(in_utc // _HOUR)) == 24
     if not has_shift or fills_the_day or len(times) < _LEAST_RECURRENCE * len(in_utc):

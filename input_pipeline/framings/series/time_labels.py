@@ -22,9 +22,11 @@ _PER_SECOND: dict[Numbering, int] = {
     "microseconds": 10**6,
     "nanoseconds": 10**9,
 }
-# Numbers count from 1970 if the furthest lies so many seconds away: in 1973 to 2099, say.
+# Numbers are taken to count from 1970 if, in some unit, the largest is between these numbers of
+# seconds. That is from 1973 to 2099.
 _LEAST_SECONDS, _MOST_SECONDS = 1e8, 4.1e9
 _FIRST_YEAR, _LAST_YEAR = 1900, 2099
+# The groups are a prefix FY, the year, a separator and the next year, as in FY 1990/91.
 _YEAR_NAME = re.compile(r"(?i)(fy ?)?(\d{4})(?:([-/])(\d\d|\d{4}))?")
 
 
@@ -37,10 +39,12 @@ def numbering_of(numbers: Array) -> Numbering | None:
         return None
     years, weeks = np.divmod(numbers, 100)
     if years.min() >= _FIRST_YEAR and years.max() <= _LAST_YEAR and weeks.max() <= 53:
-        # A counter may run from 200000 to 200050. It would not skip from there to 200100.
+        # A week 0 suggests a plain counter, such as 200000 to 200050. But a counter would not skip
+        # from about there to 200100, so such numbers are still weeks.
         is_counter = weeks.min() == 0 and not (np.ptp(years) and weeks.max() > 50)
         return None if is_counter else "weeks"
     are_quarters = not np.isnan(read_numbered(numbers, "quarters")).any()
+    # Numbers within a single year, such as 20211 to 20214, may just as well be a counter.
     return "quarters" if are_quarters and np.ptp(numbers // 10) else None
 
 

@@ -21,14 +21,18 @@ WHOLE_YEAR = (52,)
 _ALL_YEARS = np.arange("0001", "10000", dtype="datetime64[Y]")
 _DAYS_IN_52_WEEKS = 364
 _WORKING_WEEKS = (MONDAY_TO_FRIDAY, "Sun Mon Tue Wed Thu", "Mon Tue Wed Thu Fri Sat")
-_PLACES_IN_MONTH = (-1, 0, 1, 2, 3, 4)
-_LEAST_SHARE_ON_THE_DAY = 0.75  # Holidays move the others. New Year's Day moves 1 in 4 quarters.
+_PLACES_IN_MONTH = (-1, 0, 1, 2, 3, 4)  # The values of `WorkingDay.place` that are tried.
+# The share of the dates that must lie on a working day for it to be accepted. Holidays move the
+# others, as New Year's Day moves the first business day of one quarter in four.
+_LEAST_SHARE_ON_THE_DAY = 0.75
 _FEWEST_DATES = 6  # Fewer fit some calendar by chance.
 _MOST_MONTH_PARTS = 4
 _LEAST_FILLED_SHARE = 0.8  # Of a calendar's steps. Dates that fill fewer are not taken to show it.
+# The calendars that are tried, as the number of weeks in each period of a year.
 _FISCAL_PATTERNS = ((4, 4, 5) * 4, (4, 5, 4) * 4, (5, 4, 4) * 4, (4,) * 13, QUARTERS, WHOLE_YEAR)
-# A fiscal year ends on a month's last such weekday (0), or on the one nearest to its end (3). A
-# table may instead date its periods by their first days, which are one day later.
+# The values of `FiscalPeriods.days_past` that are tried. A fiscal year ends on a fixed weekday: a
+# month's last (0), or the one nearest to the month's end (3). A table may instead date its periods
+# by their first days, which are one day later (1 and 4).
 _DAYS_PAST_MONTH = (0, 3, 1, 4)
 
 
@@ -85,6 +89,7 @@ class FiscalPeriods(BaseModel):
         start: Some day on which a year starts, counted from 1970. It fixes the weekday.
         month: A year starts on the last such weekday up to `days_past` days after the end of this
             month, with January as 1. If it is None, every year has 52 weeks.
+        days_past: How many days after the end of `month` a year may start at the latest.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -125,6 +130,7 @@ def all_starts(calendar: MonthParts | FiscalPeriods) -> Array:
 def fits_calendar(dates: Array, calendar: MonthParts | FiscalPeriods) -> bool:
     """Tell whether every date starts a step, and few steps between them lack a date."""
     first, last = dates[[0, -1]].astype("datetime64[Y]")
+    # A fiscal year need not lie in the calendar year of its number, so some more years are taken.
     starts = calendar.starts(np.arange(first - 2, last + 3))
     spanned = starts[(starts >= dates[0]) & (starts <= dates[-1])]
     return len(dates) >= _LEAST_FILLED_SHARE * len(spanned) and bool(np.isin(dates, spanned).all())
@@ -153,6 +159,8 @@ def month_parts_of(dates: Array) -> MonthParts | None:
     """Return the calendar of dates that lie on the same few days of every month, or None."""
     days, is_last = _days_of_month(dates), _is_last_day(dates)
     usual = np.unique(days[~is_last]).tolist()
+    # A month's last day is a day of its own only if it lies beyond the others. 28 February may just
+    # be the usual 28th.
     if days.max() > max(usual, default=0):
         usual.append(LAST_DAY)
     if len(dates) < _FEWEST_DATES or not 2 <= len(usual) <= _MOST_MONTH_PARTS:

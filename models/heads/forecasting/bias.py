@@ -1,7 +1,8 @@
 """Correcting the means of a panel whose total the backtests kept missing in one direction.
 
-A backtest is a forecast of steps whose amounts are known by now. A shared growth or decline is too
-faint in any one series for its forecast to follow, but adds up in the total.
+A panel is a set of series, and a mean is the forecast of one's expected amount, which is its value
+of the target. A backtest is a forecast of steps whose amounts are known by now. A shared growth or
+decline is too faint in any one series for its forecast to follow, but adds up in the total.
 """
 
 import numpy as np
@@ -10,8 +11,10 @@ from input_pipeline.framings.forecasts.backtests import Backtest
 from utils.arrays import Array
 
 _FEWEST_SERIES = 50  # The total of fewer is too noisy.
-_CORRECTED_SHARE = 0.5  # The refit learns the backtests' steps, and so removes a part by itself.
-_LARGEST_FACTOR = 1.1
+# The power to which the ratio of actual to predicted totals is raised. The final model is trained
+# on the backtests' steps too, and so removes a part of the bias by itself.
+_CORRECTED_SHARE = 0.5
+_LARGEST_FACTOR = 1.1  # Bounds the correction in either direction.
 
 
 def total_factor(backtest: Backtest, means: Array) -> float:

@@ -1,4 +1,9 @@
-"""`by_level`: the scores of a forecast's series, and of its totals at each level of `--totals`."""
+"""`by_level`: the scores of a forecast's series, and of its totals at each level of `--totals`.
+
+A *level* is the series themselves, a column of `--totals`, or the grand total. *Scored steps* are
+forecasts beside the values that came true. *Sums* are those added up by total, origin (the last
+step that a forecast saw) and step ahead. A total's *band* is the calibration of its quantiles.
+"""
 
 import numpy as np
 import pandas as pd

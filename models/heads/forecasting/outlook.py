@@ -30,7 +30,8 @@ _LARGEST_SHOWN = 3  # With the total, they fill two rows of a laptop's screen.
 # A chart's history is so many horizons long, and has two cycles of the season, within these bounds.
 _HORIZONS_OF_HISTORY, _FEWEST_HISTORY_STEPS, _MOST_HISTORY_STEPS = 2, 24, 400
 _SECONDS = 1.5  # Bounds what forecasting the series for the total adds to a job.
-_FIRST_BATCH, _LARGEST_BATCH = 16, 1024  # In series. Batches double, so that the clock is heeded.
+# In series. Batches start small and double, and the time is checked after each.
+_FIRST_BATCH, _LARGEST_BATCH = 16, 1024
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def outlook_of(backtest: Backtest, scored: Scored, answer: Callable[[Arrays], Ar
     """Draw the outlook. `scored` has the validation `backtest`'s answers; `answer` runs the export.
 
     Forecasts are passed around as frames of steps. Their columns are the `origin`, the `step` from
-    1, the `prediction`, and `quantile_Q` for each quantile.
+    1, the `prediction`, and `quantile_Q` for each quantile. A series' size, as in `sizes`, is the
+    sum of its absolute amounts over the history that a chart shows.
     """
     panel = backtest.panel
     quantiles = {f"{QUANTILE_PREFIX}{level}": cells for level, cells in scored.quantiles.items()}
@@ -124,9 +126,9 @@ def _steps_ahead(
 
 
 def _origins_to_add_up(panel: Panel, origins: Array, sizes: Array) -> Array:
-    """Return those origins of one tick whose series are the largest together, the newest in a tie.
+    """Return the origins at one tick: that whose series have the largest sum of sizes.
 
-    Forecasts add up only if they start at the same time.
+    Forecasts add up only if they start at the same time. In a tie, the newest tick is taken.
     """
     ticks = panel.ticks(origins)
     by_tick = pd.Series(sizes[panel.series[origins]]).groupby(ticks).sum()
@@ -167,7 +169,10 @@ def _chart(title: str, panel: Panel, origins: Array, steps: pd.DataFrame) -> Cha
 
 
 def _history(panel: Panel, origins: Array, steps_after: int) -> Array:
-    """Return the `[origins, steps]` amounts that a chart shows, and those of some steps after."""
+    """Return `[origins, steps]` amounts: a chart's history up to each origin, then `steps_after`.
+
+    They are NaN outside the origin's series.
+    """
     spec = panel.spec
     wanted = max(_HORIZONS_OF_HISTORY * spec.horizon, 2 * spec.seasons[0])
     length = np.clip(wanted, _FEWEST_HISTORY_STEPS, _MOST_HISTORY_STEPS)

@@ -1,5 +1,5 @@
 """Reading the model that `--pretrained` names, which must have the architecture of Chronos-2.
 
-`source.py` finds its two files, in a folder or through `hub.py`. `config.py` reads the first, and
-`weights.py` builds the model from the second.
+`source.py` finds the model's two files, in a folder or through `hub.py` on the Hugging Face hub.
+`config.py` reads `config.json`, and `weights.py` builds the model from `model.safetensors`.
 """

@@ -12,7 +12,11 @@ EXAMPLE = "amazon/chronos-2"
 
 
 class PatchConfig(BaseModel):
-    """How the model reads and predicts a series. Only the published model's variant is taken."""
+    """How the model reads and predicts a series, in patches of consecutive steps.
+
+    As the published model does, it must scale values by the inverse hyperbolic sine (`use_arcsinh`)
+    and put a separator between the past and the steps ahead (`use_reg_token`).
+    """
 
     context_length: PositiveInt
     input_patch_size: PositiveInt
@@ -31,7 +35,11 @@ class PatchConfig(BaseModel):
 
 
 class ChronosConfig(BaseModel):
-    """The sizes of the network. `d_model` is the width of a token, and `d_kv` that of a head."""
+    """The sizes of the network.
+
+    `d_model` is the width of a token, `d_ff` that of a hidden layer, and `d_kv` that of an
+    attention head. `rope_theta` is the base of the frequencies of the rotary position embedding.
+    """
 
     chronos_config: PatchConfig
     d_model: PositiveInt

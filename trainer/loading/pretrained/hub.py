@@ -30,11 +30,12 @@ def hub_file(model: str, name: str) -> str:
         cached = try_to_load_from_cache(model, name)
         if isinstance(cached, str):
             return cached
-        # A download retries an unreachable hub for minutes. This question is asked only once.
+        # A download retries an unreachable hub for minutes. This question is asked only once, so
+        # it fails quickly.
         get_hf_file_metadata(hf_hub_url(model, name), timeout=_SECONDS_TO_ANSWER)
         logger.info(f"downloading {name} of {model} into {constants.HF_HUB_CACHE}")
         return hf_hub_download(model, name)
-    except Exception as error:  # Those of the network differ between the client's releases.
+    except Exception as error:  # The types of network errors differ between the client's releases.
         raise _explained(error, model, name) from error
 
 

@@ -36,6 +36,7 @@ class _WeightReader:
     def model(self) -> Chronos:
         config, patches = self._config, self._config.chronos_config
         width, steps = config.d_model, patches.input_patch_size
+        # The model embeds two special tokens. That of padding is not needed.
         _padding, separator = self._array("shared.weight", 2, width)
         model = Chronos(
             levels=patches.quantiles,
