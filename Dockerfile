@@ -17,7 +17,7 @@ RUN apt-get update \
 
 ARG CUDA=
 RUN case "$CUDA" in ""|0|false) extra="" ;; *) extra=",cuda" ;; esac \
-    && pip install --no-cache-dir "/opt/tabkiln[bigquery,delta$extra]"
+    && pip install --no-cache-dir "/opt/tabkiln[bigquery,delta,pretrained$extra]"
 
 # Vertex AI mounts the GPU driver under /usr/local/nvidia.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64

@@ -47,11 +47,6 @@ class ModelOptions(Options):
     task_type: Annotated[str, BeforeValidator(one_of(TASKS))] | None = option(
         None, f"{', '.join(TASKS)}. Default: from --name, else the target."
     )
-    pretrained: Text | None = option(
-        None,
-        "A pretrained model that joins a forecast's ensemble: amazon/chronos-2, which is "
-        "downloaded from the Hugging Face hub, or a folder with its files.",
-    )
     condition: Text | None = option(
         None, "The positive label, as the file spells it. All other labels become one class."
     )

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
+import pyarrow as pa
+
 from input_pipeline.column import Column
 from input_pipeline.dataset.dataset import Capacity, Dataset, Tables
 from input_pipeline.labels.exposure import Exposure
@@ -183,6 +185,19 @@ class Framing:
         """Read a table as requests, and yield the function's result for each, in order.
 
         Any warnings about the table are shown at the end.
+        """
+        raise NotImplementedError
+
+    def explained_steps(
+        self,
+        history: Data,
+        future: Data | None,
+        options: ReadOptions,
+        estimates_of: Callable[[Arrays], Array],
+    ) -> Iterator[pa.Table]:
+        """Yield the tables of `tabkiln explain`, for a framing whose answers are not for rows.
+
+        They have a row for each series and step ahead. `estimates_of` runs the export on a request.
         """
         raise NotImplementedError
 

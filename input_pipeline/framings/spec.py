@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
+from input_pipeline.column import Column
 from input_pipeline.options import ColumnOptions, OneOrSeveral, names_in
 
 
@@ -95,11 +96,6 @@ class FramingSpec(BaseModel):
         return []
 
     @property
-    def has_totals(self) -> bool:
-        """Whether the answers for several series are also added up, and scored as totals."""
-        return False
-
-    @property
     def linking_columns(self) -> list[str]:
         """The table's columns that those are computed by, whether they are inputs or not."""
         return []
@@ -125,6 +121,13 @@ class FramingSpec(BaseModel):
     def agrees_with(self, other: "FramingSpec") -> bool:
         """Tell whether the `added_columns` of two models mean the same where their names do."""
         return True
+
+    def why_not_monotone(self, column: Column) -> str | None:
+        """Say why answers cannot be monotone in a column of numbers or dates, if they cannot.
+
+        The result ends a sentence such as "--increasing names 'price', which ...".
+        """
+        return None
 
     def is_choosable(self, column_name: str) -> bool:
         """Tell whether a user could choose this column's value, as with a future price.

@@ -19,7 +19,7 @@ from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
-from models.heads.evaluation import Evaluation
+from models.heads.evaluation import Evaluation, TotalScores
 from models.heads.outputs import ExportOutputs
 from models.heads.report_section import ReportSection
 from utils.arrays import Array, Arrays, T
@@ -171,6 +171,10 @@ class Head(Frozen):
     def evaluation(self) -> Evaluation:
         """Return an empty accumulator of all the scores that `evaluate` reports."""
         raise NotImplementedError
+
+    def total_scores(self, schema: Schema) -> TotalScores | None:
+        """Return an empty accumulator of the totals' scores, or None if the model has no totals."""
+        return None
 
     def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
         """Fit trivial models, by name, which show how much the real model `body` adds."""

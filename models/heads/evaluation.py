@@ -6,11 +6,13 @@ clustering, measures distances.
 """
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from utils.arrays import Array
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
+from utils.arrays import Array, Arrays
 from utils.metrics import Scored
 
 Report = dict[str, Any]  # A JSON object.
@@ -80,3 +82,19 @@ class Evaluation:
     def details(self) -> Report:
         """Return the report's nested entries, such as the scores of each class."""
         return {}
+
+
+class TotalScores(Protocol):
+    """Adds up the answers for several series into the totals of `--totals`, and scores those."""
+
+    def add(self, scored: Scored, facts: Arrays) -> None:
+        """Add the answers to a request, with that request's `facts`."""
+
+    def add_examples(self, rows: Rows, scored: Scored) -> None:
+        """Add the answers for some of a job's examples."""
+
+    def calibrate(self) -> Schema:
+        """Fit the totals' quantiles to what was added, and return the schema that stores them."""
+
+    def added_to(self, report: Report) -> Report:
+        """Return the report on the series' own answers, with `by_level` added."""

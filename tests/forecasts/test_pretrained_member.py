@@ -16,6 +16,8 @@ from tests.forecasts.tiny_chronos import LEVELS, write_tiny_chronos
 from tests.support import forecasting, loaded, saved, shops, stored
 from trainer.fitting.pretrained import PretrainedCandidate, chosen_weight
 from trainer.fitting.search.budget import Budget
+from trainer.job.options import TrainOptions
+from trainer.vertex.staging import Staging
 from utils.errors import InputError
 from utils.stopwatch import Stopwatch
 
@@ -147,3 +149,10 @@ def test_closed_days_stay_zero_and_a_higher_price_never_raises_an_answer(job):
     assert (answers[:, 2::3] == 0).all()
     assert (np.diff(answers, axis=0) <= 0).all() and answers[0].sum() > 2 * answers[2].sum()
     assert (np.diff(answers[..., 1:], axis=2) >= 0).all()
+
+
+def test_a_vertex_job_gets_a_copy_of_a_local_model(tiny):
+    staging = Staging("gs://b")
+    options = TrainOptions.parse(FLAGS | {"target_var": "y", "pretrained": tiny})
+    assert "--pretrained=gs://b/pretrained" in staging.arguments(options, set())
+    assert "gs://b/pretrained/model.safetensors" in staging.uploads

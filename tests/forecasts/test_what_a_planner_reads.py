@@ -140,7 +140,7 @@ def test_a_model_of_rows_refuses_origins_and_a_future(fit):
     model = tabkiln.load(fit(line(60), max_trials=1).runnable())
     with pytest.raises(InputError, match="--origins is for"):
         model.evaluate(line(), origins=1)
-    with pytest.raises(InputError, match="--future is for forecasts"):
+    with pytest.raises(InputError, match="--future is for a model of the steps ahead"):
         model.explain(line(), future=line())
 
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.options import KeepOptions, ReadOptions
-from trainer.commands.forecast import FutureOptions
-from trainer.commands.inputs import read_inputs, scoring_syntax
+from trainer.commands.inputs import FutureOptions, read_inputs, scoring_syntax
 from trainer.commands.outputs import TableOptions, require_table_format, write_output
 
 
@@ -23,11 +22,7 @@ def run(arguments: Sequence[str]) -> None:
 
     from input_pipeline.reading.paths import expand
     from trainer.scoring.batch import explanations, open_for_files
-    from trainer.scoring.forecast import explained_forecast, is_forecast_to_explain
 
     future = expand(options.future) if options.future else None
     export = open_for_files(model, files, options)
-    if is_forecast_to_explain(export, future, options.keep_columns):
-        write_output(explained_forecast(export, files, future, options), options)
-    else:
-        write_output(explanations(export, files, options, options.keep_columns), options)
+    write_output(explanations(export, files, options, options.keep_columns, future), options)

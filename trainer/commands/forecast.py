@@ -6,20 +6,8 @@ A *known* column is one whose values are known in advance, such as a planned pri
 from collections.abc import Sequence
 
 from input_pipeline.options import ReadOptions
-from trainer.commands.inputs import read_inputs, scoring_syntax
+from trainer.commands.inputs import FutureOptions, read_inputs, scoring_syntax
 from trainer.commands.outputs import TableOptions, require_table_format, write_output
-from utils.options import Options, Texts, option
-
-
-# The docstring of a group of flags is its heading in --help.
-class FutureOptions(Options):
-    """Forecast"""
-
-    future: Texts = option(
-        (),
-        "Files with the series, time and known columns of the steps ahead, and the static "
-        "columns of any new series.",
-    )
 
 
 class _ForecastCommandOptions(FutureOptions, TableOptions, ReadOptions):

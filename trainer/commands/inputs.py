@@ -4,9 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from trainer.commands.flags import PATHS, Positional, Syntax
-from utils.options import Options
+from utils.options import Options, Texts, option
 
 _MODEL_HELP = "A SavedModel folder, an export folder or a job folder."
+
+
+# The docstring of a group of flags is its heading in --help.
+class FutureOptions(Options):
+    """Steps ahead"""
+
+    future: Texts = option(
+        (),
+        "Files with the series, time and known columns of the steps ahead, and the static "
+        "columns of any new series.",
+    )
 
 
 def scoring_syntax(

@@ -3,5 +3,6 @@
 `flow.py` is the way in. It trains by a search of many candidates (`search/`), or by a search of
 one: the network that `--name` names (`named.py`). `loop/` trains networks for both. `outcome.py`
 calibrates what was trained. `scores.py` and `later.py` score the model, and `records.py` writes
-what the job keeps of its validation rows. `cluster_count.py` is `--num_clusters auto`.
+what the job keeps of its validation rows. `cluster_count.py` is `--num_clusters auto`, and
+`pretrained.py` blends in the model of `--pretrained`.
 """

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from models.heads.evaluation import Report
-from trainer.fitting.outcome import Outcome, calibrate, fold_data
+from trainer.fitting.outcome import Outcome, calibrate, fold_data, with_totals
 from trainer.job.run import Run
 from trainer.loading.data import Data
 from utils.formats import write_stamped
@@ -34,10 +34,7 @@ def fit_model(data: Data, run: Run) -> Outcome:
         outcome = calibrate(trained, data)
         if pretrained:
             outcome, leaderboard = pretrained.joined(outcome, leaderboard)
-        if data.schema.framing.has_totals:
-            from trainer.fitting.totals import with_totals
-
-            outcome = with_totals(outcome)
+        outcome = with_totals(outcome)
     if leaderboard:
         leaderboard = _completed(leaderboard, outcome.validation[outcome.metric])
         write_stamped(run.folder.file("leaderboard.json"), leaderboard)

@@ -6,7 +6,7 @@ of rows. A *named network* is the one network that `--name` chooses, in place of
 models.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS
@@ -105,6 +105,17 @@ def calibrate(trained: Trained, data: Data) -> Outcome:
     report = report_of(head, scored, embedded_sample(trained.body, rows), metric)
     facts = trained.facts | {"metric": metric} | head.calibration_facts
     return Outcome(model, rows, answers, scored, report, facts, trained.curve)
+
+
+def with_totals(outcome: Outcome) -> Outcome:
+    """Calibrate and score the model's `--totals` on its validation rows, if it has any."""
+    model = outcome.model
+    totals = model.head.total_scores(model.schema)
+    if not totals:
+        return outcome
+    totals.add_examples(outcome.held_out, outcome.scored)
+    model = replace(model, schema=totals.calibrate())
+    return replace(outcome, model=model, validation=totals.added_to(outcome.validation))
 
 
 def report_of(

@@ -83,19 +83,17 @@ def _reports_on(
     evaluation = head.evaluation()
     of_baselines = {name: head.evaluation() for name in baselines}
     batch_rows = max(1, _ESTIMATES_PER_BATCH // head.outputs.width)
-    has_totals, to_add_up = model.schema.framing.has_totals, []
+    totals = head.total_scores(model.schema)
     for rows in (batch for block in blocks for batch in block.batches(batch_rows)):
         scored = model.scored(rows, model.estimates(rows.values, ops))
         evaluation.add(scored, embedded_sample(model.body, rows))
-        if has_totals:
-            to_add_up.append((rows, scored))
+        if totals:
+            totals.add_examples(rows, scored)
         for name, baseline in baselines.items():
             of_baselines[name].add(baseline(rows))
     report = evaluation.report()
-    if has_totals:
-        from trainer.fitting.totals import with_levels
-
-        report = with_levels(report, model.schema, to_add_up)
+    if totals:
+        report = totals.added_to(report)
     return report, {name: of_baselines[name].report() for name in baselines}
 
 

@@ -71,6 +71,12 @@ CONFLICTS = [
         "--{second} cannot go with forecasting. Leave it out.",
     ),
     TraitRule(
+        ["max_latency_ms"],
+        ["pretrained"],
+        "--{first} cannot be promised with --{second}, whose model cannot be made quicker. Leave "
+        "one of them out.",
+    ),
+    TraitRule(
         ["related"],
         ["window", "forecasting"],
         "--related cannot go with {second}. Join the tables' columns to the series first.",
@@ -102,7 +108,7 @@ NEEDS = [
     TraitRule(["forecasting"], ["time_column"], "forecasting needs --time_column."),
     TraitRule(["forecasting"], ["horizon"], "forecasting needs --horizon."),
     TraitRule(
-        ["backtests", "holidays", "totals"],
+        ["backtests", "holidays", "pretrained", "totals"],
         ["forecasting"],
         "--{first} needs --task_type forecasting.",
     ),

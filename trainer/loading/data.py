@@ -25,7 +25,7 @@ from trainer.job.folder import EarlierRun
 from trainer.job.options import TrainOptions
 from trainer.loading.held_out import Overlaps, overlaps_of
 from trainer.loading.in_memory import label_types
-from trainer.loading.pretrained.source import requested_model
+from trainer.loading.pretrained.source import load_pretrained
 from trainer.loading.settling import Settler
 from trainer.loading.several import require_labels_to_learn
 from trainer.loading.tables import open_tables
@@ -120,7 +120,8 @@ def load_data(
     """
     rules = SplitRules(options.seed, options.searches, comparable)
     with clock.stage("profile"):
-        pretrained = requested_model(options)  # First, so that a wrong name costs no reading.
+        # This comes first, so that a wrong name costs no reading.
+        pretrained = load_pretrained(options.pretrained) if options.pretrained else None
         overlaps = overlaps_of(source, eval_source, options.test_csv_path)
         left_out = Overlaps() if allows_overlaps else overlaps
         tables = open_tables(options, source, eval_source, left_out)

@@ -54,9 +54,4 @@ def _fault_of_column(name: str, options: TrainOptions, schema: Schema) -> str | 
             f"is read as {_KINDS[column.kind]}, and so has no order. If it holds numbers or dates, "
             "say so with --data_type."
         )
-    if options.task == "forecasting":
-        if column.kind != "numeric" or name == options.time_column:
-            return "holds times. A forecast can only be monotone in an amount, such as a price."
-        if name not in options.known_columns:
-            return "has no values for the steps ahead. Name it in --known_columns too."
-    return None
+    return schema.framing.why_not_monotone(column)

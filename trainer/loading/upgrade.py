@@ -268,8 +268,8 @@ def _agrees(column: Column, stored: Column) -> bool:
 
 def _why_train_again(data: Data) -> str | None:
     """Return what keeps an old job from going on exactly, although its rows are the same."""
-    if data.options.task == "forecasting":
-        return "A forecast's examples are now made differently"
+    if data.schema.framing.steps_ahead:
+        return "The examples of its steps ahead are now made differently"
     if data.options.searches:
         return "Its trials may hold training rows, and values that only one row has"
     if data.overlaps != Overlaps() or len(data.plan.withheld):

@@ -2,7 +2,6 @@
 
 loaded.py: The Python interface to all of this, with frames.py for its tables.
 batch.py, writers.py: `predict` and `explain`, and the files that they write.
-forecast.py: `explain` for the steps ahead of series.
 shapley.py, importance.py: Each column's part in one answer, and in all. references.py makes up
     the rows that they compare with.
 evaluation.py: `evaluate`. sample.py keeps rows for its charts, and overlap.py tells whether the

@@ -60,9 +60,28 @@ def predictions(
 
 
 def explanations(
-    export: Export, data: Data, options: ReadOptions, kept: Sequence[str] = ()
+    export: Export,
+    data: Data,
+    options: ReadOptions,
+    kept: Sequence[str] = (),
+    future: Data | None = None,
 ) -> Iterator[pa.Table]:
-    """Yield the tables of `tabkiln explain`, with the `kept` columns of the data in front."""
+    """Yield the tables of `tabkiln explain`, with the `kept` columns of the data in front.
+
+    For a model of whole series, `data` is their history, and `future` is the table of `--future`.
+    """
+    if not export.schema.framing.answers_rows:
+        if kept:
+            raise InputError(
+                "--keep_columns copies cells of the input's rows, but the steps ahead are other "
+                "rows. Leave it out, and join by the series and the time."
+            )
+        return export.framing.explained_steps(data, future, options, export.estimates)
+    if future is not None:
+        raise InputError(
+            f"--future is for a model of the steps ahead of whole series, but {export.path} "
+            "predicts rows. Leave it out."
+        )
     names = [f"contribution_{column.name}" for column in export.schema.inputs]
     columns_of = partial(_explanation_columns, explainers_of(export), names)
     return _answer_tables(export, data, options, columns_of, kept)

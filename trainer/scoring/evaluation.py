@@ -10,7 +10,6 @@ from input_pipeline.segments import members
 from models.heads.evaluation import Evaluation, Report, sampled_rows
 from models.heads.registry import head_for
 from trainer.export.export import Export
-from trainer.scoring.forecast import level_scores
 from trainer.scoring.overlap import TrainingOverlap
 from trainer.scoring.sample import ScoredSample
 from utils.arrays import Array, Arrays
@@ -53,20 +52,20 @@ def evaluate(
     by_segment = defaultdict[tuple[int, str], Evaluation](head.evaluation)
     query = Query(options, head.outputs.width, export.target, by=by, origins=origins or 1)
     batches = export.framing.map_requests(data, query, partial(_score_batch, export))
-    levels = level_scores(export)
+    totals = head.total_scores(export.schema)
     for scored, points, facts in batches:
         whole.add(scored, points)
         overlap.add(facts["fingerprints"])
         if by is not None:
             for index, rows in members(facts["segments"]).items():
                 by_segment[index, facts["segment_names"][rows[0]]].add(scored.take(rows))
-        if levels:
-            levels.add(scored, facts)
+        if totals:
+            totals.add(scored, facts)
         if sample:
             sample.add(scored)
     report = whole.report() | overlap.reported()
-    if levels:
-        report["by_level"] = levels.report(report)
+    if totals:
+        report = totals.added_to(report)
     if by is not None:
         report["by"] = {name: by_segment[at, name].report() for at, name in sorted(by_segment)}
     return report

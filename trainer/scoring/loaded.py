@@ -27,7 +27,6 @@ from trainer.job.keywords import ReadKeywords, ScoringKeywords
 from trainer.scoring import batch, frames, importance
 from trainer.scoring.drift import drift
 from trainer.scoring.evaluation import evaluate
-from trainer.scoring.forecast import explained_forecast, is_forecast_to_explain
 from trainer.scoring.references import reference_rows
 from utils import storage
 from utils.errors import InputError
@@ -146,10 +145,9 @@ class Model:
         """
         kept = KeepOptions.parse({"keep_columns": keep_columns}).keep_columns
         export, options = self._export, _ScoringOptions.parse(reading)
-        if is_forecast_to_explain(export, future, kept):
-            parts = explained_forecast(export, data, future, options)
-            return self._frame_of_steps(parts, data, with_totals=False)
-        tables = batch.explanations(export, data, options, kept)
+        tables = batch.explanations(export, data, options, kept, future)
+        if not export.schema.framing.answers_rows:
+            return self._frame_of_steps(tables, data, with_totals=False)
         return self._frame(tables, data, "explained_class", kept)
 
     @lists_keywords

@@ -126,6 +126,9 @@ class Staging:
             }
         if flag == "candidates":
             return [self._add_module(name, f"candidate-{i}", flag) for i, name in enumerate(value)]
+        if flag == "pretrained" and is_here(value) and os.path.isdir(value):
+            self.add_folder(Path(value), flag)
+            return storage.join(self._folder, flag)
         if flag == "metric":
             return self._add_module(value, "metric", flag)
         return self._add_module(value, "model", flag) if flag == "name" else value

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from input_pipeline.dataset.dataset import Dataset
 from input_pipeline.framings.base import Framing, Result, TrainingSource
@@ -20,12 +21,13 @@ from input_pipeline.framings.forecasts.features import (
 from input_pipeline.framings.forecasts.spec import spec_of
 from input_pipeline.framings.spec import FramingSpec
 from input_pipeline.ops import Ops
+from input_pipeline.options import ReadOptions
 from input_pipeline.quantities.sentinels import with_gaps
 from input_pipeline.reading.table import Data
 from input_pipeline.requests.request import Query, Request
 from input_pipeline.schema import Schema
 from input_pipeline.values import Values
-from utils.arrays import Arrays, T
+from utils.arrays import Array, Arrays, T
 
 
 class ForecastFraming(Framing):
@@ -81,6 +83,21 @@ class ForecastFraming(Framing):
         from input_pipeline.framings.forecasts.backtest_requests import backtest_requests
 
         return map(function, backtest_requests(self.schema, data, query))
+
+    def explained_steps(
+        self,
+        history: Data,
+        future: Data | None,
+        options: ReadOptions,
+        estimates_of: Callable[[Arrays], Array],
+    ) -> Iterator[pa.Table]:
+        """Split each step's forecast into its level, its season and its known columns' parts."""
+        from input_pipeline.framings.forecasts.explaining import StepExplainer
+        from input_pipeline.framings.forecasts.forecaster import Forecaster
+
+        explainer = StepExplainer(self.schema, estimates_of)
+        forecaster = Forecaster(self.schema, options)
+        return forecaster.forecast_tables(history, future, explainer, with_totals=False)
 
     def results(self, request: Request, answers: Arrays) -> Arrays:
         """Pick the answers for the steps whose true values are known, and add the request's facts.

@@ -49,7 +49,8 @@ def new_series_in(future: Records, history: Panel) -> tuple[Panel | None, list[s
     is_trained = np.isin(series_keys(names.tolist()), series_keys(trained_series(history.schema)))
     times = future.times_by(spec.clock)
     steps = spec.clock.ticks(times) - history.last_ticks.max()
-    is_ahead = (steps >= 1) & (steps <= spec.horizon) & ~spec.clock.is_closed(times)
+    is_closed = spec.clock.is_closed(times)
+    is_ahead = (steps >= 1) & (steps <= spec.horizon) & ~is_closed
     is_new = ~is_trained & np.isin(np.arange(len(names)), series[is_ahead])
     reasons = {
         "that training saw, since their history was not given": is_trained,
@@ -71,6 +72,8 @@ def new_series_in(future: Records, history: Panel) -> tuple[Panel | None, list[s
     )
     if blank := [name for name in spec.static if not is_known(panel.column(name)).any()]:
         notices[-1] += f" Their {listing(blank)} would tell which those are."
+    if skipped := np.sum(is_new[series] & is_closed):
+        notices[-1] += f" Their {skipped:,} row(s) at usually closed times get no forecast."
     return panel, notices
 
 

@@ -13,7 +13,8 @@ class ForecastOptions(Options):
     known_columns: Texts = option((), "Columns whose values are known for the steps ahead.")
     frequency: Text | None = option(
         None,
-        "The step, as a pandas alias such as h, D, B, W or MS, or a number. Default: inferred.",
+        "The step, as a pandas alias such as h, bh, D, B, W, SMS, MS or BME, or a number. "
+        "Default: inferred.",
     )
     fill_gaps: Annotated[str, BeforeValidator(one_of(["unknown", "zero"]))] = option(
         "unknown",
@@ -36,6 +37,11 @@ class ForecastOptions(Options):
         "How many origins of each series validate, a horizon apart. Default: origins at every "
         "step of the last three horizons or more.",
         ge=1,
+    )
+    pretrained: Text | None = option(
+        None,
+        "A pretrained model that joins a forecast's ensemble: amazon/chronos-2, which is "
+        "downloaded from the Hugging Face hub, or a folder with its files.",
     )
 
     @staticmethod

@@ -164,10 +164,6 @@ class ForecastSpec(FramingSpec):
         return [self.holidays.timing, self.holidays.name] if self.holidays else []
 
     @property
-    def has_totals(self) -> bool:
-        return bool(self.totals)
-
-    @property
     def planned(self) -> list[str]:
         """The known columns that the user gives for the steps ahead: all but the holidays."""
         return [name for name in self.known if name not in self.calendar_columns]
@@ -189,6 +185,13 @@ class ForecastSpec(FramingSpec):
     @property
     def reading_rules(self) -> tuple[object, ...]:
         return (self.fill_gaps,)
+
+    def why_not_monotone(self, column: Column) -> str | None:
+        if column.kind != "numeric" or column.name == self.time_column:
+            return "holds times. A forecast can only be monotone in an amount, such as a price."
+        if column.name not in self.known:
+            return "has no values for the steps ahead. Name it in --known_columns too."
+        return None
 
     def is_choosable(self, column_name: str) -> bool:
         """Tell whether a user could set this column's value, which needs it to be known ahead."""

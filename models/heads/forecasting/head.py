@@ -24,6 +24,7 @@ from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from models.heads.base import HeadOptions, Scorer
+from models.heads.evaluation import TotalScores
 from models.heads.forecasting.bands import Bands, fitted_bands
 from models.heads.forecasting.bias import total_factor
 from models.heads.forecasting.evaluation import (
@@ -162,6 +163,13 @@ class Forecast(MeanAndMedian):
 
     def evaluation(self) -> ForecastEvaluation:
         return ForecastEvaluation(self.season, self.never_negative)
+
+    def total_scores(self, schema: Schema) -> TotalScores | None:
+        if not spec_of(schema).totals:
+            return None
+        from models.heads.forecasting.level_scores import LevelScores  # It needs pandas.
+
+        return LevelScores(schema)
 
     def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
         return {"seasonal_naive": partial(scored_naively, self.levels, self.never_negative)}

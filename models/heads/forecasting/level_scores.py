@@ -10,11 +10,16 @@ import pandas as pd
 
 from input_pipeline.framings.forecasts.spec import SERIES_LEVEL, TotalBand, spec_of
 from input_pipeline.framings.forecasts.step_forecasts import QUANTILE_PREFIX
-from input_pipeline.framings.forecasts.total_backtests import MEDIAN_COLUMN, TotalBacktests
-from input_pipeline.framings.forecasts.total_bands import total_quantiles
+from input_pipeline.framings.forecasts.total_backtests import (
+    MEDIAN_COLUMN,
+    TotalBacktests,
+    total_facts,
+)
+from input_pipeline.framings.forecasts.total_bands import fitted_band, total_quantiles
+from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from models.heads.evaluation import Report
-from models.heads.forecasting.evaluation import ForecastEvaluation, scored_steps
+from models.heads.forecasting.evaluation import ForecastEvaluation, backtest_of, scored_steps
 from utils.arrays import Arrays
 from utils.metrics import Scored
 
@@ -23,7 +28,7 @@ class LevelScores:
     """Adds up batches of scored steps into totals, and scores those with their calibrated bands."""
 
     def __init__(self, schema: Schema) -> None:
-        self._spec = spec_of(schema)
+        self._schema, self._spec = schema, spec_of(schema)
         self._backtests = TotalBacktests(self._spec)
         self._quantile_levels: list[float] = []
 
@@ -32,14 +37,25 @@ class LevelScores:
         self._backtests.add(scored, facts)
         self._quantile_levels = list(scored.quantiles)
 
-    def report(self, of_series: Report) -> Report:
-        """Return the scores by level, given the report on the same steps of the series."""
+    def add_examples(self, rows: Rows, scored: Scored) -> None:
+        """Add the steps that these examples of a job stand for."""
+        self.add(scored, total_facts(backtest_of(rows)))
+
+    def calibrate(self) -> Schema:
+        """Fit each level's band to the steps so far. Return the schema that stores the bands."""
+        bands = {level: fitted_band(sums) for level, sums in self._backtests.sums().items()}
+        self._spec = self._spec.model_copy(update={"total_bands": bands})
+        return self._schema.with_framing(self._spec)
+
+    def added_to(self, report: Report) -> Report:
+        """Return the report on the same steps of the series, with `by_level` added."""
         by_level = {
             level: self._scores(self._spec.total_bands.get(level, TotalBand()), sums)
             for level, sums in self._backtests.sums().items()
         }
         names = next(iter(by_level.values()))
-        return {SERIES_LEVEL: {name: of_series[name] for name in names}} | by_level
+        of_series = {name: report[name] for name in names}
+        return report | {"by_level": {SERIES_LEVEL: of_series} | by_level}
 
     def _scores(self, band: TotalBand, sums: pd.DataFrame) -> Report:
         """Score one level. A total's step has the mean weight of its series' steps."""

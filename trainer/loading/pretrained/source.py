@@ -6,27 +6,12 @@ from collections.abc import Callable
 from functools import partial
 
 from models.nodes.chronos import Chronos
-from trainer.job.options import TrainOptions
 from trainer.loading.pretrained.config import EXAMPLE, read_config
 from utils import storage
 from utils.errors import InputError, require_extra
 
 _CONFIG_FILE, _WEIGHTS_FILE = "config.json", "model.safetensors"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)  # An owner, and one of its models.
-
-
-def requested_model(options: TrainOptions) -> Chronos | None:
-    """Load the model that a job's `--pretrained` names, or return None without that flag."""
-    if options.pretrained is None:
-        return None
-    if options.task != "forecasting":
-        raise InputError("--pretrained needs --task_type forecasting.")
-    if options.max_latency_ms:
-        raise InputError(
-            "--max_latency_ms cannot be promised with --pretrained, whose model cannot be made "
-            "quicker. Leave one of them out."
-        )
-    return load_pretrained(options.pretrained)
 
 
 def load_pretrained(source: str) -> Chronos:
