@@ -10,7 +10,6 @@ from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from input_pipeline.column import Column
 from input_pipeline.options import ColumnOptions, OneOrSeveral, names_in
 
 
@@ -121,13 +120,6 @@ class FramingSpec(BaseModel):
     def agrees_with(self, other: "FramingSpec") -> bool:
         """Tell whether the `added_columns` of two models mean the same where their names do."""
         return True
-
-    def why_not_monotone(self, column: Column) -> str | None:
-        """Say why answers cannot be monotone in a column of numbers or dates, if they cannot.
-
-        The result ends a sentence such as "--increasing names 'price', which ...".
-        """
-        return None
 
     def is_choosable(self, column_name: str) -> bool:
         """Tell whether a user could choose this column's value, as with a future price.

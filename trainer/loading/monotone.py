@@ -54,4 +54,4 @@ def _fault_of_column(name: str, options: TrainOptions, schema: Schema) -> str | 
             f"is read as {_KINDS[column.kind]}, and so has no order. If it holds numbers or dates, "
             "say so with --data_type."
         )
-    return schema.framing.why_not_monotone(column)
+    return None

@@ -10,6 +10,7 @@ which they multiply the target. The spec holds a forecast's settings, those effe
 settle a schema is to decide its columns' kinds and statistics from the training rows.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -130,6 +131,7 @@ def _settle_columns(source: TrainingSource, options: ForecastOptions) -> tuple[S
         kept_whole=list(categories),
         are_counts=options.duplicates == "sum" or options.fill_gaps == "zero",
     )
+    _require_monotone_known(schema, target, columns.time_column, options.known_columns)
     added = [Column(name=name, kind="categorical") for name in spec.calendar_columns]
     schema = _without_texts(schema.with_columns([*schema.columns, *added]))
     known = {*options.known_columns, *spec.calendar_columns} - set(columns.groups_and_time)
@@ -141,6 +143,24 @@ def _settle_columns(source: TrainingSource, options: ForecastOptions) -> tuple[S
     spec = spec.model_copy(update=settings)
     task = {"task": "forecasting", "quantiles": source.options.quantiles or _DEFAULT_QUANTILES}
     return schema.with_framing(spec).with_aliases(), target.model_copy(update=task)
+
+
+def _require_monotone_known(
+    schema: Schema, target: Target, time_column: str | None, known: Collection[str]
+) -> None:
+    """Refuse `--increasing` or `--decreasing` for any column but an amount that is known ahead."""
+    for name, direction in target.directions.items():
+        flag = "--increasing" if direction > 0 else "--decreasing"
+        if schema.named(name).kind != "numeric" or name == time_column:
+            raise InputError(
+                f"{flag} names {name!r}, which holds times. A forecast can only be monotone in an "
+                "amount, such as a price."
+            )
+        if name not in known:
+            raise InputError(
+                f"{flag} names {name!r}, which has no values for the steps ahead. Name it in "
+                "--known_columns too."
+            )
 
 
 def _without_texts(schema: Schema) -> Schema:

@@ -186,13 +186,6 @@ class ForecastSpec(FramingSpec):
     def reading_rules(self) -> tuple[object, ...]:
         return (self.fill_gaps,)
 
-    def why_not_monotone(self, column: Column) -> str | None:
-        if column.kind != "numeric" or column.name == self.time_column:
-            return "holds times. A forecast can only be monotone in an amount, such as a price."
-        if column.name not in self.known:
-            return "has no values for the steps ahead. Name it in --known_columns too."
-        return None
-
     def is_choosable(self, column_name: str) -> bool:
         """Tell whether a user could set this column's value, which needs it to be known ahead."""
         return column_name in self.known
