@@ -63,7 +63,6 @@ class TrainKeywords(ScoringKeywords, total=False):
     max_latency_ms: float | None
     name: str | None
     task_type: str | None
-    pretrained: Text | None
     condition: Text | None
     n_classes: int | None
     num_clusters: int | str | None
@@ -86,6 +85,7 @@ class TrainKeywords(ScoringKeywords, total=False):
     holidays: Text | None
     totals: Text | Sequence[Text] | None
     backtests: int | None
+    pretrained: Text | None
     window: int | None
     horizon: int | None
     shot_bounds: int | Sequence[int] | str | None
