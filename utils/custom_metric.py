@@ -14,15 +14,16 @@ if TYPE_CHECKING:  # Reading the flags must not wait for NumPy to load.
     from utils.arrays import Array
 
 MetricFunction = Callable[..., float]
-# The score of constant predictions for which the metric is not finite, as a correlation is not.
+# Some metrics, such as a correlation, are undefined for constant predictions. Those then get this
+# score, which is finite but worse than any real one. Reports treat it as missing.
 UNDEFINED = 1e300
 
 
 class CustomMetric(str):
     """A user's metric, as a string that can be called.
 
-    The string is its name, FILE.py:FUNCTION or MODULE:FUNCTION, which is all that a job folder
-    keeps. A pickle takes the function along.
+    The string is its name, FILE.py:FUNCTION or MODULE:FUNCTION, which is all that a job's
+    saved files keep. A pickle also holds the function itself.
     """
 
     function: MetricFunction | None = None
@@ -66,7 +67,9 @@ class CustomMetric(str):
         import cloudpickle
 
         function = self.load()
-        if MODULE in sys.modules:  # A worker cannot import the user's file.
+        # `MODULE` is the name under which the user's FILE.py was run. A worker process cannot
+        # import it by that name, so its code goes into the pickle.
+        if MODULE in sys.modules:
             cloudpickle.register_pickle_by_value(sys.modules[MODULE])
         return unpickled_metric, (str(self), cloudpickle.dumps(function))
 

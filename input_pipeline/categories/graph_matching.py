@@ -4,6 +4,10 @@
 ONNX cannot change case or replace by pattern either, so graphs look spellings up in tables. A *key*
 is the integer fingerprint (hash) of a text. `ops` holds the array operations of a back end, such as
 TensorFlow or ONNX.
+
+A column's `vocabulary` has its commonest categories, and its `spellings` all that the model knows.
+Its `variants` are the other spellings that recurred in training. To *fold* a text is to remove the
+differences that do not count, such as case and spacing.
 """
 
 import unicodedata
@@ -71,11 +75,12 @@ class Respelling:
 
 def matched_by_folding(ops: CellOps[T], columns: Sequence[Column], cells: T, keys: T) -> T:
     """Return the `keys` of `[rows, columns]` cells, giving each lookalike its category's key."""
-    unknown = KnownCategories.of(columns).lookup(ops, keys) < 1
+    unknown = KnownCategories.of(columns).lookup(ops, keys) < 1  # It gives 1 for a known key.
     case_matters = np.array([column.case_matters for column in columns])
     folded = keys
     for keep_case in sorted(set(case_matters.tolist())):
         read = partial(_folded_keys, ops, keep_case=keep_case)
+        # Replace the keys of the marked cells by their folded keys. Only those cells are folded.
         folded = ops.patch(folded, unknown & (case_matters == keep_case), cells, read)
     return ops.where(unknown, Respelling.of_folded(columns)(ops, folded, keys), keys)
 
@@ -85,6 +90,7 @@ def listed_lookalikes(column: Column) -> dict[str, str]:
     common, spellings = column.vocabulary[:_LISTED_CATEGORIES], set(column.variants)
     widest_code = max((len(text) for text in common if text.isdecimal()), default=0)
     for text in common:
+        # A spreadsheet may strip a number's zeros, and a code may be padded with them.
         spellings.update([bare_number(text), text.removesuffix(".")])
         if text.isdecimal():
             spellings.add(text.zfill(widest_code))

@@ -18,7 +18,8 @@ class CellExample:
 
     Attributes:
         text: The cell as it was written.
-        place: A function that names the cell's row. It is called only if the cell is reported.
+        place: A function that says where the cell's row is, such as `sales.csv, line 42`. It is
+            called only if the cell is reported.
     """
 
     text: str
@@ -26,8 +27,9 @@ class CellExample:
 
     @classmethod
     def of(cls, block: Block, name: str, row: int) -> Self:
-        """Return the cell in one row of the column `name`."""
+        """Return the cell of the column `name` in one row of a block, which is a run of rows."""
         cells = block.columns[name]
+        # The column is dictionary-encoded: a row's code is the position of its distinct text.
         text = cells.at(cells.codes[[row]].astype(np.intp))[0].as_py()
         return cls(text, partial(block.place, row))
 

@@ -43,7 +43,11 @@ def application(
     pool: LargeRequestPool,
     metrics: PrometheusMetrics,
 ) -> ASGIApp:
-    """Build the ASGI application that serves the current version of a model."""
+    """Build the ASGI application that serves the current version of a model.
+
+    A *verb* is what a POST route does: "explain", or one of the `scoring_commands`, which are
+    "predict" and "forecast". Each is served at `/VERB` and at `/v1/models/NAME:VERB`.
+    """
     api = _Handlers(versions, options, pool, metrics)
     by_verb = {verb: api.handler_of(verb) for verb in ("explain", *scoring_commands())}
     vertex_predict = os.environ.get("AIP_PREDICT_ROUTE") or "/predict"

@@ -1,6 +1,7 @@
 """Answering large requests in helper processes.
 
-Decoding holds Python's global lock, so in a thread it would hold up every small request.
+A request is large if its body is over `bodies.LARGE_BYTES`. Decoding it holds Python's global
+lock, so in a thread it would hold up every small request.
 """
 
 import asyncio
@@ -22,7 +23,7 @@ _MAX_PROCESSES = 4  # Each holds the model in memory.
 _NICENESS = 15  # So that the server's own process, with the small requests, gets the CPU first.
 _RETRY_SECONDS = 120  # After a helper failed to load a version, before it tries again.
 
-# An export's path, and a stamp that changes whenever its files are written over.
+# An exported model's path, and a stamp that changes whenever its files are written over.
 _VersionId = tuple[str, str]
 
 # The state of a helper process: the one version that it has loaded, and the time from which each
@@ -60,12 +61,16 @@ class LargeRequestPool:
 
 
 def _start_helper() -> None:
+    """Make a new helper end with the server, ignore Ctrl-C, and run at a low priority."""
     begin_as_child()
     os.nice(_NICENESS)
 
 
 def _reply_in_helper(raw: RawRequest, version: _VersionId, cores: int) -> Reply | None:
-    """Answer with this version of the model. None if its files are gone, or have changed."""
+    """Answer with this version of the model, using at most so many `cores`.
+
+    Returns None if the version's files are gone, or have changed.
+    """
     path, stamp = version
     with granted_cores(cores):
         if version not in _loaded and _retry_times.get(version, 0) < time.monotonic():

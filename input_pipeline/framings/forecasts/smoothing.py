@@ -4,6 +4,13 @@ The combination is the starting point that learners correct. Tensors are `[steps
 phase is its position within the season, and a cycle is one round of the season. An amount is a
 value of the target. A series' scale is its mean absolute seasonal difference. A backtest forecasts
 from an earlier point of the history, and compares that with the amounts that followed.
+
+A step's age is 1 for the newest step, 2 for the one before, and so on. The context is the number of
+past steps that a model sees. `spec.seasons` has the seasons' lengths in steps, the main one first.
+
+The means of a `History` skip unknown amounts. `mean(count)` averages the newest `count` steps, and
+`mean_at(ages)` the steps of those ages. With a `decay`, each term weighs that many times as much as
+the next newer one. The decay `NEWEST_KNOWN` is so steep that it picks the newest known amount.
 """
 
 from dataclasses import dataclass
@@ -17,7 +24,8 @@ from input_pipeline.framings.forecasts.spec import ForecastSpec
 from input_pipeline.ops import Ops
 from utils.arrays import T
 
-# Added to each backtest error, in units of the scale. Two short backtests cannot prove less.
+# Added to each backtest error, in units of the scale. Two short backtests are too little evidence
+# for a smaller error, which would give one forecast nearly all the weight.
 _LEAST_ERROR = 0.1
 _ERROR_EXPONENT = -4.0  # A base forecast's weight is its expected error to this power.
 _REWEIGHTING_ROUNDS = 2
@@ -98,6 +106,7 @@ class Smoothing:
         errors = []
         for forecasts in zip(*backtests, strict=True):
             misses = History(ops, ops.abs(ops.concatenate(forecasts, 0) - actual), 2 * horizon)
+            # With no known amount to compare with, the error is taken to be one scale.
             errors.append(ops.fill_nan(misses.mean() / scale, 1.0) + _LEAST_ERROR)
         return errors
 
@@ -109,6 +118,7 @@ class Smoothing:
         the level forecasts, multiply the current level of a series by its seasonal indices.
         """
         ops, spec, season = history.ops, self.spec, self.spec.seasons[0]
+        # A series with no known amount gets `usual_level`, the median amount in training.
         mean = ops.fill_nan(history.mean(), spec.usual_level)
         changes = history.differences(season)
         forecasts = self._exponential_forecasts(history, changes, mean)
@@ -120,7 +130,8 @@ class Smoothing:
         if spec.intermittent_above is None:
             return forecasts
 
-        # The last amount of an intermittent series says little, so it gets its long mean alone.
+        # The last amount of an intermittent series says little. So each of its forecasts is
+        # replaced by the mean of the step's phase, slowly decayed over the whole history.
         half_life = history.length / season / 2  # In cycles.
         profile = ops.fill_nan(history.phase_means(season, 0.5 ** (1 / half_life)), mean)
         long_mean = ops.take(profile, np.arange(spec.horizon) % season)
@@ -135,8 +146,9 @@ class Smoothing:
         `mean` of the history stands in where no recent amount is known.
         """
         ops, season, steps = history.ops, self.spec.seasons[0], np.arange(self.spec.horizon)
+        # For each step ahead, the ages of the newest past steps in the same phase.
         ages = seasonal_ages(steps, season, cycles_of(season))
-        half_life = max(season, 4)
+        half_life = max(season, 4)  # In steps. The minimum still smooths a series with no season.
         level = ops.fill_nan(history.mean(decay=0.5 ** (1 / half_life)), mean)
         naive, fast, slow = (
             ops.fill_nan(history.mean_at(ages, decay), level)

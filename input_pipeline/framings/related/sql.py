@@ -7,7 +7,16 @@ runs it. Every name and value of the user's is quoted, and none goes into a comm
 
 A *host* is the table whose rows get the columns derived from a related table, and that related
 table is one of its *guests*. The *spec* is the stored description of the tables, their links and
-their derived columns.
+their derived columns. A table's *parent* is the table that its key links it to, and is usually its
+host. It is a *child* of that parent. A *joined* table has one row for each key, whose values are
+copied to the host. Any other has several, which are aggregated.
+
+`spec.time_rule` is the main table's time column, if it has one. So that nothing leaks from the
+future, a main row counts from the earliest moment that its time could mean, and a related row from
+the latest. Times are in seconds, unless the time column holds plain numbers.
+
+The query's working columns and steps have names that start with a space. The user's column names
+are trimmed, so the two cannot clash.
 """
 
 from collections.abc import Iterable, Sequence
@@ -172,6 +181,7 @@ class _Query:
         for column in self._spec.derived_from(table):
             is_of_date = column.statistic in SPANS_OF_TIME and table.time
             by_date.setdefault(column.column if is_of_date else None, []).append(column)
+        # The anchor is the table itself, or for an inherited one, the ancestor with the host's key.
         host_key = f"host.{quoted(key_of(self._spec.anchor(table)))}"
         host_time = f"host.{quoted(TIME)}" if has_time else "0"
         for date, derived in by_date.items():
@@ -196,8 +206,11 @@ class _Query:
     ) -> str:
         """Add the aggregates for each distinct key and time of the host's rows.
 
-        Those are sorted in among the related rows, and each aggregate is a window function over the
-        rows before them. A join on the times would be quadratic for a key of many rows.
+        Those pairs are sorted in among the related rows, and each aggregate is a window function
+        over the rows before them. A join on the times would be quadratic for a key of many rows.
+
+        A derived column with a `lookback` sees only that span of time before the host's row. One
+        that is `latest` sees only those of the earlier rows that have the latest time.
 
         `date` names a second date column that must have passed before a row counts, if there is
         one. `host_key` and `host_time` are expressions on the step `hosts`.
@@ -206,11 +219,13 @@ class _Query:
         known_from = time
         condition = "true"
         if date:
+            # The date counts as passed only after `DATE_DELAY`, whatever its zone and time of day.
             known_from = f"greatest({time}, {quoted(date)} + {DATE_DELAY})"
             condition = f"{quoted(date)} IS NOT NULL"
         columns = ["*", f"{known_from} AS {moment}", f"true AS {quoted(_IS_RELATED)}"]
         for column in derived:
             if column.latest:
+                # Aggregate the rows of each time here. `arg_max_null` below picks the latest time.
                 at_one_time = self._aggregate_sql(column, f"OVER (PARTITION BY {key}, {time})")
                 columns.append(f"{at_one_time} AS {quoted(' ' + column.name)}")
         host_moments = (
@@ -232,12 +247,16 @@ class _Query:
             else:
                 value = self._aggregate_sql(column, over)
             results.append(f"{value} AS {quoted(column.name)}")
+        # Only the host's pairs are kept, which are the rows without the mark of a related row.
         return self._add_step(
             _select(results, f"FROM {all_rows}\n  QUALIFY {quoted(_IS_RELATED)} IS NULL")
         )
 
     def _aggregate_sql(self, column: DerivedColumn, over: str) -> str:
-        """Spell one aggregate as a window function, with this `OVER` clause."""
+        """Write one aggregate as a window function, with this `OVER` clause.
+
+        Sums, means and the like are rounded, since their last bits depend on the order of the rows.
+        """
         value = quoted(column.column or TIME)
         time = quoted(TIME)
         row_filter = quoted(_IS_RELATED)

@@ -33,12 +33,14 @@ class CsvParser:
 
     Attributes:
         path: The file, for messages.
-        header: Its delimiter and names.
+        header: Its delimiter, its column `names`, and the rows above its data. Those are the row of
+            names as it is written (`cells`), the `titles` above that, and the `descriptions` below
+            it, such as units.
         decimal: The mark that `--decimal` gave, which overrides the detected one.
         skip_bad_rows: Whether a row of the wrong length is left out, rather than refused.
         keeps_empty_rows: Whether a line of nothing but delimiters is a row.
-        has_blank_rows: Whether a blank line is a row. That takes a file of one column, whose empty
-            rows have no delimiter to write.
+        has_blank_rows: Whether a blank line is a row. That is so only in a file of one column,
+            where an empty row has no delimiter to show it.
     """
 
     path: str
@@ -52,6 +54,7 @@ class CsvParser:
         return self.draft(piece, line).block(conventions)
 
     def parse_range(self, byte_range: ByteRange, conventions: Conventions) -> Block:
+        """Read a piece from its range of the file's bytes, and parse it."""
         return self.parse(byte_range.text(), byte_range.line, conventions)
 
     def draft(self, piece: bytes, line: int) -> Draft:
@@ -72,7 +75,8 @@ class CsvParser:
         if not kept.all():
             columns = [column.with_codes(column.codes[kept]) for column in columns]
         count = int(kept.sum())
-        # Where each line is a row, line numbers follow from row numbers, and the text can go.
+        # Where each line is a row, line numbers follow from row numbers. Only otherwise is the
+        # text kept, so that a message can find a row's line later.
         irregular_piece = None if count_lines(piece) == count else piece
         place = partial(self._place, irregular_piece, line)
         self._refuse_reordered_header(columns, place)
@@ -96,6 +100,7 @@ class CsvParser:
         header = self.header
         if len(header.names) == 1 and len(header.names[0]) == 1:
             return []  # A lone column called y may well hold y and n.
+        # A first line such as `sep=;` tells Excel the delimiter.
         excel_hint = f"sep={header.delimiter}".split(header.delimiter)
         rows = [header.cells, *header.titles, *header.descriptions, excel_hint]
         return [row for row in map(self._to_width, rows) if any(row)]

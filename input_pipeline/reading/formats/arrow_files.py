@@ -20,7 +20,11 @@ _BUFFER_BYTES = 1 << 18  # So that a Parquet column is streamed, and not read wh
 
 
 class _ArrowFile(TypedSource):
-    """A file of Arrow record batches. An unnamed index that pandas or Dask stored is left out."""
+    """A file of Arrow record batches. An unnamed index that pandas or Dask stored is left out.
+
+    `expected` says which columns the caller wants. The base class keeps the `path` as `name`, and
+    makes its column names from the schema that `_find_columns_in` is given.
+    """
 
     def __init__(self, path: str, options: ReadOptions, expected: Expected) -> None:
         super().__init__(path, options, expected)
@@ -28,6 +32,8 @@ class _ArrowFile(TypedSource):
             schema, row_count = self._read_schema(file)
         fields = [field for field in schema if not field.name.startswith(_UNNAMED_INDEX)]
         self._stored_names = [field.name for field in fields]
+        # A pandas category of numbers comes back from Parquet as plain numbers. Only the metadata
+        # that pandas wrote shows that the column was categorical.
         pandas_columns = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("columns", [])
         categorical = {
             column.get("field_name")
@@ -42,7 +48,7 @@ class _ArrowFile(TypedSource):
         raise NotImplementedError
 
     def _record_batches(self, file: IO[bytes], batch_rows: int) -> Iterator[pa.RecordBatch]:
-        """Yield the rows of the `_stored_names`. A batch may be longer than is asked."""
+        """Yield the columns in `_stored_names`, in batches that may exceed `batch_rows`."""
         raise NotImplementedError
 
     def _batches(self, batch_rows: int) -> Iterator[Columns]:

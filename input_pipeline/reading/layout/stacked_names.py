@@ -7,8 +7,9 @@ A *label* is a cell of an upper row that stands over a group of the names below 
 
 Here `Sales` is a label, and the columns are named `town`, `Sales units` and `Sales value`.
 
-A `Record` is one row. If a spreadsheet merged some of its cells sideways, its `merged` has the
-row's texts with each merged text repeated in all its columns.
+A `Row` is the texts of one row, and a `Record` holds those as its `cells`. If a spreadsheet merged
+some of the cells sideways, the record's `merged` has the row's texts with each merged text repeated
+in all its columns.
 """
 
 from collections import Counter
@@ -29,7 +30,7 @@ def joined_names(records: Sequence[Record], known: Collection[str] = ()) -> list
     """Return the column names that the rows of a header make together, such as `Sales units`.
 
     `known` holds the names that the caller expects, `folded` so that case and spacing do not count.
-    A column that is known only by the name in the bottom row keeps that name alone.
+    If it holds a column's name in the bottom row but not its joined name, the label is left off.
     """
     *uppers, bottom = records
     if not uppers:
@@ -39,8 +40,8 @@ def joined_names(records: Sequence[Record], known: Collection[str] = ()) -> list
         pairs = zip_longest(_label_of_each_column(upper, joined), joined, fillvalue="")
         joined = [name if label == name else f"{label} {name}".strip() for label, name in pairs]
     counts = Counter(bottom.cells)
-    # Without merged cells or a blank name, nothing shows where the last label ends. If some bottom
-    # names repeat, only those then get a label.
+    # Without merged cells or a blank name, nothing shows where the last label ends. In that case,
+    # if some bottom names repeat, only the repeated ones get a label.
     is_open_ended = not uppers[-1].merged and not counts[""] and len(counts) < len(bottom.cells)
 
     def choose(full_name: str, bottom_name: str) -> str:
@@ -61,24 +62,30 @@ def is_row_of_labels(upper: Record, names: Row, below: Sequence[Row]) -> bool:
     runs = [
         (label, [name for _, name in run]) for label, run in groupby(pairs, lambda pair: pair[0])
     ]
+    # A group is a run with a label and at least two different names.
     groups = [run for label, run in runs if label and len(set(run) - {""}) > 1]
     if not groups or looks_like_data(upper.cells) or not could_be_names(names, below):
         return False
+    # The name under each upper cell that stands over no group. It may be blank.
     ungrouped = [run[0] for label, run in runs if label and len(set(run)) == 1]
     if ungrouped and not any(ungrouped):
         return True  # The other columns have their names in the upper row alone.
     grouped = [name for group in groups for name in group]
     if len(groups) > 1 and len(set(grouped)) < len(grouped):
         return True  # Only the labels tell the names apart.
-    # Otherwise it takes merged cells, and numbers or times below. A lone group that starts in the
-    # first column is taken for the table's title.
+    # Otherwise the upper row must have merged cells, and some column below must hold numbers or
+    # times. The label of a lone group that starts in the first column counts as the table's title.
     _, first_run = runs[0]
     is_title = len(groups) == 1 and groups[0] is first_run
     return bool(upper.merged) and not is_title and bool(amount_columns(below))
 
 
 def _label_of_each_column(upper: Record, names: Row) -> list[str]:
-    """Return the label over each name. A CSV file has a merged label in its first column only."""
+    """Return the label over each name, or an empty text where there is none.
+
+    A CSV file has a merged label only in the first column that it spans. So the label is carried on
+    to the right, until the next label or a blank name.
+    """
     if upper.merged:
         return upper.merged
     labels = upper.cells + [""] * (len(names) - len(upper.cells))

@@ -2,7 +2,10 @@
 
 A head holds all that depends on the task. Its link turns a learner's raw *outputs*, the logits,
 into *estimates*, which are `[rows, classes]` probabilities. Calibration turns those into the
-export's *answers*. `Supervised` documents the methods that have no docstring here.
+exported model's *answers*. A *learner* is a family of models, and a `Node` is a fitted piece of
+one model. `ops` are the tensor operations of the back end that runs it: `ARRAYS` for NumPy.
+
+`Supervised` documents the methods that have no docstring here.
 """
 
 from dataclasses import replace
@@ -39,6 +42,8 @@ class Classification(Supervised):
     the positive class. `units` is that number of logits.
 
     Attributes:
+        span: How many neighbouring examples overlap, and so count as one independent row. It is 1
+            unless an example is made of several rows of a time series.
         target: The classes, their shares, and the factors by which training balanced them. The
             link undoes that balancing.
         temperature: What the link divides the logits by.
@@ -72,14 +77,15 @@ class Classification(Supervised):
 
     @property
     def learner_hints(self) -> LearnerHints:
+        """The settings that each learner starts from when its loss is cross-entropy."""
         return LearnerHints(
             boosting={"objective": "binary" if self.units == 1 else "multiclass"},
             forest_criterion="entropy",
-            forest_columns=0.4,
-            realmlp_rate=0.04,
+            forest_columns=0.4,  # The share of the columns that a forest tries at each split.
+            realmlp_rate=0.04,  # The learning rate of the RealMLP network.
             realmlp_activation="selu",
-            curvature=0.02,
-            extrapolates=False,
+            curvature=0.02,  # A typical second derivative of the loss, for the linear model.
+            extrapolates=False,  # The linear model need not stay a line beyond the training range.
         )
 
     @property
@@ -127,6 +133,7 @@ class Classification(Supervised):
         return (labels[:, None] == np.arange(len(self.target.classes))[-self.units :]).astype("f4")
 
     def outputs_from_means(self, ops: Ops[T], means: T, floor: float = 1e-30) -> T:
+        """Convert class shares, such as a forest's, to logits. `floor` avoids the log of 0."""
         floor /= len(self.target.classes)
         logs = ops.log(ops.maximum(means, 0.0) + floor)
         return logs - ops.log(ops.maximum(1 - means, 0.0) + floor) if self.units == 1 else logs
@@ -141,6 +148,7 @@ class Classification(Supervised):
         return one_hot - one_hot[training].mean(axis=0)
 
     def starting_point(self, schema: Schema, rows: Rows, weights: Array) -> Node:
+        """Fit the logits that boosting starts from: a Markov chain on the target's last class."""
         return baselines.LastClass.of(self, schema, rows, weights)
 
     def corrected(self, rows: Rows, outputs: Array) -> Self:
@@ -167,7 +175,9 @@ class Classification(Supervised):
 
     def selection_error(self, metric: str, rows: Rows, *, final: bool) -> SelectionError:
         # The log loss also stands in for other metrics until the final choice of an ensemble.
-        if metric == "log_loss" or not final:  # Only the true class's probability is kept.
+        if metric == "log_loss" or not final:
+            # The second function cuts each member's estimates down to the true class's probability,
+            # and the first scores the ensemble's weighted mean of those.
             return SelectionError(
                 lambda true: -np.average(np.log(true + SMALLEST_PROBABILITY), weights=rows.weights),
                 lambda estimates: estimates[np.arange(len(rows)), rows.labels],
