@@ -17,8 +17,11 @@ from utils.arrays import Array, T
 from utils.frozen import Frozen, stored_as
 
 _PERIODS = {"month": 12, "day": 31, "weekday": 7, "hour": 24}
-# A part of the date is a feature if the training dates span more than this.
+# A part of the date is a feature if the training dates span more than this. In 45 days there are at
+# least two months, and some days of the month come round again. The weekday needs over a week.
 _LEAST_SPAN = {"month": 45 * DAY, "day": 45 * DAY, "weekday": 7 * DAY, "hour": 0}
+# A part can be told from a trend only once it has repeated. The month then needs a year and a half,
+# and the day of the month needs three months.
 _LEAST_SPAN_BESIDE_TREND = {"month": 550 * DAY, "day": 90 * DAY}
 # A column's usual range is the middle 80% of its distinct quantiles. A number is far if it lies
 # outside that range by so many times the range's width.
@@ -40,7 +43,7 @@ class Numeric(Frozen):
 
     means: Array
     scales: Array
-    indicated: list[int] = stored_as("gappy")
+    indicated: list[int] = stored_as("gappy")  # A saved model has this field under that name.
     clip: float
     limits: Array | None = None
 
@@ -147,7 +150,12 @@ class Datetime(Frozen):
 
 
 def _scaling(column: Column, robust: bool) -> tuple[float, float, float, float]:
-    """Return a column's mean, its standard deviation, and its lower and upper limits."""
+    """Return a column's mean, its standard deviation, and its lower and upper limits.
+
+    The limits are infinite unless `robust` is set and far numbers dominate the column. Then the
+    mean and the deviation are those of its quantiles within the limits. The quantiles are evenly
+    spaced from the least training value to the greatest, so they stand in for the values.
+    """
     if robust:
         low, high = fences(column, _FAR_WIDTHS)
         quantiles = np.array(column.quantiles)

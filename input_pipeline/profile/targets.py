@@ -15,12 +15,15 @@ _FEW_WORDS = 3  # So few words beside many numbers likely mark missing amounts, 
 def infer_target_kind(name: str, summary: ColumnSummary, *, prefers_amounts: bool) -> Kind:
     """Return `numeric` or `categorical` for a target. Refuse dates, and amounts mixed with words.
 
-    If the job `prefers_amounts`, any three or more distinct numbers are amounts. The `summary`
-    counts the column's cells by trait, such as `not numeric`, and keeps examples for messages.
+    Amounts are the labels of a regression. If the job `prefers_amounts`, as it does when it has an
+    `--objective`, any three or more distinct numbers are amounts. The `summary` counts the column's
+    cells by trait, such as `not numeric`, and keeps examples for messages.
     """
     if summary.tallies["declared categorical"] and not prefers_amounts:
         return "categorical"
-    numbers = summary.numbers[0]  # The cells that read as numbers with a decimal point.
+    # The summary reads numbers twice: first with "." as the decimal mark, and then with ",".
+    numbers = summary.numbers[0]
+    # The points of the quantile sketch are exactly the distinct numbers, as long as those are few.
     distinct = len(numbers.points)
     are_few = numbers.whole and distinct <= min(_MAX_CLASSES, numbers.count / _MIN_ROWS_PER_CLASS)
     are_classes = distinct <= 2 or (are_few and not prefers_amounts)
@@ -32,7 +35,8 @@ def infer_target_kind(name: str, summary: ColumnSummary, *, prefers_amounts: boo
             "the days since another date instead, or pass --task_type classification."
         )
     words = summary.non_numbers()
-    # A bound is a cell such as "<5", and a gap word is one such as "unknown".
+    # A bound is a cell such as "<5", and a gap word is one such as "unknown". Up to `FEW_CODES`
+    # distinct numbers may be the codes of classes, and then a word among them is one more class.
     has_bounds = distinct > 2 and any(re.fullmatch(BOUND, word) for word in words)
     has_gap_words = 0 < len(words) <= _FEW_WORDS and distinct > FEW_CODES and not are_classes
     if has_bounds or has_gap_words:

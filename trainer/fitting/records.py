@@ -1,4 +1,9 @@
-"""What a job keeps of its validation rows: in the export, and in the job folder."""
+"""What a job keeps of its validation rows: in the export, and in the job folder.
+
+The *export* is the trained model on disk. An `Outcome` has the calibrated model, the validation
+rows (`held_out`), and the model's outputs for them (`answers`). Those are *out of fold*: each comes
+from a model that did not learn its row.
+"""
 
 from input_pipeline.requests.request import with_front
 from trainer.export.export import Export
@@ -20,7 +25,10 @@ def write_summary(
 ) -> TrainingSummary:
     """Summarise the training for the export: its predictions, importance and leaderboard.
 
-    The summary is also written to the job folder, from which a damaged export is restored.
+    The importance is measured on a sample of the training and validation rows in memory.
+    `learned_rows` is a Bloom filter, by which the export can tell that a table is one that it was
+    trained on. The summary is also written to the job folder, from which a damaged export is
+    restored.
     """
     options = data.options
     examples = sample_from_rows(export.schema, data.plan.rows, max_examples(export.schema))
@@ -54,8 +62,14 @@ def write_out_of_fold(folder: JobFolder, outcome: Outcome) -> None:
 
 
 def write_backtests(folder: JobFolder, outcome: Outcome) -> None:
-    """Write the validation's predictions beside the actual amounts, if it was made of backtests."""
+    """Write `backtests.csv`, with each validation forecast beside the actual amount.
+
+    A backtest forecasts a series' later steps from its earlier ones. For a task that validates in
+    another way, nothing is written.
+    """
     table = outcome.model.head.outputs.backtests(outcome.held_out, outcome.answers)
     if table is not None:
+        # A cell that a spreadsheet would run as a formula gets a leading apostrophe. The notice
+        # that counts such cells ends with this advice.
         advice = "They are in backtests.csv. out_of_fold_rows.parquet has them as they were."
         write_tables([table], folder.backtests, escape_formulas=True, advice=advice)

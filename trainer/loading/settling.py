@@ -1,4 +1,9 @@
-"""Settling a job's schema and target: deciding how each column is read, and what is learned."""
+"""Settling a job's schema and target: deciding how each column is read, and what is learned.
+
+To *settle* something is to decide it from the training data. The `Schema` holds each column's role,
+kind and statistics. The `Target` holds the task and its classes. In a job of several targets, it
+also holds a `Target` for each of them in `targets`.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -86,19 +91,20 @@ class Settler:
         options = self.options
         task = TASKS.get(options.task or "")
         changes: dict[str, Any] = {"data_type": options.data_type | (kinds or {})}
+        # Clustering learns no label, so a column that `--target_var` names is dropped.
         if not options.has_target and options.target_var:
             changes |= {"target_var": None, "to_drop": (*options.to_drop, *options.target_names)}
         options = options.model_copy(update=changes)
         with self.clock.stage("profile"):
             return profile(
                 self.tables.training,
-                options,
-                options,
+                options,  # As the options that say how files are read.
+                options,  # As the options that give the columns' roles and kinds.
                 task.target_kind if task else None,
                 self.label_filter,
                 chosen,
                 self._earlier_group_kinds,
-                prefers_amounts=bool(options.objective),
+                prefers_amounts=bool(options.objective),  # `--objective` is a regression's loss.
             )
 
     def settle(
@@ -116,7 +122,8 @@ class Settler:
             whole_targets: The target columns as profiled over all rows, not only the chosen ones.
                 They decide each target's kind, its classes, and whether it can be negative.
             kept_whole: Columns whose categories are stored even if only one row has them.
-            are_counts: Whether the labels are amounts even if they look like a few classes.
+            are_counts: Whether the job adds up its rows' targets, as a forecast may. A constant
+                target is then allowed, since it counts the rows.
         """
         options = self.options
         if not options.has_target and options.target_var:
@@ -143,7 +150,8 @@ class Settler:
         require_monotone_possible(options, schema, target)
         if options.task is None and not target.targets:
             notice(f"the task is {target.task}, judging by the target. --task_type changes that.")
-        # A framing may make columns of the target's own past, or of related tables.
+        # A job with a `--horizon` gains columns from the target's own past, and one with
+        # `--related` gains them from other tables. Neither needs a feature in this table.
         gains_columns = options.horizon or options.related
         if not (gains_columns or any(column.role == "feature" for column in schema.features())):
             raise InputError(
@@ -164,17 +172,22 @@ class Settler:
 
     @property
     def _earlier_group_kinds(self) -> dict[str, Kind]:
-        """The kinds that an earlier run gave the group columns."""
+        """The kinds that an earlier run gave the columns of `--group_column`, which they keep."""
         columns = self.earlier_schema.columns if self.earlier_schema else []
         return {x.name: x.kind for x in columns if x.name in self.options.group_columns}
 
     def _settle_target(self, schema: Schema, name: str | None, *, are_counts: bool) -> Target:
-        """Settle the schema's one target, and copy set options into its fields of the same name."""
+        """Settle the target of a schema that has at most one, the column `name`.
+
+        `--condition` names the positive class, and `--n_classes` is the number that the user
+        expects. Each option that is set is copied into the target's field of the same name.
+        """
         options = self.options
         target = settle_target(schema, options.condition, options.n_classes, counts=are_counts)
         flags = options.model_dump(include=set(Target.model_fields))
         update = {flag: value for flag, value in flags.items() if value}
         update["filter_ignores_case"] = self.label_filter.ignores_case
+        # A merged class stands for several labels. Its name, such as "not 3", must stay a text.
         if name and name in self.label_types and target.classes and not target.merged:
             update["dtype"] = self.label_types[name]
         return target.model_copy(update=update)

@@ -1,5 +1,6 @@
 """`load` and its `Model`: an export, for use from Python.
 
+An *export* is a trained model on disk, and its *answers* are its outputs, such as `prediction`.
 A target's *prefix* starts the names of its answer columns. It is `TARGET/` if the model has several
 targets, and otherwise empty.
 """
@@ -36,7 +37,7 @@ Metrics = dict[str, Any]  # Numbers by name, and nested objects for classes and 
 
 
 class _ScoringOptions(RelatedOptions, ReadOptions):
-    pass
+    """The keywords that the scoring methods share: `related`, and how files are read."""
 
 
 class Model:
@@ -111,12 +112,13 @@ class Model:
             history: The series' rows up to now.
             future: A row for each step ahead, with its series, its time and the columns whose
                 values are known in advance (`--known_columns`). A new series, which has no history,
-                has its static columns here too.
+                also has its static columns here: those that never change within a series.
             **reading: The flags that say how files are read, such as `delimiter`.
 
         Returns:
-            The columns of `tabkiln forecast`, with a row for each series and step, and for each of
-            any totals. If `history` is a pandas frame, the series and the times have its types.
+            The columns of `tabkiln forecast`, with a row for each series and step. A model that was
+            trained with `--totals` also gives rows for those sums of series. If `history` is a
+            pandas frame, the series and the times have its types.
         """
         forecaster = Forecaster(self._export.schema, ReadOptions.parse(reading))
         tables = forecaster.forecast_tables(history, future, self._export.prediction_columns)
@@ -146,7 +148,7 @@ class Model:
         kept = KeepOptions.parse({"keep_columns": keep_columns}).keep_columns
         export, options = self._export, _ScoringOptions.parse(reading)
         tables = batch.explanations(export, data, options, kept, future)
-        if not export.schema.framing.answers_rows:
+        if not export.schema.framing.answers_rows:  # A forecast answers steps ahead, not rows.
             return self._frame_of_steps(tables, data, with_totals=False)
         return self._frame(tables, data, "explained_class", kept)
 
@@ -236,7 +238,10 @@ class Model:
 
     @contextmanager
     def _folder(self) -> Iterator[str]:
-        """Yield the export's folder, for `Estimator`. An unpickled model's is temporary."""
+        """Yield the export's folder. That of an unpickled model is temporary.
+
+        `tabkiln.Estimator`, the class that trains a model, calls this to reach the files.
+        """
         with unpacked_export(self._files) if self._files else nullcontext(self._path) as folder:
             yield folder
 
@@ -250,7 +255,11 @@ class Model:
     def _frame_of_steps(
         self, tables: Iterable[pa.Table], history: Data, *, with_totals: bool
     ) -> pd.DataFrame:
-        """Join tables of steps ahead. Its series and times get a pandas `history`'s types."""
+        """Join tables that have a row for each series and step ahead into one frame.
+
+        If `history` is a pandas frame, the columns of series and times get the types that they have
+        there. `with_totals` says that the tables also have the columns of any `--totals`.
+        """
         answers, spec = pa.concat_tables(tables).to_pandas(), spec_of(self._export.schema)
         # The answers start with these columns, which are renamed if an answer has the same name.
         names = [*naming_columns(spec, with_totals=with_totals), spec.time_column]
@@ -264,8 +273,9 @@ class Model:
     ) -> pd.DataFrame:
         """Join blocks of answers into a frame, in which `labels` is the column of class names.
 
-        The answers start with the `kept` columns and the key column, if there is one. If `data` is
-        a pandas frame, those are copied from it so that they keep their types, and so is the index.
+        The answers start with the `kept` columns, and with training's `--key_column` if it had one.
+        If `data` is a pandas frame, those are copied from it so that they keep their types, and so
+        is the index.
         """
         answers = self._with_typed_labels(pa.concat_tables(tables).to_pandas(), labels)
         if isinstance(data, pd.DataFrame):

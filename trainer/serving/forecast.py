@@ -4,6 +4,10 @@
 An *instance* is a JSON object with a `history` and perhaps a `future`, and may hold many series.
 A *verb* is the action at the end of a request's URL. The server finds this module by the verb's
 name, and calls `reply_to` and `openapi_route`.
+
+A `KeyMatcher` matches a request's keys to the model's columns, and records those that were unknown
+or absent. A *near* key differs from a column's name only in case and separators. The *calendar
+columns* are the model's inputs for holidays. The server computes them, so no request needs them.
 """
 
 import json
@@ -33,7 +37,11 @@ _MAX_CELLS = 20_000_000
 
 
 def reply_to(raw: RawRequest, served: ServedModel) -> Reply | None:
-    """Answer a request that holds raw history. None if it has the export's own inputs instead."""
+    """Answer a request that holds raw history.
+
+    Returns None for a `predict` request without a "history". The server then takes its instances
+    as the exported model's own inputs, which the client has already cut and padded to length.
+    """
     if raw.verb == "explain":
         raise InputError("forecasts are not explained by the server. Use tabkiln explain.")
     responder = _Responder(served, raw.strict)
@@ -94,6 +102,7 @@ class _Responder:
     def answer_csv(self, body: bytes, charset: str | None) -> Json:
         """Forecast from a history that is a CSV file. Its header must spell each name exactly."""
         forecaster = Forecaster(self._served.export.schema, reading_options(body, charset))
+        # With `never_renamed=None`, every near key counts as unknown.
         keys = KeyMatcher(self._served.decoder.spellings, never_renamed=None)
         with as_file(body) as path:
             history = forecaster.read(path, name="the history")
@@ -109,6 +118,7 @@ class _Responder:
         def read(keys: KeyMatcher) -> list[Records | None]:
             return [_read_part(forecaster, instance, part, keys) for part in ("history", "future")]
 
+        # If a near key's values cannot be read, this calls `read` again with that key ignored.
         (history, future), keys = self._served.decoder.read_with_near_keys(read)
         if not history:
             raise InputError('"history" is empty.')
@@ -128,7 +138,7 @@ class _Responder:
         `max_cells` bounds the model's inputs: series times padded rows times columns.
         """
         schema = forecaster.schema
-        keys.excuse(schema.framing.calendar_columns)
+        keys.excuse(schema.framing.calendar_columns)  # They do not count as absent.
         if self._strict:
             keys.require_exact()
         series = max(len(part.groups.texts) for part in (history, future) if part)

@@ -2,7 +2,12 @@
 
 A framing is a way to turn a table's rows into examples. A series is the rows of one group in the
 order of time, and a window is *full* if it does not start before its series does. A `Request` is a
-batch of inputs for an exported model, with `facts` such as each row's group, time and label.
+batch of inputs for an exported model, with `facts` such as each row's group, time and label. The
+fact `usable` is there if labels were asked for. It marks rows with a label and a weight above 0.
+
+The `WindowSpec` says that a window has `size` rows, and that its label lies `horizon` rows after
+its last one. Its `span` is the sum of the two. If the job has no time column, `rising_column` may
+name a date column by which the training rows were sorted. Other tables are then ordered by it too.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -47,6 +52,8 @@ class WindowFraming(Framing):
         super().__init__(schema)
         assert isinstance(schema.framing, WindowSpec)
         self._spec = schema.framing
+        # `Lags` flattens a window into its newest row, earlier values and rolling statistics. The
+        # visible schema has every column but the exposure, which learners must not see.
         self._lags = Lags(self.visible_schema, self._spec)
         self.example_schema = self._lags.schema
 
@@ -134,7 +141,7 @@ class WindowFraming(Framing):
         series = SeriesOrder(rows.instances, groups, times)
         if "usable" in rows.facts:
             ends, answered_rows = self._full_windows(series, rows.facts["usable"], table_name)
-        else:
+        else:  # Each row ends a window. Its place is its position in `series.order`.
             ends, answered_rows = series.places(), np.arange(rows.instances)
         inputs = _with_missing_row(rows.inputs)
         other_inputs = _with_missing_row(rows.other.inputs) if rows.other else {}
@@ -175,7 +182,10 @@ class WindowFraming(Framing):
         return ends, label_rows
 
     def _dates_of(self, rows: Request) -> Arrays:
-        """Return the date columns by name, in seconds. Empty if a time column orders the rows."""
+        """Return the date columns by name, in seconds. Empty if a time column orders the rows.
+
+        A request holds each column under its `alias`, the name of its input in the exported model.
+        """
         if "times" in rows.facts:
             return {}
         columns = self.schema.features("datetime")
@@ -183,7 +193,10 @@ class WindowFraming(Framing):
 
 
 def _in_a_list(request: Request) -> list[Request]:
-    """Keep a block's request whole. Unlike a lambda, this can be pickled for a worker."""
+    """Wrap the request for one block of rows in a list, as `RequestReader.map` expects.
+
+    Unlike a lambda, this function can be pickled for a worker process.
+    """
     return [request]
 
 

@@ -88,7 +88,11 @@ class Workbook(TypedSource):
         return [_text(self._grid[row][column]) for column in self._used_columns]
 
     def _filled_rows_above_notes(self) -> list[int]:
-        """Return the rows that hold anything, less any notes below the table."""
+        """Return the rows that hold anything, less any notes below the table.
+
+        Where every row needs a prediction, a label such as `Source:` is not enough to make a note
+        of a row that has all the table's cells (`only_if_clear`).
+        """
         filled = [row for row, cells in enumerate(self._grid) if is_filled(cells)]
         width = len(self._used_columns)
         if width < 2:
@@ -100,8 +104,12 @@ class Workbook(TypedSource):
         return [row for row in filled if row < end - notes]
 
     def _find_header(self, filled: list[int]) -> tuple[list[str], int]:
-        """Return the column names among the `filled` rows, and the row at which the data starts."""
-        lines = self._options.header_lines
+        """Return the column names among the `filled` rows, and the row at which the data starts.
+
+        The header may take several rows. Rows below it that only describe the columns, as a row of
+        units does, are skipped too. `header.descriptions` is their number.
+        """
+        lines = self._options.header_lines  # The range that `--header_rows` names, counted from 1.
         sample = [row for row in filled if not lines or row + 1 >= lines.start][:SAMPLE_ROWS]
         records = [self._record(row) for row in sample]
         header = find_header_rows(records, len(self._used_columns), self._expected, lines)
@@ -133,7 +141,7 @@ class Workbook(TypedSource):
                 cells[left : right + 1] = [cells[left]] * (right + 1 - left)
                 merged = cells
         merged_texts = merged and [_text(merged[column]) for column in self._used_columns]
-        return Record(self._texts(row), row + 1, row + 1, merged_texts)
+        return Record(self._texts(row), first_line=row + 1, last_line=row + 1, merged=merged_texts)
 
     def _drop_columns_of_titles(self, names: list[str], start: int) -> list[str]:
         """Stop using the columns that only a title fills, and return the others' unique names."""
@@ -173,7 +181,8 @@ class Workbook(TypedSource):
     def _count_total_formulas(self, rows: list[int]) -> int:
         """Return how many of the last rows have uncalculated formulas that sum up their columns.
 
-        Such formulas only count as totals if no other row has one, and most rows have none.
+        The result is 0 if an earlier row has such a formula too, or if half of the rows or more
+        have one. The formulas are then taken for data, not for totals.
         """
         formulas = self._markup.uncalculated.items()
         totals = {row for (row, _), formula in formulas if re.fullmatch(_COLUMN_TOTAL, formula)}
@@ -206,7 +215,9 @@ class Workbook(TypedSource):
     def _shown_values(self, name: str, column: int) -> Sequence[Any]:
         """Return a column's values as the sheet shows them, in the format of most of them.
 
-        That gives texts such as `5%` or `007`. Plain numbers that stand for dates become times.
+        That gives texts such as `5%` for the cells in `markup.percents`, and `007` for those that
+        `markup.digits` pads to a width. In a column of dates, a plain number counts the days since
+        the workbook's `epoch`, and becomes a time.
         """
         grid, markup = self._grid, self._markup
         values = [grid[row][column] for row in self._data_rows]
@@ -240,6 +251,9 @@ def _has_leading_zeros(values: Sequence[Any], width: int) -> bool:
 
 
 def _percentage(fraction: float, mark: str) -> str:
-    """Write 0.05 as `5%`, with all its digits and this decimal mark."""
+    """Write 0.05 as `5%`, with all its digits and this decimal mark.
+
+    `1.125%` is written as `1.1250%`, so that its mark cannot be read as a thousands separator.
+    """
     text = with_clear_point(f"{Decimal(repr(fraction)).scaleb(2):f}")
     return f"{text.replace('.', mark)}%"

@@ -1,10 +1,13 @@
 """The head of several targets, in which each target has the head of its task as a *part*.
 
 A *head* is what a model knows of its task: the loss, the link function, the scores and the
-calibration. A learner gives `units` raw outputs for each row, which is one for two classes. The
-link turns those into *estimates*, such as probabilities, and calibration turns the estimates into
-*answers*, the exported model's named outputs. The parts' estimates lie side by side, and the names
-of each part's answers start with the *prefix* `TARGET/`.
+calibration. A learner gives `units` raw outputs for each row. A target of two classes needs only
+one, its logit. The link turns those into *estimates*, such as probabilities, and calibration turns
+the estimates into *answers*, the exported model's named outputs. The parts' estimates lie side by
+side, and the names of each part's answers start with the *prefix* `TARGET/`.
+
+A `Node` is a fitted model. A `Scored` pairs labels with predictions, ready for a metric. A head's
+`span` is the number of neighbouring examples that overlap, as windows of a series do.
 """
 
 from collections.abc import Iterable
@@ -48,8 +51,8 @@ class MultiHead(Composite):
 
     metric = "relative_loss"
     baseline_titles = {"constant": "Constant"}
-    needs_calibration = True
-    share_labels = False
+    needs_calibration = True  # Some answers, such as intervals, exist only after calibration.
+    share_labels = False  # Each part learns its own column of labels.
 
     @property
     def outputs(self) -> PrefixedOutputs:
@@ -66,7 +69,8 @@ class MultiHead(Composite):
     def labels_of(self, index: int, labels: Array) -> tuple[Array, Array]:
         """Return one target's label in every row, and a mask of the rows that really have one.
 
-        A blank is filled with the target's first label, or with 1 if it has none.
+        A blank is filled with the target's first label, or with 1 if it has none. The filler means
+        nothing, and callers leave it out by the mask.
         """
         column = labels.reshape(-1, len(self.parts))[:, index]
         known = ~np.isnan(column)
@@ -81,7 +85,10 @@ class MultiHead(Composite):
         return schema.for_target(list(self.tasks)[index])
 
     def joined(self, nodes: list[Node], rows: Rows, estimates: Array) -> tuple[Node, Array]:
-        """Join the targets' ensembles, and let the targets of two classes correct each other.
+        """Join the targets' ensembles into one model, and stack the binary targets.
+
+        Stacking corrects each binary target by a logistic regression on the predictions for all
+        the binary targets, where that lowers its held-out loss.
 
         `nodes` has each target's fitted ensemble, and `estimates` are their held-out estimates for
         the `rows`. Returns the joined model and its held-out estimates.
@@ -94,9 +101,10 @@ class MultiHead(Composite):
         return stacked(node, estimates, negatives, rows, self.span)
 
     def centred_targets(self, labels: Array, training: Array) -> Array:
-        """Return all targets' columns for target encoding, side by side, with 0 for a blank.
+        """Return the `[rows, columns]` numbers that target encoding averages for each category.
 
-        Each column is centred on the labelled rows among the positions in `training`.
+        Each part makes a few columns of its labels, and those lie side by side. A column has mean 0
+        over the labelled rows among the positions in `training`. A blank label gives 0.
         """
         columns = [
             part.centred_targets(part_labels, training[known[training]]) * known[:, None]

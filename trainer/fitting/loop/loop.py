@@ -1,7 +1,9 @@
 """A network's training loop: step, log, evaluate, stop early, save and resume.
 
 Several workers may run it together, as a *team*. The scores and the clock of its *chief* decide
-for all, and only the chief writes files.
+for all, and only the chief writes files. A team's `size` is its number of workers, and `replicas`
+is its number of devices, each of which has a copy of the network. A network's `state` is the
+variables of its optimizer.
 """
 
 import errno
@@ -34,7 +36,7 @@ from utils.tensorflow import tf
 # One compiled *call* takes many steps. Signals and the time budget are checked only between calls,
 # so each call is sized to last about this long.
 _SECONDS_PER_CALL = 1.0
-_FEWEST_STEPS_PER_CALL = 16
+_FEWEST_STEPS_PER_CALL = 16  # The first call also takes this many, since no speed is known yet.
 _BUFFER_BYTES = 32_000_000  # Bounds the batches of one call.
 _LEAST_GAIN = 1e-5  # A score must improve by this share to count as a gain.
 
@@ -104,7 +106,10 @@ class Loop:
 
     @property
     def facts(self) -> Description:
-        """How training went, for `metrics.json`."""
+        """How training went, for `metrics.json`.
+
+        `plan.limit` says what set the number of steps, in words such as "--num_epochs 3".
+        """
         step = self.state.step
         exports_best = self._options.early_stopping and self._best
         return {
@@ -159,6 +164,7 @@ class Loop:
                 state.losses += float(losses.sum())
                 self._record(steps + 1, losses, factors, speed, progress)
 
+                # `--eval_freq` is the least number of seconds between two evaluations.
                 may_evaluate = since_evaluation >= self._options.eval_freq
                 due = may_evaluate and state.step in self.plan.evaluations
                 if due or late or state.step == self.plan.steps:
@@ -178,8 +184,9 @@ class Loop:
         # A row has its encoded features, a target and a weight, at 4 bytes each.
         bytes_per_row = 4 * (2 + sum(self._network.encoder.widths.values()))
         between_evaluations = math.ceil(plan.steps / len(plan.evaluations))
-        fitting = _BUFFER_BYTES // (plan.rows_per_step * bytes_per_row)
-        steps = max(1, min(self._options.buffer_size, between_evaluations, fitting))
+        within_memory = _BUFFER_BYTES // (plan.rows_per_step * bytes_per_row)
+        # All three limits are in steps. `--buffer_size` is the user's.
+        steps = max(1, min(self._options.buffer_size, between_evaluations, within_memory))
         return BatchBuffer(self.epochs, plan.rows_per_step // self._team.size, steps)
 
     def _next_stop(self) -> int:

@@ -23,7 +23,9 @@ class PatchConfig(BaseModel):
     input_patch_stride: PositiveInt
     output_patch_size: PositiveInt
     quantiles: list[float] = Field(min_length=1)
-    time_encoding_scale: PositiveInt | None = None  # None means the `context_length`.
+    # The model is given each step's distance from the first step ahead, divided by this number.
+    # None means the `context_length`.
+    time_encoding_scale: PositiveInt | None = None
     use_arcsinh: Literal[True]
     use_reg_token: Literal[True]
 
