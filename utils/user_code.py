@@ -4,6 +4,7 @@ import ast
 import os
 import sys
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -37,8 +38,9 @@ def fingerprints(names: Iterable[str]) -> dict[str, str]:
     """Return a digest of each function's source file, by the file's name.
 
     Comments and layout do not count. A job uses these to tell whether the user's code has changed.
+    Files of one name in different folders share an entry, which lists all their digests.
     """
-    digests = {}
+    digests: dict[str, set[str]] = defaultdict(set)
     for name in names:
         source = name.rpartition(":")[0]
         module_file = getattr(sys.modules.get(source), "__file__", None)
@@ -47,8 +49,8 @@ def fingerprints(names: Iterable[str]) -> dict[str, str]:
         if path and path.endswith(".py") and source != "__main__":
             with blamed_on(name):
                 code = ast.unparse(ast.parse(storage.read_text(path)))
-            digests[os.path.basename(path)] = sha256(code.encode()).hexdigest()
-    return digests
+            digests[os.path.basename(path)].add(sha256(code.encode()).hexdigest())
+    return {file: " ".join(sorted(of_file)) for file, of_file in digests.items()}
 
 
 @contextmanager

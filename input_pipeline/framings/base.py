@@ -101,7 +101,8 @@ class TrainingSource(Protocol):
             chosen: Marks the rows of a block that the statistics may see. Default: all.
             whole_targets: The targets as all rows show them, which then decide the classes.
             kept_whole: Columns whose categories are stored even if only one row has them.
-            are_counts: Whether the labels are amounts even if they look like a few classes.
+            are_counts: Whether the job adds up its rows' targets. A constant target is then
+                allowed, since it counts the rows.
         """
 
     def capacity(self, schema: Schema, target: Target) -> Capacity:

@@ -31,10 +31,10 @@ _JSON_ROWS_PER_WRITE = 10_000
 def output_format(path: str | None) -> str:
     """Return "csv", "jsonl" or "parquet", by the path's ending. The first two may add `.gz`."""
     name = (path or "").lower()
-    if name.endswith(_MISLEADING):
+    unzipped = name.removesuffix(".gz")
+    if name.endswith(_MISLEADING) or unzipped.endswith(_MISLEADING):
         raise InputError(f"--output {path}: end the name with .csv, .jsonl or .parquet.")
-    name = name.removesuffix(".gz")
-    return next((kind for ending, kind in _FORMATS.items() if name.endswith(ending)), "csv")
+    return next((kind for ending, kind in _FORMATS.items() if unzipped.endswith(ending)), "csv")
 
 
 def write_tables(
