@@ -34,6 +34,8 @@ from utils.stopwatch import Stopwatch
 gc.set_threshold(200_000)  # As the command does. Tracing graphs is then much quicker.
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+# Importing an older MLflow would close all log handlers, and with them the stream of pytest.
+os.environ["MLFLOW_CONFIGURE_LOGGING"] = "false"
 # On a machine of Google's, gcsfs would ask the metadata server even when it uses an emulator.
 os.environ["NO_GCE_CHECK"] = "true"
 
