@@ -1,4 +1,4 @@
-"""Making OpenMP's idle threads sleep.
+"""Making OpenMP's idle threads sleep, and using only as many as are worth waking.
 
 By default they spin while they wait for each other. If other work holds one of the cores, the
 threads that spin keep the one with work to do from running, and LightGBM is many times slower.
@@ -11,6 +11,14 @@ from threading import Event, Thread
 from threadpoolctl import ThreadpoolController
 
 _WAIT_VARIABLES = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME")
+# LightGBM wakes its threads several times for each leaf. On a virtual machine that takes as long as
+# going through so many cells, and on a small table two threads are five times slower than one.
+_CELLS_PER_THREAD_AND_LEAF = 100_000
+
+
+def lightgbm_threads(cells: int, leaves: int, cores: int) -> int:
+    """Return how many of the `cores` pay for growing trees on a table of so many cells."""
+    return max(1, min(cores, cells // leaves // _CELLS_PER_THREAD_AND_LEAF))
 
 
 def stop_idle_spinning() -> None:

@@ -18,7 +18,6 @@ from input_pipeline.ops import ARRAYS
 from models.learners.fold_data import FoldData
 from models.learners.plain_features import plain_matrix
 from utils.arrays import Array
-from utils.resources import usable_cores
 
 _MANY_VALUES = 100  # A column with more distinct values has high cardinality.
 # A table has high cardinality if this many of its usable columns do, and at least a third of them.
@@ -135,7 +134,8 @@ def _gains(data: FoldData, rows: Array) -> Array:
     rows = random.permutation(rows)[: min(_RANKING_ROWS, _RANKING_CELLS // matrix.shape[1])]
     dataset = lightgbm.Dataset(matrix[rows], targets[rows] @ random.normal(size=targets.shape[1]))
     settings = {"num_leaves": 16, "learning_rate": 0.2, "feature_fraction": 0.6, "max_bin": 63}
-    settings |= {"verbose": -1, "num_threads": usable_cores(), "feature_pre_filter": False}
+    # The sample is too small for a second thread to pay.
+    settings |= {"verbose": -1, "num_threads": 1, "feature_pre_filter": False}
     settings |= {"deterministic": True, "force_col_wise": True}
     return lightgbm.train(settings, dataset, _RANKING_ROUNDS).feature_importance("gain")
 

@@ -6,7 +6,7 @@ from ctypes.util import find_library
 
 import pytest
 
-from utils.openmp import stop_idle_spinning
+from utils.openmp import lightgbm_threads, stop_idle_spinning
 
 VARIABLES = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME")
 PROGRAM = """
@@ -53,3 +53,11 @@ def test_a_users_own_policy_stays(monkeypatch, name, value):
     monkeypatch.setenv(name, value)
     stop_idle_spinning()
     assert {x: os.environ[x] for x in VARIABLES if x in os.environ} == {name: value}
+
+
+@pytest.mark.parametrize(
+    ("cells", "leaves", "cores", "threads"),
+    [(200_000, 40, 8, 1), (12_000_000, 40, 8, 3), (12_000_000, 4, 8, 8), (12_000_000, 4, 0, 1)],
+)
+def test_only_a_large_table_gets_several_threads(cells, leaves, cores, threads):
+    assert lightgbm_threads(cells, leaves, cores) == threads

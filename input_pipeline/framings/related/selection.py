@@ -24,7 +24,7 @@ from input_pipeline.rows import Rows
 from input_pipeline.splits.by_time import holdout_start
 from input_pipeline.splits.folds import fold_numbers
 from utils.arrays import Array
-from utils.openmp import stop_idle_spinning
+from utils.openmp import lightgbm_threads, stop_idle_spinning
 from utils.resources import usable_cores
 
 _MOST_KEPT = 80  # Each kept column costs time in every later training and prediction.
@@ -95,10 +95,11 @@ def _gains(columns: Array, rows: Rows, seed: int, share_per_tree: float) -> Arra
     values = rows.values.whole()
     categories = [_by_frequency(keys) for keys in values.categories.T]
     matrix = np.column_stack([columns, values.numbers, *categories])
+    threads = lightgbm_threads(matrix.size, _LIGHTGBM_SETTINGS["num_leaves"], usable_cores())
     settings = _LIGHTGBM_SETTINGS | {
         "feature_fraction": share_per_tree,
         "seed": seed,
-        "num_threads": usable_cores(),
+        "num_threads": threads,
     }
     targets = list(_targets(rows))
     gains = np.zeros(matrix.shape[1])
