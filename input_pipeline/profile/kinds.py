@@ -23,6 +23,9 @@ from utils.errors import InputError, listing
 _EXACTLY_COUNTED = 4000  # Below this, a reading's `points` are exactly its distinct values.
 _MAX_PADDED_SHARE = 0.005  # With more cells such as 01234, numbers are codes.
 _MIN_WORDS_PER_TEXT = 1.8  # On average. Shorter cells are categories.
+# Phrases are text if so many of them, and this share of all cells, occur only once. A few may be
+# typing errors among categories.
+_MIN_SINGLETONS, _MIN_SINGLETON_SHARE = 50, 0.01
 # An identifier has at least so many values, of which more than this share are distinct.
 _MIN_IDENTIFIER_ROWS, _MIN_IDENTIFIER_SHARE = 20, 0.95
 # Matches names such as id, user_id, userId, index, row_number and pandas' "Unnamed: 0".
@@ -76,8 +79,10 @@ class KindInference:
         self._note_mixed_units()
         if summary.distinct_count <= MANY_VALUES:
             return "categorical"
-        seldom_repeats = summary.distinct_count > min(summary.filled / 3, LARGEST_VOCABULARY)
-        if seldom_repeats and tallies["words"] >= _MIN_WORDS_PER_TEXT * summary.filled:
+        if (
+            tallies["words"] >= _MIN_WORDS_PER_TEXT * summary.filled
+            and self._has_many_rare_values()
+        ):
             return "text"
         if summary.is_mostly("numeric", 0.5):
             self.notices.append(
@@ -86,6 +91,19 @@ class KindInference:
                 "pass --na_values or --data_type."
             )
         return "categorical"
+
+    def _has_many_rare_values(self) -> bool:
+        """Tell whether new rows will often have a value that training never saw.
+
+        As categories, such values say nothing. As text their words still do, like `Director` in a
+        job title. The share of rows whose value occurs once estimates how often it happens (Good
+        and Turing).
+        """
+        summary = self.summary
+        if summary.distinct_count > min(summary.filled / 3, LARGEST_VOCABULARY):
+            return True
+        singletons = int((summary.commonest.counts == 1).sum())
+        return singletons >= max(_MIN_SINGLETONS, _MIN_SINGLETON_SHARE * summary.filled)
 
     def as_kind(self, kind: Kind) -> Column:
         """Return the column as this kind, with its statistics."""

@@ -47,6 +47,14 @@ KINDS = {
     "month first": (["06/01/2021", "06/25/2021"], {"kind": "datetime", "mean": JUNE_1 + 12 * DAY}),
     "month names": (["1JUN2021", "June 3, 2021"], {"kind": "datetime", "mean": JUNE_1 + DAY}),
     "text": ([f"note number {n}" for n in range(40)], {"kind": "text", "words": 3}),
+    "phrases of which many occur once": (
+        [f"officer grade {n % 40}" for n in range(600)] + [f"head of {n}" for n in range(50)],
+        {"kind": "text"},
+    ),
+    "phrases of which few occur once": (
+        [f"officer grade {n % 40}" for n in range(600)] + [f"head of {n}" for n in range(20)],
+        {"kind": "categorical"},
+    ),
     "unspaced text": ([f"今日は晴れです{n}" for n in range(40)], {"kind": "text"}),
     "identifier": ([f"T-{n}" for n in range(40)], {"kind": "ignored"}),
     "empty": (["", "NA"], {"kind": "ignored", "reason": "it is empty"}),
