@@ -49,6 +49,11 @@ class Rows:
         return self.labels.dtype.kind == "i"
 
     @property
+    def rare_count(self) -> int:
+        """How many rows lie outside the commonest class. Without classes, that is all of them."""
+        return len(self) - int(np.bincount(self.labels).max()) if self.discrete else len(self)
+
+    @property
     def relative_weights(self) -> Array | None:
         """Weights with a mean of 1, so that their unit changes nothing. None without any."""
         return None if self.weights is None else self.weights / self.weights.mean()

@@ -33,6 +33,7 @@ _FIRST_PENALTY, _PENALTY_STEP = 4.0, 3.0
 _LEAST_PENALTY, _MOST_PENALTY = 1e-3, 1e4
 _BETTER = 0.998  # A move must bring the validation loss below this share of the best.
 _MOST_WEIGHTS = 5_000_000  # Bounds the memory.
+_DENSE_SHARE = 0.25  # A matrix with more of its entries filled is multiplied faster as a dense one.
 _LBFGS_LIMITS = {"maxiter": 80, "ftol": 2e-5, "maxcor": 6}
 
 
@@ -160,6 +161,8 @@ class _Solver:
         curvature = head.learner_hints.curvature
         self._row_weights = (data.loss_weights[rows] / max(1, curvature)).astype(np.float32)
         self._curvature = self._train.power(2).T @ self._row_weights[:, None] * curvature
+        if self.entries_per_row > _DENSE_SHARE * matrix.shape[1]:
+            self._train = self._train.toarray()
         self._weights = np.zeros((matrix.shape[1], head.units), np.float32)
         # The sign that each weight must have, or 0 for any. The numbers are the first columns.
         directions = data.number_directions

@@ -32,6 +32,9 @@ _QUARTILES = 4
 # A table is wide if it has more columns than rows. But it is never wide with at most the first of
 # these numbers of columns, and always with more than the second.
 _WIDE_COLUMNS = 100, 500
+# A wide table keeps all its columns if over this share of them go with the target, as in a picture
+# or a spectrum. With more columns than the bound, models of them all would be too slow even so.
+_DENSE_SIGNAL, _MOST_UNSCREENED = 0.5, 2000
 
 
 def is_wide(schema: Schema) -> bool:
@@ -39,8 +42,31 @@ def is_wide(schema: Schema) -> bool:
 
     Examples of several rows never count as wide, since they need all their columns.
     """
-    columns = len(schema.features("numeric", "datetime", "categorical"))
+    columns = _column_count(schema)
     return not schema.framing.example_shape and columns > np.clip(schema.rows, *_WIDE_COLUMNS)
+
+
+def needs_screening(data: FoldData) -> bool:
+    """Tell whether a table is wide, and most of its columns look like noise or are too many.
+
+    This one yes or no rests on the validation rows' labels too, since it decides the folds.
+    """
+    columns = _column_count(data.source)
+    if not is_wide(data.source):
+        return False
+    if columns > _MOST_UNSCREENED:
+        return True
+    p_values = _p_values(data, np.arange(len(data.labels)))
+    return _discoveries(p_values) <= _DENSE_SIGNAL * columns
+
+
+def _column_count(schema: Schema) -> int:
+    return len(schema.features("numeric", "datetime", "categorical"))
+
+
+def _discoveries(p_values: Array) -> int:
+    """Return how many columns are likely to go with the target."""
+    return int(np.sum(false_discovery_control(p_values) < _FALSE_DISCOVERY_RATE))
 
 
 @dataclass(frozen=True)
@@ -73,9 +99,8 @@ def _screened(data: FoldData) -> tuple[FoldData, Narrowed]:
     """
     numbers = data.schema.features("numeric", "datetime")
     columns = numbers + data.schema.features("categorical")
-    p_values = _p_values(data)
-    discoveries = np.sum(false_discovery_control(p_values) < _FALSE_DISCOVERY_RATE)
-    count = np.clip(discoveries, _FEWEST_KEPT, _MOST_KEPT)
+    p_values = _p_values(data, data.plan.never_validating)
+    count = np.clip(_discoveries(p_values), _FEWEST_KEPT, _MOST_KEPT)
     kept = np.isin(np.arange(len(columns)), np.argsort(p_values, kind="stable")[:count])
     # The empty `Node()` holds the place of the body, until a model has been trained.
     node = Narrowed(Node(), *map(np.flatnonzero, np.split(kept, [len(numbers)])))
@@ -91,15 +116,17 @@ def _screened(data: FoldData) -> tuple[FoldData, Narrowed]:
     return replace(data, source=schema, plan=plan, stream=stream), node
 
 
-def _p_values(data: FoldData) -> Array:
+def _p_values(data: FoldData, positions: Array) -> Array:
     """Return the p-value of each number's link with the target, and then of each category's.
+
+    The tests see a sample of the rows at these `positions`.
 
     A category gets a chi-squared test of its levels' mean targets. A number gets the same test of
     its quartiles, and a test for a trend in its ranks. Bonferroni's rule allows for the two tests
     and for several targets.
     """
     most = max(_FEWEST_ROWS, _MOST_CELLS // len(data.schema.features()))
-    rows = np.random.default_rng(data.seed).permutation(data.plan.never_validating)[:most]
+    rows = np.random.default_rng(data.seed).permutation(positions)[:most]
     targets, values = data.standardised_targets(rows), data.values.take(rows)
     # Ties fall in the rows' random order, and missing values last.
     ranks = np.argsort(np.argsort(values.numbers, axis=0, kind="stable"), axis=0)

@@ -1,5 +1,6 @@
 """Small versions of the tables of `benchmarks/extreme_shapes.py`."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +10,12 @@ import pytest
 from input_pipeline.nodes import Inputs
 from input_pipeline.ops import ARRAYS
 from input_pipeline.splits import plan
-from models.learners.screening import _screened
+from models.learners.screening import _screened, needs_screening
 from tabkiln import load
 from tests.models.back_ends import assert_back_ends_agree, awkward
 from tests.support import fold_data_of, stored
 from trainer.fitting.search import automl
+from trainer.fitting.search.fold_count import fold_count
 from utils.frozen import parts
 
 ONE = {"name": "boostedtrees", "max_trials": 1}
@@ -43,7 +45,7 @@ def test_boosting_does_not_diverge_on_five_positives(fit):
         return frame.assign(x0=frame.x0 + 3.5 * labels, y=labels)
 
     fitted = fit(table(5, 0), name="boostedtrees", max_trials=2)
-    assert load(fitted.runnable()).evaluate(table(500, 1))["auc"] > 0.9
+    assert load(fitted.runnable()).evaluate(table(500, 1))["auc"] > 0.96
 
 
 @pytest.mark.slow
@@ -63,6 +65,16 @@ def test_a_wide_table_is_screened_and_all_its_columns_stay_inputs(fit):
     assert "Narrowed" in kinds_in(fitted)
     assert len(fitted.outcome.model.schema.inputs) == 251
     assert exported_score(fitted, wide(500, 1), "accuracy") > 0.85
+
+
+@pytest.mark.in_full("folds")
+def test_a_wide_table_whose_columns_all_matter_keeps_them_and_its_folds():
+    labels = np.arange(120) % 4
+    centres = np.random.default_rng(9).normal(size=(4, 150))
+    dense = fold_data_of((numbers(120, 150, 0) + centres[labels]).assign(y=[*"abcd"] * 30))
+    assert not needs_screening(dense) and fold_count(dense, math.inf) == 8
+    sparse = fold_data_of(wide(200, 0))
+    assert needs_screening(sparse) and fold_count(sparse, math.inf) == 4
 
 
 @pytest.mark.in_full("folds")

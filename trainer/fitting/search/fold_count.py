@@ -4,13 +4,11 @@ import math
 import time
 from dataclasses import replace
 
-import numpy as np
-
 from models.heads.composite import heads_of
 from models.learners.boosting import Boosting
 from models.learners.contract import TimeBudget
 from models.learners.fold_data import FoldData
-from models.learners.screening import is_wide
+from models.learners.screening import needs_screening
 from models.learners.separately import data_of_parts
 from utils.resources import usable_cores
 
@@ -27,12 +25,12 @@ _UNTIMED_FOLDS = {20_000: 8.0, _LARGE: 4.0, math.inf: 0.0}
 def fold_count(data: FoldData, limit: float) -> int:
     """Return how many folds to train within a `limit` in seconds, which may be infinite.
 
-    The count is a power of two, which shares out well between cores, or all the folds. A wide
-    table, which has more columns than models can sift, trains half of the folds: the rows that
-    never validate choose its columns.
+    The count is a power of two, which shares out well between cores, or all the folds. A table
+    whose columns must be screened trains half of the folds: the rows that never validate choose its
+    columns.
     """
     planned, rows = len(data.folds), data.plan.rows
-    if is_wide(data.source):
+    if data.shared(needs_screening):
         return max(1, planned // 2)
     if planned <= 2:
         return planned
@@ -42,8 +40,7 @@ def fold_count(data: FoldData, limit: float) -> int:
         affordable = limit / _CANDIDATES / _seconds_per_fold(data)
         count = max(affordable, planned * _VALIDATION_ROWS / len(rows))
     if rows.discrete:
-        rare = len(rows) - np.bincount(rows.labels).max()
-        count = max(count, planned * _RARE_ROWS / max(1, rare))
+        count = max(count, planned * _RARE_ROWS / max(1, rows.rare_count))
     if count < 1 and len(rows) > _LARGE:
         return 1
     return planned if count >= planned else 2 ** int(math.log2(max(2, count)))

@@ -28,9 +28,10 @@ from models.learners.feature_choice import CodeColumns
 from models.learners.fold_data import FoldData
 from models.learners.forest import ExtraTrees
 from models.learners.kernel import Kernel
+from models.learners.plain_features import PLAIN_LEVELS
 from models.learners.ridge import Ridge
 from models.learners.rule import RuleLearner
-from models.learners.screening import is_wide
+from models.learners.screening import is_wide, needs_screening
 from models.learners.separately import Separately
 from models.registry import CUSTOM
 from models.registry import family as network_family
@@ -47,6 +48,8 @@ _MOST_KERNEL_ROWS = 60_000  # With more training rows, the kernel family is not 
 _MANY_STEPS = 20_000
 _STEP_BINS, _STEP_COLUMNS = 63, 0.4  # The most bins, and share of columns, of first trees on those.
 _CANDIDATES_SHARE = 0.5  # Of the time, for the first slices of all `--candidates` together.
+_RARE_ROWS_PER_LEAF = 4
+_FEW_RARE_ROWS = 20  # With fewer outside the commonest class, all thresholds are drawn at random.
 _EITHER = (False, True)
 
 
@@ -62,9 +65,12 @@ def builtin_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]
         chosen = [family for family in chosen if family.monotone]
     if isinstance(data.head, Composite):
         chosen = [_for_parts(family) for family in chosen]
-    if data.low_memory:
+    # On a wide table, a few generated features would be lost among the others.
+    if data.low_memory or (is_wide(data.source) and not data.shared(needs_screening)):
         chosen = [_without_generated(family) for family in chosen]
-    return [_for_wide(family) for family in chosen] if is_wide(data.source) else chosen
+    if data.shared(needs_screening):
+        return [_with_screening(family) for family in chosen]
+    return chosen
 
 
 def requested_families(options: TrainOptions) -> list[ModelFamily]:
@@ -109,7 +115,7 @@ def _for_parts(family: ModelFamily) -> ModelFamily:
 
 
 def _without_generated(family: ModelFamily) -> ModelFamily:
-    """Adapt a family to a job that has no memory for generated features."""
+    """Adapt a family to a job that does without generated features."""
     configs = [config | {"generated": False} for config in family.initial_configs]
     return replace(
         family,
@@ -135,14 +141,14 @@ def _for_many_steps(family: ModelFamily) -> ModelFamily:
     return replace(family, initial_configs=tuple(configs))
 
 
-def _for_wide(family: ModelFamily) -> ModelFamily:
+def _with_screening(family: ModelFamily) -> ModelFamily:
     """Adapt a family to a wide table, by screening its candidates' columns.
 
     Some families also get one candidate with all columns, since those may matter only together.
     """
     configs = family.initial_configs
     if unscreened := _WITH_ALL_COLUMNS.get(family.name):
-        configs += (unscreened | {"screened": False, "generated": False},)
+        configs = (configs[0], unscreened | {"screened": False, "generated": False}, *configs[1:])
     return replace(family, settings=family.settings | {"screened": True}, initial_configs=configs)
 
 
@@ -158,6 +164,17 @@ def _has_high_cardinality(data: FoldData) -> bool:
     if data.low_memory or is_wide(data.source):
         return _has_text(data)
     return _has_text(data) or data.shared(CodeColumns).has_high_cardinality
+
+
+def _has_large_category(data: FoldData) -> bool:
+    """Tell whether a category has more levels than the plain features keep.
+
+    That does not count for examples of several rows, whose earlier labels already describe each
+    series. Nor does it for a table on disk, where generated features take too long to try first.
+    """
+    if data.stream or data.source.framing.example_shape:
+        return False
+    return any(len(x.vocabulary) > PLAIN_LEVELS for x in data.schema.features("categorical"))
 
 
 def _trees(leaves: int, columns: float, **settings: Any) -> Settings:
@@ -202,13 +219,17 @@ def _boosting(name: str, data: FoldData, settings: Settings, *configs: Settings)
 def _boosted(data: FoldData) -> ModelFamily:
     """Return the family of ordinary gradient-boosted trees."""
     leaves = _usual_leaves(data)
+    first = _trees(leaves, 0.7, bagging_fraction=0.8)
+    if _has_large_category(data):
+        first["generated"] = True
     return _boosting(
         "boosted trees",
         data,
-        {},
-        _trees(leaves, 0.7, bagging_fraction=0.8),
-        _trees(max(4, leaves // 8), 0.5, bagging_fraction=0.8),
-        _trees(leaves // 2, 0.3, lambda_l2=5.0, generated=True),
+        # The best threshold would lie right beside one of the few rare rows, and miss the next one.
+        {"extra_trees": True} if data.plan.rows.rare_count < _FEW_RARE_ROWS else {},
+        first,
+        _trees(_small(leaves), 0.5, bagging_fraction=0.8),
+        _trees(max(2, leaves // 2), 0.3, lambda_l2=5.0, generated=True),
         _trees(min(MOST_LEAVES, 2 * leaves), 0.6, max_bin=1023, min_data_in_leaf=5),
     )
 
@@ -216,7 +237,7 @@ def _boosted(data: FoldData) -> ModelFamily:
 def _randomised(data: FoldData) -> ModelFamily:
     """Return the family of boosted trees whose split thresholds are drawn at random."""
     leaves = _usual_leaves(data)
-    small, generated = max(4, leaves // 8), leaves > 32 or _has_text(data)
+    small, generated = _small(leaves), leaves > 32 or _has_text(data)
     return _boosting(
         "random boosted trees",
         data,
@@ -230,14 +251,29 @@ def _randomised(data: FoldData) -> ModelFamily:
 def _usual_leaves(data: FoldData) -> int:
     """Return how many leaves the first trees get.
 
-    Large trees suit a large table. If it is noisy, they soon stop, and so cost little.
+    Large trees suit a large table. If it is noisy, they soon stop, and so cost little. But a
+    tree needs several rows of the rarer classes for each leaf, or it isolates them by noise.
     """
-    return int(np.clip(len(data.plan.training) // 250, 24, 160))
+    leaves = int(np.clip(len(data.plan.training) // 250, 24, 160))
+    return max(2, min(leaves, data.plan.rows.rare_count // _RARE_ROWS_PER_LEAF))
+
+
+def _small(leaves: int) -> int:
+    """Return how many leaves small trees get, given those of the usual ones."""
+    return min(leaves, max(4, leaves // 8))
 
 
 def _discriminant(data: FoldData) -> ModelFamily | None:
-    family = ModelFamily("discriminant", Discriminant, 0.02, {"shrinkage": 0.01})
-    return family if data.supervised.units > MANY_CLASSES and data.plan.rows.discrete else None
+    """Return the family that needs few rows for each class and column, where that matters."""
+    units = data.supervised.units
+    if not data.plan.rows.discrete:
+        return None
+    if units > MANY_CLASSES:
+        return ModelFamily("discriminant", Discriminant, 0.02, {"shrinkage": 0.01})
+    if units > 1 and is_wide(data.source):
+        space = {"shrinkage": Range(0.01, 10.0)}
+        return ModelFamily("discriminant", Discriminant, 0.02, {"shrinkage": 0.5}, space=space)
+    return None
 
 
 def _linear(data: FoldData) -> ModelFamily | None:
