@@ -188,6 +188,10 @@ class SplitPlan:
         """Return the plan with fewer folds. Each still trains on as many rows."""
         return replace(self, folds=self.folds[:count])
 
+    def merged_folds(self) -> Self:
+        """Return a plan whose one fold trains on the rows that any of these folds trains on."""
+        return replace(self, folds=[Fold(self.training, np.arange(0))])
+
     def for_refit(self) -> Self:
         """Return a plan whose one fold trains on all rows but those that are only to be scored."""
         train = np.arange(len(self.rows))

@@ -12,6 +12,7 @@ from models.heads.base import Supervised
 from models.learners.contract import Progress, Settings, TimeBudget
 from models.learners.fold_data import FoldData
 from utils.arrays import Array
+from utils.openmp import lightgbm_threads
 from utils.resources import usable_cores
 
 MOST_LEAVES = 256  # Larger trees are many times slower in a SavedModel.
@@ -56,7 +57,7 @@ class BoostingRounds:
         if width <= _FEW_COLUMNS:
             share = max(settings.get("feature_fraction", 1), min(1, 2 / width))
             settings = settings | {"feature_fraction": share}
-        threads = max(1, usable_cores() // len(data.folds))
+        threads = lightgbm_threads(rows * width, leaves, usable_cores() // len(data.folds))
         self._process_settings = {"verbose": -1, "num_threads": threads}
         # LightGBM's default sizes of leaves, bins and groups shrink here to suit small tables.
         self._settings = {
@@ -105,6 +106,7 @@ class BoostingRounds:
             paused=not in_time,
             gain=max(0, 1 - losses[self._best_rounds] / (halfway or 1)),
             export_seconds=0.55 + 0.003 * self._settings["num_leaves"],
+            fold_models=len(self._data.folds),
         )
 
     def _grow(self, rounds: int, budget: TimeBudget) -> bool:

@@ -51,6 +51,8 @@ class Progress:
         export_seconds: What the model adds to the time of exporting. The time for its trees' splits
             is counted separately.
         rows: How many rows it has seen, if it learns from disk.
+        fold_models: How many folds' models it averages, if one model of all their rows would serve
+            as well. Otherwise 1.
     """
 
     outputs: Array
@@ -60,6 +62,7 @@ class Progress:
     gain: float = 0
     export_seconds: float = 0.3
     rows: int = 0
+    fold_models: int = 1
 
 
 class Training(Protocol):

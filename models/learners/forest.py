@@ -22,6 +22,7 @@ _DEEPEST, _MOST_ROWS, _MOST_NODES = 28, 50_000, 1_000_000
 _MOST_LEAVES = 8000  # Larger tables get larger leaves, so that more trees fit.
 _ROWS_FOR_MEDIANS = 5000
 _TREES_PER_WAVE = 4  # About so many grow side by side, between two looks at the clock.
+_MICROSECONDS_PER_LEVEL = 0.003  # To serve one row. Most rows end well above the deepest level.
 _GROWERS = {"entropy": ExtraTreeClassifier, "squared_error": ExtraTreeRegressor}
 
 
@@ -87,7 +88,7 @@ class _ExtraTrees:
     @property
     def _microseconds(self) -> float:
         """The estimated time to serve one row, at a fixed cost for each level of each tree."""
-        return 0.01 * len(self._trees) * self._depth
+        return _MICROSECONDS_PER_LEVEL * len(self._trees) * self._depth
 
     @property
     def _may_grow(self) -> bool:

@@ -6,6 +6,7 @@ predicts several things, such as several targets. Each of those has a head of it
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,10 +19,11 @@ from models.heads.base import Supervised
 from models.heads.composite import Composite
 from models.learners.all_rows.training_rows import TrainingRows
 from models.learners.contract import Learner, OutOfTime, Progress, Settings, TimeBudget, Training
-from models.learners.fold_data import FoldData
+from models.learners.fold_data import FoldData, in_parallel
 from models.learners.plain_features import plain_matrix
 from models.nodes.columns import SideBySide
 from utils.arrays import Array
+from utils.resources import usable_cores
 
 
 @dataclass(frozen=True)
@@ -72,15 +74,18 @@ class _Separately:
         self._progress: dict[int, Progress] = {}
 
     def advance(self, budget: TimeBudget) -> Progress:
-        """Advance the unfinished parts, with equal shares of whatever time is left."""
+        """Advance the unfinished parts, with equal shares of whatever time is left.
+
+        If there are more cores than folds, several parts train side by side as one *wave*. Parts
+        that read their rows from disk never do, since each would need its own memory for them.
+        """
         progress, count = self._progress, len(self._trainings)
         waiting = [n for n in range(count) if n not in progress or progress[n].paused]
-        for place, index in enumerate(waiting):
-            deadline = time.monotonic() + budget.left / (len(waiting) - place)
-            try:
-                progress[index] = self._trainings[index].advance(TimeBudget(deadline))
-            except OutOfTime:
-                continue
+        size = 1 if self._data.stream else max(1, usable_cores() // len(self._data.folds))
+        waves = [waiting[start : start + size] for start in range(0, len(waiting), size)]
+        for place, wave in enumerate(waves):
+            deadline = time.monotonic() + budget.left / (len(waves) - place)
+            in_parallel(partial(self._advance_part, TimeBudget(deadline)), wave)
         if len(progress) < count:
             raise OutOfTime
         parts = [progress[index] for index in range(count)]
@@ -92,12 +97,18 @@ class _Separately:
             gain=float(np.mean([part.gain if part.paused else 0 for part in parts])),
             export_seconds=sum(part.export_seconds for part in parts),
             rows=self._rows_seen(parts) if parts[0].rows else 0,
+            fold_models=parts[0].fold_models,
         )
 
     def model(self) -> Node:
         """Return the parts' models as one. A model that all parts share is repeated for each."""
         nodes = [training.model() for training in self._trainings]
         return SideBySide([nodes[index % len(nodes)] for index in range(len(self._head.parts))])
+
+    def _advance_part(self, budget: TimeBudget, index: int) -> None:
+        """Train one part, and note its progress if it has any to show."""
+        with suppress(OutOfTime):
+            self._progress[index] = self._trainings[index].advance(budget)
 
     def _outputs(self, parts: list[Progress]) -> Array:
         """Join the parts' validation outputs, with zeros for rows that lack a part's label."""

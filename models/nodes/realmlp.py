@@ -5,7 +5,8 @@ except that the folds' embeddings lie end to end in one table.
 """
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -112,3 +113,17 @@ class RealMlp(Node):
             return ops.sum(self.layers(ops, self.weights, by_fold), 0) / folds
 
         return ops.in_chunks(mean, self.scaler(ops, inputs[self.features]), _ROWS_PER_CHUNK, units)
+
+    def subset(self, chosen: list[int]) -> Self:
+        """Return the node that averages only the networks of the folds with these indices."""
+
+        def of_chosen(array: Array) -> Array:
+            by_fold = array.reshape(self.layers.folds, -1, *array.shape[1:])
+            return by_fold[chosen].reshape(-1, *array.shape[1:])
+
+        return replace(
+            self,
+            columns=self.columns[chosen],
+            layers=replace(self.layers, folds=len(chosen)),
+            weights={name: of_chosen(array) for name, array in self.weights.items()},
+        )

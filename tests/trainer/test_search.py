@@ -61,6 +61,14 @@ def test_selection_respects_cost_and_a_refusal():
     assert choose(trials([1.0], [-3.0]), DISTANCE, lambda members: False).weights == {1: 1}
 
 
+def test_of_two_models_within_noise_the_quicker_one_is_chosen():
+    slow, quick = trials([0.0], [0.005])
+    slow.microseconds, quick.microseconds = 150, 10
+    assert choose([slow, quick], DISTANCE).weights == {2: 1}
+    slow.fold_models = 8  # One model will be served in their place.
+    assert choose([slow, quick], DISTANCE).weights == {1: 1}
+
+
 def test_the_threshold_is_the_best_cut():
     probabilities = np.array([0.05, 0.1, 0.2, 0.3, 0.4])
     rows, both = Rows(None, np.array([0, 0, 1, 1, 1])), np.c_[1 - probabilities, probabilities]

@@ -156,8 +156,12 @@ class ForecastSpec(FramingSpec):
 
     @property
     def export_seconds(self) -> float:  # type: ignore[override]
-        """What a search allows for exporting the features, and each known column's factors."""
-        return 2.5 + 0.6 * len(self.effects)
+        """The seconds that a search allows for the forecast's part of the export.
+
+        They are for the features, for each known column's factors, and for calibrating and
+        checking each step of the horizon.
+        """
+        return 2.5 + 0.6 * len(self.effects) + 0.05 * min(self.horizon, 100)
 
     @property
     def calendar_columns(self) -> list[str]:

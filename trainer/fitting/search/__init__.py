@@ -10,6 +10,7 @@ A *family* is a kind of model, such as boosted trees. A *candidate* is a family 
 - `executors.py` says where a slice runs, and `runner.py` runs it.
 - `trials.py` holds the results, which `trial_files.py` saves and `leaderboard.py` lists.
 - `selection.py` says which trials may join the ensemble, with `latency.py`. `ensemble.py` weighs
-  them, as `parts.py` does for several outputs. `refit.py` trains them again on all rows.
+  them, as `parts.py` does for several outputs. `refit.py` trains them again on all rows after a
+  holdout, and `fold_models.py` serves fewer models than cross-validation left.
 - `budget.py` keeps the time, and `fold_count.py` says how many folds it allows.
 """

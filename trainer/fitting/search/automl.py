@@ -22,6 +22,7 @@ from trainer.fitting.search.budget import Budget
 from trainer.fitting.search.executors import Executor, TimedExecutor, UntimedExecutor
 from trainer.fitting.search.final_round import share_of_time
 from trainer.fitting.search.fold_count import fold_count
+from trainer.fitting.search.fold_models import with_fewer_networks, with_merged_folds
 from trainer.fitting.search.refit import refitted
 from trainer.fitting.search.runner import Runner
 from trainer.fitting.search.search import Search
@@ -55,7 +56,7 @@ def train_candidates(data: Data, folds: FoldData, run: Run) -> Trained:
 
 
 def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) -> Trained:
-    """Run the trials, select the ensemble, and refit it on all rows if the split says so."""
+    """Run the trials, select the ensemble, and refit its members on all rows."""
     options, clock = data.options, run.clock
     budget = Budget(data, clock)
     files = TrialFiles(run.folder.checkpoints)
@@ -87,7 +88,10 @@ def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) 
         raise RuntimeError(f"Every candidate failed. The first: {first}")
     with clock.stage("select"):
         left = budget.left + _GRACE * budget.limit
-        ensemble = selector.final(trials, lambda members: budget.for_finishing(members) <= left)
+        ensemble = selector.final(
+            trials,
+            lambda members: budget.for_merging(members) + budget.for_finishing(members) <= left,
+        )
         members = [trials.member(trial) for trial in ensemble.members]
     if ensemble.members == [trials.constant]:
         notice(
@@ -96,6 +100,11 @@ def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) 
     if folds.plan.refits:
         with clock.stage("refit"):
             members = refitted(members, ensemble, runner, folds, data.refit_schema, budget)
+    elif len(folds.folds) > 1:
+        with clock.stage("refit"):
+            seconds = budget.left + _GRACE * budget.limit - budget.for_finishing(ensemble.members)
+            members = with_merged_folds(members, ensemble, runner, folds, seconds)
+            members = with_fewer_networks(members, ensemble)
     facts = {
         "rows": _rows_seen(data, folds, ensemble.members),
         "trials": len(trials.all),

@@ -11,12 +11,17 @@ from trainer.fitting.search.trials import Trial
 from trainer.loading.data import Data
 from utils.background import TENSORFLOW
 from utils.log import notice
+from utils.resources import usable_cores
 from utils.stopwatch import Stopwatch
 
 _USUAL_LOADING = 3.5  # The seconds that importing TensorFlow takes on a usual machine.
 # The time to write the report. It follows the export, but the whole run should about fit the limit.
 _REPORT_SECONDS = 1.2
-REFIT_COST = 1.5  # Refitting a member takes about so many times as long as its trial did.
+# Refitting a member takes about so many times as long as its trial did. It has more rows, but
+# neither validates nor trains past its best.
+REFIT_COST = 1.25
+# At most this share of the limit is kept for replacing members' fold models by one model each.
+_MERGING_SHARE = 0.1
 SHORTEST_SEARCH = 1.0  # Seconds, which a new search gets even past the limit.
 # By default, a table of so many cells would get 10 s, and a larger one more by the square root.
 # The limit is a multiple of 10 s, within these bounds.
@@ -62,6 +67,10 @@ class Budget:
         """Seconds until the export must be published."""
         return self.limit - self.spent_before - self._clock.elapsed
 
+    def for_merging(self, members: Sequence[Trial]) -> float:
+        """Return the seconds to keep for replacing these members' fold models by one model each."""
+        return min(merging_seconds(members), _MERGING_SHARE * self.limit)
+
     def for_finishing(self, members: Sequence[Trial]) -> float:
         """Estimate the seconds to score the test rows and to export an ensemble of these members.
 
@@ -76,10 +85,26 @@ class Budget:
         dates = bool(data.schema.features("datetime"))
         building = _REPORT_SECONDS + 1.8 + 0.0045 * len(data.schema.inputs) + 0.3 * (texts + dates)
         building += data.schema.framing.export_seconds
-        building += sum(member.export_seconds + 5e-6 * member.splits for member in members)
-        microseconds = 20 + 2 * sum(member.microseconds for member in members)
+        for member in members:
+            building += member.export_seconds + 5e-6 * member.splits / member.fold_models
+        microseconds = 20 + 2 * sum(member.served_microseconds for member in members)
         # Loading TensorFlow is the one fixed piece of work that shows how fast this machine is.
         slowness = min(3.0, max(0.8, TENSORFLOW.seconds / _USUAL_LOADING or 1))
         loading = _USUAL_LOADING if TENSORFLOW.is_pending else 0
         testing = 1e-6 * microseconds * data.test_rows
         return slowness * (building + testing) + loading + data.pretrained_seconds
+
+
+def merging_seconds(trials: Sequence[Trial]) -> float:
+    """Estimate the seconds to replace these trials' fold models, each trial's by one model.
+
+    A trial trained its folds side by side, one on each core. Its new model takes as long as one
+    fold did, and the trials' new models train side by side too.
+    """
+    cores = usable_cores()
+    seconds = [
+        trial.seconds * min(trial.fold_models, cores) / trial.fold_models
+        for trial in trials
+        if trial.fold_models > 1
+    ]
+    return max(max(seconds, default=0), sum(seconds) / cores)

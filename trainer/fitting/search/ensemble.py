@@ -4,6 +4,7 @@ A *trial* is one model that the search trained, and its *estimates* are its pred
 calibration. The *head* is the task, which defines the error.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -20,9 +21,10 @@ Fits = Callable[[list[Trial]], bool]  # Tells whether these trials may be in one
 
 MOST_PICKS = 25  # A trial may be picked several times, which makes its weight.
 _PATIENCE = 10  # Selection stops after so many picks without a new best.
-# The price of serving: an ensemble's error is raised by these shares, for each microsecond that it
-# takes to predict one row, and for each member.
-_PRICE_PER_MICROSECOND, _PRICE_PER_MEMBER = 1e-5, 5e-5
+# The price of serving. An ensemble's error is raised by the first share for each doubling of its
+# time for a row in a batch, and by the second for each member, which slows a lone row down.
+_PRICE_PER_DOUBLING, _PRICE_PER_MEMBER = 0.003, 0.0003
+_MICROSECONDS_TO_READ = 10  # What a row costs to read and to answer, whatever the members.
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ class Ensemble:
         """The weighted mean of the members' estimates for the validation rows."""
         by_number = {x.number: x.estimates for x in self.members if x.estimates is not None}
         return np.asarray(sum(self.weights[number] * by_number[number] for number in by_number))
+
+    @property
+    def largest_weights(self) -> list[float]:
+        """For each member, the most weight that it has in any of the model's outputs."""
+        return list(self.weights.values())
 
     def body(self, models: list[Linked], head: Supervised, rows: Rows) -> tuple[Node, Array]:
         """Return the model that averages the members, and its estimates for the validation `rows`.
@@ -84,9 +91,8 @@ def choose(trials: Sequence[Trial], objective: SelectionError, fits: Fits = bool
         members = [by_number[number] for number in set(numbers)]
         if len(members) > 1 and not fits(members):
             return np.inf
-        price = sum(_PRICE_PER_MICROSECOND * x.microseconds + _PRICE_PER_MEMBER for x in members)
         error = objective.error(total / len(numbers)) + 1e-12
-        return error + abs(error) * price
+        return error + abs(error) * _price(members)
 
     picks: list[int] = []
     total = np.zeros(1, np.float32)
@@ -104,3 +110,10 @@ def choose(trials: Sequence[Trial], objective: SelectionError, fits: Fits = bool
             best, least = rest, error
     weights = {number: best.count(number) / len(best) for number in sorted(set(best))}
     return Ensemble([by_number[number] for number in weights], weights, float(least))
+
+
+def _price(members: list[Trial]) -> float:
+    """Return the share by which the cost of serving these members raises their error."""
+    microseconds = sum(member.served_microseconds for member in members)
+    doublings = math.log2(1 + microseconds / _MICROSECONDS_TO_READ)
+    return _PRICE_PER_DOUBLING * doublings + _PRICE_PER_MEMBER * len(members)

@@ -39,6 +39,10 @@ class EnsembleOfParts(Ensemble):
         pairs = zip(self.parts, self.head.estimate_slices, strict=True)
         return np.concatenate([part.estimates[:, columns] for part, columns in pairs], axis=1)
 
+    @property
+    def largest_weights(self) -> list[float]:
+        return [max(part.weights.get(number, 0) for part in self.parts) for number in self.weights]
+
     def body(self, models: list[Linked], head: Supervised, rows: Rows) -> tuple[Node, Array]:
         """Return the model that joins the parts' ensembles, and its estimates for these rows.
 

@@ -23,6 +23,9 @@ from trainer.fitting.search.runner import Runner
 from utils.log import logger, notice
 
 _ROWS_TO_CHECK = 16  # A refitted model must give finite outputs for so many of the last rows.
+# A refit is not begun with under this share of its trial's time, since setting it up would overrun
+# the limit for nothing. That of a short trial is always tried.
+_LEAST_SHARE, _SHORT_TRIAL_SECONDS = 0.6, 2
 
 
 def refitted(
@@ -56,8 +59,7 @@ def refitted(
     waiting = sorted((x for x in chosen if x.number), key=lambda x: -ensemble.weights[x.number])
     for place, trial in enumerate(waiting):
         index = chosen.index(trial)
-        settings = trial.hyperparameters.settings | trial.settings
-        hyperparameters = replace(trial.hyperparameters, settings=settings)
+        hyperparameters = trial.for_refit
         share = (trial.seconds + 1) / sum(later.seconds + 1 for later in waiting[place:])
         left = budget.left - budget.for_finishing(chosen)
         seconds = min(left, max(share * left, REFIT_COST * (trial.seconds + 1)))
@@ -65,6 +67,8 @@ def refitted(
         validated = members[index].head
         assert isinstance(validated, Supervised)
         try:
+            if trial.seconds > _SHORT_TRIAL_SECONDS and seconds < _LEAST_SHARE * trial.seconds:
+                raise OutOfTime
             head = validated.refitted(whole.labels)
             training = runner.learner(hyperparameters).start(whole, head, hyperparameters.seed)
             if training.advance(TimeBudget(deadline)).paused and seconds < trial.seconds:

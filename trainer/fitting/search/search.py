@@ -12,7 +12,7 @@ from dataclasses import replace
 from itertools import islice
 
 from models.learners.fold_data import FoldData
-from trainer.fitting.search.budget import REFIT_COST, SHORTEST_SEARCH, Budget
+from trainer.fitting.search.budget import REFIT_COST, SHORTEST_SEARCH, Budget, merging_seconds
 from trainer.fitting.search.executors import Executor
 from trainer.fitting.search.final_round import FinalRound
 from trainer.fitting.search.runner import Runner
@@ -113,6 +113,8 @@ class Search:
         """Run slices until none is left, and yield each one's trial and the ensemble's score."""
         trials, selector = self._trials, self._selector
         while trial := executor.advance(self):
+            if merging_seconds([trial]) > self._budget.for_merging([trial]):
+                trial.fold_models = 1  # There will be no time to merge them, so all are served.
             before = self._ensemble
             self._ensemble = selector.ensemble(trials)
             trial.gain += max(0, 1 - self._ensemble.error / before.error)
@@ -127,7 +129,7 @@ class Search:
         """Return what further slices may take, leaving enough to refit and export these members."""
         seconds = self._budget.left - self._budget.for_finishing(members)
         if not self._data.plan.refits:
-            return seconds
+            return seconds - self._budget.for_merging(members)
         of_members = sum(member.seconds for member in members)
         # New members will need refitting too. As much of the time to come is expected to go into
         # members as has so far, and at first all of it.

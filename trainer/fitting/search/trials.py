@@ -61,6 +61,8 @@ class Trial:
         file_bytes: What its model would take in the ONNX file.
         rows: How many rows it saw, if it learned from disk.
         export_seconds: What its model adds to the time of an export, apart from tree splits.
+        fold_models: How many folds' models it has, if the export is to serve one in their place.
+            Otherwise 1. `microseconds`, `splits` and `file_bytes` count them all.
         paused: Whether its training could go on.
         estimates: Its predictions for the validation rows, while it may still join the ensemble.
     """
@@ -82,8 +84,19 @@ class Trial:
     file_bytes: int = 0
     rows: int = 0
     export_seconds: float = 0
+    fold_models: int = 1
     paused: bool = False
     estimates: Array | None = None
+
+    @property
+    def for_refit(self) -> Hyperparameters:
+        """The candidate that repeats this trial's training without validation rows."""
+        return replace(self.hyperparameters, settings=self.hyperparameters.settings | self.settings)
+
+    @property
+    def served_microseconds(self) -> float:
+        """What one row is estimated to cost in the export."""
+        return self.microseconds / self.fold_models
 
     def projected_loss(self, seconds: float = 0) -> float:
         """Return the loss that its learning curve would lead to in so many more seconds."""
@@ -114,7 +127,7 @@ class Trial:
         self.score = head.score(data.metric, rows, self.estimates)
         self.settings, self.paused = progress.settings, bool(progress.paused)
         self.microseconds, self.rows = float(progress.microseconds), int(progress.rows)
-        self.export_seconds = progress.export_seconds
+        self.export_seconds, self.fold_models = progress.export_seconds, progress.fold_models
         self.splits = sum(len(x.feature) for x in parts(model) if isinstance(x, Trees))
         self.file_bytes = onnx_bytes(model)
         return model
