@@ -9,13 +9,18 @@ from models.nodes.ensemble import Linked
 from models.nodes.realmlp import RealMlp
 from models.nodes.trees import BoostedTrees
 from tests.support import line, stored
-from trainer.fitting.search import budget, fold_models
+from trainer.fitting.search import budget, fold_models, search
 from trainer.fitting.search.ensemble import Ensemble
 from trainer.fitting.search.families import Hyperparameters
 from trainer.fitting.search.trials import Trial
 from utils.frozen import parts
 
 TREES = {"name": "boostedtrees", "max_trials": 1}
+
+
+@pytest.fixture(autouse=True)
+def no_trees_are_cheap(monkeypatch):
+    monkeypatch.setattr(search, "_CHEAP_MICROSECONDS", 0)
 
 
 def only(kind, node):
@@ -33,6 +38,11 @@ def test_boosted_trees_are_served_as_one_model(fit):
     fitted = fit(line(), **TREES)
     assert fitted.outcome.facts["folds"] == 3
     assert trees_per_round(fitted) == 1
+
+
+def test_cheap_fold_models_are_all_served(fit, monkeypatch):
+    monkeypatch.setattr(search, "_CHEAP_MICROSECONDS", 1000)
+    assert trees_per_round(fit(line(), **TREES)) == 3
 
 
 def test_without_time_to_merge_them_all_folds_are_served(fit, monkeypatch):

@@ -23,8 +23,8 @@ MOST_PICKS = 25  # A trial may be picked several times, which makes its weight.
 _PATIENCE = 10  # Selection stops after so many picks without a new best.
 # The price of serving. An ensemble's error is raised by the first share for each doubling of its
 # time for a row in a batch, and by the second for each member, which slows a lone row down.
-_PRICE_PER_DOUBLING, _PRICE_PER_MEMBER = 0.003, 0.0003
-_MICROSECONDS_TO_READ = 10  # What a row costs to read and to answer, whatever the members.
+_PRICE_PER_DOUBLING, _PRICE_PER_MEMBER = 0.003, 0.0002
+_MICROSECONDS_TO_READ = 20  # What a row costs to read and to answer, whatever the members.
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,9 @@ from trainer.fitting.search.trials import Trial, Trials
 from utils.log import logger, notice
 
 _PATIENCE = 200  # A timed search ends early after this many candidates in a row go unused.
+# Fold models that together serve a row so quickly are all kept. They are small since their table is
+# noisy, and there their mean is a little more accurate than one model.
+_CHEAP_MICROSECONDS = 10
 
 
 class Search:
@@ -113,8 +116,8 @@ class Search:
         """Run slices until none is left, and yield each one's trial and the ensemble's score."""
         trials, selector = self._trials, self._selector
         while trial := executor.advance(self):
-            if merging_seconds([trial]) > self._budget.for_merging([trial]):
-                trial.fold_models = 1  # There will be no time to merge them, so all are served.
+            if not self._would_merge_folds(trial):
+                trial.fold_models = 1
             before = self._ensemble
             self._ensemble = selector.ensemble(trials)
             trial.gain += max(0, 1 - self._ensemble.error / before.error)
@@ -124,6 +127,11 @@ class Search:
             outcome = trial.error or f"{self._data.metric} {trial.score:.6g}"
             logger.info(f"trial {trial.number}, {trial.title}: {outcome} in {trial.seconds:.1f} s")
             yield trial, selector.score(self._ensemble)
+
+    def _would_merge_folds(self, trial: Trial) -> bool:
+        """Tell whether one model should replace the trial's fold models, if it is exported."""
+        has_time = merging_seconds([trial]) <= self._budget.for_merging([trial])
+        return has_time and trial.microseconds > _CHEAP_MICROSECONDS
 
     def _seconds_left(self, members: list[Trial]) -> float:
         """Return what further slices may take, leaving enough to refit and export these members."""
