@@ -11,8 +11,8 @@ from threading import Event, Thread
 from threadpoolctl import ThreadpoolController
 
 _WAIT_VARIABLES = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME")
-# LightGBM wakes its threads several times for each leaf. On a virtual machine that takes as long as
-# going through so many cells, and on a small table two threads are five times slower than one.
+# LightGBM wakes its threads for each leaf. On a virtual machine, that costs about as much as
+# scanning this many of a table's cells. So on a small table, two threads are far slower than one.
 _CELLS_PER_THREAD_AND_LEAF = 100_000
 
 

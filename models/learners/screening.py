@@ -35,6 +35,7 @@ _WIDE_COLUMNS = 100, 500
 # A wide table keeps all its columns if over this share of them go with the target, as in a picture
 # or a spectrum. With more columns than the bound, models of them all would be too slow even so.
 _DENSE_SIGNAL, _MOST_UNSCREENED = 0.5, 2000
+_FEWEST_INDEPENDENT = 30  # With fewer independent rows, that share cannot be judged.
 
 
 def is_wide(schema: Schema) -> bool:
@@ -49,15 +50,16 @@ def is_wide(schema: Schema) -> bool:
 def needs_screening(data: FoldData) -> bool:
     """Tell whether a table is wide, and most of its columns look like noise or are too many.
 
-    This one yes or no rests on the validation rows' labels too, since it decides the folds.
+    This test uses the validation rows' labels too, because it comes before the number of folds is
+    chosen. It takes one row of each group or set of copies, since those are not independent.
     """
     columns = _column_count(data.source)
     if not is_wide(data.source):
         return False
-    if columns > _MOST_UNSCREENED:
+    independent = np.unique(data.plan.units, return_index=True)[1]
+    if columns > _MOST_UNSCREENED or len(independent) < _FEWEST_INDEPENDENT:
         return True
-    p_values = _p_values(data, np.arange(len(data.labels)))
-    return _discoveries(p_values) <= _DENSE_SIGNAL * columns
+    return _discoveries(_p_values(data, independent)) <= _DENSE_SIGNAL * columns
 
 
 def _column_count(schema: Schema) -> int:
@@ -86,7 +88,9 @@ class _ScreenedTraining:
     node: Narrowed
 
     def advance(self, budget: TimeBudget) -> Progress:
-        return self.training.advance(budget)
+        # One model of all the folds' rows would screen anew, and so have columns that no fold
+        # validated. So the folds' models are served.
+        return replace(self.training.advance(budget), fold_models=1)
 
     def model(self) -> Node:
         return replace(self.node, body=self.training.model())

@@ -77,6 +77,13 @@ def test_a_wide_table_whose_columns_all_matter_keeps_them_and_its_folds():
     assert needs_screening(sparse) and fold_count(sparse, math.inf) == 4
 
 
+def test_columns_that_only_tell_the_groups_apart_are_screened():
+    patients = np.arange(400) % 40
+    rows = numbers(40, 520, 0).iloc[patients].reset_index(drop=True) + numbers(400, 520, 1) / 10
+    rows = rows.assign(patient=[f"p{number}" for number in patients], y=patients % 2)
+    assert needs_screening(fold_data_of(rows, group_column="patient"))
+
+
 @pytest.mark.in_full("folds")
 def test_screening_sees_no_validation_label():
     data = fold_data_of(wide(200, 0))

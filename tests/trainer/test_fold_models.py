@@ -50,6 +50,12 @@ def test_without_time_to_merge_them_all_folds_are_served(fit, monkeypatch):
     assert trees_per_round(fit(line(), **TREES, time_limit=1000)) == 3
 
 
+def test_after_a_failed_merge_all_folds_are_served(fit, monkeypatch, capsys):
+    monkeypatch.setattr(fold_models, "checked_finite", lambda *_: 1 / 0)
+    assert trees_per_round(fit(line(), **TREES)) == 3
+    assert "refitting failed" in capsys.readouterr().err
+
+
 def test_the_merged_model_never_learns_a_test_row(fit):
     rows = line(400).assign(part=np.resize(["train", "train", "train", "test"], 400))
     rows.loc[rows.part == "test", "y"] = 1000.0

@@ -104,7 +104,7 @@ def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) 
         with clock.stage("refit"):
             seconds = budget.left + _GRACE * budget.limit - budget.for_finishing(ensemble.members)
             members = with_merged_folds(members, ensemble, runner, folds, seconds)
-            members = with_fewer_networks(members, ensemble)
+            members = [files.with_shared_parts(x) for x in with_fewer_networks(members, ensemble)]
     facts = {
         "rows": _rows_seen(data, folds, ensemble.members),
         "trials": len(trials.all),

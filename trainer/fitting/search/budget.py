@@ -67,9 +67,14 @@ class Budget:
         """Seconds until the export must be published."""
         return self.limit - self.spent_before - self._clock.elapsed
 
+    @property
+    def most_for_merging(self) -> float:
+        """The most seconds that are kept for replacing fold models."""
+        return _MERGING_SHARE * self.limit
+
     def for_merging(self, members: Sequence[Trial]) -> float:
         """Return the seconds to keep for replacing these members' fold models by one model each."""
-        return min(merging_seconds(members), _MERGING_SHARE * self.limit)
+        return min(merging_seconds(members), self.most_for_merging)
 
     def for_finishing(self, members: Sequence[Trial]) -> float:
         """Estimate the seconds to score the test rows and to export an ensemble of these members.

@@ -3,8 +3,8 @@
 A member of the ensemble has a model for each fold, and serving their mean costs as many times as
 one model does. Two families can do with less:
 
-- Boosted trees are trained once more, on all the folds' rows. That one model is as accurate as the
-  mean, since it has seen more rows than any of the folds' models.
+- Boosted trees *merge* their folds: they are trained once more, on the rows of all folds together.
+  That one model is as accurate as the mean, since it has seen more rows than any fold's model.
 - RealMLP would have to be compiled again for that. It keeps some of its folds' networks instead, in
   proportion to its weight. The other members then average away the noise of the few that are left.
 """
@@ -24,8 +24,10 @@ from models.nodes.features import Narrowed
 from models.nodes.realmlp import RealMlp
 from trainer.fitting.search.budget import merging_seconds
 from trainer.fitting.search.ensemble import Ensemble
+from trainer.fitting.search.refit import checked_finite
 from trainer.fitting.search.runner import Runner
 from trainer.fitting.search.trials import Trial
+from utils.log import logger, notice
 
 _NETWORKS = 8  # A member with all of the ensemble's weight keeps so many networks.
 
@@ -51,25 +53,44 @@ def with_merged_folds(
             chosen.append(trial)
     if not chosen:
         return members
+    models = dict(zip(ensemble.members, members, strict=True))
+    # The longest goes first, so that the shorter ones fill the other cores meanwhile.
+    chosen.sort(key=lambda trial: -trial.seconds)
+    try:
+        models |= _merged({trial: models[trial] for trial in chosen}, runner, data, budget)
+    except Exception as error:
+        logger.debug("the refit's traceback:", exc_info=True)
+        notice(f"refitting failed, so the export has all the folds' models: {error!r}")
+    return list(models.values())
+
+
+def _merged(
+    models: dict[Trial, Linked], runner: Runner, data: FoldData, budget: TimeBudget
+) -> dict[Trial, Linked]:
+    """Train these trials side by side on all the folds' rows, and return those that finish."""
     whole = replace(data, plan=data.plan.merged_folds())
     # These features need no labels. Reusing them lets the export compute them once for all members.
     whole.borrow(data, plain_matrix)
     whole.borrow(data, Texts)
-    models = dict(zip(ensemble.members, members, strict=True))
+    trainings = {}
+    for trial, model in models.items():
+        assert isinstance(model.head, Supervised)
+        candidate = trial.for_refit
+        trainings[trial] = runner.learner(candidate).start(whole, model.head, candidate.seed)
 
-    def started(trial: Trial) -> Training:
-        head, candidate = models[trial].head, trial.for_refit
-        assert isinstance(head, Supervised)
-        return runner.learner(candidate).start(whole, head, candidate.seed)
+    def finishes(training: Training) -> bool:
+        # A model of several targets pauses as soon as one of them has used its share of the time.
+        while training.advance(budget).paused:
+            if budget.left <= 0:
+                return False
+        return True
 
-    # The longest goes first, so that the shorter ones fill the other cores meanwhile.
-    chosen.sort(key=lambda trial: -trial.seconds)
-    trainings = [started(trial) for trial in chosen]
-    results = in_parallel(lambda training: training.advance(budget), trainings)
-    for trial, training, progress in zip(chosen, trainings, results, strict=True):
-        if not progress.paused:
-            models[trial] = Linked(training.model(), models[trial].head)
-    return list(models.values())
+    merged = {}
+    for trial, finished in zip(trainings, in_parallel(finishes, trainings.values()), strict=True):
+        if finished:
+            model = Linked(trainings[trial].model(), models[trial].head)
+            merged[trial] = checked_finite(model, whole)
+    return merged
 
 
 def with_fewer_networks(members: list[Linked], ensemble: Ensemble) -> list[Linked]:
@@ -88,7 +109,7 @@ def with_fewer_networks(members: list[Linked], ensemble: Ensemble) -> list[Linke
 
 
 def _thinned(node: Node, first: int, count: int) -> Node:
-    """Return a RealMLP with `count` of its networks from the index `first` on, or another node."""
+    """Cut a RealMLP down to `count` networks, from the index `first` on. Other nodes stay."""
     if isinstance(node, Narrowed):
         return replace(node, body=_thinned(node.body, first, count))
     if isinstance(node, RealMlp) and count < node.layers.folds:

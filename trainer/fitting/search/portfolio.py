@@ -48,7 +48,9 @@ _MOST_KERNEL_ROWS = 60_000  # With more training rows, the kernel family is not 
 _MANY_STEPS = 20_000
 _STEP_BINS, _STEP_COLUMNS = 63, 0.4  # The most bins, and share of columns, of first trees on those.
 _CANDIDATES_SHARE = 0.5  # Of the time, for the first slices of all `--candidates` together.
-_RARE_ROWS_PER_LEAF = 4
+# The discriminant's time grows with the cube of its columns, of which each level makes one.
+_MOST_DISCRIMINANT_LEVELS = 1000
+_RARE_ROWS_PER_LEAF = 4  # The usual trees have so many rows outside the commonest class per leaf.
 _FEW_RARE_ROWS = 20  # With fewer outside the commonest class, all thresholds are drawn at random.
 _EITHER = (False, True)
 
@@ -65,8 +67,9 @@ def builtin_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]
         chosen = [family for family in chosen if family.monotone]
     if isinstance(data.head, Composite):
         chosen = [_for_parts(family) for family in chosen]
-    # On a wide table, a few generated features would be lost among the others.
-    if data.low_memory or (is_wide(data.source) and not data.shared(needs_screening)):
+    # Among all of a wide table's columns, a few generated ones would be lost. Texts need them.
+    keeps_wide = is_wide(data.source) and not data.shared(needs_screening)
+    if data.low_memory or (keeps_wide and not _has_text(data)):
         chosen = [_without_generated(family) for family in chosen]
     if data.shared(needs_screening):
         return [_with_screening(family) for family in chosen]
@@ -225,7 +228,7 @@ def _boosted(data: FoldData) -> ModelFamily:
     return _boosting(
         "boosted trees",
         data,
-        # The best threshold would lie right beside one of the few rare rows, and miss the next one.
+        # With very few rare rows, the best splits hug those and miss new ones.
         {"extra_trees": True} if data.plan.rows.rare_count < _FEW_RARE_ROWS else {},
         first,
         _trees(_small(leaves), 0.5, bagging_fraction=0.8),
@@ -264,13 +267,14 @@ def _small(leaves: int) -> int:
 
 
 def _discriminant(data: FoldData) -> ModelFamily | None:
-    """Return the family that needs few rows for each class and column, where that matters."""
+    """Return linear discriminant analysis, for many classes or a wide table with three or more."""
     units = data.supervised.units
     if not data.plan.rows.discrete:
         return None
     if units > MANY_CLASSES:
         return ModelFamily("discriminant", Discriminant, 0.02, {"shrinkage": 0.01})
-    if units > 1 and is_wide(data.source):
+    levels = sum(len(column.vocabulary) for column in data.schema.features("categorical"))
+    if units > 1 and is_wide(data.source) and levels <= _MOST_DISCRIMINANT_LEVELS:
         space = {"shrinkage": Range(0.01, 10.0)}
         return ModelFamily("discriminant", Discriminant, 0.02, {"shrinkage": 0.5}, space=space)
     return None

@@ -23,9 +23,6 @@ from trainer.fitting.search.runner import Runner
 from utils.log import logger, notice
 
 _ROWS_TO_CHECK = 16  # A refitted model must give finite outputs for so many of the last rows.
-# A refit is not begun with under this share of its trial's time, since setting it up would overrun
-# the limit for nothing. That of a short trial is always tried.
-_LEAST_SHARE, _SHORT_TRIAL_SECONDS = 0.6, 2
 
 
 def refitted(
@@ -67,13 +64,14 @@ def refitted(
         validated = members[index].head
         assert isinstance(validated, Supervised)
         try:
-            if trial.seconds > _SHORT_TRIAL_SECONDS and seconds < _LEAST_SHARE * trial.seconds:
+            least = runner.families[hyperparameters.name].least_seconds
+            if seconds < least < trial.seconds:  # Even setting it up would overrun the limit.
                 raise OutOfTime
             head = validated.refitted(whole.labels)
             training = runner.learner(hyperparameters).start(whole, head, hyperparameters.seed)
             if training.advance(TimeBudget(deadline)).paused and seconds < trial.seconds:
                 raise OutOfTime
-            members[index] = _checked(Linked(training.model(), head), whole)
+            members[index] = checked_finite(Linked(training.model(), head), whole)
         except OutOfTime:
             notice(f"there was no time to refit trial {trial.number}, so it lacks {held_out}.")
         except Exception as error:
@@ -82,7 +80,7 @@ def refitted(
     return members
 
 
-def _checked(member: Linked, data: FoldData) -> Linked:
+def checked_finite(member: Linked, data: FoldData) -> Linked:
     """Return the member, or raise if it diverged, which no validation rows are left to show."""
     values = data.plan.rows.values.take(data.plan.training[-_ROWS_TO_CHECK:]).whole()
     if not np.isfinite(member(Inputs(ARRAYS, values))).all():

@@ -22,8 +22,8 @@ from trainer.fitting.search.trials import Trial, Trials
 from utils.log import logger, notice
 
 _PATIENCE = 200  # A timed search ends early after this many candidates in a row go unused.
-# Fold models that together serve a row so quickly are all kept. They are small since their table is
-# noisy, and there their mean is a little more accurate than one model.
+# Fold models that together serve a row so quickly are all kept. Boosting stops early on a noisy
+# table, and there the folds' mean is a little more accurate than one model.
 _CHEAP_MICROSECONDS = 10
 
 
@@ -130,7 +130,7 @@ class Search:
 
     def _would_merge_folds(self, trial: Trial) -> bool:
         """Tell whether one model should replace the trial's fold models, if it is exported."""
-        has_time = merging_seconds([trial]) <= self._budget.for_merging([trial])
+        has_time = merging_seconds([trial]) <= self._budget.most_for_merging
         return has_time and trial.microseconds > _CHEAP_MICROSECONDS
 
     def _seconds_left(self, members: list[Trial]) -> float:

@@ -71,6 +71,10 @@ class TrialFiles:
             arrays |= read_arrays(self._path(number))[1]
         return restored_value(facts["model"], arrays, self._shared)
 
+    def with_shared_parts(self, model: Linked) -> Linked:
+        """Return an equal model that shares the parts it has in common with those read back."""
+        return restored_value(*described(model), self._shared)
+
     def _note(self, trial: Description, arrays: Arrays) -> None:
         """Remember that the next file holds this trial and these arrays."""
         self._written += 1

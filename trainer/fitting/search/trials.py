@@ -61,8 +61,8 @@ class Trial:
         file_bytes: What its model would take in the ONNX file.
         rows: How many rows it saw, if it learned from disk.
         export_seconds: What its model adds to the time of an export, apart from tree splits.
-        fold_models: How many folds' models it has, if the export is to serve one in their place.
-            Otherwise 1. `microseconds`, `splits` and `file_bytes` count them all.
+        fold_models: How many folds' models the export is to replace by one, or 1 if it serves the
+            model as it is. `microseconds`, `splits` and `file_bytes` count all of those.
         paused: Whether its training could go on.
         estimates: Its predictions for the validation rows, while it may still join the ensemble.
     """
