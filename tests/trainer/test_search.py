@@ -179,7 +179,7 @@ def test_a_failed_refit_names_the_rows_that_the_model_lacks(
 ):
     split = SplitPlan.of  # A job of a tuner refits after a random split too.
     monkeypatch.setattr(SplitPlan, "of", lambda *given: replace(split(*given), refits=True))
-    monkeypatch.setattr("trainer.fitting.search.refit._checked", lambda *_: 1 / 0)
+    monkeypatch.setattr("trainer.fitting.search.refit.checked_finite", lambda *_: 1 / 0)
     fit(line(), **TREES, **flags)
     assert f"trial 1 failed, so it lacks the {lacking} rows" in capsys.readouterr().err
 

@@ -34,10 +34,11 @@ _SHUFFLED_SHARE = 0.25  # Of the candidates. About 4 useless ones then pass by c
 _SCREENING_SHARE = 0.1  # Of the columns, for each tree of the first model.
 _MOST_TARGETS = 4  # Of the commonest classes, or of several targets. Each gets its own trees.
 _ROUNDS = 120  # They are shared between the targets.
+_LEAVES = 16
 _LIGHTGBM_SETTINGS = {
     "objective": "regression",
     "learning_rate": 0.15,
-    "num_leaves": 16,
+    "num_leaves": _LEAVES,
     "min_data_in_leaf": 10,
     "max_bin": 31,
     "bin_construct_sample_cnt": 2000,
@@ -95,7 +96,7 @@ def _gains(columns: Array, rows: Rows, seed: int, share_per_tree: float) -> Arra
     values = rows.values.whole()
     categories = [_by_frequency(keys) for keys in values.categories.T]
     matrix = np.column_stack([columns, values.numbers, *categories])
-    threads = lightgbm_threads(matrix.size, _LIGHTGBM_SETTINGS["num_leaves"], usable_cores())
+    threads = lightgbm_threads(matrix.size, _LEAVES, usable_cores())
     settings = _LIGHTGBM_SETTINGS | {
         "feature_fraction": share_per_tree,
         "seed": seed,
