@@ -122,7 +122,7 @@ class Settler:
             whole_targets: The target columns as profiled over all rows, not only the chosen ones.
                 They decide each target's kind, its classes, and whether it can be negative.
             kept_whole: Columns whose categories are stored even if only one row has them.
-            are_counts: Whether the job adds up its rows' targets, as a forecast may. A constant
+            are_counts: Whether the job adds up its rows' targets for each time step. A constant
                 target is then allowed, since it counts the rows.
         """
         options = self.options
