@@ -56,7 +56,7 @@ def train_candidates(data: Data, folds: FoldData, run: Run) -> Trained:
 
 
 def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) -> Trained:
-    """Run the trials, select the ensemble, and refit its members on all rows."""
+    """Run the trials, select the ensemble, and refit or thin out its members for the export."""
     options, clock = data.options, run.clock
     budget = Budget(data, clock)
     files = TrialFiles(run.folder.checkpoints)

@@ -17,8 +17,8 @@ from utils.stopwatch import Stopwatch
 _USUAL_LOADING = 3.5  # The seconds that importing TensorFlow takes on a usual machine.
 # The time to write the report. It follows the export, but the whole run should about fit the limit.
 _REPORT_SECONDS = 1.2
-# Refitting a member takes about so many times as long as its trial did. It has more rows, but
-# neither validates nor trains past its best.
+# After a holdout, refitting a member takes about so many times as long as its trial did. It has
+# more rows, but neither validates nor trains past its best.
 REFIT_COST = 1.25
 # At most this share of the limit is kept for replacing members' fold models by one model each.
 _MERGING_SHARE = 0.1
