@@ -7,8 +7,10 @@ final round of training.
 """
 
 import math
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
@@ -71,11 +73,9 @@ def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) 
         selector = Selector(folds, _latency(folds, trials, options.max_latency_ms))
         runner = Runner(options, folds)
         search = Search(runner, folds, trials, budget, selector, final_share)
-        with (
-            time_bar(budget.limit, lambda: budget.limit - budget.left) as say,
-            TENSORFLOW.loading(),
-        ):
-            for trial, score in search.run(_executor(runner, trials, budget, cluster)):
+        slices = search.run(_executor(runner, trials, budget, cluster))
+        with time_bar(budget.limit, lambda: budget.limit - budget.left) as say:
+            for trial, score in _while_tensorflow_loads(slices):
                 say(f"{len(trials.all)} trials, best {folds.metric} {score:.5g}")
                 if run.host.tuner and trial.estimates is not None:
                     report = report_of(head, head.scored(rows, trial.estimates))
@@ -118,6 +118,17 @@ def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) 
     log_scores(run.folder.logs, trials, folds.metric)
     board = leaderboard(trials, ensemble, folds.metric)
     return Trained(folds, body, rows, estimates, facts, leaderboard=board)
+
+
+def _while_tensorflow_loads(slices: Iterator[tuple[Trial, float]]) -> Iterator[tuple[Trial, float]]:
+    """Yield the results of a search's slices, and import TensorFlow beside all but the first.
+
+    The import stalls every thread for a second or two. The first trial is the plain model that all
+    others must beat, and would be judged by a slice in which it hardly trained.
+    """
+    yield from islice(slices, 1)
+    with TENSORFLOW.loading():
+        yield from slices
 
 
 def _executor(

@@ -43,6 +43,7 @@ QUICK_RATE = 0.1
 MANY_CLASSES = 50  # With more, discriminant analysis takes the place of forests and kernels.
 _TENSORFLOW_BYTES = 2e9  # The memory that a Dask worker needs for a family that uses TensorFlow.
 _MOST_KERNEL_ROWS = 60_000  # With more training rows, the kernel family is not tried.
+_KERNEL_ROWS_PER_SECOND = 15_000  # About how fast it fits the rows of its folds.
 # With more examples that are steps ahead of series, families that learn only a mean are not tried.
 # Their set-up alone would take the time of those that also learn the median, which is scored.
 _MANY_STEPS = 20_000
@@ -59,6 +60,9 @@ def builtin_families(options: TrainOptions, data: FoldData) -> list[ModelFamily]
     """Return the families that this job's search tries unasked, the cheap ones first."""
     suitable = filter(None, (make(data) for make in PORTFOLIO))
     chosen = [family for family in suitable if options.name in family.searches]
+    if data.plan.rows.discrete and data.supervised.units > 1:
+        # Boosting grows a tree for each class, so its second family is then the costliest.
+        chosen.sort(key=lambda family: family.name == "random boosted trees")
     if data.source.framing.steps_ahead and len(data.plan.training) > _MANY_STEPS:
         chosen = [_for_many_steps(family) for family in chosen if family.parts != "each mean"]
     chosen += [_rule(name, position) for name, position in data.supervised.rule_columns.items()]
@@ -320,6 +324,8 @@ def _kernel(data: FoldData) -> ModelFamily | None:
             "full": _EITHER,
         },
         time_priority=0.35,
+        # It has nothing to show until every fold is fitted.
+        least_seconds=0.3 + len(data.plan.training) * len(data.folds) / _KERNEL_ROWS_PER_SECOND,
     )
     if data.plan.rows.discrete:
         family = replace(

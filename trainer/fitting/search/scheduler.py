@@ -26,6 +26,9 @@ _PROMISE = 0.4  # The merit of a family that has earned nothing, but whose loss 
 _NEAR = 0.06  # One is this share of what the best model gains on predicting a constant.
 _LEAST_NEAR = 0.004  # The other is this share of the best loss.
 _LEAST_SHARES = 0.3  # Where the families' shares add up to less, each takes longer slices.
+# A short search tries fewer candidates, not each for too little time to show its worth. So shares
+# are of at least so many seconds, but never of more than this multiple of the search's time.
+_USUAL_SECONDS, _MOST_STRETCH = 40, 3
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,8 @@ class Scheduler:
         heads = len(trials.heads)
         self._proposals = Proposals(heads, seed, trials.most_microseconds, timed=self._timed)
         shares = sum(family.share for family in self._families)
-        self._seconds = seconds * max(1, _LEAST_SHARES / shares)  # What the shares are shares of.
+        stretch = max(1, _LEAST_SHARES / shares, min(_MOST_STRETCH, _USUAL_SECONDS / seconds))
+        self._seconds = seconds * stretch  # What the shares are shares of.
 
     def next(
         self, weights: dict[int, float], left: float, paused: Collection[Trial], *, may_start: bool
@@ -109,13 +113,15 @@ class Scheduler:
         The `free` families, which learn nothing, go first, then the user's, then the others. The
         first built-in family gets a slice for each variant of the head, to find the best. The head
         gives the targets and the loss, and a variant may put the label on another scale.
+
+        A family is passed over if its `least_seconds` would take more than half of the time left.
         """
         trials = self._trials
         for family in sorted(self._families, key=lambda family: not family.free):
             tries_heads = family is self._builtin[0]
             wanted = len(trials.heads) if tries_heads else 1
             for variant in range(len(trials.of(family.name)), wanted):
-                if left >= family.least_seconds or not (trials.finished or trials.running):
+                if left >= 2 * family.least_seconds or not (trials.finished or trials.running):
                     head = variant if tries_heads else self._best_head()
                     candidate = self._proposals.initial(family, 0, head)
                     yield Slice(family, candidate, min(left, family.share * self._seconds))
