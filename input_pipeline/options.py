@@ -156,6 +156,9 @@ class ColumnOptions(Options):
         "Kinds for some columns, as a dict: float, int, object (categorical), datetime, text "
         "or ignored.",
     )
+    union_columns: bool = option(
+        False, "Let training files have different columns. One that a file lacks is missing there."
+    )
     to_drop: Texts = option((), "Columns to leave out of the model and of its inputs.")
     schema_path: Text | None = Field(
         default=None,

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from input_pipeline.framings.related.options import RelatedOptions
 from input_pipeline.options import ReadOptions
 from trainer.commands.inputs import read_inputs, scoring_syntax
 from trainer.commands.outputs import JsonOptions, PageOptions, require_page_libraries
-from trainer.commands.printing import drift_text
+from trainer.commands.printing import table_text
 
 
 class _DriftOptions(JsonOptions, PageOptions, RelatedOptions, ReadOptions):
@@ -32,3 +33,16 @@ def run(arguments: Sequence[str]) -> None:
         from trainer.report.command_pages import write_drift
 
         write_drift(options.output, export, result)
+
+
+def drift_text(report: dict[str, Any]) -> str:
+    """Format the result of `drift`: the prediction, then the columns that moved most."""
+    columns = sorted(report["columns"], key=lambda x: (x["drifted"], x["distance"]), reverse=True)
+    rows = [["", "distance", "drifted", "largest change"]]
+    for column in (report["prediction"], *columns):
+        if column["distance"] is not None:
+            drifted = "yes" if column["drifted"] else "no"
+            rows.append([column["name"], f"{column['distance']:.3f}", drifted, column["change"]])
+    count = sum(column["drifted"] for column in columns)
+    table = table_text(rows, "  ")
+    return f"{count} of {len(columns)} columns drifted, in {report['rows']:,} rows.\n\n{table}"

@@ -95,19 +95,6 @@ def segments_text(column: str, report: dict[str, Any], prefix: str, metric: str)
     return table_text(rows, "  ")
 
 
-def drift_text(report: dict[str, Any]) -> str:
-    """Format the result of `drift`: the prediction, then the columns that moved most."""
-    columns = sorted(report["columns"], key=lambda x: (x["drifted"], x["distance"]), reverse=True)
-    rows = [["", "distance", "drifted", "largest change"]]
-    for column in (report["prediction"], *columns):
-        if column["distance"] is not None:
-            drifted = "yes" if column["drifted"] else "no"
-            rows.append([column["name"], f"{column['distance']:.3f}", drifted, column["change"]])
-    count = sum(column["drifted"] for column in columns)
-    table = table_text(rows, "  ")
-    return f"{count} of {len(columns)} columns drifted, in {report['rows']:,} rows.\n\n{table}"
-
-
 def leaderboard_text(board: dict[str, Any]) -> str:
     """Format a search's `leaderboard.json`, with the ensemble's members first."""
     rows = [
