@@ -8,15 +8,12 @@ from pydantic import BaseModel, ConfigDict
 
 from input_pipeline.cells.categories import Style
 from input_pipeline.cells.dates import DAY, USUAL_FIRST_YEAR
-from input_pipeline.options import Kind
+from input_pipeline.options import Kind, Role
 
 LARGEST_VOCABULARY = 10_000  # The most categories in a `vocabulary`, and so the most classes.
 
 # How training's numbers would say 5%: `signed` as 5%, `points` as 5, and `fractions` as 0.05.
 Percent = Literal["signed", "points", "fractions"]
-# A `key` identifies rows in the output. The label is proportional to an `exposure`, such as a time
-# at risk. A `split` column says which rows train, validate and test.
-Role = Literal["feature", "key", "target", "weight", "exposure", "split", "dropped"]
 
 
 class Column(BaseModel):

@@ -59,6 +59,11 @@ class LearnedRows(BaseModel):
         bits, tested = self._bits(), fingerprints[fingerprints <= np.uint64(self.largest)]
         return MatchCounts(len(tested), int(bits[tested % np.uint64(len(bits))].sum()))
 
+    def may_hold(self, fingerprints: Array) -> Array:
+        """Mark the rows that may be training rows. All others surely are not."""
+        bits = self._bits()
+        return (bits[fingerprints % np.uint64(len(bits))] > 0) | (fingerprints > self.largest)
+
     def learned_share(self, matches: MatchCounts) -> float | None:
         """Estimate the share of the tested rows that training had.
 

@@ -15,6 +15,13 @@ from input_pipeline.cells.date_layouts import layout_of_format
 from utils.options import ByteCount, Options, Text, Texts, one_of, option
 
 Kind = Literal["numeric", "categorical", "datetime", "text", "ignored"]
+# A `key` identifies rows in the output. The label is proportional to an `exposure`, such as a time
+# at risk. A `split` column says which rows train, validate and test. A `label` column belongs to a
+# row's label without being a target, as the event of a duration does. Rows that agree in the
+# `query` columns are ranked against each other.
+Role = Literal[
+    "feature", "key", "target", "label", "weight", "exposure", "split", "query", "dropped"
+]
 
 # What `--data_type` accepts for each kind, including the names of NumPy's and pandas' types.
 _KINDS = {
@@ -170,10 +177,15 @@ class ColumnOptions(Options):
     exposure_column: Text | None = option(
         None, "Time or amount at risk. It is an input, and predictions are proportional to it."
     )
+    event_column: Text | None = option(
+        None,
+        "For survival: true where the event happened at the row's duration, which is the target, "
+        "and false where it had not happened yet.",
+    )
     group_column: OneOrSeveral = option(
         None,
-        "The column that names a group or a series, or several that do so together. A group's rows "
-        "stay on one side of every validation split.",
+        "The column that names a group, a series or a query, or several that do so together. A "
+        "group's rows stay on one side of every validation split.",
     )
     time_column: Text | None = option(None, "Dates or numbers: the newest rows validate.")
     split_column: Text | None = option(
@@ -205,7 +217,8 @@ class ReasonOptions(Options):
 
     reasons: int = option(
         0,
-        "Name this many columns with the largest contributions. As slow as explain.",
+        "Give this many columns with the largest contributions, each with its value and its "
+        "contribution. As slow as explain.",
         ge=0,
         le=100,
     )

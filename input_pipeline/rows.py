@@ -20,7 +20,8 @@ class Rows:
 
     Attributes:
         values: The examples' features.
-        labels: int64 class ids, or float64 amounts. Several targets have a column each.
+        labels: int64 class ids, or float64 amounts. Several targets have a column each, and so
+            do a duration and its event.
         weights: From the weight column.
         groups: Integer keys, which are equal for rows with the same value in the group column.
         times: From the time column.

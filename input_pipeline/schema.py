@@ -20,13 +20,15 @@ from pydantic import (
     model_validator,
 )
 
-from input_pipeline.column import Column, Role
+from input_pipeline.column import Column
 from input_pipeline.framings.registry import DEFAULT_FRAMING, FRAMINGS, spec_class
 from input_pipeline.framings.spec import FramingSpec
-from input_pipeline.options import ColumnOptions, Kind, ReadOptions
+from input_pipeline.options import ColumnOptions, Kind, ReadOptions, Role
 from input_pipeline.upgrade import upgraded_schema
 from utils.errors import InputError
 from utils.formats import read_json
+
+_LABEL_ROLES = ("target", "label")
 
 
 class Schema(BaseModel):
@@ -118,8 +120,18 @@ class Schema(BaseModel):
 
     @property
     def ordering_columns(self) -> ColumnOptions:
-        """Options that name the time and group columns, where an example has several rows."""
+        """Options that name the time and group columns that scoring a table needs.
+
+        They are those of a series if an example has several rows, or those of a ranking's query.
+        """
+        if self.query_names:
+            return ColumnOptions(group_column=self.query_names)
         return ColumnOptions(**self.framing.model_dump(include={"time_column", "group_column"}))
+
+    @property
+    def query_names(self) -> tuple[str, ...]:
+        """The names of the columns that say which rows are ranked against each other."""
+        return tuple(column.name for column in self.columns if column.role == "query")
 
     def typical_input(self, column: Column) -> Any:
         """Return a column's typical value, as the export takes it in one request.
@@ -149,10 +161,11 @@ class Schema(BaseModel):
     def line_columns(self, *, labelled: bool) -> list[Column]:
         """Return the columns of a CSV line for the signature `csv_labelled`, or else for `csv`.
 
-        A line for `csv` lacks the targets, unless their past values are inputs.
+        A line for `csv` lacks the `label_columns`, unless their past values are inputs.
         """
-        has_targets = labelled or self.framing.sees_past_labels
-        return [column for column in self.columns if has_targets or column.role != "target"]
+        if labelled or self.framing.sees_past_labels:
+            return list(self.columns)
+        return [column for column in self.columns if column.role not in _LABEL_ROLES]
 
     def with_role(self, role: Role) -> Column | None:
         """Return the first column with this role, if there is one."""
@@ -161,6 +174,11 @@ class Schema(BaseModel):
     @property
     def targets(self) -> list[Column]:
         return [column for column in self.columns if column.role == "target"]
+
+    @property
+    def label_columns(self) -> list[Column]:
+        """The columns that a row's label is read from: the targets, and any `label` column."""
+        return [column for column in self.columns if column.role in _LABEL_ROLES]
 
     def for_target(self, name: str) -> Self:
         """Return the schema of one target. The others go, or become features if they are inputs."""

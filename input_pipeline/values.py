@@ -8,7 +8,7 @@ models to examples, and the *head* is the task, which turns a model's outputs in
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, Protocol, Self
 
@@ -174,6 +174,19 @@ def iso_dates(seconds: Array | list[float], unit: Literal["s", "us"]) -> Array:
 def seconds_of(dates: Array) -> Array:
     """Turn ISO 8601 texts or NumPy dates into seconds since 1970."""
     return (dates.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+
+
+def cells_by_name(schema: Schema, values: Values) -> dict[str, Any]:
+    """Return each feature's numbers, category keys or texts, by its name."""
+    columns = schema.features("numeric", "datetime") + schema.features("categorical")
+    cells = [*values.numbers.T, *values.categories.T, *values.texts]
+    return {x.name: y for x, y in zip(columns + schema.features("text"), cells, strict=True)}
+
+
+def values_of(schema: Schema, cells: Mapping[str, Any]) -> Values:
+    """Undo `cells_by_name`. The schema may have fewer features than there are cells."""
+    rows = len(next(iter(cells.values())))
+    return gather_values(schema, rows, lambda column: cells[column.name])
 
 
 def gather_values(schema: Schema, rows: int, read: Callable[[Column], Array]) -> Values:

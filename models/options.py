@@ -41,8 +41,9 @@ class ModelOptions(Options):
 
     name: Annotated[str, BeforeValidator(family_name)] = option(
         "auto",
-        "auto, boostedtrees, realmlp, mixer, kmeanscluster; linear, dnn, combined or polynomial "
-        "followed by classifier or regressor; or FILE.py:FUNCTION for your own Keras model.",
+        "auto, boostedtrees, realmlp, mixer, kmeanscluster, anomalydetector; linear, dnn, combined "
+        "or polynomial followed by classifier or regressor; or FILE.py:FUNCTION for your own "
+        "Keras model.",
     )
     task_type: Annotated[str, BeforeValidator(one_of(TASKS))] | None = option(
         None, f"{', '.join(TASKS)}. Default: from --name, else the target."

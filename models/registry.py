@@ -1,4 +1,4 @@
-"""What each value of `--name` stands for: a search, or a family of networks.
+"""What each value of `--name` stands for: a search, a family of networks, or anomaly detectors.
 
 A *search* trains many candidate models and ensembles the best. `auto` tries learners of many kinds,
 while `boostedtrees` and `realmlp` keep to one kind. A *family* is one architecture, which the flags
@@ -25,7 +25,7 @@ class Family:
     """A kind of model that `--name` can ask for.
 
     Attributes:
-        module: The module in `models.networks` that builds it. Empty for a search.
+        module: The module in `models.networks` that builds it. Empty if it is no network.
         task: The one task that it can learn, or None if it suits several.
         flags: The flags that affect it, of those that do not affect every family.
     """
@@ -33,6 +33,10 @@ class Family:
     module: str
     task: str | None
     flags: tuple[str, ...]
+
+    @property
+    def is_network(self) -> bool:
+        return bool(self.module)
 
     def load(self) -> ModuleType:
         return import_module(f"models.networks.{self.module}")
@@ -53,6 +57,7 @@ FAMILIES = {
     "polynomialregressor": Family("polynomial", "regression", _POLYNOMIAL),
     "mixer": Family("mixer", None, (*_MIXER, *_GRADIENTS)),
     "kmeanscluster": Family("kmeans", "clustering", ("num_clusters",)),
+    "anomalydetector": Family("", "anomaly", ()),
 }
 CUSTOM = Family("custom", None, ("deep_opt", *_GRADIENTS))
 _ACCEPTED_MISSPELLINGS = {"dnnregresssor": "dnnregressor"}

@@ -106,8 +106,8 @@ def _reuse_onnx_sessions(stack):
 
 def _shorten_the_report(stack):
     """Most jobs' reports are never read."""
-    _replace(stack, "trainer.fitting.records._SECONDS_FOR_IMPORTANCE", 0)
-    _replace(stack, "trainer.report.effects._SECONDS", 0)
+    _replace(stack, "trainer.fitting.records.column_worth", lambda *_: None)
+    _replace(stack, "trainer.loading.data.Data.report_effort", 0)
     _replace(stack, "matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 

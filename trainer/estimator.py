@@ -193,10 +193,12 @@ class Estimator:
         return self._loaded().drift(data, related=related, **self._reading())
 
     def importance(self, data: Data | None = None, *, related: Related = None) -> "pd.DataFrame":
-        """Measure how far the prediction moves when each column takes another value.
+        """Measure how much worse the model scores when each column's values are shuffled.
+
+        Without labels, it is how far the prediction moves instead.
 
         Args:
-            data: The rows to measure on. Default: the result for training rows, as in the report.
+            data: The rows to measure on. Default: the result for validation rows, as in the report.
             related: Each related table's data, by its name.
 
         Returns:

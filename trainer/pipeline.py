@@ -11,7 +11,7 @@ identify the data and how it was read, so that two runs or two processes can be 
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import pyarrow
@@ -35,13 +35,15 @@ from trainer.job.host import Host
 from trainer.job.options import TrainOptions
 from trainer.job.run import Run
 from trainer.job.tracking import log_to_mlflow
+from trainer.loading.column_choice import ColumnChoice
 from trainer.loading.data import Data
+from trainer.loading.earlier_model import EarlierModel
 from trainer.loading.upgrade import JobReader
 from utils import storage
 from utils.custom_metric import CustomMetric
-from utils.errors import InputError, require_trainer
+from utils.errors import InputError, listing, require_trainer
 from utils.formats import Damaged, write_stamped
-from utils.log import collected_notices, logger, logging_level, notice
+from utils.log import collected_notices, logger, logging_level, notice, without_notices
 from utils.resources import LIBRARY_BYTES, release_memory
 from utils.stopwatch import Stopwatch
 
@@ -78,6 +80,11 @@ def run_job(
     with ExitStack() as stack:
         stack.enter_context(logging_level(options.logging_level))
         notices = stack.enter_context(collected_notices())
+        earlier_model = (
+            EarlierModel.open(options.warm_start_from) if options.warm_start_from else None
+        )
+        if earlier_model:
+            options = earlier_model.continued_by(options)
         cluster = Cluster.of_environment()
         host = host or Host()
         # For a search, the job's processes may form a Dask cluster. All but the chief then only
@@ -101,8 +108,10 @@ def run_job(
         if team.is_chief:
             run.folder.open(stack)
         _load_user_code(options)
-        reader = JobReader(source, eval_source, clock, comparable=host.is_trial)
-        data = reader.read_for(run.folder, options)
+        reader = JobReader(
+            source, eval_source, clock, comparable=host.is_trial, earlier_model=earlier_model
+        )
+        data = _read(reader, run, options)
         for flag in options.without_effect(data.target.task):
             notice(f"--{flag} has no effect on this {options.name} job.")
         if team.is_chief:
@@ -116,6 +125,32 @@ def train_model(data: Data, run: Run) -> "Outcome":
     from trainer.fitting.flow import fit_model
 
     return fit_model(data, run)
+
+
+def _read(reader: JobReader, run: Run, options: TrainOptions) -> Data:
+    """Read the job's data. With `--max_columns`, choose among its columns and read only those.
+
+    A job that goes on keeps the choice that it began with.
+    """
+    if not options.max_columns:
+        return reader.read_for(run.folder, options)
+    earlier_config = run.folder.earlier_config
+    if stored := earlier_config and earlier_config["data"].get("column_choice"):
+        choice = ColumnChoice.model_validate(stored)
+    else:
+        from trainer.fitting.fewer_columns import choose_columns
+
+        with without_notices():  # The second reading gives those of the columns that stay.
+            all_columns = reader.read(options, None)
+        with run.clock.stage("choose columns"):
+            choice = choose_columns(all_columns, options.max_columns)
+        del all_columns
+    if choice.left_out:
+        notice(f"--max_columns {options.max_columns} leaves out {listing(choice.left_out)}.")
+    fewer = options.model_copy(update={"to_drop": (*options.to_drop, *choice.left_out)})
+    data = reader.read_for(run.folder, fewer)
+    facts = data.facts | {"column_choice": choice.model_dump()}
+    return replace(data, column_choice=choice, facts=facts)
 
 
 def _load_user_code(options: TrainOptions) -> None:
@@ -154,7 +189,7 @@ def _run_chief(data: Data, reader: JobReader, run: Run) -> JobResult:
         log_to_mlflow(data.options, folder, export, metrics)
     if host.tuner:
         training = metrics["training"]  # The final scores come after every step or trial.
-        host.tuner(1 + training.get("steps", training.get("trials")), metrics["eval"])
+        host.tuner(1 + training.get("steps", training.get("trials", 0)), metrics["eval"])
     return JobResult(folder.path, export, metrics)
 
 
@@ -249,6 +284,8 @@ def _train_and_export(data: Data, run: Run) -> Report:
     release_memory()
     with clock.stage("test" if data.test_rows else "evaluate"):
         metrics = scores_of(outcome, data)
+    if data.column_choice:
+        metrics["column_choice"] = data.column_choice.model_dump()
     if later:
         metrics["later"] = later
 

@@ -56,6 +56,7 @@ def lines(title: str, caption: str, x: str, y: str, curves: Sequence[Line], **st
 
     The keywords of `style` are:
         marker: Matplotlib's marker for each point of the curves.
+        dashed: A second line for each curve, which is drawn dashed in that curve's colour.
         dots: Further points, which are not joined.
         diagonal: Whether to draw a dashed line from (0, 0) to (1, 1).
         unit: Whether both axes run from 0 to 1.
@@ -67,6 +68,8 @@ def lines(title: str, caption: str, x: str, y: str, curves: Sequence[Line], **st
         for index, curve in enumerate(curves):
             look = {"color": COLOURS[index]} if has_colour_for_each else _FAINT_LINE
             axes.plot(*curve, marker=style.get("marker"), markersize=4, **look)
+        for curve, colour in zip(style.get("dashed", ()), COLOURS, strict=False):
+            axes.plot(*curve, "--", color=colour, lw=1)
         if "dots" in style:
             axes.plot(*style["dots"], "o", color=COLOURS[1], markersize=4)
         if style.get("diagonal"):

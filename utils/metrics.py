@@ -27,9 +27,12 @@ class Scored:
         bounds: The lower and the upper ends of the intervals.
         quantiles: The predicted quantiles, by level.
         power: The power of the Tweedie deviance.
+        times: If the estimates are `[rows, times]` survival curves, the time of each column. The
+            labels are then `[rows, 2]`: a duration, and 1 if the event happened at its end.
         parts: For a model of several targets, each target's labelled rows and answers, by its name.
             `labels` then has a column for each target, with NaN where a row lacks that label.
         row_facts: Further arrays with an entry for each row, by name, for a task or a command.
+            Rows that are ranked against each other share a number in `queries`.
     """
 
     labels: Array
@@ -39,6 +42,7 @@ class Scored:
     bounds: tuple[Array, Array] | None = None
     quantiles: dict[float, Array] = field(default_factory=dict)
     power: float = 1.5
+    times: Sequence[float] = ()
     parts: dict[str, "Scored"] = field(default_factory=dict)
     row_facts: dict[str, Array] = field(default_factory=dict)
 
@@ -216,7 +220,9 @@ METRICS: dict[str, Callable[[Scored], float]] = {
 }
 HIGHER_IS_BETTER = frozenset(
     {"accuracy", "balanced_accuracy", "f1", "mcc", "auc", "average_precision", "r2"}
+    | {"concordance", "ndcg", "mrr"}
 )
+UNDIRECTED = ("flagged",)  # Neither more nor less of these is better.
 FOR_TWO_CLASSES = ("auc", "average_precision")
 
 

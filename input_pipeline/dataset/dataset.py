@@ -72,7 +72,8 @@ class Dataset:
         learned: Counts the training rows' fingerprints, which are hashes. The export keeps a sketch
             of them, to recognise training rows when it scores a table.
         withheld_rows: How many training examples were dropped, since held-out rows repeat them.
-        never_validating: The table's positions of any rows whose labels have chosen its columns.
+        never_validating: The table's positions of any rows whose labels have chosen its columns,
+            or which the weights of a warm start have learned.
         validation_with_new_classes: All validation examples, if some are of a class that training
             lacks. No learner can take those, so the split's plan leaves them out.
     """
@@ -107,11 +108,18 @@ class Dataset:
         self.training.add(training)
         if training.fingerprints is not None:
             self.learned.add(training.fingerprints)
-        for counts, labels in zip(self.counts, np.atleast_2d(training.labels.T), strict=True):
+        # Each target has a column of labels. A duration has a second one, for its event.
+        for counts, labels in zip(self.counts, np.atleast_2d(training.labels.T), strict=False):
             counts.add(labels, training.weights)
         if rows.marks is not None:
             self.validation.add(rows.marked(VALIDATION))
             self.test_rows += int(np.sum(rows.marks == TEST))
+
+    def must_train_with(self, positions: Array) -> Array:
+        """Return `never_validating` together with these further positions of the table."""
+        if self.never_validating is None:
+            return positions
+        return np.union1d(self.never_validating, positions)
 
     def require_one_test(self, tables: Tables) -> None:
         """Refuse a test table, if the training table has marked test rows already."""

@@ -102,8 +102,9 @@ class RowReader:
 def require_columns(table: Table, schema: Schema, *, labelled: bool) -> None:
     """Refuse a table that lacks a column which the model needs, or a target if `labelled`."""
     table.require([column.name for column in schema.features()], "that the model needs")
+    table.require(schema.query_names, "that names each row's query")
     table.require(schema.ordering_columns.groups_and_time, "that orders the rows")
-    table.require([target.name for target in schema.targets if labelled], "with the labels")
+    table.require([column.name for column in schema.label_columns if labelled], "with the labels")
     refuse_misnamed_keys(table, schema)
 
 
@@ -112,12 +113,17 @@ def read_split_arrays(
 ) -> dict[str, Any]:
     """Read those of the group, time and split columns that the options name.
 
-    They are returned as `groups`, `times` and `marks`, the fields of `Rows`. A missing time or an
-    unknown mark is refused in the rows of the mask `checked`, which by default is all rows.
+    They are returned as `groups`, `times` and `marks`, the fields of `Rows`. A missing query or
+    time, or an unknown mark, is refused in the rows of the mask `checked`, which by default is all
+    rows.
     """
     arrays = {}
     if options.group_columns:
         arrays["groups"] = _group_keys(reader, options.group_columns)
+    for query in reader.schema.query_names:
+        cells = reader.block.columns[query]
+        is_blank = ARRAYS.length(cells.texts)[cells.codes] == 0
+        reader.refuse(query, checked & is_blank, "A ranking needs a query in every row.")
     if name := options.time_column:
         arrays["times"] = times = reader.read(reader.schema.named(name))
         reader.refuse(name, checked & np.isnan(times), "--time_column needs a time in every row.")
@@ -141,7 +147,7 @@ def _group_keys(reader: BlockReader, names: Sequence[str]) -> Array:
 def row_fingerprints(reader: BlockReader) -> Array:
     """Hash each of a block's rows by its features and labels, however the file spells them."""
     schema = reader.schema
-    columns = {column.name: column for column in (*schema.features(), *schema.targets)}
+    columns = {column.name: column for column in (*schema.features(), *schema.label_columns)}
     reader.prepare(list(columns.values()))
     keys = (
         cell_keys(reader.distinct(column))[reader.block.columns[name].codes]

@@ -81,6 +81,10 @@ class TrainingSource(Protocol):
     def earlier_schema(self) -> Schema | None:
         """The schema that the job began with, if this run goes on from an earlier one."""
 
+    @property
+    def kept_schema(self) -> Schema | None:
+        """Another job's schema, whose kinds and input names `--schema` or a warm start keeps."""
+
     def with_options(self, **changes: object) -> Self:
         """Return the same source with other values for some options."""
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from input_pipeline.column import Column
 from input_pipeline.decoding.block_reader import BlockReader
+from input_pipeline.labels.events import read_known_anomalies, with_events
 from input_pipeline.labels.filter import LabelFilter
 from input_pipeline.labels.target import MISSING, UNSEEN, Target
 from input_pipeline.quantities.outliers import is_far
@@ -25,9 +26,15 @@ def read_labels(reader: BlockReader, target: Target) -> tuple[Array, Array]:
     """
     schema = reader.schema
     if not schema.targets:
-        return np.zeros(reader.block.rows), np.ones(reader.block.rows, bool)
+        return read_known_anomalies(reader, target), np.ones(reader.block.rows, bool)
     if not target.targets:
-        return _read_target(reader, schema.targets[0], target)
+        labels, labelled = _read_target(reader, schema.targets[0], target)
+        if schema.query_names:
+            fix = "A relevance is 0 for a row of no use, and higher for a better one."
+            reader.refuse(schema.targets[0].name, labelled & (labels < 0), fix)
+        if schema.with_role("label"):
+            return with_events(reader, labels, labelled), labelled
+        return labels, labelled
     columns = []
     for name, part in target.targets.items():
         labels, labelled = _read_target(reader, schema.named(name), part)

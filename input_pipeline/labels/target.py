@@ -20,6 +20,22 @@ UNSEEN = -2  # The class id of a label that training never saw.
 _ALWAYS_ALLOWED_CLASSES = 50  # More classes need two rows each on average.
 
 
+class LifeTable(BaseModel):
+    """The intervals into which a survival model cuts time, and how all training rows fared in them.
+
+    Attributes:
+        ends: The time at which each interval ends, which belongs to it. The first starts at 0.
+        survival: The Kaplan-Meier estimate of the share of rows without an event by each end.
+        event_times: The mean time of each interval's events.
+    """
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    ends: list[float] = []
+    survival: list[float] = []
+    event_times: list[float] = []
+
+
 class Target(BaseModel):
     """What a job predicts, and the options that bear on it. It is stored with the model.
 
@@ -35,6 +51,7 @@ class Target(BaseModel):
         filter_ignores_case: Whether `keep_labels` and `drop_labels` match in any case.
         never_negative: Whether no training label was below zero.
         threshold: The probability above which an export decides for the positive of two classes.
+        life_table: For survival, the intervals of time.
         targets: A `Target` for each column, if the job has several.
 
     The other fields hold the job's options of the same names.
@@ -61,6 +78,14 @@ class Target(BaseModel):
     increasing: tuple[str, ...] = ()
     decreasing: tuple[str, ...] = ()
     threshold: float | None = None
+    min_precision: float | None = None
+    min_recall: float | None = None
+    error_costs: tuple[float, ...] = ()
+    condition: str | None = None
+    times: tuple[float, ...] = ()
+    life_table: LifeTable = LifeTable()
+    top_k: int = 10
+    contamination: float = 0.01
     targets: dict[str, "Target"] = {}
 
     @property

@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from input_pipeline.column import Column, Role
+from input_pipeline.column import Column
 from input_pipeline.labels.filter import LabelFilter
-from input_pipeline.options import ColumnOptions, Kind, ReadOptions
+from input_pipeline.options import ColumnOptions, Kind, ReadOptions, Role, names_in
 from input_pipeline.profile.formats import FormatInference
 from input_pipeline.profile.kinds import KindInference
 from input_pipeline.profile.notation import Notation, likely_notation
@@ -48,6 +48,8 @@ def profile(
     group_kinds: Mapping[str, Kind] | None = None,
     *,
     prefers_amounts: bool = False,
+    earlier: Schema | None = None,
+    task_roles: Mapping[str, Role] | None = None,
 ) -> Profile:
     """Decide each column's role, kind, formats and statistics from the table's training rows.
 
@@ -58,10 +60,13 @@ def profile(
         group_kinds: The group columns' kinds in the job that this one continues. A group is read
             as categories unless that or `--schema` makes it numbers or dates.
         prefers_amounts: Whether a target of a few whole numbers holds amounts, not classes.
+        earlier: Another job's schema, whose kinds and input names are kept. Default: `--schema`.
+        task_roles: The roles that the task gives to some flags' columns, in place of the usual.
     """
     table.require_same_columns()
-    roles = column_roles(table, options)
-    earlier = Schema.read(options.schema_path) if options.schema_path else None
+    roles = column_roles(table, options, task_roles)
+    if earlier is None and options.schema_path:
+        earlier = Schema.read(options.schema_path)
     earlier_inputs = {column.name: column for column in earlier.inputs} if earlier else {}
     kinds = {name: column.kind for name, column in earlier_inputs.items()} | options.data_type
     if target_kind:
@@ -72,7 +77,7 @@ def profile(
             group_kinds[name] = earlier_inputs[name].kind
 
     fully_counted = {name for name, kind in kinds.items() if kind == "categorical"}
-    fully_counted |= {*options.target_names, *groups}
+    fully_counted |= {*options.target_names, *groups, *names_in(options.event_column)}
     survey = TableSurvey(reading, options, labels or LabelFilter(), chosen, fully_counted)
     summaries, conventions, label_notices = survey.summarise(table, {})
     notices = table.notices() + _schema_changes(earlier, table, options) + label_notices
@@ -139,8 +144,12 @@ def _column(
             kind = "datetime" if summary.is_mostly("datetime") else "numeric"
     elif role == "exposure":
         kind = "numeric"
-    elif role in ("key", "split", "dropped") or kind == "ignored":
-        return inference.ignored("it is the key" if role == "key" else "it was left out by request")
+    elif role == "label":
+        kind = "categorical"
+    elif role in ("key", "query"):
+        return inference.ignored(f"it is the {role}")
+    elif role in ("split", "dropped") or kind == "ignored":
+        return inference.ignored("it was left out by request")
     elif role == "weight":
         kind = "numeric"
     if kind is None:
@@ -169,12 +178,12 @@ def _as_group(inference: KindInference, column: Column, earlier_kind: Kind | Non
 
 
 def _schema_changes(earlier: Schema | None, table: Table, options: ColumnOptions) -> list[str]:
-    """Return notices of the inputs that the table has gained or lost since `--schema`."""
+    """Return notices of the inputs that the table has gained or lost since an earlier schema."""
     if earlier is None:
         return []
-    notices = []
+    notices, source = [], "--schema" if options.schema_path else "the earlier model"
     if new := [name for name in table.names if name not in (*earlier.names, *options.to_drop)]:
-        notices.append(f"{listing(new)}: not in --schema, so clients must now send it too.")
+        notices.append(f"{listing(new)}: not in {source}, so clients must now send it too.")
     if gone := [column.name for column in earlier.inputs if column.name not in table.names]:
-        notices.append(f"{listing(gone)}: in --schema, but no longer an input.")
+        notices.append(f"{listing(gone)}: in {source}, but no longer an input.")
     return notices

@@ -1,18 +1,22 @@
 """Each column's role, such as feature, target or weight, from the flags that name columns."""
 
-from input_pipeline.column import Role
-from input_pipeline.options import ColumnOptions, names_in
+from collections.abc import Mapping
+
+from input_pipeline.options import ColumnOptions, Role, names_in
 from input_pipeline.reading.table import Table
 from utils.errors import InputError
 
 
-def column_roles(table: Table, options: ColumnOptions) -> dict[str, Role]:
+def column_roles(
+    table: Table, options: ColumnOptions, by_flag: Mapping[str, Role] | None = None
+) -> dict[str, Role]:
     """Return the role of each of the table's columns. Refuse a flag that names an absent one.
 
     The group and the time column have no role of their own. They are features unless dropped.
+    `by_flag` has the roles that the job's task gives to some flags' columns, in place of the usual.
     """
     table.require([name for name in options.target_names if name], "for --target_var")
-    for purpose in ("key", "weight", "exposure", "group", "time", "split"):
+    for purpose in ("key", "weight", "exposure", "event", "group", "time", "split"):
         if columns := getattr(options, f"{purpose}_column"):
             table.require(names_in(columns), f"for --{purpose}_column")
     table.require(options.data_type, "for --data_type")
@@ -26,10 +30,13 @@ def column_roles(table: Table, options: ColumnOptions) -> dict[str, Role]:
         **dict.fromkeys(options.target_names, "target"),
         options.weight_column: "weight",
         options.exposure_column: "exposure",
+        options.event_column: "label",
         options.split_column: "split",
     }
     if clash := [name for name in dropped if name in roles]:
         raise InputError(f"--to_drop names {clash[0]!r}, which is the {roles[clash[0]]} column.")
+    for flag, role in (by_flag or {}).items():
+        roles |= dict.fromkeys(names_in(getattr(options, flag)), role)
     return {
         name: roles.get(name, "dropped" if name in dropped else "feature") for name in table.names
     }

@@ -48,7 +48,7 @@ class Expected:
         return cls(
             [name for name in schema.names if name not in added],
             schema.headerless,
-            targets=[column.name for column in schema.targets],
+            targets=[column.name for column in schema.label_columns],
             features=[name for name in features if name not in added],
             dates=[column.name for column in schema.columns if column.kind == "datetime"],
             used=[*used, *time_and_group, *schema.framing.linking_columns],

@@ -102,6 +102,8 @@ class RequestReader:
 def request_of(reader: BlockReader, target: Target | None = None) -> Request:
     """Read a block's inputs, and the columns that order its rows. A `target` adds the labels."""
     facts = read_split_arrays(reader, reader.schema.ordering_columns)
+    if reader.schema.query_names:
+        facts["queries"] = facts.pop("groups")
     if target:
         facts["labels"], facts["usable"] = read_labels(reader, target)
         facts["fingerprints"] = row_fingerprints(reader)  # A hash of each row.

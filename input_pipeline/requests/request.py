@@ -52,7 +52,8 @@ class Request:
         facts: Arrays with an entry for each result. With a target, they are `labels`, any
             `weights`, `usable` (it has a label, and a weight above 0) and `fingerprints` (hashes
             that show which rows training saw). Results that are not independent share a number in
-            `units`. `segments` and `segment_names` are for `Query.by`. A framing may add others.
+            `units`. `segments` and `segment_names` are for `Query.by`. Rows that are ranked
+            against each other share a number in `queries`. A framing may add others.
         cells: The key's cells and the kept columns', by name.
         values: Each feature's values by name, for `Query.with_values`.
         other: The same request for the model of `Query.other_schema`.

@@ -38,12 +38,17 @@ class SplitRules:
             so that a tuner can compare jobs.
         sampled: Whether the rows are a sample. They then get a holdout, which a model of all the
             table's rows can share.
+        whole_groups: Whether a group must stay on one side even of a split by time, as a query's
+            rows must.
+        ignores_labels: Whether the labels must have no say in the split, since none is learned.
     """
 
     seed: int = 0
     cross_validates: bool = False
     comparable: bool = False
     sampled: bool = False
+    whole_groups: bool = False
+    ignores_labels: bool = False
 
     @property
     def split_seed(self) -> int:
@@ -73,6 +78,7 @@ class SplitPlan:
         unscored: The fingerprints of rows that repeat occasionally, and so may both train and
             validate. No reported score counts them.
         withheld: The fingerprints of rows that must not train, since a held-out row equals them.
+        whole_groups: Whether a split by time has kept each group on one side.
     """
 
     rows: Rows
@@ -82,6 +88,7 @@ class SplitPlan:
     originals: Array | None = None
     unscored: Array | None = None
     withheld: Array = field(default_factory=lambda: np.empty(0, np.uint64))
+    whole_groups: bool = False
 
     @classmethod
     def of(cls, rows: Rows, rules: SplitRules, never_validating: Array | None = None) -> Self:
@@ -90,11 +97,18 @@ class SplitPlan:
         The copies of a row stay together, as a group's rows do. `never_validating` has the table's
         positions of rows that must train. There are then fewer folds, of the usual size.
         """
+        if rules.ignores_labels:
+            unlabelled = replace(rows, labels=np.zeros(len(rows)))
+            plan = cls.of(unlabelled, replace(rules, ignores_labels=False), never_validating)
+            return replace(plan, rows=rows)
         originals, occasional = find_repeats(rows)
         must_train = _must_train(rows, originals, never_validating)
         if rows.times is not None:
-            fold = Fold.validating((rows.times >= holdout_start(rows.times)) & ~must_train)
-            return cls(rows, [fold], "time", rules.cross_validates, originals)
+            validates = (rows.times >= holdout_start(rows.times)) & ~must_train
+            if rules.whole_groups:
+                validates = _of_whole_groups(rows, validates)
+            folds, refits = [Fold.validating(validates)], rules.cross_validates
+            return cls(rows, folds, "time", refits, originals, whole_groups=rules.whole_groups)
         is_large = rules.sampled or len(rows) > _MOST_ROWS_IN_FOLDS
         has_many_classes = rows.discrete and rows.labels.max() >= _MOST_CLASSES_IN_FOLDS
         is_holdout = is_large or has_many_classes or rules.comparable or not rules.cross_validates
@@ -141,7 +155,7 @@ class SplitPlan:
     @property
     def has_new_groups(self) -> bool:
         """Whether a row at serving time is taken to be of a group that training never saw."""
-        return self.rows.groups is not None and self.by != "time"
+        return self.rows.groups is not None and (self.by != "time" or self.whole_groups)
 
     @cached_property
     def units(self) -> Array:
@@ -270,7 +284,7 @@ class SplitPlan:
         held_out = self.validation
         if self.by == "user" or not len(held_out):
             return np.zeros(len(rows), bool)
-        if rows.times is not None and held_out.times is not None:
+        if rows.times is not None and held_out.times is not None and not self.whole_groups:
             return rows.times >= held_out.times.min()
         if rows.groups is not None and held_out.groups is not None:
             return np.isin(rows.groups, held_out.groups)
@@ -302,6 +316,18 @@ def _must_train(rows: Rows, originals: Array | None, positions: Array | None) ->
     marked = np.isin(rows.sources, positions)
     units = originals if rows.groups is None else rows.groups
     return marked if units is None or rows.times is not None else np.isin(units, units[marked])
+
+
+def _of_whole_groups(rows: Rows, marked: Array) -> Array:
+    """Narrow a mask of the newest rows down to the groups that lie wholly among those."""
+    assert rows.groups is not None
+    marked = ~np.isin(rows.groups, rows.groups[~marked])
+    if not marked.any():
+        raise InputError(
+            "each of the newest queries also has older rows, so none can validate. If a query is "
+            "asked anew each time, name the time in --group_column too."
+        )
+    return marked
 
 
 def _always_training(folds: list[Fold]) -> Array:

@@ -19,6 +19,7 @@ from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS, Ops
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
+from input_pipeline.splits.plan import SplitPlan
 from models.heads.evaluation import Evaluation, TotalScores
 from models.heads.outputs import ExportOutputs
 from models.heads.report_section import ReportSection
@@ -37,12 +38,15 @@ class HeadOptions(Protocol):
 
     metric: str | None
     class_balance: str
+    threshold: float | None
     min_precision: float | None
     min_recall: float | None
     error_costs: tuple[float, ...]
     interval_level: float
     increasing: tuple[str, ...]
     decreasing: tuple[str, ...]
+    split_column: str | None
+    event_column: str | None
 
     def model_copy(self, *, update: Mapping[str, Any]) -> Self: ...
 
@@ -66,7 +70,8 @@ class LearnerHints:
     """What learners need to know about a head's loss, so that none asks which task it is.
 
     Attributes:
-        boosting: LightGBM's parameters for the loss.
+        boosting: LightGBM's parameters for the loss. If it has no such objective, they are empty,
+            and it gets the head's `derivatives`.
         forest_criterion: scikit-learn's split criterion for it.
         forest_columns: The share of the columns that a forest tries at each split.
         realmlp_rate: RealMLP's learning rate.
@@ -75,6 +80,8 @@ class LearnerHints:
         extrapolates: Whether a linear model should stay a line beyond the training range.
         dispersion: The factor by which the loss's curvature overstates what one row tells, as it
             does for rare events. Boosting multiplies its L2 penalty by it.
+        has_mean_targets: Whether the labels can be averaged, as forests and kernels need.
+        ranks_queries: Whether only the order of the outputs within each group of rows counts.
     """
 
     boosting: dict[str, Any]
@@ -85,20 +92,24 @@ class LearnerHints:
     curvature: float
     extrapolates: bool
     dispersion: float = 1
+    has_mean_targets: bool = True
+    ranks_queries: bool = False
 
 
 class Head(Frozen):
     """A task: how a learner's outputs become answers, and how those are scored.
 
     Attributes:
-        metric: The name of the default metric, which is a loss.
+        metric: The name of the default metric.
         baseline_titles: The title of each of the `baselines`, by its name.
         needs_calibration: Whether some answers exist only once the head is `calibrated`.
+        decides: Whether it makes decisions that mean the same in two models, as classes do.
     """
 
     metric: ClassVar[str]
     baseline_titles: ClassVar[dict[str, str]]
     needs_calibration: ClassVar[bool] = False
+    decides: ClassVar[bool] = False
 
     @property
     def outputs(self) -> ExportOutputs:
@@ -123,6 +134,13 @@ class Head(Frozen):
 
     def check(self, options: HeadOptions, schema: Schema) -> None:
         """Raise an `InputError` for options that this target rules out."""
+
+    def fitted_target(self, target: Target, options: HeadOptions, plan: SplitPlan) -> Target:
+        """Add to the target what the head must know of the training rows before any learning.
+
+        This may also refuse rows that cannot be learned from.
+        """
+        return target
 
     def targets(self, labels: Array) -> Array:
         """Convert labels to what learners are given."""
@@ -248,6 +266,13 @@ class Supervised(Head):
 
     def gradient(self, outputs: Array, targets: Array) -> Array:
         """Return the derivative of each row's loss with respect to its outputs."""
+        raise NotImplementedError
+
+    def derivatives(self, outputs: Array, targets: Array) -> tuple[Array, Array]:
+        """Return the `gradient`, and the `[rows, units]` curvatures that boosting divides it by.
+
+        Only a loss that LightGBM lacks needs them.
+        """
         raise NotImplementedError
 
     def prior(self, rows: Rows) -> Array:

@@ -20,6 +20,8 @@ Report = dict[str, Any]  # A JSON object.
 MOST_POINTS = 5000  # For the silhouette, whose cost grows with the square of the rows.
 _MOST_MAIN_SCORES = 6  # Bounds the width of a table of segments.
 _MINOR_SCORES = ("brier", "mcc", "threshold", "silhouette")
+RATES = ("selection_rate", "recall", "precision")  # Of two classes. They come with intervals.
+_BASELINES = ("seasonal_naive", "kaplan_meier", "random_order")
 
 
 def sampled_rows(count: int) -> Array:
@@ -35,6 +37,17 @@ def main_scores(metric: str, report: Report) -> list[str]:
     scores = [name for name, value in report.items() if isinstance(value, float)]
     others = [name for name in scores if name not in (metric, *_MINOR_SCORES)]
     return [metric, *others][:_MOST_MAIN_SCORES]
+
+
+def rate_text(report: Report, name: str) -> str:
+    """Spell one of the `RATES` with its interval, or a dash if it is undefined."""
+    interval = report.get("intervals", {}).get(name)
+    return "{:.3f} ({:.3f} to {:.3f})".format(report[name], *interval) if interval else "-"
+
+
+def baselines_in(report: Report) -> dict[str, Report]:
+    """Return the scores of a trivial model, by its name, if a report holds any beside its own."""
+    return {name: report[name] for name in _BASELINES if name in report}
 
 
 def target_report(report: Report, prefix: str) -> Report:

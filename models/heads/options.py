@@ -11,6 +11,7 @@ from models.heads.registry import OBJECTIVES
 from utils.options import Options, Texts, one_of, option, words
 
 Share = Annotated[float, Field(gt=0, lt=1)]
+Time = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 def _two_costs(costs: tuple[float, ...]) -> tuple[float, ...]:
@@ -19,8 +20,8 @@ def _two_costs(costs: tuple[float, ...]) -> tuple[float, ...]:
     return costs
 
 
-def _sorted_levels(levels: tuple[float, ...]) -> tuple[float, ...]:
-    return tuple(sorted(set(levels)))
+def _sorted_distinct(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(sorted(set(numbers)))
 
 
 class AmountOptions(Options):
@@ -33,7 +34,7 @@ class AmountOptions(Options):
         1.5, "Between 1, which is like poisson, and 2, which is like gamma.", gt=1, lt=2
     )
     quantiles: Annotated[
-        tuple[Share, ...], BeforeValidator(words), AfterValidator(_sorted_levels)
+        tuple[Share, ...], BeforeValidator(words), AfterValidator(_sorted_distinct)
     ] = option((), "Levels between 0 and 1 to predict too, such as 0.1 0.5 0.9.")
     interval_level: float = option(0.9, "The share of labels between lower and upper.", gt=0, lt=1)
 
@@ -41,6 +42,9 @@ class AmountOptions(Options):
 class DecisionOptions(Options):
     """Decisions between two classes"""
 
+    threshold: Share | None = option(
+        None, "Decide for the positive class above this probability. Default: 0.5."
+    )
     min_precision: float | None = option(
         None, "Find the most positives that this precision allows.", gt=0, le=1
     )
@@ -57,6 +61,24 @@ class DecisionOptions(Options):
         if len(flags) > 1:
             raise ValueError(f"Give {flags[0]} or {flags[1]}, not both: each sets the threshold.")
         return self
+
+
+class TaskOptions(Options):
+    """Survival, ranking and anomalies"""
+
+    times: Annotated[tuple[Time, ...], BeforeValidator(words), AfterValidator(_sorted_distinct)] = (
+        option(
+            (),
+            "The durations for which to give the chance that the event has not happened yet. "
+            "Default: the quartiles of the events' durations.",
+        )
+    )
+    top_k: int | None = option(
+        None, "How many of a query's first rows count in ndcg. Default: 10.", ge=1
+    )
+    contamination: float | None = option(
+        None, "The share of rows like training's to flag as anomalies. Default: 0.01.", gt=0, le=0.5
+    )
 
 
 class MonotoneOptions(Options):

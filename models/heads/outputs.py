@@ -49,6 +49,13 @@ class ExportOutputs:
         """Return the columns that `predict` writes for these answers."""
         raise NotImplementedError
 
+    def columns_within_queries(self, predictions: Array, queries: Array) -> Arrays:
+        """Return further columns for `predict`, which compare the rows that share a query.
+
+        Both arguments cover a whole table. Only a model whose schema has a query is asked.
+        """
+        raise NotImplementedError
+
     def row_keys(self, rows: Rows) -> Arrays:
         """Return the columns that say which row of the user's table each example answers."""
         assert rows.sources is not None
@@ -66,9 +73,9 @@ class ExportOutputs:
         """Return the index of the estimate that `explain` explains in each row, and its name.
 
         Both arrays are `[rows]`. The names, such as class names, are None where a row has only one
-        estimate.
+        estimate, as it has by default.
         """
-        raise NotImplementedError
+        return np.zeros(len(answers[self.estimates_name]), np.int64), None
 
     def effect_size(self, changes: Array) -> Array:
         """Reduce the absolute changes of a row's estimates, on the last axis, to one number."""

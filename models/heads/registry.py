@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from input_pipeline.options import Kind
+from input_pipeline.options import Kind, Role
 
 if TYPE_CHECKING:
     from input_pipeline.labels.target import Target
@@ -27,6 +27,7 @@ class Task:
             reason, as the words that follow the flag in a message, such as "names a class".
         default_model: The model that trains without `--name`.
         learns_as: Another task, whose networks this one can use too.
+        roles: The roles that it gives to the columns of some flags, in place of the usual ones.
     """
 
     metrics: tuple[str, ...]
@@ -35,8 +36,10 @@ class Task:
     goals: dict[str, str] = field(default_factory=dict)
     default_model: str = "auto"
     learns_as: str | None = None
+    roles: dict[str, Role] = field(default_factory=dict)
 
 
+DECISION_FLAGS = ("threshold", "min_precision", "min_recall", "error_costs")
 # Each loss of a regression, and the metric that it implies.
 OBJECTIVES = {
     "squared_error": "rmse",
@@ -54,7 +57,7 @@ TASKS = {
         target_kind="categorical",
         flags=("n_classes", "class_balance", "shot_bounds"),
         goals={"condition": "names a class"}
-        | dict.fromkeys(("min_precision", "min_recall", "error_costs"), "decides between classes"),
+        | dict.fromkeys(DECISION_FLAGS, "decides between classes"),
     ),
     "regression": Task(
         metrics=(
@@ -75,6 +78,26 @@ TASKS = {
         learns_as="regression",
     ),
     "clustering": Task(metrics=("inertia",), target_kind=None, default_model="kmeanscluster"),
+    "survival": Task(
+        metrics=("brier", "concordance"),
+        target_kind="numeric",
+        goals=dict.fromkeys(("event_column", "times"), "is for survival"),
+        learns_as="regression",
+    ),
+    "ranking": Task(
+        metrics=("ndcg", "mrr"),
+        target_kind="numeric",
+        goals={"top_k": "is for ranking"},
+        learns_as="regression",
+        roles={"group_column": "query"},
+    ),
+    "anomaly": Task(
+        metrics=("flagged", "auc", "average_precision"),
+        target_kind=None,
+        goals={"contamination": "is for anomaly detection", "condition": "names a class"},
+        default_model="anomalydetector",
+        roles={"target_var": "label"},
+    ),
 }
 
 

@@ -1,6 +1,6 @@
 """A task's part of the HTML reports: its charts, its tables, and how it cuts rows into segments."""
 
-from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
@@ -9,6 +9,26 @@ from models.heads.evaluation import Report
 from utils.arrays import Array, Arrays
 from utils.charts import Chart
 from utils.metrics import Scored
+
+
+class Reason(NamedTuple):
+    """One of a row's cells, as text, and its contribution to the row's prediction."""
+
+    column: str
+    value: str
+    contribution: float
+
+
+class RunningModel(Protocol):
+    """The exported model of a `schema`, for a report that runs it."""
+
+    schema: Schema
+
+    def answers(self, inputs: Arrays) -> Arrays:
+        """Run the export on the inputs of its `json` signature."""
+
+    def reasons(self, rows: Rows, count: int) -> list[list[Reason]]:
+        """Return up to `count` cells of each row, those with the largest contributions first."""
 
 
 class ReportSection:
@@ -34,11 +54,10 @@ class ReportSection:
         """Draw the charts that need only predictions and labels, for `evaluate` and `compare`."""
         raise NotImplementedError
 
-    def opening(self, scored: Scored, rows: Rows, answer: Callable[[Arrays], Arrays]) -> object:
-        """Return what the task's `report.html` template gets as `opening`, to show before all else.
+    def opening(self, scored: Scored, rows: Rows, model: RunningModel) -> object:
+        """Return what the task's `report.html` template gets as `opening`, by running the model.
 
         `rows` are the validation rows, and `scored` pairs their labels with the predictions.
-        `answer` runs the export on the inputs of its `json` signature.
         """
         return None
 

@@ -3,12 +3,15 @@
 The head is the task: it gives the targets, the loss, and `units`, the number of outputs for a row.
 """
 
+from typing import Any
+
 import lightgbm
 import numpy as np
 
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import ARRAYS
 from models.heads.base import Supervised
+from models.learners.boosting_objectives import objective_of
 from models.learners.boosting_rounds import BoostingRounds
 from models.learners.contract import FamilyLearner, TimeBudget
 from models.learners.fold_data import FoldData, in_parallel
@@ -50,6 +53,10 @@ class _Boosting(BoostingRounds):
         # Folds take turns at `sets` choices of columns. Those with the same columns share their
         # histogram bins, so that their splits coincide.
         sets, folds = self._matrices.column_sets, len(data.folds)
+        self._objectives = [
+            objective_of(data, head, data.training_rows(fold), self._settings)
+            for fold in data.folds
+        ]
         firsts = in_parallel(lambda fold: self._booster(fold, None), range(sets))
         rest = in_parallel(
             lambda fold: self._booster(fold, firsts[fold % sets]), range(sets, folds)
@@ -66,29 +73,32 @@ class _Boosting(BoostingRounds):
 
     def _booster(self, number: int, reference: lightgbm.Booster | None) -> lightgbm.Booster:
         """Return a new booster for a fold, with the bins of `reference` if there is one."""
-        data, head, fold = self._data, self._head, self._data.folds[number]
-        matrix, targets = self._matrices.of_fold(number), head.targets(data.labels)
+        data, fold = self._data, self._data.folds[number]
+        matrix, objective = self._matrices.of_fold(number), self._objectives[number]
         starts = self._start(Inputs(ARRAYS, data.values)) if self._start else None
-        weights = data.loss_weights
 
-        def dataset(rows: Array, reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
+        def dataset(
+            rows: Array, reference: lightgbm.Dataset | None, **labelling: Any
+        ) -> lightgbm.Dataset:
             return lightgbm.Dataset(
                 matrix[rows],
-                targets[rows],
-                reference,
-                weight=None if (weights == 1).all() else weights[rows],
+                reference=reference,
                 init_score=None if starts is None else starts[rows].ravel("F"),
                 # The matrix begins with a column of category ids for each of the `sizes`.
                 categorical_feature=list(range(len(self._matrices.sizes))),
                 params=self._settings,
+                **labelling,
             )
 
-        training = dataset(data.training_rows(fold), reference and reference.train_set).construct()
+        bins = reference and reference.train_set
+        training = dataset(objective.rows, bins, **objective.labelling).construct()
         categories = len(self._matrices.sizes)
         constraints = lightgbm_constraints(data.number_directions, categories, matrix.shape[1])
-        booster = lightgbm.Booster(self._seeded(self._seed, number) | constraints, training)
+        settings = self._seeded(self._seed, number) | objective.settings | constraints
+        booster = lightgbm.Booster(settings, training)
         if len(fold.validation):
-            booster.add_valid(dataset(fold.validation, training), "validation")
+            no_labels = np.zeros(len(fold.validation))  # The head scores the outputs.
+            booster.add_valid(dataset(fold.validation, training, label=no_labels), "validation")
         return booster
 
     def _grow(self, rounds: int, budget: TimeBudget) -> bool:
@@ -99,7 +109,7 @@ class _Boosting(BoostingRounds):
             # That also sets the number of threads for the whole process.
             lightgbm.Dataset(np.zeros((1, 1)), params=self._process_settings).construct()
             while self.grown[fold] < rounds and budget.left >= 0:
-                self._boosters[fold].update()
+                self._boosters[fold].update(fobj=self._objectives[fold].derivatives)
                 self.grown[fold] += 1
             return self.grown[fold] >= rounds
 

@@ -61,6 +61,7 @@ class BoostingRounds:
         self._process_settings = {"verbose": -1, "num_threads": threads}
         # LightGBM's default sizes of leaves, bins and groups shrink here to suit small tables.
         self._settings = {
+            "objective": "none",
             **head.learner_hints.boosting,
             "num_class": head.units,
             "min_data_in_leaf": int(np.clip(rows // 100, 1, 20)),

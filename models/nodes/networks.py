@@ -18,6 +18,7 @@ from input_pipeline.features.encoder import Encoder, Encoding
 from input_pipeline.features.sequence import SequenceEncoder
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.ops import Ops
+from models.nodes.ensemble import Linked, WeightedSum
 from utils.arrays import Array, T
 from utils.frozen import Frozen, stored_as
 
@@ -242,6 +243,18 @@ class KerasGraph(Encoded):
     def outputs(self, ops: Ops[T], batch: dict[str, T]) -> T:
         inputs = {name: batch[name] for name in ("numeric", "categorical")}
         return ops.tensorflow_graph(self.graph.tobytes(), inputs, self.units)
+
+
+def network_parts(body: Node) -> list[Projection | Polynomial | Perceptron]:
+    """Return the parts whose outputs a linear, polynomial, deep or combined network adds up.
+
+    The list is empty for any other model, such as a search's ensemble.
+    """
+    if not (isinstance(body, Linked) and isinstance(body.outputs, WeightedSum)):
+        return []
+    members = body.outputs.members
+    known = [x for x in members if isinstance(x, Projection | Polynomial | Perceptron)]
+    return known if len(known) == len(members) else []
 
 
 def _apply_layers(ops: Ops[T], layers: list[Dense], hidden: T) -> T:

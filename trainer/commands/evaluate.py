@@ -33,9 +33,9 @@ def run(arguments: Sequence[str]) -> None:
     options = _EvaluateOptions.parse(flags)
     require_page_libraries(options)
 
+    from models.heads.sample import ScoredSample
     from trainer.scoring.batch import open_for_files
     from trainer.scoring.evaluation import evaluate
-    from trainer.scoring.sample import ScoredSample
 
     export = open_for_files(model, files, options)
     # The page's charts are drawn from a sample of the scored rows.

@@ -25,6 +25,8 @@ def table_text(rows: Iterable[Iterable[Any]], indent: str = "") -> str:
 
 def metrics_text(report: dict[str, Any], baselines: dict[str, dict[str, Any]] | None = None) -> str:
     """Format a model's report, with a further column for each of the baselines' reports."""
+    from models.heads.evaluation import baselines_in
+
     baselines = baselines or {}
     if targets := report.get("targets"):
         texts = []
@@ -32,8 +34,7 @@ def metrics_text(report: dict[str, Any], baselines: dict[str, dict[str, Any]] | 
             beside = {name: baseline["targets"][target] for name, baseline in baselines.items()}
             texts.append(f"{cell_text(target)}:\n{metrics_text(scores, beside)}")
         return "\n".join(texts)
-    if not baselines and "seasonal_naive" in report:
-        baselines = {"seasonal_naive": report["seasonal_naive"]}
+    baselines = baselines or baselines_in(report)
     columns = list(map(_single_scores, [report, *baselines.values()]))
     rows = [[name, *(column.get(name) for column in columns)] for name in columns[0]]
     heading = ["", "model", *(name.replace("_", " ") for name in baselines)]
@@ -86,13 +87,19 @@ def segments_text(column: str, report: dict[str, Any], prefix: str, metric: str)
 
     `prefix` is `TARGET/` to choose one of several targets, and is empty if there is only one.
     """
-    from models.heads.evaluation import main_scores, target_report
+    from models.heads.evaluation import RATES, main_scores, rate_text, target_report
 
     names = main_scores(metric, target_report(report, prefix))
     rows: list[list[Any]] = [[column, "rows", *(prefix + name for name in names)]]
     for segment, scores in report["by"].items():
         rows.append([segment, *map(target_report(scores, prefix).get, ["rows", *names])])
-    return table_text(rows, "  ")
+    text = table_text(rows, "  ")
+    if "intervals" not in target_report(report, prefix):
+        return text
+    rows = [[column, *(prefix + name for name in RATES)]]
+    for segment, scores in report["by"].items():
+        rows.append([segment, *(rate_text(target_report(scores, prefix), x) for x in RATES)])
+    return f"{text}\n\n{table_text(rows, '  ')}\n  In brackets are the 95% intervals."
 
 
 def leaderboard_text(board: dict[str, Any]) -> str:

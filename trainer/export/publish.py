@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING
 
 from trainer.export.export import Export
 from trainer.export.summary import TrainingSummary
-from trainer.export.versions import MARKER, ONNX_FILE, POINTS_FILE, SUMMARY_FILE, next_version
+from trainer.export.versions import (
+    MARKER,
+    NETWORK_FILE,
+    ONNX_FILE,
+    POINTS_FILE,
+    SUMMARY_FILE,
+    next_version,
+)
 from utils import storage
 
 if TYPE_CHECKING:
@@ -65,7 +72,7 @@ def copy_export(export: str, folder: str) -> str:
 def replace_export(export: str, destination: str) -> None:
     """Copy an export to the root of a folder, in place of any that is there."""
     with storage.local_folder(export) as source:
-        for name in (ONNX_FILE, POINTS_FILE):
+        for name in (ONNX_FILE, POINTS_FILE, NETWORK_FILE):
             # An earlier model's file would otherwise answer for a model that has none.
             left_over = storage.join(destination, name)
             if not Path(source, name).exists() and storage.exists(left_over):

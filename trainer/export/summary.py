@@ -48,11 +48,14 @@ class Importance(_Stored):
 
     Attributes:
         rows: How many rows it was measured on. It is 0 if there were too many columns to try.
-        effects: The mean change of the prediction when a column changes, largest first.
+        effects: Each column's importance, largest first.
+        metric: If set, an effect is how much worse this score gets when the column is shuffled.
+            Otherwise it is the mean change of the prediction when the column changes.
     """
 
     rows: int
     effects: dict[str, float]
+    metric: str | None = None
 
 
 class TrainingSummary(_Stored):
@@ -67,6 +70,8 @@ class TrainingSummary(_Stored):
         time_column: The job's `--time_column`.
         group_column: The job's `--group_column`.
         learned_rows: A sketch of the training rows, by which they are recognised when scored.
+        has_learned_others: Whether it started from weights that had learned rows beyond those.
+        model_flags: The flags that shaped the model, for a warm start from it.
     """
 
     predictions: PredictionSummary = PredictionSummary()
@@ -75,6 +80,8 @@ class TrainingSummary(_Stored):
     time_column: str | None = None
     group_column: OneOrSeveral = None
     learned_rows: LearnedRows | None = None
+    has_learned_others: bool = False
+    model_flags: dict[str, Any] = {}
 
     @classmethod
     def read(cls, path: str) -> Self:

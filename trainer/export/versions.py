@@ -12,6 +12,7 @@ CHECKSUMS_FILE = "assets.extra/checksums.json"
 SUMMARY_FILE = "assets.extra/training.json"
 ONNX_FILE = "assets.extra/model.onnx"
 POINTS_FILE = "assets.extra/points.onnx"  # Gives rows' embeddings, if the model has them.
+NETWORK_FILE = "assets.extra/network.npz"  # A named network's weights, for a warm start.
 
 
 def next_version(folder: str) -> int:

@@ -9,7 +9,7 @@ from input_pipeline.ops import Unsupported
 from input_pipeline.reading.block import Block
 from models.backends.onnx.size import onnx_bytes
 from models.model import FittedModel
-from models.nodes.networks import KerasGraph
+from models.nodes.networks import KerasGraph, network_parts
 from trainer.export import signatures
 from trainer.export.checksums import write_checksums
 from trainer.export.description import ExportDescription
@@ -18,7 +18,7 @@ from trainer.export.onnx_export import OnnxExport
 from trainer.export.onnx_file import answers_graph, points_graph
 from trainer.export.saved_export import SavedExport
 from trainer.export.verify import ExportCheck
-from trainer.export.versions import DESCRIPTION_FILE, ONNX_FILE, POINTS_FILE
+from trainer.export.versions import DESCRIPTION_FILE, NETWORK_FILE, ONNX_FILE, POINTS_FILE
 from utils import storage
 from utils.arrays import Arrays
 from utils.frozen import parts
@@ -57,6 +57,8 @@ def write_checked(
         for name in (ONNX_FILE, POINTS_FILE):
             (folder / name).unlink(missing_ok=True)
         export = SavedExport(path, path, description)
+    if network_parts(model.body):
+        model.save(str(folder / NETWORK_FILE))
     write_checksums(folder)
     return export
 

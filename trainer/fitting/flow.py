@@ -12,15 +12,17 @@ from utils.formats import write_stamped
 def fit_model(data: Data, run: Run) -> Outcome:
     """Train the job's candidates, and return the calibrated model with its validation scores.
 
-    A job either searches among many candidate models, or trains the one network that `--name`
-    gives. The code for each takes seconds to import, so only what is needed is loaded.
+    A job searches among many candidate models, trains the one network that `--name` gives, or fits
+    anomaly detectors. The code for each takes seconds to import, so only what is needed is loaded.
     """
     if data.options.searches:
         with run.clock.stage("load the search"):
             from trainer.fitting.search.automl import train_candidates
-    else:
+    elif data.options.family.is_network:
         with run.clock.stage("load TensorFlow"):
             from trainer.fitting.named import train_candidates
+    else:
+        from trainer.fitting.detectors import train_candidates
     folds, pretrained = fold_data(data), None
     if data.pretrained and run.team.is_chief:
         with run.clock.stage("run the pretrained model"):

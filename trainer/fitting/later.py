@@ -7,23 +7,16 @@ measures both, so that the two scores differ only in their rows.
 A head is the object that knows the task's loss and metrics, and calibrates a model's outputs.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from input_pipeline.framings.base import framing_of
-from input_pipeline.ops import ARRAYS
 from input_pipeline.rows import Rows
 from input_pipeline.splits.plan import SplitPlan, SplitRules
 from models.heads.base import Head
-from models.heads.composite import Composite
 from models.heads.evaluation import Report
 from models.heads.registry import head_for
-from models.learners.boosting import Boosting
-from models.learners.contract import Learner, TimeBudget
-from models.learners.separately import Separately
-from models.nodes.ensemble import Linked
-from trainer.fitting.outcome import Trained, calibrate, fold_data, report_of
+from trainer.fitting.outcome import calibrate, report_of
+from trainer.fitting.quick_trees import quick_trees
 from trainer.loading.data import Data
 from utils.arrays import Array
 from utils.errors import InputError
@@ -36,7 +29,6 @@ _MOST_SCORED_ROWS = 50_000
 # The quick model learns from a sample, so that it takes about a second on any table. Its work
 # is counted as rows times columns times outputs. The samples' sizes are in rows.
 _MOST_WORK, _SMALLEST_SAMPLE, _LARGEST_SAMPLE = 200_000, 500, 20_000
-_SETTINGS = {"num_leaves": 15, "learning_rate": 0.2, "rounds": 100}  # Of the quick model.
 # The newest rows are clearly harder if their loss is higher by this factor, and by so many
 # standard errors. Those come from the losses of a few disjoint sets of the rows.
 _CLEARLY_WORSE, _STANDARD_ERRORS, _ERROR_SETS = 1.15, 2, 10
@@ -106,16 +98,7 @@ def _scored_by_quick_model(data: Data, learns: Array, is_scored: Array) -> tuple
     work_per_row = len(data.schema.features()) * head_for(data.schema, data.target).outputs.width
     most = int(np.clip(_MOST_WORK // work_per_row, _SMALLEST_SAMPLE, _LARGEST_SAMPLE))
     plan = SplitPlan.of(_sample(data, learns, most), SplitRules(data.options.seed))
-    folds = fold_data(replace(data, plan=plan))
-    head = folds.supervised
-    learner: Learner = Boosting(_SETTINGS)
-    if isinstance(head, Composite):
-        learner = Separately(Boosting, fits_means=False, settings=_SETTINGS, generated=False)
-    training = learner.start(folds, head, data.options.seed)
-    outputs = training.advance(TimeBudget()).outputs
-    head = head.corrected(plan.validation, outputs)
-    body = Linked(training.model(), head)
-    model = calibrate(Trained(folds, body, plan.validation, head.link(ARRAYS, outputs)), data).model
+    model = calibrate(quick_trees(data, plan), data).model
     rows = _sample(data, is_scored, _MOST_SCORED_ROWS)
     return model.head, model.scored(rows, model.estimates(rows.values))
 

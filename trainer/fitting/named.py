@@ -48,7 +48,12 @@ def train_candidates(data: Data, folds: FoldData, run: Run) -> Trained:
             logger.info(
                 f"{data.training_rows:,} rows do not fit in memory, so they stream from disk"
             )
-        training = NetworkTraining(options.name, options, folds, head, run, streams=streams)
+        earlier = data.warm_start.network if data.warm_start else None
+        if earlier:
+            logger.info(f"starting from the weights of {options.warm_start_from}")
+        training = NetworkTraining(
+            options.name, options, folds, head, run, streams=streams, earlier=earlier
+        )
     training.listener = tell_tuner
     loop, validation = training.loops[0], training.validation[0]
     logger.info(

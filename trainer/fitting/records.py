@@ -8,6 +8,7 @@ from a model that did not learn its row.
 from input_pipeline.requests.request import with_front
 from trainer.export.export import Export
 from trainer.export.summary import TrainingSummary
+from trainer.fitting.column_worth import column_worth
 from trainer.fitting.outcome import Outcome
 from trainer.job.folder import JobFolder
 from trainer.loading.data import Data
@@ -16,7 +17,7 @@ from trainer.scoring.importance import importance, max_examples, sample_from_row
 from trainer.scoring.writers import write_tables
 from utils.formats import read_stamped
 
-_SECONDS_FOR_IMPORTANCE = 0.6  # Bounds what measuring the columns' importance adds to a job.
+_IMPORTANCE_ROUNDS = 8  # Bounds the work of measuring importance without labels.
 _MOST_ANSWERS = 20_000_000  # Bounds the cells of the out-of-fold file.
 
 
@@ -25,20 +26,25 @@ def write_summary(
 ) -> TrainingSummary:
     """Summarise the training for the export: its predictions, importance and leaderboard.
 
-    The importance is measured on a sample of the training and validation rows in memory.
+    Importance is the accuracy that is lost without a column, or else how far the answers move.
     `learned_rows` is a Bloom filter, by which the export can tell that a table is one that it was
     trained on. The summary is also written to the job folder, from which a damaged export is
     restored.
     """
     options = data.options
-    examples = sample_from_rows(export.schema, data.plan.rows, max_examples(export.schema))
+    by_prefix = column_worth(data, outcome)
+    if by_prefix is None:
+        examples = sample_from_rows(export.schema, data.plan.rows, max_examples(export.schema))
+        by_prefix = importance(export, examples, _IMPORTANCE_ROUNDS * data.report_effort)
     summary = TrainingSummary(
         predictions=summarise_predictions(export.head, outcome.answers, outcome.scored),
-        importance=importance(export, examples, _SECONDS_FOR_IMPORTANCE),
+        importance=by_prefix,
         leaderboard=read_stamped(folder.file("leaderboard.json")) if options.searches else None,
         time_column=options.time_column,
         group_column=options.group_column,
         learned_rows=data.learned_rows,
+        has_learned_others=bool(data.warm_start and data.warm_start.has_other_rows),
+        model_flags=options.model_dump(mode="json", include=options.inheritable_flags),
     )
     summary.write(folder.summary)
     return summary
@@ -52,6 +58,8 @@ def write_out_of_fold(folder: JobFolder, outcome: Outcome) -> None:
     """
     head, rows = outcome.model.head, outcome.held_out
     columns = head.outputs.prediction_columns(outcome.answers)
+    if outcome.model.schema.query_names and rows.groups is not None:
+        columns |= head.outputs.columns_within_queries(columns["prediction"], rows.groups)
     if len(rows) * len(columns) > _MOST_ANSWERS:
         columns = {name: cells for name, cells in columns.items() if name.endswith("prediction")}
     write_tables(

@@ -17,7 +17,7 @@ from models.model import FittedModel
 from trainer.fitting.outcome import Outcome, embedded_sample, report_of
 from trainer.loading.data import Data
 from utils.log import notice
-from utils.metrics import HIGHER_IS_BETTER
+from utils.metrics import HIGHER_IS_BETTER, UNDIRECTED
 
 _ESTIMATES_PER_BATCH = 4_000_000  # Bounds the memory that scoring takes.
 _TIE = 1e-6  # Scores that differ by less than this share count as equal.
@@ -98,10 +98,10 @@ def _reports_on(
 
 
 def _drop_details(report: Report) -> None:
-    """Remove the per-class scores and the threshold from a baseline's report, for every target."""
+    """Remove the per-class scores, the intervals and the threshold from a baseline's report."""
     for of_target in report.get("targets", {"": report}).values():
-        of_target.pop("per_class", None)
-        of_target.pop("threshold", None)
+        for key in ("per_class", "intervals", "threshold"):
+            of_target.pop(key, None)
 
 
 def _warn_if_beaten(outcome: Outcome, validation: Report, baselines: dict[str, Report]) -> None:
@@ -114,7 +114,7 @@ def _warn_if_beaten(outcome: Outcome, validation: Report, baselines: dict[str, R
         whose = f" for {prefix[:-1]!r}" if prefix else ""
         for name, report in baselines.items():
             ours, theirs = model_scores.get(metric), target_report(report, prefix).get(metric)
-            if ours is None or theirs is None:
+            if ours is None or theirs is None or metric in UNDIRECTED:
                 continue
             if sign * (ours - theirs) > _TIE * abs(theirs):
                 notice(

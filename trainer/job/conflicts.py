@@ -10,6 +10,8 @@ from collections.abc import Collection, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from models.heads.registry import DECISION_FLAGS
+
 
 class TraitRule(NamedTuple):
     """A rule between any of the `first` traits and the `second` ones.
@@ -35,19 +37,55 @@ CONFLICTS = [
     ),
     TraitRule(["eval_csv_path"], ["split_column"], "Give --{first} or --{second}, not both."),
     TraitRule(
+        ["warm_start_from"],
+        ["schema_path"],
+        "Give --warm_start_from or --schema, not both: each sets the columns' kinds.",
+    ),
+    TraitRule(
+        ["max_columns"],
+        ["clustering", "anomaly"],
+        "--{first} chooses by accuracy, and the task {second} learns no labels. Use --to_drop.",
+    ),
+    TraitRule(
+        ["max_columns"],
+        ["window", "forecasting"],
+        "--{first} cannot go with {second}, whose series need their own columns. Use --to_drop.",
+    ),
+    TraitRule(
         ["class_balance adjust"],
-        ["min_precision", "min_recall", "error_costs"],
+        DECISION_FLAGS,
         "--{first} and --{second} both set the decision.",
     ),
     TraitRule(
-        ["clustering"],
+        ["clustering", "anomaly"],
         _LABEL_FILTERS,
-        "Clustering has no labels to filter by. Use tabkiln prepare first.",
+        "The task {first} learns no labels to filter by. Use tabkiln prepare first.",
     ),
     TraitRule(
         ["clustering"],
         ["horizon"],
         "Clustering has no label to take from a --horizon. Leave it out.",
+    ),
+    TraitRule(
+        ["survival", "ranking", "anomaly"],
+        ["several targets"],
+        "The task {first} takes one --target_var. Train a job for each.",
+    ),
+    TraitRule(
+        ["survival", "ranking", "anomaly"],
+        ["window"],
+        "--window cannot go with the task {first}. Give the history as a --related table instead.",
+    ),
+    TraitRule(
+        ["survival"],
+        _MONOTONE,
+        "--{second} cannot be promised for survival, since a column may act one way early and the "
+        "other way late. Leave it out.",
+    ),
+    TraitRule(
+        ["anomaly"],
+        ["weight_column"],
+        "Anomaly detection counts every row once. Name the weights in --to_drop instead.",
     ),
     TraitRule(
         _MONOTONE,
@@ -105,6 +143,16 @@ NEEDS = [
         "--horizon needs a --window, or --task_type forecasting.",
     ),
     TraitRule(["name mixer", "candidates mixer"], ["window"], "--{first} needs a --window."),
+    TraitRule(
+        ["survival"],
+        ["event_column"],
+        "survival needs --event_column, which says whether each row's event has happened.",
+    ),
+    TraitRule(
+        ["ranking"],
+        ["group_column"],
+        "ranking needs --group_column, which names each row's query.",
+    ),
     TraitRule(["forecasting"], ["time_column"], "forecasting needs --time_column."),
     TraitRule(["forecasting"], ["horizon"], "forecasting needs --horizon."),
     TraitRule(

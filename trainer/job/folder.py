@@ -5,7 +5,8 @@ checkpoints of an earlier one if it has the same data and the same model.
 
 `facts` is what `config.json` keeps of the data under `data`. Its `digest` hashes the rows' values,
 `layout` their positions, units and reading rules, and `test_digest` the test rows. `code` has a
-hash of each of the user's Python files. `EarlierRun` explains `capacity`, `target` and `keeps`.
+hash of each of the user's Python files. `column_choice` is the record of `--max_columns`.
+`EarlierRun` explains `capacity`, `target` and `keeps`.
 """
 
 import fcntl
@@ -37,8 +38,8 @@ from utils.frozen import Description
 _MODEL_FLAGS = (
     *(ModelOptions.model_fields.keys() - {"n_classes", "task_type"}),
     *("batch_size", "lr_schedule", "lr_rate_decay", "warmup_steps", "seed", "metric", "eval_steps"),
-    *("accumulate_steps", "class_balance", "candidates"),
-    *("objective", "tweedie_power", "quantiles", "increasing", "decreasing"),
+    *("accumulate_steps", "class_balance", "candidates", "warm_start_from", "max_columns"),
+    *("objective", "tweedie_power", "quantiles", "increasing", "decreasing", "times", "top_k"),
     *(FramingOptions.model_fields.keys() - {"fill_gaps", "related"}),
 )
 # A finished job goes on if one of these is raised.
@@ -46,7 +47,7 @@ _BUDGET_FLAGS = ("num_epochs", "train_steps", "time_limit", "max_trials")
 # A finished job that differs in one of these goes on, and exports again.
 _FINISHING_FLAGS = (
     *("early_stopping", "patience", "export_dir", "export_format", "max_latency_ms"),
-    *("shot_bounds", "interval_level", *DecisionOptions.model_fields),
+    *("shot_bounds", "interval_level", "contamination", *DecisionOptions.model_fields),
 )
 
 

@@ -57,6 +57,8 @@ class TrainKeywords(ScoringKeywords, total=False):
     keep_checkpoint_max: int | None
     keep_checkpoint_every_n_hours: float | None
     distribute_strategy: str | None
+    warm_start_from: Text | None
+    max_columns: int | None
     time_limit: float | None
     max_trials: int | None
     candidates: str | Sequence[str] | None
@@ -90,8 +92,12 @@ class TrainKeywords(ScoringKeywords, total=False):
     horizon: int | None
     shot_bounds: int | Sequence[int] | str | None
     class_balance: str | None
+    times: float | Sequence[float] | str | None
+    top_k: int | None
+    contamination: float | None
     increasing: Text | Sequence[Text] | None
     decreasing: Text | Sequence[Text] | None
+    threshold: float | None
     min_precision: float | None
     min_recall: float | None
     error_costs: float | Sequence[float] | str | None
@@ -103,11 +109,13 @@ class TrainKeywords(ScoringKeywords, total=False):
     drop_labels: Text | Sequence[Text] | None
     target_var: Text | Sequence[Text] | None
     data_type: Mapping[str, object] | str | None
+    union_columns: bool | None
     to_drop: Text | Sequence[Text] | None
     schema: Text | None
     key_column: Text | None
     weight_column: Text | None
     exposure_column: Text | None
+    event_column: Text | None
     group_column: Text | Sequence[Text] | None
     time_column: Text | None
     split_column: Text | None

@@ -73,6 +73,19 @@ class DataOptions(Options):
     gcs_path: bool = option(False, "Accepted for older scripts. Each path's scheme decides.")
 
 
+class RetrainingOptions(Options):
+    """Retraining"""
+
+    warm_start_from: Text | None = option(
+        None,
+        "An earlier job folder or export to start from. Its columns' kinds and input names are "
+        "kept. A search first tries its members' settings, and a network starts from its weights.",
+    )
+    max_columns: int | None = option(
+        None, "The most input columns that the export takes. Validation chooses them.", ge=1
+    )
+
+
 class ShotOptions(Options):
     """Rare classes"""
 
@@ -159,7 +172,7 @@ class JobOptions(Options):
     metric: Metric | None = option(
         None,
         f"What to select by: {', '.join(METRIC_NAMES)}; or FILE.py:FUNCTION for your own. "
-        "Default: log_loss, the objective's, quantile_loss or inertia.",
+        "Default: the task's own, such as log_loss.",
     )
     export_dir: Text | None = option(None, "Where exports go. Default: export/ in the job folder.")
     export_format: Annotated[str, BeforeValidator(one_of(["JSON", "CSV"]))] = option(

@@ -10,7 +10,7 @@ from input_pipeline.framings.registry import FramingOptions, chosen_framing, spe
 from input_pipeline.framings.spec import FramingSpec
 from input_pipeline.options import ColumnOptions, LabelOptions, ReadOptions, names_in
 from models import registry
-from models.heads.options import AmountOptions, DecisionOptions, MonotoneOptions
+from models.heads.options import AmountOptions, DecisionOptions, MonotoneOptions, TaskOptions
 from models.heads.registry import OBJECTIVES, TASKS
 from models.options import ModelOptions
 from trainer.job.conflicts import first_conflict, first_unmet_need
@@ -20,6 +20,7 @@ from trainer.job.option_groups import (
     DataOptions,
     JobOptions,
     LoopOptions,
+    RetrainingOptions,
     SearchOptions,
 )
 from utils.custom_metric import CustomMetric
@@ -31,7 +32,13 @@ _CANDIDATE_LOOP_FLAGS = {
     *("eval_freq", "eval_times", "early_stopping", "patience"),
 }
 # One column cannot have two of these roles.
-_EXCLUSIVE_ROLES = ("weight_column", "split_column", "key_column", "exposure_column")
+_EXCLUSIVE_ROLES = (
+    "weight_column",
+    "split_column",
+    "key_column",
+    "exposure_column",
+    "event_column",
+)
 
 
 class TrainOptions(
@@ -41,10 +48,12 @@ class TrainOptions(
     AmountOptions,
     DecisionOptions,
     MonotoneOptions,
+    TaskOptions,
     BalanceOptions,
     FramingOptions,
     ModelOptions,
     SearchOptions,
+    RetrainingOptions,
     LoopOptions,
     JobOptions,
     ReadOptions,
@@ -116,8 +125,20 @@ class TrainOptions(
 
     @property
     def has_target(self) -> bool:
-        """Whether the task learns a label, as all but clustering do."""
+        """Whether the task learns a label, as all but clustering and anomaly detection do."""
         return not self.task or TASKS[self.task].target_kind is not None
+
+    @property
+    def drops_target_var(self) -> bool:
+        """Whether `--target_var` names a column that the task has no use for."""
+        if self.has_target or not self.target_var:
+            return False
+        return "target_var" not in TASKS[str(self.task)].roles
+
+    @property
+    def has_queries(self) -> bool:
+        """Whether the groups are queries, whose rows are ranked against each other."""
+        return bool(self.task) and "query" in TASKS[str(self.task)].roles.values()
 
     @property
     def implied_metric(self) -> str | None:
@@ -125,6 +146,13 @@ class TrainOptions(
         if self.has_several_targets:
             return "relative_loss"
         return OBJECTIVES.get(self.objective or "")
+
+    @property
+    def inheritable_flags(self) -> set[str]:
+        """The flags that shape this job's kind of model, which a warm start from it takes over."""
+        if self.family is registry.CUSTOM:  # An export must not make a later job run a file.
+            return set()
+        return {"name", *(set(self.family.flags) & ModelOptions.model_fields.keys())}
 
     @classmethod
     def stored_defaults(cls) -> dict[str, Any]:
@@ -140,7 +168,7 @@ class TrainOptions(
         idle: set[str] = set()
         for family in (*registry.FAMILIES.values(), registry.CUSTOM):
             idle.update(family.flags)
-        if self.searches:
+        if not self.family.is_network:
             used = _CANDIDATE_LOOP_FLAGS if self.candidates else set()
             idle |= LoopOptions.model_fields.keys() - used
         for name in (self.name, *self.networks):
@@ -156,8 +184,9 @@ class TrainOptions(
     @model_validator(mode="before")
     @classmethod
     def _with_default_model_of_task(cls, flags: dict[str, Any]) -> dict[str, Any]:
-        """Where `--name` is absent or `auto`, set it to the default model of `--task_type`."""
-        task = TASKS.get(str(flags.get("task_type")).lower())
+        """Where `--name` is absent or `auto`, set it to the task's default model."""
+        by_flag = (name for name, task in TASKS.items() if any(map(flags.get, task.goals)))
+        task = TASKS.get(str(flags.get("task_type") or next(by_flag, None)).lower())
         is_unnamed = str(flags.get("name", "auto")).lower() == "auto"
         if task and is_unnamed and task.default_model != "auto":
             return flags | {"name": task.default_model}
@@ -190,8 +219,12 @@ class TrainOptions(
             if misplaced := self.changed_flags(x for x in goals if x not in TASKS[task].goals):
                 flag = misplaced[0]
                 raise ValueError(f"--{flag} {goals[flag]}, but the task is {task}. Leave it out.")
+        needs_labels = self.condition or self.metric in ("auc", "average_precision")
+        if needs_labels and self.target_var is None:
+            flag = "--condition" if self.condition else f"--metric {self.metric}"
+            raise ValueError(f"{flag} needs --target_var: name the column with the labels.")
         if isinstance(self.metric, CustomMetric) and not self.has_target:
-            raise ValueError("a --metric of your own needs labels, and clustering has none.")
+            raise ValueError(f"a --metric of your own needs a target, and {task} has none.")
         if self.metric in METRIC_NAMES and self.metric not in TASKS[task].metrics:
             raise ValueError(
                 f"--metric {self.metric} does not score {task}. "

@@ -8,5 +8,8 @@
    `several.py` and `monotone.py` check what particular flags need of those.
 3. `capacity.py` says how many examples fit in memory.
 
+`earlier_model.py` opens the model of `--warm_start_from`, and `warm_start.py` decides what a job
+takes from it. `column_choice.py` is the record of `--max_columns`.
+
 A job reads through `upgrade.py`, which knows what to do with the folder of an earlier release.
 """

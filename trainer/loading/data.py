@@ -23,12 +23,15 @@ from models.heads.registry import head_for
 from models.nodes.chronos import Chronos
 from trainer.job.folder import EarlierRun
 from trainer.job.options import TrainOptions
+from trainer.loading.column_choice import ColumnChoice
+from trainer.loading.earlier_model import EarlierModel
 from trainer.loading.held_out import Overlaps, overlaps_of
 from trainer.loading.in_memory import label_types
 from trainer.loading.pretrained.source import load_pretrained
 from trainer.loading.settling import Settler
 from trainer.loading.several import require_labels_to_learn
 from trainer.loading.tables import open_tables
+from trainer.loading.warm_start import WarmStart, warm_start_for
 from utils.errors import InputError
 from utils.frozen import Description
 from utils.log import notice
@@ -66,6 +69,8 @@ class Data:
         pretrained: The model that `--pretrained` names.
         pretrained_seconds: What that model will add to testing, the export and the report. It is
             0 until the model has been timed.
+        column_choice: How `--max_columns` chose the columns.
+        warm_start: What the job takes over from the model of `--warm_start_from`.
     """
 
     options: TrainOptions
@@ -88,6 +93,16 @@ class Data:
     facts: Description
     pretrained: Chronos | None = None
     pretrained_seconds: float = 0
+    column_choice: ColumnChoice | None = None
+    warm_start: WarmStart | None = None
+
+    @property
+    def report_effort(self) -> float:
+        """The share of the usual work for describing the model, of which no clock decides.
+
+        A pretrained model is so slow to run that it gets the least.
+        """
+        return 0 if self.pretrained else 1
 
     def with_schema(self, stored: Schema) -> Self:
         """Return the data under the schema that its job began with."""
@@ -105,6 +120,7 @@ def load_data(
     comparable: bool = False,
     settler_class: type[Settler] = Settler,
     allows_overlaps: bool = False,
+    earlier_model: EarlierModel | None = None,
 ) -> Data:
     """Read every table once, so that a fault in any of them costs no training.
 
@@ -117,8 +133,15 @@ def load_data(
         comparable: Whether the split must be that of other jobs on the same data.
         settler_class: What settles the schema and the target.
         allows_overlaps: Whether a file that is given for two of the tables goes into both.
+        earlier_model: The model of `--warm_start_from`.
     """
-    rules = SplitRules(options.seed, options.searches, comparable)
+    rules = SplitRules(
+        options.seed,
+        cross_validates=not options.family.is_network,
+        comparable=comparable,
+        whole_groups=options.has_queries,
+        ignores_labels=not options.has_target,
+    )
     with clock.stage("profile"):
         # This comes first, so that a wrong name costs no reading.
         pretrained = load_pretrained(options.pretrained) if options.pretrained else None
@@ -126,13 +149,18 @@ def load_data(
         left_out = Overlaps() if allows_overlaps else overlaps
         tables = open_tables(options, source, eval_source, left_out)
     types = label_types(source, options.target_names)
-    settler = settler_class(tables, options, rules, types, earlier, clock)
+    settler = settler_class(tables, options, rules, types, earlier, clock, earlier_model)
     dataset = framing_class(options.framing_name).fit(settler)
     if not dataset.training.offered:  # It counts all rows that were read, in memory or not.
         raise InputError(f"no labelled row has 'train' in the column {options.split_column!r}.")
     with clock.stage("read"):
         sample = tables.training.first_block().sample(_SAMPLE_ROWS)
         tables.require_unchanged()
+        warm_start = earlier_model and warm_start_for(
+            earlier_model, options, tables, dataset, rules
+        )
+        if warm_start and warm_start.learned is not None:
+            dataset.never_validating = dataset.must_train_with(warm_start.learned)
         plan = plan_split(dataset, rules)
         require_labels_to_learn(dataset.target, plan)
         # `by_time` means that the framing has already set the newest rows apart for validation.
@@ -143,6 +171,7 @@ def load_data(
     )
     head = head_for(schema, target)
     head.check(options, dataset.schema)
+    target = head.fitted_target(target, options, plan)
     # Where the target's own past is an input, it may well predict the target without being a leak.
     if schema.targets and not schema.framing.sees_past_labels:
         for prefix, rows in head.rows_by_prefix(plan.rows).items():
@@ -179,6 +208,7 @@ def load_data(
         sample=sample,
         facts=facts,
         pretrained=pretrained,
+        warm_start=warm_start,
     )
 
 

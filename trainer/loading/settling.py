@@ -24,6 +24,7 @@ from models.heads.registry import TASKS
 from trainer.job.folder import EarlierRun
 from trainer.job.options import TrainOptions
 from trainer.loading.capacity import capacity_for
+from trainer.loading.earlier_model import EarlierModel
 from trainer.loading.monotone import require_monotone_possible
 from trainer.loading.several import several_targets
 from utils.arrays import Array
@@ -46,6 +47,7 @@ class Settler:
         label_types: The `Target.dtype` of each target by name, if the table is a DataFrame.
         earlier: What the job settled in an earlier run, if this run goes on from one.
         clock: Records the time that profiling takes.
+        earlier_model: The model of `--warm_start_from`.
     """
 
     tables: Tables
@@ -54,6 +56,7 @@ class Settler:
     label_types: Mapping[str, str]
     earlier: EarlierRun | None
     clock: Stopwatch
+    earlier_model: EarlierModel | None = None
 
     def with_options(self, **changes: object) -> Self:
         return replace(self, options=self.options.model_copy(update=changes))
@@ -66,6 +69,12 @@ class Settler:
     @property
     def earlier_schema(self) -> Schema | None:
         return self.earlier.schema if self.earlier else None
+
+    @cached_property
+    def kept_schema(self) -> Schema | None:
+        if self.earlier_model:
+            return self.earlier_model.schema
+        return Schema.read(self.options.schema_path) if self.options.schema_path else None
 
     def profiled_schema(self) -> Schema:
         return self.profile().schema
@@ -92,9 +101,11 @@ class Settler:
         task = TASKS.get(options.task or "")
         changes: dict[str, Any] = {"data_type": options.data_type | (kinds or {})}
         # Clustering learns no label, so a column that `--target_var` names is dropped.
-        if not options.has_target and options.target_var:
+        if options.drops_target_var:
             changes |= {"target_var": None, "to_drop": (*options.to_drop, *options.target_names)}
         options = options.model_copy(update=changes)
+        if self.earlier_model:
+            options = self.earlier_model.with_its_columns(options, self.tables.training.names)
         with self.clock.stage("profile"):
             return profile(
                 self.tables.training,
@@ -105,6 +116,8 @@ class Settler:
                 chosen,
                 self._earlier_group_kinds,
                 prefers_amounts=bool(options.objective),  # `--objective` is a regression's loss.
+                earlier=self.kept_schema,
+                task_roles=task.roles if task else None,
             )
 
     def settle(
@@ -126,7 +139,7 @@ class Settler:
                 target is then allowed, since it counts the rows.
         """
         options = self.options
-        if not options.has_target and options.target_var:
+        if options.drops_target_var:
             notice(f"{options.task} has no target, so {options.target_var!r} is left out.")
         profiled = self.profile(chosen, {column.name: column.kind for column in whole_targets})
         for message in profiled.notices:
@@ -148,7 +161,7 @@ class Settler:
         else:
             target = target_of(schema, next(iter(options.target_names), None))
         require_monotone_possible(options, schema, target)
-        if options.task is None and not target.targets:
+        if options.task is None and not (target.targets or self.earlier_model):
             notice(f"the task is {target.task}, judging by the target. --task_type changes that.")
         # A job with a `--horizon` gains columns from the target's own past, and one with
         # `--related` gains them from other tables. Neither needs a feature in this table.
@@ -180,12 +193,16 @@ class Settler:
         """Settle the target of a schema that has at most one, the column `name`.
 
         `--condition` names the positive class, and `--n_classes` is the number that the user
-        expects. Each option that is set is copied into the target's field of the same name.
+        expects. Each option that is set is copied into the target's field of the same name. The
+        threshold is not, since calibration sets it.
         """
         options = self.options
         target = settle_target(schema, options.condition, options.n_classes, counts=are_counts)
-        flags = options.model_dump(include=set(Target.model_fields))
+        flags = options.model_dump(include=Target.model_fields.keys() - {"threshold"})
         update = {flag: value for flag, value in flags.items() if value}
+        # The column's kind only tells classification from regression.
+        if options.task and (TASKS[options.task].learns_as or not options.has_target):
+            update["task"] = options.task
         update["filter_ignores_case"] = self.label_filter.ignores_case
         # A merged class stands for several labels. Its name, such as "not 3", must stay a text.
         if name and name in self.label_types and target.classes and not target.merged:

@@ -33,6 +33,7 @@ from input_pipeline.schema import Schema
 from trainer.job.folder import EarlierRun, JobFolder
 from trainer.job.options import TrainOptions
 from trainer.loading.data import Data, load_data
+from trainer.loading.earlier_model import EarlierModel
 from trainer.loading.held_out import Overlaps
 from trainer.loading.in_memory import rereadable
 from trainer.loading.settling import Settler
@@ -61,6 +62,7 @@ class JobReader:
         eval_source: The validation data, if the user gave any.
         clock: Records the time that reading takes.
         comparable: Whether the split must be that of other jobs on the same data.
+        earlier_model: The model of `--warm_start_from`.
     """
 
     def __init__(
@@ -70,10 +72,12 @@ class JobReader:
         clock: Stopwatch,
         *,
         comparable: bool = False,
+        earlier_model: EarlierModel | None = None,
     ) -> None:
         self._sources = rereadable(source, eval_source)
         self._clock = clock
         self._comparable = comparable
+        self._earlier_model = earlier_model
 
     def read(
         self, options: TrainOptions, earlier: EarlierRun | None, *, allows_overlaps: bool = False
@@ -87,6 +91,7 @@ class JobReader:
             comparable=self._comparable,
             settler_class=_KeepingSettler if earlier and earlier.keeps else Settler,
             allows_overlaps=allows_overlaps,
+            earlier_model=self._earlier_model,
         )
 
     def read_for(self, folder: JobFolder, options: TrainOptions) -> Data:

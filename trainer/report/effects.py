@@ -4,7 +4,6 @@ Predictions are shown through *signals*: a few numbers for each row, such as eac
 probability.
 """
 
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +20,7 @@ from utils.arrays import Array, Arrays, take_arrays
 # These keep the report short, and quick to make.
 _MAX_COLUMNS = 6
 _MAX_CATEGORIES = 8
-_SECONDS = 0.8  # For all targets together.
+_COLUMNS_OF_ALL_TARGETS = 18
 _MIN_EXAMPLES, _MAX_EXAMPLES = 5, 60
 _MAX_ROWS_IN_EXAMPLES = 3000  # An example may have many rows.
 _QUANTILE_LEVELS = np.linspace(0.02, 0.98, 10)  # At which a number or a date is tried.
@@ -58,19 +57,17 @@ class Effect:
         return [(0.5 + min(length, 0), abs(length))]
 
 
-def effects(export: Export, columns: list[Column], rows: Rows, target_count: int) -> list[Effect]:
-    """Measure the effects of the first of these columns on a sample of the rows, as time allows.
+def effects(export: Export, columns: list[Column], rows: Rows, effort: float) -> list[Effect]:
+    """Measure the effects of the first of these columns on a sample of the rows.
 
-    `export` shows one of the model's `target_count` targets, which share the time equally.
+    `export` shows one of the model's targets, and `effort` is its share of the usual work.
     """
-    schema, deadline = export.schema, time.monotonic() + _SECONDS / target_count
+    schema = export.schema
     count = _MAX_ROWS_IN_EXAMPLES // schema.framing.example_rows
     examples = sample_from_rows(schema, rows, int(np.clip(count, _MIN_EXAMPLES, _MAX_EXAMPLES)))
-    measured: list[Effect] = []
-    for column in [column for column in columns if _can_vary(schema, column)][:_MAX_COLUMNS]:
-        if not measured or time.monotonic() < deadline:
-            measured.append(_effect(export, column, examples))
-    return measured
+    shown = int(np.clip(effort * _COLUMNS_OF_ALL_TARGETS, 1, _MAX_COLUMNS))
+    varying = [column for column in columns if _can_vary(schema, column)]
+    return [_effect(export, column, examples) for column in varying[:shown]]
 
 
 def _can_vary(schema: Schema, column: Column) -> bool:

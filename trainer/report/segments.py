@@ -13,7 +13,7 @@ from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
 from input_pipeline.segments import members
 from models.heads.base import Head
-from utils.metrics import Scored
+from utils.metrics import HIGHER_IS_BETTER, UNDIRECTED, Scored
 
 # These bound the time that the search for segments takes.
 _MAX_COLUMNS = 20
@@ -53,6 +53,8 @@ def worst_segments(
     `scored` holds the model's predictions for the `rows`. `head` stands for the task, and its
     default metric is the error.
     """
+    if head.metric in (*HIGHER_IS_BETTER, *UNDIRECTED):  # Such a score is no error.
+        return []
     limit = min(_MAX_ROWS, _MAX_ESTIMATES // head.outputs.width)
     sample = np.random.default_rng(0).permutation(len(rows))[:limit]
     rows, scored = rows.take(sample), scored.take(sample)

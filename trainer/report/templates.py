@@ -1,6 +1,7 @@
 """Loading the pages' Jinja templates, with the filters that they use, and writing a page."""
 
 import inspect
+import math
 import shlex
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ import jinja2
 from input_pipeline.column import Column
 from input_pipeline.values import iso_dates
 from models.heads.base import Head
+from models.heads.evaluation import RATES, baselines_in, rate_text
 from utils import storage
 from utils.charts import COLOURS
 
@@ -46,10 +48,13 @@ def _environment(*folders: Path) -> jinja2.Environment:
     )
     environment.filters |= {
         "number": _format_number,
+        "percent": _format_percent,
+        "of_100": _format_of_100,
+        "rate": rate_text,
         "values": _describe_values,
         "shell": shlex.quote,
     }
-    environment.globals["colours"] = COLOURS
+    environment.globals |= {"colours": COLOURS, "rates": RATES, "baselines_in": baselines_in}
     return environment
 
 
@@ -58,6 +63,23 @@ def _format_number(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or "–"
     return f"{value:,.0f}" if isinstance(value, int) or 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def _format_percent(share: float | None) -> str:
+    """Format a share in whole percent, or more finely where that would round it to 0 or to 100."""
+    if share is None or math.isnan(share):
+        return "–"
+    percent = 100 * share
+    nearest_end = min(abs(percent), abs(100 - percent))
+    if 0 < nearest_end < 1:
+        decimals = min(4, -math.floor(math.log10(nearest_end)))
+        return f"{round(percent, decimals):.7g}%"
+    return f"{percent:,.0f}%"
+
+
+def _format_of_100(share: float | None) -> str:
+    """Format a share as a count, such as "48 of 100"."""
+    return _format_percent(share).removesuffix("%") + " of 100"
 
 
 def _describe_values(column: Column) -> str:

@@ -19,6 +19,7 @@ from input_pipeline.reading.table import Data
 from input_pipeline.requests.request import Query, Request, front_columns, with_front
 from trainer.export.export import Export
 from trainer.export.opening import open_export
+from trainer.scoring.reasons import reasons_of
 from trainer.scoring.references import reference_rows
 from trainer.scoring.shapley import Explainer, explainers_of
 from utils import storage
@@ -28,6 +29,7 @@ from utils.log import notice
 from utils.resources import granted_cores, usable_cores
 
 _MAX_FILES_MEASURED = 100  # In a bucket, each file's size takes a request.
+_ROWS_PER_TABLE = 100_000  # Bounds the memory of writing answers that were all held at once.
 
 
 def open_for_files(path: str, files: Sequence[str], options: ReadOptions) -> Export:
@@ -52,11 +54,12 @@ def predictions(
 ) -> Iterator[pa.Table]:
     """Yield the tables of `tabkiln predict`, with the `kept` columns of the data in front.
 
-    With `reasons`, so many further columns name the inputs that moved each answer most.
+    With `reasons`, further columns give so many of the cells that moved each answer most.
     """
     explainers = explainers_of(export) if reasons else {}
     columns_of = partial(_prediction_columns, export, explainers, reasons)
-    return _answer_tables(export, data, options, columns_of, kept)
+    tables = _answer_tables(export, data, options, columns_of, kept, with_queries=True)
+    return _with_ranks(export, tables) if export.schema.query_names else tables
 
 
 def explanations(
@@ -127,24 +130,48 @@ def _answer_tables(
     options: ReadOptions,
     columns_of: Callable[[Arrays], Arrays],
     kept: Sequence[str],
+    *,
+    with_queries: bool = False,
 ) -> Iterator[pa.Table]:
     """Yield a table for each batch, in order.
 
     It has the `kept` columns, any key column, and what `columns_of` makes of the batch's inputs.
+    `with_queries`, a ranking's table ends with a column that has the number of each row's query.
     Data without rows gives one empty table, so that a writer still learns the columns' types.
     """
-    table_of = partial(_table, columns_of)
+    table_of = partial(_table, columns_of, with_queries and bool(export.schema.query_names))
     has_rows = False
     for table in map_rows(export, data, options, kept, table_of):
         has_rows = True
         yield table
     if not has_rows:
         cells = dict.fromkeys(front_columns(export.schema, kept), pa.array([""]))
-        yield table_of(Request(reference_rows(export.schema, 1), cells=cells))[:0]
+        facts = {"queries": np.zeros(1, np.int64)}
+        yield table_of(Request(reference_rows(export.schema, 1), facts, cells))[:0]
 
 
-def _table(columns_of: Callable[[Arrays], Arrays], request: Request) -> pa.Table:
-    return with_front(request.cells, columns_of(request.inputs))
+def _table(
+    columns_of: Callable[[Arrays], Arrays], with_queries: bool, request: Request
+) -> pa.Table:
+    table = with_front(request.cells, columns_of(request.inputs))
+    return table.append_column("", pa.array(request.facts["queries"])) if with_queries else table
+
+
+def _with_ranks(export: Export, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Replace the tables' last column, of queries, by each row's rank within its query.
+
+    A query's rows may lie anywhere in the data, so all answers are held until the last is known.
+    """
+    whole = pa.concat_tables(tables)
+    queries, whole = whole.columns[-1].to_numpy(), whole.remove_column(whole.num_columns - 1)
+    added = export.head.outputs.columns_within_queries(whole["prediction"].to_numpy(), queries)
+    # As in `with_front`, a kept column gives way to an answer of the same name.
+    whole = whole.rename_columns([f"{x}_key" if x in added else x for x in whole.column_names])
+    place = whole.column_names.index("prediction")
+    for offset, (name, column) in enumerate(added.items(), 1):
+        whole = whole.add_column(place + offset, name, pa.array(column))
+    for start in range(0, max(1, len(whole)), _ROWS_PER_TABLE):
+        yield whole.slice(start, _ROWS_PER_TABLE)
 
 
 def _input_columns(columns: Sequence[Column], inputs: Arrays) -> Arrays:
@@ -159,11 +186,9 @@ def _prediction_columns(
     answers = export.answers(inputs)
     columns = dict(export.head.outputs.prediction_columns(answers))
     by_target = export.head.outputs.split_by_prefix(answers)
-    # The index -1, for no reason, picks the empty name.
-    names = np.array([*(column.name for column in export.schema.inputs), ""], object)
     for prefix, explainer in explainers.items():
-        ranked = names[explainer(inputs, by_target[prefix]).largest(reasons)]
-        columns |= {f"{prefix}reason_{rank + 1}": ranked[:, rank] for rank in range(reasons)}
+        explained = explainer(inputs, by_target[prefix])
+        columns |= reasons_of(export.schema, inputs, explained, reasons).columns(prefix)
     return columns
 
 

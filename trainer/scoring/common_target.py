@@ -68,8 +68,13 @@ def _question_of(export: Export) -> str:
         target = export.target.targets.get(name, export.target)
         positive = f" of {target.classes[-1]!r} against the rest" if target.merged else ""
         targets.append(f"{name!r} by {target.task}{positive}")
-    features = sorted(column.name for column in export.schema.features())
-    question = ", ".join(sorted(targets)) or f"clusters of {listing(features, _ALL_NAMES)}"
+    question = ", ".join(sorted(targets)) or export.target.task
+    if export.target.task == "clustering":  # Distances mean nothing beyond their own columns.
+        features = sorted(column.name for column in export.schema.features())
+        question = f"clusters of {listing(features, _ALL_NAMES)}"
+    for column in export.schema.columns:
+        if column.role in ("label", "query"):
+            question += f" with the {column.role} {column.name!r}"
     if ahead := export.schema.framing.label_lead:
         question += f", {ahead} row(s) ahead"
     return question

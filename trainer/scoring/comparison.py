@@ -15,15 +15,16 @@ from input_pipeline.reading.table import Data
 from models.heads.base import Head
 from models.heads.evaluation import Report
 from models.heads.registry import TASKS, head_for
+from models.heads.sample import ScoredSample
 from trainer.export.export import Export
+from trainer.scoring.decisions import ChangedDecisions, scores_by_rule
 from trainer.scoring.overlap import TrainingOverlap
 from trainer.scoring.pairing import Pairing
-from trainer.scoring.sample import ScoredSample
 from utils.arrays import Array
 from utils.custom_metric import CustomMetric
 from utils.errors import InputError, listing
 from utils.log import notice
-from utils.metrics import FOR_TWO_CLASSES, HIGHER_IS_BETTER, Scored
+from utils.metrics import FOR_TWO_CLASSES, HIGHER_IS_BETTER, UNDIRECTED, Scored
 
 # More groups give a steadier interval, but each costs one more scoring of nearly all rows.
 _MIN_GROUPS, _MAX_GROUPS = 40, 200
@@ -64,8 +65,10 @@ def compare(
     evaluations = [head.evaluation(), head.evaluation()]
     overlaps = {"old": TrainingOverlap(old), "new": TrainingOverlap(new)}
     sample = ScoredSample(head.outputs.width)
+    decisions = ChangedDecisions(head)
     for pair in pairing.scored(data, options):
         sample.add(*pair)
+        decisions.add(*pair)
         for evaluation, overlap, scored in zip(evaluations, overlaps.values(), pair, strict=True):
             evaluation.add(scored)
             overlap.add(scored.row_facts["fingerprints"])
@@ -92,7 +95,8 @@ def compare(
         margin *= (sampled / sample.offered) ** 0.5  # With independent rows, more give less error.
     result: Report = {"metric": metric, "old": before, "new": after, "difference": after - before}
     result |= _verdict(metric, after - before, margin) | {"rows": sample.offered}
-    result |= _learned_shares(overlaps)
+    result |= _learned_shares(overlaps) | decisions.reported()
+    result |= scores_by_rule(new.target, *reports)
     objection = _objection(result)
     winner = _WINNERS.get(result["verdict"])
     if f"{winner}_learned_share" in result:  # A win on a model's own training rows proves nothing.
@@ -110,7 +114,8 @@ def _check_metric(metric: str, head: Head, pairing: Pairing) -> None:
     elif metric not in known:
         names = listing(known, 20)
         raise InputError(f"--metric {metric} does not score these models. Use {names}.")
-    if metric in FOR_TWO_CLASSES and all(len(target.classes) != 2 for target in targets):
+    class_counts = [len(target.classes) for target in targets if target.classes]
+    if metric in FOR_TWO_CLASSES and class_counts and 2 not in class_counts:
         raise InputError(f"--metric {metric} needs two classes. Use log_loss or accuracy.")
     if metric == "inertia":
         notice("each model's inertia is in its own scaling, and more clusters always lower it.")
@@ -150,9 +155,13 @@ def _verdict(metric: str, difference: float, margin: float) -> Report:
     if not np.isfinite(margin):
         notice("these rows are too few for an interval.")
         return {"interval": None, "verdict": "unclear"}
+    interval = [difference - margin, difference + margin]
+    if metric in UNDIRECTED:
+        notice(f"neither more nor less of {metric} is better, so a verdict needs labels.")
+        return {"interval": interval, "verdict": "unclear"}
     gain = difference if metric in HIGHER_IS_BETTER else -difference
     verdict = "better" if gain > margin else "worse" if gain < -margin else "unclear"
-    return {"interval": [difference - margin, difference + margin], "verdict": verdict}
+    return {"interval": interval, "verdict": verdict}
 
 
 def _learned_shares(overlaps: dict[str, TrainingOverlap]) -> Report:
@@ -178,4 +187,6 @@ def _objection(result: Report) -> str | None:
         return "the new model was trained on these rows"
     if "old_learned_share" in result and result["verdict"] == "worse":
         return "the old model wins on rows that it was trained on"
+    if result["metric"] in UNDIRECTED:
+        return f"{result['metric']} does not say which model is better"
     return None if result["interval"] else "these rows are too few for an interval"

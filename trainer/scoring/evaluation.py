@@ -1,6 +1,7 @@
 """An export's scores on a table, in all and by segment."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 
 from input_pipeline.options import ReadOptions
@@ -9,9 +10,9 @@ from input_pipeline.requests.request import Query, Request
 from input_pipeline.segments import members
 from models.heads.evaluation import Evaluation, Report, sampled_rows
 from models.heads.registry import head_for
+from models.heads.sample import ScoredSample
 from trainer.export.export import Export
 from trainer.scoring.overlap import TrainingOverlap
-from trainer.scoring.sample import ScoredSample
 from utils.arrays import Array, Arrays
 from utils.errors import InputError
 from utils.metrics import Scored
@@ -71,12 +72,16 @@ def evaluate(
     return report
 
 
-def scored_request(
-    export: Export, request: Request, labels: Array, weights: Array | None
-) -> Scored:
-    """Run an export on a batch of inputs, and pair its outputs with these labels and weights."""
+def scored_request(export: Export, request: Request, facts: Arrays) -> Scored:
+    """Run an export on a batch of inputs, and pair its outputs with the labels in `facts`.
+
+    Those are the `facts` of a labelled `Request`, which may also have weights and queries.
+    """
     answers = export.framing.results(request, export.answers(request.inputs))
-    return export.head.scored_answers(labels, weights, answers)
+    scored = export.head.scored_answers(facts["labels"], facts.get("weights"), answers)
+    if "queries" not in facts:
+        return scored
+    return replace(scored, row_facts=scored.row_facts | {"queries": facts["queries"]})
 
 
 def _score_batch(export: Export, request: Request) -> tuple[Scored, Array | None, Arrays]:
@@ -89,6 +94,5 @@ def _score_batch(export: Export, request: Request) -> tuple[Scored, Array | None
         The request's `facts`: arrays with an entry for each row, such as its hash (`fingerprints`)
             and its segment.
     """
-    labels = request.facts["labels"]
-    scored = scored_request(export, request, labels, request.facts.get("weights"))
-    return scored, export.points(request.inputs, sampled_rows(len(labels))), request.facts
+    scored = scored_request(export, request, request.facts)
+    return scored, export.points(request.inputs, sampled_rows(len(scored.labels))), request.facts

@@ -23,7 +23,10 @@ def importance_frame(by_prefix: dict[str, Importance]) -> pd.DataFrame:
     effects = {f"{prefix}importance": target.effects for prefix, target in by_prefix.items()}
     frame = pd.DataFrame(effects)
     order = frame.rank().sum(axis=1).sort_values(ascending=False, kind="stable").index
-    return frame.loc[order].rename_axis("column")
+    frame = frame.loc[order].rename_axis("column")
+    measures = (target.metric or "movement" for target in by_prefix.values())
+    frame.attrs["measure"] = ", ".join(dict.fromkeys(measures))
+    return frame
 
 
 def leaderboard_frame(export: Export) -> pd.DataFrame:
@@ -54,7 +57,7 @@ def facts_of(export: Export) -> dict[str, str]:
         validation = "" if score is None else f", validation {head.metric} {score:.4g}"
         facts[f"Target {name}" if name else "Task"] = task + validation
         if importance := export.summary.importance.get(prefix):
-            main = [column for column, effect in importance.effects.items() if effect]
+            main = [column for column, effect in importance.effects.items() if effect > 0]
             title = f"Main columns for {name}" if prefix else "Main columns"
             facts[title] = ", ".join(main[:_MAIN_COLUMNS]) or "none"
     return facts

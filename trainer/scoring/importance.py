@@ -1,12 +1,11 @@
-"""Permutation importance: how far an export's answers move when one column takes other values.
+"""Permutation importance without labels: how far the answers move when a column changes.
 
-The other values come from made-up reference rows, in which each column is spread as in training. No
-labels are needed. *Examples* here are inputs of the export's `json` signature: an array for each
-column by its alias, with an entry for each example.
+The other values come from made-up reference rows, in which each column is spread as in training.
+Where there are labels, `lost_accuracy.py` is used instead. *Examples* here are inputs of the
+export's `json` signature: an array for each column by its alias, with an entry for each example.
 """
 
 import math
-import time
 from operator import attrgetter
 
 import numpy as np
@@ -26,21 +25,19 @@ from utils.errors import InputError
 MAX_COLUMNS = 1000  # The work grows with their square.
 _MAX_EXAMPLES = 1000
 _MAX_ROWS_IN_EXAMPLES = 100_000  # An example may have many rows.
-_ANSWERS_PER_ROUND = 2000  # The clock is read after each round of about so many predictions.
+_ANSWERS_PER_ROUND = 2000  # Bounds the memory of one call of the model.
 _ROWS_PER_EXTRA_ANSWER = 10  # Every so many rows of an example count as one more prediction.
 
 
-def importance(
-    export: Export, examples: Arrays, seconds: float = math.inf
-) -> dict[str, Importance]:
-    """Measure each target's importances, on as many examples as `seconds` allow.
+def importance(export: Export, examples: Arrays, rounds: float = math.inf) -> dict[str, Importance]:
+    """Measure each target's importances, in one round of predictions or up to so many.
 
     The result's keys are the prefixes of the targets' output names: `NAME/`, or an empty text for a
     lone target. If the examples are few, each is tried with several reference rows.
     """
     targets = export.by_prefix()
     return {
-        prefix: _of_one_target(target, examples, len(targets), seconds)
+        prefix: _of_one_target(target, examples, len(targets), rounds)
         for prefix, target in targets.items()
     }
 
@@ -76,9 +73,9 @@ def sample_from_table(export: Export, data: Data, options: ReadOptions) -> Array
 
 
 def _of_one_target(
-    export: Export, examples: Arrays, target_count: int, seconds: float
+    export: Export, examples: Arrays, target_count: int, rounds: float
 ) -> Importance:
-    """Measure one target's importances in its share of the `seconds`, and in at least one round."""
+    """Measure one target's importances. The targets share each round between them."""
     schema, columns = export.schema, export.schema.features()
     if len(columns) > MAX_COLUMNS:
         return Importance(rows=0, effects=dict.fromkeys((column.name for column in columns), 0))
@@ -87,9 +84,8 @@ def _of_one_target(
     references = reference_rows(schema, total)
     answer_cost = 1 + schema.framing.example_rows // _ROWS_PER_EXTRA_ANSWER
     round_size = max(1, _ANSWERS_PER_ROUND // (answer_cost * len(columns) * target_count))
-    deadline = time.monotonic() + seconds / target_count
     sums, done = np.zeros(len(columns)), 0
-    while done < total and (not done or time.monotonic() < deadline):
+    while done < total and done < max(1, rounds * round_size):
         rows = slice(done, done + round_size)
         sums += _summed_effects(export, take_arrays(examples, rows), take_arrays(references, rows))
         done = min(done + round_size, total)

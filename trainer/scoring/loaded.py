@@ -25,7 +25,8 @@ from input_pipeline.requests.request import front_columns
 from trainer.export.opening import open_export
 from trainer.export.packing import ExportFiles, pack_export, unpacked_export
 from trainer.job.keywords import ReadKeywords, ScoringKeywords
-from trainer.scoring import batch, frames, importance
+from trainer.loading.in_memory import rereadable
+from trainer.scoring import batch, frames, importance, lost_accuracy
 from trainer.scoring.drift import drift
 from trainer.scoring.evaluation import evaluate
 from trainer.scoring.references import reference_rows
@@ -195,18 +196,25 @@ class Model:
     def importance(
         self, data: Data | None = None, **reading: Unpack[ScoringKeywords]
     ) -> pd.DataFrame:
-        """Measure how far the answer moves when each column takes another value.
+        """Measure how much worse the model scores when each column's values are shuffled.
+
+        Rows without labels have no score, and neither has a clustering, an anomaly model or a
+        forecast. For those, it is how far the answer moves when the column takes another value.
 
         Args:
-            data: The rows to measure on. Default: the result for training rows, as in the report,
+            data: The rows to measure on. Default: the result for validation rows, as in the report,
                 or else rows made up from the columns' statistics.
             **reading: `related`, and the flags that say how files are read, such as `delimiter`.
 
         Returns:
-            A row for each column, the most important first.
+            A row for each column, the most important first. `attrs["measure"]` names the score
+            that is lost, or is "movement".
         """
         export, options = self._export, _ScoringOptions.parse(reading)
         if data is not None:
+            data, _ = rereadable(data, None)
+            if by_prefix := lost_accuracy.on_table(export, data, options):
+                return frames.importance_frame(by_prefix)
             examples = importance.sample_from_table(export, data, options)
         elif export.summary.importance:
             return frames.importance_frame(export.summary.importance)

@@ -69,12 +69,14 @@ class Pairing:
         """Score one batch of the leader's by the old export, and by the new one."""
         assert request.other
         requests = (request.other, request) if self._new_leads else (request, request.other)
-        labels, weights = request.facts["labels"], request.facts.get("weights")
+        labels = request.facts["labels"]
         units = {"units": request.facts["units"]} if "units" in request.facts else {}
         both = []
         for export, export_request in zip(self.exports, requests, strict=True):
             export_labels = labels_in_order_of(labels, export.target, self.target)
-            scored = scored_request(export, export_request, export_labels, weights)
+            scored = scored_request(
+                export, export_request, request.facts | {"labels": export_labels}
+            )
             scored = in_common_terms(scored, export.schema, export.target, self.target)
             row_facts = (
                 scored.row_facts | units | {"fingerprints": export_request.facts["fingerprints"]}

@@ -14,7 +14,7 @@ from input_pipeline.upgrade import upgraded_calibration
 from input_pipeline.values import Values, encoded
 from models.heads.base import Head
 from models.heads.evaluation import Report
-from models.heads.registry import head_for
+from models.heads.registry import TASKS, head_for
 from models.model import FittedModel
 from models.networks.network import Blueprint, GradientNetwork, batch_specs
 from models.nodes.ensemble import Linked
@@ -26,6 +26,7 @@ from trainer.fitting.loop.learner import build_network
 from trainer.fitting.loop.plan import StepPlan
 from trainer.fitting.outcome import report_of
 from trainer.job.folder import JobFolder
+from trainer.job.option_groups import RetrainingOptions
 from trainer.job.options import TrainOptions
 from trainer.loading.upgrade import JobReader
 from trainer.session.batches import read_batch
@@ -341,6 +342,10 @@ def _require_network(options: TrainOptions) -> None:
     """Refuse a job that is not one network, trained by gradients on batches of rows."""
     if options.framing.command != "predict":
         raise InputError(f"a TrainingSession takes rows, and {options.task} series. Call train().")
+    if options.task and TASKS[options.task].learns_as:
+        raise InputError(f"a TrainingSession cannot learn {options.task}. Call train().")
+    if flags := options.changed_flags(RetrainingOptions.model_fields):
+        raise InputError(f"a TrainingSession takes no {flags[0]}. Call train().")
     if options.related:
         raise InputError(
             "a TrainingSession takes rows of one table, and no related ones. Call train()."

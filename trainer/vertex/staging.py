@@ -15,6 +15,7 @@ from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.partitions import partition_folders
 from input_pipeline.reading.paths import expand, identity, is_delta
 from input_pipeline.reading.table import Table
+from trainer.export.versions import find_export
 from trainer.job.options import TrainOptions
 from trainer.loading.held_out import Overlaps, overlaps_of
 from utils import storage
@@ -120,6 +121,9 @@ class Staging:
             return self._add_tables(_split_mixed(value), flag, overlaps.left_out[flag])
         if flag in _FILE_FLAGS:
             return self.add_local_file(value, flag)
+        if flag == "warm_start_from" and is_here(value):
+            self.add_folder(Path(find_export(value)), flag)
+            return storage.join(self._folder, flag)
         if flag == "related":
             return {
                 name: self._add_related(value[name], f"related-{n}") for n, name in enumerate(value)

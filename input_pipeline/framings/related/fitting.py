@@ -42,7 +42,7 @@ def fit_related(source: TrainingSource) -> Dataset:
     sample = _selection_sample(main_only)
 
     with source.clock.stage("related"):
-        earlier_tables = _tables_of_schema_flag(column_options(source).schema_path)
+        earlier_tables = _related_tables_of(source.kept_schema)
         linker = Linker(
             options.related, tables.training, main_schema, options, time_column, earlier_tables
         )
@@ -107,7 +107,7 @@ def _selection_sample(source: TrainingSource) -> Rows:
     return rows_for_selection(rows, source.rules.split_seed)
 
 
-def _tables_of_schema_flag(path: str | None) -> list[RelatedTable]:
-    """Return the related tables in the file that `--schema` names, if there are any."""
-    framing = Schema.read(path).framing if path else None
+def _related_tables_of(schema: Schema | None) -> list[RelatedTable]:
+    """Return the related tables of another job's schema, if there are any."""
+    framing = schema.framing if schema else None
     return framing.tables if isinstance(framing, RelatedSpec) else []

@@ -2,7 +2,7 @@
 
 It chooses the class whose probability is largest once multiplied by its *decision weight*. Of two
 classes, the weights `[t, 1 - t]` choose the positive one above the threshold t. A *rule* is one of
-the flags --min_precision, --min_recall and --error_costs.
+the flags --threshold, --min_precision, --min_recall and --error_costs.
 """
 
 import numpy as np
@@ -37,7 +37,9 @@ def rule_flag(options: HeadOptions) -> str | None:
 def weights_for_rule(options: HeadOptions, rows: Rows, probabilities: Array) -> list[float]:
     """Return the decision weights of two classes that meet the user's rule on these rows."""
     thresholds = Thresholds.of(rows.labels == 1, probabilities[:, 1], rows.weights)
-    if options.error_costs:
+    if options.threshold:
+        threshold = options.threshold
+    elif options.error_costs:
         threshold = thresholds.for_costs(*options.error_costs)
     elif len(np.unique(rows.labels)) == 1:
         flag = rule_flag(options)

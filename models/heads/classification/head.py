@@ -62,6 +62,7 @@ class Classification(Supervised):
 
     metric = "log_loss"
     baseline_titles = {"constant": "Class shares", "last_value": "Same as the last value"}
+    decides = True
 
     @property
     def outputs(self) -> ClassOutputs:
@@ -206,9 +207,9 @@ class Classification(Supervised):
     ) -> Self:
         """Return the head with its odds and decision weights fitted on held-out estimates.
 
-        The weights follow the user's rule if there is one: --min_precision, --min_recall or
-        --error_costs. Otherwise they favour rare classes under --class_balance, or else are the
-        best by the metric.
+        The weights follow the user's rule if there is one: --threshold, --min_precision,
+        --min_recall or --error_costs. Otherwise they favour rare classes under --class_balance, or
+        else are the best by the metric.
         """
         is_balanced = options.class_balance != "none"
         odds = None

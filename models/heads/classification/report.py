@@ -22,6 +22,14 @@ _POINTS_PER_CURVE = 150  # Bounds the size of the page.
 _FLAGGED_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)
 _CALIBRATION_BINS = 10
 _FEWEST_ROWS_PER_BIN = 5  # A share of fewer rows is mostly noise.
+_ROC_CAPTION = (
+    "As the threshold falls, the model finds more positive rows (up) and raises more false alarms "
+    "(right). The nearer the curve comes to the top left, the better. The dashed line is guessing."
+)
+_PRECISION_CAPTION = (
+    "The more of the positive rows you want to find (right), the fewer of the flagged ones are "
+    "positive (down). A good model's curve stays high for long."
+)
 
 
 class ClassSection(ReportSection):
@@ -39,13 +47,14 @@ class ClassSection(ReportSection):
             false_positive_rates, recalls, precisions = _curve_points(scored, class_id)
             roc.append((false_positive_rates, recalls))
             precision.append((recalls[1:], precisions[1:]))
-        is_binary = len(self._classes) == 2
-        note = "Of the positive class." if is_binary else "Each class against the rest."
+        note = "" if len(self._classes) == 2 else " Each line takes one class as the positive one."
+        roc_caption, precision_caption = _ROC_CAPTION + note, _PRECISION_CAPTION + note
+        roc_axes, precision_axes = ("false positive rate", "recall"), ("recall", "precision")
         return [
+            charts.lines("ROC", roc_caption, *roc_axes, roc, unit=True, diagonal=True),
             charts.lines(
-                "ROC", note, "false positive rate", "recall", roc, unit=True, diagonal=True
+                "Precision and recall", precision_caption, *precision_axes, precision, unit=True
             ),
-            charts.lines("Precision and recall", note, "recall", "precision", precision, unit=True),
             _calibration_chart(scored),
         ]
 
@@ -113,11 +122,14 @@ def _threshold_table(scored: Scored, exported: float) -> list[Report]:
 def _calibration_chart(scored: Scored) -> charts.Chart:
     """Draw a reliability diagram: how often the probabilities in each bin came true."""
     probabilities, came_true = scored.estimates[:, 1], scored.labels == 1
-    caption = "On the dashed line, probabilities come true as often as they say."
+    caption = (
+        "Near the dashed line, probabilities come true as often as they say: of the rows that get "
+        "0.8, about 80%. Below it, they are too high."
+    )
     if scored.estimates.shape[1] > 2:
         probabilities = scored.estimates.max(1)
         came_true = scored.estimates.argmax(1) == scored.labels
-        caption = f"Of each row's likeliest class. {caption}"
+        caption = f"{caption} This is for each row's likeliest class."
     bins = np.minimum((_CALIBRATION_BINS * probabilities).astype(int), _CALIBRATION_BINS - 1)
     counts = np.bincount(bins)
     filled = counts >= min(_FEWEST_ROWS_PER_BIN, counts.max())

@@ -5,8 +5,6 @@ scored *example* is one step of one backtest. The *panel* holds all series end t
 is an index into it. Origins are places too.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from input_pipeline.framings.forecasts.backtests import Backtest
@@ -15,8 +13,8 @@ from input_pipeline.schema import Schema
 from models.heads.evaluation import Report
 from models.heads.forecasting.evaluation import backtest_of, score_terms, scored_naively
 from models.heads.forecasting.outlook import Outlook, axis_times, outlook_of
-from models.heads.report_section import ReportSection
-from utils.arrays import Array, Arrays
+from models.heads.report_section import ReportSection, RunningModel
+from utils.arrays import Array
 from utils.charts import FEWEST_UNMARKED_POINTS, Chart, Line, banded, lines
 from utils.metrics import Scored
 
@@ -49,8 +47,8 @@ class ForecastSection(ReportSection):
     def charts(self, scored: Scored) -> list[Chart]:
         return _step_charts(scored)
 
-    def opening(self, scored: Scored, rows: Rows, answer: Callable[[Arrays], Arrays]) -> Outlook:
-        return outlook_of(backtest_of(rows), scored, answer)
+    def opening(self, scored: Scored, rows: Rows, model: RunningModel) -> Outlook:
+        return outlook_of(backtest_of(rows), scored, model.answers)
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
         """Return charts of the scores by step, and of a few series from the worst to the best."""
@@ -75,16 +73,16 @@ def _step_charts(scored: Scored, naive: Scored | None = None) -> list[Chart]:
     """Draw the loss at each step ahead, beside that of the `naive` forecast, and the coverage."""
     steps, terms = scored.row_facts["steps"], score_terms(scored)
     curves = [_ratios_by_id(steps, *terms["quantile_loss"])]
-    caption = ""
+    caption = "Lower is better. The error usually grows with the steps ahead."
     if naive:
         curves.append(_ratios_by_id(steps, *score_terms(naive)["quantile_loss"]))
-        caption = "The model in blue, and seasonal naive in orange."
+        caption += " The model's blue line should stay below seasonal naive's orange one."
     style = {"whole": True, "marker": "o" if steps.max() < FEWEST_UNMARKED_POINTS else None}
     charts = [lines("Error by step", caption, "step", "quantile_loss", curves, **style)]
     if "coverage" in terms:
         coverage = _ratios_by_id(steps, *terms["coverage"])
         aim = max(scored.quantiles) - min(scored.quantiles)
-        caption = f"The band should hold {aim:.0%} of the amounts."
+        caption = f"The band should hold {aim:.0%} of the amounts. Below that, it is too narrow."
         charts.append(lines("Coverage by step", caption, "step", "share", [coverage], **style))
     return charts
 
@@ -123,7 +121,9 @@ def _series_chart(
     series = panel.series[origins[0]]
     first = max(panel.starts[series], origins[-1] - max(2 * horizon, _FEWEST_HISTORY_STEPS))
     history = np.arange(first, min(panel.ends[series], origins[0] + horizon + 1))
-    caption = f"quantile_loss {loss:.3g}."
+    caption = f"its quantile_loss is {loss:.3g}. See whether the grey line stays inside the bands."
     if panel.spec.group_column:
         caption = f"{panel.spec.series_title(panel.names[series])}: {caption}"
+    else:
+        caption = caption[0].upper() + caption[1:]
     return banded(title, caption, (times(history), panel.amounts[history]), bands)

@@ -1,7 +1,5 @@
 """The outputs of a regression's export: the prediction, its interval, and any quantiles."""
 
-import numpy as np
-
 from models.heads.outputs import ExportOutputs
 from utils.arrays import Array, Arrays
 
@@ -32,7 +30,3 @@ class AmountOutputs(ExportOutputs):
         for level, quantiles in self.quantiles_by_level(answers).items():
             columns[f"quantile_{level}"] = quantiles
         return columns
-
-    def estimate_to_explain(self, answers: Arrays) -> tuple[Array, None]:
-        """Return index 0 for each row and no class names, since a row has only one prediction."""
-        return np.zeros(len(answers["predictions"]), np.int64), None

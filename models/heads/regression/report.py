@@ -25,17 +25,30 @@ class AmountSection(ReportSection):
         """Plot labels and residuals against predictions, and draw a histogram of residuals."""
         sample = np.random.default_rng(0).permutation(len(scored.labels))[:_MOST_POINTS]
         residuals, predicted = scored.labels - scored.estimates, scored.estimates[sample]
-        caption = f"{len(sample):,} rows. On the dashed line, a prediction is exact."
         actual, errors = (predicted, scored.labels[sample]), (predicted, residuals[sample])
+        of_actual = (
+            f"A dot for each of {len(sample):,} rows. The closer the dots lie to the dashed line, "
+            "on which a prediction is exact, the better."
+        )
+        of_residuals = (
+            "A residual is the actual value less the predicted one. A level band around 0 is good. "
+            "A funnel means that some predictions are less sure, and a slope that they are biased."
+        )
+        of_sizes = "A narrow peak at 0 is good. A long tail means that a few rows are far off."
         return [
-            scatter("Predicted against actual", caption, "predicted", "actual", actual, slope=1),
-            scatter(
-                "Residuals", "Actual less predicted.", "predicted", "residual", errors, slope=0
-            ),
-            histogram("Sizes of residuals", f"{len(residuals):,} rows.", "residual", residuals),
+            scatter("Predicted against actual", of_actual, "predicted", "actual", actual, slope=1),
+            scatter("Residuals", of_residuals, "predicted", "residual", errors, slope=0),
+            histogram("Sizes of residuals", of_sizes, "residual", residuals),
         ]
 
     def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
-        """Return the charts, and the share of the labels at or below each quantile."""
+        """Return the charts, the share of the labels at or below each quantile, and `usual_miss`.
+
+        That is the median error as a share of the label, or None unless all labels are above 0.
+        """
+        usual_miss = None
+        if (scored.labels > 0).all():
+            misses, weights = np.abs(scored.estimates / scored.labels - 1), scored.weights
+            usual_miss = float(np.quantile(misses, 0.5, weights=weights, method="inverted_cdf"))
         shares = {level: scored.mean(scored.labels <= q) for level, q in scored.quantiles.items()}
-        return {"charts": self.charts(scored), "shares": shares}
+        return {"charts": self.charts(scored), "shares": shares, "usual_miss": usual_miss}

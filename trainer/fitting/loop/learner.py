@@ -25,7 +25,9 @@ from models.heads.base import Head, Supervised
 from models.learners.all_rows.training_rows import TrainingRows
 from models.learners.contract import Progress, Settings, TimeBudget
 from models.learners.fold_data import FoldData
+from models.model import FittedModel
 from models.networks.network import Blueprint, Network, batch_specs
+from models.networks.warm_start import take_over_weights
 from models.nodes.ensemble import mean_of
 from trainer.fitting.loop.encoding import epochs_in_memory, epochs_on_disk
 from trainer.fitting.loop.loop import Loop
@@ -91,15 +93,22 @@ def _require_exportable(weights: int) -> None:
 
 
 def build_replicas(
-    name: str, options: TrainOptions, data: FoldData, head: Head, team: Team
+    name: str,
+    options: TrainOptions,
+    data: FoldData,
+    head: Head,
+    team: Team,
+    earlier: FittedModel | None = None,
 ) -> list[Network]:
-    """Build the same network on each of this worker's devices."""
+    """Build the same network on each of this worker's devices, from `earlier` weights if given."""
     rows = data.plan.rows.take(data.folds[0].train)
     blueprint = Blueprint(name, options, data.source, head, rows, data.seed)
     networks = []
     for device in team.devices:
         with tf.device(device):
             networks.append(build_network(blueprint))
+            if earlier:
+                take_over_weights(networks[-1], blueprint, earlier)
     return networks
 
 
@@ -108,7 +117,7 @@ class NetworkTraining:
 
     Only the network that `--name` selects has a `run`, whose team it trains on and whose folder it
     saves to. A candidate of a search has none. A network that `streams` learns all rows from disk,
-    and has one fold.
+    and has one fold. It starts from the weights of an `earlier` network, if there is one.
 
     Attributes:
         loops: Each fold's training loop.
@@ -126,11 +135,12 @@ class NetworkTraining:
         run: Run | None = None,
         *,
         streams: bool = False,
+        earlier: FittedModel | None = None,
     ) -> None:
         self._data, self._head, self._streams = data, head, streams
         self.listener: Callable[[int, Array], None] | None = None
         team = run.team if run else Team()
-        networks = build_replicas(name, options, data, head, team)
+        networks = build_replicas(name, options, data, head, team, earlier)
         self._network = networks[0]
         encoder = self._network.encoder
         self._outputs = tf.function(self._network.outputs, [batch_specs(encoder)], autograph=False)

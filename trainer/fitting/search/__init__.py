@@ -6,7 +6,8 @@ A *family* is a kind of model, such as boosted trees. A *candidate* is a family 
 - `automl.py` runs it all, and `search.py` is the loop at its heart.
 - `portfolio.py` lists the families, in the terms of `families.py`.
 - `scheduler.py` picks the next slice, and `proposals.py` a family's next candidate.
-  `final_round.py` picks the slices on all rows of a table that does not fit in memory.
+  `final_round.py` picks the slices on all rows of a table that does not fit in memory, and
+  `inherited.py` the first ones of a warm start.
 - `executors.py` says where a slice runs, and `runner.py` runs it.
 - `trials.py` holds the results, which `trial_files.py` saves and `leaderboard.py` lists.
 - `selection.py` says which trials may join the ensemble, with `latency.py`. `ensemble.py` weighs

@@ -72,7 +72,8 @@ def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) 
         budget.spent_before = sum(trial.charged for trial in trials.all)
         selector = Selector(folds, _latency(folds, trials, options.max_latency_ms))
         runner = Runner(options, folds)
-        search = Search(runner, folds, trials, budget, selector, final_share)
+        earlier_members = data.warm_start.members if data.warm_start else []
+        search = Search(runner, folds, trials, budget, selector, final_share, earlier_members)
         slices = search.run(_executor(runner, trials, budget, cluster))
         with time_bar(budget.limit, lambda: budget.limit - budget.left) as say:
             for trial, score in _while_tensorflow_loads(slices):

@@ -24,6 +24,7 @@ class Hyperparameters:
         refines: The number of an earlier trial, if this is that one's candidate again, trained
             more slowly or on all rows.
         all_rows: Whether it learns all the rows of a table that does not fit in memory.
+        is_inherited: Whether its settings are those of a member of a warm start's earlier model.
     """
 
     name: str
@@ -32,12 +33,15 @@ class Hyperparameters:
     seed: int = 0
     refines: int | None = None
     all_rows: bool = False
+    is_inherited: bool = False
 
     @property
     def traits(self) -> list[str]:
         """The words that tell it from its family's plain candidates, on the leaderboard."""
         names = {"generated": "generated features", "screened": "screened columns"}
         traits = [trait for name, trait in names.items() if self.settings.get(name)]
+        if self.is_inherited:
+            traits.append("earlier settings")
         return [*traits, "all rows"] if self.all_rows else traits
 
 
@@ -68,6 +72,8 @@ class ModelFamily:
         initial_configs: The changes to those settings that make its first candidates.
         space: Where the changes for later candidates are drawn from.
         slower: Given settings and a factor, returns settings that train so many times as long.
+        in_one_slice: Given what an earlier trial ended with, and the share of its time that there
+            is now, returns the settings to change so as to get near its result in one slice.
         time_priority: How well it turns more time into accuracy. It multiplies the family's claim
             on further slices.
         least_seconds: No candidate starts with less time left.
@@ -90,6 +96,7 @@ class ModelFamily:
     initial_configs: tuple[Settings, ...] = ({},)
     space: Space = field(default_factory=dict)
     slower: Callable[[Settings, float], Settings] | None = None
+    in_one_slice: Callable[[Settings, float], Settings] | None = None
     time_priority: float = 1
     least_seconds: float = 0.3
     searches: tuple[str, ...] = ("auto",)

@@ -21,6 +21,7 @@ import numpy as np
 from models.heads.composite import Composite
 from models.learners.all_rows.boosting import StreamedBoosting
 from models.learners.boosting import Boosting
+from models.learners.boosting_objectives import MOST_ROWS_PER_QUERY
 from models.learners.boosting_rounds import MOST_LEAVES
 from models.learners.contract import Learner, Settings
 from models.learners.discriminant import Discriminant
@@ -194,6 +195,18 @@ def _slower(settings: Settings, factor: float) -> Settings:
     return settings | {"learning_rate": round(settings["learning_rate"] / factor, 4)}
 
 
+def _hurried(settings: Settings, share: float) -> Settings:
+    """Return the learning rate at which boosting ends within this share of an earlier time."""
+    return {"learning_rate": round(min(QUICK_RATE, settings["learning_rate"] / min(1, share)), 4)}
+
+
+def _best_cycle(settings: Settings, share: float) -> Settings:
+    """Return RealMLP's settings for a brief cycle and then its best, which shrinks to fit."""
+    if not settings.get("cycles"):
+        return {}
+    return {"cycles": [settings["cycles"][-1] / 32, settings["cycles"][-1]], "stop": 1.0}
+
+
 def _boosting(name: str, data: FoldData, settings: Settings, *configs: Settings) -> ModelFamily:
     """Return a family of boosted trees with these common settings and these first candidates."""
     rows = len(data.plan.training)
@@ -215,9 +228,11 @@ def _boosting(name: str, data: FoldData, settings: Settings, *configs: Settings)
         initial_configs=configs,
         space=space,
         slower=_slower,
+        in_one_slice=_hurried,
         time_priority=0.8,
         searches=("auto", "boostedtrees"),
-        streaming=StreamedBoosting,
+        # From disk, it learns only the losses that LightGBM knows.
+        streaming=StreamedBoosting if data.supervised.learner_hints.boosting else None,
         parts="each loss",
         monotone=True,
     )
@@ -253,6 +268,24 @@ def _randomised(data: FoldData) -> ModelFamily:
         _trees(small, 0.4, bagging_fraction=0.8, generated=generated, min_data_in_leaf=5),
         _trees(leaves, 0.8, min_data_in_leaf=5),
     )
+
+
+def _ranking(data: FoldData) -> ModelFamily | None:
+    """Return boosted trees that learn the order within each query, for a task that has queries."""
+    queries = data.plan.rows.groups
+    if queries is None or not data.supervised.learner_hints.ranks_queries:
+        return None
+    if np.unique(queries, return_counts=True)[1].max() > MOST_ROWS_PER_QUERY:
+        return None
+    leaves = _usual_leaves(data)
+    family = _boosting(
+        "ranking trees",
+        data,
+        {"objective": "lambdarank"},
+        _trees(leaves, 0.5, bagging_fraction=0.8),
+        _trees(leaves, 0.3, extra_trees=True),
+    )
+    return replace(family, streaming=None)
 
 
 def _usual_leaves(data: FoldData) -> int:
@@ -302,7 +335,13 @@ def _forest(data: FoldData) -> ModelFamily | None:
         initial_configs=({}, {"generated": True, "columns": 0.2}, {"columns": 0.8, "leaf_rows": 3}),
         time_priority=0.4,
     )
-    return family if data.supervised.units <= MANY_CLASSES else None
+    return family if _can_average(data) else None
+
+
+def _can_average(data: FoldData) -> bool:
+    """Tell whether the labels suit the learners that average them: forests and kernels."""
+    head = data.supervised
+    return head.learner_hints.has_mean_targets and head.units <= MANY_CLASSES
 
 
 def _kernel(data: FoldData) -> ModelFamily | None:
@@ -334,7 +373,7 @@ def _kernel(data: FoldData) -> ModelFamily | None:
             initial_configs=(*family.initial_configs, {"hinge": True, "penalty": 0.01}),
             space={**family.space, "hinge": _EITHER},
         )
-    fits = len(data.plan.training) <= _MOST_KERNEL_ROWS and data.supervised.units <= MANY_CLASSES
+    fits = len(data.plan.training) <= _MOST_KERNEL_ROWS and _can_average(data)
     return family if fits and not data.low_memory and not _has_high_cardinality(data) else None
 
 
@@ -375,6 +414,7 @@ def _realmlp(data: FoldData) -> ModelFamily:
             {"generated": True, "dropout": 0.3, "decay": 0.05, "epochs": 32},
         ),
         space=space if sparse else space | {"generated": _EITHER},
+        in_one_slice=_best_cycle,
         time_priority=1.5,
         least_seconds=4,  # It compiles first.
         searches=("auto", "realmlp"),
@@ -394,6 +434,7 @@ PORTFOLIO: list[Callable[[FoldData], ModelFamily | None]] = [
     _boosted,
     _linear,
     _forest,
+    _ranking,
     _randomised,
     _kernel,
     _realmlp,

@@ -109,7 +109,13 @@ class Proposals:
             if is_good and factor >= _LEAST_FACTOR and not (trial.paused or trial.number in done):
                 original = trial.hyperparameters
                 settings = family.slower(original.settings, factor)
-                return replace(original, settings=settings, seed=len(trials), refines=trial.number)
+                return replace(
+                    original,
+                    settings=settings,
+                    seed=len(trials),
+                    refines=trial.number,
+                    is_inherited=False,
+                )
         return None
 
     def _drawn(

@@ -10,7 +10,7 @@ A family's *merit* is its claim on the time. The family that has had least for i
 import math
 import statistics
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 
 from trainer.fitting.search.families import Hyperparameters, ModelFamily
@@ -52,6 +52,7 @@ class Scheduler:
         builtin: The other families.
         seconds: The time for the whole search. If it is infinite, trials count in place of seconds,
             and each runs to its end.
+        inherited: The slices of a warm start, which come before the families' own.
     """
 
     def __init__(
@@ -61,7 +62,9 @@ class Scheduler:
         trials: Trials,
         seed: int,
         seconds: float,
+        inherited: Sequence[Slice] = (),
     ) -> None:
+        self._inherited = inherited
         self._families, self._builtin, self._trials = [*requested, *builtin], builtin, trials
         self._timed = seconds < math.inf
         heads = len(trials.heads)
@@ -108,7 +111,7 @@ class Scheduler:
         return sorted(tried, key=lambda x: self._spent(x) / self._merit(x, weights, left, paused))
 
     def _first_slices(self, left: float) -> Iterator[Slice]:
-        """Yield a slice for each untried family.
+        """Yield the untried slices of a warm start, and then one for each untried family.
 
         The `free` families, which learn nothing, go first, then the user's, then the others. The
         first built-in family gets a slice for each variant of the head, to find the best. The head
@@ -117,6 +120,10 @@ class Scheduler:
         A family is passed over if its `least_seconds` would take more than half of the time left.
         """
         trials = self._trials
+        for planned in self._inherited:
+            tried = (trial.hyperparameters.seed for trial in trials.of(planned.family.name))
+            if planned.hyperparameters.seed not in tried and left >= planned.family.least_seconds:
+                yield replace(planned, seconds=min(left, planned.seconds))
         for family in sorted(self._families, key=lambda family: not family.free):
             tries_heads = family is self._builtin[0]
             wanted = len(trials.heads) if tries_heads else 1

@@ -7,7 +7,7 @@ A *family* is a kind of model, and a candidate is a family with hyperparameters.
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -15,10 +15,12 @@ from models.learners.fold_data import FoldData
 from trainer.fitting.search.budget import REFIT_COST, SHORTEST_SEARCH, Budget, merging_seconds
 from trainer.fitting.search.executors import Executor
 from trainer.fitting.search.final_round import FinalRound
+from trainer.fitting.search.inherited import inherited_slices
 from trainer.fitting.search.runner import Runner
 from trainer.fitting.search.scheduler import Scheduler, Slice
 from trainer.fitting.search.selection import Selector
 from trainer.fitting.search.trials import Trial, Trials
+from utils.frozen import Description
 from utils.log import logger, notice
 
 _PATIENCE = 200  # A timed search ends early after this many candidates in a row go unused.
@@ -39,6 +41,7 @@ class Search:
         trials: The trials so far, including those of an earlier run that is being resumed.
         budget: The limits on time and on trials.
         selector: Chooses an ensemble from the trials, and scores it.
+        members: The leaderboard's entries of the ensemble that a warm start begins with.
     """
 
     def __init__(
@@ -49,6 +52,7 @@ class Search:
         budget: Budget,
         selector: Selector,
         final_share: float,
+        members: Sequence[Description] = (),
     ) -> None:
         self._runner, self._data, self._trials, self._budget = runner, data, trials, budget
         self._selector = selector
@@ -62,7 +66,10 @@ class Search:
                 available = max(0, min(self._reserve, self._seconds_left([])))
                 data.stream = replace(data.stream, seconds=available)
         seconds = max(seconds - self._reserve, SHORTEST_SEARCH)
-        self._scheduler = Scheduler(runner.requested, runner.builtin, trials, data.seed, seconds)
+        inherited = inherited_slices(members, runner.families, trials.heads, seconds)
+        self._scheduler = Scheduler(
+            runner.requested, runner.builtin, trials, data.seed, seconds, inherited
+        )
         self._final: FinalRound | None = None
 
     def run(self, executor: Executor) -> Iterator[tuple[Trial, float]]:

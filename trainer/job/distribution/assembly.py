@@ -24,7 +24,7 @@ def team_for(options: TrainOptions, cluster: Cluster) -> Iterator[Team]:
 
         with multi_worker_team(cluster) as team:
             yield team
-    elif options.distribute_strategy and not options.searches:
+    elif options.distribute_strategy and options.family.is_network:
         from trainer.job.distribution.strategies import mirrored_team
 
         if options.distribute_strategy == "multi_worker":

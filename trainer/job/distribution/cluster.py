@@ -65,6 +65,8 @@ class Cluster:
             return None
         if options.searches:  # The job tries many models, in place of training one network.
             return f"--name {options.name} runs on one machine, or on a Dask cluster"
+        if not options.family.is_network:
+            return f"--name {options.name} runs on one machine"
         if options.distribute_strategy == "mirrored":
             return "--distribute_strategy mirrored uses one machine"
         return None

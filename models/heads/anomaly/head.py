@@ -1,0 +1,102 @@
+"""The head of anomaly detection, which flags the rows whose score is above a threshold.
+
+The model's *estimates* are anomaly scores, one for each row. `Head` documents the methods that have
+no docstring here.
+"""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from input_pipeline.labels.target import Target
+from input_pipeline.nodes import Inputs, Node
+from input_pipeline.rows import Rows
+from input_pipeline.schema import Schema
+from models.heads.anomaly.evaluation import AnomalyEvaluation, measure
+from models.heads.anomaly.outputs import AnomalyOutputs
+from models.heads.anomaly.report import AnomalySection
+from models.heads.base import Head, Scorer
+from utils.arrays import Array, T
+from utils.metrics import Scored
+
+_ROUNDING = 1e-3  # Keeps rows that tie at the threshold unflagged, in every form of the export.
+
+
+class Anomalies(Head):
+    """The head of a job that has no labels at all.
+
+    Attributes:
+        contamination: The share of rows like training's that are to be flagged.
+        threshold: A row with a higher score is flagged.
+    """
+
+    contamination: float
+    threshold: float = 0
+
+    metric = "flagged"
+    baseline_titles = {}
+    decides = True
+
+    @property
+    def outputs(self) -> AnomalyOutputs:
+        return AnomalyOutputs()
+
+    @property
+    def report_section(self) -> AnomalySection:
+        return AnomalySection(self.metric)
+
+    def with_threshold(self, held_out: Array, training: Array) -> Self:
+        """Return the head that flags its share of rows, given the scores of some.
+
+        The `held_out` scores come from detectors that had not seen those rows, as with new rows.
+        The `training` scores are the final detectors'. They are usually lower, but they show where
+        many equal rows share one score, which must not all be flagged.
+        """
+        level = 1 - self.contamination
+        for_new_rows = np.quantile(held_out, level, method="weibull")
+        for_training_rows = np.quantile(training, level, method="inverted_cdf") + _ROUNDING
+        return replace(self, threshold=float(max(for_new_rows, for_training_rows)))
+
+    def scored(self, rows: Rows, estimates: Array) -> Scored:
+        return Scored(rows.labels, estimates, (estimates > self.threshold).astype(np.int64))
+
+    def measure(self, metric: str, scored: Scored) -> float:
+        return measure(metric, scored)
+
+    def evaluation(self) -> AnomalyEvaluation:
+        return AnomalyEvaluation(has_labels=False)
+
+    def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
+        return {}
+
+    @property
+    def calibration(self) -> dict[str, float]:
+        return {"threshold": self.threshold}
+
+    @property
+    def calibration_facts(self) -> dict[str, float]:
+        return self.calibration
+
+    def answers(self, inputs: Inputs[T], estimates: T) -> dict[str, T]:
+        flags = inputs.ops.cast(estimates > self.threshold, "int64")
+        return {"anomaly_score": estimates, "predictions": flags}
+
+
+class KnownAnomalies(Anomalies):
+    """The head of a job in which a column says which rows are anomalies. It only scores by that."""
+
+    metric = "auc"
+    baseline_titles = {"constant": "Flagging no row"}
+
+    def evaluation(self) -> AnomalyEvaluation:
+        return AnomalyEvaluation(has_labels=True)
+
+    def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
+        return {"constant": lambda rows: self.scored(rows, np.zeros(len(rows)))}
+
+
+def head_of(schema: Schema, target: Target) -> Anomalies:
+    """Return the head, which has no threshold yet."""
+    head_class = KnownAnomalies if schema.label_columns else Anomalies
+    return head_class(target.contamination)

@@ -1,0 +1,100 @@
+"""Fitting the node that turns rows into the points of anomaly detectors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from input_pipeline.cells.dates import DAY
+from input_pipeline.features.categorical import Categorical, offsets
+from input_pipeline.features.numeric import Datetime
+from input_pipeline.features.text import Characters
+from input_pipeline.nodes import Inputs
+from input_pipeline.ops import ARRAYS
+from input_pipeline.schema import Schema
+from input_pipeline.values import Values
+from models.nodes.anomalies import AnomalyPoints, Quantities
+from utils.arrays import Array
+
+_LEAST_COMMON_SHARE = 0.03  # A category with such a share of the rows gets an indicator.
+_NATS_PER_UNIT = 3  # A category that is e^3 times rarer than another lies 1 further out.
+# A date is far if it lies outside training's by more than they span, and by more than this.
+_NEAR_SECONDS = 5 * 365 * DAY
+
+
+@dataclass(frozen=True)
+class PointSpace:
+    """The `node` that gives points, and a number for each of their columns.
+
+    Columns that come from the same cell share that number in `sources`.
+    """
+
+    node: AnomalyPoints
+    sources: Array
+
+
+def point_space(schema: Schema, values: Values, time_column: str | None) -> PointSpace:
+    """Fit the points to training rows. `time_column` goes on rising, even if it holds numbers."""
+    columns = schema.features("numeric", "datetime")
+    dates = [i for i, column in enumerate(columns) if column.kind == "datetime"]
+    numbers = [i for i, x in enumerate(columns) if x.kind == "numeric" and x.name != time_column]
+    texts = [Characters.of(index, column) for index, column in enumerate(schema.features("text"))]
+    quantities = Quantities(numbers, dates, texts)
+    medians, spreads = _medians_and_spreads(quantities(Inputs(ARRAYS, values)))
+    bounds = np.tile([[-np.inf], [np.inf]], len(columns))
+    for index in dates:
+        first, last = columns[index].quantiles[0], columns[index].quantiles[-1]
+        margin = max(last - first, _NEAR_SECONDS)
+        bounds[:, index] = first - margin, last + margin
+
+    categorical = Categorical.of(schema.features("categorical"))
+    starts = offsets(categorical.sizes)
+    ids = categorical(ARRAYS, values.categories) + starts
+    # Half a row is added, so that an unseen category is rare and not impossible.
+    shares = (np.bincount(ids.ravel(), minlength=sum(categorical.sizes)) + 0.5) / len(values)
+    common = np.flatnonzero(shares >= _LEAST_COMMON_SHARE)
+    common_columns = np.searchsorted(starts, common, "right") - 1
+
+    node = AnomalyPoints(
+        quantities,
+        medians,
+        spreads,
+        with_gaps=[i for i, column in enumerate(columns) if column.missing or column.invalid],
+        bounds=bounds,
+        categorical=categorical,
+        rarities=(-np.log(shares) / _NATS_PER_UNIT).astype(np.float32),
+        common=np.array([common_columns, common - starts[common_columns]], np.int32),
+        datetime=Datetime.of(columns, beside_trend=True),
+    )
+    return PointSpace(node, _sources(node, len(columns)))
+
+
+def _medians_and_spreads(quantities: Array) -> tuple[Array, Array]:
+    """Return each column's median and its standard deviation, which is 1 for a constant.
+
+    The outermost hundredth on each side is drawn in first, since anomalies would inflate it.
+    """
+    filled = np.where(np.isnan(quantities).all(axis=0), 0, quantities)
+    low, medians, high = np.nanquantile(filled, [0.01, 0.5, 0.99], axis=0).reshape(3, -1)
+    inner, whole = np.nanstd(np.clip(filled, low, high), axis=0), np.nanstd(filled, axis=0)
+    return medians, np.where(high > low, inner, np.where(whole > 0, whole, 1))
+
+
+def _sources(node: AnomalyPoints, number_count: int) -> Array:
+    """Number the points' columns, in the order that the node gives them, by where they come from.
+
+    A number or a date has its index, and a category the next. Every other column has its own.
+    """
+    quantities, categories = node.quantities, len(node.categorical.sizes)
+    own = iter(range(-1, -len(node.medians) - 2, -1))
+    derived = [next(own) for _ in range(len(node.medians) - len(quantities.numbers))]
+    dates = node.datetime.dates
+    of_parts = [dates[part % len(dates)] for part in node.datetime.kept]
+    return np.r_[
+        quantities.numbers,
+        derived,
+        node.with_gaps,
+        number_count + np.arange(categories),
+        number_count + node.common[0],
+        of_parts * 2,  # A sine and a cosine.
+        [next(own)] if number_count else [],
+    ].astype(np.int64)
