@@ -25,7 +25,7 @@ import pandas as pd
 import tabkiln
 from benchmarks.plain_models import plain_errors
 from benchmarks.serving import onnx_speed, saved_model_speed
-from benchmarks.tables import Table, print_heading, print_row, tables, train
+from benchmarks.tables import Table, peer_runs, print_heading, print_row, tables, train
 
 PRESETS = ("medium", "best_v150")
 SUITES = ("accuracy", "hard")
@@ -72,8 +72,7 @@ def row_deviation(export: Path, table: Table, error: float) -> float:
 
 def stored_runs(folder: Path, table: Table) -> list[Run]:
     """Return the peers' stored runs that scored the table."""
-    runs = map(json.loads, (folder / "peers.jsonl").read_text().splitlines())
-    return [run for run in runs if run["name"] == table.name and "error" in run]
+    return [run for run in peer_runs(folder, table.name) if "error" in run]
 
 
 def best_plain_error(folder: Path, table: Table) -> float:

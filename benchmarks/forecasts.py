@@ -19,7 +19,7 @@ import pandas as pd
 
 import tabkiln
 from benchmarks.scale import measured
-from benchmarks.tables import COMMAND, print_heading, print_row, tables, train
+from benchmarks.tables import peer_runs, COMMAND, print_heading, print_row, tables, train
 
 SUITES = ("forecast", "panels")
 LEVELS = np.array([0.1, 0.5, 0.9])
@@ -35,11 +35,10 @@ SHOWN_PEERS = {
 
 def peer_losses(folder: Path, panel: str) -> dict[str, float]:
     """Return each peer's quantile loss on a panel. Our own releases are no peers."""
-    runs = map(json.loads, (folder / "peers.jsonl").read_text().splitlines())
     return {
         run["peer"]: run["quantile_loss"]
-        for run in runs
-        if run["name"] == panel and not run["peer"].startswith("tabkiln")
+        for run in peer_runs(folder, panel)
+        if not run["peer"].startswith("tabkiln")
     }
 
 

@@ -20,7 +20,7 @@ from sklearn import metrics
 from sklearn.model_selection import KFold
 
 import tabkiln
-from benchmarks.tables import Table, print_heading, print_row, tables, train
+from benchmarks.tables import peer_runs, Table, print_heading, print_row, tables, train
 from trainer.scoring.loaded import Model
 
 LEVELS = (0.1, 0.5, 0.9)
@@ -38,8 +38,7 @@ class Bench:
         return tabkiln.load(job), pd.read_csv(table.test), f"{seconds:.0f}"
 
     def stored(self, name: str, metric: str) -> float:
-        peers = map(json.loads, (self.folder / "peers.jsonl").read_text().splitlines())
-        return min(x["error"] for x in peers if (x["name"], x.get("metric")) == (name, metric))
+        return min(x["error"] for x in peer_runs(self.folder, name) if x.get("metric") == metric)
 
     def table(self, name: str) -> Table:
         return tables(self.folder)[name]

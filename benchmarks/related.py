@@ -26,7 +26,7 @@ from distributed import LocalCluster
 import tabkiln
 from benchmarks.scale import measured
 from benchmarks.serving import median_seconds
-from benchmarks.tables import COMMAND, print_heading, print_row, tables, train
+from benchmarks.tables import peer_runs, COMMAND, print_heading, print_row, tables, train
 
 PEERS = ("lightgbm:main table", "featuretools+lightgbm")
 ORDERS_PER_CUSTOMER = 100
@@ -44,7 +44,6 @@ duckdb.sql(open(query).read()).write_parquet(output)
 
 def accuracy(folder: Path, time_limit: float) -> None:
     manifest = json.loads((folder / "manifest.json").read_text())
-    peers = [json.loads(line) for line in (folder / "peers.jsonl").read_text().splitlines()]
     print_heading(["Database", "tabkiln", *PEERS, "Run, s", "Of which related", "Derived columns"])
     for entry in (entry for entry in manifest if entry["suite"] == "related"):
         table, paths = tables(folder)[entry["name"]], {}

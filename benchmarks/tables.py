@@ -40,6 +40,12 @@ def tables(folder: Path) -> dict[str, Table]:
     }
 
 
+def peer_runs(folder: Path, name: str) -> list[dict[str, Any]]:
+    """Return the stored runs on one table, from the folder's `peers.jsonl`."""
+    runs = map(json.loads, (folder / "peers.jsonl").read_text().splitlines())
+    return [run for run in runs if run["name"] == name]
+
+
 def train(
     table: Table, job: Path, *flags: object, checkout: Path | None = None
 ) -> tuple[dict[str, Any], float]:

@@ -123,7 +123,7 @@ class ColumnResiduals(Detector):
     Attributes:
         hinged: The column of each hinge, which lets a line bend.
         knots: Where each hinge bends.
-        weights: Map the points and their hinges to each column's residual, in standard deviations.
+        weights: Map the points and their hinges to the residuals, in standard deviations.
         bias: What is added to those.
     """
 

@@ -1,10 +1,10 @@
 """The head of survival: hazards in discrete time, learned by their likelihood.
 
 Time is cut into the intervals of a life table. A row's *hazard* in an interval is minus the
-logarithm of its chance to last through it, once it has reached it. A learner gives three *outputs*
-for each row, which say how its log hazards differ from those of all rows together: by a level, a
-slope over time, and a bend. The level alone would be Cox's proportional hazards. The *estimates*
-are survival curves: the chance of lasting beyond each interval's end.
+logarithm of its chance to last through it, once it has reached it. A learner gives two *outputs*
+for each row, which say how its log hazards differ from those of all rows together: by a level, and
+by a slope over time. The level alone would be Cox's proportional hazards. The *estimates* are
+survival curves: the chance of lasting beyond each interval's end.
 
 `Supervised` documents the methods that have no docstring here.
 """
@@ -31,9 +31,9 @@ from utils.arrays import Array, Arrays, T
 from utils.errors import InputError
 from utils.metrics import Scored
 
-# How far one unit of the level, the slope and the bend moves the log hazards. Learners treat their
-# outputs alike, so the smaller ones are learned more slowly and penalised more.
-_OUTPUT_SCALES = (1.0, 0.5, 0.25)
+# How far one unit of the slope moves the log hazards, where one of the level moves them by 1.
+# Learners treat their outputs alike, so the slope is learned more slowly and penalised more.
+_SLOPE_SCALE = 0.5
 _LOG_HAZARD_RANGE = -25.0, 6.0  # Within it, a curve always falls and the loss stays finite.
 # The hazards of all rows together are kept in this range, so that an interval without events, or
 # without survivors, does not look certain.
@@ -70,7 +70,7 @@ class Survival(Supervised):
 
     @property
     def units(self) -> int:
-        return len(_OUTPUT_SCALES)
+        return 2
 
     @property
     def learner_hints(self) -> LearnerHints:
@@ -127,7 +127,7 @@ class Survival(Supervised):
         return self.derivatives(outputs, targets)[0]
 
     def derivatives(self, outputs: Array, targets: Array) -> tuple[Array, Array]:
-        """Return the gradient, and for every output the curvature of the level."""
+        """Return the gradient, and for both outputs the curvature of the level."""
         expected, observed = self._event_counts(outputs, targets)
         curvatures = expected.sum(axis=1, keepdims=True).repeat(self.units, axis=1)
         return (expected - observed) @ self._shapes.T, curvatures
@@ -253,14 +253,13 @@ class Survival(Supervised):
     def _shapes(self) -> Array:
         """The `[units, intervals]` effect of each output on the log hazards.
 
-        They are Legendre polynomials in the share of all events that have happened by the middle of
-        an interval. So they have a variance of 1 over the events, and are uncorrelated.
+        The slope runs along the share of all events that have happened by an interval's middle. It
+        is centred and scaled, so that over the events it has a mean of 0 and a variance of 1.
         """
         events = -np.diff([1, *self.target.life_table.survival])
-        middles = 2 * (np.cumsum(events) - events / 2) / events.sum() - 1
-        polynomials = np.polynomial.legendre.legvander(middles, self.units - 1)
-        scales = np.sqrt(2 * np.arange(self.units) + 1) * _OUTPUT_SCALES
-        return np.ascontiguousarray((polynomials * scales).T, np.float32)
+        shares = (np.cumsum(events) - events / 2) / events.sum()
+        slope = np.sqrt(12) * (shares - 0.5)
+        return np.array([np.ones(len(slope)), _SLOPE_SCALE * slope], np.float32)
 
 
 def head_of(schema: Schema, target: Target) -> Survival:

@@ -1,7 +1,6 @@
 """Fitting three anomaly detectors, each of which finds another kind of strange row.
 
-Each takes `[rows, width]` points. `sources` has a number for each of their columns, which is equal
-for columns that come from the same cell.
+Each takes `[rows, width]` points, which are rows with all their columns on one scale.
 """
 
 import numpy as np
@@ -17,7 +16,7 @@ from utils.arrays import Array, Arrays
 # this share of the rows, those that score highest.
 _TRIMMED_SHARE = 0.05
 _TREES, _ROWS_PER_TREE = 100, 256
-_MOST_CENTRES, _ROWS_PER_CENTRE = 24, 50
+_MOST_CENTRES, _ROWS_PER_CENTRE = 100, 25
 # A cluster with under this share of a usual cluster's rows may well consist of anomalies.
 _LEAST_CLUSTER_SIZE = 0.25
 _FEWEST_DISTINCT_ROWS = 5  # Of a cluster. The centre of fewer would give its rows away.
@@ -27,11 +26,11 @@ _PENALTY_PER_TERM = 0.05
 _LEAST_DEVIATION = 0.05  # Of a column's residuals, so that a constant column's stay finite.
 
 
-def fitted_detectors(points: Array, sources: Array, seed: int) -> list[Detector]:
+def fitted_detectors(points: Array, seed: int) -> list[Detector]:
     """Fit the isolation forest, the distance to k-means centres, and the columns' residuals."""
     isolation = _isolation(points, seed)
     distance = _centre_distance(_trimmed(points, isolation), seed)
-    residuals = _column_residuals(_trimmed(points, distance), sources)
+    residuals = _column_residuals(_trimmed(points, distance))
     return [isolation, distance, residuals]
 
 
@@ -75,23 +74,27 @@ def _centre_distance(points: Array, seed: int) -> CentreDistance:
     return CentreDistance(centres.astype(np.float32))
 
 
-def _column_residuals(points: Array, sources: Array) -> ColumnResiduals:
-    """Predict each column from those of other sources. That finds cells which do not go together.
+def _column_residuals(points: Array) -> ColumnResiduals:
+    """Predict each column from those before it, and again from those after it.
 
-    One inverse of the terms' covariance gives all these ridge regressions at once: a source's
-    residuals are the terms times its columns of the inverse, divided by its diagonal block.
+    That finds cells which do not go together. A prediction from all other columns at once would
+    miss a row that is extreme in all alike.
     """
     hinged, knots = _hinges(points)
     terms = with_hinges(ARRAYS, points, hinged, knots).astype(np.float64)
     means = terms.mean(axis=0)
     terms -= means
-    count = terms.shape[1]
-    inverse = np.linalg.inv(terms.T @ terms + _PENALTY_PER_TERM * count * np.eye(count))
-    term_sources, weights = np.r_[sources, sources[hinged]], np.empty((count, count))
-    for source in np.unique(sources):
-        own = np.flatnonzero(term_sources == source)
-        weights[:, own] = inverse[:, own] @ np.linalg.inv(inverse[np.ix_(own, own)])
-    weights = weights[:, : points.shape[1]]
+    width, count = points.shape[1], terms.shape[1]
+    products = terms.T @ terms + _PENALTY_PER_TERM * count * np.eye(count)
+    columns, by_direction = np.r_[:width, hinged], []
+    for direction in (1, -1):
+        order = np.argsort(direction * columns, kind="stable")  # A column precedes its hinges.
+        # Row i of a Cholesky factor's inverse regresses term i on all the terms before it.
+        regressions = np.linalg.inv(np.linalg.cholesky(products[np.ix_(order, order)]))
+        regressions /= np.diag(regressions)[:, None]
+        places = np.argsort(order)
+        by_direction.append(regressions[np.ix_(places[:width], places)].T)
+    weights = np.hstack(by_direction)
     weights /= np.maximum((terms @ weights).std(axis=0), _LEAST_DEVIATION)
     bias = -means @ weights
     return ColumnResiduals(hinged, knots, weights.astype(np.float32), bias.astype(np.float32))

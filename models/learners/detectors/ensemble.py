@@ -11,7 +11,7 @@ import numpy as np
 from input_pipeline.ops import ARRAYS
 from input_pipeline.splits.folds import Fold
 from models.learners.detectors.detectors import fitted_detectors
-from models.learners.detectors.points import point_space
+from models.learners.detectors.points import fitted_points
 from models.learners.fold_data import FoldData
 from models.learners.plain_features import feature_matrix
 from models.nodes.anomalies import AnomalyScore, Surprise, mean_surprise
@@ -42,10 +42,10 @@ def fit_anomalies(data: FoldData, time_column: str | None) -> FittedAnomalies:
     def fit(fold: Fold) -> tuple[AnomalyScore, list[Array]]:
         """Return a fold's model, still without its scales, and its validation rows' raw scores."""
         values = data.values.take(_sample(data, fold.train))
-        space = point_space(data.schema, values, time_column)
-        detectors = fitted_detectors(feature_matrix(space.node, values), space.sources, data.seed)
-        points = feature_matrix(space.node, data.values.take(fold.validation))
-        return AnomalyScore(space.node, detectors, []), [x(ARRAYS, points) for x in detectors]
+        node = fitted_points(data.schema, values, time_column)
+        detectors = fitted_detectors(feature_matrix(node, values), data.seed)
+        points = feature_matrix(node, data.values.take(fold.validation))
+        return AnomalyScore(node, detectors, []), [x(ARRAYS, points) for x in detectors]
 
     by_fold = [fit(fold)[1] for fold in data.folds]
     held_out = [np.concatenate(scores) for scores in zip(*by_fold, strict=True)]

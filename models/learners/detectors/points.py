@@ -1,7 +1,5 @@
 """Fitting the node that turns rows into the points of anomaly detectors."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from input_pipeline.cells.dates import DAY
@@ -21,18 +19,7 @@ _NATS_PER_UNIT = 3  # A category that is e^3 times rarer than another lies 1 fur
 _NEAR_SECONDS = 5 * 365 * DAY
 
 
-@dataclass(frozen=True)
-class PointSpace:
-    """The `node` that gives points, and a number for each of their columns.
-
-    Columns that come from the same cell share that number in `sources`.
-    """
-
-    node: AnomalyPoints
-    sources: Array
-
-
-def point_space(schema: Schema, values: Values, time_column: str | None) -> PointSpace:
+def fitted_points(schema: Schema, values: Values, time_column: str | None) -> AnomalyPoints:
     """Fit the points to training rows. `time_column` goes on rising, even if it holds numbers."""
     columns = schema.features("numeric", "datetime")
     dates = [i for i, column in enumerate(columns) if column.kind == "datetime"]
@@ -54,7 +41,7 @@ def point_space(schema: Schema, values: Values, time_column: str | None) -> Poin
     common = np.flatnonzero(shares >= _LEAST_COMMON_SHARE)
     common_columns = np.searchsorted(starts, common, "right") - 1
 
-    node = AnomalyPoints(
+    return AnomalyPoints(
         quantities,
         medians,
         spreads,
@@ -65,7 +52,6 @@ def point_space(schema: Schema, values: Values, time_column: str | None) -> Poin
         common=np.array([common_columns, common - starts[common_columns]], np.int32),
         datetime=Datetime.of(columns, beside_trend=True),
     )
-    return PointSpace(node, _sources(node, len(columns)))
 
 
 def _medians_and_spreads(quantities: Array) -> tuple[Array, Array]:
@@ -77,24 +63,3 @@ def _medians_and_spreads(quantities: Array) -> tuple[Array, Array]:
     low, medians, high = np.nanquantile(filled, [0.01, 0.5, 0.99], axis=0).reshape(3, -1)
     inner, whole = np.nanstd(np.clip(filled, low, high), axis=0), np.nanstd(filled, axis=0)
     return medians, np.where(high > low, inner, np.where(whole > 0, whole, 1))
-
-
-def _sources(node: AnomalyPoints, number_count: int) -> Array:
-    """Number the points' columns, in the order that the node gives them, by where they come from.
-
-    A number or a date has its index, and a category the next. Every other column has its own.
-    """
-    quantities, categories = node.quantities, len(node.categorical.sizes)
-    own = iter(range(-1, -len(node.medians) - 2, -1))
-    derived = [next(own) for _ in range(len(node.medians) - len(quantities.numbers))]
-    dates = node.datetime.dates
-    of_parts = [dates[part % len(dates)] for part in node.datetime.kept]
-    return np.r_[
-        quantities.numbers,
-        derived,
-        node.with_gaps,
-        number_count + np.arange(categories),
-        number_count + node.common[0],
-        of_parts * 2,  # A sine and a cosine.
-        [next(own)] if number_count else [],
-    ].astype(np.int64)
