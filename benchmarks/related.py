@@ -58,7 +58,7 @@ def accuracy(folder: Path, time_limit: float) -> None:
             derived = json.loads(Path(job, "schema.json").read_text())["related"]["derived"]
         errors = [scores["rmse" if table.task == "regression" else "log_loss"]]
         for peer in PEERS:
-            errors += [x["error"] for x in peers if (x["peer"], x["name"]) == (peer, table.name)]
+            errors += [x["error"] for x in peer_runs(folder, table.name) if x["peer"] == peer]
         times = (f"{x:.0f}" for x in (seconds, metrics["seconds"]["related"]))
         print_row(table.name, *(f"{error:.4f}" for error in errors), *times, len(derived))
 
