@@ -26,6 +26,9 @@ class Expected:
         dates: The columns that hold dates.
         used: The only columns whose cells are looked at besides the targets, or None for all.
         dropped: The arguments of `--to_drop`, whose cells are never looked at.
+        required: The columns for which blank cells cannot stand in, such as the target or the time.
+        union: Whether a column that a file lacks is blank in its rows, as `--union_columns` asks.
+            It is None where a command has no such flag.
     """
 
     names: Sequence[str] = ()
@@ -36,6 +39,8 @@ class Expected:
     dates: Sequence[str] = ()
     used: Sequence[str] | None = None
     dropped: Sequence[str] = ()
+    required: Sequence[str] = ()
+    union: bool | None = None
 
     @classmethod
     def from_schema(cls, schema: Schema) -> Self:
@@ -45,6 +50,7 @@ class Expected:
         used = [column.name for column in (*schema.features(), *with_roles)]
         added = {*schema.framing.added_columns, *schema.framing.calendar_columns}
         features = [column.name for column in schema.features() if column.role == "feature"]
+        of_labels = (x.name for x in schema.columns if x.role in ("target", "exposure"))
         return cls(
             [name for name in schema.names if name not in added],
             schema.headerless,
@@ -52,17 +58,22 @@ class Expected:
             features=[name for name in features if name not in added],
             dates=[column.name for column in schema.columns if column.kind == "datetime"],
             used=[*used, *time_and_group, *schema.framing.linking_columns],
+            required=[*of_labels, *time_and_group, *schema.framing.linking_columns],
         )
 
     @classmethod
     def from_options(cls, options: ColumnOptions) -> Self:
         """Return what a training table must have: the columns that the options name."""
         role_flags = (flag for flag in ColumnOptions.model_fields if flag.endswith("_column"))
-        roles = (name for flag in role_flags for name in names_in(getattr(options, flag)))
+        roles = [name for flag in role_flags for name in names_in(getattr(options, flag))]
         names = [*options.target_names, *roles, *options.data_type]
         # An argument of `--to_drop` is ignored here if another option names one of its columns.
         dropped = [x for x in options.to_drop if set(names).isdisjoint([x, *x.split()])]
-        return cls(names, dropped=dropped)
+        # Training does not use the key, and a row may lack some of several targets.
+        required = [name for name in roles if name != options.key_column]
+        if len(options.target_names) == 1:
+            required += options.target_names
+        return cls(names, dropped=dropped, required=required, union=options.union_columns)
 
     def needed(self, columns: Collection[str]) -> set[str]:
         """Return those of a table's columns whose cells, or nested values, are looked at."""
