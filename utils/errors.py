@@ -53,12 +53,17 @@ def listing(names: Iterable[str], limit: int = 8) -> str:
     return ", ".join(quoted[:limit]) + rest
 
 
+def nearest_name(name: str, known: Iterable[str], similarity: float = 0.6) -> str | None:
+    """Return the known name most like `name` in any case, if difflib rates it so similar."""
+    folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=similarity)
+    return folded[nearest[0]] if nearest else None
+
+
 def suggestion(name: str, known: Collection[str]) -> str:
     """Return a sentence that offers the nearest known name, or all of them if none is near."""
-    folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = get_close_matches(name.casefold(), folded, n=1)
-    if nearest:
-        return f"Did you mean {folded[nearest[0]]!r}?"
+    if (nearest := nearest_name(name, known)) is not None:
+        return f"Did you mean {nearest!r}?"
     return f"Choose from {listing(known, limit=_MOST_CHOICES)}."
 
 

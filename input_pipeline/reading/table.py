@@ -16,6 +16,7 @@ import pyarrow as pa
 from input_pipeline.cells.missing import PADDING
 from input_pipeline.options import ReadOptions
 from input_pipeline.reading import bundles, paths, workers
+from input_pipeline.reading.absent_columns import advice_for_flag, advice_for_model
 from input_pipeline.reading.added_columns import AddedColumns
 from input_pipeline.reading.block import MAX_COLUMNS, Block
 from input_pipeline.reading.csv.byte_ranges import StampedFile
@@ -28,9 +29,9 @@ from input_pipeline.reading.formats.workbook import Workbook
 from input_pipeline.reading.names import respellings
 from input_pipeline.reading.partitions import Partition, partitions_of, with_partition
 from input_pipeline.reading.sources import Source, open_object, open_path
-from input_pipeline.reading.wide_layout import period_columns
+from input_pipeline.reading.union import ColumnUnion
 from utils import storage
-from utils.errors import InputError, listing, suggestion
+from utils.errors import InputError, listing, nearest_name
 
 Result = TypeVar("Result")
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -39,8 +40,6 @@ Data = Paths | DataFrame | ArrowStream
 _BundleOutcome = tuple[list[Result], list[str], int]
 
 _MAX_SOURCE_NOTICES = 5  # So that a folder of many alike files does not flood the user.
-# If a greater share of its names are numbers, a header looks like data.
-_NUMERIC_NAMES_SHARE = 0.25
 
 
 class Table:
@@ -57,7 +56,7 @@ class Table:
         files: The files that are read. Data in Python has none.
         sources: The reader of each file that is not empty, or of the data in Python.
         name: What messages call the first source.
-        names: The first source's column names.
+        names: The first source's column names, or with `--union_columns` those of all sources.
         delimiter: The first source's delimiter.
         headerless: Whether the names come from `--column_names`.
         block_size: The bytes of text in a block.
@@ -101,8 +100,16 @@ class Table:
                 )
         self._respellings = self._find_respellings()
         self._also_as_written: set[str] = set()  # Respelled columns that keep both their names.
+        self._union: ColumnUnion | None = None
+        if self.expected.union:
+            self._union = ColumnUnion({x: self._names_of(x) for x in self.sources}, self.expected)
         first = self.sources[0]
-        self.name, self.names, self.delimiter = first.name, self._names_of(first), first.delimiter
+        self.name, self.names, self.delimiter = first.name, self._table_names(), first.delimiter
+        if self._union and len(self.names) > MAX_COLUMNS:
+            raise InputError(
+                f"the files have {len(self.names):,} different columns, and at most "
+                f"{MAX_COLUMNS:,} are allowed. Check that they all have a header."
+            )
 
     def map(self, function: Callable[[Block], Result], size: int | None = None) -> Iterator[Result]:
         """Yield the function's result for each block, in order, with few blocks in memory at once.
@@ -123,7 +130,7 @@ class Table:
         """
         self._added.add(columns)
         self._options = self._options.model_copy(update={"dask_scheduler": None})
-        self.names = self._names_of(self.sources[0])
+        self.names = self._table_names()
 
     def _map_as_written(self, function: Callable[[Block], Result], size: int) -> Iterator[Result]:
         """Run `map` on blocks that have only the sources' own columns."""
@@ -151,13 +158,18 @@ class Table:
         # The block starts at row 0 of any columns from `add_columns`.
         return self._added.joined_to(next(block for block in blocks if block.rows), 0)
 
-    def require(self, names: Collection[str], purpose: str) -> None:
+    def names_by_file(self) -> list[list[str]]:
+        """Return the column names that each source's blocks have."""
+        return [self._names_of(source) for source in self.sources]
+
+    def require(self, names: Collection[str], purpose: str, *, for_model: bool = False) -> None:
         """Make sure that every block has these columns, or refuse the table.
 
         A file that is read for a trained model may have `AGE` where training had `age`. That column
         is renamed to `age`. If `names` has `AGE`, the blocks hold the column under both names.
 
-        `purpose` ends the message's sentence, as "for --target_var" does.
+        `purpose` ends the message's sentence, as "for --target_var" does. `for_model` says that a
+        model needs the columns, so that the fix is to change the file and not a flag.
         """
         if self.expected.features:  # The table is read for a trained model.
             self._also_as_written.update(names)
@@ -166,15 +178,20 @@ class Table:
                 source.include(names)
             present = self._names_of(source)
             if absent := [name for name in names if name not in present]:
-                others = [name for name in present if name not in names] or present
+                if for_model:
+                    known = [*self.expected.names, *names, *self._added.names]
+                    advice = advice_for_model(absent, present, replace(self.expected, names=known))
+                else:
+                    others = [name for name in present if name not in names] or present
+                    advice = advice_for_flag(absent[0], others)
                 raise InputError(
-                    f"{source.name} has no column {listing(absent)} {purpose}. "
-                    + _advice_on_absent(absent[0], others)
+                    f"{source.name} has no column {listing(absent)} {purpose}. {advice}"
                 )
-        self.names = self._names_of(self.sources[0])
+        self.names = self._table_names()
 
     def require_same_columns(self) -> None:
-        """Refuse files whose columns differ from the first file's, in more than their order."""
+        """Refuse files whose columns differ, except in order or as `--union_columns` allows."""
+        self._require_in_all_or_none(self.expected.required)
         for source in self.sources[1:]:
             names = self._names_of(source)
             unshared = set(names) ^ set(self.names)
@@ -186,7 +203,24 @@ class Table:
             if differences:
                 raise InputError(
                     f"{source.name} {' and '.join(differences)}, unlike {self.name}. "
-                    "All files need the same columns, in any order."
+                    "Give all files the same columns, in any order, or pass --union_columns True "
+                    "to count a column that a file lacks as missing in its rows."
+                )
+
+    def _require_in_all_or_none(self, names: Collection[str]) -> None:
+        """Refuse a file that lacks one of these columns, if another file has it."""
+        by_source = {source: self._names_of(source) for source in self.sources}
+        for name in names:
+            holder = next((x for x in self.sources if name in by_source[x]), None)
+            lacker = next((x for x in self.sources if name not in by_source[x]), None)
+            if holder and lacker:
+                known = by_source[holder]
+                unshared = [other for other in by_source[lacker] if other not in known]
+                near = nearest_name(name, unshared)
+                fix = f"If {near!r} is the same column, rename it. Otherwise add" if near else "Add"
+                raise InputError(
+                    f"{lacker.name} has no column {name!r}, unlike {holder.name}. Training needs "
+                    f"it in every file, even with --union_columns. {fix} it, or leave the file out."
                 )
 
     def require_unchanged(self) -> None:
@@ -198,6 +232,8 @@ class Table:
         """Return what the last pass decided or left out, for the user."""
         notices = [notice for source in self.sources for notice in source.notices()]
         notices = notices[:_MAX_SOURCE_NOTICES] + self._file_notices
+        if self._union:
+            notices += self._union.notices()
         for source, changes in self._respellings.items():
             if changes:
                 read_as = listing(changes.values())
@@ -254,6 +290,7 @@ class Table:
         those names. Otherwise this is the training table, and the expected names come from flags.
         They were typed for this very table, so their case must be right. Several training files
         all take the spelling of the first one that has every expected column, or else of the first.
+        A column that this file lacks is spelled as in a flag, or in the first file that has it.
         """
         expected = self.expected.names
         is_training = not self.expected.features
@@ -262,28 +299,42 @@ class Table:
         if not is_training or len(written) == 1:
             return changes
         spelled = [[changes[x].get(name, name) for name in written[x]] for x in written]
-        standard = next((names for names in spelled if set(expected) <= set(names)), spelled[0])
+        first = next((names for names in spelled if set(expected) <= set(names)), spelled[0])
+        standard = set(expected) & set().union(*spelled)
+        for names in (first, *spelled):
+            standard |= set(names) - set(respellings(names, standard))
         return {source: respellings(names, standard) for source, names in written.items()}
 
     def _written_names(self, source: Source) -> list[str]:
         """Return a source's column names as it spells them, with the keys of its partition."""
         return [*source.names, *self._partitions.get(source, ())]
 
+    def _table_names(self) -> list[str]:
+        """Return the table's column names, which change as columns are added or asked for."""
+        of_union = self._union.names if self._union else []
+        return list(dict.fromkeys(of_union + self._names_of(self.sources[0])))
+
     def _names_of(self, source: Source) -> list[str]:
         """Return the column names that a source's blocks have."""
         changes = self._respellings[source]
         names = [changes.get(name, name) for name in self._written_names(source)]
         names += [name for name in changes if name in self._also_as_written]
+        if self._union:
+            names += self._union.blanks[source]
         return list(dict.fromkeys(names + self._added.names))
 
+    def _block_size_of(self, source: Source, size: int) -> int:
+        """Return the bytes of a source's text that make a block of `size`."""
+        return self._union.block_size(source, size) if self._union else size
+
     def _tasks(self, source: Source, size: int) -> Iterator[bundles.Task]:
-        """Yield a source's tasks, extended to add its partition's columns and respell its names."""
-        for task in source.tasks(size):
+        """Yield a source's tasks, extended to give its blocks the columns of `_names_of`."""
+        for task in source.tasks(self._block_size_of(source, size)):
             if partition := self._partitions.get(source):
                 task = bundles.edited(task, partial(with_partition, partition))
             if changes := self._respellings[source]:
                 task = bundles.edited(task, partial(_renamed, changes, self._also_as_written))
-            yield task
+            yield self._union.with_blanks(source, task) if self._union else task
 
     def _find_byte_ranges(self, size: int) -> None:
         """Have Dask workers divide plain CSV files into byte ranges of about `size` bytes.
@@ -294,12 +345,12 @@ class Table:
         for file in self.sources:
             if isinstance(file, CsvFile):
                 stamped = StampedFile(storage.absolute(file.name), self._stamps[file.name])
-                if finder := file.range_finder(stamped, size):
+                if finder := file.range_finder(stamped, self._block_size_of(file, size)):
                     finders[file] = finder
         if finders:
             results = workers.run_in_order(finders.values(), self._options)
             for file, ranges in zip(finders, results, strict=True):
-                file.ranges[size] = ranges
+                file.ranges[self._block_size_of(file, size)] = ranges
 
     def _run(self, tasks: Iterable[Callable[[], _BundleOutcome[Result]]]) -> Iterator[Result]:
         """Run one pass: yield the tasks' results, and count the rows that they left out."""
@@ -347,18 +398,3 @@ def _read_column_names(path: str) -> list[str]:
     if not any(names):
         raise InputError(f"{path} is empty. --column_names needs one name a line.")
     return [name for name in names if name]
-
-
-def _advice_on_absent(name: str, present: Sequence[str]) -> str:
-    """Return the likely fix for a column that is not among those `present`."""
-    periods = period_columns([*present, name])
-    if periods and name not in periods:  # Else the table is meant to be wide, and lacks one period.
-        return (
-            f"It has a column for each period, from {periods[0]!r} to {periods[-1]!r}. Reshape "
-            "this wide layout into a row for each series and period, with one column of times and "
-            "one of values, as pandas.melt does."
-        )
-    numbers = sum(cell.lstrip("-").replace(".", "").isdigit() for cell in present)
-    if numbers > _NUMERIC_NAMES_SHARE * len(present):
-        return "Its first row looks like data: if it has no header, pass --column_names."
-    return suggestion(name, present)

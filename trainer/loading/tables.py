@@ -36,9 +36,12 @@ def open_tables(
         return Table(source, options, expected, without=overlaps.left_out[flag] + written)
 
     table = open_table(source, "train_csv_path", Expected.from_options(options))
+    table.require_same_columns()
     # So far, only the columns that flags name were expected, such as the target. Any other may be
     # a feature. The validation and test tables are expected to have all the training columns.
-    features = [name for name in table.names if name not in table.expected.names]
+    # With `--union_columns` they may lack any feature, even one that `--data_type` names.
+    not_features = table.expected.required if options.union_columns else table.expected.names
+    features = [name for name in table.names if name not in not_features]
     like_training = replace(
         table.expected, names=table.names, headerless=table.headerless, features=features
     )
