@@ -64,7 +64,11 @@ def profile_related(
         key_column=key, time_column=given.time, data_type=given.data_type, to_drop=given.to_drop
     )
     with naming_table(name):
-        expected = Expected.from_options(roles)
+        expected = replace(
+            Expected.from_options(roles),
+            required=[column for column in (given.key, given.time) if column],
+            union=isinstance(job, ColumnOptions) and job.union_columns,
+        )
         table = open_table(name, given, options, expected)
         for word in ("key", "time"):
             if column := getattr(given, word):
