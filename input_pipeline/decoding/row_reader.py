@@ -101,9 +101,10 @@ class RowReader:
 
 def require_columns(table: Table, schema: Schema, *, labelled: bool) -> None:
     """Refuse a table that lacks a column which the model needs, or a target if `labelled`."""
-    table.require([column.name for column in schema.features()], "that the model needs")
-    table.require(schema.ordering_columns.groups_and_time, "that orders the rows")
-    table.require([target.name for target in schema.targets if labelled], "with the labels")
+    require = partial(table.require, for_model=True)
+    require([column.name for column in schema.features()], "that the model needs")
+    require(schema.ordering_columns.groups_and_time, "that orders the rows")
+    require([target.name for target in schema.targets if labelled], "with the labels")
     refuse_misnamed_keys(table, schema)
 
 

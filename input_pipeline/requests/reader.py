@@ -54,15 +54,17 @@ class RequestReader:
             framing_of(model_schema).complete_table(table, query.options)
         require_columns(table, schema, labelled=bool(query.target))
         if (key := schema.with_role("key")) and not query.target:
-            table.require([key.name], "with the keys")
+            table.require([key.name], "with the keys", for_model=True)
         table.require(query.kept_columns, "for --keep_columns")
         if other := query.other_schema:
-            table.require([column.name for column in other.features()], "that one model needs")
+            table.require(
+                [x.name for x in other.features()], "that one model needs", for_model=True
+            )
             query = replace(query, other_schema=other.with_read_options(query.options))
         if absent := listing(name for name in query.group_columns if name not in table.names):
             notice(f"without the column {absent}, the interval is too narrow if groups differ.")
             query = replace(query, group_columns=())
-        table.require(query.group_columns, "with the groups")
+        table.require(query.group_columns, "with the groups", for_model=True)
         segmenter = None if query.by is None else Segmenter.settle(table, self.schema, query)
         self._block_query = _BlockQuery(self.schema, query, table.delimiter, segmenter)
         self._query = query

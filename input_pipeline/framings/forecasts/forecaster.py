@@ -8,7 +8,7 @@ step ahead. A panel holds all series end to end, and a place is a position in it
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 
@@ -63,7 +63,10 @@ class Forecaster:
     def read(self, data: Data, *, future: bool = False, name: str = "the data frame") -> Records:
         """Read a history, or the known columns of the `future`. Messages call a frame `name`."""
         schema = self.schema.with_read_options(self.options)
-        table = Table(data, self.options, Expected.from_schema(schema), name)
+        expected = Expected.from_schema(schema)
+        if future:  # A plan's known columns cannot be left blank.
+            expected = replace(expected, required=expected.names)
+        table = Table(data, self.options, expected, name)
         records, notices = read_records(table, schema, future=future)
         if not future:
             refuse_longer_step(records, spec_of(schema))

@@ -148,8 +148,8 @@ def read_records(
         [x for x in schema.columns if x.name not in spec.calendar_columns]
     )
     names = spec.planned if future else [column.name for column in written.features()]
-    table.require(schema.ordering_columns.groups_and_time, "that orders the rows")
-    table.require(names, "that the model needs")
+    table.require(schema.ordering_columns.groups_and_time, "that orders the rows", for_model=True)
+    table.require(names, "that the model needs", for_model=True)
     if not future:
         refuse_misnamed_keys(table, written)
     wanted = {*names, *spec.static}

@@ -101,7 +101,7 @@ class TableDecoder:
 
     def main_rows(self, table: Table) -> Iterator[pa.Table]:
         """Yield the keys and the time of every row of a main table, a block at a time."""
-        table.require(self.needed_columns, "that links it to the related tables")
+        table.require(self.needed_columns, "that links it to the related tables", for_model=True)
         yield self.no_rows()  # Even an empty table then has a piece that shows its columns.
         faults = Faults()
         for rows, block_faults in table.map(partial(self._decode_block, table.delimiter)):
@@ -114,7 +114,9 @@ class TableDecoder:
 
         Rows without a key or without a time are left out, with a notice.
         """
-        table.require(self.needed_columns, f"that the related table {self.name!r} needs")
+        table.require(
+            self.needed_columns, f"that the related table {self.name!r} needs", for_model=True
+        )
         yield self.no_rows()  # Even an empty table then has a piece that shows its columns.
         faults, counts = Faults(), _Counts()
         decode_block = partial(self._usable_rows, table.delimiter)
