@@ -179,6 +179,10 @@ class CategoryDistribution:
         bins = np.where(places >= 0, self.bins[places], unseen_bins)
         return np.bincount(bins, minlength=len(self.expected))
 
+    def may_have_new(self, counts: Array) -> bool:
+        """Tell whether the counted rows may hold a category that training did not store."""
+        return bool(counts[-1]) or not self.complete
+
     def shift(self, counts: Array, risk: float) -> Shift:
         before, after = self.expected / self.expected.sum(), counts / counts.sum()
         used_bins = int(np.count_nonzero(before[:-1])) + 1

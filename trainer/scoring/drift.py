@@ -14,11 +14,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from input_pipeline.drift.distributions import (
+    CategoryDistribution,
     Distribution,
     NumberDistribution,
     Shift,
     distribution_of,
 )
+from input_pipeline.drift.novelties import find_novelties
 from input_pipeline.framings.base import FurtherTable
 from input_pipeline.options import ReadOptions, names_in
 from input_pipeline.reading.table import Data
@@ -28,6 +30,7 @@ from models.heads.base import Head
 from models.heads.evaluation import Report
 from trainer.export.export import Export
 from trainer.export.summary import PredictionSummary, Quantiles
+from trainer.loading.in_memory import rereadable
 from utils.arrays import Array, Arrays
 from utils.errors import InputError
 from utils.log import notice
@@ -49,11 +52,16 @@ class Drift:
         rows: The table's number of rows.
         columns: The shift of each column that the model uses.
         predictions: The shift of each signal. Empty if the export stored none.
+        new_columns: The table's columns that training did not have.
+        new_values: By column, the commonest categories that the model does not know, each with its
+            number of rows. A column without any has no entry.
     """
 
     rows: int
     columns: dict[str, Shift]
     predictions: dict[str, Shift]
+    new_columns: list[str]
+    new_values: dict[str, dict[str, int]]
 
     @property
     def prediction(self) -> tuple[str, Shift] | None:
@@ -67,14 +75,24 @@ class Drift:
             "distance": None,
             "drifted": None,
             "change": None,
+            "new_values": [],
+            "new_value_counts": [],
         }
         if self.prediction:
             signal, shift = self.prediction
-            prediction = _report_entry("prediction", shift)
+            prediction = _report_entry("prediction", shift, {})
             if signal != "prediction" and shift.change != "none":
                 prediction["change"] = f"{signal} {shift.change}"
-        columns = [_report_entry(name, shift) for name, shift in self.columns.items()]
-        return {"rows": self.rows, "columns": columns, "prediction": prediction}
+        columns = [
+            _report_entry(name, shift, self.new_values.get(name, {}))
+            for name, shift in self.columns.items()
+        ]
+        return {
+            "rows": self.rows,
+            "columns": columns,
+            "prediction": prediction,
+            "new_columns": self.new_columns,
+        }
 
 
 def summarise_predictions(head: Head, answers: Arrays, scored: Scored) -> PredictionSummary:
@@ -91,6 +109,7 @@ def summarise_predictions(head: Head, answers: Arrays, scored: Scored) -> Predic
 
 def drift(export: Export, data: Data, options: ReadOptions) -> Drift:
     """Measure how far a table, which needs no labels, has moved from the export's training data."""
+    data, _ = rereadable(data, None)  # Naming the new values takes a second pass.
     counter = _BinCounter(export)
     query = Query(options, export.head.outputs.width, with_values=True)
     rows, columns, signals = 0, Arrays(), Arrays()
@@ -104,14 +123,32 @@ def drift(export: Export, data: Data, options: ReadOptions) -> Drift:
     if not counter.signals:
         notice("this export keeps no record of its predictions. One from a new 'train' does.")
     distributions = dict(counter.columns)
+    # Each table, by the prefix of its columns' names.
+    tables = {"": FurtherTable("", export.schema, data, options)}
     for table in export.framing.further_tables(options):
+        tables[f"{table.name}."] = table
         for name, distribution, counts in _counted_columns(table):
             distributions[name], columns[name] = distribution, counts
+    with_new_values = {
+        name
+        for name, distribution in distributions.items()
+        if isinstance(distribution, CategoryDistribution)
+        and distribution.may_have_new(columns[name])
+    }
+    new_columns: list[str] = []
+    new_values: dict[str, dict[str, int]] = {}
+    for prefix, table in tables.items():
+        searched = [name for name in table.schema.names if prefix + name in with_new_values]
+        novelties = find_novelties(table.schema, table.data, table.options, searched)
+        new_columns += [prefix + name for name in novelties.columns]
+        new_values |= {prefix + name: values for name, values in novelties.values.items()}
     risk = _FALSE_ALARM_RISK / (len(columns) + len(signals))  # Bonferroni's correction.
     return Drift(
         rows,
         {name: distributions[name].shift(counts, risk) for name, counts in columns.items()},
         {name: counter.signals[name].shift(counts, risk) for name, counts in signals.items()},
+        new_columns,
+        new_values,
     )
 
 
@@ -175,7 +212,13 @@ class _BinCounter:
         return len(next(iter(request.values.values()), ())), columns, signals
 
 
-def _report_entry(name: str, shift: Shift) -> Report:
+def _report_entry(name: str, shift: Shift, new_values: dict[str, int]) -> Report:
     """Return one column's or signal's entry in the report, in types that JSON can hold."""
-    distance, drifted = float(shift.distance), bool(shift.drifted)
-    return {"name": name, "distance": distance, "drifted": drifted, "change": shift.change}
+    return {
+        "name": name,
+        "distance": float(shift.distance),
+        "drifted": bool(shift.drifted),
+        "change": shift.change,
+        "new_values": list(new_values),
+        "new_value_counts": list(new_values.values()),
+    }
