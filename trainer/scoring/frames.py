@@ -1,15 +1,29 @@
-"""An export's importance, leaderboard and summary, as a loaded model shows them in Python."""
+"""An export's drift, importance, leaderboard and summary, as a loaded model shows them."""
 
 from html import escape
+from typing import Any
 
 import pandas as pd
 
 from trainer.export.export import Export
 from trainer.export.summary import Importance
 from trainer.scoring.importance import MAX_COLUMNS
-from utils.errors import InputError
+from utils.errors import InputError, listing
+from utils.log import notice
 
 _MAIN_COLUMNS = 5  # So many of the most important columns are named in a summary.
+
+
+def drift_frame(report: dict[str, Any]) -> pd.DataFrame:
+    """Return the result of `drift --json` as a frame. Its `attrs` and a notice name new columns."""
+    has_prediction = report["prediction"]["distance"] is not None
+    frame = pd.DataFrame(
+        [*report["columns"], report["prediction"]] if has_prediction else report["columns"]
+    )
+    frame.attrs["new_columns"] = report["new_columns"]
+    if report["new_columns"]:
+        notice(f"the model does not use the new column(s) {listing(report['new_columns'])}.")
+    return frame
 
 
 def importance_frame(by_prefix: dict[str, Importance]) -> pd.DataFrame:

@@ -184,12 +184,12 @@ class Model:
 
         Returns:
             A row for each column, as in `tabkiln drift --json`. A last one is for the prediction,
-            if the export has a record of its training.
+            if the export has a record of its training. The frame's `attrs["new_columns"]` lists
+            the columns that training did not have.
         """
-        report = drift(self._export, data, _ScoringOptions.parse(reading)).report()
-        if report["prediction"]["distance"] is None:
-            return pd.DataFrame(report["columns"])
-        return pd.DataFrame([*report["columns"], report["prediction"]])
+        return frames.drift_frame(
+            drift(self._export, data, _ScoringOptions.parse(reading)).report()
+        )
 
     @lists_keywords
     def importance(
