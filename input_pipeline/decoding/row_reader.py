@@ -101,10 +101,11 @@ class RowReader:
 
 def require_columns(table: Table, schema: Schema, *, labelled: bool) -> None:
     """Refuse a table that lacks a column which the model needs, or a target if `labelled`."""
-    table.require([column.name for column in schema.features()], "that the model needs")
-    table.require(schema.query_names, "that names each row's query")
-    table.require(schema.ordering_columns.groups_and_time, "that orders the rows")
-    table.require([column.name for column in schema.label_columns if labelled], "with the labels")
+    require = partial(table.require, for_model=True)
+    require([column.name for column in schema.features()], "that the model needs")
+    require(schema.query_names, "that names each row's query")
+    require(schema.ordering_columns.groups_and_time, "that orders the rows")
+    require([column.name for column in schema.label_columns if labelled], "with the labels")
     refuse_misnamed_keys(table, schema)
 
 
