@@ -34,9 +34,9 @@ from trainer.job.folder import EarlierRun, JobFolder
 from trainer.job.host import Host
 from trainer.job.options import TrainOptions
 from trainer.job.run import Run
-from trainer.job.tracking import log_to_mlflow
 from trainer.loading.data import Data
 from trainer.loading.upgrade import JobReader
+from trainer.tracking.runs import log_to_mlflow
 from utils import storage
 from utils.custom_metric import CustomMetric
 from utils.errors import InputError, require_trainer

@@ -9,20 +9,20 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from gcsfs.core import GCSFileSystem
 
-from trainer.job import tracking
 from trainer.job.folder import JobFolder
 from trainer.job.options import TrainOptions
+from trainer.tracking import runs
 
 
 def log_a_job():
     options = TrainOptions.parse({"target_var": "y", "job_dir": "job"})
-    tracking.log_to_mlflow(options, JobFolder(options), "job/export/1", {"version": 1})
+    runs.log_to_mlflow(options, JobFolder(options), "job/export/1", {"version": 1})
 
 
 @pytest.mark.parametrize("scheme", ["http", "postgresql+psycopg2"])
 def test_mlflow_is_not_tried_where_nothing_answers(monkeypatch, capsys, scheme):
-    monkeypatch.setattr(tracking, "_SECONDS_TO_ANSWER", 0.2)
-    monkeypatch.setattr(tracking, "_log_run", lambda *_: pytest.fail("MLflow would wait"))
+    monkeypatch.setattr(runs, "_SECONDS_TO_ANSWER", 0.2)
+    monkeypatch.setattr(runs, "_log_run", lambda *_: pytest.fail("MLflow would wait"))
     monkeypatch.delenv("MLFLOW_DISABLE_TELEMETRY", raising=False)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
@@ -39,15 +39,13 @@ def test_mlflow_is_not_tried_where_nothing_answers(monkeypatch, capsys, scheme):
 
 def test_the_users_own_mlflow_settings_win(monkeypatch):
     retries = []
-    monkeypatch.setattr(
-        tracking, "_log_run", lambda *_: retries.append(os.getenv(tracking._RETRIES))
-    )
-    monkeypatch.setattr(tracking, "require_extra", lambda *_: None)  # So MLflow is not imported.
+    monkeypatch.setattr(runs, "_log_run", lambda *_: retries.append(os.getenv(runs._RETRIES)))
+    monkeypatch.setattr(runs, "require_extra", lambda *_: None)  # So MLflow is not imported.
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///runs.db")
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "false")
     log_a_job()
-    assert tracking._RETRIES not in os.environ
-    monkeypatch.setenv(tracking._RETRIES, "7")
+    assert runs._RETRIES not in os.environ
+    monkeypatch.setenv(runs._RETRIES, "7")
     log_a_job()
     assert (retries, os.environ["MLFLOW_DISABLE_TELEMETRY"]) == (["2", "7"], "false")
 

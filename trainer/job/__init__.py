@@ -6,5 +6,5 @@
 - `folder.py` is the job folder, and `job_files.py` tells a job's files in it from a user's.
 - `host.py` is what a platform asks of a job, and `distribution/` trains on several machines.
 - `run.py` bundles those for the code that trains.
-- `summaries.py` and `tracking.py` report to TensorBoard and to MLflow.
+- `summaries.py` reports to TensorBoard.
 """

@@ -1,0 +1,1 @@
+"""Keeping a record of each job in MLflow."""
