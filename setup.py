@@ -22,7 +22,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=PACKAGES + [f"{name}.*" for name in PACKAGES]),
-    package_data={"tabkiln": ["py.typed"], "": ["*.html"]},
+    package_data={"tabkiln": ["py.typed"], "trainer.tracking": ["*.txt"], "": ["*.html"]},
     install_requires=[
         *(line for line in SCORING.splitlines() if not line.startswith("#")),
         "cloudml-hypertune>=0.1.0.dev6",

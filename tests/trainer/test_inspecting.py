@@ -31,6 +31,8 @@ def job(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
+        for name in ("uv.lock", "pyproject.toml"):  # The user's own project, which is not logged.
+            Path(name).touch()
         flags = {"max_trials": 2, "weight_column": "weight", "block_size": 2000}
         return Estimator(target_var="y", job_dir="job", **flags).train(rows), folder
 
@@ -103,6 +105,17 @@ def test_the_job_is_an_mlflow_run(job):
     assert (copy / "report.html").read_bytes() == (folder / "job/report.html").read_bytes()
     logged = load(copy / "export").predict(customers())
     pd.testing.assert_frame_equal(logged, estimator.predict(customers()), atol=1e-5)
+
+
+def test_mlflow_loads_the_export_of_a_run(job, monkeypatch):
+    import mlflow.pyfunc
+
+    (estimator, folder), rows = job, customers().reset_index()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
+    (run,) = mlflow.MlflowClient().search_runs(["0"])
+    model = mlflow.pyfunc.load_model(f"runs:/{run.info.run_id}/export", dst_path=".")
+    pd.testing.assert_frame_equal(model.predict(rows), estimator.predict(rows), atol=1e-5)
+    assert Path("export/saved_model.pb").exists() and not Path("export/uv.lock").exists()
 
 
 def test_a_store_that_fails_costs_no_job(monkeypatch, capsys):

@@ -20,7 +20,12 @@ _FILES = ("report.html", "metrics.json", "leaderboard.json", "config.json")
 _LONGEST_VALUE, _LONGEST_NAME = 6000, 250  # MLflow's limits.
 _SECONDS_TO_ANSWER = 4
 _RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
-_FEW_RETRIES = 2  # They take about 5 s, where MLflow's own 7 take 250 s.
+# MLflow's environment variables while a job is logged, unless the user has set them.
+_DEFAULT_VARIABLES = {
+    _RETRIES: "2",  # They take about 5 s, where MLflow's own 7 take 250 s.
+    # MLflow would copy a uv project from the working folder, and prefer it to our requirements.
+    "MLFLOW_UV_AUTO_DETECT": "false",
+}
 _DATABASE_PORTS = {"postgresql": 5432, "mysql": 3306, "mssql": 1433}
 
 
@@ -44,7 +49,7 @@ def log_to_mlflow(
                 f"is safe in {export}. Check MLFLOW_TRACKING_URI, and that the server is running."
             )
             return
-        with _few_retries():
+        with _default_variables():
             run_id = _log_run(options, folder, export, metrics)
         logger.info(f"logged to MLflow as run {run_id}")
     except Exception as error:  # Each of MLflow's stores has errors of its own.
@@ -72,16 +77,15 @@ def _server_answers(uri: str) -> bool:
 
 
 @contextmanager
-def _few_retries() -> Iterator[None]:
-    """Make MLflow give up soon on a server that only returns errors, unless the user chose."""
-    if _RETRIES in os.environ:
-        yield
-        return
-    os.environ[_RETRIES] = str(_FEW_RETRIES)
+def _default_variables() -> Iterator[None]:
+    """Inside the block, give our values to those of MLflow's variables that are not set."""
+    unset = {name: value for name, value in _DEFAULT_VARIABLES.items() if name not in os.environ}
+    os.environ.update(unset)
     try:
         yield
     finally:
-        os.environ.pop(_RETRIES, None)
+        for name in unset:
+            os.environ.pop(name, None)
 
 
 def _log_run(options: TrainOptions, folder: JobFolder, export: str, metrics: dict[str, Any]) -> str:
@@ -90,6 +94,8 @@ def _log_run(options: TrainOptions, folder: JobFolder, export: str, metrics: dic
     If the caller has a run open, the job's is nested in it.
     """
     import mlflow
+
+    from trainer.tracking.mlmodel import write_mlmodel
 
     settings = options.model_dump(mode="json", by_alias=True)
     name = None if os.environ.get("MLFLOW_RUN_ID") else os.path.basename(folder.path.rstrip("/"))
@@ -104,8 +110,10 @@ def _log_run(options: TrainOptions, folder: JobFolder, export: str, metrics: dic
                 with storage.open_binary(file) as source:
                     Path(copies, os.path.basename(file)).write_bytes(source.read())
             mlflow.log_artifacts(copies)
-        with storage.local_folder(export) as local:
+        with storage.local_folder(export) as local, tempfile.TemporaryDirectory() as model_files:
             mlflow.log_artifacts(local, "export")
+            write_mlmodel(local, Path(model_files))
+            mlflow.log_artifacts(model_files, "export")
     return run.info.run_id
 
 
