@@ -8,7 +8,7 @@ LOWEST := $(VENV)/lowest
 REFERENCE := $(VENV)/reference
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test-tools test test-quick test-lowest test-reference lint sdist
+.PHONY: install demo test-tools test test-quick test-lowest test-reference test-scikit lint sdist
 
 install: $(READY)
 
@@ -58,6 +58,10 @@ test-lowest: $(READY)
 test-reference: $(READY) $(REFERENCE)/.installed
 	REFERENCE_PYTHON=$(abspath $(REFERENCE))/bin/python \
 		$(BIN)/python -m pytest tests/reference/compare_chronos.py
+
+# All of scikit-learn's estimator checks. make test runs only a few, since each trains models.
+test-scikit: $(READY)
+	$(BIN)/python -m pytest --numprocesses 2 -rx tests/trainer/scikit_checks.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
