@@ -19,7 +19,7 @@ import pandas as pd
 
 import tabkiln
 from benchmarks.scale import measured
-from benchmarks.tables import peer_runs, COMMAND, print_heading, print_row, tables, train
+from benchmarks.tables import COMMAND, peer_runs, print_heading, print_row, tables, train
 
 SUITES = ("forecast", "panels")
 LEVELS = np.array([0.1, 0.5, 0.9])

@@ -6,7 +6,6 @@ The peers' errors are those in the folder's `peers.jsonl`. LightGBM's are also m
 """
 
 import argparse
-import json
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from sklearn import metrics
 from sklearn.model_selection import KFold
 
 import tabkiln
-from benchmarks.tables import peer_runs, Table, print_heading, print_row, tables, train
+from benchmarks.tables import Table, peer_runs, print_heading, print_row, tables, train
 from trainer.scoring.loaded import Model
 
 LEVELS = (0.1, 0.5, 0.9)

@@ -26,7 +26,7 @@ from distributed import LocalCluster
 import tabkiln
 from benchmarks.scale import measured
 from benchmarks.serving import median_seconds
-from benchmarks.tables import peer_runs, COMMAND, print_heading, print_row, tables, train
+from benchmarks.tables import COMMAND, peer_runs, print_heading, print_row, tables, train
 
 PEERS = ("lightgbm:main table", "featuretools+lightgbm")
 ORDERS_PER_CUSTOMER = 100

@@ -21,13 +21,14 @@ from utils.arrays import Array, T
 from utils.metrics import Scored
 
 _ROUNDING = 1e-3  # Keeps rows that tie at the threshold unflagged, in every form of the export.
+_MOST_NEW_ROWS_FLAGGED = 1.2  # As a multiple of the contamination.
 
 
 class Anomalies(Head):
     """The head of a job that has no labels at all.
 
     Attributes:
-        contamination: The share of rows like training's that are to be flagged.
+        contamination: The share of the training rows that are to be flagged.
         threshold: A row with a higher score is flagged.
     """
 
@@ -47,15 +48,16 @@ class Anomalies(Head):
         return AnomalySection(self.metric)
 
     def with_threshold(self, held_out: Array, training: Array) -> Self:
-        """Return the head that flags its share of rows, given the scores of some.
+        """Return the head that flags its share of the `training` rows, given their scores.
 
-        The `held_out` scores come from detectors that had not seen those rows, as with new rows.
-        The `training` scores are the final detectors'. They are usually lower, but they show where
-        many equal rows share one score, which must not all be flagged.
+        Detectors score the rows that they have seen lower than new ones, and much lower on a wide
+        table. So the threshold rises until few more of the `held_out` rows are flagged, which were
+        scored by detectors that had not seen them.
         """
         level = 1 - self.contamination
-        for_new_rows = np.quantile(held_out, level, method="weibull")
         for_training_rows = np.quantile(training, level, method="inverted_cdf") + _ROUNDING
+        level = 1 - _MOST_NEW_ROWS_FLAGGED * self.contamination
+        for_new_rows = np.quantile(held_out, level, method="weibull")
         return replace(self, threshold=float(max(for_new_rows, for_training_rows)))
 
     def scored(self, rows: Rows, estimates: Array) -> Scored:
