@@ -77,7 +77,7 @@ class TaskOptions(Options):
         None, "How many of a query's first rows count in ndcg. Default: 10.", ge=1
     )
     contamination: float | None = option(
-        None, "The share of rows like training's to flag as anomalies. Default: 0.01.", gt=0, le=0.5
+        None, "The share of the training rows to flag as anomalies. Default: 0.01.", gt=0, le=0.5
     )
 
 

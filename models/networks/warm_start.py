@@ -131,15 +131,15 @@ def _fit_embeddings(layer: PerceptronLayer, earlier: networks.DenseInputs, sampl
     node = layer.inputs.node(as_array)
     encoder, batch = node.encoder, sample.new.shared(node.encoder)
     old_vectors = _vectors_by_column(earlier, sample)
-    if node.id_embeddings is not None:
-        table, start = node.id_embeddings.copy(), 0
+    if layer.inputs.of_ids is not None:
+        table, start = as_array(layer.inputs.of_ids).copy(), 0
         for index, name in _large_categories(encoder, sample.new_schema).items():
             if name in old_vectors:
                 table[start + batch["categorical"][:, index]] = old_vectors[name]
             start += encoder.category_sizes[index]
         layer.inputs.of_ids.assign(table)
-    if node.token_embeddings is not None:
-        table = node.token_embeddings.copy()
+    if layer.inputs.of_tokens is not None:
+        table = as_array(layer.inputs.of_tokens).copy()
         spans = pairwise(np.cumsum([0, *encoder.token_widths]))
         for column, (start, end) in zip(sample.new_schema.features("text"), spans, strict=True):
             if column.name in old_vectors:
@@ -151,7 +151,7 @@ def _fit_embeddings(layer: PerceptronLayer, earlier: networks.DenseInputs, sampl
 
 def _vectors_by_column(earlier: networks.DenseInputs, sample: _Sample) -> dict[str, Array]:
     """Return the rows' earlier embeddings, which are the last of the input layer's outputs."""
-    widths = {}
+    widths: dict[str, int] = {}
     if earlier.id_embeddings is not None:
         names = _large_categories(earlier.encoder, sample.old_schema).values()
         widths |= dict.fromkeys(names, earlier.id_embeddings.shape[1])

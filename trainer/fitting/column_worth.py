@@ -36,7 +36,7 @@ from utils.metrics import Scored
 # cells, of which each output makes a copy. Its rows stay within the bounds.
 _MOST_TRAINING_CELLS, _FEWEST_TRAINING_ROWS, _MOST_TRAINING_ROWS = 500_000, 1000, 20_000
 # Each scored example is answered once for each column. An answer counts for its cells, and for 30
-# more for each output.
+# more for each output and for each word of its texts.
 _MOST_SCORING_WORK, _WORK_PER_OUTPUT = 6_000_000, 30
 _FEWEST_SCORED, _MOST_SCORED = 60, 4000
 _FOLDS_PER_HOLDOUT = 2  # Of a cross-validation's eight. A quick model is scored on so many.
@@ -140,8 +140,8 @@ def _holdouts(data: Data, head: Head) -> Iterator[SplitPlan]:
 def _affordable_examples(schema: Schema, head: Head) -> int:
     """Return how many validation examples are scored without each column."""
     columns = len(schema.features())
-    work = columns * schema.framing.example_rows + _WORK_PER_OUTPUT * head.outputs.width
-    work += _WORK_PER_OUTPUT * sum(column.words for column in schema.features("text"))
+    words = sum(column.words for column in schema.features("text"))
+    work = columns * schema.framing.example_rows + _WORK_PER_OUTPUT * (head.outputs.width + words)
     return int(np.clip(_MOST_SCORING_WORK // (columns * work), _FEWEST_SCORED, _MOST_SCORED))
 
 

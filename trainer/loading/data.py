@@ -156,9 +156,9 @@ def load_data(
     with clock.stage("read"):
         sample = tables.training.first_block().sample(_SAMPLE_ROWS)
         tables.require_unchanged()
-        warm_start = earlier_model and warm_start_for(
-            earlier_model, options, tables, dataset, rules
-        )
+        warm_start = None
+        if earlier_model:
+            warm_start = warm_start_for(earlier_model, options, tables, dataset, rules)
         if warm_start and warm_start.learned is not None:
             dataset.never_validating = dataset.must_train_with(warm_start.learned)
         plan = plan_split(dataset, rules)

@@ -24,6 +24,7 @@ class ChangedDecisions:
         """Add a batch of rows, as each model scored them."""
         for name in self._targets:
             before, after = (scored.parts.get(name, scored).decisions for scored in (old, new))
+            assert before is not None
             self._changed += int(np.sum(before != after))
             self._count += np.size(before)
 
