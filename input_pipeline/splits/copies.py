@@ -27,6 +27,9 @@ from utils.arrays import Array
 _LEAST_SHARE_WITH_MIXED_LABELS = 0.1
 # Amounts with more distinct values than this are unlikely to be equal by chance.
 _FEW_LABELS = 20
+# They are likely to be after all if most rows share their inputs with so many other amounts. A
+# model could then not learn one row by heart either.
+_MANY_AMOUNTS_PER_INPUT = 10
 # Columns depend on each other, so a row may be this much commoner than they suggest one by one.
 _DEPENDENCE_MARGIN = 3
 # Two signs suggest that a table repeats its rows naturally: the distinct rows' counts vary, and
@@ -108,14 +111,14 @@ def _lists_few_cases(counts: Array) -> bool:
 
 
 def _has_mixed_labels(values: Values, labels: Array, firsts: Array, counts: Array) -> bool:
-    """Tell whether rows with equal inputs often differ in a label that has few values.
+    """Tell whether rows with equal inputs often differ in their label.
 
     `firsts` are the positions of the distinct rows, and `counts` how often each occurs.
     """
-    if labels.dtype.kind == "f" and len(np.unique(labels)) > _FEW_LABELS:
-        return False
     inputs = combined(column_keys(values.take(firsts)), len(firsts))
     _, sets, label_counts = np.unique(inputs, return_inverse=True, return_counts=True)
+    if labels.dtype.kind == "f" and len(np.unique(labels)) > _FEW_LABELS:
+        return bool(np.median(label_counts[sets]) >= _MANY_AMOUNTS_PER_INPUT)
     repeated = np.bincount(sets, counts) > 1
     return bool((label_counts[repeated] > 1).mean() >= _LEAST_SHARE_WITH_MIXED_LABELS)
 

@@ -8,6 +8,7 @@ starts without any effect, and a new category with the effect of an unknown one.
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -132,14 +133,14 @@ def _fit_embeddings(layer: PerceptronLayer, earlier: networks.DenseInputs, sampl
     encoder, batch = node.encoder, sample.new.shared(node.encoder)
     old_vectors = _vectors_by_column(earlier, sample)
     if layer.inputs.of_ids is not None:
-        table, start = as_array(layer.inputs.of_ids).copy(), 0
+        table, start = np.array(layer.inputs.of_ids), 0
         for index, name in _large_categories(encoder, sample.new_schema).items():
             if name in old_vectors:
                 table[start + batch["categorical"][:, index]] = old_vectors[name]
             start += encoder.category_sizes[index]
         layer.inputs.of_ids.assign(table)
     if layer.inputs.of_tokens is not None:
-        table = as_array(layer.inputs.of_tokens).copy()
+        table = np.array(layer.inputs.of_tokens)
         spans = pairwise(np.cumsum([0, *encoder.token_widths]))
         for column, (start, end) in zip(sample.new_schema.features("text"), spans, strict=True):
             if column.name in old_vectors:
@@ -151,7 +152,7 @@ def _fit_embeddings(layer: PerceptronLayer, earlier: networks.DenseInputs, sampl
 
 def _vectors_by_column(earlier: networks.DenseInputs, sample: _Sample) -> dict[str, Array]:
     """Return the rows' earlier embeddings, which are the last of the input layer's outputs."""
-    widths: dict[str, int] = {}
+    widths: dict[str, Any] = {}
     if earlier.id_embeddings is not None:
         names = _large_categories(earlier.encoder, sample.old_schema).values()
         widths |= dict.fromkeys(names, earlier.id_embeddings.shape[1])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from input_pipeline.learned_rows import RowCounter
+from input_pipeline.splits.copies import find_repeats
 from tests.support import line, loaded, saved, signs
 from trainer.fitting.scores import scores_of
 
@@ -69,6 +70,13 @@ def test_the_copies_of_rates_stay_in_one_fold():
 def test_rows_that_are_equal_by_chance_are_split_like_any(rows, noise):
     plan = loaded(few_cases(rows, noise=noise)).plan
     assert rows_on_both_sides(plan) > 0.5 * len(plan.validation)
+
+
+def test_rounded_amounts_of_a_few_kinds_of_row_are_equal_by_chance():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"plan": random.integers(1, 7, 1500)})
+    rows = loaded(frame.assign(y=random.exponential(10 * frame.plan).round(1))).plan.rows
+    assert find_repeats(rows) == (None, None)
 
 
 def test_a_common_case_among_measurements_is_split_like_any_row():

@@ -33,7 +33,7 @@ def metrics_text(report: dict[str, Any], baselines: dict[str, dict[str, Any]] | 
         for target, scores in targets.items():
             beside = {name: baseline["targets"][target] for name, baseline in baselines.items()}
             texts.append(f"{cell_text(target)}:\n{metrics_text(scores, beside)}")
-        return "\n".join(texts)
+        return "\n\n".join(texts)
     baselines = baselines or baselines_in(report)
     columns = list(map(_single_scores, [report, *baselines.values()]))
     rows = [[name, *(column.get(name) for column in columns)] for name in columns[0]]
@@ -42,12 +42,12 @@ def metrics_text(report: dict[str, Any], baselines: dict[str, dict[str, Any]] | 
     if levels := report.get("by_level"):
         rows = [[level, *scores.values()] for level, scores in levels.items()]
         heading = ["level", *next(iter(levels.values()))]
-        return f"{text}\n\n{table_text([heading, *rows], '  ')}\n"
+        return f"{text}\n\n{table_text([heading, *rows], '  ')}"
     classes = report.get("per_class", {})
     if not 0 < len(classes) <= _MOST_CLASSES_SHOWN:
         return text
     rows = [[label, *scores.values()] for label, scores in classes.items()]
-    return f"{text}\n\n{table_text([['class', 'count', 'precision', 'recall'], *rows], '  ')}\n"
+    return f"{text}\n\n{table_text([['class', 'count', 'precision', 'recall'], *rows], '  ')}"
 
 
 def later_text(later: dict[str, Any]) -> str:

@@ -50,7 +50,7 @@ def train_and_print(options: TrainOptions, host: Host | None = None) -> "JobResu
     for part, title in (("eval", "validation"), ("test", "test")):
         if part in result.metrics:
             baselines = {name: scores[part] for name, scores in result.metrics["baselines"].items()}
-            show(f"{title}:\n{metrics_text(result.metrics[part], baselines)}")
+            show(f"{title}:\n{metrics_text(result.metrics[part], baselines)}\n")
     # "later" compares the scores on a dated table's newest rows with those on random rows.
     if result.metrics.get("later", {}).get("clearly_worse"):
         show(later_text(result.metrics["later"]))
