@@ -119,7 +119,10 @@ def test_the_readme_predicts_the_species(after_the_readme):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("guide", ["first-model", "forecasting", "related-tables"])
+@pytest.mark.parametrize(
+    "guide",
+    ["first-model", "forecasting", "related-tables", "survival", "ranking", "anomalies", "retraining"],
+)
 def test_a_guide_that_makes_its_own_table(follow, guide):
     follow(f"docs/guides/{guide}.md")
 
@@ -128,9 +131,9 @@ def test_a_guide_that_makes_its_own_table(follow, guide):
 @pytest.mark.parametrize(
     "guide",
     [
-        # These show the reasons of a whole model, and the files of a whole export.
+        # This one shows the reasons of a whole model.
         pytest.param("judging", marks=pytest.mark.in_full("sizes", "folds", "rounds")),
-        pytest.param("shipping", marks=pytest.mark.in_full("saved_model")),
+        "shipping",
     ],
 )
 def test_a_guide_on_the_penguins(follow, first_job, guide):
