@@ -121,7 +121,15 @@ def test_the_readme_predicts_the_species(after_the_readme):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "guide",
-    ["first-model", "forecasting", "related-tables", "survival", "ranking", "anomalies", "retraining"],
+    [
+        "first-model",
+        "forecasting",
+        "related-tables",
+        "survival",
+        "ranking",
+        "anomalies",
+        "retraining",
+    ],
 )
 def test_a_guide_that_makes_its_own_table(follow, guide):
     follow(f"docs/guides/{guide}.md")

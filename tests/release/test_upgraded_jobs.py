@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from tabkiln import Estimator
 from tests.release.archives import ARCHIVES, EVERY_RELEASE, unpack
 from tests.support import loaded, saved, stored
 from trainer.job.config_file import with_config
@@ -136,3 +137,15 @@ def test_a_schema_of_format_version_1_gives_only_kinds_and_aliases():
         schema
         == loaded(CUSTOMERS, data_type={x.name: x.kind for x in schema.features()}, **flags).schema
     )
+
+
+@EVERY_RELEASE
+@pytest.mark.slow
+def test_a_new_job_starts_from_its_search(release):
+    target = with_config({"config": "jobs/search/config.json"})["target_var"]
+    flags = {"warm_start_from": "jobs/search", "max_trials": 1, "job_dir": "new"}
+    (name,) = Estimator(target_var=target, **flags).train(CUSTOMERS).leaderboard().name
+    assert name.endswith("earlier settings")
+    old, new = (stored(f"{job}/schema.json")["columns"] for job in ("jobs/search", "new"))
+    for before, after in zip(old, new, strict=True):
+        assert (before["kind"], before.get("alias")) == (after["kind"], after.get("alias"))
