@@ -184,6 +184,7 @@ def _schema_changes(earlier: Schema | None, table: Table, options: ColumnOptions
     notices, source = [], "--schema" if options.schema_path else "the earlier model"
     if new := [name for name in table.names if name not in (*earlier.names, *options.to_drop)]:
         notices.append(f"{listing(new)}: not in {source}, so clients must now send it too.")
-    if gone := [column.name for column in earlier.inputs if column.name not in table.names]:
+    remaining = set(table.names) - set(options.to_drop)
+    if gone := [column.name for column in earlier.inputs if column.name not in remaining]:
         notices.append(f"{listing(gone)}: in {source}, but no longer an input.")
     return notices

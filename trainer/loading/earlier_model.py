@@ -94,14 +94,19 @@ class EarlierModel:
     def with_its_columns(self, options: TrainOptions, names: Sequence[str]) -> TrainOptions:
         """Return the options by which to profile a table whose columns have these `names`.
 
-        The targets keep their kinds. A column that this model did not learn from stays out, since
-        it may give the target away, unless the new job gives it a kind or a role.
+        The targets keep their kinds, and the key stays the key, since clients send it. Any other
+        column that this model did not learn from stays out, since it may give the target away,
+        unless the new job gives it a kind or a role.
         """
         named = {*options.data_type, *options.increasing, *options.decreasing, *options.to_drop}
         roles = ("key", "weight", "exposure", "event", "split")
         named |= {*options.target_names, *(getattr(options, f"{role}_column") for role in roles)}
         if options.has_queries:
             named.update(options.group_columns)
+        key = self.schema.with_role("key")
+        if key and key.name in names and key.name not in named and not options.key_column:
+            options = options.model_copy(update={"key_column": key.name})
+            named.add(key.name)
         unused = [x.name for x in self.schema.columns if x.role not in ("feature", "target")]
         dropped = [name for name in unused if name in names and name not in named]
         kinds = {x.name: x.kind for x in self.schema.targets if x.name in options.target_names}
