@@ -157,7 +157,9 @@ def names_in(columns: OneOrSeveral) -> tuple[str, ...]:
 class ColumnOptions(Options):
     """Columns"""
 
-    target_var: OneOrSeveral = option(None, "The column to predict, or several.")
+    target_var: OneOrSeveral = option(
+        None, "The column to predict, or several. For anomalies, a column of known cases."
+    )
     data_type: DeclaredKinds = option(
         {},
         "Kinds for some columns, as a dict: float, int, object (categorical), datetime, text "

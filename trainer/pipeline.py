@@ -84,7 +84,7 @@ def run_job(
             EarlierModel.open(options.warm_start_from) if options.warm_start_from else None
         )
         if earlier_model:
-            options = earlier_model.continued_by(options)
+            options = earlier_model.with_its_model(options)
         cluster = Cluster.of_environment()
         host = host or Host()
         # For a search, the job's processes may form a Dask cluster. All but the chief then only

@@ -8,7 +8,7 @@ import base64
 import io
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,6 +37,7 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-4, 6),
+    "axes.formatter.useoffset": False,
 }
 
 Line = tuple[Array, Array]  # The x and the y of each point.
@@ -44,11 +45,15 @@ Line = tuple[Array, Array]  # The x and the y of each point.
 
 @dataclass(frozen=True)
 class Chart:
-    """An image with its title and caption. `source` is a data URL for an `<img>` element."""
+    """An image with its title and caption. `source` is a data URL for an `<img>` element.
+
+    `legend` names its curves, in the order of the `COLOURS`.
+    """
 
     title: str
     caption: str
     source: str
+    legend: Sequence[str] = ()
 
 
 def lines(title: str, caption: str, x: str, y: str, curves: Sequence[Line], **style: Any) -> Chart:
@@ -61,6 +66,8 @@ def lines(title: str, caption: str, x: str, y: str, curves: Sequence[Line], **st
         diagonal: Whether to draw a dashed line from (0, 0) to (1, 1).
         unit: Whether both axes run from 0 to 1.
         whole: Whether the x axis has ticks only at whole numbers.
+        heights: Two values that the y axis must reach, so that charts can share a scale.
+        legend: The curves' names.
     """
 
     def draw(axes: "Axes") -> None:
@@ -78,8 +85,11 @@ def lines(title: str, caption: str, x: str, y: str, curves: Sequence[Line], **st
             axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         if style.get("whole"):
             axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+        if "heights" in style:
+            axes.update_datalim([(0, height) for height in style["heights"]], updatex=False)
+            axes.autoscale_view()
 
-    return _chart(title, caption, x, y, draw)
+    return replace(_chart(title, caption, x, y, draw), legend=style.get("legend", ()))
 
 
 def scatter(title: str, caption: str, x: str, y: str, points: Line, slope: float) -> Chart:

@@ -64,7 +64,7 @@ class DecisionOptions(Options):
 
 
 class TaskOptions(Options):
-    """Survival, ranking and anomalies"""
+    """Further tasks"""
 
     times: Annotated[tuple[Time, ...], BeforeValidator(words), AfterValidator(_sorted_distinct)] = (
         option(

@@ -23,11 +23,14 @@ class ExportOutputs:
         names: The names of the answers, that of the estimates first.
         width: About how many numbers answer one row, by which batches are sized.
         scale: How much estimates typically vary, which scales the tolerances for comparing them.
+        measures_strangeness: Whether the estimate says how strange a row is. Made-up rows, whose
+            columns are independent, then score high and do not stand for typical ones.
     """
 
     names: tuple[str, ...]
     width: int = 1
     scale: float = 1.0
+    measures_strangeness: bool = False
 
     @property
     def estimates_name(self) -> str:

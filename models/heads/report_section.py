@@ -20,9 +20,14 @@ class Reason(NamedTuple):
 
 
 class RunningModel(Protocol):
-    """The exported model of a `schema`, for a report that runs it."""
+    """The exported model of a `schema`, for a report that runs it.
+
+    `effort` is the share of the usual work that the report may spend on that. It is 0 for a very
+    slow model.
+    """
 
     schema: Schema
+    effort: float
 
     def answers(self, inputs: Arrays) -> Arrays:
         """Run the export on the inputs of its `json` signature."""
@@ -61,10 +66,10 @@ class ReportSection:
         """
         return None
 
-    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
+    def results(self, scored: Scored, rows: Rows, schema: Schema, names: list[str]) -> Report:
         """Return the data that the task's `report.html` template gets as `results`.
 
         `rows` are the validation rows, and `scored` pairs their labels with the predictions.
-        `ranking` has the names of the columns, the most important first.
+        `names` has those of the columns, the most important first.
         """
         raise NotImplementedError

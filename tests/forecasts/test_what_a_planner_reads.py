@@ -16,6 +16,7 @@ from tests.support import forecasting, line, saved, stored
 from trainer.export.opening import open_export
 from trainer.fitting.flow import _completed
 from trainer.job import job_files
+from trainer.report.page import _RunningExport
 from utils.errors import InputError
 
 LEVELS = np.array([0.1, 0.5, 0.9])
@@ -189,14 +190,16 @@ def test_without_known_columns_the_report_starts_with_the_forecast(weighted, mon
     sums = tabkiln.load(export.path).forecast(UNEVEN).groupby("origin").prediction.sum()
 
     def opening():
-        return export.head.report_section.opening(outcome.scored, outcome.held_out, export.answers)
+        model = _RunningExport(export, effort=1)
+        return export.head.report_section.opening(outcome.scored, outcome.held_out, model)
 
     shown = opening()
     assert not shown.is_backtest and shown.total.title.startswith("Total of 2 of the 3 series")
-    total = f"From 2024-04-15 to 2024-04-21, the forecast adds up to {sums.drop('007').sum():,.0f}."
-    assert shown.total.caption == total and f"{sums['007']:,.0f}" in shown.largest[2].caption
-    monkeypatch.setattr(outlook, "_FIRST_BATCH", 1)
-    monkeypatch.setattr(outlook, "_SECONDS", 0)
+    total = f"All steps from 2024-04-15 on add up to {sums.drop('007').sum():,.0f}."
+    assert shown.total.caption.startswith("The forecast for 2024-04-21 is")
+    assert total in shown.total.caption and f"{sums['007']:,.0f}" in shown.largest[2].caption
+    monkeypatch.setattr(outlook, "_FEWEST_SERIES", 1)
+    monkeypatch.setattr(outlook, "_MOST_STEPS", 7)
     assert opening().total.title.startswith("Total of 1 of the 3 series")
 
 

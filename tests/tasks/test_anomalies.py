@@ -33,10 +33,10 @@ def test_it_flags_its_share_of_rows_like_those_of_training_even_later_ones(model
     ],
 )
 def test_each_kind_of_strange_row_is_flagged_with_its_reason(model, change, reasons):
-    predicted = model.predict(orders(10, seed=3).assign(**change), reasons=3)
+    predicted = model.predict(orders(10, seed=3).assign(**change), reasons=1)
     assert predicted.prediction.all()
-    named = predicted[["reason_1", "reason_2", "reason_3"]].isin(reasons).any(axis=1)
-    assert named.mean() >= 0.8
+    assert predicted.reason_1.isin(reasons).mean() >= 0.8
+    assert (predicted.reason_1_contribution > 0).all()
 
 
 def test_a_label_is_never_learned(fit):

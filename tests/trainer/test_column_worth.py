@@ -38,7 +38,8 @@ def test_importance_is_the_score_that_is_lost_on_rows_that_were_not_learned():
 
 
 def test_the_export_takes_only_the_columns_that_count_and_one_of_two_twins(caplog):
-    Estimator(max_columns=2, **FLAGS).train(table())
+    rows = table().assign(constant=1)
+    Estimator(max_columns=2, **FLAGS).train(rows)
     inputs = [x.name for x in ExportDescription.read(find_export("job")).schema.inputs]
     assert sorted(inputs) in (["a", "b"], ["b", "twin"])
     assert load("job").evaluate(table(seed=1)[[*inputs, "y"]])["rmse"] < 1.4
@@ -46,7 +47,7 @@ def test_the_export_takes_only_the_columns_that_count_and_one_of_two_twins(caplo
     assert [step["columns"] for step in steps] == [6, 5, 4, 3, 2, 1]
     assert steps[-1]["score"] > 1.5 * steps[-2]["score"]
     assert "Score by the number of columns" in Path("job/report.html").read_text()
-    Estimator(max_columns=2, **FLAGS).train(table())
+    Estimator(max_columns=2, **FLAGS).train(rows)
     assert "has already finished" in caplog.text
 
 

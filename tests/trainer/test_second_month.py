@@ -55,7 +55,7 @@ def test_compare_shows_the_decisions_that_changed_and_what_they_cost(jobs, comma
     assert (result["metric"], result["difference"]) == ("log_loss", 0)
     assert result["changed_decisions"] == pytest.approx((flags[0] != flags[1]).mean())
     assert [result["old_cost"], result["new_cost"]] == pytest.approx(costs)
-    assert "--threshold 0.17" in command("compare", jobs["usual"], jobs["low"], "new.csv").out
+    assert "threshold 0.17" in command("compare", jobs["usual"], jobs["low"], "new.csv").out
     assert "rule" not in command("compare", jobs["low"], jobs["usual"], "new.csv").out
 
 
@@ -95,8 +95,9 @@ def test_the_report_opens_in_words_and_explains_a_low_accuracy(jobs):
     scores = json.loads(jobs["report"].with_name("metrics.json").read_text())["eval"]
     found, right = (round(100 * scores[name]) for name in ("recall", "precision"))
     in_order = [
-        f"It finds {found} of 100 such rows, and {right} of",
-        "a false alarm costs 1 and a missed row 5",
+        f"The model finds {found} of 100 rows whose",
+        f"Of the rows that it flags, {right} of 100 really are",
+        "a false alarm costs 1 and a miss costs 5",
         "is below the baseline's",
         "The share of the rows whose class is right.",
         "Results on the validation rows",

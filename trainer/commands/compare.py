@@ -25,7 +25,9 @@ _PASSING = {"better": ("better",), "not_worse": ("better", "unclear")}
 class ComparisonOptions(Options):
     """Comparing"""
 
-    metric: Metric | None = option(None, "As for train. Default: the new model's loss.")
+    metric: Metric | None = option(
+        None, "As for train. Default: the default metric of the new model's task."
+    )
     require: Annotated[str, BeforeValidator(one_of(_PASSING))] | None = option(
         None, "better or not_worse. Exit 3 unless the verdict on the new model is that."
     )

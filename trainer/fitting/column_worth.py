@@ -32,13 +32,12 @@ from utils.arrays import Array
 from utils.log import without_notices
 from utils.metrics import Scored
 
-# The work is bounded by counts, so that no result depends on a clock. A quick model learns so many
-# cells, of which each output makes a copy. Its rows stay within the bounds.
-_MOST_TRAINING_CELLS, _FEWEST_TRAINING_ROWS, _MOST_TRAINING_ROWS = 500_000, 1000, 20_000
-# Each scored example is answered once for each column. An answer counts for its cells, and for 30
-# more for each output and for each word of its texts.
-_MOST_SCORING_WORK, _WORK_PER_OUTPUT = 6_000_000, 30
-_FEWEST_SCORED, _MOST_SCORED = 60, 4000
+# The work is bounded by counts, so that no result depends on a clock.
+_MOST_TRAINING_CELLS = 500_000  # The rows of a quick model, times its columns and its outputs.
+_FEWEST_TRAINING_ROWS, _MOST_TRAINING_ROWS = 1000, 20_000
+_MOST_SCORING_WORK = 6_000_000  # In cells read. Each example is read once for each column.
+_WORK_PER_OUTPUT = 30  # An output, or a word of a text, takes as long as so many cells.
+_FEWEST_SCORED, _MOST_SCORED = 60, 4000  # In examples.
 _FOLDS_PER_HOLDOUT = 2  # Of a cross-validation's eight. A quick model is scored on so many.
 _FEWEST_GROUPS = 20  # That a sample of whole groups must hold.
 _MOST_OUTPUTS = 50  # With more classes, even quick trees are slow.
@@ -79,7 +78,7 @@ class HeldOutModels:
         length = self.schema.framing.example_rows
         sources = [cells_by_name(self.schema, x.values.source_rows()) for _, x in self.models]
 
-        def scored_without(name: str | None) -> Scored:
+        def scored_with_shuffled(name: str | None) -> Scored:
             parts = []
             for (body, rows), cells in zip(self.models, sources, strict=True):
                 if name is not None:  # All the table's rows behind an example move together.
@@ -90,9 +89,7 @@ class HeldOutModels:
                 parts.append(self.head.scored(rows, body(Inputs(ops, examples))))
             return Scored.joined(parts)
 
-        # An exposure only scales the estimates, and so is no column that they could do without.
-        names = [column.name for column in self.schema.features() if column.role != "exposure"]
-        return lost_accuracy(self.head, names, scored_without)
+        return lost_accuracy(self.head, self.schema, scored_with_shuffled)
 
     def score(self) -> float:
         """Return the task's default metric on all the validation rows together."""
@@ -152,7 +149,7 @@ def _sample(rows: Rows, most: int) -> Rows:
 def _sampled(rows: Rows, most: int) -> Array:
     """Return the positions of at most so many of the rows, drawn at random.
 
-    If the rows are of many small groups, such as queries, those are drawn whole.
+    If the rows are of many small groups, such as queries, all but the last are drawn whole.
     """
     order = np.random.default_rng(0).permutation(len(rows))
     if rows.groups is not None and len(np.unique(rows.groups)) * most >= _FEWEST_GROUPS * len(rows):

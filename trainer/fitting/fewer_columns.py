@@ -34,7 +34,8 @@ def choose_columns(data: Data, limit: int) -> ColumnChoice:
             f"at least {fewest}."
         )
     steps: list[ChoiceStep] = []
-    left_out: list[str] = []
+    # An export also takes columns that it cannot use, such as identifiers. They go at once.
+    left_out = [x.name for x in data.schema.inputs if x.role == "feature" and x.name not in names]
     while True:
         models = HeldOutModels.quick(_with_columns(data, names))
         steps.append(ChoiceStep(columns=len(names), score=models.score(), left_out=left_out))

@@ -268,8 +268,8 @@ class JobFolder:
     def _require_same_model(self, earlier_config: Description) -> None:
         for flag in sorted(_MODEL_FLAGS):
             before, now = earlier_config[flag], self._settings[flag]
-            # These may name a user's Python file, whose folder changes with each upload.
-            if flag in ("name", "candidates", "metric"):
+            # These may name a user's file or folder, whose place changes with each upload.
+            if flag in ("name", "candidates", "metric", "pretrained", "warm_start_from"):
                 before, now = _without_folders(before), _without_folders(now)
             if before != now:
                 raise self.another_job(f"with --{flag} {before}, not {now}")
@@ -285,7 +285,7 @@ def _is_raised(before: float | None, now: float | None) -> bool:
 def _without_folders(value: str | list[str] | None) -> str:
     """Return a flag's value as it would be typed, with only the last part of each path."""
     names = [value] if isinstance(value, str) else value or []
-    return " ".join(map(os.path.basename, names)) or "None"
+    return " ".join(os.path.basename(name.rstrip("/")) for name in names) or "None"
 
 
 def _name_taken(path: str) -> InputError:

@@ -79,7 +79,7 @@ class RetrainingOptions(Options):
     warm_start_from: Text | None = option(
         None,
         "An earlier job folder or export to start from. Its columns' kinds and input names are "
-        "kept. A search first tries its members' settings, and a network starts from its weights.",
+        "kept. A search first tries the earlier settings, and a network starts from its weights.",
     )
     max_columns: int | None = option(
         None, "The most input columns that the export takes. Validation chooses them.", ge=1

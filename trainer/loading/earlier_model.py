@@ -70,14 +70,14 @@ class EarlierModel:
             learned_rows=None if summary.has_learned_others else summary.learned_rows,
         )
 
-    def continued_by(self, options: TrainOptions) -> TrainOptions:
+    def with_its_model(self, options: TrainOptions) -> TrainOptions:
         """Return a job's options, with this kind of model unless they name another.
 
         Another target is refused, and so is another task if the options show it already.
         """
         names = [column.name for column in self.schema.targets]
         if options.has_target and names and set(names) != set(options.target_names):
-            raise self._other(f"predicts {listing(names)}", listing(options.target_names))
+            raise self._mismatch_error(f"predicts {listing(names)}", listing(options.target_names))
         if options.task and not self.target.targets:
             self.require_task(options.task)
         name = self.flags["name"]
@@ -116,9 +116,9 @@ class EarlierModel:
     def require_task(self, task: str) -> None:
         """Refuse a job of another task."""
         if task != self.target.task:
-            raise self._other(f"is a model for {self.target.task}", task)
+            raise self._mismatch_error(f"is a model for {self.target.task}", task)
 
-    def _other(self, earlier: str, now: str) -> InputError:
+    def _mismatch_error(self, earlier: str, now: str) -> InputError:
         return InputError(
             f"--warm_start_from {self.path} {earlier}, but this job is for {now}. Give the same "
             "flags as then, or leave --warm_start_from out."

@@ -28,9 +28,8 @@ from utils.frozen import Description
 from utils.log import notice
 
 _FEWEST_VALIDATION_ROWS = 30
-_NEARLY_ALL = (
-    0.99  # If so many of the earlier rows are here again, there are no others to speak of.
-)
+# If so many of the earlier rows are here again, there are no others to speak of.
+_NEARLY_ALL = 0.99
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class WarmStart:
         network: For a network, the model whose weights it starts from.
         learned: The positions in the training table of the rows that those weights may have
             learned.
-        has_other_rows: Whether they have also learned rows that this job does not have.
+        has_other_rows: Whether those weights have also learned rows that this job does not have.
     """
 
     members: list[Description]
@@ -52,7 +51,7 @@ class WarmStart:
 
 
 class _OnlySettings(Exception):
-    """The earlier weights cannot be used. The message says why."""
+    """The earlier weights cannot be used. The message says why, and calls them "they"."""
 
 
 def warm_start_for(
@@ -88,7 +87,7 @@ def _with_weights(
     if sketch is None or takes_sequences:
         raise _OnlySettings("nothing tells which of these rows they have learned")
     if earlier.network is None or options.name != earlier.flags["name"]:
-        raise _OnlySettings(f"it holds none that {options.name} can take over")
+        raise _OnlySettings(f"that export holds none that {options.name} can take over")
     earlier_layout = _layout(ModelOptions.parse(earlier.flags), earlier.target)
     if _layout(options, dataset.target) != earlier_layout:
         raise _OnlySettings("its layers, its classes or its loss are not the same")

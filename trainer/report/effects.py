@@ -36,12 +36,14 @@ class Effect:
         means: For each signal, its mean at each value that was tried.
         chart: The curves of a number or a date. Categories get bars in HTML, so that their names
             stay text.
+        span: The lowest and the highest mean of all the report's effects, which share one scale.
     """
 
     column: str
     values: list[str]
     means: dict[str, list[float]]
     chart: charts.Chart | None
+    span: tuple[float, float]
 
     def bars(self, index: int) -> list[tuple[float, float]]:
         """Return each bar of category `index` as (start, length), in shares of the full width.
@@ -49,11 +51,10 @@ class Effect:
         There is a bar for each signal. A lone signal's starts at the middle, which stands for the
         mean over the categories, since 0 may lie far from them all.
         """
-        means = np.array(list(self.means.values()))
+        means, (low, high) = np.array(list(self.means.values())), self.span
         if len(means) > 1:
-            return [(0, share) for share in means[:, index] / (means.max() or 1)]
-        deviations = means[0] - means[0].mean()
-        length = deviations[index] / (2 * np.abs(deviations).max() or 1)
+            return [(0, share) for share in means[:, index] / (high or 1)]
+        length = (means[0, index] - means[0].mean()) / (2 * (high - low) or 1)
         return [(0.5 + min(length, 0), abs(length))]
 
 
@@ -62,12 +63,17 @@ def effects(export: Export, columns: list[Column], rows: Rows, effort: float) ->
 
     `export` shows one of the model's targets, and `effort` is its share of the usual work.
     """
+    if export.head.outputs.measures_strangeness:  # Any value that is forced on a row is strange.
+        return []
     schema = export.schema
     count = _MAX_ROWS_IN_EXAMPLES // schema.framing.example_rows
     examples = sample_from_rows(schema, rows, int(np.clip(count, _MIN_EXAMPLES, _MAX_EXAMPLES)))
     shown = int(np.clip(effort * _COLUMNS_OF_ALL_TARGETS, 1, _MAX_COLUMNS))
     varying = [column for column in columns if _can_vary(schema, column)]
-    return [_effect(export, column, examples) for column in varying[:shown]]
+    measured = [(x, _mean_signals(export, x, examples, _tried_values(x))) for x in varying[:shown]]
+    every_mean = [mean for _, means in measured for signal in means.values() for mean in signal]
+    span = min(every_mean, default=0), max(every_mean, default=0)
+    return [_effect(column, means, span) for column, means in measured]
 
 
 def _can_vary(schema: Schema, column: Column) -> bool:
@@ -76,20 +82,29 @@ def _can_vary(schema: Schema, column: Column) -> bool:
     return has_values and schema.framing.is_choosable(column.name)
 
 
-def _effect(export: Export, column: Column, examples: Arrays) -> Effect:
-    if column.kind == "categorical":
-        values = column.vocabulary[:_MAX_CATEGORIES]
-        means = _mean_signals(export, column, examples, np.array(values, object))
-        return Effect(column.name, values, means, None)
+def _grid(column: Column) -> Array:
+    """Return the values at which a number or a date is tried."""
     grid = np.unique(np.quantile(column.quantiles, _QUANTILE_LEVELS, method="nearest"))
-    if len(grid) == 1:  # Nearly all rows have one value, so the extremes are tried.
-        grid = np.array(column.quantiles)[[0, -1]]
-    inputs = axis = grid
-    if column.kind == "datetime":
-        inputs, axis = iso_dates(grid, "us").astype(object), grid.astype("datetime64[s]")
-    means = _mean_signals(export, column, examples, inputs)
+    # If nearly all rows have one value, the extremes are tried.
+    return grid if len(grid) > 1 else np.array(column.quantiles)[[0, -1]]
+
+
+def _tried_values(column: Column) -> Array:
+    """Return the values that a column is set to, as the export takes them."""
+    if column.kind == "categorical":
+        return np.array(column.vocabulary[:_MAX_CATEGORIES], object)
+    grid = _grid(column)
+    return iso_dates(grid, "us").astype(object) if column.kind == "datetime" else grid
+
+
+def _effect(column: Column, means: dict[str, list[float]], span: tuple[float, float]) -> Effect:
+    if column.kind == "categorical":
+        return Effect(column.name, _tried_values(column).tolist(), means, None, span)
+    axis = _grid(column).astype("datetime64[s]") if column.kind == "datetime" else _grid(column)
     curves = [(axis, np.array(signal)) for signal in means.values()]
-    return Effect(column.name, [], means, charts.lines(column.name, "", "", "", curves, marker="o"))
+    style = {"marker": "o", "heights": span}
+    chart = charts.lines(column.name, "", "value", "mean prediction", curves, **style)
+    return Effect(column.name, [], means, chart, span)
 
 
 def _mean_signals(
@@ -106,5 +121,5 @@ def _mean_signals(
     cells = inputs[str(column.alias)].reshape(count * len(values), -1)  # A view into `inputs`.
     cells[:, -changed_rows:] = values.repeat(count)[:, None]
     signals = export.head.outputs.drift_signals(export.answers(inputs))
-    shown = list(signals)[: len(charts.COLOURS)]
+    shown = sorted(list(signals)[: len(charts.COLOURS)])  # So classes keep their colours.
     return {name: signals[name].reshape(len(values), -1).mean(axis=1).tolist() for name in shown}

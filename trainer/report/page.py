@@ -89,6 +89,7 @@ def _section(
     target_count = len(model.head.by_prefix)
     of_target = export.by_prefix()[prefix]
     dependence = effects(of_target, influential, data.plan.rows, data.report_effort / target_count)
+    running = _RunningExport(of_target, data.report_effort)
     return template("target.html", head).make_module(
         {
             "schema": model.schema,
@@ -105,7 +106,7 @@ def _section(
             "importance": importance,
             "effects": dependence,
             "segments": worst_segments(head, model.schema, influential, rows, scored),
-            "opening": head.report_section.opening(scored, rows, _RunningExport(of_target)),
+            "opening": head.report_section.opening(scored, rows, running),
             "results": head.report_section.results(scored, rows, model.schema, ranking),
         }
     )
@@ -114,8 +115,8 @@ def _section(
 class _RunningExport:
     """An export as the `RunningModel` that a task's part of the report may ask for."""
 
-    def __init__(self, export: Export) -> None:
-        self._export, self.schema = export, export.schema
+    def __init__(self, export: Export, effort: float) -> None:
+        self._export, self.schema, self.effort = export, export.schema, effort
 
     def answers(self, inputs: Arrays) -> Arrays:
         return self._export.answers(inputs)
@@ -148,12 +149,12 @@ def _training_charts(outcome: Outcome, metrics: dict[str, Any]) -> list[charts.C
         return []
     steps, losses, scores = np.array(outcome.curve).T
     marker = "o" if len(steps) < _MIN_POINTS_FOR_A_LINE else None
-    caption = "The loss on the rows that are learned. It should fall, and then level off."
+    caption = "The error on each batch of training rows. It is noisy, but should fall on the whole."
     training = charts.lines("Training", caption, "step", "loss", [(steps, losses)], marker=marker)
     exported = steps == metrics["training"]["exported_step"]
     curves, dots = [(steps, scores)], (steps[exported], scores[exported])
     caption = (
-        "Where this gets worse again, the network learns by heart. The dot is what was exported."
+        "Where this gets worse again, the model is learning by heart. The dot is what was exported."
     )
     return [
         training,

@@ -44,19 +44,17 @@ def scores_by_rule(target: Target, old: Report, new: Report) -> Report:
         if (rule := _rule_of(part)) and "recall" in reports["new"]:
             scores[f"{prefix}rule"] = rule
             for name in ("cost", *RATES) if part.error_costs else RATES:
-                scores |= {f"{prefix}{age}_{name}": x[name] for age, x in reports.items()}
+                scores |= {f"{prefix}{model}_{name}": x[name] for model, x in reports.items()}
     return scores
 
 
 def _rule_of(target: Target) -> str | None:
-    """Return how a model of two classes decides, as its flag, or None for the usual threshold."""
+    """Return how a model of two classes decides, or None for the usual threshold."""
     if target.error_costs:
         return "--error_costs {:g} {:g}".format(*target.error_costs)
     for flag in ("min_precision", "min_recall"):
         if value := getattr(target, flag):
             return f"--{flag} {value:g}"
-    return (
-        None
-        if target.threshold in (None, _USUAL_THRESHOLD)
-        else f"--threshold {target.threshold:g}"
-    )
+    if target.threshold in (None, _USUAL_THRESHOLD):
+        return None
+    return f"threshold {target.threshold:g}"

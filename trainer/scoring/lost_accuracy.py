@@ -5,7 +5,7 @@ say nothing of the label (Breiman, 2001). With several targets, the results are 
 *prefix* of each one's outputs, which is `NAME/`. A lone target's prefix is empty.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from input_pipeline.options import ReadOptions
 from input_pipeline.reading.expected import Expected
 from input_pipeline.reading.table import Data, Table
 from input_pipeline.requests.request import Query, Request
+from input_pipeline.schema import Schema
 from models.heads.base import Head
 from trainer.export.export import Export
 from trainer.export.summary import Importance
@@ -29,11 +30,11 @@ _EXAMPLES_FACTOR = 4  # Scores are noisier than movements, so so many times the 
 
 
 def lost_accuracy(
-    head: Head, names: Iterable[str], scored_without: Callable[[str | None], Scored]
+    head: Head, schema: Schema, scored_with_shuffled: Callable[[str | None], Scored]
 ) -> dict[str, Importance]:
-    """Measure by how much each target's default metric worsens without each of these columns.
+    """Measure by how much each target's default metric worsens without each of its columns.
 
-    `scored_without` scores the examples with one column shuffled, or for None as they are.
+    `scored_with_shuffled` scores the examples with one column shuffled, or for None as they are.
     """
 
     def errors(scored: Scored) -> Array:
@@ -45,9 +46,11 @@ def lost_accuracy(
             scores.append(-score if part.metric in HIGHER_IS_BETTER else score)
         return np.nan_to_num(scores)
 
-    whole = scored_without(None)
+    whole = scored_with_shuffled(None)
     base = errors(whole)
-    losses = {name: errors(scored_without(name)) - base for name in names}
+    # An exposure only scales the estimates, and so is no column that they could do without.
+    names = [column.name for column in schema.features() if column.role != "exposure"]
+    losses = {name: errors(scored_with_shuffled(name)) - base for name in names}
     by_prefix = {}
     for index, (prefix, part) in enumerate(head.by_prefix.items()):
         effects = {name: float(of_column[index]) for name, of_column in losses.items()}
@@ -76,14 +79,14 @@ def on_table(export: Export, data: Data, options: ReadOptions) -> dict[str, Impo
         notice(f"importance is measured without labels, since these cannot be used: {error}")
         return None
 
-    def scored_without(name: str | None) -> Scored:
+    def scored_with_shuffled(name: str | None) -> Scored:
         inputs = dict(sample.inputs)
         if name is not None:
             alias = str(schema.named(name).alias)
             inputs[alias] = inputs[alias][derangement(sample.instances)]
         return scored_request(export, replace(sample, inputs=inputs), sample.facts)
 
-    return lost_accuracy(export.head, (x.name for x in schema.features()), scored_without)
+    return lost_accuracy(export.head, schema, scored_with_shuffled)
 
 
 def _labelled_sample(export: Export, data: Data, options: ReadOptions) -> Request:

@@ -16,6 +16,7 @@ from trainer.scoring.references import reference_rows
 from utils.arrays import Array, Arrays, take_arrays
 
 _REFERENCES = 16  # More give steadier values, at a cost in proportion.
+_CANDIDATE_REFERENCES = 2048  # Of these, an anomaly model keeps the most ordinary.
 # These bound memory: the steps of all walks of the rows that are explained together, and the cells
 # of the inputs and outputs of one call of the model.
 _STEPS_PER_BATCH = 200_000
@@ -54,6 +55,15 @@ class Explanations:
         return np.where(np.take_along_axis(sizes, order, axis=1) > 0, order, -1)
 
 
+def _references_for(export: Export) -> Arrays:
+    """Make up the typical rows that the walks start from."""
+    if not export.head.outputs.measures_strangeness:
+        return reference_rows(export.schema, _REFERENCES)
+    candidates = reference_rows(export.schema, _CANDIDATE_REFERENCES)
+    by_strangeness = np.argsort(export.estimates(candidates)[:, 0], kind="stable")
+    return take_arrays(candidates, by_strangeness[:_REFERENCES])
+
+
 class Explainer:
     """Explains the predictions of an export with one target."""
 
@@ -64,7 +74,7 @@ class Explainer:
         self._feature_indices = [
             index for index, column in inputs if column.alias in self._features
         ]
-        self._references = reference_rows(export.schema, _REFERENCES)
+        self._references = _references_for(export)
         self._reference_estimates = export.estimates(self._references)
         random = np.random.default_rng(0)
         orders = np.array([random.permutation(len(self._features)) for _ in range(_REFERENCES)])

@@ -25,7 +25,7 @@ _MOST_NEW_ROWS_FLAGGED = 1.2  # As a multiple of the contamination.
 
 
 class Anomalies(Head):
-    """The head of a job that has no labels at all.
+    """The head that flags the rows whose anomaly score is above a threshold.
 
     Attributes:
         contamination: The share of the training rows that are to be flagged.
@@ -51,8 +51,8 @@ class Anomalies(Head):
         """Return the head that flags its share of the `training` rows, given their scores.
 
         Detectors score the rows that they have seen lower than new ones, and much lower on a wide
-        table. So the threshold rises until few more of the `held_out` rows are flagged, which were
-        scored by detectors that had not seen them.
+        table. So the threshold rises until it flags hardly more than that share of the `held_out`
+        rows, which were scored by detectors that had not seen them.
         """
         level = 1 - self.contamination
         for_training_rows = np.quantile(training, level, method="inverted_cdf") + _ROUNDING

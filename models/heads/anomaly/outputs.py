@@ -9,6 +9,7 @@ class AnomalyOutputs(ExportOutputs):
     """An `anomaly_score`, where higher is stranger, and `predictions` of 1 for a flagged row."""
 
     names = ("anomaly_score", "predictions")
+    measures_strangeness = True
 
     def prediction_columns(self, answers: Arrays) -> Arrays:
         return {"prediction": answers["predictions"], "anomaly_score": answers["anomaly_score"]}

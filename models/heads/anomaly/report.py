@@ -21,7 +21,7 @@ class AnomalySection(ReportSection):
 
     def charts(self, scored: Scored) -> list[Chart]:
         caption = (
-            "Most rows score about 1. Those far to the right are strange, and a gap before them "
+            "Ordinary rows are on the left, and strange ones far to the right. A gap before those "
             "suggests that they are a kind of their own."
         )
         return [histogram("Anomaly scores", caption, "anomaly score", scored.estimates)]
@@ -42,5 +42,5 @@ class AnomalySection(ReportSection):
             for index, of_row in zip(strangest, reasons, strict=True)
         ]
 
-    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
+    def results(self, scored: Scored, rows: Rows, schema: Schema, names: list[str]) -> Report:
         return {"charts": self.charts(scored)}

@@ -43,23 +43,26 @@ class ClassSection(ReportSection):
 
     def charts(self, scored: Scored) -> list[charts.Chart]:
         roc, precision = [], []
-        for class_id in self._classes_with_curves(scored):
+        curved = self._classes_with_curves(scored)
+        for class_id in curved:
             false_positive_rates, recalls, precisions = _curve_points(scored, class_id)
             roc.append((false_positive_rates, recalls))
             precision.append((recalls[1:], precisions[1:]))
         note = "" if len(self._classes) == 2 else " Each line takes one class as the positive one."
         roc_caption, precision_caption = _ROC_CAPTION + note, _PRECISION_CAPTION + note
         roc_axes, precision_axes = ("false positive rate", "recall"), ("recall", "precision")
+        has_legend = len(self._classes) > 2 and len(curved) <= len(charts.COLOURS)
+        style = {"unit": True, "legend": [self._classes[i] for i in curved] if has_legend else []}
         return [
-            charts.lines("ROC", roc_caption, *roc_axes, roc, unit=True, diagonal=True),
+            charts.lines("ROC", roc_caption, *roc_axes, roc, diagonal=True, **style),
             charts.lines(
-                "Precision and recall", precision_caption, *precision_axes, precision, unit=True
+                "Precision and recall", precision_caption, *precision_axes, precision, **style
             ),
             _calibration_chart(scored),
         ]
 
-    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
-        """Return the charts, their legend, the table of thresholds and the confusion matrix.
+    def results(self, scored: Scored, rows: Rows, schema: Schema, names: list[str]) -> Report:
+        """Return the charts, the table of thresholds and the confusion matrix.
 
         A row of the matrix is a true class's name, its count for each predicted class that is
         shown, and its number of rows in all.
@@ -71,11 +74,9 @@ class ClassSection(ReportSection):
         for class_id in shown:
             row = np.bincount(scored.decisions[scored.labels == class_id], minlength=len(classes))
             confusion.append((classes[class_id], row[shown].tolist(), int(row.sum())))
-        has_legend = len(classes) > 2 and len(curved) <= len(charts.COLOURS)
         return {
             "charts": self.charts(scored),
             "thresholds": _threshold_table(scored, threshold) if threshold and curved else [],
-            "legend": [classes[class_id] for class_id in curved] if has_legend else [],
             "confusion": confusion,
         }
 

@@ -27,10 +27,10 @@ class ClusterSection(ReportSection):
         caption = "Rows far to the right fit no cluster."
         return [histogram("Distance to the centre", caption, "distance", scored.estimates.min(1))]
 
-    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
+    def results(self, scored: Scored, rows: Rows, schema: Schema, names: list[str]) -> Report:
         """Return what sets the largest clusters apart, and their values in the main columns.
 
-        `scored.decisions` has each row's cluster. `ranking` has the columns' names, the most
+        `scored.decisions` has each row's cluster. `names` has those of the columns, the most
         important first.
 
         Returns:
@@ -45,7 +45,7 @@ class ClusterSection(ReportSection):
         columns = schema.features("numeric", "datetime") + schema.features("categorical")
         with_cells = list(zip(columns, [*values.numbers.T, *values.categories.T], strict=True))
         by_name = {column.name: (column, cells) for column, cells in with_cells}
-        profiled = [by_name[name] for name in ranking if name in by_name][:_MOST_PROFILED_COLUMNS]
+        profiled = [by_name[name] for name in names if name in by_name][:_MOST_PROFILED_COLUMNS]
 
         def profile(title: str, inside: Array) -> tuple[object, ...]:
             """Return a table row: title, count, share and typical values of the mask `inside`."""

@@ -8,8 +8,6 @@ The *panel* holds all series end to end, and a *place* is an index into it. An *
 place that a forecast may see. A *tick* is the number of a step in time, which all series share.
 """
 
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,16 +20,17 @@ from input_pipeline.framings.forecasts.step_forecasts import QUANTILE_PREFIX, qu
 from input_pipeline.framings.forecasts.total_backtests import backtest_terms, mostly_whole
 from input_pipeline.framings.forecasts.total_bands import fitted_band, terms_of, total_quantiles
 from input_pipeline.requests.json_inputs import inputs_of
-from utils.arrays import Array, Arrays
+from models.heads.report_section import RunningModel
+from utils.arrays import Array
 from utils.charts import Chart, banded
 from utils.metrics import Scored
 
 _LARGEST_SHOWN = 3  # With the total, they fill two rows of a laptop's screen.
 # A chart's history is so many horizons long, and has two cycles of the season, within these bounds.
 _HORIZONS_OF_HISTORY, _FEWEST_HISTORY_STEPS, _MOST_HISTORY_STEPS = 2, 24, 400
-_SECONDS = 1.5  # Bounds what forecasting the series for the total adds to a job.
-# In series. Batches start small and double, and the time is checked after each.
-_FIRST_BATCH, _LARGEST_BATCH = 16, 1024
+# The total adds up the largest series, as many as make so many steps. That takes a second or two.
+_MOST_STEPS, _FEWEST_SERIES = 60_000, 16
+_SERIES_PER_BATCH = 1024
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,8 @@ class Outlook:
     largest: list[Chart]
 
 
-def outlook_of(backtest: Backtest, scored: Scored, answer: Callable[[Arrays], Arrays]) -> Outlook:
-    """Draw the outlook. `scored` has the validation `backtest`'s answers; `answer` runs the export.
+def outlook_of(backtest: Backtest, scored: Scored, model: RunningModel) -> Outlook:
+    """Draw the outlook. `scored` has the `model`'s answers for the validation `backtest`.
 
     Forecasts are passed around as frames of steps. Their columns are the `origin`, the `step` from
     1, the `prediction`, and `quantile_Q` for each quantile. A series' size, as in `sizes`, is the
@@ -64,7 +63,7 @@ def outlook_of(backtest: Backtest, scored: Scored, answer: Callable[[Arrays], Ar
     validated = pd.DataFrame(keys | {"prediction": scored.estimates} | quantiles)
     sizes = np.nansum(np.abs(_history(panel, panel.ends - 1, 0)), axis=1)
     is_backtest = bool(panel.spec.planned)
-    steps = validated if is_backtest else _steps_ahead(panel, sizes, answer, list(quantiles))
+    steps = validated if is_backtest else _steps_ahead(panel, sizes, model, list(quantiles))
 
     newest = steps.groupby(panel.series[steps.origin]).origin.max().to_numpy()  # Of each series.
     largest = []
@@ -88,14 +87,15 @@ def outlook_of(backtest: Backtest, scored: Scored, answer: Callable[[Arrays], Ar
 
 
 def _steps_ahead(
-    panel: Panel, sizes: Array, answer: Callable[[Arrays], Arrays], quantile_names: list[str]
+    panel: Panel, sizes: Array, model: RunningModel, quantile_names: list[str]
 ) -> pd.DataFrame:
-    """Forecast the steps after each series' end, from the largest series on, as time allows."""
-    spec, began = panel.spec, time.monotonic()
-    waiting = (panel.ends - 1)[np.argsort(-sizes, kind="stable")]
-    ahead, batch_size, frames = np.arange(spec.horizon) + 1, _FIRST_BATCH, []
-    while len(waiting):
-        origins, waiting = waiting[:batch_size], waiting[batch_size:]
+    """Forecast the steps after each series' end, for as many of the largest as is affordable."""
+    spec = panel.spec
+    count = max(_FEWEST_SERIES, int(model.effort * _MOST_STEPS / spec.horizon))
+    ends = (panel.ends - 1)[np.argsort(-sizes, kind="stable")][:count]
+    ahead, frames = np.arange(spec.horizon) + 1, []
+    for first in range(0, len(ends), _SERIES_PER_BATCH):
+        origins = ends[first : first + _SERIES_PER_BATCH]
         # The panel has no places for the steps ahead, so their rows lack times and holidays.
         rows = panel.instances(origins)
         places = np.arange(len(rows)).reshape(len(origins), -1)[:, spec.context :]
@@ -109,7 +109,7 @@ def _steps_ahead(
                 panel.series[origins].repeat(spec.horizon),
                 ticks.ravel(),
             )
-        answers = answer(inputs_of(panel.schema, rows))
+        answers = model.answers(inputs_of(panel.schema, rows))
         columns = {
             "origin": origins.repeat(spec.horizon),
             "step": np.tile(ahead, len(origins)),
@@ -118,10 +118,6 @@ def _steps_ahead(
         for index, name in enumerate(quantile_names):
             columns[name] = answers["quantiles"][..., index].ravel()
         frames.append(pd.DataFrame(columns))
-        batch_size = min(2 * batch_size, _LARGEST_BATCH)
-        done, upcoming = len(sizes) - len(waiting), min(batch_size, len(waiting))
-        if (time.monotonic() - began) * (done + upcoming) / done > _SECONDS:
-            break
     return pd.concat(frames, ignore_index=True)
 
 
@@ -157,8 +153,10 @@ def _chart(title: str, panel: Panel, origins: Array, steps: pd.DataFrame) -> Cha
     times = _times(panel, origins[:1], np.arange(len(amounts)) + 1 + horizon - len(amounts))[0]
     times_ahead = _times(panel, origins[:1], ahead)[0]
     first, last = panel.spec.clock.spelled(times_ahead[[0, -1]], zoned=panel.zoned)
-    period = f"From {first} to {last}" if len(ahead) > 1 else f"At {first}"
-    caption = f"{period}, the forecast adds up to {_amount_text(steps.prediction.sum())}."
+    total, final = _amount_text(steps.prediction.sum()), _amount_text(steps.prediction.iloc[-1])
+    caption = f"The forecast for {last} is {final}."
+    if len(ahead) > 1:
+        caption += f" All steps from {first} on add up to {total}."
     actual = amounts[-horizon:][ahead - 1]
     if np.isfinite(actual).any():
         caption += f" The actual amount was {_amount_text(np.nansum(actual))}."

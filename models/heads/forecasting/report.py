@@ -48,9 +48,9 @@ class ForecastSection(ReportSection):
         return _step_charts(scored)
 
     def opening(self, scored: Scored, rows: Rows, model: RunningModel) -> Outlook:
-        return outlook_of(backtest_of(rows), scored, model.answers)
+        return outlook_of(backtest_of(rows), scored, model)
 
-    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
+    def results(self, scored: Scored, rows: Rows, schema: Schema, names: list[str]) -> Report:
         """Return charts of the scores by step, and of a few series from the worst to the best."""
         backtest = backtest_of(rows)
         series = backtest.panel.series[backtest.origins]

@@ -79,7 +79,7 @@ class Ranking(Supervised):
                 f"--split_column {options.split_column!r} marks rows of {split.size:,} of the "
                 "queries for both training and validation. Give a query's rows one mark."
             )
-        if _queries(validation).fit(validation.labels)[0] == 0:
+        if _queries(validation).fit(validation.labels).slope == 0:
             raise InputError(
                 "no validation query has rows that differ in relevance, so no order can be judged. "
                 "Check that --group_column names what the rows of one query share."
@@ -111,11 +111,11 @@ class Ranking(Supervised):
 
         NDCG itself moves in steps, and on a few hundred queries would stop a learner by chance.
         """
-        return _queries(rows).fit(outputs[:, 0].astype(np.float64))[1]
+        return _queries(rows).fit(outputs[:, 0].astype(np.float64)).unexplained
 
     def corrected(self, rows: Rows, outputs: Array) -> Self:
         """Return the head whose estimates differ within a query as much as the relevances do."""
-        slope = _queries(rows).fit(outputs[:, 0].astype(np.float64))[0] / self.scale
+        slope = _queries(rows).fit(outputs[:, 0].astype(np.float64)).slope / self.scale
         return replace(self, slope=slope or 1)
 
     def selection_error(self, metric: str, rows: Rows, *, final: bool) -> SelectionError:
@@ -125,7 +125,7 @@ class Ranking(Supervised):
         queries = _queries(rows)
 
         def error(scores: Array) -> float:
-            return 1 - self._measure(metric, queries, scores) + queries.fit(scores)[1]
+            return 1 - self._measure(metric, queries, scores) + queries.fit(scores).unexplained
 
         return SelectionError(error)
 

@@ -5,13 +5,25 @@ another for the rest. Rows with equal scores count as if they were in a random o
 of a file never matters.
 """
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammaln
 
 from utils.arrays import Array
 from utils.metrics import Scored
+
+
+class LineFit(NamedTuple):
+    """How well a multiple of the scores gives the relevances.
+
+    Attributes:
+        slope: That multiple. It is 0 if the scores do not rise with the relevance.
+        unexplained: The share of the relevances' variance that it leaves.
+    """
+
+    slope: float
+    unexplained: float
 
 
 class Queries:
@@ -71,21 +83,18 @@ class Queries:
         terms = chances / (self._positions[may_be_first] + 1)
         return self._mean(np.bincount(self._sorted_ids[may_be_first], terms, len(self._sizes)))
 
-    def fit(self, scores: Array) -> tuple[float, float]:
-        """Fit the relevances by a multiple of the scores, after centring both within each query.
-
-        Returns that multiple, and the share of the relevances' variance that it leaves unexplained.
-        The multiple is 0 if the scores do not rise with the relevance.
-        """
+    def fit(self, scores: Array) -> LineFit:
+        """Fit the relevances by a multiple of the scores, after centring both within each query."""
         scores, relevances = (
             x - self._query_means(x)[self._ids] for x in (scores, self._relevances)
         )
         weights = self._weights[self._ids]
         covariance = (weights * scores) @ relevances
         if covariance <= 0:
-            return 0.0, 1.0
+            return LineFit(slope=0, unexplained=1)
         slope = covariance / ((weights * scores) @ scores)
-        return float(slope), float(1 - slope * covariance / ((weights * relevances) @ relevances))
+        variance = (weights * relevances) @ relevances
+        return LineFit(float(slope), float(1 - slope * covariance / variance))
 
     def _sorted(self, scores: Array) -> tuple[Array, Array]:
         """Return the rows' order by query and falling score, and a number for each set of ties."""

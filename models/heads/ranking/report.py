@@ -42,7 +42,7 @@ class RankingSection(ReportSection):
             ),
         ]
 
-    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
+    def results(self, scored: Scored, rows: Rows, schema: Schema, names: list[str]) -> Report:
         """Return the charts, and how often a query's first row is one of its most relevant.
 
         That is given for the model's order and for a random one.

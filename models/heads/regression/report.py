@@ -41,7 +41,7 @@ class AmountSection(ReportSection):
             histogram("Sizes of residuals", of_sizes, "residual", residuals),
         ]
 
-    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
+    def results(self, scored: Scored, rows: Rows, schema: Schema, names: list[str]) -> Report:
         """Return the charts, the share of the labels at or below each quantile, and `usual_miss`.
 
         That is the median error as a share of the label, or None unless all labels are above 0.

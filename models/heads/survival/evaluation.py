@@ -33,6 +33,6 @@ class SurvivalEvaluation(SampledEvaluation):
     def details(self) -> Report:
         """Return the scores that training's Kaplan-Meier curve gets on the same rows."""
         scored, table = self.kept, self._table
-        usual = survival_at(self._times, table.ends, np.array([table.survival]))
-        brier = BrierScore(scored.labels, scored.weights, self._times)(usual)
+        baseline = survival_at(self._times, table.ends, np.array([table.survival]))
+        brier = BrierScore(scored.labels, scored.weights, self._times)(baseline)
         return {"kaplan_meier": {"brier": brier, "concordance": 0.5}}

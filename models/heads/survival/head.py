@@ -23,7 +23,7 @@ from input_pipeline.schema import Schema
 from input_pipeline.splits.plan import SplitPlan
 from models.heads.base import HeadOptions, LearnerHints, Scorer, SelectionError, Supervised
 from models.heads.survival.evaluation import METRICS, SurvivalEvaluation, measure
-from models.heads.survival.life_table import life_table_of, usual_times
+from models.heads.survival.life_table import default_times, life_table_of
 from models.heads.survival.metrics import BrierScore
 from models.heads.survival.outputs import SurvivalOutputs
 from models.heads.survival.report import SurvivalSection
@@ -37,11 +37,10 @@ _SLOPE_SCALE = 0.5
 _LOG_HAZARD_RANGE = -25.0, 6.0  # Within it, a curve always falls and the loss stays finite.
 # The hazards of all rows together are kept in this range, so that an interval without events, or
 # without survivors, does not look certain.
-_USUAL_HAZARD_RANGE = 1e-5, 4.0
+_BASELINE_HAZARD_RANGE = 1e-5, 4.0
 _SMALLEST_PROBABILITY = 1e-7
-# `corrected` takes so many steps. It acts as if each interval had so many more events, all of them
-# predicted right.
-_CORRECTION_STEPS, _PRIOR_EVENTS = 4, 5.0
+_CORRECTION_STEPS = 4  # The iterations of `corrected`.
+_PRIOR_EVENTS = 5.0  # Made-up events in each interval, which shrink its correction towards 0.
 
 
 class Survival(Supervised):
@@ -93,7 +92,9 @@ class Survival(Supervised):
                 f"--event_column {options.event_column!r} is false in every training row, so no "
                 "event can be learned. True means that the event has happened."
             )
-        times = target.times or usual_times(rows.labels)
+        if not self.longest:
+            raise InputError("every duration is 0, so no time can be learned. Check --target_var.")
+        times = target.times or default_times(rows.labels)
         if max(times) > self.longest:
             raise InputError(
                 f"--times {max(times):.15g} lies beyond the longest duration in training, which is "
@@ -190,7 +191,8 @@ class Survival(Supervised):
     def baselines(self, schema: Schema, training: Rows, body: Node) -> dict[str, Scorer]:
         def kaplan_meier(rows: Rows) -> Scored:
             scored = self.scored(rows, np.tile(self.target.life_table.survival, (len(rows), 1)))
-            return replace(scored, row_facts={"risk": np.zeros(len(rows))})  # Without rounding.
+            # The risks are exactly equal, so that rounding breaks no ties.
+            return replace(scored, row_facts={"risk": np.zeros(len(rows))})
 
         return {"kaplan_meier": kaplan_meier}
 
@@ -211,7 +213,7 @@ class Survival(Supervised):
 
     def _log_hazards(self, ops: Ops[T], outputs: T) -> T:
         """Map outputs, whose last axis has `units`, to log hazards with one of intervals."""
-        baseline = (self._usual_log_hazards + np.array(self.shifts or 0)).astype(np.float32)
+        baseline = (self._baseline_log_hazards + np.array(self.shifts or 0)).astype(np.float32)
         least, most = _LOG_HAZARD_RANGE
         return ops.minimum(ops.maximum(ops.matmul(outputs, self._shapes) + baseline, least), most)
 
@@ -244,17 +246,18 @@ class Survival(Supervised):
         return np.searchsorted(self._ends, self.target.times)
 
     @cached_property
-    def _usual_log_hazards(self) -> Array:
+    def _baseline_log_hazards(self) -> Array:
         """The log hazards of the Kaplan-Meier curve."""
         survival = np.maximum([1, *self.target.life_table.survival], _SMALLEST_PROBABILITY)
-        return np.log(np.clip(-np.diff(np.log(survival)), *_USUAL_HAZARD_RANGE))
+        return np.log(np.clip(-np.diff(np.log(survival)), *_BASELINE_HAZARD_RANGE))
 
     @cached_property
     def _shapes(self) -> Array:
         """The `[units, intervals]` effect of each output on the log hazards.
 
         The slope runs along the share of all events that have happened by an interval's middle. It
-        is centred and scaled, so that over the events it has a mean of 0 and a variance of 1.
+        is centred and scaled, so that over the events it has a mean of 0 and, before
+        `_SLOPE_SCALE`, a variance of 1.
         """
         events = -np.diff([1, *self.target.life_table.survival])
         shares = (np.cumsum(events) - events / 2) / events.sum()

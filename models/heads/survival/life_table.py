@@ -49,7 +49,7 @@ def censoring_curve(labels: Array, weights: Array | None) -> StepCurve:
     return StepCurve(times, np.cumprod(np.maximum(0, 1 - hazards)))
 
 
-def usual_times(labels: Array) -> tuple[float, ...]:
+def default_times(labels: Array) -> tuple[float, ...]:
     """Return the quartiles of the events' durations, each cut down to two significant digits."""
     quartiles = np.quantile(labels[labels[:, 1] == 1, 0], _QUARTILES, method="inverted_cdf")
     units = 10 ** (np.floor(np.log10(np.where(quartiles > 0, quartiles, 1))) - 1)

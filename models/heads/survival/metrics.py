@@ -57,6 +57,7 @@ def concordance(labels: Array, risks: Array, weights: Array | None) -> float:
     of_events = weights * labels[:, 1]
     pairs = of_events @ _later_weight(order, np.zeros_like(ranks), weights)
     right = of_events @ _later_weight(order, ranks, weights) / 2
+    # The pairs in the right order are counted one bit of the risks' ranks at a time.
     # Two different ranks agree in their highest bits, down to one that only the larger has set.
     for bit in range(int(ranks.max(initial=0)).bit_length()):
         is_set = (ranks >> bit) & 1

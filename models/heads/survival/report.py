@@ -11,7 +11,7 @@ from utils import charts
 from utils.arrays import Array
 from utils.metrics import Scored
 
-_RISK_GROUPS = ("Highest risk", "Higher risk", "Lower risk", "Lowest risk")  # Quarters of the rows.
+_RISK_GROUPS = ("Lowest risk", "Lower risk", "Higher risk", "Highest risk")  # Quarters of the rows.
 
 
 class SurvivalSection(ReportSection):
@@ -21,28 +21,32 @@ class SurvivalSection(ReportSection):
 
     def charts(self, scored: Scored) -> list[charts.Chart]:
         times, predicted, observed = np.r_[0, scored.times], [], []
-        for group in _risk_groups(scored).values():
+        groups = _risk_groups(scored)
+        for group in groups.values():
             predicted.append((times, np.r_[1, _predicted_survival(group)]))
             observed.append((times, np.r_[1, _observed_survival(group)]))
         caption = (
-            "The rows are cut into quarters by their risk. Solid lines are the model's mean "
-            "curves, and dashed ones are what happened, by Kaplan-Meier. A good model's solid "
+            "The rows are cut into four equal groups by their risk. Solid lines are the model's "
+            "mean curves, and dashed ones are what happened, by Kaplan-Meier. A good model's solid "
             "lines lie far apart, each close to its dashed one."
         )
         axes = "duration", "share without the event"
         risks = scored.row_facts["risk"]
-        spread = "The wider the risks spread, the more the model tells rows apart."
+        spread = (
+            "A higher risk means an earlier event. The wider the risks spread, the more the model "
+            "tells rows apart."
+        )
+        style = {"dashed": observed, "legend": list(groups)}
         return [
-            charts.lines("Survival by risk group", caption, *axes, predicted, dashed=observed),
+            charts.lines("Survival by risk group", caption, *axes, predicted, **style),
             charts.histogram("Risks", spread, "risk", risks),
         ]
 
-    def results(self, scored: Scored, rows: Rows, schema: Schema, ranking: list[str]) -> Report:
+    def results(self, scored: Scored, rows: Rows, schema: Schema, names: list[str]) -> Report:
         """Return the charts, and each risk group's predicted and observed survival, by time."""
         groups = [
             {
                 "name": name,
-                "rows": len(group.labels),
                 "predicted": dict(zip(scored.times, _predicted_survival(group), strict=True)),
                 "observed": dict(zip(scored.times, _observed_survival(group), strict=True)),
             }
@@ -53,7 +57,7 @@ class SurvivalSection(ReportSection):
 
 def _risk_groups(scored: Scored) -> dict[str, Scored]:
     """Cut the rows into equal groups by their risk. Of very few rows, some groups are absent."""
-    order = np.argsort(-scored.row_facts["risk"], kind="stable")
+    order = np.argsort(scored.row_facts["risk"], kind="stable")
     groups = zip(_RISK_GROUPS, np.array_split(order, len(_RISK_GROUPS)), strict=True)
     return {name: scored.take(rows) for name, rows in groups if len(rows)}
 

@@ -20,6 +20,8 @@ _MOST_CENTRES, _ROWS_PER_CENTRE = 100, 25
 # A cluster with under this share of a usual cluster's rows may well consist of anomalies.
 _LEAST_CLUSTER_SIZE = 0.25
 _FEWEST_DISTINCT_ROWS = 5  # Of a cluster. The centre of fewer would give its rows away.
+# The *terms* that predict a column are the other columns and their *hinges*. A hinge is
+# max(0, x - knot), which lets a line bend at the knot. The knots are these quantiles.
 _KNOT_LEVELS = (0.2, 0.5, 0.8)
 _ROWS_PER_TERM, _MOST_TERMS = 20, 1500  # With more terms than these allow, the lines do not bend.
 _PENALTY_PER_TERM = 0.05

@@ -20,6 +20,8 @@ from utils.arrays import Array
 # The detectors learn from a sample, which bounds their time on any table.
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 20_000, 2_000_000, 2000
 _FEWEST_ROWS_BEYOND = 5  # A surprise is measured only as far as so many rows score higher.
+# Quantiles that differ only by rounding would make a step, on which the back ends disagree.
+_SHORTEST_PIECE = 0.01
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ def fit_anomalies(data: FoldData, time_column: str | None) -> FittedAnomalies:
     by_fold = [fit(fold)[1] for fold in data.folds]
     held_out = [np.concatenate(scores) for scores in zip(*by_fold, strict=True)]
     surprises = [_surprise(scores) for scores in held_out]
+    # The final fit scores a sample of its own training rows, in place of validation rows.
     rows = (data.plan.for_refit() if data.plan.refits else data.plan).training
     model, training = fit(Fold(rows, _sample(data, rows)))
     return FittedAnomalies(
@@ -66,15 +69,14 @@ def _sample(data: FoldData, rows: Array) -> Array:
 
 
 def _surprise(scores: Array) -> Surprise:
-    """Fit the line through the raw scores that a half, a quarter, an eighth ... of the rows exceed.
+    """Fit a piecewise linear map from a raw score to its surprise.
 
-    Beyond the last of those, it goes on with its mean slope, so that the strangest rows still
-    differ.
+    It bends at the scores that a half, a quarter, an eighth ... of the rows exceed. Beyond the last
+    of those, it goes on with its mean slope, so that the strangest rows still differ.
     """
     halvings = np.arange(max(1, int(np.log2(len(scores) / _FEWEST_ROWS_BEYOND))) + 1)
     quantiles = np.quantile(scores.astype(np.float64), 1 - 0.5**halvings)
-    # Quantiles that differ only by rounding would make a step, on which the back ends disagree.
-    is_new = np.r_[True, np.diff(quantiles) > 0.01]
+    is_new = np.r_[True, np.diff(quantiles) > _SHORTEST_PIECE]
     starts, surprises = quantiles[is_new], halvings[is_new] * np.log(2)
     last_slope = surprises[-1] / (starts[-1] - starts[0]) if len(starts) > 1 else 1.0
     slopes = np.r_[np.diff(surprises) / np.diff(starts), last_slope]

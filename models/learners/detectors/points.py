@@ -20,7 +20,10 @@ _NEAR_SECONDS = 5 * 365 * DAY
 
 
 def fitted_points(schema: Schema, values: Values, time_column: str | None) -> AnomalyPoints:
-    """Fit the points to training rows. `time_column` goes on rising, even if it holds numbers."""
+    """Fit the points to training rows.
+
+    A numeric `time_column` is left out, since new rows always exceed its values.
+    """
     columns = schema.features("numeric", "datetime")
     dates = [i for i, column in enumerate(columns) if column.kind == "datetime"]
     numbers = [i for i, x in enumerate(columns) if x.kind == "numeric" and x.name != time_column]

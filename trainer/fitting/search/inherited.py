@@ -28,6 +28,7 @@ def inherited_slices(
     If the search's `seconds` are too few for all, they are shared by the members' weights. `heads`
     are the variants of the task's loss that a candidate may learn.
     """
+    # A `free` family, such as the constant, learns nothing and is always tried.
     known = [
         x for x in members if _family_name(x) in families and not families[_family_name(x)].free
     ]
@@ -42,9 +43,13 @@ def inherited_slices(
         left -= min(needed, offered)
         settings = _settings(family, member["settings"], offered / needed)
         traits = member["name"].split(", ")[1:]
-        fitting = (n for n, head in enumerate(heads) if set(head.traits) <= set(traits))
+        matching_heads = (n for n, head in enumerate(heads) if set(head.traits) <= set(traits))
         candidate = Hyperparameters(
-            family.name, settings, max(fitting, default=0), _FIRST_SEED + place, is_inherited=True
+            family.name,
+            settings,
+            max(matching_heads, default=0),
+            _FIRST_SEED + place,
+            is_inherited=True,
         )
         slices.append(Slice(family, candidate, offered))
     return slices
@@ -56,10 +61,11 @@ def _family_name(member: Description) -> str:
 
 
 def _settings(family: ModelFamily, earlier: Settings, share: float) -> Settings:
-    """Return a member's settings as today's family takes them, for this share of its earlier time.
+    """Return a member's settings as today's family takes them.
 
-    Only those are kept that the family varies. So the point at which to stop is found anew, and
-    nothing that an earlier release or another table needed gets through.
+    `share` is the time that it is offered, over the time that it would need. Only those settings
+    are kept that the family varies. So the point at which to stop is found anew, and nothing that
+    an earlier release or another table needed gets through.
     """
     varied = {*family.space, *(name for config in family.initial_configs for name in config)}
     varied.discard("screened")
