@@ -8,7 +8,7 @@ LOWEST := $(VENV)/lowest
 REFERENCE := $(VENV)/reference
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test-tools test test-quick test-lowest test-reference test-scikit lint sdist
+.PHONY: install demo test-tools test test-quick test-thorough test-lowest test-reference test-scikit lint sdist
 
 install: $(READY)
 
@@ -39,12 +39,15 @@ demo: $(READY)
 test-tools: $(NODE_RUNTIME) $(BIGQUERY_EMULATOR)
 
 test: $(READY) test-tools
+	$(PYTEST) -m 'not thorough'
+
+test-thorough: $(READY) test-tools
 	$(PYTEST)
 
 test-quick: $(READY)
-	$(PYTEST) -m 'not slow'
+	$(PYTEST) -m 'not slow and not thorough'
 
-# make test, in an environment of the lowest versions that setup.py allows.
+# make test-thorough, in an environment of the lowest versions that setup.py allows.
 test-lowest: $(READY)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip compile --quiet --resolution lowest-direct --python $(BIN)/python setup.py \
@@ -52,7 +55,7 @@ test-lowest: $(READY)
 	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --constraint $(LOWEST)/versions.txt \
 		--editable '.[dev,vertex]' --config-settings editable_mode=compat
 	touch $(LOWEST)/.installed
-	$(MAKE) test VENV=$(LOWEST)
+	$(MAKE) test-thorough VENV=$(LOWEST)
 
 # Compares our Chronos-2 with that package. REFERENCE_MODEL=amazon/chronos-2 takes the real weights.
 test-reference: $(READY) $(REFERENCE)/.installed

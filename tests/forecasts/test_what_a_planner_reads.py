@@ -99,7 +99,7 @@ def test_the_backtests_have_the_actuals_and_the_scores_of_the_job(job, backtests
     }
     scores = stored(job / "metrics.json")["eval"]
     assert {name: scores[name] for name in wanted} == pytest.approx(wanted)
-    assert f"<b>{scores['quantile_loss']:.4g}</b>" in (job / "report.html").read_text()
+    assert f">{scores['quantile_loss']:.4g}<" in (job / "report.html").read_text()
 
 
 def test_a_users_own_backtests_are_not_taken_for_a_jobs(job):

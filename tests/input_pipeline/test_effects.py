@@ -31,6 +31,7 @@ def lift(plan, shop):
 
 
 @pytest.mark.parametrize(("of_eleven", "of_one"), [(0, 1), (1, 0), (3, 1), (1, 3), (2, 0.5)])
+@pytest.mark.thorough
 def test_one_shop_that_differs_from_eleven_gets_its_own_factor(of_eleven, of_one):
     plan = loaded(
         sales(lambda shop: np.where(shop == 11, of_one, of_eleven)), **FLAGS

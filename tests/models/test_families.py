@@ -31,7 +31,7 @@ def built(name, frame=None, **flags):
         ("linear", "churn"),
         ("dnn", "amount"),
         ("combined", "tier"),
-        ("polynomial", "tier"),
+        pytest.param("polynomial", "tier", marks=pytest.mark.thorough),
         (EXAMPLE, "churn"),
     ],
 )

@@ -25,7 +25,9 @@ def by_back_end(trees, matrix):
     yield np.concatenate([ARRAYS.trees(trees, rows) for rows in (matrix[:0], matrix)])
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize(
+    "seed", [*range(9), *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(9, 18))]
+)
 def test_every_back_end_gives_lightgbms_own_answers(seed, monkeypatch):
     monkeypatch.setattr("models.backends.onnx.trees._SPLITS_PER_PART", [10**6, 200, 1][seed % 3])
     random = np.random.default_rng(seed)

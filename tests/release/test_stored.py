@@ -135,7 +135,7 @@ def test_a_finished_job_stays_finished(release, command, name):
 
 @pytest.mark.in_full("saved_model", "xla")  # XLA draws other numbers for dropout.
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["network", "window"])
+@pytest.mark.parametrize("name", ["network", pytest.param("window", marks=pytest.mark.thorough)])
 def test_an_unfinished_network_ends_as_if_undisturbed(release, command, name):
     """Unless it is of format version 1, whose rules for choosing validation rows are gone."""
     job, folder = release["jobs"][name], f"jobs/{name}-unfinished"

@@ -8,7 +8,7 @@ import pytest
 from models.heads.anomaly.evaluation import AnomalyEvaluation
 from models.heads.ranking.queries import Queries, ranks_within
 from models.heads.sample import ScoredSample
-from models.heads.survival.life_table import censoring_curve, kaplan_meier, usual_times
+from models.heads.survival.life_table import censoring_curve, default_times, kaplan_meier
 from models.heads.survival.metrics import BrierScore, concordance, survival_at
 from utils.metrics import Scored
 
@@ -56,9 +56,9 @@ def test_a_curve_is_read_between_and_beyond_its_points():
     assert survival_at([1], [2, 4, 6], curves)[0] == pytest.approx([0.95])
 
 
-def test_the_usual_times_are_round_and_never_beyond_an_event():
+def test_the_default_times_are_round_and_never_beyond_an_event():
     durations = np.array([0, 0.3, 1299, 2000])
-    assert usual_times(np.c_[durations, np.ones(4)]) == (0, 0.3, 1200)
+    assert default_times(np.c_[durations, np.ones(4)]) == (0, 0.3, 1200)
 
 
 def test_ndcg_and_mrr_leave_out_a_query_without_a_relevant_row():

@@ -74,7 +74,7 @@ def test_bad_input_is_refused_by_line(command, column, cell, flags, message):
 def test_survival_needs_an_event_column_with_some_events():
     with pytest.raises(tabkiln.InputError, match="survival needs --event_column"):
         tabkiln.Estimator(target_var="y", task_type="survival")
-    with pytest.raises(tabkiln.InputError, match="every duration is 0"):
+    with pytest.raises(tabkiln.InputError, match="'y' is always 0"):
         fold_data_of(lifetimes().assign(y=0), event_column="left")
     with pytest.raises(tabkiln.InputError, match="'left' is false in every training row"):
         fold_data_of(lifetimes().assign(left="no"), event_column="left")

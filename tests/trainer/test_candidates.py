@@ -89,6 +89,7 @@ def test_networks_compete_and_join_the_ensemble(flags, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_mixer_competes_with_models_of_lags(fit):
     rows = signs(400).assign(y=lambda frame: frame.y.shift(2))
     flags = {"candidates": "mixer", "max_trials": 2, "train_steps": 200, "learning_rate": 0.01}

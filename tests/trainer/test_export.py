@@ -58,7 +58,11 @@ def test_a_wrong_cell_count_is_an_error(lines):
 
 @pytest.mark.in_full("saved_model")
 @pytest.mark.parametrize(
-    "export_format", ["JSON", pytest.param("CSV", marks=pytest.mark.in_full("graph_optimiser"))]
+    "export_format",
+    [
+        "JSON",
+        pytest.param("CSV", marks=[pytest.mark.thorough, pytest.mark.in_full("graph_optimiser")]),
+    ],
 )
 def test_the_sample_request_works_and_the_description_is_whole(export_format):
     rows = for_target(mixed(), "churn").assign(weight=2)
@@ -118,7 +122,9 @@ def test_schema_keeps_kinds_and_input_names():
     assert columns["zip_code"]["alias"] == "zip_code_2"
 
 
-@pytest.mark.parametrize("column", ["colour", "note", "seen"])
+@pytest.mark.parametrize(
+    "column", ["colour", "note", pytest.param("seen", marks=pytest.mark.thorough)]
+)
 @pytest.mark.parametrize("name", ["ensemble", "combinedclassifier", EXAMPLE], ids=lambda x: x[-8:])
 @pytest.mark.usefixtures("tiny_trees")
 def test_a_table_of_one_kind_exports(fit, monkeypatch, name, column):

@@ -101,6 +101,7 @@ def test_screening_sees_no_validation_label():
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_one_word_in_one_of_many_texts_decides(fit):
     def table(seed):
         random = np.random.default_rng(seed)

@@ -310,6 +310,7 @@ def test_a_known_column_does_not_give_away_the_zeros_that_fill_gaps(fit):
     ],
     ids=["a network", "a user's model", "a user's metric"],
 )
+@pytest.mark.thorough
 def test_networks_and_metrics_of_other_tasks_work_here(fit, flags):
     found = forecast_of(fit, ROWS, **FLAGS | flags)
     np.testing.assert_allclose(found.prediction, found.usual, rtol=0.1)

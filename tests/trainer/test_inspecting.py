@@ -70,7 +70,7 @@ def test_importance_the_leaderboard_and_drift_need_only_the_export(job):
 
 def test_a_notebook_shows_a_summary(job):
     estimator, folder = job
-    assert '<td style="text-align: left">&lt;a&gt;, b, noise</td>' in estimator._repr_html_()
+    assert '<td style="text-align: left">&lt;a&gt;, b</td>' in estimator._repr_html_()
     assert "Target y: classification, validation log_loss 0." in repr(load(folder / "job"))
     untrained = Estimator(target_var="y")
     assert (repr(untrained), untrained._repr_html_()) == ("Estimator(target_var='y')", None)

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from models.heads.sample import ScoredSample
 from tabkiln import load
 from tests.support import for_target, forecasting, line, mixed, saved, shops, signs
-from trainer.scoring import sample
 from utils.metrics import Scored
 
 
@@ -155,15 +155,14 @@ def test_the_interval_of_a_mean_is_the_paired_t_interval(models, printed):
 def test_many_rows_are_scored_exactly_and_sampled_for_the_interval(models, printed, monkeypatch):
     given = [models("two classes", True), models("two classes"), saved(signs(8000, 3), "rows.csv")]
     whole = printed("compare", *given, "--block_size=20kB")
-    monkeypatch.setattr(sample, "_MAX_ROWS", 500)
+    monkeypatch.setattr("trainer.scoring.comparison.ScoredSample", lambda x: ScoredSample(x, 500))
     sampled = printed("compare", *given, "--block_size=20kB")
     assert sampled["difference"] == whole["difference"]
     assert np.ptp(sampled["interval"]) == pytest.approx(np.ptp(whole["interval"]), rel=0.25)
 
 
-def test_a_sample_stays_small_and_keeps_its_pairs(monkeypatch):
-    monkeypatch.setattr(sample, "_MAX_ROWS", 100)
-    kept = sample.ScoredSample(1)
+def test_a_sample_stays_small_and_keeps_its_pairs():
+    kept = ScoredSample(1, max_rows=100)
     for rows in np.arange(10_000.0).reshape(20, -1):
         kept.add(Scored(rows, rows), Scored(rows, -rows))
     old, new = kept.rows()
@@ -217,7 +216,10 @@ def test_reasons_are_the_largest_contributions(models, command):
         assert found[f"{target}/reason_1"].tolist() == np.where(a_leads, "a", "b").tolist()
         assert set(found[f"{target}/reason_3"]) == {""}
     ran = command("predict", models("windows"), saved(series(9), "rows.csv"), "--reasons=1")
-    assert ran.out.splitlines()[0] == "prediction,lower,upper,reason_1"
+    assert (
+        ran.out.splitlines()[0]
+        == "prediction,lower,upper,reason_1,reason_1_value,reason_1_contribution"
+    )
 
 
 def test_a_dropped_label_counts_too(fit, printed):

@@ -153,7 +153,7 @@ def test_a_job_with_an_own_metric_file_reports_it_and_is_found_again(tmp_path):
         Estimator(**flags).train(line())
     scores = stored("job/metrics.json")
     assert scores["eval"]["mae"] < scores["eval"]["m.py:worst"]
-    assert "Validation m.py:worst is" in (tmp_path / "job/report.html").read_text()
+    assert "Models are compared by m.py:worst" in (tmp_path / "job/report.html").read_text()
     assert len(list((tmp_path / "job/export").iterdir())) == 1
 
 

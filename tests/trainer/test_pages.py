@@ -104,12 +104,14 @@ def test_a_report_stands_alone_and_fits_the_screen(report, name):
     assert page.complaints == []
     assert page.locator("img").evaluate_all("all => all.every(image => image.naturalWidth > 0)")
     assert page.locator("h2").all_inner_texts() == [
+        "Scores",
+        "Results on the validation rows",
+        "Column importance",
+        "Effects of the main columns",
+        "How the model was made",
         "Columns",
         "Learning curves",
         *["Leaderboard"] * (name == "two_classes"),
-        "Column importance",
-        "Effects of the main columns",
-        "Results on the validation rows",
         "A request that works",
     ]
     for width in (1150, 400):
@@ -165,21 +167,23 @@ def test_a_checks_page_stands_alone_and_keeps_text_as_text(jobs, page, command, 
 def test_the_figures_are_the_jobs(report, jobs):
     page, metrics = report("wide"), stored(jobs / "wide/metrics.json")["eval"]
     verdict = page.locator(".verdict").inner_text()
-    assert f"log_loss is {metrics['log_loss']:.4g}, against {np.log(26):.4g}" in verdict
+    assert f"right in {100 * metrics['accuracy']:.0f} of 100 rows" in verdict
+    scores = ["log_loss", f"{metrics['log_loss']:.4g}", f"{np.log(26):.4g}"]
+    assert scores in table(page, "#scores")
     assert "does not beat" not in verdict
     confusion = np.array([[int(x or 0) for x in row[1:]] for row in table(page, ".confusion")[1:]])
     assert confusion.shape == (26, 26)
     assert np.trace(confusion) / confusion.sum() == pytest.approx(metrics["accuracy"])
     assert len(table(page, "#columns")) == 1 + 81
-    assert page.locator("figure h3").all_inner_texts()[-3:] == [
+    assert page.locator("figure h3").all_inner_texts()[:3] == [
         "ROC",
         "Precision and recall",
         "Calibration",
     ]
     assert "Residuals" in report("regression").locator("figure h3").all_inner_texts()
     verdict = report("windows").locator(".verdict").inner_text()
-    assert "same as the last value" in verdict
-    assert "The model does not beat it" in verdict
+    assert "repeating the last value" in verdict
+    assert "the model does not beat the trivial baseline" in verdict
 
 
 @pytest.mark.parametrize("name", ["two_classes", "windows"])
@@ -209,4 +213,5 @@ def test_importance_sees_a_column_that_the_first_shard_holds_constant(page):
     Estimator(target_var="y", job_dir="job", **flags).train(shards)
     page.goto(Path("job/report.html").absolute().as_uri())
     name, size, _ = table(page, "#importance")[0]
-    assert (name, float(size)) == ("region", pytest.approx(50, rel=0.1))
+    # Shuffled, half of the rows are off by 100.
+    assert (name, float(size)) == ("region", pytest.approx(100 / 2**0.5, rel=0.1))

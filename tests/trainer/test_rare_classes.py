@@ -38,7 +38,15 @@ def test_factors_lift_the_rare_classes_without_more_than_doubling():
     "flags",
     [
         {"name": "dnnclassifier", "hidden_units": 8, "train_steps": 600, "eval_times": 3},
-        {"name": "linearclassifier", "train_steps": 600, "eval_times": 3, "memory_limit": "2MB"},
+        pytest.param(
+            {
+                "name": "linearclassifier",
+                "train_steps": 600,
+                "eval_times": 3,
+                "memory_limit": "2MB",
+            },
+            marks=pytest.mark.thorough,
+        ),
         {"max_trials": 3},
     ],
     ids=["in memory", "streamed", "search"],

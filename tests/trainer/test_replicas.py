@@ -90,6 +90,7 @@ def test_two_workers_survive_a_kill_and_a_sigterm_and_match_one(start, fit):
     assert together == pytest.approx(alone.outcome.validation["log_loss"], rel=0.03)
 
 
+@pytest.mark.thorough
 def test_workers_stream_their_shares_and_stop_early_together(start):
     saved(signs(6000), "rows.csv")
     flags = ["--name=linearclassifier", "--patience=1", "--eval_times=2000", "--metric=accuracy"]

@@ -104,6 +104,7 @@ def test_the_default_is_a_search_that_prints_and_stores_its_leaderboard(command)
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("tiny_trees")
+@pytest.mark.thorough
 def test_trials_with_a_seed_repeat(fit):
     rows = line(120).assign(y=lambda frame: frame.y**2)
     first, again = (fit(rows, max_trials=8, seed=1) for _ in range(2))
@@ -161,7 +162,13 @@ def test_groups_stay_on_one_side(fit):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("flags", [{"max_trials": 4}, {"name": "realmlp", "max_trials": 1}])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"max_trials": 4},
+        pytest.param({"name": "realmlp", "max_trials": 1}, marks=pytest.mark.thorough),
+    ],
+)
 def test_time_validates_on_the_future_then_refits(fit, flags):
     rows = line(400).assign(day=np.arange(400), kind=["old"] * 320 + ["new"] * 80)
     rows["y"] += 5 * (rows.kind == "new")
@@ -251,7 +258,7 @@ def test_a_search_goes_on_from_its_finished_trials(command):
     assert stored("job/metrics.json")["eval"] == stored("undisturbed/metrics.json")["eval"]
 
 
-@pytest.mark.parametrize("rows", [6, 41])
+@pytest.mark.parametrize("rows", [6, pytest.param(41, marks=pytest.mark.thorough)])
 @pytest.mark.usefixtures("tiny_trees")
 def test_tiny_tables_and_a_class_of_one_row_survive(fit, rows):
     frame = pd.DataFrame({"a": np.arange(rows) % 2 + 0.5, "y": [*("pq" * 20)[: rows - 1], "r"]})

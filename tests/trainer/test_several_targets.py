@@ -43,7 +43,7 @@ def assert_learned(report):
         {"max_trials": 2},
         {"max_trials": 2, "time_column": "t", "metric": "auc"},
         {"name": "dnnclassifier", "train_steps": 400},
-        {"name": EXAMPLE, "train_steps": 600},
+        pytest.param({"name": EXAMPLE, "train_steps": 600}, marks=pytest.mark.thorough),
     ],
     ids=["search", "refit", "canned", "own"],
 )

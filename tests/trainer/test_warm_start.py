@@ -46,7 +46,7 @@ def test_a_search_first_tries_the_earlier_members_and_keeps_the_columns():
     "flags",
     [
         {"name": "combinedregressor", "hidden_units": [16, 8], "batch_norm": True},
-        {"name": "polynomialregressor"},
+        pytest.param({"name": "polynomialregressor"}, marks=pytest.mark.thorough),
     ],
     ids=lambda flags: flags["name"],
 )

@@ -181,6 +181,7 @@ def test_trees_follow_a_series_beyond_its_range_in_training(fit):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_text_and_clusters_work_in_windows(fit):
     rows = counting().assign(note=[f"word {n} and more" for n in range(100)])
     for flags in ({"name": "mixer"}, {"name": "kmeanscluster"}):

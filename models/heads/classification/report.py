@@ -4,6 +4,7 @@ A `Scored` holds rows' true class ids (`labels`), their `[rows, classes]` probab
 (`estimates`) and the chosen class ids (`decisions`). Of two classes, the positive one has the id 1.
 """
 
+
 import numpy as np
 
 from input_pipeline.labels.target import Target

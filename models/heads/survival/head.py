@@ -92,8 +92,6 @@ class Survival(Supervised):
                 f"--event_column {options.event_column!r} is false in every training row, so no "
                 "event can be learned. True means that the event has happened."
             )
-        if not self.longest:
-            raise InputError("every duration is 0, so no time can be learned. Check --target_var.")
         times = target.times or default_times(rows.labels)
         if max(times) > self.longest:
             raise InputError(

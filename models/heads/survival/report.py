@@ -36,9 +36,9 @@ class SurvivalSection(ReportSection):
             "A higher risk means an earlier event. The wider the risks spread, the more the model "
             "tells rows apart."
         )
-        style = {"dashed": observed, "legend": list(groups)}
+        title = "Survival by risk group"
         return [
-            charts.lines("Survival by risk group", caption, *axes, predicted, **style),
+            charts.lines(title, caption, *axes, predicted, dashed=observed, legend=list(groups)),
             charts.histogram("Risks", spread, "risk", risks),
         ]
 
