@@ -11,7 +11,7 @@ identify the data and how it was read, so that two runs or two processes can be 
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import pyarrow
@@ -147,10 +147,8 @@ def _read(reader: JobReader, run: Run, options: TrainOptions) -> Data:
         del all_columns
     if choice.left_out:
         notice(f"--max_columns {options.max_columns} leaves out {listing(choice.left_out)}.")
-    fewer = options.model_copy(update={"to_drop": (*options.to_drop, *choice.left_out)})
-    data = reader.read_for(run.folder, fewer)
-    facts = data.facts | {"column_choice": choice.model_dump()}
-    return replace(data, column_choice=choice, facts=facts)
+    reader.column_choice = choice
+    return reader.read_for(run.folder, options)
 
 
 def _load_user_code(options: TrainOptions) -> None:
@@ -285,7 +283,7 @@ def _train_and_export(data: Data, run: Run) -> Report:
     with clock.stage("test" if data.test_rows else "evaluate"):
         metrics = scores_of(outcome, data)
     if data.column_choice:
-        metrics["column_choice"] = data.column_choice.model_dump()
+        metrics["column_choice"] = data.column_choice.model_dump(exclude={"never_validating"})
     if later:
         metrics["later"] = later
 

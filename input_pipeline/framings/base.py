@@ -85,6 +85,10 @@ class TrainingSource(Protocol):
     def kept_schema(self) -> Schema | None:
         """Another job's schema, whose kinds and input names `--schema` or a warm start keeps."""
 
+    @property
+    def chosen_columns(self) -> list[str] | None:
+        """The only columns that the job learns from, once `--max_columns` has chosen them."""
+
     def with_options(self, **changes: object) -> Self:
         """Return the same source with other values for some options."""
 

@@ -33,13 +33,16 @@ def with_events(reader: BlockReader, durations: Array, labelled: Array) -> Array
 def read_known_anomalies(reader: BlockReader, target: Target) -> Array:
     """Return 1 for each known anomaly, 0 for a normal row, and `NOT_KNOWN` for a blank label.
 
-    An anomaly has the label of `--condition`, or else any but training's commonest. A job that has
-    no label column, such as a clustering, gets zeros.
+    An anomaly has the label of `--condition`, or else any but training's commonest. Where
+    training marked only the anomalies, all other rows are normal. A job that has no label column,
+    such as a clustering, gets zeros.
     """
     column = reader.schema.with_role("label")
     if column is None:
         return np.zeros(reader.block.rows)
     keys = reader.read(column)
+    if marked := _only_mark(column):
+        return (keys == label_keys(column, [target.condition or marked])).astype(np.float64)
     if target.condition:
         is_anomaly = keys == label_keys(column, [target.condition.strip()])
     elif not column.vocabulary or re.fullmatch(FALSE, column.vocabulary[0]):
@@ -47,6 +50,13 @@ def read_known_anomalies(reader: BlockReader, target: Target) -> Array:
     else:
         is_anomaly = keys != label_keys(column, column.vocabulary[:1])
     return np.where(keys == BLANK, NOT_KNOWN, is_anomaly)
+
+
+def _only_mark(column: Column) -> str | None:
+    """Return the one label of a column that is mostly blank, unless that label means false."""
+    if len(column.vocabulary) != 1 or re.fullmatch(FALSE, column.vocabulary[0]):
+        return None
+    return column.vocabulary[0] if column.missing > column.counts[0] else None
 
 
 def _matches(reader: BlockReader, column: Column, pattern: str) -> Array:

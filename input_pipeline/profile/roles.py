@@ -37,6 +37,11 @@ def column_roles(
         raise InputError(f"--to_drop names {clash[0]!r}, which is the {roles[clash[0]]} column.")
     for flag, role in (by_flag or {}).items():
         roles |= dict.fromkeys(names_in(getattr(options, flag)), role)
+    if options.key_column and roles[options.key_column] == "query":
+        raise InputError(
+            f"--key_column {options.key_column!r} is the query. Leave the flag out, and give that "
+            "column to predict as --keep_columns."
+        )
     return {
         name: roles.get(name, "dropped" if name in dropped else "feature") for name in table.names
     }

@@ -50,7 +50,7 @@ class Expected:
         used = [column.name for column in (*schema.features(), *with_roles)]
         added = {*schema.framing.added_columns, *schema.framing.calendar_columns}
         features = [column.name for column in schema.features() if column.role == "feature"]
-        of_labels = (x.name for x in schema.columns if x.role in ("target", "exposure"))
+        of_labels = (x.name for x in schema.columns if x.role in ("target", "label", "exposure"))
         return cls(
             [name for name in schema.names if name not in added],
             schema.headerless,

@@ -25,6 +25,7 @@ class Task:
         flags: The flags that affect no other task.
         goals: The flags that only this task can meet, and that so imply it. Each comes with the
             reason, as the words that follow the flag in a message, such as "names a class".
+        decisive_flag: A flag that implies the task whatever the model and the other flags.
         default_model: The model that trains without `--name`.
         learns_as: Another task, whose networks this one can use too.
         roles: The roles that it gives to the columns of some flags, in place of the usual ones.
@@ -34,6 +35,7 @@ class Task:
     target_kind: Kind | None
     flags: tuple[str, ...] = ()
     goals: dict[str, str] = field(default_factory=dict)
+    decisive_flag: str | None = None
     default_model: str = "auto"
     learns_as: str | None = None
     roles: dict[str, Role] = field(default_factory=dict)
@@ -82,6 +84,7 @@ TASKS = {
         metrics=("brier", "concordance"),
         target_kind="numeric",
         goals=dict.fromkeys(("event_column", "times"), "is for survival"),
+        decisive_flag="event_column",
         learns_as="regression",
     ),
     "ranking": Task(

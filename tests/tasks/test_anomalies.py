@@ -54,6 +54,8 @@ def test_training_may_have_no_known_anomaly_and_condition_names_them():
         rows.assign(y=["a", "a", "a", "b", "c"] * 10), task_type="anomaly", condition="b"
     )
     assert named.plan.rows.labels[:5].tolist() == [0, 0, 0, 1, 0]
+    marked = loaded(rows.assign(y=["", "", "", "fraud", ""] * 10), task_type="anomaly")
+    assert marked.plan.rows.labels[:5].tolist() == [0, 0, 0, 1, 0]
 
 
 @pytest.mark.parametrize(

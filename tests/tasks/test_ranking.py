@@ -54,11 +54,12 @@ def test_no_query_both_trains_and_validates(flags):
         (lambda x: x.assign(y=x.y.mask(x.index == 3, -1)), {}, "line 5: the column 'y' holds '-1'"),
         (lambda x: x.assign(query=x["query"].mask(x.index == 3)), {}, "line 5.*needs a query"),
         (lambda x: x.assign(query=x.index), {}, "no validation query has rows that differ"),
+        (lambda x: x, {"key_column": "query"}, "--key_column 'query' is the query"),
         (lambda x: x, {"group_column": None}, "ranking needs --group_column"),
         (
             lambda x: x.assign(part=np.where(x.index % 4, "train", "validation")),
             {"split_column": "part"},
-            "of the queries for both training and validation",
+            "of the queries have both training and validation rows",
         ),
     ],
 )

@@ -49,7 +49,7 @@ def test_outputs_of_zero_give_the_kaplan_meier_curve():
 
 
 def test_a_network_learns_it_too(fit):
-    flags = {"task_type": "survival", "name": "linearregressor", "train_steps": 100}
+    flags = {"name": "linearregressor", "train_steps": 100}
     assert fit(lifetimes(), **FLAGS, **flags).outcome.validation["concordance"] > 0.65
 
 
@@ -78,3 +78,28 @@ def test_survival_needs_an_event_column_with_some_events():
         fold_data_of(lifetimes().assign(y=0), event_column="left")
     with pytest.raises(tabkiln.InputError, match="'left' is false in every training row"):
         fold_data_of(lifetimes().assign(left="no"), event_column="left")
+
+
+def test_no_time_is_scored_beyond_the_rows_follow_up(fit, caplog):
+    rows = lifetimes().assign(joined=lambda x: x.index)
+    is_cut = (rows.joined >= 0.75 * len(rows)) & (rows.y > 7)
+    rows = rows.assign(y=rows.y.mask(is_cut, 7), left=rows.left.mask(is_cut, False))
+    flags = {"event_column": "left", "time_column": "joined", "max_trials": 1}
+    scores = fit(rows, times=[3, 12], **flags).outcome.validation
+    assert scores["brier_until"] == 3 and scores["brier"] > 0.15
+    assert "counts only the --times up to 3" in caplog.text
+    with pytest.raises(tabkiln.InputError, match="no validation row was followed beyond 7"):
+        fit(rows, times=[12], **flags)
+
+
+@pytest.mark.slow
+def test_a_warm_start_keeps_the_times_but_no_weights_since_durations_grow(caplog):
+    flags = {"target_var": "y", "event_column": "left", "train_steps": 1}
+    tabkiln.Estimator(name="linearregressor", times=[2, 9], job_dir="old", **flags).train(
+        lifetimes()
+    )
+    later = tabkiln.Estimator(warm_start_from="old", job_dir="new", **flags).train(
+        lifetimes(seed=1)
+    )
+    assert "but not its weights" in caplog.text
+    assert list(later.predict(lifetimes(5)))[2:] == ["survival_2", "survival_9"]

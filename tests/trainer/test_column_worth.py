@@ -59,3 +59,20 @@ def test_columns_that_other_flags_need_are_kept():
     Estimator(max_columns=2, **flags).train(rows[["noise", "a", "years", "y"]])
     inputs = ExportDescription.read(find_export("job")).schema.inputs
     assert [column.name for column in inputs] == ["noise", "years"]
+
+
+def test_derived_columns_count_too():
+    rows = table().rename_axis("id").reset_index()
+    related = {"facts": {"data": rows[["id", "a", "noise", "other"]], "key": "id"}}
+    Estimator(max_columns=2, related=related, **FLAGS).train(rows[["id", "b", "shop", "y"]])
+    schema = ExportDescription.read(find_export("job")).schema
+    assert [column.name for column in schema.inputs] == ["b", "facts: a"]
+
+
+def test_choosing_among_many_columns_of_noise_flatters_no_score():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(400, 60))).add_prefix("x")
+    Estimator(max_columns=6, **FLAGS).train(rows.assign(y=random.choice(["p", "q"], 400)))
+    chosen_on = stored("job/config.json")["data"]["column_choice"]["never_validating"]
+    validated = pd.read_parquet("job/out_of_fold_rows.parquet").row
+    assert len(chosen_on) == len(validated) == 200 and not validated.isin(chosen_on).any()

@@ -19,7 +19,7 @@ def amounts(rows, seed):
     return for_target(mixed(rows, seed), "amount").drop(columns="ticket")
 
 
-def test_a_search_first_tries_the_earlier_members_and_keeps_the_columns():
+def test_a_search_first_tries_the_earlier_members_and_keeps_the_columns(caplog):
     rows = line().assign(zip=np.arange(300) % 7, leak=lambda x: x.y)
     flags = {"data_type": {"zip": "object"}, "to_drop": "leak", "name": "boostedtrees"}
     earlier = Estimator(target_var="y", max_trials=3, job_dir="old", **flags).train(rows[:200])
@@ -32,7 +32,7 @@ def test_a_search_first_tries_the_earlier_members_and_keeps_the_columns():
     assert leaves[0] == leaves[1]
     columns = {column["name"]: column for column in stored("new/schema.json")["columns"]}
     assert (columns["zip"]["kind"], columns["c"]["kind"]) == ("categorical", "numeric")
-    assert columns["leak"]["role"] == "dropped"
+    assert columns["leak"]["role"] == "dropped" and "'leak': left out, as by" in caplog.text
 
     for flags, message in [
         ({"target_var": "a"}, "predicts 'y', but this job is for 'a'"),

@@ -87,10 +87,12 @@ class TrainOptions(
     @property
     def implied_task(self) -> str | None:
         """The first task that is implied by `--task_type`, a network, a flag or the metric."""
+        decisive = (name for name, x in TASKS.items() if getattr(self, x.decisive_flag or "", None))
         by_model = (registry.family(name).task for name in self.networks)
         by_flag = (name for name, task in TASKS.items() if self.changed_flags(task.goals))
         by_metric = (name for name, task in TASKS.items() if self.metric in task.metrics)
-        return self.task_type or next(filter(None, chain(by_model, by_flag, by_metric)), None)
+        implied = chain(decisive, by_model, by_flag, by_metric)
+        return self.task_type or next(filter(None, implied), None)
 
     @property
     def framing_name(self) -> str:

@@ -14,13 +14,23 @@ class ChoiceStep(BaseModel):
 
 
 class ColumnChoice(BaseModel):
-    """The `steps` from all columns down to one, scored by `metric`, and the `limit` of the flag."""
+    """Which columns a job keeps, and what leaving out the others costs.
+
+    Attributes:
+        metric: What the steps are scored by.
+        limit: The value of the flag.
+        steps: From all columns down to one.
+        names: The columns that the job learns from.
+        never_validating: The table's positions of any rows that were set apart for this choice.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     metric: str
     limit: int
     steps: list[ChoiceStep]
+    names: list[str]
+    never_validating: list[int]
 
     @property
     def kept(self) -> ChoiceStep:

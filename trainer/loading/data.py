@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from input_pipeline.dataset.dataset import Capacity, Dataset, Tables
 from input_pipeline.dataset.planning import plan_split
 from input_pipeline.dataset.spool import ShuffledRows
@@ -121,6 +123,7 @@ def load_data(
     settler_class: type[Settler] = Settler,
     allows_overlaps: bool = False,
     earlier_model: EarlierModel | None = None,
+    column_choice: ColumnChoice | None = None,
 ) -> Data:
     """Read every table once, so that a fault in any of them costs no training.
 
@@ -134,6 +137,7 @@ def load_data(
         settler_class: What settles the schema and the target.
         allows_overlaps: Whether a file that is given for two of the tables goes into both.
         earlier_model: The model of `--warm_start_from`.
+        column_choice: The columns that `--max_columns` keeps.
     """
     rules = SplitRules(
         options.seed,
@@ -149,13 +153,18 @@ def load_data(
         left_out = Overlaps() if allows_overlaps else overlaps
         tables = open_tables(options, source, eval_source, left_out)
     types = label_types(source, options.target_names)
-    settler = settler_class(tables, options, rules, types, earlier, clock, earlier_model)
+    settler = settler_class(
+        tables, options, rules, types, earlier, clock, earlier_model, column_choice
+    )
     dataset = framing_class(options.framing_name).fit(settler)
     if not dataset.training.offered:  # It counts all rows that were read, in memory or not.
         raise InputError(f"no labelled row has 'train' in the column {options.split_column!r}.")
     with clock.stage("read"):
         sample = tables.training.first_block().sample(_SAMPLE_ROWS)
         tables.require_unchanged()
+        if column_choice and column_choice.never_validating:
+            set_apart = np.array(column_choice.never_validating)
+            dataset.never_validating = dataset.must_train_with(set_apart)
         warm_start = None
         if earlier_model:
             warm_start = warm_start_for(earlier_model, options, tables, dataset, rules)
@@ -187,6 +196,8 @@ def load_data(
         "keeps": earlier.keeps if earlier else None,
         "code": fingerprints([*options.networks, options.metric or ""]),
     }
+    if column_choice:
+        facts["column_choice"] = column_choice.model_dump()
     # `withheld_rows` counts the training rows that were dropped since held-out rows repeat them.
     return Data(
         options=options,
@@ -208,6 +219,7 @@ def load_data(
         sample=sample,
         facts=facts,
         pretrained=pretrained,
+        column_choice=column_choice,
         warm_start=warm_start,
     )
 

@@ -14,6 +14,7 @@ from input_pipeline.learned_rows import LearnedRows
 from input_pipeline.schema import Schema
 from input_pipeline.upgrade import read_job_config
 from models import registry
+from models.heads.registry import TASKS
 from models.model import FittedModel
 from models.options import ModelOptions
 from trainer.export.description import ExportDescription
@@ -80,6 +81,10 @@ class EarlierModel:
             raise self._mismatch_error(f"predicts {listing(names)}", listing(options.target_names))
         if options.task and not self.target.targets:
             self.require_task(options.task)
+        if options.task == self.target.task:  # These flags name the outputs, or define the score.
+            goals = {"times", "top_k"} & TASKS[self.target.task].goals.keys()
+            unset = goals - options.model_fields_set
+            options = options.model_copy(update={x: getattr(self.target, x) for x in unset})
         name = self.flags["name"]
         if "name" in options.model_fields_set and options.name != name:
             return options

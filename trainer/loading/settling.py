@@ -24,6 +24,7 @@ from models.heads.registry import TASKS
 from trainer.job.folder import EarlierRun
 from trainer.job.options import TrainOptions
 from trainer.loading.capacity import capacity_for
+from trainer.loading.column_choice import ColumnChoice
 from trainer.loading.earlier_model import EarlierModel
 from trainer.loading.monotone import require_monotone_possible
 from trainer.loading.several import several_targets
@@ -48,6 +49,7 @@ class Settler:
         earlier: What the job settled in an earlier run, if this run goes on from one.
         clock: Records the time that profiling takes.
         earlier_model: The model of `--warm_start_from`.
+        column_choice: The columns that `--max_columns` keeps.
     """
 
     tables: Tables
@@ -57,6 +59,7 @@ class Settler:
     earlier: EarlierRun | None
     clock: Stopwatch
     earlier_model: EarlierModel | None = None
+    column_choice: ColumnChoice | None = None
 
     def with_options(self, **changes: object) -> Self:
         return replace(self, options=self.options.model_copy(update=changes))
@@ -75,6 +78,10 @@ class Settler:
         if self.earlier_model:
             return self.earlier_model.schema
         return Schema.read(self.options.schema_path) if self.options.schema_path else None
+
+    @property
+    def chosen_columns(self) -> list[str] | None:
+        return self.column_choice.names if self.column_choice else None
 
     def profiled_schema(self) -> Schema:
         return self.profile().schema
@@ -104,6 +111,9 @@ class Settler:
         if options.drops_target_var:
             changes |= {"target_var": None, "to_drop": (*options.to_drop, *options.target_names)}
         options = options.model_copy(update=changes)
+        if self.column_choice:
+            left_out = [x for x in self.column_choice.left_out if x in self.tables.training.names]
+            options = options.model_copy(update={"to_drop": (*options.to_drop, *left_out)})
         if self.earlier_model:
             options = self.earlier_model.with_its_columns(options, self.tables.training.names)
         with self.clock.stage("profile"):

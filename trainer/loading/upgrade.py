@@ -32,6 +32,7 @@ from input_pipeline.reading.table import Data as Source
 from input_pipeline.schema import Schema
 from trainer.job.folder import EarlierRun, JobFolder
 from trainer.job.options import TrainOptions
+from trainer.loading.column_choice import ColumnChoice
 from trainer.loading.data import Data, load_data
 from trainer.loading.earlier_model import EarlierModel
 from trainer.loading.held_out import Overlaps
@@ -63,6 +64,9 @@ class JobReader:
         clock: Records the time that reading takes.
         comparable: Whether the split must be that of other jobs on the same data.
         earlier_model: The model of `--warm_start_from`.
+
+    Attributes:
+        column_choice: The choice of `--max_columns`, once that is made. Later readings follow it.
     """
 
     def __init__(
@@ -78,6 +82,7 @@ class JobReader:
         self._clock = clock
         self._comparable = comparable
         self._earlier_model = earlier_model
+        self.column_choice: ColumnChoice | None = None
 
     def read(
         self, options: TrainOptions, earlier: EarlierRun | None, *, allows_overlaps: bool = False
@@ -92,6 +97,7 @@ class JobReader:
             settler_class=_KeepingSettler if earlier and earlier.keeps else Settler,
             allows_overlaps=allows_overlaps,
             earlier_model=self._earlier_model,
+            column_choice=self.column_choice,
         )
 
     def read_for(self, folder: JobFolder, options: TrainOptions) -> Data:

@@ -63,6 +63,7 @@ def warm_start_for(
 ) -> WarmStart:
     """Decide what the job takes, with a notice if a network has to do without the weights."""
     earlier.require_task(dataset.target.task)
+    _note_columns_left_out(earlier, options, dataset.schema)
     if not options.family.is_network:
         if options.searches and not earlier.members:
             notice(f"{earlier.path} lists no ensemble, so only its columns' kinds are kept.")
@@ -72,6 +73,18 @@ def warm_start_for(
     except _OnlySettings as reason:
         notice(f"the network takes the settings of {earlier.path}, but not its weights: {reason}.")
         return WarmStart([])
+
+
+def _note_columns_left_out(earlier: EarlierModel, options: TrainOptions, schema: Schema) -> None:
+    """Name the columns that are left out only because the earlier model did not learn from them."""
+    dropped = {x.name for x in schema.columns if x.role == "dropped"} - set(options.to_drop)
+    if names := [
+        x.name for x in earlier.schema.columns if x.name in dropped and x.role != "feature"
+    ]:
+        notice(
+            f"{listing(names)}: left out, as by {earlier.path}. To learn from such a column, give "
+            "its kind in --data_type."
+        )
 
 
 def _with_weights(
@@ -84,7 +97,9 @@ def _with_weights(
     """Return the start from the earlier weights, or raise if that would not be sound."""
     sketch = earlier.learned_rows
     takes_sequences = earlier.schema.framing.example_shape or dataset.schema.framing.example_shape
-    if sketch is None or takes_sequences:
+    # A row is known by its cells and its label, and a censored row's duration keeps growing.
+    has_growing_labels = earlier.schema.with_role("label")
+    if sketch is None or takes_sequences or has_growing_labels:
         raise _OnlySettings("nothing tells which of these rows they have learned")
     if earlier.network is None or options.name != earlier.flags["name"]:
         raise _OnlySettings(f"that export holds none that {options.name} can take over")

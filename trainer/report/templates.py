@@ -16,6 +16,7 @@ from models.heads.evaluation import RATES, baselines_in, rate_text
 from utils import storage
 from utils.charts import COLOURS
 
+_ROUNDING_ERROR = 1e-15  # Such as the r2 of a constant, which is really 0.
 _CATEGORIES_SHOWN = 3
 _MAX_CATEGORY_CHARACTERS = 40
 
@@ -62,6 +63,8 @@ def _format_number(value: Any) -> str:
     """Format a table's cell: whole and large numbers in full, and others to 4 digits."""
     if value is None or isinstance(value, str):
         return value or "–"
+    if abs(value) < _ROUNDING_ERROR:
+        return "0"
     return f"{value:,.0f}" if isinstance(value, int) or 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
 
 

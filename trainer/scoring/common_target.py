@@ -72,6 +72,8 @@ def _question_of(export: Export) -> str:
     if export.target.task == "clustering":  # Distances mean nothing beyond their own columns.
         features = sorted(column.name for column in export.schema.features())
         question = f"clusters of {listing(features, _ALL_NAMES)}"
+    if export.target.task == "anomaly":
+        question = "anomalies" if export.schema.label_columns else "anomalies with no --target_var"
     for column in export.schema.columns:
         if column.role in ("label", "query"):
             question += f" with the {column.role} {column.name!r}"

@@ -83,6 +83,8 @@ class ColumnChooser:
         candidates = spec.derived_for(MAIN_TABLE)
         if not (has_labels and candidates and len(sample)):
             return spec
+        if source.chosen_columns is not None:
+            return pruned_spec(spec, {*source.chosen_columns, *names_in_flags(source)})
 
         order = np.random.default_rng(source.rules.split_seed).permutation(len(sample))
         affordable = np.sort(order[: self._affordable_rows(len(candidates))])

@@ -13,11 +13,13 @@ from input_pipeline.labels.target import Target
 from input_pipeline.nodes import Inputs, Node
 from input_pipeline.rows import Rows
 from input_pipeline.schema import Schema
+from input_pipeline.splits.plan import SplitPlan
 from models.heads.anomaly.evaluation import AnomalyEvaluation, measure
 from models.heads.anomaly.outputs import AnomalyOutputs
 from models.heads.anomaly.report import AnomalySection
-from models.heads.base import Head, Scorer
+from models.heads.base import Head, HeadOptions, Scorer
 from utils.arrays import Array, T
+from utils.log import notice
 from utils.metrics import Scored
 
 _ROUNDING = 1e-3  # Keeps rows that tie at the threshold unflagged, in every form of the export.
@@ -90,6 +92,13 @@ class KnownAnomalies(Anomalies):
 
     metric = "auc"
     baseline_titles = {"constant": "Flagging no row"}
+
+    def fitted_target(self, target: Target, options: HeadOptions, plan: SplitPlan) -> Target:
+        if target.condition and not (plan.rows.labels == 1).any():
+            notice(
+                f"no row has the label {target.condition!r} of --condition. Is it spelled right?"
+            )
+        return target
 
     def evaluation(self) -> AnomalyEvaluation:
         return AnomalyEvaluation(has_labels=True)

@@ -4,6 +4,7 @@ A `Scored` holds rows' true class ids (`labels`), their `[rows, classes]` probab
 (`estimates`) and the chosen class ids (`decisions`). Of two classes, the positive one has the id 1.
 """
 
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,8 @@ class ClassSection(ReportSection):
         roc_caption, precision_caption = _ROC_CAPTION + note, _PRECISION_CAPTION + note
         roc_axes, precision_axes = ("false positive rate", "recall"), ("recall", "precision")
         has_legend = len(self._classes) > 2 and len(curved) <= len(charts.COLOURS)
-        style = {"unit": True, "legend": [self._classes[i] for i in curved] if has_legend else []}
+        legend = [self._classes[i] for i in curved] if has_legend else []
+        style: dict[str, Any] = {"unit": True, "legend": legend}
         return [
             charts.lines("ROC", roc_caption, *roc_axes, roc, diagonal=True, **style),
             charts.lines(

@@ -72,12 +72,12 @@ class Ranking(Supervised):
         training, validation = plan.rows.take(plan.training), plan.validation
         assert training.groups is not None and validation.groups is not None
         if (
-            options.split_column
+            len(plan.folds) == 1
             and (split := np.intersect1d(training.groups, validation.groups)).size
         ):
             raise InputError(
-                f"--split_column {options.split_column!r} marks rows of {split.size:,} of the "
-                "queries for both training and validation. Give a query's rows one mark."
+                f"{split.size:,} of the queries have both training and validation rows. Keep each "
+                "query's rows on one side, or give different queries different names."
             )
         if _queries(validation).fit(validation.labels).slope == 0:
             raise InputError(

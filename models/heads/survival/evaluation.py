@@ -1,11 +1,14 @@
 """A survival model's scores, beside those of one Kaplan-Meier curve for all rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from input_pipeline.labels.target import Target
 from models.heads.evaluation import Report
 from models.heads.sample import SampledEvaluation
-from models.heads.survival.metrics import BrierScore, concordance, survival_at
+from models.heads.survival.metrics import BrierScore, concordance, scorable_times, survival_at
+from utils.arrays import Array
 from utils.metrics import Scored
 
 METRICS = ("brier", "concordance")
@@ -15,8 +18,14 @@ def measure(metric: str, scored: Scored, times: tuple[float, ...]) -> float:
     """Compute one of the `METRICS`. The Brier score is the mean over these times."""
     if metric == "concordance":
         return concordance(scored.labels, scored.row_facts["risk"], scored.weights)
-    brier = BrierScore(scored.labels, scored.weights, times)
-    return brier(survival_at(times, scored.times, scored.estimates))
+    return _brier(scored, times, scored.times, scored.estimates)
+
+
+def _brier(scored: Scored, times: Sequence[float], ends: Sequence[float], curves: Array) -> float:
+    """Score curves over `ends` at those of the times that the rows were followed until, if any."""
+    if not (times := scorable_times(scored.labels, times)):
+        return np.nan
+    return BrierScore(scored.labels, scored.weights, times)(survival_at(times, ends, curves))
 
 
 class SurvivalEvaluation(SampledEvaluation):
@@ -28,11 +37,14 @@ class SurvivalEvaluation(SampledEvaluation):
 
     def scores(self) -> dict[str, float]:
         scored = self.kept
-        return {name: measure(name, scored, self._times) for name in METRICS}
+        scores = {name: measure(name, scored, self._times) for name in METRICS}
+        times = scorable_times(scored.labels, self._times)
+        if 0 < len(times) < len(self._times):
+            scores["brier_until"] = max(times)
+        return scores
 
     def details(self) -> Report:
         """Return the scores that training's Kaplan-Meier curve gets on the same rows."""
         scored, table = self.kept, self._table
-        baseline = survival_at(self._times, table.ends, np.array([table.survival]))
-        brier = BrierScore(scored.labels, scored.weights, self._times)(baseline)
-        return {"kaplan_meier": {"brier": brier, "concordance": 0.5}}
+        brier = _brier(scored, self._times, table.ends, np.array([table.survival]))
+        return {"kaplan_meier": {"brier": None if np.isnan(brier) else brier, "concordance": 0.5}}

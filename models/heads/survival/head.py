@@ -24,11 +24,12 @@ from input_pipeline.splits.plan import SplitPlan
 from models.heads.base import HeadOptions, LearnerHints, Scorer, SelectionError, Supervised
 from models.heads.survival.evaluation import METRICS, SurvivalEvaluation, measure
 from models.heads.survival.life_table import default_times, life_table_of
-from models.heads.survival.metrics import BrierScore
+from models.heads.survival.metrics import BrierScore, scorable_times
 from models.heads.survival.outputs import SurvivalOutputs
 from models.heads.survival.report import SurvivalSection
 from utils.arrays import Array, Arrays, T
 from utils.errors import InputError
+from utils.log import notice
 from utils.metrics import Scored
 
 # How far one unit of the slope moves the log hazards, where one of the level moves them by 1.
@@ -98,6 +99,7 @@ class Survival(Supervised):
                 f"--times {max(times):.15g} lies beyond the longest duration in training, which is "
                 f"{self.longest:.15g}, so no row says anything of it. Give times up to that."
             )
+        _require_scorable(times, plan.validation.labels)
         table = life_table_of(rows.labels, rows.weights, times, self.longest)
         return target.model_copy(update={"times": times, "life_table": table})
 
@@ -167,8 +169,11 @@ class Survival(Supervised):
         # The Brier score also stands in for other metrics until the final choice of an ensemble.
         if metric != "brier" and final:
             return super().selection_error(metric, rows, final=final)
-        brier = BrierScore(rows.labels, rows.weights, self.target.times)
-        return SelectionError(brier, lambda curves: curves[:, self._places_of_times])
+        # A part of the validation rows may have no such time, and is then scored at the first.
+        times = scorable_times(rows.labels, self.target.times) or self.target.times[:1]
+        places = np.searchsorted(self._ends, times)
+        brier = BrierScore(rows.labels, rows.weights, times)
+        return SelectionError(brier, lambda curves: curves[:, places])
 
     def scored(self, rows: Rows, estimates: Array) -> Scored:
         return self.scored_answers(rows.labels, rows.weights, self._answers(ARRAYS, estimates))
@@ -261,6 +266,20 @@ class Survival(Supervised):
         shares = (np.cumsum(events) - events / 2) / events.sum()
         slope = np.sqrt(12) * (shares - 0.5)
         return np.array([np.ones(len(slope)), _SLOPE_SCALE * slope], np.float32)
+
+
+def _require_scorable(times: tuple[float, ...], validation_labels: Array) -> None:
+    """Refuse times of which the validation rows can score none, and name any that they cannot."""
+    scorable = scorable_times(validation_labels, times)
+    if len(scorable) == len(times):
+        return
+    reason = f"no validation row was followed beyond {validation_labels[:, 0].max():.15g}"
+    if not scorable:
+        raise InputError(
+            f"{reason}, so survival at {times[0]:.15g} cannot be scored. Add a shorter time to "
+            "--times, or validate on rows that were followed for longer."
+        )
+    notice(f"{reason}, so the Brier score counts only the --times up to {scorable[-1]:.15g}.")
 
 
 def head_of(schema: Schema, target: Target) -> Survival:

@@ -12,11 +12,22 @@ from models.heads.survival.life_table import censoring_curve
 from utils.arrays import Array
 
 
+def scorable_times(labels: Array, times: Sequence[float]) -> list[float]:
+    """Return those of the times at which these rows' outcomes can be estimated.
+
+    Once the last row has been censored, only events are known, and predicting that no row survives
+    would look perfect.
+    """
+    is_observed = censoring_curve(labels, None).at(np.array(times)) > 0
+    return [time for time, is_kept in zip(times, is_observed, strict=True) if is_kept]
+
+
 class BrierScore:
     """The mean squared error of the chances of survival, averaged over some times (Graf, 1999).
 
     A row that was censored by a time has no known outcome then. Each other row stands in for such
-    rows too: its weight is divided by its chance of having been observed for so long.
+    rows too: its weight is divided by its chance of having been observed for so long. The
+    times must be `scorable_times`.
     """
 
     def __init__(self, labels: Array, weights: Array | None, times: Sequence[float]) -> None:
