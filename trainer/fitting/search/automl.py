@@ -46,8 +46,6 @@ if TYPE_CHECKING:
 _USUAL_LATENCY_MS = 0.5
 # A prediction of more examples may take longer than that, or each would get too small a model.
 _MOST_SHARING_EXAMPLES = 10
-# An ensemble is only chosen if its export would overrun the time limit by at most this share.
-_GRACE = 0.02
 
 
 def train_candidates(data: Data, folds: FoldData, run: Run) -> Trained:
@@ -88,7 +86,7 @@ def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) 
             raise InputError(reason)
         raise RuntimeError(f"Every candidate failed. The first: {first}")
     with clock.stage("select"):
-        left = budget.left + _GRACE * budget.limit
+        left = budget.left
         ensemble = selector.final(
             trials,
             lambda members: budget.for_merging(members) + budget.for_finishing(members) <= left,
@@ -103,7 +101,7 @@ def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) 
             members = refitted(members, ensemble, runner, folds, data.refit_schema, budget)
     elif len(folds.folds) > 1:
         with clock.stage("refit"):
-            seconds = budget.left + _GRACE * budget.limit - budget.for_finishing(ensemble.members)
+            seconds = budget.left - budget.for_finishing(ensemble.members)
             members = with_merged_folds(members, ensemble, runner, folds, seconds)
             members = [files.with_shared_parts(x) for x in with_fewer_networks(members, ensemble)]
     facts = {

@@ -23,6 +23,8 @@ _REPORT_SECONDS = 1.4
 REFIT_COST = 1.25
 # At most this share of the limit is kept for replacing members' fold models by one model each.
 _MERGING_SHARE = 0.1
+# The search aims to end this share of the limit early, since its last slice may run over.
+_MARGIN_SHARE = 0.02
 SHORTEST_SEARCH = 1.0  # Seconds, which a new search gets even past the limit.
 # By default, a table of so many cells would get 10 s, and a larger one more by the square root.
 # The limit is a multiple of 10 s, within these bounds.
@@ -67,6 +69,11 @@ class Budget:
     def left(self) -> float:
         """Seconds until the export must be published."""
         return self.limit - self.spent_before - self._clock.elapsed
+
+    @property
+    def margin(self) -> float:
+        """The seconds that the search leaves unplanned."""
+        return _MARGIN_SHARE * self.limit if self.limit < math.inf else 0
 
     @property
     def most_for_merging(self) -> float:

@@ -45,6 +45,7 @@ MANY_CLASSES = 50  # With more, discriminant analysis takes the place of forests
 _TENSORFLOW_BYTES = 2e9  # The memory that a Dask worker needs for a family that uses TensorFlow.
 _MOST_KERNEL_ROWS = 60_000  # With more training rows, the kernel family is not tried.
 _KERNEL_ROWS_PER_SECOND = 15_000  # About how fast it fits the rows of its folds.
+_CROSSED_CELLS_PER_SECOND = 500_000  # Of the table, that the linear model makes crosses of.
 # With more examples that are steps ahead of series, families that learn only a mean are not tried.
 # Their set-up alone would take the time of those that also learn the median, which is scored.
 _MANY_STEPS = 20_000
@@ -322,6 +323,11 @@ def _linear(data: FoldData) -> ModelFamily | None:
     settings = {"generated": sparse and not _has_text(data)}
     share = 0.1 if sparse else 0.02
     family = ModelFamily("linear", Ridge, share, settings, time_priority=0.5, monotone=True)
+    if settings["generated"]:  # Its matrices of crosses are slow to build, and that cannot pause.
+        cells = len(data.plan.rows) * len(data.schema.features())
+        family = replace(
+            family, least_seconds=family.least_seconds + cells / _CROSSED_CELLS_PER_SECOND
+        )
     return None if data.low_memory else family
 
 

@@ -142,7 +142,7 @@ class Search:
 
     def _seconds_left(self, members: list[Trial]) -> float:
         """Return what further slices may take, leaving enough to refit and export these members."""
-        seconds = self._budget.left - self._budget.for_finishing(members)
+        seconds = self._budget.left - self._budget.margin - self._budget.for_finishing(members)
         if not self._data.plan.refits:
             return seconds - self._budget.for_merging(members)
         of_members = sum(member.seconds for member in members)
