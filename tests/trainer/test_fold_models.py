@@ -46,7 +46,7 @@ def test_cheap_fold_models_are_all_served(fit, monkeypatch):
 
 
 def test_without_time_to_merge_them_all_folds_are_served(fit, monkeypatch):
-    monkeypatch.setattr(fold_models, "merging_seconds", lambda _: 1e9)
+    monkeypatch.setattr(fold_models, "fold_refit_seconds", lambda _: 1e9)
     assert trees_per_round(fit(line(), **TREES, time_limit=1000)) == 3
 
 
@@ -71,7 +71,7 @@ def test_the_merged_model_never_learns_a_test_row(fit):
 def test_merging_takes_one_folds_time_on_each_of_two_cores(monkeypatch, trials, seconds):
     monkeypatch.setattr(budget, "usable_cores", lambda: 2)
     members = [Trial(1, Hyperparameters("any"), seconds=x, fold_models=n) for x, n in trials]
-    assert budget.merging_seconds(members) == seconds
+    assert budget.fold_refit_seconds(members) == seconds
 
 
 @pytest.mark.slow

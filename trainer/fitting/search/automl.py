@@ -24,7 +24,7 @@ from trainer.fitting.search.budget import Budget
 from trainer.fitting.search.executors import Executor, TimedExecutor, UntimedExecutor
 from trainer.fitting.search.final_round import share_of_time
 from trainer.fitting.search.fold_count import fold_count
-from trainer.fitting.search.fold_models import with_fewer_networks, with_merged_folds
+from trainer.fitting.search.fold_models import with_fewer_networks, with_folds_refitted
 from trainer.fitting.search.refit import refitted
 from trainer.fitting.search.runner import Runner
 from trainer.fitting.search.search import Search
@@ -89,7 +89,7 @@ def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) 
         left = budget.left
         ensemble = selector.final(
             trials,
-            lambda members: budget.for_merging(members) + budget.for_finishing(members) <= left,
+            lambda members: budget.for_fold_refits(members) + budget.for_finishing(members) <= left,
         )
         members = [trials.member(trial) for trial in ensemble.members]
     if ensemble.members == [trials.constant]:
@@ -102,7 +102,7 @@ def _search(data: Data, folds: FoldData, run: Run, cluster: DaskCluster | None) 
     elif len(folds.folds) > 1:
         with clock.stage("refit"):
             seconds = budget.left - budget.for_finishing(ensemble.members)
-            members = with_merged_folds(members, ensemble, runner, folds, seconds)
+            members = with_folds_refitted(members, ensemble, runner, folds, seconds)
             members = [files.with_shared_parts(x) for x in with_fewer_networks(members, ensemble)]
     facts = {
         "rows": _rows_seen(data, folds, ensemble.members),

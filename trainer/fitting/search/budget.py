@@ -22,7 +22,7 @@ _REPORT_SECONDS = 1.4
 # more rows, but neither validates nor trains past its best.
 REFIT_COST = 1.25
 # At most this share of the limit is kept for replacing members' fold models by one model each.
-_MERGING_SHARE = 0.1
+_FOLD_REFIT_SHARE = 0.1
 # The search aims to end this share of the limit early, since its last slice may run over.
 _MARGIN_SHARE = 0.02
 SHORTEST_SEARCH = 1.0  # Seconds, which a new search gets even past the limit.
@@ -76,13 +76,13 @@ class Budget:
         return _MARGIN_SHARE * self.limit if self.limit < math.inf else 0
 
     @property
-    def most_for_merging(self) -> float:
+    def most_for_fold_refits(self) -> float:
         """The most seconds that are kept for replacing fold models."""
-        return _MERGING_SHARE * self.limit
+        return _FOLD_REFIT_SHARE * self.limit
 
-    def for_merging(self, members: Sequence[Trial]) -> float:
+    def for_fold_refits(self, members: Sequence[Trial]) -> float:
         """Return the seconds to keep for replacing these members' fold models by one model each."""
-        return min(merging_seconds(members), self.most_for_merging)
+        return min(fold_refit_seconds(members), self.most_for_fold_refits)
 
     def for_finishing(self, members: Sequence[Trial]) -> float:
         """Estimate the seconds to score the test rows and to export an ensemble of these members.
@@ -108,7 +108,7 @@ class Budget:
         return slowness * (building + testing) + loading + data.pretrained_seconds
 
 
-def merging_seconds(trials: Sequence[Trial]) -> float:
+def fold_refit_seconds(trials: Sequence[Trial]) -> float:
     """Estimate the seconds to replace these trials' fold models, each trial's by one model.
 
     A trial trained its folds side by side, one on each core. Its new model takes as long as one

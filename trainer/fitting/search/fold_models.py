@@ -3,7 +3,7 @@
 A member of the ensemble has a model for each fold, and serving their mean costs as many times as
 one model does. Two families can do with less:
 
-- Boosted trees *merge* their folds: they are trained once more, on the rows of all folds together.
+- Boosted trees are *refitted*: they are trained once more, on the rows of all folds together.
   That one model is as accurate as the mean, since it has seen more rows than any fold's model.
 - RealMLP would have to be compiled again for that. It keeps some of its folds' networks instead, in
   proportion to its weight. The other members then average away the noise of the few that are left.
@@ -22,7 +22,7 @@ from models.learners.texts import Texts
 from models.nodes.ensemble import Linked
 from models.nodes.features import Narrowed
 from models.nodes.realmlp import RealMlp
-from trainer.fitting.search.budget import merging_seconds
+from trainer.fitting.search.budget import fold_refit_seconds
 from trainer.fitting.search.ensemble import Ensemble
 from trainer.fitting.search.refit import checked_finite
 from trainer.fitting.search.runner import Runner
@@ -32,7 +32,7 @@ from utils.log import logger, notice
 _NETWORKS = 8  # A member with all of the ensemble's weight keeps so many networks.
 
 
-def with_merged_folds(
+def with_folds_refitted(
     members: list[Linked], ensemble: Ensemble, runner: Runner, data: FoldData, seconds: float
 ) -> list[Linked]:
     """Return the members, with one model of all training rows in place of each one's fold models.
@@ -49,7 +49,7 @@ def with_merged_folds(
     budget = TimeBudget(time.monotonic() + seconds)
     chosen: list[Trial] = []
     for trial in sorted(ensemble.members, key=lambda trial: -trial.microseconds):
-        if trial.fold_models > 1 and merging_seconds([*chosen, trial]) <= seconds:
+        if trial.fold_models > 1 and fold_refit_seconds([*chosen, trial]) <= seconds:
             chosen.append(trial)
     if not chosen:
         return members
@@ -57,14 +57,14 @@ def with_merged_folds(
     # The longest goes first, so that the shorter ones fill the other cores meanwhile.
     chosen.sort(key=lambda trial: -trial.seconds)
     try:
-        models |= _merged({trial: models[trial] for trial in chosen}, runner, data, budget)
+        models |= _refitted({trial: models[trial] for trial in chosen}, runner, data, budget)
     except Exception as error:
         logger.debug("the refit's traceback:", exc_info=True)
         notice(f"refitting failed, so the export has all the folds' models: {error!r}")
     return list(models.values())
 
 
-def _merged(
+def _refitted(
     models: dict[Trial, Linked], runner: Runner, data: FoldData, budget: TimeBudget
 ) -> dict[Trial, Linked]:
     """Train these trials side by side on all the folds' rows, and return those that finish."""
@@ -85,12 +85,12 @@ def _merged(
                 return False
         return True
 
-    merged = {}
+    refits = {}
     for trial, finished in zip(trainings, in_parallel(finishes, trainings.values()), strict=True):
         if finished:
             model = Linked(trainings[trial].model(), models[trial].head)
-            merged[trial] = checked_finite(model, whole)
-    return merged
+            refits[trial] = checked_finite(model, whole)
+    return refits
 
 
 def with_fewer_networks(members: list[Linked], ensemble: Ensemble) -> list[Linked]:

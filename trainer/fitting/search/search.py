@@ -12,7 +12,7 @@ from dataclasses import replace
 from itertools import islice
 
 from models.learners.fold_data import FoldData
-from trainer.fitting.search.budget import REFIT_COST, SHORTEST_SEARCH, Budget, merging_seconds
+from trainer.fitting.search.budget import REFIT_COST, SHORTEST_SEARCH, Budget, fold_refit_seconds
 from trainer.fitting.search.executors import Executor
 from trainer.fitting.search.final_round import FinalRound
 from trainer.fitting.search.inherited import inherited_slices
@@ -123,7 +123,7 @@ class Search:
         """Run slices until none is left, and yield each one's trial and the ensemble's score."""
         trials, selector = self._trials, self._selector
         while trial := executor.advance(self):
-            if not self._would_merge_folds(trial):
+            if not self._would_refit_folds(trial):
                 trial.fold_models = 1
             before = self._ensemble
             self._ensemble = selector.ensemble(trials)
@@ -135,16 +135,16 @@ class Search:
             logger.info(f"trial {trial.number}, {trial.title}: {outcome} in {trial.seconds:.1f} s")
             yield trial, selector.score(self._ensemble)
 
-    def _would_merge_folds(self, trial: Trial) -> bool:
+    def _would_refit_folds(self, trial: Trial) -> bool:
         """Tell whether one model should replace the trial's fold models, if it is exported."""
-        has_time = merging_seconds([trial]) <= self._budget.most_for_merging
+        has_time = fold_refit_seconds([trial]) <= self._budget.most_for_fold_refits
         return has_time and trial.microseconds > _CHEAP_MICROSECONDS
 
     def _seconds_left(self, members: list[Trial]) -> float:
         """Return what further slices may take, leaving enough to refit and export these members."""
         seconds = self._budget.left - self._budget.margin - self._budget.for_finishing(members)
         if not self._data.plan.refits:
-            return seconds - self._budget.for_merging(members)
+            return seconds - self._budget.for_fold_refits(members)
         of_members = sum(member.seconds for member in members)
         # New members will need refitting too. As much of the time to come is expected to go into
         # members as has so far, and at first all of it.
