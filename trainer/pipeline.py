@@ -272,6 +272,13 @@ def _train_and_export(data: Data, run: Run) -> Report:
             from trainer.fitting.later import later_score
 
             later = later_score(data)
+    importance = None
+    if data.options.searches:
+        # This needs no trained model. It comes first, so that the search knows the time it took.
+        with clock.stage("importance"), _failure_as_notice("measuring importance"):
+            from trainer.fitting.column_worth import worth_to_quick_trees
+
+            importance = worth_to_quick_trees(data)
     outcome = train_model(data, run)
     with clock.stage("export"):
         from trainer.fitting.records import write_backtests, write_out_of_fold, write_summary
@@ -288,8 +295,8 @@ def _train_and_export(data: Data, run: Run) -> Report:
         metrics["later"] = later
 
     def summarise(export: Export) -> TrainingSummary:
-        with _failure_as_notice("its summary"):
-            return write_summary(folder, data, outcome, export)
+        with _failure_as_notice("summarising the training"):
+            return write_summary(folder, data, outcome, export, importance)
         return TrainingSummary()
 
     with clock.stage("export"):
@@ -312,4 +319,4 @@ def _failure_as_notice(what: str) -> Iterator[None]:
         raise
     except Exception as error:
         logger.debug("the traceback:", exc_info=True)
-        notice(f"the model is exported, but {what} failed: {error!r}")
+        notice(f"{what} failed, which does not affect the model: {error!r}")

@@ -35,6 +35,8 @@ def test_importance_is_the_score_that_is_lost_on_rows_that_were_not_learned():
         assert importance.importance[["noise", "other", "shop"]].abs().max() < 0.05
     unlabelled = model.importance(table(seed=1).drop(columns="y"))
     assert unlabelled.attrs["measure"] == "movement" and unlabelled.index[0] == "a"
+    stages = list(stored("job/metrics.json")["seconds"])
+    assert stages.index("importance") < stages.index("search")  # So --time_limit covers it.
 
 
 def test_the_export_takes_only_the_columns_that_count_and_one_of_two_twins(caplog):

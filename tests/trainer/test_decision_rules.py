@@ -85,10 +85,11 @@ def test_another_rule_exports_the_same_search_again_and_the_report_shows_lift(co
     assert scores["recall"] == pytest.approx(0.96, abs=0.01)
     page = Path("job/report.html").read_text()
     own = re.search(r'id="thresholds".*?<tr class="own">(.*?)</tr>', page, re.S)[1]
-    threshold, _, precision, _, lift = map(float, re.findall(r">([\d.]+)<", own))
+    threshold, _, precision, _, lift = map(float, re.findall(r">([\d.]+)%?<", own))
     share = scores["per_class"]["1"]["count"] / scores["rows"]
-    expected = scores["threshold"], scores["precision"], scores["precision"] / share
-    assert (threshold, precision, lift) == pytest.approx(expected, 1e-3)
+    expected = scores["threshold"], scores["precision"] / share
+    assert (threshold, lift) == pytest.approx(expected, 1e-3)
+    assert precision == round(100 * scores["precision"])
 
 
 @pytest.mark.parametrize(

@@ -164,8 +164,8 @@ def test_quantiles_never_cross_whatever_the_history(model, seed):
 
 def test_the_report_plots_series_and_steps(job):
     page = (job / "report.html").read_text()
-    wanted = "The worst series", "A typical series", "Error by step", "Seasonal naive", "Past only"
-    assert all(each in page for each in wanted) and "report.html failed" not in page
+    wanted = "The worst series", "A typical series", "Error by step", "Seasonal naive"
+    assert all(each in page for each in wanted) and "Known only for the past" in page
 
 
 @pytest.mark.slow

@@ -26,8 +26,7 @@ from trainer.export.summary import Importance
 from trainer.fitting.outcome import Outcome
 from trainer.fitting.quick_trees import quick_trees
 from trainer.loading.data import Data
-from trainer.scoring.importance import MAX_COLUMNS
-from trainer.scoring.lost_accuracy import derangement, lost_accuracy
+from trainer.scoring.lost_accuracy import can_measure, derangement, lost_accuracy
 from utils.arrays import Array
 from utils.log import without_notices
 from utils.metrics import Scored
@@ -101,17 +100,22 @@ class HeldOutModels:
         return self.head.measure(self.head.metric, Scored.joined(parts))
 
 
-def column_worth(data: Data, outcome: Outcome) -> dict[str, Importance] | None:
-    """Return each target's importances, or None for a job in which they cannot be measured so."""
-    schema, head = outcome.model.schema, outcome.model.head
-    if not (schema.targets and schema.framing.answers_rows) or len(schema.features()) > MAX_COLUMNS:
+def worth_to_quick_trees(data: Data) -> dict[str, Importance] | None:
+    """Return each target's importances for a search, or None if they cannot be measured so."""
+    if not can_measure(data.schema):
         return None
-    if not data.options.searches:
-        rows = _sample(outcome.held_out, _affordable_examples(schema, head))
-        return HeldOutModels(schema, head, [(outcome.model.body, rows)]).importance()
-    if head.outputs.width > _MOST_OUTPUTS:
+    if head_for(data.schema, data.target).outputs.width > _MOST_OUTPUTS:
         return None
     return HeldOutModels.quick(data).importance()
+
+
+def worth_to_network(outcome: Outcome) -> dict[str, Importance] | None:
+    """Return each target's importances for a named network, or None if it has no labels."""
+    schema, head = outcome.model.schema, outcome.model.head
+    if not can_measure(schema):
+        return None
+    rows = _sample(outcome.held_out, _affordable_examples(schema, head))
+    return HeldOutModels(schema, head, [(outcome.model.body, rows)]).importance()
 
 
 def _holdouts(data: Data, head: Head) -> Iterator[SplitPlan]:

@@ -7,8 +7,8 @@ from a model that did not learn its row.
 
 from input_pipeline.requests.request import with_front
 from trainer.export.export import Export
-from trainer.export.summary import TrainingSummary
-from trainer.fitting.column_worth import column_worth
+from trainer.export.summary import Importance, TrainingSummary
+from trainer.fitting.column_worth import worth_to_network
 from trainer.fitting.outcome import Outcome
 from trainer.job.folder import JobFolder
 from trainer.loading.data import Data
@@ -22,17 +22,23 @@ _MOST_ANSWERS = 20_000_000  # Bounds the cells of the out-of-fold file.
 
 
 def write_summary(
-    folder: JobFolder, data: Data, outcome: Outcome, export: Export
+    folder: JobFolder,
+    data: Data,
+    outcome: Outcome,
+    export: Export,
+    search_importance: dict[str, Importance] | None,
 ) -> TrainingSummary:
     """Summarise the training for the export: its predictions, importance and leaderboard.
 
     Importance is the accuracy that is lost without a column, or else how far the answers move.
+    For a search, the former was measured before training, and is `search_importance`.
+
     `learned_rows` is a Bloom filter, by which the export can tell that a table is one that it was
     trained on. The summary is also written to the job folder, from which a damaged export is
     restored.
     """
     options = data.options
-    by_prefix = column_worth(data, outcome)
+    by_prefix = search_importance if options.searches else worth_to_network(outcome)
     if by_prefix is None:
         examples = sample_from_rows(export.schema, data.plan.rows, max_examples(export.schema))
         by_prefix = importance(export, examples, _IMPORTANCE_ROUNDS * data.report_effort)

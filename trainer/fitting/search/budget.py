@@ -15,9 +15,8 @@ from utils.resources import usable_cores
 from utils.stopwatch import Stopwatch
 
 _USUAL_LOADING = 3.5  # The seconds that importing TensorFlow takes on a usual machine.
-# The time to measure the columns' importance and to write the report. That follows the export, but
-# the whole run should about fit the limit.
-_REPORT_SECONDS = 1.4
+# The time to write the report. That follows the export, but the whole run should fit the limit.
+_REPORT_SECONDS = 0.9
 # After a holdout, refitting a member takes about so many times as long as its trial did. It has
 # more rows, but neither validates nor trains past its best.
 REFIT_COST = 1.25
