@@ -27,6 +27,7 @@ from input_pipeline.reading.block import Block
 from input_pipeline.reading.table import Table
 from input_pipeline.rows import TRAIN, Rows
 from input_pipeline.schema import Schema
+from input_pipeline.values import BLANK
 from utils.arrays import Array
 from utils.log import notice
 
@@ -122,8 +123,7 @@ def read_split_arrays(
     if options.group_columns:
         arrays["groups"] = _group_keys(reader, options.group_columns)
     for query in reader.schema.query_names:
-        cells = reader.block.columns[query]
-        is_blank = ARRAYS.length(cells.texts)[cells.codes] == 0
+        is_blank = _keys_of(reader, query) == BLANK
         reader.refuse(query, checked & is_blank, "A ranking needs a query in every row.")
     if name := options.time_column:
         arrays["times"] = times = reader.read(reader.schema.named(name))
@@ -136,13 +136,22 @@ def read_split_arrays(
 
 def _group_keys(reader: BlockReader, names: Sequence[str]) -> Array:
     """Return a number for each row, which rows share if they agree in all these columns."""
-    keys = []
-    for name in names:
-        cells = reader.cells(reader.schema.named(name))  # `Oslo` and `oslo` are one group.
-        keys.append(ARRAYS.fingerprint(canonical(ARRAYS, cells.texts, "code"))[cells.codes])
+    keys = [_keys_of(reader, name) for name in names]
     if len(keys) == 1:
         return keys[0]
     return (combined(map(cell_keys, keys), reader.block.rows) % FINGERPRINTS).astype(np.int64)
+
+
+def _keys_of(reader: BlockReader, name: str) -> Array:
+    """Return a number for each row's cell in a group column.
+
+    Groups that only validate together lose nothing by being merged, so `7.0` is always `7` there.
+    Merged queries would be ranked together, so they follow their column's style.
+    """
+    column = reader.schema.named(name)
+    cells = reader.cells(column)  # `Oslo` and `oslo` are one group.
+    style = column.style if column.role == "query" else "code"
+    return ARRAYS.fingerprint(canonical(ARRAYS, cells.texts, style))[cells.codes]
 
 
 def row_fingerprints(reader: BlockReader) -> Array:

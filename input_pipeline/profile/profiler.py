@@ -146,8 +146,13 @@ def _column(
         kind = "numeric"
     elif role == "label":
         kind = "categorical"
-    elif role in ("key", "query"):
-        return inference.ignored(f"it is the {role}")
+    elif role == "key":
+        return inference.ignored("it is the key")
+    elif role == "query":
+        # No model sees it, but queries are told apart as categories are: 3.1 may not be 3.10.
+        style = inference.as_kind("categorical").style
+        inference.notices.clear()
+        return inference.ignored("it is the query").model_copy(update={"style": style})
     elif role in ("split", "dropped") or kind == "ignored":
         return inference.ignored("it was left out by request")
     elif role == "weight":

@@ -49,10 +49,25 @@ def test_no_query_both_trains_and_validates(flags):
 
 
 @pytest.mark.parametrize(
+    ("spellings", "queries"),
+    [
+        (["3.1", "3.10", "3.2", "3.3"], 4),
+        (["none", "null", "NA", "shoes"], 4),
+        (["7", "7.0", "8", "9"], 3),
+    ],
+)
+def test_queries_are_told_apart_as_categories_are(spellings, queries):
+    rows = searches()
+    rows["query"] = np.resize(spellings, len(rows))
+    assert len(set(loaded(saved(rows, "a.csv"), **FLAGS).plan.rows.groups)) == queries
+
+
+@pytest.mark.parametrize(
     ("change", "flags", "message"),
     [
         (lambda x: x.assign(y=x.y.mask(x.index == 3, -1)), {}, "line 5: the column 'y' holds '-1'"),
         (lambda x: x.assign(query=x["query"].mask(x.index == 3)), {}, "line 5.*needs a query"),
+        (lambda x: x.assign(query=np.where(x.index == 3, "NA", x.index // 9)), {}, "line 5.*query"),
         (lambda x: x.assign(query=x.index), {}, "no validation query has rows that differ"),
         (lambda x: x, {"key_column": "query"}, "--key_column 'query' is the query"),
         (lambda x: x, {"group_column": None}, "ranking needs --group_column"),
