@@ -106,9 +106,11 @@ def count_suspects(last_rows: Sequence[Row]) -> int:
         count += 1
     if count or not last_rows:
         return count
-    if sum(bool(re.search("[1-9]", cell)) for cell in last_rows[-1]) < _MIN_SUMS:
+    # Only these columns can end in a sum. Reading the others would slow a folder of small files.
+    positions = [index for index, cell in enumerate(last_rows[-1]) if re.search("[1-9]", cell)]
+    if len(positions) < _MIN_SUMS:
         return 0
-    texts = pa.array([cell for row in last_rows for cell in row], pa.string())
+    texts = pa.array([row[index] for row in last_rows for index in positions], pa.string())
     for mark in _possible_decimal_marks(texts):
         numbers = _numbers(texts, mark).reshape(len(last_rows), -1)
         if _could_be_sums(numbers[-1], numbers[:-1]):
