@@ -31,7 +31,8 @@ def main() -> None:
     table, labels = make_classification(_ROWS, _COLUMNS, random_state=0)
     ours = TabularClassifier(name="boostedtrees", max_trials=1)
     print_heading(["Model", "Seconds"])
-    for model in (ours, HistGradientBoostingClassifier()):
+    # The peer goes first. A job makes idle OpenMP threads sleep, which would slow its small fit.
+    for model in (HistGradientBoostingClassifier(), ours):
         seconds = median_seconds(partial(model.fit, table, labels))
         print_row(f"`{type(model).__name__}`", f"{seconds:.2f}")
 
