@@ -6,7 +6,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from input_pipeline.cells.missing import PADDING
-from input_pipeline.reading.formats.sheet_markup import Markup, read_markup
+from input_pipeline.reading.formats.sheet_markup import Markup, is_ods, read_markup
 from input_pipeline.reading.layout.rows import SAMPLE_ROWS
 from utils import storage
 from utils.errors import InputError, listing, suggestion
@@ -32,7 +32,11 @@ def read_sheet(path: str, wanted: str | None) -> tuple[Grid, Markup]:
                 raise InputError(f"{path} has no sheet {wanted!r}. {advice}")
             visible = python_calamine.SheetVisibleEnum.Visible
             shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
-            sheets = {x: book.get_sheet_by_name(x) for x in ([wanted] if wanted else shown)}
+            gives_merges = not is_ods(file)  # Those of an .ods file come with its markup.
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=gives_merges)
+                for name in ([wanted] if wanted else shown)
+            }
             grids = {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets.items()}
             name = _choose_sheet(path, grids)
             if name is None:

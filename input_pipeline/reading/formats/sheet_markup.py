@@ -24,6 +24,7 @@ _LITERAL_TEXT = r'"[^"]*"|[\\_*].|\[[^\]]*\]'
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")  # The opening of a formula's element, <f>.
 _TRUE = ("1", "true")
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:%s:1.0}"
+_ODS_CONTENT = "content.xml"  # The member of an .ods archive that holds the sheets.
 _TABLE, _OFFICE = _ODS % "table", _ODS % "office"
 
 
@@ -53,7 +54,15 @@ def read_markup(file: IO[bytes], sheet: str) -> Markup:
     with zipfile.ZipFile(file) as archive:
         if "xl/workbook.xml" in archive.namelist():
             return _read_xlsx(archive, sheet)
-        return _read_ods(archive, sheet) if "content.xml" in archive.namelist() else Markup()
+        return _read_ods(archive, sheet) if _ODS_CONTENT in archive.namelist() else Markup()
+
+
+def is_ods(file: IO[bytes]) -> bool:
+    """Tell whether a workbook is an OpenDocument file."""
+    if not zipfile.is_zipfile(file):
+        return False
+    with zipfile.ZipFile(file) as archive:
+        return _ODS_CONTENT in archive.namelist()
 
 
 def cell_name(place: Place) -> str:
@@ -147,7 +156,7 @@ def _column_of(name: str) -> int:
 
 def _read_ods(archive: zipfile.ZipFile, sheet: str) -> Markup:
     markup, row, is_chosen = Markup(), 0, False
-    with archive.open("content.xml") as stream:
+    with archive.open(_ODS_CONTENT) as stream:
         for event, element in ElementTree.iterparse(stream, ("start", "end")):
             if event == "start" and element.tag == f"{_TABLE}table":
                 is_chosen = element.get(f"{_TABLE}name") == sheet
