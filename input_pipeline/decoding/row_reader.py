@@ -120,10 +120,13 @@ def read_split_arrays(
     rows.
     """
     arrays = {}
+    queries = reader.schema.query_names
+    names = dict.fromkeys([*options.group_columns, *queries])
+    keys = {name: _group_keys(reader, name) for name in names}
     if options.group_columns:
-        arrays["groups"] = _group_keys(reader, options.group_columns)
-    for query in reader.schema.query_names:
-        is_blank = _keys_of(reader, query) == BLANK
+        arrays["groups"] = _joint_keys([keys[name] for name in options.group_columns])
+    for query in queries:
+        is_blank = keys[query] == BLANK
         reader.refuse(query, checked & is_blank, "A ranking needs a query in every row.")
     if name := options.time_column:
         arrays["times"] = times = reader.read(reader.schema.named(name))
@@ -134,15 +137,14 @@ def read_split_arrays(
     return arrays
 
 
-def _group_keys(reader: BlockReader, names: Sequence[str]) -> Array:
-    """Return a number for each row, which rows share if they agree in all these columns."""
-    keys = [_keys_of(reader, name) for name in names]
+def _joint_keys(keys: Sequence[Array]) -> Array:
+    """Return a number for each row, which rows share if they agree in all these columns' keys."""
     if len(keys) == 1:
         return keys[0]
-    return (combined(map(cell_keys, keys), reader.block.rows) % FINGERPRINTS).astype(np.int64)
+    return (combined(map(cell_keys, keys), len(keys[0])) % FINGERPRINTS).astype(np.int64)
 
 
-def _keys_of(reader: BlockReader, name: str) -> Array:
+def _group_keys(reader: BlockReader, name: str) -> Array:
     """Return a number for each row's cell in a group column.
 
     Groups that only validate together lose nothing by being merged, so `7.0` is always `7` there.
