@@ -106,7 +106,7 @@ def _reuse_onnx_sessions(stack):
 
 def _shorten_the_report(stack):
     """Most jobs' reports are never read."""
-    _replace(stack, "trainer.fitting.column_worth.can_measure", lambda _: False)
+    _replace(stack, "trainer.fitting.column_worth.can_measure_lost_accuracy", lambda _: False)
     _replace(stack, "trainer.loading.data.Data.report_effort", 0)
     _replace(stack, "matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 

@@ -276,9 +276,9 @@ def _train_and_export(data: Data, run: Run) -> Report:
     if data.options.searches:
         # This needs no trained model. It comes first, so that the search knows the time it took.
         with clock.stage("importance"), _failure_as_notice("measuring importance"):
-            from trainer.fitting.column_worth import worth_to_quick_trees
+            from trainer.fitting.column_worth import importance_for_search
 
-            importance = worth_to_quick_trees(data)
+            importance = importance_for_search(data)
     outcome = train_model(data, run)
     with clock.stage("export"):
         from trainer.fitting.records import write_backtests, write_out_of_fold, write_summary

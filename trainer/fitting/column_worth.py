@@ -26,7 +26,7 @@ from trainer.export.summary import Importance
 from trainer.fitting.outcome import Outcome
 from trainer.fitting.quick_trees import quick_trees
 from trainer.loading.data import Data
-from trainer.scoring.lost_accuracy import can_measure, derangement, lost_accuracy
+from trainer.scoring.lost_accuracy import can_measure_lost_accuracy, derangement, lost_accuracy
 from utils.arrays import Array
 from utils.log import without_notices
 from utils.metrics import Scored
@@ -100,19 +100,19 @@ class HeldOutModels:
         return self.head.measure(self.head.metric, Scored.joined(parts))
 
 
-def worth_to_quick_trees(data: Data) -> dict[str, Importance] | None:
+def importance_for_search(data: Data) -> dict[str, Importance] | None:
     """Return each target's importances for a search, or None if they cannot be measured so."""
-    if not can_measure(data.schema):
+    if not can_measure_lost_accuracy(data.schema):
         return None
     if head_for(data.schema, data.target).outputs.width > _MOST_OUTPUTS:
         return None
     return HeldOutModels.quick(data).importance()
 
 
-def worth_to_network(outcome: Outcome) -> dict[str, Importance] | None:
+def importance_of_network(outcome: Outcome) -> dict[str, Importance] | None:
     """Return each target's importances for a named network, or None if it has no labels."""
     schema, head = outcome.model.schema, outcome.model.head
-    if not can_measure(schema):
+    if not can_measure_lost_accuracy(schema):
         return None
     rows = _sample(outcome.held_out, _affordable_examples(schema, head))
     return HeldOutModels(schema, head, [(outcome.model.body, rows)]).importance()

@@ -8,7 +8,7 @@ from a model that did not learn its row.
 from input_pipeline.requests.request import with_front
 from trainer.export.export import Export
 from trainer.export.summary import Importance, TrainingSummary
-from trainer.fitting.column_worth import worth_to_network
+from trainer.fitting.column_worth import importance_of_network
 from trainer.fitting.outcome import Outcome
 from trainer.job.folder import JobFolder
 from trainer.loading.data import Data
@@ -38,7 +38,7 @@ def write_summary(
     restored.
     """
     options = data.options
-    by_prefix = search_importance if options.searches else worth_to_network(outcome)
+    by_prefix = search_importance if options.searches else importance_of_network(outcome)
     if by_prefix is None:
         examples = sample_from_rows(export.schema, data.plan.rows, max_examples(export.schema))
         by_prefix = importance(export, examples, _IMPORTANCE_ROUNDS * data.report_effort)

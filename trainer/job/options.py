@@ -87,7 +87,11 @@ class TrainOptions(
     @property
     def implied_task(self) -> str | None:
         """The first task that is implied by `--task_type`, a network, a flag or the metric."""
-        decisive = (name for name, x in TASKS.items() if getattr(self, x.decisive_flag or "", None))
+        decisive = (
+            name
+            for name, task in TASKS.items()
+            if task.decisive_flag and getattr(self, task.decisive_flag)
+        )
         by_model = (registry.family(name).task for name in self.networks)
         by_flag = (name for name, task in TASKS.items() if self.changed_flags(task.goals))
         by_metric = (name for name, task in TASKS.items() if self.metric in task.metrics)

@@ -29,7 +29,7 @@ from utils.metrics import HIGHER_IS_BETTER, Scored
 _EXAMPLES_FACTOR = 4  # Scores are noisier than movements, so so many times the examples are used.
 
 
-def can_measure(schema: Schema) -> bool:
+def can_measure_lost_accuracy(schema: Schema) -> bool:
     """Tell whether a model's rows each have a label, and its columns are few enough to try."""
     has_labels = bool(schema.targets) and schema.framing.answers_rows
     return has_labels and len(schema.features()) <= MAX_COLUMNS
@@ -74,7 +74,7 @@ def derangement(count: int) -> Array:
 def on_table(export: Export, data: Data, options: ReadOptions) -> dict[str, Importance] | None:
     """Measure on a sample of a table's rows. None if they, or the model's task, have no labels."""
     schema = export.schema
-    if not can_measure(schema):
+    if not can_measure_lost_accuracy(schema):
         return None
     names = Table(data, options, Expected.from_schema(schema)).names
     if any(column.name not in names for column in schema.label_columns):
